@@ -1,0 +1,45 @@
+"""The errors that wavefeed raises, and the checks of settings that every part shares."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+class Error(Exception):
+    """Base of every error about data or settings. Its message says where, what, and what to do."""
+
+
+class SettingError(Error, ValueError):
+    """The caller asked for something that cannot be done, whatever the data."""
+
+
+class RowError(Error):
+    """A fault in one row. The message already begins with the row's place."""
+
+
+class ColumnError(RowError, KeyError):
+    """A row was asked for a column that its corpus does not have."""
+
+    __str__ = Exception.__str__  # KeyError would print the message's repr
+
+
+def whole_number(name: str, value: object, *, least: int) -> int:
+    """Return the setting `name` as an int, refusing anything but a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def real_number(name: str, value: object, *, least: float = -math.inf, above: float = -math.inf) -> float:
+    """Return the setting `name` as a float, refusing anything but a finite number within the bound given."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and number >= least and number > above):
+        bound = f" of at least {least:g}" if least > -math.inf else f" above {above:g}" if above > -math.inf else ""
+        raise SettingError(f"{name} must be a finite number{bound}, not {value!r}.")
+    return number
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a setting that is not among `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise SettingError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
