@@ -1,0 +1,1 @@
+"""An ordered pool of worker processes. It knows nothing of audio."""

@@ -1,0 +1,60 @@
+"""The life of a worker process: take a function, then answer jobs until the parent goes."""
+
+import os
+import pickle
+import threading
+import time
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+import cloudpickle
+
+from wavefeed.errors import Error
+from wavefeed.workers.transport import write_result
+
+
+def main(parent: int, pipe: int, slots: list[int]) -> None:
+    for descriptor in (pipe, *slots):
+        os.set_inheritable(descriptor, False)
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        _serve(Connection(pipe), slots)
+    os._exit(0)
+
+
+def _serve(pipe: Connection, slots: list[int]) -> None:
+    payload = pipe.recv_bytes()
+    try:
+        function = pickle.loads(payload)
+    except Exception:
+        pipe.send(traceback.format_exc())
+        return
+    del payload
+    pipe.send(None)
+    while True:
+        slot, job = pipe.recv()
+        try:
+            sizes = write_result(slots[slot], (function(pickle.loads(job)), None))
+        except Exception as error:
+            sizes = write_result(slots[slot], (None, _portable(error)))
+        pipe.send(sizes)
+
+
+def _portable(error: Exception) -> Exception:
+    """`error` in a form that the parent can unpickle, with this process's traceback unless the data is at fault."""
+    trace = "".join(traceback.format_exception(error))
+    try:
+        copy: Exception = pickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        copy = RuntimeError(f"{type(error).__name__}: {error}")
+    if not isinstance(error, Error):
+        copy.add_note(f"In a worker process:\n{trace}")
+    return copy
+
+
+def _exit_with(parent: int) -> None:
+    """End this process when the parent ends, even in mid-job, or when a fork of the parent keeps the pipe open."""
+    while os.getppid() == parent:
+        time.sleep(0.25)
+    os._exit(0)

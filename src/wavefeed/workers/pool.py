@@ -1,0 +1,110 @@
+"""Mapping a function over jobs in worker processes, in order and a bounded way ahead."""
+
+import os
+import pickle
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, wait
+from typing import Generic, TypeVar
+
+import cloudpickle
+
+from wavefeed.errors import SettingError
+from wavefeed.workers.threads import OneThread
+from wavefeed.workers.worker import SLOTS, Jobs, Worker, WorkerError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+class Pool(Generic[Job, Result]):
+    """Runs `function` in `workers` processes, or in this one if that is 0.
+
+    `on_arrival` is applied to each result in this process, on a background thread where there are workers. With
+    `cover_start`, this process does jobs itself until a worker is ready. The workers end when the pool is closed or
+    collected, or when this process ends in any way.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Job], Result],
+        workers: int,
+        *,
+        cover_start: bool = False,
+        on_arrival: Callable[[Result], Result] = lambda result: result,
+    ) -> None:
+        self._function, self._on_arrival, self._cover_start = function, on_arrival, cover_start
+        self._one_thread = OneThread()
+        self._owner = os.getpid()
+        self._jobs = Jobs()
+        self._workers: list[Worker] = []
+        self._stop = weakref.finalize(self, _stop, self._owner, self._workers, self._jobs)
+        if workers:
+            try:
+                payload = cloudpickle.dumps(function)
+            except Exception as error:
+                raise SettingError(
+                    f"the task cannot be sent to worker processes: {error}. "
+                    "Have it create that object when first used, or pass workers=0."
+                ) from error
+            for _ in range(workers):
+                self._workers.append(Worker(payload, self._jobs, on_arrival))
+
+    @property
+    def usable(self) -> bool:
+        """False once closed, and in a fork of the process that started the workers."""
+        return self._stop.alive and self._owner == os.getpid()
+
+    def close(self) -> None:
+        """End the workers at once, and wait until they are gone."""
+        self._stop()
+        if self._owner == os.getpid():
+            for worker in self._workers:
+                if worker.thread is not threading.current_thread():
+                    worker.thread.join(timeout=10)
+
+    def map(self, jobs: Iterable[Job]) -> Generator[Result, None, None]:
+        """Each job's result in turn. A job's exception is raised in its turn. A worker's death closes the pool."""
+        if not self._workers:
+            yield from (self._run_here(job) for job in jobs)
+            return
+        ahead = SLOTS * len(self._workers) + 1
+        pending: deque[tuple[Job, Future[Result]]] = deque()
+        try:
+            for job in jobs:
+                pending.append((job, Future()))
+                self._jobs.put((pickle.dumps(job), pending[-1][1]))
+                if len(pending) > ahead:
+                    yield self._result(*pending.popleft())
+            while pending:
+                yield self._result(*pending.popleft())
+        finally:
+            for _, future in pending:
+                future.cancel()
+
+    def _result(self, job: Job, future: Future[Result]) -> Result:
+        if self._cover_start and all(worker.starting for worker in self._workers) and future.cancel():
+            return self._run_here(job)
+        try:
+            while not future.done():
+                if not self.usable:
+                    raise WorkerError("the workers were closed while a result was awaited.")
+                wait([future], timeout=0.5)
+            return future.result()
+        except WorkerError:
+            self.close()
+            raise
+
+    def _run_here(self, job: Job) -> Result:
+        with self._one_thread():
+            return self._on_arrival(self._function(job))
+
+
+def _stop(owner: int, workers: list[Worker], jobs: Jobs) -> None:
+    """Never blocks, because the garbage collector may call it on any thread."""
+    if owner == os.getpid():
+        for worker in workers:
+            worker.kill()
+            jobs.put(None)

@@ -1,0 +1,130 @@
+"""The parent's side of one worker: its process, and the thread that feeds it and collects its results."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from multiprocessing import Pipe
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from wavefeed.errors import Error
+from wavefeed.workers.threads import ONE_THREAD_ENVIRONMENT
+from wavefeed.workers.transport import new_slot, read_result
+
+Jobs = SimpleQueue[tuple[bytes, Future[Any]] | None]
+"""Pickled jobs with the futures of their results. None tells one worker's thread to end."""
+
+SLOTS = 2  # one job in hand, and the next one waiting
+
+# A fresh interpreter, because forking a process that has run threads can hang. Unlike multiprocessing's, it never
+# imports the parent's __main__, and may be started by a daemon.
+_BOOTSTRAP = (
+    "import json, sys; sys.path[:], arguments = json.loads(sys.argv[1]); "
+    "from wavefeed.workers.child import main; main(*arguments)"
+)
+
+
+class WorkerError(Error):
+    """A worker process died or could not start."""
+
+
+class Worker:
+    """Takes jobs from a queue that it shares with other workers, whenever it has room for one."""
+
+    def __init__(self, function: bytes, jobs: Jobs, on_arrival: Callable[[Any], Any]) -> None:
+        self.starting = True
+        self._jobs, self._on_arrival = jobs, on_arrival
+        self._running: deque[tuple[int, Future[Any]]] = deque()
+        self._slots = [new_slot() for _ in range(SLOTS)]
+        self._pipe, child_pipe = Pipe()
+        with child_pipe:
+            arguments = [list(map(str, sys.path)), [os.getpid(), child_pipe.fileno(), self._slots]]
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-c", _BOOTSTRAP, json.dumps(arguments)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[child_pipe.fileno(), *self._slots],
+                env=os.environ | ONE_THREAD_ENVIRONMENT,
+                process_group=0,  # Ctrl-C is for the parent alone to handle
+            )
+        self.thread = threading.Thread(target=self._run, args=(function,), name="wavefeed-worker", daemon=True)
+        self.thread.start()
+
+    def kill(self) -> None:
+        """End the process, and any that it started."""
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def _run(self, function: bytes) -> None:
+        try:
+            self._pipe.send_bytes(function)
+            trace = self._receive()
+            self.starting = False
+            if trace is None:
+                self._serve()
+                return
+            cause = f"a worker process could not load its work. Pass workers=0 to do without workers.\n{trace}"
+        except (EOFError, OSError):
+            cause = self._cause_of_death()
+        finally:
+            self.starting = False
+            self.kill()
+            self._process.wait()
+            self._pipe.close()
+            for slot in self._slots:
+                os.close(slot)
+        for _, future in self._running:
+            future.set_exception(WorkerError(cause))
+        while job := self._jobs.get():  # fail whatever else comes this way, so that nobody waits for ever
+            if job[1].set_running_or_notify_cancel():
+                job[1].set_exception(WorkerError(cause))
+
+    def _serve(self) -> None:
+        free = list(range(SLOTS))
+        while True:
+            with suppress(Empty):
+                while free:
+                    job = self._jobs.get(block=not self._running)
+                    if job is None:
+                        return
+                    if job[1].set_running_or_notify_cancel():
+                        self._running.append((free.pop(), job[1]))
+                        self._pipe.send((self._running[-1][0], job[0]))
+                    del job  # its future will hold a result, which must not outlive its consumer
+            free.append(self._collect(self._receive()))
+
+    def _collect(self, sizes: list[int]) -> int:
+        """Deliver the oldest running job's result, and return its slot."""
+        slot, future = self._running.popleft()
+        try:
+            result, error = read_result(self._slots[slot], sizes)
+            if error is not None:
+                raise error
+            future.set_result(self._on_arrival(result))
+        except Exception as error:
+            future.set_exception(error)
+        return slot
+
+    def _receive(self) -> Any:
+        while not self._pipe.poll(1):
+            if self._process.poll() is not None:  # dead, though a process that it forked holds the pipe open
+                raise EOFError
+        return self._pipe.recv()
+
+    def _cause_of_death(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        code, worker = self._process.returncode, f"worker process {self._process.pid}"
+        if code == -signal.SIGKILL:
+            return f"{worker} was killed (SIGKILL), as happens when memory runs out. Use fewer workers or less memory."
+        how = (
+            f"died of signal {-code} ({signal.strsignal(-code)})" if code and code < 0 else f"exited with status {code}"
+        )
+        return f"{worker} {how}. Pass workers=0 to run its work in this process and see why."
