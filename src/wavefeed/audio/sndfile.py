@@ -1,0 +1,51 @@
+"""FLAC, Ogg Vorbis, Opus and whatever else libsndfile reads."""
+
+from typing import BinaryIO
+
+import numpy as np
+import soundfile
+
+from wavefeed.audio.decoder import INT16_STEP, Decoder, Samples
+
+_UNKNOWN_LENGTH = 2**62  # libsndfile reports 2**63 - 1 for a stream that declares no length, as FLAC may
+_BLOCK = 2**22  # so that a false header cannot ask for a vast allocation
+
+
+class _Stream(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        # soundfile seeks after every read of a seekable file. That is slow, fails at the end of a FLAC of unknown
+        # length, and makes the MP3 decoder forget its bit reservoir. An explicit seek() works all the same.
+        return False
+
+
+class SndfileDecoder(Decoder):
+    def __init__(self, source: str | BinaryIO) -> None:
+        self._stream = _Stream(source)
+        self._whole: Samples | None = None
+        self.rate, self.channels, self.length = self._stream.samplerate, self._stream.channels, self._stream.frames
+        if self.length >= _UNKNOWN_LENGTH:
+            self._whole = self._decode(self.length)
+            self.length = len(self._whole)
+
+    def read(self, first: int, count: int) -> Samples:
+        if self._whole is not None:
+            return self._whole[first : first + count]
+        if first:
+            self._stream.seek(first)
+        return self._decode(count)
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def _decode(self, count: int) -> Samples:
+        integers = self._stream.subtype == "PCM_16"  # NumPy converts these faster than libsndfile does
+        blocks = []
+        while True:
+            blocks.append(self._stream.read(min(count, _BLOCK), "int16" if integers else "float32", always_2d=True))
+            count -= _BLOCK
+            if count <= 0 or len(blocks[-1]) < _BLOCK:
+                break
+        samples: Samples = (blocks[0] if len(blocks) == 1 else np.concatenate(blocks)).astype(np.float32, copy=False)
+        if integers:
+            samples *= INT16_STEP
+        return samples

@@ -1,0 +1,90 @@
+"""Uncompressed WAV, read directly. This is faster than libsndfile, which also misreads a file with no sizes."""
+
+import io
+import os
+import struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.audio.decoder import Decoder, Samples
+from wavefeed.errors import Error
+
+_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
+_ENCODINGS = {(_PCM, 1), (_PCM, 2), (_PCM, 3), (_PCM, 4), (_FLOAT, 4), (_FLOAT, 8)}  # tag, bytes a sample
+_PLACEHOLDER_SIZES = (range(0x7FFF_0000, 0x8000_0001), range(0xFFFF_0000, 0x1_0000_0000))  # as writers to pipes leave
+_METADATA_CHUNKS = (b"LIST", b"id3 ", b"ID3 ", b"cue ")
+_MOST_CHUNKS = 1000
+
+
+def open_wav(file: io.FileIO, head: bytes) -> "WavDecoder | None":
+    """A decoder for `file`, which begins with `head`, or None unless it is a WAV of plain samples."""
+    if head[:4] != b"RIFF" or head[8:12] != b"WAVE":
+        return None
+
+    def bytes_at(offset: int, count: int) -> bytes:
+        return head[offset : offset + count] if offset + count <= len(head) else os.pread(file.fileno(), count, offset)
+
+    offset, layout = 12, b""
+    for _ in range(_MOST_CHUNKS):
+        header = bytes_at(offset, 8)
+        if len(header) < 8:
+            return None
+        name, size = struct.unpack("<4sI", header)
+        offset += 8
+        if name == b"data":
+            break
+        if name == b"fmt ":
+            layout = bytes_at(offset, min(size, 26))
+        offset += size + size % 2
+    if name != b"data" or len(layout) < 16:
+        return None
+
+    tag, channels, rate, _, block, bits = struct.unpack_from("<HHIIHH", layout)
+    if tag == _EXTENSIBLE:
+        tag = int.from_bytes(layout[24:26], "little")
+    width = (bits + 7) // 8
+    if (tag, width) not in _ENCODINGS or not channels or not rate or block != width * channels:
+        return None
+
+    present = os.fstat(file.fileno()).st_size - offset
+    unsized = size == 0 and bytes_at(offset, 4) not in _METADATA_CHUNKS
+    if unsized or (size > present and any(size in sizes for sizes in _PLACEHOLDER_SIZES)):
+        size = present
+    decoder = WavDecoder(file, offset, rate, channels, width, tag == _FLOAT, min(size, present) // block)
+    if (size - present) / block > decoder.slack_seconds * rate:
+        raise Error(
+            f"{file.name} is cut short: its header declares {size / block / rate:.2f} s, "
+            f"but it holds {decoder.length / rate:.2f} s. Copy it again, or remove the row."
+        )
+    return decoder
+
+
+class WavDecoder(Decoder):
+    def __init__(
+        self, file: io.FileIO, offset: int, rate: int, channels: int, width: int, floating: bool, length: int
+    ) -> None:
+        self.rate, self.channels, self.length = rate, channels, length
+        self._file, self._offset, self._width, self._floating = file, offset, width, floating
+
+    def read(self, first: int, count: int) -> Samples:
+        block = self._width * self.channels
+        raw = np.empty(count * block, np.uint8)
+        self._file.seek(self._offset + first * block)
+        filled = 0
+        while filled < len(raw) and (got := self._file.readinto(raw.data[filled:])):
+            filled += got
+        return self._to_float(raw[: filled - filled % block]).reshape(-1, self.channels)
+
+    def _to_float(self, raw: NDArray[np.uint8]) -> Samples:
+        if self._floating:
+            return raw.view(f"<f{self._width}").astype(np.float32, copy=False)
+        if self._width == 1:  # the one unsigned width
+            integers = (raw ^ 0x80).view(np.int8)
+        elif self._width == 3:
+            integers = np.pad(raw.reshape(-1, 3), ((0, 0), (1, 0))).view("<i4")
+        else:
+            integers = raw.view(f"<i{self._width}")
+        samples = integers.astype(np.float32)
+        samples *= np.float32(2.0 ** (1 - 8 * integers.itemsize))
+        return samples

@@ -1,0 +1,51 @@
+"""The user's cache folder: entries that appear whole or not at all, and are made by one process at a time."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import platformdirs
+from filelock import FileLock
+
+from wavefeed.errors import Error
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("WAVEFEED_CACHE") or platformdirs.user_cache_dir("wavefeed")).expanduser().absolute()
+
+
+def key_of(*parts: object) -> str:
+    """A file name that stands for `parts`, which must be JSON-safe."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+
+
+@contextmanager
+def locked(lock: Path) -> Iterator[None]:
+    """Hold `lock` against all other processes. The system releases it if this one is killed."""
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(lock):
+            yield
+    except OSError as error:
+        raise Error(
+            f"cannot write to the cache in {lock.parent}: {error.strerror or error}. "
+            "Set WAVEFEED_CACHE to a writable folder with free space."
+        ) from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file that takes the place of `path` only once it is complete. The caller holds a lock."""
+    partial = path.with_name(path.name + ".partial")  # a fixed name, so that a killed writer's file is reused
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
