@@ -1,0 +1,66 @@
+"""Global mean and variance normalisation, from the statistics files of FunASR, WeNet and Kaldi."""
+
+import json
+import re
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from wavefeed.errors import Error
+
+_Vectors = tuple[NDArray[np.float64], NDArray[np.float64]]
+_VARIANCE_FLOOR = 1e-20  # Kaldi's
+
+
+@dataclass(frozen=True, eq=False)
+class Cmvn:
+    """Frames become (x + shift) * scale."""
+
+    shift: NDArray[np.float32]
+    scale: NDArray[np.float32]
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> "Cmvn":
+        try:
+            shift, scale = _parse(Path(path).read_text(encoding="utf-8-sig").strip())
+            if shift.ndim != 1 or shift.shape != scale.shape or not np.isfinite([shift, scale]).all():
+                raise ValueError("its two vectors must be finite and equally long")
+        except OSError as error:
+            raise Error(f"{path}: cannot read the CMVN file: {error.strerror}.") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise Error(
+                f"{path}: not a CMVN file ({error}). Give FunASR's am.mvn, WeNet's JSON, or Kaldi's statistics as text."
+            ) from None
+        return cls(shift.astype(np.float32), scale.astype(np.float32))
+
+    def apply(self, frames: NDArray[np.float32]) -> None:
+        frames += self.shift
+        frames *= self.scale
+
+
+def _parse(text: str) -> _Vectors:
+    if text.startswith("{"):
+        sums = json.loads(text)
+        return _from_sums(sums["mean_stat"], sums["var_stat"], sums["frame_num"])
+    if text.startswith("["):  # two rows: the sums and the frame count, then the sums of squares and a zero
+        first, second = np.array(text.strip("[]").split(), np.float64).reshape(2, -1)
+        return _from_sums(first[:-1], second[:-1], first[-1] if len(first) else 0)
+    return _vector_after("<AddShift>", text), _vector_after("<Rescale>", text)
+
+
+def _vector_after(tag: str, text: str) -> NDArray[np.float64]:
+    found = re.search(tag + r"[^\[]*\[([^\]]*)\]", text)
+    if not found:
+        raise ValueError(f"it has no {tag} vector")
+    return np.array(found[1].split(), np.float64)
+
+
+def _from_sums(sums: ArrayLike, squares: ArrayLike, frames: float) -> _Vectors:
+    if not frames > 0:
+        raise ValueError("it counts no frames")
+    mean = np.asarray(sums, np.float64) / frames
+    variance = np.asarray(squares, np.float64) / frames - mean**2
+    return -mean, 1 / np.sqrt(np.maximum(variance, _VARIANCE_FLOOR))

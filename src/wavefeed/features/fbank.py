@@ -1,0 +1,167 @@
+"""Kaldi's log mel filter-bank features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from os import PathLike
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from wavefeed.errors import SettingError, one_of, real_number, whole_number
+from wavefeed.features.base import Features
+from wavefeed.features.cmvn import Cmvn
+from wavefeed.features.lfr import low_frame_rate
+from wavefeed.features.spectrum import FilterBank
+
+_FULL_SCALE = 32768  # Kaldi reads 16-bit samples as they are
+_FLOOR = np.finfo(np.float32).eps
+_WINDOWS: dict[str, Callable[[int], NDArray[np.floating]]] = {
+    "povey": lambda length: np.hanning(length) ** 0.85,
+    "hamming": np.hamming,
+    "hanning": np.hanning,
+    "blackman": np.blackman,
+    "sine": lambda length: np.sin(np.linspace(0, np.pi, length)),
+    "rectangular": np.ones,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fbank(Features):
+    """Kaldi's filter-bank features, then LFR and CMVN if asked. Defaults are Kaldi's, but 80 bins and no dither.
+
+    Args:
+        n_mels: Number of mel filters.
+        rate: The rate of the samples, in Hz.
+        frame_length_ms, frame_shift_ms: The length of a frame, and the step between frames.
+        window: "povey", "hamming", "hanning", "blackman", "sine" or "rectangular".
+        dither: Standard deviation of added noise, in 16-bit steps.
+        preemphasis: The pre-emphasis coefficient.
+        remove_dc_offset: Subtract each frame's mean.
+        round_to_power_of_two: Follow each frame with zeros up to a power of two.
+        snip_edges: Keep only frames that lie within the clip. Otherwise the ends are mirrored.
+        low_freq, high_freq: The filters' range in Hz. A `high_freq` of 0 or less is an offset from Nyquist.
+        use_power: Filter the power spectrum. Otherwise its magnitude.
+        use_log: Take the natural logarithm, floored at float32's epsilon.
+        use_energy: Put each frame's log energy, taken before pre-emphasis and window, in front of its bins.
+        energy_floor: The least energy that `use_energy` reports.
+        lfr: (m, n) joins m frames and keeps every n-th.
+        cmvn: A file of global statistics, as wide as the frames are either after LFR or before it.
+    """
+
+    n_mels: int = 80
+    rate: int = 16_000
+    frame_length_ms: float = 25.0
+    frame_shift_ms: float = 10.0
+    window: str = "povey"
+    dither: float = 0.0
+    preemphasis: float = 0.97
+    remove_dc_offset: bool = True
+    round_to_power_of_two: bool = True
+    snip_edges: bool = True
+    low_freq: float = 20.0
+    high_freq: float = 0.0
+    use_power: bool = True
+    use_log: bool = True
+    use_energy: bool = False
+    energy_floor: float = 0.0
+    lfr: tuple[int, int] | None = None
+    cmvn: str | PathLike[str] | None = None
+    _bank: FilterBank = field(init=False, repr=False, compare=False)
+    _cmvn: Cmvn | None = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        whole_number("n_mels", self.n_mels, least=1)
+        whole_number("rate", self.rate, least=1)
+        one_of("window", self.window, _WINDOWS)
+        real_number("high_freq", self.high_freq)
+        for name in ("dither", "preemphasis", "low_freq", "energy_floor"):
+            real_number(name, getattr(self, name), least=0)
+        if self.lfr is not None:
+            if not isinstance(self.lfr, tuple | list) or len(self.lfr) != 2:
+                raise SettingError(f"lfr must be two numbers such as (7, 6), not {self.lfr!r}.")
+            object.__setattr__(self, "lfr", tuple(whole_number("lfr", part, least=1) for part in self.lfr))
+        length, hop = self._samples_in("frame_length_ms", least=2), self._samples_in("frame_shift_ms", least=1)
+        fft_size = 1 << (length - 1).bit_length() if self.round_to_power_of_two else length
+        bank = FilterBank(
+            _WINDOWS[self.window](length).astype(np.float64) * _FULL_SCALE,
+            self._filters(fft_size),
+            hop=hop,
+            fft_size=fft_size,
+            remove_mean=bool(self.remove_dc_offset),
+            preemphasis=self.preemphasis,
+            power=bool(self.use_power),
+        )
+        object.__setattr__(self, "_bank", bank)
+        object.__setattr__(self, "_cmvn", None if self.cmvn is None else self._read_cmvn(self.cmvn))
+
+    def _samples_in(self, name: str, *, least: int) -> int:
+        milliseconds = real_number(name, getattr(self, name), above=0)
+        count = int(self.rate * milliseconds / 1000 + 1e-6)
+        if count < least:
+            raise SettingError(f"{name}={milliseconds:g} is {count} samples at {self.rate} Hz. Give milliseconds.")
+        return count
+
+    def _filters(self, fft_size: int) -> NDArray[np.float64]:
+        """Triangles of equal width on the mel scale, shaped (n_mels, fft_size // 2 + 1)."""
+        nyquist = self.rate / 2
+        high = self.high_freq if self.high_freq > 0 else nyquist + self.high_freq
+        if not self.low_freq < high <= nyquist:
+            raise SettingError(
+                f"low_freq and high_freq must lie in order within 0 to {nyquist:g} Hz, not at {self.low_freq:g} "
+                f"and {high:g}."
+            )
+        edges, width = np.linspace(_mel(self.low_freq), _mel(high), self.n_mels + 2, retstep=True)
+        bins = _mel(np.fft.rfftfreq(fft_size, 1 / self.rate))
+        filters = np.maximum(0, 1 - abs(bins - edges[1:-1, None]) / width)
+        filters[:, -1] = 0  # Kaldi never reads the last bin
+        return np.asarray(filters)
+
+    def _read_cmvn(self, path: str | PathLike[str]) -> Cmvn:
+        cmvn = Cmvn.read(path)
+        width, joined = self.n_mels + self.use_energy, self.lfr[0] if self.lfr else 1
+        if len(cmvn.shift) == width:
+            return Cmvn(np.tile(cmvn.shift, joined), np.tile(cmvn.scale, joined))
+        if len(cmvn.shift) != width * joined:
+            raise SettingError(
+                f"{path}: the CMVN statistics are {len(cmvn.shift)} wide, but the features are {width * joined}. "
+                "Set n_mels and lfr as they were for these statistics; FunASR's 560 are n_mels=80, lfr=(7, 6)."
+            )
+        return cmvn
+
+    def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+        self._require(samples, self._bank.length if self.snip_edges else (self._bank.hop + 1) // 2)
+        if self.dither:
+            noise = (rng or np.random.default_rng(0)).standard_normal(len(samples), np.float32)
+            samples = samples + noise * np.float32(self.dither / _FULL_SCALE)
+        if not self.snip_edges:
+            samples = self._mirror_ends(samples)
+        frames = self._bank(samples)
+        if self.use_log:
+            np.log(np.maximum(frames, _FLOOR, out=frames), out=frames)
+        if self.use_energy:
+            frames = np.column_stack([self._log_energy(samples), frames])
+        if self.lfr:
+            frames = low_frame_rate(frames, *self.lfr)
+        if self._cmvn:
+            self._cmvn.apply(frames)
+        return frames
+
+    def _mirror_ends(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Extend the clip so that frame i is centred on the middle of shift i."""
+        length, hop = self._bank.length, self._bank.hop
+        frames = (len(samples) + hop // 2) // hop
+        first = length + hop // 2 - length // 2
+        return np.pad(samples, length, mode="symmetric")[first : first + (frames - 1) * hop + length]
+
+    def _log_energy(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
+        frames = sliding_window_view(samples, self._bank.length)[:: self._bank.hop] * np.float32(_FULL_SCALE)
+        if self.remove_dc_offset:
+            frames -= frames.mean(axis=1, keepdims=True)
+        return np.asarray(
+            np.log(np.maximum((frames**2).sum(axis=1), max(float(_FLOOR), self.energy_floor))), np.float32
+        )
+
+
+def _mel(hertz: float | NDArray[np.floating]) -> NDArray[np.float64]:
+    return 1127 * np.log1p(np.asarray(hertz, np.float64) / 700)

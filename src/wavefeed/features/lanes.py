@@ -1,0 +1,143 @@
+"""A SIMD vector of float32 for numba, so that a kernel can work on several frames at once, one in each lane.
+
+LLVM maps the type onto whatever the processor has. Nothing is fused or reordered, so a lane's result is that of
+plain float32 arithmetic and does not depend on its neighbours. No access is bounds-checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 8
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile on first call, and keep the machine code on disk for later processes."""
+    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+class LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(name=f"float32x{LANES}")
+
+
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+register_model(LanesType)(_LanesModel)
+_lanes = LanesType()
+_primitive: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+def _slot(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    first = builder.mul(args[1], args[1].type(LANES))
+    return builder.bitcast(_address(context, builder, signature.args[0], args[0], first), _VECTOR.as_pointer())
+
+
+def _strided(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    array, first, stride, last = args[:4]
+    origin = _address(context, builder, signature.args[0], array, first)
+    lanes = [last.type(lane) for lane in range(LANES)]
+    clamped = [builder.select(builder.icmp_signed("<", lane, last), lane, last) for lane in lanes]
+    return [builder.gep(origin, [builder.mul(lane, stride)]) for lane in clamped]
+
+
+def _vector(builder: Any, scalars: list[Any]) -> Any:
+    vector = _VECTOR(ir.Undefined)
+    for lane, scalar in enumerate(scalars):
+        vector = builder.insert_element(vector, scalar, ir.IntType(32)(lane))
+    return vector
+
+
+@_primitive
+def load(typing_context: Any, array: Any, slot: Any) -> Any:
+    """Vector number `slot` of a flat float32 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_slot(context, builder, signature, args), align=4)
+
+    return _lanes(array, types.intp), generate
+
+
+@_primitive
+def store(typing_context: Any, array: Any, slot: Any, value: Any) -> Any:
+    """Set vector number `slot` of a flat float32 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _slot(context, builder, signature, args), align=4)
+
+    return types.void(array, types.intp, _lanes), generate
+
+
+@_primitive
+def gather(typing_context: Any, array: Any, first: Any, stride: Any, last: Any) -> Any:
+    """The vector whose lane i is `array[first + min(i, last) * stride]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _vector(builder, [builder.load(address) for address in _strided(context, builder, signature, args)])
+
+    return _lanes(array, types.intp, types.intp, types.intp), generate
+
+
+@_primitive
+def scatter(typing_context: Any, array: Any, first: Any, stride: Any, last: Any, value: Any) -> Any:
+    """Write lane i of `value` to `array[first + min(i, last) * stride]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for lane, address in enumerate(_strided(context, builder, signature, args)):
+            builder.store(builder.extract_element(args[4], ir.IntType(32)(lane)), address)
+
+    return types.void(array, types.intp, types.intp, types.intp, _lanes), generate
+
+
+@_primitive
+def splat(typing_context: Any, value: Any) -> Any:
+    """The vector with `value` in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _vector(builder, [args[0]] * LANES)
+
+    return _lanes(types.float32), generate
+
+
+@_primitive
+def root(typing_context: Any, value: Any) -> Any:
+    """The square root of every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        square_root = builder.module.declare_intrinsic(
+            f"llvm.sqrt.v{LANES}f32", fnty=ir.FunctionType(_VECTOR, [_VECTOR])
+        )
+        return builder.call(square_root, args)
+
+    return _lanes(_lanes), generate
+
+
+def _define(python_operator: Callable[..., Any], instruction: str) -> None:
+    @_primitive
+    def apply(typing_context: Any, left: Any, right: Any) -> Any:
+        return _lanes(_lanes, _lanes), lambda context, builder, signature, args: getattr(builder, instruction)(*args)
+
+    def select(left, right):  # type: ignore[no-untyped-def]  # numba wants this signature equal to the lambda's
+        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
+
+    overload(python_operator)(select)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
