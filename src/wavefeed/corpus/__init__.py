@@ -1,0 +1,1 @@
+"""Corpora: manifests, the index that they are read into, and rows."""

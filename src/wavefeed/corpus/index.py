@@ -1,0 +1,102 @@
+"""Writing a manifest's rows as one Arrow file, in memory that does not grow with the manifest."""
+
+import json
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from wavefeed.corpus.fields import SCHEMA, Fields
+from wavefeed.corpus.manifest import Chunk, Manifest
+from wavefeed.corpus.roles import Roles
+from wavefeed.corpus.values import CommonType, converted, to_array
+from wavefeed.errors import Error
+from wavefeed.storage.files import is_relative
+
+VERSION = 1  # part of every index's name: raise it whenever a manifest would be indexed differently
+_SAMPLE_PATHS = 32
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What an index says about itself."""
+
+    columns: list[str]
+    aliases: dict[str, str]
+    """The manifest's names for the columns that have a role."""
+    relative_paths: list[str]
+    """Some audio paths, by which to find the root."""
+    notes: list[str]
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Summary":
+        return cls(**json.loads(table.schema.metadata[b"wavefeed"]))
+
+
+def read_index(path: Path) -> pa.Table:
+    try:
+        return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    except (OSError, pa.ArrowInvalid) as error:
+        raise Error(f"{path}: the index cannot be read ({error}). Delete it, and open the corpus again.") from None
+
+
+def write_index(
+    out: BinaryIO, manifest: Manifest, chunks: Iterable[Chunk], choices: Mapping[str, str | None], scratch: Path
+) -> None:
+    """A column may appear or change type in any chunk, so chunks wait in a file in `scratch` until all are seen."""
+    roles, paths = Roles(manifest.path, choices), list[str]()
+    types = defaultdict[str, CommonType](CommonType)
+    with tempfile.TemporaryFile(dir=scratch) as spill:
+        ends = [0]
+        for chunk in chunks:
+            batch = _batch(manifest, chunk, roles)
+            for name, array in zip(batch.schema.names, batch.columns, strict=True):
+                types[name].include(array)
+            if len(paths) < _SAMPLE_PATHS:
+                locations = (location.as_py() for location in batch["audio"][:1000].drop_null())
+                paths += islice(filter(is_relative, locations), _SAMPLE_PATHS)
+            with pa.ipc.new_stream(spill, batch.schema) as writer:
+                writer.write_batch(batch)
+            ends.append(spill.tell())
+        if not types:
+            raise Error(f"{manifest.path}: the manifest has no rows.")
+        roles.check_choices()
+
+        aliases = {name: role for role, names in roles.names.items() for name in names if role in SCHEMA.names}
+        columns = [role for role in SCHEMA.names if role in ("id", "duration") or roles.names.get(role)]
+        summary = Summary(
+            columns + [name for name in types if name not in SCHEMA.names], aliases, paths, manifest.notes
+        )
+        schema = pa.schema({name: kind.type for name, kind in types.items()}, {"wavefeed": json.dumps(asdict(summary))})
+        spill.seek(0)
+        with pa.ipc.new_file(out, schema) as writer:
+            for start, end in pairwise(ends):
+                writer.write_batch(_widened(pa.ipc.open_stream(spill.read(end - start)).read_next_batch(), schema))
+
+
+def _batch(manifest: Manifest, chunk: Chunk, roles: Roles) -> pa.RecordBatch:
+    roles.update(chunk)
+    taken = {name for role, names in roles.names.items() for name in names if role in SCHEMA.names}
+    try:
+        arrays = Fields(manifest.path, chunk, roles).arrays()
+        for name, column in chunk.columns.items():
+            if name not in taken:
+                arrays[f"original_{name}" if name in SCHEMA.names else name] = to_array(column)
+        return pa.record_batch(arrays)
+    except UnicodeEncodeError as error:
+        half = error.object[error.start]
+        rows = (json.dumps(row, ensure_ascii=False) for row in zip(*chunk.columns.values(), strict=True))
+        line = next((line for line, row in zip(chunk.lines, rows, strict=True) if half in row), chunk.lines[0])
+        raise Error(f"{manifest.path}:{line}: {half!a} is half of a character. Mend or remove it.") from None
+
+
+def _widened(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    have = dict(zip(batch.schema.names, batch.columns, strict=True))
+    return pa.record_batch(
+        [converted(have[f.name], f.type) if f.name in have else pa.nulls(len(batch), f.type) for f in schema], schema
+    )

@@ -1,0 +1,59 @@
+"""How a column without a role is stored.
+
+Plain values of one type get that Arrow type. Anything else is kept as JSON text, because Arrow's nested types would
+alter it: a dict would gain the keys of other rows' dicts.
+"""
+
+import json
+from types import NoneType
+from typing import Any
+
+import pyarrow as pa
+
+JSON = pa.large_string()  # the type that marks a column of JSON text
+
+
+def to_array(values: list[Any]) -> pa.Array:
+    kinds = set(map(type, values)) - {NoneType}
+    if kinds <= {int, float} or kinds in ({str}, {bool}):
+        try:
+            return pa.array(values)
+        except (OverflowError, pa.ArrowInvalid):  # an integer that neither int64 nor float64 holds
+            pass
+    return _as_json(values)
+
+
+class CommonType:
+    """Finds the type that holds all the arrays shown to it, unchanged."""
+
+    def __init__(self) -> None:
+        self._types: set[pa.DataType] = set()
+        self._fits_float = True
+
+    def include(self, array: pa.Array) -> None:
+        if array.type != pa.null():
+            self._types.add(array.type)
+        if array.type == pa.int64():
+            try:
+                array.cast(pa.float64())
+            except pa.ArrowInvalid:
+                self._fits_float = False
+
+    @property
+    def type(self) -> pa.DataType:
+        if self._types == {pa.int64(), pa.float64()} and self._fits_float:
+            return pa.float64()
+        return JSON if len(self._types) > 1 else next(iter(self._types), pa.null())
+
+
+def converted(array: pa.Array, to: pa.DataType) -> pa.Array:
+    return _as_json(array.to_pylist()) if to == JSON != array.type else array.cast(to)
+
+
+def value_at(column: pa.ChunkedArray, row: int) -> Any:
+    value = column[row].as_py()
+    return json.loads(value) if type(value) is str and column.type == JSON else value
+
+
+def _as_json(values: list[Any]) -> pa.Array:
+    return pa.array([None if value is None else json.dumps(value, ensure_ascii=False) for value in values], JSON)
