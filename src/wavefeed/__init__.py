@@ -1,0 +1,57 @@
+"""wavefeed turns the audio corpus that you already have into the exact batches that your speech model needs."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wavefeed import features, tasks, text
+    from wavefeed.audio.load import load_audio
+    from wavefeed.corpus.corpus import Corpus
+    from wavefeed.corpus.opening import open
+    from wavefeed.corpus.row import Row
+    from wavefeed.errors import Error
+    from wavefeed.loader.batch import Batch
+    from wavefeed.loader.loader import Loader
+    from wavefeed.plan.plan import Plan
+    from wavefeed.tasks.task import Task
+
+__version__ = "0.1.0"
+__all__ = [
+    "Batch",
+    "Corpus",
+    "Error",
+    "Loader",
+    "Plan",
+    "Row",
+    "Task",
+    "features",
+    "load_audio",
+    "open",
+    "tasks",
+    "text",
+]
+
+_HOMES = {
+    "Batch": "loader.batch",
+    "Corpus": "corpus.corpus",
+    "Error": "errors",
+    "Loader": "loader.loader",
+    "Plan": "plan.plan",
+    "Row": "corpus.row",
+    "Task": "tasks.task",
+    "load_audio": "audio.load",
+    "open": "corpus.opening",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Import on first use, because torch takes seconds and most commands do without it."""
+        if name not in __all__:
+            raise AttributeError(f"module 'wavefeed' has no attribute {name!r}")
+        module = _import_module(f"wavefeed.{_HOMES.get(name, name)}")
+        globals()[name] = getattr(module, name) if name in _HOMES else module
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,43 @@
+"""What a loader hands out."""
+
+import copy
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any, Self
+
+import torch
+
+from wavefeed.corpus.row import Row
+
+
+class Batch(dict[str, Any]):
+    """A dict of exactly what the model takes, so that `model(**batch)` works. The rest is in attributes."""
+
+    rows: Sequence[Row] = ()
+    """The rows, in the batch's order."""
+    filler: bool = False
+    """True only for a stand-in that keeps the ranks in step. It repeats a row: give it no weight."""
+
+    @property
+    def ids(self) -> list[str]:
+        """The rows' ids."""
+        return [row.id for row in self.rows]
+
+    def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> Self:
+        """The same batch, with every tensor on `device`, also within dicts, lists and tuples."""
+        target = torch.device(device)
+        moved: Self = map_tensors(lambda tensor: tensor.to(target, non_blocking=non_blocking), self)
+        return moved
+
+
+def map_tensors(function: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
+    """`value` with `function` applied to each tensor in it. Containers keep their types and attributes."""
+    if isinstance(value, torch.Tensor):
+        return function(value)
+    if isinstance(value, MutableMapping):
+        mapped = copy.copy(value)
+        mapped.update({key: map_tensors(function, item) for key, item in value.items()})
+        return mapped
+    if isinstance(value, list | tuple):
+        items = [map_tensors(function, item) for item in value]
+        return value._make(items) if hasattr(value, "_make") else type(value)(items)
+    return value

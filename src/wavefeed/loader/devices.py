@@ -1,0 +1,34 @@
+"""Where batches arrive."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from wavefeed.errors import SettingError
+from wavefeed.loader.batch import map_tensors
+
+
+def checked_device(device: torch.device | str | int | None) -> torch.device | None:
+    try:
+        checked = None if device is None else torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise SettingError(f"device={device!r} is not a device: {error}") from None
+    if checked and checked.type == "cuda" and not torch.cuda.is_available():
+        raise SettingError(f"device={device!r}, but PyTorch finds no CUDA GPU.")
+    return checked
+
+
+def staging(device: torch.device | None) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """What to do with a batch before it is asked for: pin it, if it may go to a GPU."""
+    if not torch.cuda.is_available() or (device and device.type != "cuda"):
+        return lambda batch: batch
+    # A new thread starts on GPU 0, where every rank would otherwise make a CUDA context.
+    return partial(_pinned, torch.cuda.current_device() if device is None or device.index is None else device.index)
+
+
+def _pinned(gpu: int, batch: dict[str, Any]) -> dict[str, Any]:
+    with torch.cuda.device(gpu):
+        pinned: dict[str, Any] = map_tensors(lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor, batch)
+    return pinned

@@ -1,0 +1,1 @@
+"""Which rows make which batch, and which rank takes it. Pure arithmetic: no audio, no workers."""

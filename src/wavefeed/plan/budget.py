@@ -1,0 +1,61 @@
+"""How large a batch may be."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from wavefeed.errors import Error, SettingError, real_number, whole_number
+
+Costs = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Bounds on a batch's rows, and on rows times longest row in seconds and in tokens."""
+
+    seconds: float | None
+    rows: int | None
+    tokens: int | None
+
+    def __post_init__(self) -> None:
+        if self.seconds is None and self.rows is None and self.tokens is None:
+            raise SettingError("a batch needs a size: give batch_seconds=, batch_rows= or batch_tokens=.")
+        if self.seconds is not None:
+            object.__setattr__(self, "seconds", real_number("batch_seconds", self.seconds, above=0))
+        for name in ("rows", "tokens"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(f"batch_{name}", getattr(self, name), least=1))
+
+    def limits(
+        self, seconds: Costs | None, tokens: Costs | None, place: Callable[[int], str]
+    ) -> list[tuple[Costs, float]]:
+        """Each length that is bounded, with its bound. `place` names a row that exceeds one on its own."""
+        limits = []
+        for unit, costs, limit in (("seconds", seconds, self.seconds), ("tokens", tokens, self.tokens)):
+            if limit is None:
+                continue
+            if costs is None:
+                raise SettingError(f"batch_{unit} is set, but the rows have no cost in {unit}. Use another budget.")
+            if len(over := np.flatnonzero(costs > limit)):
+                leave_out = f"with corpus.filter(max_seconds={limit:g})" if unit == "seconds" else "of the corpus"
+                raise Error(
+                    f"{place(int(over[0]))}: it costs {costs[over[0]]:g} {unit}, more than batch_{unit}={limit:g}. "
+                    f"Rows over the budget: {len(over):,} of {len(costs):,}. "
+                    f"Leave them out {leave_out}, or raise batch_{unit} to {np.ceil(costs.max()):g}."
+                )
+            limits.append((costs, limit))
+        return limits
+
+
+def as_costs(unit: str, values: ArrayLike | None, rows: int) -> Costs | None:
+    """`values` as one checked number for each row."""
+    if values is None:
+        return None
+    costs = np.asarray(values, np.float64)
+    if costs.shape != (rows,):
+        raise SettingError(f"the costs in {unit} must be one number for each of {rows:,} rows, not {costs.shape}.")
+    if len(bad := np.flatnonzero(~(np.isfinite(costs) & (costs >= 0)))):
+        raise SettingError(f"a cost must be finite and 0 or more, but row {bad[0]} costs {costs[bad[0]]} {unit}.")
+    return costs

@@ -1,0 +1,58 @@
+"""The plan on its own, as a batch sampler."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.errors import whole_number
+from wavefeed.plan.budget import Budget
+from wavefeed.plan.ranks import current_ranks, given_ranks
+from wavefeed.plan.schedule import Schedule
+
+
+class Plan:
+    """The batches that a `Loader` would make, as lists of row numbers: a batch sampler for a plain DataLoader.
+
+    Call `set_epoch` before each epoch. A rank for which no row is left in the last step repeats one row.
+
+    Args:
+        seconds: Each row's duration, or a corpus.
+        tokens: Each row's count of tokens, for `batch_tokens`.
+        batch_seconds, batch_rows, batch_tokens, shuffle, seed, rank, world_size: As for `Loader`.
+    """
+
+    def __init__(
+        self,
+        seconds: Corpus | Sequence[float] | NDArray[np.number],
+        *,
+        tokens: Sequence[int] | NDArray[np.number] | None = None,
+        batch_seconds: float | None = None,
+        batch_rows: int | None = None,
+        batch_tokens: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        self._ranks, self._epoch = given_ranks(rank, world_size), 0
+        self._schedule = Schedule(
+            len(seconds),
+            (lambda: seconds.durations) if isinstance(seconds, Corpus) else seconds,
+            tokens,
+            Budget(batch_seconds, batch_rows, batch_tokens),
+            shuffle=shuffle,
+            seed=seed,
+            place=seconds._place if isinstance(seconds, Corpus) else "row {}".format,
+        )
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch that iterating gives."""
+        self._epoch = whole_number("epoch", epoch, least=0)
+
+    def __len__(self) -> int:
+        return self._schedule.length(self._ranks or current_ranks())
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return (step.rows.tolist() for step in self._schedule.steps(self._epoch, 0, self._ranks or current_ranks()))

@@ -1,0 +1,43 @@
+"""Which rank this process is."""
+
+import os
+import sys
+from dataclasses import dataclass
+
+from wavefeed.errors import SettingError, whole_number
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int
+    world_size: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rank", whole_number("rank", self.rank, least=0))
+        object.__setattr__(self, "world_size", whole_number("world_size", self.world_size, least=1))
+        if self.rank >= self.world_size:
+            raise SettingError(f"rank={self.rank} is not below world_size={self.world_size}. Ranks count from 0.")
+
+
+def given_ranks(rank: int | None, world_size: int | None) -> Ranks | None:
+    if rank is None and world_size in (None, 1):
+        return Ranks(0, 1) if world_size else None
+    if rank is None or world_size is None:
+        raise SettingError("give rank= and world_size= together, or neither.")
+    return Ranks(rank, world_size)
+
+
+def current_ranks() -> Ranks:
+    """From torch.distributed if it is initialised, or else from the launcher's variables."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return Ranks(distributed.get_rank(), distributed.get_world_size())
+    rank, world_size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE") or "1"
+    if world_size == "1":
+        return Ranks(0, 1)
+    if not (rank.isdecimal() and world_size.isdecimal()):
+        raise SettingError(
+            f"WORLD_SIZE is {world_size!r} and RANK is {rank!r}, so this process's share is unknown. "
+            "Initialise torch.distributed first, or pass rank= and world_size=."
+        )
+    return Ranks(int(rank), int(world_size))

@@ -1,0 +1,5 @@
+"""One task for each model family."""
+
+from wavefeed.tasks.asr import ASR
+
+__all__ = ["ASR"]

@@ -1,0 +1,5 @@
+"""Tokenizers. Hugging Face's and SentencePiece's are used as they are; characters need `CharTokenizer`."""
+
+from wavefeed.text.characters import CharTokenizer
+
+__all__ = ["CharTokenizer"]
