@@ -1,0 +1,3 @@
+from wavefeed.cli import main
+
+main()

@@ -1,0 +1,38 @@
+"""The `wavefeed` command. Each subcommand imports what it needs when it runs, so that --help is quick."""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from wavefeed import __version__
+from wavefeed.cli import demo, ls, stats
+from wavefeed.cli.printing import complain
+from wavefeed.errors import Error, SettingError
+
+_app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for _command in (demo.demo, ls.ls, stats.stats):
+    _app.command()(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"wavefeed {__version__}")
+        raise typer.Exit
+
+
+@_app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Fast, exact batches for speech and audio models. Exit status: 0 fine, 1 faults in the data, 2 wrong usage."""
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+    try:
+        _app(prog_name="wavefeed")
+    except Error as error:
+        complain("error", str(error))
+        sys.exit(2 if isinstance(error, SettingError) else 1)
