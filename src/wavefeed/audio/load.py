@@ -9,6 +9,7 @@ import soundfile
 
 from wavefeed.audio.decoder import Decoder, Samples
 from wavefeed.audio.mp3 import open_mp3
+from wavefeed.audio.ogg import open_ogg
 from wavefeed.audio.resample import resample
 from wavefeed.audio.sndfile import SndfileDecoder
 from wavefeed.audio.wav import open_wav
@@ -88,7 +89,8 @@ def _decoding(location: str) -> Iterator[Decoder]:
             head = file.read(512)
             if not head:
                 raise Error(f"{location} is an empty file. {_REPLACE}")
-            with closing(open_wav(file, head) or open_mp3(file, head) or SndfileDecoder(location)) as decoder:
+            decoder = open_wav(file, head) or open_mp3(file, head) or open_ogg(file, head) or SndfileDecoder(location)
+            with closing(decoder):
                 yield decoder
         except soundfile.LibsndfileError as error:
             cause = error.error_string.removeprefix("Error : ").rstrip(".")

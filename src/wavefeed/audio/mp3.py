@@ -2,8 +2,8 @@
 
 import io
 import os
+import struct
 
-from wavefeed.audio.decoder import Samples
 from wavefeed.audio.sndfile import SndfileDecoder
 
 _KILOBITS = {
@@ -11,6 +11,7 @@ _KILOBITS = {
     False: (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0),  # MPEG 2 and 2.5
 }
 _RATE_DIVISORS = {3: 1, 2: 2, 0: 4}
+_ID3V1_BYTES = 128
 # A frame may draw on the 255 bytes before it (511 in MPEG 1), and the leanest frames add 3 bytes each.
 _WARM_UP_SAMPLES = 90 * 576
 
@@ -25,16 +26,22 @@ def open_mp3(file: io.FileIO, head: bytes) -> "Mp3Decoder | None":
     if not first_size:
         return None
     mpeg1, mono = head[1] & 0x18 == 0x18, head[3] >> 6 == 3
-    tag = head[4 + ((17 if mono else 32) if mpeg1 else (9 if mono else 17)) :][:8]
-    if tag[:4] in (b"Xing", b"Info") and tag[-1] & 1:  # the first frame holds the count of frames
+    tag = head[4 + ((17 if mono else 32) if mpeg1 else (9 if mono else 17)) :][:16].ljust(16, b"\0")
+    name, flags, declared_frames, declared_bytes = struct.unpack(">4sIII", tag)
+    tagged = name in (b"Xing", b"Info")  # then the first frame holds no audio, and may count the frames and bytes
+    counted = tagged and flags & 1
+    if counted and flags & 2 and os.fstat(file.fileno()).st_size - offset <= declared_bytes + _ID3V1_BYTES:
         return Mp3Decoder(file.name)
 
-    # Without that count, libsndfile takes every frame to be as large as the first, and stops where its guess ends.
-    # Zeros after the data raise the guess until it covers the true length; they are never decoded.
-    file.seek(offset)
+    file.seek(offset + tagged * first_size)
     data = file.readall()
-    frames = _count_frames(data) - (tag[:4] in (b"Xing", b"Info"))
-    decoder = Mp3Decoder(io.BytesIO(data.ljust((frames + 2) * (first_size + 1), b"\0")))
+    frames = _count_frames(data)
+    if counted and frames <= declared_frames + 1:  # there are more where files were joined end to end
+        return Mp3Decoder(file.name)
+
+    # Without a count, libsndfile takes every frame to be as large as the first, and stops where its guess ends.
+    # Zeros after the data raise the guess until it covers the true length; they are never decoded.
+    decoder = Mp3Decoder(io.BytesIO(data.ljust((frames + 2) * (_frame_size(data, 0) + 1), b"\0")))
     decoder.length = frames * (1152 if mpeg1 else 576)
     return decoder
 
@@ -42,9 +49,8 @@ def open_mp3(file: io.FileIO, head: bytes) -> "Mp3Decoder | None":
 class Mp3Decoder(SndfileDecoder):
     slack_seconds = 0.15  # encoders differ by a frame or two in what they count
 
-    def read(self, first: int, count: int) -> Samples:
-        warm_up = min(first, _WARM_UP_SAMPLES)
-        return super().read(first - warm_up, warm_up + count)[warm_up:]
+    def _seek_point(self, first: int) -> int:
+        return max(0, first - _WARM_UP_SAMPLES)
 
 
 def _frame_size(data: bytes, offset: int) -> int:

@@ -30,12 +30,17 @@ class SndfileDecoder(Decoder):
     def read(self, first: int, count: int) -> Samples:
         if self._whole is not None:
             return self._whole[first : first + count]
-        if first:
-            self._stream.seek(first)
-        return self._decode(count)
+        point = first and self._seek_point(first)
+        if point:
+            self._stream.seek(point)
+        return self._decode(first - point + count)[first - point :]
 
     def close(self) -> None:
         self._stream.close()
+
+    def _seek_point(self, first: int) -> int:
+        """Where to begin decoding so that the samples from `first` on are those of a whole decode."""
+        return first
 
     def _decode(self, count: int) -> Samples:
         integers = self._stream.subtype == "PCM_16"  # NumPy converts these faster than libsndfile does

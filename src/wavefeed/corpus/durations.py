@@ -52,7 +52,8 @@ class Durations:
                 seconds = np.array(self.known())
                 missing = rows[np.isnan(seconds[rows])]
                 try:
-                    _fill(seconds, missing, probe, stop_at_fault)
+                    if len(missing):
+                        _fill(seconds, missing, probe, stop_at_fault)
                 finally:
                     if not np.isnan(seconds[missing]).all():
                         with replacing(self._store) as file:

@@ -60,7 +60,8 @@ def open(
 
 def _root(given: str | os.PathLike[str] | None, home: Path, paths: list[str]) -> str:
     if given is None:
-        return str(max((home, Path.cwd()), key=lambda root: sum(os.path.exists(root / path) for path in paths)))
+        holders = (root for root in (home, Path.cwd()) if any(os.path.exists(root / path) for path in paths))
+        return str(next(holders, home))
     if not (root := Path(given).expanduser()).is_dir():
         raise SettingError(f"root={os.fspath(given)!r} is not a folder.")
     return str(root.absolute())

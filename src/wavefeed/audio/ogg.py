@@ -1,0 +1,34 @@
+"""Ogg Vorbis and Opus through libsndfile, whose seeks need care."""
+
+import io
+import os
+
+from wavefeed.audio.sndfile import SndfileDecoder
+
+_PAGE = b"OggS\0"
+_LARGEST_PAGE = 65_307
+
+
+def open_ogg(file: io.FileIO, head: bytes) -> "OggDecoder | None":
+    """A decoder for `file`, which begins with `head`, or None unless it is an Ogg."""
+    return OggDecoder(file) if head.startswith(_PAGE) else None
+
+
+class OggDecoder(SndfileDecoder):
+    def __init__(self, file: io.FileIO) -> None:
+        super().__init__(file.name)
+        self._file = file
+
+    def _seek_point(self, first: int) -> int:
+        if self._stream.subtype != "VORBIS":
+            return first
+        # libsndfile 1.2 lands late when it seeks into a Vorbis stream's last page, by what that page trims off its end.
+        return min(first, max(0, self._last_page_start() - 1))
+
+    def _last_page_start(self) -> int:
+        """The number of the last page's first sample, which the page before it records."""
+        size = os.fstat(self._file.fileno()).st_size
+        tail = os.pread(self._file.fileno(), 2 * _LARGEST_PAGE, max(0, size - 2 * _LARGEST_PAGE))
+        before = tail.rfind(_PAGE, 0, max(0, tail.rfind(_PAGE)))
+        start = int.from_bytes(tail[before + 6 : before + 14], "little") if before >= 0 else 0
+        return start if start < self.length else 0
