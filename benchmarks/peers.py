@@ -1,10 +1,12 @@
 """Lhotse, set up as its documentation and the icefall recipes advise."""
 
 import json
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import torch
 from lhotse import AudioSource, CutSet, Fbank, FbankConfig, MonoCut, Recording, SupervisionSegment
 from lhotse.dataset import DynamicBucketingSampler, K2SpeechRecognitionDataset, OnTheFlyFeatures
 from torch.utils.data import DataLoader
@@ -27,10 +29,12 @@ def cuts(rows: Iterable[dict[str, Any]], root: Path) -> CutSet:
 
 
 def sampler(cut_set: CutSet, batch_seconds: float) -> DynamicBucketingSampler:
-    return DynamicBucketingSampler(cut_set, max_duration=batch_seconds, num_buckets=BUCKETS, shuffle=True)
+    with warnings.catch_warnings(action="ignore"):  # that cuts in memory forgo the savings of lazy ones
+        return DynamicBucketingSampler(cut_set, max_duration=batch_seconds, num_buckets=BUCKETS, shuffle=True)
 
 
 def lhotse_loader(manifest: Path, batch_seconds: float, workers: int) -> DataLoader[Any]:
+    torch.set_num_threads(1)
     cut_set = cuts(map(json.loads, manifest.read_text().splitlines()), manifest.parent)
     dataset = K2SpeechRecognitionDataset(input_strategy=OnTheFlyFeatures(Fbank(FbankConfig(num_mel_bins=80))))
     return DataLoader(

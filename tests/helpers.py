@@ -1,0 +1,107 @@
+import json
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+
+import numpy as np
+import psutil
+import pytest
+import soundfile
+import torch
+
+import wavefeed as wf
+
+
+def noise(seconds, rate=16_000, seed=0, channels=None):
+    """Noise that 16 bits hold exactly."""
+    shape = round(seconds * rate) if channels is None else (round(seconds * rate), channels)
+    return (np.random.default_rng(seed).integers(-8000, 8000, shape) / 32768).astype(np.float32)
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def make_corpus(folder, durations, *, state_durations=True):
+    folder.mkdir(exist_ok=True)
+    rows = []
+    for n, seconds in enumerate(durations):
+        soundfile.write(folder / f"{n}.wav", noise(seconds, seed=n), 16_000)
+        row = {"id": f"u{n}", "audio": f"{n}.wav", "text": "ab " * (n % 5) + "c"}
+        rows.append(row | ({"duration": round(seconds * 16_000) / 16_000} if state_durations else {}))
+    return write_jsonl(folder / "train.jsonl", rows)
+
+
+class Draws(wf.Task):
+    """Reads no audio: an example is the row's id and one random number."""
+
+    def example(self, row, rng):
+        return row.id, rng.random()
+
+    def collate(self, examples):
+        return {"id": [key for key, _ in examples], "draw": torch.tensor([draw for _, draw in examples])}
+
+
+def assert_same_batches(these, those):
+    assert [(batch.ids, batch.filler) for batch in these] == [(batch.ids, batch.filler) for batch in those]
+    for this, that in zip(these, those, strict=True):
+        assert this.keys() == that.keys()
+        for key, value in this.items():
+            if isinstance(value, torch.Tensor):
+                assert (value.dtype, value.shape) == (that[key].dtype, that[key].shape)
+                assert value.numpy().tobytes() == that[key].numpy().tobytes(), key
+            else:
+                assert value == that[key]
+
+
+def run_tool(*command, **options):
+    if not shutil.which(command[0]):
+        pytest.skip(f"{command[0]} is not installed")
+    return subprocess.run(command, check=True, capture_output=True, **options).stdout
+
+
+def start_script(folder, source, *arguments, **options):
+    script = folder / "script.py"
+    script.write_text(textwrap.dedent(source))
+    command = [sys.executable, "-u", script, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def output_of(process):
+    out, err = process.communicate(timeout=180)
+    assert process.returncode == 0, err
+    return out
+
+
+def assert_all_end(processes):
+    def alive(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    assert processes
+    deadline = time.monotonic() + 30
+    while any(map(alive, processes)):
+        assert time.monotonic() < deadline, f"still running: {processes}"
+        time.sleep(0.05)
+
+
+def word_error_rate(references, hypotheses):
+    """Hyphens are spaces; case and punctuation do not count."""
+
+    def words(text):
+        return "".join(c for c in text.lower().replace("-", " ") if c.isalnum() or c == " ").split()
+
+    errors = 0
+    for reference, hypothesis in zip(map(words, references), map(words, hypotheses), strict=True):
+        costs = list(range(len(hypothesis) + 1))
+        for i, wanted in enumerate(reference, 1):
+            above, costs = costs, [i]
+            for j, got in enumerate(hypothesis, 1):
+                costs.append(min(above[j] + 1, costs[-1] + 1, above[j - 1] + (wanted != got)))
+        errors += costs[-1]
+    return errors / sum(len(words(reference)) for reference in references)

@@ -1,0 +1,164 @@
+"""The cached index and the probed durations: made once, whole, and never stale."""
+
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import soundfile
+from helpers import make_corpus, noise, output_of, start_script, write_jsonl
+
+import wavefeed as wf
+from wavefeed.corpus import cached, index
+from wavefeed.corpus.table import Table
+
+
+@pytest.fixture
+def settled(monkeypatch):
+    """Take every manifest to be old enough for a stamp."""
+    monkeypatch.setattr(cached, "_CLOCK_SECONDS", -1)
+
+
+def test_reopening_neither_indexes_nor_hashes(tmp_path, cache, settled, monkeypatch):
+    path = write_jsonl(tmp_path / "m.jsonl", [{"audio": "absent.wav"}])
+    wf.open(path)
+    monkeypatch.delattr(index, "write_index")
+    os.utime(path, (1, 1))
+    assert len(wf.open(path)) == 1
+    monkeypatch.delattr(cached, "_content")
+    assert len(wf.open(path)) == 1
+    assert sorted(tmp_path.iterdir()) == [cache, path]
+
+
+def test_an_edit_of_the_same_size_and_time_is_seen(tmp_path):
+    path, corpora = tmp_path / "m.jsonl", []
+    for text in "abcdefgh":
+        os.utime(write_jsonl(path, [{"audio": "a.wav", "text": text}]), (1000, 1000))
+        corpora.append(wf.open(path))
+    assert [corpus[0]["text"] for corpus in corpora] == list("abcdefgh")
+
+
+def test_a_change_to_kaldis_text_is_seen(tmp_path, settled):
+    (tmp_path / "wav.scp").write_text("a a.wav\n")
+    assert "text" not in wf.open(tmp_path).columns
+    for text in ("one", "three"):
+        (tmp_path / "text").write_text(f"a {text}\n")
+        assert wf.open(tmp_path)[0]["text"] == text
+
+
+def test_a_manifest_that_grows_while_it_is_read(tmp_path, cache, monkeypatch):
+    path, write = write_jsonl(tmp_path / "m.jsonl", [{"id": "a"}]), index.write_index
+    monkeypatch.setattr(index, "write_index", lambda *args: (write(*args), write_jsonl(path, [{"id": "a"}] * 2)))
+    with pytest.raises(wf.Error, match="changed while it was read"):
+        wf.open(path)
+    assert not list(cache.rglob("*.arrow*"))
+
+
+def test_outdated_indexes_go_after_a_week(tmp_path, cache):
+    for rows in (1, 2):
+        wf.open(write_jsonl(tmp_path / "m.jsonl", [{"id": "a"}] * rows))
+    old, recent = cache.rglob("*.arrow")
+    os.utime(old, (0, time.time() - 8 * 24 * 3600))
+    wf.open(write_jsonl(tmp_path / "m.jsonl", [{"id": "a"}] * 3))
+    assert (old.exists(), recent.exists()) == (False, True)
+
+
+def test_a_damaged_index_and_an_unusable_cache(tmp_path, cache):
+    path = write_jsonl(tmp_path / "m.jsonl", [{"id": "a"}])
+    wf.open(path)
+    next(cache.rglob("*.arrow")).write_text("junk")
+    with pytest.raises(wf.Error, match="Delete it"):
+        wf.open(path)
+    shutil.rmtree(cache)
+    cache.touch()
+    with pytest.raises(wf.Error, match="WAVEFEED_CACHE"):
+        wf.open(path)
+
+
+def test_processes_that_open_together_index_and_probe_once(tmp_path, cache):
+    path = make_corpus(tmp_path / "data", [0.1] * 5, state_durations=False)
+    script = """
+        import sys, time, wavefeed as wf
+        from wavefeed.corpus import durations, index
+
+        def announced(function, word):
+            return lambda *args: (print(word), time.sleep(0.5), function(*args))
+
+        index.write_index = announced(index.write_index, "indexed")
+        durations._fill = announced(durations._fill, "probed")
+        print("ready")
+        input()
+        print(wf.open(sys.argv[1]).durations.sum())
+    """
+    processes = []
+    for _ in range(4):
+        processes.append(start_script(tmp_path, script, path, stdin=subprocess.PIPE))
+        assert processes[-1].stdout.readline() == "ready\n"
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    assert sorted("".join(map(output_of, processes)).split()) == ["0.5"] * 4 + ["indexed", "probed"]
+
+
+def test_a_kill_while_indexing_leaves_nothing_half_made(tmp_path, cache):
+    path = write_jsonl(tmp_path / "m.jsonl", [{"id": "a"}] * 3)
+    script = """
+        import os, sys, wavefeed as wf
+        from wavefeed.corpus import index
+        index.write_index = lambda out, *rest: (out.write(b"ARROW1"), out.flush(), os.kill(os.getpid(), 9))
+        wf.open(sys.argv[1])
+    """
+    assert start_script(tmp_path, script, path).wait(60) == -signal.SIGKILL
+    assert len(wf.open(path)) == 3
+    assert not list(cache.rglob("*.partial"))
+
+
+def test_many_durations_are_probed_in_order_and_kept(tmp_path):
+    seconds = [0.1, 0.25, 0.4, 0.05, 0.3, 0.2, 0.15]
+    make_corpus(tmp_path, seconds)
+    rows = [{"audio": f"{n % 7}.wav"} | ({"duration": 9.0} if n % 100 == 0 else {}) for n in range(60_000)]
+    path = write_jsonl(tmp_path / "many.jsonl", rows)
+    expected = [row.get("duration", seconds[n % 7]) for n, row in enumerate(rows)]
+    assert wf.open(path).durations.tolist() == expected
+    for clip in tmp_path.glob("*.wav"):
+        clip.unlink()
+    assert wf.open(path).durations.tolist() == expected
+
+
+def test_after_a_fault_only_that_row_is_probed_again(tmp_path, monkeypatch):
+    path = make_corpus(tmp_path, [0.1, 0.2, 0.3], state_durations=False)
+    (tmp_path / "1.wav").rename(tmp_path / "aside")
+    assert wf.open(path)[2].duration == 0.3
+    for ask in (lambda corpus: corpus.durations, lambda corpus: corpus[1].duration):
+        with pytest.raises(wf.Error, match=r"train\.jsonl:2: row 'u1': .*1\.wav does not exist"):
+            ask(wf.open(path))
+    (tmp_path / "aside").rename(tmp_path / "1.wav")
+    probed, probe = [], Table.probe
+    monkeypatch.setattr(Table, "probe", lambda table, row: probed.append(row) or probe(table, row))
+    assert wf.open(path).durations.tolist() == [0.1, 0.2, 0.3]
+    assert probed == [1]
+
+
+def test_audio_that_changed_since_it_was_probed(tmp_path):
+    path = make_corpus(tmp_path, [0.5], state_durations=False)
+    assert wf.open(path)[0].duration == 0.5
+    soundfile.write(tmp_path / "0.wav", noise(2), 16_000)
+    with pytest.raises(wf.Error, match=r"lasted 0\.50 s when it was probed.*touch the manifest"):
+        wf.open(path)[0].audio()
+    os.utime(path, (5, 5))
+    assert wf.open(path)[0].duration == 2
+
+
+def test_progress_shows_on_terminals_only(tmp_path):
+    path = make_corpus(tmp_path, [0.1] * 3, state_durations=False)
+    command = [sys.executable, "-m", "wavefeed", "stats", path]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+    os.utime(path, (5, 5))
+    screen, terminal = pty.openpty()
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True, env=os.environ | {"TERM": "xterm"})
+    assert b"Probing durations" in os.read(screen, 65536)
+    os.close(screen)
+    os.close(terminal)
