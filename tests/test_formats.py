@@ -187,6 +187,9 @@ def test_ljspeech_is_unquoted_and_normalised(tmp_path):
 @pytest.mark.parametrize(
     ("content", "row"),
     [
+        ('a|"Yes."\n', ("a", "wavs/a.wav", '"Yes."')),
+        ('a|"the ""Bible"" of 1455"\n', ("a", "wavs/a.wav", 'the "Bible" of 1455')),
+        ('"id"|"text"\n"a"|"hello"\n', ("a", "wavs/a.wav", "hello")),
         ("a|text\n", ("a", "wavs/a.wav", "text")),
         ("clips/a.flac|7|hello\n", ("clips/a.flac", "clips/a.flac", "hello")),
         ("ID | Text | Speaker\na|hello|x\n", ("a", "wavs/a.wav", "hello")),

@@ -7,6 +7,7 @@ from wavefeed.audio.sndfile import SndfileDecoder
 
 _PAGE = b"OggS\0"
 _LARGEST_PAGE = 65_307
+_OPUS_WARM_UP_SECONDS = 1
 
 
 def open_ogg(file: io.FileIO, head: bytes) -> "OggDecoder | None":
@@ -20,8 +21,8 @@ class OggDecoder(SndfileDecoder):
         self._file = file
 
     def _seek_point(self, first: int) -> int:
-        if self._stream.subtype != "VORBIS":
-            return first
+        if self._stream.subtype == "OPUS":  # the decoder's state takes longer to settle than libsndfile gives it
+            return max(0, first - _OPUS_WARM_UP_SECONDS * self.rate)
         # libsndfile 1.2 lands late when it seeks into a Vorbis stream's last page, by what that page trims off its end.
         return min(first, max(0, self._last_page_start() - 1))
 

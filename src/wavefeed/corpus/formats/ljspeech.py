@@ -1,5 +1,6 @@
-"""The LJSpeech table: `id|text|normalised text`, or any `|` table under a header. Quotes are plain characters."""
+"""The LJSpeech table: `id|text|normalised text`, or any `|` table under a header. No quote spans fields."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -9,6 +10,7 @@ from wavefeed.corpus.manifest import Chunk, Format, Manifest, in_chunks
 from wavefeed.corpus.roles import role_of
 from wavefeed.errors import Error
 
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus")
 
 
@@ -21,7 +23,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
     first = next(lines, None)
     if first is None:
         return
-    names = [name.strip() for name in first[1].split("|")]
+    names = _fields(first[1])
     headed = role_of(names[0]) is not None or sum(role_of(name) is not None for name in set(names)) > 1
     if headed and len(set(names)) < len(names):
         raise Error(f"{manifest.path}:{first[0]}: the header names a column twice. Give each its own name.")
@@ -31,7 +33,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
             "Begin the file with a header such as audio|text|speaker."
         )
     for numbers, texts in in_chunks(lines if headed else chain([first], lines)):
-        rows = [[field.strip() for field in text.split("|")] for text in texts]
+        rows = [_fields(text) for text in texts]
         for number, row in zip(numbers, rows, strict=True):
             if len(row) != len(names):
                 raise Error(
@@ -40,6 +42,18 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
                 )
         fields = [list(values) for values in zip(*rows, strict=True)]
         yield Chunk(numbers, _named(names, fields) if headed else _unnamed(manifest.path, fields))
+
+
+def _fields(line: str) -> list[str]:
+    """A transcript may well begin and end with a quote. But only a CSV writer doubles those within, or quotes an id."""
+    fields = [field.strip() for field in line.split("|")]
+    if '"' not in line:
+        return fields
+    all_quoted = all(map(_QUOTED.fullmatch, fields))
+    return [
+        field[1:-1].replace('""', '"') if _QUOTED.fullmatch(field) and (all_quoted or '""' in field) else field
+        for field in fields
+    ]
 
 
 def _named(names: list[str], fields: list[list[str]]) -> dict[str, list[Any]]:
