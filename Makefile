@@ -24,6 +24,8 @@ bench: .venv/has-bench
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# funasr is a reference for tests. Its dependencies are left out: one is kaldiio, whose licence forbids this use.
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.$(if $(filter core,$*),,[$*])'
+	$(if $(filter dev,$*),$(BIN)/python -m pip install --no-deps funasr==1.4.16)
 	touch $@

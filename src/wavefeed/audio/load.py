@@ -1,5 +1,6 @@
 """From a file to mono float samples, checked against what the file and the caller say they should be."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,6 +15,7 @@ from wavefeed.audio.resample import resample
 from wavefeed.audio.sndfile import SndfileDecoder
 from wavefeed.audio.wav import open_wav
 from wavefeed.errors import Error, real_number, whole_number
+from wavefeed.storage.ark import BINARY_MARK, FRAME_SECONDS, matrix_at
 from wavefeed.storage.files import open_bytes
 
 TOLERANCE_SECONDS = 0.1  # manifests round their times
@@ -31,7 +33,7 @@ def load_audio(
     """Read a WAV, FLAC, MP3, Ogg Vorbis or Opus file, or a segment of it.
 
     Args:
-        path: The file.
+        path: The file, or `file.ark:offset` for a WAV in a Kaldi archive.
         rate: The rate to resample to, in Hz. None keeps the file's.
         start: Where the segment starts, in seconds.
         duration: How long the segment lasts, in seconds. None reads to the end.
@@ -76,8 +78,10 @@ def load_clip(
     return samples, rate or decoder.rate
 
 
-def probe_seconds(location: str, start: float | None) -> float:
-    """How long a file lasts from `start` on, by its header where it has one."""
+def probe_seconds(location: str, start: float | None = None) -> float:
+    """How long a file, or a matrix of features, lasts from `start` on, by its header where it has one."""
+    if matrix := matrix_at(location):
+        return matrix.rows * FRAME_SECONDS
     with _decoding(location) as decoder:
         return _span(location, decoder, start, None)[1] / decoder.rate
 
@@ -86,17 +90,26 @@ def probe_seconds(location: str, start: float | None) -> float:
 def _decoding(location: str) -> Iterator[Decoder]:
     with open_bytes(location) as file:
         try:
-            head = file.read(512)
-            if not head:
-                raise Error(f"{location} is an empty file. {_REPLACE}")
-            decoder = open_wav(file, head) or open_mp3(file, head) or open_ogg(file, head) or SndfileDecoder(location)
-            with closing(decoder):
+            with closing(_decoder(location, file)) as decoder:
                 yield decoder
         except soundfile.LibsndfileError as error:
             cause = error.error_string.removeprefix("Error : ").rstrip(".")
             raise Error(f"{location} cannot be decoded: {cause}. {_REPLACE}") from None
         except OSError as error:
             raise Error(f"{location} cannot be read: {error.strerror}.") from None
+
+
+def _decoder(location: str, file: io.FileIO) -> Decoder:
+    head = file.read(512)
+    if not head:
+        raise Error(f"{location} is an empty file. {_REPLACE}")
+    if wav := open_wav(file, head):
+        return wav
+    if file.name == location:
+        return open_mp3(file, head) or open_ogg(file, head) or SndfileDecoder(location)
+    if head.startswith(BINARY_MARK):
+        raise Error(f"{location} holds a matrix of features, not sound. Give the audio that it was made from.")
+    raise Error(f"{location} is neither an uncompressed WAV nor a binary matrix. Check the offset.")
 
 
 def _span(location: str, decoder: Decoder, start: float | None, duration: float | None) -> tuple[int, int]:

@@ -18,12 +18,15 @@ _MOST_CHUNKS = 1000
 
 
 def open_wav(file: io.FileIO, head: bytes) -> "WavDecoder | None":
-    """A decoder for `file`, which begins with `head`, or None unless it is a WAV of plain samples."""
+    """A decoder for the WAV of plain samples whose `head` was just read from `file`, or None if it is not one."""
     if head[:4] != b"RIFF" or head[8:12] != b"WAVE":
         return None
 
+    base = file.tell() - len(head)  # past 0 within an ark
+
     def bytes_at(offset: int, count: int) -> bytes:
-        return head[offset : offset + count] if offset + count <= len(head) else os.pread(file.fileno(), count, offset)
+        in_head = offset + count <= len(head)
+        return head[offset : offset + count] if in_head else os.pread(file.fileno(), count, base + offset)
 
     offset, layout = 12, b""
     for _ in range(_MOST_CHUNKS):
@@ -47,11 +50,13 @@ def open_wav(file: io.FileIO, head: bytes) -> "WavDecoder | None":
     if (tag, width) not in _ENCODINGS or not channels or not rate or block != width * channels:
         return None
 
-    present = os.fstat(file.fileno()).st_size - offset
+    present = os.fstat(file.fileno()).st_size - base - offset
     unsized = size == 0 and bytes_at(offset, 4) not in _METADATA_CHUNKS
     if unsized or (size > present and any(size in sizes for sizes in _PLACEHOLDER_SIZES)):
+        if base:
+            raise Error(f"{file.name}:{base}: this WAV gives no size, so its end is unknown. Write the ark again.")
         size = present
-    decoder = WavDecoder(file, offset, rate, channels, width, tag == _FLOAT, min(size, present) // block)
+    decoder = WavDecoder(file, base + offset, rate, channels, width, tag == _FLOAT, min(size, present) // block)
     if (size - present) / block > decoder.slack_seconds * rate:
         raise Error(
             f"{file.name} is cut short: its header declares {size / block / rate:.2f} s, "

@@ -10,13 +10,13 @@ from wavefeed.errors import SettingError
 if TYPE_CHECKING:
     from wavefeed import Corpus
 
-Manifest = Annotated[str, typer.Argument(metavar="CORPUS", help="A manifest, or a Kaldi or LJSpeech folder.")]
+Manifest = Annotated[str, typer.Argument(metavar="CORPUS", help="A manifest, or the folder that holds it.")]
 Root = Annotated[str | None, typer.Option(metavar="FOLDER", help="Where relative audio paths start from.")]
 Columns = Annotated[
     list[str] | None,
     typer.Option("--column", metavar="ROLE=NAME", help="A column's name, as in audio=clip. May be repeated."),
 ]
-Format = Annotated[str | None, typer.Option(metavar="NAME", help="jsonl, kaldi or ljspeech. Recognised by default.")]
+Format = Annotated[str | None, typer.Option(metavar="NAME", help="The manifest's format, if it is not recognised.")]
 Encoding = Annotated[str, typer.Option(metavar="NAME", help="The manifest's text encoding.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 

@@ -26,14 +26,17 @@ class Durations:
     """NaN stands for a duration that is not known, because it has not been probed or its file is at fault."""
 
     def __init__(self, stated: pa.ChunkedArray, store: Path) -> None:
-        self._stated, self._store = stated, store
+        self._stated, self.store = stated, store
         self._known: Seconds | None = None
         self._all_tried = False
 
+    def stated(self) -> Seconds:
+        return np.asarray(self._stated.to_numpy())
+
     def known(self) -> Seconds:
         if self._known is None:
-            stored = self._stated.null_count and self._store.exists()
-            self._known = np.load(self._store, mmap_mode="r") if stored else self._stated.to_numpy()
+            stored = self._stated.null_count and self.store.exists()
+            self._known = np.load(self.store, mmap_mode="r") if stored else self._stated.to_numpy()
             self._known.setflags(write=False)
         return self._known
 
@@ -47,7 +50,7 @@ class Durations:
     def probe(self, probe: Callable[[int], float], rows: Rows, *, stop_at_fault: bool) -> Seconds:
         """The durations of `rows`. Whatever is found is kept, also after a fault or Ctrl-C."""
         if np.isnan(self.known()[rows]).any():
-            with locked(self._store.with_suffix(".lock")):
+            with locked(self.store.with_suffix(".lock")):
                 self._known = None  # another process may have done the work meanwhile
                 seconds = np.array(self.known())
                 missing = rows[np.isnan(seconds[rows])]
@@ -56,7 +59,7 @@ class Durations:
                         _fill(seconds, missing, probe, stop_at_fault)
                 finally:
                     if not np.isnan(seconds[missing]).all():
-                        with replacing(self._store) as file:
+                        with replacing(self.store) as file:
                             np.save(file, seconds)
                         self._known = None
         return self.known()[rows]

@@ -47,7 +47,7 @@ class Fields:
         self._refuse((channel % 1 > 0) | (channel >= 2**16), "channel", "must be a channel's number")
         ids, names = self._names(audio, start)
         columns = {"id": ids, "audio": audio, "text": self._texts("text"), LINE: self._chunk.lines}
-        columns[KEY] = [zlib.crc32(name.encode()) for name in names]
+        columns[KEY] = list(map(checksum, names))
         arrays = {name: pa.array(values, SCHEMA.field(name).type) for name, values in columns.items()}
         for name, numbers in (("duration", duration), ("start", start), ("channel", channel)):
             arrays[name] = pa.array(numbers, mask=np.isnan(numbers)).cast(SCHEMA.field(name).type)
@@ -119,6 +119,10 @@ class Fields:
             f"{place}: {name!r} is {reprlib.repr(value)}, but the {role} {rule}. "
             f"Correct it, or say which column is the {role} with columns={{{role!r}: NAME}} (None for none)."
         )
+
+
+def checksum(name: str) -> int:
+    return zlib.crc32(name.encode())
 
 
 def _number(value: object) -> float:

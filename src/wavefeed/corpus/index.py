@@ -3,22 +3,23 @@
 import json
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
 
+from wavefeed.corpus import messages
 from wavefeed.corpus.fields import SCHEMA, Fields
 from wavefeed.corpus.manifest import Chunk, Manifest
 from wavefeed.corpus.roles import Roles
 from wavefeed.corpus.values import CommonType, converted, to_array
 from wavefeed.errors import Error
-from wavefeed.storage.files import is_relative
+from wavefeed.storage.files import is_relative, split_offset
 
-VERSION = 1  # part of every index's name: raise it whenever a manifest would be indexed differently
+VERSION = 2  # part of every index's name: raise it whenever a manifest would be indexed differently
 _SAMPLE_PATHS = 32
 
 
@@ -31,6 +32,8 @@ class Summary:
     """The manifest's names for the columns that have a role."""
     relative_paths: list[str]
     """Some audio paths, by which to find the root."""
+    root: str
+    """The folder that the manifest names for its audio, or ""."""
     notes: list[str]
 
     @classmethod
@@ -58,8 +61,7 @@ def write_index(
             for name, array in zip(batch.schema.names, batch.columns, strict=True):
                 types[name].include(array)
             if len(paths) < _SAMPLE_PATHS:
-                locations = (location.as_py() for location in batch["audio"][:1000].drop_null())
-                paths += islice(filter(is_relative, locations), _SAMPLE_PATHS)
+                paths += islice(_relative_files(chunk, batch), _SAMPLE_PATHS)
             with pa.ipc.new_stream(spill, batch.schema) as writer:
                 writer.write_batch(batch)
             ends.append(spill.tell())
@@ -70,7 +72,11 @@ def write_index(
         aliases = {name: role for role, names in roles.names.items() for name in names if role in SCHEMA.names}
         columns = [role for role in SCHEMA.names if role in ("id", "duration") or roles.names.get(role)]
         summary = Summary(
-            columns + [name for name in types if name not in SCHEMA.names], aliases, paths, manifest.notes
+            columns + [name for name in types if name not in SCHEMA.names],
+            aliases,
+            paths,
+            manifest.root,
+            manifest.notes,
         )
         schema = pa.schema({name: kind.type for name, kind in types.items()}, {"wavefeed": json.dumps(asdict(summary))})
         spill.seek(0)
@@ -93,6 +99,12 @@ def _batch(manifest: Manifest, chunk: Chunk, roles: Roles) -> pa.RecordBatch:
         rows = (json.dumps(row, ensure_ascii=False) for row in zip(*chunk.columns.values(), strict=True))
         line = next((line for line, row in zip(chunk.lines, rows, strict=True) if half in row), chunk.lines[0])
         raise Error(f"{manifest.path}:{line}: {half!a} is half of a character. Mend or remove it.") from None
+
+
+def _relative_files(chunk: Chunk, batch: pa.RecordBatch) -> Iterator[str]:
+    clips = (path for turns in chunk.columns.get(messages.COLUMN, [])[:1000] for path in messages.clip_paths(turns))
+    locations = chain((location.as_py() for location in batch["audio"][:1000].drop_null()), clips)
+    return (split_offset(location)[0] for location in locations if is_relative(location))
 
 
 def _widened(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

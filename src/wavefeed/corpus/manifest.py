@@ -24,13 +24,14 @@ class Chunk:
     """For formats that parse numbers: the characters of the number in a given row and column."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Manifest:
-    """A manifest that is being read. A format adds to `notes` whatever it leaves out."""
+    """A manifest that is being read. A format adds to `notes` whatever it leaves out, and sets a `root` it names."""
 
     path: Path
     encoding: str
     notes: list[str] = field(default_factory=list)
+    root: str = ""
 
     def lines(self, path: Path | None = None) -> Iterator[tuple[int, str]]:
         """The number and text of each line that is not blank, from the manifest or a file that goes with it."""

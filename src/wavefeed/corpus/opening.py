@@ -1,25 +1,29 @@
-"""`wavefeed.open`: from a path to a corpus."""
+"""`wavefeed.open`: from a path or a dataset to a corpus."""
 
+import hashlib
 import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from wavefeed.corpus import index
 from wavefeed.corpus.cached import cached_index
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.formats import FORMATS, find_manifest, recognise
+from wavefeed.corpus.formats import FORMATS, find_manifest, huggingface, recognise
 from wavefeed.corpus.manifest import Manifest
 from wavefeed.corpus.roles import checked_choices
-from wavefeed.corpus.table import Table
+from wavefeed.corpus.table import SOURCE, Table
 from wavefeed.errors import SettingError, one_of
-from wavefeed.storage.cache import cache_folder, key_of
+from wavefeed.storage.cache import cache_folder, key_of, made_once
+
+Folder = str | os.PathLike[str]
 
 
 def open(
-    path: str | os.PathLike[str],
+    path: Folder | Any,
     *,
-    root: str | os.PathLike[str] | None = None,
+    root: Folder | Mapping[str, Folder] | None = None,
     columns: Mapping[str, str | None] | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
@@ -27,41 +31,67 @@ def open(
     """Open a manifest as a corpus. It is indexed the first time, and again after it changes. No audio is read.
 
     Args:
-        path: The manifest, or the folder of a Kaldi or LJSpeech corpus.
-        root: The folder that relative audio paths start from. By default the manifest's folder, or the working
-            folder if that is where the audio is.
+        path: The manifest; the folder of a Kaldi, LJSpeech or saved Hugging Face corpus; or a Hugging Face `Dataset`
+            or Arrow table whose rows name their audio.
+        root: The folder that relative paths start from. By default the manifest's folder, or the working folder if
+            that is where the audio is. A dict gives a folder for each value of the `source` column, "*" for the rest.
         columns: The manifest's own name for "id", "audio", "text", "duration", "start", "end" or "channel", where
             it is not a usual one. None for a name says that no column has that role.
-        format: "jsonl", "kaldi" or "ljspeech". By default it is recognised.
+        format: "jsonl", "json", "kaldi", "ljspeech", "fairseq-s2s" or "huggingface". By default it is recognised.
         encoding: The manifest's text encoding.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise SettingError(f"wavefeed.open takes the path of a manifest, not {type(path).__name__}.")
     if format is not None:
         one_of("format", format, FORMATS)
     choices = checked_choices(columns)
-    manifest = Manifest(find_manifest(Path(path).expanduser(), format), encoding)
-    format = format or recognise(manifest)
-    kind, absolute = FORMATS[format], manifest.path.absolute()
+    if isinstance(path, str | os.PathLike):
+        manifest = Manifest(find_manifest(Path(path).expanduser(), format), encoding)
+        file, written = _index_file(manifest, format or recognise(manifest), choices), manifest.path.stat().st_mtime_ns
+    else:
+        manifest = Manifest(Path("dataset"), encoding)
+        file, written = _index_dataset(manifest, path, choices), 0
 
-    folder = cache_folder() / key_of(index.VERSION, os.path.abspath(absolute), format, encoding, choices)
-    file = cached_index(
+    summary = index.Summary.of(index.read_index(file))
+    for note in summary.notes:
+        warnings.warn(note, stacklevel=2)
+    roots = _given_roots(root, summary) if root is not None else _found_root(manifest.path.absolute().parent, summary)
+    return Corpus(Table(str(manifest.path), file, file.with_name(f"{file.stem}-{key_of(roots, written)}.npy"), roots))
+
+
+def _index_file(manifest: Manifest, format: str, choices: dict[str, str | None]) -> Path:
+    kind = FORMATS[format]
+    folder = cache_folder() / key_of(index.VERSION, os.path.abspath(manifest.path), format, manifest.encoding, choices)
+    return cached_index(
         folder,
         [manifest.path, *kind.companions(manifest.path)],
         lambda out: index.write_index(out, manifest, kind.read(manifest), choices, folder),
     )
-    summary = index.Summary.of(index.read_index(file))
-    for note in summary.notes:
-        warnings.warn(note, stacklevel=2)
-    base = _root(root, absolute.parent, summary.relative_paths)
-    durations = file.with_name(f"{file.stem}-{key_of(base, absolute.stat().st_mtime_ns)}.npy")
-    return Corpus(Table(str(manifest.path), file, durations, base))
 
 
-def _root(given: str | os.PathLike[str] | None, home: Path, paths: list[str]) -> str:
-    if given is None:
-        holders = (root for root in (home, Path.cwd()) if any(os.path.exists(root / path) for path in paths))
-        return str(next(holders, home))
-    if not (root := Path(given).expanduser()).is_dir():
-        raise SettingError(f"root={os.fspath(given)!r} is not a folder.")
-    return str(root.absolute())
+def _index_dataset(manifest: Manifest, dataset: Any, choices: dict[str, str | None]) -> Path:
+    digest = hashlib.sha256()
+    for batch in huggingface.batches_of(dataset):
+        digest.update(batch.schema.serialize())
+        digest.update(batch.serialize())
+    folder = cache_folder() / key_of(index.VERSION, digest.hexdigest(), choices)
+    chunks = huggingface.chunks_of(huggingface.batches_of(dataset))
+    return made_once(folder / "dataset.arrow", lambda out: index.write_index(out, manifest, chunks, choices, folder))
+
+
+def _found_root(home: Path, summary: index.Summary) -> str:
+    roots = [home / summary.root, Path.cwd() / summary.root]
+    holders = (root for root in roots if any(os.path.exists(root / path) for path in summary.relative_paths))
+    return str(next(holders, roots[0]))
+
+
+def _given_roots(root: Folder | Mapping[str, Folder], summary: index.Summary) -> str | dict[str, str]:
+    if not isinstance(root, Mapping):
+        return _folder(root)
+    if SOURCE not in summary.columns:
+        raise SettingError(f"root= is a dict of folders by source, but the corpus has no {SOURCE!r} column.")
+    return {str(source): _folder(folder) for source, folder in root.items()}
+
+
+def _folder(root: Folder) -> str:
+    if not isinstance(root, str | os.PathLike) or not Path(root).expanduser().is_dir():
+        raise SettingError(f"root={str(root)!r} is not a folder.")
+    return str(Path(root).expanduser().absolute())

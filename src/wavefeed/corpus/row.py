@@ -1,6 +1,7 @@
 """One row of a corpus."""
 
 import math
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -14,10 +15,11 @@ from wavefeed.errors import ColumnError, Error, RowError
 class Row(Mapping[str, Any]):
     """A read-only mapping from column names to one row's values. A value that this row lacks is None."""
 
-    __slots__ = ("_number", "_table")
+    __slots__ = ("_index", "_number", "_table")
 
-    def __init__(self, table: Table, number: int) -> None:
-        self._table, self._number = table, number
+    def __init__(self, table: Table, number: int, index: int | None = None) -> None:
+        """`number` is the row's place in `table`, and `index` its place in the corpus that it came from."""
+        self._table, self._number, self._index = table, number, number if index is None else index
 
     @property
     def id(self) -> str:
@@ -52,6 +54,13 @@ class Row(Mapping[str, Any]):
                         "If the audio was meant to change, touch the manifest and open it again."
                     )
         return samples
+
+    def path(self, column: str) -> str:
+        """Where the file that `column` names is. A relative path starts from the corpus's root, as the audio's does."""
+        with blame(self):
+            if not isinstance(path := self[column], str | os.PathLike):
+                raise Error(f"{column!r} must be a path, not {path!r}.")
+            return self._table.resolve(self._number, os.fspath(path))
 
     def get(self, column: str, default: Any = None) -> Any:
         """The value, or `default` if the corpus lacks the column or this row lacks a value."""

@@ -1,6 +1,7 @@
 """An open index: cells by row number, read from the memory map."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +10,30 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.audio.load import probe_seconds
+from wavefeed.corpus import messages
 from wavefeed.corpus.durations import Durations
 from wavefeed.corpus.fields import KEY, LINE
 from wavefeed.corpus.index import Summary, read_index
 from wavefeed.corpus.values import value_at
 from wavefeed.errors import Error
+from wavefeed.storage.cache import key_of
 from wavefeed.storage.files import is_relative
+from wavefeed.text.layout import Turn
+
+SOURCE = "source"  # the column that picks a row's root, where there are several
 
 
 class Table:
     """It pickles as its paths, so every process that is sent one shares the same pages."""
 
-    def __init__(self, name: str, index: Path, durations: Path, root: str) -> None:
-        self._arguments = (name, index, durations, root)
+    def __init__(self, name: str, index: Path, durations: Path, root: str | dict[str, str]) -> None:
+        self._arguments: tuple[Any, ...] = (name, index, durations, root)
+        self._stem = index.stem
         table = read_index(index)
-        summary = Summary.of(table)
+        self.summary = summary = Summary.of(table)
         self.name, self.root, self.size, self.columns = name, root, table.num_rows, tuple(summary.columns)
         self._arrays = dict(zip(table.column_names, table.columns, strict=True))
+        self._functions: dict[str, Callable[[int], Any]] = {}
         self.stored_names = summary.aliases | {column: column for column in summary.columns}
         self.durations = Durations(self._arrays["duration"], durations)
 
@@ -33,7 +41,8 @@ class Table:
         return Table, self._arguments
 
     def cell(self, row: int, stored_name: str) -> Any:
-        return value_at(self._arrays[stored_name], row)
+        function = self._functions.get(stored_name)
+        return function(row) if function else value_at(self._arrays[stored_name], row)
 
     def place(self, row: int) -> str:
         """The start of a message about a row."""
@@ -45,20 +54,49 @@ class Table:
 
     def blank(self, stored_name: str) -> NDArray[np.bool_]:
         """Which rows of a text column are missing or empty."""
+        if function := self._functions.get(stored_name):
+            return np.fromiter((not function(row) for row in range(self.size)), bool, self.size)
         return np.asarray(pc.fill_null(pc.equal(self._arrays[stored_name], ""), True).to_numpy())
+
+    def cache_file(self, suffix: str, *key: object) -> Path:
+        """A name for something derived from this table. It changes whenever probed durations are forgotten."""
+        return self.durations.store.with_name(f"{self._stem}-{key_of(self.durations.store.name, *key)}{suffix}")
+
+    def resolve(self, row: int, path: str) -> str:
+        """Where a path that a row gives leads."""
+        if not is_relative(path):
+            return path
+        if isinstance(self.root, str):
+            return os.path.join(self.root, path)
+        source = self.cell(row, SOURCE)
+        if (root := self.root.get(str(source), self.root.get("*"))) is None:
+            raise Error(f"root= has no folder for its source, {source!r}. Add one, or add '*' for all other sources.")
+        return os.path.join(root, path)
+
+    def conversation(self, row: int) -> tuple[list[Turn], list[str]] | None:
+        """A row's turns and where its clips are, if it has messages."""
+        found = self.cell(row, messages.COLUMN) if messages.COLUMN in self.columns else None
+        if found is None:
+            return None
+        turns, paths = messages.parse(found)
+        return turns, [self.resolve(row, path) for path in paths]
 
     def location(self, row: int) -> str:
         """Where a row's audio is."""
         location: str | None = self.cell(row, "audio")
         if location is None:
-            remedy = "Give it a path, or remove it."
-            if "audio" not in self.columns:
+            remedy = "Give it a path, or leave such rows out with corpus.filter(lambda row: row['audio'])."
+            if self.conversation(row):
+                remedy = "Its clips are in its messages, which tasks.SpeechLLM reads."
+            elif "audio" not in self.columns:
                 remedy = (
                     f"Name its column, one of {', '.join(map(repr, self.columns))}, with columns={{'audio': NAME}}."
                 )
             raise Error(f"it has no audio. {remedy}")
-        return os.path.join(self.root, location) if is_relative(location) else location
+        return self.resolve(row, location)
 
     def probe(self, row: int) -> float:
-        """A row's duration, from its audio file."""
+        """A row's duration, from its audio file, or from all the clips in its messages."""
+        if self.cell(row, "audio") is None and (conversation := self.conversation(row)):
+            return sum(map(probe_seconds, conversation[1]))
         return probe_seconds(self.location(row), self.cell(row, "start"))

@@ -5,10 +5,14 @@ alter it: a dict would gain the keys of other rows' dicts.
 """
 
 import json
+from datetime import date, time
+from pathlib import PurePath
 from types import NoneType
 from typing import Any
 
 import pyarrow as pa
+
+from wavefeed.errors import Error
 
 JSON = pa.large_string()  # the type that marks a column of JSON text
 
@@ -56,4 +60,15 @@ def value_at(column: pa.ChunkedArray, row: int) -> Any:
 
 
 def _as_json(values: list[Any]) -> pa.Array:
-    return pa.array([None if value is None else json.dumps(value, ensure_ascii=False) for value in values], JSON)
+    return pa.array(
+        [None if value is None else json.dumps(value, ensure_ascii=False, default=_plain) for value in values], JSON
+    )
+
+
+def _plain(value: Any) -> Any:
+    """For values that come from Python or Arrow: arrays become lists, and dates and paths become text."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, date | time | PurePath):
+        return str(value)
+    raise Error(f"a column holds {type(value).__name__} values, which cannot be indexed. Remove that column.")

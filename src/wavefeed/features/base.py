@@ -1,6 +1,7 @@
 """What every feature extractor shares."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -13,6 +14,17 @@ class Features(ABC):
     """Turns one clip at `rate` into frames."""
 
     rate: int
+    _window_seconds: ClassVar[float | None] = None
+    """The length to which every clip is padded, if there is one."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The values in a frame."""
+
+    @abstractmethod
+    def frame_count(self, samples: int) -> int:
+        """The frames that a clip of so many samples fills, not counting any padding."""
 
     def __call__(self, samples: ArrayLike | torch.Tensor, rng: np.random.Generator | None = None) -> torch.Tensor:
         """A float32 tensor (frames, width) from 1-D float samples whose full scale is 1.0.
@@ -31,6 +43,10 @@ class Features(ABC):
 
     @abstractmethod
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]: ...
+
+    def _from_stored(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Take features that were computed earlier through the steps that follow the filters."""
+        raise Error(f"it holds stored features, but {type(self).__name__} needs audio. Leave features= out.")
 
     def _require(self, samples: NDArray[np.float32], least: int) -> None:
         if len(samples) < least:

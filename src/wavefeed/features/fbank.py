@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from wavefeed.errors import SettingError, one_of, real_number, whole_number
+from wavefeed.errors import Error, SettingError, one_of, real_number, whole_number
 from wavefeed.features.base import Features
 from wavefeed.features.cmvn import Cmvn
 from wavefeed.features.lfr import low_frame_rate
@@ -95,6 +95,15 @@ class Fbank(Features):
         object.__setattr__(self, "_bank", bank)
         object.__setattr__(self, "_cmvn", None if self.cmvn is None else self._read_cmvn(self.cmvn))
 
+    @property
+    def width(self) -> int:
+        return (self.n_mels + self.use_energy) * (self.lfr[0] if self.lfr else 1)
+
+    def frame_count(self, samples: int) -> int:
+        length, hop = self._bank.length, self._bank.hop
+        frames = max(0, 1 + (samples - length) // hop) if self.snip_edges else (samples + hop // 2) // hop
+        return -(-frames // self.lfr[1]) if self.lfr else frames
+
     def _samples_in(self, name: str, *, least: int) -> int:
         milliseconds = real_number(name, getattr(self, name), above=0)
         count = int(self.rate * milliseconds / 1000 + 1e-6)
@@ -119,12 +128,12 @@ class Fbank(Features):
 
     def _read_cmvn(self, path: str | PathLike[str]) -> Cmvn:
         cmvn = Cmvn.read(path)
-        width, joined = self.n_mels + self.use_energy, self.lfr[0] if self.lfr else 1
-        if len(cmvn.shift) == width:
+        joined = self.lfr[0] if self.lfr else 1
+        if len(cmvn.shift) * joined == self.width:
             return Cmvn(np.tile(cmvn.shift, joined), np.tile(cmvn.scale, joined))
-        if len(cmvn.shift) != width * joined:
+        if len(cmvn.shift) != self.width:
             raise SettingError(
-                f"{path}: the CMVN statistics are {len(cmvn.shift)} wide, but the features are {width * joined}. "
+                f"{path}: the CMVN statistics are {len(cmvn.shift)} wide, but the features are {self.width}. "
                 "Set n_mels and lfr as they were for these statistics; FunASR's 560 are n_mels=80, lfr=(7, 6)."
             )
         return cmvn
@@ -141,6 +150,11 @@ class Fbank(Features):
             np.log(np.maximum(frames, _FLOOR, out=frames), out=frames)
         if self.use_energy:
             frames = np.column_stack([self._log_energy(samples), frames])
+        return self._from_stored(frames)
+
+    def _from_stored(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
+        if frames.shape[1] != self.n_mels + self.use_energy:
+            raise Error(f"its stored features are {frames.shape[1]} wide, but n_mels={self.n_mels}. Make them agree.")
         if self.lfr:
             frames = low_frame_rate(frames, *self.lfr)
         if self._cmvn:

@@ -9,7 +9,6 @@ from typing import Any, Self
 import torch
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.row import Row
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.loader import state
 from wavefeed.loader.batch import Batch
@@ -142,13 +141,12 @@ class Loader:
         jobs = (Job(start.epoch, step.rows.tolist(), corpus._numbers(step.rows).tolist()) for step in ahead)
         with closing(pool.map(jobs)) as results:
             for step in steps:
-                numbers = corpus._numbers(step.rows).tolist()
                 try:
                     batch = Batch(next(results))
                 except WorkerError as error:
-                    place = corpus._table.place(numbers[0])
+                    place = corpus._place(step.rows[0])
                     raise WorkerError(f"{error}\nThe batch that was due begins with {place}.") from None
-                batch.rows, batch.filler = [Row(corpus._table, number) for number in numbers], step.filler
+                batch.rows, batch.filler = [corpus[place] for place in step.rows.tolist()], step.filler
                 if self._device:
                     batch = batch.to(self._device, non_blocking=self._device.type == "cuda")
                 yield batch, step.consumed

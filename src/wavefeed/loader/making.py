@@ -30,7 +30,7 @@ class BatchMaker:
     def __call__(self, job: Job) -> dict[str, Any]:
         examples = []
         for place, number in zip(job.places, job.numbers, strict=True):
-            row = Row(self.table, number)
+            row = Row(self.table, number, place)
             with blame(row):
                 examples.append(self.task.example(row, row_generator(self.seed, job.epoch, place)))
         try:

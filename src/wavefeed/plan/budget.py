@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from wavefeed.errors import Error, SettingError, real_number, whole_number
 
 Costs = NDArray[np.float64]
+LazyCosts = ArrayLike | Callable[[], ArrayLike] | None
+"""One number a row, or a function that finds them and is called only if they are needed."""
 
 
 @dataclass(frozen=True)
@@ -36,21 +38,23 @@ class Budget:
         for unit, costs, limit in (("seconds", seconds, self.seconds), ("tokens", tokens, self.tokens)):
             if limit is None:
                 continue
-            if costs is None:
-                raise SettingError(f"batch_{unit} is set, but the rows have no cost in {unit}. Use another budget.")
+            costs = budgeted(unit, costs)
             if len(over := np.flatnonzero(costs > limit)):
-                leave_out = f"with corpus.filter(max_seconds={limit:g})" if unit == "seconds" else "of the corpus"
+                how = f"task.within_limits(corpus, batch_{unit}={limit:g})"
+                if unit == "seconds":
+                    how = f"corpus.filter(max_seconds={limit:g}) or, where a row costs more than it lasts, {how}"
                 raise Error(
                     f"{place(int(over[0]))}: it costs {costs[over[0]]:g} {unit}, more than batch_{unit}={limit:g}. "
                     f"Rows over the budget: {len(over):,} of {len(costs):,}. "
-                    f"Leave them out {leave_out}, or raise batch_{unit} to {np.ceil(costs.max()):g}."
+                    f"Raise batch_{unit} to {np.ceil(costs.max()):g}, or leave them out with {how}."
                 )
             limits.append((costs, limit))
         return limits
 
 
-def as_costs(unit: str, values: ArrayLike | None, rows: int) -> Costs | None:
+def as_costs(unit: str, values: LazyCosts, rows: int) -> Costs | None:
     """`values` as one checked number for each row."""
+    values = values() if callable(values) else values
     if values is None:
         return None
     costs = np.asarray(values, np.float64)
@@ -58,4 +62,11 @@ def as_costs(unit: str, values: ArrayLike | None, rows: int) -> Costs | None:
         raise SettingError(f"the costs in {unit} must be one number for each of {rows:,} rows, not {costs.shape}.")
     if len(bad := np.flatnonzero(~(np.isfinite(costs) & (costs >= 0)))):
         raise SettingError(f"a cost must be finite and 0 or more, but row {bad[0]} costs {costs[bad[0]]} {unit}.")
+    return costs
+
+
+def budgeted(unit: str, costs: Costs | None) -> Costs:
+    """The costs that a budget in `unit` needs."""
+    if costs is None:
+        raise SettingError(f"batch_{unit} is set, but these rows have no length in {unit}. Use another budget.")
     return costs

@@ -27,11 +27,17 @@ def given_ranks(rank: int | None, world_size: int | None) -> Ranks | None:
     return Ranks(rank, world_size)
 
 
-def current_ranks() -> Ranks:
-    """From torch.distributed if it is initialised, or else from the launcher's variables."""
+def distributed_ranks() -> Ranks | None:
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return Ranks(distributed.get_rank(), distributed.get_world_size())
+    return None
+
+
+def current_ranks() -> Ranks:
+    """From torch.distributed if it is initialised, or else from the launcher's variables."""
+    if ranks := distributed_ranks():
+        return ranks
     rank, world_size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE") or "1"
     if world_size == "1":
         return Ranks(0, 1)

@@ -4,17 +4,13 @@ import hashlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from wavefeed.errors import Error, whole_number
-from wavefeed.plan.budget import Budget, as_costs
+from wavefeed.plan.budget import Budget, LazyCosts, as_costs
 from wavefeed.plan.dealing import Step, deal
 from wavefeed.plan.epoch import Epoch, shuffled_epoch
 from wavefeed.plan.ranks import Ranks
 from wavefeed.plan.shape import bucketed_shape, unsorted_shape
-
-LazyCosts = ArrayLike | Callable[[], ArrayLike] | None
-"""One number a row, or a function that finds them and is called only if they are needed."""
 
 
 class Schedule:
@@ -38,8 +34,8 @@ class Schedule:
 
         by_rows_alone = budget.seconds is None and budget.tokens is None
         needs_seconds = budget.seconds is not None or (by_rows_alone and self.shuffle)
-        in_seconds = as_costs("seconds", _found(seconds) if needs_seconds else None, rows)
-        in_tokens = as_costs("tokens", None if budget.tokens is None else _found(tokens), rows)
+        in_seconds = as_costs("seconds", seconds if needs_seconds else None, rows)
+        in_tokens = as_costs("tokens", None if budget.tokens is None else tokens, rows)
         limits = budget.limits(in_seconds, in_tokens, place)
         cost = np.max([costs / limit for costs, limit in limits], axis=0) if limits else in_seconds
         self._shape = (
@@ -60,7 +56,3 @@ class Schedule:
         shape = self._shape
         filled = shuffled_epoch(shape, self.seed, epoch) if self.shuffle else Epoch(shape.order, shape.bounds())
         return deal(filled, consumed, ranks)
-
-
-def _found(costs: LazyCosts) -> ArrayLike | None:
-    return costs() if callable(costs) else costs

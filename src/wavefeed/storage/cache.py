@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -49,3 +49,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def made_once(path: Path, write: Callable[[BinaryIO], object]) -> Path:
+    """`path`, which the first process to find it missing makes with `write`."""
+    if not path.exists():
+        with locked(path.with_suffix(".lock")):
+            if not path.exists():
+                with replacing(path) as file:
+                    write(file)
+    return path

@@ -9,7 +9,7 @@ from pathlib import Path
 from wavefeed.errors import Error, SettingError
 
 _SPACES = (" ", "<space>", "▁")
-_SPELT_OUT = re.compile(r"[\u4e00-\u9fa50-9]+")  # Chinese characters and digits, which have no spaces between words
+_SPELT_OUT = re.compile(r"[\u4e00-\u9fa5a-z0-9]")  # FunASR's rule: Chinese characters, letters and digits
 _NUMBERED = re.compile(r"(.+?)[ \t]+([0-9]+)\s*")
 
 
@@ -22,8 +22,8 @@ class CharTokenizer:
         unknown: The token for whatever the list lacks. If the list lacks this too, such a text is an error.
         space: The token for a space. By default " ", "<space>" or "▁" if the list has one; else spaces are dropped.
         seg_dict: A dict from a word to its pieces, or a file with a line `word piece piece ...` for each. With it,
-            a text is split at spaces, and each word is looked up in lower case. A run of Chinese characters or
-            digits that is not found is looked up one character at a time.
+            a text is split at spaces, and each word is looked up in lower case. One that is not found, and
+            begins with a Chinese character, a Latin letter or a digit, is looked up one character at a time.
     """
 
     def __init__(
@@ -65,7 +65,7 @@ class CharTokenizer:
     def _split(self, word: str, pieces: Mapping[str, Sequence[str]]) -> Sequence[str]:
         if word in pieces:
             return pieces[word]
-        if len(word) > 1 and _SPELT_OUT.fullmatch(word):
+        if len(word) > 1 and _SPELT_OUT.match(word):
             return [piece for character in word for piece in self._split(character, pieces)]
         return [self._unknown if self._unknown in self._ids else word]
 

@@ -1,10 +1,14 @@
 """One way to call every kind of tokenizer."""
 
 import copy
+import hashlib
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
+
+import cloudpickle
 
 from wavefeed.errors import SettingError
 
@@ -20,28 +24,69 @@ class Tokenizer(Protocol):
 
 def plain_encoder(tokenizer: Tokenizer) -> Encode:
     """A function from a text to its ids, and nothing else: no BOS, EOS, padding, cut or sampling."""
+    return _encoder(tokenizer, special_tokens=False)
+
+
+def full_encoder(tokenizer: Tokenizer) -> Encode:
+    """As `plain_encoder`, but with the special tokens that the tokenizer puts round a model's input."""
+    return _encoder(tokenizer, special_tokens=True)
+
+
+def special_id(tokenizer: Tokenizer, name: str) -> int | None:
+    """The id of "bos", "eos", "pad" or "unk", if the tokenizer has that token."""
+    for attribute in (f"{name}_token_id", f"{name}_id"):
+        number = getattr(tokenizer, attribute, None)
+        number = number() if callable(number) else number
+        if isinstance(number, int) and number >= 0:
+            return number
+    return None
+
+
+def starts_with_bos(tokenizer: Tokenizer) -> bool:
+    """Some Hugging Face tokenizers name a BOS that their model's input never has."""
+    return not _is_from(tokenizer, "transformers") or full_encoder(tokenizer)("a")[:1] == [special_id(tokenizer, "bos")]
+
+
+def fingerprint(tokenizer: Any) -> str:
+    """Changes when the tokenizer's vocabulary, rules or chat template do."""
+    content = type(tokenizer).__qualname__.encode()
+    if hasattr(tokenizer, "backend_tokenizer"):
+        content = tokenizer.backend_tokenizer.to_str().encode()
+    else:
+        with suppress(Exception):  # one that cannot be pickled is known by its class alone
+            content = cloudpickle.dumps(tokenizer)
+    return hashlib.sha256(content + ascii(getattr(tokenizer, "chat_template", None)).encode()).hexdigest()
+
+
+def _encoder(tokenizer: Tokenizer, *, special_tokens: bool) -> Encode:
     if isinstance(tokenizer, str) or not callable(getattr(tokenizer, "encode", None)):
         raise SettingError(
             f"a tokenizer is an object with encode(text), not {type(tokenizer).__name__}. Load one with "
             "transformers.AutoTokenizer, sentencepiece.SentencePieceProcessor or wavefeed.text.CharTokenizer."
         )
-    libraries = {kind.__module__.partition(".")[0] for kind in type(tokenizer).__mro__}
-    options: dict[str, Any] = {}
-    if "sentencepiece" in libraries:
-        options = {"out_type": int, "add_bos": False, "add_eos": False, "enable_sampling": False}
-    elif "tokenizers" in libraries:
-        return partial(_bare_ids, _unpadded(tokenizer))
-    elif "transformers" in libraries or _takes(tokenizer.encode, "add_special_tokens"):
-        options = {"add_special_tokens": False}
-    return partial(_ids, tokenizer, options)
+    if _is_from(tokenizer, "sentencepiece"):  # spelt out, because pickling drops a processor's own settings
+        return partial(_ids, tokenizer, {"out_type": int, "add_bos": False, "add_eos": False, "enable_sampling": False})
+    if _is_from(tokenizer, "tokenizers"):
+        return partial(_bare_ids, _unpadded(tokenizer), special_tokens)
+    takes = inspect.signature(tokenizer.encode).parameters if inspect.ismethod(tokenizer.encode) else ()
+    if _is_from(tokenizer, "transformers") or "add_special_tokens" in takes:
+        return partial(_ids, tokenizer, {"add_special_tokens": special_tokens})
+    return partial(_ids, tokenizer, {}) if special_tokens else partial(_stripped_ids, tokenizer)
+
+
+def _is_from(tokenizer: Tokenizer, library: str) -> bool:
+    return any(kind.__module__.partition(".")[0] == library for kind in type(tokenizer).__mro__)
 
 
 def _ids(tokenizer: Tokenizer, options: dict[str, Any], text: str) -> list[int]:
     return list(tokenizer.encode(text, **options))
 
 
-def _takes(function: Callable[..., Any], parameter: str) -> bool:
-    return inspect.ismethod(function) and parameter in inspect.signature(function).parameters
+def _stripped_ids(tokenizer: Tokenizer, text: str) -> list[int]:
+    """For a tokenizer that cannot be told to leave its BOS and EOS out."""
+    ids = list(tokenizer.encode(text))
+    ids = ids[1:] if ids[:1] == [special_id(tokenizer, "bos")] else ids
+    return ids[:-1] if ids[-1:] == [special_id(tokenizer, "eos")] else ids
 
 
 def _unpadded(tokenizer: Any) -> Any:
@@ -52,5 +97,5 @@ def _unpadded(tokenizer: Any) -> Any:
     return tokenizer
 
 
-def _bare_ids(tokenizer: Tokenizer, text: str) -> list[int]:
-    return list(tokenizer.encode(text, add_special_tokens=False).ids)
+def _bare_ids(tokenizer: Tokenizer, special_tokens: bool, text: str) -> list[int]:
+    return list(tokenizer.encode(text, add_special_tokens=special_tokens).ids)

@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
-from wavefeed.corpus.formats import jsonl, kaldi, ljspeech
+from wavefeed.corpus.formats import fairseq_s2s, huggingface, json_array, jsonl, kaldi, ljspeech
 from wavefeed.corpus.manifest import Format, Manifest
 from wavefeed.errors import Error, SettingError
 
 FORMATS: dict[str, Format] = {  # in the order in which they are tried
     "kaldi": kaldi.FORMAT,
+    "huggingface": huggingface.FORMAT,
+    "json": json_array.FORMAT,
     "jsonl": jsonl.FORMAT,
     "ljspeech": ljspeech.FORMAT,
+    "fairseq-s2s": fairseq_s2s.FORMAT,
 }
 
 
@@ -37,6 +40,6 @@ def recognise(manifest: Manifest) -> str:
         if kind.recognises(manifest.path, first[1]):
             return name
     raise Error(
-        f"{manifest.path}:{first[0]}: this line is not JSON Lines, a Kaldi wav.scp or an LJSpeech table with '|' "
-        f"between its fields. If it is one of them, pass format= as one of {', '.join(map(repr, FORMATS))}."
+        f"{manifest.path}:{first[0]}: no known kind of manifest begins so, and tables separated by commas, "
+        f"semicolons or tabs are not read. Use JSON Lines, or pass format= as one of {', '.join(map(repr, FORMATS))}."
     )

@@ -17,9 +17,14 @@ def _recognises(path: Path, first_line: str) -> bool:
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
     for numbers, lines in in_chunks(manifest.lines()):
-        rows = _parse(manifest.path, numbers, lines)
-        names = dict.fromkeys(chain.from_iterable(rows))
-        yield Chunk(numbers, {name: [row.get(name) for row in rows] for name in names}, partial(_as_typed, lines))
+        yield chunk_of(manifest.path, numbers, lines)
+
+
+def chunk_of(path: Path, numbers: list[int], objects: list[str]) -> Chunk:
+    """The rows that these JSON objects spell."""
+    rows = _parse(path, numbers, objects)
+    names = dict.fromkeys(chain.from_iterable(rows))
+    return Chunk(numbers, {name: [row.get(name) for row in rows] for name in names}, partial(_as_typed, objects))
 
 
 def _parse(path: Path, numbers: list[int], lines: list[str]) -> list[dict[str, Any]]:

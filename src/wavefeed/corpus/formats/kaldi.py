@@ -1,4 +1,4 @@
-"""Kaldi's wav.scp, with the transcripts from the `text` file beside it."""
+"""Kaldi's wav.scp or feats.scp, with the transcripts from the `text` file beside it."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,7 +26,7 @@ def _companions(path: Path) -> list[Path]:
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
-    if segments := _beside(manifest.path, "segments"):
+    if not manifest.path.name.startswith("feats") and (segments := _beside(manifest.path, "segments")):
         raise Error(
             f"{segments}: Kaldi segments are not read, and whole recordings would not match their transcripts. "
             "List the segments as JSON Lines with audio, start, end and text."

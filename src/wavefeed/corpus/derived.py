@@ -1,0 +1,93 @@
+"""A table with columns added or replaced, over the same index."""
+
+import hashlib
+import math
+import os
+import pickle
+from collections.abc import Callable, Mapping
+from functools import partial
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import pyarrow as pa
+
+from wavefeed.corpus.durations import Durations, Rows
+from wavefeed.corpus.fields import KEY, SCHEMA, checksum
+from wavefeed.corpus.index import read_index
+from wavefeed.corpus.row import Row, blame
+from wavefeed.corpus.table import Table
+from wavefeed.corpus.values import to_array
+from wavefeed.errors import Error
+from wavefeed.storage.cache import made_once
+
+PLACING = ("id", "audio", "duration", "start", "channel")
+"""Durations and fingerprints are kept for these columns' content, so they must be stored, not computed on the fly."""
+
+
+class Derived(Table):
+    """`stored` is a file of columns as long as the table. Each of `functions` is called with a row of `parent`."""
+
+    def __init__(self, parent: Table, stored: Path | None, functions: Mapping[str, Callable[[Row], Any]]) -> None:
+        self.__dict__.update(parent.__dict__)
+        self._arguments = (parent, stored, functions)
+        columns = read_index(stored) if stored else pa.table({})
+        arrays = dict(zip(columns.column_names, columns.columns, strict=True))
+        self._arrays = parent._arrays | arrays
+        self._functions = {name: function for name, function in parent._functions.items() if name not in arrays}
+        self._functions |= {name: partial(_computed, parent, function) for name, function in functions.items()}
+        added = [name for name in (*arrays, *functions) if name not in parent.columns and name != KEY]
+        self.columns = (*parent.columns, *added)
+        self.stored_names = parent.stored_names | {name: name for name in added}
+        if not {"audio", "duration", "start"}.isdisjoint(arrays):
+            self.durations = Durations(self._arrays["duration"], parent.cache_file(".npy", stored and stored.name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (cloudpickle.dumps(self._arguments),)  # so that lambdas pass plain pickle too
+
+
+def _restored(arguments: bytes) -> Derived:
+    return Derived(*pickle.loads(arguments))
+
+
+def _computed(parent: Table, function: Callable[[Row], Any], number: int) -> Any:
+    return function(Row(parent, number))
+
+
+def store_columns(table: Table, numbers: Rows, functions: Mapping[str, Callable[[Row], Any]]) -> Path | None:
+    """Evaluate `functions` on the rows `numbers`, into a file that is named after its content."""
+    if not functions:
+        return None
+    columns: dict[str, list[Any]] = {name: [None] * table.size for name in functions}
+    for number in numbers.tolist():
+        row = Row(table, number)
+        with blame(row):
+            for name, function in functions.items():
+                value = function(row)
+                columns[name][number] = _checked(name, value) if name in SCHEMA.names else value
+    if "id" in columns:
+        columns[KEY] = [checksum(key or "") for key in columns["id"]]
+    arrays = {
+        name: pa.array(values, SCHEMA.field(name).type) if name in SCHEMA.names else to_array(values)
+        for name, values in columns.items()
+    }
+    sink, stored = pa.BufferOutputStream(), pa.table(arrays)
+    with pa.ipc.new_file(sink, stored.schema) as writer:
+        writer.write_table(stored)
+    content = sink.getvalue()
+    return made_once(
+        table.cache_file(".columns", hashlib.sha256(content).hexdigest()), lambda file: file.write(content)
+    )
+
+
+def _checked(role: str, value: Any) -> Any:
+    if value is None and role != "id":
+        return None
+    if role in ("id", "audio", "text"):
+        if isinstance(value, str | os.PathLike) or type(value) is int:
+            return str(value)
+        raise Error(f"the new {role} must be text, not {value!r}.")
+    if isinstance(value, Real) and 0 <= float(value) < math.inf and (role != "channel" or value in range(2**16)):
+        return math.floor(value) if role == "channel" else float(value)
+    raise Error(f"the new {role} must be a number, 0 or more, not {value!r}.")

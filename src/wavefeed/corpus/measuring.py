@@ -1,0 +1,32 @@
+"""Lengths of the other files that rows name, found in parallel and kept, as durations are."""
+
+import hashlib
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.durations import Durations, Seconds
+from wavefeed.corpus.row import Row, blame
+
+
+def measure(corpus: Corpus, what: str, locate: Callable[[Row], str | None], probe: Callable[[str], float]) -> Seconds:
+    """`probe` of each row's file, and 0 for a row that has none. `what` must stand for what `probe` does."""
+    digest = hashlib.sha256()
+    for row in corpus:
+        with blame(row):
+            digest.update(ascii(locate(row)).encode())
+
+    def probe_row(place: int) -> float:
+        row = corpus[place]
+        with blame(row):
+            location = locate(row)
+            return 0.0 if location is None else probe(location)
+
+    unknown = pa.chunked_array([pa.nulls(len(corpus), pa.float64())])
+    store = Durations(unknown, corpus._table.cache_file(".npy", what, digest.hexdigest()))
+    lengths = store.probe(probe_row, np.arange(len(corpus)), stop_at_fault=True)
+    for place in np.flatnonzero(np.isnan(lengths)):
+        lengths[place] = probe_row(int(place))
+    return lengths

@@ -1,0 +1,74 @@
+"""The log-mel spectrogram of SpeechT5 and its vocoders."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.errors import SettingError, one_of, real_number, whole_number
+from wavefeed.features.base import Features
+from wavefeed.features.mel import WINDOWS, slaney_bank
+from wavefeed.features.spectrum import FilterBank
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogMel(Features):
+    """log10 of Slaney mel filters over the magnitude spectrum. N samples give 1 + N // hop frames.
+
+    Args:
+        n_mels: Number of mel filters.
+        rate: The rate of the samples, in Hz.
+        fft_size, hop: The length of a frame, and the step between frames, in samples.
+        window_length: In samples, if it is less than `fft_size`.
+        window: "hann", "hamming", "blackman" or "rectangular", all periodic.
+        low_freq, high_freq: The filters' range in Hz. None for `high_freq` is Nyquist.
+        floor: The least value whose logarithm is taken.
+    """
+
+    n_mels: int = 80
+    rate: int = 16_000
+    fft_size: int = 1024
+    hop: int = 256
+    window_length: int | None = None
+    window: str = "hann"
+    low_freq: float = 80.0
+    high_freq: float | None = 7600.0
+    floor: float = 1e-10
+    _bank: FilterBank = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        rate, fft_size = whole_number("rate", self.rate, least=1), whole_number("fft_size", self.fft_size, least=2)
+        length = fft_size if self.window_length is None else whole_number("window_length", self.window_length, least=2)
+        low = real_number("low_freq", self.low_freq, least=0)
+        high = rate / 2 if self.high_freq is None else real_number("high_freq", self.high_freq, above=low)
+        one_of("window", self.window, WINDOWS)
+        real_number("floor", self.floor, above=0)
+        if length > fft_size:
+            raise SettingError(f"window_length={length} is more than fft_size={fft_size}.")
+        if not low < high <= rate / 2:
+            raise SettingError(f"low_freq and high_freq must lie within half the rate, {rate / 2:g} Hz.")
+        bank = slaney_bank(
+            rate=rate,
+            n_mels=whole_number("n_mels", self.n_mels, least=1),
+            fft_size=fft_size,
+            hop=whole_number("hop", self.hop, least=1),
+            length=length,
+            window=self.window,
+            low=low,
+            high=high,
+            power=False,
+        )
+        object.__setattr__(self, "_bank", bank)
+
+    @property
+    def width(self) -> int:
+        return self.n_mels
+
+    def frame_count(self, samples: int) -> int:
+        return 1 + (samples - self.fft_size % 2) // self.hop
+
+    def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+        self._require(samples, 1)
+        frames = self._bank(np.pad(samples, self.fft_size // 2, mode="reflect"))
+        np.log10(np.maximum(frames, np.float32(self.floor), out=frames), out=frames)
+        return frames

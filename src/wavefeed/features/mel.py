@@ -1,0 +1,37 @@
+"""Mel spectra as librosa defines them: Slaney's filters over frames centred by reflection."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.features.spectrum import FilterBank
+
+WINDOWS: dict[str, Callable[[int], NDArray[np.floating]]] = {
+    "hann": np.hanning,
+    "hamming": np.hamming,
+    "blackman": np.blackman,
+    "rectangular": np.ones,
+}
+_KNEE_HZ, _KNEE_MEL = 1000.0, 15.0  # the scale is linear below the knee, and logarithmic above
+_LOG_STEP = np.log(6.4) / 27
+
+
+def slaney_bank(
+    *, rate: int, n_mels: int, fft_size: int, hop: int, length: int, window: str, low: float, high: float, power: bool
+) -> FilterBank:
+    """Filters of equal area, under a periodic window of `length` in the middle of each frame."""
+    before = (fft_size - length) // 2
+    weights = np.pad(WINDOWS[window](length + 1)[:-1], (before, fft_size - length - before))
+    edges = _hertz(np.linspace(_mel(low), _mel(high), n_mels + 2))
+    bins = np.fft.rfftfreq(fft_size, 1 / rate)
+    triangles = [np.interp(bins, edges[n : n + 3], [0, 2 / (edges[n + 2] - edges[n]), 0]) for n in range(n_mels)]
+    return FilterBank(weights.astype(np.float64), np.array(triangles), hop=hop, fft_size=fft_size, power=power)
+
+
+def _mel(hertz: float) -> float:
+    return hertz / _KNEE_HZ * _KNEE_MEL if hertz < _KNEE_HZ else _KNEE_MEL + float(np.log(hertz / _KNEE_HZ) / _LOG_STEP)
+
+
+def _hertz(mels: NDArray[np.floating]) -> NDArray[np.float64]:
+    return np.where(mels < _KNEE_MEL, mels / _KNEE_MEL * _KNEE_HZ, _KNEE_HZ * np.exp((mels - _KNEE_MEL) * _LOG_STEP))

@@ -1,0 +1,68 @@
+"""Whisper's log-mel spectrogram."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.errors import Error, whole_number
+from wavefeed.features.base import Features
+from wavefeed.features.mel import slaney_bank
+from wavefeed.features.spectrum import FilterBank
+
+_RATE, _FFT_SIZE, _HOP, _SECONDS = 16_000, 400, 160, 30
+_LOG_FLOOR, _LOG_RANGE = -10, 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhisperMel(Features):
+    """Whisper's features of a clip at 16 kHz, followed by silence up to 30 s: always (3000, n_mels).
+
+    Args:
+        n_mels: 80, or 128 for large-v3 and turbo.
+    """
+
+    n_mels: int = 80
+    rate: int = field(default=_RATE, init=False)
+    _bank: FilterBank = field(init=False, repr=False, compare=False)
+    _window_seconds: ClassVar[float | None] = _SECONDS
+
+    def __post_init__(self) -> None:
+        bank = slaney_bank(
+            rate=_RATE,
+            n_mels=whole_number("n_mels", self.n_mels, least=1),
+            fft_size=_FFT_SIZE,
+            hop=_HOP,
+            length=_FFT_SIZE,
+            window="hann",
+            low=0,
+            high=_RATE / 2,
+            power=True,
+        )
+        object.__setattr__(self, "_bank", bank)
+
+    @property
+    def width(self) -> int:
+        return self.n_mels
+
+    def frame_count(self, samples: int) -> int:
+        return -(-samples // _HOP)
+
+    def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+        self._require(samples, 1)
+        room = _SECONDS * _RATE - len(samples)
+        if room < 0:
+            raise Error(
+                f"the clip lasts {len(samples) / _RATE:.3f} s, and Whisper takes {_SECONDS} s. "
+                f"Leave such rows out with corpus.filter(max_seconds={_SECONDS}), on exact durations."
+            )
+        # Frames of nothing but silence all have one value, so only those that touch the clip are computed.
+        frames = np.empty((_SECONDS * _RATE // _HOP, self.n_mels), np.float32)
+        heard = self._bank(np.pad(np.pad(samples, (0, min(room, _FFT_SIZE))), _FFT_SIZE // 2, mode="reflect"))
+        heard = heard[: len(frames)]
+        np.log10(np.maximum(heard, np.float32(10.0**_LOG_FLOOR), out=heard), out=heard)
+        least = max(heard.max() - np.float32(_LOG_RANGE), np.float32(_LOG_FLOOR))
+        frames[: len(heard)] = (np.maximum(heard, least) + 4) / 4
+        frames[len(heard) :] = (least + 4) / 4
+        return frames

@@ -1,0 +1,77 @@
+"""Reading a pickle of NumPy arrays and plain containers, without running anything that it names.
+
+Not even NumPy's own constructors are called, because a forged dtype can make them follow pointers that the file
+supplies. Stand-ins record the arguments, and arrays of plain numbers are then built from the bytes.
+"""
+
+import pickle
+import re
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+_NUMBERS = re.compile(r"[biuf][1248]")
+
+
+class _DType:
+    def __init__(self, code: str, *flags: object) -> None:
+        self.code, self.order = code, "="
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.order = state[1]
+
+    def build(self) -> np.dtype[Any]:
+        if not _NUMBERS.fullmatch(self.code) or self.order not in ("<", ">", "=", "|"):
+            raise pickle.UnpicklingError(f"it holds an array of {self.code!r}, which are not plain numbers")
+        return np.dtype(self.order + self.code)
+
+
+class _Array:
+    def __init__(self, data: Any = b"", dtype: Any = None, shape: Any = (), order: str = "C", axes: Any = None) -> None:
+        self.parts = (data, dtype, shape, order, axes)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        _, shape, dtype, fortran, data = state
+        self.parts = (data, dtype, shape, "F" if fortran else "C", None)
+
+    def build(self) -> NDArray[Any]:
+        data, dtype, shape, order, axes = self.parts
+        values = np.frombuffer(data, _DType.build(dtype)).reshape(shape, order="F" if order == "F" else "C")
+        return (values if axes is None else values.transpose(axes)).astype(values.dtype.newbyteorder("="), order="C")
+
+
+def _stand_in(module: str, name: str) -> Callable[..., Any] | None:
+    """A new function each time, since a pickle can set attributes on whatever it is given."""
+    stand_ins: dict[str, Callable[..., Any]] = {
+        "numpy.dtype": lambda *arguments: _DType(*arguments),
+        "numpy.ndarray": lambda *arguments: None,
+        "numpy.core.multiarray._reconstruct": lambda *arguments: _Array(),
+        "numpy.core.multiarray.scalar": lambda dtype, data: _Array(data, dtype),
+        "numpy.core.numeric._frombuffer": lambda *arguments: _Array(*arguments),
+        "_codecs.encode": lambda text, encoding: text.encode("latin-1"),  # how protocol 2 writes bytes
+        "__builtin__.bytes": lambda: b"",
+        "collections.OrderedDict": dict,
+    }
+    return stand_ins.get(f"{module.replace('numpy._core', 'numpy.core')}.{name}")
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        found = _stand_in(module, name)
+        if found is None:
+            raise pickle.UnpicklingError(f"it asks for {module}.{name}; only NumPy arrays and plain containers load")
+        return found
+
+
+def load_arrays(file: BinaryIO) -> Any:
+    return _built(_Unpickler(file).load())
+
+
+def _built(value: Any) -> Any:
+    if isinstance(value, _Array):
+        return value.build()
+    if isinstance(value, dict):
+        return {key: _built(item) for key, item in value.items()}
+    return type(value)(map(_built, value)) if isinstance(value, list | tuple) else value
