@@ -1,22 +1,58 @@
-"""Stacking sequences of unequal length."""
+"""Stacking sequences of unequal length. Masks come from lengths, never from comparing with the pad value."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+from wavefeed.errors import Error
 
 
-def padded(sequences: Sequence[NDArray[Any]], value: float) -> torch.Tensor:
-    """Arrays shaped (length, ...) as one tensor (count, longest, ...), with `value` after each."""
-    first = sequences[0]
-    stacked = np.empty((len(sequences), max(map(len, sequences)), *first.shape[1:]), first.dtype)
+def padded(
+    sequences: Sequence[NDArray[Any]], value: float, *, left: bool = False, length: int | None = None, multiple: int = 1
+) -> torch.Tensor:
+    """Arrays shaped (length, ...) as one tensor (count, length, ...).
+
+    Its length is `length`, or else the longest array's, rounded up to `multiple`.
+    """
+    first, longest = sequences[0], max(map(len, sequences))
+    if length is not None and longest > length:
+        raise Error(f"a sequence of {longest} does not fit the fixed length of {length}. Raise that, or drop the row.")
+    dtype = np.result_type(*{sequence.dtype for sequence in sequences})
+    stacked = np.empty((len(sequences), round_up(length or longest, multiple), *first.shape[1:]), dtype)
     for row, sequence in zip(stacked, sequences, strict=True):
-        row[: len(sequence)] = sequence
-        row[len(sequence) :] = value
+        if sequence.shape[1:] != first.shape[1:]:
+            raise Error(f"one batch holds arrays shaped {first.shape} and {sequence.shape}. Only lengths may differ.")
+        start = len(row) - len(sequence) if left else 0
+        row[:start] = row[start + len(sequence) :] = value
+        row[start : start + len(sequence)] = sequence
     return torch.from_numpy(stacked)
 
 
+def padded_columns(
+    examples: Sequence[Mapping[str, Any]], values: Mapping[str, float], *, left: bool = False
+) -> dict[str, Any]:
+    """Each key of `values` that the examples have, padded with its value."""
+    keys = [key for key in values if key in examples[0]]
+    return {key: padded([example[key] for example in examples], values[key], left=left) for key in keys}
+
+
+def mask(counts: torch.Tensor, width: int, dtype: DTypeLike = np.int64, *, left: bool = False) -> torch.Tensor:
+    """(count, width), with 1 where a sequence of each length is and 0 on its padding."""
+    places = np.arange(width)[::-1] if left else np.arange(width)
+    return torch.from_numpy((places < counts.numpy()[:, None]).astype(dtype))
+
+
 def lengths(sequences: Sequence[Sized]) -> torch.Tensor:
-    return torch.from_numpy(np.array([len(sequence) for sequence in sequences], np.int64))
+    return integers([len(sequence) for sequence in sequences])
+
+
+def integers(values: Sequence[int]) -> torch.Tensor:
+    """An int64 tensor on the CPU, whatever torch's default device is."""
+    return torch.from_numpy(np.array(values, np.int64))
+
+
+def round_up(count: Any, multiple: int) -> Any:
+    return -(-count // multiple) * multiple

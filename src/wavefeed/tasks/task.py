@@ -1,5 +1,6 @@
 """What a model family must define."""
 
+import warnings
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row
-from wavefeed.plan.schedule import LazyCosts
+from wavefeed.errors import real_number
+from wavefeed.plan.budget import LazyCosts, as_costs, budgeted
+from wavefeed.tasks.limits import Limit
 
 
 class Task(ABC):
@@ -30,3 +33,36 @@ class Task(ABC):
         Each of the two is an array, a function that gives one and is called only if the budget needs it, or None.
         """
         return lambda: corpus.durations, None
+
+    def within_limits(
+        self, corpus: Corpus, *, batch_seconds: float | None = None, batch_tokens: int | None = None
+    ) -> Corpus:
+        """The rows that this task's model can take, and that fit these budgets. A warning counts the others."""
+        corpus = _within(self._limits(corpus), corpus)
+        if batch_seconds is None and batch_tokens is None:
+            return corpus
+        budgets = zip(("seconds", "tokens"), self.costs(corpus), (batch_seconds, batch_tokens), strict=True)
+        return _within(
+            [
+                Limit(
+                    budgeted(unit, as_costs(unit, costs, len(corpus))),
+                    real_number(f"batch_{unit}", most, above=0),
+                    unit,
+                )
+                for unit, costs, most in budgets
+                if most is not None
+            ],
+            corpus,
+        )
+
+    def _limits(self, corpus: Corpus) -> list[Limit]:
+        return []
+
+
+def _within(limits: list[Limit], corpus: Corpus) -> Corpus:
+    kept = np.ones(len(corpus), bool)
+    for sizes, most, unit in limits:
+        if over := int((kept & (sizes > most)).sum()):
+            warnings.warn(f"Left out {over:,} of {len(corpus):,} rows, for having over {most:g} {unit}.", stacklevel=3)
+        kept &= sizes <= most
+    return corpus._where(kept)

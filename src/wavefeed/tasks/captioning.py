@@ -1,0 +1,141 @@
+"""Audio captioning with a language model, as FUTGA and SALMONN train it."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.measuring import measure
+from wavefeed.corpus.row import Row, blame
+from wavefeed.errors import SettingError, real_number, whole_number
+from wavefeed.plan.budget import LazyCosts
+from wavefeed.tasks.captions import captions_in, drawn_caption, timed_caption
+from wavefeed.tasks.counting import Counts, token_counts
+from wavefeed.tasks.limits import Limit, check_length, refuse_rows_past
+from wavefeed.tasks.padding import lengths, mask, padded, padded_columns
+from wavefeed.tasks.speech import Extractor, Speech
+from wavefeed.tasks.stored import FeatureFolder
+from wavefeed.tasks.task import Task
+from wavefeed.text.encoding import Tokenizer, fingerprint
+from wavefeed.text.layout import ANSWER, AUDIO, Arrays, Layout, Script
+
+PLACEHOLDER = "<SpeechHere>"
+TEMPLATE = f"USER: <Speech>{PLACEHOLDER}</Speech> Describe the music in detail.\nASSISTANT:\n"
+ARRAYS = ("speech", "audio")
+
+
+class Captioning(Task):
+    """BOS, the template with slots for the audio, the caption and EOS as one sequence, beside the audio's features.
+
+    A row's `caption` (or else its `text`) is a string, or a list from which one is drawn with odds in proportion to its
+    length.
+
+    Args:
+        tokenizer: The language model's.
+        feature_folder: Holds `<id>.safetensors`, `.npz` or `.pkl` for each row. Without it, the rows' audio is read.
+        arrays: The names of the arrays in those files. Each becomes a key of the batch.
+        frame_rate: The stored frames in a second, so that rows without a duration can be batched by seconds.
+        template: The text before the caption, with `<SpeechHere>` where the audio goes.
+        slots: The positions that the audio takes up.
+        timed: Begin each line of a caption with its clip's bounds, from the row's `meta`.
+        generate: Leave the caption and `labels` out, and pad on the left.
+        max_tokens: The longest sequence that the model takes, slots included.
+        audio_token_id, eos_id: As for `SpeechLLM`.
+        features, rate: As for `ASR`, where audio is read.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        *,
+        feature_folder: str | os.PathLike[str] | None = None,
+        arrays: Sequence[str] = ARRAYS,
+        frame_rate: float | None = None,
+        template: str = TEMPLATE,
+        slots: int = 88,
+        timed: bool = False,
+        generate: bool = False,
+        max_tokens: int = 2048,
+        audio_token_id: int | None = None,
+        eos_id: int | None = None,
+        features: Extractor | None = None,
+        rate: int | None = None,
+    ) -> None:
+        if template.count(PLACEHOLDER) != 1:
+            raise SettingError(f"template must hold {PLACEHOLDER} once.")
+        if feature_folder is not None and (features or rate):
+            raise SettingError("features= and rate= are for audio, which is not read when there is a feature_folder.")
+        if isinstance(arrays, str) or not arrays:
+            raise SettingError(f"arrays must be a list of names such as {ARRAYS}, not {arrays!r}.")
+        self._folder = None if feature_folder is None else FeatureFolder(feature_folder, tuple(arrays))
+        self._frame_rate = None if frame_rate is None else real_number("frame_rate", frame_rate, above=0)
+        self._speech = Speech(features, rate)
+        self._layout = Layout(tokenizer, eos_id=eos_id, audio_token_id=audio_token_id)
+        self._text, self._slots = template.replace(PLACEHOLDER, AUDIO), whole_number("slots", slots, least=1)
+        self._timed, self._generate = bool(timed), bool(generate)
+        self._max_tokens = whole_number("max_tokens", max_tokens, least=1)
+
+    def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
+        with blame(row):
+            captions = [] if self._generate else [drawn_caption(_captions(row), rng.random())]
+            example: dict[str, Any] = self._sequence([self._worded(row, caption) for caption in captions])
+            check_length(len(example["input_ids"]), self._max_tokens)
+            if self._folder is None:
+                return example | {"clip": self._speech.of_row(row, rng)}
+            return example | {"stored": self._folder.read(self._folder.locate(row.id))}
+
+    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+        batch = padded_columns(examples, self._layout.causal_padding(), left=self._generate)
+        if self._folder is None:
+            batch |= self._speech.collate([example["clip"] for example in examples])
+        for name in self._folder.names if self._folder else ():
+            arrays = [stored.reshape(stored.shape[-2:]) for stored in (example["stored"][name] for example in examples)]
+            batch |= {name: padded(arrays, 0), f"{name}_lengths": lengths(arrays)}
+        for name in self._folder.names if self._folder else ["speech"]:
+            batch[f"{name}_attention_mask"] = mask(batch[f"{name}_lengths"], batch[name].shape[1])
+        return batch
+
+    def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
+        """The durations or the stored lengths, and the sequence's length with the row's longest caption."""
+        tokens, folder, frame_rate = (
+            refuse_rows_past(self._limits(corpus), corpus)[0].sizes,
+            self._folder,
+            self._frame_rate,
+        )
+        if folder is None:
+            return lambda: self._speech.cost(corpus.durations), tokens
+        if frame_rate is None:
+            return corpus._stated_durations(), tokens
+        what = f"frames of {folder.names}"
+        return lambda: measure(corpus, what, lambda row: folder.locate(row.id), folder.frames) / frame_rate, tokens
+
+    def _limits(self, corpus: Corpus) -> list[Limit]:
+        limits = [Limit(self._lengths(corpus), self._max_tokens, "tokens")]
+        if window := self._speech.window_seconds:
+            limits.append(Limit(corpus.durations, window, "seconds"))
+        return limits
+
+    def _lengths(self, corpus: Corpus) -> Counts:
+        bare = len(self._sequence([] if self._generate else [""])["input_ids"])
+        if self._generate:
+            return np.full(len(corpus), bare)
+        return bare + token_counts(
+            corpus,
+            lambda row: [self._worded(row, caption) for caption in _captions(row)],
+            lambda captions: max(len(self._layout.encode(caption)) for caption in captions),
+            "longest",
+            fingerprint(self._layout.tokenizer),
+        )
+
+    def _worded(self, row: Row, caption: str) -> str:
+        return timed_caption(caption, row.get("meta")) if self._timed else caption
+
+    def _sequence(self, answers: list[str]) -> Arrays:
+        script = Script(self._text + ANSWER * len(answers), answers)
+        return self._layout.causal(script, [self._slots], generate=self._generate)
+
+
+def _captions(row: Row) -> list[str]:
+    return captions_in(row["text" if "text" in row and "caption" not in row else "caption"])

@@ -1,0 +1,197 @@
+"""Text to speech on codec tokens, as Parler-TTS and CapSpeech train it."""
+
+import os
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.measuring import measure
+from wavefeed.corpus.row import Row, blame
+from wavefeed.errors import Error, SettingError, real_number, whole_number
+from wavefeed.plan.budget import LazyCosts
+from wavefeed.storage.arrays import read_array
+from wavefeed.tasks.columns import text_in, transcript
+from wavefeed.tasks.counting import Counts, token_counts
+from wavefeed.tasks.limits import Limit, check_length, refuse_rows_past
+from wavefeed.tasks.padding import lengths, mask, padded, round_up
+from wavefeed.tasks.task import Task
+from wavefeed.text.encoding import Encode, Tokenizer, fingerprint, full_encoder, special_id
+from wavefeed.text.layout import IGNORED
+
+_CODES = "codes"
+
+
+class _Text(NamedTuple):
+    """One of the two texts, and how it enters a batch."""
+
+    prefix: str
+    unit: str
+    column: str
+    tokenizer: Tokenizer
+    encode: Encode
+    length: int | None
+    left: bool
+
+    def read(self, row: Row) -> str:
+        return transcript(row) if self.column == "text" else text_in(row, self.column)
+
+    def counts(self, corpus: Corpus) -> Counts:
+        return token_counts(corpus, self.read, lambda text: len(self.encode(text)), "full", fingerprint(self.tokenizer))
+
+
+class CodecTTS(Task):
+    """Delayed codes as `labels`, with the tokens of the voice's description and of the spoken text.
+
+    A row has `text`, which is spoken; `caption`, which describes the voice; and `codes`, shaped (codebooks, frames),
+    as an array, as lists or as the path of a .npy file. Both texts get their tokenizer's special tokens.
+
+    Args:
+        tokenizer: For the spoken text.
+        description_tokenizer: For the description, if it is another.
+        codebooks, eos_id, bos_id, frame_rate: The codec's. The defaults are DAC's at 44.1 kHz.
+        label_length, prompt_length, description_length: Fixed lengths to pad to. A longer row is refused.
+        pad_to_multiple_of: For the two texts.
+        generate: Leave `labels` out. Rows then need no codes.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        *,
+        description_tokenizer: Tokenizer | None = None,
+        codebooks: int | None = None,
+        eos_id: int = 1024,
+        bos_id: int = 1025,
+        frame_rate: float = 44_100 / 512,
+        label_length: int | None = None,
+        prompt_length: int | None = None,
+        description_length: int | None = None,
+        pad_to_multiple_of: int = 1,
+        generate: bool = False,
+    ) -> None:
+        optional = {
+            "codebooks": codebooks,
+            "label_length": label_length,
+            "prompt_length": prompt_length,
+            "description_length": description_length,
+        }
+        for name, value in optional.items():
+            if value is not None:
+                whole_number(name, value, least=1)
+        describer = tokenizer if description_tokenizer is None else description_tokenizer
+        self._texts = (
+            _Text(
+                "", "tokens of description", "caption", describer, full_encoder(describer), description_length, False
+            ),
+            _Text("prompt_", "tokens of text", "text", tokenizer, full_encoder(tokenizer), prompt_length, True),
+        )
+        self._eos, self._bos = whole_number("eos_id", eos_id, least=0), whole_number("bos_id", bos_id, least=0)
+        self._codebooks, self._label_length, self._generate = codebooks, label_length, bool(generate)
+        self._frame_rate = real_number("frame_rate", frame_rate, above=0)
+        self._multiple = whole_number("pad_to_multiple_of", pad_to_multiple_of, least=1)
+
+    def delay(self, codes: ArrayLike | torch.Tensor) -> torch.Tensor:
+        """Codes (K, T) as labels (T + K, K). Codebook k is k BOS, its codes, then K - k EOS."""
+        checked = self._checked(codes)
+        codebooks, frames = checked.shape
+        labels = np.full((frames + codebooks, codebooks), self._eos, np.int64)
+        for k, codebook in enumerate(checked):
+            labels[:k, k], labels[k : k + frames, k] = self._bos, codebook
+        return torch.from_numpy(labels)
+
+    def undelay(self, labels: ArrayLike | torch.Tensor) -> torch.Tensor:
+        """One row of labels, or of a model's output, back to codes (K, T), up to the first frame that is not whole."""
+        steps = _array(labels)
+        if steps.ndim != 2:
+            raise SettingError(f"undelay takes one row, shaped (steps, codebooks), not {steps.shape}.")
+        frames = max(0, len(steps) - steps.shape[1] + 1)
+        codes = np.stack([steps[k : k + frames, k] for k in range(steps.shape[1])])
+        whole = np.logical_and.accumulate(~np.isin(codes, (self._eos, self._bos, IGNORED)).any(axis=0))
+        return torch.from_numpy(np.ascontiguousarray(codes[:, whole], np.int64))
+
+    def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
+        with blame(row):
+            example = {text.prefix: np.array(text.encode(text.read(row)), np.int64) for text in self._texts}
+            if not self._generate:
+                example["labels"] = self.delay(_codes(row)).numpy()
+                check_length(len(example["labels"]), self._label_length, "steps of labels")
+            return example
+
+    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+        batch = {}
+        for text in self._texts:
+            rows, pad = [example[text.prefix] for example in examples], special_id(text.tokenizer, "pad") or 0
+            ids = padded(rows, pad, left=text.left, length=text.length, multiple=self._multiple)
+            batch[f"{text.prefix}input_ids"] = ids
+            batch[f"{text.prefix}attention_mask"] = mask(lengths(rows), ids.shape[1], left=text.left)
+        if not self._generate:
+            batch["labels"] = padded([example["labels"] for example in examples], IGNORED, length=self._label_length)
+        return batch
+
+    def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
+        """The seconds that the labels span, and the longest of the labels and the two texts, as they are padded."""
+        refuse_rows_past(self._limits(corpus), corpus)
+
+        def steps() -> Counts:
+            return np.full(len(corpus), self._label_length) if self._label_length else self._steps(corpus)
+
+        def tokens() -> Counts:
+            texts = [
+                round_up(np.maximum(text.counts(corpus), text.length or 0), self._multiple) for text in self._texts
+            ]
+            return np.asarray(np.max(texts if self._generate else [*texts, steps()], axis=0))
+
+        return corpus._stated_durations() if self._generate else lambda: steps() / self._frame_rate, tokens
+
+    def _limits(self, corpus: Corpus) -> list[Limit]:
+        limits = [Limit(text.counts(corpus), text.length, text.unit) for text in self._texts if text.length]
+        if self._label_length and not self._generate:
+            limits.append(Limit(self._steps(corpus), self._label_length, "steps of labels"))
+        return limits
+
+    def _steps(self, corpus: Corpus) -> Counts:
+        def steps(codes: Any) -> int:
+            return sum(self._checked(codes).shape)
+
+        inline = np.fromiter(corpus._each(lambda row: 0 if _in_file(row) else steps(_codes(row))), np.int64)
+        stored = measure(
+            corpus._where(inline == 0), "steps", partial(Row.path, column=_CODES), lambda path: steps(read_array(path))
+        )
+        inline[inline == 0] = stored
+        return inline
+
+    def _checked(self, codes: Any) -> NDArray[np.integer]:
+        try:
+            array = _array(codes)
+        except ValueError:
+            raise Error("its codebooks are of unequal length. Encode it again.") from None
+        if (
+            array.ndim != 2
+            or array.dtype.kind not in "iu"
+            or not array.size
+            or self._codebooks not in (None, len(array))
+        ):
+            wanted = f"({self._codebooks or 'codebooks'}, frames)"
+            raise Error(f"its codes must be integers shaped {wanted}, not {array.dtype} {array.shape}.")
+        if array.min() < 0 or np.isin(array, (self._eos, self._bos)).any():
+            raise Error(
+                f"its codes hold a negative number, EOS ({self._eos}) or BOS ({self._bos}). "
+                "Give them without delay or padding, or set eos_id= and bos_id= for this codec."
+            )
+        return array
+
+
+def _array(values: Any) -> NDArray[Any]:
+    return values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
+
+
+def _in_file(row: Row) -> bool:
+    return isinstance(row[_CODES], str | os.PathLike)
+
+
+def _codes(row: Row) -> Any:
+    return read_array(row.path(_CODES)) if _in_file(row) else row[_CODES]

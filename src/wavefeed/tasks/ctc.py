@@ -1,0 +1,72 @@
+"""Hugging Face's CTC recognisers: wav2vec 2.0, HuBERT, WavLM and their kin."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from wavefeed.corpus.row import Row, blame
+from wavefeed.errors import Error, SettingError
+from wavefeed.tasks.asr import ASR
+from wavefeed.tasks.padding import lengths, mask, padded
+from wavefeed.tasks.speech import Augmentation, standardised
+from wavefeed.text.encoding import special_id
+from wavefeed.text.layout import IGNORED
+
+_EPSILON = 1e-7  # Wav2Vec2FeatureExtractor's
+_FEW_TOKENS = 4
+
+
+class CTC(ASR):
+    """Batches of `input_values`, `attention_mask` and `labels`.
+
+    Args:
+        tokenizer: The model's processor, whose settings are the defaults below, or a tokenizer. None gives no labels.
+        normalize: Give each clip zero mean and unit variance, over its own samples alone. True without a processor.
+        attention_mask: Whether the model takes one; those with group norm do not. True without a processor.
+        rate: 16,000 Hz without a processor.
+        augment: As for `ASR`.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any = None,
+        *,
+        normalize: bool | None = None,
+        attention_mask: bool | None = None,
+        rate: int | None = None,
+        augment: Sequence[Augmentation] = (),
+    ) -> None:
+        extractor = getattr(tokenizer, "feature_extractor", None)
+        if extractor is not None:
+            if extractor.model_input_names[0] != "input_values":
+                raise SettingError(
+                    f"CTC gives waveforms, but this processor's model takes {extractor.model_input_names[0]}."
+                )
+            tokenizer = tokenizer.tokenizer
+        super().__init__(tokenizer=tokenizer, rate=rate or getattr(extractor, "sampling_rate", None), augment=augment)
+        self._normalize = getattr(extractor, "do_normalize", True) if normalize is None else normalize
+        self._masked = getattr(extractor, "return_attention_mask", True) if attention_mask is None else attention_mask
+        self._unknown = special_id(tokenizer, "unk")
+
+    def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
+        example = super().example(row, rng)
+        samples, ids = example["speech"].values, example["text"] if self._encode else np.zeros(0)
+        with blame(row):
+            if samples.ndim != 1:
+                raise Error("it holds stored features, but this model takes audio.")
+            if len(ids) > _FEW_TOKENS and (ids == self._unknown).mean() > 0.5:
+                raise Error(
+                    "most of its transcript is unknown to the tokenizer. If the vocabulary is in capitals, "
+                    "use corpus.with_columns(text=lambda row: row['text'].upper())."
+                )
+        return {"samples": standardised(samples, _EPSILON) if self._normalize else samples, "ids": ids}
+
+    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+        clips = [example["samples"] for example in examples]
+        batch = {"input_values": padded(clips, 0)}
+        if self._masked:
+            batch["attention_mask"] = mask(lengths(clips), max(map(len, clips)))
+        if self._encode:
+            batch["labels"] = padded([example["ids"] for example in examples], IGNORED)
+        return batch
