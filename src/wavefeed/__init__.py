@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wavefeed import features, tasks, text
+    from wavefeed import compat, features, tasks, text
     from wavefeed.audio.load import load_audio
     from wavefeed.corpus.corpus import Corpus
     from wavefeed.corpus.opening import open
@@ -24,6 +24,7 @@ __all__ = [
     "Plan",
     "Row",
     "Task",
+    "compat",
     "features",
     "load_audio",
     "open",

@@ -1,0 +1,149 @@
+"""The speech-to-speech dataset of ArTST and SpeechT5, for fairseq."""
+
+import os
+import warnings
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from wavefeed.audio.load import load_clip
+from wavefeed.audio.resample import resample
+from wavefeed.corpus import opening
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.row import blame
+from wavefeed.features.logmel import LogMel
+from wavefeed.tasks.padding import lengths, mask, padded
+from wavefeed.tasks.speech import standardised
+from wavefeed.tasks.speech_to_speech import EPSILON, SPEAKER, TARGET, SpeechToSpeech
+
+if TYPE_CHECKING:
+    _Base = torch.utils.data.Dataset[dict[str, Any]]
+else:
+    try:
+        from fairseq.data import FairseqDataset as _Base
+    except Exception:  # fairseq, where it is installed, often fails to import on a recent Python
+        _Base = torch.utils.data.Dataset
+
+__all__ = ["SpeechToSpeechDataset", "load_audio", "logmelfilterbank"]
+
+_log_mel = lru_cache(LogMel)
+
+
+def logmelfilterbank(
+    audio: NDArray[np.floating],
+    sampling_rate: int,
+    fft_size: int = 1024,
+    hop_size: int = 256,
+    win_length: int | None = None,
+    window: str = "hann",
+    num_mels: int = 80,
+    fmin: float | None = 80,
+    fmax: float | None = 7600,
+    eps: float = 1e-10,
+) -> NDArray[np.floating]:
+    """`features.LogMel` as a (frames, mels) array of the input's float type."""
+    mel = _log_mel(
+        rate=sampling_rate,
+        fft_size=fft_size,
+        hop=hop_size,
+        window_length=win_length,
+        window=window,
+        n_mels=num_mels,
+        low_freq=fmin or 0,
+        high_freq=fmax,
+        floor=eps,
+    )
+    return mel(audio).numpy().astype(np.asarray(audio).dtype, copy=False)
+
+
+def load_audio(manifest_path: str | os.PathLike[str], max_keep: int | None, min_keep: int | None) -> tuple[Any, ...]:
+    """The root; source names and row numbers; the count of all rows; source sizes; target names, sizes; speakers."""
+    kept = _kept_rows(manifest_path, max_keep, min_keep)
+    names, *rest = (
+        [row[name] for row in kept] for name in ("audio", "source_samples", TARGET, "target_samples", SPEAKER)
+    )
+    return kept._table.summary.root, names, kept._numbers().tolist(), kept._table.size, *rest
+
+
+def _kept_rows(path: str | os.PathLike[str], most: int | None, least: int | None) -> Corpus:
+    corpus = opening.open(path, format="fairseq-s2s")
+    sizes = np.array([row["source_samples"] for row in corpus])
+    short, long = sizes < (least or 0), sizes > (np.inf if most is None else most)
+    if short.any() or long.any():
+        message = f"{path}: left out {short.sum():,} short and {long.sum():,} long rows of {len(corpus):,}."
+        warnings.warn(message, stacklevel=3)
+    return corpus._where(~(short | long))
+
+
+class SpeechToSpeechDataset(_Base):
+    """Items and batches of `tasks.SpeechToSpeech` in its fairseq layout."""
+
+    def __init__(
+        self,
+        manifest_path: str | os.PathLike[str],
+        sample_rate: int,
+        max_keep_sample_size: int | None = None,
+        min_keep_sample_size: int | None = None,
+        shuffle: bool = True,
+        normalize: bool = False,
+        reduction_factor: int = 1,
+    ) -> None:
+        self.sample_rate, self.shuffle = int(sample_rate), shuffle  # fairseq's options give the rate as a float
+        self.normalize, self.reduction_factor = normalize, reduction_factor
+        self._corpus = _kept_rows(manifest_path, max_keep_sample_size, min_keep_sample_size)
+        self._sizes = np.array([row["source_samples"] for row in self._corpus], np.int64)
+        self._mel = LogMel(rate=self.sample_rate, high_freq=min(7600, self.sample_rate / 2))
+        self._task = SpeechToSpeech(features=self._mel, normalize=normalize, reduction_factor=reduction_factor)
+
+    def __len__(self) -> int:
+        return len(self._corpus)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        example = self._task.example(self._corpus[index], np.random.default_rng(0))
+        return {
+            key: torch.from_numpy(value) if isinstance(value, np.ndarray) else value for key, value in example.items()
+        }
+
+    def collater(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
+        return self._task.collate(samples) if samples else {}
+
+    def collater_audio(self, audios: list[torch.Tensor], audio_size: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """The waves padded to `audio_size`, and a mask that is true on the padding."""
+        return padded([audio.numpy() for audio in audios], 0, length=audio_size), ~mask(
+            lengths(audios), audio_size, bool
+        )
+
+    def get_audio(self, index: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The source's wave and mel, and the target's. Each mel is of the wave before it is normalised."""
+        row, rate = self._corpus[index], self.sample_rate
+        with blame(row):
+            source, target = row.audio(rate), load_clip(row.path(TARGET), rate, None, None, None)[0]
+            return self.postprocess(source, rate), self._mel(source), self.postprocess(target, rate), self._mel(target)
+
+    def postprocess(self, wav: torch.Tensor | NDArray[np.floating], cur_sample_rate: int) -> torch.Tensor:
+        """A wave shaped (samples,) or (samples, channels) as mono at the dataset's rate, normalised if that is on."""
+        wave = np.asarray(wav, np.float32)
+        wave = resample(wave.mean(axis=-1) if wave.ndim == 2 else wave, cur_sample_rate, self.sample_rate)
+        return torch.from_numpy(standardised(wave, EPSILON) if self.normalize else wave)
+
+    def num_tokens(self, index: int) -> int:
+        return int(self._sizes[index])
+
+    def size(self, index: int) -> tuple[int, int]:
+        return int(self._sizes[index]), self._corpus[index]["target_samples"]
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        return self._sizes
+
+    @property
+    def can_reuse_epoch_itr_across_epochs(self) -> bool:
+        return True
+
+    def ordered_indices(self) -> NDArray[np.intp]:
+        """Longest first. Ties are shuffled by NumPy's global generator, which fairseq seeds, or go by falling index."""
+        ties = np.random.permutation(len(self)) if self.shuffle else np.arange(len(self))
+        return np.lexsort((ties, self._sizes))[::-1]

@@ -1,0 +1,232 @@
+"""FunASR's audio datasets."""
+
+import os
+import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from wavefeed.audio import load
+from wavefeed.corpus import opening
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.row import Row, blame
+from wavefeed.errors import Error, SettingError
+from wavefeed.plan.ranks import distributed_ranks
+from wavefeed.storage.ark import matrix_at
+from wavefeed.tasks.columns import transcript
+from wavefeed.tasks.padding import padded
+from wavefeed.tasks.speech_llm import PROMPT, aligned_prompt
+from wavefeed.text.layout import Layout
+
+__all__ = ["AudioDataset", "AudioLLMDataset", "IndexedDatasetJsonl", "extract_features", "load_audio", "register"]
+
+Item = dict[str, Any]
+
+
+def load_audio(audio_path: str | os.PathLike[str], fs: int = 16_000) -> torch.Tensor:
+    """Channel 0 of a file, or of a WAV in an ark, at the rate `fs`."""
+    return torch.from_numpy(load.load_audio(audio_path, rate=fs, channel=0)[0])
+
+
+def extract_features(data: Any, date_type: str = "sound", frontend: Any = None) -> tuple[torch.Tensor, torch.Tensor]:
+    """The front end's features of one clip, and their length shaped (1,). Data of another type are the features."""
+    values = data if isinstance(data, torch.Tensor) else torch.from_numpy(np.array(data, np.float32))
+    length = torch.tensor([len(values)], dtype=torch.int32)
+    if date_type != "sound" or frontend is None:
+        return values, length
+    features, feature_length = frontend(values[None], length)
+    return features[0], feature_length
+
+
+class IndexedDatasetJsonl(Dataset[Item | str]):
+    """A manifest's rows. Under torch.distributed, this rank's contiguous share of them, unless `shard` is false."""
+
+    def __init__(self, path: str | os.PathLike[str], shard: bool = True, **kwargs: Any) -> None:
+        self._corpus = _share(opening.open(path), shard)
+
+    def __len__(self) -> int:
+        return len(self._corpus)
+
+    def __getitem__(self, index: int) -> Item | str:
+        row = self._corpus[index]
+        with blame(row):
+            if _is_text_alone(row):
+                return transcript(row)
+            row._table.location(row._number)  # says why, if the row has no audio
+            lengths = {name: row.get(name, 0) for name in ("source_len", "target_len")}
+            return {"source": row["audio"], "prompt": row.get("prompt", ""), "target": transcript(row), **lengths}
+
+    def get_source_len(self, item: Item | str) -> int:
+        return 0 if isinstance(item, str) else item.get("source_len", 0)
+
+    def get_target_len(self, item: Item | str) -> int:
+        return 0 if isinstance(item, str) else item.get("target_len", 0)
+
+
+class _SpeechIndex(IndexedDatasetJsonl):
+    """Only the rows with audio, which alone can be in a batch of speech."""
+
+    def __init__(self, path: str | os.PathLike[str], shard: bool) -> None:
+        corpus = opening.open(path)
+        spoken = corpus.filter(lambda row: not _is_text_alone(row))
+        if len(spoken) < len(corpus):
+            left_out = len(corpus) - len(spoken)
+            warnings.warn(
+                f"{path}: left out {left_out:,} of {len(corpus):,} rows, which hold text alone.", stacklevel=3
+            )
+        self._corpus = _share(spoken, shard)
+
+
+class _SpeechDataset(Dataset[Item]):
+    def __init__(
+        self, index_ds: Any, frontend: Any, tokenizer: Any, int_pad_value: int, float_pad_value: float
+    ) -> None:
+        self.index_ds, self.frontend, self.tokenizer = index_ds, frontend, tokenizer
+        self.int_pad_value, self.float_pad_value = int_pad_value, float_pad_value
+        self.fs: int = 16_000 if frontend is None else frontend.fs
+        self._padding: dict[str, float] = {}
+
+    def __len__(self) -> int:
+        return len(self.index_ds)
+
+    def get_source_len(self, index: int) -> Any:
+        return self.index_ds.get_source_len(self.index_ds[index])
+
+    def get_target_len(self, index: int) -> Any:
+        return self.index_ds.get_target_len(self.index_ds[index])
+
+    def collator(self, samples: list[Item]) -> Item:
+        batch: Item = {}
+        for key, first in samples[0].items():
+            batch[key] = [sample[key] for sample in samples]
+            if isinstance(first, torch.Tensor):
+                usual = self.float_pad_value if first.is_floating_point() else self.int_pad_value
+                batch[key] = padded([tensor.numpy(force=True) for tensor in batch[key]], self._padding.get(key, usual))
+        return batch
+
+    def _speech(self, index: int, channel: int | None, extract: Callable[[torch.Tensor], tuple[Any, Any]]) -> Item:
+        """`speech` and `speech_lengths`. A matrix in an ark is the features already."""
+        row = self.index_ds._corpus[index] if isinstance(self.index_ds, IndexedDatasetJsonl) else None
+        with blame(row) if row is not None else nullcontext():
+            location = self.index_ds[index]["source"] if row is None else row._table.location(row._number)
+            if matrix := matrix_at(location):
+                speech, length = extract_features(matrix.read(), "fbank")
+            else:
+                channel = channel if row is None else row.get("channel", channel)
+                wave = (
+                    load.load_audio(location, rate=self.fs, channel=channel)[0]
+                    if row is None
+                    else row.audio(self.fs, channel=channel)
+                )
+                speech, length = extract(torch.from_numpy(wave))
+        return {"speech": speech, "speech_lengths": length}
+
+    def _text(self, target: str) -> Item:
+        text = target if self.tokenizer is None else torch.tensor(self.tokenizer.encode(target), dtype=torch.int64)
+        return {"text": text, "text_lengths": torch.tensor([len(text)], dtype=torch.int32)}
+
+
+class AudioDataset(_SpeechDataset):
+    """Items of `speech`, `speech_lengths`, `text` and `text_lengths`. Pass `shard=False` for samplers that shard."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        frontend: Any = None,
+        tokenizer: Any = None,
+        int_pad_value: int = -1,
+        float_pad_value: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            _SpeechIndex(path, kwargs.get("shard", True)), frontend, tokenizer, int_pad_value, float_pad_value
+        )
+
+    def __getitem__(self, index: int) -> Item:
+        forward = None if self.frontend is None else self.frontend.forward
+        speech = self._speech(index, 0, lambda wave: extract_features(wave, frontend=forward))
+        return speech | self._text(self.index_ds[index]["target"])
+
+
+class AudioLLMDataset(_SpeechDataset):
+    """`AudioDataset`'s keys and the aligned layout's.
+
+    `kwargs` may give `prompt`, and `preprocessor_speech` and `preprocessor_text` with their `_conf` dicts. These two
+    and `index_ds` are names from FunASR's registry.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        index_ds: str | None = None,
+        frontend: Any = None,
+        tokenizer: Any = None,
+        int_pad_value: int = -1,
+        float_pad_value: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        own_index = index_ds in (None, "IndexDSJsonl")
+        index = (
+            _SpeechIndex(path, shard=False) if own_index else _registered("index_ds_classes", index_ds)(path, **kwargs)
+        )
+        super().__init__(index, frontend, tokenizer, int_pad_value, float_pad_value)
+        self.preprocessor_speech, self.preprocessor_text = (
+            _registered("preprocessor_classes", kwargs[key])(**kwargs.get(f"{key}_conf") or {})
+            if kwargs.get(key)
+            else None
+            for key in ("preprocessor_speech", "preprocessor_text")
+        )
+        self.prompt: str = kwargs.get("prompt", PROMPT)
+        self._layout = Layout(tokenizer)
+        self._padding = self._layout.aligned_padding() | {"input_ids": int_pad_value}
+
+    def __getitem__(self, index: int) -> Item:
+        target = self.index_ds[index]["target"]
+        target = self.preprocessor_text(target) if self.preprocessor_text else target
+        arrays = self._layout.aligned(aligned_prompt(self.prompt), target)
+        layout = {key: torch.from_numpy(array) for key, array in arrays.items()}
+        return self._speech(index, None, self._extract) | self._text(target) | layout
+
+    def _extract(self, wave: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        wave = self.preprocessor_speech(wave, fs=self.fs) if self.preprocessor_speech else wave
+        return extract_features(wave, frontend=None if self.frontend is None else partial(self.frontend, is_final=True))
+
+
+def register() -> None:
+    """Enter `AudioLLMDataset` in FunASR's `dataset_classes`, in place of FunASR's own."""
+    _tables().register("dataset_classes", "AudioLLMDataset")(AudioLLMDataset)
+
+
+def _tables() -> Any:
+    try:
+        return import_module("funasr.register").tables
+    except ImportError as error:
+        raise SettingError(f"FunASR's registry is needed, but cannot be imported: {error}. Install funasr.") from None
+
+
+def _registered(table: str, name: str | None) -> Any:
+    classes = getattr(_tables(), table, {})
+    if name not in classes:
+        raise SettingError(f"FunASR's {table} has no {name!r}. It has: {', '.join(classes) or 'nothing'}.")
+    return classes[name]
+
+
+def _is_text_alone(row: Row) -> bool:
+    return row.get("audio") is None and row.get("text") is not None
+
+
+def _share(corpus: Corpus, shard: bool) -> Corpus:
+    """Every row is in one rank's share. A short share repeats its last row, so that all are equally long."""
+    if not len(corpus):
+        raise Error(f"{corpus._table.name}: no row has audio. Give each its path as `source`.")
+    if not (ranks := distributed_ranks() if shard else None):
+        return corpus
+    shares = np.array_split(corpus._numbers(), ranks.world_size)
+    mine = shares[ranks.rank] if len(shares[ranks.rank]) else shares[0]
+    return Corpus(corpus._table, np.pad(mine, (0, len(shares[0]) - len(mine)), mode="edge"))

@@ -1,0 +1,172 @@
+"""The collators and dataset loading of Parler-TTS, as CapSpeech trains it."""
+
+import os
+import warnings
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from wavefeed.audio.decoder import Samples
+from wavefeed.audio.load import load_audio
+from wavefeed.audio.resample import resample
+from wavefeed.errors import Error, SettingError
+from wavefeed.tasks.padding import lengths, padded
+from wavefeed.text.layout import IGNORED
+
+__all__ = [
+    "DataCollatorEncodecWithPadding",
+    "DataCollatorParlerTTSWithPadding",
+    "convert_dataset_str_to_list",
+    "load_multiple_datasets",
+]
+
+
+@dataclass
+class DataCollatorEncodecWithPadding:
+    """Rows to a codec's input, through its Hugging Face feature extractor, with `len_audio` taken after any cut."""
+
+    feature_extractor: Any
+    audio_column_name: str
+    librittsr_dir: str | None = None
+    other_dir: str | None = None
+    feature_extractor_input_name: str = "input_values"
+    max_length: int | None = None
+    padding: str | None = "longest"
+
+    def __call__(self, features: list[dict[str, Any]]) -> Any:
+        clips, rate = [self._clip(feature) for feature in features], self.feature_extractor.sampling_rate
+        batch = self.feature_extractor(
+            clips, sampling_rate=rate, return_tensors="pt", padding=self.padding, max_length=self.max_length
+        )
+        batch["len_audio"] = lengths(clips)[:, None]
+        return batch
+
+    def _clip(self, feature: dict[str, Any]) -> Samples:
+        path = feature[self.audio_column_name if self.audio_column_name in feature else "audio_path"]
+        samples, rate = load_audio(_location(path, feature.get("source"), self.librittsr_dir, self.other_dir))
+        count = -(-len(samples) * self.feature_extractor.sampling_rate // rate)  # librosa and torchaudio round up
+        samples = resample(samples, rate, self.feature_extractor.sampling_rate)
+        return np.pad(samples, (0, count - len(samples)))[: self.max_length]
+
+
+@dataclass
+class DataCollatorParlerTTSWithPadding:
+    """Items of delayed `labels`, `input_ids` and `prompt_input_ids` to a batch. Nothing is cut."""
+
+    prompt_tokenizer: Any
+    description_tokenizer: Any
+    padding: str | bool = "longest"
+    pad_to_multiple_of: int | None = None
+    prompt_max_length: int | None = None
+    description_max_length: int | None = None
+    audio_max_length: int | None = None
+
+    def __call__(self, features: list[dict[str, Any]]) -> dict[str, Any]:
+        labels = [np.asarray(feature["labels"], np.int64).T for feature in features]
+        fixed = self.audio_max_length if self.padding == "max_length" else None
+        batch = {"labels": padded(labels, IGNORED, length=fixed and max(fixed, *map(len, labels)))}
+        for prefix, tokenizer, most in (
+            ("", self.description_tokenizer, self.description_max_length),
+            ("prompt_", self.prompt_tokenizer, self.prompt_max_length),
+        ):
+            rows = [list(feature[f"{prefix}input_ids"]) for feature in features]
+            texts = tokenizer.pad(
+                {"input_ids": rows},
+                return_tensors="pt",
+                padding=self.padding,
+                pad_to_multiple_of=self.pad_to_multiple_of,
+                max_length=most and max(most, *map(len, rows)),
+            )
+            batch |= {prefix + key: tensor for key, tensor in texts.items()}
+        return batch
+
+
+def convert_dataset_str_to_list(
+    dataset_names: str | list[str],
+    splits: str | list[str] | None = None,
+    dataset_samples: str | list[float] | None = None,
+    default_split: str = "train",
+) -> list[dict[str, Any]]:
+    """From `+`-joined strings to a `name`, `split` and `samples` for each dataset."""
+    names = _parts(dataset_names)
+    split_names = [default_split] * len(names) if splits is None else _parts(splits)
+    weights = [None] * len(names) if dataset_samples is None else [float(part) for part in _parts(dataset_samples)]
+    if not len(names) == len(split_names) == len(weights):
+        raise SettingError(
+            f"{len(names)} datasets, {len(split_names)} splits and {len(weights)} weights: give one for each."
+        )
+    parts = zip(names, split_names, weights, strict=True)
+    return [{"name": name, "split": split, "samples": weight} for name, split, weight in parts]
+
+
+def load_multiple_datasets(
+    accelerator: Any,
+    dataset_names: str | list[str],
+    splits: str | list[str] | None = None,
+    label_column_names: list[str] | None = None,
+    stopping_strategy: str = "first_exhausted",
+    dataset_samples: str | list[float] | None = None,
+    streaming: bool = False,
+    seed: int | None = None,
+    id_column_name: str | None = None,
+    columns_to_keep: Any = None,
+    prompt_column_name: str | None = None,
+    sampling_rate: int | None = None,
+    audio_column_name: str | None = None,
+    logger: Any = None,
+    librittsr_dir: str | None = None,
+    other_dir: str | None = None,
+    **kwargs: Any,
+) -> Any:
+    """The datasets' rows whose audio exists, concatenated, or interleaved when streaming or weighted."""
+    import datasets
+
+    entries, parts = convert_dataset_str_to_list(dataset_names, splits, dataset_samples), []
+    for entry in entries:
+        with nullcontext() if accelerator is None else accelerator.local_main_process_first():
+            part = datasets.load_dataset(entry["name"], split=entry["split"], streaming=streaming, **kwargs)
+            present = part.column_names or next(iter(part), ())  # a stream may not know its columns
+            part = _with_audio(part, entry["name"], partial(_exists, librittsr_dir, other_dir), logger)
+        if columns_to_keep is not None:
+            part = part.remove_columns([name for name in present if name not in columns_to_keep])
+        parts.append(part)
+    if len(parts) == 1:
+        return parts[0]
+    if dataset_samples is None and not streaming:
+        return datasets.concatenate_datasets(parts)
+    weights = [entry["samples"] for entry in entries]
+    odds = None if dataset_samples is None else [weight / sum(weights) for weight in weights]
+    # Without a seed each rank would draw another order, and sharding that would lose and repeat rows.
+    return datasets.interleave_datasets(parts, odds, seed=seed or 0, stopping_strategy=stopping_strategy)
+
+
+def _with_audio(dataset: Any, name: str, exists: Any, logger: Any) -> Any:
+    report = warnings.warn if logger is None else logger.warning
+    if not hasattr(dataset, "num_rows"):  # a stream has no total, so each row is reported as it goes by
+        return dataset.filter(
+            lambda row: exists(row) or bool(report(f"{name}: left out {row['audio_path']}, which is missing."))
+        )
+    # Not `filter`, whose cached result would outlast changes to the files.
+    located = dataset.select_columns([column for column in ("audio_path", "source") if column in dataset.column_names])
+    kept = [place for place, row in enumerate(located) if exists(row)]
+    if not kept:
+        raise Error(f"{name}: no row's `audio_path` exists. Check librittsr_dir and other_dir.")
+    if len(kept) < len(dataset):
+        report(f"{name}: left out {len(dataset) - len(kept):,} of {len(dataset):,} rows, whose audio is missing.")
+    return dataset.select(kept)
+
+
+def _exists(librittsr_dir: str | None, other_dir: str | None, row: dict[str, Any]) -> bool:
+    path = row["audio_path"]
+    return bool(path) and os.path.exists(_location(path, row.get("source"), librittsr_dir, other_dir))
+
+
+def _location(path: str, source: str | None, librittsr_dir: str | None, other_dir: str | None) -> str:
+    return os.path.join((librittsr_dir if source == "libritts-r" else other_dir) or "", path)
+
+
+def _parts(joined: Any) -> list[Any]:
+    return joined.split("+") if isinstance(joined, str) else list(joined)
