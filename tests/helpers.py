@@ -1,5 +1,6 @@
 import json
 import shutil
+import struct
 import subprocess
 import sys
 import textwrap
@@ -105,3 +106,46 @@ def word_error_rate(references, hypotheses):
                 costs.append(min(above[j] + 1, costs[-1] + 1, above[j - 1] + (wanted != got)))
         errors += costs[-1]
     return errors / sum(len(words(reference)) for reference in references)
+
+
+def only_batch(corpus, task, **options):
+    (batch,) = wf.Loader(corpus, task, batch_rows=len(corpus), shuffle=False, **options)
+    return batch
+
+
+def assert_equal(tensor, expected, dtype=torch.int64):
+    torch.testing.assert_close(tensor, torch.as_tensor(expected, dtype=dtype), rtol=0, atol=0)
+
+
+def assert_rows_stand_alone(corpus, task, keys, *, left=False):
+    """Each row's part of these keys is what the row gives in a batch of its own."""
+    together = only_batch(corpus, task)
+    for place in range(len(corpus)):
+        alone = only_batch(corpus[place : place + 1], task)
+        for key in keys:
+            own, shared = alone[key][0], together[key][place]
+            assert torch.equal(shared[len(shared) - len(own) :] if left else shared[: len(own)], own), key
+
+
+def write_ark(path, entries):
+    """`entries` maps ids to bytes. Gives each one's `file:offset`."""
+    locations = {}
+    with path.open("wb") as file:
+        for key, data in entries.items():
+            file.write(f"{key} ".encode())
+            locations[key] = f"{path.name}:{file.tell()}"
+            file.write(data)
+    return locations
+
+
+def matrix_bytes(values):
+    return b"\0BFM " + struct.pack("<bibi", 4, len(values), 4, values.shape[1]) + values.astype("<f4").tobytes()
+
+
+class Numbers:
+    """A tokenizer whose words are their own ids, and which always puts BOS first."""
+
+    bos_token_id, eos_token_id = 1, 2
+
+    def encode(self, text):
+        return [1] + [int(word) for word in text.split() if word.isdecimal()]

@@ -8,15 +8,10 @@ import soxr
 import tokenizers
 import torch
 import transformers
-from helpers import make_corpus, noise, word_error_rate, write_jsonl
+from helpers import make_corpus, noise, only_batch, word_error_rate, write_jsonl
 
 import wavefeed as wf
 from wavefeed.text import CharTokenizer
-
-
-def only_batch(corpus, task, **options):
-    (batch,) = wf.Loader(corpus, task, batch_rows=len(corpus), shuffle=False, **options)
-    return batch
 
 
 @pytest.fixture
@@ -109,7 +104,7 @@ def test_characters_that_the_list_lacks(two):
 def test_a_seg_dict(tmp_path):
     (tmp_path / "seg_dict").write_text("data\tda@@ ta\n你 你\n好 好\n")
     tokenizer = CharTokenizer(["<unk>", "da@@", "ta", "你", "好"], seg_dict=tmp_path / "seg_dict")
-    assert tokenizer.encode("你好吗 Data science") == [3, 4, 0, 1, 2, 0]
+    assert tokenizer.encode("你好吗 Data is ?!") == [3, 4, 0, 1, 2, 0, 0, 0]
     assert tokenizer.decode([3, 1, 2]) == "你 data"
 
 

@@ -235,3 +235,28 @@ def test_published_kaldi_files_match_their_json_lines(samples):
     assert listed(wenet) == listed(wenet / "data.list")
     assert listed(samples / "funasr/train_wav.scp") == listed(samples / "funasr/train.jsonl")
     assert wf.open(wenet, root=samples / "wenet").durations == pytest.approx([4.281, 8.73])
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array(tmp_path, indent):
+    rows = [{"id": 7, "caption": ["a ]", "b"], "meta": {"clips": [1, 2]}}, {"id": "x", "caption": "c", "meta": None}]
+    corpus = opened(tmp_path, "\ufeff\n" + json.dumps(rows, indent=indent), "data.json")
+    assert [(row.id, row["caption"], row["meta"]) for row in corpus] == [
+        (str(r["id"]), r["caption"], r["meta"]) for r in rows
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('[\n{"id": "a"},\n\n{"id": "b", "duration": "x"}\n]', ":4: row 'b'"),
+        ('[\n{"id": "a"}\n\n{"id": "b"}]', ":4: bad JSON: Expecting ','"),
+        ('[{"id": "a"},\n{"id": ', ":2: bad JSON"),
+        ('[{"id": "a"}]\n[{"id": "b"}]', ":2: bad JSON: More follows"),
+        ('[{"id": "a"}, 5]', "not an object"),
+        ("[]", "has no rows"),
+    ],
+)
+def test_json_array_faults(tmp_path, content, cause):
+    with pytest.raises(wf.Error, match=cause):
+        opened(tmp_path, content, "data.json")

@@ -151,7 +151,7 @@ def test_as_the_batch_sampler_of_a_data_loader(manifest):
         ([], {"batch_rows": 1}, "no rows"),
         ([1], {"batch_rows": 0}, "batch_rows must"),
         ([1], {"batch_seconds": float("nan")}, "batch_seconds must"),
-        ([1], {"batch_tokens": 5}, "no cost in tokens"),
+        ([1], {"batch_tokens": 5}, "no length in tokens"),
         ([1], {"batch_tokens": 5, "tokens": [1, 2]}, "one number for each"),
         ([1], {"batch_tokens": 5, "tokens": [6]}, "row 0: it costs 6 tokens"),
         ([1, float("nan")], {"batch_seconds": 5}, "row 1 costs nan"),
