@@ -11,7 +11,7 @@ from statistics import median
 from benchmarks import corpus, padding
 from wavefeed.workers.threads import usable_cores
 
-PARTS = ("wav", "flac", "padding")
+PARTS = ("wav", "flac", "s2s", "padding")
 
 
 def race(title: str, names: tuple[str, str], manifest: Path, runs: int) -> None:
@@ -35,12 +35,18 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path(__file__).with_name("data"), help="where the corpus is kept")
     options = parser.parse_args()
 
-    packages = ", ".join(f"{name} {version(name)}" for name in ("wavefeed", "lhotse", "torch", "numba", "soundfile"))
+    packages = ", ".join(
+        f"{name} {version(name)}" for name in ("wavefeed", "lhotse", "librosa", "torch", "numba", "soundfile")
+    )
     print(f"{usable_cores()} cores and workers, Python {platform.python_version()}, {packages}", flush=True)
     for suffix in ("wav", "flac"):
         if suffix in options.only:
             manifest = corpus.make(options.data, options.hours, suffix)
             race(f"16 kHz {suffix.upper()} to fbank batches", ("wavefeed", "lhotse"), manifest, options.runs)
+    if "s2s" in options.only:
+        manifest = corpus.make(options.data, options.hours, "wav")
+        corpus.pair_up(manifest)
+        race("16 kHz WAV to speech-to-speech batches", ("wavefeed-s2s", "plain-s2s"), manifest, options.runs)
     if "padding" in options.only:
         padding.report()
 

@@ -39,3 +39,12 @@ def make(folder: Path, hours: float, suffix: str) -> Path:
         )
     manifest.write_text("\n".join(lines) + "\n")
     return manifest
+
+
+def pair_up(manifest: Path) -> None:
+    """Write a speech-to-speech table beside `manifest`, in which each clip's target is a clip of like length."""
+    rows = sorted(map(json.loads, manifest.read_text().splitlines()), key=lambda row: row["duration"])
+    np.save(manifest.with_name("speaker.npy"), np.ones(512, np.float32))
+    sides = [f"{row['audio']}\t{round(row['duration'] * RATE)}" for row in rows]
+    lines = [f"{source}\t{target}\tspeaker.npy\n" for source, target in zip(sides, [sides[0], *sides], strict=False)]
+    manifest.with_suffix(".tsv").write_text(".\n" + "".join(lines))

@@ -33,7 +33,22 @@ def lhotse_asr(manifest: Path, workers: int) -> Epoch:
     return epoch
 
 
-LOADERS = {"wavefeed": wavefeed_asr, "lhotse": lhotse_asr}
+def wavefeed_s2s(manifest: Path, workers: int) -> Epoch:
+    import wavefeed as wf
+
+    corpus = wf.open(manifest.with_suffix(".tsv"))
+    loader = wf.Loader(corpus, wf.tasks.SpeechToSpeech(), batch_seconds=BATCH_SECONDS, workers=workers)
+    return lambda number: sum(len(batch["target"]) for batch in loader)
+
+
+def plain_s2s(manifest: Path, workers: int) -> Epoch:
+    from benchmarks.plain import plain_loader
+
+    loader = plain_loader(manifest.with_suffix(".tsv"), BATCH_SECONDS, workers)
+    return lambda number: sum(len(batch["target"]) for batch in loader)
+
+
+LOADERS = {"wavefeed": wavefeed_asr, "lhotse": lhotse_asr, "wavefeed-s2s": wavefeed_s2s, "plain-s2s": plain_s2s}
 
 
 def main(name: str, manifest: Path, workers: int) -> None:
