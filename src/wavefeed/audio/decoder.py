@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]
-INT16_STEP = np.float32(1 / 32768)
 
 
 class Decoder(ABC):
@@ -14,6 +13,8 @@ class Decoder(ABC):
     channels: int
     length: int
     """Samples in each channel, as the file declares it."""
+    integers = False
+    """Whether the file holds integers, which cannot be NaN."""
     slack_seconds = 0.01
     """How far the samples may fall short of `length` in an undamaged file."""
 

@@ -70,7 +70,7 @@ def load_clip(
             f"of {count / decoder.rate:.2f} s. {_REPLACE}"
         )
     samples = _mono(channels, channel)
-    if not np.isfinite(samples).all():
+    if not (decoder.integers or np.isfinite(samples).all()):
         raise Error(f"{location} holds NaN or infinite samples. {_REPLACE}")
     samples = resample(samples, decoder.rate, rate or decoder.rate)
     if not len(samples):

@@ -5,9 +5,10 @@ from typing import BinaryIO
 import numpy as np
 import soundfile
 
-from wavefeed.audio.decoder import INT16_STEP, Decoder, Samples
+from wavefeed.audio.decoder import Decoder, Samples
 
 _UNKNOWN_LENGTH = 2**62  # libsndfile reports 2**63 - 1 for a stream that declares no length, as FLAC may
+_INT16_STEP = np.float32(1 / 32768)
 _BLOCK = 2**22  # so that a false header cannot ask for a vast allocation
 
 
@@ -23,6 +24,7 @@ class SndfileDecoder(Decoder):
         self._stream = _Stream(source)
         self._whole: Samples | None = None
         self.rate, self.channels, self.length = self._stream.samplerate, self._stream.channels, self._stream.frames
+        self.integers = self._stream.subtype == "PCM_16"  # NumPy converts these faster than libsndfile does
         if self.length >= _UNKNOWN_LENGTH:
             self._whole = self._decode(self.length)
             self.length = len(self._whole)
@@ -43,14 +45,11 @@ class SndfileDecoder(Decoder):
         return first
 
     def _decode(self, count: int) -> Samples:
-        integers = self._stream.subtype == "PCM_16"  # NumPy converts these faster than libsndfile does
-        blocks = []
+        blocks, dtype = [], "int16" if self.integers else "float32"
         while True:
-            blocks.append(self._stream.read(min(count, _BLOCK), "int16" if integers else "float32", always_2d=True))
+            blocks.append(self._stream.read(min(count, _BLOCK), dtype, always_2d=True))
             count -= _BLOCK
             if count <= 0 or len(blocks[-1]) < _BLOCK:
                 break
-        samples: Samples = (blocks[0] if len(blocks) == 1 else np.concatenate(blocks)).astype(np.float32, copy=False)
-        if integers:
-            samples *= INT16_STEP
-        return samples
+        samples: Samples = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        return samples * _INT16_STEP if self.integers else samples

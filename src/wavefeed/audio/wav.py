@@ -70,7 +70,7 @@ class WavDecoder(Decoder):
         self, file: io.FileIO, offset: int, rate: int, channels: int, width: int, floating: bool, length: int
     ) -> None:
         self.rate, self.channels, self.length = rate, channels, length
-        self._file, self._offset, self._width, self._floating = file, offset, width, floating
+        self._file, self._offset, self._width, self.integers = file, offset, width, not floating
 
     def read(self, first: int, count: int) -> Samples:
         block = self._width * self.channels
@@ -82,7 +82,7 @@ class WavDecoder(Decoder):
         return self._to_float(raw[: filled - filled % block]).reshape(-1, self.channels)
 
     def _to_float(self, raw: NDArray[np.uint8]) -> Samples:
-        if self._floating:
+        if not self.integers:
             return raw.view(f"<f{self._width}").astype(np.float32, copy=False)
         if self._width == 1:  # the one unsigned width
             integers = (raw ^ 0x80).view(np.int8)
@@ -90,6 +90,4 @@ class WavDecoder(Decoder):
             integers = np.pad(raw.reshape(-1, 3), ((0, 0), (1, 0))).view("<i4")
         else:
             integers = raw.view(f"<i{self._width}")
-        samples = integers.astype(np.float32)
-        samples *= np.float32(2.0 ** (1 - 8 * integers.itemsize))
-        return samples
+        return np.multiply(integers, 2.0 ** (1 - 8 * integers.itemsize), dtype=np.float32)

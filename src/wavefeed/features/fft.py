@@ -56,8 +56,8 @@ def rotated(re: Any, im: Any, roots: NDArray[np.float32], k: int) -> tuple[Any, 
 
 @compiled
 def _radix_four(data: NDArray[np.float32], roots: NDArray[np.float32], gap: int, blocks: int) -> None:
-    for j in range(gap):
-        for block in range(blocks):
+    for block in range(blocks):
+        for j in range(gap):
             k = 4 * gap * block + j
             (ar, ai), (br, bi) = point(data, k), point(data, k + gap)
             (cr, ci), (dr, di) = point(data, k + 2 * gap), point(data, k + 3 * gap)
@@ -72,6 +72,16 @@ def _radix_four(data: NDArray[np.float32], roots: NDArray[np.float32], gap: int,
             _put(data, k + gap, *first)
             _put(data, k + 2 * gap, *second)
             _put(data, k + 3 * gap, *third)
+
+
+@compiled
+def _radix_two(data: NDArray[np.float32], roots: NDArray[np.float32], gap: int, blocks: int) -> None:
+    for block in range(blocks):
+        for j in range(gap):
+            k = 2 * gap * block + j
+            (ar, ai), (br, bi) = point(data, k), point(data, k + gap)
+            _put(data, k, ar + br, ai + bi)
+            _put(data, k + gap, *rotated(ar - br, ai - bi, roots, j * blocks))
 
 
 @compiled
@@ -103,6 +113,8 @@ def transform(
         gap //= radix
         if radix == 4:
             _radix_four(data, roots, gap, blocks)
+        elif radix == 2:
+            _radix_two(data, roots, gap, blocks)
         else:
             _any_radix(data, roots, gap, blocks, radix, spare)
         blocks *= radix

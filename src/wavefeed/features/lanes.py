@@ -5,7 +5,10 @@ plain float32 arithmetic and does not depend on its neighbours. No access is bou
 """
 
 import operator
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,8 +22,15 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
+@cache
+def _sources_checksum() -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
 def compiled(function: _Function) -> _Function:
     """Compile on first call, and keep the machine code on disk for later processes."""
+    # numba would notice a change to the function's own file only, and not to the files of those that it calls.
+    function.__qualname__ += f"_{_sources_checksum():08x}"
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
@@ -43,9 +53,9 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
 
-def _slot(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    first = builder.mul(args[1], args[1].type(LANES))
-    return builder.bitcast(_address(context, builder, signature.args[0], args[0], first), _VECTOR.as_pointer())
+def _slot(context: Any, builder: Any, array_type: Any, array: Any, slot: Any) -> Any:
+    first = builder.mul(slot, slot.type(LANES))
+    return builder.bitcast(_address(context, builder, array_type, array, first), _VECTOR.as_pointer())
 
 
 def _strided(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
@@ -68,7 +78,7 @@ def load(typing_context: Any, array: Any, slot: Any) -> Any:
     """Vector number `slot` of a flat float32 array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_slot(context, builder, signature, args), align=4)
+        return builder.load(_slot(context, builder, signature.args[0], *args[:2]), align=4)
 
     return _lanes(array, types.intp), generate
 
@@ -78,7 +88,7 @@ def store(typing_context: Any, array: Any, slot: Any, value: Any) -> Any:
     """Set vector number `slot` of a flat float32 array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _slot(context, builder, signature, args), align=4)
+        builder.store(args[2], _slot(context, builder, signature.args[0], *args[:2]), align=4)
 
     return types.void(array, types.intp, _lanes), generate
 
@@ -91,6 +101,28 @@ def gather(typing_context: Any, array: Any, first: Any, stride: Any, last: Any) 
         return _vector(builder, [builder.load(address) for address in _strided(context, builder, signature, args)])
 
     return _lanes(array, types.intp, types.intp, types.intp), generate
+
+
+@_primitive
+def transpose(typing_context: Any, array: Any, first: Any, stride: Any, last: Any, out: Any, slot: Any) -> Any:
+    """Set vector `slot + n` of `out` to `gather(array, first + n, stride, last)` for each n below LANES, but faster."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        runs = (
+            builder.bitcast(address, _VECTOR.as_pointer()) for address in _strided(context, builder, signature, args)
+        )
+        vectors, half = [builder.load(run, align=4) for run in runs], LANES // 2
+        zips = [[start + n // 2 + LANES * (n % 2) for n in range(LANES)] for start in (0, half)]
+        masks = [ir.VectorType(ir.IntType(32), LANES)(order) for order in zips]
+        for _ in range(half.bit_length()):  # log2(LANES) perfect shuffles make a transposition
+            vectors = [
+                builder.shuffle_vector(vectors[n], vectors[n + half], mask) for n in range(half) for mask in masks
+            ]
+        target = _slot(context, builder, signature.args[4], *args[4:])
+        for n, vector in enumerate(vectors):
+            builder.store(vector, builder.gep(target, [ir.IntType(32)(n)]), align=4)
+
+    return types.void(array, types.intp, types.intp, types.intp, out, types.intp), generate
 
 
 @_primitive

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from wavefeed.errors import SettingError, one_of, real_number, whole_number
 from wavefeed.features.base import Features
-from wavefeed.features.mel import WINDOWS, slaney_bank
+from wavefeed.features.mel import WINDOWS, reflected, slaney_bank
 from wavefeed.features.spectrum import FilterBank
 
 
@@ -69,6 +69,6 @@ class LogMel(Features):
 
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
         self._require(samples, 1)
-        frames = self._bank(np.pad(samples, self.fft_size // 2, mode="reflect"))
+        frames = self._bank(reflected(samples, self.fft_size // 2))
         np.log10(np.maximum(frames, np.float32(self.floor), out=frames), out=frames)
         return frames

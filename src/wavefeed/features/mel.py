@@ -29,6 +29,13 @@ def slaney_bank(
     return FilterBank(weights.astype(np.float64), np.array(triangles), hop=hop, fft_size=fft_size, power=power)
 
 
+def reflected(samples: NDArray[np.float32], count: int) -> NDArray[np.float32]:
+    """`samples` with `count` more mirrored about each end. np.pad costs several times as much."""
+    if len(samples) <= count + 1:
+        return np.pad(samples, count, mode="reflect")
+    return np.concatenate([samples[count:0:-1], samples, samples[-2 : -count - 2 : -1]])
+
+
 def _mel(hertz: float) -> float:
     return hertz / _KNEE_HZ * _KNEE_MEL if hertz < _KNEE_HZ else _KNEE_MEL + float(np.log(hertz / _KNEE_HZ) / _LOG_STEP)
 

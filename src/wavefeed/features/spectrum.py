@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from wavefeed.features import fft
 from wavefeed.features.fft import point, rotated, transform
-from wavefeed.features.lanes import LANES, compiled, gather, load, root, scatter, splat, store
+from wavefeed.features.lanes import LANES, compiled, gather, load, root, scatter, splat, store, transpose
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
@@ -63,12 +63,15 @@ def _frame(
     samples: Floats, first: int, hop: int, last: int, window: Floats, remove_mean: bool, preemphasis: float, out: Floats
 ) -> None:
     """Put windowed frames into `out`: sample i of the frame at `first + lane * hop` goes to vector i."""
+    whole = len(window) - len(window) % LANES
+    for i in range(0, whole, LANES):
+        transpose(samples, first + i, hop, last, out, i)
+    for i in range(whole, len(window)):
+        store(out, i, gather(samples, first + i, hop, last))
     total = splat(0)
-    for i in range(len(window)):
-        sample = gather(samples, first + i, hop, last)
-        store(out, i, sample)
-        total = total + sample
-    mean = total * splat(1 / len(window) if remove_mean else 0)
+    for i in range(len(window) if remove_mean else 0):
+        total = total + load(out, i)
+    mean = total * splat(1 / len(window))
     previous = load(out, 0) - mean
     for i in range(len(window)):
         sample = load(out, i) - mean

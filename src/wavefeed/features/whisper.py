@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from wavefeed.errors import Error, whole_number
 from wavefeed.features.base import Features
-from wavefeed.features.mel import slaney_bank
+from wavefeed.features.mel import reflected, slaney_bank
 from wavefeed.features.spectrum import FilterBank
 
 _RATE, _FFT_SIZE, _HOP, _SECONDS = 16_000, 400, 160, 30
@@ -59,7 +59,7 @@ class WhisperMel(Features):
             )
         # Frames of nothing but silence all have one value, so only those that touch the clip are computed.
         frames = np.empty((_SECONDS * _RATE // _HOP, self.n_mels), np.float32)
-        heard = self._bank(np.pad(np.pad(samples, (0, min(room, _FFT_SIZE))), _FFT_SIZE // 2, mode="reflect"))
+        heard = self._bank(reflected(np.append(samples, np.zeros(min(room, _FFT_SIZE), np.float32)), _FFT_SIZE // 2))
         heard = heard[: len(frames)]
         np.log10(np.maximum(heard, np.float32(10.0**_LOG_FLOOR), out=heard), out=heard)
         least = max(heard.max() - np.float32(_LOG_RANGE), np.float32(_LOG_FLOOR))

@@ -1,8 +1,10 @@
 """Side files of arrays: stored features, speaker vectors, codes."""
 
 import io
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any, BinaryIO
 
@@ -24,7 +26,18 @@ NAMED_ARRAYS: dict[str, Callable[[BinaryIO], Any]] = {
 def read_array(location: str) -> NDArray[Any]:
     """The array in a .npy file."""
     with _reading(location) as file:
-        return np.lib.format.read_array(file, allow_pickle=False)
+        data = file.read()
+        if not data.startswith(b"\x93NUMPY\x01"):
+            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+        start = 10 + int.from_bytes(data[8:10], "little")
+        shape, fortran, dtype = _npy_header(data[8:start])
+        return np.frombuffer(data, dtype, math.prod(shape), start).reshape(shape, order="F" if fortran else "C").copy()
+
+
+@lru_cache(maxsize=64)
+def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Parsing this takes longer than all else in reading a speaker vector, and all of them have the same one."""
+    return np.lib.format.read_array_header_1_0(io.BytesIO(header))
 
 
 def read_named_arrays(location: str, names: tuple[str, ...]) -> dict[str, NDArray[Any]]:
@@ -40,7 +53,7 @@ def read_named_arrays(location: str, names: tuple[str, ...]) -> dict[str, NDArra
 
 @contextmanager
 def _reading(location: str) -> Iterator[BinaryIO]:
-    with io.BufferedReader(open_bytes(location)) as file:
+    with open_bytes(location) as file:
         try:
             yield file
         except Exception as error:  # a damaged file can make these readers raise nearly anything

@@ -41,8 +41,8 @@ def padded_columns(
 
 def mask(counts: torch.Tensor, width: int, dtype: DTypeLike = np.int64, *, left: bool = False) -> torch.Tensor:
     """(count, width), with 1 where a sequence of each length is and 0 on its padding."""
-    places = np.arange(width)[::-1] if left else np.arange(width)
-    return torch.from_numpy((places < counts.numpy()[:, None]).astype(dtype))
+    ones = np.ones(width, dtype)
+    return padded([ones[:count] for count in counts.tolist()], 0, left=left, length=width)
 
 
 def lengths(sequences: Sequence[Sized]) -> torch.Tensor:
