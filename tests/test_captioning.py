@@ -109,7 +109,12 @@ ARRAYS = {
     ("suffix", "write"),
     [
         *(
-            (".pkl", lambda path, p=p: path.write_bytes(pickle.dumps(OrderedDict(ARRAYS, n=[np.int64(1)]), p)))
+            (
+                ".pkl",
+                lambda path, p=p: path.write_bytes(
+                    pickle.dumps(OrderedDict(ARRAYS, n=[np.int64(1), np.str_("é"), {2}]), p)
+                ),
+            )
             for p in (2, 3, 4, 5)
         ),
         (".npz", lambda path: np.savez(path, **ARRAYS)),

@@ -1,7 +1,7 @@
 """Reading a pickle of NumPy arrays and plain containers, without running anything that it names.
 
 Not even NumPy's own constructors are called, because a forged dtype can make them follow pointers that the file
-supplies. Stand-ins record the arguments, and arrays of plain numbers are then built from the bytes.
+supplies. Stand-ins record the arguments, and arrays of plain values are then built from the bytes.
 """
 
 import pickle
@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-_NUMBERS = re.compile(r"[biuf][1248]")
+_PLAIN = re.compile(r"[biufcSU][0-9]{1,6}")  # numbers and fixed-width text; never objects or records
 
 
 class _DType:
@@ -23,8 +23,8 @@ class _DType:
         self.order = state[1]
 
     def build(self) -> np.dtype[Any]:
-        if not _NUMBERS.fullmatch(self.code) or self.order not in ("<", ">", "=", "|"):
-            raise pickle.UnpicklingError(f"it holds an array of {self.code!r}, which are not plain numbers")
+        if not _PLAIN.fullmatch(self.code) or self.order not in ("<", ">", "=", "|"):
+            raise pickle.UnpicklingError(f"it holds an array of {self.code!r}, which are not plain numbers or text")
         return np.dtype(self.order + self.code)
 
 
@@ -51,10 +51,13 @@ def _stand_in(module: str, name: str) -> Callable[..., Any] | None:
         "numpy.core.multiarray.scalar": lambda dtype, data: _Array(data, dtype),
         "numpy.core.numeric._frombuffer": lambda *arguments: _Array(*arguments),
         "_codecs.encode": lambda text, encoding: text.encode("latin-1"),  # how protocol 2 writes bytes
-        "__builtin__.bytes": lambda: b"",
+        "builtins.bytes": lambda: b"",
+        "builtins.set": lambda items=(): set(items),
+        "builtins.frozenset": lambda items=(): frozenset(items),
         "collections.OrderedDict": dict,
     }
-    return stand_ins.get(f"{module.replace('numpy._core', 'numpy.core')}.{name}")
+    module = module.replace("numpy._core", "numpy.core").replace("__builtin__", "builtins")
+    return stand_ins.get(f"{module}.{name}")
 
 
 class _Unpickler(pickle.Unpickler):
