@@ -110,11 +110,23 @@ def test_the_tables_root_and_faults(table):
     lines = table.read_text().splitlines()
     table.write_text("\r\n".join(["data", *lines[1:]]))
     assert wf.open(table)[0].duration == 0.25
+    table.write_text('"data"\n"in/0.wav"\t4000.0\t"out0.wav"\t1.7E+03\t"0.npy"\n')
+    assert fairseq.load_audio(table, None, None) == (
+        "data",
+        ["in/0.wav"],
+        [0],
+        1,
+        [4000],
+        ["out0.wav"],
+        [1700],
+        ["0.npy"],
+    )
     table.write_text("\n".join(["/gone", *lines[1:]]))
     assert wf.open(table, root=table.with_name("data"))[0].duration == 0.25
     for content, cause in [
         ([*lines[:2], "a.wav\t12"], r"tsv:3: row 'a\.wav': .*five fields"),
         (lines[1:], "root folder"),
+        ([".", "a\t16.000\tb\t1\tc"], "source_samples must be a whole number"),
     ]:
         table.write_text("\n".join(content))
         with pytest.raises(wf.Error, match=cause):

@@ -1,5 +1,6 @@
 """The speech-to-speech table of ArTST and SpeechT5: a root folder, then five fields a line, between tabs."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from wavefeed.corpus.manifest import Chunk, Format, Manifest, in_chunks
 from wavefeed.errors import Error
 
 _COLUMNS = ("audio", "source_samples", "target_audio", "target_samples", "speaker_embedding")
+_COUNT = re.compile(r"\d+(\.0)?|\d(\.\d+)?[eE]\+?\d+")  # as tools write it; 16.000 may mean sixteen thousand
 
 
 def _recognises(path: Path, first_line: str) -> bool:
@@ -23,21 +25,29 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         raise Error(
             f"{manifest.path}:{number}: the first line must be the audio's root folder. Add it, if only as '.'."
         )
-    manifest.root = root
+    manifest.root = _unquoted(root)
     for numbers, texts in in_chunks(lines):
         rows = [_fields(manifest.path, number, text) for number, text in zip(numbers, texts, strict=True)]
         yield Chunk(numbers, dict(zip(_COLUMNS, map(list, zip(*rows, strict=True)), strict=True)))
 
 
 def _fields(path: Path, number: int, line: str) -> list[Any]:
-    fields: list[Any] = [field.strip() for field in line.split("\t")]
-    if len(fields) != len(_COLUMNS) or not (all(fields) and fields[1].isdecimal() and fields[3].isdecimal()):
+    fields: list[Any] = list(map(_unquoted, line.split("\t")))
+    place = f"{path}:{number}: row {fields[0]!r}"
+    if len(fields) != len(_COLUMNS) or not all(fields):
         raise Error(
-            f"{path}:{number}: row {fields[0]!r}: a line must have five fields between tabs: source audio, its count "
-            "of samples, target audio, its count of samples, and a speaker vector's file."
+            f"{place}: a line must have five fields between tabs, none empty: source audio, its count of samples, "
+            "target audio, its count of samples, and a speaker vector's file."
         )
-    fields[1], fields[3] = int(fields[1]), int(fields[3])
+    for column in (1, 3):
+        if not _COUNT.fullmatch(fields[column]) or not float(fields[column]).is_integer():
+            raise Error(f"{place}: {_COLUMNS[column]} must be a whole number, not {fields[column]!r}. Correct it.")
+        fields[column] = int(float(fields[column]))
     return fields
+
+
+def _unquoted(field: str) -> str:
+    return field.strip().strip('"')
 
 
 FORMAT = Format(_recognises, _read)
