@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -143,12 +144,16 @@ def load_multiple_datasets(
     return datasets.interleave_datasets(parts, odds, seed=seed or 0, stopping_strategy=stopping_strategy)
 
 
-def _with_audio(dataset: Any, name: str, exists: Any, logger: Any) -> Any:
+def _with_audio(dataset: Any, name: str, exists: Callable[[dict[str, Any]], bool], logger: Any) -> Any:
     report = warnings.warn if logger is None else logger.warning
+
+    def exists_or_reported(row: dict[str, Any]) -> bool:
+        if not (found := exists(row)):
+            report(f"{name}: left out {row['audio_path']}, which is missing.")
+        return found
+
     if not hasattr(dataset, "num_rows"):  # a stream has no total, so each row is reported as it goes by
-        return dataset.filter(
-            lambda row: exists(row) or bool(report(f"{name}: left out {row['audio_path']}, which is missing."))
-        )
+        return dataset.filter(exists_or_reported)
     # Not `filter`, whose cached result would outlast changes to the files.
     located = dataset.select_columns([column for column in ("audio_path", "source") if column in dataset.column_names])
     kept = [place for place, row in enumerate(located) if exists(row)]
