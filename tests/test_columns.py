@@ -106,3 +106,13 @@ def test_join_loses_nothing_silently(corpus):
 def test_a_function_filters_before_anything_is_probed(corpus, tmp_path):
     (tmp_path / "0.wav").unlink()
     assert [row.id for row in corpus.filter(lambda row: row.id != "u0", max_seconds=0.2)] == ["u1"]
+
+
+def test_new_messages_or_sources_get_new_durations(corpus, tmp_path):
+    talks = corpus.with_columns(audio=None)
+    for n, seconds in enumerate([0.1, 0.2]):
+        turn = {"role": "user", "content": f"<|startofspeech|>!{n}.wav<|endofspeech|>"}
+        assert talks.with_columns(messages=lambda row, turn=turn: [turn])[0].duration == seconds
+    roots = {"here": tmp_path, "there": make_corpus(tmp_path / "there", [0.5]).parent}
+    mapped = wf.open(write_jsonl(tmp_path / "m.jsonl", [{"audio": "0.wav", "source": "here"}]), root=roots)
+    assert [mapped[0].duration, mapped.with_columns(source="there")[0].duration] == [0.1, 0.5]

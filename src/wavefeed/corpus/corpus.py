@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex, TypeVar, cast, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.derived import PLACING, Derived, store_columns
+from wavefeed.corpus.derived import Derived, locating_columns, store_columns
 from wavefeed.corpus.durations import Rows, Seconds
 from wavefeed.corpus.joining import columns_of, lookups
 from wavefeed.corpus.row import Row, blame
@@ -68,10 +68,11 @@ class Corpus:
         """The same rows with columns added or replaced. Each is a constant, or a function of a row as it is here.
 
         A function is called whenever its column is read, in workers too, so it must always give the same value. Those
-        for `id`, `audio`, `duration`, `start` and `channel` are called now, once for each row.
+        for `id`, `audio`, `duration`, `start`, `channel`, `messages` and a `source` that picks the root are called now.
         """
         functions = self._by_stored_name({name: _function_for(value) for name, value in columns.items()})
-        placing = {name: functions.pop(name) for name in PLACING if name in functions}
+        at_once = {"id", "channel", *locating_columns(self._table)}
+        placing = {name: functions.pop(name) for name in sorted(at_once & functions.keys())}
         stored = store_columns(self._table, self._numbers(), placing)
         return Corpus(Derived(self._table, stored, functions), self._selection)
 

@@ -13,17 +13,20 @@ from typing import Any
 import cloudpickle
 import pyarrow as pa
 
+from wavefeed.corpus import messages
 from wavefeed.corpus.durations import Durations, Rows
 from wavefeed.corpus.fields import KEY, SCHEMA, checksum
 from wavefeed.corpus.index import read_index
 from wavefeed.corpus.row import Row, blame
-from wavefeed.corpus.table import Table
+from wavefeed.corpus.table import SOURCE, Table
 from wavefeed.corpus.values import to_array
 from wavefeed.errors import Error
 from wavefeed.storage.cache import made_once
 
-PLACING = ("id", "audio", "duration", "start", "channel")
-"""Durations and fingerprints are kept for these columns' content, so they must be stored, not computed on the fly."""
+
+def locating_columns(table: Table) -> set[str]:
+    """The columns that a probed duration depends on. It is kept for their content, so they must be stored."""
+    return {"audio", "duration", "start", messages.COLUMN, *([SOURCE] if isinstance(table.root, dict) else [])}
 
 
 class Derived(Table):
@@ -40,7 +43,7 @@ class Derived(Table):
         added = [name for name in (*arrays, *functions) if name not in parent.columns and name != KEY]
         self.columns = (*parent.columns, *added)
         self.stored_names = parent.stored_names | {name: name for name in added}
-        if not {"audio", "duration", "start"}.isdisjoint(arrays):
+        if not locating_columns(parent).isdisjoint(arrays):
             self.durations = Durations(self._arrays["duration"], parent.cache_file(".npy", stored and stored.name))
 
     def __reduce__(self) -> tuple[Any, ...]:
