@@ -11,18 +11,16 @@ from wavefeed.corpus.durations import Durations, Seconds
 from wavefeed.corpus.row import Row, blame
 
 
-def measure(corpus: Corpus, what: str, locate: Callable[[Row], str | None], probe: Callable[[str], float]) -> Seconds:
-    """`probe` of each row's file, and 0 for a row that has none. `what` must stand for what `probe` does."""
+def measure(corpus: Corpus, what: str, locate: Callable[[Row], str], probe: Callable[[str], float]) -> Seconds:
+    """`probe` of each row's file. `what` must stand for what `probe` does."""
     digest = hashlib.sha256()
-    for row in corpus:
-        with blame(row):
-            digest.update(ascii(locate(row)).encode())
+    for location in corpus._each(locate):
+        digest.update(ascii(location).encode())
 
     def probe_row(place: int) -> float:
         row = corpus[place]
         with blame(row):
-            location = locate(row)
-            return 0.0 if location is None else probe(location)
+            return probe(locate(row))
 
     unknown = pa.chunked_array([pa.nulls(len(corpus), pa.float64())])
     store = Durations(unknown, corpus._table.cache_file(".npy", what, digest.hexdigest()))

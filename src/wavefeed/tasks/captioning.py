@@ -99,11 +99,8 @@ class Captioning(Task):
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The durations or the stored lengths, and the sequence's length with the row's longest caption."""
-        tokens, folder, frame_rate = (
-            refuse_rows_past(self._limits(corpus), corpus)[0].sizes,
-            self._folder,
-            self._frame_rate,
-        )
+        tokens = refuse_rows_past(self._limits(corpus), corpus)[0].sizes
+        folder, frame_rate = self._folder, self._frame_rate
         if folder is None:
             return lambda: self._speech.cost(corpus.durations), tokens
         if frame_rate is None:

@@ -1,7 +1,7 @@
 """Text to speech on codec tokens, as Parler-TTS and CapSpeech train it."""
 
 import os
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,6 +136,7 @@ class CodecTTS(Task):
         """The seconds that the labels span, and the longest of the labels and the two texts, as they are padded."""
         refuse_rows_past(self._limits(corpus), corpus)
 
+        @cache
         def steps() -> Counts:
             return np.full(len(corpus), self._label_length) if self._label_length else self._steps(corpus)
 
