@@ -1,10 +1,12 @@
 import json
+import os
 import shutil
 import struct
 import subprocess
 import sys
 import textwrap
 import time
+from itertools import islice
 
 import numpy as np
 import psutil
@@ -34,6 +36,37 @@ def make_corpus(folder, durations, *, state_durations=True):
         row = {"id": f"u{n}", "audio": f"{n}.wav", "text": "ab " * (n % 5) + "c"}
         rows.append(row | ({"duration": round(seconds * 16_000) / 16_000} if state_durations else {}))
     return write_jsonl(folder / "train.jsonl", rows)
+
+
+def table_of(path, seconds, **columns):
+    """A corpus without audio. Its ids begin with the file's name, and each of `columns` is a function of a number."""
+    rows = (
+        {"id": f"{path.stem}{n}", "duration": float(duration)} | {name: of(n) for name, of in columns.items()}
+        for n, duration in enumerate(seconds)
+    )
+    return wf.open(write_jsonl(path, rows))
+
+
+def ids_of(batches):
+    return [key for batch in batches if not batch.filler for key in batch.ids]
+
+
+def on_ranks(make, world_size, state=None, steps=None):
+    """Each rank's batches, and the state that they all reach. `make` takes a rank and a world size."""
+    loaders = [make(rank=rank, world_size=world_size) for rank in range(world_size)]
+    for loader in loaders if state else ():
+        loader.load_state_dict(json.loads(json.dumps(state)))
+    batches = [list(islice(loader, steps)) for loader in loaders]
+    assert all(loader.state_dict() == loaders[0].state_dict() for loader in loaders)
+    return [batch for step in zip(*batches, strict=True) for batch in step], loaders[0].state_dict()
+
+
+def torchrun(ranks, script, *arguments, **environment):
+    """Real processes on loopback, with gloo."""
+    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--local-addr=127.0.0.1"]
+    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", script, *map(str, arguments)]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"} | environment
+    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=400)
 
 
 class Draws(wf.Task):

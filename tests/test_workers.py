@@ -80,7 +80,7 @@ def test_a_fork_neither_uses_nor_ends_its_parents_workers(tmp_path, manifest):
     ending = """
 shared = loader(lambda row: 0)
 before = {batch["pid"] for _ in range(20) for batch in shared}
-workers = {worker._process.pid for worker in shared._pool._workers}
+workers = {worker._process.pid for worker in shared._supply._pool._workers}
 if not os.fork():
     print(workers.isdisjoint(batch["pid"] for batch in shared))
     sys.exit()

@@ -7,9 +7,11 @@ if TYPE_CHECKING:
     from wavefeed import compat, features, tasks, text
     from wavefeed.audio.load import load_audio
     from wavefeed.corpus.corpus import Corpus
+    from wavefeed.corpus.mixing import mix
     from wavefeed.corpus.opening import open
     from wavefeed.corpus.row import Row
     from wavefeed.errors import Error
+    from wavefeed.loader.across import Results, loss_weights
     from wavefeed.loader.batch import Batch
     from wavefeed.loader.loader import Loader
     from wavefeed.plan.plan import Plan
@@ -22,11 +24,14 @@ __all__ = [
     "Error",
     "Loader",
     "Plan",
+    "Results",
     "Row",
     "Task",
     "compat",
     "features",
     "load_audio",
+    "loss_weights",
+    "mix",
     "open",
     "tasks",
     "text",
@@ -38,9 +43,12 @@ _HOMES = {
     "Error": "errors",
     "Loader": "loader.loader",
     "Plan": "plan.plan",
+    "Results": "loader.across",
     "Row": "corpus.row",
     "Task": "tasks.task",
     "load_audio": "audio.load",
+    "loss_weights": "loader.across",
+    "mix": "corpus.mixing",
     "open": "corpus.opening",
 }
 

@@ -17,6 +17,17 @@ class RowError(Error):
     """A fault in one row. The message already begins with the row's place."""
 
 
+class Faults(RowError):
+    """Every bad row that one pass over a corpus found, by its number in the corpus's stack."""
+
+    def __init__(self, causes: dict[int, str]) -> None:
+        super().__init__(causes)
+        self.causes = causes
+
+    def __str__(self) -> str:
+        return f"{next(iter(self.causes.values()))}\nBad rows: {len(self.causes):,}."
+
+
 class ColumnError(RowError, KeyError):
     """A row was asked for a column that its corpus does not have."""
 

@@ -1,6 +1,6 @@
 """All randomness, as hashes of the seed, the epoch and the thing being drawn. There is no global generator.
 
-Saved loader states rely on `shuffled`, so it is spelt out here: NumPy may change its own shuffles between releases.
+Saved loader states rely on these draws, so they are spelt out here: NumPy may change its own shuffles between releases.
 """
 
 import hashlib
@@ -13,15 +13,28 @@ def _hash(parts: tuple[int | str, ...], size: int) -> int:
     return int.from_bytes(hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=size).digest(), "little")
 
 
-def shuffled(count: int, *key: int | str) -> NDArray[np.intp]:
-    """A permutation of `range(count)` that depends on `key` alone."""
-    # SplitMix64. Each step is invertible, so no two values tie and every sorting algorithm gives one order.
-    values = np.arange(count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(_hash(key, 8))
+def _scrambled(numbers: NDArray[np.integer], key: tuple[int | str, ...]) -> NDArray[np.uint64]:
+    """SplitMix64. Each step is invertible, so different numbers never give equal results."""
+    values = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(_hash(key, 8))
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         values ^= values >> np.uint64(shift)
         values *= np.uint64(factor)
     values ^= values >> np.uint64(31)
-    return np.argsort(values)
+    return values
+
+
+def shuffled(count: int, *key: int | str) -> NDArray[np.intp]:
+    """A permutation of `range(count)` that depends on `key` alone."""
+    return np.argsort(_scrambled(np.arange(count), key))  # nothing ties, so every sorting algorithm gives one order
+
+
+def uniform(numbers: NDArray[np.integer], *key: int | str) -> NDArray[np.float64]:
+    """A draw from [0, 1) for each of `numbers`, which depends on that number and `key` alone."""
+    return (_scrambled(numbers, key) >> np.uint64(11)) * 2.0**-53
+
+
+def drawn_below(limit: int, *key: int | str) -> int:
+    return _hash(key, 16) % limit
 
 
 def row_generator(seed: int, epoch: int, row: int, repeat: int = 0) -> np.random.Generator:

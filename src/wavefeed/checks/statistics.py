@@ -30,7 +30,7 @@ def statistics(corpus: Corpus, seconds: Seconds) -> Statistics:
         hours=float(known.sum()) / 3600,
         seconds=dict(zip(_QUANTILES, quantiles, strict=True)) if quantiles else None,
         rows_without_duration=len(seconds) - len(known),
-        rows_without_text=int(corpus._table.blank("text")[corpus._numbers()].sum()),
+        rows_without_text=int(corpus._by_table(lambda table, rows: table.blank("text")[rows], bool).sum()),
         columns=list(corpus.columns),
     )
 

@@ -65,7 +65,7 @@ def load_audio(manifest_path: str | os.PathLike[str], max_keep: int | None, min_
     names, *rest = (
         [row[name] for row in kept] for name in ("audio", "source_samples", TARGET, "target_samples", SPEAKER)
     )
-    return kept._table.summary.root, names, kept._numbers().tolist(), kept._table.size, *rest
+    return kept._stack.tables[0].summary.root, names, kept._numbers().tolist(), kept._stack.size, *rest
 
 
 def _kept_rows(path: str | os.PathLike[str], most: int | None, least: int | None) -> Corpus:

@@ -224,9 +224,9 @@ def _is_text_alone(row: Row) -> bool:
 def _share(corpus: Corpus, shard: bool) -> Corpus:
     """Every row is in one rank's share. A short share repeats its last row, so that all are equally long."""
     if not len(corpus):
-        raise Error(f"{corpus._table.name}: no row has audio. Give each its path as `source`.")
+        raise Error(f"{corpus._stack.name}: no row has audio. Give each its path as `source`.")
     if not (ranks := distributed_ranks() if shard else None):
         return corpus
     shares = np.array_split(corpus._numbers(), ranks.world_size)
     mine = shares[ranks.rank] if len(shares[ranks.rank]) else shares[0]
-    return Corpus(corpus._table, np.pad(mine, (0, len(shares[0]) - len(mine)), mode="edge"))
+    return Corpus(corpus._stack, np.pad(mine, (0, len(shares[0]) - len(mine)), mode="edge"))

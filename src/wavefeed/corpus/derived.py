@@ -5,6 +5,7 @@ import math
 import os
 import pickle
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -21,12 +22,23 @@ from wavefeed.corpus.row import Row, blame
 from wavefeed.corpus.table import SOURCE, Table
 from wavefeed.corpus.values import to_array
 from wavefeed.errors import Error
-from wavefeed.storage.cache import made_once
+from wavefeed.storage.cache import key_of, made_once
 
 
 def locating_columns(table: Table) -> set[str]:
     """The columns that a probed duration depends on. It is kept for their content, so they must be stored."""
-    return {"audio", "duration", "start", messages.COLUMN, *([SOURCE] if isinstance(table.root, dict) else [])}
+    clips = table.stored_names.get(messages.COLUMN, messages.COLUMN)
+    return {"audio", "duration", "start", clips, *([SOURCE] if isinstance(table.root, dict) else [])}
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A column's function whose value can be fingerprinted."""
+
+    value: str | float | None
+
+    def __call__(self, row: Row) -> str | float | None:
+        return self.value
 
 
 class Derived(Table):
@@ -40,7 +52,11 @@ class Derived(Table):
         self._arrays = parent._arrays | arrays
         self._functions = {name: function for name, function in parent._functions.items() if name not in arrays}
         self._functions |= {name: partial(_computed, parent, function) for name, function in functions.items()}
-        added = [name for name in (*arrays, *functions) if name not in parent.columns and name != KEY]
+        constants = {name: function.value for name, function in functions.items() if isinstance(function, Constant)}
+        known = parent.content is not None and len(constants) == len(functions)
+        self.content = key_of(parent.content, stored and stored.name, constants) if known else None
+        present = {KEY, *parent.stored_names.values()}
+        added = [name for name in (*arrays, *functions) if name not in present]
         self.columns = (*parent.columns, *added)
         self.stored_names = parent.stored_names | {name: name for name in added}
         if not locating_columns(parent).isdisjoint(arrays):

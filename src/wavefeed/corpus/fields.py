@@ -3,17 +3,17 @@
 import math
 import reprlib
 import zlib
-from pathlib import Path
+from collections.abc import Callable
 from types import NoneType
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.corpus.manifest import Chunk
+from wavefeed.corpus.manifest import Chunk, listed
 from wavefeed.corpus.roles import Roles
-from wavefeed.errors import RowError
 
 LINE, KEY = "wavefeed:line", "wavefeed:key"
 SCHEMA = pa.schema(
@@ -31,38 +31,49 @@ SCHEMA = pa.schema(
 _ROUNDING_SECONDS = 0.1
 
 
+class BadRows(Exception):
+    """Rows of one chunk that break the same rule, with a message for each."""
+
+    def __init__(self, rows: list[int], message: Callable[[int], str]) -> None:
+        self.rows, self.message = rows, message
+
+
 class Fields:
     """One chunk's columns in the layout of `SCHEMA`."""
 
-    def __init__(self, path: Path, chunk: Chunk, roles: Roles) -> None:
-        self._path, self._chunk, self._roles = path, chunk, roles
-        self._blank: list[Any] = [None] * len(chunk.lines)
-        self._ids = self._blank
+    def __init__(self, chunk: Chunk, roles: Roles) -> None:
+        self._chunk, self._roles = chunk, roles
+        self._size = len(chunk.lines)
+        self._ids = pa.nulls(self._size, pa.string())
 
     def arrays(self) -> dict[str, pa.Array]:
         self._ids = self._texts("id")
-        audio = [location or None for location in self._texts("audio")]
+        audio = _without_empty(self._texts("audio"))
         start, duration = self._times()
         channel = self._numbers("channel")
         self._refuse((channel % 1 > 0) | (channel >= 2**16), "channel", "must be a channel's number")
         ids, names = self._names(audio, start)
-        columns = {"id": ids, "audio": audio, "text": self._texts("text"), LINE: self._chunk.lines}
-        columns[KEY] = list(map(checksum, names))
-        arrays = {name: pa.array(values, SCHEMA.field(name).type) for name, values in columns.items()}
+        checksums = map(zlib.crc32, names.cast(pa.binary()).to_numpy(zero_copy_only=False))
+        arrays = {"id": ids, "audio": audio, "text": self._texts("text")}
+        arrays[LINE] = pa.array(np.fromiter(self._chunk.lines, np.int64, self._size))
+        arrays[KEY] = pa.array(np.fromiter(checksums, np.uint32, self._size))
         for name, numbers in (("duration", duration), ("start", start), ("channel", channel)):
             arrays[name] = pa.array(numbers, mask=np.isnan(numbers)).cast(SCHEMA.field(name).type)
         return arrays
 
-    def _names(self, audio: list[str | None], start: NDArray[np.float64]) -> tuple[list[str], list[str]]:
+    def _names(self, audio: pa.Array, start: NDArray[np.float64]) -> tuple[pa.Array, pa.Array]:
         """Each row's id, and the same without folders, which stays when the audio moves."""
-        if all(self._ids):
-            return self._ids, self._ids
-        made = [
-            f"line {line}" if location is None else f"{location}@{seconds:.10g}" if seconds > 0 else location
-            for location, seconds, line in zip(audio, start.tolist(), self._chunk.lines, strict=True)
-        ]
-        pairs = list(zip(self._ids, made, strict=True))
-        return [given or name for given, name in pairs], [given or name.rpartition("/")[2] for given, name in pairs]
+        given, made = _without_empty(self._ids), audio
+        if not given.null_count:
+            return given, given
+        if audio.null_count or (start > 0).any():
+            rows = zip(audio.to_pylist(), start.tolist(), self._chunk.lines, strict=True)
+            made = pa.array(
+                f"line {line}" if location is None else f"{location}@{seconds:.10g}" if seconds > 0 else location
+                for location, seconds, line in rows
+            )
+        parts = pc.split_pattern(made, "/", max_splits=1, reverse=True)
+        return pc.coalesce(given, made), pc.coalesce(given, parts.values.take(pc.subtract(parts.offsets[1:], 1)))
 
     def _times(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Start and duration, NaN where unknown. A row with a start is a segment."""
@@ -73,27 +84,36 @@ class Fields:
         self._refuse(abs(span - duration) > _ROUNDING_SECONDS, "end", "disagrees with the start and the duration")
         return start, np.where(np.isnan(duration), span, duration)
 
-    def _texts(self, role: str) -> list[Any]:
-        values = self._roles.values(self._chunk, role) or self._blank
-        if set(map(type, values)) <= {str, NoneType}:
-            return values
-        return [
-            value if isinstance(value, str | None) else self._as_text(row, role) for row, value in enumerate(values)
-        ]
-
-    def _as_text(self, row: int, role: str) -> str:
-        name, value = self._cell(row, role)
-        if type(value) is int:
-            return str(value)
-        if type(value) is float and not math.isnan(value) and role != "audio" and self._chunk.as_typed:
-            return self._chunk.as_typed(row, name)
-        raise self._fault(row, role, "must be text")
+    def _texts(self, role: str) -> pa.Array:
+        values = self._roles.values(self._chunk, role)
+        if values is None:
+            return pa.nulls(self._size, pa.string())
+        if isinstance(values, pa.Array) and values.type in (pa.string(), pa.int64(), pa.null()):
+            return values.cast(pa.string())
+        values = listed(values)
+        if not set(map(type, values)) <= {str, NoneType}:
+            as_typed = None if role == "audio" else self._chunk.as_typed
+            allowed = [
+                isinstance(value, str | None)
+                or type(value) is int
+                or (as_typed is not None and type(value) is float and not math.isnan(value))
+                for value in values
+            ]
+            self._refuse(~np.array(allowed), role, "must be text")
+            values = [
+                as_typed(row, self._cell(row, role)[0]) if as_typed and type(value) is float else _text(value)
+                for row, value in enumerate(values)
+            ]
+        return pa.array(values, pa.string())
 
     def _numbers(self, role: str) -> NDArray[np.float64]:
         values = self._roles.values(self._chunk, role)
         if values is None:
-            return np.full(len(self._blank), np.nan)
-        if set(map(type, values)) == {float}:
+            return np.full(self._size, np.nan)
+        if isinstance(values, pa.Array) and values.type in (pa.float64(), pa.int64()):
+            numbers = np.array(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+            numbers[np.isnan(numbers) & values.is_valid().to_numpy(zero_copy_only=False)] = np.inf
+        elif set(map(type, values := listed(values))) == {float}:
             numbers = np.array(values)
             numbers[np.isnan(numbers)] = np.inf
         else:
@@ -105,20 +125,33 @@ class Fields:
 
     def _refuse(self, faulty: NDArray[np.bool_], role: str, rule: str) -> None:
         if faulty.any():
-            raise self._fault(int(faulty.argmax()), role, rule)
+            raise BadRows(np.flatnonzero(faulty).tolist(), lambda row: self._fault(row, role, rule))
 
     def _cell(self, row: int, role: str) -> tuple[str, Any]:
-        cells = ((name, self._chunk.columns.get(name, self._blank)[row]) for name in self._roles.names[role])
-        return next(cell for cell in cells if cell[1] is not None)
+        """The name and value of the column that has `role` in this row."""
+        for name in self._roles.names[role]:
+            if (column := self._chunk.columns.get(name)) is not None and (
+                value := listed(column[row : row + 1])[0]
+            ) is not None:
+                return name, value
+        return role, None
 
-    def _fault(self, row: int, role: str, rule: str) -> RowError:
+    def _fault(self, row: int, role: str, rule: str) -> str:
         name, value = self._cell(row, role)
-        label = self._ids[row] or (self._roles.values(self._chunk, "audio") or self._blank)[row]
-        place = f"{self._path}:{self._chunk.lines[row]}" + (f": row {label!r}" if isinstance(label, str) else "")
-        return RowError(
-            f"{place}: {name!r} is {reprlib.repr(value)}, but the {role} {rule}. "
+        label = self._ids[row].as_py() or self._cell(row, "audio")[1]
+        place = f"row {label!r}: " if isinstance(label, str) else ""
+        return (
+            f"{place}{name!r} is {reprlib.repr(value)}, but the {role} {rule}. "
             f"Correct it, or say which column is the {role} with columns={{{role!r}: NAME}} (None for none)."
         )
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _without_empty(texts: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
 def checksum(name: str) -> int:

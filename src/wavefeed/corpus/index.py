@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -12,14 +13,14 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from wavefeed.corpus import messages
-from wavefeed.corpus.fields import SCHEMA, Fields
-from wavefeed.corpus.manifest import Chunk, Manifest
+from wavefeed.corpus.fields import SCHEMA, BadRows, Fields
+from wavefeed.corpus.manifest import Chunk, Manifest, listed
 from wavefeed.corpus.roles import Roles
 from wavefeed.corpus.values import CommonType, converted, to_array
 from wavefeed.errors import Error
 from wavefeed.storage.files import is_relative, split_offset
 
-VERSION = 2  # part of every index's name: raise it whenever a manifest would be indexed differently
+VERSION = 3  # part of every index's name: raise it whenever a manifest would be indexed differently
 _SAMPLE_PATHS = 32
 
 
@@ -35,6 +36,11 @@ class Summary:
     root: str
     """The folder that the manifest names for its audio, or ""."""
     notes: list[str]
+    skips: bool
+    """Whether bad rows are left out."""
+    skipped: int
+    faults: list[tuple[int, str]]
+    """The line and the message for the first of the rows that were skipped."""
 
     @classmethod
     def of(cls, table: pa.Table) -> "Summary":
@@ -56,8 +62,9 @@ def write_index(
     types = defaultdict[str, CommonType](CommonType)
     with tempfile.TemporaryFile(dir=scratch) as spill:
         ends = [0]
-        for chunk in chunks:
-            batch = _batch(manifest, chunk, roles)
+        for chunk in _read_ahead(iter(chunks)):
+            if (batch := _batch(manifest, chunk, roles)) is None:
+                continue
             for name, array in zip(batch.schema.names, batch.columns, strict=True):
                 types[name].include(array)
             if len(paths) < _SAMPLE_PATHS:
@@ -65,6 +72,8 @@ def write_index(
             with pa.ipc.new_stream(spill, batch.schema) as writer:
                 writer.write_batch(batch)
             ends.append(spill.tell())
+        if not types and manifest.faults:
+            raise Error(f"{min(manifest.faults)[1]}\nAll {manifest.skipped:,} rows are bad, so none is left.")
         if not types:
             raise Error(f"{manifest.path}: the manifest has no rows.")
         roles.check_choices()
@@ -77,6 +86,9 @@ def write_index(
             paths,
             manifest.root,
             manifest.notes,
+            manifest.skip,
+            manifest.skipped,
+            sorted(manifest.faults),
         )
         schema = pa.schema({name: kind.type for name, kind in types.items()}, {"wavefeed": json.dumps(asdict(summary))})
         spill.seek(0)
@@ -85,24 +97,50 @@ def write_index(
                 writer.write_batch(_widened(pa.ipc.open_stream(spill.read(end - start)).read_next_batch(), schema))
 
 
-def _batch(manifest: Manifest, chunk: Chunk, roles: Roles) -> pa.RecordBatch:
+def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Parse each chunk while the one before it is checked and written. Arrow does both without the GIL."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = thread.submit(next, chunks, None)
+            yield chunk
+
+
+def _batch(manifest: Manifest, chunk: Chunk, roles: Roles) -> pa.RecordBatch | None:
+    """The chunk's good rows, if it has any."""
     roles.update(chunk)
+    while chunk.lines:
+        try:
+            return _whole_batch(manifest, chunk, roles)
+        except BadRows as bad:
+            for row in bad.rows:
+                manifest.fault(chunk.lines[row], bad.message(row))
+            chunk = chunk.only(sorted(set(range(len(chunk.lines))) - set(bad.rows)))
+    return None
+
+
+def _whole_batch(manifest: Manifest, chunk: Chunk, roles: Roles) -> pa.RecordBatch:
     taken = {name for role, names in roles.names.items() for name in names if role in SCHEMA.names}
     try:
-        arrays = Fields(manifest.path, chunk, roles).arrays()
+        arrays = Fields(chunk, roles).arrays()
         for name, column in chunk.columns.items():
             if name not in taken:
                 arrays[f"original_{name}" if name in SCHEMA.names else name] = to_array(column)
         return pa.record_batch(arrays)
     except UnicodeEncodeError as error:
         half = error.object[error.start]
-        rows = (json.dumps(row, ensure_ascii=False) for row in zip(*chunk.columns.values(), strict=True))
-        line = next((line for line, row in zip(chunk.lines, rows, strict=True) if half in row), chunk.lines[0])
-        raise Error(f"{manifest.path}:{line}: {half!a} is half of a character. Mend or remove it.") from None
+        cause = f"{half!a} is half of a character. Mend or remove it."
+        cells = zip(*map(listed, chunk.columns.values()), strict=True)
+        rows = [row for row, values in enumerate(cells) if half in json.dumps(values, ensure_ascii=False)]
+        if not rows:
+            raise Error(f"{manifest.path}: in a column's name, {cause}") from None
+        raise BadRows(rows, lambda row: cause) from None
 
 
 def _relative_files(chunk: Chunk, batch: pa.RecordBatch) -> Iterator[str]:
-    clips = (path for turns in chunk.columns.get(messages.COLUMN, [])[:1000] for path in messages.clip_paths(turns))
+    clips = (
+        path for turns in listed(chunk.columns.get(messages.COLUMN, [])[:1000]) for path in messages.clip_paths(turns)
+    )
     locations = chain((location.as_py() for location in batch["audio"][:1000].drop_null()), clips)
     return (split_offset(location)[0] for location in locations if is_relative(location))
 

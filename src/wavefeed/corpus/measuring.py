@@ -23,8 +23,7 @@ def measure(corpus: Corpus, what: str, locate: Callable[[Row], str], probe: Call
             return probe(locate(row))
 
     unknown = pa.chunked_array([pa.nulls(len(corpus), pa.float64())])
-    store = Durations(unknown, corpus._table.cache_file(".npy", what, digest.hexdigest()))
-    lengths = store.probe(probe_row, np.arange(len(corpus)), stop_at_fault=True)
-    for place in np.flatnonzero(np.isnan(lengths)):
-        lengths[place] = probe_row(int(place))
+    store = Durations(unknown, corpus._stack.cache_file(".npy", what, digest.hexdigest()))
+    lengths = store.probe(probe_row, np.arange(len(corpus)), stop_at_fault=not corpus._thorough)
+    lengths[np.isnan(lengths)] = list(corpus._where(np.isnan(lengths))._each(lambda row: probe(locate(row))))
     return lengths

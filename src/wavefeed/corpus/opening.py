@@ -13,11 +13,13 @@ from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.formats import FORMATS, find_manifest, huggingface, recognise
 from wavefeed.corpus.manifest import Manifest
 from wavefeed.corpus.roles import checked_choices
+from wavefeed.corpus.stack import Stack
 from wavefeed.corpus.table import SOURCE, Table
 from wavefeed.errors import SettingError, one_of
 from wavefeed.storage.cache import cache_folder, key_of, made_once
 
 Folder = str | os.PathLike[str]
+_SHOWN_FAULTS = 5
 
 
 def open(
@@ -27,6 +29,7 @@ def open(
     columns: Mapping[str, str | None] | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
+    on_error: str = "raise",
 ) -> Corpus:
     """Open a manifest as a corpus. It is indexed the first time, and again after it changes. No audio is read.
 
@@ -39,27 +42,36 @@ def open(
             it is not a usual one. None for a name says that no column has that role.
         format: "jsonl", "json", "kaldi", "ljspeech", "fairseq-s2s" or "huggingface". By default it is recognised.
         encoding: The manifest's text encoding.
+        on_error: With "skip", bad lines are left out and counted in a warning. So are rows whose audio cannot be
+            read, when a filter needs their durations.
     """
     if format is not None:
         one_of("format", format, FORMATS)
-    choices = checked_choices(columns)
+    one_of("on_error", on_error, ("raise", "skip"))
+    choices, skip = checked_choices(columns), on_error == "skip"
     if isinstance(path, str | os.PathLike):
-        manifest = Manifest(find_manifest(Path(path).expanduser(), format), encoding)
+        manifest = Manifest(find_manifest(Path(path).expanduser(), format), encoding, skip)
         file, written = _index_file(manifest, format or recognise(manifest), choices), manifest.path.stat().st_mtime_ns
     else:
-        manifest = Manifest(Path("dataset"), encoding)
+        manifest = Manifest(Path("dataset"), encoding, skip)
         file, written = _index_dataset(manifest, path, choices), 0
 
     summary = index.Summary.of(index.read_index(file))
     for note in summary.notes:
         warnings.warn(note, stacklevel=2)
+    if summary.skipped:
+        first = "".join(f"\n  {cause}" for _, cause in summary.faults[:_SHOWN_FAULTS])
+        warnings.warn(f"{manifest.path}: bad rows left out: {summary.skipped:,}. The first:{first}", stacklevel=2)
     roots = _given_roots(root, summary) if root is not None else _found_root(manifest.path.absolute().parent, summary)
-    return Corpus(Table(str(manifest.path), file, file.with_name(f"{file.stem}-{key_of(roots, written)}.npy"), roots))
+    durations = file.with_name(f"{file.stem}-{key_of(roots, written)}.npy")
+    return Corpus(Stack([Table(str(manifest.path), file, durations, roots)]))
 
 
 def _index_file(manifest: Manifest, format: str, choices: dict[str, str | None]) -> Path:
     kind = FORMATS[format]
-    folder = cache_folder() / key_of(index.VERSION, os.path.abspath(manifest.path), format, manifest.encoding, choices)
+    folder = cache_folder() / key_of(
+        index.VERSION, os.path.abspath(manifest.path), format, manifest.encoding, manifest.skip, choices
+    )
     return cached_index(
         folder,
         [manifest.path, *kind.companions(manifest.path)],
@@ -72,7 +84,7 @@ def _index_dataset(manifest: Manifest, dataset: Any, choices: dict[str, str | No
     for batch in huggingface.batches_of(dataset):
         digest.update(batch.schema.serialize())
         digest.update(batch.serialize())
-    folder = cache_folder() / key_of(index.VERSION, digest.hexdigest(), choices)
+    folder = cache_folder() / key_of(index.VERSION, digest.hexdigest(), manifest.skip, choices)
     chunks = huggingface.chunks_of(huggingface.batches_of(dataset))
     return made_once(folder / "dataset.arrow", lambda out: index.write_index(out, manifest, chunks, choices, folder))
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from wavefeed.corpus.manifest import Chunk
+from wavefeed.corpus.manifest import Chunk, Column, listed
 from wavefeed.errors import Error, SettingError, one_of
 
 NAMES = {  # for each role, the names that it goes by, the preferred one first
@@ -64,10 +63,12 @@ class Roles:
                 if all(_meeting(chunk, name, rival) is None for rival in rivals):
                     self.names[usual].append(name)
 
-    def values(self, chunk: Chunk, role: str) -> list[Any] | None:
+    def values(self, chunk: Chunk, role: str) -> Column | None:
         """Each row's value for `role`, or None if no row of the chunk has one."""
         names = [name for name in self.names[role] if name in chunk.columns]
-        merged = chunk.columns[names[0]] if names else None
+        if not names:
+            return None
+        merged = chunk.columns[names[0]]
         for place, name in enumerate(names[1:], 1):
             for rival in names[:place]:
                 if (row := _meeting(chunk, name, rival)) is not None:
@@ -75,7 +76,7 @@ class Roles:
                         f"{self._path}:{chunk.lines[row]}: both {rival!r} and {name!r} could be the {role}. "
                         f"Choose one with columns={{{role!r}: {rival!r}}}."
                     )
-            merged = [b if a is None else a for a, b in zip(merged or [], chunk.columns[name], strict=True)]
+            merged = [b if a is None else a for a, b in zip(listed(merged), listed(chunk.columns[name]), strict=True)]
         return merged
 
     def check_choices(self) -> None:
@@ -90,5 +91,5 @@ class Roles:
 
 def _meeting(chunk: Chunk, one: str, other: str) -> int | None:
     """The first row that has a value in both columns."""
-    pairs = zip(chunk.columns.get(one, ()), chunk.columns.get(other, ()), strict=False)
+    pairs = zip(listed(chunk.columns.get(one, [])), listed(chunk.columns.get(other, [])), strict=False)
     return next((row for row, (a, b) in enumerate(pairs) if a is not None and b is not None), None)

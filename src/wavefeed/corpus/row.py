@@ -91,6 +91,14 @@ class Row(Mapping[str, Any]):
         return self._table.cell(self._number, stored_name)
 
 
+def cause_of(row: Row, error: Exception) -> str:
+    """The message for a row that is skipped."""
+    if isinstance(error, RowError):
+        return str(error)
+    kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
+    return f"{row._table.place(row._number)}: {kind}{error}"
+
+
 @contextmanager
 def blame(row: Row) -> Iterator[None]:
     """Make any error from the block name `row`. Ours get its place as a prefix, and others as a note."""

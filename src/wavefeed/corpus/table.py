@@ -1,26 +1,28 @@
 """An open index: cells by row number, read from the memory map."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.audio.load import probe_seconds
 from wavefeed.corpus import messages
-from wavefeed.corpus.durations import Durations
+from wavefeed.corpus.durations import Durations, Rows
 from wavefeed.corpus.fields import KEY, LINE
 from wavefeed.corpus.index import Summary, read_index
-from wavefeed.corpus.values import value_at
+from wavefeed.corpus.values import JSON, value_at
 from wavefeed.errors import Error
 from wavefeed.storage.cache import key_of
 from wavefeed.storage.files import is_relative
 from wavefeed.text.layout import Turn
 
 SOURCE = "source"  # the column that picks a row's root, where there are several
+_STRETCH_ROWS = 1 << 16
 
 
 class Table:
@@ -29,6 +31,8 @@ class Table:
     def __init__(self, name: str, index: Path, durations: Path, root: str | dict[str, str]) -> None:
         self._arguments: tuple[Any, ...] = (name, index, durations, root)
         self._stem = index.stem
+        self.content: str | None = key_of(index.parent.name, index.name)
+        """Stands for every cell. None where some are computed by a function, whose code cannot be fingerprinted."""
         table = read_index(index)
         self.summary = summary = Summary.of(table)
         self.name, self.root, self.size, self.columns = name, root, table.num_rows, tuple(summary.columns)
@@ -58,6 +62,18 @@ class Table:
             return np.fromiter((not function(row) for row in range(self.size)), bool, self.size)
         return np.asarray(pc.fill_null(pc.equal(self._arrays[stored_name], ""), True).to_numpy())
 
+    def stretches(self, rows: Rows) -> Iterator[Rows]:
+        """The places in `rows`, in groups that each lie close together in the table."""
+        order = np.argsort(rows, kind="stable")
+        cuts = np.searchsorted(rows[order], np.arange(_STRETCH_ROWS, self.size, _STRETCH_ROWS))
+        return filter(len, np.split(order, cuts))
+
+    def take(self, stored_name: str, rows: Rows) -> pa.Array | None:
+        """A stretch of a column, unless Arrow does not hold its values as they are."""
+        if stored_name in self._functions or (column := self._arrays[stored_name]).type == JSON:
+            return None
+        return column[rows[0] : rows[-1] + 1].combine_chunks().take(rows - rows[0])
+
     def cache_file(self, suffix: str, *key: object) -> Path:
         """A name for something derived from this table. It changes whenever probed durations are forgotten."""
         return self.durations.store.with_name(f"{self._stem}-{key_of(self.durations.store.name, *key)}{suffix}")
@@ -75,7 +91,8 @@ class Table:
 
     def conversation(self, row: int) -> tuple[list[Turn], list[str]] | None:
         """A row's turns and where its clips are, if it has messages."""
-        found = self.cell(row, messages.COLUMN) if messages.COLUMN in self.columns else None
+        stored = self.stored_names.get(messages.COLUMN)
+        found = self.cell(row, stored) if stored else None
         if found is None:
             return None
         turns, paths = messages.parse(found)

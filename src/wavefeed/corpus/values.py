@@ -12,12 +12,15 @@ from typing import Any
 
 import pyarrow as pa
 
+from wavefeed.corpus.manifest import Column
 from wavefeed.errors import Error
 
 JSON = pa.large_string()  # the type that marks a column of JSON text
 
 
-def to_array(values: list[Any]) -> pa.Array:
+def to_array(values: Column) -> pa.Array:
+    if isinstance(values, pa.Array):
+        return values
     kinds = set(map(type, values)) - {NoneType}
     if kinds <= {int, float} or kinds in ({str}, {bool}):
         try:

@@ -16,6 +16,8 @@ class Batch(dict[str, Any]):
     """The rows, in the batch's order."""
     filler: bool = False
     """True only for a stand-in that keeps the ranks in step. It repeats a row: give it no weight."""
+    num_targets: int
+    """What a mean loss on this batch is a mean over, such as its supervised tokens. 0 for a filler."""
 
     @property
     def ids(self) -> list[str]:

@@ -1,29 +1,30 @@
 """The loader: a task run over a plan, in workers, in order, ahead of the consumer."""
 
-import os
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
-from itertools import tee
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
 from typing import Any, Self
 
 import torch
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import SettingError, whole_number
+from wavefeed.errors import Error, SettingError, whole_number
 from wavefeed.loader import state
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.cursor import Cursor, Position
-from wavefeed.loader.devices import checked_device, staging
-from wavefeed.loader.making import BatchMaker, Job
+from wavefeed.loader.devices import checked_device
+from wavefeed.loader.making import BatchMaker
+from wavefeed.loader.planning import despite_faults, planned, task_costs
+from wavefeed.loader.skipping import Skipped, Skips
+from wavefeed.loader.supply import Supply, Workers
+from wavefeed.plan.agreement import check_agreement
 from wavefeed.plan.budget import Budget
-from wavefeed.plan.ranks import current_ranks, given_ranks
-from wavefeed.plan.schedule import Schedule
+from wavefeed.plan.dealing import Step
+from wavefeed.plan.heaviest import heaviest
+from wavefeed.plan.identity import identity
+from wavefeed.plan.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.tasks.task import Task
-from wavefeed.workers.pool import Pool
-from wavefeed.workers.threads import usable_cores
-from wavefeed.workers.worker import WorkerError
-
-_MOST_AUTOMATIC_WORKERS = 8
 
 
 class Loader:
@@ -34,7 +35,7 @@ class Loader:
     budget, the seed and the epoch, and never on the workers.
 
     Args:
-        corpus: From `wavefeed.open`.
+        corpus: From `wavefeed.open` or `wavefeed.mix`.
         task: One of `wavefeed.tasks`, or your own `wavefeed.Task`.
         batch_seconds: The most that rows times longest row may come to, in seconds.
         batch_rows: The most rows in a batch.
@@ -47,7 +48,11 @@ class Loader:
         rank, world_size: This process's place among those that share the data. By default from torch.distributed,
             or else from the variables RANK and WORLD_SIZE.
         device: Where batches arrive. By default they stay on the CPU, in pinned memory if there is a GPU.
+        on_error: "raise" at a bad row, or "skip" it: it is then logged, and listed in `skipped`.
+        max_skipped: The most rows that one rank may skip in an epoch. By default 100, or 1% of its rows if more.
     """
+
+    batch_sampler = None  # Lightning reads this of whatever has a `sampler`
 
     def __init__(
         self,
@@ -63,26 +68,32 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         device: torch.device | str | int | None = None,
+        on_error: str = "raise",
+        max_skipped: int | None = None,
     ) -> None:
         if not isinstance(corpus, Corpus):
             raise SettingError(f"the first argument must be a corpus from wavefeed.open, not {type(corpus).__name__}.")
         if not isinstance(task, Task):
             raise SettingError(f"the second argument must be a task such as wavefeed.tasks.ASR(), not {task!r}.")
         budget = Budget(batch_seconds, batch_rows, batch_tokens)
-        self._workers = None if workers is None else whole_number("workers", workers, least=0)
-        self._ranks, self._device = given_ranks(rank, world_size), checked_device(device)
-        self._corpus, self._task = corpus, task
-        costs = task.costs(corpus)
-        if not isinstance(costs, tuple) or len(costs) != 2:
-            raise SettingError(f"{type(task).__name__}.costs must return a pair: (seconds, tokens).")
-        self._schedule = Schedule(len(corpus), *costs, budget, shuffle=shuffle, seed=seed, place=corpus._place)
-        self._identity = state.identity(self._schedule, corpus._fingerprint())
-        self._cursor = Cursor(len(corpus))
-        self._pool: Pool[Job, dict[str, Any]] | None = None
+        workers = None if workers is None else whole_number("workers", workers, least=0)
+        self._given_ranks, self._skips, device = (
+            given_ranks(rank, world_size),
+            Skips(on_error, max_skipped),
+            checked_device(device),
+        )
+        self._corpus, self._task, skip = corpus, task, self._skips.allowed
+        self._schedule, bad = planned(corpus, task, budget, shuffle=shuffle, seed=seed, skip=skip)
+        self._supply = Supply(corpus, BatchMaker(corpus._stack, task, self._schedule.seed, skip), bad, workers, device)
+        self._identity = identity(self._schedule, corpus._fingerprint())
+        self._cursor = Cursor(self._schedule.visits)
+        self._compared = False
+        self._latest: dict[str, Any] = {}
+        """The attributes of the last batch handed out, for trainers that rebuild a batch without them."""
 
     def __len__(self) -> int:
         """The steps of a whole epoch: the same on every rank and in every epoch, also after a resume."""
-        return self._schedule.length(self._ranks or current_ranks())
+        return self._schedule.length(self._ranks)
 
     def __iter__(self) -> Iterator[Batch]:
         """The current epoch from its top, or from a position that was loaded and not yet used."""
@@ -103,12 +114,28 @@ class Loader:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next loop go on from a saved position, on any number of ranks and workers."""
-        self._cursor.load(state.from_state(state_dict, self._identity))
+        self._cursor.load(state.from_state(state_dict, self._identity, self._schedule.visits))
+        self._compared = False
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """The `id` and `cause` of each row that this rank has left out in its latest loop."""
+        return list(self._skips.rows)
+
+    def heaviest(self, n: int = 3) -> list[Batch]:
+        """The `n` batches most likely to exhaust memory, of all that any epoch can make. The position stays."""
+        n, lengths = whole_number("n", n, least=1), []
+        for wanted in ((True, False), (False, True)):
+            with suppress(Error):  # a length that no budget needs may not exist
+                found, _ = despite_faults(self._corpus, partial(task_costs, self._task, wanted=wanted))
+                lengths += [costs for costs in found if costs is not None]
+        steps = [Step(rows, [0] * len(rows), False, 0) for rows in heaviest(self._schedule, lengths, n)]
+        made = self._supply.batches(self._supply.running_pool(len(self)), self._cursor.position.epoch, steps)
+        return [batch for _, batch, _ in made]
 
     def close(self) -> None:
         """End the workers now, rather than when the loader is collected. Asking for a batch starts new ones."""
-        if self._pool:
-            self._pool.close()
+        self._supply.close()
 
     def __enter__(self) -> Self:
         return self
@@ -116,40 +143,14 @@ class Loader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_pool": None}
+    @property
+    def _ranks(self) -> Ranks:
+        return self._given_ranks or current_ranks()
 
-    def _running_pool(self) -> Pool[Job, dict[str, Any]]:
-        if self._pool is None or not self._pool.usable:
-            self._pool = Pool(
-                BatchMaker(self._corpus._table, self._task, self._schedule.seed),
-                self._automatic_workers() if self._workers is None else self._workers,
-                cover_start=self._workers is None,
-                on_arrival=staging(self._device),
-            )
-        return self._pool
-
-    def _automatic_workers(self) -> int:
-        neighbours = os.environ.get("LOCAL_WORLD_SIZE", "")
-        share = usable_cores() // max(1, int(neighbours) if neighbours.isdecimal() else 1)
-        return min(max(1, share), _MOST_AUTOMATIC_WORKERS, len(self) - 1)
-
-    def _batches(self, pool: Pool[Job, dict[str, Any]], start: Position) -> Generator[tuple[Batch, int], None, None]:
-        """Each batch from `start` on, with the count of rows consumed once it is handed out."""
-        corpus = self._corpus
-        steps, ahead = tee(self._schedule.steps(start.epoch, start.consumed, self._ranks or current_ranks()))
-        jobs = (Job(start.epoch, step.rows.tolist(), corpus._numbers(step.rows).tolist()) for step in ahead)
-        with closing(pool.map(jobs)) as results:
-            for step in steps:
-                try:
-                    batch = Batch(next(results))
-                except WorkerError as error:
-                    place = corpus._place(step.rows[0])
-                    raise WorkerError(f"{error}\nThe batch that was due begins with {place}.") from None
-                batch.rows, batch.filler = [corpus[place] for place in step.rows.tolist()], step.filler
-                if self._device:
-                    batch = batch.to(self._device, non_blocking=self._device.type == "cuda")
-                yield batch, step.consumed
+    def _steps_left(self) -> int:
+        """The steps that the next loop will take."""
+        start = self._cursor.start()
+        return self._schedule.steps_left(start.epoch, start.consumed, self._ranks)
 
 
 class _Pass(Iterator[Batch]):
@@ -158,22 +159,32 @@ class _Pass(Iterator[Batch]):
     def __init__(self, loader: Loader) -> None:
         self._loader, self._jumps = loader, 0
         self._position: Position | None = None
-        self._pool: Pool[Job, dict[str, Any]] | None = None
-        self._stream: Iterator[tuple[Batch, int]] | None = None
+        self._pool: Workers | None = None
+        self._stream: Iterator[tuple[Step, Batch, list[Skipped]]] | None = None
 
     def __next__(self) -> Batch:
-        loader, cursor = self._loader, self._loader._cursor
-        if self._position is None:
-            self._position, self._jumps = cursor.start(), cursor.jumps
-        if self._position.consumed == loader._schedule.rows:
+        loader, cursor, schedule = self._loader, self._loader._cursor, self._loader._schedule
+        position = self._position or self._begin()
+        if position.consumed == schedule.visits:
             raise StopIteration
         cursor.check_no_jump_since(self._jumps)
-        pool = loader._running_pool()
+        pool = loader._supply.running_pool(len(loader))
         stream, self._stream = self._stream, None  # put back only once its batch is counted
         if stream is None or pool is not self._pool:
-            stream, self._pool = loader._batches(pool, self._position), pool
-        batch, consumed = next(stream)
-        self._position = Position(self._position.epoch, consumed)
+            steps = schedule.steps(position.epoch, position.consumed, loader._ranks)
+            stream, self._pool = loader._supply.batches(pool, position.epoch, steps), pool
+        step, batch, skipped = next(stream)
+        loader._skips.count(skipped, schedule.visits // loader._ranks.world_size)
+        self._position = Position(position.epoch, step.consumed)
         cursor.hand_out(self._position)
-        self._stream = stream
+        self._stream, loader._latest = stream, dict(vars(batch))
         return batch
+
+    def _begin(self) -> Position:
+        loader = self._loader
+        start = loader._cursor.start()
+        if not loader._compared:
+            check_agreement(loader._identity | asdict(start), loader._ranks)
+            loader._compared = True
+        self._position, self._jumps, loader._skips.rows = start, loader._cursor.jumps, []
+        return start

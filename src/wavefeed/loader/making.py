@@ -4,40 +4,66 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from wavefeed.corpus.row import Row, blame
-from wavefeed.corpus.table import Table
-from wavefeed.errors import SettingError
+from wavefeed.corpus.row import blame, cause_of
+from wavefeed.corpus.stack import Stack
+from wavefeed.errors import SettingError, whole_number
 from wavefeed.randomness import row_generator
 from wavefeed.tasks.task import Task
 
 
+class Visit(NamedTuple):
+    place: int
+    """The row's place in the corpus, which its random draws depend on."""
+    number: int
+    """Its number in the stack, so that a worker needs no copy of a filter's selection."""
+    repeat: int
+
+
 class Job(NamedTuple):
     epoch: int
+    visits: list[Visit]
+
+
+class Made(NamedTuple):
+    values: dict[str, Any]
     places: list[int]
-    """The rows' places in the corpus, which their random draws depend on."""
-    numbers: list[int]
-    """Their numbers in the table, so that a worker needs no copy of a filter's selection."""
+    """The rows that are in it. If there are none, `values` is empty."""
+    targets: int
+    skipped: list[tuple[int, str]]
+    """The place of each row that was left out, and why."""
 
 
 @dataclass(frozen=True)
 class BatchMaker:
     """Sent to each worker once, then called with each job."""
 
-    table: Table
+    stack: Stack
     task: Task
     seed: int
+    skip: bool
 
-    def __call__(self, job: Job) -> dict[str, Any]:
-        examples = []
-        for place, number in zip(job.places, job.numbers, strict=True):
-            row = Row(self.table, number, place)
-            with blame(row):
-                examples.append(self.task.example(row, row_generator(self.seed, job.epoch, place)))
+    def __call__(self, job: Job) -> Made:
+        examples, rows, skipped = [], [], []
+        for place, number, repeat in job.visits:
+            row = self.stack.row(number, place)
+            try:
+                with blame(row):
+                    examples.append(self.task.example(row, row_generator(self.seed, job.epoch, place, repeat)))
+                rows.append(row)
+            except Exception as error:
+                if not self.skip or isinstance(error, MemoryError):
+                    raise
+                skipped.append((place, cause_of(row, error)))
+        if not rows:
+            return Made({}, [], 0, skipped)
         try:
             batch = self.task.collate(examples)
         except Exception as error:
-            error.add_note(f"Raised in collate, for the batch that begins with {self.table.place(job.numbers[0])}.")
+            first = rows[0]._table.place(rows[0]._number)
+            error.add_note(f"Raised in collate, for the batch that begins with {first}.")
             raise
         if not isinstance(batch, Mapping):
             raise SettingError(f"{type(self.task).__name__}.collate must return a dict, not {type(batch).__name__}.")
-        return dict(batch)
+        targets = self.task.count_targets(values := dict(batch))
+        targets = len(rows) if targets is None else whole_number("the result of count_targets", targets, least=0)
+        return Made(values, [row._index for row in rows], targets, skipped)

@@ -30,6 +30,10 @@ class Budget:
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(f"batch_{name}", getattr(self, name), least=1))
 
+    def needs(self, *, shuffle: bool) -> tuple[bool, bool]:
+        """Whether a plan needs the rows' seconds, and their tokens. Shuffled rows are grouped by length in any case."""
+        return self.seconds is not None or (self.tokens is None and shuffle), self.tokens is not None
+
     def limits(
         self, seconds: Costs | None, tokens: Costs | None, place: Callable[[int], str]
     ) -> list[tuple[Costs, float]]:

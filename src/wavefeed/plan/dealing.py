@@ -13,6 +13,7 @@ from wavefeed.plan.ranks import Ranks
 @dataclass(frozen=True, eq=False)
 class Step:
     rows: NDArray[np.int64]
+    repeats: list[int]
     filler: bool
     consumed: int
     """The rows of the epoch that all ranks together have had, once they have taken this step."""
@@ -24,10 +25,15 @@ def deal(epoch: Epoch, consumed: int, ranks: Ranks) -> Iterator[Step]:
     batches = len(bounds) - 1
     for first in range(0, batches, ranks.world_size):
         mine, after = first + ranks.rank, int(bounds[min(first + ranks.world_size, batches)])
-        if mine < batches:
-            yield Step(epoch.rows[bounds[mine] : bounds[mine + 1]], False, after)
-        else:
-            yield Step(epoch.rows[-1:], True, after)
+        own = slice(bounds[mine], bounds[mine + 1]) if mine < batches else slice(-1, None)
+        rows = epoch.rows[own].copy()  # a view would keep the whole epoch in memory
+        yield Step(
+            rows, [0] * len(rows) if epoch.repeats is None else epoch.repeats[own].tolist(), mine >= batches, after
+        )
+
+
+def steps_left(epoch: Epoch, consumed: int, ranks: Ranks) -> int:
+    return -(-int((epoch.bounds > consumed).sum()) // ranks.world_size)
 
 
 def _split_tail(bounds: NDArray[np.int64], world_size: int) -> NDArray[np.int64]:

@@ -15,9 +15,11 @@ _FEW_BATCHES = 32  # in a bucket of more, two epochs never group the rows alike 
 @dataclass(frozen=True, eq=False)
 class Epoch:
     rows: NDArray[np.int64]
-    """Every row once, in the order in which they are handed out."""
+    """In the order in which they are handed out."""
     bounds: NDArray[np.int64]
     """Where in `rows` each batch begins, and where the last ends."""
+    repeats: NDArray[np.int32] | None = None
+    """In a mixture, which of its row's visits each of `rows` is."""
 
 
 def shuffled_epoch(shape: Shape, seed: int, epoch: int) -> Epoch:
@@ -26,10 +28,15 @@ def shuffled_epoch(shape: Shape, seed: int, epoch: int) -> Epoch:
         draw = _fresh_draw if bucket is shape.buckets[-1] else _draw
         slots[bucket.start : bucket.stop] = shape.order[bucket.start + draw(bucket, seed, epoch)]
     bounds = shape.bounds()
-    turns = shuffled(len(bounds) - 1, "batches", seed, epoch)
+    order, moved = in_turns(bounds, shuffled(len(bounds) - 1, "batches", seed, epoch))
+    return Epoch(slots[order], moved)
+
+
+def in_turns(bounds: NDArray[np.int64], turns: NDArray[np.intp]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The order of slots, and the new bounds, when the batches come in the order `turns`."""
     sizes = np.diff(bounds)[turns]
     moved = np.concatenate([[0], np.cumsum(sizes)])
-    return Epoch(slots[np.repeat(bounds[turns] - moved[:-1], sizes) + np.arange(len(slots))], moved)
+    return np.repeat(bounds[turns] - moved[:-1], sizes) + np.arange(bounds[-1]), moved
 
 
 def _draw(bucket: Bucket, seed: int, epoch: int, attempt: int = 0) -> NDArray[np.intp]:

@@ -35,11 +35,17 @@ def unsorted_shape(rows: int, batch_rows: int) -> Shape:
     return Shape(np.arange(rows), [Bucket(0, rows, batch_rows)])
 
 
-def bucketed_shape(cost: Costs, limits: list[tuple[Costs, float]], batch_rows: int | None) -> Shape:
-    """Buckets by `cost`, whose batches stay within `limits` however a bucket's rows are arranged."""
+def bucketed_shape(
+    cost: Costs, limits: list[tuple[Costs, float]], batch_rows: int | None, copies: NDArray[np.int32] | None = None
+) -> Shape:
+    """Buckets by `cost`, whose batches stay within `limits` however a bucket's rows are arranged.
+
+    A row that comes several times, as `copies` says, is in a bucket of twice as many batches.
+    """
     rows, order = len(cost), np.argsort(-cost, kind="stable")
     rising = -cost[order]
     longest_from = [(np.maximum.accumulate(costs[order[::-1]])[::-1], limit) for costs, limit in limits]
+    copies = None if copies is None else copies[order]
     buckets: list[Bucket] = []
     start = 0
     while start < rows:
@@ -55,9 +61,18 @@ def bucketed_shape(cost: Costs, limits: list[tuple[Costs, float]], batch_rows: i
             capacity = (left + 1) // 2
         alike = int(np.searchsorted(rising, rising[start] * (1 - _SPAN), side="right")) - start
         stop = min(rows, start + capacity * max(2, alike // capacity))
+        if copies is not None:
+            stop = _past_repeats(copies, start, stop, capacity)
         buckets.append(Bucket(start, stop, capacity))
         start = stop
     return Shape(order, buckets)
+
+
+def _past_repeats(copies: NDArray[np.int32], start: int, stop: int, capacity: int) -> int:
+    """Where a bucket must end to keep its rows' repeats apart, and to leave enough for the last one to do so."""
+    while stop < (wider := min(len(copies), start + 2 * capacity * int(copies[start:stop].max()))):
+        stop = wider
+    return len(copies) if copies[-1] > 1 and len(copies) - stop < 2 * capacity * int(copies[-1]) else stop
 
 
 def _fitting(longest: float, limit: float, most: int) -> int:

@@ -55,6 +55,10 @@ class ASR(Task):
             batch |= {"text": padded(texts, -1) if self._encode else texts, "text_lengths": lengths(texts)}
         return batch
 
+    def count_targets(self, batch: dict[str, Any]) -> int | None:
+        """The transcripts' tokens."""
+        return int(batch["text_lengths"].sum()) if "text_lengths" in batch else super().count_targets(batch)
+
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The durations, and the transcripts' lengths in tokens (in characters, without a tokenizer)."""
         return lambda: self._speech.cost(corpus.durations), lambda: self._text_lengths(corpus)

@@ -123,6 +123,7 @@ class Captioning(Task):
             lambda row: [self._worded(row, caption) for caption in _captions(row)],
             lambda captions: max(len(self._layout.encode(caption)) for caption in captions),
             "longest",
+            self._timed,
             fingerprint(self._layout.tokenizer),
         )
 

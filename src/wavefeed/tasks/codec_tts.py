@@ -40,7 +40,8 @@ class _Text(NamedTuple):
         return transcript(row) if self.column == "text" else text_in(row, self.column)
 
     def counts(self, corpus: Corpus) -> Counts:
-        return token_counts(corpus, self.read, lambda text: len(self.encode(text)), "full", fingerprint(self.tokenizer))
+        key = ("full", self.column, fingerprint(self.tokenizer))
+        return token_counts(corpus, self.read, lambda text: len(self.encode(text)), *key)
 
 
 class CodecTTS(Task):

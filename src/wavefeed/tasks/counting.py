@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row
-from wavefeed.errors import SettingError
+from wavefeed.errors import Faults, SettingError
 from wavefeed.progress import progress
 from wavefeed.storage.cache import made_once
 from wavefeed.workers.pool import Pool
@@ -29,34 +29,46 @@ _SPOT_CHECKS = 8
 def token_counts(
     corpus: Corpus, text_of: Callable[[Row], _Text], count: Callable[[_Text], int], *key: object
 ) -> Counts:
-    """`count(text_of(row))` for each row. `key` must stand for what `count` does, and be JSON-safe.
+    """`count(text_of(row))` for each row. `key` must stand for what both functions do, and be JSON-safe.
 
-    The counts are kept under a hash of the texts themselves, so no edit or column function can leave them stale. A few
-    fresh counts go into the hash too, for whatever `key` cannot see of a tokenizer.
+    The counts are kept under the corpus's content or, where a function computes a column, under a hash of the texts
+    themselves. A few fresh counts go into the name too, for whatever `key` cannot see of a tokenizer.
     """
-    digest = hashlib.sha256()
-    for text in corpus._each(text_of):
-        digest.update(ascii(text).encode())
+    if (content := corpus._content()) is None:
+        digest = hashlib.sha256()
+        for text in corpus._each(text_of):
+            digest.update(ascii(text).encode())
+        content = digest.hexdigest()
     count_rows = partial(_count_rows, corpus, lambda row: count(text_of(row)))
     fresh = count_rows(slice(0, len(corpus), max(1, len(corpus) // _SPOT_CHECKS)))
-    file = corpus._table.cache_file(".npy", "tokens", digest.hexdigest(), fresh.tolist(), *key)
+    if isinstance(fresh, Faults):
+        raise fresh
+    file = corpus._stack.cache_file(".npy", "tokens", content, fresh.tolist(), *key)
     counts: Counts = np.load(made_once(file, partial(_write, count_rows, len(corpus))))
     return counts
 
 
-def _count_rows(corpus: Corpus, count: Callable[[Row], int], rows: slice) -> Counts:
-    return np.fromiter(corpus[rows]._each(count), np.int64)
+def _count_rows(corpus: Corpus, count: Callable[[Row], int], rows: slice) -> Counts | Faults:
+    try:
+        return np.fromiter(corpus[rows]._each(count), np.int64)
+    except Faults as faults:
+        return faults
 
 
-def _write(count_rows: Callable[[slice], Counts], rows: int, file: BinaryIO) -> None:
+def _write(count_rows: Callable[[slice], Counts | Faults], rows: int, file: BinaryIO) -> None:
     jobs = [slice(first, first + _JOB_ROWS) for first in range(0, rows, _JOB_ROWS)]
-    counts = np.empty(rows, np.int64)
+    counts, causes = np.empty(rows, np.int64), dict[int, str]()
     try:
         pool = Pool(count_rows, min(usable_cores(), _MOST_WORKERS, len(jobs) // _JOBS_A_WORKER), cover_start=True)
     except SettingError:  # a task that cannot be pickled is fine for a loader without workers
         pool = Pool(count_rows, 0)
     with closing(pool), progress("Counting tokens", rows) as advance:
         for job, found in zip(jobs, pool.map(jobs), strict=True):
-            counts[job] = found
-            advance(len(found))
+            if isinstance(found, Faults):
+                causes |= found.causes
+            else:
+                counts[job] = found
+            advance(len(counts[job]))
+    if causes:
+        raise Faults(causes)
     np.save(file, counts)

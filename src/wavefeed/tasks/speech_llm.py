@@ -106,6 +106,10 @@ class SpeechLLM(Task):
         batch["speech_rows"] = integers([place for place, example in enumerate(examples) for _ in example["clips"]])
         return batch | padded_columns(examples, self._layout.causal_padding(), left=self._generate)
 
+    def count_targets(self, batch: dict[str, Any]) -> int | None:
+        """The supervised tokens."""
+        return int(batch["label_mask"].sum()) if "label_mask" in batch else super().count_targets(batch)
+
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The seconds of all of a row's clips, and its text plus its slots."""
         refuse_rows_past(self._limits(corpus), corpus)
@@ -151,7 +155,8 @@ class SpeechLLM(Task):
         def text_length(source: Script | list[Turn]) -> int:
             return layout.text_length(self._script(source), generate=self._generate)
 
-        counts = token_counts(corpus, self._source, text_length, "causal", key, self._chat, self._generate)
+        settings = (self._chat, self._generate, self._prompt, self._template)
+        counts = token_counts(corpus, self._source, text_length, "causal", key, settings)
         for seconds in self._clip_seconds(corpus):
             frames = self._speech.most_frames(seconds[seconds > 0] + margin)
             counts[seconds > 0] += for_each_value(lambda count: self._slot_count(count, least=0), frames)

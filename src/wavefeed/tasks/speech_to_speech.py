@@ -103,6 +103,12 @@ class SpeechToSpeech(Task):
             "target": target,
         }
 
+    def count_targets(self, batch: dict[str, Any]) -> int | None:
+        """The targets' frames."""
+        if "dec_target_lengths" in batch:
+            return int(batch["dec_target_lengths"].sum())
+        return int((batch["labels"][..., 0] != IGNORED).sum()) if "labels" in batch else None
+
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The longer of source and target."""
         return lambda: np.maximum(

@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+import torch
 
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row
 from wavefeed.errors import real_number
 from wavefeed.plan.budget import LazyCosts, as_costs, budgeted
 from wavefeed.tasks.limits import Limit
+from wavefeed.text.layout import IGNORED
 
 
 class Task(ABC):
@@ -33,6 +35,16 @@ class Task(ABC):
         Each of the two is an array, a function that gives one and is called only if the budget needs it, or None.
         """
         return lambda: corpus.durations, None
+
+    def count_targets(self, batch: dict[str, Any]) -> int | None:
+        """What the model's loss on this batch is a mean over, for `Batch.num_targets`. None stands for its rows.
+
+        By default, the entries of integer `labels` that are not -100.
+        """
+        labels = batch.get("labels")
+        if isinstance(labels, torch.Tensor) and not labels.is_floating_point():
+            return int((labels.long() != IGNORED).sum())
+        return None
 
     def within_limits(
         self, corpus: Corpus, *, batch_seconds: float | None = None, batch_tokens: int | None = None

@@ -100,7 +100,7 @@ class Whisper(Task):
         )
 
     def _lengths(self, corpus: Corpus) -> Counts:
-        key = fingerprint(self._tokenizer)
+        key = (self._language, self._task, fingerprint(self._tokenizer))
         return token_counts(corpus, self._target, lambda target: len(self._labels(target)), "whisper", key)
 
     def _target(self, row: Row) -> _Target:

@@ -26,22 +26,28 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
             f"{manifest.path}:{number}: the first line must be the audio's root folder. Add it, if only as '.'."
         )
     manifest.root = _unquoted(root)
-    for numbers, texts in in_chunks(lines):
-        rows = [_fields(manifest.path, number, text) for number, text in zip(numbers, texts, strict=True)]
+    split = ((number, _fields(manifest, number, text)) for number, text in lines)
+    for numbers, rows in in_chunks((number, row) for number, row in split if row):
         yield Chunk(numbers, dict(zip(_COLUMNS, map(list, zip(*rows, strict=True)), strict=True)))
 
 
-def _fields(path: Path, number: int, line: str) -> list[Any]:
+def _fields(manifest: Manifest, number: int, line: str) -> list[Any]:
+    """Empty for a line that is skipped."""
     fields: list[Any] = list(map(_unquoted, line.split("\t")))
-    place = f"{path}:{number}: row {fields[0]!r}"
+    place = f"row {fields[0]!r}"
     if len(fields) != len(_COLUMNS) or not all(fields):
-        raise Error(
+        manifest.fault(
+            number,
             f"{place}: a line must have five fields between tabs, none empty: source audio, its count of samples, "
-            "target audio, its count of samples, and a speaker vector's file."
+            "target audio, its count of samples, and a speaker vector's file.",
         )
+        return []
     for column in (1, 3):
         if not _COUNT.fullmatch(fields[column]) or not float(fields[column]).is_integer():
-            raise Error(f"{place}: {_COLUMNS[column]} must be a whole number, not {fields[column]!r}. Correct it.")
+            manifest.fault(
+                number, f"{place}: {_COLUMNS[column]} must be a whole number, not {fields[column]!r}. Correct it."
+            )
+            return []
         fields[column] = int(float(fields[column]))
     return fields
 

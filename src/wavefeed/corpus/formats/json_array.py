@@ -20,7 +20,7 @@ def _recognises(path: Path, first_line: str) -> bool:
 def _read(manifest: Manifest) -> Iterator[Chunk]:
     objects = _objects(manifest)
     while chunk := list(islice(objects, CHUNK_ROWS)):
-        yield chunk_of(manifest.path, [number for number, _ in chunk], [text for _, text in chunk])
+        yield chunk_of(manifest, [number for number, _ in chunk], [text for _, text in chunk])
 
 
 def _objects(manifest: Manifest) -> Iterator[tuple[int, str]]:

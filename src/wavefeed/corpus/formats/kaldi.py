@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from wavefeed.corpus.manifest import Chunk, Format, Manifest, in_chunks
+from wavefeed.corpus.manifest import Chunk, Format, Manifest
 from wavefeed.errors import Error
 
 
@@ -34,20 +34,20 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
     text_file = _beside(manifest.path, "text")
     texts = _transcripts(manifest, text_file) if text_file else {}
     seen: set[str] = set()
-    for numbers, lines in in_chunks(manifest.lines()):
-        ids, locations = [], []
+    for numbers, lines in manifest.blocks():
+        kept, ids, locations = [], [], []
         for number, line in zip(numbers, lines, strict=True):
             key, location = _split(line)
             if not location or key in seen:
                 cause = "an earlier line has this id" if location else "no audio follows the id"
-                raise Error(
-                    f"{manifest.path}:{number}: row {key!r}: {cause}. Each line is a new id, a space and a path."
-                )
+                manifest.fault(number, f"row {key!r}: {cause}. Each line is a new id, a space and a path.")
+                continue
+            kept.append(number)
             seen.add(key)
             ids.append(key)
             locations.append(location)
         text = {"text": [texts.pop(key, None) for key in ids]} if text_file else {}
-        yield Chunk(numbers, {"id": ids, "audio": locations, **text})
+        yield Chunk(kept, {"id": ids, "audio": locations, **text})
     if texts:
         manifest.notes.append(
             f"{text_file}: {len(texts):,} of its lines, such as {next(iter(texts))!r}, "

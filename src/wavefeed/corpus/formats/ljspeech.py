@@ -32,14 +32,18 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
             f"{manifest.path}:{first[0]}: without a header, a line has 2 or 3 fields, not {len(names)}. "
             "Begin the file with a header such as audio|text|speaker."
         )
-    for numbers, texts in in_chunks(lines if headed else chain([first], lines)):
-        rows = [_fields(text) for text in texts]
-        for number, row in zip(numbers, rows, strict=True):
-            if len(row) != len(names):
-                raise Error(
-                    f"{manifest.path}:{number}: row {row[0]!r}: {len(row)} fields, where line {first[0]} has "
-                    f"{len(names)}. A field cannot hold '|' or a line break."
-                )
+
+    def whole(number: int, row: list[str]) -> bool:
+        if len(row) != len(names):
+            manifest.fault(
+                number,
+                f"row {row[0]!r}: {len(row)} fields, where line {first[0]} has "
+                f"{len(names)}. A field cannot hold '|' or a line break.",
+            )
+        return len(row) == len(names)
+
+    split = ((number, _fields(text)) for number, text in (lines if headed else chain([first], lines)))
+    for numbers, rows in in_chunks(row for row in split if whole(*row)):
         fields = [list(values) for values in zip(*rows, strict=True)]
         yield Chunk(numbers, _named(names, fields) if headed else _unnamed(manifest.path, fields))
 

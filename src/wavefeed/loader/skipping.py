@@ -1,0 +1,38 @@
+"""Counting the rows that are left out, against a budget."""
+
+import logging
+from typing import NamedTuple
+
+from wavefeed.errors import Error, SettingError, one_of, whole_number
+
+_log = logging.getLogger("wavefeed")
+_ALWAYS_ALLOWED, _SHARE_ALLOWED = 100, 0.01
+
+
+class Skipped(NamedTuple):
+    id: str
+    cause: str
+
+
+class Skips:
+    """One rank's policy, and its record for the latest loop."""
+
+    def __init__(self, on_error: str, most: int | None) -> None:
+        one_of("on_error", on_error, ("raise", "skip"))
+        self.allowed = on_error == "skip"
+        if most is not None and not self.allowed:
+            raise SettingError("max_skipped= goes with on_error='skip'.")
+        self._most = None if most is None else whole_number("max_skipped", most, least=0)
+        self.rows: list[Skipped] = []
+
+    def count(self, skipped: list[Skipped], rows_an_epoch: int) -> None:
+        """Record one batch's bad rows or, if they pass the budget, raise and record none."""
+        most = max(_ALWAYS_ALLOWED, int(_SHARE_ALLOWED * rows_an_epoch)) if self._most is None else self._most
+        if (total := len(self.rows) + len(skipped)) > most:
+            raise Error(
+                f"{skipped[most - len(self.rows)].cause}\nThis rank has met {total:,} bad rows in this epoch, more "
+                f"than max_skipped={most}. Mend them, or raise that."
+            )
+        for row in skipped:
+            self.rows.append(row)
+            _log.warning("Skipped (%d of at most %d): %s", len(self.rows), most, row.cause)

@@ -1,0 +1,87 @@
+"""An epoch of a mixture, ordered so that every stretch of it has each source's share."""
+
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.plan.epoch import Epoch, in_turns
+from wavefeed.plan.shape import Shape
+from wavefeed.plan.slots import Slots
+from wavefeed.randomness import uniform
+
+_FEW_BATCHES = 32  # of more, two epochs never group the rows alike by chance
+_ATTEMPTS = 200  # a few rows that repeat may allow only one grouping
+
+
+def unshuffled_mixed_epoch(shape: Shape, slots: Slots, epoch: int) -> Epoch:
+    return Epoch(slots.rows(epoch)[shape.order], shape.bounds(), slots.repeats()[shape.order])
+
+
+def mixed_epoch(shape: Shape, slots: Slots, weights: NDArray[np.int64] | None, seed: int, epoch: int) -> Epoch:
+    """`weights` are each row's length, where the shares are of seconds."""
+    rows, bounds, repeats = slots.rows(epoch), shape.bounds(), slots.repeats()
+    filled = (
+        _freshly_filled(shape, slots, seed, epoch)
+        if len(bounds) <= _FEW_BATCHES
+        else _filled(shape, rows, repeats, seed, epoch)
+    )
+    rows, repeats = rows[filled], repeats[filled]
+    turns = _steady_turns(
+        shape, slots.sources()[filled], np.ones_like(rows) if weights is None else weights[rows], seed, epoch
+    )
+    order, moved = in_turns(bounds, turns)
+    return Epoch(rows[order], moved, repeats[order])
+
+
+def _filled(
+    shape: Shape, rows: NDArray[np.int64], repeats: NDArray[np.int32], seed: int, epoch: int, attempt: int = 0
+) -> NDArray[np.int64]:
+    """The slots, shuffled within buckets. A row's repeats lie evenly apart, so that they share no batch."""
+    phase = uniform(rows, "phases", seed, epoch, attempt)
+    position = (repeats + phase) / np.bincount(rows)[rows]
+    filled = np.empty_like(shape.order)
+    for bucket in shape.buckets:
+        own = shape.order[bucket.start : bucket.stop]
+        filled[bucket.start : bucket.stop] = own[np.argsort(position[own], kind="stable")]
+    return filled
+
+
+def _freshly_filled(shape: Shape, slots: Slots, seed: int, epoch: int) -> NDArray[np.int64]:
+    """As in a plain corpus, odd epochs draw until they group the rows otherwise than both neighbours."""
+
+    def draw(epoch: int, attempt: int = 0) -> tuple[NDArray[np.int64], Counter[tuple[int, ...]]]:
+        rows = slots.rows(epoch)
+        filled = _filled(shape, rows, slots.repeats(), seed, epoch, attempt)
+        return filled, Counter(tuple(sorted(batch.tolist())) for batch in np.split(rows[filled], shape.bounds()[1:-1]))
+
+    if epoch % 2 and 1 < len(shape.bounds()) - 1 < slots.count:
+        neighbours = [draw(epoch + step)[1] for step in (-1, 1)]
+        for filled, groups in (draw(epoch, attempt) for attempt in range(_ATTEMPTS)):
+            if groups not in neighbours:
+                return filled
+    return draw(epoch)[0]
+
+
+def _steady_turns(
+    shape: Shape, sources: NDArray[np.int32], weights: NDArray[np.int64], seed: int, epoch: int
+) -> NDArray[np.intp]:
+    """The batches' order. Each bucket's are spread through the epoch, and then each main source's by their weight."""
+    bounds = shape.bounds()
+    batches = len(bounds) - 1
+    counts = np.array([-(-(bucket.stop - bucket.start) // bucket.capacity) for bucket in shape.buckets])
+    within = np.arange(batches) - np.repeat(np.cumsum(counts) - counts, counts)
+    spread = (within + uniform(np.arange(batches), "spread", seed, epoch)) / np.repeat(counts, counts)
+
+    kinds = int(sources.max()) + 1
+    cells, which = np.unique(np.repeat(np.arange(batches) * kinds, np.diff(bounds)) + sources, return_inverse=True)
+    ranked = cells[np.lexsort((-np.bincount(which, weights), cells // kinds))]
+    main = ranked[np.searchsorted(ranked // kinds, np.arange(batches))] % kinds
+
+    order = np.lexsort((spread, main))
+    weight = np.add.reduceat(weights, bounds[:-1])[order] + 1
+    groups = np.flatnonzero(np.diff(main[order], prepend=-1))
+    sizes, before = np.diff(groups, append=batches), np.cumsum(weight) - weight
+    used = before - np.repeat(before[groups], sizes) + weight * uniform(order, "turns", seed, epoch)
+    turns: NDArray[np.intp] = order[np.argsort(used / np.repeat(np.add.reduceat(weight, groups), sizes), kind="stable")]
+    return turns
