@@ -1,0 +1,108 @@
+"""Lightning, on loaders. Add the callback to the trainer, and give it a `wavefeed.Loader` as any other."""
+
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from wavefeed.errors import SettingError
+from wavefeed.loader.across import mean_over_ranks
+from wavefeed.loader.batch import Batch
+from wavefeed.loader.loader import Loader
+
+__all__ = ["LoaderCallback"]
+
+_VERSION = 1
+
+
+class LoaderCallback(Callback):
+    """Weights each batch's gradient by its targets, resumes on any number of ranks, and keeps a batch's attributes.
+
+    `training_step` must return a mean over its batch.
+    """
+
+    def __init__(self) -> None:
+        self._loader: Loader | None = None
+        self._saved: dict[str, Any] = {}
+        self._attributes: dict[str, Any] = {}
+        self._means: list[torch.Tensor] = []
+        """For each batch since the last optimiser step, the ranks' mean count of targets."""
+
+    # Casting to a precision rebuilds a batch without its attributes, and so does DDP on a GPU.
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._hook = pl_module.register_forward_pre_hook(self._restore, with_kwargs=True)
+
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._hook.remove()
+
+    def on_validation_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        loop: Any = trainer._active_loop
+        self._take(loop._combined_loader.flattened[dataloader_idx], batch)
+
+    on_test_batch_start = on_predict_batch_start = on_validation_batch_start
+
+    def _take(self, loader: object, batch: Any) -> None:
+        self._attributes = loader._latest if isinstance(loader, Loader) else {}
+        self._restore(None, (batch,), {})
+
+    def _restore(self, module: object, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        for value in (*arguments, *options.values()):
+            if isinstance(value, Batch) and not vars(value):
+                vars(value).update(self._attributes)
+
+    # Lightning fetches one batch at a time, so a step's total is known only at its end. Until then its first
+    # batch's stands in, which keeps the gradients at their usual scale.
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
+        self._take(self._loader, batch)
+        if not pl_module.automatic_optimization:
+            self._means.clear()
+        self._means.append(mean_over_ranks(self._attributes["num_targets"]))
+        self._weight = self._attributes["num_targets"] / _divisor(self._means[0])
+
+    def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: torch.Tensor) -> None:
+        loss.register_hook(lambda gradient: gradient * self._weight.to(gradient.dtype))
+
+    def on_before_optimizer_step(
+        self, trainer: Trainer, pl_module: LightningModule, optimizer: torch.optim.Optimizer
+    ) -> None:
+        if (accumulated := trainer.accumulate_grad_batches) > 1 and self._means:
+            factor = accumulated * _divisor(self._means[0]) / _divisor(torch.stack(self._means).sum())
+            for weight in (weight for group in optimizer.param_groups for weight in group["params"]):
+                if weight.grad is not None:
+                    weight.grad.mul_(factor)
+        self._means.clear()
+
+    # Lightning restores a loader by itself, but not once configure_optimizers has read estimated_stepping_batches,
+    # and it ends the epoch by a count of batches that is wrong on another number of ranks.
+
+    def state_dict(self) -> dict[str, Any]:
+        if self._loader is None:
+            return self._saved
+        return {"version": _VERSION, "loader": self._loader.state_dict(), "ranks": self._loader._ranks.world_size}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if state_dict["version"] != _VERSION:
+            raise SettingError(f"the checkpoint's loader has version {state_dict['version']!r}. Upgrade wavefeed.")
+        self._saved = state_dict
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not isinstance(loader := trainer.train_dataloader, Loader):
+            raise SettingError("the training data must be one wavefeed.Loader. Combine corpora with wavefeed.mix.")
+        saved, self._saved, self._loader, self._means = self._saved, {}, loader, []
+        if not saved or not trainer.fit_loop.restarting:
+            return
+        loader.load_state_dict(saved["loader"])
+        progress: Any = trainer.fit_loop.epoch_loop.batch_progress
+        if saved["ranks"] != loader._ranks.world_size and progress.current.ready:
+            batches = int(trainer.num_training_batches)
+            done = batches if progress.is_last_batch else min(len(loader) - loader._steps_left(), batches - 1)
+            progress.current.increment_by(done - progress.current.processed)
+
+
+def _divisor(mean: torch.Tensor) -> torch.Tensor:
+    """No targets at all give no gradient, whatever it is divided by."""
+    return torch.where(mean > 0, mean, 1)

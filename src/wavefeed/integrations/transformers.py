@@ -1,0 +1,196 @@
+"""Hugging Face's trainers, on loaders. Give a `wavefeed.Loader` wherever they take a dataset."""
+
+import json
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from wavefeed.errors import SettingError
+from wavefeed.integrations.evaluation import Evaluation
+from wavefeed.loader.across import loss_weights
+from wavefeed.loader.batch import Batch
+from wavefeed.loader.loader import Loader
+
+__all__ = ["Seq2SeqTrainer", "Trainer"]
+
+_FILE, _VERSION = "wavefeed_state.json", 1
+
+
+class Trainer(transformers.Trainer):  # type: ignore[misc]
+    """Weights each batch's loss by its targets, saves the loader's state, and resumes on any number of ranks.
+
+    The model's loss must be a mean over the batch. The loader's budget sizes batches, not `per_device_*_batch_size`.
+    """
+
+    loss_is_scaled_for_ga = False  # so Trainer divides by the count of batches, which `training_step` sets to 1
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        if not hasattr(transformers.Trainer, "_run_epoch"):
+            raise SettingError(f"this needs a newer transformers than {transformers.__version__}. Upgrade it.")
+        super().__init__(*arguments, **options)
+        if self.args.n_gpu > 1:
+            raise SettingError("one process would split each batch over several GPUs. Start one a GPU, with torchrun.")
+        self._batch, self._weights = Batch(), iter(torch.ones(0))
+        self._saved: dict[str, Any] | None = None
+
+    def get_train_dataloader(self) -> Loader:
+        return _loader(self.train_dataset, "train_dataset")
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Loader:
+        named = self.eval_dataset[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset
+        return _loader(self.eval_dataset if named is None else named, "eval_dataset")
+
+    def get_test_dataloader(self, test_dataset: Any) -> Loader:
+        return _loader(test_dataset, "test_dataset")
+
+    def num_examples(self, dataloader: Loader) -> int:
+        return dataloader._schedule.visits
+
+    # Weighting
+
+    def get_batch_samples(self, epoch_iterator: Iterator[Batch], num_batches: int, device: Any) -> tuple[Any, None]:
+        batches = [batch for _, batch in zip(range(num_batches), epoch_iterator, strict=False)]
+        self._weights = iter(loss_weights(batches))
+        return batches, None
+
+    def training_step(self, model: Any, inputs: Batch, num_items_in_batch: Any = None) -> Any:
+        self._batch, self.current_gradient_accumulation_steps = inputs, 1
+        weight, compute_loss = next(self._weights), self.compute_loss
+
+        # On the instance, so that it also wraps a subclass's own compute_loss.
+        self.compute_loss: Callable[..., Any] = lambda *given, **options: compute_loss(*given, **options) * weight
+        try:
+            return super().training_step(model, inputs, self._get_num_items_in_batch([inputs], self.args.device))
+        finally:
+            del self.compute_loss
+
+    def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> int | None:
+        """Whatever makes the loss a mean over this batch alone."""
+        if self.compute_loss_func is None:
+            return None
+        scaled_up = (
+            self.accelerator.num_processes // self.get_tp_size() if self.args.average_tokens_across_devices else 1
+        )
+        return max(1, self._batch.num_targets) * scaled_up
+
+    # Evaluation. Trainer's own gathers a step at a time, which needs equally large batches on all ranks.
+
+    def evaluation_loop(
+        self,
+        dataloader: Loader,
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> Any:
+        if self.args.batch_eval_metrics:
+            raise SettingError("batch_eval_metrics is not supported. Use preprocess_logits_for_metrics to save memory.")
+        evaluation, prediction_step = Evaluation(self), self.prediction_step
+
+        def recorded(model: Any, batch: Batch, *given: Any, **options: Any) -> tuple[None, None, None]:
+            self._batch = batch
+            evaluation.add(batch, *prediction_step(model, batch, *given, **options))
+            return None, None, None
+
+        self.prediction_step: Callable[..., Any] = recorded
+        try:
+            output = super().evaluation_loop(
+                dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
+            )
+        finally:
+            del self.prediction_step
+        return evaluation.completed(output, metric_key_prefix)
+
+    # Checkpoints. Trainer derives the position from its step, which is wrong on another number of ranks.
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        if self.args.should_save:
+            folder = Path(self._get_output_dir(trial=trial), f"checkpoint-{self.state.global_step}")
+            folder.mkdir(parents=True, exist_ok=True)
+            saved = {"version": _VERSION, "loader": self.get_train_dataloader().state_dict()}
+            saved |= {"step": self.state.global_step, "planned_steps": self._planned_steps}
+            (folder / _FILE).write_text(json.dumps(saved))
+        super()._save_checkpoint(model, trial)
+
+    def _inner_training_loop(self, *arguments: Any, resume_from_checkpoint: str | None = None, **options: Any) -> Any:
+        self._saved = None
+        if resume_from_checkpoint is not None and not self.args.ignore_data_skip:
+            self._saved = _saved_in(resume_from_checkpoint)
+            self.get_train_dataloader().load_state_dict(self._saved["loader"])
+        return super()._inner_training_loop(*arguments, resume_from_checkpoint=resume_from_checkpoint, **options)
+
+    def set_initial_training_values(self, args: Any, dataloader: Loader) -> tuple[Any, ...]:
+        epochs, self._steps_an_epoch, *others, self._planned_steps = super().set_initial_training_values(
+            args, dataloader
+        )
+        if self._saved:
+            self._epoch, self._batches_left = self._saved["loader"]["epoch"], dataloader._steps_left()
+            steps_left = math.ceil(self._batches_left / args.gradient_accumulation_steps)
+            self._step_in_epoch = self._steps_an_epoch - steps_left
+            if args.max_steps > 0:
+                later = args.max_steps - self._saved["step"] - steps_left
+                epochs = self._epoch + 1 + math.ceil(later / self._steps_an_epoch) if later > -steps_left else 0
+            elif self._planned_step() >= self._planned_steps:
+                epochs = 0
+        return epochs, self._steps_an_epoch, *others, self._planned_steps
+
+    def _init_training_state(self, *arguments: Any, **options: Any) -> tuple[int, int]:
+        """The global step goes on counting. With a number of epochs, the last step is as far off as the data left."""
+        derived: tuple[int, int] = super()._init_training_state(*arguments, **options)
+        if not self._saved:
+            return derived
+        if self.args.max_steps <= 0:
+            self.state.max_steps += self.state.global_step - self._planned_step()
+        return self._epoch, self._step_in_epoch * self.args.gradient_accumulation_steps
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        """With a number of epochs, the schedule is of the data: it goes on from the same share of it."""
+        super()._load_optimizer_and_scheduler(checkpoint)
+        if not self._saved or self.args.max_steps > 0 or self._saved["planned_steps"] == self._planned_steps:
+            return
+        if self._created_lr_scheduler and isinstance(self.lr_scheduler, torch.optim.lr_scheduler.LambdaLR):
+            self.lr_scheduler.last_epoch = self._planned_step() - 1
+            with warnings.catch_warnings(action="ignore"):  # that the optimiser has not stepped yet
+                self.lr_scheduler.step()
+
+    def get_resumed_dataloader(self, dataloader: Loader, num_batches: int) -> Loader:
+        return dataloader
+
+    def _run_epoch(self, *, epoch: int, steps_in_epoch: int, **options: Any) -> None:
+        if self._saved and epoch == self._epoch:
+            steps_in_epoch = options["steps_trained_in_current_epoch"] + self._batches_left
+        super()._run_epoch(epoch=epoch, steps_in_epoch=steps_in_epoch, **options)
+
+    def _planned_step(self) -> int:
+        """The step at which a run on this many ranks from the start would be here."""
+        return int(self._epoch * self._steps_an_epoch + self._step_in_epoch)
+
+
+class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
+    """The same, with `predict_with_generate`."""
+
+
+def _loader(given: Any, name: str) -> Loader:
+    if not isinstance(given, Loader):
+        raise SettingError(f"{name} must be a wavefeed.Loader, not {type(given).__name__}.")
+    return given
+
+
+def _saved_in(checkpoint: str | os.PathLike[str]) -> dict[str, Any]:
+    file = Path(checkpoint, _FILE)
+    try:
+        saved: dict[str, Any] = json.loads(file.read_bytes())
+    except (OSError, ValueError):
+        raise SettingError(
+            f"{file} is missing or damaged, so the position in the data is unknown. "
+            "Pass ignore_data_skip=True to begin the checkpoint's epoch again."
+        ) from None
+    if saved["version"] != _VERSION:
+        raise SettingError(f"{file} has version {saved['version']!r}, which is not {_VERSION}. Upgrade wavefeed.")
+    return saved

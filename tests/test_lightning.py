@@ -1,0 +1,94 @@
+"""Lightning in one process. A loader's rank= and world_size= stand for other ranks."""
+
+import pytest
+import torch
+from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint
+from regression import RATE, Classifier, points, trained_plainly
+
+import wavefeed as wf
+from wavefeed.integrations.lightning import LoaderCallback
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+MOMENTS = {
+    "after a step": {"every_n_train_steps": 1},
+    "after validation": {"save_on_train_epoch_end": False},
+    "after an epoch": {"save_on_train_epoch_end": True},
+}
+
+
+class Module(LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.model, self.seen, self.validated = Classifier(), [], []
+
+    def training_step(self, batch):
+        self.seen.append(batch.ids)
+        return self.model(**batch)["loss"]
+
+    def validation_step(self, batch):
+        self.validated.append((self.current_epoch, batch.ids))
+
+    def configure_optimizers(self):
+        assert self.trainer.estimated_stepping_batches  # keeps Lightning from restoring the loader itself
+        return torch.optim.SGD(self.parameters(), RATE)
+
+
+def run(folder, loader, checkpoint=None, saving=None, **options):
+    callbacks = [LoaderCallback(), *([ModelCheckpoint(folder / "out", save_top_k=-1, **saving)] if saving else [])]
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
+    usual = {"max_epochs": 3, "accelerator": "cpu", "enable_checkpointing": bool(saving), "callbacks": callbacks}
+    module, dev = Module(), wf.Loader(loader._corpus[:1], loader._task, batch_rows=1, workers=0)
+    Trainer(**quiet | usual | options).fit(module, loader, dev, ckpt_path=checkpoint)
+    return module
+
+
+@pytest.mark.parametrize("accumulate", [1, 3])
+def test_every_target_counts_the_same_and_fillers_not_at_all(tmp_path, accumulate):
+    options = {"bad": range(4, 8), "batch_seconds": None, "batch_rows": 2, "shuffle": False, "rows": 19}
+    module = run(tmp_path, points(tmp_path, **options), accumulate_grad_batches=accumulate)
+    torch.testing.assert_close(module.model.scores, trained_plainly(points(tmp_path, **options), 3, accumulate))
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+@pytest.mark.parametrize(
+    "options", [{"accumulate_grad_batches": 2}, {"val_check_interval": 3}, {"limit_train_batches": 4}]
+)
+def test_a_resume_from_any_checkpoint_ends_with_the_same_weights(tmp_path, moment, options):
+    whole = run(tmp_path, points(tmp_path), saving=MOMENTS[moment], **options)
+    checkpoints = sorted(tmp_path.glob("out/*.ckpt"))
+    assert len(checkpoints) >= 3
+    for checkpoint in checkpoints:
+        resumed = run(tmp_path, points(tmp_path), checkpoint, **options)
+        assert resumed.seen == whole.seen[len(whole.seen) - len(resumed.seen) :], checkpoint
+        assert torch.equal(resumed.model.scores, whole.model.scores), checkpoint
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+@pytest.mark.parametrize(("before", "after"), [(2, 3), (3, 1), (1, 4)])
+def test_other_ranks_take_over(tmp_path, moment, before, after):
+    run(tmp_path, points(tmp_path, rank=0, world_size=before), saving=MOMENTS[moment], accumulate_grad_batches=2)
+    checkpoints = sorted(tmp_path.glob("out/*.ckpt"))
+    assert len(checkpoints) >= 3
+    for checkpoint in checkpoints:
+        state = torch.load(checkpoint)["callbacks"]["LoaderCallback"]["loader"]
+        (plain := points(tmp_path, rank=0, world_size=after)).load_state_dict(state)
+        resumed = run(tmp_path, points(tmp_path, rank=0, world_size=after), checkpoint, accumulate_grad_batches=2)
+        assert resumed.seen == [batch.ids for _ in range(state["epoch"], 3) for batch in plain], checkpoint
+        assert {epoch for epoch, _ in resumed.validated} >= set(range(state["epoch"], 3)), checkpoint
+
+
+def test_attributes_survive_a_cast(tmp_path):
+    module = run(tmp_path, points(tmp_path), precision="64-true", max_epochs=1)
+    assert (module.seen, module.validated) == ([batch.ids for batch in points(tmp_path)], [(0, ["u0"])])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_attributes_and_weights_survive_ddp_on_a_gpu(tmp_path):
+    options = {"accelerator": "cuda", "devices": 1, "strategy": "ddp", "accumulate_grad_batches": 2, "max_epochs": 1}
+    try:
+        module = run(tmp_path, points(tmp_path), **options)
+    finally:
+        torch.distributed.destroy_process_group()
+    assert (module.seen, module.validated) == ([batch.ids for batch in points(tmp_path)], [(0, ["u0"])])
+    torch.testing.assert_close(module.model.scores.cpu(), trained_plainly(points(tmp_path), 1, 2))
