@@ -52,7 +52,13 @@ def test_every_target_counts_the_same_and_fillers_not_at_all(tmp_path, accumulat
 
 @pytest.mark.parametrize("moment", MOMENTS)
 @pytest.mark.parametrize(
-    "options", [{"accumulate_grad_batches": 2}, {"val_check_interval": 3}, {"limit_train_batches": 4}]
+    "options",
+    [
+        {"accumulate_grad_batches": 2},
+        {"val_check_interval": 2, "accumulate_grad_batches": 3},
+        {"val_check_interval": 3},
+        {"limit_train_batches": 4},
+    ],
 )
 def test_a_resume_from_any_checkpoint_ends_with_the_same_weights(tmp_path, moment, options):
     whole = run(tmp_path, points(tmp_path), saving=MOMENTS[moment], **options)

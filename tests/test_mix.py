@@ -268,16 +268,16 @@ def test_the_order_of_a_saved_mixture_keeps_its_meaning(three):
     loader.set_epoch(3)
     assert loader.state_dict()["costs"] == "f861ac1e349c0803/cc9ddaf82dd3abee"
     assert [" ".join(batch.ids[:3]) for batch in loader] == [
-        "b9 b7 b3",
-        "c0 c8 c39",
-        "a69 a35 a78",
-        "b0 b2 b6",
-        "b1 b4 b8",
-        "c3 a66 a127",
-        "a65 b7 b3",
-        "c22 a12 a31",
-        "b0 b5 b6",
-        "c20 c24 c16",
+        "b9 b2 b1",
+        "c17 c0 c35",
+        "c8 a73 a71",
+        "b3 b5 b7",
+        "b0 b4 b2",
+        "a36 a108 a86",
+        "b1 a125 a15",
+        "a118 b5 c14",
+        "b3 b8 b6",
+        "c20 c24 c22",
     ]
 
 

@@ -58,7 +58,7 @@ class LoaderCallback(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         self._take(self._loader, batch)
-        if not pl_module.automatic_optimization:
+        if not self._accumulates:
             self._means.clear()
         self._means.append(mean_over_ranks(self._attributes["num_targets"]))
         self._weight = self._attributes["num_targets"] / _divisor(self._means[0])
@@ -74,15 +74,30 @@ class LoaderCallback(Callback):
             for weight in (weight for group in optimizer.param_groups for weight in group["params"]):
                 if weight.grad is not None:
                     weight.grad.mul_(factor)
-        self._means.clear()
+        self._settle(trainer)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._settle(trainer)
+
+    def _settle(self, trainer: Trainer) -> None:
+        loader: Any = trainer.train_dataloader
+        self._means, self._settled = [], loader.state_dict()
 
     # Lightning restores a loader by itself, but not once configure_optimizers has read estimated_stepping_batches,
-    # and it ends the epoch by a count of batches that is wrong on another number of ranks.
+    # and it ends the epoch by a count of batches that is wrong on another number of ranks. A checkpoint amid an
+    # optimiser step holds no gradients, so that step's batches come again.
 
     def state_dict(self) -> dict[str, Any]:
         if self._loader is None:
             return self._saved
-        return {"version": _VERSION, "loader": self._loader.state_dict(), "ranks": self._loader._ranks.world_size}
+        unstepped = len(self._means) if self._accumulates else 0
+        position = self._settled if unstepped else self._loader.state_dict()
+        return {
+            "version": _VERSION,
+            "loader": position,
+            "ranks": self._loader._ranks.world_size,
+            "unstepped": unstepped,
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if state_dict["version"] != _VERSION:
@@ -92,15 +107,21 @@ class LoaderCallback(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not isinstance(loader := trainer.train_dataloader, Loader):
             raise SettingError("the training data must be one wavefeed.Loader. Combine corpora with wavefeed.mix.")
-        saved, self._saved, self._loader, self._means = self._saved, {}, loader, []
-        if not saved or not trainer.fit_loop.restarting:
-            return
+        saved, self._saved, self._loader = self._saved, {}, loader
+        self._accumulates = pl_module.automatic_optimization
+        if saved and trainer.fit_loop.restarting:
+            self._resume(trainer, loader, saved)
+        self._settle(trainer)
+
+    def _resume(self, trainer: Trainer, loader: Loader, saved: dict[str, Any]) -> None:
         loader.load_state_dict(saved["loader"])
         progress: Any = trainer.fit_loop.epoch_loop.batch_progress
         if saved["ranks"] != loader._ranks.world_size and progress.current.ready:
             batches = int(trainer.num_training_batches)
             done = batches if progress.is_last_batch else min(len(loader) - loader._steps_left(), batches - 1)
             progress.current.increment_by(done - progress.current.processed)
+        else:
+            progress.increment_by(-saved["unstepped"], progress.is_last_batch)
 
 
 def _divisor(mean: torch.Tensor) -> torch.Tensor:

@@ -11,6 +11,7 @@ from wavefeed.plan.slots import Slots
 from wavefeed.randomness import uniform
 
 _FEW_BATCHES = 32  # of more, two epochs never group the rows alike by chance
+_BATCHES_AT_ONCE = 1024
 _ATTEMPTS = 200  # a few rows that repeat may allow only one grouping
 
 
@@ -39,11 +40,12 @@ def _filled(
 ) -> NDArray[np.int64]:
     """The slots, shuffled within buckets. A row's repeats lie evenly apart, so that they share no batch."""
     phase = uniform(rows, "phases", seed, epoch, attempt)
-    position = (repeats + phase) / np.bincount(rows)[rows]
+    # The slot's number takes the low bits, so that nothing ties and every sorting algorithm gives one order.
+    position = ((repeats + phase) / np.bincount(rows)[rows] * 2**30).astype(np.int64) << 32 | np.arange(len(rows))
     filled = np.empty_like(shape.order)
     for bucket in shape.buckets:
         own = shape.order[bucket.start : bucket.stop]
-        filled[bucket.start : bucket.stop] = own[np.argsort(position[own], kind="stable")]
+        filled[bucket.start : bucket.stop] = own[np.argsort(position[own])]
     return filled
 
 
@@ -73,11 +75,7 @@ def _steady_turns(
     within = np.arange(batches) - np.repeat(np.cumsum(counts) - counts, counts)
     spread = (within + uniform(np.arange(batches), "spread", seed, epoch)) / np.repeat(counts, counts)
 
-    kinds = int(sources.max()) + 1
-    cells, which = np.unique(np.repeat(np.arange(batches) * kinds, np.diff(bounds)) + sources, return_inverse=True)
-    ranked = cells[np.lexsort((-np.bincount(which, weights), cells // kinds))]
-    main = ranked[np.searchsorted(ranked // kinds, np.arange(batches))] % kinds
-
+    main = _main_sources(bounds, sources, weights)
     order = np.lexsort((spread, main))
     weight = np.add.reduceat(weights, bounds[:-1])[order] + 1
     groups = np.flatnonzero(np.diff(main[order], prepend=-1))
@@ -85,3 +83,16 @@ def _steady_turns(
     used = before - np.repeat(before[groups], sizes) + weight * uniform(order, "turns", seed, epoch)
     turns: NDArray[np.intp] = order[np.argsort(used / np.repeat(np.add.reduceat(weight, groups), sizes), kind="stable")]
     return turns
+
+
+def _main_sources(
+    bounds: NDArray[np.int64], sources: NDArray[np.int32], weights: NDArray[np.int64]
+) -> NDArray[np.intp]:
+    """The source that has the most weight in each batch."""
+    kinds, main = int(sources.max()) + 1, []
+    for first in range(0, len(bounds) - 1, _BATCHES_AT_ONCE):
+        own = bounds[first : first + _BATCHES_AT_ONCE + 1]
+        slots, batches = slice(own[0], own[-1]), len(own) - 1
+        cells = np.repeat(np.arange(batches) * kinds, np.diff(own)) + sources[slots]
+        main.append(np.bincount(cells, weights[slots], batches * kinds).reshape(batches, kinds).argmax(axis=1))
+    return np.concatenate(main)

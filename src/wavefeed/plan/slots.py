@@ -42,8 +42,8 @@ class Slots:
         for number, (_, rows, quota) in enumerate(quota for quota in quotas if quota.rows):
             laps, extra = divmod(quota, len(rows))
             if cost is not None and extra:  # equal costs are shuffled, lest a stride meet a pattern in the manifest
-                rows = rows[shuffled(len(rows), "ties", seed, number)]
-                rows = rows[np.argsort(-cost[rows], kind="stable")]
+                rank = cost[rows].astype(np.float32).view(np.int32).astype(np.int64)  # a float's bits rise with it
+                rows = rows[np.argsort(-rank << 32 | shuffled(len(rows), "ties", seed, number))]
             self._sources.append(_Source(rows, laps, extra, drawn_below(len(rows), "phase", seed, number)))
         self._counts = [quota.rows for quota in quotas if quota.rows]
         self.count = sum(self._counts)
