@@ -1,0 +1,66 @@
+"""Write manifests of each size, and measure wavefeed and both Lhotses on them, each figure in a new process."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from benchmarks.scale import manifests
+
+Figures = dict[str, float]
+
+
+def measured(module: str, *arguments: object, **environment: str) -> Figures:
+    command = [sys.executable, "-m", f"benchmarks.scale.{module}", *map(str, arguments)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=os.environ | environment).stdout)
+
+
+def show(title: str, runs: list[Figures]) -> None:
+    print(f"  {title}")
+    for name in runs[0]:
+        values = [run[name] for run in runs]
+        spread = f" ({min(values):,.2f} to {max(values):,.2f})" if len(runs) > 1 else ""
+        print(f"    {name:<58}{median(values):,.2f}{spread}", flush=True)
+
+
+def ours(folder: Path, rows: int, runs: int) -> None:
+    manifest, indexed = manifests.plain(folder, rows), []
+    for _ in range(runs):
+        with tempfile.TemporaryDirectory(dir=folder) as cache:
+            indexed.append(measured("ours", "index", manifest, WAVEFEED_CACHE=cache))
+    show("wavefeed: indexing", indexed)
+    with tempfile.TemporaryDirectory(dir=folder) as cache:
+        measured("ours", "index", manifest, WAVEFEED_CACHE=cache)
+        show("wavefeed: a start", [measured("ours", "start", manifest, WAVEFEED_CACHE=cache) for _ in range(runs)])
+        show("wavefeed: a mixture", [measured("ours", "mixture", manifest, WAVEFEED_CACHE=cache)])
+        show("wavefeed: 256 ranks", [measured("ours", "ranks", manifest, WAVEFEED_CACHE=cache)])
+        show("wavefeed: three epochs", [measured("ours", "epochs", manifest, WAVEFEED_CACHE=cache)])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=("wavefeed", "lhotse"), default=("wavefeed", "lhotse"))
+    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument("--runs", type=int, default=3, help="runs of each of wavefeed's timings")
+    parser.add_argument("--lhotse-2", type=Path, default=Path(".venv/lhotse-2"), help="where Lhotse 2 is installed")
+    parser.add_argument("--lhotse-epoch", type=int, default=1_000_000, help="above these rows, Lhotse samples 1%%")
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[1] / "data", help="for the manifests")
+    options = parser.parse_args()
+
+    options.data.mkdir(parents=True, exist_ok=True)
+    for rows in options.rows:
+        print(f"\n{rows:,} rows", flush=True)
+        if "wavefeed" in options.only:
+            ours(options.data, rows, options.runs)
+        if "lhotse" in options.only:
+            arguments = (manifests.cuts(options.data, rows), rows, 0.99 if rows <= options.lhotse_epoch else 0.01)
+            show("Lhotse 1.33, lazy", [measured("theirs", *arguments, "lazy")])
+            show("Lhotse 2, indexed", [measured("theirs", *arguments, "indexed", PYTHONPATH=str(options.lhotse_2))])
+
+
+if __name__ == "__main__":
+    main()
