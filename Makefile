@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow lint bench bench-scale bench-remote
 
 demo: .venv/has-core
 	$(BIN)/wavefeed demo
@@ -20,6 +20,16 @@ lint: .venv/has-dev
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-scale: .venv/has-bench .venv/lhotse-2
+	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-remote: .venv/has-bench
+	$(BIN)/python -m benchmarks.remote $(ARGS)
+
+# Two versions of Lhotse cannot share an environment, so the pre-release has a folder of its own.
+.venv/lhotse-2: | $(BIN)/python
+	$(BIN)/python -m pip install --no-deps --target $@ lhotse==2.0.0a7
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

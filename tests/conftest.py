@@ -5,6 +5,8 @@ import pytest
 from helpers import make_corpus
 from hypothesis import HealthCheck, settings
 
+from wavefeed.storage.remote import Remote
+
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -16,7 +18,15 @@ def _environment(tmp_path_factory):
         patch.setenv("WAVEFEED_CACHE", str(tmp_path_factory.mktemp("cache")))
         for name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"):
             patch.delenv(name, raising=False)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setattr(Remote, "_filesystem", _on_loopback_only)
         yield
+
+
+def _on_loopback_only(remote, made=Remote._filesystem):
+    """The public samples name real servers, which no test may ask."""
+    assert "127.0.0.1" in f"{remote.url} {dict(remote._access.options)}" or remote.url.startswith("odps:"), remote.url
+    return made(remote)
 
 
 @pytest.fixture

@@ -1,15 +1,19 @@
+import io
 import json
 import os
 import shutil
 import struct
 import subprocess
 import sys
+import tarfile
 import textwrap
 import time
 from itertools import islice
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import soundfile
 import torch
@@ -36,6 +40,29 @@ def make_corpus(folder, durations, *, state_durations=True):
         row = {"id": f"u{n}", "audio": f"{n}.wav", "text": "ab " * (n % 5) + "c"}
         rows.append(row | ({"duration": round(seconds * 16_000) / 16_000} if state_durations else {}))
     return write_jsonl(folder / "train.jsonl", rows)
+
+
+def write_tar(path, members):
+    with tarfile.open(path, "w") as tar:
+        for name, data in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            tar.addfile(info, io.BytesIO(data))
+    return path
+
+
+def write_shards(manifest, rows_a_shard):
+    """The same rows in tar/N.tar and parquet/N.parquet beside the manifest."""
+    rows, home = list(map(json.loads, manifest.read_text().splitlines())), manifest.parent
+    rows = [row | {"audio": {"bytes": (home / row["audio"]).read_bytes(), "path": row["audio"]}} for row in rows]
+    for kind in ("tar", "parquet"):
+        (home / kind).mkdir()
+    for n, first in enumerate(range(0, len(rows), rows_a_shard)):
+        own, members = rows[first : first + rows_a_shard], {}
+        for row in own:
+            members |= {f"{row['id']}.txt": row["text"].encode(), f"{row['id']}.wav": row["audio"]["bytes"]}
+        write_tar(home / f"tar/{n}.tar", members)
+        pq.write_table(pa.Table.from_pylist(own), home / f"parquet/{n}.parquet", row_group_size=7)
 
 
 def table_of(path, seconds, **columns):

@@ -185,15 +185,6 @@ def test_bad_settings(tmp_path, setting):
         wf.load_audio(write(tmp_path / "a.wav", noise(1)), **setting)
 
 
-def test_urls_and_commands_are_refused(tmp_path):
-    with pytest.raises(wf.Error, match="only local files") as caught:
-        wf.load_audio("http://user:secret@127.0.0.1:9/a.wav")
-    assert "secret" not in str(caught.value)
-    with pytest.raises(wf.Error, match="never run"):
-        wf.load_audio(f"touch {tmp_path}/ran |")
-    assert not (tmp_path / "ran").exists()
-
-
 def test_public_samples_agree_with_soundfile_and_soxr(samples):
     paths = [path for suffix in ("wav", "flac", "mp3", "ogg", "opus") for path in samples.rglob(f"*.{suffix}")]
     assert len(paths) > 30

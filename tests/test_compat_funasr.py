@@ -45,9 +45,8 @@ def test_load_audio_takes_channel_0_and_resamples(tmp_path):
         assert_equal(
             funasr.load_audio(f"{tmp_path}/{location}"), soxr.resample(both[:, 0], 22_050, 16_000), torch.float32
         )
-    for address in ("oss://bucket/a.wav", "odps://project/table"):
-        with pytest.raises(wf.Error, match="only local files"):
-            funasr.load_audio(address)
+    with pytest.raises(wf.Error, match="no filesystem is registered"):
+        funasr.load_audio("odps://project/table")
 
 
 def test_extract_features():

@@ -1,6 +1,7 @@
 """Hugging Face datasets and Arrow tables as corpora."""
 
 import datetime
+import decimal
 
 import datasets
 import pyarrow
@@ -41,8 +42,8 @@ def test_selections_and_maps_are_followed(dataset):
 
 def test_values_that_json_lacks():
     assert wf.open(pyarrow.table({"day": [datetime.date(2024, 1, 2)]}))[0]["day"] == "2024-01-02"
-    with pytest.raises(wf.Error, match="bytes values"):
-        wf.open(pyarrow.table({"blob": [b"x"]}))
+    with pytest.raises(wf.Error, match="Decimal values"):
+        wf.open(pyarrow.table({"price": [decimal.Decimal(1)]}))
 
 
 def test_what_is_refused(dataset, manifest, roots, tmp_path):

@@ -167,7 +167,9 @@ def test_kaldi_joins_text_by_id(tmp_path):
         ({"wav.scp": "a a.wav\nb\n"}, r"wav\.scp:2: row 'b': no audio"),
         ({"wav.scp": "a a.wav\na b.wav\n"}, r"wav\.scp:2: row 'a': an earlier line"),
         ({"wav.scp": "a a.wav\n", "text": "a x\na y\n"}, "text:2: row 'a': an earlier line"),
-        ({"wav.scp": "a a.wav\n", "segments": "s a 0 1\n"}, "segments are not read"),
+        ({"wav.scp": "a a.wav\n", "segments": "s b 0 1\n"}, "segments:1: row 's': wav.scp has no recording 'b'"),
+        ({"wav.scp": "a a.wav\n", "segments": "s a 0 1\nt a 2 1\n"}, "segments:2: row 't'.*after the start"),
+        ({"wav.scp": "a a.wav\n", "segments": "s a 0\n"}, "segments:1: row 's': a line is"),
         ({"text": "a x\n"}, r"holds no wav\.scp"),
     ],
 )

@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import wavefeed as wf
-from wavefeed.corpus import manifest
+from wavefeed.corpus import reading
 from wavefeed.corpus.formats import jsonl
 
 FIRST = (
@@ -48,7 +48,7 @@ def read(text):
 @example(['{"id": 7}', '{"id": 1.50}'])
 def test_both_parsers_agree(later):
     text = "\n".join([FIRST, *later])
-    with patch.object(manifest, "_PASSAGE_CHARACTERS", len(FIRST)):
+    with patch.object(reading, "_PASSAGE_CHARACTERS", len(FIRST)):
         fast = read(text)
         with patch.object(jsonl, "_parsed_by_arrow", lambda *_: None):
             assert fast == read(text)
@@ -56,7 +56,7 @@ def test_both_parsers_agree(later):
 
 def test_arrow_takes_plain_lines_with_any_line_ends():
     with (
-        patch.object(manifest, "_PASSAGE_CHARACTERS", len(FIRST)),
+        patch.object(reading, "_PASSAGE_CHARACTERS", len(FIRST)),
         patch.object(jsonl, "chunk_of", wraps=jsonl.chunk_of) as slow,
     ):
         read("\r\n".join([FIRST] * 20))

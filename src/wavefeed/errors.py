@@ -1,12 +1,31 @@
 """The errors that wavefeed raises, and the checks of settings that every part shares."""
 
 import math
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
+
+# A URL's login and its query. A password may hold a slash, but a port is no password.
+_SECRETS = re.compile(
+    r"""(?<=://)(?:[^\s/@:"']+:(?!\d+/)[^\s@"']*|[^\s/@"']+)@|(?<=\?)[^\s"'#<>|\\]*[^\s"'#<>|\\:,.)]"""
+)
+_URL = re.compile(r"""://[^\s"'<>]+""")
+
+
+def replace_secrets(text: str, replacement: Callable[[str], str]) -> str:
+    """`text` with `replacement` applied to the login and the query of each URL in it."""
+    return _URL.sub(lambda url: _SECRETS.sub(lambda secret: replacement(secret[0]), url[0]), text)
+
+
+def redacted(text: str) -> str:
+    return replace_secrets(text, lambda secret: "***@" if secret.endswith("@") else "***") if "://" in text else text
 
 
 class Error(Exception):
     """Base of every error about data or settings. Its message says where, what, and what to do."""
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*(redacted(text) if isinstance(text, str) else text for text in arguments))
 
 
 class SettingError(Error, ValueError):

@@ -5,11 +5,27 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefeed.errors import Error
+from wavefeed.limits import SAMPLES
+
 Samples = NDArray[np.float32]
+REPLACE = "Replace the file, or remove the row."
+
+
+class Unsupported(Error):
+    """Audio that no decoder here reads, though another program may."""
+
+
+def check_size(name: str, samples: int) -> None:
+    if samples > SAMPLES:
+        raise Error(f"{name} would give more than {SAMPLES:,} samples, which is the limit. Read it in segments.")
 
 
 class Decoder(ABC):
+    name = ""
     rate: int
+    converted_rate: int | None = None
+    """The rate that a pipe converts to."""
     channels: int
     length: int
     """Samples in each channel, as the file declares it."""

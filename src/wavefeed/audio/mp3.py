@@ -1,10 +1,9 @@
 """MP3 through libsndfile, with its two silent faults mended: a guessed length, and wrong samples after a seek."""
 
-import io
-import os
 import struct
 
 from wavefeed.audio.sndfile import SndfileDecoder
+from wavefeed.storage.blobs import Blob, MemoryBlob
 
 _KILOBITS = {
     True: (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0),  # MPEG 1
@@ -16,12 +15,12 @@ _ID3V1_BYTES = 128
 _WARM_UP_SAMPLES = 90 * 576
 
 
-def open_mp3(file: io.FileIO, head: bytes) -> "Mp3Decoder | None":
-    """A decoder for `file`, which begins with `head`, or None unless it is MPEG Layer III."""
+def open_mp3(blob: Blob, head: bytes) -> "Mp3Decoder | None":
+    """A decoder for `blob`, which begins with `head`, or None unless it is MPEG Layer III."""
     offset = 0
     while head[:3] == b"ID3" and len(head) >= 10:
         offset += 10 + sum((byte & 0x7F) << 7 * (3 - place) for place, byte in enumerate(head[6:10]))
-        head = os.pread(file.fileno(), 64, offset)
+        head = blob.read(offset, 64)
     first_size = _frame_size(head, 0)
     if not first_size:
         return None
@@ -30,18 +29,17 @@ def open_mp3(file: io.FileIO, head: bytes) -> "Mp3Decoder | None":
     name, flags, declared_frames, declared_bytes = struct.unpack(">4sIII", tag)
     tagged = name in (b"Xing", b"Info")  # then the first frame holds no audio, and may count the frames and bytes
     counted = tagged and flags & 1
-    if counted and flags & 2 and os.fstat(file.fileno()).st_size - offset <= declared_bytes + _ID3V1_BYTES:
-        return Mp3Decoder(file.name)
+    if counted and flags & 2 and blob.size - offset <= declared_bytes + _ID3V1_BYTES:
+        return Mp3Decoder(blob)
 
-    file.seek(offset + tagged * first_size)
-    data = file.readall()
+    data = blob.read(offset + tagged * first_size, blob.size)
     frames = _count_frames(data)
     if counted and frames <= declared_frames + 1:  # there are more where files were joined end to end
-        return Mp3Decoder(file.name)
+        return Mp3Decoder(blob)
 
     # Without a count, libsndfile takes every frame to be as large as the first, and stops where its guess ends.
     # Zeros after the data raise the guess until it covers the true length; they are never decoded.
-    decoder = Mp3Decoder(io.BytesIO(data.ljust((frames + 2) * (_frame_size(data, 0) + 1), b"\0")))
+    decoder = Mp3Decoder(MemoryBlob(blob.name, data.ljust((frames + 2) * (_frame_size(data, 0) + 1), b"\0")))
     decoder.length = frames * (1152 if mpeg1 else 576)
     return decoder
 

@@ -1,25 +1,19 @@
 """Ogg Vorbis and Opus through libsndfile, whose seeks need care."""
 
-import io
-import os
-
 from wavefeed.audio.sndfile import SndfileDecoder
+from wavefeed.storage.blobs import Blob
 
 _PAGE = b"OggS\0"
 _LARGEST_PAGE = 65_307
 _OPUS_WARM_UP_SECONDS = 1
 
 
-def open_ogg(file: io.FileIO, head: bytes) -> "OggDecoder | None":
-    """A decoder for `file`, which begins with `head`, or None unless it is an Ogg."""
-    return OggDecoder(file) if head.startswith(_PAGE) else None
+def open_ogg(blob: Blob, head: bytes) -> "OggDecoder | None":
+    """A decoder for `blob`, which begins with `head`, or None unless it is an Ogg."""
+    return OggDecoder(blob) if head.startswith(_PAGE) else None
 
 
 class OggDecoder(SndfileDecoder):
-    def __init__(self, file: io.FileIO) -> None:
-        super().__init__(file.name)
-        self._file = file
-
     def _seek_point(self, first: int) -> int:
         if self._stream.subtype == "OPUS":  # the decoder's state takes longer to settle than libsndfile gives it
             return max(0, first - _OPUS_WARM_UP_SECONDS * self.rate)
@@ -28,8 +22,7 @@ class OggDecoder(SndfileDecoder):
 
     def _last_page_start(self) -> int:
         """The number of the last page's first sample, which the page before it records."""
-        size = os.fstat(self._file.fileno()).st_size
-        tail = os.pread(self._file.fileno(), 2 * _LARGEST_PAGE, max(0, size - 2 * _LARGEST_PAGE))
+        tail = self._blob.read(max(0, self._blob.size - 2 * _LARGEST_PAGE), 2 * _LARGEST_PAGE)
         before = tail.rfind(_PAGE, 0, max(0, tail.rfind(_PAGE)))
         start = int.from_bytes(tail[before + 6 : before + 14], "little") if before >= 0 else 0
         return start if start < self.length else 0

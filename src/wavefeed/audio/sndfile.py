@@ -1,11 +1,14 @@
 """FLAC, Ogg Vorbis, Opus and whatever else libsndfile reads."""
 
-from typing import BinaryIO
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import soundfile
 
-from wavefeed.audio.decoder import Decoder, Samples
+from wavefeed.audio.decoder import Decoder, Samples, check_size
+from wavefeed.storage.blobs import Blob, GuardedFile, MemoryBlob
 
 _UNKNOWN_LENGTH = 2**62  # libsndfile reports 2**63 - 1 for a stream that declares no length, as FLAC may
 _INT16_STEP = np.float32(1 / 32768)
@@ -20,22 +23,24 @@ class _Stream(soundfile.SoundFile):  # type: ignore[misc]
 
 
 class SndfileDecoder(Decoder):
-    def __init__(self, source: str | BinaryIO) -> None:
-        self._stream = _Stream(source)
-        self._whole: Samples | None = None
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+        self._open()
         self.rate, self.channels, self.length = self._stream.samplerate, self._stream.channels, self._stream.frames
         self.integers = self._stream.subtype == "PCM_16"  # NumPy converts these faster than libsndfile does
-        if self.length >= _UNKNOWN_LENGTH:
-            self._whole = self._decode(self.length)
-            self.length = len(self._whole)
+        self._seeks = self.length < _UNKNOWN_LENGTH
+        if not self._seeks:
+            self.length = self._skip(self.length)
+            self.close()
+            self._open()
 
     def read(self, first: int, count: int) -> Samples:
-        if self._whole is not None:
-            return self._whole[first : first + count]
-        point = first and self._seek_point(first)
-        if point:
-            self._stream.seek(point)
-        return self._decode(first - point + count)[first - point :]
+        point = first and self._seeks and self._seek_point(first)
+        with self._checked():
+            if point:
+                self._stream.seek(point)
+            self._skip(first - point)
+            return self._decode(count)
 
     def close(self) -> None:
         self._stream.close()
@@ -43,6 +48,30 @@ class SndfileDecoder(Decoder):
     def _seek_point(self, first: int) -> int:
         """Where to begin decoding so that the samples from `first` on are those of a whole decode."""
         return first
+
+    def _open(self) -> None:
+        blob, self._file = self._blob, GuardedFile(self._blob)
+        with self._checked():
+            self._stream = _Stream(
+                blob.path or (io.BytesIO(blob.read(0, blob.size)) if isinstance(blob, MemoryBlob) else self._file)
+            )
+
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        """A fault in fetching the bytes comes before whatever libsndfile made of their absence."""
+        try:
+            yield
+        finally:
+            self._file.check()
+
+    def _skip(self, count: int) -> int:
+        """Decode up to `count` samples without keeping them, and say how many there were."""
+        done, most = 0, _BLOCK // self.channels
+        with self._checked():
+            while done < count and (got := len(self._stream.read(min(count - done, most), "int16"))):
+                done += got
+                check_size(self._blob.name, done * self.channels)
+        return done
 
     def _decode(self, count: int) -> Samples:
         blocks, dtype = [], "int16" if self.integers else "float32"

@@ -1,7 +1,5 @@
 """Uncompressed WAV, read directly. This is faster than libsndfile, which also misreads a file with no sizes."""
 
-import io
-import os
 import struct
 
 import numpy as np
@@ -9,6 +7,7 @@ from numpy.typing import NDArray
 
 from wavefeed.audio.decoder import Decoder, Samples
 from wavefeed.errors import Error
+from wavefeed.storage.blobs import Blob
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _ENCODINGS = {(_PCM, 1), (_PCM, 2), (_PCM, 3), (_PCM, 4), (_FLOAT, 4), (_FLOAT, 8)}  # tag, bytes a sample
@@ -17,16 +16,14 @@ _METADATA_CHUNKS = (b"LIST", b"id3 ", b"ID3 ", b"cue ")
 _MOST_CHUNKS = 1000
 
 
-def open_wav(file: io.FileIO, head: bytes) -> "WavDecoder | None":
-    """A decoder for the WAV of plain samples whose `head` was just read from `file`, or None if it is not one."""
+def open_wav(blob: Blob, head: bytes) -> "WavDecoder | None":
+    """A decoder for `blob`, which begins with `head`, or None unless it is a WAV of plain samples."""
     if head[:4] != b"RIFF" or head[8:12] != b"WAVE":
         return None
 
-    base = file.tell() - len(head)  # past 0 within an ark
-
     def bytes_at(offset: int, count: int) -> bytes:
         in_head = offset + count <= len(head)
-        return head[offset : offset + count] if in_head else os.pread(file.fileno(), count, base + offset)
+        return head[offset : offset + count] if in_head else blob.read(offset, count)
 
     offset, layout = 12, b""
     for _ in range(_MOST_CHUNKS):
@@ -50,16 +47,16 @@ def open_wav(file: io.FileIO, head: bytes) -> "WavDecoder | None":
     if (tag, width) not in _ENCODINGS or not channels or not rate or block != width * channels:
         return None
 
-    present = os.fstat(file.fileno()).st_size - base - offset
+    present = blob.size - offset
     unsized = size == 0 and bytes_at(offset, 4) not in _METADATA_CHUNKS
     if unsized or (size > present and any(size in sizes for sizes in _PLACEHOLDER_SIZES)):
-        if base:
-            raise Error(f"{file.name}:{base}: this WAV gives no size, so its end is unknown. Write the ark again.")
+        if blob.open_ended:
+            raise Error(f"{blob.name}: this WAV gives no size, so its end is unknown. Write the ark again.")
         size = present
-    decoder = WavDecoder(file, base + offset, rate, channels, width, tag == _FLOAT, min(size, present) // block)
+    decoder = WavDecoder(blob, offset, rate, channels, width, tag == _FLOAT, min(size, present) // block)
     if (size - present) / block > decoder.slack_seconds * rate:
         raise Error(
-            f"{file.name} is cut short: its header declares {size / block / rate:.2f} s, "
+            f"{blob.name} is cut short: its header declares {size / block / rate:.2f} s, "
             f"but it holds {decoder.length / rate:.2f} s. Copy it again, or remove the row."
         )
     return decoder
@@ -67,19 +64,15 @@ def open_wav(file: io.FileIO, head: bytes) -> "WavDecoder | None":
 
 class WavDecoder(Decoder):
     def __init__(
-        self, file: io.FileIO, offset: int, rate: int, channels: int, width: int, floating: bool, length: int
+        self, blob: Blob, offset: int, rate: int, channels: int, width: int, floating: bool, length: int
     ) -> None:
         self.rate, self.channels, self.length = rate, channels, length
-        self._file, self._offset, self._width, self.integers = file, offset, width, not floating
+        self._blob, self._offset, self._width, self.integers = blob, offset, width, not floating
 
     def read(self, first: int, count: int) -> Samples:
         block = self._width * self.channels
-        raw = np.empty(count * block, np.uint8)
-        self._file.seek(self._offset + first * block)
-        filled = 0
-        while filled < len(raw) and (got := self._file.readinto(raw.data[filled:])):
-            filled += got
-        return self._to_float(raw[: filled - filled % block]).reshape(-1, self.channels)
+        raw = self._blob.array(self._offset + first * block, count * block)
+        return self._to_float(raw[: len(raw) - len(raw) % block]).reshape(-1, self.channels)
 
     def _to_float(self, raw: NDArray[np.uint8]) -> Samples:
         if not self.integers:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wavefeed.cli.options import Columns, Encoding, Format, Json, Manifest, Root, open_corpus
+from wavefeed.cli.options import Columns, Commands, Encoding, Format, Json, Manifest, Root, Storage, open_corpus
 from wavefeed.cli.printing import print_json, print_table
 
 _TABLE_ROWS = 20
@@ -20,12 +20,14 @@ def ls(
     columns: Columns = None,
     format: Format = None,
     encoding: Encoding = "utf-8",
+    storage: Storage = None,
+    allow_commands: Commands = False,
     as_json: Json = False,
 ) -> None:
     """List a corpus's rows: id, duration and text."""
     from wavefeed.checks.statistics import require_durations
 
-    corpus = open_corpus(manifest, root, columns, format, encoding)
+    corpus = open_corpus(manifest, root, columns, format, encoding, storage, allow_commands)
     shown = corpus[: _TABLE_ROWS if limit is None and not as_json else limit]
     seconds = shown._readable_durations()
     rows = [

@@ -10,7 +10,7 @@ from wavefeed.errors import SettingError
 if TYPE_CHECKING:
     from wavefeed import Corpus
 
-Manifest = Annotated[str, typer.Argument(metavar="CORPUS", help="A manifest, or the folder that holds it.")]
+Manifest = Annotated[str, typer.Argument(metavar="CORPUS", help="A manifest, folder, URL or quoted glob.")]
 Root = Annotated[str | None, typer.Option(metavar="FOLDER", help="Where relative audio paths start from.")]
 Columns = Annotated[
     list[str] | None,
@@ -18,14 +18,42 @@ Columns = Annotated[
 ]
 Format = Annotated[str | None, typer.Option(metavar="NAME", help="The manifest's format, if it is not recognised.")]
 Encoding = Annotated[str, typer.Option(metavar="NAME", help="The manifest's text encoding.")]
+Storage = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--storage-option", metavar="NAME=VALUE", help="For the filesystem, as in anon=true. May be repeated."
+    ),
+]
+Commands = Annotated[bool, typer.Option("--allow-commands", help="Run the manifest's shell commands.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
-def open_corpus(path: str, root: str | None, columns: list[str] | None, format: str | None, encoding: str) -> "Corpus":
-    choices = {}
-    for column in columns or []:
-        role, equals, name = column.partition("=")
-        if not equals:
-            raise SettingError(f"--column takes ROLE=NAME, or ROLE= for no column, not {column!r}.")
-        choices[role] = name or None
-    return wavefeed.open(path, root=root, columns=choices, format=format, encoding=encoding)
+def open_corpus(
+    path: str,
+    root: str | None,
+    columns: list[str] | None,
+    format: str | None,
+    encoding: str,
+    storage: list[str] | None,
+    allow_commands: bool,
+) -> "Corpus":
+    choices = {role: name or None for role, name in _pairs("--column takes ROLE=NAME, or ROLE= for no column", columns)}
+    options = {
+        name: {"true": True, "false": False}.get(value.lower(), value)
+        for name, value in _pairs("--storage-option takes NAME=VALUE", storage)
+    }
+    return wavefeed.open(
+        path,
+        root=root,
+        columns=choices,
+        format=format,
+        encoding=encoding,
+        storage_options=options,
+        allow_commands=allow_commands,
+    )
+
+
+def _pairs(usage: str, given: list[str] | None) -> list[tuple[str, str]]:
+    if not all("=" in pair for pair in given or ()):
+        raise SettingError(f"{usage}.")
+    return [pair.partition("=")[::2] for pair in given or ()]

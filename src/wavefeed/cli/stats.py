@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from wavefeed.cli.options import Columns, Encoding, Format, Json, Manifest, Root, open_corpus
+from wavefeed.cli.options import Columns, Commands, Encoding, Format, Json, Manifest, Root, Storage, open_corpus
 from wavefeed.cli.printing import print_json, visible
 
 
@@ -12,12 +12,14 @@ def stats(
     columns: Columns = None,
     format: Format = None,
     encoding: Encoding = "utf-8",
+    storage: Storage = None,
+    allow_commands: Commands = False,
     as_json: Json = False,
 ) -> None:
     """Count a corpus's rows and hours, and show how long its rows are."""
     from wavefeed.checks.statistics import require_durations, statistics
 
-    corpus = open_corpus(manifest, root, columns, format, encoding)
+    corpus = open_corpus(manifest, root, columns, format, encoding, storage, allow_commands)
     seconds = corpus._readable_durations()
     figures = statistics(corpus, seconds)
     if as_json:

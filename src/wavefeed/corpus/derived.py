@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import pyarrow as pa
@@ -19,6 +19,7 @@ from wavefeed.corpus.durations import Durations, Rows
 from wavefeed.corpus.fields import KEY, SCHEMA, checksum
 from wavefeed.corpus.index import read_index
 from wavefeed.corpus.row import Row, blame
+from wavefeed.corpus.sealing import Sealer
 from wavefeed.corpus.table import SOURCE, Table
 from wavefeed.corpus.values import to_array
 from wavefeed.errors import Error
@@ -41,26 +42,38 @@ class Constant:
         return self.value
 
 
-class Derived(Table):
-    """`stored` is a file of columns as long as the table. Each of `functions` is called with a row of `parent`."""
+class Stored(NamedTuple):
+    """A file of columns that are as long as a table."""
 
-    def __init__(self, parent: Table, stored: Path | None, functions: Mapping[str, Callable[[Row], Any]]) -> None:
+    path: Path
+    keys: dict[str, bytes]
+    """For those that hold secrets."""
+    urls: bool
+
+
+class Derived(Table):
+    """Each of `functions` is called with a row of `parent`."""
+
+    def __init__(self, parent: Table, stored: Stored | None, functions: Mapping[str, Callable[[Row], Any]]) -> None:
         self.__dict__.update(parent.__dict__)
         self._arguments = (parent, stored, functions)
-        columns = read_index(stored) if stored else pa.table({})
+        columns = read_index(stored.path) if stored else pa.table({})
         arrays = dict(zip(columns.column_names, columns.columns, strict=True))
         self._arrays = parent._arrays | arrays
+        if stored:
+            self._keys = {name: key for name, key in parent._keys.items() if name not in arrays} | stored.keys
+            self.slow = parent.slow or stored.urls
         self._functions = {name: function for name, function in parent._functions.items() if name not in arrays}
         self._functions |= {name: partial(_computed, parent, function) for name, function in functions.items()}
         constants = {name: function.value for name, function in functions.items() if isinstance(function, Constant)}
         known = parent.content is not None and len(constants) == len(functions)
-        self.content = key_of(parent.content, stored and stored.name, constants) if known else None
+        self.content = key_of(parent.content, stored and stored.path.name, constants) if known else None
         present = {KEY, *parent.stored_names.values()}
         added = [name for name in (*arrays, *functions) if name not in present]
         self.columns = (*parent.columns, *added)
         self.stored_names = parent.stored_names | {name: name for name in added}
         if not locating_columns(parent).isdisjoint(arrays):
-            self.durations = Durations(self._arrays["duration"], parent.cache_file(".npy", stored and stored.name))
+            self.durations = Durations(self._arrays["duration"], parent.cache_file(".npy", stored and stored.path.name))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (cloudpickle.dumps(self._arguments),)  # so that lambdas pass plain pickle too
@@ -74,7 +87,7 @@ def _computed(parent: Table, function: Callable[[Row], Any], number: int) -> Any
     return function(Row(parent, number))
 
 
-def store_columns(table: Table, numbers: Rows, functions: Mapping[str, Callable[[Row], Any]]) -> Path | None:
+def store_columns(table: Table, numbers: Rows, functions: Mapping[str, Callable[[Row], Any]]) -> Stored | None:
     """Evaluate `functions` on the rows `numbers`, into a file that is named after its content."""
     if not functions:
         return None
@@ -91,13 +104,18 @@ def store_columns(table: Table, numbers: Rows, functions: Mapping[str, Callable[
         name: pa.array(values, SCHEMA.field(name).type) if name in SCHEMA.names else to_array(values)
         for name, values in columns.items()
     }
-    sink, stored = pa.BufferOutputStream(), pa.table(arrays)
+    sealer = Sealer(lambda: hashlib.sha256(ascii(columns).encode()).digest())
+    sink, stored = (
+        pa.BufferOutputStream(),
+        pa.table({name: sealer.column(name, values) for name, values in arrays.items()}),
+    )
     with pa.ipc.new_file(sink, stored.schema) as writer:
         writer.write_table(stored)
     content = sink.getvalue()
-    return made_once(
+    path = made_once(
         table.cache_file(".columns", hashlib.sha256(content).hexdigest()), lambda file: file.write(content)
     )
+    return Stored(path, dict.fromkeys(sealer.sealed, sealer.key), sealer.found_urls)
 
 
 def _checked(role: str, value: Any) -> Any:

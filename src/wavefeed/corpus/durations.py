@@ -1,5 +1,6 @@
 """Each row's duration: as the manifest states it, or else probed once and kept in the cache."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
@@ -13,13 +14,14 @@ from wavefeed.errors import Error
 from wavefeed.progress import progress
 from wavefeed.storage.cache import locked, replacing
 from wavefeed.workers.pool import Pool
-from wavefeed.workers.threads import usable_cores
+from wavefeed.workers.threads import in_threads, usable_cores
 
 Seconds = NDArray[np.float64]
 Rows = NDArray[np.int64]
 
 _JOB_ROWS = 256
 _MOST_WORKERS = 16
+_SLOW_SECONDS = 0.002
 
 
 class Durations:
@@ -78,8 +80,16 @@ def _fill(seconds: Seconds, rows: Rows, probe: Callable[[int], float], stop_at_f
 
 
 def _probe_each(probe: Callable[[int], float], rows: Rows) -> Seconds:
-    found = np.full(len(rows), np.nan)
-    for place, row in enumerate(rows.tolist()):
+    """Rows are probed in turn until that proves slow, as it is over a network, and then many at once."""
+
+    def seconds_of(row: int) -> float:
         with suppress(Error):  # whoever needs this row probes it again, and gets the error
-            found[place] = probe(row)
-    return found
+            return probe(row)
+        return np.nan
+
+    found, waited = list[float](), 0.0
+    while len(found) < len(rows) and waited < _SLOW_SECONDS * (len(found) + 4):
+        began = time.perf_counter() - time.thread_time()
+        found.append(seconds_of(int(rows[len(found)])))
+        waited += time.perf_counter() - time.thread_time() - began
+    return np.array([*found, *in_threads(seconds_of, rows[len(found) :].tolist())], np.float64)

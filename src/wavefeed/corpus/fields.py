@@ -1,6 +1,7 @@
 """Checking the columns that have a role, and giving them their fixed types."""
 
 import math
+import re
 import reprlib
 import zlib
 from collections.abc import Callable
@@ -12,8 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.corpus.manifest import Chunk, listed
+from wavefeed.corpus.manifest import NAME, Chunk, listed
 from wavefeed.corpus.roles import Roles
+from wavefeed.corpus.sealing import has_urls
+from wavefeed.errors import redacted, replace_secrets
 
 LINE, KEY = "wavefeed:line", "wavefeed:key"
 SCHEMA = pa.schema(
@@ -29,6 +32,7 @@ SCHEMA = pa.schema(
     }
 )
 _ROUNDING_SECONDS = 0.1
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
 class BadRows(Exception):
@@ -66,8 +70,18 @@ class Fields:
         given, made = _without_empty(self._ids), audio
         if not given.null_count:
             return given, given
-        if audio.null_count or (start > 0).any():
-            rows = zip(audio.to_pylist(), start.tolist(), self._chunk.lines, strict=True)
+        if NAME in self._chunk.columns:
+            made = pc.coalesce(_without_empty(pa.array(listed(self._chunk.columns[NAME]), pa.string())), audio)
+        if has_urls(made):  # a signature changes whenever it is renewed
+            made = pa.array(
+                [
+                    name and replace_secrets(name, lambda _: "").rstrip("?").replace("?#", "#")
+                    for name in made.to_pylist()
+                ],
+                pa.string(),
+            )
+        if made.null_count or (start > 0).any():
+            rows = zip(made.to_pylist(), start.tolist(), self._chunk.lines, strict=True)
             made = pa.array(
                 f"line {line}" if location is None else f"{location}@{seconds:.10g}" if seconds > 0 else location
                 for location, seconds, line in rows
@@ -117,11 +131,22 @@ class Fields:
             numbers = np.array(values)
             numbers[np.isnan(numbers)] = np.inf
         else:
-            numbers = np.array([_number(value) for value in values])
+            numbers = np.array([_number(value) for value in self._with_points(values, role)])
         if role == "end":
             numbers[numbers == -1] = np.nan  # Kaldi's way to say "the end of the file"
         self._refuse((numbers < 0) | np.isinf(numbers), role, "must be a number, 0 or more")
         return numbers
+
+    def _with_points(self, values: list[Any], role: str) -> list[Any]:
+        """Decimal commas as points. 1,234 may also mean a thousand and more, unless other values settle it."""
+        texts = [value.strip() if isinstance(value, str) else "" for value in values]
+        if not any("," in text for text in texts):
+            return values
+        grouped = np.array([bool(_THOUSANDS.fullmatch(text)) for text in texts])
+        settled = any("," in text and not doubt for text, doubt in zip(texts, grouped, strict=True))
+        if not (settled or self._chunk.decimal_commas) or any("." in text for text in texts):
+            self._refuse(grouped, role, "is ambiguous, as its comma may mark thousands or decimals")
+        return [text.replace(",", ".") if "," in text else value for text, value in zip(texts, values, strict=True)]
 
     def _refuse(self, faulty: NDArray[np.bool_], role: str, rule: str) -> None:
         if faulty.any():
@@ -138,6 +163,7 @@ class Fields:
 
     def _fault(self, row: int, role: str, rule: str) -> str:
         name, value = self._cell(row, role)
+        value = redacted(value) if isinstance(value, str) else value
         label = self._ids[row].as_py() or self._cell(row, "audio")[1]
         place = f"row {label!r}: " if isinstance(label, str) else ""
         return (
@@ -160,7 +186,7 @@ def checksum(name: str) -> int:
 
 def _number(value: object) -> float:
     """NaN for a blank, and infinity for anything that is not a number."""
-    if value is None or value == "":
+    if value is None or (isinstance(value, str) and not value.strip()):
         return math.nan
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return math.inf

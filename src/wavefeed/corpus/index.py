@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from itertools import chain, islice, pairwise
@@ -14,13 +14,15 @@ import pyarrow as pa
 
 from wavefeed.corpus import messages
 from wavefeed.corpus.fields import SCHEMA, BadRows, Fields
-from wavefeed.corpus.manifest import Chunk, Manifest, listed
-from wavefeed.corpus.roles import Roles
+from wavefeed.corpus.manifest import GROUP, NAME, Chunk, Manifest, listed
+from wavefeed.corpus.roles import Roles, usual_form
+from wavefeed.corpus.sealing import Sealer
 from wavefeed.corpus.values import CommonType, converted, to_array
 from wavefeed.errors import Error
-from wavefeed.storage.files import is_relative, split_offset
+from wavefeed.storage.addresses import is_command, is_relative, parse
+from wavefeed.storage.pipes import understood
 
-VERSION = 3  # part of every index's name: raise it whenever a manifest would be indexed differently
+VERSION = 4  # part of every index's name: raise it whenever a manifest would be indexed differently
 _SAMPLE_PATHS = 32
 
 
@@ -30,7 +32,7 @@ class Summary:
 
     columns: list[str]
     aliases: dict[str, str]
-    """The manifest's names for the columns that have a role."""
+    """The manifest's names for the columns that have a role, and plain spellings of the others."""
     relative_paths: list[str]
     """Some audio paths, by which to find the root."""
     root: str
@@ -41,6 +43,13 @@ class Summary:
     skipped: int
     faults: list[tuple[int, str]]
     """The line and the message for the first of the rows that were skipped."""
+    title: str
+    """What the rows' line numbers count in, if that is not the manifest."""
+    group_bytes: list[int]
+    """For each group of rows in a shard, the bytes that are read whole for any of them."""
+    sealed: list[str]
+    """The columns that hold secrets."""
+    urls: bool
 
     @classmethod
     def of(cls, table: pa.Table) -> "Summary":
@@ -49,28 +58,28 @@ class Summary:
 
 def read_index(path: Path) -> pa.Table:
     try:
-        return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+        with pa.memory_map(str(path)) as mapping:  # the pages outlive it, and take up no file descriptor
+            return pa.ipc.open_file(mapping).read_all()
     except (OSError, pa.ArrowInvalid) as error:
         raise Error(f"{path}: the index cannot be read ({error}). Delete it, and open the corpus again.") from None
 
 
-def write_index(
-    out: BinaryIO, manifest: Manifest, chunks: Iterable[Chunk], choices: Mapping[str, str | None], scratch: Path
-) -> None:
+def write_index(out: BinaryIO, manifest: Manifest, chunks: Iterable[Chunk], sealer: Sealer, scratch: Path) -> None:
     """A column may appear or change type in any chunk, so chunks wait in a file in `scratch` until all are seen."""
-    roles, paths = Roles(manifest.path, choices), list[str]()
+    roles, paths = Roles(manifest.name, manifest.choices), list[str]()
     types = defaultdict[str, CommonType](CommonType)
     with tempfile.TemporaryFile(dir=scratch) as spill:
         ends = [0]
         for chunk in _read_ahead(iter(chunks)):
             if (batch := _batch(manifest, chunk, roles)) is None:
                 continue
-            for name, array in zip(batch.schema.names, batch.columns, strict=True):
+            arrays = {name: sealer.column(name, batch[name]) for name in batch.schema.names}
+            for name, array in arrays.items():
                 types[name].include(array)
             if len(paths) < _SAMPLE_PATHS:
                 paths += islice(_relative_files(chunk, batch), _SAMPLE_PATHS)
             with pa.ipc.new_stream(spill, batch.schema) as writer:
-                writer.write_batch(batch)
+                writer.write_batch(pa.record_batch(arrays))
             ends.append(spill.tell())
         if not types and manifest.faults:
             raise Error(f"{min(manifest.faults)[1]}\nAll {manifest.skipped:,} rows are bad, so none is left.")
@@ -79,16 +88,22 @@ def write_index(
         roles.check_choices()
 
         aliases = {name: role for role, names in roles.names.items() for name in names if role in SCHEMA.names}
+        others = [name for name in types if name not in (*SCHEMA.names, GROUP)]
+        aliases = {usual_form(name): name for name in others if usual_form(name) not in types} | aliases
         columns = [role for role in SCHEMA.names if role in ("id", "duration") or roles.names.get(role)]
         summary = Summary(
-            columns + [name for name in types if name not in SCHEMA.names],
+            columns + others,
             aliases,
             paths,
-            manifest.root,
+            sealer.text("", manifest.root),
             manifest.notes,
             manifest.skip,
             manifest.skipped,
             sorted(manifest.faults),
+            manifest.title,
+            manifest.group_bytes,
+            sorted(sealer.sealed),
+            sealer.found_urls,
         )
         schema = pa.schema({name: kind.type for name, kind in types.items()}, {"wavefeed": json.dumps(asdict(summary))})
         spill.seek(0)
@@ -124,7 +139,7 @@ def _whole_batch(manifest: Manifest, chunk: Chunk, roles: Roles) -> pa.RecordBat
     try:
         arrays = Fields(chunk, roles).arrays()
         for name, column in chunk.columns.items():
-            if name not in taken:
+            if name not in taken and name != NAME:
                 arrays[f"original_{name}" if name in SCHEMA.names else name] = to_array(column)
         return pa.record_batch(arrays)
     except UnicodeEncodeError as error:
@@ -142,7 +157,10 @@ def _relative_files(chunk: Chunk, batch: pa.RecordBatch) -> Iterator[str]:
         path for turns in listed(chunk.columns.get(messages.COLUMN, [])[:1000]) for path in messages.clip_paths(turns)
     )
     locations = chain((location.as_py() for location in batch["audio"][:1000].drop_null()), clips)
-    return (split_offset(location)[0] for location in locations if is_relative(location))
+    files = (
+        pipe.file if is_command(location) and (pipe := understood(location)) else location for location in locations
+    )
+    return (parse(file).file for file in files if is_relative(file))
 
 
 def _widened(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wavefeed.corpus.formats.huggingface import batches_of
+from wavefeed.corpus.formats.in_memory import batches_of
 from wavefeed.corpus.row import Row
 from wavefeed.errors import Error, SettingError
 

@@ -1,21 +1,29 @@
 """What a format is given, and what it gives back."""
 
-import codecs
-import gzip
 import threading
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import compress, count, islice
-from pathlib import Path
-from typing import IO, Any, TypeAlias, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, compress, count, islice
+from typing import Any, TypeAlias, TypeVar
 
 import pyarrow as pa
 
-from wavefeed.errors import Error, SettingError
+from wavefeed.corpus import reading
+from wavefeed.corpus.roots import Root
+from wavefeed.errors import Error, redacted
+from wavefeed.storage.access import Access
+from wavefeed.storage.paths import AnyPath, RemotePath
+from wavefeed.workers.threads import in_threads
 
 CHUNK_ROWS = 16_384
-_PASSAGE_CHARACTERS = 1 << 21
+AUDIO_SUFFIXES = tuple(f".{kind}" for kind in "wav flac mp3 ogg oga opus m4a mp4 aac webm mka sph aif aiff au".split())  # noqa: SIM905
+GROUP = "wavefeed:group"
+"""A column that numbers the stretches of shards, whose rows are best read together."""
+NAME = "wavefeed:name"
+"""A column that names the rows that have no id."""
+_HEAD_CHARACTERS = 1 << 20
+_GROUP_ROWS = 100
 _KEPT_FAULTS = 10_000
 _Row = TypeVar("_Row")
 
@@ -35,33 +43,86 @@ class Chunk:
     columns: dict[str, Column]
     as_typed: Callable[[int, str], str] | None = None
     """For formats that parse numbers: the characters of the number in a given row and column."""
+    decimal_commas: bool = False
+    """Whether a comma in a number is sure to be its decimal point."""
 
     def only(self, rows: list[int]) -> "Chunk":
         as_typed, columns = self.as_typed, {name: listed(column) for name, column in self.columns.items()}
-        return Chunk(
-            [self.lines[row] for row in rows],
-            {name: [values[row] for row in rows] for name, values in columns.items()},
-            as_typed and (lambda row, name: as_typed(rows[row], name)),
+        return replace(
+            self,
+            lines=[self.lines[row] for row in rows],
+            columns={name: [values[row] for row in rows] for name, values in columns.items()},
+            as_typed=as_typed and (lambda row, name: as_typed(rows[row], name)),
         )
 
 
 @dataclass
 class Manifest:
-    """A manifest that is being read. A format adds to `notes` whatever it leaves out, and sets a `root` it names."""
+    """A manifest that is being read, with the settings of `wavefeed.open` and what its format finds out."""
 
-    path: Path
+    path: AnyPath
     encoding: str
-    skip: bool = False
-    notes: list[str] = field(default_factory=list)
+    access: Access
+    skip: bool
+    choices: dict[str, str | None]
+    given_root: Root | None
+    parts: list[AnyPath] = field(default_factory=list)
+    """The shards or audio files, if it is several."""
+    files: dict[str, AnyPath] = field(default_factory=dict)
+    """All that it holds, by relative path, if it is a folder."""
+
+    title: str = ""
+    """What the rows' line numbers count in, if that is not `path`."""
     root: str = ""
+    """The folder that it names for its audio."""
+    notes: list[str] = field(default_factory=list)
+    """Warnings about what is left out."""
+    group_bytes: list[int] = field(default_factory=list)
+    """For each number in the `GROUP` column, the bytes that are read whole for any of its rows."""
     skipped: int = 0
     faults: list[tuple[int, str]] = field(default_factory=list)
     """The line and the message for the first of the rows that were skipped."""
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
-    def fault(self, line: int, cause: str, path: Path | None = None) -> None:
+    @property
+    def name(self) -> str:
+        return self.title or str(self.path)
+
+    @property
+    def home(self) -> AnyPath:
+        return self.path if self.files else self.path.parent
+
+    @property
+    def codec(self) -> str:
+        return reading.codec_for(self.encoding)
+
+    @cached_property
+    def head(self) -> list[tuple[int, str]]:
+        """The first lines that are not blank, by which its format is known. The last may be cut."""
+        for first, text in reading.passages(self.path, self.encoding, whole_lines=False, size=_HEAD_CHARACTERS):
+            for numbers, lines in blocks_of(first, text):
+                return list(zip(numbers, lines, strict=True))
+        return []
+
+    @property
+    def first_line(self) -> str:
+        return self.head[0][1] if self.head else ""
+
+    def beside(self, *names: str) -> list[AnyPath]:
+        """Those of these files that lie beside it."""
+        paths = [self.path.with_name(name) for name in names]
+        found = (in_threads if isinstance(self.path, RemotePath) else map)(lambda path: path.is_file(), paths)
+        return list(compress(paths, found))
+
+    def shard_groups(self) -> Iterator[int]:
+        """The group of each row in turn, for a shard whose rows can be read singly."""
+        while True:
+            self.group_bytes.append(0)
+            yield from [len(self.group_bytes) - 1] * _GROUP_ROWS
+
+    def fault(self, line: int, cause: str, path: AnyPath | None = None) -> None:
         """Report a bad row. If this returns, the caller leaves the row out."""
-        message = f"{path or self.path}:{line}: {cause}"
+        message = redacted(f"{path or self.name}:{line}: {cause}")
         if not self.skip:
             raise Error(message) from None
         with self._counting:
@@ -69,50 +130,40 @@ class Manifest:
             if len(self.faults) < _KEPT_FAULTS:
                 self.faults.append((line, message))
 
-    def lines(self, path: Path | None = None) -> Iterator[tuple[int, str]]:
-        """The number and text of each line that is not blank, from the manifest or a file that goes with it."""
-        for numbers, lines in self.blocks(path):
-            yield from zip(numbers, lines, strict=True)
+    def passages(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
+        """The text of the manifest, or of a file that goes with it: some whole lines, and the number of the first."""
+        return reading.passages(path or self.path, self.encoding)
 
-    def blocks(self, path: Path | None = None) -> Iterator[tuple[Sequence[int], list[str]]]:
-        """The same as `lines`, a chunk at a time."""
-        return (block for first, text in self.passages(path) for block in blocks_of(first, text))
+    def raw_lines(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
+        """The number and text of every line."""
+        for first, text in self.passages(path):
+            yield from enumerate(text.removesuffix("\n").split("\n"), first)
 
-    def passages(self, path: Path | None = None) -> Iterator[tuple[int, str]]:
-        """The text, some whole lines at a time, with the number of the first."""
-        path, done = path or self.path, 0
-        try:
-            with self._open(path) as file:
-                while text := file.read(_PASSAGE_CHARACTERS):
-                    text += file.readline()
-                    yield done + 1, text
-                    done += text.count("\n")
-        except UnicodeError:
-            raise Error(
-                f"{path}:{self._undecodable_line(path)}: this is not {self.encoding} text. Save it as UTF-8, or name "
-                "its encoding with encoding= (--encoding on the command line), such as 'gb18030', 'cp1252' or 'utf-16'."
-            ) from None
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise Error(f"{path}: the gzip data is damaged after line {done}: {error}. Copy it again.") from None
-        except OSError as error:
-            raise Error(f"{path}: cannot be read: {error.strerror}.") from None
+    def lines(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
+        """The same without blank lines, and without the space around each."""
+        return ((number, line) for number, raw in self.raw_lines(path) if (line := raw.strip()))
 
-    def _open(self, path: Path) -> IO[str]:
-        try:
-            encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
-        except LookupError:
-            raise SettingError(f"encoding={self.encoding!r} is not an encoding that Python knows.") from None
-        return (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding)
+    def text(self, most: int) -> str:
+        pieces, size = [], 0
+        for _, text in reading.passages(self.path, self.encoding, whole_lines=False):
+            pieces.append(text)
+            if (size := size + len(text)) > most:
+                raise Error(f"{self.path}: it is past the limit of {most:,} characters. Save it as JSON Lines.")
+        return "".join(pieces)
 
-    def _undecodable_line(self, path: Path) -> int:
-        number = 1
-        try:
-            with self._open(path) as file:
-                for _ in file:
-                    number += 1
-        except UnicodeError as error:
-            number += error.object.count(b"\n", 0, error.start) if isinstance(error, UnicodeDecodeError) else 0
-        return number
+
+@dataclass(frozen=True)
+class Format:
+    """One kind of manifest."""
+
+    read: Callable[[Manifest], Iterator[Chunk]]
+    recognises: Callable[[Manifest], bool] = lambda manifest: False
+    sources: Callable[[Manifest], Sequence[AnyPath]] = lambda manifest: [manifest.path]
+    """The files that shape the rows, so that the index follows changes to them."""
+    names_in_folder: tuple[str, ...] = ()
+    """The manifest's usual names, where people give the folder that holds it."""
+    suffixes: tuple[str, ...] = ()
+    """Those of the files that it takes many of at once, as `parts`."""
 
 
 def blocks_of(first: int, passage: str) -> Iterator[tuple[Sequence[int], list[str]]]:
@@ -123,20 +174,16 @@ def blocks_of(first: int, passage: str) -> Iterator[tuple[Sequence[int], list[st
         yield numbers[start : start + CHUNK_ROWS], lines[start : start + CHUNK_ROWS]
 
 
-@dataclass(frozen=True)
-class Format:
-    """One kind of manifest."""
-
-    recognises: Callable[[Path, str], bool]
-    """Given the path and the first line that is not blank."""
-    read: Callable[[Manifest], Iterator[Chunk]]
-    companions: Callable[[Path], list[Path]] = lambda path: []
-    """The other files that shape the rows, so that the index follows changes to them too."""
-    name_in_folder: str | None = None
-    """The manifest's name, where people give the folder that holds it."""
-
-
 def in_chunks(rows: Iterator[tuple[int, _Row]]) -> Iterator[tuple[list[int], list[_Row]]]:
     """Rows with their lines' numbers, as lists of numbers and of rows, a chunk at a time."""
     while chunk := list(islice(rows, CHUNK_ROWS)):
         yield [number for number, _ in chunk], [row for _, row in chunk]
+
+
+def chunks_of_rows(rows: Iterator[tuple[int, dict[str, Any]]]) -> Iterator[Chunk]:
+    return (Chunk(numbers, columns_of(chunk)) for numbers, chunk in in_chunks(rows))
+
+
+def columns_of(rows: Iterable[dict[str, Any]]) -> dict[str, Column]:
+    rows = list(rows)
+    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}

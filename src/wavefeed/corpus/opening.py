@@ -1,24 +1,31 @@
-"""`wavefeed.open`: from a path or a dataset to a corpus."""
+"""`wavefeed.open`: from paths, a dataset or rows to a corpus."""
 
 import hashlib
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from wavefeed.corpus import index
-from wavefeed.corpus.cached import cached_index
+from wavefeed.corpus.cached import Sources, cached_index, sealing_key
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.formats import FORMATS, find_manifest, huggingface, recognise
+from wavefeed.corpus.finding import find_manifests
+from wavefeed.corpus.formats import FORMATS, in_memory
+from wavefeed.corpus.labelled import Labelled, all_columns
 from wavefeed.corpus.manifest import Manifest
 from wavefeed.corpus.roles import checked_choices
+from wavefeed.corpus.roots import Folder, checked_root, found_root
+from wavefeed.corpus.sealing import Sealer, unsealed
 from wavefeed.corpus.stack import Stack
 from wavefeed.corpus.table import SOURCE, Table
 from wavefeed.errors import SettingError, one_of
+from wavefeed.storage.access import Access
 from wavefeed.storage.cache import cache_folder, key_of, made_once
+from wavefeed.storage.paths import AnyPath, address_of
 
-Folder = str | os.PathLike[str]
 _SHOWN_FAULTS = 5
 
 
@@ -30,80 +37,101 @@ def open(
     format: str | None = None,
     encoding: str = "utf-8",
     on_error: str = "raise",
+    allow_commands: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+    timeout: float = Access.timeout,
+    retries: int = Access.retries,
+    cache_gb: float | None = None,
 ) -> Corpus:
-    """Open a manifest as a corpus. It is indexed the first time, and again after it changes. No audio is read.
+    """Open a corpus where it lies. It is indexed the first time, and again after it changes. No audio is decoded.
 
     Args:
-        path: The manifest; the folder of a Kaldi, LJSpeech or saved Hugging Face corpus; or a Hugging Face `Dataset`
-            or Arrow table whose rows name their audio.
-        root: The folder that relative paths start from. By default the manifest's folder, or the working folder if
-            that is where the audio is. A dict gives a folder for each value of the `source` column, "*" for the rest.
+        path: The path or URL of a manifest, a shard or a folder; a glob, or a list of any of these; or a Hugging Face
+            `Dataset`, an Arrow table, a pandas frame, or rows as dicts.
+        root: The folder or URL that relative paths start from. By default the manifest's folder, or wherever else the
+            audio is found. A dict gives a folder for each value of the `source` column, "*" for the rest.
         columns: The manifest's own name for "id", "audio", "text", "duration", "start", "end" or "channel", where
             it is not a usual one. None for a name says that no column has that role.
-        format: "jsonl", "json", "kaldi", "ljspeech", "fairseq-s2s" or "huggingface". By default it is recognised.
+        format: The format's name. By default it is recognised.
         encoding: The manifest's text encoding.
         on_error: With "skip", bad lines are left out and counted in a warning. So are rows whose audio cannot be
             read, when a filter needs their durations.
+        allow_commands: Run the manifest's shell commands, where they do more than decode. Only if you trust it.
+        storage_options: For fsspec's filesystem, such as keys and an endpoint; or a dict of those by protocol.
+        timeout: The seconds that a request may take. It doubles whenever one runs out.
+        retries: How often a failed request is made again, with growing pauses.
+        cache_gb: Keep up to this much remote audio on the local disk.
     """
     if format is not None:
         one_of("format", format, FORMATS)
     one_of("on_error", on_error, ("raise", "skip"))
-    choices, skip = checked_choices(columns), on_error == "skip"
-    if isinstance(path, str | os.PathLike):
-        manifest = Manifest(find_manifest(Path(path).expanduser(), format), encoding, skip)
-        file, written = _index_file(manifest, format or recognise(manifest), choices), manifest.path.stat().st_mtime_ns
+    access = Access({} if storage_options is None else storage_options, allow_commands, timeout, retries, cache_gb)
+    choices, given_root = checked_choices(columns), checked_root(root)
+
+    def make(place: AnyPath) -> Manifest:
+        return Manifest(place, encoding, access, on_error == "skip", choices, given_root)
+
+    given = [path] if isinstance(path, str | os.PathLike) else path
+    if isinstance(given, list | tuple) and given and all(isinstance(one, str | os.PathLike) for one in given):
+        tables = [_of_files(*found) for found in find_manifests(given, format, access, make)]
     else:
-        manifest = Manifest(Path("dataset"), encoding, skip)
-        file, written = _index_dataset(manifest, path, choices), 0
+        tables = [_of_object(make(Path("dataset")), given)]
 
-    summary = index.Summary.of(index.read_index(file))
-    for note in summary.notes:
-        warnings.warn(note, stacklevel=2)
-    if summary.skipped:
-        first = "".join(f"\n  {cause}" for _, cause in summary.faults[:_SHOWN_FAULTS])
-        warnings.warn(f"{manifest.path}: bad rows left out: {summary.skipped:,}. The first:{first}", stacklevel=2)
-    roots = _given_roots(root, summary) if root is not None else _found_root(manifest.path.absolute().parent, summary)
-    durations = file.with_name(f"{file.stem}-{key_of(roots, written)}.npy")
-    return Corpus(Stack([Table(str(manifest.path), file, durations, roots)]))
+    for table in tables:
+        for note in table.summary.notes:
+            warnings.warn(note, stacklevel=2)
+        if skipped := table.summary.skipped:
+            first = "".join(f"\n  {cause}" for _, cause in table.summary.faults[:_SHOWN_FAULTS])
+            warnings.warn(f"{table.name}: bad rows left out: {skipped:,}. The first:{first}", stacklevel=2)
+    names = all_columns(tables, None)
+    return Corpus(
+        Stack([table if list(table.columns) == names else Labelled(table, names, None, None) for table in tables])
+    )
 
 
-def _index_file(manifest: Manifest, format: str, choices: dict[str, str | None]) -> Path:
+def _of_files(manifest: Manifest, format: str) -> Table:
     kind = FORMATS[format]
-    folder = cache_folder() / key_of(
-        index.VERSION, os.path.abspath(manifest.path), format, manifest.encoding, manifest.skip, choices
+    listing = key_of(list(manifest.files), list(map(address_of, manifest.parts)))
+    sources = Sources(kind.sources(manifest), listing)
+    folder = _folder(manifest, address_of(manifest.path), format, manifest.encoding)
+    sealer = Sealer(partial(sealing_key, sources))
+    file = cached_index(
+        folder, sources, lambda out: index.write_index(out, manifest, kind.read(manifest), sealer, folder)
     )
-    return cached_index(
-        folder,
-        [manifest.path, *kind.companions(manifest.path)],
-        lambda out: index.write_index(out, manifest, kind.read(manifest), choices, folder),
+    written = (
+        manifest.path.stat().st_mtime_ns
+        if isinstance(manifest.path, Path)
+        else (manifest.path.facts or {}).get("mtime")
+    )
+    return _table(manifest, file, lambda: sealer.key, str(written))
+
+
+def _of_object(manifest: Manifest, given: Any) -> Table:
+    digest, chunks = in_memory.read(given)
+    folder, sealer = _folder(manifest, digest), Sealer(hashlib.sha256(digest.encode()).digest)
+    file = made_once(
+        folder / "dataset.arrow", lambda out: index.write_index(out, manifest, chunks(manifest), sealer, folder)
+    )
+    return _table(manifest, file, lambda: sealer.key, "")
+
+
+def _folder(manifest: Manifest, *key: object) -> Path:
+    return cache_folder() / key_of(index.VERSION, manifest.skip, manifest.choices, *key)
+
+
+def _name(manifest: Manifest, summary: index.Summary) -> str:
+    """A format may number the rows by the lines of a file beside the manifest."""
+    return (
+        manifest.name if manifest.parts or not summary.title else str(manifest.path.with_name(Path(summary.title).name))
     )
 
 
-def _index_dataset(manifest: Manifest, dataset: Any, choices: dict[str, str | None]) -> Path:
-    digest = hashlib.sha256()
-    for batch in huggingface.batches_of(dataset):
-        digest.update(batch.schema.serialize())
-        digest.update(batch.serialize())
-    folder = cache_folder() / key_of(index.VERSION, digest.hexdigest(), manifest.skip, choices)
-    chunks = huggingface.chunks_of(huggingface.batches_of(dataset))
-    return made_once(folder / "dataset.arrow", lambda out: index.write_index(out, manifest, chunks, choices, folder))
-
-
-def _found_root(home: Path, summary: index.Summary) -> str:
-    roots = [home / summary.root, Path.cwd() / summary.root]
-    holders = (root for root in roots if any(os.path.exists(root / path) for path in summary.relative_paths))
-    return str(next(holders, roots[0]))
-
-
-def _given_roots(root: Folder | Mapping[str, Folder], summary: index.Summary) -> str | dict[str, str]:
-    if not isinstance(root, Mapping):
-        return _folder(root)
-    if SOURCE not in summary.columns:
+def _table(manifest: Manifest, file: Path, find_key: Callable[[], bytes], written: str) -> Table:
+    summary, root = index.Summary.of(index.read_index(file)), manifest.given_root
+    key = find_key() if summary.sealed else b""
+    if root is None:
+        root = found_root(manifest.home, unsealed(summary.root, key), summary.relative_paths)
+    elif isinstance(root, dict) and SOURCE not in summary.columns:
         raise SettingError(f"root= is a dict of folders by source, but the corpus has no {SOURCE!r} column.")
-    return {str(source): _folder(folder) for source, folder in root.items()}
-
-
-def _folder(root: Folder) -> str:
-    if not isinstance(root, str | os.PathLike) or not Path(root).expanduser().is_dir():
-        raise SettingError(f"root={str(root)!r} is not a folder.")
-    return str(Path(root).expanduser().absolute())
+    durations = file.with_name(f"{file.stem}-{key_of(root, written)}.npy")
+    return Table(_name(manifest, summary), file, durations, root, replace(manifest.access, edition=durations.stem), key)

@@ -1,15 +1,28 @@
 """Which of a manifest's columns is the id, the audio, the text and so on."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from wavefeed.corpus.manifest import Chunk, Column, listed
 from wavefeed.errors import Error, SettingError, one_of
 
 NAMES = {  # for each role, the names that it goes by, the preferred one first
-    "id": ("id", "key", "utt_id", "utt"),
-    "audio": ("audio", "audio_filepath", "audio_path", "audio_file", "wav", "wav_path", "path", "file", "source"),
-    "text": ("text", "txt", "target", "transcript", "transcription", "sentence"),
+    "id": ("id", "key", "utt_id", "utt", "utterance_id"),
+    "audio": (
+        "audio",
+        "audio_filepath",
+        "audio_path",
+        "audio_file",
+        "wav",
+        "wav_path",
+        "path",
+        "file",
+        "file_name",
+        "filename",
+        "file_path",
+        "filepath",
+        "source",
+    ),
+    "text": ("text", "txt", "target", "transcript", "transcription", "sentence", "tgt_text", "wrd"),
     "duration": ("duration",),
     "start": ("start", "offset"),
     "end": ("end",),
@@ -19,7 +32,11 @@ _PLACES = {name: (role, rank) for role, names in NAMES.items() for rank, name in
 
 
 def _place(name: str) -> tuple[str | None, int]:
-    return _PLACES.get(name.strip().lower().replace(" ", "_"), (None, 0))
+    return _PLACES.get(usual_form(name), (None, 0))
+
+
+def usual_form(name: str) -> str:
+    return name.strip().lower().replace(" ", "_")
 
 
 def role_of(name: str) -> str | None:
@@ -44,7 +61,7 @@ class Roles:
     preferred one has the role and the other is an ordinary column, also in rows that lack the first.
     """
 
-    def __init__(self, path: Path, choices: Mapping[str, str | None]) -> None:
+    def __init__(self, path: str, choices: Mapping[str, str | None]) -> None:
         self._path, self._choices = path, choices
         self._seen: dict[str, None] = {}
         self.names: dict[str, list[str]] = {role: [] for role in NAMES}

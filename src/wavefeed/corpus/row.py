@@ -9,7 +9,8 @@ from typing import Any
 from wavefeed.audio.decoder import Samples
 from wavefeed.audio.load import TOLERANCE_SECONDS, load_clip
 from wavefeed.corpus.table import Table
-from wavefeed.errors import ColumnError, Error, RowError
+from wavefeed.errors import ColumnError, Error, RowError, redacted
+from wavefeed.storage.addresses import shown
 
 
 class Row(Mapping[str, Any]):
@@ -50,7 +51,7 @@ class Row(Mapping[str, Any]):
                 probed, seconds = self._table.durations.known()[self._number], len(samples) / rate
                 if abs(seconds - probed) > 2 * TOLERANCE_SECONDS:
                     raise Error(
-                        f"{location} lasts {seconds:.2f} s, but lasted {probed:.2f} s when it was probed. "
+                        f"{shown(location)} lasts {seconds:.2f} s, but lasted {probed:.2f} s when it was probed. "
                         "If the audio was meant to change, touch the manifest and open it again."
                     )
         return samples
@@ -60,7 +61,7 @@ class Row(Mapping[str, Any]):
         with blame(self):
             if not isinstance(path := self[column], str | os.PathLike):
                 raise Error(f"{column!r} must be a path, not {path!r}.")
-            return self._table.resolve(self._number, os.fspath(path))
+            return self._table.resolve(self._number, os.fspath(path), column)
 
     def get(self, column: str, default: Any = None) -> Any:
         """The value, or `default` if the corpus lacks the column or this row lacks a value."""
@@ -96,7 +97,7 @@ def cause_of(row: Row, error: Exception) -> str:
     if isinstance(error, RowError):
         return str(error)
     kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
-    return f"{row._table.place(row._number)}: {kind}{error}"
+    return redacted(f"{row._table.place(row._number)}: {kind}{error}")
 
 
 @contextmanager

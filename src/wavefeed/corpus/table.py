@@ -1,6 +1,5 @@
 """An open index: cells by row number, read from the memory map."""
 
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,13 @@ from wavefeed.corpus import messages
 from wavefeed.corpus.durations import Durations, Rows
 from wavefeed.corpus.fields import KEY, LINE
 from wavefeed.corpus.index import Summary, read_index
+from wavefeed.corpus.manifest import GROUP
+from wavefeed.corpus.roots import Root
 from wavefeed.corpus.values import JSON, value_at
-from wavefeed.errors import Error
+from wavefeed.errors import Error, redacted
+from wavefeed.storage.access import Access, Location
+from wavefeed.storage.addresses import is_command, is_relative, joined, protocol_of
 from wavefeed.storage.cache import key_of
-from wavefeed.storage.files import is_relative
 from wavefeed.text.layout import Turn
 
 SOURCE = "source"  # the column that picks a row's root, where there are several
@@ -28,8 +30,8 @@ _STRETCH_ROWS = 1 << 16
 class Table:
     """It pickles as its paths, so every process that is sent one shares the same pages."""
 
-    def __init__(self, name: str, index: Path, durations: Path, root: str | dict[str, str]) -> None:
-        self._arguments: tuple[Any, ...] = (name, index, durations, root)
+    def __init__(self, name: str, index: Path, durations: Path, root: Root, access: Access, key: bytes) -> None:
+        self._arguments: tuple[Any, ...] = (name, index, durations, root, access, key)
         self._stem = index.stem
         self.content: str | None = key_of(index.parent.name, index.name)
         """Stands for every cell. None where some are computed by a function, whose code cannot be fingerprinted."""
@@ -39,6 +41,10 @@ class Table:
         self._arrays = dict(zip(table.column_names, table.columns, strict=True))
         self._functions: dict[str, Callable[[int], Any]] = {}
         self.stored_names = summary.aliases | {column: column for column in summary.columns}
+        self._access, self._keys = access, dict.fromkeys(summary.sealed, key)
+        roots = [root] if isinstance(root, str) else root.values()
+        self.slow = summary.urls or any(summary.group_bytes) or any(map(protocol_of, roots))
+        """Whether its files may be worth fetching before they are needed."""
         self.durations = Durations(self._arrays["duration"], durations)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -46,15 +52,19 @@ class Table:
 
     def cell(self, row: int, stored_name: str) -> Any:
         function = self._functions.get(stored_name)
-        return function(row) if function else value_at(self._arrays[stored_name], row)
+        return function(row) if function else value_at(self._arrays[stored_name], row, self._keys.get(stored_name))
 
     def place(self, row: int) -> str:
         """The start of a message about a row."""
-        return f"{self.name}:{self.cell(row, LINE)}: row {self.cell(row, 'id')!r}"
+        return redacted(f"{self.name}:{self.cell(row, LINE)}: row {self.cell(row, 'id')!r}")
 
     def keys(self) -> NDArray[np.uint32]:
         """A checksum of each row's id."""
         return np.asarray(self._arrays[KEY].to_numpy())
+
+    def groups(self) -> NDArray[np.int64] | None:
+        """Each row's group in its shard, or -1. None for a table without shards."""
+        return np.asarray(self._arrays[GROUP].fill_null(-1).to_numpy()) if self.summary.group_bytes else None
 
     def blank(self, stored_name: str) -> NDArray[np.bool_]:
         """Which rows of a text column are missing or empty."""
@@ -70,7 +80,11 @@ class Table:
 
     def take(self, stored_name: str, rows: Rows) -> pa.Array | None:
         """A stretch of a column, unless Arrow does not hold its values as they are."""
-        if stored_name in self._functions or (column := self._arrays[stored_name]).type == JSON:
+        if (
+            stored_name in self._functions
+            or stored_name in self._keys
+            or (column := self._arrays[stored_name]).type == JSON
+        ):
             return None
         return column[rows[0] : rows[-1] + 1].combine_chunks().take(rows - rows[0])
 
@@ -78,16 +92,19 @@ class Table:
         """A name for something derived from this table. It changes whenever probed durations are forgotten."""
         return self.durations.store.with_name(f"{self._stem}-{key_of(self.durations.store.name, *key)}{suffix}")
 
-    def resolve(self, row: int, path: str) -> str:
-        """Where a path that a row gives leads."""
-        if not is_relative(path):
-            return path
+    def resolve(self, row: int, path: str, column: str) -> Location:
+        """Where a path that a row gives in `column` leads."""
+        if is_command(path):
+            return Location(path, self._access, self._root_of(row), column)
+        return Location(joined(self._root_of(row), path) if is_relative(path) else path, self._access, "", column)
+
+    def _root_of(self, row: int) -> str:
         if isinstance(self.root, str):
-            return os.path.join(self.root, path)
+            return self.root
         source = self.cell(row, SOURCE)
         if (root := self.root.get(str(source), self.root.get("*"))) is None:
             raise Error(f"root= has no folder for its source, {source!r}. Add one, or add '*' for all other sources.")
-        return os.path.join(root, path)
+        return root
 
     def conversation(self, row: int) -> tuple[list[Turn], list[str]] | None:
         """A row's turns and where its clips are, if it has messages."""
@@ -96,7 +113,7 @@ class Table:
         if found is None:
             return None
         turns, paths = messages.parse(found)
-        return turns, [self.resolve(row, path) for path in paths]
+        return turns, [self.resolve(row, path, messages.COLUMN) for path in paths]
 
     def location(self, row: int) -> str:
         """Where a row's audio is."""
@@ -110,7 +127,7 @@ class Table:
                     f"Name its column, one of {', '.join(map(repr, self.columns))}, with columns={{'audio': NAME}}."
                 )
             raise Error(f"it has no audio. {remedy}")
-        return self.resolve(row, location)
+        return self.resolve(row, location, "audio")
 
     def probe(self, row: int) -> float:
         """A row's duration, from its audio file, or from all the clips in its messages."""

@@ -8,14 +8,30 @@ import json
 from datetime import date, time
 from pathlib import PurePath
 from types import NoneType
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from wavefeed.corpus.manifest import Column
+from wavefeed.corpus.sealing import unsealed
 from wavefeed.errors import Error
+from wavefeed.limits import NESTING
 
 JSON = pa.large_string()  # the type that marks a column of JSON text
+TOO_DEEP = f"It is nested past the limit of {NESTING} levels"
+_Value = TypeVar("_Value")
+
+
+def check_nesting(value: _Value, text: str) -> _Value:
+    """`value`, which was parsed from `text`, unless it is nested too deeply."""
+    if len(text) > 2 * NESTING and text.count("[") + text.count("{") > NESTING:
+        level: list[Any] = [value]
+        for _ in range(NESTING):
+            inner = (item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer))
+            level = [item for item in inner if isinstance(item, dict | list)] if isinstance(value, dict | list) else []
+        if level:
+            raise ValueError(TOO_DEEP)
+    return value
 
 
 def to_array(values: Column) -> pa.Array:
@@ -57,18 +73,20 @@ def converted(array: pa.Array, to: pa.DataType) -> pa.Array:
     return _as_json(array.to_pylist()) if to == JSON != array.type else array.cast(to)
 
 
-def value_at(column: pa.ChunkedArray, row: int) -> Any:
+def value_at(column: pa.ChunkedArray, row: int, key: bytes | None = None) -> Any:
+    """`key` is for a column that holds secrets."""
     value = column[row].as_py()
+    value = unsealed(value, key) if key and value else value
     return json.loads(value) if type(value) is str and column.type == JSON else value
 
 
 def _as_json(values: list[Any]) -> pa.Array:
     return pa.array(
-        [None if value is None else json.dumps(value, ensure_ascii=False, default=_plain) for value in values], JSON
+        [None if value is None else json.dumps(value, ensure_ascii=False, default=plain) for value in values], JSON
     )
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """For values that come from Python or Arrow: arrays become lists, and dates and paths become text."""
     if hasattr(value, "tolist"):
         return value.tolist()

@@ -1,12 +1,14 @@
 """The unit of work: one batch, from row numbers to what the task collates."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from wavefeed.corpus.row import blame, cause_of
 from wavefeed.corpus.stack import Stack
 from wavefeed.errors import SettingError, whole_number
+from wavefeed.loader.prefetch import Prefetch
 from wavefeed.randomness import row_generator
 from wavefeed.tasks.task import Task
 
@@ -22,6 +24,7 @@ class Visit(NamedTuple):
 class Job(NamedTuple):
     epoch: int
     visits: list[Visit]
+    prefetch: Prefetch | None = None
 
 
 class Made(NamedTuple):
@@ -41,8 +44,22 @@ class BatchMaker:
     task: Task
     seed: int
     skip: bool
+    fetched_columns: set[str] = field(default_factory=lambda: {"audio"})
+
+    @property
+    def begin(self) -> Callable[[Job], Job] | None:
+        """What a pool is to do with a job while it works on the one before."""
+        return self._prefetching if any(table.slow for table in self.stack.tables) else None
+
+    def _prefetching(self, job: Job) -> Job:
+        rows = [self.stack.row(number, place) for place, number, _ in job.visits]
+        return job._replace(prefetch=Prefetch([row for row in rows if row._table.slow], self.fetched_columns))
 
     def __call__(self, job: Job) -> Made:
+        with job.prefetch.in_use() if job.prefetch else nullcontext():
+            return self._made(job)
+
+    def _made(self, job: Job) -> Made:
         examples, rows, skipped = [], [], []
         for place, number, repeat in job.visits:
             row = self.stack.row(number, place)

@@ -10,6 +10,7 @@ from wavefeed.errors import Faults, SettingError
 from wavefeed.plan.budget import Budget, Costs, as_costs
 from wavefeed.plan.schedule import Schedule
 from wavefeed.plan.shares import shares_of
+from wavefeed.plan.windows import groups_of
 from wavefeed.tasks.task import Task
 
 _UNITS = ("seconds", "tokens")
@@ -32,7 +33,15 @@ def planned(
     (seconds, tokens, durations), bad = despite_faults(corpus, find) if skip else (find(corpus), {})
     shares = shares_of(corpus, durations)
     schedule = Schedule(
-        len(corpus), seconds, tokens, budget, shuffle=shuffle, seed=seed, place=corpus._place, shares=shares
+        len(corpus),
+        seconds,
+        tokens,
+        budget,
+        shuffle=shuffle,
+        seed=seed,
+        place=corpus._place,
+        shares=shares,
+        groups=groups_of(corpus),
     )
     return schedule, bad
 

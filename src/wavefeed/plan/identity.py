@@ -8,7 +8,7 @@ from wavefeed.plan.schedule import Schedule
 _FINGERPRINTS = {
     "corpus": "the rows' ids or their order differ",
     "costs": "the rows' durations or token counts differ",
-    "mix": "the mixture's sources or shares differ",
+    "mix": "the mixture's sources or shares differ, or the shards' layout",
 }
 
 

@@ -1,4 +1,4 @@
-"""An epoch of a mixture, ordered so that every stretch of it has each source's share."""
+"""An epoch of a mixture or of shards. Every stretch of it has each source's share, from one window of each."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wavefeed.plan.epoch import Epoch, in_turns
 from wavefeed.plan.shape import Shape
 from wavefeed.plan.slots import Slots
-from wavefeed.randomness import uniform
+from wavefeed.randomness import shuffled, uniform
 
 _FEW_BATCHES = 32  # of more, two epochs never group the rows alike by chance
 _BATCHES_AT_ONCE = 1024
@@ -25,27 +25,34 @@ def mixed_epoch(shape: Shape, slots: Slots, weights: NDArray[np.int64] | None, s
     filled = (
         _freshly_filled(shape, slots, seed, epoch)
         if len(bounds) <= _FEW_BATCHES
-        else _filled(shape, rows, repeats, seed, epoch)
+        else _filled(shape, slots, rows, seed, epoch)
     )
     rows, repeats = rows[filled], repeats[filled]
     turns = _steady_turns(
-        shape, slots.sources()[filled], np.ones_like(rows) if weights is None else weights[rows], seed, epoch
+        shape,
+        _zone_turns(slots, seed, epoch),
+        slots.sources()[filled],
+        np.ones_like(rows) if weights is None else weights[rows],
+        seed,
+        epoch,
     )
     order, moved = in_turns(bounds, turns)
     return Epoch(rows[order], moved, repeats[order])
 
 
 def _filled(
-    shape: Shape, rows: NDArray[np.int64], repeats: NDArray[np.int32], seed: int, epoch: int, attempt: int = 0
+    shape: Shape, slots: Slots, rows: NDArray[np.int64], seed: int, epoch: int, attempt: int = 0
 ) -> NDArray[np.int64]:
     """The slots, shuffled within buckets. A row's repeats lie evenly apart, so that they share no batch."""
-    phase = uniform(rows, "phases", seed, epoch, attempt)
+    position = (slots.repeats() + uniform(rows, "phases", seed, epoch, attempt)) / np.bincount(rows)[rows]
+    windowed = np.flatnonzero(slots.zones())
+    position[windowed] = uniform(windowed, "windowed", seed, epoch, attempt)
     # The slot's number takes the low bits, so that nothing ties and every sorting algorithm gives one order.
-    position = ((repeats + phase) / np.bincount(rows)[rows] * 2**30).astype(np.int64) << 32 | np.arange(len(rows))
+    keys = (position * 2**30).astype(np.int64) << 32 | np.arange(len(rows))
     filled = np.empty_like(shape.order)
     for bucket in shape.buckets:
         own = shape.order[bucket.start : bucket.stop]
-        filled[bucket.start : bucket.stop] = own[np.argsort(position[own])]
+        filled[bucket.start : bucket.stop] = own[np.argsort(keys[own])]
     return filled
 
 
@@ -54,7 +61,7 @@ def _freshly_filled(shape: Shape, slots: Slots, seed: int, epoch: int) -> NDArra
 
     def draw(epoch: int, attempt: int = 0) -> tuple[NDArray[np.int64], Counter[tuple[int, ...]]]:
         rows = slots.rows(epoch)
-        filled = _filled(shape, rows, slots.repeats(), seed, epoch, attempt)
+        filled = _filled(shape, slots, rows, seed, epoch, attempt)
         return filled, Counter(tuple(sorted(batch.tolist())) for batch in np.split(rows[filled], shape.bounds()[1:-1]))
 
     if epoch % 2 and 1 < len(shape.bounds()) - 1 < slots.count:
@@ -65,15 +72,31 @@ def _freshly_filled(shape: Shape, slots: Slots, seed: int, epoch: int) -> NDArra
     return draw(epoch)[0]
 
 
+def _zone_turns(slots: Slots, seed: int, epoch: int) -> NDArray[np.int64]:
+    """When each zone comes among those of its source: lap by lap, and within a lap at random."""
+    turns, orders = [0], dict[tuple[int, int], NDArray[np.intp]]()
+    for source, (lap, number, count) in filter(None, slots.windows):
+        if (source, lap) not in orders:
+            orders[source, lap] = shuffled(count, "window turns", seed, epoch, source, lap) + len(turns)
+        turns.append(orders[source, lap][number])
+    return np.array(turns)
+
+
 def _steady_turns(
-    shape: Shape, sources: NDArray[np.int32], weights: NDArray[np.int64], seed: int, epoch: int
+    shape: Shape,
+    zone_turns: NDArray[np.int64],
+    sources: NDArray[np.int32],
+    weights: NDArray[np.int64],
+    seed: int,
+    epoch: int,
 ) -> NDArray[np.intp]:
-    """The batches' order. Each bucket's are spread through the epoch, and then each main source's by their weight."""
+    """The batches' order. Each bucket's are spread through its zone, and then each main source's by their weight."""
     bounds = shape.bounds()
     batches = len(bounds) - 1
     counts = np.array([-(-(bucket.stop - bucket.start) // bucket.capacity) for bucket in shape.buckets])
     within = np.arange(batches) - np.repeat(np.cumsum(counts) - counts, counts)
     spread = (within + uniform(np.arange(batches), "spread", seed, epoch)) / np.repeat(counts, counts)
+    spread += np.repeat(zone_turns[[bucket.zone for bucket in shape.buckets]], counts)
 
     main = _main_sources(bounds, sources, weights)
     order = np.lexsort((spread, main))

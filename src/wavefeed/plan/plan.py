@@ -13,6 +13,7 @@ from wavefeed.plan.identity import identity
 from wavefeed.plan.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.plan.schedule import Schedule
 from wavefeed.plan.shares import shares_of
+from wavefeed.plan.windows import groups_of
 
 
 class Plan:
@@ -51,6 +52,7 @@ class Plan:
             seed=seed,
             place="row {}".format if corpus is None else corpus._place,
             shares=None if corpus is None else shares_of(corpus),
+            groups=None if corpus is None else groups_of(corpus),
         )
         self._identity = identity(self._schedule, "" if corpus is None else corpus._fingerprint())
         self._compared = False

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.mixture import microseconds
+from wavefeed.corpus.mixture import Quota, microseconds
 from wavefeed.errors import Error, whole_number
 from wavefeed.plan.budget import Budget, Costs, LazyCosts, as_costs
 from wavefeed.plan.dealing import Step, deal, steps_left
 from wavefeed.plan.epoch import Epoch, shuffled_epoch
 from wavefeed.plan.mixed import mixed_epoch, unshuffled_mixed_epoch
 from wavefeed.plan.ranks import Ranks
-from wavefeed.plan.shape import bucketed_shape, unsorted_shape
+from wavefeed.plan.shape import Shape, bucketed_shape, unsorted_shape, zoned_shape
 from wavefeed.plan.shares import Shares
 from wavefeed.plan.slots import Slots
+from wavefeed.plan.windows import Groups, holds_bytes, windows_of
 
 
 class Schedule:
@@ -33,6 +34,7 @@ class Schedule:
         seed: int,
         place: Callable[[int], str],
         shares: Shares | None = None,
+        groups: Groups | None = None,
     ) -> None:
         if not rows or (shares and not any(quota.rows for quota in shares.quotas)):
             raise Error("there are no rows to make batches of. Has a filter left them all out?")
@@ -47,20 +49,33 @@ class Schedule:
         self.costs_fingerprint = _fingerprint([in_seconds, in_tokens], "<f8")
 
         self.slots, self._weights, self.mix_fingerprint = None, None, ""
-        if shares:
-            self.slots = slots = Slots(shares.quotas, cost, self.seed)
-            limits = [(costs[slots.costliest(costs)], limit) for costs, limit in limits]
-            cost = _largest_share(limits) if limits else None if cost is None else cost[slots.costliest(cost)]
-            self._weights = None if shares.seconds is None else microseconds(shares.seconds)
-            counts = np.array([(quota.rows, len(quota.places)) for quota in shares.quotas])
-            self.mix_fingerprint = _fingerprint([counts, *(q.places for q in shares.quotas), self._weights], "<i8")
+        quotas = (
+            [quota for quota in shares.quotas if quota.rows]
+            if shares
+            else [Quota("", np.arange(rows), rows)]
+            if groups
+            else []
+        )
+        sources = [([quota.places], quota.rows) for quota in quotas]
+        if groups and cost is not None:
+            share = np.maximum(cost if limits else 0 * cost, 1 / (budget.rows or np.inf))  # of a batch
+            rivals = sum(holds_bytes(quota.places, groups) for quota in quotas)
+            for number, (_, own, quota) in enumerate(quotas):
+                batches = int(microseconds(share[own]).sum()) / 1e6 * min(1, quota / len(own))
+                sources[number] = (
+                    windows_of(own, groups, batches, rivals, (self.seed, number) if self.shuffle else None),
+                    quota,
+                )
+        if shares or any(len(windows) > 1 for windows, _ in sources):
+            self.slots = Slots(sources, cost, self.seed)
+            self._weights = None if shares is None or shares.seconds is None else microseconds(shares.seconds)
+            counts = np.array([(quota, len(own)) for windows, quota in sources for own in windows])
+            self.mix_fingerprint = _fingerprint(
+                [counts, *(own for windows, _ in sources for own in windows), self._weights], "<i8"
+            )
         self.visits = self.slots.count if self.slots else rows
         """The rows that an epoch hands out, counting repeats."""
-        self.shape = (
-            unsorted_shape(self.visits, budget.rows or self.visits)
-            if cost is None
-            else bucketed_shape(cost, limits, budget.rows, self.slots.copies() if self.slots else None)
-        )
+        self.shape = self._shaped(cost, limits)
         self._batches = len(self.shape.bounds()) - 1
 
     def length(self, ranks: Ranks) -> int:
@@ -76,6 +91,16 @@ class Schedule:
     def ends_with_filler(self, ranks: Ranks) -> bool:
         """Whether the last step of a whole epoch is a filler on this rank."""
         return (self.length(ranks) - 1) * ranks.world_size + ranks.rank >= self.visits
+
+    def _shaped(self, cost: Costs | None, limits: list[tuple[Costs, float]]) -> Shape:
+        slots, batch_rows = self.slots, self.budget.rows
+        if cost is None:
+            return unsorted_shape(self.visits, batch_rows or self.visits)
+        if slots is None:
+            return bucketed_shape(cost, limits, batch_rows)
+        limits = [(costs[slots.costliest(costs)], limit) for costs, limit in limits]
+        cost = _largest_share(limits) if limits else cost[slots.costliest(cost)]
+        return zoned_shape(cost, limits, batch_rows, slots.copies(), slots.zones())
 
     def _epoch(self, epoch: int) -> Epoch:
         shape = self.shape

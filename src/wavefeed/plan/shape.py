@@ -17,12 +17,13 @@ class Bucket:
     start: int
     stop: int
     capacity: int
+    zone: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
     order: NDArray[np.int64]
-    """The rows, costliest first."""
+    """The rows, costliest first within each zone."""
     buckets: list[Bucket]
 
     def bounds(self) -> NDArray[np.int64]:
@@ -66,6 +67,25 @@ def bucketed_shape(
         buckets.append(Bucket(start, stop, capacity))
         start = stop
     return Shape(order, buckets)
+
+
+def zoned_shape(
+    cost: Costs,
+    limits: list[tuple[Costs, float]],
+    batch_rows: int | None,
+    copies: NDArray[np.int32],
+    zones: NDArray[np.int32],
+) -> Shape:
+    """The buckets of each zone in turn."""
+    if not zones.any():
+        return bucketed_shape(cost, limits, batch_rows, copies)
+    orders, buckets, start = [], list[Bucket](), 0
+    for zone, own in enumerate(np.split(np.argsort(zones, kind="stable"), np.cumsum(np.bincount(zones))[:-1])):
+        shape = bucketed_shape(cost[own], [(costs[own], limit) for costs, limit in limits], batch_rows, copies[own])
+        orders.append(own[shape.order])
+        buckets += (Bucket(start + b.start, start + b.stop, b.capacity, zone) for b in shape.buckets)
+        start += len(own)
+    return Shape(np.concatenate(orders), buckets)
 
 
 def _past_repeats(copies: NDArray[np.int32], start: int, stop: int, capacity: int) -> int:

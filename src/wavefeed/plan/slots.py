@@ -5,26 +5,40 @@ and m slots remain. In epoch e, the j-th of those takes row (j n + e m mod n) di
 and none comes a second time before all have come.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.mixture import Quota
 from wavefeed.plan.budget import Costs
 from wavefeed.randomness import drawn_below, shuffled
 
 Integers = NDArray[np.int64]
 
 
+class Window(NamedTuple):
+    lap: int
+    number: int
+    of: int
+
+
 @dataclass(frozen=True, eq=False)
-class _Source:
+class _Part:
+    """A source's rows, or one lap over one window of them."""
+
+    source: int
     rows: Integers
-    """Costliest first."""
+    """Costliest first, where there are extra slots."""
     laps: int
     extra: int
     phase: int
+    window: Window | None = None
+
+    @property
+    def count(self) -> int:
+        return self.laps * len(self.rows) + self.extra
 
     def extra_at(self, offset: int) -> Integers:
         """The places in `rows` that the remaining slots take. They rise with `offset`, which is below len(rows)."""
@@ -35,42 +49,59 @@ class _Source:
 
 
 class Slots:
-    """They are numbered source by source, and within a source lap by lap."""
+    """They are numbered source by source, and within a source lap by lap.
 
-    def __init__(self, quotas: Sequence[Quota], cost: Costs | None, seed: int) -> None:
-        self._sources = []
-        for number, (_, rows, quota) in enumerate(quota for quota in quotas if quota.rows):
-            laps, extra = divmod(quota, len(rows))
-            if cost is not None and extra:  # equal costs are shuffled, lest a stride meet a pattern in the manifest
-                rank = cost[rows].astype(np.float32).view(np.int32).astype(np.int64)  # a float's bits rise with it
-                rows = rows[np.argsort(-rank << 32 | shuffled(len(rows), "ties", seed, number))]
-            self._sources.append(_Source(rows, laps, extra, drawn_below(len(rows), "phase", seed, number)))
-        self._counts = [quota.rows for quota in quotas if quota.rows]
+    Each of `sources` is its rows by window, and its quota.
+    """
+
+    def __init__(self, sources: Sequence[tuple[list[Integers], int]], cost: Costs | None, seed: int) -> None:
+        self._parts: list[_Part] = []
+        for source, (windows, quota) in enumerate(sources):
+            for rows, count, window in _pieces(windows, quota):
+                (laps, extra), number = divmod(count, len(rows)), len(self._parts)
+                if cost is not None and extra:  # equal costs are shuffled, lest a stride meet a pattern in the manifest
+                    rank = cost[rows].astype(np.float32).view(np.int32).astype(np.int64)  # a float's bits rise with it
+                    rows = rows[np.argsort(-rank << 32 | shuffled(len(rows), "ties", seed, number))]
+                self._parts.append(
+                    _Part(source, rows, laps, extra, drawn_below(len(rows), "phase", seed, number), window)
+                )
+        self._counts = [part.count for part in self._parts]
         self.count = sum(self._counts)
+        self.windows = [None, *((part.source, part.window) for part in self._parts if part.window)]
+        """The source and window of each zone. Batches are made within a zone, and the first is of all other rows."""
 
     def sources(self) -> NDArray[np.int32]:
         """The number of each slot's source."""
-        return np.repeat(np.arange(len(self._counts), dtype=np.int32), self._counts)
+        return self._spread([part.source for part in self._parts])
+
+    def zones(self) -> NDArray[np.int32]:
+        windowed = np.array([part.window is not None for part in self._parts])
+        return self._spread((np.cumsum(windowed) * windowed).tolist())
 
     def copies(self) -> NDArray[np.int32]:
-        """For each slot, the most slots that hold its row in one epoch."""
-        return np.repeat(np.array([s.laps + bool(s.extra) for s in self._sources], np.int32), self._counts)
+        """For each slot, the most slots of its zone that hold its row in one epoch."""
+        return self._spread([part.laps + bool(part.extra) for part in self._parts])
 
     def repeats(self) -> NDArray[np.int32]:
         """For each slot, how many slots before it hold its row."""
-        laps = (np.arange(count) // len(s.rows) for s, count in zip(self._sources, self._counts, strict=True))
-        return np.concatenate([lap.astype(np.int32) for lap in laps])
+        laps = (
+            np.arange(p.count, dtype=np.int32) // len(p.rows) + (p.window.lap if p.window else 0) for p in self._parts
+        )
+        return np.concatenate(list(laps))
+
+    def _spread(self, values: list[int]) -> NDArray[np.int32]:
+        return np.repeat(np.array(values, np.int32), self._counts)
 
     def rows(self, epoch: int) -> Integers:
         """The row in each slot."""
-        return self._with([source.extra_in(epoch) for source in self._sources])
+        return self._with([part.extra_in(epoch) for part in self._parts])
 
     def costliest(self, costs: Costs) -> Integers:
         """For each slot, the costliest row that it holds in any epoch."""
         extras = []
-        for source in self._sources:
-            own, best, last = costs[source.rows], source.extra_at(0), source.extra_at(len(source.rows) - 1)
-            if source.extra:  # a slot's rows run from its first to its last, which the next slot may share
+        for part in self._parts:
+            own, best, last = costs[part.rows], part.extra_at(0), part.extra_at(len(part.rows) - 1)
+            if part.extra:  # a slot's rows run from its first to its last, which the next slot may share
                 most = np.repeat(np.maximum.reduceat(own, best), np.diff(best, append=len(own)))
                 peaks = np.flatnonzero(own == most)
                 best = peaks[np.searchsorted(peaks, best)]
@@ -78,5 +109,22 @@ class Slots:
         return self._with(extras)
 
     def _with(self, extras: list[Integers]) -> Integers:
-        pairs = zip(self._sources, extras, strict=True)
+        pairs = zip(self._parts, extras, strict=True)
         return np.concatenate([part for s, extra in pairs for part in (np.tile(s.rows, s.laps), s.rows[extra])])
+
+
+def _pieces(windows: list[Integers], quota: int) -> Iterator[tuple[Integers, int, Window | None]]:
+    """Rows, and how many slots they get. Each lap over windows is apart, so that a row's repeats are too."""
+    if len(windows) == 1:
+        yield windows[0], quota, None
+        return
+    ends = np.cumsum([len(rows) for rows in windows])
+    laps, extra = divmod(quota, int(ends[-1]))
+    for lap in range(laps):
+        yield from ((rows, len(rows), Window(lap, number, len(windows))) for number, rows in enumerate(windows))
+    shares = np.diff(ends * extra // ends[-1], prepend=0).tolist()
+    if all(shares):
+        for number, (rows, share) in enumerate(zip(windows, shares, strict=True)):
+            yield rows, share, Window(laps, number, len(windows))
+    elif extra:  # too few for each window to have one
+        yield np.concatenate(windows), extra, Window(laps, 0, 1)

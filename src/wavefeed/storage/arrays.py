@@ -13,7 +13,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from wavefeed.errors import Error
-from wavefeed.storage.files import open_bytes
+from wavefeed.storage.files import open_blob
 from wavefeed.storage.pickles import load_arrays
 
 NAMED_ARRAYS: dict[str, Callable[[BinaryIO], Any]] = {
@@ -53,10 +53,11 @@ def read_named_arrays(location: str, names: tuple[str, ...]) -> dict[str, NDArra
 
 @contextmanager
 def _reading(location: str) -> Iterator[BinaryIO]:
-    with open_bytes(location) as file:
+    with open_blob(location, whole=True) as blob:
+        file = io.BytesIO(blob.read(0, blob.size))
         try:
             yield file
         except Exception as error:  # a damaged file can make these readers raise nearly anything
             raise Error(
-                f"{location} cannot be read: {str(error).rstrip('.')}. Write it again as plain arrays."
+                f"{blob.name} cannot be read: {str(error).rstrip('.')}. Write it again as plain arrays."
             ) from None

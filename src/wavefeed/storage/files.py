@@ -1,45 +1,70 @@
-"""Opening the place that a row names as its audio."""
+"""Opening the place that a row names."""
 
 import io
 import os
-import re
+from collections.abc import Callable
+from contextvars import ContextVar
 
 from wavefeed.errors import Error
+from wavefeed.storage.access import Location, located
+from wavefeed.storage.addresses import Address, is_command, parse, protocol_of, shown
+from wavefeed.storage.blobs import Blob, FileBlob, MemoryBlob, RemoteBlob
+from wavefeed.storage.commands import output_of
+from wavefeed.storage.remote import Remote
 
-_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
+fetched_ahead: ContextVar[Callable[[Location], Blob | None] | None] = ContextVar("fetched_ahead", default=None)
+"""Asked first for each slow location."""
 
 
-def is_relative(location: str) -> bool:
-    """Whether `location` is a path that needs a root folder."""
-    return not (os.path.isabs(location) or _URL.match(location) or _is_command(location))
+def is_slow(location: str) -> bool:
+    """Whether `location` is worth fetching before it is needed."""
+    return bool(protocol_of(location) or "#cell=" in location) and not is_command(location)
 
 
-def open_bytes(location: str) -> io.FileIO:
-    """Open a local file, unbuffered. For Kaldi's `file.ark:offset`, it is open at that offset."""
-    if url := _URL.match(location):  # the rest of a URL may hold a secret, so the message leaves it out
-        raise Error(f"the audio is at a {url[1]}:// address, but only local files are read. Download it first.")
-    if _is_command(location):
-        raise Error("the audio is a shell command, and commands are never run. Give the path of an audio file.")
-    path, offset = split_offset(location)
+def open_blob(location: str, *, whole: bool = False, ahead: bool = True) -> Blob:
+    """With `whole`, remote bytes come in one request. Without `ahead`, none come that are not asked for."""
+    name = shown(location)
+    if is_command(location):
+        return MemoryBlob(name, output_of(located(location)))
+    if not is_slow(location):
+        return _local(name, parse(location))
+    location = located(location)
+    if (early := fetched_ahead.get()) and (blob := early(location)):
+        return blob
+    address = parse(location)
+    if address.cell:
+        from wavefeed.storage.cells import cell_bytes
+
+        return MemoryBlob(name, cell_bytes(Location(address.file, location.access), *address.cell))
+    if not protocol_of(address.file):
+        return _local(name, address)
+    remote, start = Remote(address.file, location.access), address.start or 0
+    if whole and address.start is None:
+        return MemoryBlob(name, remote.read())
+    size = _size_from(name, address, remote.size()) if address.size is None else address.size
+    blob = RemoteBlob(name, remote, start, size, ahead=ahead)
+    blob.open_ended = address.start is not None and address.size is None
+    return MemoryBlob(name, blob.read(0, size)) if whole and not blob.open_ended else blob
+
+
+def _local(name: str, address: Address) -> Blob:
     try:
-        file = io.FileIO(path)
+        file = io.FileIO(address.file)
     except FileNotFoundError:
-        raise Error(f"{path} does not exist. Correct the path, or give its folder as root=.") from None
+        raise Error(f"{address.file} does not exist. Correct the path, or give its folder as root=.") from None
     except (OSError, ValueError) as error:
-        raise Error(f"{location} cannot be opened: {getattr(error, 'strerror', error)}.") from None
-    if offset is not None:
-        if offset >= os.fstat(file.fileno()).st_size:
-            file.close()
-            raise Error(f"{location}: the offset is past the end of the file. Copy it again, or correct the offset.")
-        file.seek(offset)
-    return file
+        raise Error(f"{name} cannot be opened: {getattr(error, 'strerror', error)}.") from None
+    try:
+        blob = FileBlob(name, file, address.start or 0, _size_from(name, address, os.fstat(file.fileno()).st_size))
+    except Error:
+        file.close()
+        raise
+    blob.path = str(address.file) if address.start is None else None
+    blob.open_ended = address.start is not None and address.size is None
+    return blob
 
 
-def split_offset(location: str) -> tuple[str, int | None]:
-    """The file and the offset of `file.ark:offset`, or the whole of any other location and None."""
-    path, _, offset = location.rpartition(":")
-    return (path, int(offset)) if path and offset.isdecimal() and not os.path.exists(location) else (location, None)
-
-
-def _is_command(location: str) -> bool:
-    return location.rstrip().endswith("|")
+def _size_from(name: str, address: Address, file_size: int) -> int:
+    if address.start is not None and address.start + (1 if address.size is None else address.size) > file_size:
+        raise Error(f"{name}: the offset is past the end of the file. Copy it again, or correct the offset.")
+    return file_size - (address.start or 0) if address.size is None else address.size

@@ -5,8 +5,11 @@ import pickle
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from typing import Any
 
 import cloudpickle
 
@@ -32,13 +35,29 @@ def _serve(pipe: Connection, slots: list[int]) -> None:
         return
     del payload
     pipe.send(None)
+    begin, begun = getattr(function, "begin", None), SimpleQueue[tuple[int, Any]]()
+    if begin:
+        threading.Thread(target=_begin_each, args=(pipe, begin, begun), daemon=True).start()
     while True:
-        slot, job = pipe.recv()
+        slot, job = begun.get() if begin else pipe.recv()
         try:
-            sizes = write_result(slots[slot], (function(pickle.loads(job)), None))
+            sizes = write_result(slots[slot], (function(job if begin else pickle.loads(job)), None))
         except Exception as error:
             sizes = write_result(slots[slot], (None, _portable(error)))
+        del job
         pipe.send(sizes)
+
+
+def _begin_each(pipe: Connection, begin: Callable[[Any], Any], begun: SimpleQueue[tuple[int, Any]]) -> None:
+    try:
+        while True:
+            slot, job = pipe.recv()
+            begun.put((slot, begin(pickle.loads(job))))
+    except (EOFError, ConnectionError):
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
 
 
 def _portable(error: Exception) -> Exception:

@@ -7,6 +7,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, wait
+from itertools import chain, pairwise
 from typing import Generic, TypeVar
 
 import cloudpickle
@@ -22,6 +23,7 @@ Result = TypeVar("Result")
 class Pool(Generic[Job, Result]):
     """Runs `function` in `workers` processes, or in this one if that is 0.
 
+    If `function.begin` is set, each job goes through it first, while the job before is still being done.
     `on_arrival` is applied to each result in this process, on a background thread where there are workers. With
     `cover_start`, this process does jobs itself until a worker is ready. The workers end when the pool is closed or
     collected, or when this process ends in any way.
@@ -36,6 +38,7 @@ class Pool(Generic[Job, Result]):
         on_arrival: Callable[[Result], Result] = lambda result: result,
     ) -> None:
         self._function, self._on_arrival, self._cover_start = function, on_arrival, cover_start
+        self._begin: Callable[[Job], Job] | None = getattr(function, "begin", None)
         self._one_thread = OneThread()
         self._owner = os.getpid()
         self._jobs = Jobs()
@@ -68,7 +71,8 @@ class Pool(Generic[Job, Result]):
     def map(self, jobs: Iterable[Job]) -> Generator[Result, None, None]:
         """Each job's result in turn. A job's exception is raised in its turn. A worker's death closes the pool."""
         if not self._workers:
-            yield from (self._run_here(job) for job in jobs)
+            begun = map(self._begin, jobs) if self._begin else jobs
+            yield from map(self._run_here, (job for job, _ in pairwise(chain(begun, [None]))) if self._begin else begun)  # type: ignore[arg-type]
             return
         ahead = SLOTS * len(self._workers) + 1
         pending: deque[tuple[Job, Future[Result]]] = deque()
@@ -86,7 +90,7 @@ class Pool(Generic[Job, Result]):
 
     def _result(self, job: Job, future: Future[Result]) -> Result:
         if self._cover_start and all(worker.starting for worker in self._workers) and future.cancel():
-            return self._run_here(job)
+            return self._run_here(self._begin(job) if self._begin else job)
         try:
             while not future.done():
                 if not self.usable:

@@ -1,14 +1,20 @@
-"""How many cores there are, and how work is held to one math thread.
+"""How many cores there are, how work is held to one math thread, and threads for work that waits.
 
 Sums come out differently on different numbers of threads, so work must run on one wherever it runs.
 """
 
 import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import cast
+from typing import TypeVar, cast
 
 from threadpoolctl import ThreadpoolController
+
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
 
 ONE_THREAD_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -34,3 +40,20 @@ class OneThread:
 
     def __call__(self) -> AbstractContextManager[object]:
         return cast(AbstractContextManager[object], self._libraries.limit(limits=1))
+
+
+def in_threads(function: Callable[[_Job], _Result], jobs: Sequence[_Job], threads: int = 32) -> Iterator[_Result]:
+    """As `map`, for work that mostly waits. It runs a bounded way ahead."""
+    if len(jobs) < 2:
+        yield from map(function, jobs)
+        return
+    pool, pending = ThreadPoolExecutor(threads), deque[Future[_Result]]()
+    try:
+        for job in jobs:
+            pending.append(pool.submit(function, job))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

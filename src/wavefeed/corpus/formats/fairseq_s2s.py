@@ -2,20 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from wavefeed.corpus.manifest import Chunk, Format, Manifest, in_chunks
 from wavefeed.errors import Error
+from wavefeed.storage.addresses import is_relative
 
 _COLUMNS = ("audio", "source_samples", "target_audio", "target_samples", "speaker_embedding")
 _COUNT = re.compile(r"\d+(\.0)?|\d(\.\d+)?[eE]\+?\d+")  # as tools write it; 16.000 may mean sixteen thousand
 
 
-def _recognises(path: Path, first_line: str) -> bool:
-    return not any(mark in first_line for mark in "\t|{") and (
-        ".tsv" in path.suffixes or Path(first_line).is_absolute()
-    )
+def _recognises(manifest: Manifest) -> bool:
+    first = manifest.first_line
+    return not any(mark in first for mark in "\t|{") and (".tsv" in manifest.path.suffixes or not is_relative(first))
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
@@ -56,4 +55,4 @@ def _unquoted(field: str) -> str:
     return field.strip().strip('"')
 
 
-FORMAT = Format(_recognises, _read)
+FORMAT = Format(_read, _recognises)

@@ -3,8 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import chain
-from pathlib import Path
+from itertools import compress
 from types import NoneType
 from typing import Any
 
@@ -13,7 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from wavefeed.corpus.manifest import Chunk, Format, Manifest, blocks_of
+from wavefeed.corpus.manifest import Chunk, Format, Manifest, blocks_of, columns_of
+from wavefeed.corpus.values import TOO_DEEP, check_nesting
+from wavefeed.storage.paths import AnyPath
 
 _PLAIN_TYPES = {
     frozenset(): pa.null(),
@@ -24,10 +25,11 @@ _PLAIN_TYPES = {
     frozenset({int, float}): pa.float64(),
 }
 _EXACT_INTEGERS = 2**53
+_decode = json.JSONDecoder().raw_decode
 
 
-def _recognises(path: Path, first_line: str) -> bool:
-    return first_line.startswith("{") or not {".jsonl", ".json", ".ndjson"}.isdisjoint(path.suffixes)
+def _recognises(manifest: Manifest) -> bool:
+    return manifest.first_line.startswith("{") or not {".jsonl", ".json", ".ndjson"}.isdisjoint(manifest.path.suffixes)
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
@@ -73,30 +75,35 @@ def _parsed_by_arrow(passage: str, schema: pa.Schema) -> pa.Table | None:
 
 def chunk_of(manifest: Manifest, numbers: Sequence[int], objects: list[str]) -> Chunk:
     """The rows that these JSON objects spell."""
-    decode, kept, texts, rows = json.JSONDecoder().raw_decode, [], [], list[dict[str, Any]]()
-    for number, text in zip(numbers, objects, strict=True):
-        try:
-            row, end = decode(text)
-            if end < len(text):
-                raise json.JSONDecodeError("More follows the first value", text, end)
-            if type(row) is not dict:
-                raise ValueError("The value is not an object")
-        except (ValueError, RecursionError) as error:
-            manifest.fault(
-                number,
-                f"bad JSON line: {str(error).replace('line 1 ', '')}. "
-                "Each line must hold one whole object: mend or remove it.",
-            )
-            continue
-        kept.append(number)
-        texts.append(text)
-        rows.append(row)
-    names = dict.fromkeys(chain.from_iterable(rows))
-    return Chunk(kept, {name: [row.get(name) for row in rows] for name in names}, partial(_as_typed, lambda: texts))
+    rows = [parsed(manifest, number, text) for number, text in zip(numbers, objects, strict=True)]
+    good = [row is not None for row in rows]
+    texts = list(compress(objects, good))
+    return Chunk(
+        list(compress(numbers, good)),
+        columns_of(row for row in rows if row is not None),
+        partial(_as_typed, lambda: texts),
+    )
+
+
+def parsed(manifest: Manifest, number: int, text: str, file: AnyPath | None = None) -> dict[str, Any] | None:
+    """None for a line that is skipped."""
+    try:
+        row, end = _decode(text)
+        if end < len(text):
+            raise json.JSONDecodeError("More follows the first value", text, end)
+        if type(row) is not dict:
+            raise ValueError("The value is not an object")
+        return check_nesting(row, text)
+    except (ValueError, RecursionError) as error:
+        cause = TOO_DEEP if isinstance(error, RecursionError) else str(error).replace("line 1 ", "")
+        manifest.fault(
+            number, f"bad JSON line: {cause}. Each line must hold one whole object: mend or remove it.", file
+        )
+        return None
 
 
 def _as_typed(lines: Callable[[], list[str]], row: int, column: str) -> str:
     return str(json.loads(lines()[row], parse_float=str, parse_int=str, parse_constant=str)[column])
 
 
-FORMAT = Format(_recognises, _read)
+FORMAT = Format(_read, _recognises, names_in_folder=("metadata.jsonl",))

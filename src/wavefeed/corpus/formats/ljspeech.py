@@ -1,36 +1,35 @@
 """The LJSpeech table: `id|text|normalised text`, or any `|` table under a header. No quote spans fields."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
-from wavefeed.corpus.manifest import Chunk, Format, Manifest, in_chunks
+from wavefeed.corpus.formats.header import find_header, note_titles, unquoted_fields
+from wavefeed.corpus.manifest import AUDIO_SUFFIXES, Chunk, Format, Manifest, in_chunks
 from wavefeed.corpus.roles import role_of
 from wavefeed.errors import Error
-
-_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
-_AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus")
+from wavefeed.storage.paths import AnyPath
 
 
-def _recognises(path: Path, first_line: str) -> bool:
-    return "|" in first_line
+def _recognises(manifest: Manifest) -> bool:
+    return any("|" in line for _, line in manifest.head[:3]) or find_header(manifest, "|") is not None
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
-    lines = (line for line in manifest.lines() if line[1].strip("| \t"))  # spreadsheets save empty rows as "||"
+    if header := find_header(manifest, "|"):
+        note_titles(manifest, header)
+    headed, top = header is not None, header.line if header else 0
+    lines = (line for line in manifest.lines() if line[0] >= top and line[1].strip("| \t"))  # an empty row may be "||"
     first = next(lines, None)
     if first is None:
         return
-    names = _fields(first[1])
-    headed = role_of(names[0]) is not None or sum(role_of(name) is not None for name in set(names)) > 1
+    names = unquoted_fields(first[1], "|")
     if headed and len(set(names)) < len(names):
         raise Error(f"{manifest.path}:{first[0]}: the header names a column twice. Give each its own name.")
     if not headed and len(names) not in (2, 3):
         raise Error(
             f"{manifest.path}:{first[0]}: without a header, a line has 2 or 3 fields, not {len(names)}. "
-            "Begin the file with a header such as audio|text|speaker."
+            "Remove any title, or put a header such as audio|text|speaker above the rows."
         )
 
     def whole(number: int, row: list[str]) -> bool:
@@ -42,22 +41,10 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
             )
         return len(row) == len(names)
 
-    split = ((number, _fields(text)) for number, text in (lines if headed else chain([first], lines)))
+    split = ((number, unquoted_fields(text, "|")) for number, text in (lines if headed else chain([first], lines)))
     for numbers, rows in in_chunks(row for row in split if whole(*row)):
         fields = [list(values) for values in zip(*rows, strict=True)]
         yield Chunk(numbers, _named(names, fields) if headed else _unnamed(manifest.path, fields))
-
-
-def _fields(line: str) -> list[str]:
-    """A transcript may well begin and end with a quote. But only a CSV writer doubles those within, or quotes an id."""
-    fields = [field.strip() for field in line.split("|")]
-    if '"' not in line:
-        return fields
-    all_quoted = all(map(_QUOTED.fullmatch, fields))
-    return [
-        field[1:-1].replace('""', '"') if _QUOTED.fullmatch(field) and (all_quoted or '""' in field) else field
-        for field in fields
-    ]
 
 
 def _named(names: list[str], fields: list[list[str]]) -> dict[str, list[Any]]:
@@ -67,7 +54,7 @@ def _named(names: list[str], fields: list[list[str]]) -> dict[str, list[Any]]:
     return columns
 
 
-def _unnamed(path: Path, fields: list[list[str]]) -> dict[str, list[Any]]:
+def _unnamed(path: AnyPath, fields: list[list[str]]) -> dict[str, list[Any]]:
     ids, *texts = fields
     columns = {"id": ids, "audio": _locations(ids), "text": texts[0]}
     if len(texts) == 2:
@@ -82,7 +69,7 @@ def _unnamed(path: Path, fields: list[list[str]]) -> dict[str, list[Any]]:
 
 
 def _locations(ids: Sequence[str]) -> list[str]:
-    return [key if key.lower().endswith(_AUDIO_SUFFIXES) else f"wavs/{key}.wav" for key in ids]
+    return [key if key.lower().endswith(AUDIO_SUFFIXES) else f"wavs/{key}.wav" for key in ids]
 
 
-FORMAT = Format(_recognises, _read, name_in_folder="metadata.csv")
+FORMAT = Format(_read, _recognises, names_in_folder=("metadata.csv",))

@@ -1,0 +1,40 @@
+"""The folder that a corpus's relative paths start from."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from wavefeed.errors import SettingError
+from wavefeed.storage.addresses import is_relative, joined, protocol_of, shown
+from wavefeed.storage.paths import AnyPath, RemotePath
+
+Folder = str | os.PathLike[str]
+Root = str | dict[str, str]
+
+
+def checked_root(root: Folder | Mapping[str, Folder] | None) -> Root | None:
+    if isinstance(root, Mapping):
+        return {str(source): _folder(folder) for source, folder in root.items()}
+    return None if root is None else _folder(root)
+
+
+def _folder(root: Folder) -> str:
+    if isinstance(root, str) and protocol_of(root):
+        return root
+    if not isinstance(root, str | os.PathLike) or not Path(root).expanduser().is_dir():
+        raise SettingError(f"root={shown(str(root))!r} is not a folder.")
+    return str(Path(root).expanduser().absolute())
+
+
+def found_root(home: AnyPath, named: str, paths: Sequence[str]) -> str:
+    """The first that holds any of `paths`, of the manifest's folder, the working folder and those above the manifest's.
+
+    `named` is the folder that the manifest names, which starts from one of those.
+    """
+    if named and not is_relative(named):
+        return named
+    if isinstance(home, RemotePath):
+        return joined(home.url, named)
+    roots = [folder / named for folder in (home.absolute(), Path.cwd(), *Path(os.path.abspath(home)).parents)]
+    roots.append(home.absolute())
+    return str(next((root for root in roots if any(os.path.exists(root / path) for path in paths)), roots[0]))

@@ -1,0 +1,13 @@
+"""Bounds on what is read, far above what real corpora need. Past one comes a refusal, not a stall or a crash."""
+
+LINE_CHARACTERS = 1 << 26
+DOCUMENT_CHARACTERS = 1 << 32
+"""A manifest that is one JSON value is held in memory while it is indexed."""
+NESTING = 100
+CHANNELS = 256
+RATE = 1_000_000
+SAMPLES = 1 << 30
+"""Decoded at once, in all channels together, before and after resampling."""
+COMMAND_BYTES = 1 << 32
+SPOOL_BYTES = 8_000_000_000
+"""Unpacked Parquet row groups in the cache."""

@@ -1,0 +1,64 @@
+"""Keeping the reads of shards local.
+
+A shard's rows lie in groups: Parquet's row groups, or stretches of a tar. Each source's groups are dealt at random into
+windows, once. Batches are made within a window, and an epoch goes through one window of a source at a time.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.randomness import shuffled
+
+_BATCHES = 256  # in a window, which keeps the padding near 1.5%
+_HELD_BYTES = 3e9  # of groups that are read whole, in the windows that are open at once: under half of the spool
+_LOOSE_ROWS = 100
+
+Integers = NDArray[np.int64]
+
+
+class Groups(NamedTuple):
+    of_rows: Integers
+    """-1 for a row that is in no shard."""
+    sizes: Integers
+    """The bytes that are read whole for any row of each group."""
+
+
+def groups_of(corpus: Corpus) -> Groups | None:
+    """None for a corpus without shards."""
+    if not any(table.summary.group_bytes for table in corpus._stack.tables):
+        return None
+    of_rows, sizes = np.full(len(corpus), -1), list[int]()
+    for table, where, rows in corpus._stack.parts(corpus._numbers()):
+        if (groups := table.groups()) is not None:
+            of_rows[where] = np.where(groups[rows] < 0, -1, groups[rows] + len(sizes))
+            sizes += table.summary.group_bytes
+    return Groups(of_rows, np.array(sizes))
+
+
+def windows_of(
+    rows: Integers, groups: Groups, batches: float, rivals: int, key: tuple[int, ...] | None
+) -> list[Integers]:
+    """A source's rows, by window. One pass over them makes `batches`, and `rivals` sources hold bytes at once.
+
+    Without a `key` to shuffle by, windows are of neighbouring groups.
+    """
+    own = groups.of_rows[rows]
+    if (own < 0).all():
+        return [rows]
+    numbers, which = np.unique(np.where(own < 0, -1 - rows // _LOOSE_ROWS, own), return_inverse=True)
+    held = int(groups.sizes[numbers[numbers >= 0]].sum())
+    count = min(len(numbers), max(int(batches // _BATCHES), math.ceil(held * rivals / _HELD_BYTES)))
+    if count < 2:
+        return [rows]
+    turn = np.arange(len(numbers)) if key is None else shuffled(len(numbers), "windows", *key)
+    window = (turn * count // len(numbers))[which]
+    return np.split(rows[np.argsort(window, kind="stable")], np.cumsum(np.bincount(window))[:-1])
+
+
+def holds_bytes(rows: Integers, groups: Groups) -> bool:
+    own = groups.of_rows[rows]
+    return bool(groups.sizes[own[own >= 0]].any())

@@ -1,0 +1,89 @@
+"""The forms that a location takes. Nothing here reads data."""
+
+import os
+import re
+from typing import NamedTuple
+from urllib.parse import quote
+
+from wavefeed.errors import redacted
+
+_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://|(odps|oss):")
+_WEB = ("http", "https")
+_PART = re.compile(
+    r"#bytes=(?P<start>\d+)\+(?P<size>\d+)$"  # a tar's member
+    r"|#cell=(?P<group>\d+),(?P<row>\d+),(?P<column>.+)$"  # a Parquet file's cell
+    r"|(?<=\.zip):(?P<zipped>\d+):(?P<stored>\d+)$"  # fairseq's form for an uncompressed zip
+    r"|(?::(?P<offset>\d+)|(?<=\.npy))(?:\[(?P<range>[\d:,]+)\])?$"  # Kaldi's
+)
+
+
+class Address(NamedTuple):
+    file: str
+    start: int | None = None
+    size: int | None = None
+    """None where the part's own header says where it ends, as in an ark."""
+    cell: tuple[int, int, str] | None = None
+    """A row group, a row in it, and a column."""
+    range: str | None = None
+    """Kaldi's choice of a matrix's rows and columns."""
+
+
+def parse(location: str) -> Address:
+    part = _PART.search(location) if location[-1:] in "0123456789]" or "#cell=" in location else None
+    if not part or not part.start() or (not protocol_of(location) and os.path.exists(location)):
+        return Address(location)
+    file = location[: part.start()]
+    if part["column"]:
+        return Address(file, cell=(int(part["group"]), int(part["row"]), part["column"]))
+    start, size = part["start"] or part["zipped"] or part["offset"], part["size"] or part["stored"]
+    return Address(file, start and int(start), size and int(size), range=part["range"])  # type: ignore[arg-type]
+
+
+def bytes_in(file: str, start: int, size: int) -> str:
+    return f"{file}#bytes={start}+{size}"
+
+
+def cell_in(file: str, group: int, row: int, column: str) -> str:
+    return f"{file}#cell={group},{row},{column}"
+
+
+def protocol_of(location: str) -> str | None:
+    url = _URL.match(location)
+    return url and (url[1] or url[2]).lower()
+
+
+def is_web(location: str) -> bool:
+    return protocol_of(location) in _WEB
+
+
+def is_command(location: str) -> bool:
+    return location.rstrip().endswith("|")
+
+
+def is_relative(location: str) -> bool:
+    """Whether `location` is a path that needs a root folder."""
+    return not (os.path.isabs(location) or _URL.match(location) or is_command(location))
+
+
+def joined(folder: str, path: str) -> str:
+    """`path` in a local or remote folder. A web folder's query, which may be its key, stays at the end."""
+    if not protocol_of(folder):
+        return os.path.join(folder, path)
+    part = _PART.search(path)
+    path, suffix = (path[: part.start()], part[0]) if part else (path, "")
+    folder, mark, query = folder.partition("?") if is_web(folder) else (folder, "", "")
+    folder = folder.rstrip("/") if "/" in folder.partition("://")[2] else folder
+    for name in path.split("/"):
+        if name == "..":
+            folder = folder.rpartition("/")[0]
+        elif name not in ("", "."):
+            folder += "/" + (quote(name) if is_web(folder) else name)
+    return folder + mark + query + suffix
+
+
+def shown(location: str) -> str:
+    """How a message names a location. A command's arguments may hold a secret."""
+    if is_command(location):
+        program = next((word for word in location.split() if "=" not in word), "")
+        return f"the output of {os.path.basename(program)!r}"
+    return redacted(location) if "://" in location else location

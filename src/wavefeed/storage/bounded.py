@@ -1,0 +1,66 @@
+"""A folder of the cache that holds at most so many bytes, shared by all processes. The least recently used go first."""
+
+import io
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import BinaryIO
+
+from wavefeed.storage.cache import cache_folder, locked, replacing
+
+_LEFT_AFTER_CLEARING = 0.8
+_BLOCK_BYTES = 4096  # the least that a file takes up
+
+
+class BoundedCache:
+    def __init__(self, name: str, most_bytes: float) -> None:
+        self._folder, self._most = cache_folder() / name, most_bytes
+
+    def opened(self, key: str, write: Callable[[BinaryIO], object]) -> io.FileIO:
+        """The entry, which one process makes with `write` if it is missing. Once open, it outlives being cleared."""
+        path = self._folder / key[:2] / key
+        if file := _opened(path):
+            return file
+        with locked(path.with_name(f"{key[2]}.lock")):
+            if file := _opened(path):
+                return file
+            with replacing(path) as out:
+                write(out)
+                file = io.FileIO(out.name)
+        self._count(_room(os.fstat(file.fileno()).st_size))
+        return file
+
+    def _count(self, added: int) -> None:
+        with locked(self._folder / "total.lock"):
+            record = self._folder / "total"
+            text = record.read_text() if record.exists() else ""
+            total = int(text) + added if text.isdecimal() else self._most + 1
+            record.write_text(str(self._cleared() if total > self._most else total))
+
+    def _cleared(self) -> int:
+        entries = []
+        for path in self._folder.glob("??/*"):
+            with suppress(FileNotFoundError):
+                if not path.suffix:
+                    entries.append(((stat := path.stat()).st_mtime_ns, _room(stat.st_size), path))
+        total = sum(size for _, size, _ in entries)
+        for _, size, path in sorted(entries) if total > self._most else ():
+            if total <= _LEFT_AFTER_CLEARING * self._most:
+                break
+            path.unlink(missing_ok=True)
+            total -= size
+        return total
+
+
+def _room(size: int) -> int:
+    return max(size, _BLOCK_BYTES)
+
+
+def _opened(path: os.PathLike[str]) -> io.FileIO | None:
+    try:
+        file = io.FileIO(path)
+    except OSError:
+        return None
+    with suppress(OSError):
+        os.utime(file.fileno())
+    return file

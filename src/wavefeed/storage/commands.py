@@ -1,0 +1,62 @@
+"""Running a manifest's shell command, which happens only with allow_commands=True."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+from contextlib import suppress
+
+from wavefeed.errors import Error
+from wavefeed.limits import COMMAND_BYTES
+from wavefeed.storage.access import Location
+from wavefeed.storage.addresses import shown
+
+_TIMEOUTS_ALLOWED = 10  # a command may convert hours of audio
+
+
+def output_of(command: Location) -> bytes:
+    name, seconds = shown(command), _TIMEOUTS_ALLOWED * command.access.timeout
+    if not command.access.allow_commands:
+        raise Error(
+            f"the audio is {name}, a shell command that does more than decode, and such commands are never run "
+            "unless you trust the manifest and open it with allow_commands=True."
+        )
+    shell = ["bash", "-o", "pipefail"] if shutil.which("bash") else ["sh"]
+    with (
+        tempfile.TemporaryFile() as complaints,
+        subprocess.Popen(
+            [*shell, "-c", command.rstrip()[:-1].replace("\0", "")],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=complaints,
+            cwd=command.folder if os.path.isdir(command.folder) else None,
+            process_group=0,
+        ) as process,
+    ):
+        timer = threading.Timer(seconds, _kill, [process])
+        timer.start()
+        try:
+            pieces, size = [], 0
+            while process.stdout and size <= COMMAND_BYTES and (piece := process.stdout.read(1 << 20)):
+                pieces.append(piece)
+                size += len(piece)
+            if size > COMMAND_BYTES:
+                raise Error(f"{name} is past the limit of {COMMAND_BYTES:,} bytes. Cut the recording up.")
+            status = process.wait()
+        finally:
+            timer.cancel()
+            _kill(process)
+        if status == -signal.SIGKILL:
+            raise Error(f"{name} did not end within {seconds:g} s. Mend the command, or raise timeout=.")
+        if status:
+            complaints.seek(max(0, complaints.tell() - 300))
+            raise Error(f"{name} ended with status {status}: {complaints.read().decode(errors='replace').strip()}")
+    return b"".join(pieces)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,153 @@
+"""Manifests and shards, local or remote, behind the few methods of `pathlib.Path` that formats use."""
+
+import glob
+import io
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO, TypeAlias
+from urllib.parse import unquote
+
+from wavefeed.errors import Error, SettingError
+from wavefeed.storage.access import Access, Location
+from wavefeed.storage.addresses import is_web, joined, protocol_of, shown
+from wavefeed.storage.blobs import BlobFile, RemoteBlob
+from wavefeed.storage.remote import Denied, Missing, Remote, version_in
+
+_BRACES = re.compile(r"(?:\{|_OP_)(\d+)\.\.(\d+)(?:\}|_CL_)")  # the second form is NeMo's
+_MOST_EXPANDED = 1_000_000
+
+
+class RemotePath:
+    """`str` of it holds no secret, and is for messages. `address_of` gives the whole URL."""
+
+    def __init__(self, url: str, access: Access, facts: dict[str, Any] | None = None) -> None:
+        self.url, self.access = url, access
+        pure = PurePosixPath(unquote(url.partition("?")[0]) if is_web(url) else url)
+        self.name, self.suffix, self.suffixes = pure.name, pure.suffix, pure.suffixes
+        if facts:
+            self.facts = facts
+
+    @cached_property
+    def facts(self) -> dict[str, Any] | None:
+        try:
+            return Remote(self.url, self.access).info()
+        except Missing:
+            return None
+
+    @property
+    def parent(self) -> "RemotePath":
+        return self / ".."
+
+    def __truediv__(self, name: str) -> "RemotePath":
+        return RemotePath(joined(self.url, name), self.access)
+
+    def __str__(self) -> str:
+        return shown(self.url)
+
+    def with_name(self, name: str) -> "RemotePath":
+        return self.parent / name
+
+    def exists(self) -> bool:
+        return self.facts is not None
+
+    def is_dir(self) -> bool:
+        return self.facts is not None and self.facts["type"] == "directory"
+
+    def is_file(self) -> bool:
+        try:
+            return self.exists() and not self.is_dir()
+        except Denied:
+            if is_web(self.url):  # where an address is signed for one file, so is the answer about any other
+                return False
+            raise
+
+    def open(self, mode: str = "rb") -> BinaryIO:
+        remote, size = Remote(self.url, self.access), (self.facts or {}).get("size")
+        if size is None:
+            return io.BytesIO(remote.read())
+        return io.BufferedReader(BlobFile(RemoteBlob(str(self), remote, 0, size)), 1 << 20)
+
+
+AnyPath: TypeAlias = Path | RemotePath
+
+
+def path_of(given: str | os.PathLike[str], access: Access) -> AnyPath:
+    text = os.fspath(given)
+    return RemotePath(str(text), access) if protocol_of(text) else Path(text).expanduser()
+
+
+def address_of(path: AnyPath) -> str:
+    return path.url if isinstance(path, RemotePath) else os.path.abspath(path)
+
+
+def location_of(path: AnyPath, access: Access) -> Location:
+    return Location(address_of(path), access)
+
+
+def version_of(path: AnyPath) -> str | None:
+    """Changes whenever the file does. None if its store offers no such thing."""
+    if isinstance(path, RemotePath):
+        if path.facts is None:
+            raise Missing(f"{path} does not exist. Correct the address.")
+        return version_in(path.facts)
+    try:
+        stat = path.stat()
+    except OSError as error:
+        raise Error(f"{path}: cannot be read: {error.strerror}.") from None
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+def files_under(folder: AnyPath, *, deep: bool = True) -> dict[str, AnyPath]:
+    """The files by their paths from `folder`, in order, without hidden ones."""
+    if isinstance(folder, RemotePath):
+        if is_web(folder.url):
+            raise SettingError(f"{folder}: a web server's files cannot be listed. Give a manifest or a list of shards.")
+        listed = Remote(folder.url, folder.access).listing("find", maxdepth=None if deep else 1)
+        start = len(folder.url.rstrip("/")) + 1
+        found: dict[str, AnyPath] = {
+            url[start:]: RemotePath(url, folder.access, facts) for url, facts in listed.items()
+        }
+    else:
+        found = {name: folder / name for name in _walk(os.fspath(folder), "", set(), deep)}
+    return {name: found[name] for name in sorted(found) if name and "/." not in f"/{name}" and not name.endswith("/")}
+
+
+def _walk(folder: str, prefix: str, above: set[str], deep: bool) -> Iterator[str]:
+    """Links to folders are followed, but not round a loop."""
+    if (real := os.path.realpath(folder)) in above:
+        return
+    try:
+        entries = list(os.scandir(folder))
+    except OSError as error:
+        raise Error(f"{folder}: cannot be listed: {error.strerror}.") from None
+    for entry in entries:
+        if not entry.is_dir():
+            yield prefix + entry.name
+        elif deep and not entry.name.startswith("."):
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {real}, deep)
+
+
+def expanded(pattern: str | os.PathLike[str], access: Access) -> list[AnyPath]:
+    """The paths that a glob or a range such as {000..099} stands for, in order. A file of that very name wins."""
+    text, path = os.fspath(pattern), path_of(pattern, access)
+    if isinstance(path, Path) and os.path.lexists(path):
+        return [path]
+    if braces := _BRACES.search(text):
+        numbers = range(int(braces[1]), int(braces[2]) + 1)
+        if not 0 < len(numbers) <= _MOST_EXPANDED:
+            raise SettingError(f"{shown(text)}: a range must rise, and hold at most {_MOST_EXPANDED:,} numbers.")
+        names = (f"{text[: braces.start()]}{number:0{len(braces[1])}}{text[braces.end() :]}" for number in numbers)
+        return [found for name in names for found in expanded(name, access)]
+    if is_web(text) or not any(mark in text for mark in "*?["):
+        return [path]
+    if isinstance(path, RemotePath):
+        listed = Remote(text, access).listing("glob")
+        matches: list[AnyPath] = [RemotePath(url, access, listed[url]) for url in sorted(listed)]
+    else:
+        matches = list(map(Path, sorted(glob.glob(os.fspath(path), recursive=True))))
+    if not matches:
+        raise SettingError(f"{shown(text)}: no such file or folder, and none matches it as a pattern.")
+    return matches

@@ -1,0 +1,205 @@
+"""Requests to other machines through fsspec, each with a time-out, and tried again after a passing fault."""
+
+import os
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from wavefeed.errors import Error, SettingError, redacted
+from wavefeed.storage.access import Access
+from wavefeed.storage.addresses import is_web, protocol_of, shown
+from wavefeed.storage.bounded import BoundedCache
+from wavefeed.storage.cache import key_of
+
+_Answer = TypeVar("_Answer")
+_EXTRAS = {"s3": "s3", "s3a": "s3", "oss": "oss", "http": "http", "https": "http"}
+_OPTIONS: dict[str, dict[str, Any]] = {  # a listing that is kept would hide changes, but ossfs cannot do without
+    "http": {"encoded": True},
+    "https": {"encoded": True},
+    "oss": {"listings_expiry_time": 10},
+    "s3": {"use_listings_cache": False},
+}
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 10.0
+_PASSING_STATUSES = (408, 425, 429)
+_VERSION_KEYS = ("ETag", "etag", "Last-Modified", "LastModified", "last_modified", "mtime", "updated", "created")
+_jitter = random.Random()  # only for pauses, and not the global generator, which belongs to the training run
+
+
+class Missing(Error):
+    """The store says that there is no such file."""
+
+
+class Denied(Error):
+    """The store refuses the request."""
+
+
+class Remote:
+    """One file or folder."""
+
+    def __init__(self, url: str, access: Access) -> None:
+        self.url, self._access = url, access
+        self._path = quote(url, safe="%/:?#[]@!$&'()*+,;=~") if is_web(url) else url  # a signature covers its escapes
+
+    def read(self, start: int | None = None, stop: int | None = None) -> bytes:
+        """The whole file, or exactly these bytes of it. They are kept in the disk cache if there is one."""
+
+        def ask(call: Callable[..., Any]) -> bytes:
+            if start is None or stop is None:
+                return bytes(call("cat_file", self._path))
+            # ossfs takes a range to include its end, and OSS sends the whole file for one that ends too late.
+            end = stop - type(self._filesystem()).__module__.startswith("ossfs")
+            data: bytes = call("cat_file", self._path, start=start, end=end)
+            if len(data) == stop - start:
+                return data
+            if len(data) >= stop and len(data) == self.size():  # from a server that ignores ranges
+                return data[start:stop]
+            raise EOFError(f"{len(data):,} bytes came for a range of {stop - start:,}")
+
+        return self._cached((start, stop), lambda: self._retried(ask))
+
+    def size(self) -> int:
+        if ("size", self.url) not in self._access.known:
+            self._access.known["size", self.url] = int(self._cached("size", lambda: b"%d" % self._size()))
+        return int(self._access.known["size", self.url])
+
+    def info(self) -> dict[str, Any]:
+        """The store's present facts, among them "type" and "size"."""
+        facts: dict[str, Any] = self._retried(lambda call: call("info", self._path))
+        return facts
+
+    def listing(self, method: str, **options: Any) -> dict[str, dict[str, Any]]:
+        """The URLs and facts that fsspec's `find` or `glob` gives."""
+        found = self._retried(lambda call: call(method, self._path, detail=True, **options))
+        prefix = self.url[: self.url.index(":") + 3]
+        slash = self.url[len(prefix) :].startswith("/")
+        return {
+            name if "://" in name else prefix + (name if slash else name.lstrip("/")): facts
+            for name, facts in found.items()
+        }
+
+    def _size(self) -> int:
+        size = self.info().get("size")
+        return len(self.read()) if size is None else int(size)
+
+    def _cached(self, what: object, fetch: Callable[[], bytes]) -> bytes:
+        if not (self._access.cache_gb and self._access.edition):
+            return fetch()
+        cache, key = BoundedCache("remote", self._access.cache_gb * 1e9), key_of(self._access.edition, self.url, what)
+        with cache.opened(key, lambda file: file.write(fetch())) as file:
+            return file.readall()
+
+    def _retried(self, ask: Callable[[Callable[..., Any]], _Answer]) -> _Answer:
+        filesystem, timeout, attempt = self._filesystem(), self._access.timeout, 0
+        while True:
+            try:
+                return ask(lambda *given, seconds=timeout, **options: _call(filesystem, seconds, *given, **options))
+            except Exception as error:
+                cause = error.__cause__ if isinstance(error, FileNotFoundError) and is_web(self.url) else None
+                fault = self._fault(cause or error, last=attempt == self._access.retries)
+                timeout *= 2 if isinstance(error, TimeoutError) else 1  # the file may just be large
+            if fault:
+                raise fault  # outside the handler, so that the library's own error, which holds the URL, is dropped
+            time.sleep(min(_FIRST_PAUSE_SECONDS * 2**attempt, _LONGEST_PAUSE_SECONDS) * _jitter.uniform(0.5, 1))
+            attempt += 1
+
+    def _fault(self, error: BaseException, *, last: bool) -> Error | None:
+        """The error to raise, or None if another attempt may succeed."""
+        name, status = shown(self.url), getattr(error, "status", None)
+        status = status if isinstance(status, int) else 0
+        if isinstance(error, FileNotFoundError) or status in (404, 410):
+            return Missing(f"{name} does not exist. Correct the address.")
+        cause = f"HTTP status {status}" if status >= 400 else self._without_secrets(f"{type(error).__name__}: {error}")
+        if isinstance(error, PermissionError) or status in (401, 403) or "Credentials" in type(error).__name__:
+            return Denied(
+                f"{name}: access is denied ({cause}). Give the keys in storage_options=, or renew the address."
+            )
+        if (
+            isinstance(error, TypeError | IsADirectoryError | NotImplementedError)
+            or type(error) is ValueError
+            or (400 <= status < 500 and status not in _PASSING_STATUSES)
+        ):
+            return Error(f"{name} cannot be read ({cause}). Check the address and storage_options=.")
+        if not last:
+            return None
+        cause = "no answer came in time" if isinstance(error, TimeoutError) else cause
+        return Error(
+            f"{name} cannot be read in {self._access.retries + 1} attempts ({cause}). "
+            "Check the connection, or raise timeout= or retries=."
+        )
+
+    def _without_secrets(self, text: str) -> str:
+        head, _, query = self.url.partition("?")
+        login = head.partition("://")[2].rpartition("@")[0]
+        secrets = [
+            *_texts_in(self._access.options),
+            *login.split(":"),
+            *(pair.rpartition("=")[2] for pair in query.split("&")),
+        ]
+        text = redacted(text)
+        for secret in sorted(secrets, key=len, reverse=True):
+            text = text.replace(secret, "***") if len(secret) > 3 else text
+        return text.rstrip(". ")[:300]
+
+    def _filesystem(self) -> Any:
+        import fsspec
+
+        protocol = protocol_of(self.url) or ""
+        try:
+            kind = fsspec.get_filesystem_class(protocol)
+        except ImportError as error:
+            remedy = f"Install wavefeed[{_EXTRAS[protocol]}]." if protocol in _EXTRAS else f"{error}."
+            raise SettingError(f"{protocol}:// addresses need another package. {remedy}") from None
+        except ValueError:
+            why = "ODPS has no standard address for a clip, and no" if protocol == "odps" else "no"
+            raise SettingError(
+                f"{why} filesystem is registered for {protocol}: addresses. "
+                f"Register yours with fsspec.register_implementation({protocol!r}, ITS_CLASS)."
+            ) from None
+        options = kind._get_kwargs_from_urls(self.url) | self._access.options_for(protocol)
+        options = _OPTIONS.get(protocol, {}) | options
+        if protocol in ("s3", "s3a"):  # its own pool has 10 connections, which would cap the requests in flight
+            options["config_kwargs"] = {"max_pool_connections": 64} | options.get("config_kwargs", {})
+        key = ("filesystem", os.getpid(), kind, repr(options))
+        if key not in self._access.known:
+            try:
+                self._access.known[key] = kind(**options)
+            except Exception as error:
+                cause = self._without_secrets(f"{type(error).__name__}: {error}")
+                raise SettingError(
+                    f"the {protocol} filesystem cannot be made ({cause}). Check storage_options=."
+                ) from None
+        return self._access.known[key]
+
+
+def version_in(facts: Mapping[str, Any]) -> str | None:
+    """Whatever a store says that changes with a file's content."""
+    found = [str(facts[key]) for key in _VERSION_KEYS if facts.get(key)]
+    return f"{facts.get('size')} {found[0]}" if found else None
+
+
+def _call(filesystem: Any, seconds: float, method: str, *given: Any, **options: Any) -> Any:
+    function = getattr(filesystem, method)
+    if filesystem.async_impl:
+        return function(*given, timeout=seconds, **options)
+    answer: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(function(*given, **options))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()  # a blocking call cannot be stopped, only left behind
+    return answer.result(seconds)
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts_in(item)
+    elif isinstance(value, str):
+        yield from {value, *value.split()}
