@@ -116,7 +116,10 @@ def test_rivals_that_meet_late_are_ambiguous(tmp_path):
         ('{"id": "c"} {"id": "d"}', "More follows"),
         ("[1, 2]", "not an object"),
         ("[" * 100_000, "bad JSON line"),
-        *((f'{{"id": "c", "duration": {v}}}', "row 'c': 'duration' is") for v in ('"1,5"', "-1", "NaN", "true", "[1]")),
+        *(
+            (f'{{"id": "c", "duration": {v}}}', "row 'c': 'duration' is")
+            for v in ('"1,500"', "-1", "NaN", "true", "[1]")
+        ),
         ('{"id": "c", "text": ["x"]}', "row 'c': 'text' is .* must be text"),
         ('{"id": "c", "audio": {"path": "x"}}', "row 'c': 'audio' is"),
         ('{"id": "c", "channel": 0.5}', "row 'c': 'channel' is 0.5"),

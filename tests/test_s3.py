@@ -4,6 +4,7 @@ import traceback
 
 import pytest
 from helpers import assert_same_batches, make_corpus, write_shards
+from torch.utils.data import DataLoader
 
 import wavefeed as wf
 from benchmarks import servers
@@ -47,6 +48,13 @@ def test_nothing_is_lost_when_requests_fail_or_are_cut_short(store, proxy, name,
     remote = wf.open(f"s3://corpus/data/{name}", storage_options={"s3": servers.s3_options(proxy.port)})
     assert_same_batches(batches(remote, workers), batches(wf.open(store[0] / name)))
     assert proxy.faults >= 3
+
+
+def test_a_forked_data_loader_after_this_process_has_read(store):
+    corpus = wf.open("s3://corpus/data/train.jsonl", storage_options=servers.s3_options(store[1]))[:4]
+    options = {"num_workers": 1, "multiprocessing_context": "fork", "timeout": 60}
+    lengths = [len(row.audio()) for row in corpus]
+    assert list(DataLoader(corpus, None, collate_fn=lambda row: len(row.audio()), **options)) == lengths
 
 
 def test_a_wrong_key_and_a_missing_object(store, cache):

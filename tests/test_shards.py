@@ -23,6 +23,7 @@ from wavefeed.plan import windows
 from wavefeed.plan.schedule import Schedule
 from wavefeed.plan.shares import Shares
 from wavefeed.storage import cells
+from wavefeed.storage.files import open_blob
 
 
 @pytest.fixture(scope="module")
@@ -265,8 +266,6 @@ def test_one_shard_on_many_ranks_and_a_resize(large):
 def test_each_row_group_is_unpacked_once_and_the_spool_is_bounded(large, cache, monkeypatch):
     class Cells(Draws):
         def example(self, row, rng):
-            from wavefeed.storage.files import open_blob
-
             return row.id, int(open_blob(row.path("audio")).read(0, 99))
 
     unpacked, unpack = [], cells._unpack

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import warnings
+import zipfile
 
 import numpy as np
 import pandas
@@ -100,6 +101,7 @@ def test_other_columns_joined_files_and_names_of_ones_own(tmp_path):
         ("audio\ttext\tspeaker\na.wav\tHello\nthere\tx\n", ":2: .*line break"),
         ('audio,start\na.wav,"1,234"\n', "ambiguous"),
         ("audio;start\na.wav;1.234,5\n", "must be a number"),
+        ("id,audio,duration\na,a.wav,3\nTotal,,3\n", ":3: row 'Total': it has neither"),
         ("audio,duration\na.wav,0:03\n", "must be a number"),
         ("audio,text,text\na.wav,b,c\n", "names a column twice"),
         ("a.wav,hello\nb.wav,text\nc.wav,more\n", "needs a header"),
@@ -164,6 +166,7 @@ def test_fairseq_with_label_files(tmp_path):
         ("/data/x/a b.flac", 16_000, "A BC"),
         ("/data/b.flac", 5, ""),
     ]
+    assert opened(tmp_path, "wav\na.flac\t5\n", "dev.tsv")[0].path("audio") == f"{tmp_path}/wav/a.flac"
     (tmp_path / "train.wrd").write_text("a bc\nd\n")
     assert [(row["text"], row["ltr"]) for row in wf.open(tmp_path / "train.tsv")] == [("a bc", "A | B C |"), ("d", "")]
     for labels, cause in (("a\n", "fewer"), ("a\nb\nc\n", "more")):
@@ -173,8 +176,6 @@ def test_fairseq_with_label_files(tmp_path):
 
 
 def test_fairseq_with_a_header_and_a_zip(tmp_path):
-    import zipfile
-
     soundfile.write(tmp_path / "a.flac", noise(0.1), 16_000)
     np.save(tmp_path / "a.npy", features := noise(0.01).reshape(20, 8))
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:

@@ -8,10 +8,11 @@ import numpy as np
 import soundfile
 
 from wavefeed.audio.decoder import Decoder, Samples, check_size
-from wavefeed.storage.blobs import Blob, GuardedFile, MemoryBlob
+from wavefeed.storage.blobs import Blob, FileBlob, GuardedFile, MemoryBlob
 
 _UNKNOWN_LENGTH = 2**62  # libsndfile reports 2**63 - 1 for a stream that declares no length, as FLAC may
 _INT16_STEP = np.float32(1 / 32768)
+_SMALL_BYTES = 1 << 22  # such a part of a file is read at once, rather than by a call into Python for each buffer
 _BLOCK = 2**22  # so that a false header cannot ask for a vast allocation
 
 
@@ -51,10 +52,9 @@ class SndfileDecoder(Decoder):
 
     def _open(self) -> None:
         blob, self._file = self._blob, GuardedFile(self._blob)
+        at_hand = isinstance(blob, MemoryBlob) or (isinstance(blob, FileBlob) and blob.size <= _SMALL_BYTES)
         with self._checked():
-            self._stream = _Stream(
-                blob.path or (io.BytesIO(blob.read(0, blob.size)) if isinstance(blob, MemoryBlob) else self._file)
-            )
+            self._stream = _Stream(blob.path or (io.BytesIO(blob.read(0, blob.size)) if at_hand else self._file))
 
     @contextmanager
     def _checked(self) -> Iterator[None]:

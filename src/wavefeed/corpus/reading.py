@@ -31,7 +31,7 @@ def passages(
     try:
         with _opened(path, encoding) as file:
             while text := file.read(size or _PASSAGE_CHARACTERS):
-                if not done and "\0" in text[:64]:  # UTF-16 without a byte-order mark, or no text at all
+                if not done and text[:64].count("\0") > 3:  # UTF-16 without a byte-order mark, or no text at all
                     raise UnicodeError
                 if whole_lines:
                     text += (rest := file.readline(LINE_CHARACTERS))

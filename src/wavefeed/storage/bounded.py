@@ -2,6 +2,7 @@
 
 import io
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO
@@ -9,6 +10,7 @@ from typing import BinaryIO
 from wavefeed.storage.cache import cache_folder, locked, replacing
 
 _LEFT_AFTER_CLEARING = 0.8
+_ABANDONED_SECONDS = 3600  # by a writer that was killed
 _BLOCK_BYTES = 4096  # the least that a file takes up
 
 
@@ -41,8 +43,11 @@ class BoundedCache:
         entries = []
         for path in self._folder.glob("??/*"):
             with suppress(FileNotFoundError):
+                stat = path.stat()
                 if not path.suffix:
-                    entries.append(((stat := path.stat()).st_mtime_ns, _room(stat.st_size), path))
+                    entries.append((stat.st_mtime_ns, _room(stat.st_size), path))
+                elif path.suffix == ".partial" and time.time() - stat.st_mtime > _ABANDONED_SECONDS:
+                    path.unlink()
         total = sum(size for _, size, _ in entries)
         for _, size, path in sorted(entries) if total > self._most else ():
             if total <= _LEFT_AFTER_CLEARING * self._most:

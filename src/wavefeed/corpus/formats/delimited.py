@@ -55,12 +55,18 @@ def _whole(manifest: Manifest, header: Header, names: list[str], rows: _Rows) ->
     """Blank rows are dropped, and so is the header where files were joined end to end."""
     width = len(names)
     filled = max(place for place, name in enumerate(names, 1) if name)
+    roles = {name: role_of(name) for name in names} | {name: role for role, name in manifest.choices.items() if name}
+    content = [place for place, name in enumerate(names) if roles[name] in ("audio", "text")]
     for number, row in rows:
         if not any(row) or [row[0].lstrip("\ufeff"), *row[1:]] == names:
             continue
         # Text under a trailing delimiter of the header has more likely spilt over than been left unnamed.
         if len(row) >= filled and not any(row[filled:]):
-            yield number, (row + [""] * width)[:width]
+            row = (row + [""] * width)[:width]
+            if any(row[place] for place in content) or not content:
+                yield number, row
+            else:
+                manifest.fault(number, f"row {row[0]!r}: it has neither audio nor text. If it is a total, remove it.")
             continue
         remedy = (
             "cannot hold a tab or a line break"

@@ -28,6 +28,8 @@ def find_header(manifest: Manifest, delimiters: str = "\t,;|") -> Header | None:
             roles.discard(None)
             if any(name.lower().endswith(AUDIO_SUFFIXES) for name in names) or not roles & {"id", "audio", "text"}:
                 continue
+            if len(names) == 1 and any("\t" in below for _, below in lines[place + 1 :]):
+                continue  # fairseq's root folder may be called wav
             # One name alone may be a transcript's only word.
             leads = role_of(names[0]) or names[0] in manifest.choices.values() or delimiter != "|"
             short_above = place == 0 or (
