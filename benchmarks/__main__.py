@@ -8,10 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
-from benchmarks import corpus, padding
+from benchmarks import checking, corpus, padding
 from wavefeed.workers.threads import usable_cores
 
-PARTS = ("wav", "flac", "s2s", "padding")
+PARTS = ("wav", "flac", "s2s", "padding", "check")
 
 
 def race(title: str, names: tuple[str, str], manifest: Path, runs: int) -> None:
@@ -49,6 +49,8 @@ def main() -> None:
         race("16 kHz WAV to speech-to-speech batches", ("wavefeed-s2s", "plain-s2s"), manifest, options.runs)
     if "padding" in options.only:
         padding.report()
+    if "check" in options.only:
+        checking.report(options.data, options.runs)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from helpers import make_corpus
 from hypothesis import HealthCheck, settings
+from planted import plant
 
 from wavefeed.storage.remote import Remote
 
@@ -49,3 +50,8 @@ def samples():
 def manifest(tmp_path_factory, _environment):
     """Forty clips of noise, from 0.2 to 1.0 s."""
     return make_corpus(tmp_path_factory.mktemp("corpus"), [0.2 + 0.02 * (7 * n % 41) for n in range(40)])
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory, _environment):
+    return plant(tmp_path_factory.mktemp("planted"))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wavefeed import compat, features, tasks, text
     from wavefeed.audio.load import load_audio
+    from wavefeed.checks.checking import check
     from wavefeed.corpus.corpus import Corpus
     from wavefeed.corpus.mixing import mix
     from wavefeed.corpus.opening import open
@@ -27,6 +28,7 @@ __all__ = [
     "Results",
     "Row",
     "Task",
+    "check",
     "compat",
     "features",
     "load_audio",
@@ -46,6 +48,7 @@ _HOMES = {
     "Results": "loader.across",
     "Row": "corpus.row",
     "Task": "tasks.task",
+    "check": "checks.checking",
     "load_audio": "audio.load",
     "loss_weights": "loader.across",
     "mix": "corpus.mixing",

@@ -24,7 +24,9 @@ def redacted(text: str) -> str:
 class Error(Exception):
     """Base of every error about data or settings. Its message says where, what, and what to do."""
 
-    def __init__(self, *arguments: object) -> None:
+    def __init__(self, *arguments: object, kind: str | None = None) -> None:
+        """`kind` is that of the finding that a check makes of it."""
+        self.kind = kind
         super().__init__(*(redacted(text) if isinstance(text, str) else text for text in arguments))
 
 

@@ -55,7 +55,8 @@ class ContainerDecoder(Decoder):
         if self._declared_seconds > counted / self.rate + _DECLARED_SLACK_SECONDS:
             raise Error(
                 f"{blob.name} is cut short: it declares {self._declared_seconds:.2f} s, "
-                f"but holds {counted / self.rate:.2f} s. {REPLACE}"
+                f"but holds {counted / self.rate:.2f} s. {REPLACE}",
+                kind="cut_audio",
             )
         self.length = counted
 

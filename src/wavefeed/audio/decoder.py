@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from wavefeed.errors import Error
 from wavefeed.limits import SAMPLES
+from wavefeed.storage.blobs import Blob
 
 Samples = NDArray[np.float32]
 REPLACE = "Replace the file, or remove the row."
@@ -23,6 +24,7 @@ def check_size(name: str, samples: int) -> None:
 
 class Decoder(ABC):
     name = ""
+    blob: Blob
     rate: int
     converted_rate: int | None = None
     """The rate that a pipe converts to."""
@@ -37,6 +39,10 @@ class Decoder(ABC):
     @abstractmethod
     def read(self, first: int, count: int) -> Samples:
         """Up to `count` samples from number `first` on, shaped (samples, channels), with full scale at 1.0."""
+
+    def reaches(self, end: int) -> bool:
+        """Whether the samples up to `end` are there, as far as that can be told quickly. Nothing may be read after."""
+        return len(self.read(max(0, end - 1 - int(self.slack_seconds * self.rate)), 1)) > 0
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the decoder holds besides the file."""

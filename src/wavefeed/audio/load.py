@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from wavefeed.audio.resample import resample
 from wavefeed.errors import Error, real_number, whole_number
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
+from wavefeed.timing import count_audio, stage
 
 TOLERANCE_SECONDS = 0.1  # manifests round their times
+_SKETCH_BYTES = 512
 
 
 def load_audio(
@@ -54,11 +56,8 @@ def load_clip(
     """As `load_audio`, except that without `start` the whole file is read, and must last `duration`."""
     rate = None if rate is None else whole_number("rate", rate, least=1)
     channel = None if channel is None else whole_number("channel", channel, least=0)
-    with decoding(location, whole=start is None) as decoder:
-        if channel is not None and channel >= decoder.channels:
-            raise Error(
-                f"there is no channel {channel} in {decoder.name}, which has {decoder.channels}. They count from 0."
-            )
+    with stage("decode"), decoding(location, whole=start is None) as decoder:
+        _check_channel(decoder, channel)
         first, count = _span(decoder, start, duration)
         rate = rate or decoder.converted_rate or decoder.rate
         check_size(decoder.name, max(count * decoder.channels, count * rate // decoder.rate))
@@ -66,16 +65,41 @@ def load_clip(
     if not len(channels) or count - len(channels) > decoder.slack_seconds * decoder.rate:
         raise Error(
             f"{decoder.name} is damaged or cut short: {len(channels) / decoder.rate:.2f} s could be decoded "
-            f"of {count / decoder.rate:.2f} s. {REPLACE}"
+            f"of {count / decoder.rate:.2f} s. {REPLACE}",
+            kind="cut_audio",
         )
     samples = _mono(channels, channel)
     if not (decoder.integers or np.isfinite(samples).all()):
-        raise Error(f"{decoder.name} holds NaN or infinite samples. {REPLACE}")
+        raise Error(f"{decoder.name} holds NaN or infinite samples. {REPLACE}", kind="nan_samples")
     narrowest = min(rate, decoder.converted_rate or rate)  # what a pipe's lower rate has lost stays lost
-    samples = resample(resample(samples, decoder.rate, narrowest), narrowest, rate)
+    count_audio(len(samples) / decoder.rate)
+    with stage("resample"):
+        samples = resample(resample(samples, decoder.rate, narrowest), narrowest, rate)
     if not len(samples):
         raise Error(f"{decoder.name} is too short to give one sample at {rate} Hz. {REPLACE}")
     return samples, rate
+
+
+class Inspection(NamedTuple):
+    seconds: float
+    rate: int
+    channels: int
+    sketch: bytes
+    """Equal for equal parts of equal files, and seldom otherwise."""
+
+
+def inspect_clip(location: str, start: float | None, duration: float | None, channel: int | None) -> Inspection:
+    """Raise whatever `load_clip` would that a file's header and its end can show."""
+    with decoding(location, whole=False) as decoder:
+        _check_channel(decoder, channel)
+        (first, count), blob = _span(decoder, start, duration), decoder.blob
+        if not decoder.reaches(first + count):
+            raise Error(f"{decoder.name} is cut short: its end cannot be decoded. {REPLACE}", kind="cut_audio")
+        spots = [] if blob.open_ended else [blob.read(blob.size * share // 3, _SKETCH_BYTES) for share in (1, 2)]
+        sketch = ascii((first, count, channel, decoder.length, location if blob.open_ended else None)).encode()
+        return Inspection(
+            count / decoder.rate, decoder.converted_rate or decoder.rate, decoder.channels, b"".join([sketch, *spots])
+        )
 
 
 def probe_seconds(location: str, start: float | None = None) -> float:
@@ -84,6 +108,14 @@ def probe_seconds(location: str, start: float | None = None) -> float:
         return matrix.rows * FRAME_SECONDS
     with decoding(location, whole=False) as decoder:
         return _span(decoder, start, None)[1] / decoder.rate
+
+
+def _check_channel(decoder: Decoder, channel: int | None) -> None:
+    if channel is not None and channel >= decoder.channels:
+        raise Error(
+            f"there is no channel {channel} in {decoder.name}, which has {decoder.channels}. They count from 0.",
+            kind="segment_out_of_range",
+        )
 
 
 def _span(decoder: Decoder, start: float | None, duration: float | None) -> tuple[int, int]:
@@ -96,21 +128,29 @@ def _span(decoder: Decoder, start: float | None, duration: float | None) -> tupl
             raise Error(
                 f"the duration is {duration:g} s, but {decoder.name} lasts {seconds:.2f} s. If the file is whole, "
                 "correct the manifest, give the row an offset to make it a segment, or open with "
-                "columns={'duration': None}."
+                "columns={'duration': None}.",
+                kind="wrong_duration",
             )
         return 0, decoder.length
     first = round(min(start, seconds) * decoder.rate)
     if first >= decoder.length:
-        raise Error(f"the segment starts at {start:g} s, but {decoder.name} lasts {seconds:.2f} s. Correct its times.")
+        raise Error(
+            f"the segment starts at {start:g} s, but {decoder.name} lasts {seconds:.2f} s. Correct its times.",
+            kind="segment_out_of_range",
+        )
     if duration is None:
         return first, decoder.length - first
     if start + duration > seconds + tolerance:
         raise Error(
-            f"the segment ends at {start + duration:g} s, but {decoder.name} lasts {seconds:.2f} s. Correct its times."
+            f"the segment ends at {start + duration:g} s, but {decoder.name} lasts {seconds:.2f} s. Correct its times.",
+            kind="segment_out_of_range",
         )
     count = min(round(duration * decoder.rate), decoder.length - first)
     if not count:
-        raise Error(f"the segment lasts {duration:g} s, less than one sample of {decoder.name}. Correct its times.")
+        raise Error(
+            f"the segment lasts {duration:g} s, less than one sample of {decoder.name}. Correct its times.",
+            kind="segment_out_of_range",
+        )
     return first, count
 
 

@@ -30,7 +30,9 @@ def open_mp3(blob: Blob, head: bytes) -> "Mp3Decoder | None":
     tagged = name in (b"Xing", b"Info")  # then the first frame holds no audio, and may count the frames and bytes
     counted = tagged and flags & 1
     if counted and flags & 2 and blob.size - offset <= declared_bytes + _ID3V1_BYTES:
-        return Mp3Decoder(blob)
+        decoder = Mp3Decoder(blob)
+        decoder.whole = blob.size - offset >= declared_bytes
+        return decoder
 
     data = blob.read(offset + tagged * first_size, blob.size)
     frames = _count_frames(data)
@@ -40,12 +42,17 @@ def open_mp3(blob: Blob, head: bytes) -> "Mp3Decoder | None":
     # Without a count, libsndfile takes every frame to be as large as the first, and stops where its guess ends.
     # Zeros after the data raise the guess until it covers the true length; they are never decoded.
     decoder = Mp3Decoder(MemoryBlob(blob.name, data.ljust((frames + 2) * (_frame_size(data, 0) + 1), b"\0")))
-    decoder.length = frames * (1152 if mpeg1 else 576)
+    decoder.length, decoder.whole = frames * (1152 if mpeg1 else 576), True
     return decoder
 
 
 class Mp3Decoder(SndfileDecoder):
     slack_seconds = 0.15  # encoders differ by a frame or two in what they count
+    whole = False
+    """Whether all its frames are known to be there."""
+
+    def reaches(self, end: int) -> bool:
+        return self.whole or super().reaches(end)
 
     def _seek_point(self, first: int) -> int:
         return max(0, first - _WARM_UP_SAMPLES)

@@ -52,7 +52,7 @@ def _piped(stack: ExitStack, command: Location, whole: bool) -> Decoder | None:
 def _opened(stack: ExitStack, location: str, whole: bool) -> Decoder:
     blob = stack.enter_context(open_blob(location, whole=whole))
     decoder = stack.enter_context(closing(_decoder(blob)))
-    decoder.name = blob.name
+    decoder.name, decoder.blob = blob.name, blob
     for what, found, most in (("channels", decoder.channels, limits.CHANNELS), ("Hz", decoder.rate, limits.RATE)):
         if found > most:
             raise Error(f"{blob.name} declares {found:,} {what}, past the limit of {most:,}. {REPLACE}")

@@ -12,12 +12,16 @@ class PipedDecoder(Decoder):
         if pipe.channel is not None and pipe.channel >= inner.channels:
             raise Error(f"the command takes channel {pipe.channel + 1} of {inner.name}, which has {inner.channels}.")
         self._inner, self._pipe, self._first = inner, pipe, min(round(pipe.start * inner.rate), inner.length)
+        self.blob = inner.blob
         self.name, self.rate, self.converted_rate = inner.name, inner.rate, pipe.rate
         self.integers, self.slack_seconds = inner.integers, inner.slack_seconds
         self.channels = 1 if pipe.mono or pipe.channel is not None else inner.channels
         self.length = inner.length - self._first
         if pipe.seconds is not None:
             self.length = min(self.length, round(pipe.seconds * inner.rate))
+
+    def reaches(self, end: int) -> bool:
+        return self._inner.reaches(self._first + end)
 
     def read(self, first: int, count: int) -> Samples:
         check_size(self.name, count * self._inner.channels)

@@ -43,6 +43,12 @@ class SndfileDecoder(Decoder):
             self._skip(first - point)
             return self._decode(count)
 
+    def reaches(self, end: int) -> bool:
+        try:
+            return not self._seeks or super().reaches(end)
+        except soundfile.LibsndfileError:
+            return False
+
     def close(self) -> None:
         self._stream.close()
 

@@ -57,7 +57,8 @@ def open_wav(blob: Blob, head: bytes) -> "WavDecoder | None":
     if (size - present) / block > decoder.slack_seconds * rate:
         raise Error(
             f"{blob.name} is cut short: its header declares {size / block / rate:.2f} s, "
-            f"but it holds {decoder.length / rate:.2f} s. Copy it again, or remove the row."
+            f"but it holds {decoder.length / rate:.2f} s. Copy it again, or remove the row.",
+            kind="cut_audio",
         )
     return decoder
 
@@ -73,6 +74,9 @@ class WavDecoder(Decoder):
         block = self._width * self.channels
         raw = self._blob.array(self._offset + first * block, count * block)
         return self._to_float(raw[: len(raw) - len(raw) % block]).reshape(-1, self.channels)
+
+    def reaches(self, end: int) -> bool:
+        return True  # its length is that of the bytes that are there
 
     def _to_float(self, raw: NDArray[np.uint8]) -> Samples:
         if not self.integers:

@@ -1,5 +1,6 @@
 """The `wavefeed` command. Each subcommand imports what it needs when it runs, so that --help is quick."""
 
+import logging
 import sys
 import warnings
 from typing import Annotated
@@ -7,12 +8,12 @@ from typing import Annotated
 import typer
 
 from wavefeed import __version__
-from wavefeed.cli import demo, ls, stats
+from wavefeed.cli import check, demo, ls, stats
 from wavefeed.cli.printing import complain
 from wavefeed.errors import Error, SettingError
 
 _app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _command in (demo.demo, ls.ls, stats.stats):
+for _command in (demo.demo, ls.ls, stats.stats, check.check):
     _app.command()(_command)
 
 
@@ -31,6 +32,7 @@ def _options(
 
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+    logging.getLogger("wavefeed").addHandler(logging.NullHandler())  # `stats` shows a mixture's repeats itself
     try:
         _app(prog_name="wavefeed")
     except Error as error:

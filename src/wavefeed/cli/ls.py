@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from wavefeed.cli.options import Columns, Commands, Encoding, Format, Json, Manifest, Root, Storage, open_corpus
+import wavefeed
+from wavefeed.cli.options import Columns, Commands, Encoding, Format, Json, Manifest, Root, Storage, open_options
 from wavefeed.cli.printing import print_json, print_table
 
 _TABLE_ROWS = 20
@@ -27,7 +28,7 @@ def ls(
     """List a corpus's rows: id, duration and text."""
     from wavefeed.checks.statistics import require_durations
 
-    corpus = open_corpus(manifest, root, columns, format, encoding, storage, allow_commands)
+    corpus = wavefeed.open(manifest, **open_options(root, columns, format, encoding, storage, allow_commands))
     shown = corpus[: _TABLE_ROWS if limit is None and not as_json else limit]
     seconds = shown._readable_durations()
     rows = [

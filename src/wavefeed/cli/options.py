@@ -1,14 +1,10 @@
 """The arguments that several commands share."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-import wavefeed
 from wavefeed.errors import SettingError
-
-if TYPE_CHECKING:
-    from wavefeed import Corpus
 
 Manifest = Annotated[str, typer.Argument(metavar="CORPUS", help="A manifest, folder, URL or quoted glob.")]
 Root = Annotated[str | None, typer.Option(metavar="FOLDER", help="Where relative audio paths start from.")]
@@ -28,29 +24,28 @@ Commands = Annotated[bool, typer.Option("--allow-commands", help="Run the manife
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
-def open_corpus(
-    path: str,
+def open_options(
     root: str | None,
     columns: list[str] | None,
     format: str | None,
     encoding: str,
     storage: list[str] | None,
     allow_commands: bool,
-) -> "Corpus":
+) -> dict[str, Any]:
+    """The same for `wavefeed.open`."""
     choices = {role: name or None for role, name in _pairs("--column takes ROLE=NAME, or ROLE= for no column", columns)}
     options = {
         name: {"true": True, "false": False}.get(value.lower(), value)
         for name, value in _pairs("--storage-option takes NAME=VALUE", storage)
     }
-    return wavefeed.open(
-        path,
-        root=root,
-        columns=choices,
-        format=format,
-        encoding=encoding,
-        storage_options=options,
-        allow_commands=allow_commands,
-    )
+    return {
+        "root": root,
+        "columns": choices,
+        "format": format,
+        "encoding": encoding,
+        "storage_options": options,
+        "allow_commands": allow_commands,
+    }
 
 
 def _pairs(usage: str, given: list[str] | None) -> list[tuple[str, str]]:

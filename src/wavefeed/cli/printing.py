@@ -1,7 +1,6 @@
 """Printing in which the data's own text stays text: no markup or control code in it takes effect."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -9,11 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
-def visible(text: str) -> str:
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+from wavefeed.display.text import visible
 
 
 def complain(kind: str, message: str) -> None:

@@ -1,13 +1,39 @@
 """`wavefeed stats`"""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
 
-from wavefeed.cli.options import Columns, Commands, Encoding, Format, Json, Manifest, Root, Storage, open_corpus
-from wavefeed.cli.printing import print_json, visible
+import typer
+
+import wavefeed
+from wavefeed.cli.options import Columns, Commands, Encoding, Format, Json, Root, Storage, open_options
+from wavefeed.cli.printing import print_json, print_table
+from wavefeed.display.text import visible
+from wavefeed.errors import SettingError
+
+if TYPE_CHECKING:
+    from wavefeed.checks.forecast import Forecast
+    from wavefeed.checks.statistics import Statistics
+
+_SHOWN_SOURCES = 20
 
 
 def stats(
-    manifest: Manifest,
+    manifests: Annotated[
+        list[str], typer.Argument(metavar="CORPUS...", help="One corpus, or the sources of a mixture.")
+    ],
+    batch_seconds: Annotated[
+        float | None, typer.Option(help="Show the epoch that a loader with this budget runs.")
+    ] = None,
+    ranks: Annotated[int, typer.Option(min=1, help="The ranks that share that epoch.")] = 1,
+    seed: Annotated[int, typer.Option(min=0, help="The loader's seed.")] = 0,
+    weights: Annotated[
+        list[float] | None, typer.Option("--weight", help="A source's share. Give one for each.")
+    ] = None,
+    by: Annotated[str, typer.Option(help="What the weights share: seconds or rows.")] = "seconds",
+    temperature: Annotated[float, typer.Option(help="Values above 1 even the shares out.")] = 1.0,
+    until: Annotated[str | None, typer.Option(help="An epoch ends when the first source is used up, or all.")] = None,
+    hours: Annotated[float | None, typer.Option(help="Instead of --until: the hours of an epoch.")] = None,
     root: Root = None,
     columns: Columns = None,
     format: Format = None,
@@ -16,22 +42,58 @@ def stats(
     allow_commands: Commands = False,
     as_json: Json = False,
 ) -> None:
-    """Count a corpus's rows and hours, and show how long its rows are."""
+    """Count a corpus's rows, hours, speakers and sources, and show the epoch that a loader would run."""
+    from wavefeed.checks.forecast import forecast
     from wavefeed.checks.statistics import require_durations, statistics
 
-    corpus = open_corpus(manifest, root, columns, format, encoding, storage, allow_commands)
+    if batch_seconds is None and (ranks != 1 or seed):
+        raise SettingError("--ranks and --seed go with --batch-seconds.")
+    corpora = [
+        wavefeed.open(path, **open_options(root, columns, format, encoding, storage, allow_commands))
+        for path in manifests
+    ]
+    mixing: dict[str, Any] = {"weights": weights, "by": by, "temperature": temperature, "until": until, "hours": hours}
+    corpus = wavefeed.mix(corpora, **mixing) if len(corpora) > 1 or weights or hours is not None else corpora[0]
     seconds = corpus._readable_durations()
     figures = statistics(corpus, seconds)
+    epoch = (
+        None if batch_seconds is None or figures.rows_without_duration else forecast(corpus, batch_seconds, ranks, seed)
+    )
     if as_json:
-        print_json(asdict(figures))
+        print_json(asdict(figures) | {"epoch": epoch and asdict(epoch)})
     else:
-        lines = {
-            "rows": f"{figures.rows:,}",
-            "hours": f"{figures.hours:,.3f}",
-            "seconds": ", ".join(f"{name} {value:.2f}" for name, value in (figures.seconds or {}).items()) or "unknown",
-            "without duration": f"{figures.rows_without_duration:,}",
-            "without text": f"{figures.rows_without_text:,}",
-            "columns": visible(", ".join(figures.columns)),
-        }
-        print("\n".join(f"{name:<18}{value}" for name, value in lines.items()))
+        _print(figures, epoch)
     require_durations(corpus, seconds)
+
+
+def _print(figures: "Statistics", epoch: "Forecast | None") -> None:
+    lines = {
+        "rows": f"{figures.rows:,}",
+        "hours": f"{figures.hours:,.3f}",
+        "seconds": ", ".join(f"{name} {value:.2f}" for name, value in (figures.seconds or {}).items()) or "unknown",
+        "speakers": "unknown" if figures.speakers is None else f"{figures.speakers:,}",
+        "without duration": f"{figures.rows_without_duration:,}",
+        "without text": f"{figures.rows_without_text:,}",
+        "columns": visible(", ".join(figures.columns)),
+    }
+    if epoch:
+        worst = epoch.heaviest
+        lines |= {
+            "steps an epoch": f"{epoch.steps:,} of at most {epoch.batch_seconds:g} s, on each of {epoch.ranks:,} ranks",
+            "hours an epoch": f"{epoch.hours:,.3f}",
+            "padding": f"{epoch.padding:.2%}",
+            "rows a batch": ", ".join(f"{name} {value:g}" for name, value in epoch.batch_rows.items()),
+            "heaviest batch": f"{worst['rows']:,} rows of up to {worst['longest']:.2f} s: {worst['seconds']:.1f} s",
+            "fillers": f"{epoch.fillers:,}",
+        }
+    print("\n".join(f"{name:<18}{value}" for name, value in lines.items()))
+    if len(sources := figures.sources) > 1:
+        print()
+        headings = ("source", "rows", "hours", "hours an epoch", "repeats")
+        cells = (
+            (s["name"], f"{s['rows']:,}", f"{s['hours']:,.3f}", f"{s['epoch_hours']:,.3f}", f"{s['repeats']:.2f}")
+            for s in sources[:_SHOWN_SOURCES]
+        )
+        print_table(headings, cells, right=headings[1:])
+        if len(sources) > _SHOWN_SOURCES:
+            print(f"And {len(sources) - _SHOWN_SOURCES:,} more, which --json lists.")

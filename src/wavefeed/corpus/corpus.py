@@ -164,7 +164,10 @@ class Corpus:
         return map(self._stack.row, numbers, range(len(self)))
 
     def __repr__(self) -> str:
-        return f"<Corpus {self._stack.name}: {len(self):,} rows of {', '.join(self.columns)}>"
+        seconds = self._stated_durations()
+        hours = "" if seconds is None else f" ({seconds.sum() / 3600:,.2f} hours)"
+        mixed = "" if self._mixture is None else f", mixed by {self._mixture.by}"
+        return f"<Corpus {self._stack.name}{mixed}: {len(self):,} rows{hours} of {', '.join(self.columns)}>"
 
     def _numbers(self, places: Rows | None = None) -> Rows:
         """The stack's numbers for the rows at `places`, or for all rows."""

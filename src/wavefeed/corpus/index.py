@@ -1,6 +1,7 @@
 """Writing a manifest's rows as one Arrow file, in memory that does not grow with the manifest."""
 
 import json
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -24,6 +25,7 @@ from wavefeed.storage.pipes import understood
 
 VERSION = 4  # part of every index's name: raise it whenever a manifest would be indexed differently
 _SAMPLE_PATHS = 32
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -142,14 +144,18 @@ def _whole_batch(manifest: Manifest, chunk: Chunk, roles: Roles) -> pa.RecordBat
             if name not in taken and name != NAME:
                 arrays[f"original_{name}" if name in SCHEMA.names else name] = to_array(column)
         return pa.record_batch(arrays)
-    except UnicodeEncodeError as error:
-        half = error.object[error.start]
-        cause = f"{half!a} is half of a character. Mend or remove it."
+    except UnicodeEncodeError:
         cells = zip(*map(listed, chunk.columns.values()), strict=True)
-        rows = [row for row, values in enumerate(cells) if half in json.dumps(values, ensure_ascii=False)]
-        if not rows:
-            raise Error(f"{manifest.path}: in a column's name, {cause}") from None
-        raise BadRows(rows, lambda row: cause) from None
+        found = (_SURROGATE.search(json.dumps(values, ensure_ascii=False, default=str)) for values in cells)
+        if not (halves := {row: half[0] for row, half in enumerate(found) if half}):
+            raise Error(f"{manifest.name}: a column's name is not {manifest.encoding} text. Pass encoding=.") from None
+        raise BadRows(list(halves), lambda row: _not_text(manifest, halves[row])) from None
+
+
+def _not_text(manifest: Manifest, half: str) -> str:
+    if manifest.skip and "\udc80" <= half <= "\udcff":
+        return f"the byte {ord(half) - 0xDC00:#x} is not {manifest.encoding} text. Mend it, or pass encoding=."
+    return f"{half!a} is half of a character. Mend or remove it."
 
 
 def _relative_files(chunk: Chunk, batch: pa.RecordBatch) -> Iterator[str]:

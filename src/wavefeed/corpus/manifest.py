@@ -24,7 +24,7 @@ NAME = "wavefeed:name"
 """A column that names the rows that have no id."""
 _HEAD_CHARACTERS = 1 << 20
 _GROUP_ROWS = 100
-_KEPT_FAULTS = 10_000
+_KEPT_FAULTS = 100_000
 _Row = TypeVar("_Row")
 
 Column: TypeAlias = list[Any] | pa.Array
@@ -96,10 +96,17 @@ class Manifest:
     def codec(self) -> str:
         return reading.codec_for(self.encoding)
 
+    @property
+    def _errors(self) -> str:
+        """Where rows may be skipped, a stray byte is kept, and spoils only the row that it gets into."""
+        return "surrogateescape" if self.skip else "strict"
+
     @cached_property
     def head(self) -> list[tuple[int, str]]:
         """The first lines that are not blank, by which its format is known. The last may be cut."""
-        for first, text in reading.passages(self.path, self.encoding, whole_lines=False, size=_HEAD_CHARACTERS):
+        for first, text in reading.passages(
+            self.path, self.encoding, whole_lines=False, size=_HEAD_CHARACTERS, errors=self._errors
+        ):
             for numbers, lines in blocks_of(first, text):
                 return list(zip(numbers, lines, strict=True))
         return []
@@ -132,7 +139,7 @@ class Manifest:
 
     def passages(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
         """The text of the manifest, or of a file that goes with it: some whole lines, and the number of the first."""
-        return reading.passages(path or self.path, self.encoding)
+        return reading.passages(path or self.path, self.encoding, errors=self._errors)
 
     def raw_lines(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
         """The number and text of every line."""

@@ -103,7 +103,9 @@ def _of_files(manifest: Manifest, format: str) -> Table:
         if isinstance(manifest.path, Path)
         else (manifest.path.facts or {}).get("mtime")
     )
-    return _table(manifest, file, lambda: sealer.key, str(written))
+    table = _table(manifest, file, lambda: sealer.key, str(written))
+    table.sources = tuple(source for source in (manifest.path, *sources.files) if isinstance(source, Path))
+    return table
 
 
 def _of_object(manifest: Manifest, given: Any) -> Table:

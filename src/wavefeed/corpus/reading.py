@@ -24,12 +24,12 @@ def codec_for(encoding: str) -> str:
 
 
 def passages(
-    path: AnyPath, encoding: str, *, whole_lines: bool = True, size: int | None = None
+    path: AnyPath, encoding: str, *, whole_lines: bool = True, size: int | None = None, errors: str = "strict"
 ) -> Iterator[tuple[int, str]]:
     """The text, some lines at a time, with the number of the first."""
     done = 0
     try:
-        with _opened(path, encoding) as file:
+        with _opened(path, encoding, errors) as file:
             while text := file.read(size or _PASSAGE_CHARACTERS):
                 if not done and text[:64].count("\0") > 3:  # UTF-16 without a byte-order mark, or no text at all
                     raise UnicodeError
@@ -52,10 +52,10 @@ def passages(
 
 
 @contextmanager
-def _opened(path: AnyPath, encoding: str) -> Iterator[IO[str]]:
+def _opened(path: AnyPath, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
     with path.open("rb") as file:
         yield io.TextIOWrapper(
-            gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file, codec_for(encoding)
+            gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file, codec_for(encoding), errors
         )
 
 

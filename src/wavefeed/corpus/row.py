@@ -88,6 +88,11 @@ class Row(Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"<Row {self._table.place(self._number)}>"
 
+    def _known_duration(self) -> float:
+        """0 if it would have to be probed."""
+        seconds = self._cell("duration") or float(self._table.durations.known()[self._number])
+        return 0.0 if math.isnan(seconds) else seconds
+
     def _cell(self, stored_name: str) -> Any:
         return self._table.cell(self._number, stored_name)
 

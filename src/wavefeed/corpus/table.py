@@ -30,6 +30,9 @@ _STRETCH_ROWS = 1 << 16
 class Table:
     """It pickles as its paths, so every process that is sent one shares the same pages."""
 
+    sources: tuple[Path, ...] = ()
+    """The local files that it was made from. Only the process that opened it knows them."""
+
     def __init__(self, name: str, index: Path, durations: Path, root: Root, access: Access, key: bytes) -> None:
         self._arguments: tuple[Any, ...] = (name, index, durations, root, access, key)
         self._stem = index.stem

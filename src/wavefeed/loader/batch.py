@@ -1,12 +1,15 @@
 """What a loader hands out."""
 
 import copy
-from collections.abc import Callable, MutableMapping, Sequence
+import reprlib
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any, Self
 
 import torch
 
 from wavefeed.corpus.row import Row
+from wavefeed.display.tokens import token_view
+from wavefeed.errors import whole_number
 
 
 class Batch(dict[str, Any]):
@@ -29,6 +32,29 @@ class Batch(dict[str, Any]):
         target = torch.device(device)
         moved: Self = map_tensors(lambda tensor: tensor.to(target, non_blocking=non_blocking), self)
         return moved
+
+    def plot(self, key: str | None = None, *, rows: int = 6) -> Any:
+        """A matplotlib figure of the first rows' samples, frames or codes, or of the tensor `key`."""
+        from wavefeed.display.plot import plot
+
+        return plot(self, self.rows, key, whole_number("rows", rows, least=1))
+
+    def show_tokens(self, tokenizer: Any, row: int = 0) -> str:
+        """A row's tokens as text, with `[audio × N]` for slots and ⟦brackets⟧ round what is supervised."""
+        return token_view(self, tokenizer, row)
+
+    def __repr__(self) -> str:
+        what = "a filler" if self.filler else f"{len(self.rows)} row{'s' * (len(self.rows) != 1)}"
+        return f"<Batch of {what}: {_outline(self)[1:-1]}>"
+
+
+def _outline(value: Any) -> str:
+    if isinstance(value, torch.Tensor):
+        device = "" if value.is_cpu else f" on {value.device}"
+        return f"{str(value.dtype).removeprefix('torch.')} {tuple(value.shape)}{device}"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {_outline(item)}" for key, item in value.items()) + "}"
+    return f"{type(value).__name__} of {len(value)}" if isinstance(value, list | tuple) else reprlib.repr(value)
 
 
 def map_tensors(function: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The loader: a task run over a plan, in workers, in order, ahead of the consumer."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict
@@ -15,9 +16,10 @@ from wavefeed.loader.batch import Batch
 from wavefeed.loader.cursor import Cursor, Position
 from wavefeed.loader.devices import checked_device
 from wavefeed.loader.making import BatchMaker
+from wavefeed.loader.meter import Meter
 from wavefeed.loader.planning import despite_faults, planned, task_costs
 from wavefeed.loader.skipping import Skipped, Skips
-from wavefeed.loader.supply import Supply, Workers
+from wavefeed.loader.supply import Supplied, Supply, Workers
 from wavefeed.plan.agreement import check_agreement
 from wavefeed.plan.budget import Budget
 from wavefeed.plan.dealing import Step
@@ -87,7 +89,7 @@ class Loader:
         self._supply = Supply(corpus, BatchMaker(corpus._stack, task, self._schedule.seed, skip), bad, workers, device)
         self._identity = identity(self._schedule, corpus._fingerprint())
         self._cursor = Cursor(self._schedule.visits)
-        self._compared = False
+        self._compared, self._meter = False, Meter()
         self._latest: dict[str, Any] = {}
         """The attributes of the last batch handed out, for trainers that rebuild a batch without them."""
 
@@ -122,6 +124,18 @@ class Loader:
         """The `id` and `cause` of each row that this rank has left out in its latest loop."""
         return list(self._skips.rows)
 
+    def stats(self, *, reset: bool = False) -> dict[str, Any]:
+        """This rank's figures since it was made or last `reset`.
+
+        They are `batches`, `rows`, `skipped_rows` and `audio_seconds`; `audio_seconds_per_second`; `waited_share`, the
+        share of the loop's time that was spent waiting for a batch; `first_batch_seconds`, the waits for each loop's
+        first batch, which those two leave out; and `stage_seconds`, summed over the workers.
+        """
+        figures = self._meter.figures()
+        if reset:
+            self._meter.reset()
+        return figures
+
     def heaviest(self, n: int = 3) -> list[Batch]:
         """The `n` batches most likely to exhaust memory, of all that any epoch can make. The position stays."""
         n, lengths = whole_number("n", n, least=1), []
@@ -131,11 +145,23 @@ class Loader:
                 lengths += [costs for costs in found if costs is not None]
         steps = [Step(rows, [0] * len(rows), False, 0) for rows in heaviest(self._schedule, lengths, n)]
         made = self._supply.batches(self._supply.running_pool(len(self)), self._cursor.position.epoch, steps)
-        return [batch for _, batch, _ in made]
+        return [supplied.batch for supplied in made]
 
     def close(self) -> None:
         """End the workers now, rather than when the loader is collected. Asking for a batch starts new ones."""
         self._supply.close()
+
+    def __repr__(self) -> str:
+        schedule, position = self._schedule, self._cursor.position
+        budget = ", ".join(f"batch_{unit}={most:g}" for unit, most in asdict(schedule.budget).items() if most)
+        try:
+            steps = f"{len(self):,} steps an epoch on rank {self._ranks.rank} of {self._ranks.world_size}"
+        except SettingError:
+            steps = "ranks not known yet"
+        return (
+            f"<Loader {type(self._task).__name__} on {self._corpus._stack.name}: {budget}, {steps}; "
+            f"at row {position.consumed:,} of {schedule.visits:,} in epoch {position.epoch}>"
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -160,10 +186,11 @@ class _Pass(Iterator[Batch]):
         self._loader, self._jumps = loader, 0
         self._position: Position | None = None
         self._pool: Workers | None = None
-        self._stream: Iterator[tuple[Step, Batch, list[Skipped]]] | None = None
+        self._stream: Iterator[Supplied] | None = None
 
     def __next__(self) -> Batch:
         loader, cursor, schedule = self._loader, self._loader._cursor, self._loader._schedule
+        asked, first = time.perf_counter(), self._stream is None
         position = self._position or self._begin()
         if position.consumed == schedule.visits:
             raise StopIteration
@@ -173,11 +200,12 @@ class _Pass(Iterator[Batch]):
         if stream is None or pool is not self._pool:
             steps = schedule.steps(position.epoch, position.consumed, loader._ranks)
             stream, self._pool = loader._supply.batches(pool, position.epoch, steps), pool
-        step, batch, skipped = next(stream)
+        step, batch, skipped, made = next(stream)
         loader._skips.count(skipped, schedule.visits // loader._ranks.world_size)
         self._position = Position(position.epoch, step.consumed)
         cursor.hand_out(self._position)
         self._stream, loader._latest = stream, dict(vars(batch))
+        loader._meter.count(made, filler=batch.filler, skipped=len(skipped), asked=asked, first=first)
         return batch
 
     def _begin(self) -> Position:

@@ -11,6 +11,7 @@ from wavefeed.errors import SettingError, whole_number
 from wavefeed.loader.prefetch import Prefetch
 from wavefeed.randomness import row_generator
 from wavefeed.tasks.task import Task
+from wavefeed.timing import stage, timed
 
 
 class Visit(NamedTuple):
@@ -34,6 +35,8 @@ class Made(NamedTuple):
     targets: int
     skipped: list[tuple[int, str]]
     """The place of each row that was left out, and why."""
+    audio_seconds: float = 0.0
+    stages: Mapping[str, float] = {}
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,12 @@ class BatchMaker:
         return job._replace(prefetch=Prefetch([row for row in rows if row._table.slow], self.fetched_columns))
 
     def __call__(self, job: Job) -> Made:
-        with job.prefetch.in_use() if job.prefetch else nullcontext():
-            return self._made(job)
+        with timed("task") as clock, job.prefetch.in_use() if job.prefetch else nullcontext():
+            made = self._made(job)
+        # A task on stored features or codes decodes nothing.
+        kept = (self.stack.row(visit.number, visit.place) for visit in job.visits if visit.place in made.places)
+        seconds = clock.audio_seconds or sum(row._known_duration() for row in kept)
+        return made._replace(audio_seconds=seconds, stages=dict(clock.seconds))
 
     def _made(self, job: Job) -> Made:
         examples, rows, skipped = [], [], []
@@ -74,7 +81,8 @@ class BatchMaker:
         if not rows:
             return Made({}, [], 0, skipped)
         try:
-            batch = self.task.collate(examples)
+            with stage("collate"):
+                batch = self.task.collate(examples)
         except Exception as error:
             first = rows[0]._table.place(rows[0]._number)
             error.add_note(f"Raised in collate, for the batch that begins with {first}.")

@@ -17,6 +17,7 @@ from wavefeed.storage.addresses import parse
 from wavefeed.storage.ark import matrix_at
 from wavefeed.storage.blobs import Blob
 from wavefeed.storage.files import fetched_ahead, is_slow, open_blob
+from wavefeed.timing import stage
 
 _THREADS = 32
 
@@ -55,8 +56,9 @@ class Prefetch:
         self._start({location.column})
         if location not in self._blobs:
             return None
-        wait(self._warming[location])
-        return self._blobs[location].result()
+        with stage("fetch"):
+            wait(self._warming[location])
+            return self._blobs[location].result()
 
     def _start(self, columns: set[str]) -> None:
         columns, self._started = columns - self._started, self._started | columns

@@ -4,7 +4,7 @@ import os
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from itertools import tee
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +27,13 @@ _SPARE_ROWS = 256
 Workers = Pool[Job, Made]
 
 
+class Supplied(NamedTuple):
+    step: Step
+    batch: Batch
+    skipped: list[Skipped]
+    made: Made
+
+
 class Supply:
     """`bad` gives the cause for each row, by its place, that is not to be tried."""
 
@@ -47,9 +54,7 @@ class Supply:
             )
         return self._pool
 
-    def batches(
-        self, pool: Workers, epoch: int, steps: Iterable[Step]
-    ) -> Generator[tuple[Step, Batch, list[Skipped]], None, None]:
+    def batches(self, pool: Workers, epoch: int, steps: Iterable[Step]) -> Generator[Supplied, None, None]:
         """Each step with its batch, and the rows that were left out of it."""
         corpus, (steps, ahead) = self._corpus, tee(steps)
         with closing(pool.map(self._job(epoch, step) for step in ahead)) as results:
@@ -68,7 +73,8 @@ class Supply:
                 batch.num_targets = 0 if filler else made.targets
                 if self._device:
                     batch = batch.to(self._device, non_blocking=self._device.type == "cuda")
-                yield step, batch, [] if step.filler else [Skipped(corpus[place].id, cause) for place, cause in lost]
+                skipped = [] if step.filler else [Skipped(corpus[place].id, cause) for place, cause in lost]
+                yield Supplied(step, batch, skipped, made._replace(values={}))
 
     def close(self) -> None:
         if self._pool:

@@ -21,7 +21,7 @@ class Step:
 
 def deal(epoch: Epoch, consumed: int, ranks: Ranks) -> Iterator[Step]:
     """One rank's steps, from the point where `consumed` rows have been handed out."""
-    bounds = _split_tail(np.concatenate([[consumed], epoch.bounds[epoch.bounds > consumed]]), ranks.world_size)
+    bounds = split_tail(np.concatenate([[consumed], epoch.bounds[epoch.bounds > consumed]]), ranks.world_size)
     batches = len(bounds) - 1
     for first in range(0, batches, ranks.world_size):
         mine, after = first + ranks.rank, int(bounds[min(first + ranks.world_size, batches)])
@@ -36,7 +36,7 @@ def steps_left(epoch: Epoch, consumed: int, ranks: Ranks) -> int:
     return -(-int((epoch.bounds > consumed).sum()) // ranks.world_size)
 
 
-def _split_tail(bounds: NDArray[np.int64], world_size: int) -> NDArray[np.int64]:
+def split_tail(bounds: NDArray[np.int64], world_size: int) -> NDArray[np.int64]:
     """Split the last batches until their count divides by `world_size`, or all hold one row.
 
     The pieces are even, larger first. What remains of a batch so split is split the same way again, which is what

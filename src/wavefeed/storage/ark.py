@@ -44,7 +44,7 @@ class Matrix:
         size = quartile_bytes + rows * columns * cell.itemsize
         with open_blob(self.location) as blob:
             if self.offset + size > blob.size:
-                raise Error(f"{blob.name}: the ark ends within this matrix. Copy it again.")
+                raise Error(f"{blob.name}: the ark ends within this matrix. Copy it again.", kind="cut_audio")
             data = blob.read(self.offset, size)
         cells = np.frombuffer(data, cell, offset=quartile_bytes)
         if self.kind == b"CM":  # stored by column, each under its own quartiles
@@ -56,7 +56,10 @@ class Matrix:
                 self.shape, order="F" if self.by_column else "C"
             )
         if not np.isfinite(values := values[self.part]).all():
-            raise Error(f"{blob.name} holds NaN or infinite features. Compute them again, or remove the row.")
+            raise Error(
+                f"{blob.name} holds NaN or infinite features. Compute them again, or remove the row.",
+                kind="nan_samples",
+            )
         return np.array(values, np.float32, order="C")
 
     def _scaled(self, codes: NDArray[Any]) -> NDArray[np.float64]:
@@ -112,7 +115,8 @@ def _part(name: str, text: str, shape: tuple[int, int]) -> tuple[slice, slice]:
             and int(last) < size + slack
         ):
             raise Error(
-                f"{name}: the range does not lie within the matrix, which is {shape[0]} by {shape[1]}. Correct it."
+                f"{name}: the range does not lie within the matrix, which is {shape[0]} by {shape[1]}. Correct it.",
+                kind="segment_out_of_range",
             )
         slices.append(slice(int(first), int(last) + 1))
     return slices[0], slices[1]

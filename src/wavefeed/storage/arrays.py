@@ -40,6 +40,13 @@ def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     return np.lib.format.read_array_header_1_0(io.BytesIO(header))
 
 
+def read_all_arrays(location: str) -> dict[str, NDArray[Any]]:
+    """The arrays in a file with one of the suffixes in `NAMED_ARRAYS`."""
+    with _reading(location) as file:
+        found = NAMED_ARRAYS[PurePath(location).suffix](file)
+        return {name: value for name, value in found.items() if isinstance(value, np.ndarray)}
+
+
 def read_named_arrays(location: str, names: tuple[str, ...]) -> dict[str, NDArray[Any]]:
     """The arrays of these names from a file with one of the suffixes in `NAMED_ARRAYS`."""
     with _reading(location) as file:

@@ -51,7 +51,9 @@ def _local(name: str, address: Address) -> Blob:
     try:
         file = io.FileIO(address.file)
     except FileNotFoundError:
-        raise Error(f"{address.file} does not exist. Correct the path, or give its folder as root=.") from None
+        raise Error(
+            f"{address.file} does not exist. Correct the path, or give its folder as root=.", kind="missing_audio"
+        ) from None
     except (OSError, ValueError) as error:
         raise Error(f"{name} cannot be opened: {getattr(error, 'strerror', error)}.") from None
     try:
@@ -66,5 +68,7 @@ def _local(name: str, address: Address) -> Blob:
 
 def _size_from(name: str, address: Address, file_size: int) -> int:
     if address.start is not None and address.start + (1 if address.size is None else address.size) > file_size:
-        raise Error(f"{name}: the offset is past the end of the file. Copy it again, or correct the offset.")
+        raise Error(
+            f"{name}: the offset is past the end of the file. Copy it again, or correct the offset.", kind="cut_audio"
+        )
     return file_size - (address.start or 0) if address.size is None else address.size

@@ -25,11 +25,9 @@ class Pipe:
 
 def understood(command: str) -> Pipe | None:
     """None unless every word of every stage is one whose effect is known."""
-    command = _SILENCED.sub(" ", command)
-    if _SHELL.search(_QUOTED.sub("", command)):
+    if _SHELL.search(_QUOTED.sub("", _SILENCED.sub(" ", command))):
         return None
-    words = shlex.shlex(command.rstrip()[:-1], posix=True, punctuation_chars="|")
-    words.whitespace_split, words.commenters = True, ""
+    words = words_of(command)
     pipe = Pipe()
     try:
         while program := next(words, None):
@@ -37,6 +35,13 @@ def understood(command: str) -> Pipe | None:
     except (KeyError, ValueError, StopIteration):
         return None
     return pipe if pipe.file else None
+
+
+def words_of(command: str) -> Iterator[str]:
+    """With "|" between stages."""
+    words = shlex.shlex(_SILENCED.sub(" ", command).rstrip()[:-1], posix=True, punctuation_chars="|")
+    words.whitespace_split, words.commenters = True, ""
+    return words
 
 
 def _require(condition: object) -> None:

@@ -111,7 +111,7 @@ class Remote:
         name, status = shown(self.url), getattr(error, "status", None)
         status = status if isinstance(status, int) else 0
         if isinstance(error, FileNotFoundError) or status in (404, 410):
-            return Missing(f"{name} does not exist. Correct the address.")
+            return Missing(f"{name} does not exist. Correct the address.", kind="missing_audio")
         cause = f"HTTP status {status}" if status >= 400 else self._without_secrets(f"{type(error).__name__}: {error}")
         if isinstance(error, PermissionError) or status in (401, 403) or "Credentials" in type(error).__name__:
             return Denied(

@@ -16,6 +16,7 @@ from wavefeed.errors import Error, SettingError, real_number, whole_number
 from wavefeed.features.base import Features
 from wavefeed.storage.ark import Matrix, matrix_at
 from wavefeed.tasks.padding import integers, padded
+from wavefeed.timing import stage
 
 Extractor = Callable[[Samples], Any]
 Augmentation = Callable[[Samples, int, np.random.Generator], Any]
@@ -84,9 +85,10 @@ class Speech:
                     f"an augmentation gave samples shaped {samples.shape}, where at most ({most},) are budgeted. "
                     "Give it an attribute `stretch`: the largest factor by which it lengthens a clip."
                 )
-        if self._own:
-            return Clip(self._own(samples, rng).numpy(), self._own.frame_count(len(samples)))
-        values = np.asarray(self._features(samples), np.float32) if self._features else samples
+        with stage("features"):
+            if self._own:
+                return Clip(self._own(samples, rng).numpy(), self._own.frame_count(len(samples)))
+            values = np.asarray(self._features(samples), np.float32) if self._features else samples
         return Clip(values, len(values))
 
     def _of_matrix(self, matrix: Matrix) -> Clip:

@@ -18,6 +18,7 @@ from wavefeed.tasks.padding import integers, lengths, mask, padded
 from wavefeed.tasks.speech import standardised
 from wavefeed.tasks.task import Task
 from wavefeed.text.layout import IGNORED
+from wavefeed.timing import stage
 
 TARGET, SPEAKER = "target_audio", "speaker_embedding"
 EPSILON = 1e-5  # fairseq normalises with layer_norm
@@ -57,10 +58,12 @@ class SpeechToSpeech(Task):
         with blame(row):
             source = row.audio(self._mel.rate)
             target, _ = load_clip(row.path(TARGET), self._mel.rate, None, None, None)
+            with stage("features"):
+                frames = self._mel(target).numpy()
             return {
                 "id": row._index,
                 "source": standardised(source, EPSILON) if self._normalize else source,
-                "target": self._mel(target).numpy(),
+                "target": frames,
                 "spkembs": self._speaker(row),
                 "audio_name": row["audio"],
                 "tgt_name": str(row[TARGET]),

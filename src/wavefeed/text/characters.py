@@ -49,6 +49,11 @@ class CharTokenizer:
         """One more than the largest id: the size of a model's output layer."""
         return max(self._tokens) + 1
 
+    @property
+    def unk_id(self) -> int | None:
+        """The id of the unknown token, if the list has it."""
+        return self._ids.get(self._unknown)
+
     def encode(self, text: str) -> list[int]:
         if self._pieces:
             return [self._id(piece) for word in text.lower().split() for piece in self._split(word, self._pieces)]

@@ -1,0 +1,77 @@
+"""What a check can find, and what to do about each kind."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from wavefeed.corpus.fields import LINE
+from wavefeed.corpus.row import Row
+from wavefeed.errors import redacted
+
+
+class Kind(NamedTuple):
+    severity: str
+    title: str
+    remedy: str
+
+
+KINDS = {  # in the order in which they are shown
+    "unreadable_line": Kind("error", "Unreadable lines", "Mend or remove each line."),
+    "missing_audio": Kind("error", "Missing audio", "Correct the paths, or give their folder as the root."),
+    "broken_audio": Kind("error", "Broken audio", "Replace the files, or remove the rows."),
+    "cut_audio": Kind("error", "Cut audio", "Copy the files again."),
+    "too_short": Kind("error", "Too short for one frame", "Remove the rows."),
+    "nan_samples": Kind("error", "NaN samples", "Make the audio again, or remove the rows."),
+    "wrong_duration": Kind("error", "Durations that disagree", "Correct the manifest, or have the durations probed."),
+    "segment_out_of_range": Kind("error", "Segments out of range", "Correct their times or channels."),
+    "duplicate_id": Kind("error", "Duplicate ids", "Give each row its own id."),
+    "missing_text": Kind("error", "Missing text", "Transcribe the rows, or remove them."),
+    "missing_side_file": Kind("error", "Missing side files", "Make the files, or correct their paths."),
+    "misshapen_side_file": Kind("error", "Misshapen side files", "Make them again, as the others were made."),
+    "silence": Kind("warning", "Silence", "Listen to them; a model learns to invent words for silence."),
+    "clipping": Kind("warning", "Clipping", "Listen to them, and lower the gain where they were made."),
+    "duplicate_audio": Kind("warning", "Duplicate audio", "Keep one of each, unless the repeats are meant."),
+    "mixed_rates": Kind("warning", "Mixed rates", "They are resampled, but check that they belong here."),
+    "mixed_channels": Kind("warning", "Mixed channels", "Channels are averaged, unless a row picks one."),
+    "upsampled": Kind("warning", "Upsampled audio", "Find the originals, if the model needs the high frequencies."),
+    "text_too_long": Kind("warning", "Text too long for its audio", "Check that the text and the audio go together."),
+    "text_too_short": Kind("warning", "Text too short for its audio", "Check that all the speech is transcribed."),
+    "unknown_tokens": Kind("warning", "Unknown tokens", "Normalise the text, or extend the vocabulary."),
+    "shared_audio": Kind("warning", "Audio shared with the test set", "Remove it from one of the two."),
+    "shared_text": Kind(
+        "warning", "Text shared with the test set", "Remove it from one, unless it is a common phrase."
+    ),
+    "shared_speaker": Kind("warning", "Speakers shared with the test set", "Split with apart='speaker'."),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault or warning. `message` gives the cause."""
+
+    id: str | None
+    file: str
+    line: int
+    kind: str
+    severity: str
+    message: str
+    remedy: str
+    _place: int = field(default=-1, repr=False, compare=False)
+    """The row's place in the corpus, or -1 for a line that gave no row."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: " + ("" if self.id is None else f"row {self.id!r}: ") + self.message
+
+
+def found_at(file: str, line: int, key: str | None, kind: str, message: str, place: int = -1) -> Finding:
+    return Finding(
+        key and redacted(key), file, line, kind, KINDS[kind].severity, redacted(message), KINDS[kind].remedy, place
+    )
+
+
+def found_in(row: Row, kind: str, message: str) -> Finding:
+    return found_at(row._table.name, row._cell(LINE), row.id, kind, message, row._index)
+
+
+def mention(row: Row) -> str:
+    """How a finding names another row."""
+    return f"row {row.id!r} ({row._table.name}:{row._cell(LINE)})"

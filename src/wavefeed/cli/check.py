@@ -1,0 +1,89 @@
+"""`wavefeed check`"""
+
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wavefeed.cli.options import Columns, Commands, Encoding, Format, Json, Manifest, Root, Storage, open_options
+from wavefeed.cli.printing import print_json
+from wavefeed.display.text import visible
+from wavefeed.errors import Error, SettingError
+
+_SHOWN = 10
+
+
+def check(
+    manifest: Manifest,
+    deep: Annotated[bool, typer.Option("--deep", help="Decode all audio, and not only its headers.")] = False,
+    tokenizer: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A token list, a SentencePiece model, or a Hugging Face name or folder."),
+    ] = None,
+    against: Annotated[str | None, typer.Option(metavar="TEST", help="Find what is shared with this test set.")] = None,
+    write_clean: Annotated[Path | None, typer.Option(metavar="OUT", help="Write the rows without errors here.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a page with plots and clips.")] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="Findings to list of each kind.")] = _SHOWN,
+    root: Root = None,
+    columns: Columns = None,
+    format: Format = None,
+    encoding: Encoding = "utf-8",
+    storage: Storage = None,
+    allow_commands: Commands = False,
+    as_json: Json = False,
+) -> None:
+    """Find every fault in a corpus, in one pass."""
+    from wavefeed.checks import checking, writing
+    from wavefeed.checks.findings import KINDS
+
+    options = open_options(root, columns, format, encoding, storage, allow_commands)
+    inputs = [checking.opened(path, **options) for path in (manifest, against) if path is not None]
+    outputs = [writing.checked_output(path, inputs).absolute() for path in (write_clean, report) if path]
+    if len(set(outputs)) < len(outputs):
+        raise SettingError("--write-clean and --report name the same file.")
+    checked = checking.check(
+        inputs[0], deep=deep, tokenizer=tokenizer and _tokenizer(tokenizer), against=inputs[1] if against else None
+    )
+
+    if as_json:
+        findings = [
+            {key: value for key, value in asdict(found).items() if key != "_place"} for found in checked.findings
+        ]
+        print_json({"ok": checked.ok, "deep": deep, "clean_rows": len(checked.clean), "findings": findings})
+    else:
+        for name, group in groupby(checked.findings, lambda finding: finding.kind):
+            kind, own = KINDS[name], list(group)
+            print(f"{kind.severity}: {kind.title} ({len(own):,}). {kind.remedy}")
+            print("".join(f"  {visible(str(found))}\n" for found in own[:limit]), end="")
+            print(f"  And {len(own) - limit:,} more. Pass --limit or --json for them.\n" if len(own) > limit else "")
+        print(f"{checked._verdict().capitalize()}." + " Only headers were read: --deep decodes the audio." * (not deep))
+    if write_clean:
+        checked.write_clean(write_clean)
+    if report:
+        checked.write_report(report)
+    raise typer.Exit(0 if checked.ok else 1)
+
+
+def _tokenizer(name: str) -> Any:
+    from wavefeed.text import CharTokenizer
+
+    try:
+        if name.endswith("model") and Path(name).is_file():
+            from sentencepiece import SentencePieceProcessor
+
+            return SentencePieceProcessor(model_file=name)
+        if Path(name).is_file() and Path(name).name != "tokenizer.json":
+            return CharTokenizer(name)
+        if Path(name).suffix in (".txt", ".json", ".model") and not Path(name).exists():
+            raise OSError("there is no such file")
+        import transformers
+
+        if Path(name).is_file():
+            return transformers.PreTrainedTokenizerFast(tokenizer_file=name)
+        return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except ImportError as error:
+        raise SettingError(f"this tokenizer needs another package. Install wavefeed[{error.name}].") from None
+    except (OSError, ValueError, RuntimeError, Error) as error:
+        raise SettingError(f"the tokenizer {name!r} cannot be loaded: {str(error).splitlines()[0]}") from None

@@ -1,0 +1,1 @@
+"""Batches and clips, for people to look at."""

@@ -1,0 +1,10 @@
+"""Users' text, shown so that it stays text."""
+
+import re
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """Control codes are spelt out."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

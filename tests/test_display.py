@@ -1,0 +1,120 @@
+"""Plots, token views, `repr` and `loader.stats()`."""
+
+import io
+import time
+
+import numpy as np
+import pytest
+from helpers import Draws, Numbers, make_corpus, only_batch, table_of
+from tokenizer_kinds import KINDS, tokenizer_of
+
+import wavefeed as wf
+
+
+@pytest.fixture(scope="module")
+def two(tmp_path_factory):
+    corpus = wf.open(make_corpus(tmp_path_factory.mktemp("two"), [0.5, 0.25]))
+    return corpus.join({"id": ["u0", "u1"], "text": ["5 6 7", r"8 $\frac$"], "codes": [[[1, 2, 3]] * 2, [[1]] * 2]})
+
+
+@pytest.mark.parametrize(
+    ("task", "key"),
+    [
+        (wf.tasks.ASR(features=wf.features.Fbank()), "speech"),
+        (wf.tasks.CTC(), "input_values"),
+        (wf.tasks.CodecAudio(), "input_values"),
+        (wf.tasks.CodecTTS(Numbers()), "labels"),
+    ],
+)
+def test_a_plot_shows_the_batchs_own_values(two, task, key):
+    batch = only_batch(two.with_columns(caption="9"), task, workers=0)
+    figure = batch.plot()
+    figure.savefig(io.BytesIO())
+    assert [axes.get_title("left") for axes in figure.axes] == ["u0 5 6 7", r"u1 8 $\frac$"]
+    first = figure.axes[0]
+    assert np.array_equal(
+        first.images[0].get_array().T if first.images else first.lines[0].get_ydata(), batch[key][0].squeeze()
+    )
+    with pytest.raises(wf.Error, match="This batch's are"):
+        batch.plot("none")
+
+
+def test_a_token_view_marks_slots_supervision_and_padding(two):
+    options = {"template": "3 {audio} 4 "}
+    causal = only_batch(two, wf.tasks.SpeechLLM(Numbers(), slots=lambda n: n // 2000, **options), workers=0)
+    assert causal.show_tokens(Numbers()) == "1 3[audio × 4]4⟦5 6 7 2⟧"
+    assert causal.show_tokens(Numbers(), 1) == "1 3[audio × 2]4⟦8 2⟧[padding × 4]"
+    aligned = only_batch(two, wf.tasks.SpeechLLM(Numbers(), layout="aligned", **options), workers=0)
+    assert aligned.show_tokens(Numbers()) == "1 3[audio × 3]⟦5 6 7⟧⟦2⟧"
+    assert only_batch(two, wf.tasks.CTC(Numbers()), workers=0).show_tokens(Numbers(), 1) == "⟦8⟧[padding × 2]"
+    with pytest.raises(wf.Error, match="no `input_ids`"):
+        only_batch(two, Draws(), workers=0).show_tokens(Numbers())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_token_view_with_real_tokenizers(two, kind):
+    tokenizer = tokenizer_of(kind)
+    batch = only_batch(two.with_columns(text="the speech"), wf.tasks.SpeechLLM(tokenizer, slots=lambda n: 7), workers=0)
+    before, _, answer = batch.show_tokens(tokenizer).partition("⟦")
+    assert "[audio × 7]" in before
+    assert answer.strip().startswith("the speech")
+    assert answer.endswith(">⟧")
+
+
+def test_reprs(two):
+    loader = wf.Loader(two, wf.tasks.ASR(), batch_seconds=0.5, shuffle=False, workers=0)
+    assert repr(next(iter(loader))) == (
+        "<Batch of 1 row: speech: float32 (1, 8000), speech_lengths: int64 (1,), "
+        "text: list of 1, text_lengths: int64 (1,)>"
+    )
+    assert repr(loader).endswith(
+        "train.jsonl: batch_seconds=0.5, 2 steps an epoch on rank 0 of 1; at row 1 of 2 in epoch 0>"
+    )
+    assert repr(wf.mix([two, two])).endswith(
+        "mixed by seconds: 4 rows (0.00 hours) of id, audio, text, duration, codes, source>"
+    )
+
+
+def test_stats_on_a_clock_that_only_the_work_moves(tmp_path, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+
+    def spend(seconds, result=None):
+        now[0] += seconds
+        return result
+
+    class Slow(wf.tasks.ASR):
+        def collate(self, examples):
+            return spend(0.5, super().collate(examples))
+
+    corpus = wf.open(make_corpus(tmp_path, [0.5] * 8))
+    (tmp_path / "7.wav").unlink()
+    task = Slow(features=lambda samples: spend(1, samples[:, None]), augment=[lambda samples, *_: spend(0.25, samples)])
+    loader = wf.Loader(corpus, task, batch_rows=2, shuffle=False, workers=0, on_error="skip")
+    for _ in range(2):
+        for _ in loader:
+            spend(5)
+        spend(1000)
+    waited = 3 + 3 + 1.75
+    assert loader.stats(reset=True) == {
+        "batches": 8,
+        "rows": 14,
+        "skipped_rows": 2,
+        "audio_seconds": 7,
+        "audio_seconds_per_second": pytest.approx(2.5 / (15 + waited)),
+        "waited_share": pytest.approx(waited / (15 + waited)),
+        "first_batch_seconds": 6,
+        "stage_seconds": {"fetch": 0, "decode": 0, "resample": 0, "features": 14, "task": 3.5, "collate": 4},
+    }
+    assert loader.stats()["batches"] == 0
+
+
+def test_stats_from_workers_and_without_audio(manifest, tmp_path):
+    with wf.Loader(
+        wf.open(manifest), wf.tasks.ASR(features=wf.features.Fbank(rate=8000)), batch_seconds=3, workers=1
+    ) as loader:
+        list(loader)
+    assert loader.stats()["audio_seconds"] == pytest.approx(wf.open(manifest).durations.sum())
+    assert [name for name, seconds in loader.stats()["stage_seconds"].items() if not seconds] == ["fetch"]
+    list(silent := wf.Loader(table_of(tmp_path / "u", [2, 3]), Draws(), batch_rows=1, workers=0))
+    assert silent.stats()["audio_seconds"] == 5
