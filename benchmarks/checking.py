@@ -21,7 +21,7 @@ SIZES = (10_000, 100_000)
 
 
 def manifests(folder: Path, suffix: str) -> list[Path]:
-    """Clips of half a second, all different. A header costs the same at any length."""
+    """Clips of half a second, all different."""
     home, rng, lines = folder / f"check-{suffix}", np.random.default_rng(0), []
     paths = [home / f"{size}.jsonl" for size in SIZES]
     for n in range(0 if paths[-1].exists() else SIZES[-1]):

@@ -89,6 +89,13 @@ def test_attributes_survive_a_cast(tmp_path):
     assert (module.seen, module.validated) == ([batch.ids for batch in points(tmp_path)], [(0, ["u0"])])
 
 
+def test_attributes_survive_being_rebuilt_on_the_way_into_the_module(tmp_path, monkeypatch):
+    """As DDP does on a GPU."""
+    monkeypatch.setattr(Module, "forward", Module.training_step, raising=False)
+    monkeypatch.setattr(Module, "training_step", lambda module, batch: module(type(batch)(batch.items())))
+    assert run(tmp_path, points(tmp_path), max_epochs=1).seen == [batch.ids for batch in points(tmp_path)]
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_attributes_and_weights_survive_ddp_on_a_gpu(tmp_path):
     options = {"accelerator": "cuda", "devices": 1, "strategy": "ddp", "accumulate_grad_batches": 2, "max_epochs": 1}

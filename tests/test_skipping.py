@@ -99,6 +99,19 @@ def test_rows_whose_tokens_cannot_be_counted_in_a_mixture(tmp_path):
     assert {row.id for row in loader.skipped} == BAD | {"tu1", "tu4"}
 
 
+def test_many_rows_without_text_are_found_in_one_pass(tmp_path):
+    class Counted(wf.tasks.ASR):
+        passes = 0
+
+        def costs(self, corpus):
+            self.passes += 1
+            return super().costs(corpus)
+
+    corpus = table_of(tmp_path / "u", [1] * 3000, text=lambda n: None if n % 3 else "a")
+    wf.Loader(corpus[1:], task := Counted(), batch_tokens=9, on_error="skip")
+    assert task.passes == 2
+
+
 def test_bad_lines_of_a_manifest(tmp_path):
     lines = ['{"id": "a", "duration": 1}', "{oops", '{"id": "b", "duration": -1}', '{"id": ["c"]}', "", "[]"]
     lines += ['{"id": "d", "text": "\\ud800"}', '{"id": 1.50, "duration": 2}']

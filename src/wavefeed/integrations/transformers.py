@@ -5,6 +5,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -63,12 +64,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self._batch, self.current_gradient_accumulation_steps = inputs, 1
         weight, compute_loss = next(self._weights), self.compute_loss
 
-        # On the instance, so that it also wraps a subclass's own compute_loss.
-        self.compute_loss: Callable[..., Any] = lambda *given, **options: compute_loss(*given, **options) * weight
-        try:
+        with _replaced(self, "compute_loss", lambda *given, **options: compute_loss(*given, **options) * weight):
             return super().training_step(model, inputs, self._get_num_items_in_batch([inputs], self.args.device))
-        finally:
-            del self.compute_loss
 
     def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> int | None:
         """Whatever makes the loss a mean over this batch alone."""
@@ -98,13 +95,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             evaluation.add(batch, *prediction_step(model, batch, *given, **options))
             return None, None, None
 
-        self.prediction_step: Callable[..., Any] = recorded
-        try:
+        with _replaced(self, "prediction_step", recorded):
             output = super().evaluation_loop(
                 dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
             )
-        finally:
-            del self.prediction_step
         return evaluation.completed(output, metric_key_prefix)
 
     # Checkpoints. Trainer derives the position from its step, which is wrong on another number of ranks.
@@ -174,6 +168,19 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
     """The same, with `predict_with_generate`."""
+
+
+@contextmanager
+def _replaced(trainer: Trainer, method: str, replacement: Callable[..., Any]) -> Iterator[None]:
+    """On the instance, so that it also comes before a subclass's own method."""
+    own = vars(trainer).get(method)
+    setattr(trainer, method, replacement)
+    try:
+        yield
+    finally:
+        delattr(trainer, method)
+        if own:
+            setattr(trainer, method, own)
 
 
 def _loader(given: Any, name: str) -> Loader:

@@ -141,7 +141,8 @@ class Loader:
         n, lengths = whole_number("n", n, least=1), []
         for wanted in ((True, False), (False, True)):
             with suppress(Error):  # a length that no budget needs may not exist
-                found, _ = despite_faults(self._corpus, partial(task_costs, self._task, wanted=wanted))
+                find = partial(task_costs, self._task, wanted=wanted)
+                found = despite_faults(self._corpus, find)[0] if self._skips.allowed else find(self._corpus)
                 lengths += [costs for costs in found if costs is not None]
         steps = [Step(rows, [0] * len(rows), False, 0) for rows in heaviest(self._schedule, lengths, n)]
         made = self._supply.batches(self._supply.running_pool(len(self)), self._cursor.position.epoch, steps)

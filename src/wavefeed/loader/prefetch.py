@@ -43,7 +43,8 @@ class Prefetch:
         token = fetched_ahead.set(self._blob)
         try:
             yield
-            self._columns.intersection_update(self._read)
+            if self._rows:
+                self._columns.intersection_update(self._read)
         finally:
             fetched_ahead.reset(token)
             for future in chain[Future[Any]](self._blobs.values(), *self._warming.values()):

@@ -1,6 +1,7 @@
 """Token counts for a whole corpus: computed once, in parallel, and kept in the cache."""
 
 import hashlib
+import io
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -42,6 +43,7 @@ def token_counts(
     count_rows = partial(_count_rows, corpus, lambda row: count(text_of(row)))
     fresh = count_rows(slice(0, len(corpus), max(1, len(corpus) // _SPOT_CHECKS)))
     if isinstance(fresh, Faults):
+        _write(count_rows, len(corpus), io.BytesIO())  # to raise them all at once
         raise fresh
     file = corpus._stack.cache_file(".npy", "tokens", content, fresh.tolist(), *key)
     counts: Counts = np.load(made_once(file, partial(_write, count_rows, len(corpus))))
