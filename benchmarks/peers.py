@@ -33,15 +33,10 @@ def sampler(cut_set: CutSet, batch_seconds: float) -> DynamicBucketingSampler:
         return DynamicBucketingSampler(cut_set, max_duration=batch_seconds, num_buckets=BUCKETS, shuffle=True)
 
 
-def lhotse_loader(manifest: Path, batch_seconds: float, workers: int, **options: Any) -> DataLoader[Any]:
+def lhotse_loader(manifest: Path, batch_seconds: float, workers: int) -> DataLoader[Any]:
     torch.set_num_threads(1)
     cut_set = cuts(map(json.loads, manifest.read_text().splitlines()), manifest.parent)
     dataset = K2SpeechRecognitionDataset(input_strategy=OnTheFlyFeatures(Fbank(FbankConfig(num_mel_bins=80))))
     return DataLoader(
-        dataset,
-        sampler=sampler(cut_set, batch_seconds),
-        batch_size=None,
-        num_workers=workers,
-        persistent_workers=True,
-        **options,
+        dataset, sampler=sampler(cut_set, batch_seconds), batch_size=None, num_workers=workers, persistent_workers=True
     )
