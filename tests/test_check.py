@@ -64,6 +64,12 @@ def test_real_speech_that_was_upsampled(samples, lower, rate):
     assert [f"made from {lower:,} Hz" in finding.message for finding in checked.findings] == [True] * 8
 
 
+def test_a_manifest_without_a_good_line_still_gives_json(tmp_path):
+    (tmp_path / "m.jsonl").write_text("\n{oops\n")
+    (found,) = json.loads(wavefeed("check", tmp_path / "m.jsonl", "--json", status=1).stdout)["findings"]
+    assert (found["line"], found["kind"], found["message"][:8]) == (2, "unreadable_line", "bad JSON")
+
+
 def test_outputs_never_replace_an_input(tmp_path):
     make_corpus(tmp_path, [0.5])
     (tmp_path / "wav.scp").write_text("a 0.wav\n")

@@ -15,7 +15,7 @@ from wavefeed.checks.inspection import Facts, inspect
 from wavefeed.checks.writing import checked_output, write_rows, writing
 from wavefeed.corpus import opening
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import SettingError
+from wavefeed.errors import Error, SettingError, redacted
 from wavefeed.text.encoding import Tokenizer
 
 _ROW = re.compile(r"""row ('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"): """)
@@ -101,6 +101,13 @@ def opened(given: Any, **options: Any) -> Corpus:
         warnings.filterwarnings("ignore", ".*bad rows left out")
         options["on_error"] = "skip"
         return opening.open(given, **options)
+
+
+def unopened(path: str, error: Error) -> Finding:
+    """The one finding for a manifest that gives no rows at all."""
+    place = re.match(r"(.+?):(\d+): ", str(error))
+    file, line = (place[1], int(place[2])) if place else (redacted(path), 1)
+    return found_at(file, line, None, "unreadable_line", str(error)[place.end() if place else 0 :])
 
 
 def _bad_lines(corpus: Corpus) -> Iterator[Finding]:

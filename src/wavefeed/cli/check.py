@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,9 @@ from wavefeed.cli.options import Columns, Commands, Encoding, Format, Json, Mani
 from wavefeed.cli.printing import print_json
 from wavefeed.display.text import visible
 from wavefeed.errors import Error, SettingError
+
+if TYPE_CHECKING:
+    from wavefeed.checks.findings import Finding
 
 _SHOWN = 10
 
@@ -39,7 +42,12 @@ def check(
     from wavefeed.checks.findings import KINDS
 
     options = open_options(root, columns, format, encoding, storage, allow_commands)
-    inputs = [checking.opened(path, **options) for path in (manifest, against) if path is not None]
+    try:
+        inputs = [checking.opened(path, **options) for path in (manifest, against) if path is not None]
+    except Error as error:
+        if as_json and not isinstance(error, SettingError):
+            _print_document([checking.unopened(manifest, error)], 0, deep)
+        raise
     outputs = [writing.checked_output(path, inputs).absolute() for path in (write_clean, report) if path]
     if len(set(outputs)) < len(outputs):
         raise SettingError("--write-clean and --report name the same file.")
@@ -48,10 +56,7 @@ def check(
     )
 
     if as_json:
-        findings = [
-            {key: value for key, value in asdict(found).items() if key != "_place"} for found in checked.findings
-        ]
-        print_json({"ok": checked.ok, "deep": deep, "clean_rows": len(checked.clean), "findings": findings})
+        _print_document(checked.findings, len(checked.clean), deep)
     else:
         for name, group in groupby(checked.findings, lambda finding: finding.kind):
             kind, own = KINDS[name], list(group)
@@ -64,6 +69,12 @@ def check(
     if report:
         checked.write_report(report)
     raise typer.Exit(0 if checked.ok else 1)
+
+
+def _print_document(findings: list["Finding"], clean_rows: int, deep: bool) -> None:
+    listed = [{key: value for key, value in asdict(found).items() if key != "_place"} for found in findings]
+    ok = not any(found.severity == "error" for found in findings)
+    print_json({"ok": ok, "deep": deep, "clean_rows": clean_rows, "findings": listed})
 
 
 def _tokenizer(name: str) -> Any:
