@@ -254,6 +254,16 @@ def test_shards_in_a_mixture_keep_their_shares_and_windows(large):
     assert most_open_groups(rows[rows < 20_000][:19_000].tolist()) <= 67
 
 
+def test_the_order_of_saved_shards_keeps_its_meaning(tmp_path):
+    """Users hold states of shards. If this fails, migrate them; do not edit the expectation."""
+    n = np.arange(6000)
+    table = pa.table({"id": n, "duration": 1 + n * 7 % 19, "audio": [b"x"] * 6000})
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=100)
+    plan = wf.Plan(wf.open(tmp_path / "a.parquet"), batch_seconds=60, seed=2)
+    plan.set_epoch(3)
+    assert [rows[0] for rows in list(plan)[::150]] == [3224, 721, 2977, 2163, 32, 5968, 3702, 447]
+
+
 def test_one_shard_on_many_ranks_and_a_resize(large):
     make, seen, state = partial(wf.Loader, large[:15_000], Draws(), batch_seconds=200, workers=0), [], None
     for world_size, steps in ((2, 30), (3, 20), (16, None)):
