@@ -1,7 +1,9 @@
 """The docs' examples run, and imports point one way."""
 
 import re
+from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import soundfile
@@ -20,8 +22,9 @@ def test_the_examples_of_a_page_run_in_turn(page, tmp_path, monkeypatch):
     make_corpus(tmp_path, [1.0, 1.5, 2.0])
     soundfile.write("a.flac", noise(2), 16_000)
     names = {"__name__": "__main__"}
-    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-        exec(block, names)
+    with patch.dict(import_module("fsspec.registry")._registry):  # a page registers a filesystem
+        for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+            exec(block, names)
     for link in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
         assert (page.parent / link).exists()
 
