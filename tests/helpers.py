@@ -209,3 +209,26 @@ class Numbers:
 
     def encode(self, text):
         return [1] + [int(word) for word in text.split() if word.isdecimal()]
+
+
+def wavefeed(*arguments, **options):
+    """Run the command."""
+    command = [sys.executable, "-m", "wavefeed", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def arrays_of(corpus, column="features"):
+    """Each row's stored array by its id, read without wavefeed's own readers."""
+    arrays = {}
+    for row in corpus:
+        path, _, span = row.path(column).partition("#bytes=")
+        with open(path, "rb") as file:
+            file.seek(int(span.partition("+")[0]))
+            arrays[row.id] = np.load(file, allow_pickle=False)
+    return arrays
+
+
+def contents_of(corpus, column="features"):
+    """All that a prepared corpus says, apart from where its arrays lie."""
+    arrays = arrays_of(corpus, column)
+    return [dict(row) | {column: (arrays[row.id].shape, arrays[row.id].tobytes())} for row in corpus]

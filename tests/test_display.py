@@ -104,7 +104,15 @@ def test_stats_on_a_clock_that_only_the_work_moves(tmp_path, monkeypatch):
         "audio_seconds_per_second": pytest.approx(2.5 / (15 + waited)),
         "waited_share": pytest.approx(waited / (15 + waited)),
         "first_batch_seconds": 6,
-        "stage_seconds": {"fetch": 0, "decode": 0, "resample": 0, "features": 14, "task": 3.5, "collate": 4},
+        "stage_seconds": {
+            "fetch": 0,
+            "decode": 0,
+            "resample": 0,
+            "augment": 0,
+            "features": 14,
+            "task": 3.5,
+            "collate": 4,
+        },
     }
     assert loader.stats()["batches"] == 0
 
@@ -115,6 +123,6 @@ def test_stats_from_workers_and_without_audio(manifest, tmp_path):
     ) as loader:
         list(loader)
     assert loader.stats()["audio_seconds"] == pytest.approx(wf.open(manifest).durations.sum())
-    assert [name for name, seconds in loader.stats()["stage_seconds"].items() if not seconds] == ["fetch"]
+    assert [name for name, seconds in loader.stats()["stage_seconds"].items() if not seconds] == ["fetch", "augment"]
     list(silent := wf.Loader(table_of(tmp_path / "u", [2, 3]), Draws(), batch_rows=1, workers=0))
     assert silent.stats()["audio_seconds"] == 5

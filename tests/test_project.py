@@ -40,5 +40,5 @@ def test_no_folder_imports_from_one_below_it():
 
 
 def test_every_exported_name_exists():
-    for module in (wf, wf.compat, wf.features, wf.tasks, wf.text):
+    for module in (wf, wf.augment, wf.compat, wf.features, wf.tasks, wf.text):
         assert all(hasattr(module, name) for name in module.__all__)

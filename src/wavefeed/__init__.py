@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wavefeed import compat, features, tasks, text
+    from wavefeed import augment, compat, features, tasks, text
     from wavefeed.audio.load import load_audio
     from wavefeed.checks.checking import check
     from wavefeed.corpus.corpus import Corpus
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from wavefeed.loader.batch import Batch
     from wavefeed.loader.loader import Loader
     from wavefeed.plan.plan import Plan
+    from wavefeed.preparation.packing import pack
+    from wavefeed.preparation.preparing import prepare
     from wavefeed.tasks.task import Task
 
 __version__ = "0.1.0"
@@ -28,6 +30,7 @@ __all__ = [
     "Results",
     "Row",
     "Task",
+    "augment",
     "check",
     "compat",
     "features",
@@ -35,6 +38,8 @@ __all__ = [
     "loss_weights",
     "mix",
     "open",
+    "pack",
+    "prepare",
     "tasks",
     "text",
 ]
@@ -53,6 +58,8 @@ _HOMES = {
     "loss_weights": "loader.across",
     "mix": "corpus.mixing",
     "open": "corpus.opening",
+    "pack": "preparation.packing",
+    "prepare": "preparation.preparing",
 }
 
 if not TYPE_CHECKING:

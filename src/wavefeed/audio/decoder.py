@@ -33,6 +33,8 @@ class Decoder(ABC):
     """Samples in each channel, as the file declares it."""
     integers = False
     """Whether the file holds integers, which cannot be NaN."""
+    bits: int | None = None
+    """Of those integers, where it is known."""
     slack_seconds = 0.01
     """How far the samples may fall short of `length` in an undamaged file."""
 

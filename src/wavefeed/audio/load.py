@@ -1,5 +1,6 @@
 """From a file to mono float samples, checked against what the file and the caller say they should be."""
 
+import math
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -50,15 +51,28 @@ def load_audio(
     )
 
 
+class Excerpt(NamedTuple):
+    place: float
+    """From 0, at the start of a clip, to 1, at its end."""
+    seconds: float
+
+
 def load_clip(
-    location: str, rate: int | None, start: float | None, duration: float | None, channel: int | None
+    location: str,
+    rate: int | None,
+    start: float | None,
+    duration: float | None,
+    channel: int | None,
+    excerpt: Excerpt | None = None,
 ) -> tuple[Samples, int]:
     """As `load_audio`, except that without `start` the whole file is read, and must last `duration`."""
     rate = None if rate is None else whole_number("rate", rate, least=1)
     channel = None if channel is None else whole_number("channel", channel, least=0)
-    with stage("decode"), decoding(location, whole=start is None) as decoder:
+    with stage("decode"), decoding(location, whole=start is None and not excerpt) as decoder:
         _check_channel(decoder, channel)
         first, count = _span(decoder, start, duration)
+        if excerpt and (spare := count - math.ceil(excerpt.seconds * decoder.rate)) > 0:
+            first, count = first + int(excerpt.place * (spare + 1)), count - spare
         rate = rate or decoder.converted_rate or decoder.rate
         check_size(decoder.name, max(count * decoder.channels, count * rate // decoder.rate))
         channels = decoder.read(first, count)

@@ -29,6 +29,7 @@ class SndfileDecoder(Decoder):
         self._open()
         self.rate, self.channels, self.length = self._stream.samplerate, self._stream.channels, self._stream.frames
         self.integers = self._stream.subtype == "PCM_16"  # NumPy converts these faster than libsndfile does
+        self.bits = 16 if self.integers else None
         self._seeks = self.length < _UNKNOWN_LENGTH
         if not self._seeks:
             self.length = self._skip(self.length)

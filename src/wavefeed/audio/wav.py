@@ -69,6 +69,7 @@ class WavDecoder(Decoder):
     ) -> None:
         self.rate, self.channels, self.length = rate, channels, length
         self._blob, self._offset, self._width, self.integers = blob, offset, width, not floating
+        self.bits = None if floating else 8 * width
 
     def read(self, first: int, count: int) -> Samples:
         block = self._width * self.channels

@@ -18,9 +18,9 @@ from wavefeed.checks.listening import heard_in
 from wavefeed.corpus import messages
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.durations import Rows
-from wavefeed.corpus.fields import SCHEMA
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.stack import Stack
+from wavefeed.corpus.standalone import SIDE_AUDIO, SPEAKERS, side_values
 from wavefeed.errors import Error, RowError, SettingError
 from wavefeed.progress import progress
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
@@ -29,13 +29,10 @@ from wavefeed.text.encoding import Encode, Tokenizer, plain_encoder, special_id
 from wavefeed.workers.pool import Pool
 from wavefeed.workers.threads import in_threads, usable_cores
 
-SPEAKERS = ("speaker", "speaker_id", "speaker_name", "spk", "spk_id", "client_id")
 FACTS = np.dtype(
     [("seconds", "f8"), ("rate", "i4"), ("channels", "i4"), ("characters", "i4")]
     + [(name, "u8") for name in ("id", "audio", "file", "text", "speaker")]  # hashes, with 0 for none
 )
-_SIDE_AUDIO, _SIDE_ARRAYS = ("target_audio",), ("codes", "speaker_embedding")
-_ARRAY_FILES = (".npy", *NAMED_ARRAYS)
 _FRAME_SECONDS = 0.025
 _JOB_ROWS, _MOST_WORKERS = 256, 16
 _NOT_WORDS = re.compile(r"[\W_]+")
@@ -176,7 +173,7 @@ class _Look:
     def _side_files(self) -> None:
         for column, value in side_values(self.row):
             try:
-                if column not in _SIDE_AUDIO:
+                if column not in SIDE_AUDIO:
                     self._array(column, value)
                 elif self._deep:
                     load_clip(self.row.path(column), None, None, None, None)
@@ -213,22 +210,13 @@ class _Look:
             )
 
 
-def side_values(row: Row) -> Iterator[tuple[str, Any]]:
-    """The columns that tasks read files from, and any other that names a file of arrays."""
-    for column in row._table.columns:
-        if column in (*_SIDE_AUDIO, *_SIDE_ARRAYS):
-            yield column, row[column]
-        elif column not in SCHEMA.names and isinstance(value := row[column], str) and value.endswith(_ARRAY_FILES):
-            yield column, value
-
-
 def speaker_of(row: Row) -> str | None:
     return next((str(value) for name in SPEAKERS if (value := row.get(name)) not in (None, "")), None)
 
 
 def _cause(row: Row, error: Exception) -> str:
     if isinstance(error, RowError):
-        return str(error).removeprefix(f"{row._table.place(row._number)}: ")
+        return str(error).removeprefix(f"{row._place}: ")
     return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wavefeed.checks.inspection import SPEAKERS
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.durations import Seconds
+from wavefeed.corpus.standalone import SPEAKERS
 from wavefeed.corpus.table import SOURCE
 from wavefeed.errors import Error
 

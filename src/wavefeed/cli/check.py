@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wavefeed.cli.options import Columns, Commands, Encoding, Format, Json, Manifest, Root, Storage, open_options
+from wavefeed.cli.options import Json, Manifest, opening
 from wavefeed.cli.printing import print_json
 from wavefeed.display.text import visible
 from wavefeed.errors import Error, SettingError
@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 _SHOWN = 10
 
 
+@opening
 def check(
     manifest: Manifest,
+    options: dict[str, Any],
     deep: Annotated[bool, typer.Option("--deep", help="Decode all audio, and not only its headers.")] = False,
     tokenizer: Annotated[
         str | None,
@@ -29,19 +31,12 @@ def check(
     write_clean: Annotated[Path | None, typer.Option(metavar="OUT", help="Write the rows without errors here.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a page with plots and clips.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="Findings to list of each kind.")] = _SHOWN,
-    root: Root = None,
-    columns: Columns = None,
-    format: Format = None,
-    encoding: Encoding = "utf-8",
-    storage: Storage = None,
-    allow_commands: Commands = False,
     as_json: Json = False,
 ) -> None:
     """Find every fault in a corpus, in one pass."""
     from wavefeed.checks import checking, writing
     from wavefeed.checks.findings import KINDS
 
-    options = open_options(root, columns, format, encoding, storage, allow_commands)
     try:
         inputs = [checking.opened(path, **options) for path in (manifest, against) if path is not None]
     except Error as error:

@@ -1,34 +1,30 @@
 """`wavefeed ls`"""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import wavefeed
-from wavefeed.cli.options import Columns, Commands, Encoding, Format, Json, Manifest, Root, Storage, open_options
+from wavefeed.cli.options import Json, Manifest, opening
 from wavefeed.cli.printing import print_json, print_table
 
 _TABLE_ROWS = 20
 
 
+@opening
 def ls(
     manifest: Manifest,
+    options: dict[str, Any],
     limit: Annotated[
         int | None, typer.Option("--limit", "-n", min=0, help=f"Rows to list: {_TABLE_ROWS}, or all with --json.")
     ] = None,
-    root: Root = None,
-    columns: Columns = None,
-    format: Format = None,
-    encoding: Encoding = "utf-8",
-    storage: Storage = None,
-    allow_commands: Commands = False,
     as_json: Json = False,
 ) -> None:
     """List a corpus's rows: id, duration and text."""
     from wavefeed.checks.statistics import require_durations
 
-    corpus = wavefeed.open(manifest, **open_options(root, columns, format, encoding, storage, allow_commands))
+    corpus = wavefeed.open(manifest, **options)
     shown = corpus[: _TABLE_ROWS if limit is None and not as_json else limit]
     seconds = shown._readable_durations()
     rows = [

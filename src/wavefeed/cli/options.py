@@ -1,5 +1,8 @@
 """The arguments that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from typing import Annotated, Any
 
 import typer
@@ -7,48 +10,62 @@ import typer
 from wavefeed.errors import SettingError
 
 Manifest = Annotated[str, typer.Argument(metavar="CORPUS", help="A manifest, folder, URL or quoted glob.")]
-Root = Annotated[str | None, typer.Option(metavar="FOLDER", help="Where relative audio paths start from.")]
-Columns = Annotated[
-    list[str] | None,
-    typer.Option("--column", metavar="ROLE=NAME", help="A column's name, as in audio=clip. May be repeated."),
-]
-Format = Annotated[str | None, typer.Option(metavar="NAME", help="The manifest's format, if it is not recognised.")]
-Encoding = Annotated[str, typer.Option(metavar="NAME", help="The manifest's text encoding.")]
-Storage = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--storage-option", metavar="NAME=VALUE", help="For the filesystem, as in anon=true. May be repeated."
-    ),
-]
-Commands = Annotated[bool, typer.Option("--allow-commands", help="Run the manifest's shell commands.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
-def open_options(
-    root: str | None,
-    columns: list[str] | None,
-    format: str | None,
-    encoding: str,
-    storage: list[str] | None,
-    allow_commands: bool,
+def opening(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of `wavefeed.open`. It gets them as one argument, `options`."""
+    own, shared = inspect.signature(command), inspect.signature(_open_options).parameters
+
+    @wraps(command)
+    def with_flags(**given: Any) -> None:
+        command(options=_open_options(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [*(one for one in own.parameters.values() if one.name != "options"), *shared.values()]
+    with_flags.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags
+
+
+def _open_options(
+    root: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where relative audio paths start from.")] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option("--column", metavar="ROLE=NAME", help="A column's name, as in audio=clip. May be repeated."),
+    ] = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The manifest's format, if it is not recognised.")
+    ] = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="The manifest's text encoding.")] = "utf-8",
+    storage: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--storage-option", metavar="NAME=VALUE", help="For the filesystem, as in anon=true. May be repeated."
+        ),
+    ] = None,
+    allow_commands: Annotated[
+        bool, typer.Option("--allow-commands", help="Run the manifest's shell commands.")
+    ] = False,
 ) -> dict[str, Any]:
-    """The same for `wavefeed.open`."""
-    choices = {role: name or None for role, name in _pairs("--column takes ROLE=NAME, or ROLE= for no column", columns)}
-    options = {
-        name: {"true": True, "false": False}.get(value.lower(), value)
-        for name, value in _pairs("--storage-option takes NAME=VALUE", storage)
-    }
+    choices = {role: name or None for role, name in pairs("--column takes ROLE=NAME, or ROLE= for no column", columns)}
     return {
         "root": root,
         "columns": choices,
         "format": format,
         "encoding": encoding,
-        "storage_options": options,
+        "storage_options": storage_options(storage),
         "allow_commands": allow_commands,
     }
 
 
-def _pairs(usage: str, given: list[str] | None) -> list[tuple[str, str]]:
+def storage_options(given: list[str] | None) -> dict[str, Any]:
+    return {
+        name: {"true": True, "false": False}.get(value.lower(), value)
+        for name, value in pairs("--storage-option takes NAME=VALUE", given)
+    }
+
+
+def pairs(usage: str, given: list[str] | None) -> list[tuple[str, str]]:
     if not all("=" in pair for pair in given or ()):
         raise SettingError(f"{usage}.")
     return [pair.partition("=")[::2] for pair in given or ()]

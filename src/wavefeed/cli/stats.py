@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import wavefeed
-from wavefeed.cli.options import Columns, Commands, Encoding, Format, Json, Root, Storage, open_options
+from wavefeed.cli.options import Json, opening
 from wavefeed.cli.printing import print_json, print_table
 from wavefeed.display.text import visible
 from wavefeed.errors import SettingError
@@ -18,10 +18,12 @@ if TYPE_CHECKING:
 _SHOWN_SOURCES = 20
 
 
+@opening
 def stats(
     manifests: Annotated[
         list[str], typer.Argument(metavar="CORPUS...", help="One corpus, or the sources of a mixture.")
     ],
+    options: dict[str, Any],
     batch_seconds: Annotated[
         float | None, typer.Option(help="Show the epoch that a loader with this budget runs.")
     ] = None,
@@ -34,12 +36,6 @@ def stats(
     temperature: Annotated[float, typer.Option(help="Values above 1 even the shares out.")] = 1.0,
     until: Annotated[str | None, typer.Option(help="An epoch ends when the first source is used up, or all.")] = None,
     hours: Annotated[float | None, typer.Option(help="Instead of --until: the hours of an epoch.")] = None,
-    root: Root = None,
-    columns: Columns = None,
-    format: Format = None,
-    encoding: Encoding = "utf-8",
-    storage: Storage = None,
-    allow_commands: Commands = False,
     as_json: Json = False,
 ) -> None:
     """Count a corpus's rows, hours, speakers and sources, and show the epoch that a loader would run."""
@@ -48,10 +44,7 @@ def stats(
 
     if batch_seconds is None and (ranks != 1 or seed):
         raise SettingError("--ranks and --seed go with --batch-seconds.")
-    corpora = [
-        wavefeed.open(path, **open_options(root, columns, format, encoding, storage, allow_commands))
-        for path in manifests
-    ]
+    corpora = [wavefeed.open(path, **options) for path in manifests]
     mixing: dict[str, Any] = {"weights": weights, "by": by, "temperature": temperature, "until": until, "hours": hours}
     corpus = wavefeed.mix(corpora, **mixing) if len(corpora) > 1 or weights or hours is not None else corpora[0]
     seconds = corpus._readable_durations()

@@ -1,5 +1,6 @@
 """A corpus: some rows of some tables, in some order."""
 
+import copy
 import hashlib
 import operator
 import os
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.corpus import predicates, selecting, splitting
+from wavefeed.corpus import predicates, prepared, selecting, splitting
 from wavefeed.corpus.derived import Constant, Derived, locating_columns, store_columns
 from wavefeed.corpus.durations import Rows, Seconds
 from wavefeed.corpus.joining import columns_of, lookups
@@ -63,6 +64,13 @@ class Corpus:
             own = {"name": name, "rows": len(places), "hours": hours}
             report.append(own | {"epoch_rows": rows, "epoch_hours": hours * repeats, "repeats": repeats})
         return report
+
+    @property
+    def prepared(self) -> dict[str, dict[str, Any]]:
+        """For each column that `wavefeed.prepare` made alike in all rows, what it recorded, such as a codec's rate."""
+        columns = dict.fromkeys(column for table in self._stack.tables for column in table.prepared)
+        kinds = {column: prepared.kinds_of(self, column) for column in columns}
+        return copy.deepcopy({column: own[0] for column, own in kinds.items() if len(own) == 1 and own[0]})
 
     def filter(
         self,
@@ -249,8 +257,7 @@ class Corpus:
 
     def _place(self, place: int) -> str:
         """The start of a message about the row at `place`."""
-        row = self[place]
-        return row._table.place(row._number)
+        return self[place]._place
 
     def _fingerprint(self) -> str:
         """Stands for the ids and their order, wherever the corpus lies. Saved loader states hold it."""

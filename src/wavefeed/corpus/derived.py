@@ -68,6 +68,7 @@ class Derived(Table):
         constants = {name: function.value for name, function in functions.items() if isinstance(function, Constant)}
         known = parent.content is not None and len(constants) == len(functions)
         self.content = key_of(parent.content, stored and stored.path.name, constants) if known else None
+        self.prepared = {name: facts for name, facts in parent.prepared.items() if name not in (*arrays, *functions)}
         present = {KEY, *parent.stored_names.values()}
         added = [name for name in (*arrays, *functions) if name not in present]
         self.columns = (*parent.columns, *added)

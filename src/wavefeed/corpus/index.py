@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -23,7 +23,7 @@ from wavefeed.errors import Error
 from wavefeed.storage.addresses import is_command, is_relative, parse
 from wavefeed.storage.pipes import understood
 
-VERSION = 4  # part of every index's name: raise it whenever a manifest would be indexed differently
+VERSION = 5  # part of every index's name: raise it whenever a manifest would be indexed differently
 _SAMPLE_PATHS = 32
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
@@ -52,6 +52,7 @@ class Summary:
     sealed: list[str]
     """The columns that hold secrets."""
     urls: bool
+    prepared: dict[str, dict[str, Any]]
 
     @classmethod
     def of(cls, table: pa.Table) -> "Summary":
@@ -106,6 +107,7 @@ def write_index(out: BinaryIO, manifest: Manifest, chunks: Iterable[Chunk], seal
             manifest.group_bytes,
             sorted(sealer.sealed),
             sealer.found_urls,
+            manifest.prepared,
         )
         schema = pa.schema({name: kind.type for name, kind in types.items()}, {"wavefeed": json.dumps(asdict(summary))})
         spill.seek(0)

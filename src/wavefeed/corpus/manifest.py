@@ -79,6 +79,8 @@ class Manifest:
     """Warnings about what is left out."""
     group_bytes: list[int] = field(default_factory=list)
     """For each number in the `GROUP` column, the bytes that are read whole for any of its rows."""
+    prepared: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What it records about each column of prepared arrays."""
     skipped: int = 0
     faults: list[tuple[int, str]] = field(default_factory=list)
     """The line and the message for the first of the rows that were skipped."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from wavefeed.audio.decoder import Samples
-from wavefeed.audio.load import TOLERANCE_SECONDS, load_clip
+from wavefeed.audio.load import TOLERANCE_SECONDS, Excerpt, load_clip
 from wavefeed.corpus.table import Table
 from wavefeed.errors import ColumnError, Error, RowError, redacted
 from wavefeed.storage.addresses import shown
@@ -16,11 +16,13 @@ from wavefeed.storage.addresses import shown
 class Row(Mapping[str, Any]):
     """A read-only mapping from column names to one row's values. A value that this row lacks is None."""
 
-    __slots__ = ("_index", "_number", "_table")
+    __slots__ = ("_index", "_number", "_table", "_variant")
 
     def __init__(self, table: Table, number: int, index: int | None = None) -> None:
         """`number` is the row's place in `table`, and `index` its place in the corpus that it came from."""
         self._table, self._number, self._index = table, number, number if index is None else index
+        self._variant: int | None = None
+        """Which of the task's variants, such as speeds, the plan chose for this visit."""
 
     @property
     def id(self) -> str:
@@ -43,18 +45,7 @@ class Row(Mapping[str, Any]):
 
         Channels are averaged, unless the caller or the row picks one.
         """
-        with blame(self):
-            stated, location = self._cell("duration"), self._table.location(self._number)
-            channel = self._cell("channel") if channel is None else channel
-            samples, rate = load_clip(location, rate, self._cell("start"), stated, channel)
-            if stated is None:
-                probed, seconds = self._table.durations.known()[self._number], len(samples) / rate
-                if abs(seconds - probed) > 2 * TOLERANCE_SECONDS:
-                    raise Error(
-                        f"{shown(location)} lasts {seconds:.2f} s, but lasted {probed:.2f} s when it was probed. "
-                        "If the audio was meant to change, touch the manifest and open it again."
-                    )
-        return samples
+        return self._read(rate, channel, None)
 
     def path(self, column: str) -> str:
         """Where the file that `column` names is. A relative path starts from the corpus's root, as the audio's does."""
@@ -71,8 +62,7 @@ class Row(Mapping[str, Any]):
         name = self._table.stored_names.get(column)
         if name is None:
             raise ColumnError(
-                f"{self._table.place(self._number)}: there is no column {column!r}. "
-                f"The columns are {', '.join(map(repr, self))}."
+                f"{self._place}: there is no column {column!r}. The columns are {', '.join(map(repr, self))}."
             )
         return self.duration if name == "duration" else self._cell(name)
 
@@ -86,7 +76,26 @@ class Row(Mapping[str, Any]):
         return len(self._table.columns)
 
     def __repr__(self) -> str:
-        return f"<Row {self._table.place(self._number)}>"
+        return f"<Row {self._place}>"
+
+    @property
+    def _place(self) -> str:
+        """The start of a message about it."""
+        return self._table.place(self._number)
+
+    def _read(self, rate: int | None, channel: int | None, excerpt: Excerpt | None) -> Samples:
+        with blame(self):
+            stated, location = self._cell("duration"), self._table.location(self._number)
+            channel = self._cell("channel") if channel is None else channel
+            samples, rate = load_clip(location, rate, self._cell("start"), stated, channel, excerpt)
+            if stated is None and not excerpt:
+                probed, seconds = self._table.durations.known()[self._number], len(samples) / rate
+                if abs(seconds - probed) > 2 * TOLERANCE_SECONDS:
+                    raise Error(
+                        f"{shown(location)} lasts {seconds:.2f} s, but lasted {probed:.2f} s when it was probed. "
+                        "If the audio was meant to change, touch the manifest and open it again."
+                    )
+        return samples
 
     def _known_duration(self) -> float:
         """0 if it would have to be probed."""
@@ -102,7 +111,7 @@ def cause_of(row: Row, error: Exception) -> str:
     if isinstance(error, RowError):
         return str(error)
     kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
-    return redacted(f"{row._table.place(row._number)}: {kind}{error}")
+    return redacted(f"{row._place}: {kind}{error}")
 
 
 @contextmanager
@@ -113,9 +122,9 @@ def blame(row: Row) -> Iterator[None]:
     except RowError:
         raise
     except Error as error:
-        raise RowError(f"{row._table.place(row._number)}: {error}") from error.__cause__
+        raise RowError(f"{row._place}: {error}") from error.__cause__
     except Exception as error:
-        note = f"Raised for {row._table.place(row._number)}."
+        note = f"Raised for {row._place}."
         if note not in getattr(error, "__notes__", ()):
             error.add_note(note)
         raise

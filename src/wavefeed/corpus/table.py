@@ -42,6 +42,8 @@ class Table:
         self.summary = summary = Summary.of(table)
         self.name, self.root, self.size, self.columns = name, root, table.num_rows, tuple(summary.columns)
         self._arrays = dict(zip(table.column_names, table.columns, strict=True))
+        self.prepared = summary.prepared
+        """What is recorded about each column of prepared arrays."""
         self._functions: dict[str, Callable[[int], Any]] = {}
         self.stored_names = summary.aliases | {column: column for column in summary.columns}
         self._access, self._keys = access, dict.fromkeys(summary.sealed, key)

@@ -10,6 +10,12 @@ from wavefeed.text.layout import IGNORED
 
 
 def token_view(batch: Mapping[str, Any], tokenizer: Any, row: int) -> str:
+    if "seq_idx" in batch:
+        rows = int(batch["seq_idx"].max()) + 1
+        if not -rows <= row < rows:
+            raise SettingError(f"there is no row {row} in a batch of {rows}.")
+        own = batch["seq_idx"] == row % rows
+        return token_view({key: batch[key][own][None] for key in ("input_ids", "labels", "audio_mask")}, tokenizer, 0)
     labels = batch.get("labels", batch.get("labels_ids"))
     labels = labels if labels is not None and labels.ndim == 2 and not labels.is_floating_point() else None
     # Labels of another length are a decoder's, as in Whisper.

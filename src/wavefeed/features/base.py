@@ -1,13 +1,20 @@
 """What every feature extractor shares."""
 
+import json
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from dataclasses import fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
-from wavefeed.errors import Error
+from wavefeed.errors import Error, SettingError
+
+if TYPE_CHECKING:
+    import torch
+
+Settings = dict[str, Any]
 
 
 class Features(ABC):
@@ -26,27 +33,70 @@ class Features(ABC):
     def frame_count(self, samples: int) -> int:
         """The frames that a clip of so many samples fills, not counting any padding."""
 
-    def __call__(self, samples: ArrayLike | torch.Tensor, rng: np.random.Generator | None = None) -> torch.Tensor:
+    def __call__(self, samples: "ArrayLike | torch.Tensor", rng: np.random.Generator | None = None) -> "torch.Tensor":
         """A float32 tensor (frames, width) from 1-D float samples whose full scale is 1.0.
 
         `rng` feeds whatever is random, such as dither. Without it, every call draws the same numbers.
         """
+        import torch  # which takes seconds, and workers do without it where they can
+
         wave = samples.numpy(force=True) if isinstance(samples, torch.Tensor) else np.asarray(samples)
         if wave.ndim != 1:
             raise Error(f"features take one clip of one channel, shaped (samples,), not {wave.shape}.")
         if wave.dtype.kind != "f":
             raise Error(f"features take float samples whose full scale is 1.0, not {wave.dtype}. Divide by full scale.")
-        frames = self._compute(wave.astype(np.float32, copy=False), rng)
+        return torch.from_numpy(self._frames(wave.astype(np.float32, copy=False), rng))
+
+    def _frames(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+        frames = self._compute(samples, rng)
         if not np.isfinite(frames).all():
             raise Error("the features are not finite: the clip holds NaN, infinite or vastly too large samples.")
-        return torch.from_numpy(frames)
+        return frames
 
     @abstractmethod
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]: ...
 
-    def _from_stored(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Take features that were computed earlier through the steps that follow the filters."""
-        raise Error(f"it holds stored features, but {type(self).__name__} needs audio. Leave features= out.")
+    @property
+    def _bins(self) -> int:
+        """The width before frames are joined."""
+        return self.width
+
+    @cached_property
+    def _settings(self) -> Settings:
+        """All that shapes its values, as a prepared corpus records it."""
+        own: Any = self
+        given = {option.name: getattr(own, option.name) for option in fields(own) if option.init}
+        settings: Settings = json.loads(json.dumps(given | self._in_place_of_files(), default=lambda n: n.item()))
+        return {"class": type(self).__name__} | settings
+
+    def _in_place_of_files(self) -> Settings:
+        return {}
+
+    def _to_stored(self, frames: NDArray[np.float32], samples: int) -> NDArray[np.float32]:
+        """Without padding."""
+        return frames
+
+    def _check_stored(self, settings: Settings) -> None:
+        """Refuse features that were prepared under `settings`, unless `_from_stored` can make them into its own."""
+        later = self._later_steps(settings)
+        if differing := [
+            name for name, own in self._settings.items() if settings.get(name) != own and name not in later
+        ]:
+            raise SettingError(
+                f"the features were prepared with {differing[0]}={settings.get(differing[0])!r}, but features= has "
+                f"{self._settings[differing[0]]!r}. Make them agree, or read the audio with "
+                "corpus.with_columns(features=None)."
+            )
+
+    def _later_steps(self, settings: Settings) -> tuple[str, ...]:
+        """The settings that can still be applied to features that were prepared under `settings`."""
+        return ()
+
+    def _from_stored(self, frames: NDArray[np.float32], settings: Settings | None) -> NDArray[np.float32]:
+        """Take stored features through the steps that they still lack. Those in an ark have no `settings`."""
+        if settings is None:
+            raise Error(f"it holds stored features, but {type(self).__name__} needs audio. Leave features= out.")
+        return frames
 
     def _require(self, samples: NDArray[np.float32], least: int) -> None:
         if len(samples) < least:

@@ -1,5 +1,6 @@
 """Global mean and variance normalisation, from the statistics files of FunASR, WeNet and Kaldi."""
 
+import hashlib
 import json
 import re
 from dataclasses import dataclass
@@ -35,6 +36,21 @@ class Cmvn:
                 f"{path}: not a CMVN file ({error}). Give FunASR's am.mvn, WeNet's JSON, or Kaldi's statistics as text."
             ) from None
         return cls(shift.astype(np.float32), scale.astype(np.float32))
+
+    @classmethod
+    def of_sums(cls, sums: ArrayLike, squares: ArrayLike, frames: float) -> "Cmvn":
+        return cls(*(vector.astype(np.float32) for vector in _from_sums(sums, squares, frames)))
+
+    def as_mvn(self) -> str:
+        """The text of FunASR's am.mvn, which is one of Kaldi's nnet1 networks."""
+        width = len(self.shift)
+        lines = ["<Nnet>", f"<Splice> {width} {width}", "[ 0 ]"]
+        for tag, vector in (("AddShift", self.shift), ("Rescale", self.scale)):
+            lines += [f"<{tag}> {width} {width}", f"<LearnRateCoef> 0 [ {' '.join(map(str, vector))} ]"]
+        return "\n".join([*lines, "</Nnet>", ""])
+
+    def digest(self) -> str:
+        return hashlib.sha256(np.array([self.shift, self.scale], "<f4").data).hexdigest()[:16]
 
     def apply(self, frames: NDArray[np.float32]) -> None:
         frames += self.shift

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from wavefeed.errors import Error, SettingError, one_of, real_number, whole_number
-from wavefeed.features.base import Features
+from wavefeed.features.base import Features, Settings
 from wavefeed.features.cmvn import Cmvn
 from wavefeed.features.lfr import low_frame_rate
 from wavefeed.features.spectrum import FilterBank
@@ -97,7 +97,7 @@ class Fbank(Features):
 
     @property
     def width(self) -> int:
-        return (self.n_mels + self.use_energy) * (self.lfr[0] if self.lfr else 1)
+        return self._bins * (self.lfr[0] if self.lfr else 1)
 
     def frame_count(self, samples: int) -> int:
         length, hop = self._bank.length, self._bank.hop
@@ -150,14 +150,25 @@ class Fbank(Features):
             np.log(np.maximum(frames, _FLOOR, out=frames), out=frames)
         if self.use_energy:
             frames = np.column_stack([self._log_energy(samples), frames])
-        return self._from_stored(frames)
+        return self._from_stored(frames, None)
 
-    def _from_stored(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
-        if frames.shape[1] != self.n_mels + self.use_energy:
+    @property
+    def _bins(self) -> int:
+        return self.n_mels + self.use_energy
+
+    def _in_place_of_files(self) -> Settings:
+        return {"cmvn": self._cmvn and self._cmvn.digest()}
+
+    def _later_steps(self, settings: Settings) -> tuple[str, ...]:
+        return () if settings.get("cmvn") else ("cmvn",) if settings.get("lfr") else ("lfr", "cmvn")
+
+    def _from_stored(self, frames: NDArray[np.float32], settings: Settings | None) -> NDArray[np.float32]:
+        steps = self._later_steps(settings or {})
+        if "lfr" in steps and frames.shape[1] != self._bins:
             raise Error(f"its stored features are {frames.shape[1]} wide, but n_mels={self.n_mels}. Make them agree.")
-        if self.lfr:
+        if self.lfr and "lfr" in steps:
             frames = low_frame_rate(frames, *self.lfr)
-        if self._cmvn:
+        if self._cmvn and "cmvn" in steps:
             self._cmvn.apply(frames)
         return frames
 

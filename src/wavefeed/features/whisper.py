@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.errors import Error, whole_number
-from wavefeed.features.base import Features
+from wavefeed.features.base import Features, Settings
 from wavefeed.features.mel import reflected, slaney_bank
 from wavefeed.features.spectrum import FilterBank
 
@@ -48,6 +48,14 @@ class WhisperMel(Features):
 
     def frame_count(self, samples: int) -> int:
         return -(-samples // _HOP)
+
+    def _to_stored(self, frames: NDArray[np.float32], samples: int) -> NDArray[np.float32]:
+        """The frames that touch the clip, and one of the silence after them."""
+        return frames[: self.frame_count(samples + _FFT_SIZE // 2) + 1]
+
+    def _from_stored(self, frames: NDArray[np.float32], settings: Settings | None) -> NDArray[np.float32]:
+        frames = super()._from_stored(frames, settings)
+        return np.pad(frames, ((0, _SECONDS * _RATE // _HOP - len(frames)), (0, 0)), mode="edge")
 
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
         self._require(samples, 1)

@@ -2,27 +2,24 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from typing import Any, Self
 
 import torch
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import Error, SettingError, whole_number
+from wavefeed.errors import SettingError, whole_number
 from wavefeed.loader import state
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.cursor import Cursor, Position
 from wavefeed.loader.devices import checked_device
 from wavefeed.loader.making import BatchMaker
 from wavefeed.loader.meter import Meter
-from wavefeed.loader.planning import despite_faults, planned, task_costs
+from wavefeed.loader.planning import all_lengths, planned
 from wavefeed.loader.skipping import Skipped, Skips
 from wavefeed.loader.supply import Supplied, Supply, Workers
 from wavefeed.plan.agreement import check_agreement
 from wavefeed.plan.budget import Budget
-from wavefeed.plan.dealing import Step
 from wavefeed.plan.heaviest import heaviest
 from wavefeed.plan.identity import identity
 from wavefeed.plan.ranks import Ranks, current_ranks, given_ranks
@@ -42,6 +39,7 @@ class Loader:
         batch_seconds: The most that rows times longest row may come to, in seconds.
         batch_rows: The most rows in a batch.
         batch_tokens: The most that rows times longest row may come to, in tokens. Give at least one of the three.
+            With a task that packs, `batch_rows` and `batch_tokens` count sequences in place of rows.
         shuffle: Group and order the rows anew each epoch. Otherwise they come longest first, or in the corpus's
             order if `batch_rows` is the only budget.
         seed: Decides the order and every random draw.
@@ -77,7 +75,7 @@ class Loader:
             raise SettingError(f"the first argument must be a corpus from wavefeed.open, not {type(corpus).__name__}.")
         if not isinstance(task, Task):
             raise SettingError(f"the second argument must be a task such as wavefeed.tasks.ASR(), not {task!r}.")
-        budget = Budget(batch_seconds, batch_rows, batch_tokens)
+        budget = Budget(batch_seconds, batch_rows, batch_tokens, task._pack)
         workers = None if workers is None else whole_number("workers", workers, least=0)
         self._given_ranks, self._skips, device = (
             given_ranks(rank, world_size),
@@ -138,13 +136,8 @@ class Loader:
 
     def heaviest(self, n: int = 3) -> list[Batch]:
         """The `n` batches most likely to exhaust memory, of all that any epoch can make. The position stays."""
-        n, lengths = whole_number("n", n, least=1), []
-        for wanted in ((True, False), (False, True)):
-            with suppress(Error):  # a length that no budget needs may not exist
-                find = partial(task_costs, self._task, wanted=wanted)
-                found = despite_faults(self._corpus, find)[0] if self._skips.allowed else find(self._corpus)
-                lengths += [costs for costs in found if costs is not None]
-        steps = [Step(rows, [0] * len(rows), False, 0) for rows in heaviest(self._schedule, lengths, n)]
+        lengths = all_lengths(self._corpus, self._task, varied=self._schedule.varied, skip=self._skips.allowed)
+        steps = heaviest(self._schedule, lengths, whole_number("n", n, least=1))
         made = self._supply.batches(self._supply.running_pool(len(self)), self._cursor.position.epoch, steps)
         return [supplied.batch for supplied in made]
 
@@ -154,7 +147,8 @@ class Loader:
 
     def __repr__(self) -> str:
         schedule, position = self._schedule, self._cursor.position
-        budget = ", ".join(f"batch_{unit}={most:g}" for unit, most in asdict(schedule.budget).items() if most)
+        bounds = {unit: getattr(schedule.budget, unit) for unit in ("seconds", "rows", "tokens")}
+        budget = ", ".join(f"batch_{unit}={most:g}" for unit, most in bounds.items() if most)
         try:
             steps = f"{len(self):,} steps an epoch on rank {self._ranks.rank} of {self._ranks.world_size}"
         except SettingError:

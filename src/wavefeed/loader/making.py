@@ -20,6 +20,7 @@ class Visit(NamedTuple):
     number: int
     """Its number in the stack, so that a worker needs no copy of a filter's selection."""
     repeat: int
+    variant: int | None
 
 
 class Job(NamedTuple):
@@ -55,7 +56,7 @@ class BatchMaker:
         return self._prefetching if any(table.slow for table in self.stack.tables) else None
 
     def _prefetching(self, job: Job) -> Job:
-        rows = [self.stack.row(number, place) for place, number, _ in job.visits]
+        rows = [self.stack.row(number, place) for place, number, *_ in job.visits]
         return job._replace(prefetch=Prefetch([row for row in rows if row._table.slow], self.fetched_columns))
 
     def __call__(self, job: Job) -> Made:
@@ -68,8 +69,9 @@ class BatchMaker:
 
     def _made(self, job: Job) -> Made:
         examples, rows, skipped = [], [], []
-        for place, number, repeat in job.visits:
+        for place, number, repeat, variant in job.visits:
             row = self.stack.row(number, place)
+            row._variant = variant
             try:
                 with blame(row):
                     examples.append(self.task.example(row, row_generator(self.seed, job.epoch, place, repeat)))
@@ -84,8 +86,7 @@ class BatchMaker:
             with stage("collate"):
                 batch = self.task.collate(examples)
         except Exception as error:
-            first = rows[0]._table.place(rows[0]._number)
-            error.add_note(f"Raised in collate, for the batch that begins with {first}.")
+            error.add_note(f"Raised in collate, for the batch that begins with {rows[0]._place}.")
             raise
         if not isinstance(batch, Mapping):
             raise SettingError(f"{type(self.task).__name__}.collate must return a dict, not {type(batch).__name__}.")

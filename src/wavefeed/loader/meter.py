@@ -6,7 +6,7 @@ from typing import Any
 
 from wavefeed.loader.making import Made
 
-STAGES = ("fetch", "decode", "resample", "features", "task", "collate")
+STAGES = ("fetch", "decode", "resample", "augment", "features", "task", "collate")
 
 
 class Meter:

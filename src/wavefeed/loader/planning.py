@@ -1,14 +1,16 @@
 """A corpus and a task, made into a schedule, with or without rows whose costs cannot be found."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import Faults, SettingError
+from wavefeed.errors import Error, Faults, SettingError
 from wavefeed.plan.budget import Budget, Costs, as_costs
-from wavefeed.plan.schedule import Schedule
+from wavefeed.plan.schedule import Schedule, stacked
 from wavefeed.plan.shares import shares_of
 from wavefeed.plan.windows import groups_of
 from wavefeed.tasks.task import Task
@@ -28,9 +30,9 @@ def planned(
     weighs = corpus._mixture is not None and corpus._mixture.needs_seconds
 
     def find(rows: Corpus) -> list[Costs | None]:
-        return [*task_costs(task, rows, needs), rows.durations if weighs else None]
+        return [rows.durations if weighs else None, *task_costs(task, rows, needs, varied=bool(shuffle))]
 
-    (seconds, tokens, durations), bad = despite_faults(corpus, find) if skip else (find(corpus), {})
+    (durations, seconds, tokens, *variants), bad = despite_faults(corpus, find) if skip else (find(corpus), {})
     shares = shares_of(corpus, durations)
     schedule = Schedule(
         len(corpus),
@@ -42,19 +44,42 @@ def planned(
         place=corpus._place,
         shares=shares,
         groups=groups_of(corpus),
+        variants=_differing(variants),
     )
     return schedule, bad
 
 
-def task_costs(task: Task, corpus: Corpus, wanted: tuple[bool, bool]) -> list[Costs | None]:
-    """The rows' seconds and tokens, each if it is wanted and the task has it."""
-    costs = task.costs(corpus)
-    if not isinstance(costs, tuple) or len(costs) != 2:
-        raise SettingError(f"{type(task).__name__}.costs must return a pair: (seconds, tokens).")
-    return [
-        as_costs(unit, lazy if want else None, len(corpus))
-        for unit, lazy, want in zip(_UNITS, costs, wanted, strict=True)
-    ]
+def all_lengths(corpus: Corpus, task: Task, *, varied: bool, skip: bool) -> list[Costs]:
+    """The rows' seconds and tokens as far as they can be found, each shaped (variants, rows)."""
+    lengths = []
+    for wanted in ((True, False), (False, True)):
+        with suppress(Error):  # a length that no budget needs may not exist
+            find = partial(task_costs, task, wanted=wanted, varied=varied)
+            found = (despite_faults(corpus, find)[0] if skip else find(corpus))[2 * varied :]
+            lengths += [costs for costs in stacked(_pairs(found)) if costs is not None]
+    return lengths
+
+
+def task_costs(task: Task, corpus: Corpus, wanted: tuple[bool, bool], *, varied: bool) -> list[Costs | None]:
+    """The rows' seconds and tokens, each if it is wanted and the task has it; with `varied`, then each variant's."""
+    found = []
+    for variant in [task, *(task._variants() if varied else ())]:
+        costs = variant.costs(corpus)
+        if not isinstance(costs, tuple) or len(costs) != 2:
+            raise SettingError(f"{type(task).__name__}.costs must return a pair: (seconds, tokens).")
+        for unit, lazy, want in zip(_UNITS, costs, wanted, strict=True):
+            found.append(as_costs(unit, lazy if want else None, len(corpus)))
+    return found
+
+
+def _pairs(found: list[Costs | None]) -> list[list[Costs | None]]:
+    return [found[first : first + 2] for first in range(0, len(found), 2)]
+
+
+def _differing(found: list[Costs | None]) -> list[list[Costs | None]]:
+    """The variants, unless they all cost the same. The plan then leaves the choice to each row's generator."""
+    pairs = _pairs(found)
+    return pairs if any(costs is not None and (costs != costs[0]).any() for costs in stacked(pairs)) else []
 
 
 def despite_faults(corpus: Corpus, find: _Finder) -> tuple[list[Costs | None], dict[int, str]]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Generator, Iterable
 from contextlib import closing
-from itertools import tee
+from itertools import repeat, tee
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,7 +84,8 @@ class Supply:
         return self.__dict__ | {"_pool": None}
 
     def _job(self, epoch: int, step: Step) -> Job:
-        visits = map(Visit, step.rows.tolist(), self._corpus._numbers(step.rows).tolist(), step.repeats)
+        numbers = self._corpus._numbers(step.rows).tolist()
+        visits = map(Visit, step.rows.tolist(), numbers, step.repeats, step.variants or repeat(None))
         return Job(epoch, [visit for visit in visits if visit.place not in self._bad])
 
     def _stand_in(self, pool: Workers, epoch: int, cause: str) -> Made:

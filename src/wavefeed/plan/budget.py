@@ -15,11 +15,15 @@ LazyCosts = ArrayLike | Callable[[], ArrayLike] | None
 
 @dataclass(frozen=True)
 class Budget:
-    """Bounds on a batch's rows, and on rows times longest row in seconds and in tokens."""
+    """Bounds on a batch's rows, and on rows times longest row in seconds and in tokens.
+
+    With `pack`, the length of a packed sequence, `rows` and `tokens` count sequences in place of rows.
+    """
 
     seconds: float | None
     rows: int | None
     tokens: int | None
+    pack: int | None = None
 
     def __post_init__(self) -> None:
         if self.seconds is None and self.rows is None and self.tokens is None:
@@ -29,18 +33,34 @@ class Budget:
         for name in ("rows", "tokens"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(f"batch_{name}", getattr(self, name), least=1))
+        if self.pack and self.tokens and self.tokens < self.pack:
+            raise SettingError(f"batch_tokens={self.tokens} is less than one sequence of pack={self.pack}. Raise it.")
+
+    @property
+    def sequences(self) -> float:
+        """The most packed sequences in a batch."""
+        return min(self.rows or np.inf, self.tokens // self.pack if self.tokens and self.pack else np.inf)
 
     def needs(self, *, shuffle: bool) -> tuple[bool, bool]:
         """Whether a plan needs the rows' seconds, and their tokens. Shuffled rows are grouped by length in any case."""
-        return self.seconds is not None or (self.tokens is None and shuffle), self.tokens is not None
+        in_tokens = bool(self.tokens or self.pack)
+        return self.seconds is not None or (shuffle and not in_tokens), in_tokens
 
-    def limits(
-        self, seconds: Costs | None, tokens: Costs | None, place: Callable[[int], str]
-    ) -> list[tuple[Costs, float]]:
-        """Each length that is bounded, with its bound. `place` names a row that exceeds one on its own."""
-        limits = []
+    def limits(self, seconds: Costs | None, tokens: Costs | None) -> list[tuple[Costs, float]]:
+        """Each length that is bounded, with its bound."""
+        most_tokens = self.pack * self.sequences if self.pack else self.tokens
+        bounds = (("seconds", seconds, self.seconds), ("tokens", tokens, most_tokens))
+        return [(budgeted(unit, costs), limit) for unit, costs, limit in bounds if limit is not None]
+
+    def cost(self, seconds: Costs | None, tokens: Costs | None) -> Costs | None:
+        """What rows are sorted by: the largest share that each takes of a budget, or else its seconds."""
+        shares = [costs / limit for costs, limit in self.limits(seconds, tokens)]
+        return np.asarray(np.max(shares, axis=0)) if shares else seconds
+
+    def check(self, seconds: Costs | None, tokens: Costs | None, place: Callable[[int], str]) -> None:
+        """Refuse a row that exceeds a budget on its own. One that exceeds `pack` is for the task to refuse."""
         for unit, costs, limit in (("seconds", seconds, self.seconds), ("tokens", tokens, self.tokens)):
-            if limit is None:
+            if limit is None or (unit == "tokens" and self.pack):
                 continue
             costs = budgeted(unit, costs)
             if len(over := np.flatnonzero(costs > limit)):
@@ -52,8 +72,6 @@ class Budget:
                     f"Rows over the budget: {len(over):,} of {len(costs):,}. "
                     f"Raise batch_{unit} to {np.ceil(costs.max()):g}, or leave them out with {how}."
                 )
-            limits.append((costs, limit))
-        return limits
 
 
 def as_costs(unit: str, values: LazyCosts, rows: int) -> Costs | None:

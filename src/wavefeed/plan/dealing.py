@@ -17,6 +17,7 @@ class Step:
     filler: bool
     consumed: int
     """The rows of the epoch that all ranks together have had, once they have taken this step."""
+    variants: list[int] | None = None
 
 
 def deal(epoch: Epoch, consumed: int, ranks: Ranks) -> Iterator[Step]:
@@ -27,9 +28,9 @@ def deal(epoch: Epoch, consumed: int, ranks: Ranks) -> Iterator[Step]:
         mine, after = first + ranks.rank, int(bounds[min(first + ranks.world_size, batches)])
         own = slice(bounds[mine], bounds[mine + 1]) if mine < batches else slice(-1, None)
         rows = epoch.rows[own].copy()  # a view would keep the whole epoch in memory
-        yield Step(
-            rows, [0] * len(rows) if epoch.repeats is None else epoch.repeats[own].tolist(), mine >= batches, after
-        )
+        repeats = [0] * len(rows) if epoch.repeats is None else epoch.repeats[own].tolist()
+        variants = None if epoch.variants is None else epoch.variants[own].tolist()
+        yield Step(rows, repeats, mine >= batches, after, variants)
 
 
 def steps_left(epoch: Epoch, consumed: int, ranks: Ranks) -> int:

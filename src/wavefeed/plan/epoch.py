@@ -20,6 +20,7 @@ class Epoch:
     """Where in `rows` each batch begins, and where the last ends."""
     repeats: NDArray[np.int32] | None = None
     """In a mixture, which of its row's visits each of `rows` is."""
+    variants: NDArray[np.int32] | None = None
 
 
 def shuffled_epoch(shape: Shape, seed: int, epoch: int) -> Epoch:

@@ -7,7 +7,7 @@ from wavefeed.plan.schedule import Schedule
 
 _FINGERPRINTS = {
     "corpus": "the rows' ids or their order differ",
-    "costs": "the rows' durations or token counts differ",
+    "costs": "the rows' durations or token counts differ, or the speeds or the packing",
     "mix": "the mixture's sources or shares differ, or the shards' layout",
 }
 

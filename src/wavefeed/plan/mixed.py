@@ -16,12 +16,12 @@ _ATTEMPTS = 200  # a few rows that repeat may allow only one grouping
 
 
 def unshuffled_mixed_epoch(shape: Shape, slots: Slots, epoch: int) -> Epoch:
-    return Epoch(slots.rows(epoch)[shape.order], shape.bounds(), slots.repeats()[shape.order])
+    return Epoch(slots.rows(epoch)[shape.order], shape.bounds(), slots.repeats(epoch)[shape.order])
 
 
 def mixed_epoch(shape: Shape, slots: Slots, weights: NDArray[np.int64] | None, seed: int, epoch: int) -> Epoch:
     """`weights` are each row's length, where the shares are of seconds."""
-    rows, bounds, repeats = slots.rows(epoch), shape.bounds(), slots.repeats()
+    rows, bounds, repeats, variants = slots.rows(epoch), shape.bounds(), slots.repeats(epoch), slots.variants(epoch)
     filled = (
         _freshly_filled(shape, slots, seed, epoch)
         if len(bounds) <= _FEW_BATCHES
@@ -37,19 +37,22 @@ def mixed_epoch(shape: Shape, slots: Slots, weights: NDArray[np.int64] | None, s
         epoch,
     )
     order, moved = in_turns(bounds, turns)
-    return Epoch(rows[order], moved, repeats[order])
+    return Epoch(rows[order], moved, repeats[order], None if variants is None else variants[filled[order]])
 
 
 def _filled(
     shape: Shape, slots: Slots, rows: NDArray[np.int64], seed: int, epoch: int, attempt: int = 0
 ) -> NDArray[np.int64]:
     """The slots, shuffled within buckets. A row's repeats lie evenly apart, so that they share no batch."""
-    position = (slots.repeats() + uniform(rows, "phases", seed, epoch, attempt)) / np.bincount(rows)[rows]
+    position = (slots.repeats(epoch) + uniform(rows, "phases", seed, epoch, attempt)) / np.bincount(rows)[rows]
     windowed = np.flatnonzero(slots.zones())
     position[windowed] = uniform(windowed, "windowed", seed, epoch, attempt)
     # The slot's number takes the low bits, so that nothing ties and every sorting algorithm gives one order.
     keys = (position * 2**30).astype(np.int64) << 32 | np.arange(len(rows))
     filled = np.empty_like(shape.order)
+    if shape.kinds is not None:
+        filled[np.argsort(shape.kinds, kind="stable")] = shape.order[np.lexsort((keys[shape.order], shape.kinds))]
+        return filled
     for bucket in shape.buckets:
         own = shape.order[bucket.start : bucket.stop]
         filled[bucket.start : bucket.stop] = own[np.argsort(keys[own])]

@@ -1,5 +1,6 @@
 """The shape of an epoch, which is fixed once: buckets of rows of like cost, each cut into a fixed number of batches."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,8 @@ class Shape:
     order: NDArray[np.int64]
     """The rows, costliest first within each zone."""
     buckets: list[Bucket]
+    kinds: NDArray[np.int32] | None = None
+    """With packing, the kind of each place in `order`. Rows are then shuffled within kinds, not within buckets."""
 
     def bounds(self) -> NDArray[np.int64]:
         """Where in `order` each batch begins, and where the last ends."""
@@ -69,23 +72,19 @@ def bucketed_shape(
     return Shape(order, buckets)
 
 
-def zoned_shape(
-    cost: Costs,
-    limits: list[tuple[Costs, float]],
-    batch_rows: int | None,
-    copies: NDArray[np.int32],
-    zones: NDArray[np.int32],
-) -> Shape:
-    """The buckets of each zone in turn."""
+def zoned_shape(shape_of: Callable[[NDArray[np.int64] | slice], Shape], zones: NDArray[np.int32]) -> Shape:
+    """The shape of each zone's slots in turn."""
     if not zones.any():
-        return bucketed_shape(cost, limits, batch_rows, copies)
-    orders, buckets, start = [], list[Bucket](), 0
+        return shape_of(slice(None))
+    orders, buckets, kinds, start = [], list[Bucket](), [], 0
     for zone, own in enumerate(np.split(np.argsort(zones, kind="stable"), np.cumsum(np.bincount(zones))[:-1])):
-        shape = bucketed_shape(cost[own], [(costs[own], limit) for costs, limit in limits], batch_rows, copies[own])
-        orders.append(own[shape.order])
-        buckets += (Bucket(start + b.start, start + b.stop, b.capacity, zone) for b in shape.buckets)
-        start += len(own)
-    return Shape(np.concatenate(orders), buckets)
+        if len(own):
+            shape = shape_of(own)
+            orders.append(own[shape.order])
+            buckets += (Bucket(start + b.start, start + b.stop, b.capacity, zone) for b in shape.buckets)
+            kinds += [] if shape.kinds is None else [shape.kinds + start]
+            start += len(own)
+    return Shape(np.concatenate(orders), buckets, np.concatenate(kinds) if kinds else None)
 
 
 def _past_repeats(copies: NDArray[np.int32], start: int, stop: int, capacity: int) -> int:

@@ -82,8 +82,21 @@ class Slots:
         """For each slot, the most slots of its zone that hold its row in one epoch."""
         return self._spread([part.laps + bool(part.extra) for part in self._parts])
 
-    def repeats(self) -> NDArray[np.int32]:
-        """For each slot, how many slots before it hold its row."""
+    def variants(self, epoch: int) -> NDArray[np.int32] | None:
+        """The variant in each slot, where rows have several."""
+        return None
+
+    def worst(self, costs: Costs) -> tuple[Integers, NDArray[np.int32]]:
+        """For each slot, the costliest row and variant that it holds in any epoch. `costs` are (variants, rows)."""
+        return self.costliest(costs[0]), np.zeros(self.count, np.int32)
+
+    def most(self, costs: Costs) -> Costs:
+        """What each slot is budgeted for."""
+        rows, variants = self.worst(costs)
+        return costs[variants, rows]
+
+    def repeats(self, epoch: int) -> NDArray[np.int32]:
+        """For each slot, which of its row's visits it is."""
         laps = (
             np.arange(p.count, dtype=np.int32) // len(p.rows) + (p.window.lap if p.window else 0) for p in self._parts
         )

@@ -5,12 +5,15 @@ windows, once. Batches are made within a window, and an epoch goes through one w
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.mixture import Quota, microseconds
+from wavefeed.plan.budget import Budget, Costs
 from wavefeed.randomness import shuffled
 
 _BATCHES = 256  # in a window, which keeps the padding near 1.5%
@@ -39,13 +42,25 @@ def groups_of(corpus: Corpus) -> Groups | None:
     return Groups(of_rows, np.array(sizes))
 
 
-def windows_of(
+def windowed(
+    quotas: Sequence[Quota], groups: Groups | None, cost: Costs | None, budget: Budget, seed: int | None
+) -> list[tuple[list[Integers], int]]:
+    """Each source's rows by window, and its quota. Without a `seed`, windows are of neighbouring groups."""
+    if not groups or cost is None:
+        return [([quota.places], quota.rows) for quota in quotas]
+    share = cost if budget.seconds or budget.tokens or budget.pack else 0 * cost  # of a batch
+    share = share if budget.pack else np.maximum(share, 1 / (budget.rows or np.inf))
+    rivals, sources = sum(_holds_bytes(quota.places, groups) for quota in quotas), []
+    for number, (_, own, quota) in enumerate(quotas):
+        batches = int(microseconds(share[own]).sum()) / 1e6 * min(1, quota / len(own))
+        sources.append((_windows_of(own, groups, batches, rivals, None if seed is None else (seed, number)), quota))
+    return sources
+
+
+def _windows_of(
     rows: Integers, groups: Groups, batches: float, rivals: int, key: tuple[int, ...] | None
 ) -> list[Integers]:
-    """A source's rows, by window. One pass over them makes `batches`, and `rivals` sources hold bytes at once.
-
-    Without a `key` to shuffle by, windows are of neighbouring groups.
-    """
+    """A source's rows, by window. One pass over them makes `batches`, and `rivals` sources hold bytes at once."""
     own = groups.of_rows[rows]
     if (own < 0).all():
         return [rows]
@@ -59,6 +74,6 @@ def windows_of(
     return np.split(rows[np.argsort(window, kind="stable")], np.cumsum(np.bincount(window))[:-1])
 
 
-def holds_bytes(rows: Integers, groups: Groups) -> bool:
+def _holds_bytes(rows: Integers, groups: Groups) -> bool:
     own = groups.of_rows[rows]
     return bool(groups.sizes[own[own >= 0]].any())

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -23,6 +24,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {  # a listing that is kept would hide cha
     "oss": {"listings_expiry_time": 10},
     "s3": {"use_listings_cache": False},
 }
+_OBJECT_STORES = ("s3", "s3a", "oss", "gs", "gcs", "az", "abfs")
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 10.0
 _PASSING_STATUSES = (408, 425, 429)
 _VERSION_KEYS = ("ETag", "etag", "Last-Modified", "LastModified", "last_modified", "mtime", "updated", "created")
@@ -81,6 +83,16 @@ class Remote:
             for name, facts in found.items()
         }
 
+    def write(self, file: str) -> None:
+        """Upload a local file. Object stores show it only once it is whole."""
+        if protocol_of(self.url) not in _OBJECT_STORES:  # where this would make a bucket
+            self._retried(lambda call: call("makedirs", self._path.rpartition("/")[0], exist_ok=True), "written")
+        self._retried(lambda call: call("put_file", file, self._path), "written")
+
+    def remove(self) -> None:
+        with suppress(Missing):
+            self._retried(lambda call: call("rm_file", self._path), "removed")
+
     def _size(self) -> int:
         size = self.info().get("size")
         return len(self.read()) if size is None else int(size)
@@ -92,21 +104,21 @@ class Remote:
         with cache.opened(key, lambda file: file.write(fetch())) as file:
             return file.readall()
 
-    def _retried(self, ask: Callable[[Callable[..., Any]], _Answer]) -> _Answer:
+    def _retried(self, ask: Callable[[Callable[..., Any]], _Answer], action: str = "read") -> _Answer:
         filesystem, timeout, attempt = self._filesystem(), self._access.timeout, 0
         while True:
             try:
                 return ask(lambda *given, seconds=timeout, **options: _call(filesystem, seconds, *given, **options))
             except Exception as error:
                 cause = error.__cause__ if isinstance(error, FileNotFoundError) and is_web(self.url) else None
-                fault = self._fault(cause or error, last=attempt == self._access.retries)
+                fault = self._fault(cause or error, action, last=attempt == self._access.retries)
                 timeout *= 2 if isinstance(error, TimeoutError) else 1  # the file may just be large
             if fault:
                 raise fault  # outside the handler, so that the library's own error, which holds the URL, is dropped
             time.sleep(min(_FIRST_PAUSE_SECONDS * 2**attempt, _LONGEST_PAUSE_SECONDS) * _jitter.uniform(0.5, 1))
             attempt += 1
 
-    def _fault(self, error: BaseException, *, last: bool) -> Error | None:
+    def _fault(self, error: BaseException, action: str, *, last: bool) -> Error | None:
         """The error to raise, or None if another attempt may succeed."""
         name, status = shown(self.url), getattr(error, "status", None)
         status = status if isinstance(status, int) else 0
@@ -122,12 +134,12 @@ class Remote:
             or type(error) is ValueError
             or (400 <= status < 500 and status not in _PASSING_STATUSES)
         ):
-            return Error(f"{name} cannot be read ({cause}). Check the address and storage_options=.")
+            return Error(f"{name} cannot be {action} ({cause}). Check the address and storage_options=.")
         if not last:
             return None
         cause = "no answer came in time" if isinstance(error, TimeoutError) else cause
         return Error(
-            f"{name} cannot be read in {self._access.retries + 1} attempts ({cause}). "
+            f"{name} cannot be {action} in {self._access.retries + 1} attempts ({cause}). "
             "Check the connection, or raise timeout= or retries=."
         )
 

@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from wavefeed.augment.chain import Augmentation
+from wavefeed.corpus import prepared
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.measuring import measure
+from wavefeed.corpus.prepared import column_for
 from wavefeed.corpus.row import Row, blame
+from wavefeed.corpus.table import Table
 from wavefeed.errors import SettingError, real_number, whole_number
 from wavefeed.plan.budget import LazyCosts
 from wavefeed.tasks.captions import captions_in, drawn_caption, timed_caption
 from wavefeed.tasks.counting import Counts, token_counts
 from wavefeed.tasks.limits import Limit, check_length, refuse_rows_past
 from wavefeed.tasks.padding import lengths, mask, padded, padded_columns
-from wavefeed.tasks.speech import Extractor, Speech
-from wavefeed.tasks.stored import FeatureFolder
-from wavefeed.tasks.task import Task
+from wavefeed.tasks.speech import Extractor, Speech, SpeechTask
+from wavefeed.tasks.stored import FeatureFolder, prepared_frames
 from wavefeed.text.encoding import Tokenizer, fingerprint
 from wavefeed.text.layout import ANSWER, AUDIO, Arrays, Layout, Script
 
@@ -26,7 +29,7 @@ TEMPLATE = f"USER: <Speech>{PLACEHOLDER}</Speech> Describe the music in detail.\
 ARRAYS = ("speech", "audio")
 
 
-class Captioning(Task):
+class Captioning(SpeechTask):
     """BOS, the template with slots for the audio, the caption and EOS as one sequence, beside the audio's features.
 
     A row's `caption` (or else its `text`) is a string, or a list from which one is drawn with odds in proportion to its
@@ -34,8 +37,9 @@ class Captioning(Task):
 
     Args:
         tokenizer: The language model's.
-        feature_folder: Holds `<id>.safetensors`, `.npz` or `.pkl` for each row. Without it, the rows' audio is read.
-        arrays: The names of the arrays in those files. Each becomes a key of the batch.
+        feature_folder: Holds `<id>.safetensors`, `.npz` or `.pkl` for each row. Without it, the corpus's prepared
+            arrays are read, or else its audio.
+        arrays: The names of the arrays in those files, or in the corpus. Each becomes a key of the batch.
         frame_rate: The stored frames in a second, so that rows without a duration can be batched by seconds.
         template: The text before the caption, with `<SpeechHere>` where the audio goes.
         slots: The positions that the audio takes up.
@@ -43,7 +47,7 @@ class Captioning(Task):
         generate: Leave the caption and `labels` out, and pad on the left.
         max_tokens: The longest sequence that the model takes, slots included.
         audio_token_id, eos_id: As for `SpeechLLM`.
-        features, rate: As for `ASR`, where audio is read.
+        features, rate, augment: As for `ASR`. Stored arrays can only be masked.
     """
 
     def __init__(
@@ -62,6 +66,7 @@ class Captioning(Task):
         eos_id: int | None = None,
         features: Extractor | None = None,
         rate: int | None = None,
+        augment: Sequence[Augmentation] = (),
     ) -> None:
         if template.count(PLACEHOLDER) != 1:
             raise SettingError(f"template must hold {PLACEHOLDER} once.")
@@ -71,7 +76,9 @@ class Captioning(Task):
             raise SettingError(f"arrays must be a list of names such as {ARRAYS}, not {arrays!r}.")
         self._folder = None if feature_folder is None else FeatureFolder(feature_folder, tuple(arrays))
         self._frame_rate = None if frame_rate is None else real_number("frame_rate", frame_rate, above=0)
-        self._speech = Speech(features, rate)
+        self._speech, self._arrays = Speech(features, rate, augment), tuple(arrays)
+        if timed:
+            self._speech.refuse_crop("the timed caption")
         self._layout = Layout(tokenizer, eos_id=eos_id, audio_token_id=audio_token_id)
         self._text, self._slots = template.replace(PLACEHOLDER, AUDIO), whole_number("slots", slots, least=1)
         self._timed, self._generate = bool(timed), bool(generate)
@@ -82,18 +89,28 @@ class Captioning(Task):
             captions = [] if self._generate else [drawn_caption(_captions(row), rng.random())]
             example: dict[str, Any] = self._sequence([self._worded(row, caption) for caption in captions])
             check_length(len(example["input_ids"]), self._max_tokens)
-            if self._folder is None:
+            if self._folder:
+                stored = self._folder.read(self._folder.locate(row.id))
+            elif columns := self._columns(row._table):
+                stored = {name: prepared_frames(row, column) for name, column in columns.items()}
+            else:
                 return example | {"clip": self._speech.of_row(row, rng)}
-            return example | {"stored": self._folder.read(self._folder.locate(row.id))}
+            if self._speech.augment.on_samples:
+                raise SettingError("the arrays are stored, but these augmentations need audio. Leave them out.")
+            for name, array in stored.items() if self._speech.augment.on_frames else ():
+                stored[name] = array.reshape(array.shape[-2:]).copy()
+                self._speech.masked(stored[name], rng)
+            return example | {"stored": stored}
 
     def collate(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
         batch = padded_columns(examples, self._layout.causal_padding(), left=self._generate)
-        if self._folder is None:
+        names = list(examples[0].get("stored", ()))
+        if not names:
             batch |= self._speech.collate([example["clip"] for example in examples])
-        for name in self._folder.names if self._folder else ():
+        for name in names:
             arrays = [stored.reshape(stored.shape[-2:]) for stored in (example["stored"][name] for example in examples)]
             batch |= {name: padded(arrays, 0), f"{name}_lengths": lengths(arrays)}
-        for name in self._folder.names if self._folder else ["speech"]:
+        for name in names or ["speech"]:
             batch[f"{name}_attention_mask"] = mask(batch[f"{name}_lengths"], batch[name].shape[1])
         return batch
 
@@ -101,17 +118,37 @@ class Captioning(Task):
         """The durations or the stored lengths, and the sequence's length with the row's longest caption."""
         tokens = refuse_rows_past(self._limits(corpus), corpus)[0].sizes
         folder, frame_rate = self._folder, self._frame_rate
-        if folder is None:
+        columns = [] if folder else self._shared_columns(corpus)
+        if not (folder or columns):
+            self._speech.check(corpus)
             return lambda: self._speech.cost(corpus.durations), tokens
         if frame_rate is None:
             return corpus._stated_durations(), tokens
+        if folder is None:
+            return np.max([prepared.lengths(corpus, column) for column in columns], axis=0) / frame_rate, tokens
         what = f"frames of {folder.names}"
         return lambda: measure(corpus, what, lambda row: folder.locate(row.id), folder.frames) / frame_rate, tokens
+
+    def _columns(self, table: Table) -> dict[str, str]:
+        """The prepared column of each of `arrays`. Of the default ones, those that there are."""
+        found = {name: column for name in self._arrays if (column := column_for(name)) in table.prepared}
+        if table.prepared and self._arrays != ARRAYS and len(found) < len(self._arrays):
+            raise SettingError(
+                f"arrays={self._arrays}, but the corpus's prepared arrays are {tuple(table.prepared)}. "
+                "Prepare them, or give feature_folder=."
+            )
+        return found
+
+    def _shared_columns(self, corpus: Corpus) -> list[str]:
+        columns = list({column for table in corpus._stack.tables for column in self._columns(table).values()})
+        if any(len(prepared.kinds_of(corpus, column)) > 1 for column in columns):
+            raise SettingError("the corpus's parts do not have the same prepared arrays. Prepare all alike.")
+        return columns
 
     def _limits(self, corpus: Corpus) -> list[Limit]:
         limits = [Limit(self._lengths(corpus), self._max_tokens, "tokens")]
         if window := self._speech.window_seconds:
-            limits.append(Limit(corpus.durations, window, "seconds"))
+            limits.append(Limit(self._speech.augment.longest(corpus.durations), window, "seconds"))
         return limits
 
     def _lengths(self, corpus: Corpus) -> Counts:

@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
+from wavefeed.corpus import prepared
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.measuring import measure
+from wavefeed.corpus.prepared import CODES
 from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError, real_number, whole_number
 from wavefeed.plan.budget import LazyCosts
@@ -22,7 +24,7 @@ from wavefeed.tasks.task import Task
 from wavefeed.text.encoding import Encode, Tokenizer, fingerprint, full_encoder, special_id
 from wavefeed.text.layout import IGNORED
 
-_CODES = "codes"
+_DAC: prepared.Facts = {"codebooks": None, "eos_id": 1024, "bos_id": 1025, "frame_rate": 44_100 / 512}
 
 
 class _Text(NamedTuple):
@@ -53,7 +55,8 @@ class CodecTTS(Task):
     Args:
         tokenizer: For the spoken text.
         description_tokenizer: For the description, if it is another.
-        codebooks, eos_id, bos_id, frame_rate: The codec's. The defaults are DAC's at 44.1 kHz.
+        codebooks, eos_id, bos_id, frame_rate: The codec's. By default those that a prepared corpus records, from
+            when the task first meets it, or else DAC's at 44.1 kHz.
         label_length, prompt_length, description_length: Fixed lengths to pad to. A longer row is refused.
         pad_to_multiple_of: For the two texts.
         generate: Leave `labels` out. Rows then need no codes.
@@ -65,9 +68,9 @@ class CodecTTS(Task):
         *,
         description_tokenizer: Tokenizer | None = None,
         codebooks: int | None = None,
-        eos_id: int = 1024,
-        bos_id: int = 1025,
-        frame_rate: float = 44_100 / 512,
+        eos_id: int | None = None,
+        bos_id: int | None = None,
+        frame_rate: float | None = None,
         label_length: int | None = None,
         prompt_length: int | None = None,
         description_length: int | None = None,
@@ -90,9 +93,15 @@ class CodecTTS(Task):
             ),
             _Text("prompt_", "tokens of text", "text", tokenizer, full_encoder(tokenizer), prompt_length, True),
         )
-        self._eos, self._bos = whole_number("eos_id", eos_id, least=0), whole_number("bos_id", bos_id, least=0)
-        self._codebooks, self._label_length, self._generate = codebooks, label_length, bool(generate)
-        self._frame_rate = real_number("frame_rate", frame_rate, above=0)
+        self._given: dict[str, Any] = {
+            "codebooks": codebooks,
+            "eos_id": None if eos_id is None else whole_number("eos_id", eos_id, least=0),
+            "bos_id": None if bos_id is None else whole_number("bos_id", bos_id, least=0),
+            "frame_rate": None if frame_rate is None else real_number("frame_rate", frame_rate, above=0),
+        }
+        self._codec: prepared.Facts = {}
+        self._settle()
+        self._label_length, self._generate = label_length, bool(generate)
         self._multiple = whole_number("pad_to_multiple_of", pad_to_multiple_of, least=1)
 
     def delay(self, codes: ArrayLike | torch.Tensor) -> torch.Tensor:
@@ -116,6 +125,7 @@ class CodecTTS(Task):
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
+            self._meet(row._table.prepared.get(CODES, {}))
             example = {text.prefix: np.array(text.encode(text.read(row)), np.int64) for text in self._texts}
             if not self._generate:
                 example["labels"] = self.delay(_codes(row)).numpy()
@@ -149,19 +159,40 @@ class CodecTTS(Task):
 
         return corpus._stated_durations() if self._generate else lambda: steps() / self._frame_rate, tokens
 
+    def _meet(self, codec: prepared.Facts) -> None:
+        """Take the settings that were not given from what a prepared corpus records."""
+        if codec.get("kind") != "codes" or codec == self._codec:
+            return
+        if self._codec:
+            raise SettingError("these codes are of another codec than the ones before. Prepare all alike.")
+        for name in ("eos_id", "bos_id"):
+            if self._given[name] is not None and self._given[name] < codec["codebook_size"]:
+                raise SettingError(f"{name}={self._given[name]} is one of this codec's codes. Leave it out.")
+        self._codec = codec
+        self._settle()
+
+    def _settle(self) -> None:
+        settings = _DAC | self._codec | {name: value for name, value in self._given.items() if value is not None}
+        self._codebooks, self._eos, self._bos, self._frame_rate = (settings[name] for name in _DAC)
+
     def _limits(self, corpus: Corpus) -> list[Limit]:
+        for codec in prepared.kinds_of(corpus, CODES):
+            self._meet(codec)
         limits = [Limit(text.counts(corpus), text.length, text.unit) for text in self._texts if text.length]
         if self._label_length and not self._generate:
             limits.append(Limit(self._steps(corpus), self._label_length, "steps of labels"))
         return limits
 
     def _steps(self, corpus: Corpus) -> Counts:
+        if all(codec.get("kind") == "codes" for codec in prepared.kinds_of(corpus, CODES)):
+            return prepared.lengths(corpus, CODES) + int(self._codebooks)
+
         def steps(codes: Any) -> int:
             return sum(self._checked(codes).shape)
 
         inline = np.fromiter(corpus._each(lambda row: 0 if _in_file(row) else steps(_codes(row))), np.int64)
         stored = measure(
-            corpus._where(inline == 0), "steps", partial(Row.path, column=_CODES), lambda path: steps(read_array(path))
+            corpus._where(inline == 0), "steps", partial(Row.path, column=CODES), lambda path: steps(read_array(path))
         )
         inline[inline == 0] = stored
         return inline
@@ -192,8 +223,8 @@ def _array(values: Any) -> NDArray[Any]:
 
 
 def _in_file(row: Row) -> bool:
-    return isinstance(row[_CODES], str | os.PathLike)
+    return isinstance(row[CODES], str | os.PathLike)
 
 
 def _codes(row: Row) -> Any:
-    return read_array(row.path(_CODES)) if _in_file(row) else row[_CODES]
+    return read_array(row.path(CODES)) if _in_file(row) else row[CODES]

@@ -5,6 +5,8 @@ import reprlib
 from wavefeed.corpus.row import Row
 from wavefeed.errors import Error
 
+WITHOUT_TEXT = ", or do without a tokenizer and open the corpus with columns={'text': None}"
+
 
 def transcript(row: Row) -> str:
     if row.get("text") is None:

@@ -1,15 +1,16 @@
 """Hugging Face's CTC recognisers: wav2vec 2.0, HuBERT, WavLM and their kin."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 
+from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError
 from wavefeed.tasks.asr import ASR
 from wavefeed.tasks.padding import lengths, mask, padded
-from wavefeed.tasks.speech import Augmentation, standardised
+from wavefeed.tasks.speech import Speech, standardised
 from wavefeed.text.encoding import special_id
 from wavefeed.text.layout import IGNORED
 
@@ -44,7 +45,8 @@ class CTC(ASR):
                     f"CTC gives waveforms, but this processor's model takes {extractor.model_input_names[0]}."
                 )
             tokenizer = tokenizer.tokenizer
-        super().__init__(tokenizer=tokenizer, rate=rate or getattr(extractor, "sampling_rate", None), augment=augment)
+        super().__init__(tokenizer=tokenizer)
+        self._speech = Speech(None, rate or getattr(extractor, "sampling_rate", None), augment, samples_only=True)
         self._normalize = getattr(extractor, "do_normalize", True) if normalize is None else normalize
         self._masked = getattr(extractor, "return_attention_mask", True) if attention_mask is None else attention_mask
         self._unknown = special_id(tokenizer, "unk")
@@ -70,3 +72,6 @@ class CTC(ASR):
         if self._encode:
             batch["labels"] = padded([example["ids"] for example in examples], IGNORED)
         return batch
+
+    def _transcribed(self, columns: Container[str]) -> bool:
+        return bool(self._encode) and super()._transcribed(columns)

@@ -1,8 +1,8 @@
 """From a clip to a model's speech input: resampled, augmented and made into frames."""
 
-import math
+import copy
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -10,16 +10,20 @@ from numpy.typing import NDArray
 
 from wavefeed.audio.decoder import Samples
 from wavefeed.audio.load import load_clip
+from wavefeed.augment.chain import Augmentation, Chain
+from wavefeed.corpus import prepared
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.durations import Seconds
 from wavefeed.corpus.row import Row
-from wavefeed.errors import Error, SettingError, real_number, whole_number
+from wavefeed.errors import Error, SettingError, whole_number
 from wavefeed.features.base import Features
 from wavefeed.storage.ark import Matrix, matrix_at
 from wavefeed.tasks.padding import integers, padded
+from wavefeed.tasks.stored import prepared_frames
+from wavefeed.tasks.task import Task
 from wavefeed.timing import stage
 
 Extractor = Callable[[Samples], Any]
-Augmentation = Callable[[Samples, int, np.random.Generator], Any]
 
 
 class Clip(NamedTuple):
@@ -29,45 +33,77 @@ class Clip(NamedTuple):
 
 
 class Speech:
-    def __init__(self, features: Extractor | None, rate: int | None, augment: Sequence[Augmentation] = ()) -> None:
+    """With `samples_only`, a model takes no frames, so a corpus's prepared features are left aside."""
+
+    def __init__(
+        self,
+        features: Extractor | None,
+        rate: int | None,
+        augment: Sequence[Augmentation] = (),
+        *,
+        samples_only: bool = False,
+    ) -> None:
         if features is not None and (isinstance(features, type) or not callable(features)):
             raise SettingError(f"features must be an extractor such as wavefeed.features.Fbank(), not {features!r}.")
-        if not isinstance(augment, Sequence) or not all(map(callable, augment)):
-            raise SettingError(f"augment must be a list of functions of (samples, rate, rng), not {augment!r}.")
         self._features, self._own = features, features if isinstance(features, Features) else None
         self.rate = (self._own.rate if self._own else 16_000) if rate is None else whole_number("rate", rate, least=1)
         if self._own and self._own.rate != self.rate:
             raise SettingError(
                 f"rate={rate}, but the features are made for {self._own.rate} Hz. Give both the same rate."
             )
-        self._augment = [(step, real_number("stretch", getattr(step, "stretch", 1), least=1)) for step in augment]
-        self.stretch = math.prod(stretch for _, stretch in self._augment)
+        self.augment, self._samples_only = Chain(augment), samples_only
+        if samples_only and self.augment.on_frames:
+            raise SettingError("SpecAugment masks features, but this task gives samples. Leave it out.")
         self.window_seconds = self._own._window_seconds if self._own else None
 
-    def of_row(self, row: Row, rng: np.random.Generator) -> Clip:
-        matrix = stored_matrix(row)
-        return self._of_matrix(matrix) if matrix else self._of_samples(row.audio(self.rate), rng)
+    def samples(self, row: Row, rng: np.random.Generator) -> Samples:
+        return self.augment.for_row(row).of_row(row, self.rate, rng)
 
-    def of_file(self, location: str, rng: np.random.Generator) -> Clip:
-        matrix = matrix_at(location)
-        return (
-            self._of_matrix(matrix)
-            if matrix
-            else self._of_samples(load_clip(location, self.rate, None, None, None)[0], rng)
-        )
+    def of_row(self, row: Row, rng: np.random.Generator) -> Clip:
+        if not self._samples_only and (facts := row._table.prepared.get(prepared.FEATURES)) and row[prepared.FEATURES]:
+            return self._of_stored(prepared_frames(row, prepared.FEATURES), facts, rng, row[prepared.FEATURES_LENGTH])
+        if matrix := stored_matrix(row):
+            return self._of_stored(matrix.read(), {}, rng)
+        return self._of_samples(self.samples(row, rng), rng)
+
+    def of_file(self, row: Row, location: str, rng: np.random.Generator) -> Clip:
+        if matrix := matrix_at(location):
+            return self._of_stored(matrix.read(), {}, rng)
+        samples, _ = load_clip(location, self.rate, None, None, None)
+        return self._of_samples(self.augment.for_row(row).of_samples(samples, self.rate, rng), rng)
 
     def collate(self, clips: Sequence[Clip]) -> dict[str, Any]:
         empty = np.zeros((0, 0, self._own.width) if self._own else (0, 0), np.float32)
         speech = padded([clip.values for clip in clips], 0) if clips else torch.from_numpy(empty)
         return {"speech": speech, "speech_lengths": integers([clip.length for clip in clips])}
 
+    def refuse_crop(self, what: str, remedy: str = "") -> None:
+        if self.augment.crops:
+            raise SettingError(f"Crop would cut the audio, but {what} is kept whole. Leave it out{remedy}.")
+
+    def check(self, corpus: Corpus) -> None:
+        """Refuse, before training, prepared features that cannot serve."""
+        kinds = [] if self._samples_only else prepared.kinds_of(corpus, prepared.FEATURES)
+        if len(kinds) > 1 and not self._own:
+            raise SettingError(
+                "the corpus's parts do not have the same prepared features. Prepare all alike, or pass features=."
+            )
+        for facts in filter(None, kinds):
+            self._check_stored(facts)
+
     def cost(self, seconds: Seconds) -> Seconds:
         """The most seconds that clips of these durations take up in a batch. A duration of 0 stands for no clip."""
-        return seconds * self.stretch if self.window_seconds is None else np.sign(seconds) * self.window_seconds
+        return self.augment.longest(seconds) if self.window_seconds is None else np.sign(seconds) * self.window_seconds
+
+    def stored_frames(self, corpus: Corpus) -> NDArray[np.int64] | None:
+        """Each row's `Clip.length`, where only its prepared features can tell."""
+        if self._own or not any(prepared.kinds_of(corpus, prepared.FEATURES)):
+            return None
+        return prepared.lengths(corpus, prepared.FEATURES)
 
     def most_frames(self, seconds: Seconds) -> NDArray[np.int64]:
         """The largest `Clip.length` that clips of these durations can have."""
-        samples = np.ceil(seconds * self.stretch * self.rate - 1e-6).astype(np.int64)
+        samples = np.ceil(self.augment.longest(seconds) * self.rate - 1e-6).astype(np.int64)
         if self._features is None:
             return samples
         if self._own:
@@ -77,27 +113,60 @@ class Speech:
             lambda count: count and len(function(np.zeros(count * tenth, np.float32))), -(-samples // tenth)
         )
 
+    def masked(self, frames: NDArray[Any], rng: np.random.Generator, bins: int | None = None) -> None:
+        """Apply SpecAugment in place."""
+        if not self.augment.on_frames:
+            return
+        if frames.ndim != 2:
+            raise SettingError("SpecAugment masks features shaped (frames, bins). Give the task features=.")
+        with stage("augment"):
+            for masks in self.augment.masks(len(frames), bins or frames.shape[1], rng):
+                masks.apply(frames, bins or frames.shape[1])
+
     def _of_samples(self, samples: Samples, rng: np.random.Generator) -> Clip:
-        for step, stretch in self._augment:
-            most, samples = math.ceil(len(samples) * stretch), np.asarray(step(samples, self.rate, rng), np.float32)
-            if samples.ndim != 1 or len(samples) > most:
-                raise SettingError(
-                    f"an augmentation gave samples shaped {samples.shape}, where at most ({most},) are budgeted. "
-                    "Give it an attribute `stretch`: the largest factor by which it lengthens a clip."
-                )
         with stage("features"):
             if self._own:
-                return Clip(self._own(samples, rng).numpy(), self._own.frame_count(len(samples)))
-            values = np.asarray(self._features(samples), np.float32) if self._features else samples
-        return Clip(values, len(values))
+                clip = Clip(self._own(samples, rng).numpy(), self._own.frame_count(len(samples)))
+            else:
+                values = np.asarray(self._features(samples), np.float32) if self._features else samples
+                clip = Clip(values.copy() if self.augment.on_frames else values, len(values))
+        self.masked(clip.values[: clip.length], rng, self._own._bins if self._own else None)
+        return clip
 
-    def _of_matrix(self, matrix: Matrix) -> Clip:
-        if self._augment or (self._features and not self._own):
+    def _of_stored(
+        self, frames: NDArray[Any], facts: prepared.Facts, rng: np.random.Generator, length: int | None = None
+    ) -> Clip:
+        self._check_stored(facts)
+        frames = frames.astype(np.float32, copy=False)
+        frames = self._own._from_stored(frames, facts.get("settings")) if self._own else frames[:length]
+        clip = Clip(frames, length if length and self.window_seconds else len(frames))
+        self.masked(clip.values[: clip.length], rng, self._own._bins if self._own else facts.get("bins"))
+        return clip
+
+    def _check_stored(self, facts: prepared.Facts) -> None:
+        remedy = "Leave them out" + ", or read the audio with corpus.with_columns(features=None)" * bool(facts)
+        if self.augment.on_samples or (self._features and not self._own):
             raise Error(
-                "it holds stored features, but augment= and a function as features= need audio. Leave them out."
+                f"it holds stored features, but augmenting samples and a function as features= need audio. {remedy}."
             )
-        frames = self._own._from_stored(matrix.read()) if self._own else matrix.read()
-        return Clip(frames, len(frames))
+        if self._own and facts.get("kind") in ("encoder", "function"):
+            raise SettingError(f"features= is given, but the corpus has prepared ones of another kind. {remedy}.")
+        if self._own and "settings" in facts:
+            self._own._check_stored(facts["settings"])
+
+
+class SpeechTask(Task):
+    """A task that reads audio, and so takes `augment=`."""
+
+    _speech: Speech
+
+    def _variants(self) -> list[Self]:
+        variants = []
+        for chain in self._speech.augment.variants:
+            variants.append(task := copy.copy(self))
+            task._speech = copy.copy(self._speech)
+            task._speech.augment = chain
+        return variants
 
 
 def stored_matrix(row: Row) -> Matrix | None:

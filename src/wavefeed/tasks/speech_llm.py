@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed.audio.load import TOLERANCE_SECONDS, probe_seconds
+from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus import messages
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.durations import Seconds
@@ -16,9 +17,9 @@ from wavefeed.plan.budget import LazyCosts
 from wavefeed.tasks.columns import text_in, transcript
 from wavefeed.tasks.counting import Counts, token_counts
 from wavefeed.tasks.limits import Limit, check_length, refuse_rows_past
+from wavefeed.tasks.packing import packed_columns
 from wavefeed.tasks.padding import integers, lengths, padded, padded_columns
-from wavefeed.tasks.speech import Augmentation, Extractor, Speech, for_each_value
-from wavefeed.tasks.task import Task
+from wavefeed.tasks.speech import Extractor, Speech, SpeechTask, for_each_value
 from wavefeed.text.encoding import Tokenizer, fingerprint
 from wavefeed.text.layout import ANSWER, AUDIO, Layout, Script, Turn
 
@@ -30,7 +31,7 @@ def aligned_prompt(prompt: str, template: str = TEMPLATE) -> str:
     return template.partition("{audio}")[0].replace("{prompt}", prompt)
 
 
-class SpeechLLM(Task):
+class SpeechLLM(SpeechTask):
     """A prompt, slots for the speech and the answer as one sequence, beside the speech itself.
 
     A row has audio, a transcript and perhaps its own `prompt`; or else `messages`, with any number of clips.
@@ -45,6 +46,7 @@ class SpeechLLM(Task):
             tokenizer's chat template, if it has one.
         generate: Leave the last answer and `labels` out, and pad on the left.
         max_tokens: The longest sequence that the model takes.
+        pack: For the causal layout: put several rows into each sequence, of at most this many tokens.
         audio_token_id: What `input_ids` holds in the causal layout's slots. By default the pad id.
         eos_id: For a tokenizer that names no end token.
         features, rate, augment: As for `ASR`.
@@ -61,6 +63,7 @@ class SpeechLLM(Task):
         template: str | None = None,
         generate: bool = False,
         max_tokens: int | None = None,
+        pack: int | None = None,
         audio_token_id: int | None = None,
         eos_id: int | None = None,
         rate: int | None = None,
@@ -68,8 +71,10 @@ class SpeechLLM(Task):
     ) -> None:
         one_of("layout", layout, ("causal", "aligned"))
         self._aligned = layout == "aligned"
-        if self._aligned and (generate or slots or audio_token_id is not None):
-            raise SettingError("generate=, slots= and audio_token_id= belong to the causal layout.")
+        if self._aligned and (generate or slots or pack or audio_token_id is not None):
+            raise SettingError("generate=, slots=, pack= and audio_token_id= belong to the causal layout.")
+        if generate and pack:
+            raise SettingError("pack= is for training: a model generates after one row in each sequence.")
         if slots is not None and not callable(slots):
             raise SettingError(f"slots must be a function of a clip's frames, such as lambda n: n // 5, not {slots!r}.")
         if template is not None and template.count("{audio}") != 1:
@@ -79,6 +84,10 @@ class SpeechLLM(Task):
         self._chat = template is None and bool(getattr(tokenizer, "chat_template", None))
         self._slots, self._prompt, self._template, self._generate = slots, prompt, template or TEMPLATE, bool(generate)
         self._max_tokens = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
+        if pack is not None:
+            self._pack = whole_number("pack", pack, least=1)
+            self._max_tokens = min(self._pack, self._max_tokens or self._pack)
+        self._speech.refuse_crop("the text")
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
@@ -90,7 +99,7 @@ class SpeechLLM(Task):
                 clips = (
                     [self._speech.of_row(row, rng)]
                     if files is None
-                    else [self._speech.of_file(file, rng) for file in files]
+                    else [self._speech.of_file(row, file, rng) for file in files]
                 )
                 slots = [self._slot_count(clip.length) for clip in clips]
                 arrays = self._layout.causal(self._script(self._source(row)), slots, generate=self._generate)
@@ -104,6 +113,8 @@ class SpeechLLM(Task):
             batch |= {"text": padded(texts, -1), "text_lengths": lengths(texts)}
             return batch | padded_columns(examples, self._layout.aligned_padding())
         batch["speech_rows"] = integers([place for place, example in enumerate(examples) for _ in example["clips"]])
+        if self._pack:
+            return batch | packed_columns(examples, self._layout.causal_padding(), self._pack)
         return batch | padded_columns(examples, self._layout.causal_padding(), left=self._generate)
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
@@ -112,6 +123,7 @@ class SpeechLLM(Task):
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The seconds of all of a row's clips, and its text plus its slots."""
+        self._speech.check(corpus)
         refuse_rows_past(self._limits(corpus), corpus)
         return (
             lambda: self._speech.cost(self._clip_seconds(corpus)).sum(axis=0),
@@ -122,7 +134,7 @@ class SpeechLLM(Task):
         limits = []
         if window := self._speech.window_seconds:
             limits.append(
-                Limit(self._clip_seconds(corpus).max(axis=0) * self._speech.stretch, window, "seconds in a clip")
+                Limit(self._speech.augment.longest(self._clip_seconds(corpus).max(axis=0)), window, "seconds in a clip")
             )
         if self._max_tokens:
             limits.append(Limit(self._lengths(corpus, margin=0), self._max_tokens, "tokens"))
@@ -157,6 +169,8 @@ class SpeechLLM(Task):
 
         settings = (self._chat, self._generate, self._prompt, self._template)
         counts = token_counts(corpus, self._source, text_length, "causal", key, settings)
+        if (stored := self._speech.stored_frames(corpus)) is not None:
+            return counts + for_each_value(lambda count: self._slot_count(count, least=0), stored)
         for seconds in self._clip_seconds(corpus):
             frames = self._speech.most_frames(seconds[seconds > 0] + margin)
             counts[seconds > 0] += for_each_value(lambda count: self._slot_count(count, least=0), frames)

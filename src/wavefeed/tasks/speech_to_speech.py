@@ -1,5 +1,6 @@
 """Speech to speech, for SpeechT5 and ArTST in fairseq or Hugging Face."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from wavefeed.audio.load import load_clip, probe_seconds
+from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.measuring import measure
 from wavefeed.corpus.row import Row, blame
@@ -15,8 +17,7 @@ from wavefeed.features.logmel import LogMel
 from wavefeed.plan.budget import LazyCosts
 from wavefeed.storage.arrays import read_array
 from wavefeed.tasks.padding import integers, lengths, mask, padded
-from wavefeed.tasks.speech import standardised
-from wavefeed.tasks.task import Task
+from wavefeed.tasks.speech import Speech, SpeechTask, standardised
 from wavefeed.text.layout import IGNORED
 from wavefeed.timing import stage
 
@@ -24,7 +25,7 @@ TARGET, SPEAKER = "target_audio", "speaker_embedding"
 EPSILON = 1e-5  # fairseq normalises with layer_norm
 
 
-class SpeechToSpeech(Task):
+class SpeechToSpeech(SpeechTask):
     """The source's samples, the target's log-mel frames and a speaker vector.
 
     Beside its audio, a row has `target_audio`, a path, and `speaker_embedding`, a vector or the path of a .npy file.
@@ -35,6 +36,7 @@ class SpeechToSpeech(Task):
         normalize: Give the source zero mean and unit variance.
         reduction_factor: The frames that the decoder emits a step. By default 1 for fairseq and 2 for Hugging Face.
         speaker_size: The length of a speaker vector.
+        augment: As for `ASR`, without SpecAugment or Crop. It changes the source alone.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class SpeechToSpeech(Task):
         normalize: bool = False,
         reduction_factor: int | None = None,
         speaker_size: int = 512,
+        augment: Sequence[Augmentation] = (),
     ) -> None:
         one_of("layout", layout, ("fairseq", "huggingface"))
         if not isinstance(features, LogMel | None):
@@ -53,10 +56,12 @@ class SpeechToSpeech(Task):
         factor = (1 if self._fairseq else 2) if reduction_factor is None else reduction_factor
         self._factor = whole_number("reduction_factor", factor, least=1)
         self._speaker_size = whole_number("speaker_size", speaker_size, least=1)
+        self._speech = Speech(None, self._mel.rate, augment, samples_only=True)
+        self._speech.refuse_crop("the target")
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
-            source = row.audio(self._mel.rate)
+            source = self._speech.samples(row, rng)
             target, _ = load_clip(row.path(TARGET), self._mel.rate, None, None, None)
             with stage("features"):
                 frames = self._mel(target).numpy()
@@ -115,7 +120,7 @@ class SpeechToSpeech(Task):
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The longer of source and target."""
         return lambda: np.maximum(
-            corpus.durations, measure(corpus, "seconds", lambda row: row.path(TARGET), probe_seconds)
+            self._speech.cost(corpus.durations), measure(corpus, "seconds", lambda row: row.path(TARGET), probe_seconds)
         ), None
 
     def _speaker(self, row: Row) -> NDArray[np.float32]:

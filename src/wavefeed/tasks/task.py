@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,6 +20,9 @@ class Task(ABC):
 
     Each worker process gets its own copy of the task when it starts.
     """
+
+    _pack: int | None = None
+    """The length of a sequence, if it packs rows into them."""
 
     @abstractmethod
     def example(self, row: Row, rng: np.random.Generator) -> Any:
@@ -68,6 +71,10 @@ class Task(ABC):
         )
 
     def _limits(self, corpus: Corpus) -> list[Limit]:
+        return []
+
+    def _variants(self) -> list[Self]:
+        """This task at each of its speeds, if it has several. The plan chooses among them, as they change lengths."""
         return []
 
 

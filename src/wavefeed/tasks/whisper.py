@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError, one_of, whole_number
@@ -15,8 +16,7 @@ from wavefeed.tasks.columns import text_in, transcript
 from wavefeed.tasks.counting import Counts, token_counts
 from wavefeed.tasks.limits import Limit, check_length, refuse_rows_past
 from wavefeed.tasks.padding import padded
-from wavefeed.tasks.speech import Augmentation, Speech
-from wavefeed.tasks.task import Task
+from wavefeed.tasks.speech import Speech, SpeechTask
 from wavefeed.text.encoding import fingerprint, plain_encoder
 from wavefeed.text.layout import IGNORED
 
@@ -30,7 +30,7 @@ class _Target(NamedTuple):
     text: str
 
 
-class Whisper(Task):
+class Whisper(SpeechTask):
     """Batches of `input_features` and `labels`. A row costs 30 s, however short it is.
 
     The labels are the language, task and no-timestamps tokens, the transcript and the end token. The model adds the
@@ -73,6 +73,7 @@ class Whisper(Task):
         with blame(row):
             example = {"features": self._speech.of_row(row, rng).values}
             if "text" in row:
+                self._speech.refuse_crop("the transcript")
                 example["labels"] = np.array(self._labels(self._target(row)), np.int64)
                 check_length(len(example["labels"]), self._max_tokens)
             return example
@@ -88,11 +89,12 @@ class Whisper(Task):
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """30 s, and the labels' lengths."""
+        self._speech.check(corpus)
         limits = refuse_rows_past(self._limits(corpus), corpus)
         return np.full(len(corpus), float(_SECONDS)), limits[1].sizes if len(limits) > 1 else None
 
     def _limits(self, corpus: Corpus) -> list[Limit]:
-        seconds = Limit(corpus.durations * self._speech.stretch, _SECONDS, "seconds")
+        seconds = Limit(self._speech.augment.longest(corpus.durations), _SECONDS, "seconds")
         return (
             [seconds, Limit(self._lengths(corpus), self._max_tokens, "tokens")]
             if "text" in corpus.columns

@@ -5,9 +5,8 @@ import pickle
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
-from itertools import chain, pairwise
 from typing import Generic, TypeVar
 
 import cloudpickle
@@ -25,8 +24,10 @@ class Pool(Generic[Job, Result]):
 
     If `function.begin` is set, each job goes through it first, while the job before is still being done.
     `on_arrival` is applied to each result in this process, on a background thread where there are workers. With
-    `cover_start`, this process does jobs itself until a worker is ready. The workers end when the pool is closed or
-    collected, or when this process ends in any way.
+    `cover_start`, this process does jobs itself until a worker is ready. `for_worker` gives each worker, by its
+    number, a function of its own.
+
+    The workers end when the pool is closed or collected, or when this process ends in any way.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Pool(Generic[Job, Result]):
         workers: int,
         *,
         cover_start: bool = False,
+        for_worker: Callable[[int], Callable[[Job], Result]] | None = None,
         on_arrival: Callable[[Result], Result] = lambda result: result,
     ) -> None:
         self._function, self._on_arrival, self._cover_start = function, on_arrival, cover_start
@@ -46,14 +48,15 @@ class Pool(Generic[Job, Result]):
         self._stop = weakref.finalize(self, _stop, self._owner, self._workers, self._jobs)
         if workers:
             try:
-                payload = cloudpickle.dumps(function)
+                functions = map(for_worker, range(workers)) if for_worker else [function]
+                payloads = list(map(cloudpickle.dumps, functions))
             except Exception as error:
                 raise SettingError(
                     f"the task cannot be sent to worker processes: {error}. "
                     "Have it create that object when first used, or pass workers=0."
                 ) from error
-            for _ in range(workers):
-                self._workers.append(Worker(payload, self._jobs, on_arrival))
+            for number in range(workers):
+                self._workers.append(Worker(payloads[number % len(payloads)], self._jobs, on_arrival))
 
     @property
     def usable(self) -> bool:
@@ -71,8 +74,7 @@ class Pool(Generic[Job, Result]):
     def map(self, jobs: Iterable[Job]) -> Generator[Result, None, None]:
         """Each job's result in turn. A job's exception is raised in its turn. A worker's death closes the pool."""
         if not self._workers:
-            begun = map(self._begin, jobs) if self._begin else jobs
-            yield from map(self._run_here, (job for job, _ in pairwise(chain(begun, [None]))) if self._begin else begun)  # type: ignore[arg-type]
+            yield from map(self._run_here, _one_ahead(map(self._begin, jobs)) if self._begin else jobs)
             return
         ahead = SLOTS * len(self._workers) + 1
         pending: deque[tuple[Job, Future[Result]]] = deque()
@@ -104,6 +106,15 @@ class Pool(Generic[Job, Result]):
     def _run_here(self, job: Job) -> Result:
         with self._one_thread():
             return self._on_arrival(self._function(job))
+
+
+def _one_ahead(jobs: Iterable[Job]) -> Iterator[Job]:
+    """Each job, once the next has been taken."""
+    held: list[Job] = []
+    for job in jobs:
+        yield from held
+        held = [job]
+    yield from held
 
 
 def _stop(owner: int, workers: list[Worker], jobs: Jobs) -> None:

@@ -13,12 +13,14 @@ from wavefeed.corpus.formats import (
     librispeech,
     ljspeech,
     nemo_tarred,
+    output,
     parquet,
     tar,
 )
 from wavefeed.corpus.manifest import Format
 
 FORMATS: dict[str, Format] = {  # in the order in which they are tried
+    "wavefeed": output.FORMAT,
     "kaldi": kaldi.FORMAT,
     "huggingface": huggingface.FORMAT,
     "parquet": parquet.FORMAT,

@@ -32,12 +32,12 @@ def _recognises(manifest: Manifest) -> bool:
     return manifest.first_line.startswith("{") or not {".jsonl", ".json", ".ndjson"}.isdisjoint(manifest.path.suffixes)
 
 
-def _read(manifest: Manifest) -> Iterator[Chunk]:
+def read(manifest: Manifest, file: AnyPath | None = None) -> Iterator[Chunk]:
     """Python's parser defines the result. Arrow's, which is several times faster, takes each passage that has only the
     plain columns and types that Python has seen so far: left to guess types, it would turn text into dates."""
     seen: dict[str, frozenset[type]] = {}
     schema = None
-    for first, passage in manifest.passages():
+    for first, passage in manifest.passages(file):
         if schema and (table := _parsed_by_arrow(passage, schema)):
             columns = {name: table[name].combine_chunks() for name in schema.names}
             lines = cache(partial(passage.split, "\n"))
@@ -106,4 +106,4 @@ def _as_typed(lines: Callable[[], list[str]], row: int, column: str) -> str:
     return str(json.loads(lines()[row], parse_float=str, parse_int=str, parse_constant=str)[column])
 
 
-FORMAT = Format(_read, _recognises, names_in_folder=("metadata.jsonl",))
+FORMAT = Format(read, _recognises, names_in_folder=("metadata.jsonl",))

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from wavefeed.corpus.formats.members import Member, members_of
+from wavefeed.corpus.formats.output import refuse_unfinished
 from wavefeed.corpus.formats.sidecars import TEXTS, BadSidecar, columns_from
 from wavefeed.corpus.manifest import AUDIO_SUFFIXES, GROUP, Chunk, Format, Manifest, chunks_of_rows
 from wavefeed.corpus.roots import found_root
@@ -38,6 +39,12 @@ def _shards(manifest: Manifest) -> list[AnyPath]:
             for shard in expanded(joined(root, line) if is_relative(line) else line, manifest.access)
         ]
     return manifest.parts
+
+
+def _sources(manifest: Manifest) -> list[AnyPath]:
+    files = [*([] if manifest.parts else [manifest.path]), *_shards(manifest)]
+    refuse_unfinished(manifest.parts)
+    return files
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
@@ -103,9 +110,4 @@ def _by_key(members: list[Member]) -> dict[str, list[Member]]:
     return samples
 
 
-FORMAT = Format(
-    _read,
-    _recognises,
-    lambda manifest: [*([] if manifest.parts else [manifest.path]), *_shards(manifest)],
-    suffixes=(".tar",),
-)
+FORMAT = Format(_read, _recognises, _sources, suffixes=(".tar",))

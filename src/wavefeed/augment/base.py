@@ -1,0 +1,55 @@
+"""What the augmentations share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wavefeed.audio.decoder import Samples
+from wavefeed.errors import Error, SettingError, real_number
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sometimes(ABC):
+    """A change to a clip's samples that keeps their count, made with probability `p`."""
+
+    p: float = 1.0
+
+    def __post_init__(self) -> None:
+        share("p", self.p)
+
+    def __call__(self, samples: ArrayLike, rate: int, rng: np.random.Generator) -> Samples:
+        """New samples, or the same ones. Those given are never changed."""
+        clip = as_clip(samples)
+        return self._applied(clip, rate, rng) if rng.random() < self.p else clip
+
+    @abstractmethod
+    def _applied(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples: ...
+
+
+def as_clip(samples: ArrayLike) -> Samples:
+    clip = np.asarray(samples)
+    if clip.ndim != 1 or clip.dtype.kind != "f" or not len(clip):
+        raise Error(f"an augmentation takes float samples of one channel, not {clip.dtype} shaped {clip.shape}.")
+    return clip.astype(np.float32, copy=False)
+
+
+def power(samples: Samples) -> float:
+    """The mean square. NumPy's own sums depend on neither threads nor alignment, as those of BLAS may."""
+    return float(np.square(samples).sum()) / len(samples)
+
+
+def share(name: str, value: object) -> float:
+    if (number := real_number(name, value, least=0)) > 1:
+        raise SettingError(f"{name} must be from 0 to 1, not {value!r}.")
+    return number
+
+
+def decibels(name: str, value: Any) -> tuple[float, float]:
+    """A setting that is one number or a range, as a range."""
+    ends = [real_number(name, end) for end in (value if isinstance(value, tuple | list) else (value, value))]
+    if len(ends) != 2 or not -200 <= ends[0] <= ends[1] <= 200:
+        raise SettingError(f"{name} must be decibels, as one number or as (lowest, highest), not {value!r}.")
+    return ends[0], ends[1]

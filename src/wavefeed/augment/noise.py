@@ -1,0 +1,49 @@
+"""Added noise."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from wavefeed.audio.decoder import Samples
+from wavefeed.augment.base import Sometimes, decibels, power
+from wavefeed.augment.crop import excerpt
+from wavefeed.augment.sounds import Sounds
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.row import Row
+
+_FAINTEST_POWER = 1e-30  # below it, float32 no longer measures a power
+
+
+@dataclass(frozen=True)
+class Noise(Sometimes):
+    """Adds a drawn stretch of a drawn row of `corpus`, looped if it is short. A silent clip stays silent.
+
+    Args:
+        corpus: The noises.
+        snr: The clip's mean square over the noise's in decibels, or a range from which that is drawn evenly.
+        p: The share of clips that are changed.
+    """
+
+    corpus: Corpus
+    snr: float | tuple[float, float] = field(default=(10.0, 20.0), kw_only=True)
+    _sounds: Sounds = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        decibels("snr", self.snr)
+        object.__setattr__(self, "_sounds", Sounds(self.corpus, "the noise"))
+
+    def _applied(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
+        def read(row: Row) -> Samples:
+            noise = excerpt(row, rate, len(samples), rng)
+            if len(noise) == len(samples):
+                return noise
+            return np.resize(np.roll(noise, rng.integers(len(noise))), len(samples))
+
+        snr, noise = rng.uniform(*decibels("snr", self.snr)), self._sounds.drawn(read, rng)
+        if noise is None or (own := power(noise)) < _FAINTEST_POWER:
+            return samples
+        noise *= np.float32(math.sqrt(power(samples) / own / 10 ** (snr / 10)))
+        noise += samples
+        return noise

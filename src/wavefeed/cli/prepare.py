@@ -1,0 +1,134 @@
+"""`wavefeed prepare` and `wavefeed pack`"""
+
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+import wavefeed
+from wavefeed.cli.options import Json, Manifest, opening, pairs, storage_options
+from wavefeed.cli.printing import complain, print_json
+from wavefeed.errors import SettingError
+
+_SHOWN = 5
+
+Out = Annotated[str, typer.Argument(metavar="OUT", help="A folder or its URL: empty, or of the same job.")]
+Workers = Annotated[int | None, typer.Option(min=0, help="Processes. By default one a core, or two a GPU.")]
+Engine = Annotated[str, typer.Option(metavar="local|ray", help="Local processes, or the running Ray cluster.")]
+OutStorage = Annotated[
+    list[str] | None,
+    typer.Option("--out-storage-option", metavar="NAME=VALUE", help="For OUT, where it differs from the corpus's."),
+]
+
+
+@opening
+def prepare(
+    manifest: Manifest,
+    what: Annotated[
+        str,
+        typer.Argument(
+            metavar="WHAT",
+            help="fbank, logmel or whisper-mel; a codec's or an encoder's name or folder; or MODULE:FUNCTION.",
+        ),
+    ],
+    out: Out,
+    options: dict[str, Any],
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Of the features, as in n_mels=128 or lfr=7,6."),
+    ] = None,
+    name: Annotated[str | None, typer.Option(metavar="COLUMN", help="The result's column.")] = None,
+    dtype: Annotated[str | None, typer.Option(metavar="float16|float32", help="For arrays of floats.")] = None,
+    codebooks: Annotated[int | None, typer.Option(help="How many of a codec's to keep.")] = None,
+    cmvn: Annotated[bool, typer.Option("--cmvn", help="Also write OUT/am.mvn.")] = False,
+    version: Annotated[str | None, typer.Option(metavar="TEXT", help="Stands for a function's behaviour.")] = None,
+    device: Annotated[str, typer.Option(metavar="NAMES", help="cpu; cuda for all GPUs; or cuda:0,cuda:1.")] = "cpu",
+    shard_rows: Annotated[int | None, typer.Option(help="The rows that are committed at once.")] = None,
+    workers: Workers = None,
+    engine: Engine = "local",
+    out_storage: OutStorage = None,
+    as_json: Json = False,
+) -> None:
+    """Store features, codes or other arrays once, as a corpus. Run it again to go on."""
+    given: dict[str, Any] = {"column": name, "dtype": dtype, "codebooks": codebooks, "cmvn": cmvn, "version": version}
+    given |= {"device": device.split(",") if "," in device else device, "shard_rows": shard_rows}
+    corpus, chosen = wavefeed.open(manifest, **options), _chosen(what, settings)
+    _run(
+        lambda **shared: wavefeed.prepare(corpus, chosen, out, **given, **shared), workers, engine, out_storage, as_json
+    )
+
+
+@opening
+def pack(
+    manifest: Manifest,
+    out: Out,
+    options: dict[str, Any],
+    to: Annotated[
+        str | None, typer.Option(metavar="nemo|funasr|kaldi|lhotse", help="Write this manifest in place of shards.")
+    ] = None,
+    rate: Annotated[int | None, typer.Option(metavar="HZ", help="Resample. By default bytes are copied.")] = None,
+    codec: Annotated[str | None, typer.Option(metavar="flac|wav|opus|mp3", help="Encode the audio anew.")] = None,
+    shard_rows: Annotated[int, typer.Option(help="The rows in a shard.")] = 1000,
+    workers: Workers = None,
+    engine: Engine = "local",
+    out_storage: OutStorage = None,
+    as_json: Json = False,
+) -> None:
+    """Write a corpus as tar shards, or as another toolkit's manifest. Run it again to go on."""
+    given: dict[str, Any] = {"to": to, "rate": rate, "codec": codec, "shard_rows": shard_rows}
+    corpus = wavefeed.open(manifest, **options)
+    _run(lambda **shared: wavefeed.pack(corpus, out, **given, **shared), workers, engine, out_storage, as_json)
+
+
+def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> None:
+    from wavefeed.corpus.formats.output import FAILED
+    from wavefeed.storage.destination import Destination
+
+    warnings.filterwarnings("ignore", "Rows that failed")  # they are listed below
+    made = job(workers=workers, engine=engine, storage_options=storage_options(storage) or None)
+    table = made._stack.tables[0]
+    out = Destination(table.root, table._access)
+    with out.path(FAILED).open("rb") as file:
+        failed = list(map(json.loads, file))
+    if as_json:
+        print_json({"out": str(out), "rows": len(made), "prepared": made.prepared, "failed": failed})
+    else:
+        print(f"{out}: {len(made):,} rows.")
+    if failed:
+        causes = "".join(f"\n  {row['cause']}" for row in failed[:_SHOWN])
+        complain("error", f"rows that failed: {len(failed):,}. All are in {out.path(FAILED)}. The first:{causes}")
+    raise typer.Exit(1 if failed else 0)
+
+
+def _chosen(what: str, settings: list[str] | None) -> Any:
+    from wavefeed.preparation.preparing import EXTRACTORS
+
+    if what in EXTRACTORS:
+        try:
+            return EXTRACTORS[what](**{name: _value(text) for name, text in pairs("--set takes NAME=VALUE", settings)})
+        except TypeError as error:
+            raise SettingError(f"--set does not fit {what}: {error}.") from None
+    if settings:
+        raise SettingError(f"--set is for {', '.join(EXTRACTORS)}.")
+    module, colon, function = what.partition(":")
+    if not colon or os.path.exists(what):
+        return what
+    sys.path.append(os.getcwd())
+    try:
+        return getattr(import_module(module.removesuffix(".py")), function)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise SettingError(f"{what} is not a function that can be imported from here: {error}.") from None
+
+
+def _value(text: str) -> Any:
+    """A number, a list of them, true, false or null; or else the text."""
+    try:
+        values = json.loads(f"[{text.strip('()[]').lower().replace('none', 'null')}]")
+    except ValueError:
+        return text
+    return values[0] if len(values) == 1 else values

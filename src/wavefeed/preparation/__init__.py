@@ -1,0 +1,1 @@
+"""Offline work on a whole corpus: features, codes and other arrays, shards, and exported manifests."""

@@ -1,0 +1,86 @@
+"""A name for what a function does, by which a rerun can tell that it has changed.
+
+It covers the user's own code, and the values, arrays and weights that this refers to. Installed code counts by name.
+"""
+
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from functools import partial
+from numbers import Number
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from wavefeed.features.base import Features
+
+_DEEPEST = 24
+
+
+def fingerprint(function: object) -> str:
+    digest = hashlib.sha256()
+    for part in _parts(function, ()):
+        digest.update(part if isinstance(part, bytes) else ascii(part).encode())
+    return digest.hexdigest()[:12]
+
+
+def _parts(value: Any, above: tuple[int, ...]) -> Iterator[object]:
+    torch = sys.modules.get("torch")
+    if isinstance(value, str | bytes | Number | PurePath | Enum | None):
+        yield value
+    elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        yield from (value.shape, value.tobytes())
+    elif torch and isinstance(value, torch.Tensor):
+        yield value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
+    elif isinstance(value, set | frozenset):
+        yield sorted(map(fingerprint, value))
+    elif id(value) not in above and len(above) < _DEEPEST:
+        yield type(value).__qualname__
+        for inner in _within(value, torch):
+            yield from _parts(inner, (*above, id(value)))
+
+
+def _within(value: Any, torch: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_consts, value.co_names]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, ModuleType):
+        return [value.__name__]
+    if isinstance(value, Features):
+        return [value._settings]
+    if isinstance(value, FunctionType) and _is_own(value.__module__):
+        used = [value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__]
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]
+    if isinstance(value, type) and _is_own(value.__module__):
+        return [value.__bases__, *(member for member in vars(value).values() if isinstance(member, FunctionType))]
+    if torch and isinstance(value, torch.nn.Module):
+        return [type(value), value.state_dict()]
+    if _is_own(type(value).__module__):
+        return [type(value), getattr(value, "__dict__", None)]
+    return [getattr(value, "__qualname__", None), getattr(value, "__wrapped__", None)]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        yield from _names(inner) if isinstance(inner, CodeType) else ()
+
+
+def _is_own(module: str | None) -> bool:
+    package = (module or "__main__").partition(".")[0]
+    if package in sys.stdlib_module_names or package == "wavefeed":
+        return False
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package == "__main__" or not (file.startswith(sysconfig.get_path("purelib")) or "-packages/" in file)

@@ -1,0 +1,70 @@
+"""What a job does with each row."""
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.corpus.prepared import Facts, length_column
+from wavefeed.corpus.row import Row
+from wavefeed.errors import Error
+from wavefeed.storage.destination import Destination
+
+RECORDING = "wavefeed:recording"
+"""A value that is for `Work.finish` alone."""
+
+Values = dict[str, Any]
+Add = Callable[[str, bytes], str]
+"""Stores a file of the row, under a suffix such as "flac", and gives its location."""
+
+
+class Result(NamedTuple):
+    values: Values
+    """The row's new columns. None removes one."""
+    arrays: list[str]
+    """Those of them that are locations of prepared arrays."""
+
+
+class Work(ABC):
+    """It is sent to each worker, which starts it once and then calls it with each row."""
+
+    job = "prepare"
+    settings: Values
+    """All that shapes its results, besides the row. It is JSON-safe."""
+    heavy = False
+    """Whether starting it takes long."""
+    in_order = False
+    """Whether shard n must hold the n-th stretch of rows. Otherwise a result serves any row that has its inputs."""
+    in_files = False
+    """Whether it stores single files, and no shards."""
+    outputs: tuple[str, ...] = ()
+    """The files that `finish` may write."""
+
+    def start(self, device: str) -> None:  # noqa: B027
+        """Load whatever is not worth sending."""
+
+    @abstractmethod
+    def __call__(self, row: Row, add: Add) -> Result: ...
+
+    @abstractmethod
+    def facts(self) -> Facts:
+        """What the output records about its arrays."""
+
+    def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:  # noqa: B027
+        """Write whatever else is made of all the finished rows."""
+
+
+def stored(add: Add, column: str, array: NDArray[Any], length: int, dtype: str | None = None) -> Values:
+    """An array's two columns. Floats become `dtype`."""
+    if array.dtype.kind not in "biuf":
+        raise Error(f"{column!r} must hold numbers, not {array.dtype}.")
+    with np.errstate(over="ignore"):
+        array = np.ascontiguousarray(array, dtype if array.dtype.kind == "f" else None)
+    if not np.isfinite(array).all():
+        raise Error(f"{column!r} holds NaN or infinite values as {array.dtype}.")
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, allow_pickle=False)
+    return {column: add(f"{column}.npy", file.getvalue()), length_column(column): length}

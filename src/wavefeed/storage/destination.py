@@ -1,0 +1,81 @@
+"""A folder that is written to, local or remote. Each file appears whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock
+
+from wavefeed.errors import SettingError
+from wavefeed.storage.access import Access, Location
+from wavefeed.storage.addresses import is_web, joined, protocol_of, shown
+from wavefeed.storage.cache import cache_folder, key_of, replacing
+from wavefeed.storage.paths import AnyPath, RemotePath, address_of, files_under, path_of
+from wavefeed.storage.remote import Missing, Remote
+
+
+class Destination:
+    def __init__(self, folder: str | os.PathLike[str], access: Access) -> None:
+        if not isinstance(folder, str | os.PathLike) or not os.fspath(folder) or is_web(os.fspath(folder)):
+            raise SettingError("the output must be the path of a folder, or its URL in a store that can be written to.")
+        self.address, self.access = address_of(path_of(os.fspath(folder).removeprefix("file://"), access)), access
+        self.local = not protocol_of(self.address)
+        if self.local and os.path.exists(self.address) and not os.path.isdir(self.address):
+            raise SettingError(f"{self} is a file. Give a folder for the output.")
+
+    def __str__(self) -> str:
+        return shown(self.address)
+
+    def path(self, name: str) -> AnyPath:
+        return path_of(self.location(name), self.access)
+
+    def location(self, name: str) -> Location:
+        return Location(joined(self.address, name), self.access)
+
+    def sizes(self) -> dict[str, int | None]:
+        """Of all its files, by their names."""
+        try:
+            return {name: _size(path) for name, path in files_under(path_of(self.address, self.access)).items()}
+        except Missing:
+            return {}
+
+    def size(self, name: str) -> int | None:
+        """None for a file that is not there."""
+        return _size(self.path(name))
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[BinaryIO]:
+        if isinstance(path := self.path(name), Path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                yield file
+            return
+        with tempfile.NamedTemporaryFile(prefix="wavefeed-") as staged:
+            yield staged  # type: ignore[misc]
+            staged.flush()
+            Remote(path.url, self.access).write(staged.name)
+
+    def write(self, name: str, data: bytes) -> None:
+        with self.writing(name) as file:
+            file.write(data)
+
+    def remove(self, name: str) -> None:
+        if isinstance(path := self.path(name), Path):
+            path.unlink(missing_ok=True)
+        else:
+            Remote(path.url, self.access).remove()
+
+    def lock(self) -> FileLock:
+        """Against other jobs. For a remote folder, only against those on this machine."""
+        folder = Path(self.address) if self.local else cache_folder() / key_of("output", self.address)
+        folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder / ".lock")
+
+
+def _size(path: AnyPath) -> int | None:
+    if isinstance(path, RemotePath):
+        return path.facts.get("size") if path.facts else None
+    return path.stat().st_size if path.is_file() else None

@@ -1,0 +1,197 @@
+"""Kills, full disks and a Ray cluster that loses a worker."""
+
+import errno
+import os
+import random
+import resource
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import count
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import contents_of, make_corpus, output_of, start_script, wavefeed
+
+import wavefeed as wf
+from benchmarks import servers
+
+JOBS = {
+    "prepare": lambda corpus, out, **more: wf.prepare(corpus, "fbank", out, shard_rows=4, cmvn=True, **more),
+    "pack": lambda corpus, out, **more: wf.pack(corpus, out, shard_rows=4, codec="flac", **more),
+    "export": lambda corpus, out, **more: wf.pack(corpus, out, shard_rows=4, to="nemo", rate=8000, **more),
+}
+
+
+def files_in(folder):
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return {path.relative_to(folder): path.read_bytes().replace(bytes(folder), b"") for path in files}
+
+
+def assert_unfinished(out):
+    for path in (out, out / "rows.jsonl", out / "shard-*.tar"):
+        with pytest.raises(wf.Error, match=r"unfinished|no such file|holds no"):
+            wf.open(path)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_disk_that_fills_at_any_write(manifest, tmp_path, monkeypatch, job):
+    corpus = wf.open(manifest)[:10]
+    JOBS[job](corpus, tmp_path / "whole", workers=0)
+    for allowed in count():
+        out, left = tmp_path / str(allowed), iter(range(allowed))
+
+        def fsync(descriptor, out=out, left=left):
+            if os.readlink(f"/proc/self/fd/{descriptor}").startswith(str(out)) and next(left, None) is None:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", fsync)
+            try:
+                JOBS[job](corpus, out, workers=0)
+                break
+            except wf.Error as error:
+                message = str(error)
+        assert "No space left on device. What is done is kept" in message
+        assert_unfinished(out)
+        JOBS[job](corpus, out, workers=0)
+        assert files_in(out) == files_in(tmp_path / "whole")
+    assert allowed >= 10
+
+
+def test_a_write_that_the_system_refuses_in_a_worker(manifest, tmp_path):
+    def limited():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    command = ["pack", manifest, tmp_path / "out", "--shard-rows", "4", "--workers", "2"]
+    stopped = wavefeed(*command, preexec_fn=limited)
+    assert (stopped.returncode, "File too large" in stopped.stderr) == (1, True), stopped.stderr
+    assert_unfinished(tmp_path / "out")
+    assert wavefeed(*command).returncode == 0
+    wf.pack(wf.open(manifest), tmp_path / "whole", shard_rows=4, workers=0)
+    assert files_in(tmp_path / "out") == files_in(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("job", [["prepare", "fbank"], ["pack", "--codec=flac"]], ids=lambda job: job[0])
+def test_kills_at_random_moments(tmp_path, job):
+    manifest, rng = make_corpus(tmp_path / "data", [0.5 + n % 7 / 10 for n in range(900)]), random.Random(0)
+    command, out = [job[0], manifest, job[1], "--shard-rows=3", "--workers=2"], tmp_path / "out"
+    assert wavefeed(*command, tmp_path / "whole").returncode == 0
+    for kill in range(6):
+        goal = len(list(out.glob("receipts/*.json"))) + rng.randint(1, 25)
+        process = psutil.Popen([sys.executable, "-m", "wavefeed", *command, out], stderr=subprocess.DEVNULL)
+        while len(list(out.glob("receipts/*.json"))) < goal:
+            assert process.poll() is None
+        time.sleep(rng.uniform(0, 0.003))
+        workers = process.children()
+        for victim in [[process], [process, *workers], workers[:1]][kill % 3]:
+            victim.kill()
+        assert process.wait() != 0
+        assert_unfinished(out)
+    assert wavefeed(*command, out).returncode == 0
+    assert files_in(out) == files_in(tmp_path / "whole")
+
+
+def test_two_jobs_at_once_do_the_work_once(manifest, tmp_path):
+    source = """
+        import sys, wavefeed as wf
+        def noted(row):
+            print(row.id)
+            return row.audio()[:3]
+        wf.prepare(wf.open(sys.argv[1]), noted, sys.argv[2], workers=0)
+    """
+    both = [start_script(tmp_path, source, manifest, tmp_path / "out") for _ in range(2)]
+    assert sorted(len(output_of(process).split()) for process in both) == [0, 40]
+
+
+@pytest.fixture
+def store(tmp_path):
+    if not servers.WEED:
+        pytest.skip("SeaweedFS is not installed")
+    (tmp_path / "server").mkdir()
+    with servers.seaweed(tmp_path / "server") as (port, filesystem):
+        yield servers.s3_options(port), filesystem
+
+
+def test_into_an_object_store_and_out_of_it(manifest, tmp_path, store):
+    options, filesystem = store
+    packed = wf.pack(wf.open(manifest), "s3://corpus/packed", shard_rows=16, storage_options=options, workers=0)
+    for _ in range(2):
+        stored = wf.prepare(packed, "fbank", "s3://corpus/fbank/", cmvn=True, workers=1)
+        filesystem.get("corpus/fbank/", f"{tmp_path}/copy/", recursive=True)
+        task = wf.tasks.ASR(features=wf.features.Fbank())
+        ours, theirs = (
+            next(iter(wf.Loader(c, task, batch_rows=40, shuffle=False))) for c in (stored, wf.open(manifest))
+        )
+        assert ours["speech"].equal(theirs["speech"])
+        assert len(wf.open(tmp_path / "copy")) == 40
+        filesystem.rm("corpus/fbank/arrays-000002.tar")
+    with pytest.raises(wf.Error, match="other settings"):
+        wf.prepare(packed, "logmel", "s3://corpus/fbank")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Two nodes of one CPU each, on loopback. Gives the environment that finds them."""
+    # Even with its telemetry off, Ray asks the clouds' metadata services where it is, unless it finds this file.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    with tempfile.TemporaryDirectory() as short:  # for its sockets' paths
+        environment = os.environ | {"HOME": str(tmp_path), "RAY_TMPDIR": short, "RAY_USAGE_STATS_ENABLED": "0"}
+        environment |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_ADDRESS": f"127.0.0.1:{port}"}
+        start = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1", "--disable-usage-stats"]
+        start += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
+        nodes = []
+        try:
+            for role in (["--head", f"--port={port}", "--include-dashboard=false"], [f"--address=127.0.0.1:{port}"]):
+                own = environment | {"WAVEFEED_CACHE": f"{short}/cache{len(nodes)}", "PYTHONUNBUFFERED": "1"}
+                nodes.append(psutil.Popen([*start, *role], env=own, stdout=subprocess.PIPE, text=True))
+                assert any("Ray runtime started" in line for line in nodes[-1].stdout)
+            yield environment
+        finally:
+            for process in [child for node in nodes for child in (*node.children(recursive=True), node)]:
+                if process.is_running():
+                    process.kill()
+
+
+@pytest.mark.slow
+def test_ray_with_two_nodes_and_a_killed_worker(manifest, tmp_path, cluster, store):
+    source = """
+        import os, shutil, signal, sys, time, wavefeed as wf
+        manifest, folder, options = sys.argv[1], sys.argv[2], eval(sys.argv[3])
+        fbank = wf.features.Fbank()
+
+        def frames(row):
+            import ray
+            open(f"{folder}/node-{ray.get_runtime_context().get_node_id()}", "w").close()
+            time.sleep(0.2)
+            if row.id == "u21" and not os.path.exists(f"{folder}/killed"):
+                open(f"{folder}/killed", "w").close()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return fbank(row.audio())
+
+        corpus = wf.open(manifest)
+        shutil.rmtree(os.environ["WAVEFEED_CACHE"])  # other machines have no index
+        wf.prepare(corpus, frames, f"{folder}/ray", engine="ray", shard_rows=4)
+        wf.prepare(corpus, fbank, "s3://corpus/ray", engine="ray", shard_rows=4, cmvn=True, storage_options=options)
+    """
+    environment = cluster | {"WAVEFEED_CACHE": str(tmp_path / "cache")}
+    output_of(start_script(tmp_path, source, manifest, tmp_path, store[0], env=environment))
+    assert (tmp_path / "killed").exists()
+    assert len(list(tmp_path.glob("node-*"))) == 2
+    local = JOBS["prepare"](wf.open(manifest), tmp_path / "local")
+    assert contents_of(wf.open(tmp_path / "ray")) == contents_of(local)
+    store[1].get("corpus/ray/", f"{tmp_path}/s3/", recursive=True)
+    assert files_in(tmp_path / "s3") == files_in(tmp_path / "local")
+
+    done = wavefeed(
+        "pack", manifest, tmp_path / "packed", "--engine=ray", "--shard-rows=4", "--codec=flac", env=cluster
+    )
+    assert done.returncode == 0, done.stderr
+    JOBS["pack"](wf.open(manifest), tmp_path / "packed here")
+    assert files_in(tmp_path / "packed") == files_in(tmp_path / "packed here")

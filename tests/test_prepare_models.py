@@ -1,0 +1,112 @@
+import json
+import math
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import Numbers, arrays_of, make_corpus, only_batch, wavefeed
+from models import saved_model
+
+import wavefeed as wf
+from wavefeed.demo import MANIFEST
+from wavefeed.tasks import Captioning, CodecTTS
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    return wf.open(make_corpus(tmp_path_factory.mktemp("data"), [0.31, 4, 0.08, 1.003])).with_columns(caption="3 4")
+
+
+@pytest.mark.parametrize(
+    ("kind", "rate", "hop", "codebooks", "size"),
+    [("dac", 44_100, 512, 3, 1024), ("encodec", 24_000, 320, 2, 1024), ("mimi", 24_000, 1920, 4, 2048)],
+)
+def test_codes_are_the_codecs_own_for_each_clip_alone(corpus, tmp_path, kind, rate, hop, codebooks, size):
+    model = saved_model(kind, tmp_path / "model")
+    stored = wf.prepare(corpus, tmp_path / "model", tmp_path / "all", workers=0)
+    facts = {"rate": rate, "frame_rate": rate / hop, "codebooks": codebooks, "eos_id": size, "bos_id": size + 1}
+    assert stored.prepared["codes"].items() >= facts.items()
+    arrays = arrays_of(stored, "codes")
+    assert len(np.unique(arrays["u1"])) > codebooks
+    batch = only_batch(stored, task := CodecTTS(Numbers()), workers=0)
+    for row, labels in zip(corpus, batch["labels"], strict=True):
+        samples = torch.from_numpy(row.audio(rate))
+        frames = math.ceil(len(samples) / hop)
+        with torch.no_grad():
+            own = model.encode(torch.nn.functional.pad(samples, (0, frames * hop - len(samples)))[None, None])
+        assert arrays[row.id].shape == (codebooks, frames)
+        assert (arrays[row.id] == own.audio_codes.squeeze().numpy().reshape(codebooks, -1)).mean() > 0.99
+        assert (labels[frames, 0], labels[0, 1]) == (size, size + 1)
+        assert (task.undelay(labels).numpy() == arrays[row.id]).all()
+    assert task.costs(stored)[0]()[1] == (math.ceil(4 * rate / hop) + codebooks) * hop / rate
+    alone = wf.prepare(corpus[:1], tmp_path / "model", tmp_path / "alone", codebooks=1, workers=0)
+    assert (arrays_of(alone, "codes")["u0"] == arrays["u0"][:1]).all()
+    with pytest.raises(wf.Error, match="another codec"):
+        wf.Loader(wf.mix([stored, alone]), CodecTTS(Numbers()), batch_rows=1)
+
+
+def test_a_caption_is_edited_without_loading_the_codec(corpus, tmp_path, monkeypatch):
+    saved_model("mimi", tmp_path / "model")
+    before = wf.prepare(corpus, tmp_path / "model", tmp_path / "out", workers=1)
+    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", None)
+    after = wf.prepare(corpus.with_columns(caption="5")[::-1], tmp_path / "model", tmp_path / "out", workers=0)
+    assert [row["caption"] for row in after] == ["5"] * 4
+    np.testing.assert_equal(arrays_of(after, "codes"), arrays_of(before, "codes"))
+    with pytest.raises(wf.Error, match="eos_id=1024 is one of this codec's codes"):
+        wf.Loader(after, CodecTTS(Numbers(), eos_id=1024), batch_rows=1)
+    with pytest.raises(wf.Error, match="has 4"):
+        wf.prepare(corpus, tmp_path / "model", tmp_path / "more", codebooks=5)
+    saved_model("mimi", tmp_path / "model", seed=1)
+    with pytest.raises(wf.Error, match="model was"):
+        wf.prepare(corpus, tmp_path / "model", tmp_path / "out")
+
+
+def test_a_model_that_lacks_weights_is_refused(corpus, tmp_path):
+    saved_model("dac", tmp_path / "model")
+    config = tmp_path / "model/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"n_codebooks": 4}))
+    with pytest.raises(wf.Error, match="files lack"):
+        wf.prepare(corpus, tmp_path / "model", tmp_path / "out", workers=0)
+
+
+@pytest.mark.parametrize(("kind", "lengths"), [("whisper", [16, 1550]), ("wav2vec2", [15, 1549])])
+def test_encoder_outputs_go_to_captioning_unpadded(tmp_path, kind, lengths):
+    model, corpus = saved_model(kind, tmp_path / "model"), wf.open(make_corpus(tmp_path / "data", [0.31, 31]))
+    stored = wf.prepare(corpus, tmp_path / "model", tmp_path / "out", workers=0)
+    batch = only_batch(stored, Captioning(Numbers()), workers=0)
+    assert batch["speech_lengths"].tolist() == batch["speech_attention_mask"].sum(1).tolist() == lengths
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(tmp_path / "model")
+    encoder = model.model.encoder if kind == "whisper" else model.wav2vec2
+    expected = encoder(**extractor(corpus[0].audio(), sampling_rate=16_000, return_tensors="pt")).last_hidden_state
+    torch.testing.assert_close(batch["speech"][0, : lengths[0]], expected[0, : lengths[0]])
+
+
+@pytest.mark.slow
+def test_the_two_commands_of_the_docs_with_the_published_mimi(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs/preparing.md").read_text()
+    command, code = re.search(r"```sh\n(wavefeed prepare .*?mimi.*?)\n```\s+```py\n(.*?)```", page, re.DOTALL).groups()
+    rows = [dict(row) | {"audio": row.path("audio"), "caption": "A calm voice."} for row in wf.open(MANIFEST)[:6]]
+    (tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    monkeypatch.chdir(tmp_path)
+    assert wavefeed(*shlex.split(command)[1:]).returncode == 0
+    exec(code, names := {})
+    batch, model = next(iter(names["loader"])), transformers.AutoModel.from_pretrained("kyutai/mimi")
+    codes, samples = names["task"].undelay(batch["labels"][0]), batch.rows[0].audio(24_000)
+    assert codes.shape == (8, math.ceil(len(samples) / 1920))
+    with torch.no_grad():
+        heard = model.decode(codes[None]).audio_values[0, 0, : len(samples)]
+    mel = wf.features.LogMel(rate=24_000, floor=1e-4)
+    assert np.corrcoef(mel(heard).ravel(), mel(samples).ravel())[0, 1] > 0.9
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_on_gpus(corpus, tmp_path):
+    saved_model("wav2vec2", tmp_path / "model")
+    here, there = (
+        wf.prepare(corpus, tmp_path / "model", tmp_path / d, device=d, shard_rows=1) for d in ("cpu", "cuda")
+    )
+    torch.testing.assert_close(arrays_of(there), arrays_of(here), atol=0.02, rtol=0)
