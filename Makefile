@@ -18,7 +18,7 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/has-bench
+bench: .venv/has-bench .venv/lhotse-2
 	$(BIN)/python -m benchmarks $(ARGS)
 
 bench-scale: .venv/has-bench .venv/lhotse-2

@@ -20,28 +20,46 @@ def lengths(rows: int) -> NDArray[np.int64]:
 
 
 def make(folder: Path, hours: float, suffix: str) -> Path:
-    """Write 16-bit clips and their manifest, unless they are there, and return the manifest."""
+    """Write clips and their manifest, unless they are there, and return the manifest. MP3 has 48 kHz and 64 kbit/s."""
     manifest = folder / f"{hours:g}h-{suffix}" / "manifest.jsonl"
     if manifest.exists():
         return manifest
     manifest.parent.mkdir(parents=True, exist_ok=True)
-    demo, rng = wf.open(MANIFEST), np.random.default_rng(1)
-    speech = np.concatenate([row.audio(RATE) for row in demo])
-    counts = lengths(int(hours * 3600))
-    lines = []
+    demo, rng, factor = wf.open(MANIFEST), np.random.default_rng(1), 3 if suffix == "mp3" else 1
+    speech, counts = np.concatenate([row.audio(RATE * factor) for row in demo]), lengths(int(hours * 3600))
+    options = {"bitrate_mode": "CONSTANT", "compression_level": 0.89} if suffix == "mp3" else {}
+    rows = []
     for number, count in enumerate(counts[: np.searchsorted(np.cumsum(counts), hours * 3600 * RATE) + 1].tolist()):
-        start = rng.integers(len(speech) - count)
-        noise = 0.001 * rng.standard_normal(count)  # so that FLAC packs it about as well as a recording
-        soundfile.write(manifest.with_name(f"{number}.{suffix}"), 0.5 * speech[start : start + count] + noise, RATE)
-        text = demo[number % len(demo)]["text"]
-        lines.append(
-            json.dumps({"id": str(number), "audio": f"{number}.{suffix}", "duration": count / RATE, "text": text})
-        )
-    manifest.write_text("\n".join(lines) + "\n")
+        start, name = rng.integers(len(speech) - count * factor), f"{number}.{suffix}"
+        noise = 0.001 * rng.standard_normal(count * factor)  # so that FLAC packs it about as well as a recording
+        samples = 0.5 * speech[start : start + count * factor] + noise
+        soundfile.write(manifest.with_name(name), samples, RATE * factor, **options)
+        row = {"id": str(number), "audio": name, "duration": count / RATE, "text": demo[number % len(demo)]["text"]}
+        rows.append(row | ({"rate": RATE * factor} if factor > 1 else {}))
+    _write(manifest, rows)
     return manifest
 
 
-def pair_up(manifest: Path) -> None:
+def add_side_files(manifest: Path) -> None:
+    """What some races need beside the clips: shards of FLAC; and for WAV, noises, pairs and Lhotse's manifest."""
+    from benchmarks import peers
+
+    if manifest.with_name("0.flac").exists():
+        wf.pack(corpus := wf.open(manifest), manifest.with_name("shards"), shard_rows=-(-len(corpus) // 16))
+    if manifest.with_name("0.wav").exists() and not manifest.with_name("cuts.jsonl").exists():
+        rng, names = np.random.default_rng(2), [f"noise{number}.wav" for number in range(30)]
+        for name in names:
+            soundfile.write(manifest.with_name(name), 0.1 * rng.standard_normal(60 * RATE), RATE)
+        _write(manifest.with_name("noises.jsonl"), [{"id": n, "audio": n, "duration": 60.0, "text": ""} for n in names])
+        _pair_up(manifest)
+        peers.cuts_in(manifest).to_file(manifest.with_name("cuts.jsonl"))
+
+
+def _write(manifest: Path, rows: list[dict[str, object]]) -> None:
+    manifest.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def _pair_up(manifest: Path) -> None:
     """Write a speech-to-speech table beside `manifest`, in which each clip's target is a clip of like length."""
     rows = sorted(map(json.loads, manifest.read_text().splitlines()), key=lambda row: row["duration"])
     np.save(manifest.with_name("speaker.npy"), np.ones(512, np.float32))

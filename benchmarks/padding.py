@@ -4,7 +4,7 @@ from pathlib import Path
 
 import wavefeed as wf
 from benchmarks import corpus, peers
-from benchmarks.run import BATCH_SECONDS
+from benchmarks.loaders import BATCH_SECONDS
 
 ROWS = 200_000
 

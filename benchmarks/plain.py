@@ -1,5 +1,9 @@
-"""Speech-to-speech batches from a plain DataLoader with soundfile and librosa, doing no needless work."""
+"""Plain DataLoaders and WebDataset, doing no needless work."""
 
+import io
+import json
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +13,10 @@ import soundfile
 import torch
 from threadpoolctl import threadpool_limits
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, default_collate
 
 import wavefeed as wf
+from benchmarks import peers
 from benchmarks.corpus import RATE
 
 Item = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
@@ -51,10 +56,79 @@ def collate(items: list[Item]) -> dict[str, Any]:
     }
 
 
-def plain_loader(table: Path, batch_seconds: float, workers: int) -> DataLoader[Item]:
+def s2s_loader(table: Path, batch_seconds: float, workers: int) -> DataLoader[Item]:
     """It gets wavefeed's own batches of rows, so that it pads no more."""
     torch.set_num_threads(1)
     threadpool_limits(1)
     pairs = Pairs(table)
     plan = wf.Plan([max(int(row[1]), int(row[3])) / RATE for row in pairs.rows], batch_seconds=batch_seconds)
     return DataLoader(pairs, batch_sampler=plan, collate_fn=collate, num_workers=workers, persistent_workers=True)
+
+
+class Clips(Dataset[Any]):
+    """`example` of each row's samples and text."""
+
+    def __init__(self, manifest: Path, example: Callable[[Any, str], Any]) -> None:
+        self.root, self.example = manifest.parent, example
+        self.rows = list(map(json.loads, manifest.read_text().splitlines()))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Any:
+        row = self.rows[index]
+        return self.example(soundfile.read(self.root / row["audio"], dtype="float32")[0], row["text"])
+
+
+def collate_frames(items: list[tuple[torch.Tensor, str]]) -> dict[str, Any]:
+    frames, texts = zip(*items, strict=True)
+    lengths = torch.tensor(list(map(len, frames)))
+    return {"speech": pad_sequence(list(frames), batch_first=True), "speech_lengths": lengths, "text": list(texts)}
+
+
+def fbank_loader(manifest: Path, batch_seconds: float, workers: int) -> DataLoader[Any]:
+    extractor = peers.fbank()
+    clips = Clips(manifest, lambda samples, text: (extractor.extract(torch.from_numpy(samples), RATE), text))
+    plan = wf.Plan([row["duration"] for row in clips.rows], batch_seconds=batch_seconds)
+    return DataLoader(
+        clips, batch_sampler=plan, collate_fn=collate_frames, num_workers=workers, persistent_workers=True
+    )
+
+
+def whisper_loader(manifest: Path, processor: Any, batch_rows: int, workers: int) -> DataLoader[Any]:
+    """The extractor takes one clip at a time, which is faster on a CPU than a batch is."""
+    torch.set_num_threads(1)
+
+    def example(samples: Any, text: str) -> tuple[torch.Tensor, torch.Tensor]:
+        features = processor.feature_extractor(samples, sampling_rate=RATE, return_tensors="pt").input_features
+        return features[0], torch.tensor(processor.tokenizer(text).input_ids[1:])
+
+    def collate(items: list[tuple[torch.Tensor, torch.Tensor]]) -> dict[str, Any]:
+        features, labels = map(list, zip(*items, strict=True))
+        return {"input_features": default_collate(features), "labels": pad_sequence(labels, True, -100)}
+
+    clips = Clips(manifest, example)
+    return DataLoader(clips, batch_rows, True, collate_fn=collate, num_workers=workers, persistent_workers=True)
+
+
+def webdataset_loader(folder: Path, batch_seconds: float, workers: int) -> DataLoader[Any]:
+    """It sorts each pool of shuffled clips by size, as WeNet does, so that it pads little."""
+    import webdataset
+
+    extractor = peers.fbank()
+
+    def batches(samples: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        while pool := sorted(islice(samples, 200), key=lambda sample: len(sample["flac"])):
+            items, longest = [], 0
+            for sample in pool:
+                wave = torch.from_numpy(soundfile.read(io.BytesIO(sample["flac"]), dtype="float32")[0])
+                if (len(items) + 1) * max(longest, len(wave)) > batch_seconds * RATE:
+                    yield collate_frames(items)
+                    items, longest = [], 0
+                items.append((extractor.extract(wave, RATE), sample["txt"].decode()))
+                longest = max(longest, len(wave))
+            yield collate_frames(items)
+
+    shards = sorted(map(str, folder.glob("*.tar")))
+    dataset = webdataset.WebDataset(shards, shardshuffle=len(shards)).shuffle(200, initial=200).compose(batches)
+    return DataLoader(dataset, batch_size=None, num_workers=workers, persistent_workers=True)

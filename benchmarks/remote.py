@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 import wavefeed as wf
 from benchmarks import corpus, servers
-from benchmarks.run import BATCH_SECONDS
+from benchmarks.loaders import BATCH_SECONDS
 from wavefeed.workers.threads import usable_cores
 
 DELAY_SECONDS = 0.03

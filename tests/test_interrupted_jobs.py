@@ -144,7 +144,10 @@ def cluster(tmp_path):
     with tempfile.TemporaryDirectory() as short:  # for its sockets' paths
         environment = os.environ | {"HOME": str(tmp_path), "RAY_TMPDIR": short, "RAY_USAGE_STATS_ENABLED": "0"}
         environment |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_ADDRESS": f"127.0.0.1:{port}"}
-        start = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1", "--disable-usage-stats"]
+        ray = Path(sys.executable).with_name("ray")
+        environment |= {"RAY_AUTH_MODE": "token"}
+        subprocess.run([ray, "get-auth-token", "--generate"], env=environment, check=True, capture_output=True)
+        start = [ray, "start", "--block", "--num-cpus=1", "--disable-usage-stats"]
         start += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
         nodes = []
         try:

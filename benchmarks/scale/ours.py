@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 import wavefeed as wf
-from benchmarks.run import BATCH_SECONDS
+from benchmarks.loaders import BATCH_SECONDS
 from benchmarks.scale import manifests
 from benchmarks.scale.gauges import megabytes, private_megabytes, timed
 

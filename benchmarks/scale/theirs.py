@@ -9,8 +9,8 @@ from pathlib import Path
 from lhotse import CutSet
 from lhotse.dataset import DynamicBucketingSampler
 
+from benchmarks.loaders import BATCH_SECONDS
 from benchmarks.peers import sampler
-from benchmarks.run import BATCH_SECONDS
 from benchmarks.scale.gauges import megabytes, timed
 
 

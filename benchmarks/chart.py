@@ -1,0 +1,32 @@
+"""The chart in docs/performance.md."""
+
+from pathlib import Path
+from statistics import median
+
+from matplotlib.figure import Figure
+
+_OURS, _THEIRS = "#1b6ca8", "#a9b1b8"
+
+
+def draw(speeds: dict[str, dict[str, list[float]]], path: Path) -> None:
+    """Each race's speed beside that of its fastest peer."""
+    figure = Figure(figsize=(8, 0.8 + 0.55 * len(speeds)), dpi=120, layout="constrained")
+    axes = figure.subplots()
+    for place, sides in enumerate(speeds.values()):
+        peer = max(sides.keys() - {"wavefeed"}, key=lambda label: median(sides[label]))
+        ratio = median(ours / theirs for ours, theirs in zip(sides["wavefeed"], sides[peer], strict=True))
+        for label, text, shift, colour in (
+            ("wavefeed", f"wavefeed, {ratio:.1f}×", -0.2, _OURS),
+            (peer, peer, 0.2, _THEIRS),
+        ):
+            runs = sides[label]
+            axes.barh(place + shift, median(runs), 0.38, color=colour)
+            axes.plot([min(runs), max(runs)], [place + shift] * 2, color="black", linewidth=0.8)
+            axes.annotate(text, (max(runs), place + shift), (5, 0), textcoords="offset points", va="center", size=9)
+    axes.set_yticks(range(len(speeds)), list(speeds))
+    axes.set_xlabel("Seconds of audio a second: the median, and a line from least to most")
+    axes.set_xlim(0, 1.22 * axes.get_xlim()[1])
+    axes.invert_yaxis()
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path)
