@@ -211,7 +211,7 @@ class Numbers:
         return [1] + [int(word) for word in text.split() if word.isdecimal()]
 
 
-def wavefeed(*arguments, **options):
+def run_wavefeed(*arguments, **options):
     """Run the command."""
     command = [sys.executable, "-m", "wavefeed", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, **options)

@@ -3,13 +3,15 @@ import subprocess
 import sys
 
 import pytest
-from helpers import make_corpus, write_jsonl
+from helpers import make_corpus, run_wavefeed, write_jsonl
 
+import wavefeed as wf
+from wavefeed.checks.trials import Trial, enough_workers
 from wavefeed.demo import MANIFEST
 
 
 def wavefeed(*arguments, status=0):
-    result = subprocess.run([sys.executable, "-m", "wavefeed", *map(str, arguments)], capture_output=True, text=True)
+    result = run_wavefeed(*arguments)
     assert result.returncode == status, result.stderr
     assert "Traceback" not in result.stderr
     return result
@@ -75,3 +77,27 @@ def test_commands_that_need_no_torch_do_not_import_it(manifest, command):
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "typer" in modules
     assert not modules & {"torch", "numba"}
+
+
+def test_bench(manifest):
+    report = json.loads(wavefeed("bench", manifest, "--seconds", 0.2, "--workers", 0, "--workers", 1, "--json").stdout)
+    assert (report["workers"], [trial["workers"] for trial in report["trials"]]) == (1, [0, 1])
+    for trial in report["trials"]:  # the corpus is one batch
+        assert trial["audio_seconds_per_second"] / trial["batches_per_second"] == pytest.approx(
+            wf.open(manifest).durations.sum()
+        )
+        assert [name for name, spent in trial["stage_microseconds"].items() if not spent] == ["fetch", "augment"]
+    wavefeed("bench", manifest, "--features", "mfcc", status=2)
+
+
+def test_bench_names_the_largest_cost_and_bad_rows(tmp_path):
+    manifest = make_corpus(tmp_path, [20, 20, 1])
+    (tmp_path / "2.wav").unlink()
+    done = wavefeed("bench", manifest, "--seconds", 0.2, "--workers", 0, "--set", "frame_shift_ms=1", status=1)
+    assert "The largest cost is features. features_on='cuda'" in done.stdout
+    assert "skipped: 1" in done.stderr
+
+
+def test_bench_advises_the_fewest_workers_that_come_near_the_best():
+    speeds = {0: 990, 1: 300, 2: 580, 4: 910, 8: 1000, 16: 950}
+    assert enough_workers([Trial(workers, speed, 1, {}, []) for workers, speed in speeds.items()]) == 4

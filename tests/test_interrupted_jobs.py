@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import contents_of, make_corpus, output_of, start_script, wavefeed
+from helpers import contents_of, make_corpus, output_of, run_wavefeed, start_script
 
 import wavefeed as wf
 from benchmarks import servers
@@ -67,10 +67,10 @@ def test_a_write_that_the_system_refuses_in_a_worker(manifest, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
     command = ["pack", manifest, tmp_path / "out", "--shard-rows", "4", "--workers", "2"]
-    stopped = wavefeed(*command, preexec_fn=limited)
+    stopped = run_wavefeed(*command, preexec_fn=limited)
     assert (stopped.returncode, "File too large" in stopped.stderr) == (1, True), stopped.stderr
     assert_unfinished(tmp_path / "out")
-    assert wavefeed(*command).returncode == 0
+    assert run_wavefeed(*command).returncode == 0
     wf.pack(wf.open(manifest), tmp_path / "whole", shard_rows=4, workers=0)
     assert files_in(tmp_path / "out") == files_in(tmp_path / "whole")
 
@@ -79,7 +79,7 @@ def test_a_write_that_the_system_refuses_in_a_worker(manifest, tmp_path):
 def test_kills_at_random_moments(tmp_path, job):
     manifest, rng = make_corpus(tmp_path / "data", [0.5 + n % 7 / 10 for n in range(900)]), random.Random(0)
     command, out = [job[0], manifest, job[1], "--shard-rows=3", "--workers=2"], tmp_path / "out"
-    assert wavefeed(*command, tmp_path / "whole").returncode == 0
+    assert run_wavefeed(*command, tmp_path / "whole").returncode == 0
     for kill in range(6):
         goal = len(list(out.glob("receipts/*.json"))) + rng.randint(1, 25)
         process = psutil.Popen([sys.executable, "-m", "wavefeed", *command, out], stderr=subprocess.DEVNULL)
@@ -91,7 +91,7 @@ def test_kills_at_random_moments(tmp_path, job):
             victim.kill()
         assert process.wait() != 0
         assert_unfinished(out)
-    assert wavefeed(*command, out).returncode == 0
+    assert run_wavefeed(*command, out).returncode == 0
     assert files_in(out) == files_in(tmp_path / "whole")
 
 
@@ -192,7 +192,7 @@ def test_ray_with_two_nodes_and_a_killed_worker(manifest, tmp_path, cluster, sto
     store[1].get("corpus/ray/", f"{tmp_path}/s3/", recursive=True)
     assert files_in(tmp_path / "s3") == files_in(tmp_path / "local")
 
-    done = wavefeed(
+    done = run_wavefeed(
         "pack", manifest, tmp_path / "packed", "--engine=ray", "--shard-rows=4", "--codec=flac", env=cluster
     )
     assert done.returncode == 0, done.stderr

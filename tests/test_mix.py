@@ -100,7 +100,7 @@ def test_resumes_and_resizes(case, world_size, resizes):
 @given(mixtures())
 def test_no_epoch_has_a_heavier_batch_than_the_heaviest(case):
     schedule, _, seconds, tokens = case
-    worst = heaviest(schedule, [seconds, tokens], 99)
+    worst = [step.rows for step in heaviest(schedule, [seconds[None], tokens[None]], 99)]
     batches = [step[0].rows for epoch in range(4) for step in dealt(schedule, epoch, 0, 1)]
     assert max(map(len, worst)) == max(map(len, batches))
     assert len(worst[0]) * seconds[worst[0]].max() >= max(len(rows) * seconds[rows].max() for rows in batches)

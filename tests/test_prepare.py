@@ -16,7 +16,7 @@ from helpers import (
     make_corpus,
     noise,
     only_batch,
-    wavefeed,
+    run_wavefeed,
     write_jsonl,
     write_shards,
 )
@@ -223,7 +223,7 @@ def test_a_functions_weights_are_part_of_its_version(manifest, tmp_path):
 def test_failed_rows_are_listed_and_tried_again(tmp_path):
     manifest = make_corpus(tmp_path / "data", [0.3, 0.01, 0.3, 0.3])
     (tmp_path / "data/2.wav").rename(tmp_path / "away.wav")
-    done = wavefeed(
+    done = run_wavefeed(
         "prepare", manifest, "fbank", tmp_path / "out", "--set", "lfr=7,6", "--set", "window=hamming", "--json"
     )
     report = json.loads(done.stdout)
@@ -258,7 +258,7 @@ def test_from_shards(tmp_path, name):
 def test_the_command_takes_a_function_and_outputs_chain(fbank, tmp_path):
     (tmp_path / "mine.py").write_text("def peak(row):\n    return abs(row.audio()).max()\n")
     source = Path(fbank[0].path("features")).parent
-    done = wavefeed("prepare", source, "mine:peak", "out", "--name", "peak", "--workers", "1", cwd=tmp_path)
+    done = run_wavefeed("prepare", source, "mine:peak", "out", "--name", "peak", "--workers", "1", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, f"{tmp_path / 'out'}: 40 rows.\n"), done.stderr
     both = wf.open(tmp_path / "out")
     assert both[3]["peak"] == abs(fbank[3].audio()).max()
@@ -269,7 +269,7 @@ def test_the_command_takes_a_function_and_outputs_chain(fbank, tmp_path):
         ["fbank", "--codebooks", "2"],
         ["fbank", "--engine", "x"],
     ):
-        assert wavefeed("prepare", source, wrong[0], "other", *wrong[1:], cwd=tmp_path).returncode == 2
+        assert run_wavefeed("prepare", source, wrong[0], "other", *wrong[1:], cwd=tmp_path).returncode == 2
 
 
 def test_workers_take_the_devices_in_turn(tmp_path):

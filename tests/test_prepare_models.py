@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import Numbers, arrays_of, make_corpus, only_batch, wavefeed
+from helpers import Numbers, arrays_of, make_corpus, only_batch, run_wavefeed
 from models import saved_model
 
 import wavefeed as wf
@@ -94,7 +94,7 @@ def test_the_two_commands_of_the_docs_with_the_published_mimi(tmp_path, monkeypa
     rows = [dict(row) | {"audio": row.path("audio"), "caption": "A calm voice."} for row in wf.open(MANIFEST)[:6]]
     (tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
     monkeypatch.chdir(tmp_path)
-    assert wavefeed(*shlex.split(command)[1:]).returncode == 0
+    assert run_wavefeed(*shlex.split(command)[1:]).returncode == 0
     exec(code, names := {})
     batch, model = next(iter(names["loader"])), transformers.AutoModel.from_pretrained("kyutai/mimi")
     codes, samples = names["task"].undelay(batch["labels"][0]), batch.rows[0].audio(24_000)

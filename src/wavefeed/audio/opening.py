@@ -8,6 +8,7 @@ import soundfile
 from wavefeed import limits
 from wavefeed.audio.containers import open_container
 from wavefeed.audio.decoder import REPLACE, Decoder, Unsupported
+from wavefeed.audio.flac import open_flac
 from wavefeed.audio.mp3 import open_mp3
 from wavefeed.audio.ogg import open_ogg
 from wavefeed.audio.piped import PipedDecoder
@@ -69,4 +70,10 @@ def _decoder(blob: Blob) -> Decoder:
         raise Error(f"{blob.name} holds a matrix of features, not sound. Give the audio that it was made from.")
     if blob.open_ended:
         raise Error(f"{blob.name} is neither an uncompressed WAV nor a binary matrix. Check the offset.")
-    return open_mp3(blob, head) or open_ogg(blob, head) or open_container(blob, head) or SndfileDecoder(blob)
+    return (
+        open_flac(blob, head)
+        or open_mp3(blob, head)
+        or open_ogg(blob, head)
+        or open_container(blob, head)
+        or SndfileDecoder(blob)
+    )

@@ -64,8 +64,8 @@ class Chain:
             raise Error("an augmentation gave NaN or infinite samples.")
         return samples
 
-    def masks(self, frames: int, bins: int, rng: np.random.Generator) -> list[Masks]:
-        return [masks for step in self.on_frames if (masks := step._drawn(frames, bins, rng))]
+    def masks(self, frames: int, bins: int, rng: np.random.Generator) -> list[Masks | None]:
+        return [step._drawn(frames, bins, rng) for step in self.on_frames]
 
 
 def _stretch(step: _OnSamples) -> float:

@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 from wavefeed import __version__
-from wavefeed.cli import check, demo, ls, prepare, stats
+from wavefeed.cli import bench, check, demo, ls, prepare, stats
 from wavefeed.cli.printing import complain
 from wavefeed.errors import Error, SettingError
 
 _app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _command in (demo.demo, ls.ls, stats.stats, check.check, prepare.prepare, prepare.pack):
+for _command in (demo.demo, ls.ls, stats.stats, check.check, prepare.prepare, prepare.pack, bench.bench):
     _app.command()(_command)
 
 

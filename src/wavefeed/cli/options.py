@@ -1,16 +1,20 @@
 """The arguments that several commands share."""
 
 import inspect
+import json
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
-from wavefeed.errors import SettingError
+from wavefeed.errors import SettingError, one_of
 
 Manifest = Annotated[str, typer.Argument(metavar="CORPUS", help="A manifest, folder, URL or quoted glob.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Of the features, as in n_mels=128 or lfr=7,6.")
+]
 
 
 def opening(command: Callable[..., None]) -> Callable[..., None]:
@@ -47,7 +51,7 @@ def _open_options(
         bool, typer.Option("--allow-commands", help="Run the manifest's shell commands.")
     ] = False,
 ) -> dict[str, Any]:
-    choices = {role: name or None for role, name in pairs("--column takes ROLE=NAME, or ROLE= for no column", columns)}
+    choices = {role: name or None for role, name in _pairs("--column takes ROLE=NAME, or ROLE= for no column", columns)}
     return {
         "root": root,
         "columns": choices,
@@ -61,11 +65,34 @@ def _open_options(
 def storage_options(given: list[str] | None) -> dict[str, Any]:
     return {
         name: {"true": True, "false": False}.get(value.lower(), value)
-        for name, value in pairs("--storage-option takes NAME=VALUE", given)
+        for name, value in _pairs("--storage-option takes NAME=VALUE", given)
     }
 
 
-def pairs(usage: str, given: list[str] | None) -> list[tuple[str, str]]:
+def extractor(name: str | None, settings: list[str] | None) -> Any:
+    from wavefeed.features.named import EXTRACTORS
+
+    if name is None and settings:
+        raise SettingError(f"--set is for {', '.join(EXTRACTORS)}.")
+    if name is None:
+        return None
+    one_of("the features", name, EXTRACTORS)
+    try:
+        return EXTRACTORS[name](**{key: _value(text) for key, text in _pairs("--set takes NAME=VALUE", settings)})
+    except TypeError as error:
+        raise SettingError(f"--set does not fit {name}: {error}.") from None
+
+
+def _value(text: str) -> Any:
+    """A number, a list of them, true, false or null; or else the text."""
+    try:
+        values = json.loads(f"[{text.strip('()[]').lower().replace('none', 'null')}]")
+    except ValueError:
+        return text
+    return values[0] if len(values) == 1 else values
+
+
+def _pairs(usage: str, given: list[str] | None) -> list[tuple[str, str]]:
     if not all("=" in pair for pair in given or ()):
         raise SettingError(f"{usage}.")
     return [pair.partition("=")[::2] for pair in given or ()]

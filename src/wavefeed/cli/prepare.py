@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import wavefeed
-from wavefeed.cli.options import Json, Manifest, opening, pairs, storage_options
+from wavefeed.cli.options import Json, Manifest, Settings, extractor, opening, storage_options
 from wavefeed.cli.printing import complain, print_json
 from wavefeed.errors import SettingError
 
@@ -38,10 +38,7 @@ def prepare(
     ],
     out: Out,
     options: dict[str, Any],
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="Of the features, as in n_mels=128 or lfr=7,6."),
-    ] = None,
+    settings: Settings = None,
     name: Annotated[str | None, typer.Option(metavar="COLUMN", help="The result's column.")] = None,
     dtype: Annotated[str | None, typer.Option(metavar="float16|float32", help="For arrays of floats.")] = None,
     codebooks: Annotated[int | None, typer.Option(help="How many of a codec's to keep.")] = None,
@@ -106,15 +103,10 @@ def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: lis
 
 
 def _chosen(what: str, settings: list[str] | None) -> Any:
-    from wavefeed.preparation.preparing import EXTRACTORS
+    from wavefeed.features.named import EXTRACTORS
 
-    if what in EXTRACTORS:
-        try:
-            return EXTRACTORS[what](**{name: _value(text) for name, text in pairs("--set takes NAME=VALUE", settings)})
-        except TypeError as error:
-            raise SettingError(f"--set does not fit {what}: {error}.") from None
-    if settings:
-        raise SettingError(f"--set is for {', '.join(EXTRACTORS)}.")
+    if features := extractor(what if what in EXTRACTORS else None, settings):
+        return features
     module, colon, function = what.partition(":")
     if not colon or os.path.exists(what):
         return what
@@ -123,12 +115,3 @@ def _chosen(what: str, settings: list[str] | None) -> Any:
         return getattr(import_module(module.removesuffix(".py")), function)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise SettingError(f"{what} is not a function that can be imported from here: {error}.") from None
-
-
-def _value(text: str) -> Any:
-    """A number, a list of them, true, false or null; or else the text."""
-    try:
-        values = json.loads(f"[{text.strip('()[]').lower().replace('none', 'null')}]")
-    except ValueError:
-        return text
-    return values[0] if len(values) == 1 else values

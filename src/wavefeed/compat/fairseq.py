@@ -112,9 +112,8 @@ class SpeechToSpeechDataset(_Base):
 
     def collater_audio(self, audios: list[torch.Tensor], audio_size: int) -> tuple[torch.Tensor, torch.Tensor]:
         """The waves padded to `audio_size`, and a mask that is true on the padding."""
-        return padded([audio.numpy() for audio in audios], 0, length=audio_size), ~mask(
-            lengths(audios), audio_size, bool
-        )
+        waves = padded([audio.numpy() for audio in audios], 0, length=audio_size)
+        return torch.from_numpy(waves), torch.from_numpy(~mask(lengths(audios), audio_size, bool))
 
     def get_audio(self, index: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
         """The source's wave and mel, and the target's. Each mel is of the wave before it is normalised."""

@@ -107,7 +107,8 @@ class _SpeechDataset(Dataset[Item]):
             batch[key] = [sample[key] for sample in samples]
             if isinstance(first, torch.Tensor):
                 usual = self.float_pad_value if first.is_floating_point() else self.int_pad_value
-                batch[key] = padded([tensor.numpy(force=True) for tensor in batch[key]], self._padding.get(key, usual))
+                arrays = [tensor.numpy(force=True) for tensor in batch[key]]
+                batch[key] = torch.from_numpy(padded(arrays, self._padding.get(key, usual)))
         return batch
 
     def _speech(self, index: int, channel: int | None, extract: Callable[[torch.Tensor], tuple[Any, Any]]) -> Item:

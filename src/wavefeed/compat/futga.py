@@ -14,7 +14,6 @@ from wavefeed.corpus.row import blame
 from wavefeed.errors import SettingError
 from wavefeed.tasks.captioning import ARRAYS, PLACEHOLDER, TEMPLATE
 from wavefeed.tasks.captions import captions_in, drawn_caption, timed_caption
-from wavefeed.tasks.padding import integers
 from wavefeed.tasks.stored import FeatureFolder
 from wavefeed.text.encoding import plain_encoder
 from wavefeed.text.layout import IGNORED
@@ -46,11 +45,11 @@ def preprocess(sources: str, tokenizer: Any, metadata: Any, prompt_pattern: str 
     if not placeholder:
         raise SettingError(f"prompt_pattern must hold {PLACEHOLDER}.")
     encode = plain_encoder(tokenizer)
-    left, right = integers(encode(before)), encode(after + sources)[:MAX_LENGTH]
+    left, right = _ids(encode(before)), encode(after + sources)[:MAX_LENGTH]
     # A token that spans the template's end and the caption's start belongs to the caption.
     shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(encode(after), right, strict=False)))
-    labels = (torch.full_like(left, IGNORE_INDEX), integers([IGNORE_INDEX] * shared + right[shared:]))
-    return {"input_ids": (left, integers(right)), "labels": labels}
+    labels = (torch.full_like(left, IGNORE_INDEX), _ids([IGNORE_INDEX] * shared + right[shared:]))
+    return {"input_ids": (left, _ids(right)), "labels": labels}
 
 
 def preprocess_v1(sources: str, tokenizer: Any, metadata: Any, prompt_pattern: str = TEMPLATE) -> dict[str, Any]:
@@ -93,3 +92,7 @@ def make_supervised_data_module(tokenizer: Any, data_args: DataArguments) -> dic
         "eval_dataset": None,
         "data_collator": DataCollatorForSupervisedDataset(tokenizer),
     }
+
+
+def _ids(values: list[int]) -> torch.Tensor:
+    return torch.tensor(values, dtype=torch.int64, device="cpu")

@@ -14,6 +14,7 @@ from wavefeed.audio.decoder import Samples
 from wavefeed.audio.load import load_audio
 from wavefeed.audio.resample import resample
 from wavefeed.errors import Error, SettingError
+from wavefeed.tasks.native import as_tensors
 from wavefeed.tasks.padding import lengths, padded
 from wavefeed.text.layout import IGNORED
 
@@ -42,7 +43,7 @@ class DataCollatorEncodecWithPadding:
         batch = self.feature_extractor(
             clips, sampling_rate=rate, return_tensors="pt", padding=self.padding, max_length=self.max_length
         )
-        batch["len_audio"] = lengths(clips)[:, None]
+        batch["len_audio"] = as_tensors(lengths(clips)[:, None])
         return batch
 
     def _clip(self, feature: dict[str, Any]) -> Samples:
@@ -68,7 +69,7 @@ class DataCollatorParlerTTSWithPadding:
     def __call__(self, features: list[dict[str, Any]]) -> dict[str, Any]:
         labels = [np.asarray(feature["labels"], np.int64).T for feature in features]
         fixed = self.audio_max_length if self.padding == "max_length" else None
-        batch = {"labels": padded(labels, IGNORED, length=fixed and max(fixed, *map(len, labels)))}
+        batch = {"labels": as_tensors(padded(labels, IGNORED, length=fixed and max(fixed, *map(len, labels))))}
         for prefix, tokenizer, most in (
             ("", self.description_tokenizer, self.description_max_length),
             ("prompt_", self.prompt_tokenizer, self.prompt_max_length),

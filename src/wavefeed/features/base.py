@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wavefeed.errors import Error, SettingError
+from wavefeed.features.spectrum import FilterBank
 
 if TYPE_CHECKING:
     import torch
@@ -21,8 +22,10 @@ class Features(ABC):
     """Turns one clip at `rate` into frames."""
 
     rate: int
+    _bank: FilterBank
     _window_seconds: ClassVar[float | None] = None
     """The length to which every clip is padded, if there is one."""
+    _window_frames: ClassVar[int | None] = None
 
     @property
     @abstractmethod
@@ -45,13 +48,17 @@ class Features(ABC):
             raise Error(f"features take one clip of one channel, shaped (samples,), not {wave.shape}.")
         if wave.dtype.kind != "f":
             raise Error(f"features take float samples whose full scale is 1.0, not {wave.dtype}. Divide by full scale.")
-        return torch.from_numpy(self._frames(wave.astype(np.float32, copy=False), rng))
+        return torch.from_numpy(self._padded(self._frames(wave.astype(np.float32, copy=False), rng)))
 
     def _frames(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
         frames = self._compute(samples, rng)
         if not np.isfinite(frames).all():
             raise Error("the features are not finite: the clip holds NaN, infinite or vastly too large samples.")
         return frames
+
+    @abstractmethod
+    def _extended(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+        """The samples that are cut into frames: checked, dithered, and with their ends mirrored."""
 
     @abstractmethod
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]: ...
@@ -72,8 +79,8 @@ class Features(ABC):
     def _in_place_of_files(self) -> Settings:
         return {}
 
-    def _to_stored(self, frames: NDArray[np.float32], samples: int) -> NDArray[np.float32]:
-        """Without padding."""
+    def _padded(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The result of `_frames` at the length of the window, if there is one."""
         return frames
 
     def _check_stored(self, settings: Settings) -> None:

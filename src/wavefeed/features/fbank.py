@@ -14,8 +14,8 @@ from wavefeed.features.cmvn import Cmvn
 from wavefeed.features.lfr import low_frame_rate
 from wavefeed.features.spectrum import FilterBank
 
-_FULL_SCALE = 32768  # Kaldi reads 16-bit samples as they are
-_FLOOR = np.finfo(np.float32).eps
+FULL_SCALE = 32768  # Kaldi reads 16-bit samples as they are
+FLOOR = np.finfo(np.float32).eps
 _WINDOWS: dict[str, Callable[[int], NDArray[np.floating]]] = {
     "povey": lambda length: np.hanning(length) ** 0.85,
     "hamming": np.hamming,
@@ -84,7 +84,7 @@ class Fbank(Features):
         length, hop = self._samples_in("frame_length_ms", least=2), self._samples_in("frame_shift_ms", least=1)
         fft_size = 1 << (length - 1).bit_length() if self.round_to_power_of_two else length
         bank = FilterBank(
-            _WINDOWS[self.window](length).astype(np.float64) * _FULL_SCALE,
+            _WINDOWS[self.window](length).astype(np.float64) * FULL_SCALE,
             self._filters(fft_size),
             hop=hop,
             fft_size=fft_size,
@@ -138,16 +138,17 @@ class Fbank(Features):
             )
         return cmvn
 
-    def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+    def _extended(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
         self._require(samples, self._bank.length if self.snip_edges else (self._bank.hop + 1) // 2)
         if self.dither:
             noise = (rng or np.random.default_rng(0)).standard_normal(len(samples), np.float32)
-            samples = samples + noise * np.float32(self.dither / _FULL_SCALE)
-        if not self.snip_edges:
-            samples = self._mirror_ends(samples)
-        frames = self._bank(samples)
+            samples = samples + noise * np.float32(self.dither / FULL_SCALE)
+        return samples if self.snip_edges else self._mirror_ends(samples)
+
+    def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+        frames = self._bank(samples := self._extended(samples, rng))
         if self.use_log:
-            np.log(np.maximum(frames, _FLOOR, out=frames), out=frames)
+            np.log(np.maximum(frames, FLOOR, out=frames), out=frames)
         if self.use_energy:
             frames = np.column_stack([self._log_energy(samples), frames])
         return self._from_stored(frames, None)
@@ -180,12 +181,10 @@ class Fbank(Features):
         return np.pad(samples, length, mode="symmetric")[first : first + (frames - 1) * hop + length]
 
     def _log_energy(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
-        frames = sliding_window_view(samples, self._bank.length)[:: self._bank.hop] * np.float32(_FULL_SCALE)
+        frames = sliding_window_view(samples, self._bank.length)[:: self._bank.hop] * np.float32(FULL_SCALE)
         if self.remove_dc_offset:
             frames -= frames.mean(axis=1, keepdims=True)
-        return np.asarray(
-            np.log(np.maximum((frames**2).sum(axis=1), max(float(_FLOOR), self.energy_floor))), np.float32
-        )
+        return np.asarray(np.log(np.maximum((frames**2).sum(axis=1), max(float(FLOOR), self.energy_floor))), np.float32)
 
 
 def _mel(hertz: float | NDArray[np.floating]) -> NDArray[np.float64]:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.features.lanes import compiled, load, splat, store
+from wavefeed.compiling import compiled
+from wavefeed.lanes import load, splat, store
 
 
 def radices(size: int) -> NDArray[np.int64]:

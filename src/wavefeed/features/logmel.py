@@ -67,8 +67,11 @@ class LogMel(Features):
     def frame_count(self, samples: int) -> int:
         return 1 + (samples - self.fft_size % 2) // self.hop
 
-    def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+    def _extended(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
         self._require(samples, 1)
-        frames = self._bank(reflected(samples, self.fft_size // 2))
+        return reflected(samples, self.fft_size // 2)
+
+    def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+        frames = self._bank(self._extended(samples, rng))
         np.log10(np.maximum(frames, np.float32(self.floor), out=frames), out=frames)
         return frames

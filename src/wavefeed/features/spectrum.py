@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefeed.compiling import compiled
 from wavefeed.features import fft
 from wavefeed.features.fft import point, rotated, transform
-from wavefeed.features.lanes import LANES, compiled, gather, load, root, scatter, splat, store, transpose
+from wavefeed.lanes import LANES, gather, load, root, scatter, splat, store, transpose
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
@@ -29,10 +30,12 @@ class FilterBank:
         power: bool = True,
     ) -> None:
         self.length, self.hop, self.bands = len(window), hop, len(filters)
+        self.window, self.filters, self.fft_size = window.astype(np.float32), filters, fft_size
+        self.remove_mean, self.preemphasis, self.power = remove_mean, preemphasis, power
         points = fft_size if fft_size % 2 else fft_size // 2  # an even count of real samples is half as many points
         bands, bins = np.nonzero(filters)
         self._tables = (
-            window.astype(np.float32),
+            self.window,
             remove_mean,
             float(preemphasis),
             fft.radices(points),

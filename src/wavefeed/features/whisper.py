@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.errors import Error, whole_number
-from wavefeed.features.base import Features, Settings
+from wavefeed.features.base import Features
 from wavefeed.features.mel import reflected, slaney_bank
 from wavefeed.features.spectrum import FilterBank
 
 _RATE, _FFT_SIZE, _HOP, _SECONDS = 16_000, 400, 160, 30
-_LOG_FLOOR, _LOG_RANGE = -10, 8
+FRAMES, LOG_FLOOR, LOG_RANGE = _SECONDS * _RATE // _HOP, -10, 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +27,7 @@ class WhisperMel(Features):
     rate: int = field(default=_RATE, init=False)
     _bank: FilterBank = field(init=False, repr=False, compare=False)
     _window_seconds: ClassVar[float | None] = _SECONDS
+    _window_frames: ClassVar[int | None] = FRAMES
 
     def __post_init__(self) -> None:
         bank = slaney_bank(
@@ -49,15 +50,10 @@ class WhisperMel(Features):
     def frame_count(self, samples: int) -> int:
         return -(-samples // _HOP)
 
-    def _to_stored(self, frames: NDArray[np.float32], samples: int) -> NDArray[np.float32]:
-        """The frames that touch the clip, and one of the silence after them."""
-        return frames[: self.frame_count(samples + _FFT_SIZE // 2) + 1]
+    def _padded(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
+        return np.concatenate([frames, np.broadcast_to(frames[-1], (FRAMES - len(frames), self.n_mels))])
 
-    def _from_stored(self, frames: NDArray[np.float32], settings: Settings | None) -> NDArray[np.float32]:
-        frames = super()._from_stored(frames, settings)
-        return np.pad(frames, ((0, _SECONDS * _RATE // _HOP - len(frames)), (0, 0)), mode="edge")
-
-    def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+    def _extended(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
         self._require(samples, 1)
         room = _SECONDS * _RATE - len(samples)
         if room < 0:
@@ -65,12 +61,14 @@ class WhisperMel(Features):
                 f"the clip lasts {len(samples) / _RATE:.3f} s, and Whisper takes {_SECONDS} s. "
                 f"Leave such rows out with corpus.filter(max_seconds={_SECONDS}), on exact durations."
             )
-        # Frames of nothing but silence all have one value, so only those that touch the clip are computed.
-        frames = np.empty((_SECONDS * _RATE // _HOP, self.n_mels), np.float32)
-        heard = self._bank(reflected(np.append(samples, np.zeros(min(room, _FFT_SIZE), np.float32)), _FFT_SIZE // 2))
-        heard = heard[: len(frames)]
-        np.log10(np.maximum(heard, np.float32(10.0**_LOG_FLOOR), out=heard), out=heard)
-        least = max(heard.max() - np.float32(_LOG_RANGE), np.float32(_LOG_FLOOR))
-        frames[: len(heard)] = (np.maximum(heard, least) + 4) / 4
-        frames[len(heard) :] = (least + 4) / 4
+        return reflected(np.append(samples, np.zeros(min(room, _FFT_SIZE + _HOP), np.float32)), _FFT_SIZE // 2)
+
+    def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+        """Frames of nothing but silence all have one value. So these are the ones that touch the clip, and one more."""
+        count = min(FRAMES, self.frame_count(len(samples) + _FFT_SIZE // 2) + 1)
+        frames = self._bank(self._extended(samples, rng))[:count]
+        np.log10(np.maximum(frames, np.float32(10.0**LOG_FLOOR), out=frames), out=frames)
+        np.maximum(frames, frames.max() - np.float32(LOG_RANGE), out=frames)
+        frames += 4
+        frames *= 0.25
         return frames

@@ -10,13 +10,13 @@ from wavefeed.errors import SettingError
 from wavefeed.loader.batch import map_tensors
 
 
-def checked_device(device: torch.device | str | int | None) -> torch.device | None:
+def checked_device(device: torch.device | str | int, setting: str = "device") -> torch.device:
     try:
-        checked = None if device is None else torch.device(device)
+        checked = torch.device(device)
     except (RuntimeError, TypeError) as error:
-        raise SettingError(f"device={device!r} is not a device: {error}") from None
-    if checked and checked.type == "cuda" and not torch.cuda.is_available():
-        raise SettingError(f"device={device!r}, but PyTorch finds no CUDA GPU.")
+        raise SettingError(f"{setting}={device!r} is not a device: {error}") from None
+    if checked.type == "cuda" and not torch.cuda.is_available():
+        raise SettingError(f"{setting}={device!r}, but PyTorch finds no CUDA GPU.")
     return checked
 
 

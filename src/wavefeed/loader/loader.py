@@ -13,6 +13,7 @@ from wavefeed.loader import state
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.cursor import Cursor, Position
 from wavefeed.loader.devices import checked_device
+from wavefeed.loader.finishing import Finisher
 from wavefeed.loader.making import BatchMaker
 from wavefeed.loader.meter import Meter
 from wavefeed.loader.planning import all_lengths, planned
@@ -48,6 +49,8 @@ class Loader:
         rank, world_size: This process's place among those that share the data. By default from torch.distributed,
             or else from the variables RANK and WORLD_SIZE.
         device: Where batches arrive. By default they stay on the CPU, in pinned memory if there is a GPU.
+        features_on: A device, such as "cuda". Workers then send samples, and the features and SpecAugment are computed
+            there for the whole batch, which arrives there too. They equal the workers' own up to rounding.
         on_error: "raise" at a bad row, or "skip" it: it is then logged, and listed in `skipped`.
         max_skipped: The most rows that one rank may skip in an epoch. By default 100, or 1% of its rows if more.
     """
@@ -68,6 +71,7 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         device: torch.device | str | int | None = None,
+        features_on: torch.device | str | int | None = None,
         on_error: str = "raise",
         max_skipped: int | None = None,
     ) -> None:
@@ -80,11 +84,14 @@ class Loader:
         self._given_ranks, self._skips, device = (
             given_ranks(rank, world_size),
             Skips(on_error, max_skipped),
-            checked_device(device),
+            None if device is None else checked_device(device),
         )
         self._corpus, self._task, skip = corpus, task, self._skips.allowed
+        finisher = None if features_on is None else Finisher(task, checked_device(features_on, "features_on"))
+        task = finisher.task if finisher else task
         self._schedule, bad = planned(corpus, task, budget, shuffle=shuffle, seed=seed, skip=skip)
-        self._supply = Supply(corpus, BatchMaker(corpus._stack, task, self._schedule.seed, skip), bad, workers, device)
+        maker = BatchMaker(corpus._stack, task, self._schedule.seed, skip)
+        self._supply = Supply(corpus, maker, bad, workers, device, finisher)
         self._identity = identity(self._schedule, corpus._fingerprint())
         self._cursor = Cursor(self._schedule.visits)
         self._compared, self._meter = False, Meter()

@@ -10,8 +10,10 @@ from wavefeed.corpus.stack import Stack
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.loader.prefetch import Prefetch
 from wavefeed.randomness import row_generator
+from wavefeed.tasks.native import NativeTask
 from wavefeed.tasks.task import Task
 from wavefeed.timing import stage, timed
+from wavefeed.workers.transport import in_slot
 
 
 class Visit(NamedTuple):
@@ -55,6 +57,17 @@ class BatchMaker:
         """What a pool is to do with a job while it works on the one before."""
         return self._prefetching if any(table.slow for table in self.stack.tables) else None
 
+    @property
+    def in_arrays(self) -> bool:
+        """Whether its batches hold arrays, which the loader makes into tensors."""
+        return isinstance(self.task, NativeTask) and self.task._is_unchanged("collate", "count_targets")
+
+    def _collated(self, examples: list[Any]) -> Any:
+        if not (isinstance(self.task, NativeTask) and self.in_arrays):
+            return self.task.collate(examples)
+        with in_slot():
+            return self.task._collated(examples)
+
     def _prefetching(self, job: Job) -> Job:
         rows = [self.stack.row(number, place) for place, number, *_ in job.visits]
         return job._replace(prefetch=Prefetch([row for row in rows if row._table.slow], self.fetched_columns))
@@ -84,7 +97,7 @@ class BatchMaker:
             return Made({}, [], 0, skipped)
         try:
             with stage("collate"):
-                batch = self.task.collate(examples)
+                batch = self._collated(examples)
         except Exception as error:
             error.add_note(f"Raised in collate, for the batch that begins with {rows[0]._place}.")
             raise

@@ -13,10 +13,12 @@ from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.devices import staging
+from wavefeed.loader.finishing import Finisher
 from wavefeed.loader.making import BatchMaker, Job, Made, Visit
 from wavefeed.loader.skipping import Skipped
 from wavefeed.plan.dealing import Step
 from wavefeed.randomness import shuffled
+from wavefeed.tasks.native import as_tensors
 from wavefeed.workers.pool import Pool
 from wavefeed.workers.threads import usable_cores
 from wavefeed.workers.worker import WorkerError
@@ -38,19 +40,27 @@ class Supply:
     """`bad` gives the cause for each row, by its place, that is not to be tried."""
 
     def __init__(
-        self, corpus: Corpus, maker: BatchMaker, bad: dict[int, str], workers: int | None, device: torch.device | None
+        self,
+        corpus: Corpus,
+        maker: BatchMaker,
+        bad: dict[int, str],
+        workers: int | None,
+        device: torch.device | None,
+        finisher: Finisher | None,
     ) -> None:
         self._corpus, self._maker, self._bad, self._workers, self._device = corpus, maker, bad, workers, device
+        self._finisher = finisher
         self._pool: Workers | None = None
 
     def running_pool(self, steps_an_epoch: int) -> Workers:
         if self._pool is None or not self._pool.usable:
-            stage = staging(self._device)
+            stage = staging(self._finisher.device if self._finisher else self._device)
+            tensors = as_tensors if self._maker.in_arrays else dict
             self._pool = Pool(
                 self._maker,
                 min(_automatic_workers(), steps_an_epoch - 1) if self._workers is None else self._workers,
                 cover_start=self._workers is None,
-                on_arrival=lambda made: made._replace(values=stage(made.values)),
+                on_arrival=lambda made: made._replace(values=stage(tensors(made.values))),
             )
         return self._pool
 
@@ -68,7 +78,7 @@ class Supply:
                 filler = step.filler or not made.places
                 if not made.places:
                     made = self._stand_in(pool, epoch, lost[0][1])
-                batch = Batch(made.values)
+                batch = Batch(self._finisher(made.values) if self._finisher else made.values)
                 batch.rows, batch.filler = [corpus[place] for place in made.places], filler
                 batch.num_targets = 0 if filler else made.targets
                 if self._device:

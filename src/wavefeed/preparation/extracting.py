@@ -16,7 +16,7 @@ class Extracting(Work):
         features = self._features
         samples = row.audio(features.rate)
         rng = row_generator(0, 0, drawn_below(2**63, row.id)) if self.settings.get("dither") else None
-        frames = features._to_stored(features._frames(samples, rng), len(samples))
+        frames = features._frames(samples, rng)
         return Result(
             stored(add, self._column, frames, features.frame_count(len(samples)), self._dtype), [self._column]
         )

@@ -10,8 +10,8 @@ from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.prepared import Facts, column_for
 from wavefeed.corpus.row import Row
 from wavefeed.errors import SettingError, one_of, whole_number
-from wavefeed.features import Fbank, LogMel, WhisperMel
 from wavefeed.features.base import Features
+from wavefeed.features.named import EXTRACTORS
 from wavefeed.preparation.calling import Calling
 from wavefeed.preparation.engines import Engine
 from wavefeed.preparation.extracting import Extracting
@@ -20,7 +20,6 @@ from wavefeed.preparation.statistics import cmvn_of
 from wavefeed.preparation.work import Add, Result, Values, Work
 from wavefeed.storage.destination import Destination
 
-EXTRACTORS: dict[str, Callable[..., Features]] = {"fbank": Fbank, "logmel": LogMel, "whisper-mel": WhisperMel}
 _CMVN = "am.mvn"
 _SHARDS, _FEWEST_ROWS, _MOST_ROWS = 32, 8, 1000
 

@@ -49,7 +49,7 @@ class ASR(SpeechTask):
                 example["text"] = np.array(self._encode(text), np.int64) if self._encode else text
             return example
 
-    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
         batch = self._speech.collate([example["speech"] for example in examples])
         if "text" in examples[0]:
             texts = [example["text"] for example in examples]

@@ -102,7 +102,7 @@ class Captioning(SpeechTask):
                 self._speech.masked(stored[name], rng)
             return example | {"stored": stored}
 
-    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
         batch = padded_columns(examples, self._layout.causal_padding(), left=self._generate)
         names = list(examples[0].get("stored", ()))
         if not names:

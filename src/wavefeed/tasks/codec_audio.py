@@ -40,7 +40,7 @@ class CodecAudio(SpeechTask):
         """The durations."""
         return lambda: self._speech.cost(corpus.durations), None
 
-    def collate(self, examples: list[Samples]) -> dict[str, Any]:
+    def _collated(self, examples: list[Samples]) -> dict[str, Any]:
         values, counts = padded(examples, 0, multiple=self._multiple), lengths(examples)
         return {
             "input_values": values[:, None],

@@ -2,10 +2,9 @@
 
 import os
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
 from wavefeed.corpus import prepared
@@ -19,10 +18,13 @@ from wavefeed.storage.arrays import read_array
 from wavefeed.tasks.columns import text_in, transcript
 from wavefeed.tasks.counting import Counts, token_counts
 from wavefeed.tasks.limits import Limit, check_length, refuse_rows_past
+from wavefeed.tasks.native import NativeTask
 from wavefeed.tasks.padding import lengths, mask, padded, round_up
-from wavefeed.tasks.task import Task
 from wavefeed.text.encoding import Encode, Tokenizer, fingerprint, full_encoder, special_id
 from wavefeed.text.layout import IGNORED
+
+if TYPE_CHECKING:
+    import torch
 
 _DAC: prepared.Facts = {"codebooks": None, "eos_id": 1024, "bos_id": 1025, "frame_rate": 44_100 / 512}
 
@@ -46,7 +48,7 @@ class _Text(NamedTuple):
         return token_counts(corpus, self.read, lambda text: len(self.encode(text)), *key)
 
 
-class CodecTTS(Task):
+class CodecTTS(NativeTask):
     """Delayed codes as `labels`, with the tokens of the voice's description and of the spoken text.
 
     A row has `text`, which is spoken; `caption`, which describes the voice; and `codes`, shaped (codebooks, frames),
@@ -104,17 +106,24 @@ class CodecTTS(Task):
         self._label_length, self._generate = label_length, bool(generate)
         self._multiple = whole_number("pad_to_multiple_of", pad_to_multiple_of, least=1)
 
-    def delay(self, codes: ArrayLike | torch.Tensor) -> torch.Tensor:
+    def delay(self, codes: "ArrayLike | torch.Tensor") -> "torch.Tensor":
         """Codes (K, T) as labels (T + K, K). Codebook k is k BOS, its codes, then K - k EOS."""
+        import torch
+
+        return torch.from_numpy(self._delayed(codes))
+
+    def _delayed(self, codes: Any) -> NDArray[np.int64]:
         checked = self._checked(codes)
         codebooks, frames = checked.shape
         labels = np.full((frames + codebooks, codebooks), self._eos, np.int64)
         for k, codebook in enumerate(checked):
             labels[:k, k], labels[k : k + frames, k] = self._bos, codebook
-        return torch.from_numpy(labels)
+        return labels
 
-    def undelay(self, labels: ArrayLike | torch.Tensor) -> torch.Tensor:
+    def undelay(self, labels: "ArrayLike | torch.Tensor") -> "torch.Tensor":
         """One row of labels, or of a model's output, back to codes (K, T), up to the first frame that is not whole."""
+        import torch
+
         steps = _array(labels)
         if steps.ndim != 2:
             raise SettingError(f"undelay takes one row, shaped (steps, codebooks), not {steps.shape}.")
@@ -128,11 +137,11 @@ class CodecTTS(Task):
             self._meet(row._table.prepared.get(CODES, {}))
             example = {text.prefix: np.array(text.encode(text.read(row)), np.int64) for text in self._texts}
             if not self._generate:
-                example["labels"] = self.delay(_codes(row)).numpy()
+                example["labels"] = self._delayed(_codes(row))
                 check_length(len(example["labels"]), self._label_length, "steps of labels")
             return example
 
-    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
         batch = {}
         for text in self._texts:
             rows, pad = [example[text.prefix] for example in examples], special_id(text.tokenizer, "pad") or 0
@@ -219,7 +228,7 @@ class CodecTTS(Task):
 
 
 def _array(values: Any) -> NDArray[Any]:
-    return values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
+    return values.numpy(force=True) if hasattr(values, "detach") else np.asarray(values)
 
 
 def _in_file(row: Row) -> bool:

@@ -64,7 +64,7 @@ class CTC(ASR):
                 )
         return {"samples": standardised(samples, _EPSILON) if self._normalize else samples, "ids": ids}
 
-    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
         clips = [example["samples"] for example in examples]
         batch = {"input_values": padded(clips, 0)}
         if self._masked:

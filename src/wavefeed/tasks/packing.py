@@ -5,7 +5,6 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-import torch
 
 from wavefeed.tasks.padding import padded_columns
 from wavefeed.text.layout import IGNORED, Arrays
@@ -33,9 +32,9 @@ def packed_columns(examples: Sequence[Arrays], padding: Mapping[str, float], mos
     for rows in groups:
         own = [len(row["input_ids"]) for row in rows]
         segments += filter(None, [*own, shape[1] - sum(own)])
-    bounds = torch.from_numpy(np.array(list(accumulate(segments, initial=0)), np.int32))
+    bounds = np.array(list(accumulate(segments, initial=0)), np.int32)
     return batch | {
-        "position_ids": torch.from_numpy(np.concatenate([np.arange(length) for length in segments]).reshape(shape)),
+        "position_ids": np.concatenate([np.arange(length) for length in segments]).reshape(shape),
         "cu_seq_lens_q": bounds,
         "cu_seq_lens_k": bounds,
         "max_length_q": max(segments),

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from wavefeed.audio.decoder import Samples
@@ -18,9 +17,10 @@ from wavefeed.corpus.row import Row
 from wavefeed.errors import Error, SettingError, whole_number
 from wavefeed.features.base import Features
 from wavefeed.storage.ark import Matrix, matrix_at
+from wavefeed.tasks.native import NativeTask
 from wavefeed.tasks.padding import integers, padded
+from wavefeed.tasks.pending import Pending, Wave
 from wavefeed.tasks.stored import prepared_frames
-from wavefeed.tasks.task import Task
 from wavefeed.timing import stage
 
 Extractor = Callable[[Samples], Any]
@@ -29,11 +29,16 @@ Extractor = Callable[[Samples], Any]
 class Clip(NamedTuple):
     values: NDArray[np.float32]
     length: int
-    """Less than `len(values)` where the features pad every clip, as Whisper's do."""
+    """Whisper's features have a few more values than that: the clip's edge, and one frame of the silence after it."""
+    wave: Wave | None = None
+    """In place of `values`, where the loader computes them."""
 
 
 class Speech:
     """With `samples_only`, a model takes no frames, so a corpus's prepared features are left aside."""
+
+    deferred = False
+    """Whether the features are left for the loader to compute."""
 
     def __init__(
         self,
@@ -73,9 +78,14 @@ class Speech:
         return self._of_samples(self.augment.for_row(row).of_samples(samples, self.rate, rng), rng)
 
     def collate(self, clips: Sequence[Clip]) -> dict[str, Any]:
-        empty = np.zeros((0, 0, self._own.width) if self._own else (0, 0), np.float32)
-        speech = padded([clip.values for clip in clips], 0) if clips else torch.from_numpy(empty)
+        speech: Any = self.pending(clips) or np.zeros((0, 0, self._own.width) if self._own else (0, 0), np.float32)
+        if clips and not self.deferred:
+            speech = padded([self._own._padded(clip.values) if self._own else clip.values for clip in clips], 0)
         return {"speech": speech, "speech_lengths": integers([clip.length for clip in clips])}
+
+    def pending(self, clips: Sequence[Clip]) -> Pending | None:
+        waves = [clip.wave for clip in clips if clip.wave]
+        return Pending.of(self._own, waves) if self._own and waves else None
 
     def refuse_crop(self, what: str, remedy: str = "") -> None:
         if self.augment.crops:
@@ -120,13 +130,17 @@ class Speech:
         if frames.ndim != 2:
             raise SettingError("SpecAugment masks features shaped (frames, bins). Give the task features=.")
         with stage("augment"):
-            for masks in self.augment.masks(len(frames), bins or frames.shape[1], rng):
+            for masks in filter(None, self.augment.masks(len(frames), bins or frames.shape[1], rng)):
                 masks.apply(frames, bins or frames.shape[1])
 
     def _of_samples(self, samples: Samples, rng: np.random.Generator) -> Clip:
+        if self.deferred and self._own:
+            wave = Wave.of(self._own, samples, rng)
+            wave.masks.extend(self.augment.masks(wave.frames, self._own._bins, rng))
+            return Clip(wave.samples, wave.frames, wave)
         with stage("features"):
             if self._own:
-                clip = Clip(self._own(samples, rng).numpy(), self._own.frame_count(len(samples)))
+                clip = Clip(self._own._frames(samples, rng), self._own.frame_count(len(samples)))
             else:
                 values = np.asarray(self._features(samples), np.float32) if self._features else samples
                 clip = Clip(values.copy() if self.augment.on_frames else values, len(values))
@@ -144,6 +158,8 @@ class Speech:
         return clip
 
     def _check_stored(self, facts: prepared.Facts) -> None:
+        if self.deferred:
+            raise SettingError("features_on= computes features from audio, but these are stored. Leave it out.")
         remedy = "Leave them out" + ", or read the audio with corpus.with_columns(features=None)" * bool(facts)
         if self.augment.on_samples or (self._features and not self._own):
             raise Error(
@@ -155,7 +171,7 @@ class Speech:
             self._own._check_stored(facts["settings"])
 
 
-class SpeechTask(Task):
+class SpeechTask(NativeTask):
     """A task that reads audio, and so takes `augment=`."""
 
     _speech: Speech
@@ -163,10 +179,29 @@ class SpeechTask(Task):
     def _variants(self) -> list[Self]:
         variants = []
         for chain in self._speech.augment.variants:
-            variants.append(task := copy.copy(self))
-            task._speech = copy.copy(self._speech)
+            variants.append(task := self._copy())
             task._speech.augment = chain
         return variants
+
+    def _deferring(self) -> tuple[Self, Features]:
+        """This task with its features left pending, and their extractor."""
+        if (features := self._extractor()) is None:
+            raise SettingError("features_on= needs a task whose features= is one of wavefeed.features.")
+        task = self._copy()
+        task._speech.deferred = True
+        return task, features
+
+    def _extractor(self) -> Features | None:
+        return self._speech._own
+
+    def _with_frames(self, batch: dict[str, Any], key: str, frames: Any) -> dict[str, Any]:
+        """The batch, given the tensor that was pending under `key`."""
+        return batch | {key: frames}
+
+    def _copy(self) -> Self:
+        task = copy.copy(self)
+        task._speech = copy.copy(self._speech)
+        return task
 
 
 def stored_matrix(row: Row) -> Matrix | None:

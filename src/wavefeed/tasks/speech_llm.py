@@ -106,7 +106,7 @@ class SpeechLLM(SpeechTask):
             check_length(len(arrays["input_ids"]), self._max_tokens)
             return {"clips": clips, **arrays}
 
-    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
         batch = self._speech.collate([clip for example in examples for clip in example["clips"]])
         if self._aligned:
             texts = [example["labels_ids"][example["label_mask"]][:-1] for example in examples]

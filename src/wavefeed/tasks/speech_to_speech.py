@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from wavefeed.audio.load import load_clip, probe_seconds
@@ -17,9 +16,11 @@ from wavefeed.features.logmel import LogMel
 from wavefeed.plan.budget import LazyCosts
 from wavefeed.storage.arrays import read_array
 from wavefeed.tasks.padding import integers, lengths, mask, padded
+from wavefeed.tasks.pending import Pending, Wave
 from wavefeed.tasks.speech import Speech, SpeechTask, standardised
 from wavefeed.text.layout import IGNORED
 from wavefeed.timing import stage
+from wavefeed.workers.transport import empty
 
 TARGET, SPEAKER = "target_audio", "speaker_embedding"
 EPSILON = 1e-5  # fairseq normalises with layer_norm
@@ -64,7 +65,7 @@ class SpeechToSpeech(SpeechTask):
             source = self._speech.samples(row, rng)
             target, _ = load_clip(row.path(TARGET), self._mel.rate, None, None, None)
             with stage("features"):
-                frames = self._mel(target).numpy()
+                frames = Wave.of(self._mel, target, rng) if self._speech.deferred else self._mel._frames(target, rng)
             return {
                 "id": row._index,
                 "source": standardised(source, EPSILON) if self._normalize else source,
@@ -74,30 +75,30 @@ class SpeechToSpeech(SpeechTask):
                 "tgt_name": str(row[TARGET]),
             }
 
-    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
-        sources, targets, speakers = (
-            [np.asarray(example[key]) for example in examples] for key in ("source", "target", "spkembs")
-        )
-        source, speaker = padded(sources, 0), padded(speakers, 0)
+    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+        sources, speakers = ([np.asarray(example[key]) for example in examples] for key in ("source", "spkembs"))
+        source, speaker, source_lengths = padded(sources, 0), padded(speakers, 0), lengths(sources)
+        target, target_lengths = self._padded([example["target"] for example in examples])
         if not self._fairseq:
             return {
                 "input_values": source,
-                "attention_mask": mask(lengths(sources), source.shape[1]),
-                "labels": padded(targets, IGNORED, multiple=self._factor),
+                "attention_mask": mask(source_lengths, source.shape[1]),
+                "labels": target,
                 "speaker_embeddings": speaker,
             }
-        target, source_lengths, target_lengths = padded(targets, 0), lengths(sources), lengths(targets)
-        emitted = target.numpy()[:, self._factor - 1 :: self._factor]
-        previous = np.empty_like(emitted, order="C")
-        previous[:, :1], previous[:, 1:] = 0, emitted[:, :-1]
+        previous = None
+        if not self._speech.deferred:
+            emitted = target[:, self._factor - 1 :: self._factor]
+            previous = empty(emitted.shape, emitted.dtype)
+            previous[:, :1], previous[:, 1:] = 0, emitted[:, :-1]
         return {
             "id": integers([example["id"] for example in examples]),
             "name": [f"{_dotted(example['audio_name'])}-{_dotted(example['tgt_name'])}.wav" for example in examples],
             "tgt_name": [example["tgt_name"] for example in examples],
             "net_input": {
                 "source": source,
-                "padding_mask": ~mask(source_lengths, source.shape[1], bool),
-                "prev_output_tokens": torch.from_numpy(previous),
+                "padding_mask": _inverted(mask(source_lengths, source.shape[1], bool)),
+                "prev_output_tokens": previous,
                 "tgt_lengths": target_lengths // self._factor,
                 "spkembs": speaker,
                 "task_name": "s2s",
@@ -115,6 +116,8 @@ class SpeechToSpeech(SpeechTask):
         """The targets' frames."""
         if "dec_target_lengths" in batch:
             return int(batch["dec_target_lengths"].sum())
+        if isinstance(batch.get("labels"), Pending):
+            return int(batch["labels"].frames.sum())
         return int((batch["labels"][..., 0] != IGNORED).sum()) if "labels" in batch else None
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
@@ -123,9 +126,26 @@ class SpeechToSpeech(SpeechTask):
             self._speech.cost(corpus.durations), measure(corpus, "seconds", lambda row: row.path(TARGET), probe_seconds)
         ), None
 
+    def _padded(self, targets: list[Any]) -> tuple[Any, NDArray[np.int64]]:
+        fill, multiple = (0, 1) if self._fairseq else (IGNORED, self._factor)
+        if self._speech.deferred:
+            return (pending := Pending.of(self._mel, targets, fill, multiple)), pending.frames
+        return padded(list(map(np.asarray, targets)), fill, multiple=multiple), lengths(targets)
+
+    def _extractor(self) -> LogMel:
+        return self._mel
+
+    def _with_frames(self, batch: dict[str, Any], key: str, frames: Any) -> dict[str, Any]:
+        if not self._fairseq:
+            return batch | {key: frames}
+        previous = frames[:, self._factor - 1 :: self._factor].roll(1, 1)
+        previous[:, :1] = 0
+        net_input = batch["net_input"] | {"prev_output_tokens": previous}
+        return batch | {"net_input": net_input, "dec_target": frames, "target": frames}
+
     def _speaker(self, row: Row) -> NDArray[np.float32]:
         stored = row[SPEAKER]
-        in_row = isinstance(stored, list | tuple | np.ndarray | torch.Tensor)
+        in_row = isinstance(stored, list | tuple) or hasattr(stored, "shape")
         vector = np.asarray(stored) if in_row else read_array(row.path(SPEAKER))
         if vector.dtype.kind not in "fi" or vector.size != self._speaker_size or vector.size not in vector.shape:
             raise Error(
@@ -135,6 +155,10 @@ class SpeechToSpeech(SpeechTask):
         if not np.isfinite(vector).all():
             raise Error("its speaker vector holds NaN or infinite values. Compute it again.")
         return vector.reshape(-1).astype(np.float32)
+
+
+def _inverted(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.logical_not(flags, out=flags)
 
 
 def _dotted(path: str) -> str:

@@ -1,11 +1,11 @@
 """What a model family must define."""
 
+import sys
 import warnings
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row
@@ -44,8 +44,10 @@ class Task(ABC):
 
         By default, the entries of integer `labels` that are not -100.
         """
-        labels = batch.get("labels")
-        if isinstance(labels, torch.Tensor) and not labels.is_floating_point():
+        labels: Any = batch.get("labels")
+        if isinstance(labels, np.ndarray):
+            return int((labels != IGNORED).sum()) if labels.dtype.kind == "i" else None
+        if (torch := sys.modules.get("torch")) and isinstance(labels, torch.Tensor) and not labels.is_floating_point():
             return int((labels.long() != IGNORED).sum())
         return None
 

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError, one_of, whole_number
-from wavefeed.features.whisper import WhisperMel
+from wavefeed.features.whisper import FRAMES, WhisperMel
 from wavefeed.plan.budget import LazyCosts
 from wavefeed.tasks.columns import text_in, transcript
 from wavefeed.tasks.counting import Counts, token_counts
 from wavefeed.tasks.limits import Limit, check_length, refuse_rows_past
 from wavefeed.tasks.padding import padded
-from wavefeed.tasks.speech import Speech, SpeechTask
+from wavefeed.tasks.speech import Clip, Speech, SpeechTask
 from wavefeed.text.encoding import fingerprint, plain_encoder
 from wavefeed.text.layout import IGNORED
+from wavefeed.workers.transport import empty
 
 _TASKS = ("transcribe", "translate")
 _SECONDS = 30
@@ -71,18 +72,16 @@ class Whisper(SpeechTask):
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
-            example = {"features": self._speech.of_row(row, rng).values}
+            example: dict[str, Any] = {"clip": self._speech.of_row(row, rng)}
             if "text" in row:
                 self._speech.refuse_crop("the transcript")
                 example["labels"] = np.array(self._labels(self._target(row)), np.int64)
                 check_length(len(example["labels"]), self._max_tokens)
             return example
 
-    def collate(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
-        features = np.empty((len(examples), *examples[0]["features"].T.shape), np.float32)
-        batch = {
-            "input_features": torch.from_numpy(np.stack([example["features"].T for example in examples], out=features))
-        }
+    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+        clips = [example["clip"] for example in examples]
+        batch: dict[str, Any] = {"input_features": self._speech.pending(clips) or _transposed(clips)}
         if "labels" in examples[0]:
             batch["labels"] = padded([example["labels"] for example in examples], IGNORED)
         return batch
@@ -92,6 +91,9 @@ class Whisper(SpeechTask):
         self._speech.check(corpus)
         limits = refuse_rows_past(self._limits(corpus), corpus)
         return np.full(len(corpus), float(_SECONDS)), limits[1].sizes if len(limits) > 1 else None
+
+    def _with_frames(self, batch: dict[str, Any], key: str, frames: Any) -> dict[str, Any]:
+        return batch | {key: frames.transpose(1, 2).contiguous()}
 
     def _limits(self, corpus: Corpus) -> list[Limit]:
         seconds = Limit(self._speech.augment.longest(corpus.durations), _SECONDS, "seconds")
@@ -130,3 +132,11 @@ class Whisper(SpeechTask):
 
         codes = TO_LANGUAGE_CODE | {code: code for code in TO_LANGUAGE_CODE.values()}
         return {name: self._special[code] for name, code in codes.items() if code in self._special}
+
+
+def _transposed(clips: list[Clip]) -> NDArray[np.float32]:
+    features = empty((len(clips), clips[0].values.shape[1], FRAMES), np.float32)
+    for row, clip in zip(features, clips, strict=True):
+        row[:, : len(clip.values)] = clip.values.T
+        row[:, len(clip.values) :] = clip.values[-1, 0]
+    return features

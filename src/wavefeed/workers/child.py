@@ -14,7 +14,7 @@ from typing import Any
 import cloudpickle
 
 from wavefeed.errors import Error
-from wavefeed.workers.transport import write_result
+from wavefeed.workers.transport import Spans, Writer
 
 
 def main(parent: int, pipe: int, slots: list[int]) -> None:
@@ -22,11 +22,11 @@ def main(parent: int, pipe: int, slots: list[int]) -> None:
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     with suppress(EOFError, ConnectionError):
-        _serve(Connection(pipe), slots)
+        _serve(Connection(pipe), list(map(Writer, slots)))
     os._exit(0)
 
 
-def _serve(pipe: Connection, slots: list[int]) -> None:
+def _serve(pipe: Connection, slots: list[Writer]) -> None:
     payload = pipe.recv_bytes()
     try:
         function = pickle.loads(payload)
@@ -40,12 +40,16 @@ def _serve(pipe: Connection, slots: list[int]) -> None:
         threading.Thread(target=_begin_each, args=(pipe, begin, begun), daemon=True).start()
     while True:
         slot, job = begun.get() if begin else pipe.recv()
-        try:
-            sizes = write_result(slots[slot], (function(job if begin else pickle.loads(job)), None))
-        except Exception as error:
-            sizes = write_result(slots[slot], (None, _portable(error)))
+        pipe.send(_answer(slots[slot], function if begin else lambda job: function(pickle.loads(job)), job))
         del job
-        pipe.send(sizes)
+
+
+def _answer(slot: Writer, function: Callable[[Any], Any], job: Any) -> Spans:
+    try:
+        return slot.fill(lambda: (function(job), None))
+    except Exception as error:
+        portable = _portable(error)
+    return slot.fill(lambda: (None, portable))
 
 
 def _begin_each(pipe: Connection, begin: Callable[[Any], Any], begun: SimpleQueue[tuple[int, Any]]) -> None:

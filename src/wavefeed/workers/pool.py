@@ -13,7 +13,7 @@ import cloudpickle
 
 from wavefeed.errors import SettingError
 from wavefeed.workers.threads import OneThread
-from wavefeed.workers.worker import SLOTS, Jobs, Worker, WorkerError
+from wavefeed.workers.worker import JOBS_A_WORKER, Jobs, Worker, WorkerError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -76,7 +76,7 @@ class Pool(Generic[Job, Result]):
         if not self._workers:
             yield from map(self._run_here, _one_ahead(map(self._begin, jobs)) if self._begin else jobs)
             return
-        ahead = SLOTS * len(self._workers) + 1
+        ahead = JOBS_A_WORKER * len(self._workers) + 1
         pending: deque[tuple[Job, Future[Result]]] = deque()
         try:
             for job in jobs:

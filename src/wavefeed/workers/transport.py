@@ -1,23 +1,35 @@
 """How a result gets from a worker to its parent.
 
-A slot is a nameless file in memory that both have open. The worker writes a result's pickle and its large buffers
-there, and sends only their sizes down the pipe, so it never waits for a busy parent. The parent copies each buffer
-into memory of its own, so the slot can be used again while the result lives on. Slots do not count against /dev/shm,
-and vanish with the last process that holds them.
+A slot is a nameless file in memory that both have mapped. The worker puts a result's pickle and large buffers there,
+and sends only their places down the pipe, so it never waits for a busy parent. Slots do not count against /dev/shm, and
+vanish with the last process that holds them.
+
+A large array need not be copied at all: the worker can make it in the slot, and the parent can lend the slot to the
+result. It is then not used again until the last array that lies in it has been collected.
 """
 
 import io
+import math
+import mmap
 import os
 import pickle
 import sys
 import tempfile
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import cloudpickle
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 _SMALL_BYTES = 1 << 14  # smaller buffers stay in the pickle
+_ALIGNMENT = 64
+
+Spans = list[tuple[int, int]]
+"""The offset and size of each of a result's buffers, and last of its pickle."""
 
 
 def new_slot() -> int:
@@ -27,36 +39,94 @@ def new_slot() -> int:
         return os.dup(file.fileno())
 
 
-def write_result(slot: int, result: object) -> list[int]:
-    """Put `result` into `slot`, and return the sizes that `read_result` needs."""
-    buffers: list[memoryview] = []
+class Writer:
+    """A worker's side of a slot."""
 
-    def keep_in_pickle(buffer: pickle.PickleBuffer) -> bool:
-        small = buffer.raw().nbytes < _SMALL_BYTES
-        if not small:
-            buffers.append(buffer.raw())
-        return small
+    def __init__(self, slot: int) -> None:
+        self._slot, self._used = slot, 0
+        self._mappings = [np.empty(0, np.uint8)]
+        """The last is of the whole slot. The others are from before it grew, and arrays may lie in them."""
 
-    stream = io.BytesIO()
-    _Pickler(stream, protocol=5, buffer_callback=keep_in_pickle).dump(result)
-    parts, offset = [stream.getbuffer(), *buffers], 0
-    for part in parts:
-        while part:
-            written = os.pwrite(slot, part, offset)
-            part, offset = part[written:], offset + written
-    return [len(part) for part in parts]
+    def fill(self, make: Callable[[], object]) -> Spans:
+        """Put the result of `make` into the slot, in place of the last."""
+        self._used, self._mappings, spans = 0, self._mappings[-1:], Spans()
+        token = _writer.set(self)
+        try:
+            result = make()
+        finally:
+            _writer.reset(token)
+
+        def keep_in_pickle(buffer: pickle.PickleBuffer) -> bool:
+            small = buffer.raw().nbytes < _SMALL_BYTES
+            if not small:
+                spans.append(self._placed(buffer.raw()))
+            return small
+
+        stream = io.BytesIO()
+        _Pickler(stream, protocol=5, buffer_callback=keep_in_pickle).dump(result)
+        return [*spans, self._placed(stream.getbuffer())]
+
+    def room(self, size: int) -> NDArray[np.uint8]:
+        start = -(-self._used // _ALIGNMENT) * _ALIGNMENT
+        self._used = start + size
+        if self._used > len(self._mappings[-1]):
+            os.ftruncate(self._slot, 2 * self._used)  # pages take up memory only once they are written
+            self._mappings.append(np.frombuffer(mmap.mmap(self._slot, 0), np.uint8))
+        return self._mappings[-1][start : self._used]
+
+    def _placed(self, buffer: memoryview) -> tuple[int, int]:
+        data = np.frombuffer(buffer, np.uint8)
+        for mapping in self._mappings:
+            if 0 <= (offset := data.ctypes.data - mapping.ctypes.data) < len(mapping):
+                return offset, len(data)
+        self.room(len(data))[:] = data
+        return self._used - len(data), len(data)
 
 
-def read_result(slot: int, sizes: list[int]) -> Any:
-    parts, offset = [np.empty(size, np.uint8) for size in sizes], 0
-    for part in parts:
-        rest = part.data
-        while rest:
-            read = os.preadv(slot, [rest], offset)
-            if not read:
-                raise EOFError("a worker's result is incomplete")
-            rest, offset = rest[read:], offset + read
-    return pickle.loads(parts[0].data, buffers=[part.data for part in parts[1:]])
+_writer: ContextVar[Writer | None] = ContextVar("writer", default=None)
+_in_slot = ContextVar("in_slot", default=False)
+
+
+@contextmanager
+def in_slot() -> Iterator[None]:
+    """For code that keeps none of its arrays beyond its result: in a worker, `empty` then makes them in the slot."""
+    token = _in_slot.set(True)
+    try:
+        yield
+    finally:
+        _in_slot.reset(token)
+
+
+def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    writer = _writer.get() if _in_slot.get() and size >= _SMALL_BYTES else None
+    return writer.room(size).view(dtype).reshape(shape) if writer else np.empty(shape, dtype)
+
+
+class Reader:
+    """The parent's side of a slot."""
+
+    def __init__(self, slot: int) -> None:
+        self.slot = slot
+        self._mapping: mmap.mmap | bytes = b""
+
+    def read(self, spans: Spans, release: Callable[[], object], *, lend: bool) -> Any:
+        """`release` is called, on any thread, once the slot can be written again."""
+        if max(offset + size for offset, size in spans) > len(self._mapping):
+            self._mapping = mmap.mmap(self.slot, 0)
+        whole = np.frombuffer(self._mapping, np.uint8)  # every part refers to this very array
+        parts = [whole[offset : offset + size] for offset, size in spans]
+        if lend:
+            weakref.finalize(whole, release).atexit = False
+        else:
+            parts = [part.copy() for part in parts]
+            release()
+        return pickle.loads(parts[-1].data, buffers=[part.data for part in parts[:-1]])
+
+    def close(self) -> None:
+        """What is lent stays mapped."""
+        self._mapping = b""
+        os.close(self.slot)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

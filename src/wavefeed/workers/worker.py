@@ -10,18 +10,22 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from multiprocessing import Pipe
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from wavefeed.errors import Error
 from wavefeed.workers.threads import ONE_THREAD_ENVIRONMENT
-from wavefeed.workers.transport import new_slot, read_result
+from wavefeed.workers.transport import Reader, Spans, new_slot
 
 Jobs = SimpleQueue[tuple[bytes, Future[Any]] | None]
 """Pickled jobs with the futures of their results. None tells one worker's thread to end."""
 
-SLOTS = 2  # one job in hand, and the next one waiting
+JOBS_A_WORKER = 2  # one in hand, and the next one waiting
+_SLOTS = JOBS_A_WORKER + 4  # the others can be lent to results. Once they are, results are copied out.
+# glibc would hand each clip's memory back to the system, and fault it in again for the next.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 27)}
 
 # A fresh interpreter, because forking a process that has run threads can hang. Unlike multiprocessing's, it never
 # imports the parent's __main__, and may be started by a daemon.
@@ -42,15 +46,16 @@ class Worker:
         self.starting = True
         self._jobs, self._on_arrival = jobs, on_arrival
         self._running: deque[tuple[int, Future[Any]]] = deque()
-        self._slots = [new_slot() for _ in range(SLOTS)]
+        slots = [new_slot() for _ in range(_SLOTS)]
+        self._slots, self._free = list(map(Reader, slots)), list(range(_SLOTS))
         self._pipe, child_pipe = Pipe()
         with child_pipe:
-            arguments = [list(map(str, sys.path)), [os.getpid(), child_pipe.fileno(), self._slots]]
+            arguments = [list(map(str, sys.path)), [os.getpid(), child_pipe.fileno(), slots]]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-c", _BOOTSTRAP, json.dumps(arguments)],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[child_pipe.fileno(), *self._slots],
-                env=os.environ | ONE_THREAD_ENVIRONMENT,
+                pass_fds=[child_pipe.fileno(), *slots],
+                env=_KEEP_MEMORY | dict(os.environ) | ONE_THREAD_ENVIRONMENT,
                 process_group=0,  # Ctrl-C is for the parent alone to handle
             )
         self.thread = threading.Thread(target=self._run, args=(function,), name="wavefeed-worker", daemon=True)
@@ -79,7 +84,7 @@ class Worker:
             self._process.wait()
             self._pipe.close()
             for slot in self._slots:
-                os.close(slot)
+                slot.close()
         for _, future in self._running:
             future.set_exception(WorkerError(cause))
         while job := self._jobs.get():  # fail whatever else comes this way, so that nobody waits for ever
@@ -87,30 +92,29 @@ class Worker:
                 job[1].set_exception(WorkerError(cause))
 
     def _serve(self) -> None:
-        free = list(range(SLOTS))
         while True:
             with suppress(Empty):
-                while free:
+                while len(self._running) < JOBS_A_WORKER:
                     job = self._jobs.get(block=not self._running)
                     if job is None:
                         return
                     if job[1].set_running_or_notify_cancel():
-                        self._running.append((free.pop(), job[1]))
+                        self._running.append((self._free.pop(), job[1]))
                         self._pipe.send((self._running[-1][0], job[0]))
                     del job  # its future will hold a result, which must not outlive its consumer
-            free.append(self._collect(self._receive()))
+            self._collect(self._receive())
 
-    def _collect(self, sizes: list[int]) -> int:
-        """Deliver the oldest running job's result, and return its slot."""
+    def _collect(self, spans: Spans) -> None:
+        """Deliver the oldest running job's result."""
         slot, future = self._running.popleft()
+        lend = len(self._free) + len(self._running) >= JOBS_A_WORKER
         try:
-            result, error = read_result(self._slots[slot], sizes)
+            result, error = self._slots[slot].read(spans, partial(self._free.append, slot), lend=lend)
             if error is not None:
                 raise error
             future.set_result(self._on_arrival(result))
         except Exception as error:
             future.set_exception(error)
-        return slot
 
     def _receive(self) -> Any:
         while not self._pipe.poll(1):

@@ -5,33 +5,18 @@ plain float32 arithmetic and does not depend on its neighbours. No access is bou
 """
 
 import operator
-import zlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from wavefeed.compiling import primitive
 
 LANES = 8
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
-
-
-@cache
-def _sources_checksum() -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-
-
-def compiled(function: _Function) -> _Function:
-    """Compile on first call, and keep the machine code on disk for later processes."""
-    # numba would notice a change to the function's own file only, and not to the files of those that it calls.
-    function.__qualname__ += f"_{_sources_checksum():08x}"
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
 class LanesType(types.Type):  # type: ignore[misc]
@@ -46,7 +31,6 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 
 register_model(LanesType)(_LanesModel)
 _lanes = LanesType()
-_primitive: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
@@ -73,7 +57,7 @@ def _vector(builder: Any, scalars: list[Any]) -> Any:
     return vector
 
 
-@_primitive
+@primitive
 def load(typing_context: Any, array: Any, slot: Any) -> Any:
     """Vector number `slot` of a flat float32 array."""
 
@@ -83,7 +67,7 @@ def load(typing_context: Any, array: Any, slot: Any) -> Any:
     return _lanes(array, types.intp), generate
 
 
-@_primitive
+@primitive
 def store(typing_context: Any, array: Any, slot: Any, value: Any) -> Any:
     """Set vector number `slot` of a flat float32 array."""
 
@@ -93,7 +77,7 @@ def store(typing_context: Any, array: Any, slot: Any, value: Any) -> Any:
     return types.void(array, types.intp, _lanes), generate
 
 
-@_primitive
+@primitive
 def gather(typing_context: Any, array: Any, first: Any, stride: Any, last: Any) -> Any:
     """The vector whose lane i is `array[first + min(i, last) * stride]`."""
 
@@ -103,7 +87,7 @@ def gather(typing_context: Any, array: Any, first: Any, stride: Any, last: Any) 
     return _lanes(array, types.intp, types.intp, types.intp), generate
 
 
-@_primitive
+@primitive
 def transpose(typing_context: Any, array: Any, first: Any, stride: Any, last: Any, out: Any, slot: Any) -> Any:
     """Set vector `slot + n` of `out` to `gather(array, first + n, stride, last)` for each n below LANES, but faster."""
 
@@ -125,7 +109,7 @@ def transpose(typing_context: Any, array: Any, first: Any, stride: Any, last: An
     return types.void(array, types.intp, types.intp, types.intp, out, types.intp), generate
 
 
-@_primitive
+@primitive
 def scatter(typing_context: Any, array: Any, first: Any, stride: Any, last: Any, value: Any) -> Any:
     """Write lane i of `value` to `array[first + min(i, last) * stride]`."""
 
@@ -136,7 +120,7 @@ def scatter(typing_context: Any, array: Any, first: Any, stride: Any, last: Any,
     return types.void(array, types.intp, types.intp, types.intp, _lanes), generate
 
 
-@_primitive
+@primitive
 def splat(typing_context: Any, value: Any) -> Any:
     """The vector with `value` in every lane."""
 
@@ -146,7 +130,7 @@ def splat(typing_context: Any, value: Any) -> Any:
     return _lanes(types.float32), generate
 
 
-@_primitive
+@primitive
 def root(typing_context: Any, value: Any) -> Any:
     """The square root of every lane."""
 
@@ -160,7 +144,7 @@ def root(typing_context: Any, value: Any) -> Any:
 
 
 def _define(python_operator: Callable[..., Any], instruction: str) -> None:
-    @_primitive
+    @primitive
     def apply(typing_context: Any, left: Any, right: Any) -> Any:
         return _lanes(_lanes, _lanes), lambda context, builder, signature, args: getattr(builder, instruction)(*args)
 

@@ -1,0 +1,257 @@
+"""FLAC's frames (RFC 9639) to floats, in one kernel.
+
+It takes only a stream in which everything is as it should be, and otherwise gives up. Nothing is bounds-checked for it,
+so every read of the stream goes through `_window`, which stays within it, and every size is checked before it is used.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numpy.typing import NDArray
+
+from wavefeed.compiling import compiled, inlined, primitive
+
+Bytes = NDArray[np.uint8]
+Integers = NDArray[np.int64]
+
+PADDING = 8
+"""The zero bytes that must follow the stream."""
+_SURE_BITS = 57  # of a window, wherever in a byte it begins
+_MOST_ORDER, _MOST_SAMPLES = 32, 65_536
+_BAD = -1
+_FIXED = np.array([[0, 0, 0, 0], [1, 0, 0, 0], [2, -1, 0, 0], [3, -3, 1, 0], [4, -6, 4, -1]])
+_DEPTHS = np.array([0, 8, 12, -1, 16, 20, 24, 32])
+_LEFT_SIDE, _SIDE_RIGHT, _MID_SIDE = 8, 9, 10
+
+
+def _crc_tables() -> NDArray[np.uint16]:
+    """Row n has the CRC-16 of each byte with n zero bytes after it."""
+    crc, rows = np.arange(256) << 8, []
+    for _ in range(8):
+        for _ in range(8):
+            crc = (crc << 1 ^ (crc >> 15) * 0x8005) & 0xFFFF
+        rows.append(crc)
+    return np.array(rows, np.uint16)
+
+
+_CRC: Any = _crc_tables()
+
+
+@primitive
+def _word(typing_context: Any, data: Any, offset: Any) -> Any:
+    """Eight bytes, most significant first."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.gep(context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]])
+        return builder.bswap(builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1))
+
+    return types.int64(data, types.int64), generate
+
+
+@primitive
+def _zeros(typing_context: Any, word: Any) -> Any:
+    """The zero bits before its first one."""
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctlz(args[0], ir.IntType(1)(0))
+
+
+@primitive
+def _top(typing_context: Any, word: Any, count: Any) -> Any:
+    """Its first 1 to 64 bits, as an unsigned number."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.lshr(args[0], builder.and_(builder.neg(args[1]), ir.IntType(64)(63)))
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@inlined
+def _window(data: Bytes, bit: int) -> Any:
+    return _word(data, min(bit >> 3, len(data) - PADDING)) << (bit & 7)
+
+
+@inlined
+def _rice(word: int, parameter: int) -> tuple[int, int]:
+    """The number that a window begins with, and its bits. It is right only if the window holds that many."""
+    zeros = _zeros(word)
+    folded = _top(word << (zeros & 63), parameter + 1) + ((zeros - 1) << parameter)  # less the stop bit
+    return (folded >> 1) ^ -(folded & 1), zeros + 1 + parameter
+
+
+@compiled
+def _partition(data: Bytes, bit: int, parameter: int, out: Integers) -> int:
+    """Each of these functions gives the bit that it has reached, or `_BAD`."""
+    done, end = 0, 8 * len(data)
+    while done < len(out):
+        word = _window(data, bit)
+        if parameter < 13 and done + 4 <= len(out):  # four usually fit, and need not wait for a load each
+            rest, used = word, 0
+            for n in range(4):
+                out[np.uintp(done + n)], size = _rice(rest, parameter)
+                rest, used = rest << (size & 63), used + size
+            if used <= _SURE_BITS:
+                done, bit = done + 4, bit + used
+                continue
+        zeros = 0
+        while _zeros(word) >= 16:
+            zeros, bit = zeros + 16, bit + 16
+            if bit >= end:
+                return _BAD
+            word = _window(data, bit)
+        value, size = _rice(word, parameter)
+        folded = ((value << 1) ^ (value >> 63)) + (zeros << parameter)
+        out[done], done, bit = (folded >> 1) ^ -(folded & 1), done + 1, bit + size
+    return bit
+
+
+@compiled
+def _plain(data: Bytes, bit: int, width: int, out: Integers) -> int:
+    for n in range(len(out)):
+        out[n] = _window(data, bit + n * width) >> (64 - width) if width else 0
+    return bit + len(out) * width
+
+
+@compiled
+def _residual(data: Bytes, bit: int, order: int, out: Integers) -> int:
+    word = _window(data, bit)
+    method, parts = _top(word, 2), 1 << _top(word << 2, 4)
+    size, width = len(out) // parts, 4 + method
+    bit += 6
+    if method > 1 or size * parts != len(out) or size < order:
+        return _BAD
+    for part in range(parts):
+        word, own = _window(data, bit), out[max(order, part * size) : (part + 1) * size]
+        parameter = _top(word, width)
+        if parameter == (1 << width) - 1:
+            bit = _plain(data, bit + width + 5, _top(word << width, 5), own)
+        else:
+            bit = _partition(data, bit + width, parameter, own)
+        if bit == _BAD:
+            break
+    return bit
+
+
+@inlined
+def _restored(values: Integers, first: int, last: int, weights: Integers, shift: int, order: int) -> None:
+    newest = values[first - 1]
+    for n in range(first, last):
+        total = 0
+        for back in range(order - 1, 0, -1):
+            total += weights[np.uintp(back)] * values[np.uintp(n - 1 - back)]
+        values[np.uintp(n)] = newest = values[np.uintp(n)] + ((total + weights[0] * newest) >> shift)
+
+
+@compiled
+def _predict(values: Integers, first: int, last: int, weights: Integers, shift: int, order: int) -> None:
+    """The usual orders get loops of a fixed length, with zero weights to spare."""
+    if order <= 2:
+        _restored(values, first, last, weights, shift, 2)
+    elif order <= 5:
+        _restored(values, first, last, weights, shift, 5)
+    elif order <= 8:
+        _restored(values, first, last, weights, shift, 8)
+    elif order <= 12:
+        _restored(values, first, last, weights, shift, 12)
+    else:
+        _restored(values, first, last, weights, shift, order)
+
+
+@compiled
+def _subframe(data: Bytes, bit: int, depth: int, count: int, values: Integers, weights: Integers) -> int:
+    """Its samples go into `values`, from `_MOST_ORDER` on."""
+    word, out = _window(data, bit), values[_MOST_ORDER : _MOST_ORDER + count]
+    kind, wasted = _top(word, 7), _zeros(word << 8) + 1 if _top(word, 8) & 1 else 0
+    bit, depth = bit + 8 + wasted, depth - wasted
+    order = kind - 31 if kind >= 32 else kind - 8
+    if depth < 1 or 1 < kind < 8 or 12 < kind < 32 or kind > 63 or order > count:
+        return _BAD
+    if kind == 0:
+        out[:], bit = _window(data, bit) >> (64 - depth), bit + depth
+    elif kind == 1:
+        bit = _plain(data, bit, depth, out)
+    else:
+        bit, shift, weights[:] = _plain(data, bit, depth, out[:order]), 0, 0
+        if kind >= 32:
+            word = _window(data, bit)
+            precision, shift = _top(word, 4) + 1, word << 4 >> 59
+            if precision == 16 or shift < 0:
+                return _BAD
+            bit = _plain(data, bit + 9, precision, weights[:order])
+        else:
+            for n in range(order):
+                weights[n] = _FIXED[order, n]
+        bit = _residual(data, bit, order, out)
+        _predict(values, _MOST_ORDER + order, _MOST_ORDER + count, weights, shift, order)
+    for n in range(count if wasted else 0):
+        out[n] <<= wasted
+    return bit
+
+
+@compiled
+def _crc(data: Bytes, first: int, last: int) -> int:
+    crc, whole = 0, last - (last - first) % 8
+    for offset in range(first, whole, 8):
+        word, crc = _word(data, offset) ^ crc << 48, 0
+        for n in range(8):
+            crc ^= _CRC[n, word >> 8 * n & 255]
+    for offset in range(whole, last):
+        crc = (crc << 8 & 0xFFFF) ^ _CRC[0, (crc >> 8 ^ data[offset]) & 255]
+    return crc
+
+
+@compiled
+def _header(data: Bytes, bit: int, channels: int, depth: int) -> tuple[int, int, int]:
+    """Also gives the frame's samples, and how its channels are coded."""
+    word = _window(data, bit)
+    size, rate, layout, width = _top(word << 16, 4), _top(word << 20, 4), _top(word << 24, 4), _top(word << 28, 3)
+    if _top(word, 15) != 0x7FFC or size == 0 or rate == 15 or layout > _MID_SIDE:
+        return _BAD, 0, 0
+    if channels != (layout + 1 if layout < _LEFT_SIDE else 2) or (width and _DEPTHS[width] != depth):
+        return _BAD, 0, 0
+    bit += 32 + 8 * max(1, _zeros(~(word << 32)))  # its number, which is coded as in UTF-8
+    if size in (6, 7):
+        count, bit = _top(_window(data, bit), 8 * (size - 5)) + 1, bit + 8 * (size - 5)
+    else:
+        count = 192 if size == 1 else 144 << size if size < 6 else 1 << size
+    return bit + 8 + (8 if rate == 12 else 16 if rate > 12 else 0), count, layout
+
+
+@compiled
+def decode_frames(data: Bytes, depth: int, out: NDArray[np.float32]) -> bool:
+    """Fill `out`, shaped (channels, samples). False unless the frames are whole and end just there."""
+    (channels, length), scale = out.shape, np.float32(2.0 ** (1 - depth))
+    values, weights = np.empty((channels, _MOST_ORDER + _MOST_SAMPLES), np.int64), np.empty(_MOST_ORDER, np.int64)
+    values[:, :_MOST_ORDER] = 0
+    done, offset = 0, 0
+    while done < length:
+        bit, count, layout = _header(data, 8 * offset, channels, depth)
+        for channel in range(channels):
+            if bit == _BAD or done + count > length:
+                return False
+            side = layout >= _LEFT_SIDE and channel == (layout != _SIDE_RIGHT)
+            bit = _subframe(data, bit, depth + side, count, values[channel], weights)
+        end = (bit + 7) // 8 + 2
+        if bit == _BAD or end > len(data) - PADDING or _crc(data, offset, end):
+            return False
+        if layout >= _LEFT_SIDE:
+            _to_left_and_right(values[0, _MOST_ORDER:], values[1, _MOST_ORDER:], count, layout)
+        for channel in range(channels):
+            source, target = values[channel, _MOST_ORDER:], out[channel, done : done + count]
+            for n in range(count):
+                target[n] = np.float32(np.int32(source[n])) * scale
+        done, offset = done + count, end
+    return True
+
+
+@compiled
+def _to_left_and_right(first: Integers, second: Integers, count: int, layout: int) -> None:
+    for n in range(count):
+        one, other = first[n], second[n]
+        if layout == _LEFT_SIDE:
+            second[n] = one - other
+        elif layout == _SIDE_RIGHT:
+            first[n] = one + other
+        else:
+            middle = one << 1 | other & 1
+            first[n], second[n] = (middle + other) >> 1, (middle - other) >> 1

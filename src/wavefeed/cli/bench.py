@@ -1,0 +1,62 @@
+"""`wavefeed bench`"""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+import wavefeed
+from wavefeed.cli.options import Json, Manifest, Settings, extractor, opening
+from wavefeed.cli.printing import complain, print_json, print_table
+from wavefeed.errors import real_number
+
+_ADVICE = {
+    "fetch": "`wavefeed pack` makes shards, and cache_gb= keeps remote audio on this disk.",
+    "decode": "It includes reading local files. WAV decodes fastest, and `wavefeed prepare` stores the features.",
+    "resample": "`wavefeed pack --rate` does that once.",
+    "features": "features_on='cuda' moves them to the GPU, and `wavefeed prepare` stores them.",
+}
+
+
+@opening
+def bench(
+    manifest: Manifest,
+    options: dict[str, Any],
+    features: Annotated[
+        str, typer.Option(metavar="fbank|logmel|whisper-mel|none", help="With none, batches hold what is stored.")
+    ] = "fbank",
+    settings: Settings = None,
+    batch_seconds: Annotated[float, typer.Option(help="The loader's budget.")] = 200,
+    workers: Annotated[
+        list[int] | None, typer.Option(min=0, help="A number to try. May be repeated. By default 0, 1, 2, 4 and so on.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(help="How long each is timed.")] = 3,
+    as_json: Json = False,
+) -> None:
+    """Time the loader on a corpus: its speed by workers, where the time goes, and the setting to use."""
+    from wavefeed.checks.trials import enough_workers, trials, usual_workers
+
+    chosen, seconds = (
+        extractor(None if features == "none" else features, settings),
+        real_number("--seconds", seconds, above=0),
+    )
+    corpus = wavefeed.open(manifest, **options)
+    done = list(trials(corpus, chosen, batch_seconds, sorted(set(workers or usual_workers(corpus))), seconds))
+    best = next(trial for trial in done if trial.workers == enough_workers(done))
+    if as_json:
+        print_json({"workers": best.workers, "trials": list(map(asdict, done))})
+    else:
+        headings = ("workers", "seconds of audio a second", "batches a second")
+        speeds = ((str(t.workers), f"{t.audio_seconds_per_second:,.0f}", f"{t.batches_per_second:,.1f}") for t in done)
+        print_table(headings, speeds, right=headings)
+        print()
+        stages = {name: spent for name, spent in best.stage_microseconds.items() if spent >= 0.5}
+        shares = ((name, f"{spent:,.0f}", f"{spent / sum(stages.values()):.0%}") for name, spent in stages.items())
+        headings = ("stage", "microseconds for a second of audio", "share")
+        print_table(headings, shares, right=headings[1:])
+        step, slowest = 1000 / best.batches_per_second, max(stages, key=stages.__getitem__)
+        print(f"\nUse workers={best.workers}, if each rank has the cores. That feeds a step of {step:,.1f} ms or more.")
+        print(f"The largest cost is {slowest}. {_ADVICE.get(slowest, '')}".rstrip())
+    if causes := list(dict.fromkeys(cause for trial in done for cause in trial.skipped)):
+        complain("error", f"bad rows that were met and skipped: {len(causes):,}. The first:\n  {causes[0]}")
+    raise typer.Exit(1 if causes else 0)
