@@ -108,9 +108,9 @@ def test_stats_on_a_clock_that_only_the_work_moves(tmp_path, monkeypatch):
             "fetch": 0,
             "decode": 0,
             "resample": 0,
-            "augment": 0,
+            "augment": 3.5,
             "features": 14,
-            "task": 3.5,
+            "task": 0,
             "collate": 4,
         },
     }

@@ -8,8 +8,7 @@ import soundfile
 from helpers import noise, run_tool
 
 import wavefeed as wf
-from wavefeed.audio.flac import FlacDecoder, open_flac
-from wavefeed.audio.flac_frames import PADDING, decode_frames
+from wavefeed.audio.flac import FlacDecoder, decode_frames, open_flac
 from wavefeed.demo import MANIFEST
 from wavefeed.storage.blobs import MemoryBlob
 
@@ -88,8 +87,8 @@ def test_random_frames_write_nothing_outside_their_array():
     rng, guarded = np.random.default_rng(0), np.zeros(3 * 8192, np.float32)
     for _ in range(20_000):
         header = bytes([0xFF, 0xF8, rng.integers(256), rng.choice([0, 0x18, 0x88, 0xA8]), 0, 0, rng.integers(128)])
-        data = np.frombuffer(bytearray(header + rng.bytes(rng.integers(60)) + bytes(PADDING)), np.uint8)
-        decode_frames(data, 16, guarded[8192:-8192].reshape(1 + (header[3] > 0), -1))
+        data = np.frombuffer(bytearray(header + rng.bytes(rng.integers(60)) + bytes(8)), np.uint8)
+        decode_frames(data, 16, 4096, guarded[8192:-8192].reshape(1 + (header[3] > 0), -1))
     assert not guarded[:8192].any()
     assert not guarded[-8192:].any()
 

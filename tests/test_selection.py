@@ -1,5 +1,7 @@
 """Filters, `select` and `split`."""
 
+import time
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -118,4 +120,6 @@ def test_none_copies_the_table(cache, corpus):
         corpus.filter(pc.field("snr") > 1, min_chars=1, max_seconds=9).select(range(50)).split([1, 1], apart="speaker")
     )
     assert all(part._stack is corpus._stack for part in parts)
+    for _ in range(500):  # Arrow's threads free a filter's scratch memory after it has returned
+        time.sleep(0.01 * (pa.total_allocated_bytes() > held))
     assert (set(cache.rglob("*")), pa.total_allocated_bytes() <= held) == (files, True)

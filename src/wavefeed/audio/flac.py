@@ -3,14 +3,16 @@
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wavefeed.audio.decoder import Decoder, Samples
 from wavefeed.audio.sndfile import SndfileDecoder
+from wavefeed.kernels.kernel import Arguments, call
 from wavefeed.storage.blobs import Blob
 
 _DEPTHS = (8, 16, 24)
-_MOST_BYTES = 1 << 28
-_SAMPLES_BEFORE_KERNEL = 1 << 23  # a program that reads less would gain less than loading the kernel takes
+_MOST_ORDER, _MOST_BYTES = 32, 1 << 28
+_SAMPLES_BEFORE_KERNEL = 1 << 23  # so that reading a few files never waits for the compiler
 
 
 def open_flac(blob: Blob, head: bytes) -> "FlacDecoder | None":
@@ -48,13 +50,18 @@ class FlacDecoder(Decoder):
         return SndfileDecoder(self._blob)
 
     def _whole(self) -> Samples | None:
-        from wavefeed.audio.flac_frames import PADDING, decode_frames  # numba is slow to import
-
         data, offset, last = bytearray(self._blob.read(0, self._blob.size)), 4, 0
         while not last and offset + 4 <= len(data):  # the blocks of metadata
             last, offset = data[offset] >> 7, offset + 4 + int.from_bytes(data[offset + 1 : offset + 4])
         if offset >= len(data):
             return None
-        data += bytes(PADDING)
         out = np.empty((self.channels, self.length), np.float32)
-        return out.T if decode_frames(np.frombuffer(data, np.uint8, offset=offset), self.bits, out) else None
+        longest = int.from_bytes(data[10:12])
+        data += bytes(8)
+        return out.T if decode_frames(np.frombuffer(data, np.uint8, offset=offset), self.bits, longest, out) else None
+
+
+def decode_frames(data: NDArray[np.uint8], bits: int, longest: int, out: Samples) -> bool:
+    """Fill `out`, shaped (channels, samples), from frames of up to `longest` samples, which eight zero bytes follow."""
+    values, weights = np.zeros((len(out), _MOST_ORDER + longest), np.int64), np.empty(_MOST_ORDER, np.int64)
+    return bool(call("flac.frames", Arguments(data, bits, values, weights, out)))

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wavefeed.corpus.values import numbers_in
 from wavefeed.errors import Error
 from wavefeed.progress import progress
 from wavefeed.storage.cache import locked, replacing
@@ -33,12 +34,12 @@ class Durations:
         self._all_tried = False
 
     def stated(self) -> Seconds:
-        return np.asarray(self._stated.to_numpy())
+        return numbers_in(self._stated, np.float64, np.nan)
 
     def known(self) -> Seconds:
         if self._known is None:
             stored = self._stated.null_count and self.store.exists()
-            self._known = np.load(self.store, mmap_mode="r") if stored else self._stated.to_numpy()
+            self._known = np.load(self.store, mmap_mode="r") if stored else self.stated()
             self._known.setflags(write=False)
         return self._known
 

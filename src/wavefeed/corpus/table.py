@@ -16,7 +16,7 @@ from wavefeed.corpus.fields import KEY, LINE
 from wavefeed.corpus.index import Summary, read_index
 from wavefeed.corpus.manifest import GROUP
 from wavefeed.corpus.roots import Root
-from wavefeed.corpus.values import JSON, value_at
+from wavefeed.corpus.values import JSON, numbers_in, value_at
 from wavefeed.errors import Error, redacted
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.addresses import is_command, is_relative, joined, protocol_of
@@ -65,11 +65,11 @@ class Table:
 
     def keys(self) -> NDArray[np.uint32]:
         """A checksum of each row's id."""
-        return np.asarray(self._arrays[KEY].to_numpy())
+        return numbers_in(self._arrays[KEY], np.uint32)
 
     def groups(self) -> NDArray[np.int64] | None:
         """Each row's group in its shard, or -1. None for a table without shards."""
-        return np.asarray(self._arrays[GROUP].fill_null(-1).to_numpy()) if self.summary.group_bytes else None
+        return numbers_in(self._arrays[GROUP].cast(pa.int64()), np.int64, -1) if self.summary.group_bytes else None
 
     def blank(self, stored_name: str) -> NDArray[np.bool_]:
         """Which rows of a text column are missing or empty."""

@@ -10,7 +10,9 @@ from pathlib import PurePath
 from types import NoneType
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
 
 from wavefeed.corpus.manifest import Column
 from wavefeed.corpus.sealing import unsealed
@@ -71,6 +73,19 @@ class CommonType:
 
 def converted(array: pa.Array, to: pa.DataType) -> pa.Array:
     return _as_json(array.to_pylist()) if to == JSON != array.type else array.cast(to)
+
+
+def numbers_in(column: pa.ChunkedArray, dtype: DTypeLike, missing: float = 0) -> NDArray[Any]:
+    """A column of that type as an array. Arrow's own `to_numpy` imports pandas, which takes a third of a second."""
+    parts = [np.empty(0, dtype)]
+    for chunk in filter(len, column.chunks):
+        (validity, data), own = chunk.buffers(), slice(chunk.offset, chunk.offset + len(chunk))
+        parts.append(np.frombuffer(data, dtype, own.stop)[own])
+        if chunk.null_count:
+            parts[-1] = np.where(
+                np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[own], parts[-1], missing
+            )
+    return np.concatenate(parts, dtype=dtype)
 
 
 def value_at(column: pa.ChunkedArray, row: int, key: bytes | None = None) -> Any:

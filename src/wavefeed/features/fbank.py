@@ -146,9 +146,9 @@ class Fbank(Features):
         return samples if self.snip_edges else self._mirror_ends(samples)
 
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
-        frames = self._bank(samples := self._extended(samples, rng))
+        frames = self._bank(samples := self._extended(samples, rng), float(FLOOR) * bool(self.use_log))
         if self.use_log:
-            np.log(np.maximum(frames, FLOOR, out=frames), out=frames)
+            np.log(frames, out=frames)
         if self.use_energy:
             frames = np.column_stack([self._log_energy(samples), frames])
         return self._from_stored(frames, None)

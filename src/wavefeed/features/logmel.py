@@ -72,6 +72,6 @@ class LogMel(Features):
         return reflected(samples, self.fft_size // 2)
 
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
-        frames = self._bank(self._extended(samples, rng))
-        np.log10(np.maximum(frames, np.float32(self.floor), out=frames), out=frames)
+        frames = self._bank(self._extended(samples, rng), self.floor)
+        np.log10(frames, out=frames)
         return frames

@@ -1,15 +1,12 @@
-"""Samples to filter-bank energies in one pass: framing, window, FFT, power and filters, all within the L1 cache."""
+"""A filter bank over each frame's spectrum: the tables for its kernel, and the call."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.compiling import compiled
-from wavefeed.features import fft
-from wavefeed.features.fft import point, rotated, transform
-from wavefeed.lanes import LANES, gather, load, root, scatter, splat, store, transpose
+from wavefeed.kernels.kernel import Arguments, call
 
 Floats = NDArray[np.float32]
-Integers = NDArray[np.int64]
+_MOST_LANES = 16
 
 
 class FilterBank:
@@ -34,110 +31,56 @@ class FilterBank:
         self.remove_mean, self.preemphasis, self.power = remove_mean, preemphasis, power
         points = fft_size if fft_size % 2 else fft_size // 2  # an even count of real samples is half as many points
         bands, bins = np.nonzero(filters)
-        self._tables = (
+        self._scratch = (5 * points + 2) * _MOST_LANES
+        self._tables = Arguments(
+            int(hop),
             self.window,
-            remove_mean,
+            int(remove_mean),
             float(preemphasis),
-            fft.radices(points),
-            fft.unit_roots(points),
-            fft.places(points),
-            fft.unit_roots(fft_size),
-            power,
+            _radices(points),
+            _unit_roots(points),
+            _places(points),
+            _unit_roots(fft_size),
+            int(power),
             np.searchsorted(bands, np.arange(self.bands + 1)).astype(np.int64),
             np.ascontiguousarray(bins, np.int64),
             filters[bands, bins].astype(np.float32),
         )
 
-    def __call__(self, samples: Floats) -> Floats:
-        """The energies of every frame that lies wholly within `samples`, shaped (frames, bands)."""
+    def __call__(self, samples: Floats, floor: float) -> Floats:
+        """The energies of every frame that lies wholly within `samples`, shaped (frames, bands), at least `floor`."""
         energies = np.empty((max(0, 1 + (len(samples) - self.length) // self.hop), self.bands), np.float32)
-        samples = np.require(samples, np.float32, ["C", "A", "W"])  # one array type, so one compiled kernel
-        _energies(samples, self.hop, *self._tables, energies)
+        if not (samples.flags.c_contiguous and samples.flags.aligned):
+            samples = samples.copy()
+        call(
+            "spectrum.energies",
+            self._tables,
+            Arguments(float(floor), samples, np.empty(self._scratch, np.float32), energies),
+        )
         return energies
 
 
-@compiled
-def _vectors(count: int) -> Floats:
-    return np.empty(count * LANES, np.float32)
+def _radices(size: int) -> NDArray[np.int64]:
+    """The radix of each pass: fours where possible, and primes for the rest."""
+    found = []
+    for radix in (4, *range(2, size + 1)):
+        while size % radix == 0:
+            found.append(radix)
+            size //= radix
+    return np.array(found, np.int64)
 
 
-@compiled
-def _frame(
-    samples: Floats, first: int, hop: int, last: int, window: Floats, remove_mean: bool, preemphasis: float, out: Floats
-) -> None:
-    """Put windowed frames into `out`: sample i of the frame at `first + lane * hop` goes to vector i."""
-    whole = len(window) - len(window) % LANES
-    for i in range(0, whole, LANES):
-        transpose(samples, first + i, hop, last, out, i)
-    for i in range(whole, len(window)):
-        store(out, i, gather(samples, first + i, hop, last))
-    total = splat(0)
-    for i in range(len(window) if remove_mean else 0):
-        total = total + load(out, i)
-    mean = total * splat(1 / len(window))
-    previous = load(out, 0) - mean
-    for i in range(len(window)):
-        sample = load(out, i) - mean
-        store(out, i, (sample - splat(preemphasis) * previous) * splat(window[i]))
-        previous = sample
-    for i in range(len(window), len(out) // LANES):
-        store(out, i, splat(0))
+def _unit_roots(size: int) -> NDArray[np.float32]:
+    """exp(-2πik / size) for each k, shaped (size, 2)."""
+    angles = -2 * np.pi * np.arange(size) / size
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
 
 
-@compiled
-def _power_of_packed(data: Floats, places: Integers, roots: Floats, out: Floats) -> None:
-    """The power spectrum of real frames whose even and odd samples were transformed as real and imaginary parts."""
-    points, quarter = len(places), splat(0.25)
-    for k in range(points // 2 + 1):
-        ar, ai = point(data, places[k])
-        br, bi = point(data, places[points - k if k else 0])
-        even_re, even_im = ar + br, ai - bi
-        odd_re, odd_im = rotated(ai + bi, br - ar, roots, k)
-        re, im = even_re + odd_re, even_im + odd_im
-        store(out, k, (re * re + im * im) * quarter)
-        re, im = even_re - odd_re, even_im - odd_im
-        store(out, points - k, (re * re + im * im) * quarter)
-
-
-@compiled
-def _energies(
-    samples: Floats,
-    hop: int,
-    window: Floats,
-    remove_mean: bool,
-    preemphasis: float,
-    passes: Integers,
-    roots: Floats,
-    places: Integers,
-    real_roots: Floats,
-    power: bool,
-    band_starts: Integers,
-    bins: Integers,
-    weights: Floats,
-    out: Floats,
-) -> None:
-    frames, bands = out.shape
-    size, points = len(real_roots), len(roots)
-    data, spare, spectrum = _vectors(2 * points), _vectors(2 * points), _vectors(size // 2 + 1)
-    for first in range(0, frames, LANES):
-        last = min(LANES, frames - first) - 1  # lanes past the final frame repeat it
-        _frame(samples, first * hop, hop, last, window, remove_mean, preemphasis, data)
-        if size % 2:
-            for i in range(size - 1, -1, -1):
-                store(data, 2 * i, load(data, i))
-                store(data, 2 * i + 1, splat(0))
-        transform(data, passes, roots, spare)
-        if size % 2:
-            for k in range(size // 2 + 1):
-                re, im = point(data, places[k])
-                store(spectrum, k, re * re + im * im)
-        else:
-            _power_of_packed(data, places, real_roots, spectrum)
-        if not power:
-            for k in range(size // 2 + 1):
-                store(spectrum, k, root(load(spectrum, k)))
-        for band in range(bands):
-            energy = splat(0)
-            for entry in range(np.uintp(band_starts[band]), np.uintp(band_starts[band + 1])):
-                energy = energy + load(spectrum, bins[entry]) * splat(weights[entry])
-            scatter(out, first * bands + band, bands, last, energy)
+def _places(size: int) -> NDArray[np.int64]:
+    """The point at which the FFT leaves each frequency."""
+    rest, place = np.arange(size), np.zeros(size, np.int64)
+    for radix in _radices(size):
+        size //= radix
+        place += rest % radix * size
+        rest //= radix
+    return place

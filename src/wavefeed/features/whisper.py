@@ -66,8 +66,8 @@ class WhisperMel(Features):
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
         """Frames of nothing but silence all have one value. So these are the ones that touch the clip, and one more."""
         count = min(FRAMES, self.frame_count(len(samples) + _FFT_SIZE // 2) + 1)
-        frames = self._bank(self._extended(samples, rng))[:count]
-        np.log10(np.maximum(frames, np.float32(10.0**LOG_FLOOR), out=frames), out=frames)
+        frames = self._bank(self._extended(samples, rng), 10.0**LOG_FLOOR)[:count]
+        np.log10(frames, out=frames)
         np.maximum(frames, frames.max() - np.float32(LOG_RANGE), out=frames)
         frames += 4
         frames *= 0.25

@@ -1,7 +1,7 @@
 """A SIMD vector of float32 for numba, so that a kernel can work on several frames at once, one in each lane.
 
 LLVM maps the type onto whatever the processor has. Nothing is fused or reordered, so a lane's result is that of
-plain float32 arithmetic and does not depend on its neighbours. No access is bounds-checked.
+plain float32 arithmetic and does not depend on its neighbours.
 """
 
 import operator
@@ -12,9 +12,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, overload, register_model
 
-from wavefeed.compiling import primitive
+from wavefeed.kernels.compiling import primitive
+from wavefeed.kernels.kernel import processor
 
-LANES = 8
+LANES = 16 if "+avx512f" in processor()[1] else 8
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
@@ -141,6 +142,16 @@ def root(typing_context: Any, value: Any) -> Any:
         return builder.call(square_root, args)
 
     return _lanes(_lanes), generate
+
+
+@primitive
+def at_least(typing_context: Any, value: Any, least: Any) -> Any:
+    """NaN stays NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), args[1], args[0])
+
+    return _lanes(_lanes, _lanes), generate
 
 
 def _define(python_operator: Callable[..., Any], instruction: str) -> None:

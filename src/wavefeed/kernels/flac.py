@@ -1,7 +1,7 @@
 """FLAC's frames (RFC 9639) to floats, in one kernel.
 
-It takes only a stream in which everything is as it should be, and otherwise gives up. Nothing is bounds-checked for it,
-so every read of the stream goes through `_window`, which stays within it, and every size is checked before it is used.
+It takes only a stream in which everything is as it should be, and otherwise gives up. Every read of the stream stays
+within it, through `_window`, and every size is checked before it is used.
 """
 
 from typing import Any
@@ -11,15 +11,14 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from wavefeed.compiling import compiled, inlined, primitive
+from wavefeed.kernels.compiling import compiled, inlined, primitive
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
 
-PADDING = 8
-"""The zero bytes that must follow the stream."""
+_PADDING = 8
 _SURE_BITS = 57  # of a window, wherever in a byte it begins
-_MOST_ORDER, _MOST_SAMPLES = 32, 65_536
+_MOST_ORDER = 32
 _BAD = -1
 _FIXED = np.array([[0, 0, 0, 0], [1, 0, 0, 0], [2, -1, 0, 0], [3, -3, 1, 0], [4, -6, 4, -1]])
 _DEPTHS = np.array([0, 8, 12, -1, 16, 20, 24, 32])
@@ -68,7 +67,7 @@ def _top(typing_context: Any, word: Any, count: Any) -> Any:
 
 @inlined
 def _window(data: Bytes, bit: int) -> Any:
-    return _word(data, min(bit >> 3, len(data) - PADDING)) << (bit & 7)
+    return _word(data, min(bit >> 3, len(data) - _PADDING)) << (bit & 7)
 
 
 @inlined
@@ -167,20 +166,21 @@ def _subframe(data: Bytes, bit: int, depth: int, count: int, values: Integers, w
     if depth < 1 or 1 < kind < 8 or 12 < kind < 32 or kind > 63 or order > count:
         return _BAD
     if kind == 0:
-        out[:], bit = _window(data, bit) >> (64 - depth), bit + depth
+        bit = _plain(data, bit, depth, out[:1])
+        for n in range(1, count):
+            out[n] = out[0]
     elif kind == 1:
         bit = _plain(data, bit, depth, out)
     else:
-        bit, shift, weights[:] = _plain(data, bit, depth, out[:order]), 0, 0
+        bit, shift = _plain(data, bit, depth, out[:order]), 0
+        for n in range(_MOST_ORDER):
+            weights[n] = _FIXED[order, n] if kind < 32 and n < order else 0
         if kind >= 32:
             word = _window(data, bit)
             precision, shift = _top(word, 4) + 1, word << 4 >> 59
             if precision == 16 or shift < 0:
                 return _BAD
             bit = _plain(data, bit + 9, precision, weights[:order])
-        else:
-            for n in range(order):
-                weights[n] = _FIXED[order, n]
         bit = _residual(data, bit, order, out)
         _predict(values, _MOST_ORDER + order, _MOST_ORDER + count, weights, shift, order)
     for n in range(count if wasted else 0):
@@ -218,22 +218,23 @@ def _header(data: Bytes, bit: int, channels: int, depth: int) -> tuple[int, int,
 
 
 @compiled
-def decode_frames(data: Bytes, depth: int, out: NDArray[np.float32]) -> bool:
-    """Fill `out`, shaped (channels, samples). False unless the frames are whole and end just there."""
-    (channels, length), scale = out.shape, np.float32(2.0 ** (1 - depth))
-    values, weights = np.empty((channels, _MOST_ORDER + _MOST_SAMPLES), np.int64), np.empty(_MOST_ORDER, np.int64)
-    values[:, :_MOST_ORDER] = 0
+def frames(data: Bytes, depth: int, values: Integers, weights: Integers, out: NDArray[np.float32]) -> int:
+    """Fill `out`, shaped (channels, samples). Gives 1 if the frames are whole and end just there, and otherwise 0.
+
+    Eight zero bytes follow the stream. `values` are (channels, 32 + the longest frame), and `weights` are 32.
+    """
+    (channels, length), scale = out.shape, np.float32(2 / (1 << depth))
     done, offset = 0, 0
     while done < length:
         bit, count, layout = _header(data, 8 * offset, channels, depth)
         for channel in range(channels):
-            if bit == _BAD or done + count > length:
-                return False
+            if bit == _BAD or done + count > length or _MOST_ORDER + count > values.shape[1]:
+                return 0
             side = layout >= _LEFT_SIDE and channel == (layout != _SIDE_RIGHT)
             bit = _subframe(data, bit, depth + side, count, values[channel], weights)
         end = (bit + 7) // 8 + 2
-        if bit == _BAD or end > len(data) - PADDING or _crc(data, offset, end):
-            return False
+        if bit == _BAD or end > len(data) - _PADDING or _crc(data, offset, end):
+            return 0
         if layout >= _LEFT_SIDE:
             _to_left_and_right(values[0, _MOST_ORDER:], values[1, _MOST_ORDER:], count, layout)
         for channel in range(channels):
@@ -241,7 +242,7 @@ def decode_frames(data: Bytes, depth: int, out: NDArray[np.float32]) -> bool:
             for n in range(count):
                 target[n] = np.float32(np.int32(source[n])) * scale
         done, offset = done + count, end
-    return True
+    return 1
 
 
 @compiled

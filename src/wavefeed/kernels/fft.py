@@ -8,48 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.compiling import compiled
-from wavefeed.lanes import load, splat, store
+from wavefeed.kernels.compiling import compiled, inlined
+from wavefeed.kernels.lanes import load, splat, store
 
 
-def radices(size: int) -> NDArray[np.int64]:
-    """The radix of each pass: fours where possible, and primes for the rest."""
-    found = []
-    for radix in (4, *range(2, size + 1)):
-        while size % radix == 0:
-            found.append(radix)
-            size //= radix
-    return np.array(found, np.int64)
-
-
-def unit_roots(size: int) -> NDArray[np.float32]:
-    """exp(-2πik / size) for each k, shaped (size, 2)."""
-    angles = -2 * np.pi * np.arange(size) / size
-    return np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
-
-
-def places(size: int) -> NDArray[np.int64]:
-    """The point at which `transform` leaves each frequency."""
-    rest, place = np.arange(size), np.zeros(size, np.int64)
-    for radix in radices(size):
-        size //= radix
-        place += rest % radix * size
-        rest //= radix
-    return place
-
-
-@compiled
+@inlined
 def point(data: NDArray[np.float32], k: int) -> tuple[Any, Any]:
     return load(data, 2 * k), load(data, 2 * k + 1)
 
 
-@compiled
+@inlined
 def _put(data: NDArray[np.float32], k: int, re: Any, im: Any) -> None:
     store(data, 2 * k, re)
     store(data, 2 * k + 1, im)
 
 
-@compiled
+@inlined
 def rotated(re: Any, im: Any, roots: NDArray[np.float32], k: int) -> tuple[Any, Any]:
     cos, sin = splat(roots[np.uintp(k), 0]), splat(roots[np.uintp(k), 1])
     return re * cos - im * sin, re * sin + im * cos
@@ -86,6 +60,33 @@ def _radix_two(data: NDArray[np.float32], roots: NDArray[np.float32], gap: int, 
 
 
 @compiled
+def _radix_five(data: NDArray[np.float32], roots: NDArray[np.float32], gap: int, blocks: int) -> None:
+    fifth = gap * blocks
+    cos1, sin1, cos2, sin2 = (
+        splat(roots[fifth, 0]),
+        splat(roots[fifth, 1]),
+        splat(roots[2 * fifth, 0]),
+        splat(roots[2 * fifth, 1]),
+    )
+    for block in range(blocks):
+        for j in range(gap):
+            k = 5 * gap * block + j
+            (ar, ai), (br, bi), (cr, ci) = point(data, k), point(data, k + gap), point(data, k + 2 * gap)
+            (dr, di), (er, ei) = point(data, k + 3 * gap), point(data, k + 4 * gap)
+            br, bi, er, ei = br + er, bi + ei, br - er, bi - ei
+            cr, ci, dr, di = cr + dr, ci + di, cr - dr, ci - di
+            _put(data, k, ar + br + cr, ai + bi + ci)
+            re, im = ar + cos1 * br + cos2 * cr, ai + cos1 * bi + cos2 * ci
+            odd_re, odd_im = sin1 * er + sin2 * dr, sin1 * ei + sin2 * di
+            _put(data, k + gap, *rotated(re - odd_im, im + odd_re, roots, j * blocks))
+            _put(data, k + 4 * gap, *rotated(re + odd_im, im - odd_re, roots, 4 * j * blocks))
+            re, im = ar + cos2 * br + cos1 * cr, ai + cos2 * bi + cos1 * ci
+            odd_re, odd_im = sin2 * er - sin1 * dr, sin2 * ei - sin1 * di
+            _put(data, k + 2 * gap, *rotated(re - odd_im, im + odd_re, roots, 2 * j * blocks))
+            _put(data, k + 3 * gap, *rotated(re + odd_im, im - odd_re, roots, 3 * j * blocks))
+
+
+@compiled
 def _any_radix(
     data: NDArray[np.float32], roots: NDArray[np.float32], gap: int, blocks: int, radix: int, spare: NDArray[np.float32]
 ) -> None:
@@ -108,12 +109,14 @@ def _any_radix(
 def transform(
     data: NDArray[np.float32], passes: NDArray[np.int64], roots: NDArray[np.float32], spare: NDArray[np.float32]
 ) -> None:
-    """Transform `data`. `passes` and `roots` come from `radices` and `unit_roots`; `spare` is as large as `data`."""
+    """Transform `data`. `passes` are the radices, `roots` exp(-2πik / size), and `spare` is as large as `data`."""
     gap, blocks = len(roots), 1
     for radix in passes:
         gap //= radix
         if radix == 4:
             _radix_four(data, roots, gap, blocks)
+        elif radix == 5:
+            _radix_five(data, roots, gap, blocks)
         elif radix == 2:
             _radix_two(data, roots, gap, blocks)
         else:
