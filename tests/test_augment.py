@@ -219,6 +219,7 @@ def test_batches_depend_on_neither_workers_nor_ranks_and_resume_exactly(manifest
         }
 
     whole = list(loader := make())
+    assert loader.stats()["audio_seconds"] == pytest.approx(wf.open(manifest).durations.sum())
     assert not set(by_id(whole).values()) & set(by_id(loader).values())
     assert_same_batches(list(make(workers=2)), whole)
     for steps in (1, 4, len(whole) - 1):
@@ -318,3 +319,24 @@ def test_a_plain_function_is_an_augmentation(tmp_path):
 def test_wrong_settings_are_refused_at_once(make):
     with pytest.raises(ValueError, match=r"must|more than one|Leave it out"):
         make()
+
+
+@pytest.mark.parametrize("factor", [0.25, 0.9, 0.95, 0.99, 1.05, 1.1, 1.037, 2, 3.7])
+def test_speed_keeps_the_pass_band_flat_and_aliasing_below_90_db(factor):
+    for share in np.linspace(0.01, 0.999, 80):  # of Nyquist
+        changed = Speed([factor])(np.sin(np.pi * share * np.arange(8000)), RATE, rng())
+        middle = np.arange(400, len(changed) - 400)
+        tone = np.c_[np.sin(np.pi * share * factor * middle), np.cos(np.pi * share * factor * middle)]
+        kept = np.linalg.lstsq(tone, changed[middle], rcond=None)[0] * (share * factor < 1)
+        assert decibels(changed[middle] - tone @ kept, [0.5**0.5]) < -90
+        if share * max(1, factor) <= 0.9:
+            assert abs(20 * np.log10(kept[0])) < 0.1
+            assert abs(kept[1]) < 1e-3  # no delay
+
+
+@pytest.mark.parametrize("length", [1, 4, 5, 87, 703, 704, 705])
+def test_speed_at_the_ends_of_a_clip(length):
+    clip = noise(1)[:length]
+    alone, followed = (Speed([1.1])(samples, RATE, rng()) for samples in (clip, np.pad(clip, (0, 2000))))
+    assert len(alone) == (length if length < 5 else length * 10 // 11)
+    assert length < 5 or (alone == followed[: len(alone)]).all()

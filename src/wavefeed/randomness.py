@@ -4,8 +4,10 @@ Saved loader states rely on these draws, so they are spelt out here: NumPy may c
 """
 
 import hashlib
+from typing import Any, Self
 
 import numpy as np
+from numpy.random.bit_generator import ISpawnableSeedSequence
 from numpy.typing import NDArray
 
 
@@ -39,4 +41,20 @@ def drawn_below(limit: int, *key: int | str) -> int:
 
 def row_generator(seed: int, epoch: int, row: int, repeat: int = 0) -> np.random.Generator:
     """The generator for one visit to one row."""
-    return np.random.Generator(np.random.PCG64(_hash(("row", seed, epoch, row, repeat), 16)))
+    return np.random.Generator(np.random.PCG64(_Hashed(("row", seed, epoch, row, repeat))))  # type: ignore[arg-type]
+
+
+class _Hashed(ISpawnableSeedSequence):
+    """NumPy's own sequence would mix a hash all over again, which takes as long as reading a WAV."""
+
+    def __init__(self, key: tuple[int | str, ...]) -> None:
+        self._key, self._children = key, 0
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> NDArray[Any]:
+        words = np.dtype(dtype).newbyteorder("<")
+        data = hashlib.shake_128("/".join(map(str, self._key)).encode()).digest(n_words * words.itemsize)
+        return np.frombuffer(data, words).astype(dtype)
+
+    def spawn(self, n_children: int) -> list[Self]:
+        self._children += n_children
+        return [type(self)((*self._key, child)) for child in range(self._children - n_children, self._children)]

@@ -48,6 +48,15 @@ class stage:
             self._clock.switch(self._name)
 
 
+@contextmanager
+def uncounted() -> Iterator[None]:
+    """For audio that is not the batch's own, such as noise."""
+    clock = _clock.get() or Clock("")
+    before = clock.audio_seconds
+    yield
+    clock.audio_seconds = before
+
+
 def count_audio(seconds: float) -> None:
     if clock := _clock.get():
         clock.audio_seconds += seconds

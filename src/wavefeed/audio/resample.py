@@ -1,9 +1,19 @@
 """Changing the rate of a clip."""
 
+import math
+from fractions import Fraction
+from functools import lru_cache
+
 import numpy as np
 import soxr
 
 from wavefeed.audio.decoder import Samples
+from wavefeed.kernels.kernel import Arguments, call
+
+_BLOCK, _PERIODS = 16, 8  # as the kernel takes them
+_MOST_PHASES = 100
+# Kaiser's formulas, for 100 dB from Nyquist on and a flat band up to 90% of it. The width is at the lower rate.
+_HALF_WIDTH, _BETA, _CUT_OFF = 64, 10.06, 0.95
 
 
 def resample(samples: Samples, rate: int, new_rate: int) -> Samples:
@@ -11,3 +21,34 @@ def resample(samples: Samples, rate: int, new_rate: int) -> Samples:
     if rate == new_rate:
         return samples
     return np.asarray(soxr.resample(samples, rate, new_rate, quality="HQ"))
+
+
+def sped_up(samples: Samples, speed: Fraction) -> Samples:
+    """Played `speed` times as fast. The length is rounded down.
+
+    For ratios near 1, a matrix product is several times as fast as soxr. For those between usual rates, it is not.
+    """
+    length = len(samples) * speed.denominator // speed.numerator
+    if speed == 1 or speed.denominator > _MOST_PHASES:
+        return resample(samples, speed.numerator, speed.denominator)[:length]
+    arguments, reach = _polyphase(speed)
+    table, _, step = arguments.values
+    out = np.empty((_PERIODS * -(-len(samples) // (_PERIODS * step)), len(table) * _BLOCK), np.float32)
+    padded = np.zeros(len(out) * step + table.shape[1], np.float32)
+    padded[reach : reach + len(samples)] = samples
+    call("polyphase.filtered", arguments, Arguments(padded, out))
+    return out.ravel()[:length]
+
+
+@lru_cache(maxsize=64)
+def _polyphase(speed: Fraction) -> tuple[Arguments, int]:
+    """The kernel's tables, and the zeros that go before a clip."""
+    outputs, slower = math.lcm(speed.denominator, _BLOCK), max(1.0, float(speed))
+    reach = math.ceil(_HALF_WIDTH * slower)
+    times = (np.arange(outputs) * speed.numerator / speed.denominator).reshape(-1, 1, _BLOCK)
+    starts = times[:, 0, 0].astype(np.int64)
+    taps = np.arange(2 * reach + math.ceil(_BLOCK * speed) + 1)
+    offsets = ((starts[:, None] + taps - reach)[..., None] - times) / slower
+    window = np.i0(_BETA * np.sqrt(np.maximum(0, 1 - (offsets / _HALF_WIDTH) ** 2))) / np.i0(_BETA)
+    table = _CUT_OFF / slower * np.sinc(_CUT_OFF * offsets) * window * (abs(offsets) < _HALF_WIDTH)
+    return Arguments(table.astype(np.float32), starts, int(outputs * speed)), reach

@@ -8,6 +8,7 @@ from wavefeed.audio.decoder import Samples
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row
 from wavefeed.errors import Error, SettingError
+from wavefeed.timing import uncounted
 
 _ATTEMPTS = 8
 
@@ -30,7 +31,8 @@ class Sounds:
         for _ in range(_ATTEMPTS):
             row = self._corpus[int(np.searchsorted(self._ends[:-1], rng.random() * self._ends[-1], side="right"))]
             try:
-                samples = read(row)
+                with uncounted():
+                    samples = read(row)
             except Error as error:
                 raise Error(f"{self._what} that was drawn for it is at fault: {error}") from None
             if samples.any():

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wavefeed.audio.decoder import Samples
-from wavefeed.audio.resample import resample
+from wavefeed.audio.resample import sped_up
 from wavefeed.augment.base import as_clip
 from wavefeed.errors import SettingError, real_number
 
@@ -40,8 +40,7 @@ class Speed:
 
     def __call__(self, samples: ArrayLike, rate: int, rng: np.random.Generator) -> Samples:
         clip, speed = as_clip(samples), _exactly(self.factors[int(rng.integers(len(self.factors)))])
-        length = max(1, len(clip) * speed.denominator // speed.numerator)  # rounded down, to stay within the budget
-        return resample(clip, speed.numerator, speed.denominator)[:length] if len(clip) > _FASTEST else clip
+        return sped_up(clip, speed) if len(clip) > _FASTEST else clip
 
 
 @lru_cache(maxsize=256)

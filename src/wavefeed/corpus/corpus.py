@@ -183,6 +183,11 @@ class Corpus:
             return np.arange(len(self)) if self._selection is None else self._selection
         return places if self._selection is None else self._selection[places]
 
+    def _rows(self, places: list[int]) -> list[Row]:
+        return list(
+            map(self._stack.row, places if self._selection is None else self._selection[places].tolist(), places)
+        )
+
     def _at(self, places: Rows) -> "Corpus":
         return replace(self, _selection=self._numbers(places))
 

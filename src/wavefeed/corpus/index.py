@@ -114,6 +114,7 @@ def write_index(out: BinaryIO, manifest: Manifest, chunks: Iterable[Chunk], seal
         with pa.ipc.new_file(out, schema) as writer:
             for start, end in pairwise(ends):
                 writer.write_batch(_widened(pa.ipc.open_stream(spill.read(end - start)).read_next_batch(), schema))
+    pa.default_memory_pool().release_unused()
 
 
 def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:

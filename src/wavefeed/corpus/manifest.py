@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, compress, count, islice
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import pyarrow as pa
 
@@ -26,6 +26,7 @@ _HEAD_CHARACTERS = 1 << 20
 _GROUP_ROWS = 100
 _KEPT_FAULTS = 100_000
 _Row = TypeVar("_Row")
+_Found = TypeVar("_Found")
 
 Column: TypeAlias = list[Any] | pa.Array
 """Python values, or where that is faster, an Arrow array of text, int64, float64, booleans or nulls."""
@@ -84,6 +85,7 @@ class Manifest:
     skipped: int = 0
     faults: list[tuple[int, str]] = field(default_factory=list)
     """The line and the message for the first of the rows that were skipped."""
+    _found: dict[object, Any] = field(default_factory=dict)
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -173,6 +175,17 @@ class Format:
     """The manifest's usual names, where people give the folder that holds it."""
     suffixes: tuple[str, ...] = ()
     """Those of the files that it takes many of at once, as `parts`."""
+
+
+def found_once(find: Callable[[Manifest], _Found]) -> Callable[[Manifest], _Found]:
+    """For a format's search for its files, which both `sources` and `read` need, and which may ask a remote store."""
+
+    def kept(manifest: Manifest) -> _Found:
+        if find not in manifest._found:
+            manifest._found[find] = find(manifest)
+        return cast(_Found, manifest._found[find])
+
+    return kept
 
 
 def blocks_of(first: int, passage: str) -> Iterator[tuple[Sequence[int], list[str]]]:

@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from wavefeed.corpus import index
 from wavefeed.corpus.cached import Sources, cached_index, sealing_key
 from wavefeed.corpus.corpus import Corpus
@@ -131,7 +129,6 @@ def _name(manifest: Manifest, summary: index.Summary) -> str:
 
 
 def _table(manifest: Manifest, file: Path, find_key: Callable[[], bytes], written: str) -> Table:
-    pa.default_memory_pool().release_unused()  # what indexing needed
     summary, root = index.Summary.of(index.read_index(file)), manifest.given_root
     key = find_key() if summary.sealed else b""
     if root is None:

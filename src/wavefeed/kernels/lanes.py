@@ -1,7 +1,7 @@
 """A SIMD vector of float32 for numba, so that a kernel can work on several frames at once, one in each lane.
 
-LLVM maps the type onto whatever the processor has. Nothing is fused or reordered, so a lane's result is that of
-plain float32 arithmetic and does not depend on its neighbours.
+LLVM maps the type onto whatever the processor has. Nothing is reordered, or fused unasked, so a lane's result is that
+of plain float32 arithmetic and does not depend on its neighbours.
 """
 
 import operator
@@ -142,6 +142,17 @@ def root(typing_context: Any, value: Any) -> Any:
         return builder.call(square_root, args)
 
     return _lanes(_lanes), generate
+
+
+@primitive
+def multiply_add(typing_context: Any, left: Any, right: Any, total: Any) -> Any:
+    """Fused, where the processor can."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        return builder.call(builder.module.declare_intrinsic(f"llvm.fmuladd.v{LANES}f32", fnty=kind), args)
+
+    return _lanes(_lanes, _lanes, _lanes), generate
 
 
 @primitive

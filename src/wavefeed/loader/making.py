@@ -15,14 +15,9 @@ from wavefeed.tasks.task import Task
 from wavefeed.timing import stage, timed
 from wavefeed.workers.transport import in_slot
 
-
-class Visit(NamedTuple):
-    place: int
-    """The row's place in the corpus, which its random draws depend on."""
-    number: int
-    """Its number in the stack, so that a worker needs no copy of a filter's selection."""
-    repeat: int
-    variant: int | None
+Visit = tuple[int, int, int, int | None]
+"""A row's place in the corpus, which its random draws depend on; its number in the stack, so that a worker needs no
+copy of a filter's selection; which repeat it is; and its variant. A plain tuple is the fastest to send."""
 
 
 class Job(NamedTuple):
@@ -76,7 +71,7 @@ class BatchMaker:
         with timed("task") as clock, job.prefetch.in_use() if job.prefetch else nullcontext():
             made = self._made(job)
         # A task on stored features or codes decodes nothing.
-        kept = (self.stack.row(visit.number, visit.place) for visit in job.visits if visit.place in made.places)
+        kept = (self.stack.row(number, place) for place, number, *_ in job.visits if place in made.places)
         seconds = clock.audio_seconds or sum(row._known_duration() for row in kept)
         return made._replace(audio_seconds=seconds, stages=dict(clock.seconds))
 

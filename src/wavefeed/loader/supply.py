@@ -14,7 +14,7 @@ from wavefeed.errors import Error
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.devices import staging
 from wavefeed.loader.finishing import Finisher
-from wavefeed.loader.making import BatchMaker, Job, Made, Visit
+from wavefeed.loader.making import BatchMaker, Job, Made
 from wavefeed.loader.skipping import Skipped
 from wavefeed.plan.dealing import Step
 from wavefeed.randomness import shuffled
@@ -79,7 +79,7 @@ class Supply:
                 if not made.places:
                     made = self._stand_in(pool, epoch, lost[0][1])
                 batch = Batch(self._finisher(made.values) if self._finisher else made.values)
-                batch.rows, batch.filler = [corpus[place] for place in made.places], filler
+                batch.rows, batch.filler = corpus._rows(made.places), filler
                 batch.num_targets = 0 if filler else made.targets
                 if self._device:
                     batch = batch.to(self._device, non_blocking=self._device.type == "cuda")
@@ -95,8 +95,8 @@ class Supply:
 
     def _job(self, epoch: int, step: Step) -> Job:
         numbers = self._corpus._numbers(step.rows).tolist()
-        visits = map(Visit, step.rows.tolist(), numbers, step.repeats, step.variants or repeat(None))
-        return Job(epoch, [visit for visit in visits if visit.place not in self._bad])
+        visits = zip(step.rows.tolist(), numbers, step.repeats, step.variants or repeat(None), strict=False)
+        return Job(epoch, [visit for visit in visits if visit[0] not in self._bad])
 
     def _stand_in(self, pool: Workers, epoch: int, cause: str) -> Made:
         """A batch of one good row, for a step that has none."""

@@ -7,6 +7,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
+from itertools import cycle, islice
 from typing import Generic, TypeVar
 
 import cloudpickle
@@ -46,17 +47,16 @@ class Pool(Generic[Job, Result]):
         self._jobs = Jobs()
         self._workers: list[Worker] = []
         self._stop = weakref.finalize(self, _stop, self._owner, self._workers, self._jobs)
-        if workers:
-            try:
-                functions = map(for_worker, range(workers)) if for_worker else [function]
-                payloads = list(map(cloudpickle.dumps, functions))
-            except Exception as error:
-                raise SettingError(
-                    f"the task cannot be sent to worker processes: {error}. "
-                    "Have it create that object when first used, or pass workers=0."
-                ) from error
-            for number in range(workers):
-                self._workers.append(Worker(payloads[number % len(payloads)], self._jobs, on_arrival))
+        try:
+            functions = map(for_worker, range(workers)) if for_worker else [function][:workers]
+            self._unstarted = list(islice(cycle(map(cloudpickle.dumps, functions)), workers))
+        except Exception as error:
+            raise SettingError(
+                f"the task cannot be sent to worker processes: {error}. "
+                "Have it create that object when first used, or pass workers=0."
+            ) from error
+        if not cover_start:
+            self._start()
 
     @property
     def usable(self) -> bool:
@@ -73,6 +73,11 @@ class Pool(Generic[Job, Result]):
 
     def map(self, jobs: Iterable[Job]) -> Generator[Result, None, None]:
         """Each job's result in turn. A job's exception is raised in its turn. A worker's death closes the pool."""
+        jobs = iter(jobs)
+        for job in islice(jobs, bool(self._unstarted)):  # starting workers would take the cores from the first job
+            first = [self._run_here(self._begin(job) if self._begin else job)]
+            self._start()
+            yield first.pop()
         if not self._workers:
             yield from map(self._run_here, _one_ahead(map(self._begin, jobs)) if self._begin else jobs)
             return
@@ -89,6 +94,10 @@ class Pool(Generic[Job, Result]):
         finally:
             for _, future in pending:
                 future.cancel()
+
+    def _start(self) -> None:
+        while self._unstarted and self.usable:
+            self._workers.append(Worker(self._unstarted.pop(), self._jobs, self._on_arrival))
 
     def _result(self, job: Job, future: Future[Result]) -> Result:
         if self._cover_start and all(worker.starting for worker in self._workers) and future.cancel():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from wavefeed.corpus.manifest import Chunk, Format, Manifest, chunks_of_rows
+from wavefeed.corpus.manifest import Chunk, Format, Manifest, chunks_of_rows, found_once
 from wavefeed.errors import Error
 from wavefeed.storage.paths import AnyPath
 
@@ -17,6 +17,7 @@ def _recognises(manifest: Manifest) -> bool:
     return "\t" not in manifest.first_line and len(manifest.head) > 1 and bool(_ROW.fullmatch(manifest.head[1][1]))
 
 
+@found_once
 def _label_files(manifest: Manifest) -> dict[str, AnyPath]:
     stem = manifest.path.name.removesuffix(".gz").rpartition(".")[0]
     found = {kind: file for kind in _LABELS for file in manifest.beside(f"{stem}.{kind}")}

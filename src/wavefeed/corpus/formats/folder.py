@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 from wavefeed.corpus.formats.sidecars import TEXTS, BadSidecar, columns_from
-from wavefeed.corpus.manifest import AUDIO_SUFFIXES, Chunk, Format, Manifest, chunks_of_rows
+from wavefeed.corpus.manifest import AUDIO_SUFFIXES, Chunk, Format, Manifest, chunks_of_rows, found_once
 from wavefeed.errors import Error
 from wavefeed.storage.addresses import is_web
 from wavefeed.storage.paths import AnyPath, address_of, files_under
@@ -15,6 +15,7 @@ Clip = tuple[str, str, dict[str, AnyPath]]
 """Its id, its location, and its sidecars by their suffixes."""
 
 
+@found_once
 def _clips(manifest: Manifest) -> list[Clip]:
     files, names = manifest.files, {name: name for name in manifest.files if name.lower().endswith(AUDIO_SUFFIXES)}
     if not files:  # given one by one

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from wavefeed.corpus.manifest import Chunk, Format, Manifest, chunks_of_rows
+from wavefeed.corpus.manifest import Chunk, Format, Manifest, chunks_of_rows, found_once
 from wavefeed.errors import Error
 from wavefeed.storage.paths import AnyPath
 
@@ -16,6 +16,7 @@ def _recognises(manifest: Manifest) -> bool:
     return manifest.path.name.lower().removesuffix(".gz").endswith(".scp") or manifest.path.name == "segments"
 
 
+@found_once
 def _files(manifest: Manifest) -> dict[str, AnyPath]:
     """The files that go together: `text` with wav.scp, and `train_text.txt` with FunASR's train_wav.scp."""
     name = manifest.path.name

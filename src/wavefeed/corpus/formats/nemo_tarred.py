@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from wavefeed.corpus.formats import jsonl
 from wavefeed.corpus.formats.members import members_of
-from wavefeed.corpus.manifest import GROUP, Chunk, Format, Manifest, listed
+from wavefeed.corpus.manifest import GROUP, Chunk, Format, Manifest, found_once, listed
 from wavefeed.storage.addresses import is_web
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, files_under, location_of, path_of
 
@@ -16,6 +16,7 @@ _SEGMENT = re.compile(r"-sub\d+(?=\.\w+$|$)")  # marks a further row of the same
 _OPEN_SHARDS = 4096
 
 
+@found_once
 def _shards(manifest: Manifest) -> dict[str, AnyPath]:
     """In the root, beside the manifest, or above it, as they are for one in sharded_manifests/."""
     root, shards = manifest.given_root, dict[str, AnyPath]()
