@@ -89,7 +89,7 @@ def test_encoder_outputs_go_to_captioning_unpadded(tmp_path, kind, lengths):
 def test_the_two_commands_of_the_docs_with_the_published_mimi(tmp_path, monkeypatch):
     page = (Path(__file__).parents[1] / "docs/preparing.md").read_text()
     command, code = re.search(
-        r"```sh\n(wavefeed prepare [^\n]*mimi[^\n]*)\n```\s+```py\n(.*?)```", page, re.DOTALL
+        r"```sh\n(wavefeed prepare [^\n]*mimi[^\n]*)\n```\s+```python\n(.*?)```", page, re.DOTALL
     ).groups()
     rows = [dict(row) | {"audio": row.path("audio"), "caption": "A calm voice."} for row in wf.open(MANIFEST)[:6]]
     (tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
