@@ -93,6 +93,15 @@ def test_resampling_and_encoding(tmp_path, codec, least):
     assert 10 * np.log10(0.125 / np.mean(error[500:-500] ** 2)) > least
 
 
+def test_a_segment_that_is_its_whole_file_is_copied(tmp_path):
+    soundfile.write(tmp_path / "a.mp3", noise(1.004), 16_000)
+    rows = [{"audio": "a.mp3", "offset": 0, "duration": seconds, "channel": 0, "text": ""} for seconds in (1.0, 0.9)]
+    corpus = wf.open(write_jsonl(tmp_path / "m.jsonl", rows))
+    assert_same_audio(pack(corpus, tmp_path / "out"), corpus, atol=2**-23)
+    whole, part = webdataset.WebDataset(str(tmp_path / "out/shard-000000.tar"), shardshuffle=False)
+    assert (whole["mp3"], "flac" in part) == ((tmp_path / "a.mp3").read_bytes(), True)
+
+
 def test_parquet_is_packed_and_shards_are_read_in_windows(tmp_path):
     write_shards(manifest := make_corpus(tmp_path / "data", [0.2] * 12), 5)
     packed = pack(wf.open(tmp_path / "data/parquet"), tmp_path / "out")

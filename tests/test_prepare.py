@@ -272,6 +272,15 @@ def test_the_command_takes_a_function_and_outputs_chain(fbank, tmp_path):
         assert run_wavefeed("prepare", source, wrong[0], "other", *wrong[1:], cwd=tmp_path).returncode == 2
 
 
+def test_check_accepts_arrays_that_run_along_time(manifest, tmp_path):
+    assert wf.check(prepare(wf.open(manifest)[:5], lambda row: {"envelope": row.audio()[::160]}, tmp_path)).ok
+
+
+def test_a_job_whose_rows_all_fail_stops_early(manifest, tmp_path):
+    with pytest.raises(wf.Error, match=r"(?s)ZeroDivisionError.*All 200 rows that were tried failed"):
+        prepare(wf.open(manifest).select([0] * 900), lambda row: 1 / 0, tmp_path, shard_rows=50)
+
+
 def test_workers_take_the_devices_in_turn(tmp_path):
     class Meeting:
         def __call__(self, job):

@@ -205,6 +205,8 @@ class _Look:
                 )
             if not np.isfinite(array).all():
                 raise Error("it holds NaN or infinite values.")
+            if array.ndim == 1 and column in self.row._table.prepared and column != "speaker_embedding":
+                continue  # it may run along time
             self.widths[name] = (
                 len(array) if codes else array.size if column == "speaker_embedding" else array.shape[-1]
             )

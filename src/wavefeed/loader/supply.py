@@ -60,6 +60,7 @@ class Supply:
                 self._maker,
                 min(_automatic_workers(), steps_an_epoch - 1) if self._workers is None else self._workers,
                 cover_start=self._workers is None,
+                first_here=self._workers is None,
                 on_arrival=lambda made: made._replace(values=stage(tensors(made.values))),
             )
         return self._pool

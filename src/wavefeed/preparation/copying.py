@@ -17,6 +17,7 @@ from wavefeed.storage.arrays import NAMED_ARRAYS
 from wavefeed.storage.files import open_blob
 
 _HEAD_BYTES = 64
+_ROUNDING = 0.01
 
 
 class Copying(Work):
@@ -35,7 +36,7 @@ class Copying(Work):
         table, result = row._table, Result({}, [])
         values = result.values
         if conversation := table.conversation(row._number):
-            clips = iter([self._file(add, f"clip{n}.", path)[0] for n, path in enumerate(conversation[1])])
+            clips = iter([self._file(add, f"clip{n}.", path)["audio"] for n, path in enumerate(conversation[1])])
             values[messages.COLUMN] = messages.with_paths(row[messages.COLUMN], lambda _: next(clips))
         if row.get("audio") is not None or not (conversation or table.prepared or row.get("codes") is not None):
             location = table.location(row._number)
@@ -45,11 +46,10 @@ class Copying(Work):
                 values |= stored(add, FEATURES, frames := matrix.read(), len(frames)) | {"audio": None}
                 result.arrays.append(FEATURES)
             else:
-                values["audio"], values["duration"] = self._file(add, "", location, *span_of(row))
-                values |= {"start": None, "channel": None}
+                values |= self._file(add, "", location, *span_of(row))
         for column, value in side_values(row):
             if isinstance(value, str) and column in SIDE_AUDIO:
-                values[column] = self._file(add, f"{column}.", row.path(column))[0]
+                values[column] = self._file(add, f"{column}.", row.path(column))["audio"]
             elif isinstance(value, str):
                 suffix = PurePath(value).suffix if value.endswith(tuple(NAMED_ARRAYS)) else ".npy"
                 with open_blob(row.path(column), whole=True) as blob:
@@ -64,21 +64,34 @@ class Copying(Work):
 
     def _file(
         self, add: Add, prefix: str, location: str, start: Any = None, duration: Any = None, channel: Any = None
-    ) -> tuple[str, float]:
-        """Where a clip was put, and its seconds."""
-        if not (self._rate or self._codec or is_command(location)) and start is None and channel is None:
+    ) -> Values:
+        """Store a clip. Gives its `audio`, `duration`, `start` and `channel` from then on."""
+        if not (self._rate or self._codec or is_command(location)) and is_whole_file(
+            location, start, duration, channel
+        ):
             with open_blob(location, whole=True) as blob:
                 suffix = None if blob.open_ended else suffix_of(blob.read(0, _HEAD_BYTES))
                 if suffix and self._copies(suffix, location):
-                    seconds = inspect_clip(location, None, duration, None).seconds
-                    return add(prefix + suffix, blob.read(0, blob.size)), duration or seconds
+                    seconds = inspect_clip(location, start, duration, None).seconds
+                    copy = add(prefix + suffix, blob.read(0, blob.size))
+                    return {"audio": copy, "duration": duration or seconds, "start": start, "channel": None}
         samples, rate = load_clip(location, self._rate, start, duration, channel)
         codec = self._codec or self._usual_codec
         data = encoded(samples, rate, codec, exact=not (self._rate or self._codec or self.in_files))
-        return add(prefix + codec, data), len(samples) / rate
+        return {"audio": add(prefix + codec, data), "duration": len(samples) / rate, "start": None, "channel": None}
 
     def _copies(self, suffix: str, location: str) -> bool:
         return True
+
+
+def is_whole_file(location: str, start: float | None, duration: float | None, channel: int | None) -> bool:
+    """Lhotse and NeMo give a whole file a start and a channel too, and round its duration."""
+    if start or channel:
+        return False
+    if start is None and channel is None:
+        return True
+    whole = inspect_clip(location, None, None, None)
+    return (channel is None or whole.channels == 1) and abs(whole.seconds - (duration or whole.seconds)) <= _ROUNDING
 
 
 def span_of(row: Row) -> list[Any]:

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Callable, Iterable
 
 from wavefeed.audio.encoding import suffix_of
-from wavefeed.audio.load import inspect_clip
+from wavefeed.audio.load import inspect_clip, probe_seconds
 from wavefeed.audio.opening import decoding
 from wavefeed.corpus.row import Row
 from wavefeed.errors import SettingError, one_of
-from wavefeed.preparation.copying import Copying, span_of
+from wavefeed.preparation.copying import Copying, is_whole_file, span_of
 from wavefeed.preparation.manifests import MANIFESTS
 from wavefeed.preparation.work import RECORDING, Add, Result, Values
 from wavefeed.storage.addresses import is_command, protocol_of
@@ -31,17 +31,17 @@ class Exporting(Copying):
     def __call__(self, row: Row, add: Add) -> Result:
         location, (start, duration, channel) = row._table.location(row._number), span_of(row)
         clip = inspect_clip(location, start, duration, channel)
-        cut = start is not None and not MANIFESTS[self._to].segments
+        cut = not (MANIFESTS[self._to].segments or is_whole_file(location, start, duration, channel))
         if not (self._rate or self._codec or cut or is_command(location) or protocol_of(location)):
             with decoding(location, whole=False) as decoder:
                 suffix = decoder.blob.path and suffix_of(decoder.blob.read(0, 64))
                 if suffix and self._copies(suffix, location):
                     recording = {"rate": decoder.rate, "samples": decoder.length, "suffix": suffix}
                     return Result({"duration": clip.seconds, "channel": None, RECORDING: recording}, [])
-        path, seconds = self._file(add, "", location, start, clip.seconds, channel)
-        rate = self._rate or clip.rate
-        recording = {"rate": rate, "samples": round(seconds * rate), "suffix": path.rpartition(".")[2]}
-        return Result({"audio": path, "duration": seconds, "start": None, "channel": None, RECORDING: recording}, [])
+        values, rate = self._file(add, "", location, start, clip.seconds, channel), self._rate or clip.rate
+        seconds = values["duration"] if values["start"] is None else probe_seconds(location)
+        recording = {"rate": rate, "samples": round(seconds * rate), "suffix": values["audio"].rpartition(".")[2]}
+        return Result(values | {RECORDING: recording}, [])
 
     def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:
         def placed(row: Values) -> Values:

@@ -25,8 +25,8 @@ class Pool(Generic[Job, Result]):
 
     If `function.begin` is set, each job goes through it first, while the job before is still being done.
     `on_arrival` is applied to each result in this process, on a background thread where there are workers. With
-    `cover_start`, this process does jobs itself until a worker is ready. `for_worker` gives each worker, by its
-    number, a function of its own.
+    `cover_start`, this process does jobs itself until a worker is ready. With `first_here`, it does one job before
+    starting them, as they would take its cores. `for_worker` gives each worker, by its number, a function of its own.
 
     The workers end when the pool is closed or collected, or when this process ends in any way.
     """
@@ -37,6 +37,7 @@ class Pool(Generic[Job, Result]):
         workers: int,
         *,
         cover_start: bool = False,
+        first_here: bool = False,
         for_worker: Callable[[int], Callable[[Job], Result]] | None = None,
         on_arrival: Callable[[Result], Result] = lambda result: result,
     ) -> None:
@@ -55,7 +56,7 @@ class Pool(Generic[Job, Result]):
                 f"the task cannot be sent to worker processes: {error}. "
                 "Have it create that object when first used, or pass workers=0."
             ) from error
-        if not cover_start:
+        if not first_here:
             self._start()
 
     @property
@@ -74,7 +75,7 @@ class Pool(Generic[Job, Result]):
     def map(self, jobs: Iterable[Job]) -> Generator[Result, None, None]:
         """Each job's result in turn. A job's exception is raised in its turn. A worker's death closes the pool."""
         jobs = iter(jobs)
-        for job in islice(jobs, bool(self._unstarted)):  # starting workers would take the cores from the first job
+        for job in islice(jobs, bool(self._unstarted)):
             first = [self._run_here(self._begin(job) if self._begin else job)]
             self._start()
             yield first.pop()
