@@ -43,6 +43,7 @@ RACES = {
     "prepare": Race("Preparing fbank", "prepare", "wav", "ours", _lhotses()),
     "waited": Race("Waiting beside a 50 ms step, in percent", "waited", "wav", "ours", {}),
     "first": Race("Seconds to the first batch", "first", "wav", "ours", _lhotses()),
+    "first-ever": Race("The same, the first time on a machine", "first", "wav", "ours-unprepared", _lhotses()),
 }
 PARTS = (*RACES, "padding", "check")
 

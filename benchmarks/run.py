@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from benchmarks.loaders import BATCH_SECONDS, LOADERS, ours
 
@@ -111,7 +112,11 @@ def waited(who: str, manifest: Path) -> float:
 
 def first(who: str, manifest: Path) -> float:
     """The time at which the first batch came. Each side has its usual workers, and its own index or manifest."""
-    if who == "ours":
+    if who == "ours-unprepared":  # no index yet, and no compiled kernel, which is then looked for in the cache too
+        cache = tempfile.TemporaryDirectory()
+        os.environ["WAVEFEED_CACHE"] = cache.name
+        mock.patch("os.access", return_value=False).start()
+    if who.startswith("ours"):
         loader = ours(manifest, None)
     else:
         from benchmarks import peers

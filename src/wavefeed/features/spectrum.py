@@ -47,7 +47,7 @@ class FilterBank:
             filters[bands, bins].astype(np.float32),
         )
 
-    def __call__(self, samples: Floats, floor: float) -> Floats:
+    def __call__(self, samples: Floats, floor: float = 0) -> Floats:
         """The energies of every frame that lies wholly within `samples`, shaped (frames, bands), at least `floor`."""
         energies = np.empty((max(0, 1 + (len(samples) - self.length) // self.hop), self.bands), np.float32)
         if not (samples.flags.c_contiguous and samples.flags.aligned):
