@@ -153,7 +153,10 @@ def cluster(tmp_path):
         try:
             for role in (["--head", f"--port={port}", "--include-dashboard=false"], [f"--address=127.0.0.1:{port}"]):
                 own = environment | {"WAVEFEED_CACHE": f"{short}/cache{len(nodes)}", "PYTHONUNBUFFERED": "1"}
-                nodes.append(psutil.Popen([*start, *role], env=own, stdout=subprocess.PIPE, text=True))
+                # In a session of its own, as a node that dies takes its whole process group with it.
+                nodes.append(
+                    psutil.Popen([*start, *role], env=own, stdout=subprocess.PIPE, text=True, start_new_session=True)
+                )
                 assert any("Ray runtime started" in line for line in nodes[-1].stdout)
             yield environment
         finally:
