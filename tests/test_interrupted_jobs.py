@@ -4,13 +4,12 @@ import errno
 import os
 import random
 import resource
-import socket
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
 from itertools import count
-from pathlib import Path
 
 import psutil
 import pytest
@@ -138,31 +137,27 @@ def cluster(tmp_path):
     """Two nodes of one CPU each, on loopback. Gives the environment that finds them."""
     # Even with its telemetry off, Ray asks the clouds' metadata services where it is, unless it finds this file.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    source = """
+        import os, sys
+        from ray.cluster_utils import Cluster
+
+        cluster = Cluster()
+        for node in range(2):
+            os.environ["WAVEFEED_CACHE"] = f"{os.environ['RAY_TMPDIR']}/cache{node}"
+            cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1", include_dashboard=False)
+        print("at", cluster.address, flush=True)
+        sys.stdin.read()
+        cluster.shutdown()
+    """
     with tempfile.TemporaryDirectory() as short:  # for its sockets' paths
         environment = os.environ | {"HOME": str(tmp_path), "RAY_TMPDIR": short, "RAY_USAGE_STATS_ENABLED": "0"}
-        environment |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_ADDRESS": f"127.0.0.1:{port}"}
-        ray = Path(sys.executable).with_name("ray")
-        environment |= {"RAY_AUTH_MODE": "token"}
-        subprocess.run([ray, "get-auth-token", "--generate"], env=environment, check=True, capture_output=True)
-        start = [ray, "start", "--block", "--num-cpus=1", "--disable-usage-stats"]
-        start += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
-        nodes = []
-        try:
-            for role in (["--head", f"--port={port}", "--include-dashboard=false"], [f"--address=127.0.0.1:{port}"]):
-                own = environment | {"WAVEFEED_CACHE": f"{short}/cache{len(nodes)}", "PYTHONUNBUFFERED": "1"}
-                # In a session of its own, as a node that dies takes its whole process group with it.
-                nodes.append(
-                    psutil.Popen([*start, *role], env=own, stdout=subprocess.PIPE, text=True, start_new_session=True)
-                )
-                assert any("Ray runtime started" in line for line in nodes[-1].stdout)
-            yield environment
-        finally:
-            for process in [child for node in nodes for child in (*node.children(recursive=True), node)]:
-                if process.is_running():
-                    process.kill()
+        # The first keeps Ray from looking for this machine's outward address.
+        environment |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
+        # In a session of its own, as a node that dies takes its whole process group with it.
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+        with subprocess.Popen([sys.executable, "-c", textwrap.dedent(source)], env=environment, **options) as nodes:
+            address = next(line.split()[1] for line in nodes.stdout if line.startswith("at "))
+            yield environment | {"RAY_ADDRESS": address}
 
 
 @pytest.mark.slow
