@@ -58,6 +58,7 @@ def measured(race: Race, label: str, who: str, manifest: Path) -> float:
 
 def run(race: Race, manifest: Path, runs: int) -> dict[str, list[float]]:
     sides = {"wavefeed": race.ours} | race.peers
+    runs *= 3 if race.measure == "first" else 1  # short, and most of each is the import of torch, which varies
     found: dict[str, list[float]] = {label: [] for label in sides}
     for path in manifest.parent.rglob("*.*"):  # into the page cache
         path.read_bytes()
