@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import tarfile
 from functools import partial
@@ -183,6 +184,53 @@ def test_a_function_runs_again_only_for_the_columns_that_it_read(manifest, tmp_p
     (batch,) = batches(stored, Captioning(Numbers(), frame_rate=2), batch_seconds=24)
     assert (batch["speech"].shape, batch["audio"].shape, batch["audio"].dtype) == ((6, 8, 8), (6, 3, 8), torch.half)
     assert (batch["audio"][0].numpy().ravel() == batch.rows[0].audio()[:24].astype(np.float16)).all()
+
+
+def test_files_of_one_name_size_and_time_keep_their_own_results(tmp_path, decoded):
+    for seed, word in enumerate(("yes", "no")):
+        (tmp_path / word).mkdir()
+        soundfile.write(tmp_path / word / "0.wav", noise(1, seed=seed), 16_000)
+        os.utime(tmp_path / word / "0.wav", (0, 0))
+        write_jsonl(tmp_path / word / "train.jsonl", [{"audio": "0.wav", "duration": 1}])
+    (tmp_path / "link").symlink_to(tmp_path)
+    for folder in (tmp_path, tmp_path, tmp_path / "link"):
+        corpus = wf.mix({word: wf.open(folder / word / "train.jsonl") for word in ("yes", "no")})
+        stored = prepare(corpus, lambda row: float(row.audio()[0]), tmp_path / "out", column="first")
+    assert len(decoded) == 2
+    assert [row["first"] for row in stored] == [row.audio()[0] for row in corpus]
+
+
+def language_or_none(row):
+    try:
+        return row["language"]
+    except KeyError:
+        return "none"
+
+
+def test_a_function_runs_again_where_a_column_that_it_missed_has_a_value(manifest, tmp_path, decoded):
+    def language(row):
+        return row.audio().size and row.get("language", "none")
+
+    corpus = wf.open(manifest)[:2]
+    prepare(corpus, language, tmp_path, column="found")
+    edited = corpus.with_columns(language=lambda row: "de" if row.id == corpus[1].id else None)
+    assert [row["found"] for row in prepare(edited, language, tmp_path, column="found")] == ["none", "de"]
+    assert len(decoded) == 3
+
+
+@pytest.mark.parametrize("function", [lambda row: "language" in row, lambda row: len(dict(row)), language_or_none])
+def test_a_new_column_outdates_the_results_of_a_function_that_looked_for_it(manifest, tmp_path, function):
+    corpus = wf.open(manifest)[:2]
+    prepare(corpus, function, tmp_path, column="found")
+    with pytest.raises(wf.Error, match="from other values"):
+        prepare(corpus.with_columns(language="de"), function, tmp_path, column="found")
+
+
+def test_rows_with_more_columns_can_be_added(manifest, tmp_path, decoded):
+    corpus = wf.open(manifest)
+    prepare(corpus[:2], Fbank(), tmp_path)
+    more = corpus[2:3].with_columns(start=0, channel=0, language="de")
+    assert len(prepare(wf.mix({"old": corpus[:2], "new": more}), Fbank(), tmp_path)) == len(decoded) == 3
 
 
 def scaled_by(factor):

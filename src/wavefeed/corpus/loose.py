@@ -1,6 +1,6 @@
 """A row that needs no index, so that it can be sent to a machine that has none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,9 @@ from wavefeed.corpus.durations import Durations, Seconds
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.table import Table
 from wavefeed.storage.access import Access, Location
+
+_NAMES = "wavefeed:names"  # read by listing the columns
+_HAS = "wavefeed:has:"  # before the name of a column that was looked for
 
 
 class Origin(NamedTuple):
@@ -51,7 +54,15 @@ class Loose(Table):
 
     @property
     def row(self) -> Row:
-        return Row(self, 0)
+        return _NotingRow(self, 0)
+
+    def value_of(self, name: str) -> Any:
+        """For a name that was noted as read, in this row or in one of another corpus."""
+        if name == _NAMES:
+            return self.columns
+        if name.startswith(_HAS):
+            return name.removeprefix(_HAS) in self.stored_names
+        return self.cells.get(name if name in self.cells else self.stored_names.get(name, name))
 
     def cell(self, row: int, stored_name: str) -> Any:
         self.read.add(stored_name)
@@ -63,6 +74,32 @@ class Loose(Table):
     def resolve(self, row: int, path: str, column: str) -> Location:
         self.followed.add(column)
         return super().resolve(row, path, column)
+
+
+class _NotingRow(Row):
+    """A result also depends on a column that was looked for in vain, as it may be added later."""
+
+    __slots__ = ()
+    _table: Loose
+
+    def get(self, column: str, default: Any = None) -> Any:
+        if column in self._table.stored_names:
+            return default if (value := self[column]) is None else value
+        self._table.read.add(column)
+        return default
+
+    def __getitem__(self, column: str) -> Any:
+        if column not in self._table.stored_names:
+            self._table.read.add(f"{_HAS}{column}")
+        return super().__getitem__(column)
+
+    def __contains__(self, column: object) -> bool:
+        self._table.read.add(f"{_HAS}{column}")
+        return super().__contains__(column)
+
+    def __iter__(self) -> Iterator[str]:
+        self._table.read.add(_NAMES)
+        return super().__iter__()
 
 
 class _Unknown(Durations):

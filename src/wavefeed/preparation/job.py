@@ -111,7 +111,9 @@ class _Job:
     def _refuse_other_corpus(self, state: Values) -> None:
         other = self._before.get("corpus") != state["corpus"]
         if self._receipts.files and other and (self._work.in_order or (self._result_at < 0).all()):
-            raise SettingError(f"{self._out} was made from other rows. Give another folder.")
+            raise SettingError(
+                f"{self._out} was made from other rows, or from other values in them. Give another folder."
+            )
 
     def _take_stock(self) -> str:
         """Spool the rows, and find the results that there are. Gives a digest of all their values."""

@@ -1,8 +1,8 @@
 """What has been done already. A shard is committed by its receipt, which is written after it.
 
-A receipt gives each result under a hash of all that it was made from: the columns that were read, and the size and time
-of the local files that they led to. So a result finds its row wherever that has moved, and an edit to another column
-costs nothing.
+A receipt gives each result under a hash of all that it was made from: the columns that were read, and the path, size
+and time of the local files that they led to. So a result finds its row wherever that stands in the corpus, and an edit
+to another column costs nothing.
 """
 
 import hashlib
@@ -12,6 +12,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ class Receipts:
 
     def __init__(self, out: Destination, sizes: Mapping[str, int | None], results: Spool, *, in_order: bool) -> None:
         self._out, self._results, self._in_order = out, results, in_order
+        _real.cache_clear()  # a link may have been moved since the last job
         self.files: dict[int, list[str]] = {}
         """Of each shard that is committed."""
         names = {int(match[1]): name for name in sizes if (match := _RECEIPT.fullmatch(name))}
@@ -89,7 +91,7 @@ class Receipts:
         return None
 
     def _key(self, table: Loose, place: int, inputs: Inputs) -> str:
-        cells = [table.cells.get(column) for column in inputs.columns]
+        cells = list(map(table.value_of, inputs.columns))
         text = json.dumps([cells, [_stamps(table, column) for column in inputs.files], self._in_order and place])
         return hashlib.blake2b(without_secrets(text).encode(), digest_size=16).hexdigest()
 
@@ -107,7 +109,7 @@ def _name(number: int) -> str:
 
 
 def _stamps(table: Loose, column: str) -> list[object]:
-    cell = table.cells.get(table.stored_names.get(column, column))
+    cell = table.value_of(column)
     try:
         paths = messages.clip_paths(cell) if column == messages.COLUMN else [cell] if isinstance(cell, str) else []
         return [_stamp(table.resolve(0, path, column)) for path in paths]
@@ -123,5 +125,10 @@ def _stamp(location: Location) -> object:
         file = joined(location.folder, pipe.file) if is_relative(pipe.file) else pipe.file
     if protocol_of(file):
         return file
-    stat = os.stat(parse(file).file)
-    return stat.st_size, stat.st_mtime_ns
+    # Files from one archive often share a size and a time, and in two folders they may share a name too.
+    folder, name = os.path.split(path := parse(file).file)
+    stat = os.stat(path)
+    return _real(folder), name, stat.st_size, stat.st_mtime_ns
+
+
+_real = lru_cache(maxsize=1024)(os.path.realpath)
