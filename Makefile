@@ -7,8 +7,9 @@ BIN := .venv/bin
 demo: .venv/has-core
 	$(BIN)/wavefeed demo
 
+# A file stays in one process, so its servers and ranks start once.
 test: .venv/has-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: .venv/has-dev
 	$(BIN)/pytest -m slow
