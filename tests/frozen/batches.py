@@ -45,10 +45,10 @@ class Spawning(Draws):
 
 
 def tiny_packings(inputs):
-    """So few rows that their kinds must widen before any two can change places."""
+    """Packings of very few rows. With 16 and 23, the kinds must widen before rows can change batches."""
     found = []
-    for rows in (5, 9, 14, 30):
-        loader = wf.Loader(inputs.plain[:rows], packed(), batch_rows=1, workers=0)
+    for rows, sequences in ((5, 1), (14, 1), (16, 2), (23, 2), (30, 1)):
+        loader = wf.Loader(inputs.plain[:rows], packed(), batch_rows=sequences, workers=0)
         found.append(digest([batch.ids for _ in range(4) for batch in loader]))
     return found
 
