@@ -9,7 +9,7 @@ import soundfile
 from helpers import noise, run_tool
 
 import wavefeed as wf
-from wavefeed.audio import containers, decoder, sndfile
+from wavefeed.audio.decoders import containers, decoder, sndfile
 
 
 def decoded_by_ffmpeg(path, channels=1):

@@ -8,7 +8,7 @@ import soundfile
 from helpers import noise, run_tool
 
 import wavefeed as wf
-from wavefeed.audio.flac import FlacDecoder, decode_frames, open_flac
+from wavefeed.audio.decoders.flac import FlacDecoder, decode_frames, open_flac
 from wavefeed.demo import MANIFEST
 from wavefeed.storage.blobs import MemoryBlob
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import write_jsonl
 
 import wavefeed as wf
-from wavefeed.corpus.manifest import CHUNK_ROWS
+from wavefeed.manifests.chunk import CHUNK_ROWS
 
 LINES = '{"id": "a", "audio": "a.wav", "duration": 1.5, "text": "größe 大"}\n{"id": "b", "audio": "b.wav", "duration": 2, "text": ""}\n'  # noqa: E501
 ROWS = [("a", "a.wav", "größe 大"), ("b", "b.wav", "")]

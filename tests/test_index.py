@@ -13,8 +13,9 @@ import soundfile
 from helpers import make_corpus, noise, output_of, start_script, write_jsonl
 
 import wavefeed as wf
-from wavefeed.corpus import cached, index
 from wavefeed.corpus.table import Table
+from wavefeed.index import build as index
+from wavefeed.index import cache as cached
 
 
 @pytest.fixture
@@ -83,7 +84,8 @@ def test_processes_that_open_together_index_and_probe_once(tmp_path, cache):
     path = make_corpus(tmp_path / "data", [0.1] * 5, state_durations=False)
     script = """
         import sys, time, wavefeed as wf
-        from wavefeed.corpus import durations, index
+        from wavefeed.corpus import durations
+        from wavefeed.index import build as index
 
         def announced(function, word):
             return lambda *args: (print(word), time.sleep(0.5), function(*args))
@@ -107,7 +109,7 @@ def test_a_kill_while_indexing_leaves_nothing_half_made(tmp_path, cache):
     path = write_jsonl(tmp_path / "m.jsonl", [{"id": "a"}] * 3)
     script = """
         import os, sys, wavefeed as wf
-        from wavefeed.corpus import index
+        from wavefeed.index import build as index
         index.write_index = lambda out, *rest: (out.write(b"ARROW1"), out.flush(), os.kill(os.getpid(), 9))
         wf.open(sys.argv[1])
     """

@@ -9,8 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import wavefeed as wf
-from wavefeed.corpus import reading
-from wavefeed.corpus.formats import jsonl
+from wavefeed.manifests import text as reading
+from wavefeed.manifests.formats import jsonl
 
 FIRST = (
     '{"id": "a", "audio": "x/a.wav", "text": "t", "duration": 1.5, "offset": 1, "n": 1, "f": 0.5, "s": "", "z": null}'

@@ -17,10 +17,10 @@ from test_plan import dealt, flat, plain, seconds_of_a_row, world_sizes
 
 import wavefeed as wf
 from wavefeed.corpus.mixture import Quota
+from wavefeed.distributed.ranks import Ranks
 from wavefeed.plan.budget import Budget
-from wavefeed.plan.heaviest import heaviest
-from wavefeed.plan.ranks import Ranks
-from wavefeed.plan.schedule import Schedule
+from wavefeed.plan.epochs.heaviest import heaviest
+from wavefeed.plan.epochs.schedule import Schedule
 from wavefeed.plan.shares import Shares
 
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wavefeed as wf
+from wavefeed.distributed.ranks import Ranks
 from wavefeed.plan.budget import Budget
-from wavefeed.plan.ranks import Ranks
-from wavefeed.plan.schedule import Schedule
+from wavefeed.plan.epochs.schedule import Schedule
 from wavefeed.randomness import row_generator, shuffled
 
 seconds_of_a_row = st.floats(0, 10) | st.sampled_from([0.1, 1.0, 10 / 3, 10.0])

@@ -10,7 +10,7 @@ SCRIPT = """
     import json, sys, time, warnings
     from pathlib import Path
     import torch, wavefeed as wf
-    from wavefeed.plan import agreement
+    from wavefeed.distributed import agreement
 
     folder = Path(sys.argv[1])
     torch.distributed.init_process_group("gloo")

@@ -19,8 +19,8 @@ from test_mix import mixtures
 from test_plan import dealt, flat
 
 import wavefeed as wf
-from wavefeed.plan import windows
-from wavefeed.plan.schedule import Schedule
+from wavefeed.plan.epochs import windows
+from wavefeed.plan.epochs.schedule import Schedule
 from wavefeed.plan.shares import Shares
 from wavefeed.storage import cells
 from wavefeed.storage.files import open_blob

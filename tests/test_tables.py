@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wavefeed as wf
-from wavefeed.corpus import reading
+from wavefeed.manifests import text as reading
 
 CLEAN = [
     ("007", "a b.wav", 1.5, "NA"),

@@ -66,8 +66,8 @@ def mixture(manifest: Path) -> None:
 
 def ranks(manifest: Path) -> None:
     """256 ranks take half an epoch, and 200 the rest."""
-    from wavefeed.plan.dealing import deal
-    from wavefeed.plan.ranks import Ranks
+    from wavefeed.distributed.ranks import Ranks
+    from wavefeed.plan.epochs.deal import deal
 
     corpus = wf.open(manifest)
     schedule, seconds = make_loader(corpus)._schedule, corpus.durations

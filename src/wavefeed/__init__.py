@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wavefeed import augment, compat, features, tasks, text
     from wavefeed.audio.load import load_audio
-    from wavefeed.checks.checking import check
+    from wavefeed.checks.check import check
     from wavefeed.corpus.corpus import Corpus
-    from wavefeed.corpus.mixing import mix
-    from wavefeed.corpus.opening import open
+    from wavefeed.corpus.mix import mix
+    from wavefeed.corpus.open import open
     from wavefeed.corpus.row import Row
+    from wavefeed.distributed.results import Results, loss_weights
     from wavefeed.errors import Error
-    from wavefeed.loader.across import Results, loss_weights
     from wavefeed.loader.batch import Batch
     from wavefeed.loader.loader import Loader
     from wavefeed.plan.plan import Plan
-    from wavefeed.preparation.packing import pack
-    from wavefeed.preparation.preparing import prepare
+    from wavefeed.preparation.pack import pack
+    from wavefeed.preparation.prepare import prepare
     from wavefeed.tasks.task import Task
 
 __version__ = "0.1.0"
@@ -50,16 +50,16 @@ _HOMES = {
     "Error": "errors",
     "Loader": "loader.loader",
     "Plan": "plan.plan",
-    "Results": "loader.across",
+    "Results": "distributed.results",
     "Row": "corpus.row",
     "Task": "tasks.task",
-    "check": "checks.checking",
+    "check": "checks.check",
     "load_audio": "audio.load",
-    "loss_weights": "loader.across",
-    "mix": "corpus.mixing",
-    "open": "corpus.opening",
-    "pack": "preparation.packing",
-    "prepare": "preparation.preparing",
+    "loss_weights": "distributed.results",
+    "mix": "corpus.mix",
+    "open": "corpus.open",
+    "pack": "preparation.pack",
+    "prepare": "preparation.prepare",
 }
 
 if not TYPE_CHECKING:

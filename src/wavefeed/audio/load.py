@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wavefeed.audio.decoder import REPLACE, Decoder, Samples, check_size
-from wavefeed.audio.opening import decoding
+from wavefeed.audio.decoders.decoder import REPLACE, Decoder, check_size
+from wavefeed.audio.decoders.detect import decoding
 from wavefeed.audio.resample import resample
+from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, real_number, whole_number
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at

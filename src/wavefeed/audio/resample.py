@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import soxr
 
-from wavefeed.audio.decoder import Samples
+from wavefeed.audio.samples import Samples
 from wavefeed.kernels.kernel import Arguments, call
 
 _BLOCK, _PERIODS = 16, 8  # as the kernel takes them

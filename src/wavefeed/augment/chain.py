@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.audio.decoder import Samples
+from wavefeed.audio.samples import Samples
 from wavefeed.augment.crop import Crop
 from wavefeed.augment.specaugment import Masks, SpecAugment
 from wavefeed.augment.speed import Speed

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wavefeed.audio.decoder import Samples
 from wavefeed.audio.load import Excerpt
+from wavefeed.audio.samples import Samples
 from wavefeed.augment.base import as_clip
 from wavefeed.corpus.row import Row
 from wavefeed.errors import real_number

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wavefeed.audio.decoder import Samples
+from wavefeed.audio.samples import Samples
 from wavefeed.augment.base import Sometimes, power
 from wavefeed.augment.sounds import Sounds
 from wavefeed.corpus.corpus import Corpus

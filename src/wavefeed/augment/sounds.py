@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wavefeed.audio.decoder import Samples
+from wavefeed.audio.samples import Samples
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row
 from wavefeed.errors import Error, SettingError

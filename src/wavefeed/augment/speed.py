@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wavefeed.audio.decoder import Samples
 from wavefeed.audio.resample import sped_up
+from wavefeed.audio.samples import Samples
 from wavefeed.augment.base import as_clip
 from wavefeed.errors import SettingError, real_number
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wavefeed.corpus.fields import LINE
 from wavefeed.corpus.row import Row
 from wavefeed.errors import redacted
+from wavefeed.index.fields import LINE
 
 
 class Kind(NamedTuple):

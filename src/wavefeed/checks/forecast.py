@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.plan.dealing import split_tail
+from wavefeed.plan.epochs.deal import split_tail
 from wavefeed.plan.plan import Plan
 
 

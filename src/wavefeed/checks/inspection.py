@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 
 from wavefeed.audio.load import inspect_clip, load_clip
 from wavefeed.checks.findings import Finding, found_in
-from wavefeed.checks.listening import heard_in
-from wavefeed.corpus import messages
+from wavefeed.checks.sound import heard_in
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.durations import Rows
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.stack import Stack
 from wavefeed.corpus.standalone import SIDE_AUDIO, SPEAKERS, side_values
 from wavefeed.errors import Error, RowError, SettingError
+from wavefeed.manifests import conversations as messages
 from wavefeed.progress import progress
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
 from wavefeed.storage.arrays import NAMED_ARRAYS, read_all_arrays, read_array

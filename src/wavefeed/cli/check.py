@@ -34,7 +34,8 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Find every fault in a corpus, in one pass."""
-    from wavefeed.checks import checking, writing
+    from wavefeed.checks import check as checking
+    from wavefeed.checks import outputs as writing
     from wavefeed.checks.findings import KINDS
 
     try:

@@ -83,7 +83,7 @@ def pack(
 
 
 def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> None:
-    from wavefeed.corpus.formats.output import FAILED
+    from wavefeed.manifests.formats.output import FAILED
     from wavefeed.storage.destination import Destination
 
     warnings.filterwarnings("ignore", "Rows that failed")  # they are listed below

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from wavefeed.audio.load import load_clip
 from wavefeed.audio.resample import resample
-from wavefeed.corpus import opening
+from wavefeed.corpus import open as opening
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import blame
 from wavefeed.features.logmel import LogMel
-from wavefeed.tasks.padding import lengths, mask, padded
-from wavefeed.tasks.speech import standardised
+from wavefeed.tasks.parts.audio_input import standardised
+from wavefeed.tasks.parts.padding import lengths, mask, padded
 from wavefeed.tasks.speech_to_speech import EPSILON, SPEAKER, TARGET, SpeechToSpeech
 
 if TYPE_CHECKING:

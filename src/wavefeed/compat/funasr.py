@@ -13,16 +13,16 @@ import torch
 from torch.utils.data import Dataset
 
 from wavefeed.audio import load
-from wavefeed.corpus import opening
+from wavefeed.corpus import open as opening
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row, blame
+from wavefeed.distributed.ranks import distributed_ranks
 from wavefeed.errors import Error, SettingError
-from wavefeed.plan.ranks import distributed_ranks
 from wavefeed.storage.ark import matrix_at
-from wavefeed.tasks.columns import transcript
-from wavefeed.tasks.padding import padded
+from wavefeed.tasks.parts.layout import Layout
+from wavefeed.tasks.parts.padding import padded
+from wavefeed.tasks.parts.texts import transcript
 from wavefeed.tasks.speech_llm import PROMPT, aligned_prompt
-from wavefeed.text.layout import Layout
 
 __all__ = ["AudioDataset", "AudioLLMDataset", "IndexedDatasetJsonl", "extract_features", "load_audio", "register"]
 

@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset
 
-from wavefeed.corpus import opening
+from wavefeed.corpus import open as opening
 from wavefeed.corpus.row import blame
 from wavefeed.errors import SettingError
 from wavefeed.tasks.captioning import ARRAYS, PLACEHOLDER, TEMPLATE
-from wavefeed.tasks.captions import captions_in, drawn_caption, timed_caption
-from wavefeed.tasks.stored import FeatureFolder
+from wavefeed.tasks.parts.captions import captions_in, drawn_caption, timed_caption
+from wavefeed.tasks.parts.feature_folder import FeatureFolder
 from wavefeed.text.encoding import plain_encoder
-from wavefeed.text.layout import IGNORED
+from wavefeed.text.marks import IGNORED
 
 __all__ = [
     "IGNORE_INDEX",

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.audio.decoder import Samples
 from wavefeed.audio.load import load_audio
 from wavefeed.audio.resample import resample
+from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, SettingError
 from wavefeed.tasks.native import as_tensors
-from wavefeed.tasks.padding import lengths, padded
-from wavefeed.text.layout import IGNORED
+from wavefeed.tasks.parts.padding import lengths, padded
+from wavefeed.text.marks import IGNORED
 
 __all__ = [
     "DataCollatorEncodecWithPadding",

@@ -14,10 +14,12 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.corpus import predicates, prepared, selecting, splitting
+from wavefeed.corpus import predicates, prepared
+from wavefeed.corpus import select as selecting
+from wavefeed.corpus import split as splitting
 from wavefeed.corpus.derived import Constant, Derived, locating_columns, store_columns
 from wavefeed.corpus.durations import Rows, Seconds
-from wavefeed.corpus.joining import columns_of, lookups
+from wavefeed.corpus.join import columns_of, lookups
 from wavefeed.corpus.mixture import Mixture, Quota
 from wavefeed.corpus.row import Row, blame, cause_of
 from wavefeed.corpus.stack import Stack
@@ -146,7 +148,7 @@ class Corpus:
         """
         one_of("missing", missing, ("raise", "keep"))
         if isinstance(table, str | os.PathLike):
-            from wavefeed.corpus.opening import open
+            from wavefeed.corpus.open import open
 
             table = open(table)
         columns = table._columns(on) if isinstance(table, Corpus) else columns_of(table)

@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 import cloudpickle
 import pyarrow as pa
 
-from wavefeed.corpus import messages
 from wavefeed.corpus.durations import Durations, Rows
-from wavefeed.corpus.fields import KEY, SCHEMA, checksum
-from wavefeed.corpus.index import read_index
 from wavefeed.corpus.row import Row, blame
-from wavefeed.corpus.sealing import Sealer
 from wavefeed.corpus.table import SOURCE, Table
-from wavefeed.corpus.values import to_array
 from wavefeed.errors import Error
+from wavefeed.index.build import read_index
+from wavefeed.index.fields import KEY, SCHEMA, checksum
+from wavefeed.index.sealing import Sealer
+from wavefeed.index.values import to_array
+from wavefeed.manifests import conversations as messages
 from wavefeed.storage.cache import key_of, made_once
 
 

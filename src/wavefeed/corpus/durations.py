@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wavefeed.corpus.values import numbers_in
 from wavefeed.errors import Error
+from wavefeed.index.values import numbers_in
 from wavefeed.progress import progress
 from wavefeed.storage.cache import locked, replacing
 from wavefeed.workers.pool import Pool

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wavefeed.corpus.durations import Rows, Seconds
 from wavefeed.errors import Error
+from wavefeed.exact import microseconds
 
 
 @dataclass(frozen=True)
@@ -100,11 +100,6 @@ class Mixture:
             for own, scale in zip(inner, passes.tolist(), strict=True)
             for source, times in own.items()
         }
-
-
-def microseconds(seconds: Seconds) -> NDArray[np.int64]:
-    """Whole numbers, whose sums are the same on every machine."""
-    return np.rint(seconds * 1e6).astype(np.int64)
 
 
 def _exact_sum(seconds: Seconds) -> float:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from wavefeed.corpus.durations import Rows
 from wavefeed.corpus.predicates import column_of
-from wavefeed.corpus.roles import role_of
 from wavefeed.corpus.table import Table
+from wavefeed.manifests.roles import role_of
 
 if TYPE_CHECKING:
     from wavefeed.corpus.corpus import Corpus

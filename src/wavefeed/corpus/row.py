@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from wavefeed.audio.decoder import Samples
 from wavefeed.audio.load import TOLERANCE_SECONDS, Excerpt, load_clip
+from wavefeed.audio.samples import Samples
 from wavefeed.corpus.table import Table
 from wavefeed.errors import ColumnError, Error, RowError, redacted
 from wavefeed.storage.addresses import shown

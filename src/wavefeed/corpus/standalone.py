@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from wavefeed.corpus import messages
-from wavefeed.corpus.fields import SCHEMA
-from wavefeed.corpus.roles import role_of
 from wavefeed.corpus.row import Row
-from wavefeed.corpus.values import plain
+from wavefeed.index.fields import SCHEMA
+from wavefeed.manifests import conversations as messages
+from wavefeed.manifests.json_values import plain
+from wavefeed.manifests.roles import role_of
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import is_command, is_relative, joined, protocol_of
 from wavefeed.storage.arrays import NAMED_ARRAYS

@@ -10,18 +10,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.audio.load import probe_seconds
-from wavefeed.corpus import messages
 from wavefeed.corpus.durations import Durations, Rows
-from wavefeed.corpus.fields import KEY, LINE
-from wavefeed.corpus.index import Summary, read_index
-from wavefeed.corpus.manifest import GROUP
-from wavefeed.corpus.roots import Root
-from wavefeed.corpus.values import JSON, numbers_in, value_at
 from wavefeed.errors import Error, redacted
+from wavefeed.index.build import Summary, read_index
+from wavefeed.index.fields import KEY, LINE
+from wavefeed.index.values import JSON, numbers_in, value_at
+from wavefeed.manifests import conversations as messages
+from wavefeed.manifests.chunk import GROUP
+from wavefeed.manifests.roots import Root
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.addresses import is_command, is_relative, joined, protocol_of
 from wavefeed.storage.cache import key_of
-from wavefeed.text.layout import Turn
+from wavefeed.text.marks import Turn
 
 SOURCE = "source"  # the column that picks a row's root, where there are several
 _STRETCH_ROWS = 1 << 16

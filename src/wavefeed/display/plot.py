@@ -11,7 +11,7 @@ import torch
 from wavefeed.corpus.row import Row
 from wavefeed.display.text import visible
 from wavefeed.errors import SettingError
-from wavefeed.text.layout import IGNORED
+from wavefeed.text.marks import IGNORED
 
 _SIGNALS = ("speech", "input_features", "input_values", "dec_target", "labels")
 

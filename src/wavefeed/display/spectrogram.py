@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.audio.decoder import Samples
+from wavefeed.audio.samples import Samples
 
 RANGE_DB = 80
 _COLOURS = ((12, 10, 40), (82, 28, 120), (190, 56, 110), (248, 140, 70), (252, 250, 190))  # from quiet to loud

@@ -6,7 +6,7 @@ from typing import Any
 
 from wavefeed.display.text import visible
 from wavefeed.errors import SettingError
-from wavefeed.text.layout import IGNORED
+from wavefeed.text.marks import IGNORED
 
 
 def token_view(batch: Mapping[str, Any], tokenizer: Any, row: int) -> str:

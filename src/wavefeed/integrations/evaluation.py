@@ -8,10 +8,10 @@ from torch.utils import _pytree as trees
 from transformers import EvalPrediction
 from transformers.trainer_utils import denumpify_detensorize
 
+from wavefeed.distributed.results import Results, mean_over_ranks
 from wavefeed.errors import SettingError
-from wavefeed.loader.across import Results, mean_over_ranks
 from wavefeed.loader.batch import Batch
-from wavefeed.text.layout import IGNORED
+from wavefeed.text.marks import IGNORED
 
 
 class Evaluation:

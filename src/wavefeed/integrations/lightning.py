@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from wavefeed.distributed.results import mean_over_ranks
 from wavefeed.errors import SettingError
-from wavefeed.loader.across import mean_over_ranks
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
 

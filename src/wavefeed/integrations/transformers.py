@@ -12,9 +12,9 @@ from typing import Any
 import torch
 import transformers
 
+from wavefeed.distributed.results import loss_weights
 from wavefeed.errors import SettingError
 from wavefeed.integrations.evaluation import Evaluation
-from wavefeed.loader.across import loss_weights
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
 

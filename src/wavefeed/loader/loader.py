@@ -8,22 +8,22 @@ from typing import Any, Self
 import torch
 
 from wavefeed.corpus.corpus import Corpus
+from wavefeed.distributed.agreement import check_agreement
+from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.loader import state
+from wavefeed.loader.bad_rows import Skipped, Skips
 from wavefeed.loader.batch import Batch
+from wavefeed.loader.batch_maker import BatchMaker
+from wavefeed.loader.costs import all_lengths, planned
 from wavefeed.loader.cursor import Cursor, Position
-from wavefeed.loader.devices import checked_device
-from wavefeed.loader.finishing import Finisher
-from wavefeed.loader.making import BatchMaker
-from wavefeed.loader.meter import Meter
-from wavefeed.loader.planning import all_lengths, planned
-from wavefeed.loader.skipping import Skipped, Skips
-from wavefeed.loader.supply import Supplied, Supply, Workers
-from wavefeed.plan.agreement import check_agreement
+from wavefeed.loader.device import checked_device
+from wavefeed.loader.device_features import Finisher
+from wavefeed.loader.pipeline import Supplied, Supply, Workers
+from wavefeed.loader.stats import Meter
 from wavefeed.plan.budget import Budget
-from wavefeed.plan.heaviest import heaviest
-from wavefeed.plan.identity import identity
-from wavefeed.plan.ranks import Ranks, current_ranks, given_ranks
+from wavefeed.plan.epochs.heaviest import heaviest
+from wavefeed.plan.epochs.identity import identity
 from wavefeed.tasks.task import Task
 
 

@@ -10,8 +10,8 @@ from itertools import chain
 from typing import Any
 
 from wavefeed.audio.load import load_clip
-from wavefeed.corpus import messages
 from wavefeed.corpus.row import Row
+from wavefeed.manifests import conversations as messages
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import parse
 from wavefeed.storage.ark import matrix_at

@@ -5,7 +5,7 @@ from typing import Any
 
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.loader.cursor import Position
-from wavefeed.plan.identity import differences
+from wavefeed.plan.epochs.identity import differences
 
 VERSION = 1  # covers the keys, and the order that a schedule makes of them
 

@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.corpus.corpus import Corpus
+from wavefeed.distributed.agreement import check_agreement
+from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import whole_number
-from wavefeed.plan.agreement import check_agreement
 from wavefeed.plan.budget import Budget
-from wavefeed.plan.identity import identity
-from wavefeed.plan.ranks import Ranks, current_ranks, given_ranks
-from wavefeed.plan.schedule import Schedule
-from wavefeed.plan.shares import shares_of
-from wavefeed.plan.windows import groups_of
+from wavefeed.plan.epochs.identity import identity
+from wavefeed.plan.epochs.schedule import Schedule
+from wavefeed.plan.shares import groups_of, shares_of
 
 
 class Plan:

@@ -4,9 +4,12 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.mixture import Quota
 from wavefeed.plan.budget import Costs
+from wavefeed.plan.epochs.windows import Groups
 
 _log = logging.getLogger("wavefeed")
 
@@ -32,3 +35,15 @@ def shares_of(corpus: Corpus, seconds: Costs | None = None) -> Shares | None:
                 "The source %r repeats: an epoch takes its %d rows %.3g times.", name, len(places), rows / len(places)
             )
     return Shares(quotas, seconds if corpus._mixture.by == "seconds" else None)
+
+
+def groups_of(corpus: Corpus) -> Groups | None:
+    """None for a corpus without shards."""
+    if not any(table.summary.group_bytes for table in corpus._stack.tables):
+        return None
+    of_rows, sizes = np.full(len(corpus), -1), list[int]()
+    for table, where, rows in corpus._stack.parts(corpus._numbers()):
+        if (groups := table.groups()) is not None:
+            of_rows[where] = np.where(groups[rows] < 0, -1, groups[rows] + len(sizes))
+            sizes += table.summary.group_bytes
+    return Groups(of_rows, np.array(sizes))

@@ -61,7 +61,7 @@ class Engine:
             return ["cpu"]
         import torch
 
-        from wavefeed.loader.devices import checked_device
+        from wavefeed.loader.device import checked_device
 
         given = self.device if isinstance(self.device, list | tuple) and self.device else [self.device]
         devices, gpus = [str(checked_device(one)) for one in given], torch.cuda.device_count()  # type: ignore[arg-type]

@@ -13,19 +13,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus import opening, prepared
+from wavefeed.corpus import open as opening
+from wavefeed.corpus import prepared
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.formats.output import FAILED, ROWS, STATE, VERSION, read_state
 from wavefeed.corpus.loose import Loose, Origin, detached
 from wavefeed.corpus.row import cause_of
 from wavefeed.corpus.standalone import json_line, standing_alone
-from wavefeed.corpus.values import plain
 from wavefeed.errors import Error, SettingError
+from wavefeed.manifests.formats.output import FAILED, ROWS, STATE, VERSION, read_state
+from wavefeed.manifests.json_values import plain
 from wavefeed.preparation.engines import Engine
 from wavefeed.preparation.receipts import Receipts, without_secrets
 from wavefeed.preparation.shards import Shard, ShardWriter
 from wavefeed.preparation.spool import Spool
-from wavefeed.preparation.work import RECORDING, Values, Work
+from wavefeed.preparation.work.work import RECORDING, Values, Work
 from wavefeed.progress import progress
 from wavefeed.storage.access import Access
 from wavefeed.storage.destination import Destination

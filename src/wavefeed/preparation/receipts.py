@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus import messages
 from wavefeed.corpus.loose import Loose
 from wavefeed.errors import Error, replace_secrets
+from wavefeed.manifests import conversations as messages
 from wavefeed.preparation.shards import Inputs, Shard, Written
 from wavefeed.preparation.spool import Spool
 from wavefeed.storage.access import Location

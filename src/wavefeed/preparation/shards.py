@@ -11,7 +11,7 @@ from wavefeed.corpus.loose import Loose
 from wavefeed.corpus.row import cause_of
 from wavefeed.errors import Error, SettingError
 from wavefeed.loader.prefetch import Prefetch
-from wavefeed.preparation.work import Result, Work
+from wavefeed.preparation.work.work import Result, Work
 from wavefeed.storage.addresses import bytes_in
 from wavefeed.storage.destination import Destination
 

@@ -5,7 +5,7 @@ import os
 import tempfile
 from typing import Any
 
-from wavefeed.corpus.values import plain
+from wavefeed.manifests.json_values import plain
 from wavefeed.storage.cache import cache_folder
 
 

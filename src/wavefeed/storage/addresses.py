@@ -7,6 +7,23 @@ from urllib.parse import quote
 
 from wavefeed.errors import redacted
 
+AUDIO_SUFFIXES = (
+    ".wav",
+    ".flac",
+    ".mp3",
+    ".ogg",
+    ".oga",
+    ".opus",
+    ".m4a",
+    ".mp4",
+    ".aac",
+    ".webm",
+    ".mka",
+    ".sph",
+    ".aif",
+    ".aiff",
+    ".au",
+)
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://|(odps|oss):")
 _WEB = ("http", "https")
 _PART = re.compile(

@@ -9,10 +9,10 @@ from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row, blame
 from wavefeed.plan.budget import LazyCosts
-from wavefeed.tasks.columns import WITHOUT_TEXT, transcript
 from wavefeed.tasks.counting import Counts, token_counts
-from wavefeed.tasks.padding import lengths, padded
-from wavefeed.tasks.speech import Extractor, Speech, SpeechTask
+from wavefeed.tasks.parts.audio_input import Extractor, Speech, SpeechTask
+from wavefeed.tasks.parts.padding import lengths, padded
+from wavefeed.tasks.parts.texts import WITHOUT_TEXT, transcript
 from wavefeed.text.encoding import Tokenizer, fingerprint, plain_encoder
 
 

@@ -9,20 +9,21 @@ import numpy as np
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus import prepared
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.measuring import measure
+from wavefeed.corpus.measures import measure
 from wavefeed.corpus.prepared import column_for
 from wavefeed.corpus.row import Row, blame
 from wavefeed.corpus.table import Table
 from wavefeed.errors import SettingError, real_number, whole_number
 from wavefeed.plan.budget import LazyCosts
-from wavefeed.tasks.captions import captions_in, drawn_caption, timed_caption
 from wavefeed.tasks.counting import Counts, token_counts
-from wavefeed.tasks.limits import Limit, check_length, refuse_rows_past
-from wavefeed.tasks.padding import lengths, mask, padded, padded_columns
-from wavefeed.tasks.speech import Extractor, Speech, SpeechTask
-from wavefeed.tasks.stored import FeatureFolder, prepared_frames
+from wavefeed.tasks.parts.audio_input import Extractor, Speech, SpeechTask
+from wavefeed.tasks.parts.captions import captions_in, drawn_caption, timed_caption
+from wavefeed.tasks.parts.feature_folder import FeatureFolder, prepared_frames
+from wavefeed.tasks.parts.layout import Arrays, Layout, Script
+from wavefeed.tasks.parts.limit import Limit, check_length, refuse_rows_past
+from wavefeed.tasks.parts.padding import lengths, mask, padded, padded_columns
 from wavefeed.text.encoding import Tokenizer, fingerprint
-from wavefeed.text.layout import ANSWER, AUDIO, Arrays, Layout, Script
+from wavefeed.text.marks import ANSWER, AUDIO
 
 PLACEHOLDER = "<SpeechHere>"
 TEMPLATE = f"USER: <Speech>{PLACEHOLDER}</Speech> Describe the music in detail.\nASSISTANT:\n"

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.audio.decoder import Samples
+from wavefeed.audio.samples import Samples
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import whole_number
 from wavefeed.plan.budget import LazyCosts
-from wavefeed.tasks.padding import lengths, mask, padded
-from wavefeed.tasks.speech import Speech, SpeechTask
+from wavefeed.tasks.parts.audio_input import Speech, SpeechTask
+from wavefeed.tasks.parts.padding import lengths, mask, padded
 
 
 class CodecAudio(SpeechTask):

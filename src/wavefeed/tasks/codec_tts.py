@@ -9,19 +9,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from wavefeed.corpus import prepared
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.measuring import measure
+from wavefeed.corpus.measures import measure
 from wavefeed.corpus.prepared import CODES
 from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError, real_number, whole_number
 from wavefeed.plan.budget import LazyCosts
 from wavefeed.storage.arrays import read_array
-from wavefeed.tasks.columns import text_in, transcript
 from wavefeed.tasks.counting import Counts, token_counts
-from wavefeed.tasks.limits import Limit, check_length, refuse_rows_past
 from wavefeed.tasks.native import NativeTask
-from wavefeed.tasks.padding import lengths, mask, padded, round_up
+from wavefeed.tasks.parts.limit import Limit, check_length, refuse_rows_past
+from wavefeed.tasks.parts.padding import lengths, mask, padded, round_up
+from wavefeed.tasks.parts.texts import text_in, transcript
 from wavefeed.text.encoding import Encode, Tokenizer, fingerprint, full_encoder, special_id
-from wavefeed.text.layout import IGNORED
+from wavefeed.text.marks import IGNORED
 
 if TYPE_CHECKING:
     import torch

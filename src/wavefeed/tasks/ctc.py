@@ -9,10 +9,10 @@ from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError
 from wavefeed.tasks.asr import ASR
-from wavefeed.tasks.padding import lengths, mask, padded
-from wavefeed.tasks.speech import Speech, standardised
+from wavefeed.tasks.parts.audio_input import Speech, standardised
+from wavefeed.tasks.parts.padding import lengths, mask, padded
 from wavefeed.text.encoding import special_id
-from wavefeed.text.layout import IGNORED
+from wavefeed.text.marks import IGNORED
 
 _EPSILON = 1e-7  # Wav2Vec2FeatureExtractor's
 _FEW_TOKENS = 4

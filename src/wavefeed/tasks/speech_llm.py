@@ -7,21 +7,22 @@ import numpy as np
 
 from wavefeed.audio.load import TOLERANCE_SECONDS, probe_seconds
 from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus import messages
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.durations import Seconds
-from wavefeed.corpus.measuring import measure
+from wavefeed.corpus.measures import measure
 from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import SettingError, one_of, whole_number
+from wavefeed.manifests import conversations as messages
 from wavefeed.plan.budget import LazyCosts
-from wavefeed.tasks.columns import text_in, transcript
 from wavefeed.tasks.counting import Counts, token_counts
-from wavefeed.tasks.limits import Limit, check_length, refuse_rows_past
-from wavefeed.tasks.packing import packed_columns
-from wavefeed.tasks.padding import integers, lengths, padded, padded_columns
-from wavefeed.tasks.speech import Extractor, Speech, SpeechTask, for_each_value
+from wavefeed.tasks.parts.audio_input import Extractor, Speech, SpeechTask, for_each_value
+from wavefeed.tasks.parts.layout import Layout, Script
+from wavefeed.tasks.parts.limit import Limit, check_length, refuse_rows_past
+from wavefeed.tasks.parts.packed_sequences import packed_columns
+from wavefeed.tasks.parts.padding import integers, lengths, padded, padded_columns
+from wavefeed.tasks.parts.texts import text_in, transcript
 from wavefeed.text.encoding import Tokenizer, fingerprint
-from wavefeed.text.layout import ANSWER, AUDIO, Layout, Script, Turn
+from wavefeed.text.marks import ANSWER, AUDIO, Turn
 
 PROMPT = "Transcribe speech to text."
 TEMPLATE = "USER: \nINSTRUCTION: {prompt}\nINPUT: {audio}\nASSISTANT: "

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from wavefeed.audio.load import load_clip, probe_seconds
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.measuring import measure
+from wavefeed.corpus.measures import measure
 from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError, one_of, whole_number
 from wavefeed.features.logmel import LogMel
 from wavefeed.plan.budget import LazyCosts
 from wavefeed.storage.arrays import read_array
-from wavefeed.tasks.padding import integers, lengths, mask, padded
-from wavefeed.tasks.pending import Pending, Wave
-from wavefeed.tasks.speech import Speech, SpeechTask, standardised
-from wavefeed.text.layout import IGNORED
+from wavefeed.tasks.parts.audio_input import Speech, SpeechTask, standardised
+from wavefeed.tasks.parts.padding import integers, lengths, mask, padded
+from wavefeed.tasks.parts.pending import Pending, Wave
+from wavefeed.text.marks import IGNORED
 from wavefeed.timing import stage
 from wavefeed.workers.transport import empty
 

@@ -11,8 +11,8 @@ from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row
 from wavefeed.errors import real_number
 from wavefeed.plan.budget import LazyCosts, as_costs, budgeted
-from wavefeed.tasks.limits import Limit
-from wavefeed.text.layout import IGNORED
+from wavefeed.tasks.parts.limit import Limit
+from wavefeed.text.marks import IGNORED
 
 
 class Task(ABC):

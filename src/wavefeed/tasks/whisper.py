@@ -12,13 +12,13 @@ from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError, one_of, whole_number
 from wavefeed.features.whisper import FRAMES, WhisperMel
 from wavefeed.plan.budget import LazyCosts
-from wavefeed.tasks.columns import text_in, transcript
 from wavefeed.tasks.counting import Counts, token_counts
-from wavefeed.tasks.limits import Limit, check_length, refuse_rows_past
-from wavefeed.tasks.padding import padded
-from wavefeed.tasks.speech import Clip, Speech, SpeechTask
+from wavefeed.tasks.parts.audio_input import Clip, Speech, SpeechTask
+from wavefeed.tasks.parts.limit import Limit, check_length, refuse_rows_past
+from wavefeed.tasks.parts.padding import padded
+from wavefeed.tasks.parts.texts import text_in, transcript
 from wavefeed.text.encoding import fingerprint, plain_encoder
-from wavefeed.text.layout import IGNORED
+from wavefeed.text.marks import IGNORED
 from wavefeed.workers.transport import empty
 
 _TASKS = ("transcribe", "translate")

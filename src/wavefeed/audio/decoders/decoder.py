@@ -1,0 +1,47 @@
+"""What the loading code needs from the decoder of one open file."""
+
+from abc import ABC, abstractmethod
+
+from wavefeed.audio.samples import Samples
+from wavefeed.errors import Error
+from wavefeed.limits import SAMPLES
+from wavefeed.storage.blobs import Blob
+
+REPLACE = "Replace the file, or remove the row."
+
+
+class Unsupported(Error):
+    """Audio that no decoder here reads, though another program may."""
+
+
+def check_size(name: str, samples: int) -> None:
+    if samples > SAMPLES:
+        raise Error(f"{name} would give more than {SAMPLES:,} samples, which is the limit. Read it in segments.")
+
+
+class Decoder(ABC):
+    name = ""
+    blob: Blob
+    rate: int
+    converted_rate: int | None = None
+    """The rate that a pipe converts to."""
+    channels: int
+    length: int
+    """Samples in each channel, as the file declares it."""
+    integers = False
+    """Whether the file holds integers, which cannot be NaN."""
+    bits: int | None = None
+    """Of those integers, where it is known."""
+    slack_seconds = 0.01
+    """How far the samples may fall short of `length` in an undamaged file."""
+
+    @abstractmethod
+    def read(self, first: int, count: int) -> Samples:
+        """Up to `count` samples from number `first` on, shaped (samples, channels), with full scale at 1.0."""
+
+    def reaches(self, end: int) -> bool:
+        """Whether the samples up to `end` are there, as far as that can be told quickly. Nothing may be read after."""
+        return len(self.read(max(0, end - 1 - int(self.slack_seconds * self.rate)), 1)) > 0
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever the decoder holds besides the file."""

@@ -1,0 +1,79 @@
+"""From a location to the decoder for what lies there."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+import soundfile
+
+from wavefeed import limits
+from wavefeed.audio.decoders.containers import open_container
+from wavefeed.audio.decoders.decoder import REPLACE, Decoder, Unsupported
+from wavefeed.audio.decoders.flac import open_flac
+from wavefeed.audio.decoders.mp3 import open_mp3
+from wavefeed.audio.decoders.ogg import open_ogg
+from wavefeed.audio.decoders.piped import PipedDecoder
+from wavefeed.audio.decoders.sndfile import SndfileDecoder
+from wavefeed.audio.decoders.wav import open_wav
+from wavefeed.errors import Error
+from wavefeed.storage.access import Location, located
+from wavefeed.storage.addresses import is_command, is_relative, joined, shown
+from wavefeed.storage.ark import BINARY_MARK, NUMPY_MARK
+from wavefeed.storage.blobs import Blob
+from wavefeed.storage.files import open_blob
+from wavefeed.storage.pipes import understood
+
+
+@contextmanager
+def decoding(location: str, *, whole: bool) -> Iterator[Decoder]:
+    """`whole` says that all of it will be read."""
+    try:
+        with ExitStack() as stack:
+            piped = _piped(stack, located(location), whole) if is_command(location) else None
+            yield piped or _opened(stack, location, whole)
+    except soundfile.LibsndfileError as error:
+        cause = error.error_string.removeprefix("Error : ").rstrip(".")
+        raise Error(f"{shown(location)} cannot be decoded: {cause}. {REPLACE}") from None
+    except OSError as error:
+        raise Error(f"{shown(location)} cannot be read: {error.strerror}.") from None
+
+
+def _piped(stack: ExitStack, command: Location, whole: bool) -> Decoder | None:
+    """None if the command must run."""
+    if (pipe := understood(command)) is None:
+        return None
+    file = Location(joined(command.folder, pipe.file) if is_relative(pipe.file) else pipe.file, command.access)
+    try:
+        return PipedDecoder(_opened(stack, file, whole and not pipe.start and pipe.seconds is None), pipe)
+    except (Unsupported, soundfile.LibsndfileError):
+        if command.access.allow_commands:
+            return None
+        raise
+
+
+def _opened(stack: ExitStack, location: str, whole: bool) -> Decoder:
+    blob = stack.enter_context(open_blob(location, whole=whole))
+    decoder = stack.enter_context(closing(_decoder(blob)))
+    decoder.name, decoder.blob = blob.name, blob
+    for what, found, most in (("channels", decoder.channels, limits.CHANNELS), ("Hz", decoder.rate, limits.RATE)):
+        if found > most:
+            raise Error(f"{blob.name} declares {found:,} {what}, past the limit of {most:,}. {REPLACE}")
+    return decoder
+
+
+def _decoder(blob: Blob) -> Decoder:
+    head = blob.read(0, 512)
+    if not head:
+        raise Error(f"{blob.name} is an empty file. {REPLACE}")
+    if wav := open_wav(blob, head):
+        return wav
+    if head.startswith(NUMPY_MARK) or (blob.open_ended and head.startswith(BINARY_MARK)):
+        raise Error(f"{blob.name} holds a matrix of features, not sound. Give the audio that it was made from.")
+    if blob.open_ended:
+        raise Error(f"{blob.name} is neither an uncompressed WAV nor a binary matrix. Check the offset.")
+    return (
+        open_flac(blob, head)
+        or open_mp3(blob, head)
+        or open_ogg(blob, head)
+        or open_container(blob, head)
+        or SndfileDecoder(blob)
+    )

@@ -1,0 +1,55 @@
+"""Samples to a file's bytes, and telling what kind of file some bytes are."""
+
+import io
+
+import numpy as np
+import soundfile
+
+from wavefeed.audio.samples import Samples
+from wavefeed.errors import Error
+
+CODECS = {"flac": ("FLAC", None), "wav": ("WAV", None), "opus": ("OGG", "OPUS"), "mp3": ("MP3", None)}
+_MARKS = {
+    b"RIFF": "wav",
+    b"RF64": "wav",
+    b"fLaC": "flac",
+    b"OggS": "ogg",
+    b"NIST": "sph",
+    b"FORM": "aiff",
+    b".snd": "au",
+    b"\x1aE\xdf\xa3": "webm",
+}
+_OVERSHOOT = 1.5  # of full scale: resampling and lossy decoding reach about this on loud audio
+_BLOCK = 1 << 16  # libsndfile's Ogg encoders can overflow the stack on a long write
+
+
+def encoded(samples: Samples, rate: int, codec: str, *, exact: bool = False) -> bytes:
+    """FLAC and WAV have 16 bits. With `exact`, they have 24 bits and floats where 16 would lose something."""
+    if np.abs(samples).max() > _OVERSHOOT:
+        raise Error("its samples lie far beyond full scale, and would be clipped. Scale them down.")
+    (kind, subtype), values = CODECS[codec], samples
+    if codec in ("flac", "wav"):
+        rounded = np.clip(np.rint(samples * 32768), -32768, 32767)
+        if exact and (rounded != samples * 32768).any():
+            subtype = "PCM_24" if codec == "flac" else "FLOAT"
+        else:
+            values = rounded.astype(np.int16)
+    file = io.BytesIO()
+    try:
+        with soundfile.SoundFile(file, "w", rate, 1, subtype, format=kind) as sound:
+            for first in range(0, len(values), _BLOCK):
+                sound.write(values[first : first + _BLOCK])
+    except soundfile.LibsndfileError as error:
+        raise Error(f"{codec} cannot hold it at {rate} Hz ({error.error_string}) Choose another rate.") from None
+    return file.getvalue()
+
+
+def suffix_of(head: bytes) -> str | None:
+    """The usual one, for a file that begins with these 64 bytes."""
+    if b"OpusHead" in head:
+        return "opus"
+    if head[4:8] == b"ftyp":
+        return "m4a"
+    if head.startswith(b"ID3") or (head[:1] == b"\xff" and head[1:2] and head[1] & 0xE6 == 0xE2):
+        return "mp3"
+    return _MARKS.get(head[:4])

@@ -1,0 +1,92 @@
+"""`wavefeed.mix`: several corpora as one."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.labelled import Labelled, all_columns
+from wavefeed.corpus.mixture import Mixture, Source
+from wavefeed.corpus.stack import Stack
+from wavefeed.corpus.table import Table
+from wavefeed.errors import Error, SettingError, one_of, real_number
+from wavefeed.index.fields import SCHEMA
+from wavefeed.manifests.conversations import COLUMN as MESSAGES
+
+
+def mix(
+    corpora: Sequence[Corpus] | Mapping[str, Corpus],
+    weights: Iterable[float] | Mapping[str, float] | None = None,
+    *,
+    by: str = "seconds",
+    temperature: float = 1.0,
+    until: str | None = None,
+    hours: float | None = None,
+    column: str = "source",
+) -> Corpus:
+    """One corpus of the rows of all, from which a loader draws each source in its share, evenly through the epoch.
+
+    Args:
+        corpora: A list, or a dict by name. A mixture among them keeps its own shares, and is as large as its epoch.
+        weights: The sources' shares, in any scale. By default their sizes, so that every row comes once.
+        by: What is shared: "seconds" of audio, or "rows".
+        temperature: Each weight is raised to 1 / temperature, so that values above 1 even the shares out.
+        until: An epoch ends when the "first" source is used up (the default), or when "all" are. A source that is
+            not used up gives its other rows in the next epochs, and one that is used up early repeats.
+        hours: Instead of `until`: an epoch has this many hours.
+        column: The column that names each row's source. One that has this name already becomes `original_NAME`.
+    """
+    named = _named(corpora)
+    one_of("by", by, ("seconds", "rows"))
+    one_of("until", "first" if until is None else until, ("first", "all"))
+    if until is not None and hours is not None:
+        raise SettingError("until= and hours= both say when an epoch ends. Give one.")
+    if not isinstance(column, str) or column in (*SCHEMA.names, MESSAGES):
+        raise SettingError(f"column={column!r} cannot name the source. Choose a name such as 'source'.")
+
+    columns = all_columns([table for corpus in named.values() for table in corpus._stack.tables], column)
+    tables, parts, numbers, start = list[Table](), list[Source | Mixture](), [], 0
+    for name, corpus in named.items():
+        inner = corpus._mixture
+        bare = inner is not None and column in corpus.columns and not isinstance(corpora, Mapping)
+        tables += (Labelled(table, columns, column, None if bare else name) for table in corpus._stack.tables)
+        stop = start + corpus._stack.size
+        parts.append(inner.within("" if bare else f"{name}/", start) if inner else Source(name, start, stop))
+        numbers.append(corpus._numbers() + start)
+        start = stop
+    mixture = Mixture(
+        tuple(parts),
+        None if weights is None else _checked_weights(weights, list(named)),
+        by,
+        real_number("temperature", temperature, above=0),
+        until or "first",
+        None if hours is None else real_number("hours", hours, above=0),
+    )
+    whole = all(corpus._selection is None for corpus in named.values())
+    return Corpus(Stack(tables), None if whole else np.concatenate(numbers), mixture)
+
+
+def _named(corpora: Sequence[Corpus] | Mapping[str, Corpus]) -> dict[str, Corpus]:
+    """Those in a list are named after their manifests."""
+    given = list(corpora.values()) if isinstance(corpora, Mapping) else corpora
+    if not isinstance(given, Sequence) or not given or not all(isinstance(corpus, Corpus) for corpus in given):
+        raise SettingError("mix takes a list or a dict of corpora from wavefeed.open, such as mix([one, other]).")
+    names = list(map(str, corpora)) if isinstance(corpora, Mapping) else [corpus._stack.name for corpus in given]
+    counts = Counter(names)
+    names = [f"{name}#{place}" if counts[name] > 1 else name for place, name in enumerate(names)]
+    for name, corpus in zip(names, given, strict=True):
+        if not len(corpus):
+            raise Error(f"the source {name!r} has no rows. Has a filter left them all out?")
+    return dict(zip(names, given, strict=True))
+
+
+def _checked_weights(weights: Iterable[float] | Mapping[str, float], names: list[str]) -> tuple[float, ...]:
+    if isinstance(weights, Mapping):
+        if set(weights) != set(names):
+            raise SettingError(f"weights names {list(weights)}, but the sources are {names}.")
+        weights = [weights[name] for name in names]
+    checked = tuple(real_number("a weight", w, least=0) for w in weights) if isinstance(weights, Iterable) else ()
+    if len(checked) != len(names) or not any(checked):
+        raise SettingError(f"weights must be one number for each of the {len(names)} sources, not all 0.")
+    return checked

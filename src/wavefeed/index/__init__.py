@@ -1,0 +1,1 @@
+"""The index: a manifest's rows as one memory-mapped Arrow file in the cache."""

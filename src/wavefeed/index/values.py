@@ -1,0 +1,84 @@
+"""How a column without a role is stored.
+
+Plain values of one type get that Arrow type. Anything else is kept as JSON text, because Arrow's nested types would
+alter it: a dict would gain the keys of other rows' dicts.
+"""
+
+import json
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+from wavefeed.index.sealing import unsealed
+from wavefeed.manifests.chunk import Column
+from wavefeed.manifests.json_values import plain
+
+JSON = pa.large_string()  # the type that marks a column of JSON text
+
+
+def to_array(values: Column) -> pa.Array:
+    if isinstance(values, pa.Array):
+        return values
+    kinds = set(map(type, values)) - {NoneType}
+    if kinds <= {int, float} or kinds in ({str}, {bool}):
+        try:
+            return pa.array(values)
+        except (OverflowError, pa.ArrowInvalid):  # an integer that neither int64 nor float64 holds
+            pass
+    return _as_json(values)
+
+
+class CommonType:
+    """Finds the type that holds all the arrays shown to it, unchanged."""
+
+    def __init__(self) -> None:
+        self._types: set[pa.DataType] = set()
+        self._fits_float = True
+
+    def include(self, array: pa.Array) -> None:
+        if array.type != pa.null():
+            self._types.add(array.type)
+        if array.type == pa.int64():
+            try:
+                array.cast(pa.float64())
+            except pa.ArrowInvalid:
+                self._fits_float = False
+
+    @property
+    def type(self) -> pa.DataType:
+        if self._types == {pa.int64(), pa.float64()} and self._fits_float:
+            return pa.float64()
+        return JSON if len(self._types) > 1 else next(iter(self._types), pa.null())
+
+
+def converted(array: pa.Array, to: pa.DataType) -> pa.Array:
+    return _as_json(array.to_pylist()) if to == JSON != array.type else array.cast(to)
+
+
+def numbers_in(column: pa.ChunkedArray, dtype: DTypeLike, missing: float = 0) -> NDArray[Any]:
+    """A column of that type as an array. Arrow's own `to_numpy` imports pandas, which takes a third of a second."""
+    parts = [np.empty(0, dtype)]
+    for chunk in filter(len, column.chunks):
+        (validity, data), own = chunk.buffers(), slice(chunk.offset, chunk.offset + len(chunk))
+        parts.append(np.frombuffer(data, dtype, own.stop)[own])
+        if chunk.null_count:
+            parts[-1] = np.where(
+                np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[own], parts[-1], missing
+            )
+    return np.concatenate(parts, dtype=dtype)
+
+
+def value_at(column: pa.ChunkedArray, row: int, key: bytes | None = None) -> Any:
+    """`key` is for a column that holds secrets."""
+    value = column[row].as_py()
+    value = unsealed(value, key) if key and value else value
+    return json.loads(value) if type(value) is str and column.type == JSON else value
+
+
+def _as_json(values: list[Any]) -> pa.Array:
+    return pa.array(
+        [None if value is None else json.dumps(value, ensure_ascii=False, default=plain) for value in values], JSON
+    )

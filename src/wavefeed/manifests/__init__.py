@@ -1,0 +1,1 @@
+"""Manifests: recognising their format, and reading them as chunks of rows."""

@@ -1,0 +1,66 @@
+"""What a format gives: rows, some thousands at a time, by column."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, compress, count, islice
+from typing import Any, TypeAlias, TypeVar
+
+import pyarrow as pa
+
+CHUNK_ROWS = 16_384
+GROUP = "wavefeed:group"
+"""A column that numbers the stretches of shards, whose rows are best read together."""
+NAME = "wavefeed:name"
+"""A column that names the rows that have no id."""
+_Row = TypeVar("_Row")
+
+Column: TypeAlias = list[Any] | pa.Array
+"""Python values, or where that is faster, an Arrow array of text, int64, float64, booleans or nulls."""
+
+
+def listed(column: Column) -> list[Any]:
+    return column if isinstance(column, list) else column.to_pylist()
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows, by column, under the manifest's own names. A missing value is None."""
+
+    lines: Sequence[int]
+    columns: dict[str, Column]
+    as_typed: Callable[[int, str], str] | None = None
+    """For formats that parse numbers: the characters of the number in a given row and column."""
+    decimal_commas: bool = False
+    """Whether a comma in a number is sure to be its decimal point."""
+
+    def only(self, rows: list[int]) -> "Chunk":
+        as_typed, columns = self.as_typed, {name: listed(column) for name, column in self.columns.items()}
+        return replace(
+            self,
+            lines=[self.lines[row] for row in rows],
+            columns={name: [values[row] for row in rows] for name, values in columns.items()},
+            as_typed=as_typed and (lambda row, name: as_typed(rows[row], name)),
+        )
+
+
+def blocks_of(first: int, passage: str) -> Iterator[tuple[Sequence[int], list[str]]]:
+    """The numbers and texts of a passage's lines that are not blank, a chunk at a time."""
+    lines = list(map(str.strip, passage.split("\n")))
+    numbers, lines = list(compress(count(first), lines)), list(filter(None, lines))
+    for start in range(0, len(lines), CHUNK_ROWS):
+        yield numbers[start : start + CHUNK_ROWS], lines[start : start + CHUNK_ROWS]
+
+
+def in_chunks(rows: Iterator[tuple[int, _Row]]) -> Iterator[tuple[list[int], list[_Row]]]:
+    """Rows with their lines' numbers, as lists of numbers and of rows, a chunk at a time."""
+    while chunk := list(islice(rows, CHUNK_ROWS)):
+        yield [number for number, _ in chunk], [row for _, row in chunk]
+
+
+def chunks_of_rows(rows: Iterator[tuple[int, dict[str, Any]]]) -> Iterator[Chunk]:
+    return (Chunk(numbers, columns_of(chunk)) for numbers, chunk in in_chunks(rows))
+
+
+def columns_of(rows: Iterable[dict[str, Any]]) -> dict[str, Column]:
+    rows = list(rows)
+    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}

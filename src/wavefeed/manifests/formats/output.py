@@ -1,0 +1,71 @@
+"""What `wavefeed prepare` and `wavefeed pack` write. Users keep these folders, so every version must open for good."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from wavefeed.errors import Error
+from wavefeed.manifests.chunk import GROUP, Chunk
+from wavefeed.manifests.format import Format
+from wavefeed.manifests.formats import jsonl
+from wavefeed.manifests.manifest import Manifest
+from wavefeed.storage.paths import AnyPath
+
+VERSION = 1
+STATE, ROWS, FAILED = "wavefeed.json", "rows.jsonl", "failed.jsonl"
+_SHARD = re.compile(r"shard-\d{6,}\.tar")
+
+
+def read_state(path: AnyPath) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            state: dict[str, Any] = json.load(file)
+        version, _ = state["version"], state["finished"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise Error(f"{path} is damaged, or is not wavefeed's ({error}). Copy it again.") from None
+    if version != VERSION:
+        raise Error(f"{path} has format version {version!r}, which is not {VERSION}. Upgrade wavefeed.")
+    return state
+
+
+def refuse_unfinished(shards: Sequence[AnyPath]) -> None:
+    """For shards that are opened by themselves, without their index."""
+    ours = {str(shard.parent): shard.with_name(STATE) for shard in shards if _SHARD.fullmatch(shard.name)}
+    for state in ours.values():
+        if state.is_file():
+            _finished(state)
+
+
+def _finished(path: AnyPath) -> dict[str, Any]:
+    state = read_state(path)
+    if not state["finished"]:
+        raise Error(f"{path.parent} is unfinished. Run the same `wavefeed {state['job']}` again, and it will go on.")
+    return state
+
+
+def _recognises(manifest: Manifest) -> bool:
+    return manifest.path.name == STATE or (manifest.path.name == ROWS and bool(manifest.beside(STATE)))
+
+
+def _sources(manifest: Manifest) -> list[AnyPath]:
+    _finished(manifest.path.with_name(STATE))
+    return [manifest.path.with_name(name) for name in (ROWS, STATE)]
+
+
+def _read(manifest: Manifest) -> Iterator[Chunk]:
+    state, rows = _finished(manifest.path.with_name(STATE)), manifest.path.with_name(ROWS)
+    manifest.title, manifest.prepared, count = str(rows), state["prepared"], 0
+    groups = manifest.shard_groups()
+    for chunk in jsonl.read(manifest, rows):
+        count += len(chunk.lines)
+        packed = state["job"] == "pack" and not state["settings"]["to"]
+        yield replace(chunk, columns=chunk.columns | {GROUP: [next(groups) for _ in chunk.lines]}) if packed else chunk
+    if count + manifest.skipped != state["rows"]:
+        manifest.notes.append(f"{rows} was written with {state['rows']:,} rows, and now has {count:,}.")
+    if state["failed"]:
+        manifest.notes.append(f"Rows that failed, and are left out: {state['failed']:,}. See {rows.with_name(FAILED)}.")
+
+
+FORMAT = Format(_read, _recognises, _sources, names_in_folder=(STATE,))

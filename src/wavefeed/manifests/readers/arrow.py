@@ -1,0 +1,63 @@
+"""Rows that come as Arrow's record batches, in which audio may be embedded."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wavefeed.manifests.chunk import GROUP, NAME, Chunk, Column
+from wavefeed.manifests.manifest import Manifest
+from wavefeed.manifests.roles import role_of
+
+Locator = Callable[[str, pa.Array], list[str | None]]
+"""Given a column's name and its bytes, where each value's bytes lie."""
+
+
+def is_embedded(kind: pa.DataType) -> bool:
+    """Bytes, or Hugging Face's struct of bytes and a path."""
+    return is_binary(kind) or (pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+
+
+def with_locations(batch: pa.RecordBatch, locate: Locator) -> pa.RecordBatch:
+    """`batch` with a location in place of each embedded value. One without bytes is where its path says."""
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    for name, column in list(columns.items()):
+        if is_embedded(column.type):
+            data = column if is_binary(column.type) else pc.struct_field(column, "bytes")
+            columns |= located(name, column, locate(name, data))
+    return pa.record_batch(columns)
+
+
+def located(name: str, column: pa.Array, locations: list[str | None]) -> dict[str, pa.Array]:
+    found = pa.array(locations, pa.string())
+    if not pa.types.is_struct(column.type) or column.type.get_field_index("path") < 0:
+        return {name: found}
+    paths = pc.struct_field(column, "path").cast(pa.string())
+    return {name: pc.coalesce(found, paths)} | ({NAME: paths} if role_of(name) == "audio" else {})
+
+
+def chunks_of(manifest: Manifest, batches: Iterable[pa.RecordBatch], *, in_shards: bool = False) -> Iterator[Chunk]:
+    """Rows are numbered from 1, as lines are."""
+    done, groups = 0, manifest.shard_groups()
+    for batch in filter(len, batches):
+        columns = {name: _column(values) for name, values in zip(batch.schema.names, batch.columns, strict=True)}
+        lines = range(done + 1, done + len(batch) + 1)
+        if in_shards and any("#bytes=" in str(values[0]) for values in columns.values()):
+            columns[GROUP] = [next(groups) for _ in lines]
+        yield Chunk(lines, columns)
+        done += len(batch)
+
+
+def _column(values: pa.Array) -> Column:
+    kind = values.type
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return pa.concat_arrays([values.cast(pa.string())])  # a slice would bring its whole buffer along
+    if pa.types.is_signed_integer(kind) or kind in (pa.float32(), pa.float64()):
+        return values.cast(pa.int64() if pa.types.is_integer(kind) else pa.float64())
+    plain: list[Any] = values.to_pylist()
+    return plain

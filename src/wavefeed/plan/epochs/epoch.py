@@ -1,0 +1,61 @@
+"""One epoch: which row fills which slot of the shape, and in what order the batches come."""
+
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.plan.epochs.shape import Bucket, Shape
+from wavefeed.randomness import shuffled
+
+_FEW_BATCHES = 32  # in a bucket of more, two epochs never group the rows alike by chance
+
+
+@dataclass(frozen=True, eq=False)
+class Epoch:
+    rows: NDArray[np.int64]
+    """In the order in which they are handed out."""
+    bounds: NDArray[np.int64]
+    """Where in `rows` each batch begins, and where the last ends."""
+    repeats: NDArray[np.int32] | None = None
+    """In a mixture, which of its row's visits each of `rows` is."""
+    variants: NDArray[np.int32] | None = None
+
+
+def shuffled_epoch(shape: Shape, seed: int, epoch: int) -> Epoch:
+    slots = np.empty_like(shape.order)
+    for bucket in shape.buckets:
+        draw = _fresh_draw if bucket is shape.buckets[-1] else _draw
+        slots[bucket.start : bucket.stop] = shape.order[bucket.start + draw(bucket, seed, epoch)]
+    bounds = shape.bounds()
+    order, moved = in_turns(bounds, shuffled(len(bounds) - 1, "batches", seed, epoch))
+    return Epoch(slots[order], moved)
+
+
+def in_turns(bounds: NDArray[np.int64], turns: NDArray[np.intp]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The order of slots, and the new bounds, when the batches come in the order `turns`."""
+    sizes = np.diff(bounds)[turns]
+    moved = np.concatenate([[0], np.cumsum(sizes)])
+    return np.repeat(bounds[turns] - moved[:-1], sizes) + np.arange(bounds[-1]), moved
+
+
+def _draw(bucket: Bucket, seed: int, epoch: int, attempt: int = 0) -> NDArray[np.intp]:
+    return shuffled(bucket.stop - bucket.start, "rows", seed, epoch, bucket.start, attempt)
+
+
+def _fresh_draw(bucket: Bucket, seed: int, epoch: int) -> NDArray[np.intp]:
+    """A draw that groups rows otherwise than the epochs before and after, which a small corpus needs.
+
+    Even epochs draw freely, and odd ones draw until they differ from both neighbours.
+    """
+    capacity = bucket.capacity
+    if epoch % 2 == 0 or capacity == 1 or not capacity < bucket.stop - bucket.start <= _FEW_BATCHES * capacity:
+        return _draw(bucket, seed, epoch)
+
+    def groups(draw: NDArray[np.intp]) -> set[frozenset[int]]:
+        return {frozenset(draw[first : first + capacity].tolist()) for first in range(0, len(draw), capacity)}
+
+    neighbours = [groups(_draw(bucket, seed, epoch + step)) for step in (-1, 1)]
+    draws = (_draw(bucket, seed, epoch, attempt) for attempt in count())
+    return next(draw for draw in draws if groups(draw) not in neighbours)

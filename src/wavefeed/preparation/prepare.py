@@ -1,0 +1,127 @@
+"""`wavefeed.prepare`"""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.prepared import Facts, column_for
+from wavefeed.corpus.row import Row
+from wavefeed.errors import SettingError, one_of, whole_number
+from wavefeed.features.base import Features
+from wavefeed.features.named import EXTRACTORS
+from wavefeed.preparation.cmvn import cmvn_of
+from wavefeed.preparation.engines import Engine
+from wavefeed.preparation.job import destination, run_job
+from wavefeed.preparation.work.features import Extracting
+from wavefeed.preparation.work.function import Calling
+from wavefeed.preparation.work.work import Add, Result, Values, Work
+from wavefeed.storage.destination import Destination
+
+_CMVN = "am.mvn"
+_SHARDS, _FEWEST_ROWS, _MOST_ROWS = 32, 8, 1000
+
+
+def prepare(
+    corpus: Corpus,
+    what: Features | str | os.PathLike[str] | Callable[[Row], Any],
+    out: str | os.PathLike[str],
+    *,
+    column: str | None = None,
+    dtype: str | None = None,
+    codebooks: int | None = None,
+    cmvn: bool = False,
+    version: str | None = None,
+    device: str | Sequence[str] = "cpu",
+    workers: int | None = None,
+    engine: str = "local",
+    shard_rows: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Corpus:
+    """Compute something once for every row, store it in the folder `out`, and open that as a corpus.
+
+    Run it again to go on after a kill, or to follow edits: only the rows whose inputs have changed are computed.
+    Rows that fail are left out, counted in a warning and listed in `out/failed.jsonl`.
+
+    Args:
+        corpus: From `wavefeed.open`. Its columns are all kept.
+        what: One of `wavefeed.features`, or "fbank", "logmel" or "whisper-mel" for its defaults; the name or folder of
+            a DAC, EnCodec or Mimi codec or of a speech encoder, for transformers; or a function from a row to an
+            array, a plain value, or a dict of those by column.
+        out: A folder, local or in any store that fsspec writes to. It must be empty, or be of the same job.
+        column: For the result. By default "codes" for a codec, and otherwise "features".
+        dtype: "float16" or "float32", for arrays of floats.
+        codebooks: How many of a codec's to keep. By default as many as it gives by itself.
+        cmvn: Also write the frames' mean and scale to `out/am.mvn`.
+        version: Stands for a function's behaviour. By default a hash of its code and of the values that it uses.
+        device: For a model or a function: "cuda" for all GPUs, or a list of devices. Workers take them in turn.
+        workers: The number of processes; 0 works in this one. By default one for each core, or two for each GPU. On
+            Ray, the most shards in flight.
+        engine: "local", or "ray" for the running Ray cluster.
+        shard_rows: The rows that are committed at once. By default up to 1,000.
+        storage_options: For `out`, as for `wavefeed.open`. By default the corpus's.
+    """
+    folder, runner = destination(corpus, out, storage_options), Engine(engine, workers, device)
+    if dtype is not None:
+        one_of("dtype", dtype, ("float16", "float32"))
+    if column is not None and not (
+        isinstance(column, str) and re.fullmatch(r"\w+", column) and (column == "text" or column_for(column) == column)
+    ):
+        raise SettingError(f"column={column!r} must be a word, and not a name of the id, the audio or a time.")
+    work = _work_for(what, column, dtype, codebooks, version)
+    if isinstance(work, Extracting) and device != "cpu":
+        raise SettingError("device= is for a model or a function. Features are prepared on the CPU.")
+    if column == "text" and not isinstance(work, Calling):
+        raise SettingError("column='text' is for a function that gives a transcript.")
+    if cmvn and work.facts()["kind"] == "codes":
+        raise SettingError("cmvn=True is for frames, not for codes.")
+    if cmvn or folder.size(_CMVN) is not None:  # statistics that are there must follow the rows
+        work = _WithCmvn(work, replace(runner, device="cpu"))
+    usual = min(_MOST_ROWS, max(_FEWEST_ROWS, -(-len(corpus) // _SHARDS)))
+    size = usual if shard_rows is None else whole_number("shard_rows", shard_rows, least=1)
+    return run_job(corpus, work, folder, runner, size)
+
+
+def _work_for(what: Any, column: str | None, dtype: str | None, codebooks: int | None, version: str | None) -> Work:
+    what = EXTRACTORS[what]() if isinstance(what, str) and what in EXTRACTORS else what
+    is_function = callable(what) and not isinstance(what, Features | type) and not hasattr(what, "save_pretrained")
+    if version is not None and not is_function:
+        raise SettingError("version= is for a function.")
+    if isinstance(what, str | os.PathLike):
+        from wavefeed.preparation.work.model import model_work
+
+        return model_work(os.fspath(what), column, dtype, codebooks)
+    if codebooks is not None:
+        raise SettingError("codebooks= is for a codec.")
+    if isinstance(what, Features):
+        return Extracting(what, column, dtype)
+    if not is_function:
+        raise SettingError(
+            "prepare takes features such as wavefeed.features.Fbank(), a model's name or folder, or a function of a "
+            f"row, not {getattr(what, '__name__', type(what).__name__)}."
+        )
+    return Calling(what, column, dtype, version)
+
+
+class _WithCmvn(Work):
+    outputs = (_CMVN,)
+
+    def __init__(self, work: Work, engine: Engine) -> None:
+        self._work, self._engine, self.settings, self.heavy = work, engine, work.settings, work.heavy
+
+    def start(self, device: str) -> None:
+        self._work.start(device)
+
+    def __call__(self, row: Row, add: Add) -> Result:
+        return self._work(row, add)
+
+    def facts(self) -> Facts:
+        return self._work.facts()
+
+    def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:
+        column = self.settings["column"]
+        if f"{column}_length" not in next(iter(rows())):
+            raise SettingError(f"cmvn=True needs an array called {column!r}. Name another with column=.")
+        out.write(_CMVN, cmvn_of(out, rows(), count, column, self._engine).as_mvn().encode())

@@ -1,0 +1,167 @@
+"""Preparing a codec's codes or an encoder's outputs, with a model from transformers.
+
+A model's output can depend on the padding beside a clip, so each clip goes through it alone.
+"""
+
+import hashlib
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from wavefeed.audio.samples import Samples
+from wavefeed.corpus.prepared import CODES, FEATURES, Facts
+from wavefeed.corpus.row import Row
+from wavefeed.errors import SettingError, whole_number
+from wavefeed.preparation.work.work import Add, Result, Work, stored
+
+_CODECS = ("dac", "encodec", "mimi")
+_MODEL_FILES = (".safetensors", ".bin", "config.json")
+
+
+def model_work(name: str, column: str | None, dtype: str | None, codebooks: int | None) -> Work:
+    source = _Source(name)
+    if source.config.model_type in _CODECS:
+        if dtype:
+            raise SettingError("dtype= is for floats, and codes are integers. Leave it out.")
+        return Codec(source, column or CODES, codebooks)
+    if codebooks is not None:
+        raise SettingError(f"codebooks= is for a codec ({', '.join(_CODECS)}), and {name!r} is none.")
+    return Encoder(source, column or FEATURES, dtype or "float32")
+
+
+class _Source:
+    """A model's folder, or one revision of it on the hub."""
+
+    def __init__(self, name: str) -> None:
+        folder = Path(name).expanduser()
+        self._name, self._revision = str(folder.absolute()) if folder.is_dir() else name, None
+        self.config = self.loaded("AutoConfig")
+        if folder.is_dir():
+            self.identity = _digest(sorted(path for path in folder.iterdir() if path.name.endswith(_MODEL_FILES)))
+        else:
+            from transformers.utils import cached_file
+
+            self._revision = Path(cached_file(name, "config.json")).parent.name
+            self.identity = f"{name}@{self._revision}"
+
+    def loaded(self, kind: str, **options: Any) -> Any:
+        try:
+            import transformers
+        except ImportError:
+            raise SettingError("a model needs another package. Install wavefeed[transformers].") from None
+        transformers.logging.disable_progress_bar()
+        try:
+            loader = getattr(transformers, kind)
+            return loader.from_pretrained(self._name, revision=self._revision, trust_remote_code=False, **options)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise SettingError(
+                f"the model {self._name!r} cannot be loaded: {str(error).splitlines()[0]}\n"
+                "Give 'fbank', 'logmel', 'whisper-mel', or the name or folder of a codec or a speech encoder."
+            ) from None
+
+
+def _digest(files: list[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:24]
+
+
+class _Model(Work):
+    heavy = True
+    _source: _Source
+
+    def start(self, device: str) -> None:
+        model, report = self._source.loaded("AutoModel", dtype=torch.float32, output_loading_info=True)
+        # transformers would fill them with random numbers, and only log it.
+        if missing := sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key):
+            raise SettingError(f"the model's files lack {len(missing)} of its weights, such as {missing[0]}.")
+        model = model.get_encoder() if getattr(model.config, "is_encoder_decoder", False) else model
+        self._model, self._device = model.eval().to(device), device
+
+
+class Codec(_Model):
+    def __init__(self, source: _Source, column: str, codebooks: int | None) -> None:
+        config = source.config
+        if getattr(config, "audio_channels", 1) != 1 or getattr(config, "normalize", False):
+            raise SettingError(
+                "this codec takes stereo, or needs a scale beside its codes. Use a mono one, as at 24 kHz."
+            )
+        self._source, self._column, self._rate, self._size = source, column, config.sampling_rate, config.codebook_size
+        if config.model_type == "dac":
+            self._hop, most, usual = math.prod(config.downsampling_ratios), config.n_codebooks, config.n_codebooks
+        elif config.model_type == "mimi":
+            self._hop, most, usual = config.frame_size, config.num_quantizers, config.num_quantizers
+        else:
+            self._hop, bits = config.hop_length, config.frame_rate * math.log2(self._size)
+            counts = [max(1, int(kilobits * 1000 // bits)) for kilobits in config.target_bandwidths]
+            most, usual = min(max(counts), config.num_quantizers), counts[0]
+        self._codebooks = usual if codebooks is None else whole_number("codebooks", codebooks, least=1)
+        if self._codebooks > most:
+            raise SettingError(f"codebooks={codebooks}, but this codec has {most}.")
+        self.settings = {"model": source.identity, "codebooks": self._codebooks, "column": column}
+
+    def __call__(self, row: Row, add: Add) -> Result:
+        samples, config = row.audio(self._rate), self._source.config
+        wave = torch.from_numpy(np.pad(samples, (0, -len(samples) % self._hop))).to(self._device)[None, None]
+        options = {"bandwidth": max(config.target_bandwidths)} if config.model_type == "encodec" else {}
+        with torch.inference_mode():
+            codes = self._model.encode(wave, **options).audio_codes
+        # Each codebook encodes what those before it left, so the first few stand alone.
+        frames = wave.shape[-1] // self._hop
+        codes = codes.reshape(-1, frames)[: self._codebooks].cpu().numpy()
+        kept = codes.astype(np.int16 if self._size <= 2**15 else np.int32)
+        return Result(stored(add, self._column, kept, frames), [self._column])
+
+    def facts(self) -> Facts:
+        return {
+            "kind": "codes",
+            "model": self._source.identity,
+            "rate": self._rate,
+            "frame_rate": self._rate / self._hop,
+            "codebooks": self._codebooks,
+            "codebook_size": self._size,
+            "eos_id": self._size,
+            "bos_id": self._size + 1,
+        }
+
+
+class Encoder(_Model):
+    """The last layer's output. Whisper's is cut to the clip, and a long clip goes through it 30 s at a time."""
+
+    def __init__(self, source: _Source, column: str, dtype: str) -> None:
+        self._source, self._column, self._dtype = source, column, dtype
+        self._extractor = source.loaded("AutoFeatureExtractor")
+        self._rate = self._extractor.sampling_rate
+        if source.config.model_type != "whisper" and any(
+            hasattr(self._extractor, name) for name in ("n_samples", "max_length", "nb_max_samples")
+        ):
+            raise SettingError(
+                f"a {source.config.model_type} model pads or cuts every clip to one length. "
+                "Give prepare a function that runs it as you want."
+            )
+        self.settings = {"model": source.identity, "column": column, "dtype": dtype}
+
+    def __call__(self, row: Row, add: Add) -> Result:
+        samples = row.audio(self._rate)
+        if window := getattr(self._extractor, "n_samples", None):
+            pieces = []
+            for first in range(0, len(samples), window):
+                padded = self._encoded(piece := samples[first : first + window])
+                pieces.append(padded[: -(-len(piece) * len(padded) // window)])
+            frames = np.concatenate(pieces)
+        else:
+            frames = self._encoded(samples)
+        return Result(stored(add, self._column, frames, len(frames), self._dtype), [self._column])
+
+    def facts(self) -> Facts:
+        return {"kind": "encoder", "model": self._source.identity, "rate": self._rate}
+
+    def _encoded(self, samples: Samples) -> Samples:
+        inputs = self._extractor(samples, sampling_rate=self._rate, return_tensors="pt").to(self._device)
+        with torch.inference_mode():
+            return np.asarray(self._model(**inputs).last_hidden_state[0].cpu())

@@ -1,0 +1,44 @@
+"""Several rows in one sequence, in the form that Hugging Face's models and variable-length attention take."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from wavefeed.tasks.parts.layout import Arrays
+from wavefeed.tasks.parts.padding import padded_columns
+from wavefeed.text.marks import IGNORED
+
+
+def packed_columns(examples: Sequence[Arrays], padding: Mapping[str, float], most: int) -> dict[str, Any]:
+    """The examples in turn, in sequences of at most `most` tokens. Padding is a segment of its own."""
+    groups: list[list[Arrays]] = []
+    room = 0
+    for place, example in enumerate(examples):
+        length = len(example["input_ids"])
+        if length > room:
+            groups.append([])
+            room = most
+        room -= length
+        labels = np.append(IGNORED, example["labels"][1:])  # or the row before would be trained to predict it
+        groups[-1].append(example | {"labels": labels, "seq_idx": np.full(length, place, np.int32)})
+
+    # With a mask, or with a cache, these models ignore the boundaries, and each row attends to those before it.
+    values = {key: value for key, value in padding.items() if key != "attention_mask"} | {"seq_idx": -1}
+    batch = padded_columns(
+        [{key: np.concatenate([row[key] for row in rows]) for key in values} for rows in groups], values
+    )
+    shape, segments = batch["input_ids"].shape, list[int]()
+    for rows in groups:
+        own = [len(row["input_ids"]) for row in rows]
+        segments += filter(None, [*own, shape[1] - sum(own)])
+    bounds = np.array(list(accumulate(segments, initial=0)), np.int32)
+    return batch | {
+        "position_ids": np.concatenate([np.arange(length) for length in segments]).reshape(shape),
+        "cu_seq_lens_q": bounds,
+        "cu_seq_lens_k": bounds,
+        "max_length_q": max(segments),
+        "max_length_k": max(segments),
+        "use_cache": False,
+    }
