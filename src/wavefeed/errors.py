@@ -4,6 +4,9 @@ import math
 import re
 from collections.abc import Callable, Collection
 from numbers import Integral, Real
+from typing import Any, TypeVar
+
+_Raised = TypeVar("_Raised", bound=BaseException)
 
 # A URL's login and its query. A password may hold a slash, but a port is no password.
 _SECRETS = re.compile(
@@ -24,10 +27,25 @@ def redacted(text: str) -> str:
 class Error(Exception):
     """Base of every error about data or settings. Its message says where, what, and what to do."""
 
+    kind: str | None = None
+    """The kind of finding that `wavefeed.check` makes of it."""
+
     def __init__(self, *arguments: object, kind: str | None = None) -> None:
-        """`kind` is that of the finding that a check makes of it."""
         self.kind = kind
         super().__init__(*(redacted(text) if isinstance(text, str) else text for text in arguments))
+
+
+def copy_of(error: _Raised) -> _Raised:
+    """An error of the same type, arguments and attributes. Its `__init__` is not called, as that may take anything."""
+    return rebuilt(type(error), error.args, vars(error))
+
+
+def rebuilt(kind: type[_Raised], arguments: tuple[Any, ...], attributes: dict[str, Any]) -> _Raised:
+    """An error from its parts."""
+    error = kind.__new__(kind, *arguments)
+    error.args = arguments
+    vars(error).update(attributes)
+    return error
 
 
 class SettingError(Error, ValueError):

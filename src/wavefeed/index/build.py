@@ -86,7 +86,9 @@ def write_index(out: BinaryIO, manifest: Manifest, chunks: Iterable[Chunk], seal
                 writer.write_batch(pa.record_batch(arrays))
             ends.append(spill.tell())
         if not types and manifest.faults:
-            raise Error(f"{min(manifest.faults)[1]}\nAll {manifest.skipped:,} rows are bad, so none is left.")
+            raise Error(
+                f"{min(manifest.faults, key=lambda fault: fault.place.line)}\nAll {manifest.skipped:,} rows are bad, so none is left."
+            )
         if not types:
             raise Error(f"{manifest.path}: the manifest has no rows.")
         roles.check_choices()
@@ -103,7 +105,7 @@ def write_index(out: BinaryIO, manifest: Manifest, chunks: Iterable[Chunk], seal
             manifest.notes,
             manifest.skip,
             manifest.skipped,
-            sorted(manifest.faults),
+            sorted((fault.place.line, str(fault)) for fault in manifest.faults),
             manifest.title,
             manifest.group_bytes,
             sorted(sealer.sealed),

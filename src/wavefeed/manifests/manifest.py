@@ -8,7 +8,8 @@ from itertools import compress
 from typing import Any, TypeVar, cast
 
 from wavefeed.errors import Error, redacted
-from wavefeed.manifests import text as reading
+from wavefeed.faults import Fault, Place
+from wavefeed.manifests import text
 from wavefeed.manifests.chunk import blocks_of
 from wavefeed.manifests.roots import Root
 from wavefeed.storage.access import Access
@@ -47,8 +48,8 @@ class Manifest:
     prepared: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What it records about each column of prepared arrays."""
     skipped: int = 0
-    faults: list[tuple[int, str]] = field(default_factory=list)
-    """The line and the message for the first of the rows that were skipped."""
+    faults: list[Fault] = field(default_factory=list)
+    """Those of the first rows that were skipped."""
     _found: dict[object, Any] = field(default_factory=dict)
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
@@ -62,7 +63,7 @@ class Manifest:
 
     @property
     def codec(self) -> str:
-        return reading.codec_for(self.encoding)
+        return text.codec_for(self.encoding)
 
     @property
     def _errors(self) -> str:
@@ -72,10 +73,10 @@ class Manifest:
     @cached_property
     def head(self) -> list[tuple[int, str]]:
         """The first lines that are not blank, by which its format is known. The last may be cut."""
-        for first, text in reading.passages(
+        for first, passage in text.passages(
             self.path, self.encoding, whole_lines=False, size=_HEAD_CHARACTERS, errors=self._errors
         ):
-            for numbers, lines in blocks_of(first, text):
+            for numbers, lines in blocks_of(first, passage):
                 return list(zip(numbers, lines, strict=True))
         return []
 
@@ -95,36 +96,42 @@ class Manifest:
             self.group_bytes.append(0)
             yield from [len(self.group_bytes) - 1] * _GROUP_ROWS
 
-    def fault(self, line: int, cause: str, path: AnyPath | None = None) -> None:
-        """Report a bad row. If this returns, the caller leaves the row out."""
-        message = redacted(f"{path or self.name}:{line}: {cause}")
+    def fault(
+        self, line: int, cause: str, path: AnyPath | None = None, *, row_id: str | None = None, kind: str | None = None
+    ) -> None:
+        """Report a bad row, at a line of the manifest or of `path`. If this returns, the caller leaves the row out."""
+        place = Place(redacted(str(path or self.name)), line, row_id and redacted(row_id))
+        fault = Fault(place, redacted(cause), kind)
         if not self.skip:
-            raise Error(message) from None
+            raise fault.as_error() from None
         with self._counting:
             self.skipped += 1
             if len(self.faults) < _KEPT_FAULTS:
-                self.faults.append((line, message))
+                self.faults.append(fault)
 
     def passages(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
         """The text of the manifest, or of a file that goes with it: some whole lines, and the number of the first."""
-        return reading.passages(path or self.path, self.encoding, errors=self._errors)
+        return text.passages(path or self.path, self.encoding, errors=self._errors)
 
     def raw_lines(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
         """The number and text of every line."""
-        for first, text in self.passages(path):
-            yield from enumerate(text.removesuffix("\n").split("\n"), first)
+        for first, passage in self.passages(path):
+            yield from enumerate(passage.removesuffix("\n").split("\n"), first)
 
     def lines(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
         """The same without blank lines, and without the space around each."""
         return ((number, line) for number, raw in self.raw_lines(path) if (line := raw.strip()))
 
-    def text(self, most: int) -> str:
-        pieces, size = [], 0
-        for _, text in reading.passages(self.path, self.encoding, whole_lines=False):
-            pieces.append(text)
-            if (size := size + len(text)) > most:
+    def whole_text(self, most: int) -> str:
+        """All the manifest's text, which may have at most so many characters."""
+        passages = []
+        size = 0
+        for _, passage in text.passages(self.path, self.encoding, whole_lines=False):
+            passages.append(passage)
+            size += len(passage)
+            if size > most:
                 raise Error(f"{self.path}: it is past the limit of {most:,} characters. Save it as JSON Lines.")
-        return "".join(pieces)
+        return "".join(passages)
 
 
 def found_once(find: Callable[[Manifest], _Found]) -> Callable[[Manifest], _Found]:

@@ -58,7 +58,7 @@ def _with_id(key: str, text: str) -> str:
 
 def objects(manifest: Manifest) -> Iterator[tuple[int, Element]]:
     """Each row's object, with the line that it begins on."""
-    text = manifest.text(DOCUMENT_CHARACTERS)
+    text = manifest.whole_text(DOCUMENT_CHARACTERS)
     line, counted = 1, 0
     try:
         for key, start, stop in _rows(manifest, text):
