@@ -1,4 +1,4 @@
-"""What a format gives: rows, some thousands at a time, by column."""
+"""A chunk is what a format gives: some thousands of rows, by column."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,19 +34,23 @@ class Chunk:
     """Whether a comma in a number is sure to be its decimal point."""
 
     def only(self, rows: list[int]) -> "Chunk":
-        as_typed, columns = self.as_typed, {name: listed(column) for name, column in self.columns.items()}
-        return replace(
-            self,
-            lines=[self.lines[row] for row in rows],
-            columns={name: [values[row] for row in rows] for name, values in columns.items()},
-            as_typed=as_typed and (lambda row, name: as_typed(rows[row], name)),
-        )
+        """A chunk of the rows at these positions."""
+        columns: dict[str, Column] = {}
+        for name, column in self.columns.items():
+            values = listed(column)
+            columns[name] = [values[row] for row in rows]
+        kept = replace(self, lines=[self.lines[row] for row in rows], columns=columns)
+        as_typed = self.as_typed
+        if as_typed is None:
+            return kept
+        return replace(kept, as_typed=lambda row, name: as_typed(rows[row], name))
 
 
 def blocks_of(first: int, passage: str) -> Iterator[tuple[Sequence[int], list[str]]]:
     """The numbers and texts of a passage's lines that are not blank, a chunk at a time."""
-    lines = list(map(str.strip, passage.split("\n")))
-    numbers, lines = list(compress(count(first), lines)), list(filter(None, lines))
+    stripped = list(map(str.strip, passage.split("\n")))
+    numbers = list(compress(count(first), stripped))
+    lines = list(filter(None, stripped))
     for start in range(0, len(lines), CHUNK_ROWS):
         yield numbers[start : start + CHUNK_ROWS], lines[start : start + CHUNK_ROWS]
 
@@ -58,9 +62,12 @@ def in_chunks(rows: Iterator[tuple[int, _Row]]) -> Iterator[tuple[list[int], lis
 
 
 def chunks_of_rows(rows: Iterator[tuple[int, dict[str, Any]]]) -> Iterator[Chunk]:
+    """The chunks of a format that makes one row at a time, each with its line's number."""
     return (Chunk(numbers, columns_of(chunk)) for numbers, chunk in in_chunks(rows))
 
 
 def columns_of(rows: Iterable[dict[str, Any]]) -> dict[str, Column]:
+    """A column for every name that any row has, in the order in which the names first appear."""
     rows = list(rows)
-    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}
+    names = dict.fromkeys(chain.from_iterable(rows))
+    return {name: [row.get(name) for row in rows] for name in names}

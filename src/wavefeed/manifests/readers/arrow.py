@@ -11,11 +11,11 @@ from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.roles import role_of
 
 Locator = Callable[[str, pa.Array], list[str | None]]
-"""Given a column's name and its bytes, where each value's bytes lie."""
+"""A function that is given a column's name and its bytes, and says where each value's bytes lie."""
 
 
 def is_embedded(kind: pa.DataType) -> bool:
-    """Bytes, or Hugging Face's struct of bytes and a path."""
+    """Whether a column of this type embeds files: as bytes, or as Hugging Face's struct of bytes and a path."""
     return is_binary(kind) or (pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
 
 
@@ -34,30 +34,46 @@ def with_locations(batch: pa.RecordBatch, locate: Locator) -> pa.RecordBatch:
 
 
 def located(name: str, column: pa.Array, locations: list[str | None]) -> dict[str, pa.Array]:
-    found = pa.array(locations, pa.string())
-    if not pa.types.is_struct(column.type) or column.type.get_field_index("path") < 0:
-        return {name: found}
+    """The columns that replace an embedded one: its locations and, for audio with paths, those as the rows' names."""
+    embedded_at = pa.array(locations, pa.string())
+    has_paths = pa.types.is_struct(column.type) and column.type.get_field_index("path") >= 0
+    if not has_paths:
+        return {name: embedded_at}
     paths = pc.struct_field(column, "path").cast(pa.string())
-    return {name: pc.coalesce(found, paths)} | ({NAME: paths} if role_of(name) == "audio" else {})
+    columns = {name: pc.coalesce(embedded_at, paths)}
+    if role_of(name) == "audio":
+        columns[NAME] = paths
+    return columns
 
 
 def chunks_of(manifest: Manifest, batches: Iterable[pa.RecordBatch], *, in_shards: bool = False) -> Iterator[Chunk]:
-    """Rows are numbered from 1, as lines are."""
-    done, groups = 0, manifest.shard_groups()
-    for batch in filter(len, batches):
+    """A chunk for each batch that has rows. Rows are numbered from 1, as lines are."""
+    rows_read = 0
+    groups = manifest.shard_groups()
+    for batch in batches:
+        if not len(batch):
+            continue
         columns = {name: _column(values) for name, values in zip(batch.schema.names, batch.columns, strict=True)}
-        lines = range(done + 1, done + len(batch) + 1)
-        if in_shards and any("#bytes=" in str(values[0]) for values in columns.values()):
+        lines = range(rows_read + 1, rows_read + len(batch) + 1)
+        if in_shards and _points_into_a_file(columns):
             columns[GROUP] = [next(groups) for _ in lines]
         yield Chunk(lines, columns)
-        done += len(batch)
+        rows_read += len(batch)
+
+
+def _points_into_a_file(columns: dict[str, Column]) -> bool:
+    """Whether the first row has a location that is a range of a file's bytes."""
+    return any("#bytes=" in str(values[0]) for values in columns.values())
 
 
 def _column(values: pa.Array) -> Column:
+    """`values` as one of the Arrow types that a chunk may hold, or else as Python values."""
     kind = values.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return pa.concat_arrays([values.cast(pa.string())])  # a slice would bring its whole buffer along
-    if pa.types.is_signed_integer(kind) or kind in (pa.float32(), pa.float64()):
-        return values.cast(pa.int64() if pa.types.is_integer(kind) else pa.float64())
+    if pa.types.is_signed_integer(kind):
+        return values.cast(pa.int64())
+    if kind in (pa.float32(), pa.float64()):
+        return values.cast(pa.float64())
     plain: list[Any] = values.to_pylist()
     return plain

@@ -1,4 +1,4 @@
-"""Finding a table's header and delimiter, also under title rows."""
+"""A table's header and delimiter, which are found also under title rows."""
 
 import re
 from typing import NamedTuple
@@ -8,42 +8,74 @@ from wavefeed.manifests.roles import role_of
 from wavefeed.storage.addresses import AUDIO_SUFFIXES
 
 _MOST_TITLE_ROWS = 30
-_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')  # in quotes, with every quote inside it doubled
 
 
 class Header(NamedTuple):
+    """The line that names a table's columns."""
+
     line: int
     delimiter: str
     titles: int
-    """The lines above it that hold anything."""
+    """The number of lines above it that hold anything."""
 
 
 def find_header(manifest: Manifest, delimiters: str = "\t,;|") -> Header | None:
     """The line near the top that names the most roles, unless what is above it looks like rows."""
-    lines = [line for line in manifest.head[:_MOST_TITLE_ROWS] if line[1].strip(',;|\t" ')]
-    best, most = None, (0, 0)
-    for place, (number, line) in enumerate(lines):
+    top = [(number, line) for number, line in manifest.head[:_MOST_TITLE_ROWS] if line.strip(',;|\t" ')]
+    lines = [line for _, line in top]
+    best = None
+    best_score = (0, 0)
+    for position, (number, line) in enumerate(top):
         for delimiter in delimiters:
-            names = _filled(line, delimiter)
-            roles = {role_of(name) for name in names} | {r for r, name in manifest.choices.items() if name in names}
-            roles.discard(None)
-            if any(name.lower().endswith(AUDIO_SUFFIXES) for name in names) or not roles & {"id", "audio", "text"}:
-                continue
-            if len(names) == 1 and any("\t" in below for _, below in lines[place + 1 :]):
-                continue  # fairseq's root folder may be called wav
-            # One name alone may be a transcript's only word.
-            leads = role_of(names[0]) or names[0] in manifest.choices.values() or delimiter != "|"
-            short_above = place == 0 or (
-                len(names) > 1 and all(len(_filled(above, delimiter)) < len(names) for _, above in lines[:place])
-            )
-            if (len(roles) > 1 or (leads and short_above)) and (len(roles), len(names)) > most:
-                best, most = Header(number, delimiter, place), (len(roles), len(names))
-        if most[0] > 1 or (best and any(suffix in line.lower() for suffix in AUDIO_SUFFIXES)):
+            score = _score_as_header(manifest, lines, position, delimiter)
+            if score is not None and score > best_score:
+                best = Header(number, delimiter, titles=position)
+                best_score = score
+        roles_named, _ = best_score
+        rows_have_begun = best is not None and any(suffix in line.lower() for suffix in AUDIO_SUFFIXES)
+        if roles_named > 1 or rows_have_begun:
             break
     return best
 
 
+def _score_as_header(manifest: Manifest, lines: list[str], position: int, delimiter: str) -> tuple[int, int] | None:
+    """The numbers of roles and of columns that the line at `position` names, or None if it cannot be the header."""
+    names = _filled_fields(lines[position], delimiter)
+    roles = _roles_named(manifest, names)
+    if roles.isdisjoint(("id", "audio", "text")) or any(name.lower().endswith(AUDIO_SUFFIXES) for name in names):
+        return None
+    if len(names) == 1 and any("\t" in below for below in lines[position + 1 :]):
+        return None  # fairseq's root folder may be called wav
+    if len(roles) == 1:
+        # One name alone may be a transcript's only word.
+        role_comes_first = role_of(names[0]) is not None or names[0] in manifest.choices.values()
+        if delimiter == "|" and not role_comes_first:
+            return None
+        if position > 0 and not _are_titles(lines[:position], delimiter, len(names)):
+            return None
+    return len(roles), len(names)
+
+
+def _roles_named(manifest: Manifest, names: list[str]) -> set[str]:
+    usual = {role for role in map(role_of, names) if role is not None}
+    chosen = {role for role, name in manifest.choices.items() if name in names}
+    return usual | chosen
+
+
+def _are_titles(lines: list[str], delimiter: str, width: int) -> bool:
+    """Whether these lines are all too short to be rows of a table with `width` columns."""
+    return width > 1 and all(len(_filled_fields(line, delimiter)) < width for line in lines)
+
+
+def _filled_fields(line: str, delimiter: str) -> list[str]:
+    """The fields that are not empty, without their quotes."""
+    fields = (field.strip().strip('"').strip() for field in line.split(delimiter))
+    return [field for field in fields if field]
+
+
 def note_titles(manifest: Manifest, header: Header) -> None:
+    """Warn that the lines above the header are left out, unless the file begins with Excel's `sep=` line."""
     if header.titles and not manifest.first_line.lower().startswith("sep="):
         manifest.notes.append(
             f"{manifest.path}: the header is line {header.line}, and the lines above it are left out."
@@ -51,16 +83,15 @@ def note_titles(manifest: Manifest, header: Header) -> None:
 
 
 def unquoted_fields(line: str, delimiter: str) -> list[str]:
-    """A transcript may well begin and end with a quote. But only a CSV writer doubles those within, or quotes an id."""
+    """The fields of a line in which no quote spans a delimiter, without the quotes that a CSV writer added.
+
+    A transcript may well begin and end with a quote. But only a CSV writer doubles those within, or quotes an id.
+    """
     fields = [field.strip() for field in line.split(delimiter)]
     if '"' not in line:
         return fields
     all_quoted = all(map(_QUOTED.fullmatch, fields))
-    return [
-        field[1:-1].replace('""', '"') if _QUOTED.fullmatch(field) and (all_quoted or '""' in field) else field
-        for field in fields
-    ]
-
-
-def _filled(line: str, delimiter: str) -> list[str]:
-    return [name for field in line.split(delimiter) if (name := field.strip().strip('"').strip())]
+    for position, field in enumerate(fields):
+        if all_quoted or ('""' in field and _QUOTED.fullmatch(field)):
+            fields[position] = field[1:-1].replace('""', '"')
+    return fields

@@ -11,36 +11,46 @@ TEXTS = ("txt", "lab", "text", "transcript", "normalized.txt")  # the preferred 
 
 
 class BadSidecar(Exception):
-    pass
+    """A clip's sidecars cannot be used. The message is the cause, without the clip's place."""
 
 
 def columns_from(manifest: Manifest, contents: dict[str, bytes]) -> dict[str, Any]:
-    """`contents` are by what follows the clip's key in their names.
-
-    In JSON, an id, a path or a start is of the recording that the clip was cut from, so it does not get that role.
-    """
+    """The columns that a clip's sidecars give it. `contents` are by what follows the clip's key in their names."""
+    transcript_suffix = next((suffix for suffix in TEXTS if suffix in contents), None)
     columns: dict[str, Any] = {}
-    for name, content in contents.items():
-        try:
-            text = content.decode(manifest.codec).strip().replace("\r\n", "\n")
-            if "\0" in text:
-                raise UnicodeError
-            value = check_nesting(json.loads(text), text) if name.endswith("json") else text
-        except UnicodeError:
-            raise BadSidecar(
-                f"its .{name} is not {manifest.encoding} text. Name its encoding with encoding=."
-            ) from None
-        except (ValueError, RecursionError) as error:
-            raise BadSidecar(f"its .{name} is bad JSON: {error}. Mend it.") from None
-        for key, item in value.items() if name == "json" and isinstance(value, dict) else [(name, value)]:
-            stale = (
-                name == "json"
-                and role_of(key) not in (None, "text", "duration")
-                and key not in manifest.choices.values()
-            )
-            columns[
-                f"original_{key}" if stale or (name == "json" and key == "text" and contents.keys() & TEXTS) else key
-            ] = item
-    if text_name := next((name for name in TEXTS if name in contents), None):
-        columns["text"] = columns.pop(text_name)
+    for suffix, content in contents.items():
+        value = _decoded(manifest, suffix, content)
+        if suffix != "json":
+            columns[suffix] = value
+            continue
+        fields = value if isinstance(value, dict) else {suffix: value}
+        for key, item in fields.items():
+            is_overruled = key == "text" and transcript_suffix is not None
+            name = f"original_{key}" if is_overruled or _is_of_the_recording(manifest, key) else key
+            columns[name] = item
+    if transcript_suffix is not None:
+        columns["text"] = columns.pop(transcript_suffix)
     return columns
+
+
+def _decoded(manifest: Manifest, suffix: str, content: bytes) -> Any:
+    """A sidecar's text, or its value if it is JSON."""
+    try:
+        text = content.decode(manifest.codec).strip().replace("\r\n", "\n")
+        if "\0" in text:
+            raise UnicodeError
+        if suffix.endswith("json"):
+            return check_nesting(json.loads(text), text)
+        return text
+    except UnicodeError:
+        raise BadSidecar(f"its .{suffix} is not {manifest.encoding} text. Name its encoding with encoding=.") from None
+    except (ValueError, RecursionError) as error:
+        raise BadSidecar(f"its .{suffix} is bad JSON: {error}. Mend it.") from None
+
+
+def _is_of_the_recording(manifest: Manifest, key: str) -> bool:
+    """Whether a key of a clip's JSON must be renamed, so that it does not get its usual role.
+
+    In JSON, an id, a path or a start is of the recording that the clip was cut from, unless `columns=` chooses it.
+    """
+    return role_of(key) not in (None, "text", "duration") and key not in manifest.choices.values()
