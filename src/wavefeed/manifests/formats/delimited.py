@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wavefeed.errors import Error
+from wavefeed.faults import error_at
 from wavefeed.limits import LINE_CHARACTERS
 from wavefeed.manifests.chunk import Chunk, in_chunks
 from wavefeed.manifests.format import Format
@@ -14,93 +15,125 @@ from wavefeed.manifests.roles import role_of
 from wavefeed.storage.addresses import AUDIO_SUFFIXES
 from wavefeed.storage.paths import AnyPath
 
-_COMMON_VOICE, _CLIP_DURATIONS = {"client_id", "path", "sentence"}, "clip_durations.tsv"
+_COMMON_VOICE_COLUMNS = {"client_id", "path", "sentence"}
+_CLIP_DURATIONS = "clip_durations.tsv"
+_UNCLOSED_FIELD = re.compile(r'[ \t]*"(?:[^"]++|"")*+\Z')  # a quote opens, and only doubled ones follow it
+_Lines = Iterator[tuple[int, str]]
 _Rows = Iterator[tuple[int, list[str]]]
 
 
 def _recognises(manifest: Manifest) -> bool:
-    return (header := find_header(manifest)) is not None and header.delimiter != "|"
+    header = find_header(manifest)
+    return header is not None and header.delimiter != "|"
 
 
 def _sources(manifest: Manifest) -> list[AnyPath]:
-    return (
-        [manifest.path, *manifest.beside(_CLIP_DURATIONS)]
-        if "client_id" in manifest.first_line.lower()
-        else [manifest.path]
-    )
+    if "client_id" in manifest.first_line.lower():
+        return [manifest.path, *manifest.beside(_CLIP_DURATIONS)]
+    return [manifest.path]
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
-    if (header := find_header(manifest, "\t,;")) is None:
+    header = find_header(manifest, "\t,;")
+    if header is None:
         raise Error(
             f"{manifest.path}: no header names the audio or the text. Add one, or give its names with columns=."
         )
     note_titles(manifest, header)
-    rows = _split(manifest, header)
-    names = next(rows)[1]
-    if len(named := list(filter(None, names))) > len(set(named)):
-        raise Error(f"{manifest.path}:{header.line}: the header names a column twice. Give each its own name.")
-    usual = {name.lower(): name for name in names}
-    durations = _common_voice(manifest) if usual.keys() >= _COMMON_VOICE else {}
-    texts = {name for name in names if role_of(name) == "text" or name == manifest.choices.get("text")}
-    for numbers, whole in in_chunks(_whole(manifest, header, names, rows)):
-        columns: dict[str, Any] = {
-            name or f"column_{place}": list(values) if name in texts else [value or None for value in values]
-            for place, (name, values) in enumerate(zip(names, zip(*whole, strict=True), strict=True), 1)
-            if name or any(values)
-        }
-        if durations and "duration" not in usual:
-            columns["duration"] = [durations.get(clip) for clip in columns[usual["path"]]]
+    rows = _split_lines(manifest, header)
+    _, names = next(rows)
+    given_names = [name for name in names if name]
+    if len(set(given_names)) < len(given_names):
+        raise error_at(manifest.path, header.line, "the header names a column twice. Give each its own name.")
+    by_lower_case = {name.lower(): name for name in names}
+    durations: dict[str, float] = {}
+    if by_lower_case.keys() >= _COMMON_VOICE_COLUMNS:
+        manifest.root = "clips"  # Common Voice's paths are bare names under clips/
+        durations = _common_voice_durations(manifest)
+    text_names = {name for name in names if role_of(name) == "text" or name == manifest.choices.get("text")}
+    for numbers, whole_rows in in_chunks(_whole_rows(manifest, header, names, rows)):
+        columns = _columns(names, whole_rows, text_names)
+        if durations and "duration" not in by_lower_case:
+            clips = columns[by_lower_case["path"]]
+            columns["duration"] = [durations.get(clip) for clip in clips]
         yield Chunk(numbers, columns, decimal_commas=header.delimiter == ";")
 
 
-def _whole(manifest: Manifest, header: Header, names: list[str], rows: _Rows) -> _Rows:
-    """Blank rows are dropped, and so is the header where files were joined end to end."""
+def _columns(names: list[str], rows: list[list[str]], text_names: set[str]) -> dict[str, Any]:
+    """The rows by column. An empty field is a missing value, except that a transcript may be empty."""
+    columns: dict[str, Any] = {}
+    fields_by_column = zip(*rows, strict=True)
+    for position, (name, fields) in enumerate(zip(names, fields_by_column, strict=True), 1):
+        if not name and not any(fields):
+            continue
+        values = list(fields) if name in text_names else [field or None for field in fields]
+        columns[name or f"column_{position}"] = values
+    return columns
+
+
+def _whole_rows(manifest: Manifest, header: Header, names: list[str], rows: _Rows) -> _Rows:
+    """The rows that fit the header, each with a field for every name.
+
+    Blank rows are dropped, and so is the header where files were joined end to end.
+    """
     width = len(names)
-    filled = max(place for place, name in enumerate(names, 1) if name)
-    roles = {name: role_of(name) for name in names} | {name: role for role, name in manifest.choices.items() if name}
-    content = [place for place, name in enumerate(names) if roles[name] in ("audio", "text")]
+    named_width = max(position for position, name in enumerate(names, 1) if name)
+    content_positions = _audio_and_text_positions(manifest, names)
     for number, row in rows:
-        if not any(row) or [row[0].lstrip("\ufeff"), *row[1:]] == names:
+        if not any(row):
+            continue
+        repeats_header = row[0].lstrip("\ufeff") == names[0] and row[1:] == names[1:]
+        if repeats_header:
             continue
         # Text under a trailing delimiter of the header has more likely spilt over than been left unnamed.
-        if len(row) >= filled and not any(row[filled:]):
-            row = (row + [""] * width)[:width]
-            if any(row[place] for place in content) or not content:
-                yield number, row
-            else:
-                manifest.fault(number, f"row {row[0]!r}: it has neither audio nor text. If it is a total, remove it.")
+        if len(row) < named_width or any(row[named_width:]):
+            cause = f"{len(row)} fields, where the header has {named_width}. {_rule_for_fields(header.delimiter)}"
+            manifest.fault(number, cause, row_id=row[0])
             continue
-        remedy = (
-            "cannot hold a tab or a line break"
-            if header.delimiter == "\t"
-            else f"that holds {header.delimiter!r} must be in quotes"
-        )
-        manifest.fault(number, f"row {row[0]!r}: {len(row)} fields, where the header has {filled}. A field {remedy}.")
+        padded = (row + [""] * width)[:width]
+        if content_positions and not any(padded[position] for position in content_positions):
+            manifest.fault(number, "it has neither audio nor text. If it is a total, remove it.", row_id=row[0])
+            continue
+        yield number, padded
 
 
-def _split(manifest: Manifest, header: Header) -> _Rows:
-    lines = (line for line in manifest.raw_lines() if line[0] >= header.line)
+def _audio_and_text_positions(manifest: Manifest, names: list[str]) -> list[int]:
+    chosen_roles = {name: role for role, name in manifest.choices.items() if name}
+    roles = [chosen_roles.get(name, role_of(name)) for name in names]
+    return [position for position, role in enumerate(roles) if role in ("audio", "text")]
+
+
+def _rule_for_fields(delimiter: str) -> str:
+    if delimiter == "\t":
+        return "A field cannot hold a tab or a line break."
+    return f"A field that holds {delimiter!r} must be in quotes."
+
+
+def _split_lines(manifest: Manifest, header: Header) -> _Rows:
+    """The fields of the header and of each row below it, with the line that they begin on."""
+    lines = ((number, line) for number, line in manifest.raw_lines() if number >= header.line)
     delimiter = header.delimiter
     if delimiter == "\t":
-        yield from ((number, unquoted_fields(line, delimiter)) for number, line in lines)
+        for number, line in lines:
+            yield number, unquoted_fields(line, delimiter)
         return
-    field = re.compile(rf'[ \t]*(?:"((?:[^"]++|"")*+)"[ \t]*|(?![ \t]*")([^{delimiter}]*+))({delimiter}|\Z)')
-    unclosed = re.compile(r'[ \t]*"(?:[^"]++|"")*+\Z')
+    field_pattern = _field_pattern(delimiter)
     for number, line in lines:
         if '"' not in line:
             yield number, [value.strip() for value in line.split(delimiter)]
             continue
-        row, offset = list[str](), 0
+        row: list[str] = []
+        offset = 0
         while True:
-            if found := field.match(line, offset):
-                row.append(found[2].strip() if found[1] is None else found[1].replace('""', '"'))
-                offset = found.end()
-                if not found[3]:
+            if field := field_pattern.match(line, offset):
+                quoted, bare, delimiter_after = field.groups()
+                row.append(bare.strip() if quoted is None else quoted.replace('""', '"'))
+                offset = field.end()
+                if not delimiter_after:
                     yield number, row
                     break
-            elif unclosed.match(line, offset) and (rest := _to_next_quote(manifest, number, lines, delimiter)):
-                line += rest
+            elif _UNCLOSED_FIELD.match(line, offset):
+                line += _lines_to_next_quote(manifest, number, lines, delimiter)
             else:
                 cause = (
                     'a quote does not end where its field does. Put the field in quotes, and write each " in it as "".'
@@ -109,28 +142,45 @@ def _split(manifest: Manifest, header: Header) -> _Rows:
                 break
 
 
-def _to_next_quote(manifest: Manifest, first: int, lines: Iterator[tuple[int, str]], delimiter: str) -> str:
+def _field_pattern(delimiter: str) -> re.Pattern[str]:
+    """A pattern for one CSV field. Its groups are the text if it is in quotes, the text if not, and what ends it."""
+    quoted = r'"((?:[^"]++|"")*+)"[ \t]*'  # a quote inside it is doubled
+    bare = rf'(?![ \t]*")([^{delimiter}]*+)'  # it may hold a quote, but not begin with one
+    end = rf"({delimiter}|\Z)"
+    return re.compile(rf"[ \t]*(?:{quoted}|{bare}){end}")
+
+
+def _lines_to_next_quote(manifest: Manifest, first: int, lines: _Lines, delimiter: str) -> str:
     """The lines that go on with a quoted field. A stray quote must not swallow rows, so this is never skipped."""
-    rest, size = [], 0
+    taken = []
+    characters = 0
     for number, line in lines:
-        rest.append(line)
-        size += len(line)
-        if size > LINE_CHARACTERS or any(
-            v.strip(' "').lower().endswith(AUDIO_SUFFIXES) for v in line.partition('"')[0].split(delimiter)
-        ):
-            raise Error(
-                f"{manifest.path}:{first}: a quote opens here, and is still open at line {number}. Close or double it."
-            )
+        taken.append(line)
+        characters += len(line)
+        if characters > LINE_CHARACTERS or _looks_like_a_row(line, delimiter):
+            cause = f"a quote opens here, and is still open at line {number}. Close or double it."
+            raise error_at(manifest.path, first, cause)
         if '"' in line:
-            return "\n" + "\n".join(rest)
-    raise Error(f"{manifest.path}:{first}: a quote opens here, and is never closed. Close or double it.")
+            return "\n" + "\n".join(taken)
+    raise error_at(manifest.path, first, "a quote opens here, and is never closed. Close or double it.")
 
 
-def _common_voice(manifest: Manifest) -> dict[str, float]:
-    """Its paths are bare names under clips/, and a table beside it may give their durations."""
-    manifest.root = "clips"
-    lines = (line.split("\t") for file in manifest.beside(_CLIP_DURATIONS) for _, line in manifest.lines(file))
-    return {fields[0]: int(fields[-1]) / 1000 for fields in lines if fields[-1].isdecimal()}
+def _looks_like_a_row(line: str, delimiter: str) -> bool:
+    """Whether the line names an audio file before its first quote."""
+    before_quote = line.partition('"')[0]
+    return any(field.strip(' "').lower().endswith(AUDIO_SUFFIXES) for field in before_quote.split(delimiter))
 
 
-FORMAT = Format(_read, _recognises, _sources, ("metadata.tsv",))
+def _common_voice_durations(manifest: Manifest) -> dict[str, float]:
+    """Each clip's seconds, from the table of milliseconds that may lie beside a Common Voice manifest."""
+    durations = {}
+    for file in manifest.beside(_CLIP_DURATIONS):
+        for _, line in manifest.lines(file):
+            fields = line.split("\t")
+            milliseconds = fields[-1]
+            if milliseconds.isdecimal():
+                durations[fields[0]] = int(milliseconds) / 1000
+    return durations
+
+
+FORMAT = Format(_read, _recognises, _sources, names_in_folder=("metadata.tsv",))

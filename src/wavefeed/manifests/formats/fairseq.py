@@ -12,18 +12,31 @@ from wavefeed.manifests.manifest import Manifest, found_once
 from wavefeed.storage.paths import AnyPath
 
 _LABELS = ("wrd", "txt", "ltr", "phn", "km", "bpe")
-_ROW = re.compile(r'"?([^\t]+?)"?\t"?(\d+)"?')
+_ROW = re.compile(r'"?([^\t]+?)"?\t"?(\d+)"?')  # a path, a tab and a count, each perhaps in quotes
+_Line = tuple[int, str]
 
 
 def _recognises(manifest: Manifest) -> bool:
-    return "\t" not in manifest.first_line and len(manifest.head) > 1 and bool(_ROW.fullmatch(manifest.head[1][1]))
+    if "\t" in manifest.first_line or len(manifest.head) < 2:
+        return False
+    _, second_line = manifest.head[1]
+    return _ROW.fullmatch(second_line) is not None
 
 
 @found_once
 def _label_files(manifest: Manifest) -> dict[str, AnyPath]:
+    """The label files that share the manifest's stem, by their suffixes."""
     stem = manifest.path.name.removesuffix(".gz").rpartition(".")[0]
-    found = {kind: file for kind in _LABELS for file in manifest.beside(f"{stem}.{kind}")}
-    return {kind: file for kind, file in found.items() if file.name != manifest.path.name}
+    files = {}
+    for kind in _LABELS:
+        for file in manifest.beside(f"{stem}.{kind}"):
+            if file.name != manifest.path.name:
+                files[kind] = file
+    return files
+
+
+def _sources(manifest: Manifest) -> list[AnyPath]:
+    return [manifest.path, *_label_files(manifest).values()]
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
@@ -31,25 +44,48 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 
 def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
-    lines, files = manifest.lines(), _label_files(manifest)
-    manifest.root = next(lines, (1, ""))[1].strip('"')
+    files = _label_files(manifest)
+    lines = manifest.lines()
+    _, root = next(lines, (1, ""))
+    manifest.root = root.strip('"')
     # A blank line of labels is an empty transcript.
-    for line, *labels in zip_longest(lines, *map(manifest.raw_lines, files.values())):
-        for file, label in zip(files.values(), labels, strict=True):
-            if (line is None and label and label[1].strip()) or (line and label is None):
-                more = "more" if line is None else "fewer"
-                raise Error(f"{file}: it has {more} lines than {manifest.path.name} has rows. Give it one for each.")
+    label_readers = [manifest.raw_lines(file) for file in files.values()]
+    for line, *label_lines in zip_longest(lines, *label_readers):
+        for file, label_line in zip(files.values(), label_lines, strict=True):
+            if line is None or label_line is None:
+                _check_same_length(manifest, line, file, label_line)
         if line is None:
             continue
-        if not (found := _ROW.fullmatch(line[1])):
-            manifest.fault(line[0], "a line must be a path, a tab and a count of samples.")
+        number, text = line
+        fields = _ROW.fullmatch(text)
+        if fields is None:
+            manifest.fault(number, "a line must be a path, a tab and a count of samples.")
             continue
-        row: dict[str, Any] = {kind: label[1].strip() for kind, label in zip(files, labels, strict=True)}
-        if "wrd" in row or "txt" in row:
-            row["text"] = row.pop("wrd" if "wrd" in row else "txt")
-        elif "ltr" in row:
-            row["text"] = row["ltr"].replace(" ", "").replace("|", " ").strip()
-        yield line[0], {"audio": found[1], "samples": int(found[2]), **row}
+        path, samples = fields.groups()
+        labels = {kind: label.strip() for kind, (_, label) in zip(files, label_lines, strict=True)}
+        _add_text(labels)
+        yield number, {"audio": path, "samples": int(samples), **labels}
 
 
-FORMAT = Format(_read, _recognises, lambda manifest: [manifest.path, *_label_files(manifest).values()])
+def _check_same_length(manifest: Manifest, line: _Line | None, file: AnyPath, label_line: _Line | None) -> None:
+    """Refuse a label file that ends before the manifest does, or has more than blank lines after that."""
+    if line is not None and label_line is None:
+        comparison = "fewer"
+    elif line is None and label_line is not None and label_line[1].strip():
+        comparison = "more"
+    else:
+        return
+    raise Error(f"{file}: it has {comparison} lines than {manifest.path.name} has rows. Give it one for each.")
+
+
+def _add_text(labels: dict[str, str]) -> None:
+    """Make the words a row's text, or failing those its letters, which are spelt as in `H I | A L L |`."""
+    if "wrd" in labels:
+        labels["text"] = labels.pop("wrd")
+    elif "txt" in labels:
+        labels["text"] = labels.pop("txt")
+    elif "ltr" in labels:
+        labels["text"] = labels["ltr"].replace(" ", "").replace("|", " ").strip()
+
+
+FORMAT = Format(_read, _recognises, _sources)

@@ -18,7 +18,8 @@ from wavefeed.manifests.json_values import TOO_DEEP, check_nesting
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.storage.paths import AnyPath
 
-_PLAIN_TYPES = {
+_SUFFIXES = {".jsonl", ".json", ".ndjson"}
+_PLAIN_TYPES = {  # a column's type in Arrow, by the types of its values in Python
     frozenset(): pa.null(),
     frozenset({str}): pa.string(),
     frozenset({bool}): pa.bool_(),
@@ -31,37 +32,47 @@ _decode = json.JSONDecoder().raw_decode
 
 
 def _recognises(manifest: Manifest) -> bool:
-    return manifest.first_line.startswith("{") or not {".jsonl", ".json", ".ndjson"}.isdisjoint(manifest.path.suffixes)
+    return manifest.first_line.startswith("{") or not _SUFFIXES.isdisjoint(manifest.path.suffixes)
 
 
 def read(manifest: Manifest, file: AnyPath | None = None) -> Iterator[Chunk]:
-    """Python's parser defines the result. Arrow's, which is several times faster, takes each passage that has only the
-    plain columns and types that Python has seen so far: left to guess types, it would turn text into dates."""
-    seen: dict[str, frozenset[type]] = {}
+    """The rows of the manifest, or of a JSON Lines file that goes with it.
+
+    Python's parser defines the result. Arrow's, which is several times faster, takes each passage that has only the
+    plain columns and types that Python has seen so far: left to guess types, it would turn text into dates.
+    """
+    seen_types: dict[str, frozenset[type]] = {}
     schema = None
     for first, passage in manifest.passages(file):
-        if schema and (table := _parsed_by_arrow(passage, schema)):
-            columns = {name: table[name].combine_chunks() for name in schema.names}
-            lines = cache(partial(passage.split, "\n"))
-            yield Chunk(range(first, first + len(table)), columns, partial(_as_typed, lines))
+        table = _parsed_by_arrow(passage, schema) if schema else None
+        if table is not None:
+            yield _chunk_of_table(table, first, passage)
             continue
         for numbers, objects in blocks_of(first, passage):
             chunk = chunk_of(manifest, numbers, objects)
             for name, values in chunk.columns.items():
-                seen[name] = seen.get(name, frozenset()) | set(map(type, values)) - {NoneType}
+                types = set(map(type, values)) - {NoneType}
+                seen_types[name] = seen_types.get(name, frozenset()) | types
             yield chunk
-        plain = all(kinds in _PLAIN_TYPES and name.isprintable() for name, kinds in seen.items())
-        schema = pa.schema({name: _PLAIN_TYPES[kinds] for name, kinds in seen.items()}) if plain else None
+        schema = _plain_schema(seen_types)
+
+
+def _plain_schema(seen_types: dict[str, frozenset[type]]) -> pa.Schema | None:
+    """The schema of columns that have held these types, or None unless every column is plain."""
+    if not all(types in _PLAIN_TYPES and name.isprintable() for name, types in seen_types.items()):
+        return None
+    return pa.schema({name: _PLAIN_TYPES[types] for name, types in seen_types.items()})
 
 
 def _parsed_by_arrow(passage: str, schema: pa.Schema) -> pa.Table | None:
-    """A row for each line, or None wherever Python's parser might find otherwise."""
+    """A table with a row for each line, or None wherever Python's parser might find otherwise."""
+    if not passage.endswith("\n"):
+        passage += "\n"
     try:
-        data = (passage if passage.endswith("\n") else passage + "\n").encode()
-        octets = np.frombuffer(data, np.uint8)
-        ends = np.flatnonzero(octets == ord("\n"))
-        if (octets[ends - 1] != ord("}")).any() or (octets[np.append(0, ends[:-1] + 1)] != ord("{")).any():
-            return None  # otherwise no object can span lines
+        data = passage.encode()
+        line_count = _count_lines_in_braces(data)
+        if line_count is None:
+            return None
         table = pyarrow.json.read_json(
             pa.BufferReader(data),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
@@ -70,25 +81,46 @@ def _parsed_by_arrow(passage: str, schema: pa.Schema) -> pa.Table | None:
         table.validate(full=True)
     except (pa.ArrowException, UnicodeError, OverflowError):
         return None
-    floats = (column for column in table.columns if column.type == pa.float64())
-    rounded = any(pc.any(pc.invert(pc.less(pc.abs(column), _EXACT_INTEGERS))).as_py() for column in floats)
-    return None if rounded or len(table) != len(ends) else table
+    if len(table) != line_count or any(map(_may_be_rounded, table.columns)):
+        return None
+    return table
+
+
+def _count_lines_in_braces(data: bytes) -> int | None:
+    """The number of lines, or None unless each begins with "{" and ends with "}". Then no object can span lines."""
+    octets = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(octets == ord("\n"))
+    starts = np.append(0, ends[:-1] + 1)
+    in_braces = (octets[starts] == ord("{")).all() and (octets[ends - 1] == ord("}")).all()
+    return len(ends) if in_braces else None
+
+
+def _may_be_rounded(column: pa.ChunkedArray) -> bool:
+    """Whether a column of floats holds NaN, or a number so large that an integer would have lost digits in it."""
+    if column.type != pa.float64():
+        return False
+    is_exact = pc.less(pc.abs(column), _EXACT_INTEGERS)
+    return bool(pc.any(pc.invert(is_exact)).as_py())
+
+
+def _chunk_of_table(table: pa.Table, first: int, passage: str) -> Chunk:
+    columns = {name: table[name].combine_chunks() for name in table.column_names}
+    lines = cache(partial(passage.split, "\n"))  # the passage is split only if a number is wanted as it was typed
+    return Chunk(range(first, first + len(table)), columns, partial(_as_typed, lines))
 
 
 def chunk_of(manifest: Manifest, numbers: Sequence[int], objects: list[str]) -> Chunk:
     """The rows that these JSON objects spell."""
     rows = [parsed(manifest, number, text) for number, text in zip(numbers, objects, strict=True)]
-    good = [row is not None for row in rows]
-    texts = list(compress(objects, good))
-    return Chunk(
-        list(compress(numbers, good)),
-        columns_of(row for row in rows if row is not None),
-        partial(_as_typed, lambda: texts),
-    )
+    is_good = [row is not None for row in rows]
+    good_numbers = list(compress(numbers, is_good))
+    good_texts = list(compress(objects, is_good))
+    columns = columns_of(row for row in rows if row is not None)
+    return Chunk(good_numbers, columns, partial(_as_typed, lambda: good_texts))
 
 
 def parsed(manifest: Manifest, number: int, text: str, file: AnyPath | None = None) -> dict[str, Any] | None:
-    """None for a line that is skipped."""
+    """The object on a line, or None if the line is skipped."""
     try:
         row, end = _decode(text)
         if end < len(text):
@@ -97,15 +129,16 @@ def parsed(manifest: Manifest, number: int, text: str, file: AnyPath | None = No
             raise ValueError("The value is not an object")
         return check_nesting(row, text)
     except (ValueError, RecursionError) as error:
-        cause = TOO_DEEP if isinstance(error, RecursionError) else str(error).replace("line 1 ", "")
-        manifest.fault(
-            number, f"bad JSON line: {cause}. Each line must hold one whole object: mend or remove it.", file
-        )
+        reason = TOO_DEEP if isinstance(error, RecursionError) else str(error).replace("line 1 ", "")
+        cause = f"bad JSON line: {reason}. Each line must hold one whole object: mend or remove it."
+        manifest.fault(number, cause, file)
         return None
 
 
 def _as_typed(lines: Callable[[], list[str]], row: int, column: str) -> str:
-    return str(json.loads(lines()[row], parse_float=str, parse_int=str, parse_constant=str)[column])
+    """The characters of a number as the file has them, such as 1.50 for an id that Python reads as 1.5."""
+    with_numbers_as_text = json.loads(lines()[row], parse_float=str, parse_int=str, parse_constant=str)
+    return str(with_numbers_as_text[column])
 
 
 FORMAT = Format(read, _recognises, names_in_folder=("metadata.jsonl",))

@@ -15,27 +15,40 @@ def _transcripts(manifest: Manifest) -> dict[str, AnyPath]:
 
 
 def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
-    clips = {name.rpartition(".")[0]: name for name in manifest.files if name.lower().endswith(AUDIO_SUFFIXES)}
+    unused_clips = {name.rpartition(".")[0]: name for name in manifest.files if name.lower().endswith(AUDIO_SUFFIXES)}
     number = 0
     for name, file in _transcripts(manifest).items():
+        folder = name.removesuffix(file.name)
         for line, content in manifest.lines(file):
-            key, *text = content.split(maxsplit=1)
-            if (clip := clips.pop(name.removesuffix(file.name) + key, None)) is None:
-                manifest.fault(
-                    line, f"row {key!r}: no audio beside it has this name, or an earlier line took it.", file
-                )
+            key, *rest = content.split(maxsplit=1)
+            clip = unused_clips.pop(folder + key, None)
+            if clip is None:
+                manifest.fault(line, "no audio beside it has this name, or an earlier line took it.", file, row_id=key)
                 continue
             number += 1
-            speaker, chapter, *_ = *key.split("-"), None
-            yield number, {"id": key, "audio": clip, "text": "".join(text), "speaker": speaker, "chapter": chapter}
-    if clips:
+            text = rest[0] if rest else ""
+            speaker, chapter = _speaker_and_chapter(key)
+            yield number, {"id": key, "audio": clip, "text": text, "speaker": speaker, "chapter": chapter}
+    if unused_clips:
+        example = min(unused_clips.values())
         manifest.notes.append(
-            f"{manifest.path}: clips without text are left out: {len(clips):,}, such as {min(clips.values())}."
+            f"{manifest.path}: clips without text are left out: {len(unused_clips):,}, such as {example}."
         )
+
+
+def _speaker_and_chapter(key: str) -> tuple[str, str | None]:
+    """The first two parts of an id, which is SPEAKER-CHAPTER-UTTERANCE."""
+    speaker, *rest = key.split("-")
+    chapter = rest[0] if rest else None
+    return speaker, chapter
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
     return chunks_of_rows(_rows(manifest))
 
 
-FORMAT = Format(_read, sources=lambda manifest: list(_transcripts(manifest).values()))
+def _sources(manifest: Manifest) -> list[AnyPath]:
+    return list(_transcripts(manifest).values())
+
+
+FORMAT = Format(_read, sources=_sources)

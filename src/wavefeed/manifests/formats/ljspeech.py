@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 from wavefeed.errors import Error
+from wavefeed.faults import error_at
 from wavefeed.manifests.chunk import Chunk, in_chunks
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.manifest import Manifest
@@ -13,65 +14,85 @@ from wavefeed.manifests.roles import role_of
 from wavefeed.storage.addresses import AUDIO_SUFFIXES
 from wavefeed.storage.paths import AnyPath
 
+_TEXTS_PER_SPEAKER = 4  # a third field with this many transcripts for each of its values is taken for a speaker
+_Lines = Iterator[tuple[int, str]]
+
 
 def _recognises(manifest: Manifest) -> bool:
     return any("|" in line for _, line in manifest.head[:3]) or find_header(manifest, "|") is not None
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
-    if header := find_header(manifest, "|"):
+    header = find_header(manifest, "|")
+    if header is not None:
         note_titles(manifest, header)
-    headed, top = header is not None, header.line if header else 0
-    lines = (line for line in manifest.lines() if line[0] >= top and line[1].strip("| \t"))  # an empty row may be "||"
+    lines = _filled_lines(manifest, start=header.line if header else 0)
     first = next(lines, None)
     if first is None:
         return
-    names = unquoted_fields(first[1], "|")
-    if headed and len(set(names)) < len(names):
-        raise Error(f"{manifest.path}:{first[0]}: the header names a column twice. Give each its own name.")
-    if not headed and len(names) not in (2, 3):
-        raise Error(
-            f"{manifest.path}:{first[0]}: without a header, a line has 2 or 3 fields, not {len(names)}. "
-            "Remove any title, or put a header such as audio|text|speaker above the rows."
-        )
-
-    def whole(number: int, row: list[str]) -> bool:
-        if len(row) != len(names):
-            manifest.fault(
-                number,
-                f"row {row[0]!r}: {len(row)} fields, where line {first[0]} has "
-                f"{len(names)}. A field cannot hold '|' or a line break.",
+    first_number, first_text = first
+    first_fields = unquoted_fields(first_text, "|")
+    width = len(first_fields)
+    if header is None:
+        if width not in (2, 3):
+            cause = (
+                f"without a header, a line has 2 or 3 fields, not {width}. "
+                "Remove any title, or put a header such as audio|text|speaker above the rows."
             )
-        return len(row) == len(names)
-
-    split = ((number, unquoted_fields(text, "|")) for number, text in (lines if headed else chain([first], lines)))
-    for numbers, rows in in_chunks(row for row in split if whole(*row)):
+            raise error_at(manifest.path, first_number, cause)
+        lines = chain([first], lines)
+    elif len(set(first_fields)) < width:
+        raise error_at(manifest.path, first_number, "the header names a column twice. Give each its own name.")
+    for numbers, rows in in_chunks(_whole_rows(manifest, lines, width, first_number)):
         fields = [list(values) for values in zip(*rows, strict=True)]
-        yield Chunk(numbers, _named(names, fields) if headed else _unnamed(manifest.path, fields))
+        if header is None:
+            yield Chunk(numbers, _columns_by_position(manifest.path, fields))
+        else:
+            yield Chunk(numbers, _columns_by_name(first_fields, fields))
 
 
-def _named(names: list[str], fields: list[list[str]]) -> dict[str, list[Any]]:
+def _filled_lines(manifest: Manifest, start: int) -> _Lines:
+    for number, line in manifest.lines():
+        if number >= start and line.strip("| \t"):  # an empty row may be "||"
+            yield number, line
+
+
+def _whole_rows(manifest: Manifest, lines: _Lines, width: int, first_number: int) -> Iterator[tuple[int, list[str]]]:
+    """The fields of each line that has as many as the first line."""
+    for number, line in lines:
+        row = unquoted_fields(line, "|")
+        if len(row) == width:
+            yield number, row
+        else:
+            cause = (
+                f"{len(row)} fields, where line {first_number} has {width}. A field cannot hold '|' or a line break."
+            )
+            manifest.fault(number, cause, row_id=row[0])
+
+
+def _columns_by_name(names: list[str], fields: list[list[str]]) -> dict[str, list[Any]]:
     columns = dict(zip(names, fields, strict=True))
     if role_of(names[0]) == "id" and not any(role_of(name) == "audio" for name in names):
         columns["audio"] = _locations(fields[0])
     return columns
 
 
-def _unnamed(path: AnyPath, fields: list[list[str]]) -> dict[str, list[Any]]:
-    ids, *texts = fields
-    columns = {"id": ids, "audio": _locations(ids), "text": texts[0]}
-    if len(texts) == 2:
-        raw, normalised = texts
-        columns |= {"text": [last or first for first, last in zip(raw, normalised, strict=True)], "raw_text": raw}
-        if 4 * len(set(columns["text"])) <= len(set(raw)):
-            raise Error(
-                f"{path}: the third field should be the normalised transcript, but it repeats as a speaker's name "
-                "would. Begin the file with a header such as id|text|speaker."
-            )
-    return columns
+def _columns_by_position(path: AnyPath, fields: list[list[str]]) -> dict[str, list[Any]]:
+    ids = fields[0]
+    raw_texts = fields[1]
+    if len(fields) == 2:
+        return {"id": ids, "audio": _locations(ids), "text": raw_texts}
+    texts = [normalised or raw for raw, normalised in zip(raw_texts, fields[2], strict=True)]
+    if _TEXTS_PER_SPEAKER * len(set(texts)) <= len(set(raw_texts)):
+        raise Error(
+            f"{path}: the third field should be the normalised transcript, but it repeats as a speaker's name "
+            "would. Begin the file with a header such as id|text|speaker."
+        )
+    return {"id": ids, "audio": _locations(ids), "text": texts, "raw_text": raw_texts}
 
 
 def _locations(ids: Sequence[str]) -> list[str]:
+    """Each row's audio, which is wavs/ID.wav unless the id is itself an audio file's path."""
     return [key if key.lower().endswith(AUDIO_SUFFIXES) else f"wavs/{key}.wav" for key in ids]
 
 
