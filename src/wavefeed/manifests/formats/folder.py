@@ -1,8 +1,8 @@
 """Audio files, in a folder or by a glob, each perhaps with a transcript or JSON of the same name."""
 
 from collections.abc import Iterator
-from itertools import takewhile
-from typing import Any
+from os.path import commonprefix
+from typing import Any, NamedTuple
 
 from wavefeed.errors import Error
 from wavefeed.manifests.chunk import Chunk, chunks_of_rows
@@ -13,31 +13,57 @@ from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_web
 from wavefeed.storage.paths import AnyPath, address_of, files_under
 from wavefeed.workers.threads import in_threads
 
-Clip = tuple[str, str, dict[str, AnyPath]]
-"""Its id, its location, and its sidecars by their suffixes."""
+_SIDECAR_SUFFIXES = (*TEXTS, "json")
+
+
+class Clip(NamedTuple):
+    """An audio file, and the small files that go with it."""
+
+    id: str
+    location: str
+    sidecars: dict[str, AnyPath]
+    """The small files, by their suffixes."""
 
 
 @found_once
 def _clips(manifest: Manifest) -> list[Clip]:
-    files, names = manifest.files, {name: name for name in manifest.files if name.lower().endswith(AUDIO_SUFFIXES)}
-    if not files:  # given one by one
-        addresses = list(map(address_of, manifest.parts))
-        folders = {address_of(path.parent): path.parent for path in manifest.parts if not is_web(address_of(path))}
-        files = {
-            address_of(path): path for folder in folders.values() for path in files_under(folder, deep=False).values()
-        }
-        bare = [address.partition("?")[0] if is_web(address) else address for address in addresses]
-        pairs = zip(min(bare).split("/")[:-1], max(bare).split("/")[:-1], strict=False)
-        shared = sum(len(one) + 1 for one, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-        names = {address: name[shared:] for address, name in zip(addresses, bare, strict=True)}
-    clips = []
-    for location, name in names.items():
-        stem = location.rpartition(".")[0]
-        beside = {
-            suffix: files.get(f"{stem}.{suffix}") or files.get(f"{location}.{suffix}") for suffix in (*TEXTS, "json")
-        }
-        clips.append((name, location, {suffix: file for suffix, file in beside.items() if file}))
-    return clips
+    if manifest.files:
+        files = manifest.files
+        ids = {name: name for name in files if name.lower().endswith(AUDIO_SUFFIXES)}
+    else:  # given one by one
+        files = _files_beside(manifest.parts)
+        ids = _ids_by_address(manifest.parts)
+    return [Clip(clip_id, location, _sidecars(location, files)) for location, clip_id in ids.items()]
+
+
+def _files_beside(paths: list[AnyPath]) -> dict[str, AnyPath]:
+    """Every file in the folders of `paths`, by its address. A folder on the web cannot be listed."""
+    folders = {address_of(path.parent): path.parent for path in paths if not is_web(address_of(path))}
+    files = {}
+    for folder in folders.values():
+        for file in files_under(folder, deep=False).values():
+            files[address_of(file)] = file
+    return files
+
+
+def _ids_by_address(paths: list[AnyPath]) -> dict[str, str]:
+    """Each file's id, which is its path below the deepest folder that holds them all."""
+    addresses = [address_of(path) for path in paths]
+    without_queries = [address.partition("?")[0] if is_web(address) else address for address in addresses]
+    shared_start = commonprefix(without_queries)  # noqa: RUF071  # commonpath would spoil the // of a URL
+    folder_length = shared_start.rfind("/") + 1
+    return {address: name[folder_length:] for address, name in zip(addresses, without_queries, strict=True)}
+
+
+def _sidecars(location: str, files: dict[str, AnyPath]) -> dict[str, AnyPath]:
+    """The files that go with a.wav, such as a.txt, or failing that a.wav.txt."""
+    stem = location.rpartition(".")[0]
+    sidecars = {}
+    for suffix in _SIDECAR_SUFFIXES:
+        file = files.get(f"{stem}.{suffix}") or files.get(f"{location}.{suffix}")
+        if file is not None:
+            sidecars[suffix] = file
+    return sidecars
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
@@ -46,12 +72,18 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
     clips = _clips(manifest)
-    contents = in_threads(lambda clip: {suffix: _content(file) for suffix, file in clip[2].items()}, clips)
-    for number, ((name, location, _), own) in enumerate(zip(clips, contents, strict=True), 1):
+    all_contents = in_threads(_sidecar_contents, clips)
+    for number, (clip, contents) in enumerate(zip(clips, all_contents, strict=True), 1):
         try:
-            yield number, columns_from(manifest, own) | {"id": name, "audio": location}
+            columns = columns_from(manifest, contents)
         except BadSidecar as cause:
-            manifest.fault(number, f"row {name!r}: {cause}")
+            manifest.fault(number, str(cause), row_id=clip.id)
+            continue
+        yield number, columns | {"id": clip.id, "audio": clip.location}
+
+
+def _sidecar_contents(clip: Clip) -> dict[str, bytes]:
+    return {suffix: _content(file) for suffix, file in clip.sidecars.items()}
 
 
 def _content(file: AnyPath) -> bytes:
@@ -63,7 +95,7 @@ def _content(file: AnyPath) -> bytes:
 
 
 def _sources(manifest: Manifest) -> list[AnyPath]:
-    return [file for _, _, sidecars in _clips(manifest) for file in sidecars.values()]
+    return [file for clip in _clips(manifest) for file in clip.sidecars.values()]
 
 
 FORMAT = Format(_read, sources=_sources, suffixes=AUDIO_SUFFIXES)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,17 +15,20 @@ from wavefeed.manifests.format import Format
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.readers.arrow import chunks_of, with_locations
 from wavefeed.storage.addresses import bytes_in
+from wavefeed.storage.paths import AnyPath
 
-_STATE, _SPLITS = "state.json", "dataset_dict.json"
+_STATE = "state.json"
+_SPLITS = "dataset_dict.json"
 
 
 def _recognises(manifest: Manifest) -> bool:
-    return manifest.path.name == _SPLITS or (
-        manifest.path.name == _STATE and bool(manifest.beside("dataset_info.json"))
-    )
+    if manifest.path.name == _STATE:
+        return bool(manifest.beside("dataset_info.json"))
+    return manifest.path.name == _SPLITS
 
 
 def _data_files(manifest: Manifest) -> list[Path]:
+    """The Arrow files that were given, or else those that state.json lists."""
     path = manifest.path
     if not isinstance(path, Path):
         raise SettingError(f"{path}: a saved dataset must be on a local disk. Copy it there, or use its Parquet files.")
@@ -35,7 +39,8 @@ def _data_files(manifest: Manifest) -> list[Path]:
             f"{path.parent}: this dataset has splits. Give the folder of one, such as {path.parent}/train."
         )
     try:
-        files = [path.with_name(entry["filename"]) for entry in json.loads(path.read_bytes())["_data_files"]]
+        state = json.loads(path.read_bytes())
+        files = [path.with_name(entry["filename"]) for entry in state["_data_files"]]
     except (ValueError, KeyError, TypeError):
         raise Error(f"{path}: this does not list a saved dataset's files. Save the dataset again.") from None
     for file in files:
@@ -49,34 +54,47 @@ def mapped_table(file: Path) -> tuple[pa.Table, pa.Buffer]:
     try:
         with pa.memory_map(str(file)) as mapping:
             whole = mapping.read_buffer()
-        return (pa.ipc.open_file if whole[:6] == b"ARROW1" else pa.ipc.open_stream)(whole).read_all(), whole
+        reader = pa.ipc.open_file(whole) if whole[:6] == b"ARROW1" else pa.ipc.open_stream(whole)
+        return reader.read_all(), whole
     except (OSError, pa.ArrowInvalid) as error:
         raise Error(f"{file}: this part of the dataset is damaged: {error}. Copy it again.") from None
 
 
 def batches_in(file: Path) -> Iterator[pa.RecordBatch]:
+    """The file's rows, a chunk at a time, with a location in place of each embedded value."""
     table, whole = mapped_table(file)
+    locate = partial(_locations_in, file, whole)
+    batches = [with_locations(batch, locate) for batch in table.to_batches() if len(batch)]
+    if not batches:
+        return iter(())
+    combined: list[pa.RecordBatch] = pa.Table.from_batches(batches).combine_chunks().to_batches(CHUNK_ROWS)
+    return iter(combined)
 
-    def locate(name: str, data: pa.Array) -> list[str | None]:
-        offsets, values = data.buffers()[1:]
-        bounds = np.frombuffer(offsets, "<i8" if data.type == pa.large_binary() else "<i4", data.offset + len(data) + 1)
-        base = values.address - whole.address if values and values.size else 0
-        if not 0 <= base < whole.size:
-            raise Error(f"{file}: its {name!r} is compressed, so it cannot be read in place. Save it uncompressed.")
-        spans = zip(data.is_valid().to_pylist(), pairwise(bounds[data.offset :].tolist()), strict=True)
-        return [
-            bytes_in(str(file.absolute()), base + start, stop - start) if there else None
-            for there, (start, stop) in spans
-        ]
 
-    located = [with_locations(batch, locate) for batch in table.to_batches() if len(batch)]
-    return iter(pa.Table.from_batches(located).combine_chunks().to_batches(CHUNK_ROWS) if located else ())
+def _locations_in(file: Path, whole: pa.Buffer, name: str, data: pa.Array) -> list[str | None]:
+    """The location of each value of the binary column `data`, in the file that is mapped as `whole`.
+
+    Arrow keeps the values end to end in one buffer, and their bounds in another. The values of an uncompressed file
+    are not copied, so their address in memory tells where in the file they lie.
+    """
+    _, offsets, values = data.buffers()
+    offset_type = "<i8" if data.type == pa.large_binary() else "<i4"
+    bounds = np.frombuffer(offsets, offset_type, count=data.offset + len(data) + 1)[data.offset :]
+    values_start = values.address - whole.address if values and values.size else 0
+    if not 0 <= values_start < whole.size:
+        raise Error(f"{file}: its {name!r} is compressed, so it cannot be read in place. Save it uncompressed.")
+    path = str(file.absolute())
+    spans = zip(data.is_valid().to_pylist(), pairwise(bounds.tolist()), strict=True)
+    return [bytes_in(path, values_start + start, stop - start) if present else None for present, (start, stop) in spans]
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
-    return chunks_of(manifest, (batch for file in _data_files(manifest) for batch in batches_in(file)), in_shards=True)
+    batches = (batch for file in _data_files(manifest) for batch in batches_in(file))
+    return chunks_of(manifest, batches, in_shards=True)
 
 
-FORMAT = Format(
-    _read, _recognises, lambda manifest: [manifest.path, *_data_files(manifest)], (_STATE, _SPLITS), (".arrow",)
-)
+def _sources(manifest: Manifest) -> list[AnyPath]:
+    return [manifest.path, *_data_files(manifest)]
+
+
+FORMAT = Format(_read, _recognises, _sources, names_in_folder=(_STATE, _SPLITS), suffixes=(".arrow",))

@@ -13,63 +13,94 @@ from wavefeed.manifests.readers.members import members_of
 from wavefeed.storage.addresses import is_web
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, files_under, location_of, path_of
 
-_SHARD = re.compile(r"audio_0*(\d+)\.tar")
-_SEGMENT = re.compile(r"-sub\d+(?=\.\w+$|$)")  # marks a further row of the same member
+_SHARD = re.compile(r"audio_0*(\d+)\.tar")  # the group is the shard's number, without leading zeros
+_SHARD_ID = re.compile(r'"shard_id":\s*(\d+)')  # the same number in a line of the manifest
+_SEGMENT = re.compile(r"-sub\d+(?=\.\w+$|$)")  # the -sub1 of a-sub1.wav marks a further row of the member a.wav
 _OPEN_SHARDS = 4096
+
+_Members = dict[str, tuple[str, int]]
+"""The location and the group of each member of a shard, by its name."""
 
 
 @found_once
 def _shards(manifest: Manifest) -> dict[str, AnyPath]:
-    """In the root, beside the manifest, or above it, as they are for one in sharded_manifests/."""
-    root, shards = manifest.given_root, dict[str, AnyPath]()
-    for folder in [path_of(root, manifest.access)] if isinstance(root, str) else [manifest.home, manifest.home / ".."]:
-        if isinstance(folder, RemotePath) and is_web(address_of(folder)):  # which cannot be listed
-            numbers = {found for _, line in manifest.lines() for found in re.findall(r'"shard_id":\s*(\d+)', line)}
-            shards = {number: folder / f"audio_{number}.tar" for number in sorted(numbers, key=int)}
-            shards = shards if shards and next(iter(shards.values())).is_file() else {}
-        else:
-            shards = {
-                found[1]: path
-                for name, path in files_under(folder, deep=False).items()
-                if (found := _SHARD.fullmatch(name))
-            }
+    """The set's shards, by number.
+
+    They are in the root, beside the manifest, or above it, as they are for one in sharded_manifests/.
+    """
+    if isinstance(manifest.given_root, str):
+        folders = [path_of(manifest.given_root, manifest.access)]
+    else:
+        folders = [manifest.home, manifest.home / ".."]
+    for folder in folders:
+        is_on_web = isinstance(folder, RemotePath) and is_web(address_of(folder))
+        shards = _shards_on_web(manifest, folder) if is_on_web else _shards_in(folder)
         if shards:
             return shards
     return {}
+
+
+def _shards_in(folder: AnyPath) -> dict[str, AnyPath]:
+    shards = {}
+    for name, path in files_under(folder, deep=False).items():
+        if match := _SHARD.fullmatch(name):
+            shards[match[1]] = path
+    return shards
+
+
+def _shards_on_web(manifest: Manifest, folder: AnyPath) -> dict[str, AnyPath]:
+    """The shards that the manifest names, if the first is in `folder`. A folder on the web cannot be listed."""
+    named = {number for _, line in manifest.lines() for number in _SHARD_ID.findall(line)}
+    numbers = sorted(named, key=int)
+    shards = {number: folder / f"audio_{number}.tar" for number in numbers}
+    if not numbers or not shards[numbers[0]].is_file():
+        return {}
+    return shards
 
 
 def _recognises(manifest: Manifest) -> bool:
     return '"shard_id"' in manifest.first_line and '"audio_filepath"' in manifest.first_line and bool(_shards(manifest))
 
 
+def _sources(manifest: Manifest) -> list[AnyPath]:
+    return [manifest.path, *_shards(manifest).values()]
+
+
 def _read(manifest: Manifest) -> Iterator[Chunk]:
     shards = _shards(manifest)
 
     @lru_cache(_OPEN_SHARDS)
-    def members(shard: str) -> dict[str, tuple[str, int]]:
-        found = (
-            members_of(location_of(shards[shard], manifest.access), lambda name: False)[0] if shard in shards else []
-        )
-        return {
-            member.name: (member.location, group) for member, group in zip(found, manifest.shard_groups(), strict=False)
-        }
+    def members_in(shard: str) -> _Members:
+        return _members(manifest, shards[shard]) if shard in shards else {}
 
-    for chunk in jsonl.FORMAT.read(manifest):
+    for chunk in jsonl.read(manifest):
         blank = [None] * len(chunk.lines)
-        names, numbers = (listed(chunk.columns.get(name, blank)) for name in ("audio_filepath", "shard_id"))
-        found = {}
-        for row, (name, shard) in enumerate(zip(map(str, names), map(str, numbers), strict=True)):
-            stem = _SEGMENT.sub("", name)
-            if member := members(shard).get(name) or members(shard).get(stem):
-                found[row] = member
-            else:
-                cause = f"audio_{shard}.tar has no such member" if shard in shards else f"there is no audio_{shard}.tar"
-                manifest.fault(
-                    chunk.lines[row], f"row {name!r}: {cause}. Tar the set again, or give its folder as root=."
-                )
-        chunk = chunk.only(list(found))
-        added = {"audio": [place for place, _ in found.values()], GROUP: [group for _, group in found.values()]}
-        yield replace(chunk, columns={"id": [names[row] for row in found]} | chunk.columns | added)
+        names = listed(chunk.columns.get("audio_filepath", blank))
+        shard_ids = listed(chunk.columns.get("shard_id", blank))
+        kept_rows = []
+        locations = []
+        groups = []
+        for row, (name, shard) in enumerate(zip(map(str, names), map(str, shard_ids), strict=True)):
+            members = members_in(shard)
+            member = members.get(name) or members.get(_SEGMENT.sub("", name))
+            if member is None:
+                lack = f"audio_{shard}.tar has no such member" if shard in shards else f"there is no audio_{shard}.tar"
+                cause = f"{lack}. Tar the set again, or give its folder as root=."
+                manifest.fault(chunk.lines[row], cause, row_id=name)
+                continue
+            location, group = member
+            kept_rows.append(row)
+            locations.append(location)
+            groups.append(group)
+        kept = chunk.only(kept_rows)
+        default_ids = [names[row] for row in kept_rows]
+        yield replace(kept, columns={"id": default_ids, **kept.columns, "audio": locations, GROUP: groups})
 
 
-FORMAT = Format(_read, _recognises, lambda manifest: [manifest.path, *_shards(manifest).values()])
+def _members(manifest: Manifest, shard: AnyPath) -> _Members:
+    members, _ = members_of(location_of(shard, manifest.access), is_small=lambda name: False)
+    groups = manifest.shard_groups()
+    return {member.name: (member.location, next(groups)) for member in members}
+
+
+FORMAT = Format(_read, _recognises, _sources)

@@ -1,7 +1,7 @@
 """Parquet files, whose rows name their audio or embed it. Indexing reads none of what is embedded."""
 
 from collections.abc import Iterator
-from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,63 +16,103 @@ from wavefeed.manifests.roles import role_of
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import cell_in, shown
 from wavefeed.storage.cells import parquet_file
-from wavefeed.storage.paths import location_of
+from wavefeed.storage.paths import AnyPath, location_of
 from wavefeed.workers.threads import in_threads
 
 _FILES_AT_ONCE = 4
 
 
+class _RowGroup(NamedTuple):
+    """One of a file's row groups, with a location in place of each embedded value."""
+
+    table: pa.Table
+    embedded_bytes: int
+
+
+def _sources(manifest: Manifest) -> list[AnyPath]:
+    return manifest.parts or [manifest.path]
+
+
 def _read(manifest: Manifest) -> Iterator[Chunk]:
-    files = [location_of(path, manifest.access) for path in manifest.parts or [manifest.path]]
-    tables = (_numbered(manifest, groups) for groups in in_threads(_row_groups, files, _FILES_AT_ONCE) if groups)
-    return chunks_of(manifest, (batch for table in tables for batch in table.combine_chunks().to_batches(CHUNK_ROWS)))
+    files = [location_of(path, manifest.access) for path in _sources(manifest)]
+    return chunks_of(manifest, _batches(manifest, files))
 
 
-def _numbered(manifest: Manifest, groups: list[tuple[pa.Table, int]]) -> pa.Table:
+def _batches(manifest: Manifest, files: list[Location]) -> Iterator[pa.RecordBatch]:
+    for groups in in_threads(_row_groups, files, _FILES_AT_ONCE):
+        if groups:
+            table = _with_group_numbers(manifest, groups)
+            yield from table.combine_chunks().to_batches(CHUNK_ROWS)
+
+
+def _with_group_numbers(manifest: Manifest, groups: list[_RowGroup]) -> pa.Table:
+    """A file's rows as one table, in which each row group that embeds anything has its own number under `GROUP`."""
     tables = []
-    for table, size in groups:
-        if size:
-            table = table.append_column(GROUP, pa.repeat(len(manifest.group_bytes), len(table)))
-            manifest.group_bytes.append(size)
+    for table, embedded_bytes in groups:
+        if embedded_bytes:
+            number = len(manifest.group_bytes)
+            manifest.group_bytes.append(embedded_bytes)
+            table = table.append_column(GROUP, pa.repeat(number, len(table)))
         tables.append(table)
     return pa.concat_tables(tables, promote_options="default")
 
 
-def _row_groups(file: Location) -> list[tuple[pa.Table, int]]:
-    """Each one's rows, and the bytes that are embedded in it."""
+def _row_groups(file: Location) -> list[_RowGroup]:
     with parquet_file(file) as parquet:
         for field in parquet.schema_arrow:
             if role_of(field.name) == "audio" and pa.types.is_nested(field.type) and not is_embedded(field.type):
                 raise Error(
                     f"{shown(file)}: {field.name!r} holds decoded samples. Cast it to datasets.Audio, and save again."
                 )
-        return list(map(partial(_row_group, file, parquet), range(parquet.num_row_groups)))
+        return [_row_group(file, parquet, group) for group in range(parquet.num_row_groups)]
 
 
-def _row_group(file: Location, parquet: pq.ParquetFile, group: int) -> tuple[pa.Table, int]:
-    layout, schema = parquet.metadata.row_group(group), parquet.schema_arrow
-    leaves = {(leaf := layout.column(place)).path_in_schema: leaf for place in range(layout.num_columns)}
-    embedded = {f.name: f.name if is_binary(f.type) else f"{f.name}.bytes" for f in schema if is_embedded(f.type)}
-    light = [name for name in schema.names if name not in embedded] + [
-        f"{n}.path" for n in embedded if f"{n}.path" in leaves
-    ]
-    table, rows = parquet.read_row_group(group, light, use_threads=False), layout.num_rows
-    columns, size = dict(zip(table.column_names, table.columns, strict=True)), 0
-    for name, path in embedded.items():
-        nulls = statistics.null_count if (statistics := leaves[path].statistics) and statistics.has_null_count else None
-        present = [nulls == 0] * rows
-        if nulls not in (0, rows):
-            data = parquet.read_row_group(group, [path], use_threads=False)[name]
-            present = pc.is_valid(data if name == path else pc.struct_field(data, "bytes")).to_pylist()
-        cells = [cell_in(file, group, row, name) if there else None for row, there in enumerate(present)]
-        columns |= located(name, columns.get(name, pa.nulls(rows)), cells)
-        size += leaves[path].total_uncompressed_size * any(present)
-    return pa.table(columns), size
+def _row_group(file: Location, parquet: pq.ParquetFile, group: int) -> _RowGroup:
+    """The row group of this number. Parquet stores each field of a struct apart, as a leaf such as audio.path."""
+    layout = parquet.metadata.row_group(group)
+    schema = parquet.schema_arrow
+    leaves = {leaf.path_in_schema: leaf for leaf in map(layout.column, range(layout.num_columns))}
+    embedded = _embedded_leaves(schema)
+    plain_names = [name for name in schema.names if name not in embedded]
+    path_leaves = [f"{name}.path" for name in embedded if f"{name}.path" in leaves]
+    table = parquet.read_row_group(group, plain_names + path_leaves, use_threads=False)
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    embedded_bytes = 0
+    for name, leaf_name in embedded.items():
+        leaf = leaves[leaf_name]
+        has_bytes = _rows_with_bytes(parquet, group, name, leaf, layout.num_rows)
+        cells = [cell_in(file, group, row, name) if present else None for row, present in enumerate(has_bytes)]
+        paths = columns.get(name, pa.nulls(layout.num_rows))
+        columns |= located(name, paths, cells)
+        if any(has_bytes):
+            embedded_bytes += leaf.total_uncompressed_size
+    return _RowGroup(pa.table(columns), embedded_bytes)
 
 
-FORMAT = Format(
-    _read,
-    sources=lambda manifest: manifest.parts or [manifest.path],
-    names_in_folder=("metadata.parquet",),
-    suffixes=(".parquet",),
-)
+def _embedded_leaves(schema: pa.Schema) -> dict[str, str]:
+    """The name of the leaf that holds the bytes, for each column that embeds files."""
+    leaf_names = {}
+    for field in schema:
+        if is_embedded(field.type):
+            leaf_names[field.name] = field.name if is_binary(field.type) else f"{field.name}.bytes"
+    return leaf_names
+
+
+def _rows_with_bytes(
+    parquet: pq.ParquetFile, group: int, name: str, leaf: pq.ColumnChunkMetaData, rows: int
+) -> list[bool]:
+    """Whether each row embeds a file in column `name`. The bytes are read only if the statistics do not tell."""
+    statistics = leaf.statistics
+    if statistics and statistics.has_null_count:
+        if statistics.null_count == 0:
+            return [True] * rows
+        if statistics.null_count == rows:
+            return [False] * rows
+    data = parquet.read_row_group(group, [leaf.path_in_schema], use_threads=False)[name]
+    if leaf.path_in_schema != name:
+        data = pc.struct_field(data, "bytes")
+    has_bytes: list[bool] = pc.is_valid(data).to_pylist()
+    return has_bytes
+
+
+FORMAT = Format(_read, sources=_sources, names_in_folder=("metadata.parquet",), suffixes=(".parquet",))

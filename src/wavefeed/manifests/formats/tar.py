@@ -17,36 +17,46 @@ from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_relative, joined, show
 from wavefeed.storage.paths import AnyPath, expanded, location_of
 from wavefeed.workers.threads import in_threads
 
-_SMALL = tuple(f".{suffix}" for suffix in (*TEXTS, "json", "cls"))
-_FIELD = re.compile(r"(\.[^\W\d][^./]*)+$")
+_SIDECAR_SUFFIXES = tuple(f".{suffix}" for suffix in (*TEXTS, "json", "cls"))
+_COMPRESSED_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
+_FIELD = re.compile(r"(\.[^\W\d][^./]*)+$")  # the last dotted parts that begin with a letter, such as .speaker
+_LINES_TO_FIND_ROOT = 32
 _SHARDS_AT_ONCE = 8
 
 
 def _recognises(manifest: Manifest) -> bool:
-    if manifest.path.name.lower().endswith((".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")):
+    if manifest.path.name.lower().endswith(_COMPRESSED_SUFFIXES):
         manifest.parts = [manifest.path]  # to be refused by name
         return True
-    return manifest.first_line.partition("?")[0].endswith(".tar") and "\t" not in manifest.first_line
+    without_query = manifest.first_line.partition("?")[0]
+    return without_query.endswith(".tar") and "\t" not in manifest.first_line
 
 
 def _shards(manifest: Manifest) -> list[AnyPath]:
-    if not manifest.parts and not manifest.first_line.count("\0"):
-        lines = [line for _, line in manifest.lines()]
-        root = (
-            manifest.given_root if isinstance(manifest.given_root, str) else found_root(manifest.home, "", lines[:32])
-        )
-        manifest.parts = [
-            shard
-            for line in lines
-            for shard in expanded(joined(root, line) if is_relative(line) else line, manifest.access)
-        ]
+    """The shards that were given, or else those that the manifest lists, which are then kept as its parts."""
+    if not manifest.parts and "\0" not in manifest.first_line:
+        manifest.parts = _listed_shards(manifest)
     return manifest.parts
 
 
+def _listed_shards(manifest: Manifest) -> list[AnyPath]:
+    lines = [line for _, line in manifest.lines()]
+    if isinstance(manifest.given_root, str):
+        root = manifest.given_root
+    else:
+        root = found_root(manifest.home, "", lines[:_LINES_TO_FIND_ROOT])
+    shards: list[AnyPath] = []
+    for line in lines:
+        pattern = joined(root, line) if is_relative(line) else line
+        shards.extend(expanded(pattern, manifest.access))
+    return shards
+
+
 def _sources(manifest: Manifest) -> list[AnyPath]:
-    files = [*([] if manifest.parts else [manifest.path]), *_shards(manifest)]
-    refuse_unfinished(manifest.parts)
-    return files
+    is_list = not manifest.parts
+    shards = _shards(manifest)
+    refuse_unfinished(shards)
+    return [manifest.path, *shards] if is_list else list(shards)
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
@@ -55,39 +65,57 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
     shards = [location_of(shard, manifest.access) for shard in _shards(manifest)]
-    listings = in_threads(
-        partial(members_of, is_small=lambda name: name.lower().endswith(_SMALL)), shards, _SHARDS_AT_ONCE
-    )
-    number, unused, example = 0, 0, ""
-    for shard, (members, others) in zip(shards, listings, strict=True):
-        unused, groups = unused + others, manifest.shard_groups()
-        example = example or (f"a link in {shown(shard)}" if others else "")
-        for key, own in _by_key(members).items():
-            if not (clips := [member for member in own if _is_audio(member)]):
-                unused, example = unused + len(own), example or f"{own[0].name!r} in {shown(shard)}"
+    listings = in_threads(partial(members_of, is_small=_is_sidecar), shards, _SHARDS_AT_ONCE)
+    number = 0
+    unused = 0
+    first_unused = ""
+    for shard, (members, links) in zip(shards, listings, strict=True):
+        groups = manifest.shard_groups()
+        unused += links
+        if links and not first_unused:
+            first_unused = f"a link in {shown(shard)}"
+        for key, row_members in _by_key(members).items():
+            clips = [member for member in row_members if _is_audio(member)]
+            if not clips:
+                unused += len(row_members)
+                if not first_unused:
+                    first_unused = f"{row_members[0].name!r} in {shown(shard)}"
                 continue
             number += 1
-            fields = {member.name[len(key) + 1 :]: member for member in own}
             try:
-                if len(fields) < len(own):
-                    raise BadSidecar("two members have the same name. Give each sample its own key.")
-                row = columns_from(manifest, {name: m.content for name, m in fields.items() if m.content is not None})
+                row = _row(manifest, key, row_members, clips)
             except BadSidecar as cause:
                 manifest.fault(number, f"row {key!r} of {shown(shard)}: {cause}")
                 continue
-            chosen = fields.get(manifest.choices.get("audio") or "") or min(
-                clips, key=lambda clip: clip.name.count(".")
-            )
-            files = {
-                name: m.location
-                for name, m in fields.items()
-                if m.content is None and (m is not chosen or name == manifest.choices.get("audio"))
-            }
-            yield number, files | row | {"id": key, "audio": chosen.location, GROUP: next(groups)}
+            row[GROUP] = next(groups)
+            yield number, row
     if unused:
         manifest.notes.append(
-            f"{manifest.name}: members that belong to no audio are left out: {unused:,}, such as {example}."
+            f"{manifest.name}: members that belong to no audio are left out: {unused:,}, such as {first_unused}."
         )
+
+
+def _row(manifest: Manifest, key: str, members: list[Member], clips: list[Member]) -> dict[str, Any]:
+    """The row of the members that share a key. Sidecars give their contents, and other members their locations."""
+    fields = {member.name[len(key) + 1 :]: member for member in members}
+    if len(fields) < len(members):
+        raise BadSidecar("two members have the same name. Give each sample its own key.")
+    chosen_field = manifest.choices.get("audio")
+    audio = fields.get(chosen_field or "")
+    if audio is None:
+        audio = min(clips, key=lambda clip: clip.name.count("."))  # a.wav, rather than a.noisy.wav
+    contents = {}
+    locations = {}
+    for field, member in fields.items():
+        if member.content is not None:
+            contents[field] = member.content
+        elif member is not audio or field == chosen_field:
+            locations[field] = member.location
+    return locations | columns_from(manifest, contents) | {"id": key, "audio": audio.location}
+
+
+def _is_sidecar(name: str) -> bool:
+    return name.lower().endswith(_SIDECAR_SUFFIXES)
 
 
 def _is_audio(member: Member) -> bool:
@@ -95,21 +123,24 @@ def _is_audio(member: Member) -> bool:
 
 
 def _by_key(members: list[Member]) -> dict[str, list[Member]]:
-    """A key may hold dots, as in rec_1.70_3.97.flac, and so may a field's name, as in a.speaker.txt.
+    """The members of each row, by the key that their names begin with.
 
-    So a name without its last suffix is a key if both audio and something else have it, or if nothing else could go
-    with that audio. Otherwise the parts that begin with a letter belong to the field.
+    A key may hold dots, as in rec_1.70_3.97.flac, and so may a field's name, as in a.speaker.txt. So a name without its
+    last suffix is a key if both audio and something else have it, or if nothing else could go with that audio.
+    Otherwise the parts that begin with a letter belong to the field.
     """
     stems = [member.name.rpartition(".")[0] or member.name for member in members]
-    heard = {stem for stem, member in zip(stems, members, strict=True) if _is_audio(member)}
-    labelled = {stem for stem, member in zip(stems, members, strict=True) if not _is_audio(member)}
-    short = {stem: _FIELD.sub("", stem) for stem in stems}
-    shared = {short[stem] for stem in labelled if stem not in heard or stem == short[stem]}
-    samples = defaultdict(list)
+    audio_stems = {stem for stem, member in zip(stems, members, strict=True) if _is_audio(member)}
+    other_stems = {stem for stem, member in zip(stems, members, strict=True) if not _is_audio(member)}
+    short_keys = {stem: _FIELD.sub("", stem) for stem in stems}
+    # The short keys of the members that are not audio, unless they pair with audio under a longer key.
+    claimed_keys = {short_keys[stem] for stem in other_stems if stem not in audio_stems or stem == short_keys[stem]}
+    by_key = defaultdict(list)
     for stem, member in zip(stems, members, strict=True):
-        own = stem in heard and (stem in labelled or short[stem] not in shared)
-        samples[stem if own else short[stem]].append(member)
-    return samples
+        stem_is_key = stem in audio_stems and (stem in other_stems or short_keys[stem] not in claimed_keys)
+        key = stem if stem_is_key else short_keys[stem]
+        by_key[key].append(member)
+    return by_key
 
 
 FORMAT = Format(_read, _recognises, _sources, suffixes=(".tar",))
