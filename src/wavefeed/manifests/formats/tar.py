@@ -85,7 +85,7 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
             try:
                 row = _row(manifest, key, row_members, clips)
             except BadSidecar as cause:
-                manifest.fault(number, f"row {key!r} of {shown(shard)}: {cause}")
+                manifest.fault(number, f"in {shown(shard)}, {cause}", row_id=key)
                 continue
             row[GROUP] = next(groups)
             yield number, row
