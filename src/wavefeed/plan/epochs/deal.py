@@ -12,9 +12,12 @@ from wavefeed.plan.epochs.epoch import Epoch
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    """The rows that one rank takes at one step of an epoch."""
+
     rows: NDArray[np.int64]
     repeats: list[int]
     filler: bool
+    """Whether no batch was left for this rank, which then takes the epoch's last row to keep in step."""
     consumed: int
     """The rows of the epoch that all ranks together have had, once they have taken this step."""
     variants: list[int] | None = None
@@ -25,16 +28,20 @@ def deal(epoch: Epoch, consumed: int, ranks: Ranks) -> Iterator[Step]:
     bounds = split_tail(np.concatenate([[consumed], epoch.bounds[epoch.bounds > consumed]]), ranks.world_size)
     batches = len(bounds) - 1
     for first in range(0, batches, ranks.world_size):
-        mine, after = first + ranks.rank, int(bounds[min(first + ranks.world_size, batches)])
-        own = slice(bounds[mine], bounds[mine + 1]) if mine < batches else slice(-1, None)
+        mine = first + ranks.rank
+        filler = mine >= batches
+        own = slice(-1, None) if filler else slice(bounds[mine], bounds[mine + 1])
         rows = epoch.rows[own].copy()  # a view would keep the whole epoch in memory
         repeats = [0] * len(rows) if epoch.repeats is None else epoch.repeats[own].tolist()
         variants = None if epoch.variants is None else epoch.variants[own].tolist()
-        yield Step(rows, repeats, mine >= batches, after, variants)
+        consumed_after = int(bounds[min(first + ranks.world_size, batches)])
+        yield Step(rows, repeats, filler, consumed_after, variants)
 
 
 def steps_left(epoch: Epoch, consumed: int, ranks: Ranks) -> int:
-    return -(-int((epoch.bounds > consumed).sum()) // ranks.world_size)
+    """The number of steps that `deal` gives each rank."""
+    batches = int((epoch.bounds > consumed).sum())
+    return -(-batches // ranks.world_size)
 
 
 def split_tail(bounds: NDArray[np.int64], world_size: int) -> NDArray[np.int64]:
@@ -44,12 +51,23 @@ def split_tail(bounds: NDArray[np.int64], world_size: int) -> NDArray[np.int64]:
     makes a resume in the tail exact.
     """
     batch = len(bounds) - 1
-    lacking, cuts = -batch % world_size, list[int]()
+    lacking = -batch % world_size
+    cuts: list[int] = []
     while lacking and batch:
         batch -= 1
-        start, size = int(bounds[batch]), int(bounds[batch + 1] - bounds[batch])
+        start = int(bounds[batch])
+        size = int(bounds[batch + 1]) - start
         if size > 1:
             pieces = min(size, lacking + 1)
-            cuts += (start + piece * (size // pieces) + min(piece, size % pieces) for piece in range(1, pieces))
+            cuts += _even_cuts(start, size, pieces)
             lacking -= pieces - 1
-    return np.insert(bounds, np.searchsorted(bounds, sorted(cuts)), sorted(cuts)) if cuts else bounds
+    if not cuts:
+        return bounds
+    cuts.sort()
+    return np.insert(bounds, np.searchsorted(bounds, cuts), cuts)
+
+
+def _even_cuts(start: int, size: int, pieces: int) -> list[int]:
+    """The places at which `size` rows from `start` are cut into even pieces, larger first."""
+    piece_size, larger_pieces = divmod(size, pieces)
+    return [start + piece * piece_size + min(piece, larger_pieces) for piece in range(1, pieces)]

@@ -1,4 +1,7 @@
-"""One epoch: which row fills which slot of the shape, and in what order the batches come."""
+"""One epoch: which row fills which slot, and in what order the batches come.
+
+A slot is a place in the epoch's shape, which one row fills.
+"""
 
 from dataclasses import dataclass
 from itertools import count
@@ -14,34 +17,41 @@ _FEW_BATCHES = 32  # in a bucket of more, two epochs never group the rows alike 
 
 @dataclass(frozen=True, eq=False)
 class Epoch:
+    """The batches of one epoch, before they are dealt to ranks."""
+
     rows: NDArray[np.int64]
-    """In the order in which they are handed out."""
+    """The rows, in the order in which they are handed out."""
     bounds: NDArray[np.int64]
     """Where in `rows` each batch begins, and where the last ends."""
     repeats: NDArray[np.int32] | None = None
     """In a mixture, which of its row's visits each of `rows` is."""
     variants: NDArray[np.int32] | None = None
+    """Where rows have variants, such as speeds, the one that each of `rows` takes."""
 
 
 def shuffled_epoch(shape: Shape, seed: int, epoch: int) -> Epoch:
-    slots = np.empty_like(shape.order)
+    """An epoch of a plain corpus. The rows are shuffled within buckets, and then the batches are shuffled."""
+    rows = np.empty_like(shape.order)
     for bucket in shape.buckets:
         draw = _fresh_draw if bucket is shape.buckets[-1] else _draw
-        slots[bucket.start : bucket.stop] = shape.order[bucket.start + draw(bucket, seed, epoch)]
+        rows[bucket.start : bucket.stop] = shape.order[bucket.start + draw(bucket, seed, epoch)]
     bounds = shape.bounds()
-    order, moved = in_turns(bounds, shuffled(len(bounds) - 1, "batches", seed, epoch))
-    return Epoch(slots[order], moved)
+    order, new_bounds = in_turns(bounds, shuffled(len(bounds) - 1, "batches", seed, epoch))
+    return Epoch(rows[order], new_bounds)
 
 
 def in_turns(bounds: NDArray[np.int64], turns: NDArray[np.intp]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The order of slots, and the new bounds, when the batches come in the order `turns`."""
     sizes = np.diff(bounds)[turns]
-    moved = np.concatenate([[0], np.cumsum(sizes)])
-    return np.repeat(bounds[turns] - moved[:-1], sizes) + np.arange(bounds[-1]), moved
+    new_bounds = np.concatenate([[0], np.cumsum(sizes)])
+    order = np.repeat(bounds[turns] - new_bounds[:-1], sizes)  # how far from its new place each slot's batch was
+    order += np.arange(bounds[-1])
+    return order, new_bounds
 
 
 def _draw(bucket: Bucket, seed: int, epoch: int, attempt: int = 0) -> NDArray[np.intp]:
-    return shuffled(bucket.stop - bucket.start, "rows", seed, epoch, bucket.start, attempt)
+    """A permutation of a bucket's slots, counted from its start."""
+    return shuffled(bucket.size, "rows", seed, epoch, bucket.start, attempt)
 
 
 def _fresh_draw(bucket: Bucket, seed: int, epoch: int) -> NDArray[np.intp]:
@@ -50,7 +60,8 @@ def _fresh_draw(bucket: Bucket, seed: int, epoch: int) -> NDArray[np.intp]:
     Even epochs draw freely, and odd ones draw until they differ from both neighbours.
     """
     capacity = bucket.capacity
-    if epoch % 2 == 0 or capacity == 1 or not capacity < bucket.stop - bucket.start <= _FEW_BATCHES * capacity:
+    may_group_alike = capacity > 1 and 1 < bucket.batches <= _FEW_BATCHES
+    if epoch % 2 == 0 or not may_group_alike:
         return _draw(bucket, seed, epoch)
 
     def groups(draw: NDArray[np.intp]) -> set[frozenset[int]]:

@@ -1,50 +1,92 @@
 """The batches that need the most memory, of all that any epoch can make."""
 
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wavefeed.plan.budget import Costs
 from wavefeed.plan.epochs.deal import Step
 from wavefeed.plan.epochs.schedule import Schedule
 
 
+class _Worst(NamedTuple):
+    """The costliest row and variant that each slot of the shape can hold in one unit, and their cost."""
+
+    rows: NDArray[np.int64]
+    variants: NDArray[np.int32]
+    costs: Costs
+
+
 def heaviest(schedule: Schedule, lengths: list[Costs], count: int) -> list[Step]:
-    """Up to `count` batches. `lengths` are the seconds and tokens that are known, each shaped (variants, rows).
+    """The `count` heaviest batches, or fewer if there are no more.
+
+    `lengths` are the units that are known, seconds and tokens, each shaped (variants, rows).
+    """
+    bounds, sizes = _pools(schedule)
+    units = [_worst_in_slots(schedule, length) for length in lengths or [np.ones((1, schedule.rows))]]
+    packed = schedule.shape.kinds is not None
+    steps = []
+    for pool in _heaviest_pools(units, bounds, sizes, count):
+        size = sizes[pool]
+        longest = _longest_slots(units, bounds[pool], bounds[pool + 1], size)
+        # A packed batch keeps all its rows, which must come sequence by sequence.
+        chosen = sorted(longest.items()) if packed else list(longest.items())[:size]
+        rows = np.array([units[unit].rows[slot] for slot, unit in chosen])
+        variants = [int(units[unit].variants[slot]) for slot, unit in chosen] if schedule.varied else None
+        steps.append(Step(rows, repeats=[0] * size, filler=False, consumed=0, variants=variants))
+    return steps
+
+
+def _pools(schedule: Schedule) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The bounds of the runs of slots whose rows may share a batch, and the size of each run's largest batch."""
+    shape = schedule.shape
+    if schedule.shuffle and shape.kinds is None:  # any rows of a bucket may meet
+        bounds = np.array([0, *(bucket.stop for bucket in shape.buckets)])
+        capacities = [bucket.capacity for bucket in shape.buckets]
+        return bounds, np.minimum(capacities, np.diff(bounds))
+    bounds = shape.bounds()
+    return bounds, np.diff(bounds)
+
+
+def _worst_in_slots(schedule: Schedule, length: Costs) -> _Worst:
+    if schedule.slots:
+        rows, variants = schedule.slots.worst(length)
+    else:
+        rows = np.arange(schedule.rows)
+        variants = np.zeros(schedule.rows, np.int32)
+    rows = rows[schedule.shape.order]
+    variants = variants[schedule.shape.order]
+    return _Worst(rows, variants, length[variants, rows])
+
+
+def _heaviest_pools(units: list[_Worst], bounds: NDArray[np.int64], sizes: NDArray[np.int64], count: int) -> list[int]:
+    """The numbers of up to `count` pools, heaviest first.
 
     Which batch is worst depends on the model, so the measures take turns: rows times longest row, the same with the
     length squared (attention), rows times seconds times tokens (a transducer), and rows alone.
     """
-    shape, slots = schedule.shape, schedule.slots
-    if schedule.shuffle and shape.kinds is None:  # any rows of a bucket may meet
-        bounds = np.array([0, *(bucket.stop for bucket in shape.buckets)])
-        sizes = np.minimum([bucket.capacity for bucket in shape.buckets], np.diff(bounds))
-    else:
-        bounds = shape.bounds()
-        sizes = np.diff(bounds)
-    rows, variants, costs = [], [], []
-    for length in lengths or [np.ones((1, schedule.rows))]:
-        worst = slots.worst(length) if slots else (np.arange(schedule.rows), np.zeros(schedule.rows, np.int32))
-        rows.append(worst[0][shape.order])
-        variants.append(worst[1][shape.order])
-        costs.append(length[variants[-1], rows[-1]])
-    longest = [np.maximum.reduceat(cost, bounds[:-1]) for cost in costs]
-    measures = [sizes * length**power for power in (1, 2) for length in longest] + [
+    longest = [np.maximum.reduceat(unit.costs, bounds[:-1]) for unit in units]
+    measures = [
+        *(sizes * length for length in longest),
+        *(sizes * length**2 for length in longest),
         sizes * np.prod(longest, axis=0),
         sizes,
     ]
     rankings = np.array([np.argsort(-measure, kind="stable")[:count] for measure in measures])
+    taking_turns = rankings.T.ravel().tolist()
+    return list(islice(dict.fromkeys(taking_turns), count))
 
-    steps = []
-    for group in islice(dict.fromkeys(rankings.T.ravel().tolist()), count):
-        first, size = bounds[group], sizes[group]
-        # The longest in each unit, then the next longest in each, and so on.
-        tops = [(first + np.argsort(-cost[first : bounds[group + 1]], kind="stable")[:size]).tolist() for cost in costs]
-        units: dict[int, int] = {}
-        for places in zip(*tops, strict=True):
-            for unit, place in enumerate(places):
-                units.setdefault(place, unit)
-        chosen = list(units.items())[:size] if shape.kinds is None else sorted(units.items())  # sequence by sequence
-        own = [int(variants[unit][place]) for place, unit in chosen] if schedule.varied else None
-        steps.append(Step(np.array([rows[unit][place] for place, unit in chosen]), [0] * size, False, 0, own))
-    return steps
+
+def _longest_slots(units: list[_Worst], start: int, stop: int, size: int) -> dict[int, int]:
+    """The `size` longest slots of a pool in each unit, each with the number of the first unit to name it.
+
+    The longest in each unit comes first, then the next longest in each, and so on.
+    """
+    rankings = [(start + np.argsort(-unit.costs[start:stop], kind="stable")[:size]).tolist() for unit in units]
+    longest: dict[int, int] = {}
+    for slots in zip(*rankings, strict=True):
+        for unit, slot in enumerate(slots):
+            longest.setdefault(slot, unit)
+    return longest

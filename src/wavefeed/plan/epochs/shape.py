@@ -1,4 +1,8 @@
-"""The shape of an epoch, which is fixed once: buckets of rows of like cost, each cut into a fixed number of batches."""
+"""The shape of an epoch, which is fixed once: buckets of rows of like cost, each cut into a fixed number of batches.
+
+A **slot** is a place in the shape, which one row fills in each epoch. A **zone** is a set of slots that has buckets of
+its own, so that no batch reaches outside it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,16 +17,26 @@ _SPAN = 0.02  # a bucket's rows lie within about this share of its longest, whic
 
 @dataclass(frozen=True)
 class Bucket:
-    """Places `start` to `stop` of the sorted order, in batches of `capacity` rows. The last batch may be smaller."""
+    """Slots `start` to `stop` of the sorted order, in batches of `capacity` rows. The last batch may be smaller."""
 
     start: int
     stop: int
     capacity: int
     zone: int = 0
 
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def batches(self) -> int:
+        return -(-self.size // self.capacity)
+
 
 @dataclass(frozen=True, eq=False)
 class Shape:
+    """The slots of an epoch in order, and the buckets that they are cut into."""
+
     order: NDArray[np.int64]
     """The rows, costliest first within each zone."""
     buckets: list[Bucket]
@@ -36,6 +50,7 @@ class Shape:
 
 
 def unsorted_shape(rows: int, batch_rows: int) -> Shape:
+    """One bucket of all rows in their own order, for a budget that needs no costs."""
     return Shape(np.arange(rows), [Bucket(0, rows, batch_rows)])
 
 
@@ -46,16 +61,16 @@ def bucketed_shape(
 
     A row that comes several times, as `copies` says, is in a bucket of twice as many batches.
     """
-    rows, order = len(cost), np.argsort(-cost, kind="stable")
+    rows = len(cost)
+    order = np.argsort(-cost, kind="stable")
     rising = -cost[order]
-    longest_from = [(np.maximum.accumulate(costs[order[::-1]])[::-1], limit) for costs, limit in limits]
+    longest_from = [(_longest_from_each(costs, order), limit) for costs, limit in limits]
     copies = None if copies is None else copies[order]
     buckets: list[Bucket] = []
     start = 0
     while start < rows:
-        capacity = min(
-            batch_rows or rows, rows, *(_fitting(longest[start], limit, rows) for longest, limit in longest_from)
-        )
+        fitting = [_fitting(longest[start], limit, rows) for longest, limit in longest_from]
+        capacity = min(batch_rows or rows, rows, *fitting)
         left = rows - start
         if buckets and left <= capacity:
             # As a bucket of one batch, these rows would meet each other in every epoch.
@@ -64,7 +79,8 @@ def bucketed_shape(
                 break
             capacity = (left + 1) // 2
         alike = int(np.searchsorted(rising, rising[start] * (1 - _SPAN), side="right")) - start
-        stop = min(rows, start + capacity * max(2, alike // capacity))
+        batches = max(2, alike // capacity)
+        stop = min(rows, start + capacity * batches)
         if copies is not None:
             stop = _past_repeats(copies, start, stop, capacity)
         buckets.append(Bucket(start, stop, capacity))
@@ -76,22 +92,45 @@ def zoned_shape(shape_of: Callable[[NDArray[np.int64] | slice], Shape], zones: N
     """The shape of each zone's slots in turn."""
     if not zones.any():
         return shape_of(slice(None))
-    orders, buckets, kinds, start = [], list[Bucket](), [], 0
-    for zone, own in enumerate(np.split(np.argsort(zones, kind="stable"), np.cumsum(np.bincount(zones))[:-1])):
-        if len(own):
-            shape = shape_of(own)
-            orders.append(own[shape.order])
-            buckets += (Bucket(start + b.start, start + b.stop, b.capacity, zone) for b in shape.buckets)
-            kinds += [] if shape.kinds is None else [shape.kinds + start]
-            start += len(own)
+    orders = []
+    buckets = []
+    kinds = []
+    start = 0
+    for zone, own in enumerate(_slots_by_zone(zones)):
+        if not len(own):
+            continue
+        shape = shape_of(own)
+        orders.append(own[shape.order])
+        for bucket in shape.buckets:
+            buckets.append(Bucket(start + bucket.start, start + bucket.stop, bucket.capacity, zone))
+        if shape.kinds is not None:
+            kinds.append(shape.kinds + start)  # so that no two zones share a kind
+        start += len(own)
     return Shape(np.concatenate(orders), buckets, np.concatenate(kinds) if kinds else None)
+
+
+def _slots_by_zone(zones: NDArray[np.int32]) -> list[NDArray[np.intp]]:
+    ends = np.cumsum(np.bincount(zones))
+    return np.split(np.argsort(zones, kind="stable"), ends[:-1])
+
+
+def _longest_from_each(costs: Costs, order: NDArray[np.intp]) -> Costs:
+    """For each place in `order`, the largest cost from there to the end."""
+    return np.maximum.accumulate(costs[order[::-1]])[::-1]
 
 
 def _past_repeats(copies: NDArray[np.int32], start: int, stop: int, capacity: int) -> int:
     """Where a bucket must end to keep its rows' repeats apart, and to leave enough for the last one to do so."""
-    while stop < (wider := min(len(copies), start + 2 * capacity * int(copies[start:stop].max()))):
-        stop = wider
-    return len(copies) if copies[-1] > 1 and len(copies) - stop < 2 * capacity * int(copies[-1]) else stop
+    rows = len(copies)
+    while True:
+        most_copies = int(copies[start:stop].max())
+        needed_stop = min(rows, start + 2 * capacity * most_copies)
+        if needed_stop <= stop:
+            break
+        stop = needed_stop
+    last_copies = int(copies[-1])
+    leaves_too_few = last_copies > 1 and rows - stop < 2 * capacity * last_copies
+    return rows if leaves_too_few else stop
 
 
 def _fitting(longest: float, limit: float, most: int) -> int:

@@ -1,4 +1,4 @@
-"""Slots for rows that come in variants of different length, such as speeds.
+"""Slots (places in an epoch's shape) for rows that come in variants of different length, such as speeds.
 
 Budgeting every row for its longest variant would pad about 10%. So k neighbours in cost share k slots, one for each
 variant, and each epoch draws which of them takes which.
@@ -15,14 +15,21 @@ from wavefeed.randomness import uniform
 
 
 class VariedSlots(Slots):
+    """Slots in groups of neighbours in cost. A group has one slot for each variant, and its rows rotate among them."""
+
     def __init__(self, sources: Sequence[tuple[list[Integers], int]], cost: Costs, seed: int, variants: int) -> None:
         super().__init__(sources, cost, seed)
-        own, groups, start = cost[super().costliest(cost)], [], 0
+        self._seed = seed
+        slot_costs = cost[super().costliest(cost)]
+        groups = []
+        start = 0
         for count in self._counts:
-            order = start + np.argsort(-own[start : start + count], kind="stable")
-            groups.append(order[: count - count % variants].reshape(-1, variants))
+            order = start + np.argsort(-slot_costs[start : start + count], kind="stable")
+            grouped = count - count % variants
+            groups.append(order[:grouped].reshape(-1, variants))
             start += count
-        self._groups, self._seed = np.concatenate(groups), seed
+        self._groups = np.concatenate(groups)
+        """The slots of each group, shaped (groups, variants)."""
         self._fixed = np.full(self.count, -1, np.int32)
         """Each slot's variant. The few that are left over have -1, and are budgeted for any."""
         self._fixed[self._groups] = np.arange(variants)
@@ -34,18 +41,20 @@ class VariedSlots(Slots):
         return super().repeats(epoch)[self._swapped(epoch)]
 
     def variants(self, epoch: int) -> NDArray[np.int32]:
-        variants, loose = self._fixed.copy(), np.flatnonzero(self._fixed < 0)
+        variants = self._fixed.copy()
+        loose = np.flatnonzero(variants < 0)
         variants[loose] = uniform(loose, "loose variants", self._seed, epoch) * self._groups.shape[1]
         return variants
 
     def worst(self, costs: Costs) -> tuple[Integers, NDArray[np.int32]]:
-        rows, variants = np.empty(self.count, np.int64), self._fixed.copy()
+        rows = np.empty(self.count, np.int64)
+        variants = self._fixed.copy()
         loose = np.flatnonzero(variants < 0)
         rows[loose] = self.costliest(costs.max(axis=0))[loose]
         variants[loose] = costs[:, rows[loose]].argmax(axis=0)
-        for variant, own in enumerate(costs):
-            rivals = self.costliest(own)[self._groups]
-            rows[self._groups[:, variant]] = rivals[np.arange(len(rivals)), own[rivals].argmax(axis=1)]
+        for variant, variant_costs in enumerate(costs):
+            rivals = self.costliest(variant_costs)[self._groups]  # any row of a group may take this variant's slot
+            rows[self._groups[:, variant]] = _costliest_of_each(rivals, variant_costs)
         return rows, variants
 
     def _swapped(self, epoch: int) -> Integers:
@@ -53,5 +62,12 @@ class VariedSlots(Slots):
         count, size = self._groups.shape
         turns = (uniform(np.arange(count), "variants", self._seed, epoch) * size).astype(np.int64)
         swapped = np.arange(self.count)
-        swapped[self._groups] = np.take_along_axis(self._groups, (np.arange(size) + turns[:, None]) % size, axis=1)
+        rotated = (np.arange(size) + turns[:, None]) % size
+        swapped[self._groups] = np.take_along_axis(self._groups, rotated, axis=1)
         return swapped
+
+
+def _costliest_of_each(groups: Integers, costs: Costs) -> Integers:
+    """The costliest of each group of rows. `groups` are shaped (groups, rows in each)."""
+    best: Integers = groups[np.arange(len(groups)), costs[groups].argmax(axis=1)]
+    return best
