@@ -24,10 +24,14 @@ _BLOCK = 1 << 16  # libsndfile's Ogg encoders can overflow the stack on a long w
 
 
 def encoded(samples: Samples, rate: int, codec: str, *, exact: bool = False) -> bytes:
-    """FLAC and WAV have 16 bits. With `exact`, they have 24 bits and floats where 16 would lose something."""
+    """The bytes of a file that holds `samples`.
+
+    FLAC and WAV have 16 bits. With `exact`, they have 24 bits and floats where 16 would lose something.
+    """
     if np.abs(samples).max() > _OVERSHOOT:
         raise Error("its samples lie far beyond full scale, and would be clipped. Scale them down.")
-    (kind, subtype), values = CODECS[codec], samples
+    kind, subtype = CODECS[codec]
+    values = samples
     if codec in ("flac", "wav"):
         rounded = np.clip(np.rint(samples * 32768), -32768, 32767)
         if exact and (rounded != samples * 32768).any():
@@ -45,11 +49,12 @@ def encoded(samples: Samples, rate: int, codec: str, *, exact: bool = False) -> 
 
 
 def suffix_of(head: bytes) -> str | None:
-    """The usual one, for a file that begins with these 64 bytes."""
+    """The usual suffix of a file that begins with these 64 bytes."""
     if b"OpusHead" in head:
         return "opus"
     if head[4:8] == b"ftyp":
         return "m4a"
-    if head.startswith(b"ID3") or (head[:1] == b"\xff" and head[1:2] and head[1] & 0xE6 == 0xE2):
+    is_layer_3_frame = len(head) >= 2 and head[0] == 0xFF and head[1] & 0xE6 == 0xE2
+    if head.startswith(b"ID3") or is_layer_3_frame:
         return "mp3"
     return _MARKS.get(head[:4])

@@ -10,10 +10,14 @@ import soxr
 from wavefeed.audio.samples import Samples
 from wavefeed.kernels.kernel import Arguments, call
 
-_BLOCK, _PERIODS = 16, 8  # as the kernel takes them
+# As the kernel takes them: the outputs in a block, and the periods of the filter that it works on at once.
+_BLOCK = 16
+_PERIODS = 8
 _MOST_PHASES = 100
 # Kaiser's formulas, for 100 dB from Nyquist on and a flat band up to 90% of it. The width is at the lower rate.
-_HALF_WIDTH, _BETA, _CUT_OFF = 64, 10.06, 0.95
+_HALF_WIDTH = 64
+_BETA = 10.06
+_CUT_OFF = 0.95
 
 
 def resample(samples: Samples, rate: int, new_rate: int) -> Samples:
@@ -24,7 +28,7 @@ def resample(samples: Samples, rate: int, new_rate: int) -> Samples:
 
 
 def sped_up(samples: Samples, speed: Fraction) -> Samples:
-    """Played `speed` times as fast. The length is rounded down.
+    """`samples` played `speed` times as fast. The length is rounded down.
 
     For ratios near 1, a matrix product is several times as fast as soxr. For those between usual rates, it is not.
     """
@@ -33,8 +37,10 @@ def sped_up(samples: Samples, speed: Fraction) -> Samples:
         return resample(samples, speed.numerator, speed.denominator)[:length]
     arguments, reach = _polyphase(speed)
     table, _, step = arguments.values
-    out = np.empty((_PERIODS * -(-len(samples) // (_PERIODS * step)), len(table) * _BLOCK), np.float32)
-    padded = np.zeros(len(out) * step + table.shape[1], np.float32)
+    blocks, taps, _ = table.shape
+    periods = _PERIODS * -(-len(samples) // (_PERIODS * step))  # rounded up to a multiple of _PERIODS
+    out = np.empty((periods, blocks * _BLOCK), np.float32)
+    padded = np.zeros(periods * step + taps, np.float32)
     padded[reach : reach + len(samples)] = samples
     call("polyphase.filtered", arguments, Arguments(padded, out))
     return out.ravel()[:length]
@@ -42,13 +48,22 @@ def sped_up(samples: Samples, speed: Fraction) -> Samples:
 
 @lru_cache(maxsize=64)
 def _polyphase(speed: Fraction) -> tuple[Arguments, int]:
-    """The kernel's tables, and the zeros that go before a clip."""
-    outputs, slower = math.lcm(speed.denominator, _BLOCK), max(1.0, float(speed))
+    """The kernel's tables, and the zeros that go before a clip.
+
+    The filter repeats after a period, in which `step` samples give `outputs`. The tables are the weights, shaped
+    (blocks, taps, outputs in a block), the sample at which each block's taps start, and `step`.
+    """
+    outputs = math.lcm(speed.denominator, _BLOCK)
+    step = int(outputs * speed)
+    slower = max(1.0, float(speed))
     reach = math.ceil(_HALF_WIDTH * slower)
-    times = (np.arange(outputs) * speed.numerator / speed.denominator).reshape(-1, 1, _BLOCK)
-    starts = times[:, 0, 0].astype(np.int64)
+    output_times = (np.arange(outputs) * speed.numerator / speed.denominator).reshape(-1, 1, _BLOCK)
+    starts = output_times[:, 0, 0].astype(np.int64)
     taps = np.arange(2 * reach + math.ceil(_BLOCK * speed) + 1)
-    offsets = ((starts[:, None] + taps - reach)[..., None] - times) / slower
-    window = np.i0(_BETA * np.sqrt(np.maximum(0, 1 - (offsets / _HALF_WIDTH) ** 2))) / np.i0(_BETA)
-    table = _CUT_OFF / slower * np.sinc(_CUT_OFF * offsets) * window * (abs(offsets) < _HALF_WIDTH)
-    return Arguments(table.astype(np.float32), starts, int(outputs * speed)), reach
+    tap_times = starts[:, None] + taps - reach
+    offsets = (tap_times[..., None] - output_times) / slower
+    kaiser = np.i0(_BETA * np.sqrt(np.maximum(0, 1 - (offsets / _HALF_WIDTH) ** 2))) / np.i0(_BETA)
+    low_pass = _CUT_OFF / slower * np.sinc(_CUT_OFF * offsets)
+    within_width = abs(offsets) < _HALF_WIDTH
+    table = low_pass * kaiser * within_width
+    return Arguments(table.astype(np.float32), starts, step), reach

@@ -18,13 +18,14 @@ _VARIANCE_FLOOR = 1e-20  # Kaldi's
 
 @dataclass(frozen=True, eq=False)
 class Cmvn:
-    """Frames become (x + shift) * scale."""
+    """A normalisation by which frames become (x + shift) * scale."""
 
     shift: NDArray[np.float32]
     scale: NDArray[np.float32]
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Cmvn":
+        """The normalisation in a file of any of the three formats."""
         try:
             shift, scale = _parse(Path(path).read_text(encoding="utf-8-sig").strip())
             if shift.ndim != 1 or shift.shape != scale.shape or not np.isfinite([shift, scale]).all():
@@ -39,31 +40,38 @@ class Cmvn:
 
     @classmethod
     def of_sums(cls, sums: ArrayLike, squares: ArrayLike, frames: float) -> "Cmvn":
-        return cls(*(vector.astype(np.float32) for vector in _from_sums(sums, squares, frames)))
+        """The normalisation for so many frames, from the sums of their values and of their squares."""
+        shift, scale = _from_sums(sums, squares, frames)
+        return cls(shift.astype(np.float32), scale.astype(np.float32))
 
     def as_mvn(self) -> str:
         """The text of FunASR's am.mvn, which is one of Kaldi's nnet1 networks."""
         width = len(self.shift)
         lines = ["<Nnet>", f"<Splice> {width} {width}", "[ 0 ]"]
         for tag, vector in (("AddShift", self.shift), ("Rescale", self.scale)):
-            lines += [f"<{tag}> {width} {width}", f"<LearnRateCoef> 0 [ {' '.join(map(str, vector))} ]"]
+            values = " ".join(map(str, vector))
+            lines.append(f"<{tag}> {width} {width}")
+            lines.append(f"<LearnRateCoef> 0 [ {values} ]")
         return "\n".join([*lines, "</Nnet>", ""])
 
     def digest(self) -> str:
         return hashlib.sha256(np.array([self.shift, self.scale], "<f4").data).hexdigest()[:16]
 
     def apply(self, frames: NDArray[np.float32]) -> None:
+        """Normalise `frames` in place."""
         frames += self.shift
         frames *= self.scale
 
 
 def _parse(text: str) -> _Vectors:
+    """The shift and the scale in WeNet's JSON, Kaldi's statistics or FunASR's am.mvn."""
     if text.startswith("{"):
         sums = json.loads(text)
         return _from_sums(sums["mean_stat"], sums["var_stat"], sums["frame_num"])
     if text.startswith("["):  # two rows: the sums and the frame count, then the sums of squares and a zero
         first, second = np.array(text.strip("[]").split(), np.float64).reshape(2, -1)
-        return _from_sums(first[:-1], second[:-1], first[-1] if len(first) else 0)
+        frames = first[-1] if len(first) else 0
+        return _from_sums(first[:-1], second[:-1], frames)
     return _vector_after("<AddShift>", text), _vector_after("<Rescale>", text)
 
 

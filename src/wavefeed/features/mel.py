@@ -13,7 +13,8 @@ WINDOWS: dict[str, Callable[[int], NDArray[np.floating]]] = {
     "blackman": np.blackman,
     "rectangular": np.ones,
 }
-_KNEE_HZ, _KNEE_MEL = 1000.0, 15.0  # the scale is linear below the knee, and logarithmic above
+_KNEE_HZ = 1000.0  # the scale is linear below the knee, and logarithmic above
+_KNEE_MEL = 15.0
 _LOG_STEP = np.log(6.4) / 27
 
 
@@ -22,10 +23,16 @@ def slaney_bank(
 ) -> FilterBank:
     """Filters of equal area, under a periodic window of `length` in the middle of each frame."""
     before = (fft_size - length) // 2
-    weights = np.pad(WINDOWS[window](length + 1)[:-1], (before, fft_size - length - before))
+    after = fft_size - length - before
+    periodic = WINDOWS[window](length + 1)[:-1]
+    weights = np.pad(periodic, (before, after))
     edges = _hertz(np.linspace(_mel(low), _mel(high), n_mels + 2))
     bins = np.fft.rfftfreq(fft_size, 1 / rate)
-    triangles = [np.interp(bins, edges[n : n + 3], [0, 2 / (edges[n + 2] - edges[n]), 0]) for n in range(n_mels)]
+    triangles = []
+    for band in range(n_mels):
+        left, centre, right = edges[band : band + 3]
+        height = 2 / (right - left)
+        triangles.append(np.interp(bins, [left, centre, right], [0, height, 0]))
     return FilterBank(weights.astype(np.float64), np.array(triangles), hop=hop, fft_size=fft_size, power=power)
 
 
@@ -37,8 +44,12 @@ def reflected(samples: NDArray[np.float32], count: int) -> NDArray[np.float32]:
 
 
 def _mel(hertz: float) -> float:
-    return hertz / _KNEE_HZ * _KNEE_MEL if hertz < _KNEE_HZ else _KNEE_MEL + float(np.log(hertz / _KNEE_HZ) / _LOG_STEP)
+    if hertz < _KNEE_HZ:
+        return hertz / _KNEE_HZ * _KNEE_MEL
+    return _KNEE_MEL + float(np.log(hertz / _KNEE_HZ) / _LOG_STEP)
 
 
 def _hertz(mels: NDArray[np.floating]) -> NDArray[np.float64]:
-    return np.where(mels < _KNEE_MEL, mels / _KNEE_MEL * _KNEE_HZ, _KNEE_HZ * np.exp((mels - _KNEE_MEL) * _LOG_STEP))
+    linear = mels / _KNEE_MEL * _KNEE_HZ
+    logarithmic = _KNEE_HZ * np.exp((mels - _KNEE_MEL) * _LOG_STEP)
+    return np.where(mels < _KNEE_MEL, linear, logarithmic)

@@ -26,11 +26,18 @@ class FilterBank:
         preemphasis: float = 0.0,
         power: bool = True,
     ) -> None:
-        self.length, self.hop, self.bands = len(window), hop, len(filters)
-        self.window, self.filters, self.fft_size = window.astype(np.float32), filters, fft_size
-        self.remove_mean, self.preemphasis, self.power = remove_mean, preemphasis, power
+        self.length = len(window)
+        self.hop = hop
+        self.bands = len(filters)
+        self.window = window.astype(np.float32)
+        self.filters = filters
+        self.fft_size = fft_size
+        self.remove_mean = remove_mean
+        self.preemphasis = preemphasis
+        self.power = power
         points = fft_size if fft_size % 2 else fft_size // 2  # an even count of real samples is half as many points
         bands, bins = np.nonzero(filters)
+        band_starts = np.searchsorted(bands, np.arange(self.bands + 1))  # among the weights that are not zero
         self._scratch = (5 * points + 2) * _MOST_LANES
         self._tables = Arguments(
             int(hop),
@@ -42,21 +49,19 @@ class FilterBank:
             _places(points),
             _unit_roots(fft_size),
             int(power),
-            np.searchsorted(bands, np.arange(self.bands + 1)).astype(np.int64),
+            band_starts.astype(np.int64),
             np.ascontiguousarray(bins, np.int64),
             filters[bands, bins].astype(np.float32),
         )
 
     def __call__(self, samples: Floats, floor: float = 0) -> Floats:
         """The energies of every frame that lies wholly within `samples`, shaped (frames, bands), at least `floor`."""
-        energies = np.empty((max(0, 1 + (len(samples) - self.length) // self.hop), self.bands), np.float32)
+        frames = max(0, 1 + (len(samples) - self.length) // self.hop)
+        energies = np.empty((frames, self.bands), np.float32)
         if not (samples.flags.c_contiguous and samples.flags.aligned):
             samples = samples.copy()
-        call(
-            "spectrum.energies",
-            self._tables,
-            Arguments(float(floor), samples, np.empty(self._scratch, np.float32), energies),
-        )
+        scratch = np.empty(self._scratch, np.float32)
+        call("spectrum.energies", self._tables, Arguments(float(floor), samples, scratch, energies))
         return energies
 
 
@@ -78,7 +83,8 @@ def _unit_roots(size: int) -> NDArray[np.float32]:
 
 def _places(size: int) -> NDArray[np.int64]:
     """The point at which the FFT leaves each frequency."""
-    rest, place = np.arange(size), np.zeros(size, np.int64)
+    rest = np.arange(size)
+    place = np.zeros(size, np.int64)
     for radix in _radices(size):
         size //= radix
         place += rest % radix * size

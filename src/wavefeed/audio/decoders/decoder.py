@@ -15,11 +15,14 @@ class Unsupported(Error):
 
 
 def check_size(name: str, samples: int) -> None:
+    """Refuse to decode more samples than the limit, counting all channels."""
     if samples > SAMPLES:
         raise Error(f"{name} would give more than {SAMPLES:,} samples, which is the limit. Read it in segments.")
 
 
 class Decoder(ABC):
+    """The audio of one open file."""
+
     name = ""
     blob: Blob
     rate: int
@@ -31,7 +34,7 @@ class Decoder(ABC):
     integers = False
     """Whether the file holds integers, which cannot be NaN."""
     bits: int | None = None
-    """Of those integers, where it is known."""
+    """The width of those integers, where it is known."""
     slack_seconds = 0.01
     """How far the samples may fall short of `length` in an undamaged file."""
 
@@ -41,7 +44,8 @@ class Decoder(ABC):
 
     def reaches(self, end: int) -> bool:
         """Whether the samples up to `end` are there, as far as that can be told quickly. Nothing may be read after."""
-        return len(self.read(max(0, end - 1 - int(self.slack_seconds * self.rate)), 1)) > 0
+        last_needed = max(0, end - 1 - int(self.slack_seconds * self.rate))
+        return len(self.read(last_needed, 1)) > 0
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the decoder holds besides the file."""

@@ -25,7 +25,7 @@ from wavefeed.storage.pipes import understood
 
 @contextmanager
 def decoding(location: str, *, whole: bool) -> Iterator[Decoder]:
-    """`whole` says that all of it will be read."""
+    """The decoder for `location`, open for the length of a block. `whole` says that all of it will be read."""
     try:
         with ExitStack() as stack:
             piped = _piped(stack, located(location), whole) if is_command(location) else None
@@ -38,12 +38,15 @@ def decoding(location: str, *, whole: bool) -> Iterator[Decoder]:
 
 
 def _piped(stack: ExitStack, command: Location, whole: bool) -> Decoder | None:
-    """None if the command must run."""
-    if (pipe := understood(command)) is None:
+    """A decoder that gives what `command` would without running it, or None if the command must run."""
+    pipe = understood(command)
+    if pipe is None:
         return None
-    file = Location(joined(command.folder, pipe.file) if is_relative(pipe.file) else pipe.file, command.access)
+    path = joined(command.folder, pipe.file) if is_relative(pipe.file) else pipe.file
+    file = Location(path, command.access)
+    uncut = not pipe.start and pipe.seconds is None
     try:
-        return PipedDecoder(_opened(stack, file, whole and not pipe.start and pipe.seconds is None), pipe)
+        return PipedDecoder(_opened(stack, file, whole and uncut), pipe)
     except (Unsupported, soundfile.LibsndfileError):
         if command.access.allow_commands:
             return None
@@ -53,18 +56,25 @@ def _piped(stack: ExitStack, command: Location, whole: bool) -> Decoder | None:
 def _opened(stack: ExitStack, location: str, whole: bool) -> Decoder:
     blob = stack.enter_context(open_blob(location, whole=whole))
     decoder = stack.enter_context(closing(_decoder(blob)))
-    decoder.name, decoder.blob = blob.name, blob
-    for what, found, most in (("channels", decoder.channels, limits.CHANNELS), ("Hz", decoder.rate, limits.RATE)):
-        if found > most:
-            raise Error(f"{blob.name} declares {found:,} {what}, past the limit of {most:,}. {REPLACE}")
+    decoder.name = blob.name
+    decoder.blob = blob
+    _check_declared(blob, decoder.channels, limits.CHANNELS, "channels")
+    _check_declared(blob, decoder.rate, limits.RATE, "Hz")
     return decoder
 
 
+def _check_declared(blob: Blob, declared: int, most: int, unit: str) -> None:
+    if declared > most:
+        raise Error(f"{blob.name} declares {declared:,} {unit}, past the limit of {most:,}. {REPLACE}")
+
+
 def _decoder(blob: Blob) -> Decoder:
+    """The decoder for the format that `blob`'s first bytes show."""
     head = blob.read(0, 512)
     if not head:
         raise Error(f"{blob.name} is an empty file. {REPLACE}")
-    if wav := open_wav(blob, head):
+    wav = open_wav(blob, head)
+    if wav:
         return wav
     if head.startswith(NUMPY_MARK) or (blob.open_ended and head.startswith(BINARY_MARK)):
         raise Error(f"{blob.name} holds a matrix of features, not sound. Give the audio that it was made from.")

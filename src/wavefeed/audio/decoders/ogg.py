@@ -14,6 +14,8 @@ def open_ogg(blob: Blob, head: bytes) -> "OggDecoder | None":
 
 
 class OggDecoder(SndfileDecoder):
+    """An Ogg file, in which seeks go only to where libsndfile lands exactly."""
+
     def _seek_point(self, first: int) -> int:
         if self._stream.subtype == "OPUS":  # the decoder's state takes longer to settle than libsndfile gives it
             return max(0, first - _OPUS_WARM_UP_SECONDS * self.rate)
@@ -23,6 +25,9 @@ class OggDecoder(SndfileDecoder):
     def _last_page_start(self) -> int:
         """The number of the last page's first sample, which the page before it records."""
         tail = self._blob.read(max(0, self._blob.size - 2 * _LARGEST_PAGE), 2 * _LARGEST_PAGE)
-        before = tail.rfind(_PAGE, 0, max(0, tail.rfind(_PAGE)))
-        start = int.from_bytes(tail[before + 6 : before + 14], "little") if before >= 0 else 0
+        last_page = max(0, tail.rfind(_PAGE))
+        page_before = tail.rfind(_PAGE, 0, last_page)
+        if page_before < 0:
+            return 0
+        start = int.from_bytes(tail[page_before + 6 : page_before + 14], "little")
         return start if start < self.length else 0

@@ -9,13 +9,20 @@ from wavefeed.storage.pipes import Pipe
 
 
 class PipedDecoder(Decoder):
+    """The part and the channel of another decoder's audio that a pipe takes."""
+
     def __init__(self, inner: Decoder, pipe: Pipe) -> None:
         if pipe.channel is not None and pipe.channel >= inner.channels:
             raise Error(f"the command takes channel {pipe.channel + 1} of {inner.name}, which has {inner.channels}.")
-        self._inner, self._pipe, self._first = inner, pipe, min(round(pipe.start * inner.rate), inner.length)
+        self._inner = inner
+        self._pipe = pipe
+        self._first = min(round(pipe.start * inner.rate), inner.length)
         self.blob = inner.blob
-        self.name, self.rate, self.converted_rate = inner.name, inner.rate, pipe.rate
-        self.integers, self.slack_seconds = inner.integers, inner.slack_seconds
+        self.name = inner.name
+        self.rate = inner.rate
+        self.converted_rate = pipe.rate
+        self.integers = inner.integers
+        self.slack_seconds = inner.slack_seconds
         self.channels = 1 if pipe.mono or pipe.channel is not None else inner.channels
         self.length = inner.length - self._first
         if pipe.seconds is not None:

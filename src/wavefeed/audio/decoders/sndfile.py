@@ -25,10 +25,14 @@ class _Stream(soundfile.SoundFile):  # type: ignore[misc]
 
 
 class SndfileDecoder(Decoder):
+    """A file that libsndfile decodes. One that declares no length is decoded once to find it, and never seeks."""
+
     def __init__(self, blob: Blob) -> None:
         self._blob = blob
         self._open()
-        self.rate, self.channels, self.length = self._stream.samplerate, self._stream.channels, self._stream.frames
+        self.rate = self._stream.samplerate
+        self.channels = self._stream.channels
+        self.length = self._stream.frames
         self.integers = self._stream.subtype == "PCM_16"  # NumPy converts these faster than libsndfile does
         self.bits = 16 if self.integers else None
         self._seeks = self.length < _UNKNOWN_LENGTH
@@ -38,7 +42,7 @@ class SndfileDecoder(Decoder):
             self._open()
 
     def read(self, first: int, count: int) -> Samples:
-        point = first and self._seeks and self._seek_point(first)
+        point = self._seek_point(first) if first and self._seeks else 0
         with self._checked():
             if point:
                 self._stream.seek(point)
@@ -59,10 +63,17 @@ class SndfileDecoder(Decoder):
         return first
 
     def _open(self) -> None:
-        blob, self._file = self._blob, GuardedFile(self._blob)
-        at_hand = isinstance(blob, MemoryBlob) or (isinstance(blob, FileBlob) and blob.size <= _SMALL_BYTES)
+        self._file = GuardedFile(self._blob)
         with self._checked():
-            self._stream = _Stream(blob.path or (io.BytesIO(blob.read(0, blob.size)) if at_hand else self._file))
+            self._stream = _Stream(self._source())
+
+    def _source(self) -> str | io.BytesIO | GuardedFile:
+        """The fastest form in which libsndfile can be given the bytes."""
+        blob = self._blob
+        if blob.path:
+            return blob.path
+        at_hand = isinstance(blob, MemoryBlob) or (isinstance(blob, FileBlob) and blob.size <= _SMALL_BYTES)
+        return io.BytesIO(blob.read(0, blob.size)) if at_hand else self._file
 
     @contextmanager
     def _checked(self) -> Iterator[None]:
@@ -74,15 +85,20 @@ class SndfileDecoder(Decoder):
 
     def _skip(self, count: int) -> int:
         """Decode up to `count` samples without keeping them, and say how many there were."""
-        done, most = 0, _BLOCK // self.channels
+        most = _BLOCK // self.channels
+        done = 0
         with self._checked():
-            while done < count and (got := len(self._stream.read(min(count - done, most), "int16"))):
+            while done < count:
+                got = len(self._stream.read(min(count - done, most), "int16"))
+                if not got:
+                    break
                 done += got
                 check_size(self._blob.name, done * self.channels)
         return done
 
     def _decode(self, count: int) -> Samples:
-        blocks, dtype = [], "int16" if self.integers else "float32"
+        dtype = "int16" if self.integers else "float32"
+        blocks = []
         while True:
             blocks.append(self._stream.read(min(count, _BLOCK), dtype, always_2d=True))
             count -= _BLOCK
