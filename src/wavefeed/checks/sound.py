@@ -8,26 +8,34 @@ from wavefeed.audio.samples import Samples
 from wavefeed.display.spectrogram import powers
 
 _SILENT_DB = -60
-_CLIPPED_SHARE, _FULL_SCALE = 0.001, 0.99
+_CLIPPED_SHARE = 0.001
+_FULL_SCALE = 0.99
 _LOWER_RATES = (8_000, 11_025, 16_000, 22_050, 24_000)
-_CLIFF_DB, _FFT_SIZE = 25, 512
+_CLIFF_DB = 25
+_FFT_SIZE = 512
 
 
 def heard_in(samples: Samples, rate: int) -> Iterator[tuple[str, str]]:
     """The kind and the cause of each warning."""
     level = 10 * np.log10(np.var(samples, dtype=np.float64) + 1e-20)
     if level < _SILENT_DB:
-        yield (
-            "silence",
-            "it is silent" + (f", at {-level:.0f} dB below full scale." if level > -150 else "."),
-        )
+        how_far = f", at {-level:.0f} dB below full scale" if level > -150 else ""
+        yield "silence", f"it is silent{how_far}."
         return
-    loud = np.abs(samples) >= _FULL_SCALE
-    if (share := float((loud[1:] & (samples[1:] == samples[:-1])).mean())) > _CLIPPED_SHARE:
+    share = _clipped_share(samples)
+    if share > _CLIPPED_SHARE:
         yield "clipping", f"{share:.1%} of its samples are stuck at full scale."
-    if lower := _lower_rate(samples, rate):
+    lower = _lower_rate(samples, rate)
+    if lower:
         cause = f"its rate is {rate:,} Hz, but its spectrum ends at {lower // 2:,} Hz"
         yield "upsampled", f"{cause}, as if made from {lower:,} Hz or compressed at a low bit rate."
+
+
+def _clipped_share(samples: Samples) -> float:
+    """The share of samples that are at full scale and equal to the one before."""
+    loud = np.abs(samples) >= _FULL_SCALE
+    unchanged = samples[1:] == samples[:-1]
+    return float((loud[1:] & unchanged).mean())
 
 
 def _lower_rate(samples: Samples, rate: int) -> int | None:
@@ -35,9 +43,12 @@ def _lower_rate(samples: Samples, rate: int) -> int | None:
     if len(samples) < 4 * _FFT_SIZE:
         return None
     spectrum = 10 * np.log10(powers(samples, _FFT_SIZE, 128).mean(axis=0) + 1e-30)
-    for lower in (lower for lower in _LOWER_RATES if lower <= 0.75 * rate):
-        edge = lower / 2 / rate * _FFT_SIZE
-        below, above = spectrum[int(0.75 * edge) : int(0.9 * edge) + 1], spectrum[int(1.1 * edge) + 2 :]
+    for lower in _LOWER_RATES:
+        if lower > 0.75 * rate:
+            break
+        edge = lower / 2 / rate * _FFT_SIZE  # the bin of its Nyquist frequency
+        below = spectrum[int(0.75 * edge) : int(0.9 * edge) + 1]
+        above = spectrum[int(1.1 * edge) + 2 :]
         if np.median(below) - above.max() > _CLIFF_DB:
             return lower
     return None

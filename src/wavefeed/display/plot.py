@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from wavefeed.corpus.row import Row
 from wavefeed.display.text import visible
@@ -17,6 +18,7 @@ _SIGNALS = ("speech", "input_features", "input_values", "dec_target", "labels")
 
 
 def plot(batch: Mapping[str, Any], rows: Sequence[Row], key: str | None, most: int) -> Any:
+    """A figure of `batch[key]` for its first `most` clips, one above another."""
     try:
         from matplotlib.figure import Figure
     except ImportError:
@@ -25,42 +27,61 @@ def plot(batch: Mapping[str, Any], rows: Sequence[Row], key: str | None, most: i
     class Shown(Figure):
         def _repr_png_(self) -> bytes:
             """For notebooks, which show a bare figure only once pyplot has been used."""
-            self.savefig(picture := io.BytesIO(), format="png")
+            picture = io.BytesIO()
+            self.savefig(picture, format="png")
             return picture.getvalue()
 
-    drawable = [name for name, value in batch.items() if _is_signal(value)]
-    key = key or next((name for name in (*_SIGNALS, *drawable) if name in drawable), None)
-    if key is None or key not in drawable:
-        raise SettingError(f"batch.plot draws a tensor of samples, frames or codes. This batch's are {drawable}.")
-    values, lengths = batch[key][:most].detach().cpu().float().numpy(), batch.get(f"{key}_lengths")
+    key = _key_to_draw(batch, key)
+    values = batch[key][:most].detach().cpu().float().numpy()
+    lengths = batch.get(f"{key}_lengths")
     owners = batch["speech_rows"].tolist() if key == "speech" and "speech_rows" in batch else range(len(values))
 
     figure = Shown(figsize=(10, 0.6 + 1.3 * len(values)), layout="constrained")
     for place, axes in enumerate(figure.subplots(len(values), 1, sharex=True, squeeze=False)[:, 0]):
-        value = values[place].squeeze(0) if values.ndim == 3 and values.shape[1] == 1 else values[place]
-        value = value.T if key == "input_features" else value  # Whisper has time last
-        if value.ndim == 1:
-            axes.plot(value, linewidth=0.4)
-        else:
-            shown = np.ma.masked_equal(value, IGNORED)
-            if lengths is not None:
-                shown[int(lengths[place]) :] = np.ma.masked
-            axes.imshow(shown.T, origin="lower", aspect="auto", interpolation="nearest", cmap="magma")
-        if lengths is not None and int(lengths[place]) < len(value):
-            axes.axvspan(int(lengths[place]) - 0.5, len(value) - 0.5, color="0.8", linewidth=0)
-        axes.set_xlim(-0.5, len(value) - 0.5)
+        signal = _time_first(values[place], key)
+        _draw(axes, signal, len(signal) if lengths is None else int(lengths[place]))
         if owners[place] < len(rows):
-            title = f"{(row := rows[owners[place]]).id}  {row.get('text', '')}"
-            axes.set_title(
-                visible(textwrap.shorten(title[:400], 120)), loc="left", fontsize=9, parse_math=False, usetex=False
-            )
-    axes.set_xlabel(f"{key}: {'samples' if value.ndim == 1 else 'frames'}")
+            axes.set_title(_title(rows[owners[place]]), loc="left", fontsize=9, parse_math=False, usetex=False)
+    unit = "samples" if signal.ndim == 1 else "frames"
+    axes.set_xlabel(f"{key}: {unit}")
     return figure
 
 
+def _key_to_draw(batch: Mapping[str, Any], key: str | None) -> str:
+    """The key that was asked for, or else the likeliest of those that can be drawn."""
+    drawable = [name for name, value in batch.items() if _is_signal(value)]
+    key = key or next((name for name in (*_SIGNALS, *drawable) if name in drawable), None)
+    if key is None or key not in drawable:
+        raise SettingError(f"batch.plot draws a tensor of samples, frames or codes. This batch's are {drawable}.")
+    return key
+
+
 def _is_signal(value: Any) -> bool:
-    return (
-        isinstance(value, torch.Tensor)
-        and bool(value.numel())
-        and value.ndim in ((2, 3) if value.is_floating_point() else (3,))
-    )
+    if not isinstance(value, torch.Tensor) or not value.numel():
+        return False
+    return value.ndim == 3 or (value.ndim == 2 and value.is_floating_point())
+
+
+def _time_first(signal: NDArray[Any], key: str) -> NDArray[Any]:
+    """One clip's values, shaped (samples,) or (frames, width)."""
+    if signal.ndim == 2 and len(signal) == 1:
+        signal = signal.squeeze(0)
+    return signal.T if key == "input_features" else signal  # Whisper has time last
+
+
+def _draw(axes: Any, signal: NDArray[Any], length: int) -> None:
+    """Draw samples as a line, and frames as an image. The padding after `length` is grey."""
+    if signal.ndim == 1:
+        axes.plot(signal, linewidth=0.4)
+    else:
+        shown = np.ma.masked_equal(signal, IGNORED)
+        shown[length:] = np.ma.masked
+        axes.imshow(shown.T, origin="lower", aspect="auto", interpolation="nearest", cmap="magma")
+    if length < len(signal):
+        axes.axvspan(length - 0.5, len(signal) - 0.5, color="0.8", linewidth=0)
+    axes.set_xlim(-0.5, len(signal) - 0.5)
+
+
+def _title(row: Row) -> str:
+    title = f"{row.id}  {row.get('text', '')}"
+    return visible(textwrap.shorten(title[:400], 120))

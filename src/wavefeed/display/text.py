@@ -6,5 +6,5 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u20
 
 
 def visible(text: str) -> str:
-    """Control codes are spelt out."""
+    """`text` with its control codes spelt out."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -2,60 +2,100 @@
 
 from collections.abc import Mapping
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from wavefeed.display.text import visible
 from wavefeed.errors import SettingError
 from wavefeed.text.marks import IGNORED
 
 
+class _Kind(NamedTuple):
+    """What one place in a sequence is."""
+
+    padding: bool
+    audio: bool
+    supervised: bool
+
+
 def token_view(batch: Mapping[str, Any], tokenizer: Any, row: int) -> str:
+    """The text of one row. Audio and padding are counted in square brackets, and what is supervised is in ⟦ ⟧."""
     if "seq_idx" in batch:
-        rows = int(batch["seq_idx"].max()) + 1
-        if not -rows <= row < rows:
-            raise SettingError(f"there is no row {row} in a batch of {rows}.")
-        own = batch["seq_idx"] == row % rows
-        return token_view({key: batch[key][own][None] for key in ("input_ids", "labels", "audio_mask")}, tokenizer, 0)
-    labels = batch.get("labels", batch.get("labels_ids"))
-    labels = labels if labels is not None and labels.ndim == 2 and not labels.is_floating_point() else None
+        return token_view(_unpacked(batch, row), tokenizer, 0)
+    labels = _token_labels(batch)
     # Labels of another length are a decoder's, as in Whisper.
     inputs = batch.get("input_ids", labels)
     if inputs is None:
         raise SettingError("this batch has no `input_ids` or `labels` to show.")
-    if not -len(inputs) <= row < len(inputs):
-        raise SettingError(f"there is no row {row} in a batch of {len(inputs)}.")
+    _check_row(row, len(inputs))
     ids = inputs[row].tolist()
 
     def beside(values: Any, default: int) -> list[int]:
-        return (
-            list(values[row].tolist()) if values is not None and values.shape == inputs.shape else [default] * len(ids)
-        )
+        """The row's `values`, if there is one for each of its tokens."""
+        if values is None or values.shape != inputs.shape:
+            return [default] * len(ids)
+        return list(values[row].tolist())
 
-    targets, slots = beside(labels, IGNORED), beside(batch.get("audio_mask"), 0)
+    targets = beside(labels, IGNORED)
+    slots = beside(batch.get("audio_mask"), 0)
     real = beside(batch.get("attention_mask"), 1) if "input_ids" in batch else [token != IGNORED for token in ids]
     kinds = [
-        (not there, bool(slot), target != IGNORED) for there, slot, target in zip(real, slots, targets, strict=True)
+        _Kind(padding=not there, audio=bool(slot), supervised=target != IGNORED)
+        for there, slot, target in zip(real, slots, targets, strict=True)
     ]
     parts = []
-    for (padding, slot, supervised), run in groupby(range(len(ids)), kinds.__getitem__):
-        places = list(run)
-        text = (
-            ""
-            if padding or (slot and not supervised)
-            else _decoded(tokenizer, [(targets if supervised else ids)[n] for n in places])
-        )
-        marker = f"[{'padding' if padding else 'audio'} × {len(places)}]" if padding or slot else ""
-        parts.append(marker + (f"⟦{text}⟧" if supervised else text))
+    for kind, places in groupby(range(len(ids)), kinds.__getitem__):
+        shown = targets if kind.supervised else ids
+        parts.append(_run_view(tokenizer, kind, [shown[place] for place in places]))
     return "".join(parts)
 
 
+def _unpacked(batch: Mapping[str, Any], row: int) -> dict[str, Any]:
+    """One row of a packed batch, as a batch of its own."""
+    rows = int(batch["seq_idx"].max()) + 1
+    _check_row(row, rows)
+    own = batch["seq_idx"] == row % rows
+    return {key: batch[key][own][None] for key in ("input_ids", "labels", "audio_mask")}
+
+
+def _check_row(row: int, rows: int) -> None:
+    if not -rows <= row < rows:
+        raise SettingError(f"there is no row {row} in a batch of {rows}.")
+
+
+def _token_labels(batch: Mapping[str, Any]) -> Any:
+    """The batch's labels, or None unless they are token ids."""
+    labels = batch.get("labels", batch.get("labels_ids"))
+    if labels is None or labels.ndim != 2 or labels.is_floating_point():
+        return None
+    return labels
+
+
+def _run_view(tokenizer: Any, kind: _Kind, ids: list[int]) -> str:
+    """The text of a run of tokens of one kind."""
+    if kind.padding:
+        marker = f"[padding × {len(ids)}]"
+        text = ""
+    elif kind.audio:
+        marker = f"[audio × {len(ids)}]"
+        text = _decoded(tokenizer, ids) if kind.supervised else ""
+    else:
+        marker = ""
+        text = _decoded(tokenizer, ids)
+    return f"{marker}⟦{text}⟧" if kind.supervised else marker + text
+
+
 def _decoded(tokenizer: Any, ids: list[int]) -> str:
+    """The text of `ids`, special tokens included."""
     if not hasattr(tokenizer, "decode"):
         return " ".join(map(str, ids))
     if hasattr(tokenizer, "is_control"):  # SentencePiece decodes BOS and EOS as nothing
-        runs = ((control, list(run)) for control, run in groupby(ids, tokenizer.is_control))
-        return visible(
-            "".join("".join(tokenizer.id_to_piece(run)) if control else tokenizer.decode(run) for control, run in runs)
-        )
-    bare = type(tokenizer).__module__.partition(".")[0] == "tokenizers"
-    return visible(str(tokenizer.decode(ids, **({"skip_special_tokens": False} if bare else {}))))
+        pieces = []
+        for control, run in groupby(ids, tokenizer.is_control):
+            if control:
+                pieces += tokenizer.id_to_piece(list(run))
+            else:
+                pieces.append(tokenizer.decode(list(run)))
+        return visible("".join(pieces))
+    package = type(tokenizer).__module__.partition(".")[0]
+    options = {"skip_special_tokens": False} if package == "tokenizers" else {}
+    return visible(str(tokenizer.decode(ids, **options)))

@@ -34,16 +34,17 @@ class CharTokenizer:
         space: str | None = None,
         seg_dict: str | os.PathLike[str] | Mapping[str, str | Sequence[str]] | None = None,
     ) -> None:
-        self._ids = _token_ids(_read_tokens(tokens) if isinstance(tokens, str | os.PathLike) else tokens)
+        if isinstance(tokens, str | os.PathLike):
+            tokens = _read_tokens(tokens)
+        self._ids = _token_ids(tokens)
         self._tokens = {number: token for token, number in self._ids.items()}
         if space is not None and space not in self._ids:
             raise SettingError(f"space={space!r} is not in the token list.")
-        self._unknown, self._space = unknown, space or next((token for token in _SPACES if token in self._ids), None)
+        self._unknown = unknown
+        self._space = space or next((token for token in _SPACES if token in self._ids), None)
         if isinstance(seg_dict, str | os.PathLike):
-            seg_dict = {words[0]: words[1:] for words in map(str.split, _read(seg_dict).split("\n")) if words}
-        self._pieces = seg_dict and {
-            word: pieces.split() if isinstance(pieces, str) else list(pieces) for word, pieces in seg_dict.items()
-        }
+            seg_dict = _read_seg_dict(seg_dict)
+        self._pieces = _pieces_by_word(seg_dict) if seg_dict else None
 
     def __len__(self) -> int:
         """One more than the largest id: the size of a model's output layer."""
@@ -55,13 +56,14 @@ class CharTokenizer:
         return self._ids.get(self._unknown)
 
     def encode(self, text: str) -> list[int]:
+        """The ids of a text's characters, or of its words' pieces if there is a `seg_dict`."""
         if self._pieces:
             return [self._id(piece) for word in text.lower().split() for piece in self._split(word, self._pieces)]
         tokens = (self._space if character == " " else character for character in text)
         return [self._id(token) for token in tokens if token is not None]
 
     def decode(self, ids: Iterable[int]) -> str:
-        """The tokens joined. Negative ids are padding, and are skipped."""
+        """The text that these ids spell. Negative ids are padding, and are skipped."""
         tokens = [self._tokens[int(number)] for number in ids if number >= 0]
         if self._pieces:
             return " ".join(tokens).replace("@@ ", "")
@@ -88,6 +90,15 @@ def _read(path: str | os.PathLike[str]) -> str:
         raise Error(f"{path}: cannot be read as UTF-8 text: {getattr(error, 'strerror', error)}.") from None
 
 
+def _read_seg_dict(path: str | os.PathLike[str]) -> dict[str, list[str]]:
+    lines = map(str.split, _read(path).split("\n"))
+    return {words[0]: words[1:] for words in lines if words}
+
+
+def _pieces_by_word(seg_dict: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
+    return {word: pieces.split() if isinstance(pieces, str) else list(pieces) for word, pieces in seg_dict.items()}
+
+
 def _read_tokens(path: str | os.PathLike[str]) -> Sequence[str] | Mapping[str, int]:
     text = _read(path)
     if Path(path).suffix.lower() == ".json":
@@ -97,10 +108,11 @@ def _read_tokens(path: str | os.PathLike[str]) -> Sequence[str] | Mapping[str, i
             raise Error(f"{path}: bad JSON: {error}.") from None
         return tokens
     lines = text.rstrip("\n").split("\n")
-    numbered = [_NUMBERED.fullmatch(line) for line in lines if line.strip()]
-    if all(numbered):
-        return {found[1]: int(found[2]) for found in numbered if found}
-    if sum(map(bool, numbered)) > len(numbered) / 2:
+    matches = [_NUMBERED.fullmatch(line) for line in lines if line.strip()]
+    numbered = [found for found in matches if found]
+    if len(numbered) == len(matches):
+        return {found[1]: int(found[2]) for found in numbered}
+    if len(numbered) > len(matches) / 2:
         raise Error(f"{path}: most lines are `token id`, but some have no id. Give every token one.")
     return [line.rstrip(" \t") or line[:1] for line in lines]  # a line of spaces is the space token
 

@@ -1,7 +1,7 @@
 """Choosing a row's caption, and giving it times."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any
@@ -10,30 +10,26 @@ from wavefeed.errors import Error
 
 
 def captions_in(value: Any) -> list[str]:
-    """A caption or a list of them, without blank ones."""
+    """The captions in a cell that holds one or a list of them, without blank ones."""
     found = [value] if isinstance(value, str) else value
     if not isinstance(found, list | tuple) or not all(isinstance(caption, str) for caption in found):
         raise Error(f"its caption must be text or a list of texts, not {reprlib.repr(value)}.")
-    if not (found := [caption for caption in found if caption.strip()]):
+    captions = [caption for caption in found if caption.strip()]
+    if not captions:
         raise Error("its caption is empty. Give it one, or remove the row.")
-    return found
+    return captions
 
 
 def drawn_caption(captions: list[str], chance: float) -> str:
     """One of `captions`, with odds in proportion to its characters, for a `chance` that is uniform from 0 to 1."""
     ends = list(accumulate(map(len, captions)))
-    return next(caption for caption, end in zip(captions, ends, strict=True) if chance * ends[-1] < end)
+    point = chance * ends[-1]
+    return next(caption for caption, end in zip(captions, ends, strict=True) if point < end)
 
 
 def timed_caption(caption: str, meta: Any) -> str:
-    """Each line, which describes one clip, with its text up to the first comma replaced by the clip's bounds."""
-    clips, duration = (meta.get("clips"), meta.get("duration")) if isinstance(meta, Mapping) else (None, None)
-    if not (
-        isinstance(clips, list | tuple)
-        and all(isinstance(n, Real) and float(n) >= 0 for n in [*clips, duration])
-        and duration
-    ):
-        raise Error("a timed caption needs `meta` with `clips`, a list of lengths, and `duration`, their whole.")
+    """`caption` with times. Each line describes one clip, whose bounds replace the text up to its first comma."""
+    clips, duration = _clips_and_duration(meta)
     lines = [line for line in caption.splitlines() if line.strip()]
     if len(lines) != len(clips):
         raise Error(f"its caption has {len(lines)} lines for {len(clips)} clips. Give each clip one line.")
@@ -45,3 +41,17 @@ def timed_caption(caption: str, meta: Any) -> str:
         start, end = (int(bound / duration * 100) for bound in bounds)
         timed.append(f"From {start} to {end},{description}")
     return "\n".join(timed)
+
+
+def _clips_and_duration(meta: Any) -> tuple[Sequence[Any], Any]:
+    """The lengths of a row's clips, and of their whole."""
+    if isinstance(meta, Mapping):
+        clips = meta.get("clips")
+        duration = meta.get("duration")
+        if isinstance(clips, list | tuple) and all(map(_is_length, [*clips, duration])) and duration:
+            return clips, duration
+    raise Error("a timed caption needs `meta` with `clips`, a list of lengths, and `duration`, their whole.")
+
+
+def _is_length(value: Any) -> bool:
+    return isinstance(value, Real) and float(value) >= 0

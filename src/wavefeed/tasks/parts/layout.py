@@ -31,72 +31,93 @@ class Script(NamedTuple):
 
 @dataclass(frozen=True)
 class _Span:
+    """A run of tokens that are all supervised, or all not."""
+
     ids: list[int] | None
-    """None for a clip's slots."""
+    """The tokens, or None for a clip's slots."""
     supervised: bool = False
 
 
 class Layout:
+    """The token ids, masks and labels that one tokenizer gives a prompt and its answers."""
+
     def __init__(self, tokenizer: Tokenizer, *, eos_id: int | None = None, audio_token_id: int | None = None) -> None:
-        self.tokenizer, self.encode = tokenizer, plain_encoder(tokenizer)
+        self.tokenizer = tokenizer
+        self.encode = plain_encoder(tokenizer)
         eos = special_id(tokenizer, "eos") if eos_id is None else whole_number("eos_id", eos_id, least=0)
         if eos is None:
             raise SettingError("the tokenizer has no end-of-sequence token. Give its id as eos_id=.")
-        bos, pad = special_id(tokenizer, "bos"), special_id(tokenizer, "pad")
-        self.eos, self.pad = eos, eos if pad is None else pad
+        bos = special_id(tokenizer, "bos")
+        pad = special_id(tokenizer, "pad")
+        self.eos = eos
+        self.pad = eos if pad is None else pad
         self._bos = [bos] if bos is not None and starts_with_bos(tokenizer) else []
         self._slot = self.pad if audio_token_id is None else whole_number("audio_token_id", audio_token_id, least=0)
-        self._added = {number: str(token) for number, token in getattr(tokenizer, "added_tokens_decoder", {}).items()}
+        added_tokens = getattr(tokenizer, "added_tokens_decoder", {})
+        self._added = {number: str(token) for number, token in added_tokens.items()}
 
     def conversation(self, turns: Sequence[Turn], *, chat_template: bool, generate: bool) -> Script:
-        """With `generate`, the script stops where the assistant's last answer would begin."""
+        """The script of a conversation. With `generate`, it stops where the assistant's last answer would begin."""
         if generate and turns[-1].role == "assistant":
             turns = turns[:-1]
         answers = [turn.content for turn in turns if turn.role == "assistant"]
-        if not (turns if generate else answers):
-            raise Error(f"its messages have no turn of the {'user' if generate else 'assistant'}. Add one.")
+        if generate and not turns:
+            raise Error("its messages have no turn of the user. Add one.")
+        if not generate and not answers:
+            raise Error("its messages have no turn of the assistant. Add one.")
         marked = [Turn(role, ANSWER if role == "assistant" else content) for role, content in turns]
         if not chat_template:
-            lines = [f"{role.upper()}: {content}" for role, content in marked] + ["ASSISTANT: "] * generate
+            lines = [f"{role.upper()}: {content}" for role, content in marked]
+            if generate:
+                lines.append("ASSISTANT: ")
             return Script("\n".join(lines), answers)
         tokenizer: Any = self.tokenizer
-        messages = [turn._asdict() for turn in marked]
-        return Script(
-            tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=generate), answers, True
-        )
+        messages = [{"role": role, "content": content} for role, content in marked]
+        text = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=generate)
+        return Script(text, answers, from_chat_template=True)
 
     def text_length(self, script: Script, *, generate: bool) -> int:
-        """The tokens of `causal`, without its slots."""
+        """The number of tokens that `causal` gives, without the clips' slots."""
         return sum(len(span.ids or ()) for span in self._spans(script, generate))
 
     def causal(self, script: Script, slots: Sequence[int], *, generate: bool) -> Arrays:
-        """`input_ids`, `attention_mask`, `audio_mask`, and unless generating, `labels`."""
-        spans, counts = self._spans(script, generate), iter(slots)
-        if sum(span.ids is None for span in spans) != len(slots):
+        """The arrays for a causal model: `input_ids`, `attention_mask`, `audio_mask`, and unless generating, `labels`.
+
+        `slots` says how many tokens stand for each clip.
+        """
+        spans = self._spans(script, generate)
+        is_clip = [span.ids is None for span in spans]
+        if sum(is_clip) != len(slots):
             raise Error(
                 "a clip was lost or added: the prompt holds a control character, or the chat template drops it."
             )
+        counts = iter(slots)
         runs = [[self._slot] * next(counts) if span.ids is None else span.ids for span in spans]
-        sizes, ids = list(map(len, runs)), np.array([number for run in runs for number in run], np.int64)
+        sizes = list(map(len, runs))
+        ids = np.array([number for run in runs for number in run], np.int64)
         arrays = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
-            "audio_mask": np.repeat([span.ids is None for span in spans], sizes),
+            "audio_mask": np.repeat(is_clip, sizes),
         }
         if not generate:
-            arrays["labels"] = np.where(np.repeat([span.supervised for span in spans], sizes), ids, IGNORED)
+            supervised = np.repeat([span.supervised for span in spans], sizes)
+            arrays["labels"] = np.where(supervised, ids, IGNORED)
         return arrays
 
     def aligned(self, prompt: str, transcript: str) -> Arrays:
-        """The prompt, one slot for each token of the transcript, and one for EOS."""
-        before, target = self._bos + self.encode(prompt), [*self._encoded(transcript), self.eos]
+        """The arrays for an aligned model: the prompt, one slot for each token of the transcript, and one for EOS."""
+        before = self._bos + self.encode(prompt)
+        target = [*self._encoded(transcript), self.eos]
         place = np.arange(len(before) + len(target))
+        in_target = place >= len(before)
+        before_eos = place < place[-1]
         return {
             "input_ids": np.array(before + [-1] * len(target), np.int64),
             "attention_mask": np.ones(len(place), bool),
             "labels_ids": np.array([IGNORED] * len(before) + target, np.int64),
-            "label_mask": place >= len(before),
-            "audio_mask": ((place >= len(before)) & (place < place[-1])).astype(np.float32),
+            "label_mask": in_target,
+            "audio_mask": (in_target & before_eos).astype(np.float32),
         }
 
     def causal_padding(self) -> dict[str, float]:
@@ -111,15 +132,19 @@ class Layout:
                 "an answer was lost or added: the prompt holds a control character, or the chat template drops it."
             )
         first, *rest = _MARKS.split(script.text)
-        spans = [_Span(([] if script.from_chat_template else self._bos) + self._encoded(first))]
+        bos = [] if script.from_chat_template else self._bos
+        spans = [_Span(bos + self._encoded(first))]
+        ends_with_answer = not generate and AUDIO not in script.text.rpartition(ANSWER)[2]
         answers = list(script.answers)
         for mark, text in zip(rest[::2], rest[1::2], strict=True):
             if mark == AUDIO:
                 spans.append(_Span(None))
             else:
-                end, text = self._end_of_turn(text) if script.from_chat_template else (self.eos, text)
+                end = self.eos
+                if script.from_chat_template:
+                    end, text = self._end_of_turn(text)
                 spans.append(_Span([*self._encoded(answers.pop(0)), end], supervised=True))
-                if not (answers or generate or AUDIO in script.text.rpartition(ANSWER)[2]):
+                if ends_with_answer and not answers:
                     break  # what a template adds after the last answer teaches nothing
             spans.append(_Span(self._encoded(text)))
         return spans
@@ -129,7 +154,8 @@ class Layout:
 
     def _end_of_turn(self, text: str) -> tuple[int, str]:
         """The token with which a chat template ends an answer, which need not be EOS, and the text after it."""
-        for number in self._encoded(text.lstrip())[:1]:
-            if number in self._added:
-                return number, text.lstrip().removeprefix(self._added[number])
+        stripped = text.lstrip()
+        ids = self._encoded(stripped)
+        if len(ids) > 0 and ids[0] in self._added:
+            return ids[0], stripped.removeprefix(self._added[ids[0]])
         return self.eos, text
