@@ -11,12 +11,18 @@ from numpy.random.bit_generator import ISpawnableSeedSequence
 from numpy.typing import NDArray
 
 
-def _hash(parts: tuple[int | str, ...], size: int) -> int:
-    return int.from_bytes(hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=size).digest(), "little")
+def _key_bytes(key: tuple[int | str, ...]) -> bytes:
+    return "/".join(map(str, key)).encode()
+
+
+def _hash(key: tuple[int | str, ...], size: int) -> int:
+    """A number of `size` bytes that depends on `key` alone."""
+    digest = hashlib.blake2b(_key_bytes(key), digest_size=size).digest()
+    return int.from_bytes(digest, "little")
 
 
 def _scrambled(numbers: NDArray[np.integer], key: tuple[int | str, ...]) -> NDArray[np.uint64]:
-    """SplitMix64. Each step is invertible, so different numbers never give equal results."""
+    """`numbers` scrambled by SplitMix64. Each step is invertible, so different numbers never give equal results."""
     values = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(_hash(key, 8))
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         values ^= values >> np.uint64(shift)
@@ -36,25 +42,32 @@ def uniform(numbers: NDArray[np.integer], *key: int | str) -> NDArray[np.float64
 
 
 def drawn_below(limit: int, *key: int | str) -> int:
+    """A draw from `range(limit)` that depends on `key` alone."""
     return _hash(key, 16) % limit
 
 
 def row_generator(seed: int, epoch: int, row: int, repeat: int = 0) -> np.random.Generator:
     """The generator for one visit to one row."""
-    return np.random.Generator(np.random.PCG64(_Hashed(("row", seed, epoch, row, repeat))))  # type: ignore[arg-type]
+    seeds = _Hashed(("row", seed, epoch, row, repeat))
+    return np.random.Generator(np.random.PCG64(seeds))  # type: ignore[arg-type]
 
 
 class _Hashed(ISpawnableSeedSequence):
-    """NumPy's own sequence would mix a hash all over again, which takes as long as reading a WAV."""
+    """A seed sequence whose state is a hash of its key.
+
+    NumPy's own sequence would mix a hash all over again, which takes as long as reading a WAV.
+    """
 
     def __init__(self, key: tuple[int | str, ...]) -> None:
-        self._key, self._children = key, 0
+        self._key = key
+        self._children = 0
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> NDArray[Any]:
         words = np.dtype(dtype).newbyteorder("<")
-        data = hashlib.shake_128("/".join(map(str, self._key)).encode()).digest(n_words * words.itemsize)
+        data = hashlib.shake_128(_key_bytes(self._key)).digest(n_words * words.itemsize)
         return np.frombuffer(data, words).astype(dtype)
 
     def spawn(self, n_children: int) -> list[Self]:
+        first = self._children
         self._children += n_children
-        return [type(self)((*self._key, child)) for child in range(self._children - n_children, self._children)]
+        return [type(self)((*self._key, child)) for child in range(first, self._children)]

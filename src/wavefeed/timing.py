@@ -8,18 +8,21 @@ from contextvars import ContextVar
 
 
 class Clock:
-    """Each moment counts for the innermost stage alone."""
+    """The seconds spent in each stage. Each moment counts for the innermost stage alone."""
 
     def __init__(self, outermost: str) -> None:
         self.seconds = defaultdict[str, float](float)
         self.audio_seconds = 0.0
-        self._stage, self._since = outermost, time.perf_counter()
+        self._stage = outermost
+        self._since = time.perf_counter()
 
     def switch(self, stage: str) -> str:
-        """Returns the stage that was running."""
-        before, now = self._stage, time.perf_counter()
+        """Begin to count for `stage`, and return the stage that was running."""
+        before = self._stage
+        now = time.perf_counter()
         self.seconds[before] += now - self._since
-        self._stage, self._since = stage, now
+        self._stage = stage
+        self._since = now
         return before
 
 
@@ -28,7 +31,9 @@ _clock: ContextVar[Clock | None] = ContextVar("clock", default=None)
 
 @contextmanager
 def timed(outermost: str) -> Iterator[Clock]:
-    token = _clock.set(clock := Clock(outermost))
+    """A block that has a clock. Time that is in no other stage counts for `outermost`."""
+    clock = Clock(outermost)
+    token = _clock.set(clock)
     try:
         yield clock
     finally:
@@ -37,20 +42,24 @@ def timed(outermost: str) -> Iterator[Clock]:
 
 
 class stage:
+    """A block whose time counts under `name`, if a clock is running."""
+
     def __init__(self, name: str) -> None:
-        self._name, self._clock = name, _clock.get()
+        self._name = name
+        self._clock = _clock.get()
 
     def __enter__(self) -> None:
-        self._name = self._clock.switch(self._name) if self._clock else ""
+        if self._clock:
+            self._outer = self._clock.switch(self._name)
 
     def __exit__(self, *exception: object) -> None:
         if self._clock:
-            self._clock.switch(self._name)
+            self._clock.switch(self._outer)
 
 
 @contextmanager
 def uncounted() -> Iterator[None]:
-    """For audio that is not the batch's own, such as noise."""
+    """A block whose audio is not counted, as it is not the batch's own: noise, for example."""
     clock = _clock.get() or Clock("")
     before = clock.audio_seconds
     yield
@@ -58,5 +67,7 @@ def uncounted() -> Iterator[None]:
 
 
 def count_audio(seconds: float) -> None:
-    if clock := _clock.get():
+    """Add to the seconds of audio that the running clock has seen."""
+    clock = _clock.get()
+    if clock:
         clock.audio_seconds += seconds

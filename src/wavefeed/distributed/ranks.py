@@ -9,6 +9,8 @@ from wavefeed.errors import SettingError, whole_number
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process's rank, and the number of ranks that share the batches."""
+
     rank: int
     world_size: int
 
@@ -20,14 +22,18 @@ class Ranks:
 
 
 def given_ranks(rank: int | None, world_size: int | None) -> Ranks | None:
-    if rank is None and world_size in (None, 1):
-        return Ranks(0, 1) if world_size else None
+    """The ranks that the `rank=` and `world_size=` settings give, or None if both are left out."""
+    if rank is None and world_size is None:
+        return None
+    if rank is None and world_size == 1:
+        return Ranks(0, 1)
     if rank is None or world_size is None:
         raise SettingError("give rank= and world_size= together, or neither.")
     return Ranks(rank, world_size)
 
 
 def distributed_ranks() -> Ranks | None:
+    """The ranks of torch.distributed, or None unless it is initialised. This never imports torch."""
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return Ranks(distributed.get_rank(), distributed.get_world_size())
@@ -35,10 +41,12 @@ def distributed_ranks() -> Ranks | None:
 
 
 def current_ranks() -> Ranks:
-    """From torch.distributed if it is initialised, or else from the launcher's variables."""
-    if ranks := distributed_ranks():
+    """The ranks of torch.distributed if it is initialised, or else those in the launcher's variables."""
+    ranks = distributed_ranks()
+    if ranks:
         return ranks
-    rank, world_size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE") or "1"
+    rank = os.environ.get("RANK", "")
+    world_size = os.environ.get("WORLD_SIZE") or "1"
     if world_size == "1":
         return Ranks(0, 1)
     if not (rank.isdecimal() and world_size.isdecimal()):

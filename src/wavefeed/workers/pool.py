@@ -7,7 +7,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
-from itertools import cycle, islice
+from itertools import islice
 from typing import Generic, TypeVar
 
 import cloudpickle
@@ -41,7 +41,9 @@ class Pool(Generic[Job, Result]):
         for_worker: Callable[[int], Callable[[Job], Result]] | None = None,
         on_arrival: Callable[[Result], Result] = lambda result: result,
     ) -> None:
-        self._function, self._on_arrival, self._cover_start = function, on_arrival, cover_start
+        self._function = function
+        self._on_arrival = on_arrival
+        self._cover_start = cover_start
         self._begin: Callable[[Job], Job] | None = getattr(function, "begin", None)
         self._one_thread = OneThread()
         self._owner = os.getpid()
@@ -49,8 +51,7 @@ class Pool(Generic[Job, Result]):
         self._workers: list[Worker] = []
         self._stop = weakref.finalize(self, _stop, self._owner, self._workers, self._jobs)
         try:
-            functions = map(for_worker, range(workers)) if for_worker else [function][:workers]
-            self._unstarted = list(islice(cycle(map(cloudpickle.dumps, functions)), workers))
+            self._unstarted = _pickled_for_each(function, workers, for_worker)
         except Exception as error:
             raise SettingError(
                 f"the task cannot be sent to worker processes: {error}. "
@@ -75,12 +76,12 @@ class Pool(Generic[Job, Result]):
     def map(self, jobs: Iterable[Job]) -> Generator[Result, None, None]:
         """Each job's result in turn. A job's exception is raised in its turn. A worker's death closes the pool."""
         jobs = iter(jobs)
-        for job in islice(jobs, bool(self._unstarted)):
-            first = [self._run_here(self._begin(job) if self._begin else job)]
-            self._start()
-            yield first.pop()
+        if self._unstarted:
+            yield from self._first_here(jobs)
         if not self._workers:
-            yield from map(self._run_here, _one_ahead(map(self._begin, jobs)) if self._begin else jobs)
+            if self._begin:
+                jobs = _one_ahead(map(self._begin, jobs))
+            yield from map(self._run_here, jobs)
             return
         ahead = JOBS_A_WORKER * len(self._workers) + 1
         pending: deque[tuple[Job, Future[Result]]] = deque()
@@ -96,13 +97,21 @@ class Pool(Generic[Job, Result]):
             for _, future in pending:
                 future.cancel()
 
+    def _first_here(self, jobs: Iterator[Job]) -> Iterator[Result]:
+        """The first job's result, which this process makes before it starts the workers."""
+        for job in islice(jobs, 1):
+            held = [self._begin_and_run_here(job)]  # in a list, so that no name keeps it alive past its consumer
+            self._start()
+            yield held.pop()
+
     def _start(self) -> None:
         while self._unstarted and self.usable:
             self._workers.append(Worker(self._unstarted.pop(), self._jobs, self._on_arrival))
 
     def _result(self, job: Job, future: Future[Result]) -> Result:
+        """The result of a queued job. With `cover_start`, it is made here if no worker is ready to take it."""
         if self._cover_start and all(worker.starting for worker in self._workers) and future.cancel():
-            return self._run_here(self._begin(job) if self._begin else job)
+            return self._begin_and_run_here(job)
         try:
             while not future.done():
                 if not self.usable:
@@ -113,9 +122,21 @@ class Pool(Generic[Job, Result]):
             self.close()
             raise
 
+    def _begin_and_run_here(self, job: Job) -> Result:
+        return self._run_here(self._begin(job) if self._begin else job)
+
     def _run_here(self, job: Job) -> Result:
         with self._one_thread():
             return self._on_arrival(self._function(job))
+
+
+def _pickled_for_each(
+    function: Callable[[Job], Result], workers: int, for_worker: Callable[[int], Callable[[Job], Result]] | None
+) -> list[bytes]:
+    """The pickle of each worker's function. One that they share is pickled once, and not at all without workers."""
+    if for_worker:
+        return [cloudpickle.dumps(for_worker(number)) for number in range(workers)]
+    return [cloudpickle.dumps(function)] * workers if workers else []
 
 
 def _one_ahead(jobs: Iterable[Job]) -> Iterator[Job]:
@@ -128,7 +149,7 @@ def _one_ahead(jobs: Iterable[Job]) -> Iterator[Job]:
 
 
 def _stop(owner: int, workers: list[Worker], jobs: Jobs) -> None:
-    """Never blocks, because the garbage collector may call it on any thread."""
+    """End the workers. This never blocks, because the garbage collector may call it on any thread."""
     if owner == os.getpid():
         for worker in workers:
             worker.kill()

@@ -28,7 +28,10 @@ ONE_THREAD_ENVIRONMENT = {
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The number of cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 class OneThread:
@@ -43,11 +46,12 @@ class OneThread:
 
 
 def in_threads(function: Callable[[_Job], _Result], jobs: Sequence[_Job], threads: int = 32) -> Iterator[_Result]:
-    """As `map`, for work that mostly waits. It runs a bounded way ahead."""
+    """Each job's result in turn, as from `map`, for work that mostly waits. It runs a bounded way ahead."""
     if len(jobs) < 2:
         yield from map(function, jobs)
         return
-    pool, pending = ThreadPoolExecutor(threads), deque[Future[_Result]]()
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[_Result]] = deque()
     try:
         for job in jobs:
             pending.append(pool.submit(function, job))

@@ -40,14 +40,16 @@ class WorkerError(Error):
 
 
 class Worker:
-    """Takes jobs from a queue that it shares with other workers, whenever it has room for one."""
+    """A process that takes jobs from a queue that it shares with other workers, whenever it has room for one."""
 
     def __init__(self, function: bytes, jobs: Jobs, on_arrival: Callable[[Any], Any]) -> None:
         self.starting = True
-        self._jobs, self._on_arrival = jobs, on_arrival
+        self._jobs = jobs
+        self._on_arrival = on_arrival
         self._running: deque[tuple[int, Future[Any]]] = deque()
         slots = [new_slot() for _ in range(_SLOTS)]
-        self._slots, self._free = list(map(Reader, slots)), list(range(_SLOTS))
+        self._slots = list(map(Reader, slots))
+        self._free = list(range(_SLOTS))
         self._pipe, child_pipe = Pipe()
         with child_pipe:
             arguments = [list(map(str, sys.path)), [os.getpid(), child_pipe.fileno(), slots]]
@@ -68,6 +70,7 @@ class Worker:
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def _run(self, function: bytes) -> None:
+        """The thread's whole life: it serves jobs until the pool ends it, or fails them once the process has died."""
         try:
             self._pipe.send_bytes(function)
             trace = self._receive()
@@ -85,11 +88,15 @@ class Worker:
             self._pipe.close()
             for slot in self._slots:
                 slot.close()
+        self._fail_all(cause)
+
+    def _fail_all(self, cause: str) -> None:
         for _, future in self._running:
             future.set_exception(WorkerError(cause))
         while job := self._jobs.get():  # fail whatever else comes this way, so that nobody waits for ever
-            if job[1].set_running_or_notify_cancel():
-                job[1].set_exception(WorkerError(cause))
+            _, future = job
+            if future.set_running_or_notify_cancel():
+                future.set_exception(WorkerError(cause))
 
     def _serve(self) -> None:
         while True:
@@ -98,11 +105,16 @@ class Worker:
                     job = self._jobs.get(block=not self._running)
                     if job is None:
                         return
-                    if job[1].set_running_or_notify_cancel():
-                        self._running.append((self._free.pop(), job[1]))
-                        self._pipe.send((self._running[-1][0], job[0]))
+                    self._send(*job)
                     del job  # its future will hold a result, which must not outlive its consumer
             self._collect(self._receive())
+
+    def _send(self, pickled_job: bytes, future: Future[Any]) -> None:
+        """Give the process a job and a slot for its result, unless the job has been cancelled."""
+        if future.set_running_or_notify_cancel():
+            slot = self._free.pop()
+            self._running.append((slot, future))
+            self._pipe.send((slot, pickled_job))
 
     def _collect(self, spans: Spans) -> None:
         """Deliver the oldest running job's result."""
@@ -125,10 +137,12 @@ class Worker:
     def _cause_of_death(self) -> str:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
-        code, worker = self._process.returncode, f"worker process {self._process.pid}"
+        code = self._process.returncode
+        worker = f"worker process {self._process.pid}"
         if code == -signal.SIGKILL:
             return f"{worker} was killed (SIGKILL), as happens when memory runs out. Use fewer workers or less memory."
-        how = (
-            f"died of signal {-code} ({signal.strsignal(-code)})" if code and code < 0 else f"exited with status {code}"
-        )
+        if code and code < 0:
+            how = f"died of signal {-code} ({signal.strsignal(-code)})"
+        else:
+            how = f"exited with status {code}"
         return f"{worker} {how}. Pass workers=0 to run its work in this process and see why."
