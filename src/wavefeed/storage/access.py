@@ -40,21 +40,36 @@ class Access:
             real_number("cache_gb", self.cache_gb, above=0)
 
     def options_for(self, protocol: str) -> dict[str, Any]:
-        """Options that are not given by protocol go to web servers or to other stores, and never to both."""
-        import fsspec
+        """The options for one protocol's filesystem.
 
-        options, web = self.options, protocol in ("http", "https")
-        if all(
-            isinstance(own, Mapping) and name in (*fsspec.available_protocols(), *fsspec.registry)
-            for name, own in options.items()
-        ):
-            return dict(options.get(protocol) or (options.get("https") or options.get("http") or {} if web else {}))
-        for_web = options.keys() <= _HTTP_OPTIONS and "endpoint_url" not in options.get("client_kwargs", {})
-        return dict(options) if web == (for_web and (web or options.keys() != {"client_kwargs"})) else {}
+        Options that are not given by protocol go to web servers or to other stores, and never to both.
+        """
+        options = self.options
+        web = protocol in ("http", "https")
+        if _is_by_protocol(options):
+            own = options.get(protocol)
+            if web and not own:
+                own = options.get("https") or options.get("http")
+            return dict(own or {})
+        suit_web = options.keys() <= _HTTP_OPTIONS and "endpoint_url" not in options.get("client_kwargs", {})
+        if web:
+            return dict(options) if suit_web else {}
+        only_for_web = suit_web and options.keys() != {"client_kwargs"}  # which other stores take too
+        return {} if only_for_web else dict(options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         settings = (dict(self.options), self.allow_commands, self.timeout, self.retries, self.cache_gb, self.edition)
         return _restored, (registered.pickled(), cloudpickle.dumps(settings))
+
+
+def _is_by_protocol(options: Mapping[str, Any]) -> bool:
+    """Whether `options` are a dict of options for each of some protocols."""
+    import fsspec
+
+    def is_protocol(name: str) -> bool:
+        return name in fsspec.available_protocols() or name in fsspec.registry
+
+    return all(isinstance(own, Mapping) and is_protocol(name) for name, own in options.items())
 
 
 def _restored(filesystems: bytes, settings: bytes) -> Access:
@@ -72,9 +87,12 @@ class Location(str):
 
     def __new__(cls, text: str, access: Access | None = None, folder: str = "", column: str = "") -> Self:
         location = super().__new__(cls, text)
-        location.access, location.folder, location.column = access or Access(), folder, column
+        location.access = access or Access()
+        location.folder = folder
+        location.column = column
         return location
 
 
 def located(location: str) -> Location:
+    """`location` as a `Location`, with the default settings if it is a plain string."""
     return location if isinstance(location, Location) else Location(location)

@@ -35,38 +35,55 @@ _PART = re.compile(
 
 
 class Address(NamedTuple):
+    """A file, and the part of it that a location names."""
+
     file: str
     start: int | None = None
     size: int | None = None
-    """None where the part's own header says where it ends, as in an ark."""
+    """The part's bytes, or None where its own header says where it ends, as in an ark."""
     cell: tuple[int, int, str] | None = None
     """A row group, a row in it, and a column."""
     range: str | None = None
     """Kaldi's choice of a matrix's rows and columns."""
 
+    @property
+    def open_ended(self) -> bool:
+        """Whether the part has a start but no stated end."""
+        return self.start is not None and self.size is None
+
 
 def parse(location: str) -> Address:
-    part = _PART.search(location) if location[-1:] in "0123456789]" or "#cell=" in location else None
-    if not part or not part.start() or (not protocol_of(location) and os.path.exists(location)):
+    """The file and the part that `location` names. A local file of that very name wins."""
+    may_name_part = location[-1:] in "0123456789]" or "#cell=" in location
+    part = _PART.search(location) if may_name_part else None
+    if not part or part.start() == 0:
+        return Address(location)
+    if not protocol_of(location) and os.path.exists(location):
         return Address(location)
     file = location[: part.start()]
     if part["column"]:
         return Address(file, cell=(int(part["group"]), int(part["row"]), part["column"]))
-    start, size = part["start"] or part["zipped"] or part["offset"], part["size"] or part["stored"]
-    return Address(file, start and int(start), size and int(size), range=part["range"])  # type: ignore[arg-type]
+    start = part["start"] or part["zipped"] or part["offset"]
+    size = part["size"] or part["stored"]
+    return Address(file, int(start) if start else None, int(size) if size else None, range=part["range"])
 
 
 def bytes_in(file: str, start: int, size: int) -> str:
+    """The location of a range of a file's bytes."""
     return f"{file}#bytes={start}+{size}"
 
 
 def cell_in(file: str, group: int, row: int, column: str) -> str:
+    """The location of a Parquet file's cell."""
     return f"{file}#cell={group},{row},{column}"
 
 
 def protocol_of(location: str) -> str | None:
+    """A URL's protocol in lower case, or None for anything else."""
     url = _URL.match(location)
-    return url and (url[1] or url[2]).lower()
+    if not url:
+        return None
+    return (url[1] or url[2]).lower()
 
 
 def is_web(location: str) -> bool:
@@ -86,16 +103,24 @@ def joined(folder: str, path: str) -> str:
     """`path` in a local or remote folder. A web folder's query, which may be its key, stays at the end."""
     if not protocol_of(folder):
         return os.path.join(folder, path)
+    suffix = ""
     part = _PART.search(path)
-    path, suffix = (path[: part.start()], part[0]) if part else (path, "")
-    folder, mark, query = folder.partition("?") if is_web(folder) else (folder, "", "")
-    folder = folder.rstrip("/") if "/" in folder.partition("://")[2] else folder
+    if part:
+        suffix = part[0]
+        path = path[: part.start()]
+    query = ""
+    if is_web(folder):
+        folder, mark, parameters = folder.partition("?")
+        query = mark + parameters
+    after_protocol = folder.partition("://")[2]
+    if "/" in after_protocol:
+        folder = folder.rstrip("/")
     for name in path.split("/"):
         if name == "..":
             folder = folder.rpartition("/")[0]
         elif name not in ("", "."):
             folder += "/" + (quote(name) if is_web(folder) else name)
-    return folder + mark + query + suffix
+    return folder + query + suffix
 
 
 def shown(location: str) -> str:

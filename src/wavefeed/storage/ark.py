@@ -14,7 +14,8 @@ from wavefeed.storage.blobs import Blob
 from wavefeed.storage.files import open_blob
 
 FRAME_SECONDS = 0.01  # an ark does not record its frame shift; this is Kaldi's default
-BINARY_MARK, NUMPY_MARK = b"\0B", b"\x93NUMPY"
+BINARY_MARK = b"\0B"
+NUMPY_MARK = b"\x93NUMPY"
 _OVERSHOOT_FRAMES = 3  # Kaldi lets a range run this far past the end, as times are rounded
 _CELLS = {b"FM": "<f4", b"DM": "<f8", b"CM": "u1", b"CM2": "<u2", b"CM3": "u1"}
 _QUARTILE_CODES = (0, 64, 192, 255)  # CM maps a byte linearly between a column's minimum, quartiles and maximum
@@ -26,12 +27,16 @@ class Matrix:
 
     location: str
     kind: bytes
+    """Kaldi's name for the matrix's type, or NumPy's for its cells."""
     shape: tuple[int, int]
     offset: int
+    """Where the header ends."""
     least: float = 0.0
     span: float = 0.0
+    """The codes of a compressed matrix stand for values from `least` to `least + span`."""
     by_column: bool = False
     part: tuple[slice, slice] = (slice(None), slice(None))
+    """The rows and columns that the location chooses."""
 
     @property
     def rows(self) -> int:
@@ -40,27 +45,32 @@ class Matrix:
     def read(self) -> NDArray[np.float32]:
         """The values, shaped (rows, columns)."""
         rows, columns = self.shape
-        cell, quartile_bytes = np.dtype(_CELLS.get(self.kind) or self.kind.decode()), 8 * columns * (self.kind == b"CM")
+        cell = np.dtype(_CELLS.get(self.kind) or self.kind.decode())
+        quartile_bytes = 8 * columns if self.kind == b"CM" else 0
         size = quartile_bytes + rows * columns * cell.itemsize
         with open_blob(self.location) as blob:
             if self.offset + size > blob.size:
                 raise Error(f"{blob.name}: the ark ends within this matrix. Copy it again.", kind="cut_audio")
             data = blob.read(self.offset, size)
         cells = np.frombuffer(data, cell, offset=quartile_bytes)
-        if self.kind == b"CM":  # stored by column, each under its own quartiles
-            quartiles = self._scaled(np.frombuffer(data, "<u2", 4 * columns)).reshape(-1, 4)
-            by_column = zip(cells.reshape(columns, -1), quartiles, strict=True)
-            values = np.stack([np.interp(codes, _QUARTILE_CODES, marks) for codes, marks in by_column], axis=1)
+        if self.kind == b"CM":
+            values = self._from_quartiles(cells, np.frombuffer(data, "<u2", 4 * columns))
         else:
-            values = (cells if cell.kind == "f" else self._scaled(cells)).reshape(
-                self.shape, order="F" if self.by_column else "C"
-            )
-        if not np.isfinite(values := values[self.part]).all():
+            values = cells if cell.kind == "f" else self._scaled(cells)
+            values = values.reshape(self.shape, order="F" if self.by_column else "C")
+        values = values[self.part]
+        if not np.isfinite(values).all():
             raise Error(
                 f"{blob.name} holds NaN or infinite features. Compute them again, or remove the row.",
                 kind="nan_samples",
             )
         return np.array(values, np.float32, order="C")
+
+    def _from_quartiles(self, codes: NDArray[Any], quartile_codes: NDArray[Any]) -> NDArray[Any]:
+        """The values of a CM matrix, which is stored by column, each under its own quartiles."""
+        quartiles = self._scaled(quartile_codes).reshape(-1, 4)
+        columns = zip(codes.reshape(self.shape[1], -1), quartiles, strict=True)
+        return np.stack([np.interp(column, _QUARTILE_CODES, marks) for column, marks in columns], axis=1)
 
     def _scaled(self, codes: NDArray[Any]) -> NDArray[np.float64]:
         return np.asarray(self.least + codes * (self.span / np.iinfo(codes.dtype).max))
@@ -70,25 +80,36 @@ def matrix_at(location: str) -> Matrix | None:
     """The matrix in a .npy file or at `file.ark:offset`, or None if `location` is anything else."""
     address = parse(location)
     in_archive = address.start is not None and (address.size is None or address.file.endswith(".zip"))
-    if is_command(location) or not (in_archive or address.file.partition("?")[0].endswith(".npy")):
+    is_npy = address.file.partition("?")[0].endswith(".npy")
+    if is_command(location) or not (in_archive or is_npy):
         return None
     with open_blob(location) as blob:
         head = blob.read(0, 256)
-    if not head.startswith((BINARY_MARK, NUMPY_MARK)):
+    if head.startswith(BINARY_MARK):
+        matrix = _kaldi_header(location, blob, head)
+    elif head.startswith(NUMPY_MARK):
+        matrix = _numpy_header(location, blob, head)
+    else:
         return None
-    matrix = (_kaldi_header if head.startswith(BINARY_MARK) else _numpy_header)(location, blob, head)
     if min(matrix.shape) <= 0:
         raise Error(f"{blob.name} is an empty matrix. Remove the row.")
-    return replace(matrix, part=_part(blob.name, address.range, matrix.shape)) if address.range else matrix
+    if address.range:
+        return replace(matrix, part=_part(blob.name, address.range, matrix.shape))
+    return matrix
 
 
 def _kaldi_header(location: str, blob: Blob, head: bytes) -> Matrix:
     kind, _, rest = head[2:].partition(b" ")
-    layout = struct.Struct("<ffii" if kind.startswith(b"C") else "<xixi")
+    compressed = kind.startswith(b"C")
+    layout = struct.Struct("<ffii" if compressed else "<xixi")
     if kind not in _CELLS or len(rest) < layout.size:
         raise Error(f"{blob.name} is not a matrix of features, or is cut short. Check the offset.")
-    least, span, rows, columns = (0.0, 0.0, *layout.unpack_from(rest))[-4:]
-    return Matrix(location, kind, (int(rows), int(columns)), 3 + len(kind) + layout.size, least, span)
+    offset = len(BINARY_MARK) + len(kind) + 1 + layout.size
+    if compressed:
+        least, span, rows, columns = layout.unpack_from(rest)
+        return Matrix(location, kind, (rows, columns), offset, least, span)
+    rows, columns = layout.unpack_from(rest)
+    return Matrix(location, kind, (rows, columns), offset)
 
 
 def _numpy_header(location: str, blob: Blob, head: bytes) -> Matrix:
@@ -103,20 +124,27 @@ def _numpy_header(location: str, blob: Blob, head: bytes) -> Matrix:
 
 
 def _part(name: str, text: str, shape: tuple[int, int]) -> tuple[slice, slice]:
-    """Kaldi's `[first:last]` or `[first:last,first:last]`, which include their ends."""
-    rows, _, columns = text.partition(",")
-    slices = []
-    for bounds, size, slack in ((rows, shape[0], _OVERSHOOT_FRAMES), (columns or ":", shape[1], 0)):
-        first, _, last = (f"0:{size - 1}" if bounds == ":" else bounds).partition(":")
-        if not (
-            first.isdecimal()
-            and last.isdecimal()
-            and int(first) <= min(int(last), size - 1)
-            and int(last) < size + slack
-        ):
-            raise Error(
-                f"{name}: the range does not lie within the matrix, which is {shape[0]} by {shape[1]}. Correct it.",
-                kind="segment_out_of_range",
-            )
-        slices.append(slice(int(first), int(last) + 1))
-    return slices[0], slices[1]
+    """The rows and columns in Kaldi's `[first:last]` or `[first:last,first:last]`, which include their ends."""
+    row_range, _, column_range = text.partition(",")
+    rows = _slice_of(row_range, shape[0], slack=_OVERSHOOT_FRAMES)
+    columns = _slice_of(column_range or ":", shape[1], slack=0)
+    if rows is None or columns is None:
+        raise Error(
+            f"{name}: the range does not lie within the matrix, which is {shape[0]} by {shape[1]}. Correct it.",
+            kind="segment_out_of_range",
+        )
+    return rows, columns
+
+
+def _slice_of(text: str, size: int, slack: int) -> slice | None:
+    """The slice for `first:last` or `:`, or None unless it starts within `size` and ends at most `slack` past it."""
+    if text == ":":
+        return slice(0, size)
+    first, _, last = text.partition(":")
+    if not (first.isdecimal() and last.isdecimal()):
+        return None
+    start = int(first)
+    stop = int(last) + 1
+    if start >= min(stop, size) or stop > size + slack:
+        return None
+    return slice(start, stop)

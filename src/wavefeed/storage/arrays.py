@@ -31,12 +31,16 @@ def read_array(location: str) -> NDArray[Any]:
             return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
         start = 10 + int.from_bytes(data[8:10], "little")
         shape, fortran, dtype = _npy_header(data[8:start])
-        return np.frombuffer(data, dtype, math.prod(shape), start).reshape(shape, order="F" if fortran else "C").copy()
+        values = np.frombuffer(data, dtype, count=math.prod(shape), offset=start)
+        return values.reshape(shape, order="F" if fortran else "C").copy()
 
 
 @lru_cache(maxsize=64)
 def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """Parsing this takes longer than all else in reading a speaker vector, and all of them have the same one."""
+    """The shape, the order and the type in a .npy header.
+
+    Parsing this takes longer than all else in reading a speaker vector, and all of them have the same one.
+    """
     return np.lib.format.read_array_header_1_0(io.BytesIO(header))
 
 

@@ -12,25 +12,29 @@ from numpy.typing import NDArray
 from wavefeed.errors import Error
 from wavefeed.storage.remote import Remote
 
-_FIRST_READ_BYTES, _MOST_AHEAD_BYTES, _LARGEST_REQUEST_BYTES = 1 << 14, 1 << 23, 1 << 25
+_FIRST_READ_BYTES = 1 << 14
+_MOST_AHEAD_BYTES = 1 << 23
+_LARGEST_REQUEST_BYTES = 1 << 25
 _KEPT_BYTES = 1 << 26
 
 
 class Blob(ABC):
+    """A known number of bytes that can be read at any offset."""
+
     name: str
-    """For messages."""
+    """What messages call it."""
     size: int
     path: str | None = None
-    """Set if these bytes are a whole local file."""
+    """The file's path, if these bytes are a whole local file."""
     open_ended = False
     """Whether other things follow the one that is wanted, as in an ark."""
 
     @abstractmethod
     def read(self, offset: int, count: int) -> bytes:
-        """Fewer than `count` bytes come only at the end."""
+        """The `count` bytes from `offset` on. Fewer come only at the end."""
 
     def array(self, offset: int, count: int) -> NDArray[np.uint8]:
-        """The same, in memory that may be written to."""
+        """The same bytes as `read` gives, in memory that may be written to."""
         return np.frombuffer(self.read(offset, count), np.uint8).copy()
 
     def close(self) -> None:  # noqa: B027
@@ -43,30 +47,43 @@ class Blob(ABC):
         self.close()
 
     def _within(self, offset: int, count: int) -> int:
+        """How many of the `count` bytes from `offset` on are there."""
         return max(0, min(count, self.size - offset))
 
 
 class MemoryBlob(Blob):
+    """Bytes that are in memory."""
+
     def __init__(self, name: str, data: bytes) -> None:
-        self.name, self.size, self._data = name, len(data), data
+        self.name = name
+        self.size = len(data)
+        self._data = data
 
     def read(self, offset: int, count: int) -> bytes:
         return self._data[offset : offset + count]
 
 
 class FileBlob(Blob):
+    """The `size` bytes from `start` on of an open local file."""
+
     def __init__(self, name: str, file: io.FileIO, start: int, size: int) -> None:
-        self.name, self.size, self._file, self._start = name, size, file, start
+        self.name = name
+        self.size = size
+        self._file = file
+        self._start = start
 
     def read(self, offset: int, count: int) -> bytes:
-        data = os.pread(self._file.fileno(), count := self._within(offset, count), self._start + offset)
+        count = self._within(offset, count)
+        data = os.pread(self._file.fileno(), count, self._start + offset)
         return data if len(data) == count else self.array(offset, count).tobytes()
 
     def array(self, offset: int, count: int) -> NDArray[np.uint8]:
-        data, filled = np.empty(self._within(offset, count), np.uint8), 0
-        while filled < len(data) and (
-            got := os.preadv(self._file.fileno(), [data.data[filled:]], self._start + offset + filled)
-        ):
+        data = np.empty(self._within(offset, count), np.uint8)
+        filled = 0
+        while filled < len(data):
+            got = os.preadv(self._file.fileno(), [data.data[filled:]], self._start + offset + filled)
+            if not got:
+                break
             filled += got
         return data[:filled]
 
@@ -75,14 +92,22 @@ class FileBlob(Blob):
 
 
 class RemoteBlob(Blob):
-    """It keeps what it has fetched lately, and reads further ahead for as long as it is read in order."""
+    """The `size` bytes from `start` on of a remote file.
+
+    It keeps what it has fetched lately, and reads further ahead for as long as it is read in order.
+    """
 
     def __init__(self, name: str, remote: Remote, start: int, size: int, *, ahead: bool = True) -> None:
-        self.name, self.size, self._remote, self._start, self._ahead = name, size, remote, start, ahead
+        self.name = name
+        self.size = size
+        self._remote = remote
+        self._start = start
+        self._ahead = ahead
         self._spans: deque[tuple[int, bytes]] = deque()
 
     def read(self, offset: int, count: int) -> bytes:
-        pieces, stop = [], offset + self._within(offset, count)
+        stop = offset + self._within(offset, count)
+        pieces = []
         while offset < stop:
             start, data = self._span_with(offset, stop - offset)
             pieces.append(data[offset - start : stop - start])
@@ -90,26 +115,39 @@ class RemoteBlob(Blob):
         return b"".join(pieces)
 
     def _span_with(self, offset: int, wanted: int) -> tuple[int, bytes]:
+        """The start and the bytes of a span that holds `offset`. It is fetched unless it has been kept."""
         spans = list(self._spans)  # other threads may add to it
         for start, data in spans:
             if start <= offset < start + len(data):
                 return start, data
         if self._ahead:
-            near = (len(data) for start, data in spans[-1:] if 0 <= offset - start - len(data) < _MOST_AHEAD_BYTES // 8)
-            wanted = max(wanted, min(4 * next(near, 0), _MOST_AHEAD_BYTES), _FIRST_READ_BYTES)
+            wanted = max(wanted, _bytes_ahead(spans, offset))
         first = self._start + offset
-        span = offset, self._remote.read(first, first + self._within(offset, min(wanted, _LARGEST_REQUEST_BYTES)))
+        count = self._within(offset, min(wanted, _LARGEST_REQUEST_BYTES))
+        span = (offset, self._remote.read(first, first + count))
         if sum(len(data) for _, data in spans) > _KEPT_BYTES:
             self._spans.clear()
         self._spans.append(span)
         return span
 
 
+def _bytes_ahead(spans: list[tuple[int, bytes]], offset: int) -> int:
+    """The least that is fetched at `offset`. It grows while each read begins soon after the span before."""
+    if not spans:
+        return _FIRST_READ_BYTES
+    start, data = spans[-1]
+    gap = offset - (start + len(data))
+    if not 0 <= gap < _MOST_AHEAD_BYTES // 8:
+        return _FIRST_READ_BYTES
+    return max(_FIRST_READ_BYTES, min(4 * len(data), _MOST_AHEAD_BYTES))
+
+
 class BlobFile(io.RawIOBase):
     """A blob as a file object."""
 
     def __init__(self, blob: Blob) -> None:
-        self._blob, self._position = blob, 0
+        self._blob = blob
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -118,7 +156,8 @@ class BlobFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._blob.size)[whence])
+        origins = (0, self._position, self._blob.size)  # for SEEK_SET, SEEK_CUR and SEEK_END
+        self._position = max(0, origins[whence] + offset)
         return self._position
 
     def read(self, count: int = -1) -> bytes:
@@ -133,7 +172,10 @@ class BlobFile(io.RawIOBase):
 
 
 class GuardedFile(BlobFile):
-    """For libraries in C, which would take an exception for the end of the file. Call `check` after each use."""
+    """A file object that keeps its first error, and then reads as empty. Call `check` after each use.
+
+    It is for libraries in C, which would take an exception for the end of the file.
+    """
 
     _error: BaseException | None = None
 
@@ -145,5 +187,6 @@ class GuardedFile(BlobFile):
             return b""
 
     def check(self) -> None:
+        """Raise the error that was kept, if there is one."""
         if self._error:
             raise self._error from None

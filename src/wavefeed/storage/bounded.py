@@ -15,16 +15,21 @@ _BLOCK_BYTES = 4096  # the least that a file takes up
 
 
 class BoundedCache:
+    """The folder `name` of the cache, with one file for each key."""
+
     def __init__(self, name: str, most_bytes: float) -> None:
-        self._folder, self._most = cache_folder() / name, most_bytes
+        self._folder = cache_folder() / name
+        self._most = most_bytes
 
     def opened(self, key: str, write: Callable[[BinaryIO], object]) -> io.FileIO:
         """The entry, which one process makes with `write` if it is missing. Once open, it outlives being cleared."""
         path = self._folder / key[:2] / key
-        if file := _opened(path):
+        file = _opened(path)
+        if file:
             return file
         with locked(path.with_name(f"{key[2]}.lock")):
-            if file := _opened(path):
+            file = _opened(path)  # another process may have made it meanwhile
+            if file:
                 return file
             with replacing(path) as out:
                 write(out)
@@ -33,13 +38,17 @@ class BoundedCache:
         return file
 
     def _count(self, added: int) -> None:
+        """Add to the recorded total, and clear entries if that is too large or is not known."""
         with locked(self._folder / "total.lock"):
             record = self._folder / "total"
             text = record.read_text() if record.exists() else ""
-            total = int(text) + added if text.isdecimal() else self._most + 1
-            record.write_text(str(self._cleared() if total > self._most else total))
+            total = int(text) + added if text.isdecimal() else None
+            if total is None or total > self._most:
+                total = self._cleared()
+            record.write_text(str(total))
 
     def _cleared(self) -> int:
+        """Remove abandoned files, and the oldest entries if there are too many. Return the bytes that are left."""
         entries = []
         for path in self._folder.glob("??/*"):
             with suppress(FileNotFoundError):
@@ -49,7 +58,9 @@ class BoundedCache:
                 elif path.suffix == ".partial" and time.time() - stat.st_mtime > _ABANDONED_SECONDS:
                     path.unlink()
         total = sum(size for _, size, _ in entries)
-        for _, size, path in sorted(entries) if total > self._most else ():
+        if total <= self._most:
+            return total
+        for _, size, path in sorted(entries):
             if total <= _LEFT_AFTER_CLEARING * self._most:
                 break
             path.unlink(missing_ok=True)
@@ -62,6 +73,7 @@ def _room(size: int) -> int:
 
 
 def _opened(path: os.PathLike[str]) -> io.FileIO | None:
+    """The entry at `path`, marked as just used, or None if it is missing."""
     try:
         file = io.FileIO(path)
     except OSError:

@@ -21,16 +21,18 @@ from wavefeed.storage.addresses import shown
 from wavefeed.storage.blobs import BlobFile, FileBlob
 from wavefeed.storage.bounded import BoundedCache
 from wavefeed.storage.cache import key_of
-from wavefeed.storage.files import open_blob
+from wavefeed.storage.file_blobs import open_file
 from wavefeed.storage.paths import path_of, version_of
 
 _CELLS_AT_ONCE = 64
 _BUFFER_BYTES = 1 << 24
+_OFFSET_BYTES = 8
 
 
 @contextmanager
 def parquet_file(file: Location) -> Iterator[pq.ParquetFile]:
-    with open_blob(file, ahead=False) as blob:
+    """A Parquet file, open for the length of a block. A remote one's footer is fetched once in each process."""
+    with open_file(file, ahead=False) as blob:
         key = ("footer", file, _version(file))
         try:
             parquet = pq.ParquetFile(
@@ -44,12 +46,14 @@ def parquet_file(file: Location) -> Iterator[pq.ParquetFile]:
 
 
 def cell_bytes(file: Location, group: int, row: int, column: str) -> bytes:
+    """The bytes in one cell. `row` counts from the start of its row group."""
     key = key_of(os.path.abspath(file), _version(file), file.access.edition, group, column)
     with BoundedCache("parquet", SPOOL_BYTES).opened(key, partial(_unpack, file, group, column)) as spool:
         blob = FileBlob("", spool, 0, os.fstat(spool.fileno()).st_size)
-        if 8 * (row + 2) > int.from_bytes(blob.read(0, 8), "little"):
+        table_bytes = int.from_bytes(blob.read(0, _OFFSET_BYTES), "little")  # the first cell begins where it ends
+        if _OFFSET_BYTES * (row + 2) > table_bytes:
             raise Error(f"{shown(file)} has no row {row} in its row group {group}. Open the corpus again.")
-        start, stop = np.frombuffer(blob.read(8 * row, 16), "<i8").tolist()
+        start, stop = np.frombuffer(blob.read(_OFFSET_BYTES * row, 2 * _OFFSET_BYTES), "<i8").tolist()
         return blob.read(start, stop - start)
 
 
@@ -57,19 +61,27 @@ def _version(file: Location) -> str | None:
     path = path_of(file, file.access)
     if isinstance(path, os.PathLike):
         return version_of(path) if path.exists() else None
-    if ("version", file) not in file.access.known:
-        file.access.known["version", file] = version_of(path)
-    return str(file.access.known["version", file])
+    key = ("version", file)
+    if key not in file.access.known:
+        file.access.known[key] = version_of(path)
+    return str(file.access.known[key])
 
 
 def _unpack(file: Location, group: int, column: str, out: BinaryIO) -> None:
+    """Write one row group's column to `out`: the table of offsets, then the cells."""
     with parquet_file(file) as parquet:
         if group >= parquet.num_row_groups or column not in parquet.schema_arrow.names:
             raise Error(f"{shown(file)} has no column {column!r} in a row group {group}. Open the corpus again.")
-        offsets = [out.seek(8 * (parquet.metadata.row_group(group).num_rows + 1))]
+        rows = parquet.metadata.row_group(group).num_rows
+        table_bytes = _OFFSET_BYTES * (rows + 1)
+        out.seek(table_bytes)
+        offsets = [table_bytes]
         for batch in parquet.iter_batches(_CELLS_AT_ONCE, [group], [column], use_threads=False):
-            cells = batch[column].field("bytes") if pa.types.is_struct(batch[column].type) else batch[column]
+            cells = batch[column]
+            if pa.types.is_struct(cells.type):
+                cells = cells.field("bytes")
             for cell in cells:
-                offsets.append(offsets[-1] + (out.write(cell.as_buffer()) if cell.is_valid else 0))
+                size = out.write(cell.as_buffer()) if cell.is_valid else 0
+                offsets.append(offsets[-1] + size)
     out.seek(0)
     out.write(np.array(offsets, "<i8").tobytes())

@@ -17,17 +17,20 @@ _TIMEOUTS_ALLOWED = 10  # a command may convert hours of audio
 
 
 def output_of(command: Location) -> bytes:
-    name, seconds = shown(command), _TIMEOUTS_ALLOWED * command.access.timeout
+    """All that `command` writes to its standard output, within the limits of time and size."""
+    name = shown(command)
+    seconds = _TIMEOUTS_ALLOWED * command.access.timeout
     if not command.access.allow_commands:
         raise Error(
             f"the audio is {name}, a shell command that does more than decode, and such commands are never run "
             "unless you trust the manifest and open it with allow_commands=True."
         )
     shell = ["bash", "-o", "pipefail"] if shutil.which("bash") else ["sh"]
+    script = command.rstrip().removesuffix("|").replace("\0", "")
     with (
         tempfile.TemporaryFile() as complaints,
         subprocess.Popen(
-            [*shell, "-c", command.rstrip()[:-1].replace("\0", "")],
+            [*shell, "-c", script],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=complaints,
@@ -38,12 +41,7 @@ def output_of(command: Location) -> bytes:
         timer = threading.Timer(seconds, _kill, [process])
         timer.start()
         try:
-            pieces, size = [], 0
-            while process.stdout and size <= COMMAND_BYTES and (piece := process.stdout.read(1 << 20)):
-                pieces.append(piece)
-                size += len(piece)
-            if size > COMMAND_BYTES:
-                raise Error(f"{name} is past the limit of {COMMAND_BYTES:,} bytes. Cut the recording up.")
+            pieces = _read_output(process, name)
             status = process.wait()
         finally:
             timer.cancel()
@@ -52,8 +50,21 @@ def output_of(command: Location) -> bytes:
             raise Error(f"{name} did not end within {seconds:g} s. Mend the command, or raise timeout=.")
         if status:
             complaints.seek(max(0, complaints.tell() - 300))
-            raise Error(f"{name} ended with status {status}: {complaints.read().decode(errors='replace').strip()}")
+            last_words = complaints.read().decode(errors="replace").strip()
+            raise Error(f"{name} ended with status {status}: {last_words}")
     return b"".join(pieces)
+
+
+def _read_output(process: subprocess.Popen[bytes], name: str) -> list[bytes]:
+    assert process.stdout
+    pieces = []
+    size = 0
+    while piece := process.stdout.read(1 << 20):
+        pieces.append(piece)
+        size += len(piece)
+        if size > COMMAND_BYTES:
+            raise Error(f"{name} is past the limit of {COMMAND_BYTES:,} bytes. Cut the recording up.")
+    return pieces
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

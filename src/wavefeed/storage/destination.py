@@ -18,10 +18,14 @@ from wavefeed.storage.remote import Missing, Remote
 
 
 class Destination:
+    """An output folder, whose files are named by their paths within it."""
+
     def __init__(self, folder: str | os.PathLike[str], access: Access) -> None:
         if not isinstance(folder, str | os.PathLike) or not os.fspath(folder) or is_web(os.fspath(folder)):
             raise SettingError("the output must be the path of a folder, or its URL in a store that can be written to.")
-        self.address, self.access = address_of(path_of(os.fspath(folder).removeprefix("file://"), access)), access
+        path = path_of(os.fspath(folder).removeprefix("file://"), access)
+        self.address = address_of(path)
+        self.access = access
         self.local = not protocol_of(self.address)
         if self.local and os.path.exists(self.address) and not os.path.isdir(self.address):
             raise SettingError(f"{self} is a file. Give a folder for the output.")
@@ -36,19 +40,21 @@ class Destination:
         return Location(joined(self.address, name), self.access)
 
     def sizes(self) -> dict[str, int | None]:
-        """Of all its files, by their names."""
+        """The sizes of all its files, by their names."""
         try:
             return {name: _size(path) for name, path in files_under(path_of(self.address, self.access)).items()}
         except Missing:
             return {}
 
     def size(self, name: str) -> int | None:
-        """None for a file that is not there."""
+        """A file's size, or None if it is not there."""
         return _size(self.path(name))
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BinaryIO]:
-        if isinstance(path := self.path(name), Path):
+        """A file to write to, which takes its place under `name` when the block ends."""
+        path = self.path(name)
+        if isinstance(path, Path):
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:
                 yield file
@@ -63,13 +69,14 @@ class Destination:
             file.write(data)
 
     def remove(self, name: str) -> None:
-        if isinstance(path := self.path(name), Path):
+        path = self.path(name)
+        if isinstance(path, Path):
             path.unlink(missing_ok=True)
         else:
             Remote(path.url, self.access).remove()
 
     def lock(self) -> FileLock:
-        """Against other jobs. For a remote folder, only against those on this machine."""
+        """A lock against other jobs. For a remote folder, it holds only against those on this machine."""
         folder = Path(self.address) if self.local else cache_folder() / key_of("output", self.address)
         folder.mkdir(parents=True, exist_ok=True)
         return FileLock(folder / ".lock")

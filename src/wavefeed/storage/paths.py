@@ -21,17 +21,21 @@ _MOST_EXPANDED = 1_000_000
 
 
 class RemotePath:
-    """`str` of it holds no secret, and is for messages. `address_of` gives the whole URL."""
+    """A URL that acts as a path. `str` of it holds no secret, and is for messages. `address_of` gives the whole URL."""
 
     def __init__(self, url: str, access: Access, facts: dict[str, Any] | None = None) -> None:
-        self.url, self.access = url, access
+        self.url = url
+        self.access = access
         pure = PurePosixPath(unquote(url.partition("?")[0]) if is_web(url) else url)
-        self.name, self.suffix, self.suffixes = pure.name, pure.suffix, pure.suffixes
+        self.name = pure.name
+        self.suffix = pure.suffix
+        self.suffixes = pure.suffixes
         if facts:
             self.facts = facts
 
     @cached_property
     def facts(self) -> dict[str, Any] | None:
+        """What the store says of this file or folder, or None if there is none."""
         try:
             return Remote(self.url, self.access).info()
         except Missing:
@@ -65,7 +69,8 @@ class RemotePath:
             raise
 
     def open(self, mode: str = "rb") -> BinaryIO:
-        remote, size = Remote(self.url, self.access), (self.facts or {}).get("size")
+        remote = Remote(self.url, self.access)
+        size = self.facts.get("size") if self.facts else None
         if size is None:
             return io.BytesIO(remote.read())
         return io.BufferedReader(BlobFile(RemoteBlob(str(self), remote, 0, size)), 1 << 20)
@@ -88,7 +93,7 @@ def location_of(path: AnyPath, access: Access) -> Location:
 
 
 def version_of(path: AnyPath) -> str | None:
-    """Changes whenever the file does. None if its store offers no such thing."""
+    """A text that changes whenever the file does, or None if its store offers no such thing."""
     if isinstance(path, RemotePath):
         if path.facts is None:
             raise Missing(f"{path} does not exist. Correct the address.")
@@ -112,12 +117,19 @@ def files_under(folder: AnyPath, *, deep: bool = True) -> dict[str, AnyPath]:
         }
     else:
         found = {name: folder / name for name in _walk(os.fspath(folder), "", set(), deep)}
-    return {name: found[name] for name in sorted(found) if name and "/." not in f"/{name}" and not name.endswith("/")}
+    return {name: found[name] for name in sorted(found) if _is_visible_file(name)}
+
+
+def _is_visible_file(name: str) -> bool:
+    hidden = name.startswith(".") or "/." in name
+    is_folder = not name or name.endswith("/")
+    return not hidden and not is_folder
 
 
 def _walk(folder: str, prefix: str, above: set[str], deep: bool) -> Iterator[str]:
-    """Links to folders are followed, but not round a loop."""
-    if (real := os.path.realpath(folder)) in above:
+    """The names of a local folder's files, after `prefix`. Links to folders are followed, but not round a loop."""
+    real = os.path.realpath(folder)
+    if real in above:
         return
     try:
         entries = list(os.scandir(folder))
@@ -132,15 +144,13 @@ def _walk(folder: str, prefix: str, above: set[str], deep: bool) -> Iterator[str
 
 def expanded(pattern: str | os.PathLike[str], access: Access) -> list[AnyPath]:
     """The paths that a glob or a range such as {000..099} stands for, in order. A file of that very name wins."""
-    text, path = os.fspath(pattern), path_of(pattern, access)
+    text = os.fspath(pattern)
+    path = path_of(pattern, access)
     if isinstance(path, Path) and os.path.lexists(path):
         return [path]
-    if braces := _BRACES.search(text):
-        numbers = range(int(braces[1]), int(braces[2]) + 1)
-        if not 0 < len(numbers) <= _MOST_EXPANDED:
-            raise SettingError(f"{shown(text)}: a range must rise, and hold at most {_MOST_EXPANDED:,} numbers.")
-        names = (f"{text[: braces.start()]}{number:0{len(braces[1])}}{text[braces.end() :]}" for number in numbers)
-        return [found for name in names for found in expanded(name, access)]
+    braces = _BRACES.search(text)
+    if braces:
+        return [found for name in _names_in_range(text, braces) for found in expanded(name, access)]
     if is_web(text) or not any(mark in text for mark in "*?["):
         return [path]
     if isinstance(path, RemotePath):
@@ -151,3 +161,15 @@ def expanded(pattern: str | os.PathLike[str], access: Access) -> list[AnyPath]:
     if not matches:
         raise SettingError(f"{shown(text)}: no such file or folder, and none matches it as a pattern.")
     return matches
+
+
+def _names_in_range(text: str, braces: re.Match[str]) -> Iterator[str]:
+    """`text` with each number of the range in place of the braces, as wide as the first."""
+    first, last = braces.groups()
+    numbers = range(int(first), int(last) + 1)
+    if not 0 < len(numbers) <= _MOST_EXPANDED:
+        raise SettingError(f"{shown(text)}: a range must rise, and hold at most {_MOST_EXPANDED:,} numbers.")
+    before = text[: braces.start()]
+    after = text[braces.end() :]
+    for number in numbers:
+        yield before + str(number).zfill(len(first)) + after

@@ -16,8 +16,11 @@ _PLAIN = re.compile(r"[biufcSU][0-9]{1,6}")  # numbers and fixed-width text; nev
 
 
 class _DType:
+    """The stand-in for a NumPy dtype."""
+
     def __init__(self, code: str, *flags: object) -> None:
-        self.code, self.order = code, "="
+        self.code = code
+        self.order = "="
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.order = state[1]
@@ -29,6 +32,8 @@ class _DType:
 
 
 class _Array:
+    """The stand-in for a NumPy array or scalar."""
+
     def __init__(self, data: Any = b"", dtype: Any = None, shape: Any = (), order: str = "C", axes: Any = None) -> None:
         self.parts = (data, dtype, shape, order, axes)
 
@@ -39,11 +44,16 @@ class _Array:
     def build(self) -> NDArray[Any]:
         data, dtype, shape, order, axes = self.parts
         values = np.frombuffer(data, _DType.build(dtype)).reshape(shape, order="F" if order == "F" else "C")
-        return (values if axes is None else values.transpose(axes)).astype(values.dtype.newbyteorder("="), order="C")
+        if axes is not None:
+            values = values.transpose(axes)
+        return values.astype(values.dtype.newbyteorder("="), order="C")
 
 
 def _stand_in(module: str, name: str) -> Callable[..., Any] | None:
-    """A new function each time, since a pickle can set attributes on whatever it is given."""
+    """What a pickle gets in place of the global that it names, or None if that is not allowed.
+
+    It is a new function each time, since a pickle can set attributes on whatever it is given.
+    """
     stand_ins: dict[str, Callable[..., Any]] = {
         "numpy.dtype": lambda *arguments: _DType(*arguments),
         "numpy.ndarray": lambda *arguments: None,
@@ -69,12 +79,16 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load_arrays(file: BinaryIO) -> Any:
+    """The arrays and plain containers in a pickle."""
     return _built(_Unpickler(file).load())
 
 
 def _built(value: Any) -> Any:
+    """`value` with a real array in place of each stand-in."""
     if isinstance(value, _Array):
         return value.build()
     if isinstance(value, dict):
         return {key: _built(item) for key, item in value.items()}
-    return type(value)(map(_built, value)) if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return type(value)(map(_built, value))
+    return value

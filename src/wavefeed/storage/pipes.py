@@ -1,4 +1,8 @@
-"""Kaldi pipes that only decode, understood so that no program need run."""
+"""Kaldi pipes that only decode, understood so that no program need run.
+
+Each known program is a function that takes the pipe so far and the words of its stage, and gives the pipe after it. At
+a word that it does not know, or one that is missing, it raises KeyError, ValueError or StopIteration.
+"""
 
 import math
 import os
@@ -6,15 +10,23 @@ import re
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*"|\\.""")
 _SHELL = re.compile(r"""[$`;&<>(){}*?~#"'\[\n]""")
 _SILENCED = re.compile(r"\s2>\s*/dev/null(?=\s*\|)")
 _STANDARD = ("-", "pipe:", "pipe:0", "pipe:1", "/dev/stdin", "/dev/stdout")
+_FLAC_SHORT_FORMS = {"--decode": "-d", "--stdout": "-c", "--silent": "-s", "--totally-silent": "-s"}
+_SOX_SHORT_FORMS = {"--rate": "-r", "--channels": "-c", "--bits": "-b"}
+# The options that ask for a WAV of 16 bits, which changes nothing here.
+_SOX_PLAIN_OUTPUT = {("-t", "wav"), ("-b", "16"), ("-e", "signed"), ("-e", "signed-integer")}
+_FFMPEG_PLAIN_OUTPUT = {("-f", "wav"), ("-acodec", "pcm_s16le"), ("-c:a", "pcm_s16le"), ("-sample_fmt", "s16")}
 
 
 @dataclass(frozen=True)
 class Pipe:
+    """What a command does: the file that it reads, and the channel, the rate and the part that it gives."""
+
     file: str = ""
     channel: int | None = None
     mono: bool = False
@@ -24,23 +36,28 @@ class Pipe:
 
 
 def understood(command: str) -> Pipe | None:
-    """None unless every word of every stage is one whose effect is known."""
-    if _SHELL.search(_QUOTED.sub("", _SILENCED.sub(" ", command))):
+    """What `command` does, or None unless every word of every stage is one whose effect is known."""
+    unquoted = _QUOTED.sub("", _SILENCED.sub(" ", command))
+    if _SHELL.search(unquoted):
         return None
     words = words_of(command)
     pipe = Pipe()
     try:
         while program := next(words, None):
-            pipe = _PROGRAMS[os.path.basename(program)](pipe, iter(list(iter(lambda: next(words, "|"), "|"))))
+            apply_stage = _PROGRAMS[os.path.basename(program)]
+            arguments = list(takewhile(lambda word: word != "|", words))
+            pipe = apply_stage(pipe, iter(arguments))
     except (KeyError, ValueError, StopIteration):
         return None
     return pipe if pipe.file else None
 
 
 def words_of(command: str) -> Iterator[str]:
-    """With "|" between stages."""
-    words = shlex.shlex(_SILENCED.sub(" ", command).rstrip()[:-1], posix=True, punctuation_chars="|")
-    words.whitespace_split, words.commenters = True, ""
+    """The words of a command as a shell would split them, with "|" between stages."""
+    without_last_bar = _SILENCED.sub(" ", command).rstrip()[:-1]
+    words = shlex.shlex(without_last_bar, posix=True, punctuation_chars="|")
+    words.whitespace_split = True
+    words.commenters = ""
     return words
 
 
@@ -52,7 +69,10 @@ def _require(condition: object) -> None:
 def _reading(pipe: Pipe, files: list[str]) -> Pipe:
     """The first stage reads one file, and later ones read the stage before."""
     (file,) = files or ["-"]
-    _require(bool(pipe.file) == (file in _STANDARD) and (file == "-" or not file.startswith("-")))
+    is_later_stage = bool(pipe.file)
+    reads_stage_before = file in _STANDARD
+    _require(is_later_stage == reads_stage_before)
+    _require(file == "-" or not file.startswith("-"))
     return replace(pipe, file=pipe.file or file)
 
 
@@ -73,12 +93,10 @@ def _to_mono(pipe: Pipe, channels: str) -> Pipe:
 
 
 def _cut(pipe: Pipe, start: float, seconds: float | None) -> Pipe:
-    _require(
-        not pipe.start
-        and pipe.seconds is None
-        and 0 <= start < math.inf
-        and (seconds is None or 0 < seconds < math.inf)
-    )
+    already_cut = pipe.start or pipe.seconds is not None
+    _require(not already_cut)
+    _require(0 <= start < math.inf)
+    _require(seconds is None or 0 < seconds < math.inf)
     return replace(pipe, start=start, seconds=seconds)
 
 
@@ -87,9 +105,10 @@ def _cat(pipe: Pipe, words: Iterator[str]) -> Pipe:
 
 
 def _flac(pipe: Pipe, words: Iterator[str]) -> Pipe:
-    letters, files = set[str](), []
+    letters: set[str] = set()
+    files = []
     for word in words:
-        word = {"--decode": "-d", "--stdout": "-c", "--silent": "-s", "--totally-silent": "-s"}.get(word, word)
+        word = _FLAC_SHORT_FORMS.get(word, word)
         if re.fullmatch("-[cdfs]+", word):
             letters |= set(word)
         else:
@@ -106,48 +125,85 @@ def _sph2pipe(pipe: Pipe, words: Iterator[str]) -> Pipe:
         elif word == "-c":
             pipe = _of_channel(pipe, next(words))
         elif word == "-t":
-            start, end = next(words).split(":")
-            pipe = _cut(pipe, float(start or 0), float(end) - float(start or 0) if end else None)
+            first, last = next(words).split(":")
+            start = float(first or 0)
+            seconds = float(last) - start if last else None
+            pipe = _cut(pipe, start, seconds)
         elif word != "-p":
             files.append(word)
     return _reading(pipe, files)
 
 
 def _sox(pipe: Pipe, words: Iterator[str]) -> Pipe:
-    """Options before the input would override its header, so only its type is allowed there."""
-    while (word := next(words)) == "-t" or re.fullmatch(r"-[qDR]|-V\d?", word):
-        _require(word != "-t" or next(words) in ("wav", "flac", "sph", "mp3", "ogg"))
-    pipe, mono = _reading(pipe, [word]), False
-    while (word := next(words)) != "-":
-        short = re.fullmatch(r"(-[trcbe])(.*)", {"--rate": "-r", "--channels": "-c", "--bits": "-b"}.get(word, word))
-        _require(short)
-        option, value = (short[1], short[2] or next(words)) if short else ("", "")
+    """sox's words are the input's options, the input, the output's options, "-", and the effects."""
+    pipe = _reading(pipe, [_sox_input(words)])
+    mono = False
+    for option, value in _sox_output_options(words):
         if option == "-r":
             pipe = _at_rate(pipe, value)
+        elif option == "-c":
+            _require(value == "1")
+            mono = True  # sox mixes the channels only after its effects
         else:
-            _require(
-                (option, value)
-                in {("-t", "wav"), ("-c", "1"), ("-b", "16"), ("-e", "signed"), ("-e", "signed-integer")}
-            )
-            mono |= option == "-c"
-    effects = list(words)
-    while effects:
-        count = next((place for place, word in enumerate(effects[1:], 1) if word.isalpha()), len(effects))
-        (name, *values), effects = effects[:count], effects[count:]
+            _require((option, value) in _SOX_PLAIN_OUTPUT)
+    for name, *values in _sox_effects(words):
         if name == "trim":
-            start, seconds = values if len(values) == 2 else (*values, "")
-            length = (
-                float(seconds[1:]) - float(start) if seconds.startswith("=") else float(seconds) if seconds else None
-            )
-            pipe = _cut(pipe, float(start), length)
+            pipe = _trimmed(pipe, values)
         else:
             (value,) = values
-            pipe = {"remix": _of_channel, "rate": _at_rate, "channels": _to_mono}[name](pipe, value)
+            pipe = _SOX_EFFECTS[name](pipe, value)
     return replace(pipe, mono=pipe.mono or mono)
 
 
+def _sox_input(words: Iterator[str]) -> str:
+    """The file that sox reads. Options before it would override its header, so only its type is allowed there."""
+    while True:
+        word = next(words)
+        if word == "-t":
+            _require(next(words) in ("wav", "flac", "sph", "mp3", "ogg"))
+        elif not re.fullmatch(r"-[qDR]|-V\d?", word):
+            return word
+
+
+def _sox_output_options(words: Iterator[str]) -> list[tuple[str, str]]:
+    """The options up to the output, "-", in their short forms and with their values."""
+    options = []
+    while (word := next(words)) != "-":
+        short = re.fullmatch(r"(-[trcbe])(.*)", _SOX_SHORT_FORMS.get(word, word))
+        if not short:
+            raise ValueError
+        option, attached_value = short.groups()
+        options.append((option, attached_value or next(words)))
+    return options
+
+
+def _sox_effects(words: Iterator[str]) -> list[list[str]]:
+    """Each effect's name and values. A word of letters alone begins the next."""
+    effects: list[list[str]] = []
+    for word in words:
+        if word.isalpha() or not effects:
+            effects.append([word])
+        else:
+            effects[-1].append(word)
+    return effects
+
+
+def _trimmed(pipe: Pipe, values: list[str]) -> Pipe:
+    """The pipe after sox's `trim START`, `trim START SECONDS` or `trim START =END`."""
+    _require(len(values) in (1, 2))
+    start = float(values[0])
+    extent = values[1] if len(values) == 2 else ""
+    if not extent:
+        return _cut(pipe, start, None)
+    if extent.startswith("="):
+        return _cut(pipe, start, float(extent[1:]) - start)
+    return _cut(pipe, start, float(extent))
+
+
 def _ffmpeg(pipe: Pipe, words: Iterator[str]) -> Pipe:
-    files, start, seconds = list[str](), 0.0, None
+    files: list[str] = []
+    start = 0.0
+    seconds = None
     while (word := next(words)) not in _STANDARD:
         if word in ("-nostdin", "-nostats", "-hide_banner", "-y", "-vn"):
             continue
@@ -164,14 +220,15 @@ def _ffmpeg(pipe: Pipe, words: Iterator[str]) -> Pipe:
             _require(files)
             pipe = _at_rate(pipe, value) if word == "-ar" else _to_mono(pipe, value)
         elif word not in ("-v", "-loglevel"):
-            _require(
-                (word, value)
-                in {("-f", "wav"), ("-acodec", "pcm_s16le"), ("-c:a", "pcm_s16le"), ("-sample_fmt", "s16")}
-            )
-    _require(files and next(words, None) is None)
-    return _reading(_cut(pipe, start, seconds) if start or seconds is not None else pipe, files)
+            _require((word, value) in _FFMPEG_PLAIN_OUTPUT)
+    _require(files)
+    _require(next(words, None) is None)
+    if start or seconds is not None:
+        pipe = _cut(pipe, start, seconds)
+    return _reading(pipe, files)
 
 
+_SOX_EFFECTS: dict[str, Callable[[Pipe, str], Pipe]] = {"remix": _of_channel, "rate": _at_rate, "channels": _to_mono}
 _PROGRAMS: dict[str, Callable[[Pipe, Iterator[str]], Pipe]] = {
     "cat": _cat,
     "ffmpeg": _ffmpeg,

@@ -10,23 +10,32 @@ import cloudpickle
 
 
 def pickled() -> bytes:
-    if (registry := sys.modules.get("fsspec.registry")) is None:
+    """The filesystems that the user has registered, pickled for `restore`. It is empty if there are none."""
+    registry = sys.modules.get("fsspec.registry")
+    if registry is None:
         return b""
-    usual = {protocol: entry["class"].partition(".")[0] for protocol, entry in registry.known_implementations.items()}
-    own = {
-        name: kind for name, kind in registry.registry.items() if kind.__module__.partition(".")[0] != usual.get(name)
-    }
-    instances = [getattr(base, "_cache", None) for kind in own.values() for base in kind.__mro__]
+    usual = {protocol: _package_of(entry["class"]) for protocol, entry in registry.known_implementations.items()}
+    own = {name: kind for name, kind in registry.registry.items() if _package_of(kind.__module__) != usual.get(name)}
+    if not own:
+        return b""
+    caches = [getattr(base, "_cache", None) for kind in own.values() for base in kind.__mro__]
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def persistent_id(self, value: object) -> str | None:
             """fsspec gives each class a lock and a cache of instances, which must start afresh."""
             if isinstance(value, type(threading.RLock())):
                 return "lock"
-            return "cache" if value is not None and any(value is cache for cache in instances) else None
+            if value is not None and any(value is cache for cache in caches):
+                return "cache"
+            return None
 
-    Pickler(stream := io.BytesIO()).dump(own)
-    return stream.getvalue() if own else b""
+    stream = io.BytesIO()
+    Pickler(stream).dump(own)
+    return stream.getvalue()
+
+
+def _package_of(dotted_name: str) -> str:
+    return dotted_name.partition(".")[0]
 
 
 class _Unpickler(pickle.Unpickler):
@@ -35,6 +44,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def restore(data: bytes) -> None:
+    """Register the filesystems that `pickled` gave."""
     if data:
         import fsspec
 

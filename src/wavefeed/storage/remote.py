@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -25,7 +26,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {  # a listing that is kept would hide cha
     "s3": {"use_listings_cache": False},
 }
 _OBJECT_STORES = ("s3", "s3a", "oss", "gs", "gcs", "az", "abfs")
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 10.0
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 10.0
 _PASSING_STATUSES = (408, 425, 429)
 _VERSION_KEYS = ("ETag", "etag", "Last-Modified", "LastModified", "last_modified", "mtime", "updated", "created")
 _jitter = random.Random()  # only for pauses, and not the global generator, which belongs to the training run
@@ -40,10 +42,11 @@ class Denied(Error):
 
 
 class Remote:
-    """One file or folder."""
+    """One file or folder on another machine."""
 
     def __init__(self, url: str, access: Access) -> None:
-        self.url, self._access = url, access
+        self.url = url
+        self._access = access
         self._path = quote(url, safe="%/:?#[]@!$&'()*+,;=~") if is_web(url) else url  # a signature covers its escapes
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
@@ -53,7 +56,8 @@ class Remote:
             if start is None or stop is None:
                 return bytes(call("cat_file", self._path))
             # ossfs takes a range to include its end, and OSS sends the whole file for one that ends too late.
-            end = stop - type(self._filesystem()).__module__.startswith("ossfs")
+            is_ossfs = type(self._filesystem()).__module__.startswith("ossfs")
+            end = stop - 1 if is_ossfs else stop
             data: bytes = call("cat_file", self._path, start=start, end=end)
             if len(data) == stop - start:
                 return data
@@ -64,9 +68,11 @@ class Remote:
         return self._cached((start, stop), lambda: self._retried(ask))
 
     def size(self) -> int:
-        if ("size", self.url) not in self._access.known:
-            self._access.known["size", self.url] = int(self._cached("size", lambda: b"%d" % self._size()))
-        return int(self._access.known["size", self.url])
+        """The file's size, which each process asks for once."""
+        key = ("size", self.url)
+        if key not in self._access.known:
+            self._access.known[key] = int(self._cached("size", lambda: b"%d" % self._size()))
+        return int(self._access.known[key])
 
     def info(self) -> dict[str, Any]:
         """The store's present facts, among them "type" and "size"."""
@@ -77,16 +83,20 @@ class Remote:
         """The URLs and facts that fsspec's `find` or `glob` gives."""
         found = self._retried(lambda call: call(method, self._path, detail=True, **options))
         prefix = self.url[: self.url.index(":") + 3]
-        slash = self.url[len(prefix) :].startswith("/")
-        return {
-            name if "://" in name else prefix + (name if slash else name.lstrip("/")): facts
-            for name, facts in found.items()
-        }
+        from_root = self.url[len(prefix) :].startswith("/")
+
+        def url_of(name: str) -> str:
+            if "://" in name:
+                return name
+            return prefix + (name if from_root else name.lstrip("/"))
+
+        return {url_of(name): facts for name, facts in found.items()}
 
     def write(self, file: str) -> None:
         """Upload a local file. Object stores show it only once it is whole."""
         if protocol_of(self.url) not in _OBJECT_STORES:  # where this would make a bucket
-            self._retried(lambda call: call("makedirs", self._path.rpartition("/")[0], exist_ok=True), "written")
+            folder = self._path.rpartition("/")[0]
+            self._retried(lambda call: call("makedirs", folder, exist_ok=True), "written")
         self._retried(lambda call: call("put_file", file, self._path), "written")
 
     def remove(self) -> None:
@@ -100,28 +110,34 @@ class Remote:
     def _cached(self, what: object, fetch: Callable[[], bytes]) -> bytes:
         if not (self._access.cache_gb and self._access.edition):
             return fetch()
-        cache, key = BoundedCache("remote", self._access.cache_gb * 1e9), key_of(self._access.edition, self.url, what)
+        cache = BoundedCache("remote", self._access.cache_gb * 1e9)
+        key = key_of(self._access.edition, self.url, what)
         with cache.opened(key, lambda file: file.write(fetch())) as file:
             return file.readall()
 
     def _retried(self, ask: Callable[[Callable[..., Any]], _Answer], action: str = "read") -> _Answer:
-        filesystem, timeout, attempt = self._filesystem(), self._access.timeout, 0
+        """The answer of `ask`, which is given a function that calls a method of the filesystem by its name."""
+        filesystem = self._filesystem()
+        timeout = self._access.timeout
+        attempt = 0
         while True:
             try:
-                return ask(lambda *given, seconds=timeout, **options: _call(filesystem, seconds, *given, **options))
+                return ask(partial(_call, filesystem, timeout))
             except Exception as error:
                 cause = error.__cause__ if isinstance(error, FileNotFoundError) and is_web(self.url) else None
                 fault = self._fault(cause or error, action, last=attempt == self._access.retries)
-                timeout *= 2 if isinstance(error, TimeoutError) else 1  # the file may just be large
+                if isinstance(error, TimeoutError):
+                    timeout *= 2  # the file may just be large
             if fault:
                 raise fault  # outside the handler, so that the library's own error, which holds the URL, is dropped
-            time.sleep(min(_FIRST_PAUSE_SECONDS * 2**attempt, _LONGEST_PAUSE_SECONDS) * _jitter.uniform(0.5, 1))
+            pause = min(_FIRST_PAUSE_SECONDS * 2**attempt, _LONGEST_PAUSE_SECONDS)
+            time.sleep(pause * _jitter.uniform(0.5, 1))
             attempt += 1
 
     def _fault(self, error: BaseException, action: str, *, last: bool) -> Error | None:
         """The error to raise, or None if another attempt may succeed."""
-        name, status = shown(self.url), getattr(error, "status", None)
-        status = status if isinstance(status, int) else 0
+        name = shown(self.url)
+        status = _http_status(error)
         if isinstance(error, FileNotFoundError) or status in (404, 410):
             return Missing(f"{name} does not exist. Correct the address.", kind="missing_audio")
         cause = f"HTTP status {status}" if status >= 400 else self._without_secrets(f"{type(error).__name__}: {error}")
@@ -129,21 +145,19 @@ class Remote:
             return Denied(
                 f"{name}: access is denied ({cause}). Give the keys in storage_options=, or renew the address."
             )
-        if (
-            isinstance(error, TypeError | IsADirectoryError | NotImplementedError)
-            or type(error) is ValueError
-            or (400 <= status < 500 and status not in _PASSING_STATUSES)
-        ):
+        if _is_lasting(error, status):
             return Error(f"{name} cannot be {action} ({cause}). Check the address and storage_options=.")
         if not last:
             return None
-        cause = "no answer came in time" if isinstance(error, TimeoutError) else cause
+        if isinstance(error, TimeoutError):
+            cause = "no answer came in time"
         return Error(
             f"{name} cannot be {action} in {self._access.retries + 1} attempts ({cause}). "
             "Check the connection, or raise timeout= or retries=."
         )
 
     def _without_secrets(self, text: str) -> str:
+        """A library's message, without any text from the options, the login or the query."""
         head, _, query = self.url.partition("?")
         login = head.partition("://")[2].rpartition("@")[0]
         secrets = [
@@ -153,24 +167,14 @@ class Remote:
         ]
         text = redacted(text)
         for secret in sorted(secrets, key=len, reverse=True):
-            text = text.replace(secret, "***") if len(secret) > 3 else text
+            if len(secret) > 3:
+                text = text.replace(secret, "***")
         return text.rstrip(". ")[:300]
 
     def _filesystem(self) -> Any:
-        import fsspec
-
+        """fsspec's filesystem for this URL. Each process makes one for each set of options."""
         protocol = protocol_of(self.url) or ""
-        try:
-            kind = fsspec.get_filesystem_class(protocol)
-        except ImportError as error:
-            remedy = f"Install wavefeed[{_EXTRAS[protocol]}]." if protocol in _EXTRAS else f"{error}."
-            raise SettingError(f"{protocol}:// addresses need another package. {remedy}") from None
-        except ValueError:
-            why = "ODPS has no standard address for a clip, and no" if protocol == "odps" else "no"
-            raise SettingError(
-                f"{why} filesystem is registered for {protocol}: addresses. "
-                f"Register yours with fsspec.register_implementation({protocol!r}, ITS_CLASS)."
-            ) from None
+        kind = _filesystem_class(protocol)
         options = kind._get_kwargs_from_urls(self.url) | self._access.options_for(protocol)
         options = _OPTIONS.get(protocol, {}) | options
         if protocol in ("s3", "s3a"):  # its own pool has 10 connections, which would cap the requests in flight
@@ -193,7 +197,37 @@ def version_in(facts: Mapping[str, Any]) -> str | None:
     return f"{facts.get('size')} {found[0]}" if found else None
 
 
+def _filesystem_class(protocol: str) -> Any:
+    import fsspec
+
+    try:
+        return fsspec.get_filesystem_class(protocol)
+    except ImportError as error:
+        remedy = f"Install wavefeed[{_EXTRAS[protocol]}]." if protocol in _EXTRAS else f"{error}."
+        raise SettingError(f"{protocol}:// addresses need another package. {remedy}") from None
+    except ValueError:
+        why = "ODPS has no standard address for a clip, and no" if protocol == "odps" else "no"
+        raise SettingError(
+            f"{why} filesystem is registered for {protocol}: addresses. "
+            f"Register yours with fsspec.register_implementation({protocol!r}, ITS_CLASS)."
+        ) from None
+
+
+def _http_status(error: BaseException) -> int:
+    """The status that an error carries, or 0."""
+    status = getattr(error, "status", None)
+    return status if isinstance(status, int) else 0
+
+
+def _is_lasting(error: BaseException, status: int) -> bool:
+    """Whether the request itself is at fault, so that another attempt would fail too."""
+    if isinstance(error, TypeError | IsADirectoryError | NotImplementedError) or type(error) is ValueError:
+        return True
+    return 400 <= status < 500 and status not in _PASSING_STATUSES
+
+
 def _call(filesystem: Any, seconds: float, method: str, *given: Any, **options: Any) -> Any:
+    """The result of a filesystem's method, unless it takes longer than `seconds`."""
     function = getattr(filesystem, method)
     if filesystem.async_impl:
         return function(*given, timeout=seconds, **options)
@@ -210,8 +244,11 @@ def _call(filesystem: Any, seconds: float, method: str, *given: Any, **options: 
 
 
 def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
+    """Every string in nested options, and every word of each."""
+    if isinstance(value, Mapping):
+        yield from _texts_in(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
             yield from _texts_in(item)
     elif isinstance(value, str):
         yield from {value, *value.split()}

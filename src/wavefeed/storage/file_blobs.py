@@ -1,0 +1,90 @@
+"""Blobs of a file, of a range of its bytes, or of a command's output: every location but a Parquet cell.
+
+A cell is read from a file that is opened here, so `cells.py` builds on this module, and `files.py` on both.
+"""
+
+import io
+import os
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from wavefeed.errors import Error
+from wavefeed.storage.access import Location, located
+from wavefeed.storage.addresses import Address, is_command, parse, protocol_of, shown
+from wavefeed.storage.blobs import Blob, FileBlob, MemoryBlob, RemoteBlob
+from wavefeed.storage.commands import output_of
+from wavefeed.storage.remote import Remote
+
+fetched_ahead: ContextVar[Callable[[Location], Blob | None] | None] = ContextVar("fetched_ahead", default=None)
+"""A function that is asked first for each slow location, and gives its blob if that has been fetched."""
+
+
+def is_slow(location: str) -> bool:
+    """Whether `location` is worth fetching before it is needed."""
+    return bool(protocol_of(location) or "#cell=" in location) and not is_command(location)
+
+
+def already_fetched(location: Location) -> Blob | None:
+    """The blob that `fetched_ahead` has for a slow location, if any."""
+    ask = fetched_ahead.get()
+    return ask(location) if ask else None
+
+
+def open_file(location: str, *, whole: bool = False, ahead: bool = True) -> Blob:
+    """The blob at a location that is no Parquet cell. `whole` and `ahead` are as for `files.open_blob`."""
+    name = shown(location)
+    if is_command(location):
+        return MemoryBlob(name, output_of(located(location)))
+    if not is_slow(location):
+        return _local(name, parse(location))
+    location = located(location)
+    fetched = already_fetched(location)
+    if fetched:
+        return fetched
+    address = parse(location)
+    if not protocol_of(address.file):
+        return _local(name, address)
+    return _remote(name, address, Remote(address.file, location.access), whole=whole, ahead=ahead)
+
+
+def _local(name: str, address: Address) -> Blob:
+    try:
+        file = io.FileIO(address.file)
+    except FileNotFoundError:
+        raise Error(
+            f"{address.file} does not exist. Correct the path, or give its folder as root=.", kind="missing_audio"
+        ) from None
+    except (OSError, ValueError) as error:
+        raise Error(f"{name} cannot be opened: {getattr(error, 'strerror', error)}.") from None
+    try:
+        size = _size_from(name, address, os.fstat(file.fileno()).st_size)
+    except Error:
+        file.close()
+        raise
+    blob = FileBlob(name, file, address.start or 0, size)
+    blob.path = str(address.file) if address.start is None else None
+    blob.open_ended = address.open_ended
+    return blob
+
+
+def _remote(name: str, address: Address, remote: Remote, *, whole: bool, ahead: bool) -> Blob:
+    if whole and address.start is None:
+        return MemoryBlob(name, remote.read())
+    size = _size_from(name, address, remote.size()) if address.size is None else address.size
+    blob = RemoteBlob(name, remote, address.start or 0, size, ahead=ahead)
+    blob.open_ended = address.open_ended
+    if whole and not blob.open_ended:
+        return MemoryBlob(name, blob.read(0, size))
+    return blob
+
+
+def _size_from(name: str, address: Address, file_size: int) -> int:
+    """The size of the part that `address` names, in a file of `file_size` bytes."""
+    least_size = 1 if address.size is None else address.size
+    if address.start is not None and address.start + least_size > file_size:
+        raise Error(
+            f"{name}: the offset is past the end of the file. Copy it again, or correct the offset.", kind="cut_audio"
+        )
+    if address.size is not None:
+        return address.size
+    return file_size - (address.start or 0)
