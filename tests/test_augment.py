@@ -259,7 +259,7 @@ def test_a_budget_in_tokens_holds_too(manifest):
 
 def planned_seconds(loader, corpus, factors, epoch):
     """Each batch's rows' seconds at the planned speeds."""
-    steps = list(loader._schedule.steps(epoch, 0, loader._ranks))
+    steps = list(loader._order.schedule.steps(epoch, 0, loader._ranks))
     return steps, [corpus.durations[step.rows] / np.array(factors)[step.variants] for step in steps]
 
 
@@ -286,7 +286,7 @@ def test_any_mixture_at_any_speeds_keeps_its_budget_and_quotas(tmp_path_factory,
         assert len(steps) == len(varied)
         assert all(len(batch) * max(batch) <= 25 + 1e-9 for batch in batches)
         visits = [visit for step in steps for visit in zip(step.rows.tolist(), step.repeats, strict=True)]
-        assert len(set(visits)) == len(visits) == plain._schedule.visits
+        assert len(set(visits)) == len(visits) == plain._order.visits
 
 
 def test_a_plain_function_is_an_augmentation(tmp_path):

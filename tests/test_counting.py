@@ -3,7 +3,7 @@
 from helpers import write_jsonl
 
 import wavefeed as wf
-from wavefeed.tasks import counting
+from wavefeed.corpus import mapper
 
 CALLS = []
 
@@ -35,6 +35,6 @@ def test_counts_are_kept_for_their_texts_and_tokenizer(tmp_path):
 
 
 def test_counting_in_workers(tmp_path, monkeypatch):
-    monkeypatch.setattr(counting, "_JOBS_A_WORKER", 1)
+    monkeypatch.setattr(mapper, "_WORTH_WORKERS_SECONDS", 0)
     corpus = wf.open(write_jsonl(tmp_path / "m.jsonl", [{"text": "ab" * (n % 9)} for n in range(30_000)]))
     assert counts(corpus, wf.text.CharTokenizer(["a", "b"])) == [2 * (n % 9) for n in range(30_000)]

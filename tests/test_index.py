@@ -13,7 +13,7 @@ import soundfile
 from helpers import make_corpus, noise, output_of, start_script, write_jsonl
 
 import wavefeed as wf
-from wavefeed.corpus.table import Table
+from wavefeed.corpus import view
 from wavefeed.index import build as index
 from wavefeed.index import cache as cached
 
@@ -84,14 +84,14 @@ def test_processes_that_open_together_index_and_probe_once(tmp_path, cache):
     path = make_corpus(tmp_path / "data", [0.1] * 5, state_durations=False)
     script = """
         import sys, time, wavefeed as wf
-        from wavefeed.corpus import durations
+        from wavefeed.corpus.mapper import Mapper
         from wavefeed.index import build as index
 
         def announced(function, word):
-            return lambda *args: (print(word), time.sleep(0.5), function(*args))
+            return lambda *args: (print(word), time.sleep(0.5), function(*args))[-1]
 
         index.write_index = announced(index.write_index, "indexed")
-        durations._fill = announced(durations._fill, "probed")
+        Mapper._do = announced(Mapper._do, "probed")
         print("ready")
         input()
         print(wf.open(sys.argv[1]).durations.sum())
@@ -138,10 +138,10 @@ def test_after_a_fault_only_that_row_is_probed_again(tmp_path, monkeypatch):
         with pytest.raises(wf.Error, match=r"train\.jsonl:2: row 'u1': .*1\.wav does not exist"):
             ask(wf.open(path))
     (tmp_path / "aside").rename(tmp_path / "1.wav")
-    probed, probe = [], Table.probe
-    monkeypatch.setattr(Table, "probe", lambda table, row: probed.append(row) or probe(table, row))
+    probed, probe = [], view.probed_duration
+    monkeypatch.setattr(view, "probed_duration", lambda row: probed.append(row.id) or probe(row))
     assert wf.open(path).durations.tolist() == [0.1, 0.2, 0.3]
-    assert probed == [1]
+    assert probed == ["u1"]
 
 
 def test_audio_that_changed_since_it_was_probed(tmp_path):

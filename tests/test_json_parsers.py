@@ -38,9 +38,9 @@ lines = objects | objects | st.sampled_from(["", "{} {}", '{"id":', '"b"}', '{"n
 def read(text):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         (path := Path(folder, "m.jsonl")).write_text(text, encoding="utf-8")
-        (table,) = wf.open(path, on_error="skip")._stack.tables
-        cells = [{name: table.cell(row, name) for name in table._arrays} for row in range(table.size)]
-        return repr(cells), [message.replace(folder, "") for _, message in table.summary.faults]
+        (table,) = wf.open(path, on_error="skip")._view.tables
+        cells = [{name: column.at(row) for name, column in table.values.items()} for row in range(table.size)]
+        return repr(cells), [str(fault).replace(folder, "") for fault in table.summary.faults]
 
 
 @settings(max_examples=400)

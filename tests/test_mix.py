@@ -13,15 +13,14 @@ import pytest
 from helpers import Draws, assert_same_batches, ids_of, make_corpus, on_ranks, table_of, write_jsonl
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_plan import dealt, flat, plain, seconds_of_a_row, world_sizes
+from test_plan import dealt, flat, plain, schedule_of, seconds_of_a_row, world_sizes
 
 import wavefeed as wf
 from wavefeed.corpus.mixture import Quota
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.plan.budget import Budget
 from wavefeed.plan.epochs.heaviest import heaviest
-from wavefeed.plan.epochs.schedule import Schedule
-from wavefeed.plan.shares import Shares
+from wavefeed.plan.epochs.schedule import Shares
 
 
 @st.composite
@@ -34,8 +33,8 @@ def mixtures(draw, repeats=True):
     quotas = [Quota("", own, draw(st.integers(1, len(own) * (4 if repeats else 1)))) for own in places]
     limits = st.tuples(st.none() | st.floats(10, 80), st.none() | st.integers(1, 9), st.none() | st.integers(50, 400))
     budget, shares = Budget(*draw(limits.filter(any))), Shares(quotas, draw(st.sampled_from([None, seconds])))
-    options = {"shuffle": draw(st.booleans()), "seed": draw(st.integers(0, 9)), "place": str, "shares": shares}
-    return Schedule(rows, seconds, tokens, budget, **options), quotas, seconds, tokens
+    options = {"shuffle": draw(st.booleans()), "seed": draw(st.integers(0, 9)), "shares": shares}
+    return schedule_of(seconds, tokens, budget, **options), quotas, seconds, tokens
 
 
 @settings(max_examples=200)

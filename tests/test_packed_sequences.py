@@ -109,7 +109,7 @@ def test_epochs_are_exact_within_budget_and_grouped_anew(manifest, augment):
 
 class Stated(wf.Task):
     def __init__(self, pack):
-        self._pack = pack
+        self.pack_tokens = pack
 
     def costs(self, corpus):
         return corpus.durations, [row["tokens"] for row in corpus]
@@ -120,7 +120,7 @@ class Stated(wf.Task):
     def collate(self, examples):
         sequences = [0]
         for tokens, _ in examples:
-            sequences += [0] * (sequences[-1] + tokens > self._pack)
+            sequences += [0] * (sequences[-1] + tokens > self.pack_tokens)
             sequences[-1] += tokens
         return {"sequences": sequences, "seconds": len(examples) * max(seconds for _, seconds in examples)}
 

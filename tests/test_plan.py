@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import wavefeed as wf
 from wavefeed.distributed.ranks import Ranks
-from wavefeed.plan.budget import Budget
-from wavefeed.plan.epochs.schedule import Schedule
+from wavefeed.plan.budget import Budget, RowCosts
+from wavefeed.plan.epochs.schedule import Inputs, Schedule
 from wavefeed.randomness import row_generator, shuffled
 
 seconds_of_a_row = st.floats(0, 10) | st.sampled_from([0.1, 1.0, 10 / 3, 10.0])
@@ -25,10 +25,13 @@ def cases(draw):
     tokens = np.array(draw(st.lists(st.integers(0, 50), min_size=rows, max_size=rows)))
     limits = st.tuples(st.none() | st.floats(10, 80), st.none() | st.integers(1, 9), st.none() | st.integers(50, 400))
     budget = Budget(*draw(limits.filter(any)))
-    schedule = Schedule(
-        rows, seconds, tokens, budget, shuffle=draw(st.booleans()), seed=draw(st.integers(0, 9)), place=str
-    )
+    schedule = schedule_of(seconds, tokens, budget, shuffle=draw(st.booleans()), seed=draw(st.integers(0, 9)))
     return schedule, seconds, tokens
+
+
+def schedule_of(seconds, tokens, budget, *, shuffle, **options):
+    costs = RowCosts.of(seconds, tokens, budget.needs(shuffle=shuffle), len(seconds))
+    return Schedule(Inputs(len(seconds), costs, budget, shuffle, **options))
 
 
 def dealt(schedule, epoch, consumed, world_size):

@@ -42,7 +42,7 @@ def test_iter_has_no_side_effects(make):
     take(source, 3)
     loader = resumed(make(workers=1), source.state_dict())
     iter(loader)
-    assert loader._supply._pool is None
+    assert loader._pipeline._pool is None
     assert loader.state_dict() == source.state_dict()
     assert_same_batches(take(loader, 2), expected[3:5])
     assert loader.state_dict()["consumed"] == sum(len(batch.ids) for batch in expected[:5])  # not what is prefetched

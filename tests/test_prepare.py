@@ -24,6 +24,7 @@ from helpers import (
 
 import wavefeed as wf
 from wavefeed.augment import Gain, SpecAugment
+from wavefeed.corpus.row import place_of
 from wavefeed.features import Fbank, LogMel, WhisperMel
 from wavefeed.preparation.engines import Engine
 from wavefeed.tasks import ASR, CTC, Captioning, SpeechLLM
@@ -43,8 +44,8 @@ def fbank(manifest, tmp_path_factory):
 @pytest.fixture
 def decoded(monkeypatch):
     """The ids of the rows whose audio is read. Asking a row for its id would make that an input of the work."""
-    seen, read = [], wf.Row._read
-    monkeypatch.setattr(wf.Row, "_read", lambda row, *rest: seen.append(row._place.split("'")[1]) or read(row, *rest))
+    seen, read = [], wf.Row.audio
+    monkeypatch.setattr(wf.Row, "audio", lambda row, *rest: seen.append(place_of(row).id) or read(row, *rest))
     return seen
 
 

@@ -126,11 +126,13 @@ def test_the_disk_cache_serves_later_epochs_and_keeps_to_its_size(server, cache)
 
 def assert_hidden(cache, *texts):
     assert "s3cr3t" not in "".join(texts)
-    assert not [path for path in cache.rglob("*") if path.is_file() and b"s3cr3t" in path.read_bytes()]
+    for path in cache.rglob("*"):
+        if path.is_file() and b"s3cr3t" in path.read_bytes():
+            assert path.stat().st_mode & 0o077 == 0, path
 
 
 @pytest.mark.parametrize("way", ["rows", "root", "manifest", "shards", "columns", "python"])
-def test_a_signed_url_works_and_reaches_no_message_log_or_index(server, cache, caplog, way):
+def test_a_signed_url_works_and_reaches_no_message_log_or_other_user(server, cache, caplog, way):
     server.refuse = lambda request: None if request.path.endswith(f"?sig={SECRET}") else 403
     plain = [{"audio": f"{n}.wav", "text": "a"} for n in range(3)]
     rows = [row | {"audio": f"{server.url}/{row['audio']}?sig={SECRET}"} for row in plain]

@@ -64,7 +64,7 @@ def test_text_length_is_in_characters(corpus):
     assert ids(corpus.filter(min_chars=2, max_chars=6)) == [r.id for r in corpus if 2 <= len(r["text"] or "") <= 6]
     assert len(corpus.with_columns(text=lambda row: row.id).filter(max_chars=2)) == 10
     with pytest.raises(wf.Error, match="no text to measure"):
-        wf.open(corpus._stack.name, columns={"text": None}).filter(min_chars=1)
+        wf.open(corpus._view.name, columns={"text": None}).filter(min_chars=1)
 
 
 def test_select(corpus):
@@ -119,7 +119,7 @@ def test_none_copies_the_table(cache, corpus):
     parts = (
         corpus.filter(pc.field("snr") > 1, min_chars=1, max_seconds=9).select(range(50)).split([1, 1], apart="speaker")
     )
-    assert all(part._stack is corpus._stack for part in parts)
+    assert all(part._view.tables == corpus._view.tables for part in parts)
     for _ in range(500):  # Arrow's threads free a filter's scratch memory after it has returned
         time.sleep(0.01 * (pa.total_allocated_bytes() > held))
     assert (set(cache.rglob("*")), pa.total_allocated_bytes() <= held) == (files, True)

@@ -16,12 +16,11 @@ from helpers import Draws, assert_same_batches, ids_of, make_corpus, on_ranks, w
 from hypothesis import given
 from hypothesis import strategies as st
 from test_mix import mixtures
-from test_plan import dealt, flat
+from test_plan import dealt, flat, schedule_of
 
 import wavefeed as wf
 from wavefeed.plan.epochs import windows
-from wavefeed.plan.epochs.schedule import Schedule
-from wavefeed.plan.shares import Shares
+from wavefeed.plan.epochs.schedule import Shares
 from wavefeed.storage import cells
 from wavefeed.storage.files import open_blob
 
@@ -135,7 +134,7 @@ def test_other_faults_of_tars(tmp_path, wav):
     with pytest.raises(wf.Error, match="is compressed"):
         wf.open(tmp_path / "a.tar.gz")
     path = write_tar(tmp_path / "a.tar", {"a.wav": wav, "a.txt": b"\xe9", "b.wav": wav, "b.json": b"{"})
-    with pytest.raises(wf.Error, match=r"row 'a' of .*a\.tar: .*encoding="):
+    with pytest.raises(wf.Error, match=r"row 'a': in .*a\.tar, .*encoding="):
         wf.open(path)
     with pytest.warns(UserWarning, match="row 'b'.*bad JSON"):
         assert [row["text"] for row in wf.open(path, encoding="cp1252", on_error="skip")] == ["é"]
@@ -281,7 +280,7 @@ def test_each_row_group_is_unpacked_once_and_the_spool_is_bounded(large, cache, 
     unpacked, unpack = [], cells._unpack
     monkeypatch.setattr(cells, "_unpack", lambda *given: (unpacked.append(given[1]), unpack(*given)))
     monkeypatch.setattr(cells, "SPOOL_BYTES", 4096 * 30)
-    monkeypatch.setattr(windows, "_HELD_BYTES", 10 * large._stack.tables[0].summary.group_bytes[1])
+    monkeypatch.setattr(windows, "_HELD_BYTES", 10 * large._view.tables[0].summary.group_bytes[1])
     for batch in wf.Loader(large[:6000], Cells(), batch_seconds=200, workers=0):
         assert batch["draw"].tolist() == list(map(int, batch.ids))
     assert sorted(unpacked) == list(range(60))
@@ -295,10 +294,9 @@ def test_windows_keep_the_plans_properties(case, group_rows, world_size, mixed):
     options = {
         "shuffle": like.shuffle,
         "seed": like.seed,
-        "place": str,
         "shares": Shares(quotas, None) if mixed else None,
     }
-    schedule = Schedule(like.rows, seconds, tokens, like.budget, groups=groups, **options)
+    schedule = schedule_of(seconds, tokens, like.budget, groups=groups, **options)
     epochs = [dealt(schedule, epoch, 0, world_size) for epoch in range(2)]
     assert (len(epochs[0]), flat(epochs[1])) == (len(epochs[1]), flat(dealt(schedule, 1, 0, 1)))
     counts = np.bincount(flat(epochs[1]), minlength=like.rows)

@@ -1,4 +1,4 @@
-"""Results that lie in a worker's slots."""
+"""Results that lie in a worker's mailboxes."""
 
 import gc
 import random
@@ -12,13 +12,13 @@ from helpers import assert_same_batches
 
 import wavefeed as wf
 from wavefeed.workers.pool import Pool
-from wavefeed.workers.transport import empty, in_slot
+from wavefeed.workers.transport import empty, in_mailbox
 
 
 def test_whatever_is_still_held_is_never_written_over():
     def make(number):
-        with in_slot():
-            arrays = [empty((5000 + 977 * number % 300_000,), np.int32) for _ in range(3)]  # slots grow in mid-result
+        with in_mailbox():
+            arrays = [empty((5000 + 977 * number % 300_000,), np.int32) for _ in range(3)]  # it grows in mid-result
         for array in arrays:
             array[:] = number
         return [*arrays, np.full(9000, number)]
@@ -38,13 +38,13 @@ def test_batches_are_not_copied_and_may_be_changed_or_kept(manifest):
     def make(workers):
         return wf.Loader(wf.open(manifest), wf.tasks.ASR(), batch_rows=2, workers=workers)
 
-    def in_a_slot(tensor):
+    def in_a_mailbox(tensor):
         maps = psutil.Process().memory_maps(grouped=False)
         spans = ([int(end, 16) for end in own.addr.split("-")] for own in maps if "memfd:wavefeed" in own.path)
         return any(first <= tensor.data_ptr() < last for first, last in spans)
 
     with make(1) as loader:
-        assert np.mean([in_a_slot(batch["speech"].fill_(np.nan)) for batch in loader]) > 0.5
+        assert np.mean([in_a_mailbox(batch["speech"].fill_(np.nan)) for batch in loader]) > 0.5
         loader.set_epoch(0)
         kept = list(loader)
     assert_same_batches(kept, list(make(0)))

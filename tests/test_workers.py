@@ -80,7 +80,7 @@ def test_a_fork_neither_uses_nor_ends_its_parents_workers(tmp_path, manifest):
     ending = """
 shared = loader(lambda row: 0)
 before = {batch["pid"] for _ in range(20) for batch in shared}
-workers = {worker._process.pid for worker in shared._supply._pool._workers}
+workers = {worker._process.pid for worker in shared._pipeline._pool._workers}
 if not os.fork():
     print(workers.isdisjoint(batch["pid"] for batch in shared))
     sys.exit()
@@ -219,11 +219,15 @@ def test_odd_failures_are_reported():
         def __reduce__(self):
             return __import__, ("no_such_module",)
 
+    def holding_a_lock(_):
+        raise KeyError(threading.Lock())
+
     def picky(_):
         raise Picky("odd", "error")
 
     for function, kind, cause in [
-        (picky, RuntimeError, "Picky: odd error"),
+        (picky, Picky, "odd error"),
+        (holding_a_lock, RuntimeError, "KeyError: <unlocked"),
         (lambda _: threading.Lock(), TypeError, "cannot pickle"),
         (lambda _: os._exit(3), wf.Error, "exited with status 3"),
         (Unloadable(), wf.Error, "(?s)could not load.*no_such_module"),

@@ -16,7 +16,7 @@ take, taken = loader._Pass.__next__, 0
 def watched(self):
     global taken
     epoch, batch = self._loader.state_dict()["epoch"], take(self)
-    if self._loader._schedule.shuffle:
+    if self._loader.state_dict()["shuffle"]:
         if taken == int(os.environ.get("KILL_AFTER", -1)):
             import torch
 

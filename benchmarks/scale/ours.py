@@ -70,8 +70,8 @@ def ranks(manifest: Path) -> None:
     from wavefeed.plan.epochs.deal import deal
 
     corpus = wf.open(manifest)
-    schedule, seconds = make_loader(corpus)._schedule, corpus.durations
-    epoch, seen, consumed, loads = schedule._epoch(0), [], 0, []
+    schedule, seconds = make_loader(corpus)._order.schedule, corpus.durations
+    epoch, seen, consumed, loads = schedule.epoch(0), [], 0, []
     for world_size, count in ((256, schedule.length(Ranks(0, 256)) // 2), (200, None)):
         dealt = [list(islice(deal(epoch, consumed, Ranks(rank, world_size)), count)) for rank in range(world_size)]
         for step in zip(*dealt, strict=True):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wavefeed import augment, compat, features, tasks, text
+    from wavefeed.audio.clip import Clip
     from wavefeed.audio.load import load_audio
     from wavefeed.checks.check import check
     from wavefeed.corpus.corpus import Corpus
@@ -18,13 +19,19 @@ if TYPE_CHECKING:
     from wavefeed.plan.plan import Plan
     from wavefeed.preparation.pack import pack
     from wavefeed.preparation.prepare import prepare
+    from wavefeed.tasks.parts.audio_input import AudioInput
+    from wavefeed.tasks.parts.limit import Limit
+    from wavefeed.tasks.parts.padding import pad
     from wavefeed.tasks.task import Task
 
 __version__ = "0.1.0"
 __all__ = [
+    "AudioInput",
     "Batch",
+    "Clip",
     "Corpus",
     "Error",
+    "Limit",
     "Loader",
     "Plan",
     "Results",
@@ -39,15 +46,19 @@ __all__ = [
     "mix",
     "open",
     "pack",
+    "pad",
     "prepare",
     "tasks",
     "text",
 ]
 
 _HOMES = {
+    "AudioInput": "tasks.parts.audio_input",
     "Batch": "loader.batch",
+    "Clip": "audio.clip",
     "Corpus": "corpus.corpus",
     "Error": "errors",
+    "Limit": "tasks.parts.limit",
     "Loader": "loader.loader",
     "Plan": "plan.plan",
     "Results": "distributed.results",
@@ -59,6 +70,7 @@ _HOMES = {
     "mix": "corpus.mix",
     "open": "corpus.open",
     "pack": "preparation.pack",
+    "pad": "tasks.parts.padding",
     "prepare": "preparation.prepare",
 }
 

@@ -21,7 +21,10 @@ def replace_secrets(text: str, replacement: Callable[[str], str]) -> str:
 
 
 def redacted(text: str) -> str:
-    return replace_secrets(text, lambda secret: "***@" if secret.endswith("@") else "***") if "://" in text else text
+    """`text` with stars in place of the login and the query of each URL in it."""
+    if "://" not in text:
+        return text
+    return replace_secrets(text, lambda secret: "***@" if secret.endswith("@") else "***")
 
 
 class Error(Exception):
@@ -52,22 +55,7 @@ class SettingError(Error, ValueError):
     """The caller asked for something that cannot be done, whatever the data."""
 
 
-class RowError(Error):
-    """A fault in one row. The message already begins with the row's place."""
-
-
-class Faults(RowError):
-    """Every bad row that one pass over a corpus found, by its number in the corpus's stack."""
-
-    def __init__(self, causes: dict[int, str]) -> None:
-        super().__init__(causes)
-        self.causes = causes
-
-    def __str__(self) -> str:
-        return f"{next(iter(self.causes.values()))}\nBad rows: {len(self.causes):,}."
-
-
-class ColumnError(RowError, KeyError):
+class ColumnError(Error, KeyError):
     """A row was asked for a column that its corpus does not have."""
 
     __str__ = Exception.__str__  # KeyError would print the message's repr
@@ -83,10 +71,14 @@ def whole_number(name: str, value: object, *, least: int) -> int:
 def real_number(name: str, value: object, *, least: float = -math.inf, above: float = -math.inf) -> float:
     """Return the setting `name` as a float, refusing anything but a finite number within the bound given."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if not (math.isfinite(number) and number >= least and number > above):
-        bound = f" of at least {least:g}" if least > -math.inf else f" above {above:g}" if above > -math.inf else ""
-        raise SettingError(f"{name} must be a finite number{bound}, not {value!r}.")
-    return number
+    if math.isfinite(number) and number >= least and number > above:
+        return number
+    bound = ""
+    if least > -math.inf:
+        bound = f" of at least {least:g}"
+    elif above > -math.inf:
+        bound = f" above {above:g}"
+    raise SettingError(f"{name} must be a finite number{bound}, not {value!r}.")
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> None:

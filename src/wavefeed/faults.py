@@ -48,8 +48,12 @@ class Faults(Error):
         self.by_number = by_number
 
 
-class LeftOutWarning(UserWarning):
-    """Counts the bad rows that a corpus was opened without. A command that lists those rows turns it off."""
+class BadLinesWarning(UserWarning):
+    """Counts the lines that a manifest was opened without. `wavefeed.check` lists them, and so turns it off."""
+
+
+class FailedRowsWarning(UserWarning):
+    """Counts the rows that `prepare` or `pack` left out. Their commands list them, and so turn it off."""
 
 
 def error_at(file: object, line: int, cause: str, *, row_id: str | None = None) -> Error:

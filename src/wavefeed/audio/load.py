@@ -1,9 +1,9 @@
-"""From a file to mono float samples, checked against what the file and the caller say they should be."""
+"""From a file to float samples, checked against what the file and the caller say they should be."""
 
 import math
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,13 +11,38 @@ from wavefeed.audio.decoders.decoder import REPLACE, Decoder, check_size
 from wavefeed.audio.decoders.detect import decoding
 from wavefeed.audio.resample import resample
 from wavefeed.audio.samples import Samples
-from wavefeed.errors import Error, real_number, whole_number
+from wavefeed.errors import Error, one_of, real_number, whole_number
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
 from wavefeed.timing import count_audio, stage
 
 TOLERANCE_SECONDS = 0.1  # manifests round their times
+ALL_CHANNELS = "all"
 _SKETCH_BYTES = 512
+
+Channel = int | Literal["all"] | None
+"""One channel, counted from 0; all of them; or None for their average."""
+
+
+class Span(NamedTuple):
+    """A stretch of a file. Without a start it is the whole file, which must then last `seconds`."""
+
+    start: float | None = None
+    seconds: float | None = None
+    """None reaches to the end of the file."""
+    file_seconds: float | None = None
+    """What the whole file must last, where the stretch is a part of a clip that said so."""
+
+
+class Excerpt(NamedTuple):
+    """Some seconds from anywhere within a span."""
+
+    place: float
+    """From 0, at the start of the span, to 1, at its end."""
+    seconds: float
+
+
+WHOLE_FILE = Span()
 
 
 def load_audio(
@@ -26,7 +51,7 @@ def load_audio(
     rate: int | None = None,
     start: float = 0.0,
     duration: float | None = None,
-    channel: int | None = None,
+    channel: Channel = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> tuple[Samples, int]:
     """Read an audio file, or a segment of it.
@@ -36,66 +61,68 @@ def load_audio(
         rate: The rate to resample to, in Hz. None keeps the file's.
         start: Where the segment starts, in seconds.
         duration: How long the segment lasts, in seconds. None reads to the end.
-        channel: The channel to take, from 0. None averages all of them.
+        channel: The channel to take, from 0. None averages all of them, and "all" keeps them apart.
         storage_options: As for `wavefeed.open`.
 
     Returns:
-        One-dimensional float32 samples whose full scale is 1.0, and their rate.
+        Float32 samples whose full scale is 1.0, and their rate. They are one-dimensional, or with channel="all" shaped
+        (channels, samples).
     """
-    location, start = os.fspath(path), real_number("start", start, least=0)
-    return load_clip(
-        location if storage_options is None else Location(location, Access(storage_options)),
-        rate,
-        start if start or duration is not None else None,
-        None if duration is None else real_number("duration", duration, above=0),
-        channel,
-    )
+    location = os.fspath(path)
+    if storage_options is not None:
+        location = Location(location, Access(storage_options))
+    start = real_number("start", start, least=0)
+    if duration is not None:
+        span = Span(start, real_number("duration", duration, above=0))
+    else:
+        span = Span(start) if start else WHOLE_FILE
+    return load_span(location, span, rate, channel)
 
 
-class Excerpt(NamedTuple):
-    place: float
-    """From 0, at the start of a clip, to 1, at its end."""
-    seconds: float
-
-
-def load_clip(
-    location: str,
-    rate: int | None,
-    start: float | None,
-    duration: float | None,
-    channel: int | None,
-    excerpt: Excerpt | None = None,
+def load_span(
+    location: str, span: Span, rate: int | None, channel: Channel, excerpt: Excerpt | None = None
 ) -> tuple[Samples, int]:
-    """As `load_audio`, except that without `start` the whole file is read, and must last `duration`."""
-    rate = None if rate is None else whole_number("rate", rate, least=1)
-    channel = None if channel is None else whole_number("channel", channel, least=0)
-    with stage("decode"), decoding(location, whole=start is None and not excerpt) as decoder:
+    """The samples of `span`, or of an excerpt from it, and their rate. Nothing else of the file is decoded."""
+    if rate is not None:
+        rate = whole_number("rate", rate, least=1)
+    if isinstance(channel, str):
+        one_of("a channel that is no number", channel, [ALL_CHANNELS])
+    elif channel is not None:
+        channel = whole_number("channel", channel, least=0)
+
+    with stage("decode"), decoding(location, whole=span.start is None and not excerpt) as decoder:
         _check_channel(decoder, channel)
-        first, count = _span(decoder, start, duration)
-        if excerpt and (spare := count - math.ceil(excerpt.seconds * decoder.rate)) > 0:
-            first, count = first + int(excerpt.place * (spare + 1)), count - spare
+        first, count = _samples_of(decoder, span)
+        if excerpt:
+            spare = max(0, count - math.ceil(excerpt.seconds * decoder.rate))
+            first += int(excerpt.place * (spare + 1))
+            count -= spare
         rate = rate or decoder.converted_rate or decoder.rate
-        check_size(decoder.name, max(count * decoder.channels, count * rate // decoder.rate))
-        channels = decoder.read(first, count)
-    if not len(channels) or count - len(channels) > decoder.slack_seconds * decoder.rate:
+        channels_out = decoder.channels if channel == ALL_CHANNELS else 1
+        check_size(decoder.name, max(count * decoder.channels, count * channels_out * rate // decoder.rate))
+        decoded = decoder.read(first, count)
+    if not len(decoded) or count - len(decoded) > decoder.slack_seconds * decoder.rate:
         raise Error(
-            f"{decoder.name} is damaged or cut short: {len(channels) / decoder.rate:.2f} s could be decoded "
+            f"{decoder.name} is damaged or cut short: {len(decoded) / decoder.rate:.2f} s could be decoded "
             f"of {count / decoder.rate:.2f} s. {REPLACE}",
             kind="cut_audio",
         )
-    samples = _mono(channels, channel)
+    samples = decoded if isinstance(channel, str) else _mono(decoded, channel)
     if not (decoder.integers or np.isfinite(samples).all()):
         raise Error(f"{decoder.name} holds NaN or infinite samples. {REPLACE}", kind="nan_samples")
-    narrowest = min(rate, decoder.converted_rate or rate)  # what a pipe's lower rate has lost stays lost
     count_audio(len(samples) / decoder.rate)
+
+    narrowest = min(rate, decoder.converted_rate or rate)  # what a pipe's lower rate has lost stays lost
     with stage("resample"):
         samples = resample(resample(samples, decoder.rate, narrowest), narrowest, rate)
     if not len(samples):
         raise Error(f"{decoder.name} is too short to give one sample at {rate} Hz. {REPLACE}")
-    return samples, rate
+    return np.ascontiguousarray(samples.T), rate
 
 
 class Inspection(NamedTuple):
+    """What a file's header says about a span of it."""
+
     seconds: float
     rate: int
     channels: int
@@ -103,18 +130,20 @@ class Inspection(NamedTuple):
     """Equal for equal parts of equal files, and seldom otherwise."""
 
 
-def inspect_clip(location: str, start: float | None, duration: float | None, channel: int | None) -> Inspection:
-    """Raise whatever `load_clip` would that a file's header and its end can show."""
+def inspect_span(location: str, span: Span, channel: int | None) -> Inspection:
+    """Raise whatever `load_span` would that a file's header and its end can show."""
     with decoding(location, whole=False) as decoder:
         _check_channel(decoder, channel)
-        (first, count), blob = _span(decoder, start, duration), decoder.blob
+        first, count = _samples_of(decoder, span)
         if not decoder.reaches(first + count):
             raise Error(f"{decoder.name} is cut short: its end cannot be decoded. {REPLACE}", kind="cut_audio")
-        spots = [] if blob.open_ended else [blob.read(blob.size * share // 3, _SKETCH_BYTES) for share in (1, 2)]
-        sketch = ascii((first, count, channel, decoder.length, location if blob.open_ended else None)).encode()
-        return Inspection(
-            count / decoder.rate, decoder.converted_rate or decoder.rate, decoder.channels, b"".join([sketch, *spots])
-        )
+        sketch = ascii((first, count, channel, decoder.length)).encode()
+        blob = decoder.blob
+        if blob.open_ended:
+            sketch += ascii(location).encode()
+        else:
+            sketch += b"".join(blob.read(blob.size * third // 3, _SKETCH_BYTES) for third in (1, 2))
+        return Inspection(count / decoder.rate, decoder.converted_rate or decoder.rate, decoder.channels, sketch)
 
 
 def probe_seconds(location: str, start: float | None = None) -> float:
@@ -122,30 +151,35 @@ def probe_seconds(location: str, start: float | None = None) -> float:
     if matrix := matrix_at(location):
         return matrix.rows * FRAME_SECONDS
     with decoding(location, whole=False) as decoder:
-        return _span(decoder, start, None)[1] / decoder.rate
+        _, count = _samples_of(decoder, Span(start))
+        return count / decoder.rate
 
 
-def _check_channel(decoder: Decoder, channel: int | None) -> None:
-    if channel is not None and channel >= decoder.channels:
+def _check_channel(decoder: Decoder, channel: Channel) -> None:
+    if isinstance(channel, int) and channel >= decoder.channels:
         raise Error(
             f"there is no channel {channel} in {decoder.name}, which has {decoder.channels}. They count from 0.",
             kind="segment_out_of_range",
         )
 
 
-def _span(decoder: Decoder, start: float | None, duration: float | None) -> tuple[int, int]:
-    """The first sample to read, and how many."""
+def _samples_of(decoder: Decoder, span: Span) -> tuple[int, int]:
+    """The first sample of `span`, and how many it has."""
     if not decoder.length:
         raise Error(f"{decoder.name} holds no samples. {REPLACE}")
-    seconds, tolerance = decoder.length / decoder.rate, max(TOLERANCE_SECONDS, decoder.slack_seconds)
+    start, duration, stated = span
+    seconds = decoder.length / decoder.rate
+    tolerance = max(TOLERANCE_SECONDS, decoder.slack_seconds)
     if start is None:
-        if duration is not None and abs(seconds - duration) > tolerance:
-            raise Error(
-                f"the duration is {duration:g} s, but {decoder.name} lasts {seconds:.2f} s. If the file is whole, "
-                "correct the manifest, give the row an offset to make it a segment, or open with "
-                "columns={'duration': None}.",
-                kind="wrong_duration",
-            )
+        stated = duration
+    if stated is not None and abs(seconds - stated) > tolerance:
+        raise Error(
+            f"the duration is {stated:g} s, but {decoder.name} lasts {seconds:.2f} s. If the file is whole, "
+            "correct the manifest, give the row an offset to make it a segment, or open with "
+            "columns={'duration': None}.",
+            kind="wrong_duration",
+        )
+    if start is None:
         return 0, decoder.length
     first = round(min(start, seconds) * decoder.rate)
     if first >= decoder.length:

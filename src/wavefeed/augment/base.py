@@ -22,18 +22,19 @@ class Sometimes(ABC):
 
     def __call__(self, samples: ArrayLike, rate: int, rng: np.random.Generator) -> Samples:
         """New samples, or the same ones. Those given are never changed."""
-        clip = as_clip(samples)
-        return self._applied(clip, rate, rng) if rng.random() < self.p else clip
+        checked = as_samples(samples)
+        return self._applied(checked, rate, rng) if rng.random() < self.p else checked
 
     @abstractmethod
     def _applied(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples: ...
 
 
-def as_clip(samples: ArrayLike) -> Samples:
-    clip = np.asarray(samples)
-    if clip.ndim != 1 or clip.dtype.kind != "f" or not len(clip):
-        raise Error(f"an augmentation takes float samples of one channel, not {clip.dtype} shaped {clip.shape}.")
-    return clip.astype(np.float32, copy=False)
+def as_samples(samples: ArrayLike) -> Samples:
+    """What an augmentation is given, checked."""
+    given = np.asarray(samples)
+    if given.ndim != 1 or given.dtype.kind != "f" or not len(given):
+        raise Error(f"an augmentation takes float samples of one channel, not {given.dtype} shaped {given.shape}.")
+    return given.astype(np.float32, copy=False)
 
 
 def power(samples: Samples) -> float:
@@ -42,7 +43,9 @@ def power(samples: Samples) -> float:
 
 
 def share(name: str, value: object) -> float:
-    if (number := real_number(name, value, least=0)) > 1:
+    """A setting that is from 0 to 1."""
+    number = real_number(name, value, least=0)
+    if number > 1:
         raise SettingError(f"{name} must be from 0 to 1, not {value!r}.")
     return number
 

@@ -1,76 +1,146 @@
-"""A task's list of augmentations, and what it does to lengths."""
+"""A task's list of augmentations, and what it does to lengths.
+
+An augmentation is a function of `(samples, rate, rng)`. It says whatever else there is to know in attributes, which
+docs/augmenting.md lists: `stretch`, `crop_seconds`, `planned_variants` and `on_frames`.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from wavefeed.audio.clip import Clip
 from wavefeed.audio.samples import Samples
-from wavefeed.augment.crop import Crop
+from wavefeed.augment.crop import Crop, excerpt, samples_kept
 from wavefeed.augment.specaugment import Masks, SpecAugment
-from wavefeed.augment.speed import Speed
-from wavefeed.corpus.durations import Seconds
-from wavefeed.corpus.row import Row
+from wavefeed.corpus.columns import Seconds
 from wavefeed.errors import Error, SettingError, real_number
 from wavefeed.timing import stage
 
-_OnSamples = Callable[[Samples, int, np.random.Generator], Any]
-Augmentation = _OnSamples | SpecAugment
+Augmentation = Callable[..., Any]
+
+
+class _OnSamples:
+    """An augmentation of samples, with what it says about itself."""
+
+    def __init__(self, function: Augmentation) -> None:
+        self.function = function
+        self.stretch = real_number("stretch", getattr(function, "stretch", 1), above=0)
+        seconds = getattr(function, "crop_seconds", None)
+        self.crop_seconds = None if seconds is None else real_number("crop_seconds", seconds, above=0)
+
+    def __call__(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
+        most = math.ceil(len(samples) * self.stretch)
+        if self.crop_seconds is not None:
+            most = min(most, math.ceil(self.crop_seconds * rate))
+        with stage("augment"):
+            changed = np.asarray(self.function(samples, rate, rng), np.float32)
+        if changed.ndim != 1 or not 0 < len(changed) <= most:
+            raise SettingError(
+                f"an augmentation gave samples shaped {changed.shape}, where 1 to {most} are budgeted. If it "
+                "lengthens a clip, give it an attribute `stretch`: the largest factor by which it does."
+            )
+        return changed
 
 
 class Chain:
+    """Augmentations that are applied in turn: first those of samples, and after the features those of frames."""
+
     def __init__(self, steps: Sequence[Augmentation]) -> None:
         if not isinstance(steps, Sequence) or not all(callable(step) and not isinstance(step, type) for step in steps):
             raise SettingError(
                 "augment must be a list of augmentations such as wavefeed.augment.Speed(), or of functions of "
                 f"(samples, rate, rng), not {steps!r}."
             )
-        self.on_frames = [step for step in steps if isinstance(step, SpecAugment)]
-        self.on_samples = [(step, _stretch(step)) for step in steps if not isinstance(step, SpecAugment)]
-        self.crops = any(isinstance(step, Crop) for step in steps)
-        self.variants: list[Chain] = []
-        """The same with each speed in turn, where there are several. A plan can then choose a row's."""
-        if len(speeds := [place for place, step in enumerate(steps) if _speeds(step)]) > 1:
-            raise SettingError("augment holds more than one Speed with several factors. Give all factors to one.")
-        for place in speeds:
-            self.variants = [Chain([*steps[:place], Speed([f]), *steps[place + 1 :]]) for f in _speeds(steps[place])]
+        self.on_frames = [step for step in steps if getattr(step, "on_frames", False)]
+        self.on_samples = [_OnSamples(step) for step in steps if not getattr(step, "on_frames", False)]
+        self.crops = any(step.crop_seconds is not None for step in self.on_samples)
+        self.variants = _variants_of(steps)
+        """The same chain with each variant in turn, such as each speed. A plan can then choose a row's."""
 
-    def for_row(self, row: Row) -> "Chain":
-        """With the speed that the plan chose, if it did."""
-        return self if row._variant is None or not self.variants else self.variants[row._variant % len(self.variants)]
+    @property
+    def draws_masks(self) -> bool:
+        """Whether all that it does to frames can be drawn as `masks`, and applied elsewhere."""
+        return all(map(_draws_masks, self.on_frames))
+
+    def chosen(self, variant: int | None) -> "Chain":
+        """The chain with the variant that the plan chose, if it chose one."""
+        return self if variant is None or not self.variants else self.variants[variant % len(self.variants)]
 
     def longest(self, seconds: Seconds) -> Seconds:
         """The most that clips of these durations can last afterwards."""
-        for step, stretch in self.on_samples:
-            seconds = np.minimum(seconds, step.seconds) if isinstance(step, Crop) else seconds * stretch
+        for step in self.on_samples:
+            if step.stretch != 1:
+                seconds = seconds * step.stretch
+            if step.crop_seconds is not None:
+                seconds = np.minimum(seconds, step.crop_seconds)
         return seconds
 
-    def of_row(self, row: Row, rate: int, rng: np.random.Generator) -> Samples:
-        if self.on_samples and isinstance(crop := self.on_samples[0][0], Crop):
-            return self.of_samples(crop._of_row(row, rate, rng), rate, rng, done=1)
-        return self.of_samples(row.audio(rate), rate, rng)
-
-    def of_samples(self, samples: Samples, rate: int, rng: np.random.Generator, done: int = 0) -> Samples:
-        for step, stretch in self.on_samples[done:]:
-            with stage("augment"):
-                most, samples = math.ceil(len(samples) * stretch), np.asarray(step(samples, rate, rng), np.float32)
-            if samples.ndim != 1 or not 0 < len(samples) <= most:
-                raise SettingError(
-                    f"an augmentation gave samples shaped {samples.shape}, where 1 to {most} are budgeted. If it "
-                    "lengthens a clip, give it an attribute `stretch`: the largest factor by which it does."
-                )
-        if self.on_samples and not np.isfinite(samples).all():
+    def samples_of(self, clip: Clip, rate: int, rng: np.random.Generator) -> Samples:
+        """The clip's samples, augmented. Where a plain `Crop` comes first, only its part is decoded."""
+        steps = self.on_samples
+        if not steps:
+            return clip.audio(rate)
+        first = steps[0]
+        if first.crop_seconds is not None and type(first.function).__call__ is Crop.__call__:
+            samples = excerpt(clip, rate, samples_kept(first.crop_seconds, rate), rng)
+            steps = steps[1:]
+        else:
+            samples = clip.audio(rate)
+        for step in steps:
+            samples = step(samples, rate, rng)
+        if not np.isfinite(samples).all():
             raise Error("an augmentation gave NaN or infinite samples.")
         return samples
 
+    def change_frames(self, frames: NDArray[Any], bins: int | None, rng: np.random.Generator) -> None:
+        """Augment one clip's frames in place. Each may be several of `bins` values joined, as after LFR."""
+        if not self.on_frames:
+            return
+        if frames.ndim != 2:
+            raise SettingError("SpecAugment masks features shaped (frames, bins). Give the task features=.")
+        bins = bins or frames.shape[1]
+        with stage("augment"):
+            for step in self.on_frames:
+                if not _draws_masks(step):
+                    frames[:] = _called_on_frames(step, frames, rng)
+                elif masks := _masks(step, len(frames), bins, rng):
+                    masks.apply(frames, bins)
+
     def masks(self, frames: int, bins: int, rng: np.random.Generator) -> list[Masks | None]:
-        return [step._drawn(frames, bins, rng) for step in self.on_frames]
+        """For a chain that `draws_masks`: those of each step, for a clip of this size."""
+        return [_masks(step, frames, bins, rng) for step in self.on_frames]
 
 
-def _stretch(step: _OnSamples) -> float:
-    return real_number("stretch", getattr(step, "stretch", 1), above=0)
+def _variants_of(steps: Sequence[Augmentation]) -> list[Chain]:
+    choices = [list(getattr(step, "planned_variants", ())) for step in steps]
+    places = [place for place, own in enumerate(choices) if len(own) > 1]
+    if not places:
+        return []
+    if len(places) > 1:
+        raise SettingError(
+            "augment holds more than one Speed with several factors, or other augmentation with planned_variants. "
+            "Give all factors to one."
+        )
+    (place,) = places
+    return [Chain([*steps[:place], variant, *steps[place + 1 :]]) for variant in choices[place]]
 
 
-def _speeds(step: Augmentation) -> Sequence[float]:
-    return step.factors if isinstance(step, Speed) and len(step.factors) > 1 else ()
+def _draws_masks(step: Augmentation) -> bool:
+    """Whether calling `step` is to draw masks and apply them. A subclass with its own `__call__` may do anything."""
+    return type(step).__call__ is SpecAugment.__call__
+
+
+def _masks(step: Any, frames: int, bins: int, rng: np.random.Generator) -> Masks | None:
+    return SpecAugment._drawn(step, frames, bins, rng)
+
+
+def _called_on_frames(step: Augmentation, frames: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    changed = np.asarray(step(frames, rng))
+    if changed.shape != frames.shape:
+        raise SettingError(f"an augmentation of frames must keep their shape {frames.shape}, but gave {changed.shape}.")
+    if not np.isfinite(changed).all():
+        raise Error("an augmentation gave NaN or infinite frames.")
+    return changed

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wavefeed.audio.clip import Clip, decoded_excerpt
 from wavefeed.audio.load import Excerpt
 from wavefeed.audio.samples import Samples
-from wavefeed.augment.base import as_clip
-from wavefeed.corpus.row import Row
+from wavefeed.augment.base import as_samples
 from wavefeed.errors import real_number
 
 _SPARE_SECONDS = 0.002  # for the rounding of lengths at two rates
@@ -27,23 +27,27 @@ class Crop:
     def __post_init__(self) -> None:
         real_number("seconds", self.seconds, above=0)
 
+    @property
+    def crop_seconds(self) -> float:
+        """The most that it leaves of a clip."""
+        return self.seconds
+
     def __call__(self, samples: ArrayLike, rate: int, rng: np.random.Generator) -> Samples:
-        clip, count = as_clip(samples), self._count(rate)
-        first = rng.integers(max(0, len(clip) - count) + 1)
-        return clip[first : first + count]
-
-    def _of_row(self, row: Row, rate: int, rng: np.random.Generator) -> Samples:
-        return excerpt(row, rate, self._count(rate), rng)
-
-    def _count(self, rate: int) -> int:
-        return max(1, int(self.seconds * rate + 1e-6))
+        return _drawn_part(as_samples(samples), samples_kept(self.seconds, rate), rng)
 
 
-def excerpt(row: Row, rate: int, count: int, rng: np.random.Generator) -> Samples:
-    """`count` samples from anywhere in a row, or all that it has."""
+def samples_kept(seconds: float, rate: int) -> int:
+    return max(1, int(seconds * rate + 1e-6))
+
+
+def excerpt(clip: Clip, rate: int, count: int, rng: np.random.Generator) -> Samples:
+    """`count` samples from anywhere in a clip, or all that it has. Of a long clip, nothing else is decoded."""
     seconds = count / rate + _SPARE_SECONDS
-    if row.duration > seconds + _LEAST_SAVING_SECONDS:
-        return row._read(rate, None, Excerpt(rng.random(), seconds))[:count]
-    samples = row.audio(rate)
+    if clip.duration > seconds + _LEAST_SAVING_SECONDS:
+        return decoded_excerpt(clip, rate, Excerpt(rng.random(), seconds))[:count]
+    return _drawn_part(clip.audio(rate), count, rng)
+
+
+def _drawn_part(samples: Samples, count: int, rng: np.random.Generator) -> Samples:
     first = rng.integers(max(0, len(samples) - count) + 1)
     return samples[first : first + count]

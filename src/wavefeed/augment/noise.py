@@ -36,14 +36,18 @@ class Noise(Sometimes):
 
     def _applied(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
         def read(row: Row) -> Samples:
-            noise = excerpt(row, rate, len(samples), rng)
+            noise = excerpt(row.clip(), rate, len(samples), rng)
             if len(noise) == len(samples):
                 return noise
             return np.resize(np.roll(noise, rng.integers(len(noise))), len(samples))
 
-        snr, noise = rng.uniform(*decibels("snr", self.snr)), self._sounds.drawn(read, rng)
-        if noise is None or (own := power(noise)) < _FAINTEST_POWER:
+        snr = rng.uniform(*decibels("snr", self.snr))
+        noise = self._sounds.drawn(read, rng)
+        if noise is None:
             return samples
-        noise *= np.float32(math.sqrt(power(samples) / own / 10 ** (snr / 10)))
+        noise_power = power(noise)
+        if noise_power < _FAINTEST_POWER:
+            return samples
+        noise *= np.float32(math.sqrt(power(samples) / noise_power / 10 ** (snr / 10)))
         noise += samples
         return noise

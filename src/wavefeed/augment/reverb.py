@@ -36,7 +36,8 @@ class Reverb(Sometimes):
             return samples
         peak = int(np.abs(response).argmax())
         wet = _convolved(samples, response[: peak + len(samples)] / abs(response[peak]))[peak : peak + len(samples)]
-        return wet * np.float32(math.sqrt(power(samples) / own)) if (own := power(wet)) else samples
+        wet_power = power(wet)
+        return wet * np.float32(math.sqrt(power(samples) / wet_power)) if wet_power else samples
 
 
 def _convolved(samples: Samples, response: Samples) -> Samples:

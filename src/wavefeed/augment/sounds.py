@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from wavefeed.audio.samples import Samples
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.row import Row
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError
 from wavefeed.timing import uncounted
 
@@ -21,8 +21,11 @@ class Sounds:
             raise SettingError(f"{what} must come from a corpus, as wavefeed.open gives it, not {corpus!r}.")
         if not len(corpus):
             raise SettingError(f"{what} must come from a corpus that has rows. Has a filter left them all out?")
-        self._corpus, self._what, odds = corpus, what, np.zeros(len(corpus))
-        for _, places, rows in corpus._quotas(corpus.durations):  # which also finds a missing file before training
+        self._corpus = corpus
+        self._what = what
+        odds = np.zeros(len(corpus))
+        durations = corpus.durations  # which also finds a missing file before training
+        for _, places, rows in view_of(corpus).quotas(durations):
             odds[places] = rows / max(1, len(places))
         self._ends = np.cumsum(odds)
 
@@ -31,7 +34,7 @@ class Sounds:
         for _ in range(_ATTEMPTS):
             row = self._corpus[int(np.searchsorted(self._ends[:-1], rng.random() * self._ends[-1], side="right"))]
             try:
-                with uncounted():
+                with uncounted(), blame(row):
                     samples = read(row)
             except Error as error:
                 raise Error(f"{self._what} that was drawn for it is at fault: {error}") from None

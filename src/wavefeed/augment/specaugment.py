@@ -1,7 +1,7 @@
 """SpecAugment (Park and others, 2019). Drawing is apart from applying, which may happen on another device."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -61,6 +61,8 @@ class SpecAugment:
     time_warp: int = 0
     fill: float | None = None
     p: float = 1.0
+    on_frames: ClassVar[bool] = True
+    """It is called with a clip's frames, and not with its samples."""
 
     def __post_init__(self) -> None:
         for name in ("freq_masks", "freq_width", "time_masks", "time_width", "time_warp"):
@@ -89,7 +91,8 @@ class SpecAugment:
             first = int(draws.pop() * (size - width + 1))
             return slice(first, first + width)
 
-        warp, reach = None, self.time_warp
+        warp = None
+        reach = self.time_warp
         if reach and frames > 2 * reach + 2:  # neither end moves
             frame = reach + 1 + int(centre * (frames - 2 * reach - 2))
             warp = frame, frame - reach + int(shift * (2 * reach + 1))

@@ -1,19 +1,22 @@
 """Speed perturbation."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wavefeed.audio.resample import sped_up
 from wavefeed.audio.samples import Samples
-from wavefeed.augment.base import as_clip
+from wavefeed.augment.base import as_samples
 from wavefeed.errors import SettingError, real_number
 
-_SLOWEST, _FASTEST = 0.25, 4.0
+_SLOWEST = 0.25
+_FASTEST = 4.0
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,18 @@ class Speed:
         """The largest factor by which a clip's length is multiplied."""
         return 1 / min(self.factors)
 
+    @property
+    def planned_variants(self) -> list[Self]:
+        """The same at each of its speeds alone. The plan chooses among these, as they change lengths."""
+        variants = [copy.copy(self) for _ in self.factors]
+        for variant, factor in zip(variants, self.factors, strict=True):
+            object.__setattr__(variant, "factors", (factor,))
+        return variants
+
     def __call__(self, samples: ArrayLike, rate: int, rng: np.random.Generator) -> Samples:
-        clip, speed = as_clip(samples), _exactly(self.factors[int(rng.integers(len(self.factors)))])
-        return sped_up(clip, speed) if len(clip) > _FASTEST else clip
+        checked = as_samples(samples)
+        speed = _exactly(self.factors[int(rng.integers(len(self.factors)))])
+        return sped_up(checked, speed) if len(checked) > _FASTEST else checked
 
 
 @lru_cache(maxsize=256)

@@ -1,25 +1,23 @@
 """`wavefeed.check`: every fault in a corpus, in one pass."""
 
-import ast
 import os
-import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from wavefeed.checks import comparisons as comparing
-from wavefeed.checks import report
+from wavefeed.checks import comparisons, report
 from wavefeed.checks.findings import KINDS, Finding, found_at
 from wavefeed.checks.inspection import Facts, inspect
 from wavefeed.checks.outputs import checked_output, write_rows, writing
-from wavefeed.corpus import open as opening
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.open import open as open_corpus
+from wavefeed.corpus.side_files import SideFiles
+from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError, redacted
+from wavefeed.faults import BadLinesWarning, Fault, Place, fault_of
 from wavefeed.text.encoding import Tokenizer
-
-_ROW = re.compile(r"""row ('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"): """)
 
 
 class Checked:
@@ -28,12 +26,15 @@ class Checked:
     findings: list[Finding]
     """By kind, with errors first. Each has `id`, `file`, `line`, `kind`, `severity`, `message` and `remedy`."""
 
-    def __init__(self, corpus: Corpus, test: Corpus | None, facts: Facts, findings: list[Finding], deep: bool) -> None:
+    def __init__(self, inputs: list[Corpus], facts: Facts, findings: list[Finding], deep: bool) -> None:
+        """`inputs` are the corpus and any test set."""
         order = {kind: place for place, kind in enumerate(KINDS)}
         self.findings = sorted(findings, key=lambda finding: (order[finding.kind], finding._place, finding.line))
-        self._corpus, self._facts, self._deep = corpus, facts, deep
-        self._inputs = [corpus] if test is None else [corpus, test]
-        self._good = np.ones(len(corpus), bool)
+        self._inputs = inputs
+        self._corpus = inputs[0]
+        self._facts = facts
+        self._deep = deep
+        self._good = np.ones(len(self._corpus), bool)
         self._good[[found._place for found in findings if found.severity == "error" and found._place >= 0]] = False
 
     @property
@@ -44,29 +45,29 @@ class Checked:
     @property
     def clean(self) -> Corpus:
         """The rows without errors."""
-        return self._corpus._where(self._good)
+        return self._corpus.select(self._good)
 
     def write_clean(self, path: str | os.PathLike[str]) -> None:
         """Write the rows without errors as JSON Lines, with absolute paths and with every duration."""
-        with writing(checked_output(path, self._inputs)) as file:
-            write_rows(file, self.clean, map(float, self._facts["seconds"][self._good]))
+        write_rows(checked_output(path, self._inputs), self.clean, map(float, self._facts["seconds"][self._good]))
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """Write one page of HTML that needs nothing else, with plots, the findings, and some clips to listen to."""
         with writing(checked_output(path, self._inputs)) as file:
-            file.write(report.page(self._corpus, self._facts, self.findings, self._verdict(), deep=self._deep).encode())
+            file.write(
+                report.page(self._corpus, self._facts, self.findings, verdict_of(self), deep=self._deep).encode()
+            )
 
     def __repr__(self) -> str:
-        return f"<Checked {self._corpus._stack.name}: {self._verdict()}>"
+        return f"<Checked {view_of(self._corpus).name}: {verdict_of(self)}>"
 
-    def _verdict(self) -> str:
-        errors = sum(finding.severity == "error" for finding in self.findings)
-        counts = [
-            f"{n or 'no':{',' if n else ''}} {word}{'s' * (n != 1)}"
-            for n, word in ((errors, "error"), (len(self.findings) - errors, "warning"))
-        ]
-        rows = len(self._good) + sum(table.summary.skipped for table in self._corpus._stack.tables)
-        return f"{' and '.join(counts)}; {self._good.sum():,} of {rows:,} rows can be used"
+
+def verdict_of(checked: Checked) -> str:
+    """The counts of errors, warnings and usable rows, in words."""
+    errors = sum(finding.severity == "error" for finding in checked.findings)
+    counts = f"{_counted(errors, 'error')} and {_counted(len(checked.findings) - errors, 'warning')}"
+    rows = len(checked._good) + _skipped_lines(checked._corpus)
+    return f"{counts}; {checked._good.sum():,} of {rows:,} rows can be used"
 
 
 def check(
@@ -84,40 +85,56 @@ def check(
     """
     if isinstance(corpus, Corpus) and options and (against is None or isinstance(against, Corpus)):
         raise SettingError(f"{next(iter(options))}= is for opening a path, and this corpus is open already.")
-    corpus, test = opened(corpus, **options), None if against is None else opened(against, **options)
-    found = inspect(corpus, deep=bool(deep), tokenizer=tokenizer)
-    findings = [*_bad_lines(corpus), *found.findings, *comparing.within(corpus, found, deep=bool(deep))]
-    if test is not None:
-        if skipped := sum(table.summary.skipped for table in test._stack.tables):
-            warnings.warn(f"{test._stack.name}: its {skipped:,} unreadable lines were not compared.", stacklevel=2)
-        findings += comparing.against(corpus, found.facts, test, deep=bool(deep))
-    return Checked(corpus, test, found.facts, findings, bool(deep))
+    inputs = [opened(given, **options) for given in (corpus, against) if given is not None]
+    view = view_of(inputs[0])
+    deep = bool(deep)
+    side_files = SideFiles.of(view)
+    found = inspect(view, deep=deep, side_files=side_files, tokenizer=tokenizer)
+    findings = [*_bad_lines(view), *_columns_without_files(view, side_files), *found.findings]
+    findings += comparisons.within(view, found, deep=deep)
+    if against is not None:
+        test = view_of(inputs[1])
+        if skipped := _skipped_lines(inputs[1]):
+            warnings.warn(f"{test.name}: its {skipped:,} unreadable lines were not compared.", stacklevel=2)
+        findings += comparisons.against(view, found.facts, test, deep=deep)
+    return Checked(inputs, found.facts, findings, deep)
 
 
 def opened(given: Any, **options: Any) -> Corpus:
-    """Bad lines become findings, so they are no warning."""
+    """A corpus, opened without its bad lines. Those become findings, so they are no warning."""
     if isinstance(given, Corpus):
         return given
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*bad rows left out")
+    with warnings.catch_warnings(action="ignore", category=BadLinesWarning):
         options["on_error"] = "skip"
-        return opening.open(given, **options)
+        return open_corpus(given, **options)
 
 
 def unopened(path: str, error: Error) -> Finding:
     """The one finding for a manifest that gives no rows at all."""
-    place = re.match(r"(.+?):(\d+): ", str(error))
-    file, line = (place[1], int(place[2])) if place else (redacted(path), 1)
-    return found_at(file, line, None, "unreadable_line", str(error)[place.end() if place else 0 :])
+    return found_at(fault_of(error, Place(redacted(path), 1)), "unreadable_line")
 
 
-def _bad_lines(corpus: Corpus) -> Iterator[Finding]:
-    for table in corpus._stack.tables:
-        for line, message in table.summary.faults:
-            file, _, cause = message.partition(f":{line}: ")
-            row = _ROW.match(cause)
-            kind = "duplicate_id" if "an earlier line has this id" in cause else "unreadable_line"
-            yield found_at(file, line, row and ast.literal_eval(row[1]), kind, cause[row.end() if row else 0 :])
-        if more := table.summary.skipped - len(table.summary.faults):
-            last = table.summary.faults[-1][0]
-            yield found_at(table.name, last, None, "unreadable_line", f"{more:,} more lines after this are unreadable.")
+def _bad_lines(view: View) -> Iterator[Finding]:
+    for table in view.tables:
+        faults = table.summary.faults
+        for fault in faults:
+            yield found_at(fault, fault.kind or "unreadable_line")
+        if more := table.summary.skipped - len(faults):
+            last = Place(table.name, faults[-1].place.line)
+            yield found_at(Fault(last, f"{more:,} more lines after this are unreadable."), "unreadable_line")
+
+
+def _columns_without_files(view: View, side_files: SideFiles) -> Iterator[Finding]:
+    for column in sorted(side_files.labels):
+        cause = f"the column {column!r} looks like audio, but leads to no file in any row that was tried."
+        yield found_at(Fault(Place(view.tables[0].name, 1), cause), "column_without_files")
+
+
+def _skipped_lines(corpus: Corpus) -> int:
+    return sum(table.summary.skipped for table in view_of(corpus).tables)
+
+
+def _counted(count: int, word: str) -> str:
+    if count == 1:
+        return f"1 {word}"
+    return f"{count:,} {word}s" if count else f"no {word}s"

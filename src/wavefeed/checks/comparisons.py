@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wavefeed.checks.findings import Finding, found_in, mention
 from wavefeed.checks.inspection import Facts, Inspected, inspect, speaker_of
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.view import View
 
 _FASTEST, _SLOWEST = 45.0, 0.5  # characters a second, in any language
 _FACTOR, _ENOUGH_ROWS = 4, 20  # by which a row may differ from the median of at least so many
@@ -19,18 +19,18 @@ _OVERLAP_SECONDS = 0.1
 Hashes = NDArray[np.uint64]
 
 
-def within(corpus: Corpus, found: Inspected, *, deep: bool) -> Iterator[Finding]:
+def within(view: View, found: Inspected, *, deep: bool) -> Iterator[Finding]:
     facts = found.facts
     for place, first in _repeats(facts["id"]):
-        yield found_in(corpus[place], "duplicate_id", f"{mention(corpus[first])} has the same id.")
+        yield found_in(view.row(place), "duplicate_id", f"{mention(view.row(first))} has the same id.")
     suspects = np.isin(facts["audio"], facts["audio"][[first for _, first in _repeats(facts["audio"])]])
-    for place, first in _repeats(_confirmed(corpus, facts, suspects, deep)):
-        yield found_in(corpus[place], "duplicate_audio", f"{mention(corpus[first])} has the same audio.")
+    for place, first in _repeats(_confirmed(view, facts, suspects, deep)):
+        yield found_in(view.row(place), "duplicate_audio", f"{mention(view.row(first))} has the same audio.")
     for kind, values, unit in (("mixed_rates", facts["rate"], "Hz"), ("mixed_channels", facts["channels"], "channels")):
         usual, odd = _odd_ones(values)
         for value, first, count in zip(*np.unique(values[odd], return_index=True, return_counts=True), strict=True):
             others = f", and so do {count - 1:,} more rows" if count > 1 else ""
-            yield found_in(corpus[odd[first]], kind, f"it has {value:,} {unit}{others}, but most have {usual:,}.")
+            yield found_in(view.row(odd[first]), kind, f"it has {value:,} {unit}{others}, but most have {usual:,}.")
     for column, widths in found.widths.items():
         usual, odd = _odd_ones(widths)
         if len(odd) < (widths > 0).sum() / 2 or column in (
@@ -41,38 +41,38 @@ def within(corpus: Corpus, found: Inspected, *, deep: bool) -> Iterator[Finding]
             for place in odd:
                 what = "codebooks" if column == "codes" else "values in a frame or vector"
                 yield found_in(
-                    corpus[place],
+                    view.row(place),
                     "misshapen_side_file",
                     f"{column}: it has {widths[place]} {what}, but most have {usual}.",
                 )
-    yield from _paces(corpus, facts)
+    yield from _paces(view, facts)
 
 
-def against(corpus: Corpus, facts: Facts, test: Corpus, *, deep: bool) -> Iterator[Finding]:
+def against(view: View, facts: Facts, test: View, *, deep: bool) -> Iterator[Finding]:
     theirs = inspect(test, deep=deep, label="Reading the test set").facts
-    ours_audio = _confirmed(corpus, facts, np.isin(facts["audio"], theirs["audio"]), deep)
+    ours_audio = _confirmed(view, facts, np.isin(facts["audio"], theirs["audio"]), deep)
     same = dict(_matches(ours_audio, _confirmed(test, theirs, np.isin(theirs["audio"], facts["audio"]), deep)))
-    for place, other in (dict(_overlaps(corpus, facts, test, theirs)) | same).items():
+    for place, other in (dict(_overlaps(view, facts, test, theirs)) | same).items():
         how = "has the same audio" if place in same else "overlaps it in the same file"
-        yield found_in(corpus[place], "shared_audio", f"{mention(test[other])} {how}.")
+        yield found_in(view.row(place), "shared_audio", f"{mention(test.row(other))} {how}.")
     for place, other in _matches(facts["text"], theirs["text"]):
-        yield found_in(corpus[place], "shared_text", f"{mention(test[other])} has the same text.")
+        yield found_in(view.row(place), "shared_text", f"{mention(test.row(other))} has the same text.")
     speakers, firsts, counts = np.unique(facts["speaker"], return_index=True, return_counts=True)
     for which, other in _matches(speakers, theirs["speaker"]):
-        row = corpus[firsts[which]]
+        row = view.row(firsts[which])
         yield found_in(
             row,
             "shared_speaker",
-            f"{speaker_of(row)!r}, who has {counts[which]:,} rows here, also speaks in {mention(test[other])}.",
+            f"{speaker_of(row)!r}, who has {counts[which]:,} rows here, also speaks in {mention(test.row(other))}.",
         )
 
 
-def _confirmed(corpus: Corpus, facts: Facts, suspects: NDArray[np.bool_], deep: bool) -> Hashes:
+def _confirmed(view: View, facts: Facts, suspects: NDArray[np.bool_], deep: bool) -> Hashes:
     """Hashes of the samples. After a pass over headers, only the rows that may be the same as another are decoded."""
     if deep:
         return np.asarray(facts["audio"])
     hashes, suspects = np.zeros(len(facts), np.uint64), suspects & (facts["audio"] > 0)
-    hashes[suspects] = inspect(corpus._where(suspects), deep=True, label="Comparing").facts["audio"]
+    hashes[suspects] = inspect(view.where(suspects), deep=True, label="Comparing").facts["audio"]
     return hashes
 
 
@@ -91,13 +91,13 @@ def _matches(ours: Hashes, theirs: Hashes, *, apart: bool = False) -> Iterator[t
     return zip(places.tolist(), firsts[at[places]].tolist(), strict=True)
 
 
-def _overlaps(corpus: Corpus, facts: Facts, test: Corpus, theirs: Facts) -> Iterator[tuple[int, int]]:
+def _overlaps(view: View, facts: Facts, test: View, theirs: Facts) -> Iterator[tuple[int, int]]:
     spans = defaultdict[int, list[tuple[float, float, int]]](list)
     for other, _ in _matches(theirs["file"], facts["file"]):
-        start = test[other].get("start", 0)
+        start = test.row(other).get("start", 0)
         spans[theirs["file"][other]].append((start, start + theirs["seconds"][other], other))
     for place, _ in _matches(facts["file"], theirs["file"]):
-        start = corpus[place].get("start", 0)
+        start = view.row(place).get("start", 0)
         end = start + facts["seconds"][place]
         for first, last, other in spans[facts["file"][place]]:
             if np.minimum(end, last) - max(start, first) > _OVERLAP_SECONDS:
@@ -112,7 +112,7 @@ def _odd_ones(values: NDArray[Any]) -> tuple[int, NDArray[np.intp]]:
     return usual, np.flatnonzero((values > 0) & (values != usual))
 
 
-def _paces(corpus: Corpus, facts: Facts) -> Iterator[Finding]:
+def _paces(view: View, facts: Facts) -> Iterator[Finding]:
     known = np.flatnonzero((facts["characters"] > 0) & (facts["seconds"] > 0))
     characters, seconds = facts["characters"][known], facts["seconds"][known]
     pace, fastest, slowest, usual = characters / seconds, _FASTEST, _SLOWEST, ""
@@ -131,4 +131,4 @@ def _paces(corpus: Corpus, facts: Facts) -> Iterator[Finding]:
             cause = (
                 f"it has {characters[which]:,} characters in {seconds[which]:.2f} s: {pace[which]:.1f} a second{usual}."
             )
-            yield found_in(corpus[known[which]], kind, cause)
+            yield found_in(view.row(known[which]), kind, cause)

@@ -1,11 +1,11 @@
 """What a check can find, and what to do about each kind."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
-from wavefeed.corpus.row import Row
+from wavefeed.corpus.row import Row, place_of
 from wavefeed.errors import redacted
-from wavefeed.index.fields import LINE
+from wavefeed.faults import Fault, Place
 
 
 class Kind(NamedTuple):
@@ -27,6 +27,9 @@ KINDS = {  # in the order in which they are shown
     "missing_text": Kind("error", "Missing text", "Transcribe the rows, or remove them."),
     "missing_side_file": Kind("error", "Missing side files", "Make the files, or correct their paths."),
     "misshapen_side_file": Kind("error", "Misshapen side files", "Make them again, as the others were made."),
+    "column_without_files": Kind(
+        "warning", "Columns that look like audio", "Put the files in place, unless these are only labels."
+    ),
     "silence": Kind("warning", "Silence", "Listen to them; a model learns to invent words for silence."),
     "clipping": Kind("warning", "Clipping", "Listen to them, and lower the gain where they were made."),
     "duplicate_audio": Kind("warning", "Duplicate audio", "Keep one of each, unless the repeats are meant."),
@@ -59,19 +62,26 @@ class Finding:
     """The row's place in the corpus, or -1 for a line that gave no row."""
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: " + ("" if self.id is None else f"row {self.id!r}: ") + self.message
+        return f"{Place(self.file, self.line, self.id)}: {self.message}"
 
 
-def found_at(file: str, line: int, key: str | None, kind: str, message: str, place: int = -1) -> Finding:
-    return Finding(
-        key and redacted(key), file, line, kind, KINDS[kind].severity, redacted(message), KINDS[kind].remedy, place
-    )
+def found_at(fault: Fault, kind: str, place: int = -1) -> Finding:
+    """A fault as a finding of this kind. `place` is that of its row in the corpus."""
+    where = fault.place
+    severity, _, remedy = KINDS[kind]
+    return Finding(where.id, where.file, where.line, kind, severity, redacted(fault.cause), remedy, place)
 
 
-def found_in(row: Row, kind: str, message: str) -> Finding:
-    return found_at(row._table.name, row._cell(LINE), row.id, kind, message, row._index)
+def found_in(row: Row, kind: str, cause: str) -> Finding:
+    return found_at(Fault(place_of(row), cause), kind, row.index)
 
 
 def mention(row: Row) -> str:
     """How a finding names another row."""
-    return f"row {row.id!r} ({row._table.name}:{row._cell(LINE)})"
+    place = place_of(row)
+    return f"row {place.id!r} ({place.file}:{place.line})"
+
+
+def as_json(finding: Finding) -> dict[str, object]:
+    """The finding's public fields."""
+    return {own.name: getattr(finding, own.name) for own in fields(finding) if own.repr}

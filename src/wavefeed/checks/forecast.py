@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.distributed.ranks import Ranks
+from wavefeed.plan.budget import Budget, RowCosts
 from wavefeed.plan.epochs.deal import split_tail
-from wavefeed.plan.plan import Plan
+from wavefeed.plan.inputs import epochs_of
 
 
 @dataclass(frozen=True)
@@ -25,19 +27,24 @@ class Forecast:
 
 def forecast(corpus: Corpus, batch_seconds: float, ranks: int, seed: int) -> Forecast:
     """For the first epoch of a task whose costs are the durations."""
-    plan = Plan(corpus, batch_seconds=batch_seconds, seed=seed, rank=0, world_size=ranks)
-    epoch = plan._schedule._epoch(0)
-    bounds, seconds = split_tail(epoch.bounds, ranks), corpus.durations[epoch.rows]
-    sizes, longest = np.diff(bounds), np.maximum.reduceat(seconds, bounds[:-1])
+    view = view_of(corpus)
+    durations = view.durations()
+    order = epochs_of(view, RowCosts(durations, None), Budget(batch_seconds, None, None), shuffle=True, seed=seed)
+    steps = order.length(Ranks(0, ranks))
+    epoch = order.schedule.epoch(0)
+    bounds = split_tail(epoch.bounds, ranks)
+    seconds = durations[epoch.rows]
+    sizes = np.diff(bounds)
+    longest = np.maximum.reduceat(seconds, bounds[:-1])
     padded = sizes * longest
     worst = int(padded.argmax())
     return Forecast(
         batch_seconds,
         ranks,
-        len(plan),
+        steps,
         float(seconds.sum()) / 3600,
         1 - float(seconds.sum() / padded.sum()) if padded.any() else 0.0,
-        len(plan) * ranks - len(sizes),
+        steps * ranks - len(sizes),
         {"min": int(sizes.min()), "median": float(np.median(sizes)), "max": int(sizes.max())},
         {"rows": int(sizes[worst]), "longest": float(longest[worst]), "seconds": float(padded[worst])},
     )

@@ -2,9 +2,9 @@
 
 import hashlib
 import re
+import threading
 import unicodedata
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,214 +12,237 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.audio.load import inspect_clip, load_clip
+from wavefeed.audio.clip import Clip, decoded, inspected, stated_duration
 from wavefeed.checks.findings import Finding, found_in
 from wavefeed.checks.sound import heard_in
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.durations import Rows
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.stack import Stack
-from wavefeed.corpus.standalone import SIDE_AUDIO, SPEAKERS, side_values
-from wavefeed.errors import Error, RowError, SettingError
-from wavefeed.manifests import conversations as messages
-from wavefeed.progress import progress
+from wavefeed.corpus.file_names import holds_audio
+from wavefeed.corpus.mapper import Mapper
+from wavefeed.corpus.prepared import CODES
+from wavefeed.corpus.row import Row, fault_at, location_of, message_clips, stated, table_of
+from wavefeed.corpus.side_files import SPEAKERS, Content, SideFiles, paths_in
+from wavefeed.corpus.view import View
+from wavefeed.errors import Error, SettingError
+from wavefeed.faults import Fault, fault_in
+from wavefeed.manifests import conversations
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
-from wavefeed.storage.arrays import NAMED_ARRAYS, read_all_arrays, read_array
-from wavefeed.text.encoding import Encode, Tokenizer, plain_encoder, special_id
-from wavefeed.workers.pool import Pool
-from wavefeed.workers.threads import in_threads, usable_cores
+from wavefeed.storage.arrays import NAMED_ARRAYS, read_all_arrays
+from wavefeed.text.encoding import Encoder, Tokenizer, special_id
 
 FACTS = np.dtype(
     [("seconds", "f8"), ("rate", "i4"), ("channels", "i4"), ("characters", "i4")]
     + [(name, "u8") for name in ("id", "audio", "file", "text", "speaker")]  # hashes, with 0 for none
 )
+SPEAKER_VECTOR = "speaker_embedding"
 _FRAME_SECONDS = 0.025
-_JOB_ROWS, _MOST_WORKERS = 256, 16
+_SHOWN_CHARACTERS = 8
 _NOT_WORDS = re.compile(r"[\W_]+")
+_tokenizer_lock = threading.Lock()  # a tokenizer may not be thread-safe
 
 Facts = NDArray[np.void]
+"""One record of `FACTS` for each row."""
 
 
 class Inspected(NamedTuple):
+    """All that was seen in the rows of a corpus."""
+
     facts: Facts
     findings: list[Finding]
     widths: dict[str, NDArray[np.int32]]
     """By column, the size that should be the same in all rows' arrays, or 0."""
 
 
-def inspect(corpus: Corpus, *, deep: bool, tokenizer: Tokenizer | None = None, label: str = "Checking") -> Inspected:
-    """In a deep pass, a row's `audio` hash is of its samples. Otherwise it is of a few of its bytes."""
-    places = [np.arange(first, min(len(corpus), first + _JOB_ROWS)) for first in range(0, len(corpus), _JOB_ROWS)]
-    whole = Inspected(np.zeros(len(corpus), FACTS), [], {})
-    inspector = _Inspector(corpus._stack, deep, tokenizer)
-    inspector.encode  # noqa: B018  # a wrong tokenizer is refused here, not in each row
-    pool = Pool(inspector, min(usable_cores(), _MOST_WORKERS, len(places) // 2), cover_start=True)
-    with closing(pool), progress(label, len(corpus)) as advance:
-        for own, part in zip(places, pool.map((own, corpus._numbers(own)) for own in places), strict=True):
-            whole.facts[own] = part.facts
-            whole.findings.extend(part.findings)
-            for column, widths in part.widths.items():
-                if column not in whole.widths:
-                    whole.widths[column] = np.zeros(len(corpus), np.int32)
-                whole.widths[column][own] = widths
-            advance(len(own))
+class _Seen(NamedTuple):
+    """The same for one row."""
+
+    facts: tuple[Any, ...]
+    findings: list[Finding]
+    widths: dict[str, int]
+
+
+def inspect(
+    view: View,
+    *,
+    deep: bool,
+    side_files: SideFiles | None = None,
+    tokenizer: Tokenizer | None = None,
+    label: str = "Checking",
+) -> Inspected:
+    """Look at each row. In a deep pass, its `audio` hash is of its samples. Otherwise it is of a few of its bytes."""
+    if tokenizer is not None:
+        Encoder(tokenizer)  # a wrong tokenizer is refused here, and not in each row
+    mapper = Mapper(_Inspector(deep, side_files, tokenizer), view.unselected().numbered, threads=view.slow)
+    whole = Inspected(np.zeros(len(view), FACTS), [], {})
+    for place, seen in enumerate(mapper.spread(view.numbers(), label)):
+        assert not isinstance(seen, Fault)
+        whole.facts[place] = seen.facts
+        whole.findings.extend(seen.findings)
+        for column, width in seen.widths.items():
+            if column not in whole.widths:
+                whole.widths[column] = np.zeros(len(view), np.int32)
+            whole.widths[column][place] = width
     return whole
+
+
+def speaker_of(row: Row) -> str | None:
+    values = (row.get(name) for name in SPEAKERS)
+    return next((str(value) for value in values if value not in (None, "")), None)
 
 
 @dataclass
 class _Inspector:
-    stack: Stack
     deep: bool
+    side_files: SideFiles | None
     tokenizer: Tokenizer | None
 
+    def __call__(self, row: Row) -> _Seen:
+        look = _Look(row, self.deep)
+        look.guarded(look.at_labels, "unreadable_line")
+        look.guarded(look.at_audio, "broken_audio")
+        if side_files := self.side_files:
+            look.guarded(lambda: look.at_side_files(side_files), "unreadable_line")
+        if self.tokenizer is not None and look.text:
+            with _tokenizer_lock:
+                cause = self._unknown_tokens(self.tokenizer, look.text)
+            if cause:
+                look.add("unknown_tokens", cause)
+        return _Seen(tuple(look.facts.values()), look.findings, look.widths)
+
     @cached_property
-    def encode(self) -> Encode | None:
-        return None if self.tokenizer is None else plain_encoder(self.tokenizer)
+    def _encode(self) -> Encoder:
+        assert self.tokenizer is not None
+        return Encoder(self.tokenizer)
 
-    def __call__(self, job: tuple[Rows, Rows]) -> Inspected:
-        rows = list(map(self.stack.row, job[1].tolist(), job[0].tolist()))
-        looked = list((in_threads if any(row._table.slow for row in rows) else map)(self._look_at, rows))
-        part = Inspected(np.array([tuple(look.facts.values()) for look in looked], FACTS), [], {})
-        for place, look in enumerate(looked):
-            part.findings.extend([*look.findings, *self._unknown_tokens(look)])  # a tokenizer may not be thread-safe
-            for column, width in look.widths.items():
-                part.widths.setdefault(column, np.zeros(len(rows), np.int32))[place] = width
-        return part
-
-    def _look_at(self, row: Row) -> "_Look":
-        return _Look(row, self.deep)
-
-    def _unknown_tokens(self, look: "_Look") -> Iterator[Finding]:
-        if self.encode is None or self.tokenizer is None or not look.text:
-            return
+    def _unknown_tokens(self, tokenizer: Tokenizer, text: str) -> str | None:
+        """What the tokenizer does not know of `text`, if anything."""
         try:
-            unknown = special_id(self.tokenizer, "unk")
-            if count := self.encode(look.text).count(-1 if unknown is None else unknown):
-                pieces = [piece for piece in dict.fromkeys(look.text) if unknown in self.encode(piece)]
-                example = f", for {' '.join(map(repr, pieces[:8]))}" if pieces else ""
-                yield found_in(look.row, "unknown_tokens", f"its text has {count} unknown tokens{example}.")
+            unknown = special_id(tokenizer, "unk")
+            count = self._encode(text).count(-1 if unknown is None else unknown)
+            if not count:
+                return None
+            characters = [character for character in dict.fromkeys(text) if unknown in self._encode(character)]
         except Exception as error:
-            yield found_in(look.row, "unknown_tokens", f"the tokenizer refuses its text: {error}")
+            return f"the tokenizer refuses its text: {error}"
+        example = f", for {' '.join(map(repr, characters[:_SHOWN_CHARACTERS]))}" if characters else ""
+        return f"its text has {count} unknown tokens{example}."
 
 
 class _Look:
-    """One row's facts and findings."""
+    """Gathers one row's facts and findings."""
 
     def __init__(self, row: Row, deep: bool) -> None:
-        self.row, self._deep, self.text = row, deep, ""
+        self._row = row
+        self._deep = deep
+        self.text = ""
         self.facts: dict[str, Any] = dict.fromkeys(FACTS.names or (), 0) | {"seconds": np.nan}
-        self.findings, self.widths = list[Finding](), dict[str, int]()
-        for part in (self._labels, self._audio, self._side_files):
-            try:
-                part()
-            except SettingError:
+        self.findings: list[Finding] = []
+        self.widths: dict[str, int] = {}
+
+    def add(self, kind: str, cause: str) -> None:
+        self.findings.append(found_in(self._row, kind, cause))
+
+    def guarded(self, look: Callable[[], None], usual_kind: str) -> None:
+        """Make a finding of whatever `look` raises, as the other rows are still to be checked."""
+        try:
+            look()
+        except Exception as error:
+            if isinstance(error, SettingError) and not fault_in(error):
                 raise
-            except Exception as error:  # whatever it is, the other rows are still to be checked
-                self._fault(error, "broken_audio" if part == self._audio else "unreadable_line")
+            fault = fault_at(self._row, error)
+            self.add(fault.kind or usual_kind, fault.cause)
 
-    def _add(self, kind: str, message: str) -> None:
-        self.findings.append(found_in(self.row, kind, message))
-
-    def _fault(self, error: Exception, usual: str) -> None:
-        self._add(getattr(error, "kind", None) or usual, _cause(self.row, error))
-
-    def _labels(self) -> None:
-        row = self.row
-        if "id" in row._table.summary.aliases.values():  # a path that stands in for an id may well repeat
+    def at_labels(self) -> None:
+        row = self._row
+        if table_of(row).summary.roles["id"]:  # a path that stands in for an id may well repeat
             self.facts["id"] = _hash(row.id.encode())
         if (speaker := speaker_of(row)) is not None:
             self.facts["speaker"] = _hash(speaker.encode())
         self.text = str(row.get("text", "")).strip()
         if self.text:
             words = _NOT_WORDS.sub("", unicodedata.normalize("NFKC", self.text).casefold())
-            self.facts |= {"characters": len(self.text), "text": _hash(words.encode()) if words else 0}
-        elif "text" in row and row.get(messages.COLUMN) is None and row.get("caption") is None:
-            self._add("missing_text", "it has no transcript.")
+            self.facts["characters"] = len(self.text)
+            self.facts["text"] = _hash(words.encode()) if words else 0
+        elif "text" in row and row.get(conversations.COLUMN) is None and row.get("caption") is None:
+            self.add("missing_text", "it has no transcript.")
 
-    def _audio(self) -> None:
-        row, table = self.row, self.row._table
-        if row.get("audio") is None and (conversation := table.conversation(row._number)):
-            self.facts["seconds"] = sum(self._clip(location, None, None, None) for location in conversation[1])
-        elif row.get("audio") is None and any(row.get(name) is not None for name in ("codes", "caption")):
-            self.facts["seconds"] = row._cell("duration") or np.nan
-        elif row.get("audio") is None:
-            try:
-                table.location(row._number)
-            except Error as error:
-                self._add("missing_audio", str(error))
+    def at_audio(self) -> None:
+        row = self._row
+        if row.get("audio") is None and (clips := message_clips(row)) is not None:
+            self.facts["seconds"] = sum(map(self._at_clip, clips))
+        elif row.get("audio") is None and any(row.get(name) is not None for name in (CODES, "caption")):
+            self.facts["seconds"] = stated(row, "duration") or np.nan
         else:
-            span = (row._cell(name) for name in ("start", "duration", "channel"))
-            self.facts["seconds"] = self._clip(table.location(row._number), *span)
+            self.facts["seconds"] = self._at_clip(row.clip())
 
-    def _clip(self, location: str, start: Any, duration: Any, channel: Any) -> float:
-        """Its seconds, as the plan takes them."""
-        self.facts["file"] = _hash(ascii((str(location), channel)).encode())
-        if matrix := matrix_at(location):
+    def at_side_files(self, side_files: SideFiles) -> None:
+        for column, content in side_files.in_row(self._row):
+            if self._row[column] is None:
+                if content != Content.OTHER:
+                    self.add("missing_side_file", f"{column}: the row names none.")
+                continue
+            try:
+                if content == Content.ARRAYS:
+                    self._at_arrays(column)
+                elif content != Content.OTHER:
+                    self._at_other_audio(column, content)
+            except (Error, ValueError) as error:
+                fault = fault_at(self._row, error)
+                kind = "missing_side_file" if fault.kind == "missing_audio" else "misshapen_side_file"
+                self.add(kind, f"{column}: {fault.cause}")
+
+    def _at_clip(self, clip: Clip) -> float:
+        """Look at a clip, and give its seconds as the plan takes them."""
+        self.facts["file"] = _hash(ascii((str(clip.location), clip.channel)).encode())
+        if matrix := matrix_at(clip.location):
             values = matrix.read()
-            self.widths["audio"], self.facts["audio"] = values.shape[1], _hash(values.tobytes())
-            return float(duration or matrix.rows * FRAME_SECONDS)
-        clip = inspect_clip(location, start, duration, channel)
-        self.facts |= {"rate": clip.rate, "channels": clip.channels, "audio": 0 if self._deep else _hash(clip.sketch)}
-        if clip.seconds < _FRAME_SECONDS:
-            self._add("too_short", f"it lasts {clip.seconds * 1000:.1f} ms, less than one frame of 25 ms.")
+            self.widths["audio"] = values.shape[1]
+            self.facts["audio"] = _hash(values.tobytes())
+            return stated_duration(clip) or matrix.rows * FRAME_SECONDS
+        header = inspected(clip)
+        self.facts["rate"] = header.rate
+        self.facts["channels"] = header.channels
+        self.facts["audio"] = 0 if self._deep else _hash(header.sketch)
+        if header.seconds < _FRAME_SECONDS:
+            self.add("too_short", f"it lasts {header.seconds * 1000:.1f} ms, less than one frame of 25 ms.")
         elif self._deep:
-            samples, rate = load_clip(location, None, start, duration, channel)
+            samples, rate = decoded(clip)
             heard = dict(heard_in(samples, rate))
             self.facts["audio"] = 0 if "silence" in heard else _hash(samples.tobytes())
-            for kind, message in heard.items():
-                self._add(kind, message)
-        return float(duration or clip.seconds)
+            for kind, cause in heard.items():
+                self.add(kind, cause)
+        return stated_duration(clip) or header.seconds
 
-    def _side_files(self) -> None:
-        for column, value in side_values(self.row):
-            try:
-                if column not in SIDE_AUDIO:
-                    self._array(column, value)
-                elif self._deep:
-                    load_clip(self.row.path(column), None, None, None, None)
-                else:
-                    inspect_clip(self.row.path(column), None, None, None)
-            except (Error, ValueError) as error:
-                missing = value is None or getattr(error, "kind", None) == "missing_audio"
-                cause = "the row names none." if value is None else _cause(self.row, error)
-                self._add("missing_side_file" if missing else "misshapen_side_file", f"{column}: {cause}")
+    def _at_other_audio(self, column: str, content: Content) -> None:
+        row = self._row
+        locations: list[str] = [location_of(row, path, column) for path in paths_in(row, column)]
+        for location in locations or [row.path(column)]:  # which says what a value that is no path should be
+            if content == Content.AUDIO or holds_audio(location):
+                (decoded if self._deep else inspected)(Clip(location))
 
-    def _array(self, column: str, value: Any) -> None:
+    def _at_arrays(self, column: str) -> None:
+        value = self._row[column]
         if isinstance(value, str) and value.endswith(tuple(NAMED_ARRAYS)):
-            arrays = {f"{column}[{name!r}]": array for name, array in read_all_arrays(self.row.path(column)).items()}
+            named = read_all_arrays(self._row.path(column))
+            arrays = {f"{column}[{name!r}]": array for name, array in named.items()}
         else:
-            arrays = {
-                column: np.asarray(value) if isinstance(value, list | np.ndarray) else read_array(self.row.path(column))
-            }
+            arrays = {column: self._row.array(column)}
         for name, array in arrays.items():
-            codes = column == "codes"
-            if (
-                not array.size
-                or not array.ndim
-                or array.dtype.kind not in ("iu" if codes else "fiub")
-                or (codes and array.ndim != 2)
-            ):
-                raise Error(
-                    f"it holds {array.dtype} shaped {array.shape}"
-                    + ", not integers shaped (codebooks, frames)." * codes
-                )
-            if not np.isfinite(array).all():
-                raise Error("it holds NaN or infinite values.")
-            if array.ndim == 1 and column in self.row._table.prepared and column != "speaker_embedding":
-                continue  # it may run along time
-            self.widths[name] = (
-                len(array) if codes else array.size if column == "speaker_embedding" else array.shape[-1]
-            )
+            _refuse_misshapen(array, column)
+            if column == CODES:
+                self.widths[name] = len(array)
+            elif column == SPEAKER_VECTOR:
+                self.widths[name] = array.size
+            elif array.ndim > 1 or column not in table_of(self._row).prepared:  # otherwise it may run along time
+                self.widths[name] = array.shape[-1]
 
 
-def speaker_of(row: Row) -> str | None:
-    return next((str(value) for name in SPEAKERS if (value := row.get(name)) not in (None, "")), None)
-
-
-def _cause(row: Row, error: Exception) -> str:
-    if isinstance(error, RowError):
-        return str(error).removeprefix(f"{row._place}: ")
-    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+def _refuse_misshapen(array: NDArray[Any], column: str) -> None:
+    held = f"it holds {array.dtype} shaped {array.shape}"
+    if column == CODES and (array.ndim != 2 or array.dtype.kind not in "iu" or not array.size):
+        raise Error(f"{held}, not integers shaped (codebooks, frames).")
+    if not array.size or not array.ndim or array.dtype.kind not in "fiub":
+        raise Error(f"{held}.")
+    if not np.isfinite(array).all():
+        raise Error("it holds NaN or infinite values.")
 
 
 def _hash(data: bytes) -> int:

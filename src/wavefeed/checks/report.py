@@ -10,13 +10,13 @@ from itertools import chain, groupby, islice, zip_longest
 import numpy as np
 import soundfile
 
-from wavefeed.audio.load import load_clip
+from wavefeed.audio.clip import Clip, decoded, stated_duration
 from wavefeed.audio.resample import resample
 from wavefeed.checks import charts
 from wavefeed.checks.findings import KINDS, Finding
 from wavefeed.checks.inspection import Facts
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.row import Row
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.row import Row, probed_duration
 from wavefeed.display.spectrogram import png_of
 from wavefeed.display.text import visible
 from wavefeed.errors import Error
@@ -40,10 +40,10 @@ def page(corpus: Corpus, facts: Facts, findings: list[Finding], verdict: str, *,
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}"><link rel="icon" href="data:,">
-<title>{heading}: {_text(corpus._stack.name)}</title>
+<title>{heading}: {_text(view_of(corpus).name)}</title>
 <style>{files(__package__).joinpath("report.css").read_text()}</style></head>
 <body><header class="{worst}"><h1>{heading}</h1><p class="verdict">{verdict.capitalize()}.</p>
-<p>{_text(corpus._stack.name)}. {depth}</p></header>
+<p>{_text(view_of(corpus).name)}. {depth}</p></header>
 <main>{_figures(facts)}{_plots(facts, findings)}{_findings(findings)}{_clips(corpus, facts, findings)}</main>
 </body></html>
 """
@@ -131,9 +131,11 @@ def _clips(corpus: Corpus, facts: Facts, findings: list[Finding]) -> str:
 def _card(row: Row, finding: Finding | None) -> Iterator[str]:
     """Nothing, for a row that cannot be played."""
     try:
-        location, start = row._table.location(row._number), row._cell("start")
-        seconds = (start is not None and row._cell("duration")) or row._table.probe(row._number)
-        samples, rate = load_clip(location, None, start or 0.0, min(seconds, _CLIP_SECONDS), row._cell("channel"))
+        clip = row.clip()
+        # A whole file is played as it is, whatever duration the manifest gives it.
+        seconds = (clip.start is not None and stated_duration(clip)) or probed_duration(row)
+        played = Clip(clip.location, start=clip.start or 0, duration=min(seconds, _CLIP_SECONDS), channel=clip.channel)
+        samples, rate = decoded(played)
     except Error:
         return
     sound = io.BytesIO()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.features.base import Features
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
@@ -31,7 +31,7 @@ class Trial:
 
 def usual_workers(corpus: Corpus) -> list[int]:
     """Powers of two, up to the cores. Where workers wait for a store, up to twice that."""
-    most = min(_MOST_WORKERS, usable_cores() * (1 + any(table.slow for table in corpus._stack.tables)))
+    most = min(_MOST_WORKERS, usable_cores() * (2 if view_of(corpus).slow else 1))
     return sorted({0, most, *(2**power for power in range(most.bit_length()))})
 
 

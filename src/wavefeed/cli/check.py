@@ -1,6 +1,5 @@
 """`wavefeed check`"""
 
-from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -35,8 +34,8 @@ def check(
 ) -> None:
     """Find every fault in a corpus, in one pass."""
     from wavefeed.checks import check as checking
-    from wavefeed.checks import outputs as writing
     from wavefeed.checks.findings import KINDS
+    from wavefeed.checks.outputs import checked_output
 
     try:
         inputs = [checking.opened(path, **options) for path in (manifest, against) if path is not None]
@@ -44,7 +43,7 @@ def check(
         if as_json and not isinstance(error, SettingError):
             _print_document([checking.unopened(manifest, error)], 0, deep)
         raise
-    outputs = [writing.checked_output(path, inputs).absolute() for path in (write_clean, report) if path]
+    outputs = [checked_output(path, inputs).absolute() for path in (write_clean, report) if path]
     if len(set(outputs)) < len(outputs):
         raise SettingError("--write-clean and --report name the same file.")
     checked = checking.check(
@@ -59,7 +58,10 @@ def check(
             print(f"{kind.severity}: {kind.title} ({len(own):,}). {kind.remedy}")
             print("".join(f"  {visible(str(found))}\n" for found in own[:limit]), end="")
             print(f"  And {len(own) - limit:,} more. Pass --limit or --json for them.\n" if len(own) > limit else "")
-        print(f"{checked._verdict().capitalize()}." + " Only headers were read: --deep decodes the audio." * (not deep))
+        print(
+            f"{checking.verdict_of(checked).capitalize()}."
+            + " Only headers were read: --deep decodes the audio." * (not deep)
+        )
     if write_clean:
         checked.write_clean(write_clean)
     if report:
@@ -68,7 +70,9 @@ def check(
 
 
 def _print_document(findings: list["Finding"], clean_rows: int, deep: bool) -> None:
-    listed = [{key: value for key, value in asdict(found).items() if key != "_place"} for found in findings]
+    from wavefeed.checks.findings import as_json
+
+    listed = list(map(as_json, findings))
     ok = not any(found.severity == "error" for found in findings)
     print_json({"ok": ok, "deep": deep, "clean_rows": clean_rows, "findings": listed})
 

@@ -22,11 +22,11 @@ def ls(
     as_json: Json = False,
 ) -> None:
     """List a corpus's rows: id, duration and text."""
-    from wavefeed.checks.statistics import require_durations
+    from wavefeed.checks.statistics import readable_durations, require_durations
 
     corpus = wavefeed.open(manifest, **options)
     shown = corpus[: _TABLE_ROWS if limit is None and not as_json else limit]
-    seconds = shown._readable_durations()
+    seconds = readable_durations(shown)
     rows = [
         (row.id, None if math.isnan(duration) else duration, row.get("text"))
         for row, duration in zip(shown, seconds.tolist(), strict=True)

@@ -2,8 +2,11 @@
 
 import inspect
 import json
+import os
+import sys
 from collections.abc import Callable
 from functools import wraps
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
@@ -38,7 +41,10 @@ def _open_options(
         typer.Option("--column", metavar="ROLE=NAME", help="A column's name, as in audio=clip. May be repeated."),
     ] = None,
     format: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The manifest's format, if it is not recognised.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The manifest's format, if it is not recognised; or your own, as MODULE:FUNCTION."
+        ),
     ] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The manifest's text encoding.")] = "utf-8",
     storage: Annotated[
@@ -55,11 +61,21 @@ def _open_options(
     return {
         "root": root,
         "columns": choices,
-        "format": format,
+        "format": imported(format) if format and ":" in format else format,
         "encoding": encoding,
         "storage_options": storage_options(storage),
         "allow_commands": allow_commands,
     }
+
+
+def imported(name: str) -> Any:
+    """The function that MODULE:FUNCTION names. The module may lie in the working folder."""
+    module, _, function = name.partition(":")
+    sys.path.append(os.getcwd())
+    try:
+        return getattr(import_module(module.removesuffix(".py")), function)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise SettingError(f"{name} is not a function that can be imported from here: {error}.") from None
 
 
 def storage_options(given: list[str] | None) -> dict[str, Any]:

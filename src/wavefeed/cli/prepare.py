@@ -2,18 +2,15 @@
 
 import json
 import os
-import sys
 import warnings
 from collections.abc import Callable
-from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
 import wavefeed
-from wavefeed.cli.options import Json, Manifest, Settings, extractor, opening, storage_options
+from wavefeed.cli.options import Json, Manifest, Settings, extractor, imported, opening, storage_options
 from wavefeed.cli.printing import complain, print_json
-from wavefeed.errors import SettingError
 
 _SHOWN = 5
 
@@ -83,13 +80,15 @@ def pack(
 
 
 def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> None:
+    from wavefeed.corpus.corpus import view_of
+    from wavefeed.faults import FailedRowsWarning
     from wavefeed.manifests.formats.output import FAILED
     from wavefeed.storage.destination import Destination
 
-    warnings.filterwarnings("ignore", "Rows that failed")  # they are listed below
+    warnings.simplefilter("ignore", FailedRowsWarning)  # they are listed below
     made = job(workers=workers, engine=engine, storage_options=storage_options(storage) or None)
-    table = made._stack.tables[0]
-    out = Destination(table.root, table._access)
+    root = view_of(made).tables[0].roots.at(0)
+    out = Destination(root.folder, root.access)
     with out.path(FAILED).open("rb") as file:
         failed = list(map(json.loads, file))
     if as_json:
@@ -107,11 +106,4 @@ def _chosen(what: str, settings: list[str] | None) -> Any:
 
     if features := extractor(what if what in EXTRACTORS else None, settings):
         return features
-    module, colon, function = what.partition(":")
-    if not colon or os.path.exists(what):
-        return what
-    sys.path.append(os.getcwd())
-    try:
-        return getattr(import_module(module.removesuffix(".py")), function)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise SettingError(f"{what} is not a function that can be imported from here: {error}.") from None
+    return what if ":" not in what or os.path.exists(what) else imported(what)

@@ -40,14 +40,14 @@ def stats(
 ) -> None:
     """Count a corpus's rows, hours, speakers and sources, and show the epoch that a loader would run."""
     from wavefeed.checks.forecast import forecast
-    from wavefeed.checks.statistics import require_durations, statistics
+    from wavefeed.checks.statistics import readable_durations, require_durations, statistics
 
     if batch_seconds is None and (ranks != 1 or seed):
         raise SettingError("--ranks and --seed go with --batch-seconds.")
     corpora = [wavefeed.open(path, **options) for path in manifests]
     mixing: dict[str, Any] = {"weights": weights, "by": by, "temperature": temperature, "until": until, "hours": hours}
     corpus = wavefeed.mix(corpora, **mixing) if len(corpora) > 1 or weights or hours is not None else corpora[0]
-    seconds = corpus._readable_durations()
+    seconds = readable_durations(corpus)
     figures = statistics(corpus, seconds)
     epoch = (
         None if batch_seconds is None or figures.rows_without_duration else forecast(corpus, batch_seconds, ranks, seed)

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wavefeed.audio.load import load_clip
 from wavefeed.audio.resample import resample
-from wavefeed.corpus import open as opening
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.file_names import TARGET_AUDIO
+from wavefeed.corpus.open import open as open_corpus
 from wavefeed.corpus.row import blame
 from wavefeed.features.logmel import LogMel
 from wavefeed.tasks.parts.audio_input import standardised
-from wavefeed.tasks.parts.padding import lengths, mask, padded
-from wavefeed.tasks.speech_to_speech import EPSILON, SPEAKER, TARGET, SpeechToSpeech
+from wavefeed.tasks.parts.padding import lengths, mask, pad
+from wavefeed.tasks.speech_to_speech import EPSILON, SPEAKER, SpeechToSpeech
 
 if TYPE_CHECKING:
     _Base = torch.utils.data.Dataset[dict[str, Any]]
@@ -63,19 +63,20 @@ def load_audio(manifest_path: str | os.PathLike[str], max_keep: int | None, min_
     """The root; source names and row numbers; the count of all rows; source sizes; target names, sizes; speakers."""
     kept = _kept_rows(manifest_path, max_keep, min_keep)
     names, *rest = (
-        [row[name] for row in kept] for name in ("audio", "source_samples", TARGET, "target_samples", SPEAKER)
+        [row[name] for row in kept] for name in ("audio", "source_samples", TARGET_AUDIO, "target_samples", SPEAKER)
     )
-    return kept._stack.tables[0].summary.root, names, kept._numbers().tolist(), kept._stack.size, *rest
+    view = view_of(kept)
+    return view.tables[0].summary.root, names, view.numbers().tolist(), view.table_rows, *rest
 
 
 def _kept_rows(path: str | os.PathLike[str], most: int | None, least: int | None) -> Corpus:
-    corpus = opening.open(path, format="fairseq-s2s")
+    corpus = open_corpus(path, format="fairseq-s2s")
     sizes = np.array([row["source_samples"] for row in corpus])
     short, long = sizes < (least or 0), sizes > (np.inf if most is None else most)
     if short.any() or long.any():
         message = f"{path}: left out {short.sum():,} short and {long.sum():,} long rows of {len(corpus):,}."
         warnings.warn(message, stacklevel=3)
-    return corpus._where(~(short | long))
+    return corpus.select(~(short | long))
 
 
 class SpeechToSpeechDataset(_Base):
@@ -112,14 +113,14 @@ class SpeechToSpeechDataset(_Base):
 
     def collater_audio(self, audios: list[torch.Tensor], audio_size: int) -> tuple[torch.Tensor, torch.Tensor]:
         """The waves padded to `audio_size`, and a mask that is true on the padding."""
-        waves = padded([audio.numpy() for audio in audios], 0, length=audio_size)
+        waves = pad([audio.numpy() for audio in audios], 0, length=audio_size)
         return torch.from_numpy(waves), torch.from_numpy(~mask(lengths(audios), audio_size, bool))
 
     def get_audio(self, index: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
         """The source's wave and mel, and the target's. Each mel is of the wave before it is normalised."""
         row, rate = self._corpus[index], self.sample_rate
         with blame(row):
-            source, target = row.audio(rate), load_clip(row.path(TARGET), rate, None, None, None)[0]
+            source, target = row.audio(rate), row.clip(TARGET_AUDIO).audio(rate)
             return self.postprocess(source, rate), self._mel(source), self.postprocess(target, rate), self._mel(target)
 
     def postprocess(self, wav: torch.Tensor | NDArray[np.floating], cur_sample_rate: int) -> torch.Tensor:

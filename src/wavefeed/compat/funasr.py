@@ -13,15 +13,14 @@ import torch
 from torch.utils.data import Dataset
 
 from wavefeed.audio import load
-from wavefeed.corpus import open as opening
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.open import open as open_corpus
 from wavefeed.corpus.row import Row, blame
 from wavefeed.distributed.ranks import distributed_ranks
 from wavefeed.errors import Error, SettingError
 from wavefeed.storage.ark import matrix_at
 from wavefeed.tasks.parts.layout import Layout
-from wavefeed.tasks.parts.padding import padded
-from wavefeed.tasks.parts.texts import transcript
+from wavefeed.tasks.parts.padding import pad
 from wavefeed.tasks.speech_llm import PROMPT, aligned_prompt
 
 __all__ = ["AudioDataset", "AudioLLMDataset", "IndexedDatasetJsonl", "extract_features", "load_audio", "register"]
@@ -48,7 +47,7 @@ class IndexedDatasetJsonl(Dataset[Item | str]):
     """A manifest's rows. Under torch.distributed, this rank's contiguous share of them, unless `shard` is false."""
 
     def __init__(self, path: str | os.PathLike[str], shard: bool = True, **kwargs: Any) -> None:
-        self._corpus = _share(opening.open(path), shard)
+        self._corpus = _share(open_corpus(path), shard)
 
     def __len__(self) -> int:
         return len(self._corpus)
@@ -57,10 +56,10 @@ class IndexedDatasetJsonl(Dataset[Item | str]):
         row = self._corpus[index]
         with blame(row):
             if _is_text_alone(row):
-                return transcript(row)
-            row._table.location(row._number)  # says why, if the row has no audio
+                return row.text()
+            row.clip()  # says why, if the row has no audio
             lengths = {name: row.get(name, 0) for name in ("source_len", "target_len")}
-            return {"source": row["audio"], "prompt": row.get("prompt", ""), "target": transcript(row), **lengths}
+            return {"source": row["audio"], "prompt": row.get("prompt", ""), "target": row.text(), **lengths}
 
     def get_source_len(self, item: Item | str) -> int:
         return 0 if isinstance(item, str) else item.get("source_len", 0)
@@ -73,7 +72,7 @@ class _SpeechIndex(IndexedDatasetJsonl):
     """Only the rows with audio, which alone can be in a batch of speech."""
 
     def __init__(self, path: str | os.PathLike[str], shard: bool) -> None:
-        corpus = opening.open(path)
+        corpus = open_corpus(path)
         spoken = corpus.filter(lambda row: not _is_text_alone(row))
         if len(spoken) < len(corpus):
             left_out = len(corpus) - len(spoken)
@@ -108,14 +107,14 @@ class _SpeechDataset(Dataset[Item]):
             if isinstance(first, torch.Tensor):
                 usual = self.float_pad_value if first.is_floating_point() else self.int_pad_value
                 arrays = [tensor.numpy(force=True) for tensor in batch[key]]
-                batch[key] = torch.from_numpy(padded(arrays, self._padding.get(key, usual)))
+                batch[key] = torch.from_numpy(pad(arrays, self._padding.get(key, usual)))
         return batch
 
     def _speech(self, index: int, channel: int | None, extract: Callable[[torch.Tensor], tuple[Any, Any]]) -> Item:
         """`speech` and `speech_lengths`. A matrix in an ark is the features already."""
         row = self.index_ds._corpus[index] if isinstance(self.index_ds, IndexedDatasetJsonl) else None
         with blame(row) if row is not None else nullcontext():
-            location = self.index_ds[index]["source"] if row is None else row._table.location(row._number)
+            location = self.index_ds[index]["source"] if row is None else row.clip().location
             if matrix := matrix_at(location):
                 speech, length = extract_features(matrix.read(), "fbank")
             else:
@@ -225,9 +224,9 @@ def _is_text_alone(row: Row) -> bool:
 def _share(corpus: Corpus, shard: bool) -> Corpus:
     """Every row is in one rank's share. A short share repeats its last row, so that all are equally long."""
     if not len(corpus):
-        raise Error(f"{corpus._stack.name}: no row has audio. Give each its path as `source`.")
+        raise Error(f"{view_of(corpus).name}: no row has audio. Give each its path as `source`.")
     if not (ranks := distributed_ranks() if shard else None):
         return corpus
-    shares = np.array_split(corpus._numbers(), ranks.world_size)
+    shares = np.array_split(np.arange(len(corpus)), ranks.world_size)
     mine = shares[ranks.rank] if len(shares[ranks.rank]) else shares[0]
-    return Corpus(corpus._stack, np.pad(mine, (0, len(shares[0]) - len(mine)), mode="edge"))
+    return corpus.select(np.pad(mine, (0, len(shares[0]) - len(mine)), mode="edge"))

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset
 
-from wavefeed.corpus import open as opening
+from wavefeed.corpus.open import open as open_corpus
 from wavefeed.corpus.row import blame
 from wavefeed.errors import SettingError
 from wavefeed.tasks.captioning import ARRAYS, PLACEHOLDER, TEMPLATE
 from wavefeed.tasks.parts.captions import captions_in, drawn_caption, timed_caption
 from wavefeed.tasks.parts.feature_folder import FeatureFolder
-from wavefeed.text.encoding import plain_encoder
+from wavefeed.text.encoding import Encoder
 from wavefeed.text.marks import IGNORED
 
 __all__ = [
@@ -44,7 +44,7 @@ def preprocess(sources: str, tokenizer: Any, metadata: Any, prompt_pattern: str 
     before, placeholder, after = prompt_pattern.partition(PLACEHOLDER)
     if not placeholder:
         raise SettingError(f"prompt_pattern must hold {PLACEHOLDER}.")
-    encode = plain_encoder(tokenizer)
+    encode = Encoder(tokenizer)
     left, right = _ids(encode(before)), encode(after + sources)[:MAX_LENGTH]
     # A token that spans the template's end and the caption's start belongs to the caption.
     shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(encode(after), right, strict=False)))
@@ -62,7 +62,7 @@ class LazySupervisedDataset(Dataset[dict[str, Any]]):
 
     def __init__(self, data_path: str | os.PathLike[str], tokenizer: Any, data_args: DataArguments) -> None:
         self.tokenizer, self.data_args = tokenizer, data_args
-        self._corpus, self._folder = opening.open(data_path), FeatureFolder(data_args.feat_folder, ARRAYS)
+        self._corpus, self._folder = open_corpus(data_path), FeatureFolder(data_args.feat_folder, ARRAYS)
 
     def __len__(self) -> int:
         return len(self._corpus)

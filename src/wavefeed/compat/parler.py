@@ -14,8 +14,8 @@ from wavefeed.audio.load import load_audio
 from wavefeed.audio.resample import resample
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, SettingError
-from wavefeed.tasks.native import as_tensors
-from wavefeed.tasks.parts.padding import lengths, padded
+from wavefeed.tasks.parts.padding import lengths, pad
+from wavefeed.tensors import as_tensors
 from wavefeed.text.marks import IGNORED
 
 __all__ = [
@@ -69,7 +69,7 @@ class DataCollatorParlerTTSWithPadding:
     def __call__(self, features: list[dict[str, Any]]) -> dict[str, Any]:
         labels = [np.asarray(feature["labels"], np.int64).T for feature in features]
         fixed = self.audio_max_length if self.padding == "max_length" else None
-        batch = {"labels": as_tensors(padded(labels, IGNORED, length=fixed and max(fixed, *map(len, labels))))}
+        batch = {"labels": as_tensors(pad(labels, IGNORED, length=fixed and max(fixed, *map(len, labels))))}
         for prefix, tokenizer, most in (
             ("", self.description_tokenizer, self.description_max_length),
             ("prompt_", self.prompt_tokenizer, self.prompt_max_length),

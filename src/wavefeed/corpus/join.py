@@ -1,17 +1,150 @@
 """Looking a corpus's rows up in another table."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
+from wavefeed.corpus import file_names, prepared
+from wavefeed.corpus.columns import Root
+from wavefeed.corpus.derive import NewColumn, derived
 from wavefeed.corpus.row import Row
+from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError
+from wavefeed.manifests import conversations
 from wavefeed.manifests.formats.in_memory import batches_of
+from wavefeed.storage.addresses import is_command, is_relative, parse, protocol_of
+from wavefeed.storage.pipes import understood
+
+_SAMPLED_PATHS = 32
+_ROOT_CORRECTION = (
+    "A relative path that join brings in now starts from its own manifest's folder, and in release 0.1 from the "
+    "corpus's. For that release's rows, join plain values: join([dict(row) for row in other])."
+)
 
 
-def columns_of(table: Any) -> dict[str, list[Any]]:
+def joined(view: View, other: Any, on: str, *, keep_unmatched: bool) -> View:
+    """`Corpus.join`. `other` is a view, whose columns keep their roots, or else a table of plain values."""
+    columns = _columns_of_view(other, on) if isinstance(other, View) else _columns_of(other)
+    match = _Match(columns, on, keep_unmatched)
+    new = {name: NewColumn(partial(match.value, name)) for name in columns if name not in (on, "id")}
+    if isinstance(other, View):
+        for name, column in new.items():
+            root_of = partial(_root_in, other, match, name) if _keeps_root(view, other, name, columns[name]) else None
+            new[name] = column._replace(root_of=root_of, facts=_codec_of(other, name))
+    result = derived(view, new, store_all=True)
+    if any(column.root_of for column in new.values()):
+        return result.over([replace(own, corrections=(*own.corrections, _ROOT_CORRECTION)) for own in result.tables])
+    return result
+
+
+class _Match:
+    """Finds the row of the other table that goes with each row of the corpus."""
+
+    def __init__(self, columns: Mapping[str, list[Any]], on: str, keep_unmatched: bool) -> None:
+        if on not in columns:
+            raise SettingError(
+                f"the table to join has no column {on!r}. Its columns are {', '.join(map(repr, columns))}."
+            )
+        self._columns = columns
+        self._on = on
+        self._keep_unmatched = keep_unmatched
+        self._places: dict[str, int] = {}
+        for place, key in enumerate(columns[on]):
+            if key is not None and self._places.setdefault(str(key), place) != place:
+                raise Error(f"the table to join has {on} {key!r} twice. Keep one row for it.")
+
+    def place(self, row: Row) -> int | None:
+        """Where the other table has `row`, or None if it has not and that is allowed."""
+        key = row[self._on]
+        place = None if key is None else self._places.get(str(key))
+        if place is None and not self._keep_unmatched:
+            raise Error(f"the table to join has no row whose {self._on} is {key!r}. Add one, or pass missing='keep'.")
+        return place
+
+    def value(self, name: str, row: Row) -> Any:
+        place = self.place(row)
+        return _cell(row, name) if place is None else self._columns[name][place]
+
+
+def _cell(row: Row, name: str) -> Any:
+    column = row._table.names.get(name)
+    return None if column is None else row._cell(column)
+
+
+def _root(row: Row, name: str) -> Root:
+    return row._table.root(row._number, row._table.names.get(name, name))
+
+
+def _root_in(other: View, match: _Match, name: str, row: Row) -> Root:
+    """The root of a row's new value. Local files from a table without storage options get the corpus's access."""
+    place = match.place(row)
+    if place is None:
+        return _root(row, name)
+    root = _root(other.row(place), name)
+    if root.access.options or root.access.allow_commands or protocol_of(root.folder):
+        return root
+    return Root(root.folder, row._table.access)
+
+
+def _keeps_root(view: View, other: View, name: str, values: list[Any]) -> bool:
+    """Whether a column that is joined holds paths that start from the root of `other`.
+
+    They do, unless the first of them lead to no file there but to some from the corpus's root. A table of labels
+    may lie anywhere, and name files as the corpus does.
+    """
+    paths = list(islice(((place, path) for place, own in enumerate(values) for path in _paths(own)), _SAMPLED_PATHS))
+    if not paths:
+        return False
+    roots = [_root(other.row(place), name) for place, _ in paths]
+    if any(root.access.options or protocol_of(root.folder) for root in roots):
+        return True
+    relative = [(root, path) for root, (_, path) in zip(roots, paths, strict=True) if is_relative(path)]
+    if any(_exists(root, path) for root, path in relative):
+        return True
+    if not len(view) or not any(file_names.is_file_name(path) for _, path in relative):
+        return False
+    ours = _root(view.row(0), "audio")
+    if name != "audio":  # as `clean`, a row's own audio is sure to be the wrong file
+        own_audio = set(view.each(lambda row: row._cell("audio")))
+        relative = [(root, path) for root, path in relative if path not in own_audio]
+    return not any(protocol_of(ours.folder) or _exists(ours, path) for _, path in relative)
+
+
+def _paths(value: Any) -> list[str]:
+    """The texts in a value that could be paths."""
+    paths = []
+    for text in conversations.clip_paths(value) or file_names.texts_in(value):
+        pipe = understood(text) if is_command(text) else None
+        paths.append(pipe.file if pipe else text)
+    return list(filter(None, paths))
+
+
+def _exists(root: Root, path: str) -> bool:
+    return os.path.exists(parse(os.path.join(root.folder, path)).file)
+
+
+def _codec_of(other: View, name: str) -> dict[str, Any] | None:
+    """What `other` records about a column of a codec's codes, without which they mean nothing."""
+    kinds = prepared.kinds_of(other, name)
+    return kinds[0] if len(kinds) == 1 and kinds[0].get("kind") == "codes" else None
+
+
+def _columns_of_view(view: View, key: str) -> dict[str, list[Any]]:
+    """Every column that has a value, with nothing probed. `key` may be the manifest's own name for one."""
+    key_column = view.tables[0].names.get(key)
+    names = [name for name in view.columns if name != key_column]
+    if key_column is not None:
+        names.append(key)
+    columns = {name: list(view.each(partial(_cell, name=name))) for name in names}
+    return {name: values for name, values in columns.items() if any(value is not None for value in values)}
+
+
+def _columns_of(table: Any) -> dict[str, list[Any]]:
     """A dict of columns, a list of dicts, a pandas frame, an Arrow table or a Hugging Face dataset, by column."""
     if hasattr(table, "iloc"):
         table = pa.Table.from_pandas(table)
@@ -26,24 +159,5 @@ def columns_of(table: Any) -> dict[str, list[Any]]:
         return columns
     if not isinstance(table, Sequence):
         table = [row for batch in batches_of(table) for row in batch.to_pylist()]
-    return {name: [row.get(name) for row in table] for name in {name: None for row in table for name in row}}
-
-
-def lookups(columns: dict[str, list[Any]], on: str, *, keep_unmatched: bool) -> dict[str, Callable[[Row], Any]]:
-    """For each column to bring in, a function from a row to its value."""
-    if on not in columns:
-        raise SettingError(f"the table to join has no column {on!r}. Its columns are {', '.join(map(repr, columns))}.")
-    places: dict[str, int] = {}
-    for place, key in enumerate(columns[on]):
-        if key is not None and places.setdefault(str(key), place) != place:
-            raise Error(f"the table to join has {on} {key!r} twice. Keep one row for it.")
-
-    def look_up(name: str, row: Row) -> Any:
-        key = row[on]
-        if key is not None and str(key) in places:
-            return columns[name][places[str(key)]]
-        if not keep_unmatched:
-            raise Error(f"the table to join has no row whose {on} is {key!r}. Add one, or pass missing='keep'.")
-        return row._cell(row._table.stored_names[name]) if name in row else None
-
-    return {name: partial(look_up, name) for name in columns if name not in (on, "id")}
+    names = dict.fromkeys(name for row in table for name in row)
+    return {name: [row.get(name) for row in table] for name in names}

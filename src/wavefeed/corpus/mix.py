@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.labelled import Labelled, all_columns
+from wavefeed.corpus.labels import aligned, labelled, making_room
 from wavefeed.corpus.mixture import Mixture, Source
-from wavefeed.corpus.stack import Stack
-from wavefeed.corpus.table import Table
+from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError, one_of, real_number
-from wavefeed.index.fields import SCHEMA
+from wavefeed.index.schema import SCHEMA
 from wavefeed.manifests.conversations import COLUMN as MESSAGES
 
 
@@ -45,16 +44,23 @@ def mix(
     if not isinstance(column, str) or column in (*SCHEMA.names, MESSAGES):
         raise SettingError(f"column={column!r} cannot name the source. Choose a name such as 'source'.")
 
-    columns = all_columns([table for corpus in named.values() for table in corpus._stack.tables], column)
-    tables, parts, numbers, start = list[Table](), list[Source | Mixture](), [], 0
-    for name, corpus in named.items():
-        inner = corpus._mixture
-        bare = inner is not None and column in corpus.columns and not isinstance(corpora, Mapping)
-        tables += (Labelled(table, columns, column, None if bare else name) for table in corpus._stack.tables)
-        stop = start + corpus._stack.size
-        parts.append(inner.within("" if bare else f"{name}/", start) if inner else Source(name, start, stop))
-        numbers.append(corpus._numbers() + start)
-        start = stop
+    parts: list[Source | Mixture] = []
+    tables = []
+    labels: list[str | None] = []
+    numbers = []
+    start = 0
+    for name, view in named.items():
+        # In a list, an inner mixture has no name of its own to put before those of its sources.
+        nameless = view.mixture is not None and column in view.columns and not isinstance(corpora, Mapping)
+        if view.mixture is None:
+            parts.append(Source(name, start, start + view.table_rows))
+        else:
+            parts.append(view.mixture.within("" if nameless else f"{name}/", start))
+        tables += [making_room(table, column) for table in view.tables]
+        labels += [None if nameless else name] * len(view.tables)
+        numbers.append(view.numbers() + start)
+        start += view.table_rows
+
     mixture = Mixture(
         tuple(parts),
         None if weights is None else _checked_weights(weights, list(named)),
@@ -63,22 +69,23 @@ def mix(
         until or "first",
         None if hours is None else real_number("hours", hours, above=0),
     )
-    whole = all(corpus._selection is None for corpus in named.values())
-    return Corpus(Stack(tables), None if whole else np.concatenate(numbers), mixture)
+    tables = [labelled(table, column, label) for table, label in zip(aligned(tables, column), labels, strict=True)]
+    whole = all(view.selection is None for view in named.values())
+    return Corpus(View(tables, None if whole else np.concatenate(numbers), mixture))
 
 
-def _named(corpora: Sequence[Corpus] | Mapping[str, Corpus]) -> dict[str, Corpus]:
-    """Those in a list are named after their manifests."""
+def _named(corpora: Sequence[Corpus] | Mapping[str, Corpus]) -> dict[str, View]:
+    """The sources by their names. Those in a list are named after their manifests."""
     given = list(corpora.values()) if isinstance(corpora, Mapping) else corpora
     if not isinstance(given, Sequence) or not given or not all(isinstance(corpus, Corpus) for corpus in given):
         raise SettingError("mix takes a list or a dict of corpora from wavefeed.open, such as mix([one, other]).")
-    names = list(map(str, corpora)) if isinstance(corpora, Mapping) else [corpus._stack.name for corpus in given]
+    names = list(map(str, corpora)) if isinstance(corpora, Mapping) else [corpus._view.name for corpus in given]
     counts = Counter(names)
     names = [f"{name}#{place}" if counts[name] > 1 else name for place, name in enumerate(names)]
     for name, corpus in zip(names, given, strict=True):
         if not len(corpus):
             raise Error(f"the source {name!r} has no rows. Has a filter left them all out?")
-    return dict(zip(names, given, strict=True))
+    return {name: corpus._view for name, corpus in zip(names, given, strict=True)}
 
 
 def _checked_weights(weights: Iterable[float] | Mapping[str, float], names: list[str]) -> tuple[float, ...]:
@@ -86,7 +93,8 @@ def _checked_weights(weights: Iterable[float] | Mapping[str, float], names: list
         if set(weights) != set(names):
             raise SettingError(f"weights names {list(weights)}, but the sources are {names}.")
         weights = [weights[name] for name in names]
-    checked = tuple(real_number("a weight", w, least=0) for w in weights) if isinstance(weights, Iterable) else ()
+    given = weights if isinstance(weights, Iterable) else ()
+    checked = tuple(real_number("a weight", weight, least=0) for weight in given)
     if len(checked) != len(names) or not any(checked):
         raise SettingError(f"weights must be one number for each of the {len(names)} sources, not all 0.")
     return checked

@@ -1,19 +1,27 @@
-"""How much of each source an epoch of a mixture holds."""
+"""How much of each source an epoch of a mixture holds. The figures are the same on every machine."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from wavefeed.corpus.durations import Rows, Seconds
+from wavefeed import exact
+from wavefeed.corpus.columns import Numbers, Seconds
 from wavefeed.errors import Error
-from wavefeed.exact import microseconds
+
+_Dot = Callable[[list[float], list[float]], float]
+_TIE = 1e-12  # a quota that is within this share of itself from a half could be rounded either way
+_MOST_ULPS = 8
+_MOST_TIES = 8
 
 
 @dataclass(frozen=True)
 class Source:
-    """The rows that a stack numbers from `start` up to `stop`."""
+    """The rows that a view numbers from `start` up to `stop`."""
 
     name: str
     start: int
@@ -21,8 +29,10 @@ class Source:
 
 
 class Quota(NamedTuple):
+    """What an epoch takes from one source."""
+
     name: str
-    places: Rows
+    places: Numbers
     """The source's rows, by their places in the corpus."""
     rows: int
     """How many rows an epoch takes from them, counting repeats."""
@@ -46,12 +56,13 @@ class Mixture:
 
     @property
     def needs_seconds(self) -> bool:
+        """Whether its quotas depend on the rows' durations."""
         weighs = self.weights is not None or self.temperature != 1
         inner = any(isinstance(part, Mixture) and part.needs_seconds for part in self.parts)
         return (self.by == "seconds" and weighs) or self.hours is not None or inner
 
     def within(self, prefix: str, offset: int) -> Self:
-        """The same mixture as a part of another, in whose stack its rows begin at `offset`."""
+        """The same mixture as a part of another, in whose view its rows begin at `offset`."""
         parts = [
             part.within(prefix, offset)
             if isinstance(part, Mixture)
@@ -60,47 +71,100 @@ class Mixture:
         ]
         return replace(self, parts=tuple(parts))
 
-    def quotas(self, numbers: Rows, seconds: Seconds | None) -> list[Quota]:
-        """For the rows that have these numbers in the stack. `seconds` are theirs, if `needs_seconds`."""
-        places = {part: np.flatnonzero((part.start <= numbers) & (numbers < part.stop)) for part in self._sources()}
-        sizes = {
-            source: _Size(len(own), len(own) if seconds is None else _exact_sum(seconds[own]))
-            for source, own in places.items()
-        }
-        times = self._times(sizes)
+    def quotas(self, numbers: Numbers, seconds: Seconds | None) -> list[Quota]:
+        """The quotas for the rows of these numbers. `seconds` are their durations, if it `needs_seconds`."""
+        return self.roundings(numbers, seconds)[0]
+
+    def roundings(self, numbers: Numbers, seconds: Seconds | None) -> list[list[Quota]]:
+        """The quotas, and after them any others that a state from release 0.1 may have been saved under.
+
+        That release took a dot product from BLAS and powers from NumPy, whose last bits depend on the processor. So
+        it could round a quota of exactly 7.5 rows either way. Up to `_MOST_TIES` such quotas are rounded in every
+        combination, and any more as they would be by a dot product that is a few bits off.
+        """
+        places, sizes = self._measured(numbers, seconds)
+        unrounded = self._unrounded(sizes, exact.dot)
+        own = tuple(map(_rounded, unrounded))
+        choices = [{_rounded(rows * (1 - _TIE)), _rounded(rows * (1 + _TIE))} for rows in unrounded]
+        if sum(len(either) > 1 for either in choices) <= _MOST_TIES:
+            others = set(product(*choices))
+        else:
+            dots = (partial(_dot_off_by, ulps) for ulps in range(-_MOST_ULPS, _MOST_ULPS + 1))
+            others = {tuple(map(_rounded, self._unrounded(sizes, dot))) for dot in dots}
         return [
-            Quota(source.name, own, max(1, round(times[source] * len(own))) if times[source] and len(own) else 0)
-            for source, own in places.items()
+            [Quota(source.name, places[source], rows) for source, rows in zip(places, counts, strict=True)]
+            for counts in (own, *sorted(others - {own}))
         ]
 
     def _sources(self) -> Iterator[Source]:
         for part in self.parts:
-            yield from part._sources() if isinstance(part, Mixture) else [part]
-
-    def _times(self, sizes: Mapping[Source, _Size]) -> dict[Source, float]:
-        """How often an epoch goes through each source. An inner mixture is as large as its own epoch."""
-        inner = [part._times(sizes) if isinstance(part, Mixture) else {part: 1.0} for part in self.parts]
-        rows, seconds = np.array(
-            [np.sum([np.multiply(sizes[source], times) for source, times in own.items()], axis=0) for own in inner]
-        ).T
-        size = seconds if self.by == "seconds" else rows
-        weights = np.where(rows > 0, size if self.weights is None else self.weights, 0)
-        if (silent := (rows > 0) & (size == 0)).any():
-            name = next(iter(inner[int(silent.argmax())])).name
-            raise Error(f"the source {name!r} has no seconds of audio to weigh. Mix with by='rows'.")
-        passes = np.zeros(len(size))
-        if (drawn := weights > 0).any():
-            passes[drawn] = (weights[drawn] / weights.max()) ** (1 / self.temperature) / size[drawn]
-            if self.hours is not None:
-                passes *= self.hours * 3600 / (passes @ seconds or np.inf)
+            if isinstance(part, Mixture):
+                yield from part._sources()
             else:
-                passes /= passes.max() if self.until == "first" else passes[passes > 0].min()
+                yield part
+
+    def _measured(self, numbers: Numbers, seconds: Seconds | None) -> tuple[dict[Source, Numbers], dict[Source, _Size]]:
+        """The places of each source's rows, and its size."""
+        places = {}
+        sizes = {}
+        for source in self._sources():
+            own = np.flatnonzero((source.start <= numbers) & (numbers < source.stop))
+            places[source] = own
+            if seconds is None or not self.needs_seconds:
+                sizes[source] = _Size(len(own), len(own))
+            else:
+                sizes[source] = _Size(len(own), int(exact.microseconds(seconds[own]).sum()) / 1e6)
+        return places, sizes
+
+    def _unrounded(self, sizes: Mapping[Source, _Size], dot: _Dot) -> list[float]:
+        """The rows that an epoch takes from each source, in the order of the sources."""
+        return [passes * sizes[source].rows for source, passes in self._passes(sizes, dot).items()]
+
+    def _passes(self, sizes: Mapping[Source, _Size], dot: _Dot) -> dict[Source, float]:
+        """How often an epoch goes through each source. An inner mixture is as large as its own epoch."""
+        inner = [part._passes(sizes, dot) if isinstance(part, Mixture) else {part: 1.0} for part in self.parts]
+        part_sizes = [_size_of(own, sizes) for own in inner]
+        amounts = [size.seconds if self.by == "seconds" else size.rows for size in part_sizes]
+        for own, size, amount in zip(inner, part_sizes, amounts, strict=True):
+            if size.rows and not amount:
+                raise Error(
+                    f"the source {next(iter(own)).name!r} has no seconds of audio to weigh. Mix with by='rows'."
+                )
+        weights = [weight if size.rows else 0 for weight, size in zip(self.weights or amounts, part_sizes, strict=True)]
+        scales = self._scales(weights, amounts, [size.seconds for size in part_sizes], dot)
         return {
-            source: times * scale
-            for own, scale in zip(inner, passes.tolist(), strict=True)
-            for source, times in own.items()
+            source: passes * scale for own, scale in zip(inner, scales, strict=True) for source, passes in own.items()
         }
 
+    def _scales(self, weights: list[float], amounts: list[float], seconds: list[float], dot: _Dot) -> list[float]:
+        """How often an epoch goes through each part, so that the `amounts` that they give follow the `weights`."""
+        heaviest = max(weights)
+        if not heaviest:
+            return [0.0] * len(weights)
+        scales = [
+            exact.power(weight / heaviest, 1 / self.temperature) / amount if weight else 0.0
+            for weight, amount in zip(weights, amounts, strict=True)
+        ]
+        if self.hours is not None:
+            factor = self.hours * 3600 / (dot(scales, seconds) or math.inf)
+            return [scale * factor for scale in scales]
+        once = max(scales) if self.until == "first" else min(filter(None, scales))
+        return [scale / once for scale in scales]
 
-def _exact_sum(seconds: Seconds) -> float:
-    return int(microseconds(seconds).sum()) / 1e6
+
+def _size_of(passes: Mapping[Source, float], sizes: Mapping[Source, _Size]) -> _Size:
+    """The size of so many passes through some sources."""
+    return _Size(
+        exact.sum_in_turn(sizes[source].rows * times for source, times in passes.items()),
+        exact.sum_in_turn(sizes[source].seconds * times for source, times in passes.items()),
+    )
+
+
+def _rounded(rows: float) -> int:
+    """A source that has any share gives at least one row. A half goes to the even neighbour."""
+    return max(1, round(rows)) if rows else 0
+
+
+def _dot_off_by(ulps: int, left: list[float], right: list[float]) -> float:
+    dot = exact.dot(left, right)
+    return dot + ulps * math.ulp(dot)

@@ -2,27 +2,53 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import reprlib
+from collections.abc import Callable, Iterator, Mapping
+from types import TracebackType
 from typing import Any
 
-from wavefeed.audio.load import TOLERANCE_SECONDS, Excerpt, load_clip
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.audio.clip import Clip, clip_at
+from wavefeed.audio.load import WHOLE_FILE, Channel, Span, probe_seconds
 from wavefeed.audio.samples import Samples
-from wavefeed.corpus.table import Table
-from wavefeed.errors import ColumnError, Error, RowError, redacted
-from wavefeed.storage.addresses import shown
+from wavefeed.corpus import file_names
+from wavefeed.corpus.table import Facts, Table
+from wavefeed.errors import ColumnError, Error
+from wavefeed.exact import sum_in_turn
+from wavefeed.faults import Fault, Place, fault_of, naming
+from wavefeed.index.schema import SCHEMA
+from wavefeed.manifests import conversations
+from wavefeed.storage.access import Location
+from wavefeed.storage.arrays import array_at
+from wavefeed.text.marks import Turn
+
+_NO_CLIPS = frozenset([*SCHEMA.names, conversations.COLUMN])
 
 
 class Row(Mapping[str, Any]):
     """A read-only mapping from column names to one row's values. A value that this row lacks is None."""
 
-    __slots__ = ("_index", "_number", "_table", "_variant")
+    __slots__ = ("_index", "_number", "_probe_corpus", "_span", "_table", "_variant")
 
-    def __init__(self, table: Table, number: int, index: int | None = None) -> None:
-        """`number` is the row's place in `table`, and `index` its place in the corpus that it came from."""
-        self._table, self._number, self._index = table, number, number if index is None else index
-        self._variant: int | None = None
-        """Which of the task's variants, such as speeds, the plan chose for this visit."""
+    def __init__(
+        self,
+        table: Table,
+        number: int,
+        index: int | None = None,
+        *,
+        variant: int | None = None,
+        span: tuple[float, float] | None = None,
+        probe_corpus: Callable[[], None] | None = None,
+    ) -> None:
+        """`number` is its number in `table`. `variant` and `span` are of a visit, and `probe_corpus` of its corpus."""
+        self._table = table
+        self._number = number
+        self._index = number if index is None else index
+        self._variant = variant
+        self._span = span
+        self._probe_corpus = probe_corpus
 
     @property
     def id(self) -> str:
@@ -30,101 +56,258 @@ class Row(Mapping[str, Any]):
         return str(self._cell("id"))
 
     @property
+    def index(self) -> int:
+        """Its place in the corpus that it came from, so that `corpus[row.index]` is this row."""
+        return self._index
+
+    @property
+    def variant(self) -> int | None:
+        """Which of the task's variants, such as speeds, the plan chose for this visit. None if it chose none."""
+        return self._variant
+
+    @property
     def duration(self) -> float:
-        """Seconds. If the manifest does not say, the corpus's missing durations are probed first."""
-        seconds: float | None = self._cell("duration")
-        if seconds is None:
-            seconds = float(self._table.durations.probe_all(self._table.probe)[self._number])
+        """Seconds. If the manifest does not say, the missing durations of this row's corpus are probed first."""
+        seconds = self._known_duration()
+        if math.isnan(seconds) and self._probe_corpus:
+            self._probe_corpus()
+            seconds = self._known_duration()
         if math.isnan(seconds):
             with blame(self):
-                return self._table.probe(self._number)
+                return probed_duration(self)
         return seconds
 
-    def audio(self, rate: int | None = None, *, channel: int | None = None) -> Samples:
+    def audio(self, rate: int | None = None, *, channel: Channel = None) -> Samples:
         """One-dimensional float32 samples at `rate` (None keeps the file's), with full scale at 1.0.
 
-        Channels are averaged, unless the caller or the row picks one.
+        Channels are averaged, unless the caller or the row picks one. `channel="all"` gives (channels, samples).
         """
-        return self._read(rate, channel, None)
+        with blame(self):
+            return self.clip().audio(rate, channel=channel)
+
+    def clip(self, column: str = "audio") -> Clip:
+        """The clip that `column` names. The row's start, duration and channel are those of its `audio` alone."""
+        with blame(self):
+            if column == "audio" or self._table.names.get(column) == "audio":
+                clip = self._own_clip()
+            else:
+                clip = clip_at(self.path(column), WHOLE_FILE)
+            return clip.part(*self._span) if self._span else clip
+
+    @property
+    def clips(self) -> list[Clip]:
+        """All its audio: its own, then the clips in its messages, then those in other columns, in their order."""
+        with blame(self):
+            own = [] if self._cell("audio") is None else [self.clip()]
+            others = [clip for column in self for clip in _other_clips(self, column)]
+            return [*own, *(message_clips(self) or ()), *others]
+
+    def text(self, column: str = "text") -> str:
+        """The transcript, or the text in another column. A row that has none is an error that names it."""
+        with blame(self):
+            text = self.get(column) if column == "text" else self[column]
+            if column == "text" and text is None:
+                raise Error(
+                    "it has no transcript. Give it one, remove it, or name the column with columns={'text': NAME}."
+                )
+            if not isinstance(text, str):
+                raise Error(
+                    f"{column!r} must be text, not {reprlib.repr(text)}. Correct it, or set it with with_columns."
+                )
+            return text
+
+    def array(self, column: str) -> NDArray[Any]:
+        """The array that `column` holds or names: a prepared one, a .npy file, a matrix in an ark, or nested lists.
+
+        From a .npz, .safetensors or .pkl file, it is the only array there, or else the one named as the column is.
+        """
+        with blame(self):
+            value = self[column]
+            if isinstance(value, str | os.PathLike):
+                return array_at(self.path(column), column)
+            if value is None:
+                refuse_outdated(self, column)
+                raise Error(f"it has no {column!r}. Give it a path or an array, or remove the row.")
+            try:
+                return np.asarray(value.numpy(force=True) if hasattr(value, "detach") else value)
+            except ValueError:
+                raise Error(f"{column!r} holds lists of unequal length. Write it again.") from None
 
     def path(self, column: str) -> str:
-        """Where the file that `column` names is. A relative path starts from the corpus's root, as the audio's does."""
+        """Where the file that `column` names is. A relative path starts from the root of the column's manifest."""
         with blame(self):
-            if not isinstance(path := self[column], str | os.PathLike):
+            path = self[column]
+            if not isinstance(path, str | os.PathLike):
+                refuse_outdated(self, column)
                 raise Error(f"{column!r} must be a path, not {path!r}.")
-            return self._table.resolve(self._number, os.fspath(path), column)
+            return self._locate(os.fspath(path), self._table.names[column])
 
     def get(self, column: str, default: Any = None) -> Any:
         """The value, or `default` if the corpus lacks the column or this row lacks a value."""
-        return default if column not in self or (value := self[column]) is None else value
+        value = self[column] if column in self._table.names else None
+        return default if value is None else value
 
     def __getitem__(self, column: str) -> Any:
-        name = self._table.stored_names.get(column)
+        name = self._table.names.get(column)
         if name is None:
-            raise ColumnError(
-                f"{self._place}: there is no column {column!r}. The columns are {', '.join(map(repr, self))}."
-            )
+            missing = ColumnError(f"there is no column {column!r}. The columns are {', '.join(map(repr, self))}.")
+            raise naming(missing, place_of(self))
         return self.duration if name == "duration" else self._cell(name)
 
     def __contains__(self, column: object) -> bool:
-        return column in self._table.stored_names
+        name = self._table.names.get(column) if isinstance(column, str) else None
+        return name is not None and name not in self._table.cleared
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._table.columns)
+        return iter(self._table.listed)
 
     def __len__(self) -> int:
-        return len(self._table.columns)
+        return len(self._table.listed)
 
     def __repr__(self) -> str:
-        return f"<Row {self._place}>"
+        return f"<Row {place_of(self)}>"
 
-    @property
-    def _place(self) -> str:
-        """The start of a message about it."""
-        return self._table.place(self._number)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It goes without its corpus, whose selection may be large."""
+        visit = {"_variant": self._variant, "_span": self._span}
+        return Row, (self._table, self._number, self._index), (None, visit)
 
-    def _read(self, rate: int | None, channel: int | None, excerpt: Excerpt | None) -> Samples:
-        with blame(self):
-            stated, location = self._cell("duration"), self._table.location(self._number)
-            channel = self._cell("channel") if channel is None else channel
-            samples, rate = load_clip(location, rate, self._cell("start"), stated, channel, excerpt)
-            if stated is None and not excerpt:
-                probed, seconds = self._table.durations.known()[self._number], len(samples) / rate
-                if abs(seconds - probed) > 2 * TOLERANCE_SECONDS:
-                    raise Error(
-                        f"{shown(location)} lasts {seconds:.2f} s, but lasted {probed:.2f} s when it was probed. "
-                        "If the audio was meant to change, touch the manifest and open it again."
-                    )
-        return samples
+    def _cell(self, column: str) -> Any:
+        return self._table.values[column].at(self._number)
+
+    def _locate(self, path: str, column: str) -> Location:
+        return self._table.root(self._number, column).locate(path, column)
 
     def _known_duration(self) -> float:
-        """0 if it would have to be probed."""
-        seconds = self._cell("duration") or float(self._table.durations.known()[self._number])
-        return 0.0 if math.isnan(seconds) else seconds
+        """NaN if it would have to be probed."""
+        if self._span:
+            return self._span[1]
+        stated: float | None = self._cell("duration")
+        return float(self._table.durations.known()[self._number]) if stated is None else stated
 
-    def _cell(self, stored_name: str) -> Any:
-        return self._table.cell(self._number, stored_name)
+    def _own_clip(self) -> Clip:
+        path = self._cell("audio")
+        if path is None:
+            raise Error(f"it has no audio. {self._remedy_for_no_audio()}", kind="missing_audio")
+        span = Span(self._cell("start"), self._cell("duration"))
+        probed = math.nan if span.seconds is not None else float(self._table.durations.known()[self._number])
+        return clip_at(self._locate(path, "audio"), span, self._cell("channel"), None if math.isnan(probed) else probed)
+
+    def _remedy_for_no_audio(self) -> str:
+        if self.get(conversations.COLUMN) is not None:
+            return "Its clips are in its messages, which tasks.SpeechLLM reads."
+        if "audio" not in self._table.columns:
+            return f"Name its column, one of {', '.join(map(repr, self))}, with columns={{'audio': NAME}}."
+        return "Give it a path, or leave such rows out with corpus.filter(lambda row: row['audio'])."
 
 
-def cause_of(row: Row, error: Exception) -> str:
-    """The message for a row that is skipped."""
-    if isinstance(error, RowError):
-        return str(error)
-    kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
-    return redacted(f"{row._place}: {kind}{error}")
+class blame:
+    """A block whose errors name a row. They keep their types."""
+
+    __slots__ = ("_row",)
+
+    def __init__(self, row: Row) -> None:
+        self._row = row
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if isinstance(error, Exception):
+            named = naming(error, place_of(self._row))
+            if named is not error:
+                raise named from error.__cause__
 
 
-@contextmanager
-def blame(row: Row) -> Iterator[None]:
-    """Make any error from the block name `row`. Ours get its place as a prefix, and others as a note."""
-    try:
-        yield
-    except RowError:
-        raise
-    except Error as error:
-        raise RowError(f"{row._place}: {error}") from error.__cause__
-    except Exception as error:
-        note = f"Raised for {row._place}."
-        if note not in getattr(error, "__notes__", ()):
-            error.add_note(note)
-        raise
+# What the rest of wavefeed needs of a row. These are no methods, because a method of a public class stays for good.
+
+
+def place_of(row: Row) -> Place:
+    """Where the row stands in its manifest. Every message about it begins with this."""
+    return row._table.place(row._number)
+
+
+def fault_at(row: Row, error: Exception) -> Fault:
+    """`error` as a fault of the row."""
+    return fault_of(error, place_of(row))
+
+
+def table_of(row: Row) -> Table:
+    return row._table
+
+
+def stated(row: Row, column: str) -> Any:
+    """The row's value in one of its table's columns. Unlike `row[column]`, it probes no duration."""
+    return row._cell(column)
+
+
+def location_of(row: Row, path: str, column: str) -> Location:
+    """Where a path that the row gives in `column` leads."""
+    return row._locate(path, column)
+
+
+def known_duration(row: Row) -> float:
+    """The row's duration, or 0 if that would have to be probed."""
+    seconds = row._known_duration()
+    return 0.0 if math.isnan(seconds) else seconds
+
+
+def probed_duration(row: Row) -> float:
+    """The row's duration by the header of its audio file, or by those of all the clips in its messages."""
+    if row._cell("audio") is None and (clips := message_clips(row)) is not None:
+        return sum_in_turn(clip.duration for clip in clips)
+    clip = row._own_clip()
+    return probe_seconds(clip.location, clip.start)
+
+
+def prepared_facts(row: Row, column: str) -> Facts | None:
+    """What is recorded about the row's prepared array, or None if it has none. One of the whole row fits no span."""
+    return None if row._span else row._table.prepared.get(column)
+
+
+def refuse_outdated(row: Row, column: str) -> None:
+    if column in row._table.outdated:
+        raise Error(f"its {column!r} was prepared from other audio than it has now. Prepare the corpus again.")
+
+
+def message_turns(row: Row) -> list[Turn] | None:
+    """The turns of the row's conversation, or None if it has no messages."""
+    messages = row.get(conversations.COLUMN)
+    return None if messages is None else conversations.parse(messages)[0]
+
+
+def message_clips(row: Row) -> list[Clip] | None:
+    """The clips in the row's conversation, or None if it has no messages."""
+    messages = row.get(conversations.COLUMN)
+    if messages is None:
+        return None
+    column = row._table.names[conversations.COLUMN]
+    return [clip_at(row._locate(path, column), WHOLE_FILE) for path in conversations.parse(messages)[1]]
+
+
+def names_audio_file(row: Row, text: str) -> bool:
+    """Whether a text in one of the row's other columns is, by its form, the location of audio."""
+    if not file_names.is_audio_name(text, None):
+        return False
+    own = row._cell("audio")
+    return own is None or file_names.is_audio_name(text, row._locate(own, "audio"))
+
+
+def _other_clips(row: Row, column: str) -> list[Clip]:
+    """The clip or the list of clips that one of the row's other columns names, if it does.
+
+    A path tells by its suffix. What lies in a shard, or was given as bytes, tells by its first bytes.
+    """
+    if column in _NO_CLIPS or column in row._table.prepared or not file_names.may_name_other_audio(column):
+        return []
+
+    def is_audio(text: str) -> bool:
+        if file_names.is_nameless(text):
+            return file_names.holds_audio(row._locate(text, column))
+        return names_audio_file(row, text)
+
+    paths = file_names.texts_in(row._cell(column))
+    if column != file_names.TARGET_AUDIO and not all(map(is_audio, paths)):
+        return []
+    clips = [clip_at(row._locate(path, column), WHOLE_FILE) for path in paths]
+    return [clip.part(*row._span) for clip in clips] if row._span else clips

@@ -7,41 +7,43 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.corpus.durations import Rows
+from wavefeed.corpus.columns import Numbers
 from wavefeed.corpus.predicates import column_of
-from wavefeed.corpus.stack import Stack
 from wavefeed.corpus.table import Table
+from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError
 
 
-def checked_places(given: NDArray[Any], rows: int) -> Rows:
-    """Places, which may count from the end, or a mask."""
+def checked_places(given: NDArray[Any], rows: int) -> Numbers:
+    """The places that `given` stands for: places, which may count from the end, or a mask."""
     if given.dtype == bool and given.shape == (rows,):
         return np.flatnonzero(given)
     if given.ndim != 1 or (given.dtype.kind not in "iu" and len(given)):
         raise SettingError(f"select takes whole numbers, ids, or True or False for each of the {rows:,} rows.")
-    if len(outside := given[(given < -rows) | (given >= rows)]):
+    outside = given[(given < -rows) | (given >= rows)]
+    if len(outside):
         raise SettingError(f"there is no row {outside[0]} in a corpus of {rows:,}.")
     return given.astype(np.int64) % max(1, rows)
 
 
-def places_of(stack: Stack, numbers: Rows, ids: list[str]) -> Rows:
-    """Where among `numbers` the row with each of `ids` is."""
+def places_of(view: View, ids: list[str]) -> Numbers:
+    """The place of the row that has each of `ids`."""
     wanted = pa.array(ids).dictionary_encode()
 
-    def which_wanted(table: Table, rows: Rows) -> Rows:
+    def which_wanted(table: Table, rows: Numbers) -> Numbers:
         found = np.empty(len(rows), np.int64)
         for places in table.stretches(rows):
             found[places] = pc.index_in(column_of(table, "id", rows[places]), wanted.dictionary).fill_null(-1)
         return found
 
-    which = stack.gathered(numbers, which_wanted, np.int64)
+    which = view.gathered(which_wanted, np.int64)
     hits = np.flatnonzero(which >= 0)
     counts = np.bincount(which[hits], minlength=len(wanted.dictionary))
-    if len(odd := np.flatnonzero(counts != 1)):
+    odd = np.flatnonzero(counts != 1)
+    if len(odd):
         raise Error(
-            f"{stack.name}: {counts[odd[0]] or 'no'} rows have the id {wanted.dictionary[odd[0]].as_py()!r}. "
+            f"{view.name}: {counts[odd[0]] or 'no'} rows have the id {wanted.dictionary[odd[0]].as_py()!r}. "
             f"Ids that do not name one row: {len(odd):,} of {len(counts):,}."
         )
-    places: Rows = hits[np.argsort(which[hits])][wanted.indices.to_numpy()]
+    places: Numbers = hits[np.argsort(which[hits])][wanted.indices.to_numpy()]
     return places

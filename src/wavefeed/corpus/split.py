@@ -7,10 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.corpus.durations import Rows
+from wavefeed.corpus.columns import Numbers
 from wavefeed.corpus.predicates import column_of
-from wavefeed.corpus.stack import Stack
+from wavefeed.corpus.table import Table
+from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError, real_number
+from wavefeed.exact import sum_in_turn
+from wavefeed.faults import Fault
 from wavefeed.randomness import shuffled
 
 
@@ -21,28 +24,23 @@ def checked_shares(shares: Iterable[float]) -> list[float]:
     return checked
 
 
-def groups_by(stack: Stack, numbers: Rows, column: str) -> NDArray[np.int64]:
+def groups_by(view: View, column: str) -> NDArray[np.int64]:
     """A number for each row, the same for equal values of `column`. It does not depend on the rows' order."""
-    if not all(column in table.stored_names for table in stack.tables):
-        raise SettingError(f"there is no column {column!r}. The columns are {', '.join(map(repr, stack.columns))}.")
+    if not all(column in table.names for table in view.tables):
+        raise SettingError(f"there is no column {column!r}. The columns are {', '.join(map(repr, view.columns))}.")
     seen: dict[str, int] = {}
-    groups = np.empty(len(numbers), np.int64)
-    for table, where, own in stack.parts(numbers):
-        found = np.empty(len(own), np.int64)
-        for places in table.stretches(own):
-            try:
-                values = column_of(table, table.stored_names[column], own[places]).cast(pa.string())
-            except pa.ArrowException:
-                raise SettingError(f"{table.name}: the column {column!r} must hold text or numbers.") from None
-            if (blank := pc.index(pc.equal(values, "").fill_null(True), True).as_py()) >= 0:
-                raise Error(
-                    f"{table.place(int(own[places[blank]]))}: it has no {column!r}. Give it one, or filter it out."
-                )
-            coded = values.dictionary_encode()
+
+    def in_order_seen(table: Table, numbers: Numbers) -> NDArray[np.int64]:
+        found = np.empty(len(numbers), np.int64)
+        for places in table.stretches(numbers):
+            coded = _texts(table, column, numbers[places]).dictionary_encode()
             known = np.array([seen.setdefault(value, len(seen)) for value in coded.dictionary.to_pylist()])
             found[places] = known[coded.indices.to_numpy()]
-        groups[where] = found
-    return np.argsort([seen[value] for value in sorted(seen)])[groups]
+        return found
+
+    groups = view.gathered(in_order_seen, np.int64)
+    ranks: NDArray[np.int64] = np.argsort([seen[value] for value in sorted(seen)])[groups]
+    return ranks
 
 
 def parts_of(groups: NDArray[np.int64], shares: list[float], seed: int, unit: str) -> NDArray[np.int64]:
@@ -51,11 +49,26 @@ def parts_of(groups: NDArray[np.int64], shares: list[float], seed: int, unit: st
     if len(sizes) < len(shares):
         raise Error(f"{len(shares)} parts cannot be made of {len(sizes)} {unit}.")
     order = shuffled(len(sizes), "split", seed)
-    ends = np.cumsum(sizes[order])
-    nearest = np.searchsorted(ends - sizes[order] / 2, np.cumsum(shares)[:-1] / sum(shares) * len(groups))
+    middles = np.cumsum(sizes[order]) - sizes[order] / 2
+    wanted_ends = np.cumsum(shares)[:-1] / sum_in_turn(shares) * len(groups)
     cuts = [0]
-    for later, cut in zip(range(len(shares) - 1, 0, -1), nearest.tolist(), strict=True):
-        cuts.append(min(max(cut, cuts[-1] + 1), len(sizes) - later))
+    for part, nearest in enumerate(np.searchsorted(middles, wanted_ends).tolist(), 1):
+        parts_left = len(shares) - part
+        cuts.append(min(max(nearest, cuts[-1] + 1), len(sizes) - parts_left))
     parts = np.empty(len(sizes), np.int64)
     parts[order] = np.repeat(np.arange(len(shares)), np.diff([*cuts, len(sizes)]))
     return parts[groups]
+
+
+def _texts(table: Table, column: str, numbers: Numbers) -> pa.Array:
+    """These rows' values as text. Each must have one."""
+    try:
+        values = column_of(table, table.names[column], numbers).cast(pa.string())
+    except pa.ArrowException:
+        raise SettingError(f"{table.name}: the column {column!r} must hold text or numbers.") from None
+    blank = pc.index(pc.equal(values, "").fill_null(True), True).as_py()
+    if blank >= 0:
+        raise Fault(
+            table.place(int(numbers[blank])), f"it has no {column!r}. Give it one, or filter it out."
+        ).as_error()
+    return values

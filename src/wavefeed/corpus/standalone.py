@@ -1,73 +1,80 @@
-"""A row's values in a form that opens from anywhere, and the columns that name other files."""
+"""A row's values in a form that opens from anywhere."""
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from wavefeed.corpus import file_names
 from wavefeed.corpus.row import Row
-from wavefeed.index.fields import SCHEMA
-from wavefeed.manifests import conversations as messages
+from wavefeed.corpus.side_files import SideFiles
+from wavefeed.manifests import conversations
 from wavefeed.manifests.json_values import plain
 from wavefeed.manifests.roles import role_of
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import is_command, is_relative, joined, protocol_of
-from wavefeed.storage.arrays import NAMED_ARRAYS
+from wavefeed.storage.ark import NUMPY_MARK
+from wavefeed.storage.embedded import is_in_cache
+from wavefeed.storage.files import open_blob
 from wavefeed.storage.pipes import understood, words_of
 
-SPEAKERS = ("speaker", "speaker_id", "speaker_name", "spk", "spk_id", "client_id")
-SIDE_AUDIO, _SIDE_ARRAYS = ("target_audio",), ("codes", "speaker_embedding")
-_ARRAY_FILES = (".npy", *NAMED_ARRAYS)
-
-
-def side_values(row: Row) -> Iterator[tuple[str, Any]]:
-    """The columns that tasks read files from, and any other that names a file of arrays."""
-    for column in row._table.columns:
-        if column in (*SIDE_AUDIO, *_SIDE_ARRAYS, *row._table.prepared):
-            yield column, row[column]
-        elif column not in SCHEMA.names and isinstance(value := row[column], str) and value.endswith(_ARRAY_FILES):
-            yield column, value
+Store = Callable[[str, bytes], str]
+"""Keeps one of a row's files under a suffix such as "flac", and gives its location."""
 
 
 def json_line(values: dict[str, Any]) -> bytes:
     return json.dumps(values, ensure_ascii=False, default=plain).encode() + b"\n"
 
 
-def standing_alone(row: Row, changes: dict[str, Any]) -> dict[str, Any]:
-    """With absolute paths, and then `changes`, which give the duration. A value of None is left out."""
-    values: dict[str, Any] = {name: row[name] for name in row if name != "duration"}
-    for name in ("audio", *(column for column, _ in side_values(row))):
-        if isinstance(values.get(name), str):
-            values[name] = _absolute(row._table.resolve(row._number, values[name], name))
-    if row._table.conversation(row._number):
-        values[messages.COLUMN] = messages.with_paths(
-            values[messages.COLUMN], lambda path: row._table.resolve(row._number, path, "")
+def standing_alone(row: Row, side_files: SideFiles, changes: dict[str, Any]) -> dict[str, Any]:
+    """The row's values with absolute paths, and then `changes`, which give the duration. A None is left out."""
+    values: dict[str, Any] = {column: row[column] for column in row if column != "duration"}
+    for column in ("audio", *(column for column, _ in side_files.in_row(row))):
+        paths = [absolute(row._locate(path, column)) for path in file_names.texts_in(values.get(column))]
+        if paths:
+            values[column] = paths if isinstance(values[column], list) else paths[0]
+    if (messages := values.get(conversations.COLUMN)) is not None:
+        conversations.parse(messages)  # which refuses any that are malformed
+        values[conversations.COLUMN] = conversations.with_paths(
+            messages, lambda path: row._locate(path, conversations.COLUMN)
         )
     values |= changes
-
-    def name_for(name: str) -> str:
-        """An ordinary column must not gain a role. A start and a duration say all that an end would."""
-        role = role_of(name)
-        own = name == role and role != "end"
-        return f"original_{name}" if role and not own and (role == "end" or values.get(role) is None) else name
-
-    return {name_for(name): value for name, value in values.items() if value is not None}
+    return {_harmless_name(column, values): value for column, value in values.items() if value is not None}
 
 
-def _absolute(location: Location) -> str:
+def columns_in_cache(row: Row) -> Iterator[str]:
+    """The columns whose files were given as bytes. They lie in the cache, so whatever is kept must have copies."""
+    return (column for column in row if isinstance(value := row._cell(column), str) and is_in_cache(value))
+
+
+def copied(location: str, column: str, store: Store) -> str:
+    """Store the bytes at `location` as they are, under a suffix that tells what they hold."""
+    with open_blob(location, whole=True) as blob:
+        data = blob.read(0, blob.size)
+    suffix = "npy" if data.startswith(NUMPY_MARK) else file_names.audio_suffix(data[:64]) or "bin"
+    return store(suffix if column == "audio" else f"{column}.{suffix}", data)
+
+
+def absolute(location: Location) -> str:
+    """`location` as a text that leads to the same file from any folder."""
     if not is_command(location):
         return str(location)
-    if (pipe := understood(location)) and not is_relative(pipe.file):
+    pipe = understood(location)
+    if pipe and not is_relative(pipe.file):
         return str(location)
     if pipe:
         file = joined(location.folder, pipe.file)
-        moved = (
-            " ".join(
-                word if word == "|" else shlex.quote(file if word == pipe.file else word) for word in words_of(location)
-            )
-            + " |"
-        )
+        words = (file if word == pipe.file else word for word in words_of(location))
+        moved = " ".join(word if word == "|" else shlex.quote(word) for word in words) + " |"
         if understood(moved) == replace(pipe, file=file):
             return moved
     return str(location) if protocol_of(location.folder) else f"cd {shlex.quote(location.folder)} && {location}"
+
+
+def _harmless_name(column: str, values: dict[str, Any]) -> str:
+    """A name under which an ordinary column gains no role. A start and a duration say all that an end would."""
+    role = role_of(column)
+    if role == "end" or (role and role != column and values.get(role) is None):
+        return f"original_{column}"
+    return column

@@ -1,141 +1,115 @@
-"""An open index: cells by row number, read from the memory map."""
+"""A table: a set of columns of one length, with the roots of their paths."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from wavefeed.audio.load import probe_seconds
-from wavefeed.corpus.durations import Durations, Rows
-from wavefeed.errors import Error, redacted
-from wavefeed.index.build import Summary, read_index
-from wavefeed.index.fields import KEY, LINE
-from wavefeed.index.values import JSON, numbers_in, value_at
-from wavefeed.manifests import conversations as messages
+from wavefeed.corpus.columns import Column, Numbers, Root, Roots, Stored
+from wavefeed.corpus.measure import Measure
+from wavefeed.errors import redacted
+from wavefeed.faults import Place
+from wavefeed.index.schema import KEY, LINE, Summary
+from wavefeed.index.values import numbers_in
 from wavefeed.manifests.chunk import GROUP
-from wavefeed.manifests.roots import Root
-from wavefeed.storage.access import Access, Location
-from wavefeed.storage.addresses import is_command, is_relative, joined, protocol_of
+from wavefeed.storage.access import Access
 from wavefeed.storage.cache import key_of
-from wavefeed.text.marks import Turn
 
-SOURCE = "source"  # the column that picks a row's root, where there are several
 _STRETCH_ROWS = 1 << 16
 
+Facts = dict[str, Any]
+"""What `wavefeed.prepare` recorded about a column of arrays."""
 
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Table:
-    """It pickles as its paths, so every process that is sent one shares the same pages."""
+    """The rows of one manifest, or one row that is sent to a job.
 
+    It never changes: `with_columns`, `join` and `mix` make another that shares most of its columns. It pickles as the
+    paths of its files.
+    """
+
+    name: str
+    """How messages name its manifest."""
+    size: int
+    values: Mapping[str, Column]
+    """Every column by its name. Those of the index's `SCHEMA` are there even if the manifest lacks them."""
+    columns: tuple[str, ...]
+    """The names of those that are the user's."""
+    names: Mapping[str, str]
+    """Each name that a row answers to, such as the manifest's own for a role, and the column that it stands for."""
+    cleared: frozenset[str] = frozenset()
+    """Columns that were set to None. Rows no longer list them, but still give None for them."""
+    end: str | None = None
+    """The column that says where a segment ends, or would if it were added."""
+    labels: frozenset[str] = frozenset()
+    """The columns in which `mix` names each row's source."""
+
+    access: Access
+    roots: Roots
+    """Where relative paths start from, unless their column is in `own_roots`."""
+    own_roots: Mapping[str, Roots] = field(default_factory=dict)
+    slow: bool
+    """Whether its files may be worth fetching before they are needed."""
+
+    prepared: Mapping[str, Facts]
+    """The columns of prepared arrays."""
+    outdated: frozenset[str] = frozenset()
+    """Columns of prepared arrays that were emptied, because the audio that they were made from was replaced."""
+    corrections: tuple[str, ...] = ()
+    """Each way in which its rows differ from an earlier release's, for the refusal of a saved state to name."""
+
+    durations: Measure
+    content: str | None
+    """Stands for every cell. None where a function computes some, as its code cannot be fingerprinted."""
+    summary: Summary = field(default_factory=Summary)
+    """That of its index. It is empty for a row that is sent to a job."""
     sources: tuple[Path, ...] = ()
-    """The local files that it was made from. Only the process that opened it knows them."""
+    """The local files that it was read from."""
 
-    def __init__(self, name: str, index: Path, durations: Path, root: Root, access: Access, key: bytes) -> None:
-        self._arguments: tuple[Any, ...] = (name, index, durations, root, access, key)
-        self._stem = index.stem
-        self.content: str | None = key_of(index.parent.name, index.name)
-        """Stands for every cell. None where some are computed by a function, whose code cannot be fingerprinted."""
-        table = read_index(index)
-        self.summary = summary = Summary.of(table)
-        self.name, self.root, self.size, self.columns = name, root, table.num_rows, tuple(summary.columns)
-        self._arrays = dict(zip(table.column_names, table.columns, strict=True))
-        self.prepared = summary.prepared
-        """What is recorded about each column of prepared arrays."""
-        self._functions: dict[str, Callable[[int], Any]] = {}
-        self.stored_names = summary.aliases | {column: column for column in summary.columns}
-        self._access, self._keys = access, dict.fromkeys(summary.sealed, key)
-        roots = [root] if isinstance(root, str) else root.values()
-        self.slow = summary.urls or any(summary.group_bytes) or any(map(protocol_of, roots))
-        """Whether its files may be worth fetching before they are needed."""
-        self.durations = Durations(self._arrays["duration"], durations)
+    @property
+    def listed(self) -> tuple[str, ...]:
+        """The columns that a row lists."""
+        if not self.cleared:
+            return self.columns
+        return tuple(column for column in self.columns if column not in self.cleared)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Table, self._arguments
+    def place(self, number: int) -> Place:
+        """Where a row stands in its manifest."""
+        return Place(self.name, self.values[LINE].at(number), redacted(self.values["id"].at(number)))
 
-    def cell(self, row: int, stored_name: str) -> Any:
-        function = self._functions.get(stored_name)
-        return function(row) if function else value_at(self._arrays[stored_name], row, self._keys.get(stored_name))
-
-    def place(self, row: int) -> str:
-        """The start of a message about a row."""
-        return redacted(f"{self.name}:{self.cell(row, LINE)}: row {self.cell(row, 'id')!r}")
+    def root(self, number: int, column: str) -> Root:
+        """Where a row's relative paths in `column` start from."""
+        return self.own_roots.get(column, self.roots).at(number)
 
     def keys(self) -> NDArray[np.uint32]:
-        """A checksum of each row's id."""
-        return numbers_in(self._arrays[KEY], np.uint32)
+        """A checksum of each row's name."""
+        return self._numbers_in(KEY, np.uint32)
 
-    def groups(self) -> NDArray[np.int64] | None:
+    def groups(self) -> Numbers | None:
         """Each row's group in its shard, or -1. None for a table without shards."""
-        return numbers_in(self._arrays[GROUP].cast(pa.int64()), np.int64, -1) if self.summary.group_bytes else None
+        return self._numbers_in(GROUP, np.int64, missing=-1) if self.summary.group_bytes else None
 
-    def blank(self, stored_name: str) -> NDArray[np.bool_]:
-        """Which rows of a text column are missing or empty."""
-        if function := self._functions.get(stored_name):
-            return np.fromiter((not function(row) for row in range(self.size)), bool, self.size)
-        return np.asarray(pc.fill_null(pc.equal(self._arrays[stored_name], ""), True).to_numpy())
-
-    def stretches(self, rows: Rows) -> Iterator[Rows]:
-        """The places in `rows`, in groups that each lie close together in the table."""
-        order = np.argsort(rows, kind="stable")
-        cuts = np.searchsorted(rows[order], np.arange(_STRETCH_ROWS, self.size, _STRETCH_ROWS))
+    def stretches(self, numbers: Numbers) -> Iterator[Numbers]:
+        """The places in `numbers`, in groups whose rows lie close together, so that no column is copied whole."""
+        order = np.argsort(numbers, kind="stable")
+        cuts = np.searchsorted(numbers[order], np.arange(_STRETCH_ROWS, self.size, _STRETCH_ROWS))
         return filter(len, np.split(order, cuts))
 
-    def take(self, stored_name: str, rows: Rows) -> pa.Array | None:
-        """A stretch of a column, unless Arrow does not hold its values as they are."""
-        if (
-            stored_name in self._functions
-            or stored_name in self._keys
-            or (column := self._arrays[stored_name]).type == JSON
-        ):
-            return None
-        return column[rows[0] : rows[-1] + 1].combine_chunks().take(rows - rows[0])
-
     def cache_file(self, suffix: str, *key: object) -> Path:
-        """A name for something derived from this table. It changes whenever probed durations are forgotten."""
-        return self.durations.store.with_name(f"{self._stem}-{key_of(self.durations.store.name, *key)}{suffix}")
+        """A name for something that is derived from this table. It changes whenever probed durations are forgotten.
 
-    def resolve(self, row: int, path: str, column: str) -> Location:
-        """Where a path that a row gives in `column` leads."""
-        if is_command(path):
-            return Location(path, self._access, self._root_of(row), column)
-        return Location(joined(self._root_of(row), path) if is_relative(path) else path, self._access, "", column)
+        It begins with the index's name, so that it is removed with that.
+        """
+        durations = self.durations.file
+        index_name = durations.name.partition("-")[0]
+        return durations.with_name(f"{index_name}-{key_of(durations.name, *key)}{suffix}")
 
-    def _root_of(self, row: int) -> str:
-        if isinstance(self.root, str):
-            return self.root
-        source = self.cell(row, SOURCE)
-        if (root := self.root.get(str(source), self.root.get("*"))) is None:
-            raise Error(f"root= has no folder for its source, {source!r}. Add one, or add '*' for all other sources.")
-        return root
-
-    def conversation(self, row: int) -> tuple[list[Turn], list[str]] | None:
-        """A row's turns and where its clips are, if it has messages."""
-        stored = self.stored_names.get(messages.COLUMN)
-        found = self.cell(row, stored) if stored else None
-        if found is None:
-            return None
-        turns, paths = messages.parse(found)
-        return turns, [self.resolve(row, path, messages.COLUMN) for path in paths]
-
-    def location(self, row: int) -> str:
-        """Where a row's audio is."""
-        location: str | None = self.cell(row, "audio")
-        if location is None:
-            remedy = "Give it a path, or leave such rows out with corpus.filter(lambda row: row['audio'])."
-            if self.conversation(row):
-                remedy = "Its clips are in its messages, which tasks.SpeechLLM reads."
-            elif "audio" not in self.columns:
-                remedy = (
-                    f"Name its column, one of {', '.join(map(repr, self.columns))}, with columns={{'audio': NAME}}."
-                )
-            raise Error(f"it has no audio. {remedy}")
-        return self.resolve(row, location, "audio")
-
-    def probe(self, row: int) -> float:
-        """A row's duration, from its audio file, or from all the clips in its messages."""
-        if self.cell(row, "audio") is None and (conversation := self.conversation(row)):
-            return sum(map(probe_seconds, conversation[1]))
-        return probe_seconds(self.location(row), self.cell(row, "start"))
+    def _numbers_in(self, name: str, dtype: DTypeLike, missing: int = 0) -> NDArray[Any]:
+        column = self.values[name]
+        assert isinstance(column, Stored)
+        return numbers_in(column.array.cast(pa.from_numpy_dtype(dtype)), dtype, missing)

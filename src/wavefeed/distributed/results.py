@@ -1,15 +1,24 @@
 """Losses and results across ranks."""
 
 from collections.abc import Iterable, Sequence, Sized
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import distributed
 
+from wavefeed.corpus.row import Row
 from wavefeed.distributed.ranks import distributed_ranks
 from wavefeed.errors import SettingError
-from wavefeed.loader.batch import Batch, map_tensors
+from wavefeed.tensors import map_tensors
+
+
+class Batch(Protocol):
+    """The attributes of a loader's batch."""
+
+    rows: Sequence[Row]
+    filler: bool
+    num_targets: int
 
 
 def loss_weights(batches: Sequence[Batch], *, group: Any = None) -> torch.Tensor:
@@ -59,7 +68,7 @@ class Results:
         if not batch.filler:
             for row, result in zip(batch.rows, map_tensors(lambda tensor: tensor.detach().cpu(), results), strict=True):
                 own = result.copy() if isinstance(result, np.ndarray) else map_tensors(torch.clone, result)
-                self._rows.setdefault(row._index, (row.id, own))
+                self._rows.setdefault(row.index, (row.id, own))
 
     def gather(self, *, group: Any = None) -> list[tuple[str, Any]]:
         """The id and result of every row, once each and in the corpus's order. All ranks call it, and all get them."""

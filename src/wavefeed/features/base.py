@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error
 from wavefeed.features.spectrum import FilterBank
 
 if TYPE_CHECKING:
@@ -77,23 +77,12 @@ class Features(ABC):
         return {"class": type(self).__name__} | settings
 
     def _in_place_of_files(self) -> Settings:
+        """For each option that names a file, something that stands for its content."""
         return {}
 
     def _padded(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
         """The result of `_frames` at the length of the window, if there is one."""
         return frames
-
-    def _check_stored(self, settings: Settings) -> None:
-        """Refuse features that were prepared under `settings`, unless `_from_stored` can make them into its own."""
-        later = self._later_steps(settings)
-        if differing := [
-            name for name, own in self._settings.items() if settings.get(name) != own and name not in later
-        ]:
-            raise SettingError(
-                f"the features were prepared with {differing[0]}={settings.get(differing[0])!r}, but features= has "
-                f"{self._settings[differing[0]]!r}. Make them agree, or read the audio with "
-                "corpus.with_columns(features=None)."
-            )
 
     def _later_steps(self, settings: Settings) -> tuple[str, ...]:
         """The settings that can still be applied to features that were prepared under `settings`."""

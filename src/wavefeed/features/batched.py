@@ -11,7 +11,8 @@ from wavefeed.features.logmel import LogMel
 
 class Batched:
     def __init__(self, features: Features, device: torch.device) -> None:
-        self._features, self._bank = features, features._bank
+        self._features = features
+        self._bank = features._bank
         self._window = torch.from_numpy(self._bank.window).to(device)
         # In float64, because a training script may allow TF32, which keeps three digits of a product of float32.
         self._filters = torch.from_numpy(self._bank.filters.T.copy()).to(device)
@@ -20,7 +21,8 @@ class Batched:
 
     def __call__(self, samples: Tensor, counts: Tensor, length: int) -> Tensor:
         """(rows, `length`, width) from the results of `Features._extended`. Frames after a row's own mean nothing."""
-        features, bank = self._features, self._bank
+        features = self._features
+        bank = self._bank
         frames = samples.unfold(1, bank.length, bank.hop)
         if bank.remove_mean:
             frames = frames - frames.mean(2, keepdim=True)
@@ -49,7 +51,8 @@ class Batched:
             energy = (frames * fbank.FULL_SCALE).square().sum(2, keepdim=True)
             values = torch.cat([energy.clamp_(min=max(float(fbank.FLOOR), features.energy_floor)).log_(), values], 2)
         if features.lfr:
-            (join, step), device = features.lfr, values.device
+            join, step = features.lfr
+            device = values.device
             centres = torch.arange(0, values.shape[1], step, device=device)
             near = (centres[:, None] + torch.arange(join, device=device) - (join - 1) // 2).clamp(min=0).flatten()
             values = picked(values, torch.minimum(near, counts[:, None] - 1)).reshape(len(values), len(centres), -1)

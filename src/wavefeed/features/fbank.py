@@ -81,7 +81,8 @@ class Fbank(Features):
             if not isinstance(self.lfr, tuple | list) or len(self.lfr) != 2:
                 raise SettingError(f"lfr must be two numbers such as (7, 6), not {self.lfr!r}.")
             object.__setattr__(self, "lfr", tuple(whole_number("lfr", part, least=1) for part in self.lfr))
-        length, hop = self._samples_in("frame_length_ms", least=2), self._samples_in("frame_shift_ms", least=1)
+        length = self._samples_in("frame_length_ms", least=2)
+        hop = self._samples_in("frame_shift_ms", least=1)
         fft_size = 1 << (length - 1).bit_length() if self.round_to_power_of_two else length
         bank = FilterBank(
             _WINDOWS[self.window](length).astype(np.float64) * FULL_SCALE,
@@ -146,7 +147,8 @@ class Fbank(Features):
         return samples if self.snip_edges else self._mirror_ends(samples)
 
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
-        frames = self._bank(samples := self._extended(samples, rng), float(FLOOR) * bool(self.use_log))
+        samples = self._extended(samples, rng)
+        frames = self._bank(samples, float(FLOOR) if self.use_log else 0.0)
         if self.use_log:
             np.log(frames, out=frames)
         if self.use_energy:
@@ -161,7 +163,9 @@ class Fbank(Features):
         return {"cmvn": self._cmvn and self._cmvn.digest()}
 
     def _later_steps(self, settings: Settings) -> tuple[str, ...]:
-        return () if settings.get("cmvn") else ("cmvn",) if settings.get("lfr") else ("lfr", "cmvn")
+        if settings.get("cmvn"):
+            return ()
+        return ("cmvn",) if settings.get("lfr") else ("lfr", "cmvn")
 
     def _from_stored(self, frames: NDArray[np.float32], settings: Settings | None) -> NDArray[np.float32]:
         steps = self._later_steps(settings or {})

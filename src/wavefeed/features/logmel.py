@@ -37,7 +37,8 @@ class LogMel(Features):
     _bank: FilterBank = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        rate, fft_size = whole_number("rate", self.rate, least=1), whole_number("fft_size", self.fft_size, least=2)
+        rate = whole_number("rate", self.rate, least=1)
+        fft_size = whole_number("fft_size", self.fft_size, least=2)
         length = fft_size if self.window_length is None else whole_number("window_length", self.window_length, least=2)
         low = real_number("low_freq", self.low_freq, least=0)
         high = rate / 2 if self.high_freq is None else real_number("high_freq", self.high_freq, above=low)

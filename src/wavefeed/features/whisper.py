@@ -11,8 +11,13 @@ from wavefeed.features.base import Features
 from wavefeed.features.mel import reflected, slaney_bank
 from wavefeed.features.spectrum import FilterBank
 
-_RATE, _FFT_SIZE, _HOP, _SECONDS = 16_000, 400, 160, 30
-FRAMES, LOG_FLOOR, LOG_RANGE = _SECONDS * _RATE // _HOP, -10, 8
+_RATE = 16_000
+_FFT_SIZE = 400
+_HOP = 160
+_SECONDS = 30
+FRAMES = _SECONDS * _RATE // _HOP
+LOG_FLOOR = -10
+LOG_RANGE = 8
 
 
 @dataclass(frozen=True, kw_only=True)

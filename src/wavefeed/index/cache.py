@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from wavefeed.errors import Error
-from wavefeed.storage.cache import key_of, locked, replacing
+from wavefeed.storage.cache import is_another_users, key_of, locked, replacing
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, version_of
 from wavefeed.workers.threads import in_threads
 
@@ -29,47 +29,57 @@ class Sources(NamedTuple):
 def cached_index(folder: Path, sources: Sources, write: Callable[[BinaryIO], None]) -> Path:
     """The index in `folder` for the present content of `sources`, made by `write` if need be.
 
-    An index is named after a hash of the content. A stamp saves hashing again while sizes and times stay the same.
+    `write` gets a private file, and shares it unless it holds secrets.
     """
-    signature, settled = _signature(sources)
+    index = _found_or_made(folder, sources, write)
+    if is_another_users(index):
+        return _found_or_made(folder.with_name(f"{folder.name}-{os.getuid()}"), sources, write)
+    return index
+
+
+def _found_or_made(folder: Path, sources: Sources, write: Callable[[BinaryIO], None]) -> Path:
+    """An index is named after a hash of the content. A stamp saves hashing again while sizes and times stay."""
+    signature = _signature(sources)
     stamp = folder / "stamp"
-    if index := _stamped(stamp, signature):
+    if index := _stamped(stamp, signature.versions):
         return index
     with locked(folder / "lock"):
-        if index := _stamped(stamp, signature):  # another process got here first
+        if index := _stamped(stamp, signature.versions):  # another process got here first
             return index
         content = key_of(_content(sources))
         index = folder / f"{content}.arrow"
         if not index.exists():
-            with replacing(index) as file:
+            with replacing(index, private=True) as file:
                 write(file)
-                if _signature(sources)[0] != signature or not (settled or key_of(_content(sources)) == content):
-                    raise Error(
-                        f"{sources.files[0]}: the manifest changed while it was read. Open it once it is complete."
-                    )
+                _refuse_a_change(sources, signature, content)
             _remove_outdated(folder, content)
-        if settled and _signature(sources)[0] == signature:
+        if signature.settled and _signature(sources).versions == signature.versions:
             with replacing(stamp) as file:
-                file.write(f"{signature} {index.name}".encode())
-        index.touch()
+                file.write(f"{signature.versions} {index.name}".encode())
+        with suppress(PermissionError):  # it may be another user's
+            index.touch()
     return index
 
 
-def sealing_key(sources: Sources) -> bytes:
-    """It cannot be found from the index's name, or from anything else in the cache."""
-    return hashlib.sha256(ascii(("sealed", _content(sources))).encode()).digest()
+class _Signature(NamedTuple):
+    versions: str
+    """A hash of the files' sizes and times."""
+    settled: bool
+    """Whether those are sure to change with the content."""
 
 
-def _signature(sources: Sources) -> tuple[str, bool]:
-    """A hash of the files' versions, and whether they are sure to change with the content."""
+def _signature(sources: Sources) -> _Signature:
     remote = any(isinstance(file, RemotePath) for file in sources.files)
-    versions = list((in_threads if remote else map)(version_of, sources.files))
-    changed = max(
-        (int(str(v).split()[-1]) for v, f in zip(versions, sources.files, strict=True) if isinstance(f, Path)),
-        default=0,
-    )
-    settled = None not in versions and time.time() - changed / 1e9 > _CLOCK_SECONDS
-    return key_of(list(map(address_of, sources.files)), versions, sources.listing), settled
+    versions = list(in_threads(version_of, sources.files) if remote else map(version_of, sources.files))
+    changed = max((file.stat().st_ctime for file in sources.files if isinstance(file, Path)), default=0)
+    settled = None not in versions and time.time() - changed > _CLOCK_SECONDS
+    return _Signature(key_of(list(map(address_of, sources.files)), versions, sources.listing), settled)
+
+
+def _refuse_a_change(sources: Sources, before: _Signature, content: str) -> None:
+    same_versions = _signature(sources).versions == before.versions
+    if not same_versions or not (before.settled or key_of(_content(sources)) == content):
+        raise Error(f"{sources.files[0]}: the manifest changed while it was read. Open it once it is complete.")
 
 
 def _content(sources: Sources) -> list[object]:
@@ -78,7 +88,10 @@ def _content(sources: Sources) -> list[object]:
 
 def _digest(file: AnyPath) -> tuple[str, object]:
     if file.suffix.lower() in _BULKY:
-        return address_of(file), version_of(file) or (isinstance(file, RemotePath) and (file.facts or {}).get("size"))
+        version: object = version_of(file)
+        if version is None and isinstance(file, RemotePath) and file.facts:
+            version = file.facts.get("size")
+        return address_of(file), version
     try:
         with file.open("rb") as opened:
             return file.name, hashlib.file_digest(opened, "sha256").hexdigest()  # type: ignore[call-overload]
@@ -87,9 +100,11 @@ def _digest(file: AnyPath) -> tuple[str, object]:
 
 
 def _stamped(stamp: Path, signature: str) -> Path | None:
+    """The index that `stamp` names, if the stamp is for this signature."""
     with suppress(OSError):
         stamped, _, name = stamp.read_text().partition(" ")
-        if stamped == signature and (index := stamp.with_name(name)).exists():
+        if stamped == signature and stamp.with_name(name).exists():
+            index = stamp.with_name(name)
             with suppress(OSError):  # a read-only cache serves too
                 os.utime(index)
             return index

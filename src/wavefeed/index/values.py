@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from wavefeed.index.sealing import unsealed
 from wavefeed.manifests.chunk import Column
 from wavefeed.manifests.json_values import plain
 
@@ -20,6 +19,7 @@ JSON = pa.large_string()  # the type that marks a column of JSON text
 
 
 def to_array(values: Column) -> pa.Array:
+    """The values as they are stored."""
     if isinstance(values, pa.Array):
         return values
     kinds = set(map(type, values)) - {NoneType}
@@ -55,27 +55,24 @@ class CommonType:
 
 
 def converted(array: pa.Array, to: pa.DataType) -> pa.Array:
-    return _as_json(array.to_pylist()) if to == JSON != array.type else array.cast(to)
+    """`array` as the type that `CommonType` found for its column."""
+    if to == JSON and array.type != JSON:
+        return _as_json(array.to_pylist())
+    return array.cast(to)
 
 
 def numbers_in(column: pa.ChunkedArray, dtype: DTypeLike, missing: float = 0) -> NDArray[Any]:
     """A column of that type as an array. Arrow's own `to_numpy` imports pandas, which takes a third of a second."""
     parts = [np.empty(0, dtype)]
     for chunk in filter(len, column.chunks):
-        (validity, data), own = chunk.buffers(), slice(chunk.offset, chunk.offset + len(chunk))
-        parts.append(np.frombuffer(data, dtype, own.stop)[own])
+        validity, data = chunk.buffers()
+        own = slice(chunk.offset, chunk.offset + len(chunk))
+        numbers = np.frombuffer(data, dtype, own.stop)[own]
         if chunk.null_count:
-            parts[-1] = np.where(
-                np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[own], parts[-1], missing
-            )
+            present = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[own]
+            numbers = np.where(present, numbers, missing)
+        parts.append(numbers)
     return np.concatenate(parts, dtype=dtype)
-
-
-def value_at(column: pa.ChunkedArray, row: int, key: bytes | None = None) -> Any:
-    """`key` is for a column that holds secrets."""
-    value = column[row].as_py()
-    value = unsealed(value, key) if key and value else value
-    return json.loads(value) if type(value) is str and column.type == JSON else value
 
 
 def _as_json(values: list[Any]) -> pa.Array:

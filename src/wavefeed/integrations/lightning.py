@@ -9,6 +9,7 @@ from wavefeed.distributed.results import mean_over_ranks
 from wavefeed.errors import SettingError
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
+from wavefeed.loader.trainers import latest_attributes, steps_left, world_size_of
 
 __all__ = ["LoaderCallback"]
 
@@ -45,7 +46,7 @@ class LoaderCallback(Callback):
     on_test_batch_start = on_predict_batch_start = on_validation_batch_start
 
     def _take(self, loader: object, batch: Any) -> None:
-        self._attributes = loader._latest if isinstance(loader, Loader) else {}
+        self._attributes = latest_attributes(loader) if isinstance(loader, Loader) else {}
         self._restore(None, (batch,), {})
 
     def _restore(self, module: object, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
@@ -81,7 +82,8 @@ class LoaderCallback(Callback):
 
     def _settle(self, trainer: Trainer) -> None:
         loader: Any = trainer.train_dataloader
-        self._means, self._settled = [], loader.state_dict()
+        self._means = []
+        self._settled = loader.state_dict()
 
     # Lightning restores a loader by itself, but not once configure_optimizers has read estimated_stepping_batches,
     # and it ends the epoch by a count of batches that is wrong on another number of ranks. A checkpoint amid an
@@ -95,7 +97,7 @@ class LoaderCallback(Callback):
         return {
             "version": _VERSION,
             "loader": position,
-            "ranks": self._loader._ranks.world_size,
+            "ranks": world_size_of(self._loader),
             "unstepped": unstepped,
         }
 
@@ -107,18 +109,23 @@ class LoaderCallback(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not isinstance(loader := trainer.train_dataloader, Loader):
             raise SettingError("the training data must be one wavefeed.Loader. Combine corpora with wavefeed.mix.")
-        saved, self._saved, self._loader = self._saved, {}, loader
+        saved = self._saved
+        self._saved = {}
+        self._loader = loader
         self._accumulates = pl_module.automatic_optimization
         if saved and trainer.fit_loop.restarting:
             self._resume(trainer, loader, saved)
         self._settle(trainer)
 
     def _resume(self, trainer: Trainer, loader: Loader, saved: dict[str, Any]) -> None:
+        whole_epoch = trainer.fit_loop.max_batches == len(loader)
         loader.load_state_dict(saved["loader"])
+        if whole_epoch:  # a mixture that was saved under other quotas may be a batch longer or shorter
+            trainer.fit_loop.max_batches = len(loader)
         progress: Any = trainer.fit_loop.epoch_loop.batch_progress
-        if saved["ranks"] != loader._ranks.world_size and progress.current.ready:
+        if saved["ranks"] != world_size_of(loader) and progress.current.ready:
             batches = int(trainer.num_training_batches)
-            done = batches if progress.is_last_batch else min(len(loader) - loader._steps_left(), batches - 1)
+            done = batches if progress.is_last_batch else min(len(loader) - steps_left(loader), batches - 1)
             progress.current.increment_by(done - progress.current.processed)
         else:
             progress.increment_by(-saved["unstepped"], progress.is_last_batch)

@@ -15,12 +15,14 @@ import transformers
 from wavefeed.distributed.results import loss_weights
 from wavefeed.errors import SettingError
 from wavefeed.integrations.evaluation import Evaluation
+from wavefeed.loader import trainers
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
 
 __all__ = ["Seq2SeqTrainer", "Trainer"]
 
-_FILE, _VERSION = "wavefeed_state.json", 1
+_FILE = "wavefeed_state.json"
+_VERSION = 1
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
@@ -37,7 +39,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         super().__init__(*arguments, **options)
         if self.args.n_gpu > 1:
             raise SettingError("one process would split each batch over several GPUs. Start one a GPU, with torchrun.")
-        self._batch, self._weights = Batch(), iter(torch.ones(0))
+        self._batch = Batch()
+        self._weights = iter(torch.ones(0))
         self._saved: dict[str, Any] | None = None
 
     def get_train_dataloader(self) -> Loader:
@@ -51,7 +54,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return _loader(test_dataset, "test_dataset")
 
     def num_examples(self, dataloader: Loader) -> int:
-        return dataloader._schedule.visits
+        return trainers.rows_an_epoch(dataloader)
 
     # Weighting
 
@@ -61,8 +64,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return batches, None
 
     def training_step(self, model: Any, inputs: Batch, num_items_in_batch: Any = None) -> Any:
-        self._batch, self.current_gradient_accumulation_steps = inputs, 1
-        weight, compute_loss = next(self._weights), self.compute_loss
+        self._batch = inputs
+        self.current_gradient_accumulation_steps = 1
+        weight = next(self._weights)
+        compute_loss = self.compute_loss
 
         with _replaced(self, "compute_loss", lambda *given, **options: compute_loss(*given, **options) * weight):
             return super().training_step(model, inputs, self._get_num_items_in_batch([inputs], self.args.device))
@@ -88,7 +93,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     ) -> Any:
         if self.args.batch_eval_metrics:
             raise SettingError("batch_eval_metrics is not supported. Use preprocess_logits_for_metrics to save memory.")
-        evaluation, prediction_step = Evaluation(self), self.prediction_step
+        evaluation = Evaluation(self)
+        prediction_step = self.prediction_step
 
         def recorded(model: Any, batch: Batch, *given: Any, **options: Any) -> tuple[None, None, None]:
             self._batch = batch
@@ -124,7 +130,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             args, dataloader
         )
         if self._saved:
-            self._epoch, self._batches_left = self._saved["loader"]["epoch"], dataloader._steps_left()
+            self._epoch = self._saved["loader"]["epoch"]
+            self._batches_left = trainers.steps_left(dataloader)
             steps_left = math.ceil(self._batches_left / args.gradient_accumulation_steps)
             self._step_in_epoch = self._steps_an_epoch - steps_left
             if args.max_steps > 0:

@@ -6,15 +6,18 @@ from typing import NamedTuple
 from wavefeed.errors import Error, SettingError, one_of, whole_number
 
 _log = logging.getLogger("wavefeed")
-_ALWAYS_ALLOWED, _SHARE_ALLOWED = 100, 0.01
+_ALWAYS_ALLOWED = 100
+_SHARE_ALLOWED = 0.01
 
 
 class Skipped(NamedTuple):
+    """A row that was left out, with the message that says why."""
+
     id: str
     cause: str
 
 
-class Skips:
+class BadRows:
     """One rank's policy, and its record for the latest loop."""
 
     def __init__(self, on_error: str, most: int | None) -> None:
@@ -28,7 +31,8 @@ class Skips:
     def count(self, skipped: list[Skipped], rows_an_epoch: int) -> None:
         """Record one batch's bad rows or, if they pass the budget, raise and record none."""
         most = max(_ALWAYS_ALLOWED, int(_SHARE_ALLOWED * rows_an_epoch)) if self._most is None else self._most
-        if (total := len(self.rows) + len(skipped)) > most:
+        total = len(self.rows) + len(skipped)
+        if total > most:
             raise Error(
                 f"{skipped[most - len(self.rows)].cause}\nThis rank has met {total:,} bad rows in this epoch, more "
                 f"than max_skipped={most}. Mend them, or raise that."

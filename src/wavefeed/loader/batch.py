@@ -1,8 +1,7 @@
 """What a loader hands out."""
 
-import copy
 import reprlib
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import torch
@@ -10,6 +9,7 @@ import torch
 from wavefeed.corpus.row import Row
 from wavefeed.display.tokens import token_view
 from wavefeed.errors import whole_number
+from wavefeed.tensors import map_tensors
 
 
 class Batch(dict[str, Any]):
@@ -44,7 +44,8 @@ class Batch(dict[str, Any]):
         return token_view(self, tokenizer, row)
 
     def __repr__(self) -> str:
-        what = "a filler" if self.filler else f"{len(self.rows)} row{'s' * (len(self.rows) != 1)}"
+        rows = "1 row" if len(self.rows) == 1 else f"{len(self.rows)} rows"
+        what = "a filler" if self.filler else rows
         return f"<Batch of {what}: {_outline(self)[1:-1]}>"
 
 
@@ -55,17 +56,3 @@ def _outline(value: Any) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key}: {_outline(item)}" for key, item in value.items()) + "}"
     return f"{type(value).__name__} of {len(value)}" if isinstance(value, list | tuple) else reprlib.repr(value)
-
-
-def map_tensors(function: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
-    """`value` with `function` applied to each tensor in it. Containers keep their types and attributes."""
-    if isinstance(value, torch.Tensor):
-        return function(value)
-    if isinstance(value, MutableMapping):
-        mapped = copy.copy(value)
-        mapped.update({key: map_tensors(function, item) for key, item in value.items()})
-        return mapped
-    if isinstance(value, list | tuple):
-        items = [map_tensors(function, item) for item in value]
-        return value._make(items) if hasattr(value, "_make") else type(value)(items)
-    return value

@@ -1,33 +1,25 @@
 """The position, and every rule about epochs and resuming."""
 
-from dataclasses import dataclass
-
 from wavefeed.errors import Error, whole_number
-
-
-@dataclass(frozen=True)
-class Position:
-    epoch: int
-    consumed: int
-    """The rows of this epoch that have been handed out, on all ranks together."""
+from wavefeed.plan.order import Position
 
 
 class Cursor:
-    """Moves only when a batch is handed out, or when it is told to."""
+    """A position that moves only when a batch is handed out, or when it is told to."""
 
-    def __init__(self, rows: int) -> None:
+    def __init__(self) -> None:
         self.position = Position(0, 0)
         self.jumps = 0
         """How often it was told to move. An iterator that began before a jump must not go on after it."""
-        self._rows, self._loaded = rows, False
+        self._loaded = False
 
     def start(self) -> Position:
         """Where a new iterator begins: at a loaded position if one is waiting, or else at the top of the epoch."""
         return self.position if self._loaded else Position(self.position.epoch, 0)
 
-    def hand_out(self, reached: Position) -> None:
+    def hand_out(self, reached: Position, *, last: bool) -> None:
         """Count a batch. The last one moves to the next epoch, because trainers that know `len` ask for no more."""
-        self.position = Position(reached.epoch + 1, 0) if reached.consumed == self._rows else reached
+        self.position = Position(reached.epoch + 1, 0) if last else reached
         self._loaded = False
 
     def set_epoch(self, epoch: int) -> None:
@@ -36,7 +28,8 @@ class Cursor:
             self.load(Position(int(epoch), 0))
 
     def load(self, position: Position) -> None:
-        self.position, self._loaded = position, True
+        self.position = position
+        self._loaded = True
         self.jumps += 1
 
     def check_no_jump_since(self, jumps: int) -> None:

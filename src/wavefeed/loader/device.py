@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from wavefeed.errors import SettingError
-from wavefeed.loader.batch import map_tensors
+from wavefeed.tensors import map_tensors
 
 
 def checked_device(device: torch.device | str | int, setting: str = "device") -> torch.device:

@@ -6,21 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wavefeed.errors import SettingError
 from wavefeed.features.batched import Batched, picked
-from wavefeed.loader.batch import map_tensors
-from wavefeed.tasks.parts.audio_input import SpeechTask
-from wavefeed.tasks.parts.pending import Pending
-from wavefeed.tasks.task import Task
+from wavefeed.tasks.parts.pending import Drawn, Pending
+from wavefeed.tasks.task import Task, leaving_features
+from wavefeed.tensors import map_leaves, map_tensors
 
 
-class Finisher:
-    """`task` is the one for the workers, which leaves the features pending."""
+class DeviceFeatures:
+    """Finishes the batches of `task`, a copy of the user's that leaves its features pending."""
 
     def __init__(self, task: Task, device: torch.device) -> None:
-        if not isinstance(task, SpeechTask) or not task._is_unchanged("example", "collate"):
-            raise SettingError("features_on= is for wavefeed's own tasks that make features, with their own methods.")
-        (self.task, self._features), self.device = task._deferring(), device
+        self.task, self._extractors = leaving_features(task)
+        self.device = device
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         """The finished batch, on the device."""
@@ -33,18 +30,19 @@ class Finisher:
         training.wait_stream(self._stream)
 
         def kept(tensor: Tensor) -> Tensor:
-            tensor.record_stream(training)  # or its memory could be reused while the training step still reads it
+            if tensor.is_cuda:
+                tensor.record_stream(training)  # or its memory could be reused while the training step still reads it
             return tensor
 
         finished: dict[str, Any] = map_tensors(kept, batch)
         return finished
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("task", "_features", "device")}
+        return {name: vars(self)[name] for name in ("task", "_extractors", "device")}
 
     @cached_property
     def _own_device(self) -> torch.device:
-        """Found late, as a trainer may choose this rank's GPU after the loader is made."""
+        """It is found late, as a trainer may choose this rank's GPU after the loader is made."""
         unnumbered = self.device.type == "cuda" and self.device.index is None
         return torch.device("cuda", torch.cuda.current_device()) if unnumbered else self.device
 
@@ -53,30 +51,42 @@ class Finisher:
         return torch.cuda.Stream(self._own_device)
 
     @cached_property
-    def _batched(self) -> Batched:
-        return Batched(self._features, self._own_device)
+    def _batched(self) -> list[Batched]:
+        return [Batched(features, self._own_device) for features in self._extractors]
 
     def _finished(self, batch: dict[str, Any]) -> dict[str, Any]:
         device = self._own_device
-        batch = dict(map_tensors(lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"), batch))
-        key = next((key for key, value in batch.items() if isinstance(value, Pending)), None)
-        if key is None:  # a batch of messages without a clip
-            return batch
-        with torch.autocast("cuda" if device.type == "cuda" else "cpu", enabled=False):
-            frames = self._frames(batch[key])
-        return self.task._with_frames(batch, key, frames)
+        on_gpu = device.type == "cuda"
+
+        def finished(leaf: Any) -> Any:
+            if isinstance(leaf, Tensor):
+                return leaf.to(device, non_blocking=on_gpu)
+            return self._frames(leaf) if isinstance(leaf, Pending) else leaf  # its own tensors have been moved by then
+
+        with torch.autocast("cuda" if on_gpu else "cpu", enabled=False):
+            return self.task.after_features(map_leaves(finished, batch))
 
     def _frames(self, pending: Pending) -> Tensor:
-        rows, length, width = pending.shape
-        frames = self._batched(pending.samples, pending.counts, length)
-        real = (torch.arange(length, device=frames.device) < pending.frames[:, None])[..., None]
-        for step, values in enumerate(pending.mask_values):
-            mean = frames.masked_fill(~real, 0).sum((1, 2)) / (pending.frames * width)
-            if pending.sources is not None:
-                lower = pending.sources[step].long()
-                below, above = picked(frames, lower), picked(frames, (lower + 1).clamp(max=length - 1))
-                frames = below + (above - below) * (pending.sources[step] - lower)[..., None]
-            bins = pending.hidden_bins[step].repeat(1, width // pending.hidden_bins.shape[2])
-            hidden = (pending.hidden_frames[step][..., None] | bins[:, None]) & real
-            frames = torch.where(hidden, torch.where(values.isnan(), mean, values).reshape(rows, 1, 1), frames)
-        return frames if pending.fill is None else frames.masked_fill(~real, pending.fill)
+        samples, sample_counts, frame_counts, drawn = pending.contents
+        frames = self._batched[pending.extractor](samples, sample_counts, pending.length)
+        real = (torch.arange(pending.length, device=frames.device) < frame_counts[:, None])[..., None]
+        for step in range(len(drawn.fills)):
+            frames = _augmented(frames, real, frame_counts, drawn, step)
+        if pending.fill is not None:
+            frames = frames.masked_fill(~real, pending.fill)
+        return frames.transpose(1, 2).contiguous() if pending.time_last else frames
+
+
+def _augmented(frames: Tensor, real: Tensor, frame_counts: Tensor, drawn: Drawn, step: int) -> Tensor:
+    """The frames after one SpecAugment, as `Masks.apply` gives them for each clip. `real` is false on the padding."""
+    rows, length, width = frames.shape
+    means = frames.masked_fill(~real, 0).sum((1, 2)) / (frame_counts * width)
+    fills = torch.where(drawn.fills[step].isnan(), means, drawn.fills[step]).reshape(rows, 1, 1)
+    if drawn.sources is not None:
+        lower = drawn.sources[step].long()
+        below = picked(frames, lower)
+        above = picked(frames, (lower + 1).clamp(max=length - 1))
+        frames = below + (above - below) * (drawn.sources[step] - lower)[..., None]
+    joined = width // drawn.hidden_bins.shape[2]
+    hidden = drawn.hidden_frames[step][..., None] | drawn.hidden_bins[step].repeat(1, joined)[:, None]
+    return torch.where(hidden & real, fills, frames)

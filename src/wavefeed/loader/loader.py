@@ -7,23 +7,24 @@ from typing import Any, Self
 
 import torch
 
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.distributed.agreement import check_agreement
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.loader import state
-from wavefeed.loader.bad_rows import Skipped, Skips
+from wavefeed.loader.bad_rows import BadRows, Skipped
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.batch_maker import BatchMaker
-from wavefeed.loader.costs import all_lengths, planned
-from wavefeed.loader.cursor import Cursor, Position
+from wavefeed.loader.costs import all_lengths, planned_costs
+from wavefeed.loader.cursor import Cursor
 from wavefeed.loader.device import checked_device
-from wavefeed.loader.device_features import Finisher
-from wavefeed.loader.pipeline import Supplied, Supply, Workers
-from wavefeed.loader.stats import Meter
+from wavefeed.loader.device_features import DeviceFeatures
+from wavefeed.loader.pipeline import Delivery, Pipeline, Workers
+from wavefeed.loader.stats import Stats
 from wavefeed.plan.budget import Budget
-from wavefeed.plan.epochs.heaviest import heaviest
-from wavefeed.plan.epochs.identity import identity
+from wavefeed.plan.identity import differences_between_ranks
+from wavefeed.plan.inputs import epochs_of
+from wavefeed.plan.order import Order, Position
 from wavefeed.tasks.task import Task
 
 
@@ -48,7 +49,8 @@ class Loader:
             to 8, and this process makes batches itself until they have started.
         rank, world_size: This process's place among those that share the data. By default from torch.distributed,
             or else from the variables RANK and WORLD_SIZE.
-        device: Where batches arrive. By default they stay on the CPU, in pinned memory if there is a GPU.
+        device: Where a batch's tensors and arrays arrive, as tensors.
+            By default they stay on the CPU, in pinned memory if there is a GPU.
         features_on: A device, such as "cuda". Workers then send samples, and the features and SpecAugment are computed
             there for the whole batch, which arrives there too. They equal the workers' own up to rounding.
         on_error: "raise" at a bad row, or "skip" it: it is then logged, and listed in `skipped`.
@@ -79,31 +81,52 @@ class Loader:
             raise SettingError(f"the first argument must be a corpus from wavefeed.open, not {type(corpus).__name__}.")
         if not isinstance(task, Task):
             raise SettingError(f"the second argument must be a task such as wavefeed.tasks.ASR(), not {task!r}.")
-        budget = Budget(batch_seconds, batch_rows, batch_tokens, task._pack)
-        workers = None if workers is None else whole_number("workers", workers, least=0)
-        self._given_ranks, self._skips, device = (
-            given_ranks(rank, world_size),
-            Skips(on_error, max_skipped),
-            None if device is None else checked_device(device),
+        self._corpus = corpus
+        self._task = task
+        pack = None if task.pack_tokens is None else whole_number("pack_tokens", task.pack_tokens, least=1)
+        self._budget = Budget(batch_seconds, batch_rows, batch_tokens, pack)
+        self._given_ranks = given_ranks(rank, world_size)
+        self._bad_rows = BadRows(on_error, max_skipped)
+        seed = whole_number("seed", seed, least=0)
+        if workers is not None:
+            workers = whole_number("workers", workers, least=0)
+        if device is not None:
+            device = checked_device(device)
+        features = None
+        if features_on is not None:
+            features = DeviceFeatures(task, checked_device(features_on, "features_on"))
+            task = features.task
+
+        view = view_of(corpus)
+        skip = self._bad_rows.allowed
+        costs, bad = planned_costs(corpus, task, self._budget, shuffle=bool(shuffle), skip=skip)
+        self._varied = bool(costs.variants)
+        self._order: Order = epochs_of(
+            view,
+            costs.most,
+            self._budget,
+            shuffle=shuffle,
+            seed=seed,
+            durations=costs.durations,
+            variants=costs.variants,
         )
-        self._corpus, self._task, skip = corpus, task, self._skips.allowed
-        finisher = None if features_on is None else Finisher(task, checked_device(features_on, "features_on"))
-        task = finisher.task if finisher else task
-        self._schedule, bad = planned(corpus, task, budget, shuffle=shuffle, seed=seed, skip=skip)
-        maker = BatchMaker(corpus._stack, task, self._schedule.seed, skip)
-        self._supply = Supply(corpus, maker, bad, workers, device, finisher)
-        self._identity = identity(self._schedule, corpus._fingerprint())
-        self._cursor = Cursor(self._schedule.visits)
-        self._compared, self._meter = False, Meter()
-        self._latest: dict[str, Any] = {}
-        """The attributes of the last batch handed out, for trainers that rebuild a batch without them."""
+        self._pipeline = Pipeline(view, BatchMaker(view.unselected(), task, seed, skip), bad, workers, device, features)
+        self._cursor = Cursor()
+        self._stats = Stats()
+        self._compared = False
+        """Whether the ranks have compared their plans since the last state was loaded."""
+        self._latest_attributes: dict[str, Any] = {}
 
     def __len__(self) -> int:
         """The steps of a whole epoch: the same on every rank and in every epoch, also after a resume."""
-        return self._schedule.length(self._ranks)
+        return self._order.length(self._ranks)
 
     def __iter__(self) -> Iterator[Batch]:
-        """The current epoch from its top, or from a position that was loaded and not yet used."""
+        """The batches of the current epoch.
+
+        If you `break` and loop again, the epoch restarts from its first batch. After `load_state_dict`, the next loop
+        continues from the saved step.
+        """
         return _Pass(self)
 
     def set_epoch(self, epoch: int) -> None:
@@ -117,17 +140,19 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out: small, JSON-safe, and equal on all ranks."""
-        return state.to_state(self._cursor.position, self._identity)
+        return state.to_state(self._cursor.position, self._order)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next loop go on from a saved position, on any number of ranks and workers."""
-        self._cursor.load(state.from_state(state_dict, self._identity, self._schedule.visits))
+        corrections = (own for table in view_of(self._corpus).tables for own in table.corrections)
+        position, self._order = state.from_state(state_dict, self._order, corrections)
+        self._cursor.load(position)
         self._compared = False
 
     @property
     def skipped(self) -> list[Skipped]:
         """The `id` and `cause` of each row that this rank has left out in its latest loop."""
-        return list(self._skips.rows)
+        return list(self._bad_rows.rows)
 
     def stats(self, *, reset: bool = False) -> dict[str, Any]:
         """This rank's figures since it was made or last `reset`.
@@ -136,33 +161,33 @@ class Loader:
         share of the loop's time that was spent waiting for a batch; `first_batch_seconds`, the waits for each loop's
         first batch, which those two leave out; and `stage_seconds`, summed over the workers.
         """
-        figures = self._meter.figures()
+        figures = self._stats.figures()
         if reset:
-            self._meter.reset()
+            self._stats.reset()
         return figures
 
     def heaviest(self, n: int = 3) -> list[Batch]:
         """The `n` batches most likely to exhaust memory, of all that any epoch can make. The position stays."""
-        lengths = all_lengths(self._corpus, self._task, varied=self._schedule.varied, skip=self._skips.allowed)
-        steps = heaviest(self._schedule, lengths, whole_number("n", n, least=1))
-        made = self._supply.batches(self._supply.running_pool(len(self)), self._cursor.position.epoch, steps)
-        return [supplied.batch for supplied in made]
+        lengths = all_lengths(self._corpus, self._task, varied=self._varied, skip=self._bad_rows.allowed)
+        steps = self._order.heaviest(lengths, whole_number("n", n, least=1))
+        made = self._pipeline.batches(self._pipeline.running_pool(len(self)), self._cursor.position.epoch, steps)
+        return [delivery.batch for delivery in made]
 
     def close(self) -> None:
         """End the workers now, rather than when the loader is collected. Asking for a batch starts new ones."""
-        self._supply.close()
+        self._pipeline.close()
 
     def __repr__(self) -> str:
-        schedule, position = self._schedule, self._cursor.position
-        bounds = {unit: getattr(schedule.budget, unit) for unit in ("seconds", "rows", "tokens")}
+        position = self._cursor.position
+        bounds = {unit: getattr(self._budget, unit) for unit in ("seconds", "rows", "tokens")}
         budget = ", ".join(f"batch_{unit}={most:g}" for unit, most in bounds.items() if most)
         try:
             steps = f"{len(self):,} steps an epoch on rank {self._ranks.rank} of {self._ranks.world_size}"
         except SettingError:
             steps = "ranks not known yet"
         return (
-            f"<Loader {type(self._task).__name__} on {self._corpus._stack.name}: {budget}, {steps}; "
-            f"at row {position.consumed:,} of {schedule.visits:,} in epoch {position.epoch}>"
+            f"<Loader {type(self._task).__name__} on {view_of(self._corpus).name}: {budget}, {steps}; "
+            f"at row {position.consumed:,} of {self._order.visits:,} in epoch {position.epoch}>"
         )
 
     def __enter__(self) -> Self:
@@ -175,46 +200,55 @@ class Loader:
     def _ranks(self) -> Ranks:
         return self._given_ranks or current_ranks()
 
-    def _steps_left(self) -> int:
-        """The steps that the next loop will take."""
-        start = self._cursor.start()
-        return self._schedule.steps_left(start.epoch, start.consumed, self._ranks)
-
 
 class _Pass(Iterator[Batch]):
     """One loop over a loader. It does nothing until asked for a batch, and after an error it tries that batch again."""
 
     def __init__(self, loader: Loader) -> None:
-        self._loader, self._jumps = loader, 0
+        self._loader = loader
+        self._jumps = 0
         self._position: Position | None = None
         self._pool: Workers | None = None
-        self._stream: Iterator[Supplied] | None = None
+        self._deliveries: Iterator[Delivery] | None = None
 
     def __next__(self) -> Batch:
-        loader, cursor, schedule = self._loader, self._loader._cursor, self._loader._schedule
-        asked, first = time.perf_counter(), self._stream is None
+        asked = time.perf_counter()
+        loader = self._loader
+        first = self._deliveries is None
         position = self._position or self._begin()
-        if position.consumed == schedule.visits:
+        visits = loader._order.visits
+        if position.consumed == visits:
             raise StopIteration
-        cursor.check_no_jump_since(self._jumps)
-        pool = loader._supply.running_pool(len(loader))
-        stream, self._stream = self._stream, None  # put back only once its batch is counted
-        if stream is None or pool is not self._pool:
-            steps = schedule.steps(position.epoch, position.consumed, loader._ranks)
-            stream, self._pool = loader._supply.batches(pool, position.epoch, steps), pool
-        step, batch, skipped, made = next(stream)
-        loader._skips.count(skipped, schedule.visits // loader._ranks.world_size)
+        loader._cursor.check_no_jump_since(self._jumps)
+
+        deliveries = self._deliveries_from(position)
+        self._deliveries = None  # they are put back once this batch is counted, so an error starts them afresh
+        step, batch, skipped, made = next(deliveries)
+        loader._bad_rows.count(skipped, visits // loader._ranks.world_size)
         self._position = Position(position.epoch, step.consumed)
-        cursor.hand_out(self._position)
-        self._stream, loader._latest = stream, dict(vars(batch))
-        loader._meter.count(made, filler=batch.filler, skipped=len(skipped), asked=asked, first=first)
+        loader._cursor.hand_out(self._position, last=step.consumed == visits)
+        self._deliveries = deliveries
+
+        loader._latest_attributes = dict(vars(batch))
+        loader._stats.count(made, filler=batch.filler, skipped=len(skipped), asked=asked, first=first)
         return batch
 
     def _begin(self) -> Position:
         loader = self._loader
         start = loader._cursor.start()
         if not loader._compared:
-            check_agreement(loader._identity | asdict(start), loader._ranks)
+            check_agreement(loader._order.identity | asdict(start), loader._ranks, differences_between_ranks)
             loader._compared = True
-        self._position, self._jumps, loader._skips.rows = start, loader._cursor.jumps, []
+        loader._bad_rows.rows = []
+        self._position = start
+        self._jumps = loader._cursor.jumps
         return start
+
+    def _deliveries_from(self, position: Position) -> Iterator[Delivery]:
+        """Those that are under way, or new ones if there are none or their workers have been closed."""
+        loader = self._loader
+        pool = loader._pipeline.running_pool(len(loader))
+        if self._deliveries is not None and pool is self._pool:
+            return self._deliveries
+        self._pool = pool
+        return loader._pipeline.batches(pool, position.epoch, loader._order.steps(position, loader._ranks))

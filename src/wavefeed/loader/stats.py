@@ -1,7 +1,8 @@
 """The figures behind `Loader.stats`."""
 
 import time
-from collections import Counter
+from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import Any
 
 from wavefeed.loader.batch_maker import Made
@@ -9,38 +10,59 @@ from wavefeed.loader.batch_maker import Made
 STAGES = ("fetch", "decode", "resample", "augment", "features", "task", "collate")
 
 
-class Meter:
+@dataclass
+class _Totals:
+    batches: int = 0
+    rows: int = 0
+    skipped_rows: int = 0
+    audio_seconds: float = 0.0
+    first_batch_seconds: float = 0.0
+    stage_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    # These three leave each loop's first batch out.
+    timed_audio_seconds: float = 0.0
+    elapsed_seconds: float = 0.0
+    waited_seconds: float = 0.0
+
+
+class Stats:
     """It counts from a loop's first batch to its last, so the time between loops is in no figure."""
 
     def __init__(self) -> None:
-        self._totals, self._stages = Counter[str](), Counter[str]()
+        self._totals = _Totals()
         self._handed_out = 0.0
 
     def count(self, made: Made, *, filler: bool, skipped: int, asked: float, first: bool) -> None:
-        """`asked` is when the consumer asked for this batch."""
-        totals: Any = self._totals
-        now, audio = time.perf_counter(), 0 if filler else made.audio_seconds
-        totals.update(batches=1, rows=0 if filler else len(made.places), audio=audio, skipped=skipped)
-        self._stages.update(made.stages)
+        """Count a batch. `asked` is when the consumer asked for it, and `first` whether it began a loop."""
+        totals = self._totals
+        now = time.perf_counter()
+        audio_seconds = 0.0 if filler else made.audio_seconds
+        totals.batches += 1
+        totals.rows += 0 if filler else len(made.places)
+        totals.skipped_rows += skipped
+        totals.audio_seconds += audio_seconds
+        for name, seconds in made.stages.items():
+            totals.stage_seconds[name] += seconds
         if first:
-            totals.update(starting=now - asked)
+            totals.first_batch_seconds += now - asked
         else:
-            totals.update(timed_audio=audio, elapsed=now - self._handed_out, waited=now - asked)
+            totals.timed_audio_seconds += audio_seconds
+            totals.elapsed_seconds += now - self._handed_out
+            totals.waited_seconds += now - asked
         self._handed_out = now
 
     def reset(self) -> None:
-        self._totals.clear()
-        self._stages.clear()
+        self._totals = _Totals()
 
     def figures(self) -> dict[str, Any]:
-        totals, elapsed = self._totals, self._totals["elapsed"]
+        totals = self._totals
+        elapsed = totals.elapsed_seconds
         return {
-            "batches": totals["batches"],
-            "rows": totals["rows"],
-            "skipped_rows": totals["skipped"],
-            "audio_seconds": float(totals["audio"]),
-            "audio_seconds_per_second": totals["timed_audio"] / elapsed if elapsed else 0.0,
-            "waited_share": totals["waited"] / elapsed if elapsed else 0.0,
-            "first_batch_seconds": float(totals["starting"]),
-            "stage_seconds": {name: float(self._stages[name]) for name in STAGES},
+            "batches": totals.batches,
+            "rows": totals.rows,
+            "skipped_rows": totals.skipped_rows,
+            "audio_seconds": totals.audio_seconds,
+            "audio_seconds_per_second": totals.timed_audio_seconds / elapsed if elapsed else 0.0,
+            "waited_share": totals.waited_seconds / elapsed if elapsed else 0.0,
+            "first_batch_seconds": totals.first_batch_seconds,
+            "stage_seconds": {name: totals.stage_seconds[name] for name in STAGES},
         }

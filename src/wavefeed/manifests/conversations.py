@@ -18,9 +18,11 @@ def parse(messages: Any) -> tuple[list[Turn], list[str]]:
             "`messages` must be a list of objects, each with a text `role` and a text `content`.",
             kind="unreadable_line",
         )
-    turns, paths = [], []
+    turns = []
+    paths = []
     for message in messages:
-        role, content = message["role"], message["content"]
+        role = message["role"]
+        content = message["content"]
         if role != "assistant":
             paths += _CLIP.findall(content)
             content = _CLIP.sub(AUDIO, content)
@@ -40,6 +42,8 @@ def clip_paths(messages: Any) -> list[str]:
 
 
 def with_paths(messages: list[dict[str, Any]], change: Callable[[str], str]) -> list[dict[str, Any]]:
+    """`messages` with `change` applied to the path of each clip, in order."""
+
     def changed(clip: re.Match[str]) -> str:
         return f"<|startofspeech|>!{change(clip[1])}<|endofspeech|>"
 

@@ -11,7 +11,7 @@ from wavefeed.errors import Error, redacted
 from wavefeed.faults import Fault, Place
 from wavefeed.manifests import text
 from wavefeed.manifests.chunk import blocks_of
-from wavefeed.manifests.roots import Root
+from wavefeed.manifests.roots import GivenRoot
 from wavefeed.storage.access import Access
 from wavefeed.storage.paths import AnyPath, RemotePath
 from wavefeed.workers.threads import in_threads
@@ -31,7 +31,7 @@ class Manifest:
     access: Access
     skip: bool
     choices: dict[str, str | None]
-    given_root: Root | None
+    given_root: GivenRoot | None
     parts: list[AnyPath] = field(default_factory=list)
     """The shards or audio files, if it is several."""
     files: dict[str, AnyPath] = field(default_factory=dict)
@@ -43,6 +43,8 @@ class Manifest:
     """The folder that it names for its audio."""
     notes: list[str] = field(default_factory=list)
     """Warnings about what is left out."""
+    failed_rows: str = ""
+    """A warning about the rows that `prepare` or `pack` left out, if it is their output."""
     group_bytes: list[int] = field(default_factory=list)
     """For each number in the `GROUP` column, the bytes that are read whole for any of its rows."""
     prepared: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -55,10 +57,12 @@ class Manifest:
 
     @property
     def name(self) -> str:
+        """How messages name it."""
         return self.title or str(self.path)
 
     @property
     def home(self) -> AnyPath:
+        """The folder where relative paths are looked for first."""
         return self.path if self.files else self.path.parent
 
     @property
@@ -87,8 +91,8 @@ class Manifest:
     def beside(self, *names: str) -> list[AnyPath]:
         """Those of these files that lie beside it."""
         paths = [self.path.with_name(name) for name in names]
-        found = (in_threads if isinstance(self.path, RemotePath) else map)(lambda path: path.is_file(), paths)
-        return list(compress(paths, found))
+        mapped = in_threads if isinstance(self.path, RemotePath) else map
+        return list(compress(paths, mapped(lambda path: path.is_file(), paths)))
 
     def shard_groups(self) -> Iterator[int]:
         """The group of each row in turn, for a shard whose rows can be read singly."""

@@ -9,10 +9,12 @@ from wavefeed.storage.addresses import is_relative, joined, protocol_of, shown
 from wavefeed.storage.paths import AnyPath, RemotePath
 
 Folder = str | os.PathLike[str]
-Root = str | dict[str, str]
+GivenRoot = str | dict[str, str]
+"""A folder, or one for each source."""
 
 
-def checked_root(root: Folder | Mapping[str, Folder] | None) -> Root | None:
+def checked_root(root: Folder | Mapping[str, Folder] | None) -> GivenRoot | None:
+    """The `root=` setting, with absolute paths."""
     if isinstance(root, Mapping):
         return {str(source): _folder(folder) for source, folder in root.items()}
     return None if root is None else _folder(root)

@@ -1,7 +1,8 @@
 """How large a batch may be."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +12,29 @@ from wavefeed.errors import Error, SettingError, real_number, whole_number
 Costs = NDArray[np.float64]
 LazyCosts = ArrayLike | Callable[[], ArrayLike] | None
 """One number a row, or a function that finds them and is called only if they are needed."""
+UNITS = ("seconds", "tokens")
+
+
+class Needs(NamedTuple):
+    """Which of the rows' costs are to be found."""
+
+    seconds: bool
+    tokens: bool
+
+
+class RowCosts(NamedTuple):
+    """What each row costs in each unit. None where that is unknown, or is not needed."""
+
+    seconds: Costs | None
+    tokens: Costs | None
+
+    @classmethod
+    def of(cls, seconds: LazyCosts, tokens: LazyCosts, needs: Needs, rows: int) -> "RowCosts":
+        """Those that are needed, found and checked."""
+        return cls(
+            as_costs("seconds", seconds if needs.seconds else None, rows),
+            as_costs("tokens", tokens if needs.tokens else None, rows),
+        )
 
 
 @dataclass(frozen=True)
@@ -41,10 +65,10 @@ class Budget:
         """The most packed sequences in a batch."""
         return min(self.rows or np.inf, self.tokens // self.pack if self.tokens and self.pack else np.inf)
 
-    def needs(self, *, shuffle: bool) -> tuple[bool, bool]:
+    def needs(self, *, shuffle: bool) -> Needs:
         """Whether a plan needs the rows' seconds, and their tokens. Shuffled rows are grouped by length in any case."""
         in_tokens = bool(self.tokens or self.pack)
-        return self.seconds is not None or (shuffle and not in_tokens), in_tokens
+        return Needs(seconds=self.seconds is not None or (shuffle and not in_tokens), tokens=in_tokens)
 
     def limits(self, seconds: Costs | None, tokens: Costs | None) -> list[tuple[Costs, float]]:
         """Each length that is bounded, with its bound."""
@@ -57,13 +81,14 @@ class Budget:
         shares = [costs / limit for costs, limit in self.limits(seconds, tokens)]
         return np.asarray(np.max(shares, axis=0)) if shares else seconds
 
-    def check(self, seconds: Costs | None, tokens: Costs | None, place: Callable[[int], str]) -> None:
+    def check(self, seconds: Costs | None, tokens: Costs | None, place: Callable[[int], object]) -> None:
         """Refuse a row that exceeds a budget on its own. One that exceeds `pack` is for the task to refuse."""
         for unit, costs, limit in (("seconds", seconds, self.seconds), ("tokens", tokens, self.tokens)):
             if limit is None or (unit == "tokens" and self.pack):
                 continue
             costs = budgeted(unit, costs)
-            if len(over := np.flatnonzero(costs > limit)):
+            over = np.flatnonzero(costs > limit)
+            if len(over):
                 how = f"task.within_limits(corpus, batch_{unit}={limit:g})"
                 if unit == "seconds":
                     how = f"corpus.filter(max_seconds={limit:g}) or, where a row costs more than it lasts, {how}"
@@ -82,9 +107,22 @@ def as_costs(unit: str, values: LazyCosts, rows: int) -> Costs | None:
     costs = np.asarray(values, np.float64)
     if costs.shape != (rows,):
         raise SettingError(f"the costs in {unit} must be one number for each of {rows:,} rows, not {costs.shape}.")
-    if len(bad := np.flatnonzero(~(np.isfinite(costs) & (costs >= 0)))):
+    bad = np.flatnonzero(~(np.isfinite(costs) & (costs >= 0)))
+    if len(bad):
         raise SettingError(f"a cost must be finite and 0 or more, but row {bad[0]} costs {costs[bad[0]]} {unit}.")
     return costs
+
+
+def stacked(variants: Sequence[RowCosts]) -> RowCosts:
+    """The costs of all variants together, each unit shaped (variants, rows) where it is known."""
+
+    def unit(each: list[Costs | None]) -> Costs | None:
+        known = [costs for costs in each if costs is not None]
+        if not known:
+            return None
+        return known[0][None] if len(known) == 1 else np.stack(known)  # a view spares one variant a copy
+
+    return RowCosts(unit([own.seconds for own in variants]), unit([own.tokens for own in variants]))
 
 
 def budgeted(unit: str, costs: Costs | None) -> Costs:

@@ -1,18 +1,19 @@
 """The plan on its own, as a batch sampler."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.distributed.agreement import check_agreement
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import whole_number
-from wavefeed.plan.budget import Budget
-from wavefeed.plan.epochs.identity import identity
-from wavefeed.plan.epochs.schedule import Schedule
-from wavefeed.plan.shares import groups_of, shares_of
+from wavefeed.plan.budget import Budget, RowCosts
+from wavefeed.plan.identity import differences_between_ranks
+from wavefeed.plan.inputs import epochs_of
+from wavefeed.plan.order import Position
 
 
 class Plan:
@@ -40,20 +41,17 @@ class Plan:
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
-        self._ranks, self._epoch = given_ranks(rank, world_size), 0
-        corpus = seconds if isinstance(seconds, Corpus) else None
-        self._schedule = Schedule(
-            len(seconds),
-            (lambda: seconds.durations) if isinstance(seconds, Corpus) else seconds,
-            tokens,
-            Budget(batch_seconds, batch_rows, batch_tokens),
-            shuffle=shuffle,
-            seed=seed,
-            place="row {}".format if corpus is None else corpus._place,
-            shares=None if corpus is None else shares_of(corpus),
-            groups=None if corpus is None else groups_of(corpus),
-        )
-        self._identity = identity(self._schedule, "" if corpus is None else corpus._fingerprint())
+        self._given_ranks = given_ranks(rank, world_size)
+        budget = Budget(batch_seconds, batch_rows, batch_tokens)
+        needs = budget.needs(shuffle=bool(shuffle))
+        if isinstance(seconds, Corpus):
+            view = view_of(seconds)
+            costs = RowCosts.of(view.durations, tokens, needs, len(view))
+            self._order = epochs_of(view, costs, budget, shuffle=shuffle, seed=seed)
+        else:
+            costs = RowCosts.of(seconds, tokens, needs, len(seconds))
+            self._order = epochs_of(len(seconds), costs, budget, shuffle=shuffle, seed=seed)
+        self._epoch = 0
         self._compared = False
 
     def set_epoch(self, epoch: int) -> None:
@@ -62,17 +60,21 @@ class Plan:
 
     def is_filler(self, step: int) -> bool:
         """Whether this rank's batch at `step`, counted from 0, only repeats a row to keep the ranks in step."""
-        return step == len(self) - 1 and self._schedule.ends_with_filler(self._ranks or current_ranks())
+        return step == len(self) - 1 and self._order.schedule.ends_with_filler(self._ranks)
 
     def __len__(self) -> int:
-        return self._schedule.length(self._ranks or current_ranks())
+        return self._order.length(self._ranks)
 
     def __iter__(self) -> Iterator[list[int]]:
-        return self._batches(self._epoch, self._ranks or current_ranks())
+        return self._batches(Position(self._epoch, 0), self._ranks)
 
-    def _batches(self, epoch: int, ranks: Ranks) -> Iterator[list[int]]:
+    @property
+    def _ranks(self) -> Ranks:
+        return self._given_ranks or current_ranks()
+
+    def _batches(self, start: Position, ranks: Ranks) -> Iterator[list[int]]:
         if not self._compared:
-            check_agreement(self._identity | {"epoch": epoch, "consumed": 0}, ranks)
+            check_agreement(self._order.identity | asdict(start), ranks, differences_between_ranks)
             self._compared = True
-        for step in self._schedule.steps(epoch, 0, ranks):
+        for step in self._order.steps(start, ranks):
             yield step.rows.tolist()

@@ -14,7 +14,7 @@ from wavefeed.preparation.engines import Engine
 from wavefeed.preparation.work.work import Values
 from wavefeed.progress import progress
 from wavefeed.storage.access import Location
-from wavefeed.storage.arrays import read_array
+from wavefeed.storage.arrays import array_at
 from wavefeed.storage.destination import Destination
 from wavefeed.storage.files import is_slow
 from wavefeed.workers.threads import in_threads
@@ -44,7 +44,7 @@ class _Summing:
 
 
 def _sums(array: tuple[Location, int]) -> NDArray[np.float64]:
-    frames = read_array(array[0]).astype(np.float64)
+    frames = array_at(array[0], "frames").astype(np.float64)
     if frames.ndim != 2:
         raise SettingError(f"cmvn=True needs arrays shaped (frames, width), not {frames.shape}.")
     frames = frames[: array[1]]

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed.features.base import Features
+from wavefeed.features.extractor import settings_of
 
 _DEEPEST = 24
 
@@ -58,7 +59,7 @@ def _within(value: Any, torch: Any) -> list[Any]:
     if isinstance(value, ModuleType):
         return [value.__name__]
     if isinstance(value, Features):
-        return [value._settings]
+        return [settings_of(value)]
     if isinstance(value, FunctionType) and _is_own(value.__module__):
         used = [value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__]
         cells = [cell.cell_contents for cell in value.__closure__ or ()]

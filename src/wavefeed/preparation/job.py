@@ -13,57 +13,61 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus import open as opening
 from wavefeed.corpus import prepared
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.loose import Loose, Origin, detached
-from wavefeed.corpus.row import cause_of
-from wavefeed.corpus.standalone import json_line, standing_alone
+from wavefeed.corpus.columns import Root
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.detached import Detached, Origin
+from wavefeed.corpus.row import fault_at
+from wavefeed.corpus.side_files import SideFiles
+from wavefeed.corpus.sources import Options, view_of_source
+from wavefeed.corpus.standalone import columns_in_cache, json_line, standing_alone
+from wavefeed.corpus.table import Facts
 from wavefeed.errors import Error, SettingError
+from wavefeed.faults import Fault
 from wavefeed.manifests.formats.output import FAILED, ROWS, STATE, VERSION, read_state
-from wavefeed.manifests.json_values import plain
 from wavefeed.preparation.engines import Engine
-from wavefeed.preparation.receipts import Receipts, without_secrets
+from wavefeed.preparation.receipts import NO_RESULT, Receipts, without_secrets
 from wavefeed.preparation.shards import Shard, ShardWriter
-from wavefeed.preparation.spool import Spool
+from wavefeed.preparation.spool import RowSpool, Spool
 from wavefeed.preparation.work.work import RECORDING, Values, Work
 from wavefeed.progress import progress
 from wavefeed.storage.access import Access
 from wavefeed.storage.destination import Destination
 
 _FAILURES_AT_THE_START = 200
+_SHOWN_SETTINGS = 4
 _LEFT_OVER = re.compile(r"(shard|arrays)-\d+\.tar|audio/\d+/.*|.*\.partial")
 
 
 def destination(corpus: Corpus, out: str | os.PathLike[str], storage_options: Any) -> Destination:
+    """The folder that a job over `corpus` writes to, checked."""
     if not isinstance(corpus, Corpus):
         raise SettingError(f"the first argument must be a corpus from wavefeed.open, not {type(corpus).__name__}.")
     if not len(corpus):
         raise Error("the corpus has no rows. Has a filter left them all out?")
-    own = corpus._stack.tables[0]._access
+    tables = view_of(corpus).tables
+    own = tables[0].access
     options = own.options if storage_options is None else storage_options
     folder = Destination(out, Access(options, own.allow_commands, own.timeout, own.retries))
-    if any(isinstance(table.root, str) and _same(table.root, folder) for table in corpus._stack.tables):
+    if any(isinstance(table.roots, Root) and _is_folder(table.roots.folder, folder) for table in tables):
         raise SettingError(f"{folder} is the input's own folder, which is never changed. Choose another.")
     return folder
 
 
-def _same(root: str, out: Destination) -> bool:
-    return os.path.realpath(root) == os.path.realpath(out.address) if out.local else root == out.address.rstrip("/")
+def _is_folder(root: str, out: Destination) -> bool:
+    if out.local:
+        return os.path.realpath(root) == os.path.realpath(out.address)
+    return root == out.address.rstrip("/")
 
 
-def run_job(corpus: Corpus, work: Work, out: Destination, engine: Engine, shard_rows: int) -> Corpus:
+def run_job(
+    corpus: Corpus, side_files: SideFiles, work: Work, out: Destination, engine: Engine, shard_rows: int
+) -> Corpus:
+    """Do whatever is still to be done in `out`, and open that."""
     try:
-        with out.lock(), closing(Spool()) as rows, closing(Spool()) as results:
-            _Job(corpus, work, out, rows, results).run(engine, shard_rows)
-            access = out.access
-            return opening.open(
-                out.address,
-                storage_options=access.options,
-                allow_commands=access.allow_commands,
-                timeout=access.timeout,
-                retries=access.retries,
-            )
+        with out.lock(), closing(RowSpool()) as rows, closing(Spool()) as results:
+            _Job(corpus, side_files, work, out, rows, results).run(engine, shard_rows)
+            return Corpus(view_of_source(out.address, Options(out.access)))
     except OSError as error:
         raise Error(
             f"cannot write {error.filename or out}: {error.strerror or error}. What is done is kept: "
@@ -72,12 +76,24 @@ def run_job(corpus: Corpus, work: Work, out: Destination, engine: Engine, shard_
 
 
 class _Job:
-    def __init__(self, corpus: Corpus, work: Work, out: Destination, rows: Spool, results: Spool) -> None:
-        self._corpus, self._work, self._out, self._rows, self._results = corpus, work, out, rows, results
-        self._origins = [Origin.of(table) for table in corpus._stack.tables]
-        self._row_at, self._result_at = np.full((2, len(corpus)), -1)
-        self._causes: dict[int, str] = {}
+    """One run of a job. The rows and their results wait in spools, so its memory grows by two numbers a row."""
+
+    def __init__(
+        self, corpus: Corpus, side_files: SideFiles, work: Work, out: Destination, rows: RowSpool, results: Spool
+    ) -> None:
+        self._corpus = corpus
+        self._side_files = side_files
+        self._work = work
+        self._out = out
+        self._rows = rows
+        self._results = results
+        self._row_at = np.full(len(corpus), -1)
+        """Where each row is in its spool, or -1 if it could not be read."""
+        self._result_at = np.full(len(corpus), NO_RESULT)
+        self._any_result_fits = False
+        self._faults: dict[int, Fault] = {}
         self._facts = _kept_facts(corpus)
+
         self._sizes = {name: size for name, size in out.sizes().items() if not name.endswith(".partial")}
         if self._sizes and STATE not in self._sizes:
             raise SettingError(f"{out} holds other files, such as {next(iter(self._sizes))}. Give an empty folder.")
@@ -85,8 +101,10 @@ class _Job:
         self._receipts = Receipts(out, self._sizes, results, in_order=work.in_order)
 
     def run(self, engine: Engine, shard_rows: int) -> None:
-        work, settings = self._work, self._work.settings | ({"shard_rows": shard_rows} if self._work.in_order else {})
-        state = {"version": VERSION, "job": work.job, "finished": False, "settings": json.loads(json.dumps(settings))}
+        settings = json.loads(json.dumps(self._work.settings))
+        if self._work.in_order:
+            settings["shard_rows"] = shard_rows
+        state = {"version": VERSION, "job": self._work.job, "finished": False, "settings": settings}
         self._refuse_other_settings(state)
         state["corpus"] = self._take_stock()
         self._refuse_other_corpus(state)
@@ -100,128 +118,153 @@ class _Job:
     def _refuse_other_settings(self, state: Values) -> None:
         if not self._receipts.files:
             return
-        then, now = ({"job": own["job"]} | own["settings"] for own in (self._before, state))
-        if changed := [name for name in then | now if then.get(name) != now.get(name)]:
-            shown = "; ".join(f"{name} was {then.get(name)!r} and is {now.get(name)!r}" for name in changed[:4])
-            same = f" If the function still gives the same results, pass version={then.get('version')!r}."
-            raise SettingError(
-                f"{self._out} was made under other settings: {shown}. Restore them, or give another folder."
-                + same * (changed == ["version"])
-            )
+        then = {"job": self._before["job"]} | self._before["settings"]
+        now = {"job": state["job"]} | state["settings"]
+        changed = [name for name in then | now if then.get(name) != now.get(name)]
+        if not changed:
+            return
+        shown = (f"{name} was {then.get(name)!r} and is {now.get(name)!r}" for name in changed[:_SHOWN_SETTINGS])
+        message = (
+            f"{self._out} was made under other settings: {'; '.join(shown)}. Restore them, or give another folder."
+        )
+        if changed == ["version"]:
+            message += f" If the function still gives the same results, pass version={then.get('version')!r}."
+        raise SettingError(message)
 
     def _refuse_other_corpus(self, state: Values) -> None:
-        other = self._before.get("corpus") != state["corpus"]
-        if self._receipts.files and other and (self._work.in_order or (self._result_at < 0).all()):
+        if not self._receipts.files or self._before.get("corpus") == state["corpus"]:
+            return
+        if self._work.in_order or not self._any_result_fits:
             raise SettingError(
                 f"{self._out} was made from other rows, or from other values in them. Give another folder."
             )
 
     def _take_stock(self) -> str:
-        """Spool the rows, and find the results that there are. Gives a digest of all their values."""
-        digest, origins = hashlib.sha256(), {id(table): n for n, table in enumerate(self._corpus._stack.tables)}
+        """Spool the rows and find the results that there are. Gives a digest of all their values."""
+        digest = hashlib.sha256()
+        origins = {table: Origin.of(table) for table in view_of(self._corpus).tables}
         with progress("Reading rows", len(self._corpus)) as advance:
             for place, row in enumerate(self._corpus):
                 try:
-                    where, root, cells = detached(row)
-                    text = json.dumps(cells, ensure_ascii=False, default=plain)
-                    digest.update(without_secrets(text).encode())
+                    detached, cells = Detached.of(row, origins).as_json()
+                    digest.update(without_secrets(cells).encode())
                 except Exception as error:
-                    self._causes[place] = cause_of(row, error)
+                    self._faults[place] = fault_at(row, error)
                     continue
-                origin, cells = origins[id(row._table)], json.loads(text)
-                self._row_at[place] = self._rows.add([origin, where, root, cells])
-                self._result_at[place] = self._receipts.find(Loose(self._origins[origin], where, root, cells), place)
+                self._row_at[place] = self._rows.add(detached)
+                self._result_at[place] = self._find_result(detached, place)
                 advance(1)
         return digest.hexdigest()[:24]
 
+    def _find_result(self, detached: Detached, place: int) -> int:
+        """Where the row's result is. One that lacks a file will not do: release 0.1 stored fewer kinds of them."""
+        for offset in self._receipts.find(detached, place):
+            self._any_result_fits = True
+            row = detached.row()
+            wanted = {*self._work.columns_to_store(row), *columns_in_cache(row)}
+            if not wanted or wanted <= self._results[offset]["values"].keys():
+                return offset
+        return NO_RESULT
+
     def _shards(self, size: int) -> dict[int, NDArray[np.intp]]:
         """The places of the rows that each shard is still to hold, by its number."""
-        pending = np.flatnonzero((self._result_at < 0) & (self._row_at >= 0))
+        readable = self._row_at >= 0
+        pending = np.flatnonzero(readable & (self._result_at == NO_RESULT))
         if self._work.in_order:
             numbers = np.unique(pending // size).tolist()
-            return {n: n * size + np.flatnonzero(self._row_at[n * size : (n + 1) * size] >= 0) for n in numbers}
+            return {n: n * size + np.flatnonzero(readable[n * size : (n + 1) * size]) for n in numbers}
         free = (number for number in count() if number not in self._receipts.files)
         return {next(free): pending[first : first + size] for first in range(0, len(pending), size)}
 
-    def _table(self, place: int) -> Loose:
-        origin, *rest = self._rows[int(self._row_at[place])]
-        return Loose(self._origins[origin], *rest)
+    def _row(self, place: int) -> Detached:
+        return self._rows[int(self._row_at[place])]
 
     def _work_on(self, shards: dict[int, NDArray[np.intp]], engine: Engine) -> None:
         sent = deque[Shard]()
 
         def jobs() -> Iterator[Shard]:
             for number, places in shards.items():
-                if f"receipts/{number:06}.json" in self._sizes:
-                    self._receipts.withdraw(number)
+                self._receipts.withdraw(number)
                 own = places.tolist()
-                sent.append(Shard(number, own, list(map(self._table, own))))
-                yield sent[-1]._replace(rows=list(map(self._table, own)))  # which the work may change
+                sent.append(Shard(number, own, list(map(self._row, own))))
+                yield Shard(number, own, list(map(self._row, own)))  # a copy, as a function may change a row's lists
 
         results = engine.map(ShardWriter(self._work, self._out), jobs(), len(shards), heavy=self._work.heavy)
         with closing(results), progress(self._work.job.capitalize(), sum(map(len, shards.values()))) as advance:
             for written in results:
                 shard = sent.popleft()
                 self._result_at[shard.places] = self._receipts.commit(shard, written)
-                outcomes = zip(shard.places, written.results, strict=True)
-                self._causes |= {place: cause for place, cause in outcomes if isinstance(cause, str)}
+                outcomes = zip(shard.places, written.outcomes, strict=True)
+                self._faults |= {place: outcome for place, outcome in outcomes if isinstance(outcome, Fault)}
                 advance(len(shard.places))
-                if len(self._causes) >= _FAILURES_AT_THE_START and not self._receipts.files:
+                if len(self._faults) >= _FAILURES_AT_THE_START and not self._receipts.files:
                     break
 
     def _finish(self, state: Values) -> None:
-        out, causes = self._out, self._causes
+        out = self._out
+        faults = dict(sorted(self._faults.items()))
         with out.writing(FAILED) as file:
-            file.writelines(json_line({"id": self._corpus[n].id, "cause": causes[n]}) for n in sorted(causes))
-        if not (done := int((self._result_at >= 0).sum())):
-            raise Error(
-                f"{causes[min(causes)]}\nAll {len(causes):,} rows that were tried failed. See {out.path(FAILED)}."
-            )
+            for place, fault in faults.items():
+                file.write(json_line({"id": self._corpus[place].id, "cause": str(fault)}))
+        done = int((self._result_at != NO_RESULT).sum())
+        if not done:
+            first = faults[min(faults)]
+            raise Error(f"{first}\nAll {len(faults):,} rows that were tried failed. See {out.path(FAILED)}.")
         with out.writing(ROWS) as file:
             digest = self._written(file.write)
         self._work.finish(out, self._finished_rows, done)
-        there, kept = out.sizes(), {name for names in self._receipts.files.values() for name in names}
-        for name in there.keys() - kept:
+
+        there = out.sizes()
+        committed = {name for names in self._receipts.files.values() for name in names}
+        for name in there.keys() - committed:
             if _LEFT_OVER.fullmatch(name):
                 out.remove(name)
-        counts = {"rows": done, "failed": len(causes), "digest": digest, "outputs": self._outputs(there)}
+        counts = {"rows": done, "failed": len(faults), "digest": digest, "outputs": self._outputs(there)}
         self._write_state(state | counts | {"finished": True, "prepared": self._facts})
 
     def _finished_rows(self) -> Iterator[Values]:
-        for place in map(int, np.flatnonzero(self._result_at >= 0)):
-            table, result = self._table(place), self._results[int(self._result_at[place])]
+        for place in map(int, np.flatnonzero(self._result_at != NO_RESULT)):
+            detached = self._row(place)
+            row = detached.row()
+            result = self._results[int(self._result_at[place])]
             changes = result["values"]
-            if not self._work.in_order:
-                replaced = standing_alone(table.row, {}) if changes.keys() & table.cells.keys() - {"duration"} else {}
-                changes |= {f"original_{name}": replaced[name] for name in changes if name in replaced}
+            # What `prepare` replaces is kept under another name. A copy of a file in the cache replaces nothing.
+            replaced = changes.keys() & detached.cells.keys() - {"duration"}
+            if replaced and not self._work.in_order:
+                before = standing_alone(row, self._side_files, dict.fromkeys(columns_in_cache(row)))
+                changes |= {f"original_{column}": before[column] for column in changes if column in before}
             self._facts |= {column: self._work.facts() for column in result["arrays"]}
-            yield standing_alone(table.row, changes)
+            yield standing_alone(row, self._side_files, changes)
 
     def _written(self, write: Callable[[bytes], object]) -> str:
-        """Gives the digest of the rows."""
+        """Write the index of the output, and give its digest."""
         digest = hashlib.sha256()
         for values in self._finished_rows():
-            write(line := json_line({name: value for name, value in values.items() if name != RECORDING}))
+            line = json_line({column: value for column, value in values.items() if column != RECORDING})
+            write(line)
             digest.update(line)
         return digest.hexdigest()[:24]
 
     def _is_finished(self) -> bool:
         """Whether the last step would only write again what it wrote before."""
-        before, outputs = self._before, self._outputs(self._sizes)
-        same = before.get("finished") and before["failed"] == len(self._causes) and before["outputs"] == outputs
-        return bool(same and before["digest"] == self._written(len))
+        before = self._before
+        if not before.get("finished") or before["failed"] != len(self._faults):
+            return False
+        return bool(before["outputs"] == self._outputs(self._sizes) and before["digest"] == self._written(len))
 
     def _outputs(self, there: Container[str]) -> Values:
+        """Whether each of the files that the last step writes is there."""
         return {name: name in there for name in (ROWS, FAILED, *self._work.outputs)}
 
     def _write_state(self, state: Values) -> None:
         self._out.write(STATE, json.dumps(state, indent=2).encode() + b"\n")
 
 
-def _kept_facts(corpus: Corpus) -> dict[str, prepared.Facts]:
-    """About the arrays that the corpus has already."""
+def _kept_facts(corpus: Corpus) -> dict[str, Facts]:
+    """What is recorded about the arrays that the corpus has already."""
+    view = view_of(corpus)
     facts = corpus.prepared
-    for column in {column for table in corpus._stack.tables for column in table.prepared} - facts.keys():
-        if len(prepared.kinds_of(corpus, column)) > 1:
+    for column in sorted({column for table in view.tables for column in table.prepared} - facts.keys()):
+        if len(prepared.kinds_of(view, column)) > 1:
             raise SettingError(f"the corpus's parts do not have the same prepared {column!r}. Take them one by one.")
     return facts

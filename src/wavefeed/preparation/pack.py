@@ -1,15 +1,17 @@
 """`wavefeed.pack`"""
 
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.side_files import SideFiles
 from wavefeed.errors import whole_number
 from wavefeed.preparation.engines import Engine
 from wavefeed.preparation.job import destination, run_job
-from wavefeed.preparation.work.copy import Copying
-from wavefeed.preparation.work.export import Exporting
+from wavefeed.preparation.work.copy import Copy
+from wavefeed.preparation.work.export import Export
 
 
 def pack(
@@ -37,6 +39,14 @@ def pack(
         shard_rows: The rows in a shard.
         out, workers, engine, storage_options: As for `wavefeed.prepare`.
     """
-    folder, size = destination(corpus, out, storage_options), whole_number("shard_rows", shard_rows, least=1)
-    work = Copying(rate, codec) if to is None else Exporting(to, rate, codec)
-    return run_job(corpus, work, folder, Engine(engine, workers), size)
+    folder = destination(corpus, out, storage_options)
+    shard_rows = whole_number("shard_rows", shard_rows, least=1)
+    side_files = SideFiles.of(view_of(corpus))
+    work = Copy(side_files, rate, codec) if to is None else Export(side_files, to, rate, codec)
+    for column in sorted(side_files.labels):
+        warnings.warn(
+            f"The column {column!r} looks like audio, but leads to no file in any row that was tried. It is kept as "
+            "text, and no audio is stored for it.",
+            stacklevel=2,
+        )
+    return run_job(corpus, side_files, work, folder, Engine(engine, workers), shard_rows)

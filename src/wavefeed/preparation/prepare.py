@@ -6,22 +6,27 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.prepared import Facts, column_for
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.prepared import column_for, length_column
 from wavefeed.corpus.row import Row
+from wavefeed.corpus.side_files import SideFiles
+from wavefeed.corpus.standalone import Store
+from wavefeed.corpus.table import Facts
 from wavefeed.errors import SettingError, one_of, whole_number
 from wavefeed.features.base import Features
 from wavefeed.features.named import EXTRACTORS
 from wavefeed.preparation.cmvn import cmvn_of
 from wavefeed.preparation.engines import Engine
 from wavefeed.preparation.job import destination, run_job
-from wavefeed.preparation.work.features import Extracting
-from wavefeed.preparation.work.function import Calling
-from wavefeed.preparation.work.work import Add, Result, Values, Work
+from wavefeed.preparation.work.features import Extraction
+from wavefeed.preparation.work.function import Function
+from wavefeed.preparation.work.work import Result, Values, Work
 from wavefeed.storage.destination import Destination
 
 _CMVN = "am.mvn"
-_SHARDS, _FEWEST_ROWS, _MOST_ROWS = 32, 8, 1000
+_SHARDS = 32  # that a small corpus is cut into, so that all workers have some
+_FEWEST_ROWS = 8
+_MOST_ROWS = 1000
 
 
 def prepare(
@@ -63,7 +68,8 @@ def prepare(
         shard_rows: The rows that are committed at once. By default up to 1,000.
         storage_options: For `out`, as for `wavefeed.open`. By default the corpus's.
     """
-    folder, runner = destination(corpus, out, storage_options), Engine(engine, workers, device)
+    folder = destination(corpus, out, storage_options)
+    runner = Engine(engine, workers, device)
     if dtype is not None:
         one_of("dtype", dtype, ("float16", "float32"))
     if column is not None and not (
@@ -71,9 +77,9 @@ def prepare(
     ):
         raise SettingError(f"column={column!r} must be a word, and not a name of the id, the audio or a time.")
     work = _work_for(what, column, dtype, codebooks, version)
-    if isinstance(work, Extracting) and device != "cpu":
+    if isinstance(work, Extraction) and device != "cpu":
         raise SettingError("device= is for a model or a function. Features are prepared on the CPU.")
-    if column == "text" and not isinstance(work, Calling):
+    if column == "text" and not isinstance(work, Function):
         raise SettingError("column='text' is for a function that gives a transcript.")
     if cmvn and work.facts()["kind"] == "codes":
         raise SettingError("cmvn=True is for frames, not for codes.")
@@ -81,7 +87,7 @@ def prepare(
         work = _WithCmvn(work, replace(runner, device="cpu"))
     usual = min(_MOST_ROWS, max(_FEWEST_ROWS, -(-len(corpus) // _SHARDS)))
     size = usual if shard_rows is None else whole_number("shard_rows", shard_rows, least=1)
-    return run_job(corpus, work, folder, runner, size)
+    return run_job(corpus, SideFiles.of(view_of(corpus)), work, folder, runner, size)
 
 
 def _work_for(what: Any, column: str | None, dtype: str | None, codebooks: int | None, version: str | None) -> Work:
@@ -96,32 +102,37 @@ def _work_for(what: Any, column: str | None, dtype: str | None, codebooks: int |
     if codebooks is not None:
         raise SettingError("codebooks= is for a codec.")
     if isinstance(what, Features):
-        return Extracting(what, column, dtype)
+        return Extraction(what, column, dtype)
     if not is_function:
         raise SettingError(
             "prepare takes features such as wavefeed.features.Fbank(), a model's name or folder, or a function of a "
             f"row, not {getattr(what, '__name__', type(what).__name__)}."
         )
-    return Calling(what, column, dtype, version)
+    return Function(what, column, dtype, version)
 
 
 class _WithCmvn(Work):
+    """Other work, and at the end the statistics of its frames."""
+
     outputs = (_CMVN,)
 
     def __init__(self, work: Work, engine: Engine) -> None:
-        self._work, self._engine, self.settings, self.heavy = work, engine, work.settings, work.heavy
+        self._work = work
+        self._engine = engine
+        self.settings = work.settings
+        self.heavy = work.heavy
 
     def start(self, device: str) -> None:
         self._work.start(device)
 
-    def __call__(self, row: Row, add: Add) -> Result:
-        return self._work(row, add)
+    def __call__(self, row: Row, store: Store) -> Result:
+        return self._work(row, store)
 
     def facts(self) -> Facts:
         return self._work.facts()
 
     def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:
         column = self.settings["column"]
-        if f"{column}_length" not in next(iter(rows())):
+        if length_column(column) not in next(iter(rows())):
             raise SettingError(f"cmvn=True needs an array called {column!r}. Name another with column=.")
         out.write(_CMVN, cmvn_of(out, rows(), count, column, self._engine).as_mvn().encode())

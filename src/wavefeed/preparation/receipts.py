@@ -10,7 +10,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -18,9 +18,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.loose import Loose
+from wavefeed.corpus.detached import Detached
+from wavefeed.corpus.file_names import texts_in
 from wavefeed.errors import Error, replace_secrets
-from wavefeed.manifests import conversations as messages
+from wavefeed.faults import Fault
+from wavefeed.manifests import conversations
 from wavefeed.preparation.shards import Inputs, Shard, Written
 from wavefeed.preparation.spool import Spool
 from wavefeed.storage.access import Location
@@ -29,55 +31,66 @@ from wavefeed.storage.destination import Destination
 from wavefeed.storage.pipes import understood
 from wavefeed.workers.threads import in_threads
 
+NO_RESULT = -1
 _RECEIPT = re.compile(r"receipts/(\d+)\.json")
+_SIGNED = re.compile(r"(?:^|&)(?:[\w-]*signature|sig|token)=", re.IGNORECASE)
 
 
 class Receipts:
-    """Those in `out`, which holds files of these `sizes`. Their results are put into `results`."""
+    """The receipts in `out`, which holds files of these `sizes`. Their results are put into `results`."""
 
     def __init__(self, out: Destination, sizes: Mapping[str, int | None], results: Spool, *, in_order: bool) -> None:
-        self._out, self._results, self._in_order = out, results, in_order
+        self._out = out
+        self._results = results
+        self._in_order = in_order
         _real.cache_clear()  # a link may have been moved since the last job
         self.files: dict[int, list[str]] = {}
-        """Of each shard that is committed."""
-        names = {int(match[1]): name for name in sizes if (match := _RECEIPT.fullmatch(name))}
-        keys, offsets = defaultdict[Inputs, list[NDArray[Any]]](list), defaultdict[Inputs, list[NDArray[Any]]](list)
-        for number, receipt in zip(names, in_threads(self._read, list(names.values())), strict=True):
+        """The files of each shard that is committed."""
+        self._names = {int(match[1]): name for name in sizes if (match := _RECEIPT.fullmatch(name))}
+
+        keys = defaultdict[Inputs, list[NDArray[Any]]](list)
+        offsets = defaultdict[Inputs, list[NDArray[Any]]](list)
+        receipts = in_threads(self._read, list(self._names.values()))
+        for number, receipt in zip(self._names, receipts, strict=True):
             if receipt and all(sizes.get(name) == size for name, size in receipt["files"].items()):
                 self.files[number] = list(receipt["files"])
                 for group in receipt["groups"]:
                     inputs = Inputs(tuple(group["columns"]), tuple(group["files"]))
                     keys[inputs].append(np.array(list(group["results"]), "S"))
                     offsets[inputs].append(np.array(list(map(results.add, group["results"].values()))))
-        self._known = {}
+        self._known: dict[Inputs, tuple[NDArray[Any], NDArray[Any]]] = {}
+        """For each set of inputs, the sorted keys of the results that were made from such, and their offsets."""
         for inputs in keys:
-            order = np.argsort(own := np.concatenate(keys[inputs]))
+            own = np.concatenate(keys[inputs])
+            order = np.argsort(own, kind="stable")
             self._known[inputs] = own[order], np.concatenate(offsets[inputs])[order]
 
-    def find(self, table: Loose, place: int) -> int:
-        """Where in the spool a row's result is, or -1."""
+    def find(self, row: Detached, place: int) -> Iterator[int]:
+        """Where in the spool each result is that was made from the same inputs as this row has."""
         for inputs, (keys, offsets) in self._known.items():
-            key = self._key(table, place, inputs).encode()
-            if (at := keys.searchsorted(key)) < len(keys) and keys[at] == key:
-                return int(offsets[at])
-        return -1
+            key = self._key(row, place, inputs).encode()
+            yield from offsets[keys.searchsorted(key) : keys.searchsorted(key, "right")].tolist()
 
     def withdraw(self, number: int) -> None:
-        """Before a shard is written, lest an old receipt vouch for it."""
-        self._out.remove(_name(number))
-        self.files.pop(number, None)
+        """Remove a shard's receipt before the shard is written, lest the old receipt vouch for it."""
+        if number in self._names:
+            self._out.remove(_name(number))
+            self.files.pop(number, None)
 
     def commit(self, shard: Shard, written: Written) -> list[int]:
-        """Gives where in the spool each row's result is, or -1."""
-        for name, size in list(written.sizes.items())[-1:]:
+        """Write a shard's receipt, and give where in the spool each row's result is, or `NO_RESULT`."""
+        if written.sizes:
+            name, size = list(written.sizes.items())[-1]
             if self._out.size(name) != size:
                 raise Error(f"{name} was written, but is not in {self._out}. Give a folder that all machines share.")
-        groups, offsets = defaultdict[Inputs, dict[str, Any]](dict), []
-        for table, place, outcome in zip(shard.rows, shard.places, written.results, strict=True):
-            if isinstance(outcome, str):
-                offsets.append(-1)
+        groups = defaultdict[Inputs, dict[str, Any]](dict)
+        offsets = []
+        for row, place, outcome in zip(shard.rows, shard.places, written.outcomes, strict=True):
+            if isinstance(outcome, Fault):
+                offsets.append(NO_RESULT)
             else:
-                groups[outcome[1]][self._key(table, place, outcome[1])] = result = outcome[0]._asdict()
+                result = outcome.result._asdict()
+                groups[outcome.inputs][self._key(row, place, outcome.inputs)] = result
                 offsets.append(self._results.add(result))
         if groups:
             listed = [inputs._asdict() | {"results": results} for inputs, results in groups.items()]
@@ -90,29 +103,28 @@ class Receipts:
             return json.load(file)
         return None
 
-    def _key(self, table: Loose, place: int, inputs: Inputs) -> str:
-        cells = list(map(table.value_of, inputs.columns))
-        text = json.dumps([cells, [_stamps(table, column) for column in inputs.files], self._in_order and place])
+    def _key(self, row: Detached, place: int, inputs: Inputs) -> str:
+        """The hash under which a receipt holds a result. Released folders rely on every detail of it."""
+        cells = list(map(row.value_of, inputs.columns))
+        text = json.dumps([cells, [_stamps(row, column) for column in inputs.files], self._in_order and place])
         return hashlib.blake2b(without_secrets(text).encode(), digest_size=16).hexdigest()
 
 
 def without_secrets(text: str) -> str:
-    """A signature changes whenever it is renewed."""
+    """`text` less the logins and the signed queries of its URLs, as a signature changes whenever it is renewed."""
     return replace_secrets(text, lambda secret: "" if secret.endswith("@") or _SIGNED.search(secret) else secret)
-
-
-_SIGNED = re.compile(r"(?:^|&)(?:[\w-]*signature|sig|token)=", re.IGNORECASE)
 
 
 def _name(number: int) -> str:
     return f"receipts/{number:06}.json"
 
 
-def _stamps(table: Loose, column: str) -> list[object]:
-    cell = table.value_of(column)
+def _stamps(row: Detached, column: str) -> list[object]:
+    """What tells the files that a column names from others, and from their other versions."""
+    cell = row.value_of(column)
+    paths = conversations.clip_paths(cell) if column == conversations.COLUMN else texts_in(cell)
     try:
-        paths = messages.clip_paths(cell) if column == messages.COLUMN else [cell] if isinstance(cell, str) else []
-        return [_stamp(table.resolve(0, path, column)) for path in paths]
+        return [_stamp(row.root_of(column).locate(path, column)) for path in paths]
     except (OSError, ValueError):
         return []
 
@@ -120,13 +132,15 @@ def _stamps(table: Loose, column: str) -> list[object]:
 def _stamp(location: Location) -> object:
     file = str(location)
     if is_command(location):
-        if not (pipe := understood(location)):
+        pipe = understood(location)
+        if pipe is None:
             return location.folder
         file = joined(location.folder, pipe.file) if is_relative(pipe.file) else pipe.file
     if protocol_of(file):
         return file
     # Files from one archive often share a size and a time, and in two folders they may share a name too.
-    folder, name = os.path.split(path := parse(file).file)
+    path = parse(file).file
+    folder, name = os.path.split(path)
     stat = os.stat(path)
     return _real(folder), name, stat.st_size, stat.st_mtime_ns
 

@@ -7,10 +7,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
-from wavefeed.corpus.loose import Loose
-from wavefeed.corpus.row import cause_of
+from wavefeed.corpus.detached import Detached
+from wavefeed.corpus.noting import NotingRow
+from wavefeed.corpus.prefetch import Prefetch
+from wavefeed.corpus.row import fault_at, probed_duration
+from wavefeed.corpus.standalone import Store, columns_in_cache, copied
 from wavefeed.errors import Error, SettingError
-from wavefeed.loader.prefetch import Prefetch
+from wavefeed.faults import Fault, fault_in
 from wavefeed.preparation.work.work import Result, Work
 from wavefeed.storage.addresses import bytes_in
 from wavefeed.storage.destination import Destination
@@ -19,6 +22,7 @@ _FETCHED_ROWS = 32
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")  # WebDataset ends a key at its first dot
 _LONGEST_KEY = 64
 _END_MARK = bytes(2 * tarfile.BLOCKSIZE)
+_ALWAYS_READ = ("audio", "start", "duration")  # every result holds the duration, which comes from these
 
 
 class Inputs(NamedTuple):
@@ -29,25 +33,39 @@ class Inputs(NamedTuple):
     """The columns that were followed to files."""
 
 
+class Done(NamedTuple):
+    """The outcome for a row that has succeeded."""
+
+    result: Result
+    inputs: Inputs
+
+
 class Shard(NamedTuple):
+    """The rows that are to make one shard, with their places in the corpus."""
+
     number: int
     places: list[int]
-    rows: list[Loose]
+    rows: list[Detached]
 
 
 class Written(NamedTuple):
+    """What a worker answers for a shard."""
+
     sizes: dict[str, int]
-    """Of the files, by their names."""
-    results: list[tuple[Result, Inputs] | str]
-    """For each row, or else why it failed."""
+    """Those of the files that it wrote, by their names."""
+    outcomes: list[Done | Fault]
 
 
 def shard_name(work: Work, number: int) -> str:
-    return f"audio/{number:06}" if work.in_files else f"{'shard' if work.in_order else 'arrays'}-{number:06}.tar"
+    if work.in_files:
+        return f"audio/{number:06}"
+    return f"shard-{number:06}.tar" if work.in_order else f"arrays-{number:06}.tar"
 
 
 @dataclass
 class ShardWriter:
+    """It is sent to each worker once, and is then called with each shard."""
+
     work: Work
     out: Destination
     device: str = "cpu"
@@ -55,21 +73,20 @@ class ShardWriter:
     _fetched_columns: set[str] = field(default_factory=lambda: {"audio"})
 
     def __call__(self, shard: Shard) -> Written:
-        if not self._started:
-            if self.device.startswith("cuda:"):  # so that "cuda" is this worker's GPU, also in a user's function
-                import torch
-
-                torch.cuda.set_device(self.device)
-            self.work.start(self.device)
-            self._started = True
-        name, written, keys = shard_name(self.work, shard.number), Written({}, []), set[str]()
+        self._start()
+        name = shard_name(self.work, shard.number)
+        written = Written({}, [])
+        keys: set[str] = set()
         with ExitStack() as stack:
             tar: BinaryIO | None = None
-            for place, table in zip(shard.places, self._fetched(shard.rows), strict=True):
-                key = _key(table.cells["id"], place, keys)
+            for place, row in zip(shard.places, self._fetched(shard.rows), strict=True):
+                key = _key(row.cells["id"], place, keys)
                 files = _Files(name, key) if self.work.in_files else _Members(name, key, tar.tell() if tar else 0)
-                written.results.append(result := self._result(table, files))
-                for file, data in () if isinstance(result, str) else files.added:
+                outcome = self._outcome(row, files.store)
+                written.outcomes.append(outcome)
+                if isinstance(outcome, Fault):
+                    continue
+                for file, data in files.stored:
                     if self.work.in_files:
                         self.out.write(file, data)
                         written.sizes[file] = len(data)
@@ -81,35 +98,50 @@ class ShardWriter:
                 written.sizes[name] = tar.tell()
         return written
 
-    def _fetched(self, tables: list[Loose]) -> Iterator[Loose]:
-        """Each in turn, with its remote bytes fetched while those before it are worked on."""
-        parts = [tables[first : first + _FETCHED_ROWS] for first in range(0, len(tables), _FETCHED_ROWS)]
-        ahead = (Prefetch([table.row for table in part], self._fetched_columns) for part in [*parts, []])
+    def _start(self) -> None:
+        if self._started:
+            return
+        if self.device.startswith("cuda:"):  # so that "cuda" is this worker's GPU, also in a user's function
+            import torch
+
+            torch.cuda.set_device(self.device)
+        self.work.start(self.device)
+        self._started = True
+
+    def _fetched(self, rows: list[Detached]) -> Iterator[Detached]:
+        """Each row in turn, with its remote bytes fetched while those before it are worked on."""
+        parts = [rows[first : first + _FETCHED_ROWS] for first in range(0, len(rows), _FETCHED_ROWS)]
+        ahead = (Prefetch([own.row() for own in part], self._fetched_columns) for part in [*parts, []])
         coming = next(ahead)
         for part in parts:
-            current, coming = coming, next(ahead)
+            current = coming
+            coming = next(ahead)
             with current.in_use():
                 yield from part
 
-    def _result(self, table: Loose, files: "_Files") -> tuple[Result, Inputs] | str:
-        row = table.row
-        table.read, table.followed = {"audio", "start", "duration"}, set()
+    def _outcome(self, detached: Detached, store: Store) -> Done | Fault:
+        row = NotingRow(detached.row())
         try:
-            if table.cells["duration"] is None:
+            seconds = detached.cells["duration"]
+            if seconds is None:
                 with suppress(Error):  # work that needs the audio meets the same fault
-                    table.cells["duration"] = table.probe(0)
-            seconds = table.cells["duration"]
-            result = self.work(row, files.add)
-        except (MemoryError, SettingError):
-            raise
+                    seconds = probed_duration(row)
+                    row = row.with_notes_on(detached.with_duration(seconds).row())
+            result = self.work(row, store)
+            for column in columns_in_cache(detached.row()):
+                if column not in result.values:
+                    result.values[column] = copied(row[column], column, store)
         except Exception as error:
-            return cause_of(row, error)
+            is_about_the_job = isinstance(error, SettingError) and not fault_in(error)
+            if is_about_the_job or isinstance(error, MemoryError):
+                raise
+            return fault_at(row, error)
         result.values.setdefault("duration", seconds)
-        return result, Inputs(tuple(sorted(table.read)), tuple(sorted(table.followed)))
+        return Done(result, Inputs(tuple(sorted(row.read.union(_ALWAYS_READ))), tuple(sorted(row.followed))))
 
 
 def _key(row_id: str, place: int, taken: set[str]) -> str:
-    """The id, if it is a safe name and the only such one."""
+    """The name of a row's files: its id, if that is a safe name and the only such one."""
     key = _UNSAFE.sub("_", row_id)[-_LONGEST_KEY:].lstrip("_") or "row"
     if key != row_id:
         key += f"-{place}"
@@ -123,19 +155,21 @@ class _Files:
     """One row's files. They are held until it has succeeded."""
 
     def __init__(self, shard: str, key: str) -> None:
-        self._shard, self._key = shard, key
-        self.added: list[tuple[str, bytes]] = []
-        self._names: set[str] = set()
+        self._shard = shard
+        self._key = key
+        self._suffixes: set[str] = set()
+        self.stored: list[tuple[str, bytes]] = []
 
-    def add(self, suffix: str, data: bytes) -> str:
-        self.added.append((name := f"{self._shard}/{self._name(suffix)}", data))
+    def store(self, suffix: str, data: bytes) -> str:
+        name = f"{self._shard}/{self._name(suffix)}"
+        self.stored.append((name, data))
         return name
 
     def _name(self, suffix: str) -> str:
         suffix = ".".join(_UNSAFE.sub("_", part) for part in suffix.lower().split("."))
-        while suffix in self._names:
+        while suffix in self._suffixes:
             suffix = f"x{suffix}"
-        self._names.add(suffix)
+        self._suffixes.add(suffix)
         return f"{self._key}.{suffix}"
 
 
@@ -146,11 +180,12 @@ class _Members(_Files):
         super().__init__(shard, key)
         self._offset = offset
 
-    def add(self, suffix: str, data: bytes) -> str:
+    def store(self, suffix: str, data: bytes) -> str:
         info = tarfile.TarInfo(self._name(suffix))
         info.size = len(data)
-        header, padding = info.tobuf(), bytes(-len(data) % tarfile.BLOCKSIZE)
-        self.added += ((self._shard, block) for block in (header, data, padding))
+        header = info.tobuf()
+        padding = bytes(-len(data) % tarfile.BLOCKSIZE)
+        self.stored += ((self._shard, block) for block in (header, data, padding))
         start = self._offset + len(header)
         self._offset = start + len(data) + len(padding)
         return bytes_in(self._shard, start, len(data))

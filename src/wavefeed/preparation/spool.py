@@ -5,21 +5,28 @@ import os
 import tempfile
 from typing import Any
 
+from wavefeed.corpus.columns import Root
+from wavefeed.corpus.detached import Detached, Origin
 from wavefeed.manifests.json_values import plain
 from wavefeed.storage.cache import cache_folder
 
 
 class Spool:
+    """JSON values in a nameless file."""
+
     def __init__(self) -> None:
         cache_folder().mkdir(parents=True, exist_ok=True)
-        self._file, self._size, self._at_end = tempfile.TemporaryFile(dir=cache_folder()), 0, True  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
+        self._size = 0
+        self._at_end = True
 
     def add(self, value: object) -> int:
-        """Gives the offset by which to get it back."""
-        line, offset = json.dumps(value, default=plain).encode() + b"\n", self._size
+        """Keep `value`, and give the offset by which to get it back."""
+        offset = self._size
         if not self._at_end:
             self._file.seek(0, os.SEEK_END)
-        self._size, self._at_end = offset + self._file.write(line), True
+        self._size += self._file.write(json.dumps(value, default=plain).encode() + b"\n")
+        self._at_end = True
         return offset
 
     def __getitem__(self, offset: int) -> Any:
@@ -29,3 +36,36 @@ class Spool:
 
     def close(self) -> None:
         self._file.close()
+
+
+class RowSpool:
+    """Rows in a spool. What many of them share stays in memory, and the spool holds its number."""
+
+    def __init__(self) -> None:
+        self._spool = Spool()
+        self._origins: list[Origin] = []
+        self._origin_numbers: dict[int, int] = {}
+        self._roots: list[Root] = []
+        self._root_numbers: dict[Root, int] = {}
+
+    def add(self, row: Detached) -> int:
+        """Keep `row`, and give the offset by which to get it back."""
+        origin = self._origin_numbers.setdefault(id(row.origin), len(self._origins))
+        if origin == len(self._origins):
+            self._origins.append(row.origin)
+        roots = {column: self._root_number(root) for column, root in row.roots.items()}
+        return self._spool.add([origin, row.line, roots, row.cells])
+
+    def __getitem__(self, offset: int) -> Detached:
+        origin, line, roots, cells = self._spool[offset]
+        roots = {column: self._roots[number] for column, number in roots.items()}
+        return Detached(self._origins[origin], line, roots, cells)
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def _root_number(self, root: Root) -> int:
+        if root not in self._root_numbers:
+            self._root_numbers[root] = len(self._roots)
+            self._roots.append(root)
+        return self._root_numbers[root]

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import quote
 
-from wavefeed.corpus.standalone import SPEAKERS, json_line
+from wavefeed.corpus.side_files import SPEAKERS
+from wavefeed.corpus.standalone import json_line
 from wavefeed.preparation.work.work import RECORDING, Values
 from wavefeed.storage.addresses import protocol_of
 from wavefeed.storage.destination import Destination
@@ -123,7 +124,7 @@ def _with_keys(rows: Iterable[Values], spelt: Callable[[str], str]) -> Iterator[
         warnings.warn(f"Repeated ids, which were given a number: {repeats:,}.", stacklevel=2)
 
 
-MANIFESTS = {
+TOOLKITS = {
     "nemo": Toolkit(_nemo, ("manifest.json",)),
     "funasr": Toolkit(_funasr, ("data.jsonl",), segments=False),
     "kaldi": Toolkit(_kaldi, _KALDI_FILES),

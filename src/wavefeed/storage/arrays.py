@@ -13,6 +13,8 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from wavefeed.errors import Error
+from wavefeed.storage.addresses import Address, parse
+from wavefeed.storage.ark import NUMPY_MARK, matrix_at
 from wavefeed.storage.files import open_blob
 from wavefeed.storage.pickles import load_arrays
 
@@ -23,16 +25,44 @@ NAMED_ARRAYS: dict[str, Callable[[BinaryIO], Any]] = {
 }
 
 
-def read_array(location: str) -> NDArray[Any]:
-    """The array in a .npy file."""
+def array_at(location: str, name: str) -> NDArray[Any]:
+    """The array in a .npy file or an ark. Of a file of named arrays, the only one, or else the one called `name`."""
+    address = parse(location)
+    if (address.open_ended or address.range) and (matrix := matrix_at(location)):
+        return matrix.read()
     with _reading(location) as file:
         data = file.read()
-        if not data.startswith(b"\x93NUMPY\x01"):
-            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-        start = 10 + int.from_bytes(data[8:10], "little")
-        shape, fortran, dtype = _npy_header(data[8:start])
-        values = np.frombuffer(data, dtype, count=math.prod(shape), offset=start)
-        return values.reshape(shape, order="F" if fortran else "C").copy()
+        read_named = NAMED_ARRAYS.get(PurePath(location).suffix) or _reader_by_content(data, address)
+        if read_named is None:
+            return _npy_array(data)
+        found = read_named(io.BytesIO(data))
+    arrays = {name: found} if isinstance(found, np.ndarray) else found
+    arrays = (
+        {key: own for key, own in arrays.items() if isinstance(own, np.ndarray)} if isinstance(arrays, dict) else {}
+    )
+    if len(arrays) == 1:
+        return next(iter(arrays.values()))
+    if name not in arrays:
+        raise Error(f"{location} has no array {name!r}. It holds {', '.join(map(repr, arrays)) or 'none'}.")
+    return arrays[name]
+
+
+def _reader_by_content(data: bytes, address: Address) -> Callable[[BinaryIO], Any] | None:
+    """The reader for a file of named arrays that lies in a shard, where it has no suffix. None for any other."""
+    if address.start is None or data.startswith(NUMPY_MARK):
+        return None
+    if data[8:9] == b"{":  # after the size of its header
+        return NAMED_ARRAYS[".safetensors"]
+    return NAMED_ARRAYS[".npz" if data.startswith(b"PK") else ".pkl"]
+
+
+def _npy_array(data: bytes) -> NDArray[Any]:
+    if not data.startswith(NUMPY_MARK + b"\x01"):
+        return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    start = 10 + int.from_bytes(data[8:10], "little")
+    shape, fortran, dtype = _npy_header(data[8:start])
+    values = np.frombuffer(data, dtype, count=math.prod(shape), offset=start)
+    return values.reshape(shape, order="F" if fortran else "C").copy()
 
 
 @lru_cache(maxsize=64)

@@ -38,11 +38,16 @@ def locked(lock: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file that takes the place of `path` only once it is complete. The caller holds a lock."""
-    partial = path.with_name(path.name + ".partial")  # a fixed name, so that a killed writer's file is reused
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """Write a file that takes the place of `path` only once it is complete. The caller holds a lock.
+
+    A `private` file is readable by its owner alone from the moment that it exists, until it is passed to `share`.
+    """
+    partial = path.with_name(path.name + ".partial")  # a fixed name, so that a killed writer's file does not pile up
+    mode = 0o600 if private else 0o666
     try:
-        with partial.open("wb") as file:
+        partial.unlink(missing_ok=True)
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -51,11 +56,21 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def made_once(path: Path, write: Callable[[BinaryIO], object]) -> Path:
+def share(file: BinaryIO) -> None:
+    """Let whoever may read its folder read a private file, which has turned out to hold no secret."""
+    os.fchmod(file.fileno(), Path(file.name).parent.stat().st_mode & 0o666)
+
+
+def made_once(path: Path, write: Callable[[BinaryIO], object], *, private: bool = False) -> Path:
     """`path`, which the first process to find it missing makes with `write`."""
     if not path.exists():
         with locked(path.with_suffix(".lock")):
             if not path.exists():
-                with replacing(path) as file:
+                with replacing(path, private=private) as file:
                     write(file)
     return path
+
+
+def is_another_users(path: Path) -> bool:
+    """Whether `path` is a private file that another user of a shared cache has made."""
+    return path.exists() and not os.access(path, os.R_OK)

@@ -1,22 +1,19 @@
-"""Speech recognition, in FunASR's batch layout."""
+"""Speech recognition, in FunASR's batch layout.
 
-from collections.abc import Container, Sequence
+This file uses public names alone. To write a task like it, copy it.
+"""
+
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
-from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.row import Row, blame
-from wavefeed.plan.budget import LazyCosts
-from wavefeed.tasks.counting import Counts, token_counts
-from wavefeed.tasks.parts.audio_input import Extractor, Speech, SpeechTask
-from wavefeed.tasks.parts.padding import lengths, padded
-from wavefeed.tasks.parts.texts import WITHOUT_TEXT, transcript
-from wavefeed.text.encoding import Tokenizer, fingerprint, plain_encoder
+import wavefeed as wf
+
+_WITHOUT_TEXT = ", or do without a tokenizer and clear the text with corpus.with_columns(text=None)"
 
 
-class ASR(SpeechTask):
+class ASR(wf.Task):
     """Batches of `speech`, `speech_lengths`, `text` and `text_lengths`.
 
     Args:
@@ -33,45 +30,49 @@ class ASR(SpeechTask):
     def __init__(
         self,
         *,
-        tokenizer: Tokenizer | None = None,
-        features: Extractor | None = None,
+        tokenizer: Any = None,
+        features: Callable[..., Any] | None = None,
         rate: int | None = None,
-        augment: Sequence[Augmentation] = (),
+        augment: Sequence[Callable[..., Any]] = (),
     ) -> None:
-        self._speech, self._tokenizer = Speech(features, rate, augment), tokenizer
-        self._encode = None if tokenizer is None else plain_encoder(tokenizer)
+        self._speech = wf.AudioInput(features=features, rate=rate, augment=augment)
+        self._encode = None if tokenizer is None else wf.text.Encoder(tokenizer)
 
-    def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
-        with blame(row):
-            example: dict[str, Any] = {"speech": self._speech.of_row(row, rng)}
-            if self._transcribed(row):
-                text = transcript(row)
-                example["text"] = np.array(self._encode(text), np.int64) if self._encode else text
-            return example
+    def example(self, row: wf.Row, rng: np.random.Generator) -> dict[str, Any]:
+        example: dict[str, Any] = {"speech": self._speech.read(row, rng)}
+        if self._is_transcribed(row):
+            self._speech.refuse_crop("the transcript", _WITHOUT_TEXT)
+            text = row.text()
+            example["text"] = np.array(self._encode(text), np.int64) if self._encode else text
+        return example
 
-    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
-        batch = self._speech.collate([example["speech"] for example in examples])
+    def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+        speech, lengths = self._speech.collate([example["speech"] for example in examples])
+        batch = {"speech": speech, "speech_lengths": lengths}
         if "text" in examples[0]:
             texts = [example["text"] for example in examples]
-            batch |= {"text": padded(texts, -1) if self._encode else texts, "text_lengths": lengths(texts)}
+            batch["text"] = wf.pad(texts, -1) if self._encode else texts
+            batch["text_lengths"] = np.array([len(text) for text in texts], np.int64)
         return batch
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
         """The transcripts' tokens."""
         return int(batch["text_lengths"].sum()) if "text_lengths" in batch else super().count_targets(batch)
 
-    def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
+    def costs(self, corpus: wf.Corpus) -> tuple[Any, Any]:
         """The durations, and the transcripts' lengths in tokens (in characters, without a tokenizer)."""
-        self._speech.check(corpus)
-        self._transcribed(corpus.columns)
-        return lambda: self._speech.cost(corpus.durations), lambda: self._text_lengths(corpus)
+        if self._is_transcribed(corpus.columns):
+            self._speech.refuse_crop("the transcript", _WITHOUT_TEXT)
+        return lambda: self._speech.most_seconds(corpus.durations), lambda: self._text_lengths(corpus)
 
-    def _transcribed(self, columns: Container[str]) -> bool:
+    def _is_transcribed(self, columns: Container[str]) -> bool:
         """Whether the batches of rows with these columns hold transcripts."""
-        if transcribed := bool(self._encode) or "text" in columns:
-            self._speech.refuse_crop("the transcript", WITHOUT_TEXT)
-        return transcribed
+        return self._encode is not None or "text" in columns
 
-    def _text_lengths(self, corpus: Corpus) -> Counts:
-        encode = self._encode or str
-        return token_counts(corpus, transcript, lambda text: len(encode(text)), "plain", fingerprint(self._tokenizer))
+    def _text_lengths(self, corpus: wf.Corpus) -> Any:
+        encode = self._encode
+        if encode is None:
+            lengths = corpus.measure(wf.Row.text, len, key="characters")
+        else:
+            lengths = corpus.measure(wf.Row.text, lambda text: len(encode(text)), key=["tokens", encode.fingerprint])
+        return lengths.astype(np.int64)

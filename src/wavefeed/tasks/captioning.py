@@ -8,20 +8,22 @@ import numpy as np
 
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus import prepared
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.measures import measure
-from wavefeed.corpus.prepared import column_for
-from wavefeed.corpus.row import Row, blame
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.row import Row, blame, table_of
+from wavefeed.corpus.sizes import sizes_of_files
 from wavefeed.corpus.table import Table
 from wavefeed.errors import SettingError, real_number, whole_number
+from wavefeed.features.extractor import MakeFrames
 from wavefeed.plan.budget import LazyCosts
-from wavefeed.tasks.counting import Counts, token_counts
-from wavefeed.tasks.parts.audio_input import Extractor, Speech, SpeechTask
+from wavefeed.tasks.parts.audio_input import AudioInput
 from wavefeed.tasks.parts.captions import captions_in, drawn_caption, timed_caption
-from wavefeed.tasks.parts.feature_folder import FeatureFolder, prepared_frames
+from wavefeed.tasks.parts.feature_folder import FeatureFolder
 from wavefeed.tasks.parts.layout import Arrays, Layout, Script
-from wavefeed.tasks.parts.limit import Limit, check_length, refuse_rows_past
-from wavefeed.tasks.parts.padding import lengths, mask, padded, padded_columns
+from wavefeed.tasks.parts.limit import Limit, check_length
+from wavefeed.tasks.parts.padding import lengths, mask, pad, padded_columns
+from wavefeed.tasks.parts.stored_frames import stored_frames
+from wavefeed.tasks.parts.texts import Counts, token_counts
+from wavefeed.tasks.task import Task
 from wavefeed.text.encoding import Tokenizer, fingerprint
 from wavefeed.text.marks import ANSWER, AUDIO
 
@@ -30,7 +32,7 @@ TEMPLATE = f"USER: <Speech>{PLACEHOLDER}</Speech> Describe the music in detail.\
 ARRAYS = ("speech", "audio")
 
 
-class Captioning(SpeechTask):
+class Captioning(Task):
     """BOS, the template with slots for the audio, the caption and EOS as one sequence, beside the audio's features.
 
     A row's `caption` (or else its `text`) is a string, or a list from which one is drawn with odds in proportion to its
@@ -65,7 +67,7 @@ class Captioning(SpeechTask):
         max_tokens: int = 2048,
         audio_token_id: int | None = None,
         eos_id: int | None = None,
-        features: Extractor | None = None,
+        features: MakeFrames | None = None,
         rate: int | None = None,
         augment: Sequence[Augmentation] = (),
     ) -> None:
@@ -77,12 +79,15 @@ class Captioning(SpeechTask):
             raise SettingError(f"arrays must be a list of names such as {ARRAYS}, not {arrays!r}.")
         self._folder = None if feature_folder is None else FeatureFolder(feature_folder, tuple(arrays))
         self._frame_rate = None if frame_rate is None else real_number("frame_rate", frame_rate, above=0)
-        self._speech, self._arrays = Speech(features, rate, augment), tuple(arrays)
+        self._speech = AudioInput(features=features, rate=rate, augment=augment)
+        self._arrays = tuple(arrays)
         if timed:
             self._speech.refuse_crop("the timed caption")
         self._layout = Layout(tokenizer, eos_id=eos_id, audio_token_id=audio_token_id)
-        self._text, self._slots = template.replace(PLACEHOLDER, AUDIO), whole_number("slots", slots, least=1)
-        self._timed, self._generate = bool(timed), bool(generate)
+        self._text = template.replace(PLACEHOLDER, AUDIO)
+        self._slots = whole_number("slots", slots, least=1)
+        self._timed = bool(timed)
+        self._generate = bool(generate)
         self._max_tokens = whole_number("max_tokens", max_tokens, least=1)
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
@@ -92,48 +97,63 @@ class Captioning(SpeechTask):
             check_length(len(example["input_ids"]), self._max_tokens)
             if self._folder:
                 stored = self._folder.read(self._folder.locate(row.id))
-            elif columns := self._columns(row._table):
-                stored = {name: prepared_frames(row, column) for name, column in columns.items()}
             else:
-                return example | {"clip": self._speech.of_row(row, rng)}
-            if self._speech.augment.on_samples:
-                raise SettingError("the arrays are stored, but these augmentations need audio. Leave them out.")
-            for name, array in stored.items() if self._speech.augment.on_frames else ():
-                stored[name] = array.reshape(array.shape[-2:]).copy()
-                self._speech.masked(stored[name], rng)
-            return example | {"stored": stored}
+                stored = {name: stored_frames(row, column) for name, column in self._columns(table_of(row)).items()}
+            if not stored:
+                return example | {"clip": self._speech.read(row, rng)}
+            augmented = {name: self._speech._augmented_arrays(array, rng) for name, array in stored.items()}
+            return example | {"stored": augmented}
 
-    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
-        batch = padded_columns(examples, self._layout.causal_padding(), left=self._generate)
+    def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+        batch = padded_columns(examples, self._layout.causal_padding(), side="left" if self._generate else "right")
         names = list(examples[0].get("stored", ()))
         if not names:
-            batch |= self._speech.collate([example["clip"] for example in examples])
+            batch["speech"], batch["speech_lengths"] = self._speech.collate([example["clip"] for example in examples])
         for name in names:
-            arrays = [stored.reshape(stored.shape[-2:]) for stored in (example["stored"][name] for example in examples)]
-            batch |= {name: padded(arrays, 0), f"{name}_lengths": lengths(arrays)}
+            stored = [example["stored"][name] for example in examples]
+            arrays = [array.reshape(array.shape[-2:]) for array in stored]
+            batch |= {name: pad(arrays), f"{name}_lengths": lengths(arrays)}
         for name in names or ["speech"]:
             batch[f"{name}_attention_mask"] = mask(batch[f"{name}_lengths"], batch[name].shape[1])
         return batch
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The durations or the stored lengths, and the sequence's length with the row's longest caption."""
-        tokens = refuse_rows_past(self._limits(corpus), corpus)[0].sizes
-        folder, frame_rate = self._folder, self._frame_rate
+        return lambda: self._seconds(corpus), lambda: self._lengths(corpus)
+
+    def length_limits(self, corpus: Corpus) -> list[Limit]:
+        """`max_tokens`, and the window of Whisper's features."""
+        tokens = Limit(self._lengths(corpus), self._max_tokens, "tokens")
+        return [tokens, *self._speech.limits(lambda: corpus.durations)]
+
+    def _refuse_unfit_features(self, corpus: Corpus) -> None:
+        if self._folder:
+            return
+        for name in self._arrays:
+            prepared.refuse_outdated_column(view_of(corpus), prepared.column_for(name))
+        if not self._shared_columns(corpus):
+            super()._refuse_unfit_features(corpus)
+
+    def _seconds(self, corpus: Corpus) -> Any:
+        """None for stored arrays, if neither their frame rate nor the rows' durations are stated."""
+        view = view_of(corpus)
+        folder = self._folder
         columns = [] if folder else self._shared_columns(corpus)
         if not (folder or columns):
-            self._speech.check(corpus)
-            return lambda: self._speech.cost(corpus.durations), tokens
-        if frame_rate is None:
-            return corpus._stated_durations(), tokens
+            return self._speech.most_seconds(corpus.durations)
+        if self._frame_rate is None:
+            return view.stated_durations()
         if folder is None:
-            return np.max([prepared.lengths(corpus, column) for column in columns], axis=0) / frame_rate, tokens
-        what = f"frames of {folder.names}"
-        return lambda: measure(corpus, what, lambda row: folder.locate(row.id), folder.frames) / frame_rate, tokens
+            frames = np.max([prepared.lengths(view, column) for column in columns], axis=0)
+        else:
+            frames = sizes_of_files(view, lambda row: folder.locate(row.id), folder.frames, ["frames", folder.names])
+        return frames / self._frame_rate
 
     def _columns(self, table: Table) -> dict[str, str]:
         """The prepared column of each of `arrays`. Of the default ones, those that there are."""
-        found = {name: column for name in self._arrays if (column := column_for(name)) in table.prepared}
-        if table.prepared and self._arrays != ARRAYS and len(found) < len(self._arrays):
+        wanted = {name: prepared.column_for(name) for name in self._arrays}
+        found = {name: column for name, column in wanted.items() if column in table.prepared}
+        if table.prepared and self._arrays != ARRAYS and len(found) < len(wanted):
             raise SettingError(
                 f"arrays={self._arrays}, but the corpus's prepared arrays are {tuple(table.prepared)}. "
                 "Prepare them, or give feature_folder=."
@@ -141,16 +161,11 @@ class Captioning(SpeechTask):
         return found
 
     def _shared_columns(self, corpus: Corpus) -> list[str]:
-        columns = list({column for table in corpus._stack.tables for column in self._columns(table).values()})
-        if any(len(prepared.kinds_of(corpus, column)) > 1 for column in columns):
+        view = view_of(corpus)
+        columns = sorted({column for table in view.tables for column in self._columns(table).values()})
+        if any(len(prepared.kinds_of(view, column)) > 1 for column in columns):
             raise SettingError("the corpus's parts do not have the same prepared arrays. Prepare all alike.")
         return columns
-
-    def _limits(self, corpus: Corpus) -> list[Limit]:
-        limits = [Limit(self._lengths(corpus), self._max_tokens, "tokens")]
-        if window := self._speech.window_seconds:
-            limits.append(Limit(self._speech.augment.longest(corpus.durations), window, "seconds"))
-        return limits
 
     def _lengths(self, corpus: Corpus) -> Counts:
         bare = len(self._sequence([] if self._generate else [""])["input_ids"])

@@ -7,15 +7,14 @@ import numpy as np
 
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.row import Row, blame
+from wavefeed.corpus.row import Row
 from wavefeed.errors import whole_number
-from wavefeed.plan.budget import LazyCosts
-from wavefeed.tasks.parts.audio_input import Speech, SpeechTask
-from wavefeed.tasks.parts.padding import lengths, mask, padded
+from wavefeed.tasks.parts.audio_input import AudioInput
+from wavefeed.tasks.parts.padding import lengths, mask, pad
+from wavefeed.tasks.task import Task
 
 
-class CodecAudio(SpeechTask):
+class CodecAudio(Task):
     """Batches of `input_values` (rows, 1, samples), `padding_mask` and `len_audio`.
 
     A clip has ⌈len_audio / hop⌉ codes, whatever lies beside it: keep that many of what the codec gives.
@@ -29,19 +28,16 @@ class CodecAudio(SpeechTask):
     def __init__(
         self, *, rate: int = 44_100, pad_to_multiple_of: int = 1, augment: Sequence[Augmentation] = ()
     ) -> None:
-        self._speech = Speech(None, rate, augment, samples_only=True)
+        self._speech = AudioInput(rate=rate, augment=augment, samples_only=True)
         self._multiple = whole_number("pad_to_multiple_of", pad_to_multiple_of, least=1)
 
     def example(self, row: Row, rng: np.random.Generator) -> Samples:
-        with blame(row):
-            return self._speech.samples(row, rng)
+        samples: Samples = self._speech.read(row, rng).values
+        return samples
 
-    def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
-        """The durations."""
-        return lambda: self._speech.cost(corpus.durations), None
-
-    def _collated(self, examples: list[Samples]) -> dict[str, Any]:
-        values, counts = padded(examples, 0, multiple=self._multiple), lengths(examples)
+    def collate_arrays(self, examples: list[Samples]) -> dict[str, Any]:
+        values = pad(examples, multiple=self._multiple)
+        counts = lengths(examples)
         return {
             "input_values": values[:, None],
             "padding_mask": mask(counts, values.shape[1]),

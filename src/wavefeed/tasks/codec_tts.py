@@ -1,32 +1,32 @@
 """Text to speech on codec tokens, as Parler-TTS and CapSpeech train it."""
 
 import os
-from functools import cache, partial
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wavefeed.corpus import prepared
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.measures import measure
+from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.prepared import CODES
-from wavefeed.corpus.row import Row, blame
+from wavefeed.corpus.row import Row, blame, prepared_facts, refuse_outdated
+from wavefeed.corpus.sizes import sizes_of_files
+from wavefeed.corpus.table import Facts
 from wavefeed.errors import Error, SettingError, real_number, whole_number
 from wavefeed.plan.budget import LazyCosts
-from wavefeed.storage.arrays import read_array
-from wavefeed.tasks.counting import Counts, token_counts
-from wavefeed.tasks.native import NativeTask
-from wavefeed.tasks.parts.limit import Limit, check_length, refuse_rows_past
-from wavefeed.tasks.parts.padding import lengths, mask, padded, round_up
-from wavefeed.tasks.parts.texts import text_in, transcript
+from wavefeed.storage.arrays import array_at
+from wavefeed.tasks.parts.limit import Limit, check_length
+from wavefeed.tasks.parts.padding import lengths, mask, pad, round_up
+from wavefeed.tasks.parts.texts import Counts, token_counts
+from wavefeed.tasks.task import Task
 from wavefeed.text.encoding import Encode, Tokenizer, fingerprint, full_encoder, special_id
 from wavefeed.text.marks import IGNORED
 
 if TYPE_CHECKING:
     import torch
 
-_DAC: prepared.Facts = {"codebooks": None, "eos_id": 1024, "bos_id": 1025, "frame_rate": 44_100 / 512}
+_DAC: Facts = {"codebooks": None, "eos_id": 1024, "bos_id": 1025, "frame_rate": 44_100 / 512}
 
 
 class _Text(NamedTuple):
@@ -38,17 +38,18 @@ class _Text(NamedTuple):
     tokenizer: Tokenizer
     encode: Encode
     length: int | None
-    left: bool
+    side: str
+    """Where its padding goes."""
 
     def read(self, row: Row) -> str:
-        return transcript(row) if self.column == "text" else text_in(row, self.column)
+        return row.text(self.column)
 
     def counts(self, corpus: Corpus) -> Counts:
         key = ("full", self.column, fingerprint(self.tokenizer))
         return token_counts(corpus, self.read, lambda text: len(self.encode(text)), *key)
 
 
-class CodecTTS(NativeTask):
+class CodecTTS(Task):
     """Delayed codes as `labels`, with the tokens of the voice's description and of the spoken text.
 
     A row has `text`, which is spoken; `caption`, which describes the voice; and `codes`, shaped (codebooks, frames),
@@ -91,9 +92,9 @@ class CodecTTS(NativeTask):
         describer = tokenizer if description_tokenizer is None else description_tokenizer
         self._texts = (
             _Text(
-                "", "tokens of description", "caption", describer, full_encoder(describer), description_length, False
+                "", "tokens of description", "caption", describer, full_encoder(describer), description_length, "right"
             ),
-            _Text("prompt_", "tokens of text", "text", tokenizer, full_encoder(tokenizer), prompt_length, True),
+            _Text("prompt_", "tokens of text", "text", tokenizer, full_encoder(tokenizer), prompt_length, "left"),
         )
         self._given: dict[str, Any] = {
             "codebooks": codebooks,
@@ -101,9 +102,10 @@ class CodecTTS(NativeTask):
             "bos_id": None if bos_id is None else whole_number("bos_id", bos_id, least=0),
             "frame_rate": None if frame_rate is None else real_number("frame_rate", frame_rate, above=0),
         }
-        self._codec: prepared.Facts = {}
+        self._codec: Facts = {}
         self._settle()
-        self._label_length, self._generate = label_length, bool(generate)
+        self._label_length = label_length
+        self._generate = bool(generate)
         self._multiple = whole_number("pad_to_multiple_of", pad_to_multiple_of, least=1)
 
     def delay(self, codes: "ArrayLike | torch.Tensor") -> "torch.Tensor":
@@ -112,12 +114,19 @@ class CodecTTS(NativeTask):
 
         return torch.from_numpy(self._delayed(codes))
 
+    def _labels(self, codes: Any) -> NDArray[np.int64]:
+        """What `delay` gives. It is called only where a subclass has its own, because it needs torch."""
+        if type(self).delay is CodecTTS.delay:
+            return self._delayed(codes)
+        return _array(self.delay(codes))
+
     def _delayed(self, codes: Any) -> NDArray[np.int64]:
         checked = self._checked(codes)
         codebooks, frames = checked.shape
         labels = np.full((frames + codebooks, codebooks), self._eos, np.int64)
         for k, codebook in enumerate(checked):
-            labels[:k, k], labels[k : k + frames, k] = self._bos, codebook
+            labels[:k, k] = self._bos
+            labels[k : k + frames, k] = codebook
         return labels
 
     def undelay(self, labels: "ArrayLike | torch.Tensor") -> "torch.Tensor":
@@ -134,27 +143,28 @@ class CodecTTS(NativeTask):
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
-            self._meet(row._table.prepared.get(CODES, {}))
+            self._meet(prepared_facts(row, CODES) or {})
             example = {text.prefix: np.array(text.encode(text.read(row)), np.int64) for text in self._texts}
             if not self._generate:
-                example["labels"] = self._delayed(_codes(row))
+                example["labels"] = self._labels(_codes(row))
                 check_length(len(example["labels"]), self._label_length, "steps of labels")
             return example
 
-    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+    def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
         batch = {}
         for text in self._texts:
-            rows, pad = [example[text.prefix] for example in examples], special_id(text.tokenizer, "pad") or 0
-            ids = padded(rows, pad, left=text.left, length=text.length, multiple=self._multiple)
+            rows = [example[text.prefix] for example in examples]
+            pad_id = special_id(text.tokenizer, "pad") or 0
+            ids = pad(rows, pad_id, side=text.side, length=text.length, multiple=self._multiple)
             batch[f"{text.prefix}input_ids"] = ids
-            batch[f"{text.prefix}attention_mask"] = mask(lengths(rows), ids.shape[1], left=text.left)
+            batch[f"{text.prefix}attention_mask"] = mask(lengths(rows), ids.shape[1], side=text.side)
         if not self._generate:
-            batch["labels"] = padded([example["labels"] for example in examples], IGNORED, length=self._label_length)
+            batch["labels"] = pad([example["labels"] for example in examples], IGNORED, length=self._label_length)
         return batch
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The seconds that the labels span, and the longest of the labels and the two texts, as they are padded."""
-        refuse_rows_past(self._limits(corpus), corpus)
+        self._meet_codecs(corpus)
 
         @cache
         def steps() -> Counts:
@@ -166,9 +176,23 @@ class CodecTTS(NativeTask):
             ]
             return np.asarray(np.max(texts if self._generate else [*texts, steps()], axis=0))
 
-        return corpus._stated_durations() if self._generate else lambda: steps() / self._frame_rate, tokens
+        if self._generate:
+            return view_of(corpus).stated_durations(), tokens
+        return lambda: steps() / self._frame_rate, tokens
 
-    def _meet(self, codec: prepared.Facts) -> None:
+    def length_limits(self, corpus: Corpus) -> list[Limit]:
+        """The fixed lengths that were given."""
+        self._meet_codecs(corpus)
+        limits = [Limit(text.counts(corpus), text.length, text.unit) for text in self._texts if text.length]
+        if self._label_length and not self._generate:
+            limits.append(Limit(self._steps(corpus), self._label_length, "steps of labels"))
+        return limits
+
+    def _meet_codecs(self, corpus: Corpus) -> None:
+        for codec in prepared.kinds_of(view_of(corpus), CODES):
+            self._meet(codec)
+
+    def _meet(self, codec: Facts) -> None:
         """Take the settings that were not given from what a prepared corpus records."""
         if codec.get("kind") != "codes" or codec == self._codec:
             return
@@ -184,27 +208,21 @@ class CodecTTS(NativeTask):
         settings = _DAC | self._codec | {name: value for name, value in self._given.items() if value is not None}
         self._codebooks, self._eos, self._bos, self._frame_rate = (settings[name] for name in _DAC)
 
-    def _limits(self, corpus: Corpus) -> list[Limit]:
-        for codec in prepared.kinds_of(corpus, CODES):
-            self._meet(codec)
-        limits = [Limit(text.counts(corpus), text.length, text.unit) for text in self._texts if text.length]
-        if self._label_length and not self._generate:
-            limits.append(Limit(self._steps(corpus), self._label_length, "steps of labels"))
-        return limits
-
     def _steps(self, corpus: Corpus) -> Counts:
-        if all(codec.get("kind") == "codes" for codec in prepared.kinds_of(corpus, CODES)):
-            return prepared.lengths(corpus, CODES) + int(self._codebooks)
+        """The length of each row's labels."""
+        view = view_of(corpus)
+        if all(codec.get("kind") == "codes" for codec in prepared.kinds_of(view, CODES)):
+            return prepared.lengths(view, CODES) + int(self._codebooks)
 
-        def steps(codes: Any) -> int:
+        def steps_of(codes: Any) -> int:
             return sum(self._checked(codes).shape)
 
-        inline = np.fromiter(corpus._each(lambda row: 0 if _in_file(row) else steps(_codes(row))), np.int64)
-        stored = measure(
-            corpus._where(inline == 0), "steps", partial(Row.path, column=CODES), lambda path: steps(read_array(path))
+        steps = np.fromiter(view.each(lambda row: 0 if _in_file(row) else steps_of(_codes(row))), np.int64)
+        in_files = steps == 0
+        steps[in_files] = sizes_of_files(
+            view.where(in_files), lambda row: row.path(CODES), lambda path: steps_of(array_at(path, CODES)), "steps"
         )
-        inline[inline == 0] = stored
-        return inline
+        return steps
 
     def _checked(self, codes: Any) -> NDArray[np.integer]:
         try:
@@ -236,4 +254,8 @@ def _in_file(row: Row) -> bool:
 
 
 def _codes(row: Row) -> Any:
-    return read_array(row.path(CODES)) if _in_file(row) else row[CODES]
+    """The row's codes, unchecked. Lists stay lists, as they may be of unequal length."""
+    codes = row[CODES]
+    if codes is None:
+        refuse_outdated(row, CODES)
+    return codes if codes is None or isinstance(codes, list) else row.array(CODES)

@@ -9,8 +9,8 @@ from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError
 from wavefeed.tasks.asr import ASR
-from wavefeed.tasks.parts.audio_input import Speech, standardised
-from wavefeed.tasks.parts.padding import lengths, mask, padded
+from wavefeed.tasks.parts.audio_input import AudioInput, standardised
+from wavefeed.tasks.parts.padding import lengths, mask, pad
 from wavefeed.text.encoding import special_id
 from wavefeed.text.marks import IGNORED
 
@@ -46,17 +46,17 @@ class CTC(ASR):
                 )
             tokenizer = tokenizer.tokenizer
         super().__init__(tokenizer=tokenizer)
-        self._speech = Speech(None, rate or getattr(extractor, "sampling_rate", None), augment, samples_only=True)
+        rate = rate or getattr(extractor, "sampling_rate", None)
+        self._speech = AudioInput(rate=rate, augment=augment, samples_only=True)
         self._normalize = getattr(extractor, "do_normalize", True) if normalize is None else normalize
         self._masked = getattr(extractor, "return_attention_mask", True) if attention_mask is None else attention_mask
         self._unknown = special_id(tokenizer, "unk")
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
-        example = super().example(row, rng)
-        samples, ids = example["speech"].values, example["text"] if self._encode else np.zeros(0)
         with blame(row):
-            if samples.ndim != 1:
-                raise Error("it holds stored features, but this model takes audio.")
+            example = super().example(row, rng)
+            samples = example["speech"].values
+            ids = example.get("text", np.zeros(0))
             if len(ids) > _FEW_TOKENS and (ids == self._unknown).mean() > 0.5:
                 raise Error(
                     "most of its transcript is unknown to the tokenizer. If the vocabulary is in capitals, "
@@ -64,14 +64,14 @@ class CTC(ASR):
                 )
         return {"samples": standardised(samples, _EPSILON) if self._normalize else samples, "ids": ids}
 
-    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+    def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
         clips = [example["samples"] for example in examples]
-        batch = {"input_values": padded(clips, 0)}
+        batch = {"input_values": pad(clips, 0)}
         if self._masked:
             batch["attention_mask"] = mask(lengths(clips), max(map(len, clips)))
         if self._encode:
-            batch["labels"] = padded([example["ids"] for example in examples], IGNORED)
+            batch["labels"] = pad([example["ids"] for example in examples], IGNORED)
         return batch
 
-    def _transcribed(self, columns: Container[str]) -> bool:
-        return bool(self._encode) and super()._transcribed(columns)
+    def _is_transcribed(self, columns: Container[str]) -> bool:
+        return self._encode is not None

@@ -1,26 +1,29 @@
 """Speech into a language model."""
 
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from wavefeed.audio.load import TOLERANCE_SECONDS, probe_seconds
+from wavefeed.audio.clip import Clip
+from wavefeed.audio.load import TOLERANCE_SECONDS
 from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.durations import Seconds
-from wavefeed.corpus.measures import measure
-from wavefeed.corpus.row import Row, blame
+from wavefeed.corpus.columns import Seconds
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.row import Row, blame, message_clips, message_turns
+from wavefeed.corpus.sizes import clip_durations
 from wavefeed.errors import SettingError, one_of, whole_number
-from wavefeed.manifests import conversations as messages
+from wavefeed.features.extractor import MakeFrames
+from wavefeed.manifests import conversations
 from wavefeed.plan.budget import LazyCosts
-from wavefeed.tasks.counting import Counts, token_counts
-from wavefeed.tasks.parts.audio_input import Extractor, Speech, SpeechTask, for_each_value
+from wavefeed.tasks.parts.audio_input import AudioInput, for_each_value
 from wavefeed.tasks.parts.layout import Layout, Script
-from wavefeed.tasks.parts.limit import Limit, check_length, refuse_rows_past
+from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.packed_sequences import packed_columns
-from wavefeed.tasks.parts.padding import integers, lengths, padded, padded_columns
-from wavefeed.tasks.parts.texts import text_in, transcript
+from wavefeed.tasks.parts.padding import integers, lengths, pad, padded_columns
+from wavefeed.tasks.parts.texts import Counts, text_or, token_counts
+from wavefeed.tasks.task import Task
 from wavefeed.text.encoding import Tokenizer, fingerprint
 from wavefeed.text.marks import ANSWER, AUDIO, Turn
 
@@ -29,10 +32,11 @@ TEMPLATE = "USER: \nINSTRUCTION: {prompt}\nINPUT: {audio}\nASSISTANT: "
 
 
 def aligned_prompt(prompt: str, template: str = TEMPLATE) -> str:
+    """The text before the audio, in the aligned layout."""
     return template.partition("{audio}")[0].replace("{prompt}", prompt)
 
 
-class SpeechLLM(SpeechTask):
+class SpeechLLM(Task):
     """A prompt, slots for the speech and the answer as one sequence, beside the speech itself.
 
     A row has audio, a transcript and perhaps its own `prompt`; or else `messages`, with any number of clips.
@@ -58,7 +62,7 @@ class SpeechLLM(SpeechTask):
         tokenizer: Tokenizer,
         *,
         layout: str = "causal",
-        features: Extractor | None = None,
+        features: MakeFrames | None = None,
         slots: Callable[[int], int] | None = None,
         prompt: str = PROMPT,
         template: str | None = None,
@@ -80,43 +84,46 @@ class SpeechLLM(SpeechTask):
             raise SettingError(f"slots must be a function of a clip's frames, such as lambda n: n // 5, not {slots!r}.")
         if template is not None and template.count("{audio}") != 1:
             raise SettingError(f"template must hold {{audio}} once, as {TEMPLATE!r} does.")
-        self._speech = Speech(features, rate, augment)
+        self._speech = AudioInput(features=features, rate=rate, augment=augment)
+        self._speech.refuse_crop("the text")
         self._layout = Layout(tokenizer, eos_id=eos_id, audio_token_id=audio_token_id)
         self._chat = template is None and bool(getattr(tokenizer, "chat_template", None))
-        self._slots, self._prompt, self._template, self._generate = slots, prompt, template or TEMPLATE, bool(generate)
+        self._slots = slots
+        self._prompt = prompt
+        self._template = template or TEMPLATE
+        self._generate = bool(generate)
         self._max_tokens = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
         if pack is not None:
-            self._pack = whole_number("pack", pack, least=1)
-            self._max_tokens = min(self._pack, self._max_tokens or self._pack)
-        self._speech.refuse_crop("the text")
+            self.pack_tokens = whole_number("pack", pack, least=1)
+            self._max_tokens = min(self.pack_tokens, self._max_tokens or self.pack_tokens)
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
-            if self._aligned:
-                clips = [self._speech.of_row(row, rng)]
-                arrays = self._layout.aligned(aligned_prompt(self._prompt, self._template), transcript(row))
+            in_messages = None if self._aligned else message_clips(row)
+            if in_messages is None:
+                clips = [self._speech.read(row, rng)]
             else:
-                files = _clip_files(row)
-                clips = (
-                    [self._speech.of_row(row, rng)]
-                    if files is None
-                    else [self._speech.of_file(row, file, rng) for file in files]
-                )
-                slots = [self._slot_count(clip.length) for clip in clips]
+                clips = [self._speech.read(row, rng, clip) for clip in in_messages]
+            if self._aligned:
+                arrays = self._layout.aligned(aligned_prompt(self._prompt, self._template), row.text())
+            else:
+                slots = [self._slot_count(clip.length, least=1) for clip in clips]
                 arrays = self._layout.causal(self._script(self._source(row)), slots, generate=self._generate)
             check_length(len(arrays["input_ids"]), self._max_tokens)
             return {"clips": clips, **arrays}
 
-    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
-        batch = self._speech.collate([clip for example in examples for clip in example["clips"]])
+    def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+        speech, speech_lengths = self._speech.collate([clip for example in examples for clip in example["clips"]])
+        batch = {"speech": speech, "speech_lengths": speech_lengths}
         if self._aligned:
             texts = [example["labels_ids"][example["label_mask"]][:-1] for example in examples]
-            batch |= {"text": padded(texts, -1), "text_lengths": lengths(texts)}
+            batch |= {"text": pad(texts, -1), "text_lengths": lengths(texts)}
             return batch | padded_columns(examples, self._layout.aligned_padding())
         batch["speech_rows"] = integers([place for place, example in enumerate(examples) for _ in example["clips"]])
-        if self._pack:
-            return batch | packed_columns(examples, self._layout.causal_padding(), self._pack)
-        return batch | padded_columns(examples, self._layout.causal_padding(), left=self._generate)
+        if self.pack_tokens:
+            return batch | packed_columns(examples, self._layout.causal_padding(), self.pack_tokens)
+        side = "left" if self._generate else "right"
+        return batch | padded_columns(examples, self._layout.causal_padding(), side=side)
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
         """The supervised tokens."""
@@ -124,30 +131,27 @@ class SpeechLLM(SpeechTask):
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The seconds of all of a row's clips, and its text plus its slots."""
-        self._speech.check(corpus)
-        refuse_rows_past(self._limits(corpus), corpus)
         return (
-            lambda: self._speech.cost(self._clip_seconds(corpus)).sum(axis=0),
+            lambda: reduce(np.add, self._speech.most_seconds(self._clip_seconds(corpus))),
             lambda: self._lengths(corpus, margin=TOLERANCE_SECONDS),  # a clip may outlast its stated duration
         )
 
-    def _limits(self, corpus: Corpus) -> list[Limit]:
-        limits = []
-        if window := self._speech.window_seconds:
-            limits.append(
-                Limit(self._speech.augment.longest(self._clip_seconds(corpus).max(axis=0)), window, "seconds in a clip")
-            )
+    def length_limits(self, corpus: Corpus) -> list[Limit]:
+        """The window of Whisper's features for each clip, and `max_tokens` or `pack`."""
+        limits = self._speech.limits(lambda: self._clip_seconds(corpus).max(axis=0), "seconds in a clip")
         if self._max_tokens:
             limits.append(Limit(self._lengths(corpus, margin=0), self._max_tokens, "tokens"))
         return limits
 
     def _source(self, row: Row) -> Script | list[Turn]:
         """All that a row's text depends on, short of running a chat template."""
-        if conversation := row._table.conversation(row._number):
-            return conversation[0]
-        prompt, answers = text_in(row, "prompt", self._prompt), [] if self._generate else [transcript(row)]
+        if turns := message_turns(row):
+            return turns
+        prompt = text_or(row, "prompt", self._prompt)
+        answers = [] if self._generate else [row.text()]
         if self._chat:
-            return [Turn("user", f"{prompt}\n{AUDIO}" if prompt else AUDIO), *(Turn("assistant", a) for a in answers)]
+            question = Turn("user", f"{prompt}\n{AUDIO}" if prompt else AUDIO)
+            return [question, *(Turn("assistant", answer) for answer in answers)]
         text = self._template.replace("{audio}", AUDIO).replace("{prompt}", prompt)
         return Script(text + ANSWER * len(answers), answers)
 
@@ -156,41 +160,50 @@ class SpeechLLM(SpeechTask):
             return source
         return self._layout.conversation(source, chat_template=self._chat, generate=self._generate)
 
-    def _slot_count(self, frames: int, least: int = 1) -> int:
+    def _slot_count(self, frames: int, least: int = 0) -> int:
         return whole_number(f"slots({frames})", self._slots(frames) if self._slots else frames, least=least)
 
     def _lengths(self, corpus: Corpus, *, margin: float) -> Counts:
-        layout, key = self._layout, fingerprint(self._layout.tokenizer)
+        """Each row's tokens, if each clip lasts `margin` seconds longer than is stated."""
+        layout = self._layout
+        tokenizer = fingerprint(layout.tokenizer)
         if self._aligned:
-            texts = token_counts(corpus, transcript, lambda text: len(layout.encode(text)), "plain", key)
+            texts = token_counts(corpus, Row.text, lambda text: len(layout.encode(text)), "plain", tokenizer)
             return texts + len(layout.aligned(aligned_prompt(self._prompt, self._template), "")["input_ids"])
 
         def text_length(source: Script | list[Turn]) -> int:
             return layout.text_length(self._script(source), generate=self._generate)
 
         settings = (self._chat, self._generate, self._prompt, self._template)
-        counts = token_counts(corpus, self._source, text_length, "causal", key, settings)
-        if (stored := self._speech.stored_frames(corpus)) is not None:
-            return counts + for_each_value(lambda count: self._slot_count(count, least=0), stored)
+        counts = token_counts(corpus, self._source, text_length, "causal", tokenizer, settings)
+        prepared_frames = self._speech._prepared_lengths(corpus)
+        if prepared_frames is not None:
+            return counts + for_each_value(self._slot_count, prepared_frames)
         for seconds in self._clip_seconds(corpus):
-            frames = self._speech.most_frames(seconds[seconds > 0] + margin)
-            counts[seconds > 0] += for_each_value(lambda count: self._slot_count(count, least=0), frames)
+            present = seconds > 0
+            counts[present] += for_each_value(self._slot_count, self._speech.most_frames(seconds[present] + margin))
         return counts
 
     def _clip_seconds(self, corpus: Corpus) -> Seconds:
-        """(clips, rows): each row's first clip, its second and so on, with 0 where it has no more."""
-        if self._aligned or messages.COLUMN not in corpus.columns:
+        """The seconds of each row's first clip, its second and so on, shaped (clips, rows). 0 stands for no more."""
+        if self._aligned or conversations.COLUMN not in corpus.columns:
             return corpus.durations[None]
-        counts = np.fromiter(corpus._each(lambda row: -1 if (files := _clip_files(row)) is None else len(files)), int)
+        view = view_of(corpus)
+        counts = np.fromiter(view.each(_clips_in_messages), int)
+        without_messages = counts < 0
         seconds = np.zeros((counts.max(initial=1), len(corpus)))
-        seconds[0, counts < 0] = corpus._where(counts < 0).durations
-        for clip in range(len(seconds)):
-            locate = lambda row, clip=clip: (_clip_files(row) or [])[clip]  # noqa: E731
-            seconds[clip, counts > clip] = measure(corpus._where(counts > clip), "seconds", locate, probe_seconds)
+        seconds[0, without_messages] = view.where(without_messages).durations()
+        for place in range(len(seconds)):
+            present = counts > place
+            seconds[place, present] = clip_durations(view.where(present), partial(_message_clip, place))
         return seconds
 
 
-def _clip_files(row: Row) -> list[str] | None:
-    """The clips in a row's messages, or None for a row without messages."""
-    conversation = row._table.conversation(row._number)
-    return conversation and conversation[1]
+def _clips_in_messages(row: Row) -> int:
+    """How many clips the row's messages have, or -1 if it has no messages."""
+    clips = message_clips(row)
+    return -1 if clips is None else len(clips)
+
+
+def _message_clip(place: int, row: Row) -> Clip:
+    return (message_clips(row) or [])[place]

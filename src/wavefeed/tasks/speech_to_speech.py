@@ -6,27 +6,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.audio.load import load_clip, probe_seconds
 from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.measures import measure
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.file_names import TARGET_AUDIO
 from wavefeed.corpus.row import Row, blame
+from wavefeed.corpus.sizes import clip_durations
 from wavefeed.errors import Error, SettingError, one_of, whole_number
 from wavefeed.features.logmel import LogMel
 from wavefeed.plan.budget import LazyCosts
-from wavefeed.storage.arrays import read_array
-from wavefeed.tasks.parts.audio_input import Speech, SpeechTask, standardised
-from wavefeed.tasks.parts.padding import integers, lengths, mask, padded
-from wavefeed.tasks.parts.pending import Pending, Wave
+from wavefeed.tasks.parts.audio_input import AudioInput, ClipInput, standardised
+from wavefeed.tasks.parts.padding import integers, lengths, mask, pad
+from wavefeed.tasks.parts.pending import Pending
+from wavefeed.tasks.task import Task
 from wavefeed.text.marks import IGNORED
-from wavefeed.timing import stage
 from wavefeed.workers.transport import empty
 
-TARGET, SPEAKER = "target_audio", "speaker_embedding"
+SPEAKER = "speaker_embedding"
 EPSILON = 1e-5  # fairseq normalises with layer_norm
 
 
-class SpeechToSpeech(SpeechTask):
+class SpeechToSpeech(Task):
     """The source's samples, the target's log-mel frames and a speaker vector.
 
     Beside its audio, a row has `target_audio`, a path, and `speaker_embedding`, a vector or the path of a .npy file.
@@ -53,44 +52,46 @@ class SpeechToSpeech(SpeechTask):
         one_of("layout", layout, ("fairseq", "huggingface"))
         if not isinstance(features, LogMel | None):
             raise SettingError(f"features must be a wavefeed.features.LogMel, not {features!r}.")
-        self._fairseq, self._mel, self._normalize = layout == "fairseq", features or LogMel(), normalize
-        factor = (1 if self._fairseq else 2) if reduction_factor is None else reduction_factor
-        self._factor = whole_number("reduction_factor", factor, least=1)
+        features = features or LogMel()
+        self._fairseq = layout == "fairseq"
+        self._normalize = normalize
+        if reduction_factor is None:
+            reduction_factor = 1 if self._fairseq else 2
+        self._factor = whole_number("reduction_factor", reduction_factor, least=1)
         self._speaker_size = whole_number("speaker_size", speaker_size, least=1)
-        self._speech = Speech(None, self._mel.rate, augment, samples_only=True)
-        self._speech.refuse_crop("the target")
+        self._source = AudioInput(rate=features.rate, augment=augment, samples_only=True)
+        self._source.refuse_crop("the target")
+        self._target = AudioInput(features=features)
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
-            source = self._speech.samples(row, rng)
-            target, _ = load_clip(row.path(TARGET), self._mel.rate, None, None, None)
-            with stage("features"):
-                frames = Wave.of(self._mel, target, rng) if self._speech.deferred else self._mel._frames(target, rng)
+            source = self._source.read(row, rng).values
             return {
-                "id": row._index,
+                "id": row.index,
                 "source": standardised(source, EPSILON) if self._normalize else source,
-                "target": frames,
+                "target": self._target.read(row, rng, row.clip(TARGET_AUDIO)).values,
                 "spkembs": self._speaker(row),
                 "audio_name": row["audio"],
-                "tgt_name": str(row[TARGET]),
+                "tgt_name": str(row[TARGET_AUDIO]),
             }
 
-    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
-        sources, speakers = ([np.asarray(example[key]) for example in examples] for key in ("source", "spkembs"))
-        source, speaker, source_lengths = padded(sources, 0), padded(speakers, 0), lengths(sources)
-        target, target_lengths = self._padded([example["target"] for example in examples])
+    def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+        # fairseq's dataset passes its items, which hold tensors.
+        sources = [np.asarray(example["source"]) for example in examples]
+        targets = [_without_tensor(example["target"]) for example in examples]
+        speakers = pad([np.asarray(example["spkembs"]) for example in examples])
+        source = pad(sources)
+        source_lengths = lengths(sources)
+        inputs = [ClipInput(target, len(target)) for target in targets]
         if not self._fairseq:
             return {
                 "input_values": source,
                 "attention_mask": mask(source_lengths, source.shape[1]),
-                "labels": target,
-                "speaker_embeddings": speaker,
+                "labels": self._target.collate(inputs, value=IGNORED, multiple=self._factor)[0],
+                "speaker_embeddings": speakers,
             }
-        previous = None
-        if not self._speech.deferred:
-            emitted = target[:, self._factor - 1 :: self._factor]
-            previous = empty(emitted.shape, emitted.dtype)
-            previous[:, :1], previous[:, 1:] = 0, emitted[:, :-1]
+        target, target_lengths = self._target.collate(inputs)
+        pending = isinstance(target, Pending)  # then `after_features` fills in what is made of it
         return {
             "id": integers([example["id"] for example in examples]),
             "name": [f"{_dotted(example['audio_name'])}-{_dotted(example['tgt_name'])}.wav" for example in examples],
@@ -98,9 +99,9 @@ class SpeechToSpeech(SpeechTask):
             "net_input": {
                 "source": source,
                 "padding_mask": _inverted(mask(source_lengths, source.shape[1], bool)),
-                "prev_output_tokens": previous,
+                "prev_output_tokens": None if pending else self._previous_frames(target),
                 "tgt_lengths": target_lengths // self._factor,
-                "spkembs": speaker,
+                "spkembs": speakers,
                 "task_name": "s2s",
             },
             "labels": 1 - mask(target_lengths - 1, target.shape[1], np.float32),
@@ -109,44 +110,48 @@ class SpeechToSpeech(SpeechTask):
             "src_lengths": source_lengths,
             "task_name": "s2s",
             "ntokens": int(source_lengths.sum()),
-            "target": target,
+            "target": None if pending else target,
         }
+
+    def after_features(self, batch: dict[str, Any]) -> dict[str, Any]:
+        if not self._fairseq:
+            return batch
+        target = batch["dec_target"]
+        previous = target[:, self._factor - 1 :: self._factor].roll(1, 1)
+        previous[:, :1] = 0
+        return batch | {"net_input": batch["net_input"] | {"prev_output_tokens": previous}, "target": target}
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
         """The targets' frames."""
         if "dec_target_lengths" in batch:
             return int(batch["dec_target_lengths"].sum())
-        if isinstance(batch.get("labels"), Pending):
-            return int(batch["labels"].frames.sum())
-        return int((batch["labels"][..., 0] != IGNORED).sum()) if "labels" in batch else None
+        labels = batch.get("labels")
+        if isinstance(labels, Pending):
+            return int(labels.contents.frame_counts.sum())
+        return None if labels is None else int((labels[..., 0] != IGNORED).sum())
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The longer of source and target."""
-        return lambda: np.maximum(
-            self._speech.cost(corpus.durations), measure(corpus, "seconds", lambda row: row.path(TARGET), probe_seconds)
-        ), None
 
-    def _padded(self, targets: list[Any]) -> tuple[Any, NDArray[np.int64]]:
-        fill, multiple = (0, 1) if self._fairseq else (IGNORED, self._factor)
-        if self._speech.deferred:
-            return (pending := Pending.of(self._mel, targets, fill, multiple)), pending.frames
-        return padded(list(map(np.asarray, targets)), fill, multiple=multiple), lengths(targets)
+        def seconds() -> NDArray[np.float64]:
+            source = self._source.most_seconds(corpus.durations)
+            return np.maximum(source, clip_durations(view_of(corpus), lambda row: row.clip(TARGET_AUDIO)))
 
-    def _extractor(self) -> LogMel:
-        return self._mel
+        return seconds, None
 
-    def _with_frames(self, batch: dict[str, Any], key: str, frames: Any) -> dict[str, Any]:
-        if not self._fairseq:
-            return batch | {key: frames}
-        previous = frames[:, self._factor - 1 :: self._factor].roll(1, 1)
+    def _refuse_unfit_features(self, corpus: Corpus) -> None:
+        """Prepared features are of the source, which this task takes as samples."""
+
+    def _previous_frames(self, target: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The decoder's input: a frame of zeros, then the last frame of each step but the last."""
+        emitted = target[:, self._factor - 1 :: self._factor]
+        previous = empty(emitted.shape, emitted.dtype)
         previous[:, :1] = 0
-        net_input = batch["net_input"] | {"prev_output_tokens": previous}
-        return batch | {"net_input": net_input, "dec_target": frames, "target": frames}
+        previous[:, 1:] = emitted[:, :-1]
+        return previous
 
     def _speaker(self, row: Row) -> NDArray[np.float32]:
-        stored = row[SPEAKER]
-        in_row = isinstance(stored, list | tuple) or hasattr(stored, "shape")
-        vector = np.asarray(stored) if in_row else read_array(row.path(SPEAKER))
+        vector = row.array(SPEAKER)
         if vector.dtype.kind not in "fi" or vector.size != self._speaker_size or vector.size not in vector.shape:
             raise Error(
                 f"its speaker vector is {vector.dtype} shaped {vector.shape}, not {self._speaker_size} numbers. "
@@ -155,6 +160,10 @@ class SpeechToSpeech(SpeechTask):
         if not np.isfinite(vector).all():
             raise Error("its speaker vector holds NaN or infinite values. Compute it again.")
         return vector.reshape(-1).astype(np.float32)
+
+
+def _without_tensor(frames: Any) -> Any:
+    return frames.numpy(force=True) if hasattr(frames, "detach") else frames
 
 
 def _inverted(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:

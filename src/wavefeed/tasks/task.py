@@ -1,89 +1,158 @@
-"""What a model family must define."""
+"""The contract of a task. Ours keep to it, and so can a user's."""
 
+import copy
 import sys
-import warnings
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row
-from wavefeed.errors import real_number
-from wavefeed.plan.budget import LazyCosts, as_costs, budgeted
-from wavefeed.tasks.parts.limit import Limit
+from wavefeed.errors import SettingError, real_number
+from wavefeed.features.base import Features
+from wavefeed.plan.budget import UNITS, LazyCosts, as_costs, budgeted
+from wavefeed.tasks.parts.audio_input import AudioInput
+from wavefeed.tasks.parts.limit import Limit, refuse_rows_past, rows_within
+from wavefeed.tensors import as_tensors
 from wavefeed.text.marks import IGNORED
 
 
 class Task(ABC):
     """Turns a row into an example, and examples into a batch. It knows nothing of ranks, order or workers.
 
-    Each worker process gets its own copy of the task when it starts.
+    Define `example`, and one of `collate_arrays` and `collate`. All else has a default. To read audio, keep a
+    `wavefeed.AudioInput` in an attribute. Each worker process gets its own copy of the task when it starts.
     """
 
-    _pack: int | None = None
-    """The length of a sequence, if it packs rows into them."""
+    pack_tokens: int | None = None
+    """The length of a sequence, for a task that packs several rows into each. The budget then counts sequences, and a
+    batch's examples come in an order in which filling one sequence after another needs no more than were planned."""
 
     @abstractmethod
     def example(self, row: Row, rng: np.random.Generator) -> Any:
         """One row's part of a batch. Draw from `rng` alone: it is a function of the seed, the epoch and the row."""
 
-    @abstractmethod
+    def collate_arrays(self, examples: list[Any]) -> dict[str, Any]:
+        """The batch that the model takes, with NumPy arrays where it is to get tensors.
+
+        The workers then need no torch, which saves each of them seconds and hundreds of megabytes. Keep none of the
+        arrays beyond the call, as their memory is used again.
+        """
+        raise SettingError(f"{type(self).__name__} must define collate_arrays or collate.")
+
     def collate(self, examples: list[Any]) -> dict[str, Any]:
-        """The batch that the model takes."""
+        """The batch that the model takes. By default that of `collate_arrays`, with tensors.
+
+        If you define it, the loader hands out just what it returns. With `device=`, arrays arrive there as tensors.
+        """
+        batch: dict[str, Any] = as_tensors(self.collate_arrays(examples))
+        return batch
+
+    def after_features(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """With `features_on=` alone: the batch to hand out, given the one whose features have just been computed.
+
+        It is for whatever `collate_arrays` would make of the features' values. It runs in the training process.
+        """
+        return batch
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """What each row adds to a batch at most, in seconds and in tokens, found without decoding.
 
         Each of the two is an array, a function that gives one and is called only if the budget needs it, or None.
+        `corpus.measure` finds counts of tokens once. By default a row costs what its audio input makes of its duration.
         """
-        return lambda: corpus.durations, None
+        inputs = _audio_inputs(self).values()
+        if not inputs:
+            return lambda: corpus.durations, None
+        return lambda: np.max([own.most_seconds(corpus.durations) for own in inputs], axis=0), None
+
+    def variant_costs(self, corpus: Corpus) -> Sequence[tuple[LazyCosts, LazyCosts]]:
+        """The `costs` of each variant of the rows, where they come in several lengths. `costs` must cover them all.
+
+        The plan chooses among them evenly, so that they add no padding, and `example` finds its choice in
+        `row.variant`. By default they are the speeds of the task's audio input.
+        """
+        inputs = {name: own._variants() for name, own in _audio_inputs(self).items()}
+        inputs = {name: variants for name, variants in inputs.items() if variants}
+        if len({len(variants) for variants in inputs.values()}) > 1:
+            raise SettingError("the task's audio inputs have different numbers of speeds. Give them the same.")
+        each = (dict(zip(inputs, chosen, strict=True)) for chosen in zip(*inputs.values(), strict=True))
+        return [_with_inputs(self, chosen).costs(corpus) for chosen in each]
+
+    def length_limits(self, corpus: Corpus) -> Sequence[Limit]:
+        """The most that the model takes of a row. A loader refuses a corpus with a row past any, as nothing is cut."""
+        return []
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
         """What the model's loss on this batch is a mean over, for `Batch.num_targets`. None stands for its rows.
 
-        By default, the entries of integer `labels` that are not -100.
+        It gets the batch as `collate` gives it. By default it counts the entries of integer `labels` that are not -100.
         """
         labels: Any = batch.get("labels")
-        if isinstance(labels, np.ndarray):
-            return int((labels != IGNORED).sum()) if labels.dtype.kind == "i" else None
-        if (torch := sys.modules.get("torch")) and isinstance(labels, torch.Tensor) and not labels.is_floating_point():
-            return int((labels.long() != IGNORED).sum())
+        torch = sys.modules.get("torch")
+        if torch and isinstance(labels, torch.Tensor) and not labels.is_floating_point():
+            labels = labels.long().numpy(force=True)  # torch would start its threads for a large one
+        if isinstance(labels, np.ndarray) and labels.dtype.kind == "i":
+            return int(np.count_nonzero(labels != IGNORED))
         return None
 
     def within_limits(
         self, corpus: Corpus, *, batch_seconds: float | None = None, batch_tokens: int | None = None
     ) -> Corpus:
         """The rows that this task's model can take, and that fit these budgets. A warning counts the others."""
-        corpus = _within(self._limits(corpus), corpus)
+        corpus = rows_within(self.length_limits(corpus), corpus)
         if batch_seconds is None and batch_tokens is None:
             return corpus
-        budgets = zip(("seconds", "tokens"), self.costs(corpus), (batch_seconds, batch_tokens), strict=True)
-        return _within(
-            [
-                Limit(
-                    budgeted(unit, as_costs(unit, costs, len(corpus))),
-                    real_number(f"batch_{unit}", most, above=0),
-                    unit,
-                )
-                for unit, costs, most in budgets
-                if most is not None
-            ],
-            corpus,
-        )
+        budgets = []
+        for unit, costs, most in zip(UNITS, self.costs(corpus), (batch_seconds, batch_tokens), strict=True):
+            if most is not None:
+                sizes = budgeted(unit, as_costs(unit, costs, len(corpus)))
+                budgets.append(Limit(sizes, real_number(f"batch_{unit}", most, above=0), unit))
+        return rows_within(budgets, corpus)
 
-    def _limits(self, corpus: Corpus) -> list[Limit]:
-        return []
-
-    def _variants(self) -> list[Self]:
-        """This task at each of its speeds, if it has several. The plan chooses among them, as they change lengths."""
-        return []
+    def _refuse_unfit_features(self, corpus: Corpus) -> None:
+        for audio in _audio_inputs(self).values():
+            audio._refuse_unfit(corpus)
 
 
-def _within(limits: list[Limit], corpus: Corpus) -> Corpus:
-    kept = np.ones(len(corpus), bool)
-    for sizes, most, unit in limits:
-        if over := int((kept & (sizes > most)).sum()):
-            warnings.warn(f"Left out {over:,} of {len(corpus):,} rows, for having over {most:g} {unit}.", stacklevel=3)
-        kept &= sizes <= most
-    return corpus._where(kept)
+# What the loader needs of a task. These are no methods, because a method of a public class stays for good.
+
+
+def collates_arrays(task: Task) -> bool:
+    """Whether the task's batches are those of `collate_arrays`, as it has no `collate` of its own."""
+    return getattr(task.collate, "__func__", None) is Task.collate
+
+
+def refuse_unfit(task: Task, corpus: Corpus) -> None:
+    """Refuse, before training, a corpus that has rows past the task's limits, or features that it cannot use."""
+    if collates_arrays(task) and getattr(task.collate_arrays, "__func__", None) is Task.collate_arrays:
+        task.collate_arrays([])  # which says what to define
+    task._refuse_unfit_features(corpus)
+    refuse_rows_past(task.length_limits(corpus), corpus)
+
+
+def leaving_features(task: Task) -> tuple[Task, list[Features]]:
+    """A copy of the task that leaves its features to the loader, and the extractors that its `Pending`s count in."""
+    if not collates_arrays(task):
+        raise SettingError("features_on= needs a task that defines collate_arrays, and has no collate of its own.")
+    inputs = {}
+    extractors: list[Features] = []
+    for name, audio in _audio_inputs(task).items():
+        if features := audio._batchable():
+            inputs[name] = audio._leaving_features(len(extractors))
+            extractors.append(features)
+    if not extractors:
+        raise SettingError("features_on= needs a task whose features= is one of wavefeed.features, with its own call.")
+    return _with_inputs(task, inputs), extractors
+
+
+def _audio_inputs(task: Task) -> dict[str, AudioInput]:
+    return {name: value for name, value in vars(task).items() if isinstance(value, AudioInput)}
+
+
+def _with_inputs(task: Task, inputs: Mapping[str, AudioInput]) -> Task:
+    changed = copy.copy(task)
+    vars(changed).update(inputs)
+    return changed

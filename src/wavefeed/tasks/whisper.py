@@ -4,22 +4,20 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError, one_of, whole_number
-from wavefeed.features.whisper import FRAMES, WhisperMel
+from wavefeed.features.whisper import WhisperMel
 from wavefeed.plan.budget import LazyCosts
-from wavefeed.tasks.counting import Counts, token_counts
-from wavefeed.tasks.parts.audio_input import Clip, Speech, SpeechTask
-from wavefeed.tasks.parts.limit import Limit, check_length, refuse_rows_past
-from wavefeed.tasks.parts.padding import padded
-from wavefeed.tasks.parts.texts import text_in, transcript
-from wavefeed.text.encoding import fingerprint, plain_encoder
+from wavefeed.tasks.parts.audio_input import AudioInput
+from wavefeed.tasks.parts.limit import Limit, check_length
+from wavefeed.tasks.parts.padding import pad
+from wavefeed.tasks.parts.texts import Counts, text_or, token_counts
+from wavefeed.tasks.task import Task
+from wavefeed.text.encoding import Encoder
 from wavefeed.text.marks import IGNORED
-from wavefeed.workers.transport import empty
 
 _TASKS = ("transcribe", "translate")
 _SECONDS = 30
@@ -31,7 +29,7 @@ class _Target(NamedTuple):
     text: str
 
 
-class Whisper(SpeechTask):
+class Whisper(Task):
     """Batches of `input_features` and `labels`. A row costs 30 s, however short it is.
 
     The labels are the language, task and no-timestamps tokens, the transcript and the end token. The model adds the
@@ -57,9 +55,10 @@ class Whisper(SpeechTask):
         augment: Sequence[Augmentation] = (),
     ) -> None:
         if hasattr(tokenizer, "feature_extractor"):
-            n_mels, tokenizer = n_mels or tokenizer.feature_extractor.feature_size, tokenizer.tokenizer
-        self._speech = Speech(WhisperMel(n_mels=n_mels or 80), None, augment)
-        self._tokenizer, self._encode = tokenizer, plain_encoder(tokenizer)
+            n_mels = n_mels or tokenizer.feature_extractor.feature_size
+            tokenizer = tokenizer.tokenizer
+        self._speech = AudioInput(features=WhisperMel(n_mels=n_mels or 80), augment=augment)
+        self._encode = Encoder(tokenizer)
         vocabulary = tokenizer.get_vocab() if hasattr(tokenizer, "get_vocab") else {}
         self._special = {token[2:-2]: number for token, number in vocabulary.items() if token.startswith("<|")}
         if not {"endoftext", "notimestamps"} <= self._special.keys():
@@ -68,48 +67,42 @@ class Whisper(SpeechTask):
         self._language = language or getattr(tokenizer, "language", None) or ""
         self._task = task or getattr(tokenizer, "task", None) or _TASKS[0]
         self._max_tokens = whole_number("max_tokens", max_tokens, least=1)
-        self._prefix(self._language or "en", self._task)
+        self._prefix(self._language or "en", self._task)  # which refuses either now, if it is unknown
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
-            example: dict[str, Any] = {"clip": self._speech.of_row(row, rng)}
+            example: dict[str, Any] = {"clip": self._speech.read(row, rng)}
             if "text" in row:
                 self._speech.refuse_crop("the transcript")
                 example["labels"] = np.array(self._labels(self._target(row)), np.int64)
                 check_length(len(example["labels"]), self._max_tokens)
             return example
 
-    def _collated(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
-        clips = [example["clip"] for example in examples]
-        batch: dict[str, Any] = {"input_features": self._speech.pending(clips) or _transposed(clips)}
+    def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
+        features, _ = self._speech.collate([example["clip"] for example in examples], time_last=True)
+        batch = {"input_features": features}
         if "labels" in examples[0]:
-            batch["labels"] = padded([example["labels"] for example in examples], IGNORED)
+            batch["labels"] = pad([example["labels"] for example in examples], IGNORED)
         return batch
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """30 s, and the labels' lengths."""
-        self._speech.check(corpus)
-        limits = refuse_rows_past(self._limits(corpus), corpus)
-        return np.full(len(corpus), float(_SECONDS)), limits[1].sizes if len(limits) > 1 else None
+        return np.full(len(corpus), float(_SECONDS)), self._lengths(corpus) if "text" in corpus.columns else None
 
-    def _with_frames(self, batch: dict[str, Any], key: str, frames: Any) -> dict[str, Any]:
-        return batch | {key: frames.transpose(1, 2).contiguous()}
-
-    def _limits(self, corpus: Corpus) -> list[Limit]:
-        seconds = Limit(self._speech.augment.longest(corpus.durations), _SECONDS, "seconds")
-        return (
-            [seconds, Limit(self._lengths(corpus), self._max_tokens, "tokens")]
-            if "text" in corpus.columns
-            else [seconds]
-        )
+    def length_limits(self, corpus: Corpus) -> list[Limit]:
+        """30 s, and `max_tokens`."""
+        limits = self._speech.limits(lambda: corpus.durations)
+        if "text" in corpus.columns:
+            limits.append(Limit(self._lengths(corpus), self._max_tokens, "tokens"))
+        return limits
 
     def _lengths(self, corpus: Corpus) -> Counts:
-        key = (self._language, self._task, fingerprint(self._tokenizer))
+        key = (self._language, self._task, self._encode.fingerprint)
         return token_counts(corpus, self._target, lambda target: len(self._labels(target)), "whisper", key)
 
     def _target(self, row: Row) -> _Target:
-        prefix = self._prefix(text_in(row, "language", self._language), text_in(row, "task", self._task))
-        return _Target(prefix, transcript(row))
+        prefix = self._prefix(text_or(row, "language", self._language), text_or(row, "task", self._task))
+        return _Target(prefix, row.text())
 
     def _labels(self, target: _Target) -> list[int]:
         return [*target.prefix, *self._encode(target.text), self._special["endoftext"]]
@@ -132,11 +125,3 @@ class Whisper(SpeechTask):
 
         codes = TO_LANGUAGE_CODE | {code: code for code in TO_LANGUAGE_CODE.values()}
         return {name: self._special[code] for name, code in codes.items() if code in self._special}
-
-
-def _transposed(clips: list[Clip]) -> NDArray[np.float32]:
-    features = empty((len(clips), clips[0].values.shape[1], FRAMES), np.float32)
-    for row, clip in zip(features, clips, strict=True):
-        row[:, : len(clip.values)] = clip.values.T
-        row[:, len(clip.values) :] = clip.values[-1, 0]
-    return features

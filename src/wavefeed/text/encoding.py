@@ -22,13 +22,28 @@ class Tokenizer(Protocol):
     def encode(self) -> Callable[..., Any]: ...
 
 
-def plain_encoder(tokenizer: Tokenizer) -> Encode:
-    """A function from a text to its ids, and nothing else: no BOS, EOS, padding, cut or sampling."""
-    return _encoder(tokenizer, special_tokens=False)
+class Encoder:
+    """Any kind of tokenizer, as a function from a text to its ids: no BOS, EOS, padding, cut or sampling.
+
+    Args:
+        tokenizer: A Hugging Face tokenizer, a SentencePiece processor, or anything with `encode(str) -> list[int]`.
+    """
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        self._encode = _encoder(tokenizer, special_tokens=False)
+
+    def __call__(self, text: str) -> list[int]:
+        return self._encode(text)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the tokenizer's vocabulary, rules or chat template do. It is for the key of `Corpus.measure`."""
+        return fingerprint(self._tokenizer)
 
 
 def full_encoder(tokenizer: Tokenizer) -> Encode:
-    """As `plain_encoder`, but with the special tokens that the tokenizer puts round a model's input."""
+    """As `Encoder`, but with the special tokens that the tokenizer puts round a model's input."""
     return _encoder(tokenizer, special_tokens=True)
 
 

@@ -13,20 +13,20 @@ from typing import Any
 
 import cloudpickle
 
-from wavefeed.errors import Error
+from wavefeed.errors import Error, rebuilt
 from wavefeed.workers.transport import Spans, Writer
 
 
-def main(parent: int, pipe: int, slots: list[int]) -> None:
-    for descriptor in (pipe, *slots):
+def main(parent: int, pipe: int, mailboxes: list[int]) -> None:
+    for descriptor in (pipe, *mailboxes):
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     with suppress(EOFError, ConnectionError):
-        _serve(Connection(pipe), list(map(Writer, slots)))
+        _serve(Connection(pipe), list(map(Writer, mailboxes)))
     os._exit(0)
 
 
-def _serve(pipe: Connection, slots: list[Writer]) -> None:
+def _serve(pipe: Connection, mailboxes: list[Writer]) -> None:
     payload = pipe.recv_bytes()
     try:
         function = pickle.loads(payload)
@@ -35,28 +35,29 @@ def _serve(pipe: Connection, slots: list[Writer]) -> None:
         return
     del payload
     pipe.send(None)
-    begin, begun = getattr(function, "begin", None), SimpleQueue[tuple[int, Any]]()
+    begin = getattr(function, "begin", None)
+    begun = SimpleQueue[tuple[int, Any]]()
     if begin:
         threading.Thread(target=_begin_each, args=(pipe, begin, begun), daemon=True).start()
     while True:
-        slot, job = begun.get() if begin else pipe.recv()
-        pipe.send(_answer(slots[slot], function if begin else lambda job: function(pickle.loads(job)), job))
+        mailbox, job = begun.get() if begin else pipe.recv()
+        pipe.send(_answer(mailboxes[mailbox], function if begin else lambda job: function(pickle.loads(job)), job))
         del job
 
 
-def _answer(slot: Writer, function: Callable[[Any], Any], job: Any) -> Spans:
+def _answer(mailbox: Writer, function: Callable[[Any], Any], job: Any) -> Spans:
     try:
-        return slot.fill(lambda: (function(job), None))
+        return mailbox.fill(lambda: (function(job), None))
     except Exception as error:
         portable = _portable(error)
-    return slot.fill(lambda: (None, portable))
+    return mailbox.fill(lambda: (None, portable))
 
 
 def _begin_each(pipe: Connection, begin: Callable[[Any], Any], begun: SimpleQueue[tuple[int, Any]]) -> None:
     try:
         while True:
-            slot, job = pipe.recv()
-            begun.put((slot, begin(pickle.loads(job))))
+            mailbox, job = pipe.recv()
+            begun.put((mailbox, begin(pickle.loads(job))))
     except (EOFError, ConnectionError):
         os._exit(0)
     except BaseException:
@@ -64,16 +65,29 @@ def _begin_each(pipe: Connection, begin: Callable[[Any], Any], begun: SimpleQueu
         os._exit(1)
 
 
-def _portable(error: Exception) -> Exception:
-    """`error` in a form that the parent can unpickle, with this process's traceback unless the data is at fault."""
-    trace = "".join(traceback.format_exception(error))
-    try:
-        copy: Exception = pickle.loads(cloudpickle.dumps(error))
-    except Exception:
-        copy = RuntimeError(f"{type(error).__name__}: {error}")
+def _portable(error: Exception) -> object:
+    """What the parent unpickles as `error`, with this process's traceback unless the data is at fault."""
     if not isinstance(error, Error):
-        copy.add_note(f"In a worker process:\n{trace}")
-    return copy
+        error.add_note(f"In a worker process:\n{''.join(traceback.format_exception(error))}")
+    # Pickle makes an exception again by calling its class with its `args`, which need not be what `__init__` takes.
+    for candidate in (error, _ByParts(error)):
+        with suppress(Exception):
+            copy = pickle.loads(cloudpickle.dumps(candidate))
+            if repr(copy.args) == repr(error.args) or candidate is not error:
+                return candidate
+    stand_in = RuntimeError(f"{type(error).__name__}: {error}")
+    stand_in.__notes__ = getattr(error, "__notes__", [])
+    return stand_in
+
+
+class _ByParts:
+    """Unpickles as an error that is made without its `__init__`."""
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return rebuilt, (type(self._error), self._error.args, vars(self._error))
 
 
 def _exit_with(parent: int) -> None:

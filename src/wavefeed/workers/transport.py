@@ -1,13 +1,14 @@
 """How a result gets from a worker to its parent.
 
-A slot is a nameless file in memory that both have mapped. The worker puts a result's pickle and large buffers there,
-and sends only their places down the pipe, so it never waits for a busy parent. Slots do not count against /dev/shm, and
-vanish with the last process that holds them.
+A mailbox is a nameless file in memory that both have mapped. The worker puts a result's pickle and large buffers there,
+and sends only their places down the pipe, so it never waits for a busy parent. Mailboxes do not count against /dev/shm,
+and vanish with the last process that holds them.
 
-A large array need not be copied at all: the worker can make it in the slot, and the parent can lend the slot to the
-result. It is then not used again until the last array that lies in it has been collected.
+A large array need not be copied at all: the worker can make it in the mailbox, and the parent can lend the mailbox to
+the result. It is then not used again until the last array that lies in it has been collected.
 """
 
+import gc
 import io
 import math
 import mmap
@@ -25,6 +26,8 @@ import cloudpickle
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from wavefeed.errors import SettingError
+
 _SMALL_BYTES = 1 << 14  # smaller buffers stay in the pickle
 _ALIGNMENT = 64
 
@@ -32,7 +35,7 @@ Spans = list[tuple[int, int]]
 """The offset and size of each of a result's buffers, and last of its pickle."""
 
 
-def new_slot() -> int:
+def new_mailbox() -> int:
     if hasattr(os, "memfd_create"):
         return os.memfd_create("wavefeed")
     with tempfile.TemporaryFile() as file:
@@ -40,21 +43,36 @@ def new_slot() -> int:
 
 
 class Writer:
-    """A worker's side of a slot."""
+    """A worker's side of a mailbox."""
 
-    def __init__(self, slot: int) -> None:
-        self._slot, self._used = slot, 0
+    def __init__(self, mailbox: int) -> None:
+        self._mailbox = mailbox
+        self._used = 0
         self._mappings = [np.empty(0, np.uint8)]
-        """The last is of the whole slot. The others are from before it grew, and arrays may lie in them."""
+        """The last is of the whole mailbox. The others are from before it grew, and arrays may lie in them."""
+        self._made_here: list[weakref.ref[NDArray[Any]]] = []
 
     def fill(self, make: Callable[[], object]) -> Spans:
-        """Put the result of `make` into the slot, in place of the last."""
-        self._used, self._mappings, spans = 0, self._mappings[-1:], Spans()
+        """Put the result of `make` into the mailbox, in place of the last."""
+        self._used = 0
+        self._mappings = self._mappings[-1:]
+        self._made_here = []
         token = _writer.set(self)
         try:
-            result = make()
+            spans = self._written(make())
         finally:
             _writer.reset(token)
+        self._refuse_kept_arrays()
+        return spans
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike, size: int) -> NDArray[Any]:
+        """An empty array of `size` bytes in the mailbox. Every view of it refers to this very array."""
+        array: NDArray[Any] = np.frombuffer(self._room(size).data, dtype)
+        self._made_here.append(weakref.ref(array))
+        return array.reshape(shape)
+
+    def _written(self, result: object) -> Spans:
+        spans: Spans = []
 
         def keep_in_pickle(buffer: pickle.PickleBuffer) -> bool:
             small = buffer.raw().nbytes < _SMALL_BYTES
@@ -66,54 +84,65 @@ class Writer:
         _Pickler(stream, protocol=5, buffer_callback=keep_in_pickle).dump(result)
         return [*spans, self._placed(stream.getbuffer())]
 
-    def room(self, size: int) -> NDArray[np.uint8]:
+    def _refuse_kept_arrays(self) -> None:
+        """An array that outlives its result would silently come to hold a later one."""
+        if any(array() is not None for array in self._made_here):
+            gc.collect()
+        if any(array() is not None for array in self._made_here):
+            raise SettingError(
+                "an array from wavefeed.pad was kept beyond collate_arrays, and later batches would write over it. "
+                "Keep a copy of it."
+            )
+
+    def _room(self, size: int) -> NDArray[np.uint8]:
         start = -(-self._used // _ALIGNMENT) * _ALIGNMENT
         self._used = start + size
         if self._used > len(self._mappings[-1]):
-            os.ftruncate(self._slot, 2 * self._used)  # pages take up memory only once they are written
-            self._mappings.append(np.frombuffer(mmap.mmap(self._slot, 0), np.uint8))
+            os.ftruncate(self._mailbox, 2 * self._used)  # pages take up memory only once they are written
+            self._mappings.append(np.frombuffer(mmap.mmap(self._mailbox, 0), np.uint8))
         return self._mappings[-1][start : self._used]
 
     def _placed(self, buffer: memoryview) -> tuple[int, int]:
         data = np.frombuffer(buffer, np.uint8)
         for mapping in self._mappings:
-            if 0 <= (offset := data.ctypes.data - mapping.ctypes.data) < len(mapping):
+            offset = data.ctypes.data - mapping.ctypes.data
+            if 0 <= offset < len(mapping):
                 return offset, len(data)
-        self.room(len(data))[:] = data
+        self._room(len(data))[:] = data
         return self._used - len(data), len(data)
 
 
 _writer: ContextVar[Writer | None] = ContextVar("writer", default=None)
-_in_slot = ContextVar("in_slot", default=False)
+_in_mailbox = ContextVar("in_mailbox", default=False)
 
 
 @contextmanager
-def in_slot() -> Iterator[None]:
-    """For code that keeps none of its arrays beyond its result: in a worker, `empty` then makes them in the slot."""
-    token = _in_slot.set(True)
+def in_mailbox() -> Iterator[None]:
+    """For code that keeps no array beyond its result: in a worker, `empty` then makes them in the mailbox."""
+    token = _in_mailbox.set(True)
     try:
         yield
     finally:
-        _in_slot.reset(token)
+        _in_mailbox.reset(token)
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    writer = _writer.get() if _in_slot.get() and size >= _SMALL_BYTES else None
-    return writer.room(size).view(dtype).reshape(shape) if writer else np.empty(shape, dtype)
+    writer = _writer.get() if _in_mailbox.get() and size >= _SMALL_BYTES else None
+    return writer.array(shape, dtype, size) if writer else np.empty(shape, dtype)
 
 
 class Reader:
-    """The parent's side of a slot."""
+    """The parent's side of a mailbox."""
 
-    def __init__(self, slot: int) -> None:
-        self.slot = slot
+    def __init__(self, mailbox: int) -> None:
+        self.mailbox = mailbox
         self._mapping: mmap.mmap | bytes = b""
 
     def read(self, spans: Spans, release: Callable[[], object], *, lend: bool) -> Any:
-        """`release` is called, on any thread, once the slot can be written again."""
+        """`release` is called, on any thread, once the mailbox can be written again."""
         if max(offset + size for offset, size in spans) > len(self._mapping):
-            self._mapping = mmap.mmap(self.slot, 0)
+            self._mapping = mmap.mmap(self.mailbox, 0)
         whole = np.frombuffer(self._mapping, np.uint8)  # every part refers to this very array
         parts = [whole[offset : offset + size] for offset, size in spans]
         if lend:
@@ -126,7 +155,7 @@ class Reader:
     def close(self) -> None:
         """What is lent stays mapped."""
         self._mapping = b""
-        os.close(self.slot)
+        os.close(self.mailbox)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

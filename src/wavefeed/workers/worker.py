@@ -17,13 +17,13 @@ from typing import Any
 
 from wavefeed.errors import Error
 from wavefeed.workers.threads import ONE_THREAD_ENVIRONMENT
-from wavefeed.workers.transport import Reader, Spans, new_slot
+from wavefeed.workers.transport import Reader, Spans, new_mailbox
 
 Jobs = SimpleQueue[tuple[bytes, Future[Any]] | None]
 """Pickled jobs with the futures of their results. None tells one worker's thread to end."""
 
 JOBS_A_WORKER = 2  # one in hand, and the next one waiting
-_SLOTS = JOBS_A_WORKER + 4  # the others can be lent to results. Once they are, results are copied out.
+_MAILBOXES = JOBS_A_WORKER + 4  # the others can be lent to results. Once they are, results are copied out.
 # glibc would hand each clip's memory back to the system, and fault it in again for the next.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 27)}
 
@@ -47,16 +47,16 @@ class Worker:
         self._jobs = jobs
         self._on_arrival = on_arrival
         self._running: deque[tuple[int, Future[Any]]] = deque()
-        slots = [new_slot() for _ in range(_SLOTS)]
-        self._slots = list(map(Reader, slots))
-        self._free = list(range(_SLOTS))
+        mailboxes = [new_mailbox() for _ in range(_MAILBOXES)]
+        self._mailboxes = list(map(Reader, mailboxes))
+        self._free = list(range(_MAILBOXES))
         self._pipe, child_pipe = Pipe()
         with child_pipe:
-            arguments = [list(map(str, sys.path)), [os.getpid(), child_pipe.fileno(), slots]]
+            arguments = [list(map(str, sys.path)), [os.getpid(), child_pipe.fileno(), mailboxes]]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-c", _BOOTSTRAP, json.dumps(arguments)],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[child_pipe.fileno(), *slots],
+                pass_fds=[child_pipe.fileno(), *mailboxes],
                 env=_KEEP_MEMORY | dict(os.environ) | ONE_THREAD_ENVIRONMENT,
                 process_group=0,  # Ctrl-C is for the parent alone to handle
             )
@@ -86,8 +86,8 @@ class Worker:
             self.kill()
             self._process.wait()
             self._pipe.close()
-            for slot in self._slots:
-                slot.close()
+            for mailbox in self._mailboxes:
+                mailbox.close()
         self._fail_all(cause)
 
     def _fail_all(self, cause: str) -> None:
@@ -110,18 +110,18 @@ class Worker:
             self._collect(self._receive())
 
     def _send(self, pickled_job: bytes, future: Future[Any]) -> None:
-        """Give the process a job and a slot for its result, unless the job has been cancelled."""
+        """Give the process a job and a mailbox for its result, unless the job has been cancelled."""
         if future.set_running_or_notify_cancel():
-            slot = self._free.pop()
-            self._running.append((slot, future))
-            self._pipe.send((slot, pickled_job))
+            mailbox = self._free.pop()
+            self._running.append((mailbox, future))
+            self._pipe.send((mailbox, pickled_job))
 
     def _collect(self, spans: Spans) -> None:
         """Deliver the oldest running job's result."""
-        slot, future = self._running.popleft()
+        mailbox, future = self._running.popleft()
         lend = len(self._free) + len(self._running) >= JOBS_A_WORKER
         try:
-            result, error = self._slots[slot].read(spans, partial(self._free.append, slot), lend=lend)
+            result, error = self._mailboxes[mailbox].read(spans, partial(self._free.append, mailbox), lend=lend)
             if error is not None:
                 raise error
             future.set_result(self._on_arrival(result))

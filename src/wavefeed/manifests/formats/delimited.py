@@ -138,6 +138,8 @@ def _split_lines(manifest: Manifest, header: Header) -> _Rows:
                 cause = (
                     'a quote does not end where its field does. Put the field in quotes, and write each " in it as "".'
                 )
+                if number == header.line:  # to skip the header would make a row take its place
+                    raise error_at(manifest.path, number, cause)
                 manifest.fault(number, cause)
                 break
 

@@ -19,10 +19,12 @@ _SHARD = re.compile(r"shard-\d{6,}\.tar")
 
 
 def read_state(path: AnyPath) -> dict[str, Any]:
+    """The content of a wavefeed.json of a version that this release knows."""
     try:
         with path.open("rb") as file:
             state: dict[str, Any] = json.load(file)
-        version, _ = state["version"], state["finished"]
+        version = state["version"]
+        state["finished"] = bool(state["finished"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise Error(f"{path} is damaged, or is not wavefeed's ({error}). Copy it again.") from None
     if version != VERSION:
@@ -31,7 +33,7 @@ def read_state(path: AnyPath) -> dict[str, Any]:
 
 
 def refuse_unfinished(shards: Sequence[AnyPath]) -> None:
-    """For shards that are opened by themselves, without their index."""
+    """Refuse shards of an unfinished job that are opened by themselves, without their index."""
     ours = {str(shard.parent): shard.with_name(STATE) for shard in shards if _SHARD.fullmatch(shard.name)}
     for state in ours.values():
         if state.is_file():
@@ -55,17 +57,22 @@ def _sources(manifest: Manifest) -> list[AnyPath]:
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
-    state, rows = _finished(manifest.path.with_name(STATE)), manifest.path.with_name(ROWS)
-    manifest.title, manifest.prepared, count = str(rows), state["prepared"], 0
+    state = _finished(manifest.path.with_name(STATE))
+    rows = manifest.path.with_name(ROWS)
+    manifest.title = str(rows)
+    manifest.prepared = state["prepared"]
+    in_shards = state["job"] == "pack" and not state["settings"]["to"]
     groups = manifest.shard_groups()
+    count = 0
     for chunk in jsonl.read(manifest, rows):
         count += len(chunk.lines)
-        packed = state["job"] == "pack" and not state["settings"]["to"]
-        yield replace(chunk, columns=chunk.columns | {GROUP: [next(groups) for _ in chunk.lines]}) if packed else chunk
+        if in_shards:
+            chunk = replace(chunk, columns=chunk.columns | {GROUP: [next(groups) for _ in chunk.lines]})
+        yield chunk
     if count + manifest.skipped != state["rows"]:
         manifest.notes.append(f"{rows} was written with {state['rows']:,} rows, and now has {count:,}.")
-    if state["failed"]:
-        manifest.notes.append(f"Rows that failed, and are left out: {state['failed']:,}. See {rows.with_name(FAILED)}.")
+    if failed := state["failed"]:
+        manifest.failed_rows = f"Rows that failed, and are left out: {failed:,}. See {rows.with_name(FAILED)}."
 
 
 FORMAT = Format(_read, _recognises, _sources, names_in_folder=(STATE,))

@@ -1,26 +1,13 @@
 """Dealing what is left of an epoch to the ranks, so that all take the same number of steps."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.plan.epochs.epoch import Epoch
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """The rows that one rank takes at one step of an epoch."""
-
-    rows: NDArray[np.int64]
-    repeats: list[int]
-    filler: bool
-    """Whether no batch was left for this rank, which then takes the epoch's last row to keep in step."""
-    consumed: int
-    """The rows of the epoch that all ranks together have had, once they have taken this step."""
-    variants: list[int] | None = None
+from wavefeed.plan.order import Step
 
 
 def deal(epoch: Epoch, consumed: int, ranks: Ranks) -> Iterator[Step]:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.plan.budget import Costs
-from wavefeed.plan.epochs.deal import Step
 from wavefeed.plan.epochs.schedule import Schedule
+from wavefeed.plan.order import Step
 
 
 class _Worst(NamedTuple):

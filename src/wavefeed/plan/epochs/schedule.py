@@ -1,84 +1,87 @@
 """Costs, a budget and a seed, made into the batches of any epoch."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.mixture import Quota
 from wavefeed.distributed.ranks import Ranks
-from wavefeed.errors import Error, whole_number
 from wavefeed.exact import microseconds
-from wavefeed.plan.budget import Budget, Costs, LazyCosts, as_costs, budgeted
-from wavefeed.plan.epochs.deal import Step, deal, steps_left
+from wavefeed.plan.budget import Budget, Costs, RowCosts, budgeted, stacked
+from wavefeed.plan.epochs.deal import deal, steps_left
 from wavefeed.plan.epochs.epoch import Epoch, shuffled_epoch
 from wavefeed.plan.epochs.mixed_epoch import mixed_epoch, unshuffled_mixed_epoch
 from wavefeed.plan.epochs.packed_shape import packed_shape
 from wavefeed.plan.epochs.shape import Shape, bucketed_shape, unsorted_shape, zoned_shape
 from wavefeed.plan.epochs.slots import Slots
 from wavefeed.plan.epochs.varied_slots import VariedSlots
-from wavefeed.plan.epochs.windows import Groups, windowed
-from wavefeed.plan.shares import Shares
+from wavefeed.plan.epochs.windows import Groups, Quota, windowed
+from wavefeed.plan.order import Step
+
+_Sources = list[tuple[list[NDArray[np.int64]], int]]
+"""Each source's rows by window, and its quota."""
+
+
+class Shares(NamedTuple):
+    """What an epoch takes from each source of a mixture."""
+
+    quotas: Sequence[Quota]
+    seconds: Costs | None
+    """Each row's duration, if the shares are of seconds."""
+    other_roundings: Sequence[Sequence[Quota]] = ()
+    """The other quotas that a saved state may have been made under."""
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """All that the epochs are made from. The costs are those that the budget needs, and no row's exceeds it."""
+
+    rows: int
+    costs: RowCosts
+    budget: Budget
+    shuffle: bool = True
+    seed: int = 0
+    shares: Shares | None = None
+    groups: Groups | None = None
+    variants: Sequence[RowCosts] = ()
+    """The costs of each variant of the rows, such as a speed. The plan chooses among them."""
 
 
 class Schedule:
-    """The pure function behind `Plan` and `Loader`. `place` names a row in a message.
+    """The shape of the epochs, which is fixed once, and the function that fills it for each epoch."""
 
-    `variants` are the seconds and tokens of each variant of the rows, such as a speed. The plan chooses among them.
-    """
+    def __init__(self, inputs: Inputs) -> None:
+        self.rows = inputs.rows
+        self.budget = inputs.budget
+        self.shuffle = inputs.shuffle
+        self.seed = inputs.seed
+        cost = self.budget.cost(*inputs.costs)
+        self.varied = bool(inputs.variants) and self.shuffle and cost is not None
+        by_variant = stacked(inputs.variants if self.varied else [inputs.costs])
+        if self.varied or self.budget.pack:
+            self.costs_fingerprint = _fingerprint([*by_variant, np.array([self.budget.pack or 0])], "<f8")
+        else:
+            self.costs_fingerprint = _fingerprint(list(inputs.costs), "<f8")
 
-    def __init__(
-        self,
-        rows: int,
-        seconds: LazyCosts,
-        tokens: LazyCosts,
-        budget: Budget,
-        *,
-        shuffle: bool,
-        seed: int,
-        place: Callable[[int], str],
-        shares: Shares | None = None,
-        groups: Groups | None = None,
-        variants: Sequence[Sequence[Costs | None]] = (),
-    ) -> None:
-        if not rows or (shares and not any(quota.rows for quota in shares.quotas)):
-            raise Error("there are no rows to make batches of. Has a filter left them all out?")
-        self.rows, self.budget = rows, budget
-        self.shuffle, self.seed = bool(shuffle), whole_number("seed", seed, least=0)
+        sources = _sources(inputs, cost)
+        first_windows, _ = sources[0]
+        self.slots: Slots | None = None
+        if self.varied and cost is not None:
+            self.slots = VariedSlots(sources, cost, self.seed, len(inputs.variants))
+        elif inputs.shares or self.budget.pack or len(first_windows) > 1:
+            self.slots = Slots(sources, cost, self.seed)
+        self._weights = _weights(inputs)
+        self.mix_fingerprint = _fingerprint_of_sources(sources, self._weights) if self.slots else ""
 
-        needs_seconds, needs_tokens = budget.needs(shuffle=self.shuffle)
-        in_seconds = as_costs("seconds", seconds if needs_seconds else None, rows)
-        in_tokens = as_costs("tokens", tokens if needs_tokens else None, rows)
-        budget.check(in_seconds, in_tokens, place)
-        cost = budget.cost(in_seconds, in_tokens)
-        self.costs_fingerprint = _fingerprint([in_seconds, in_tokens], "<f8")
-        self.varied = bool(variants) and self.shuffle and cost is not None
-
-        self.slots, self._weights, self.mix_fingerprint = None, None, ""
-        by_variant = stacked(variants if self.varied else [(in_seconds, in_tokens)])
-        plain = not (shares or self.varied or budget.pack)
-        quotas = [quota for quota in shares.quotas if quota.rows] if shares else [Quota("", np.arange(rows), rows)]
-        sources = windowed(quotas, groups, cost, budget, self.seed if self.shuffle else None)
-        if not plain or len(sources[0][0]) > 1:
-            self.slots = (
-                VariedSlots(sources, cost, self.seed, len(variants))
-                if self.varied and cost is not None
-                else Slots(sources, cost, self.seed)
-            )
-            self._weights = None if shares is None or shares.seconds is None else microseconds(shares.seconds)
-            counts = np.array([(quota, len(own)) for windows, quota in sources for own in windows])
-            self.mix_fingerprint = _fingerprint(
-                [counts, *(own for windows, _ in sources for own in windows), self._weights], "<i8"
-            )
-        if self.varied or budget.pack:
-            self.costs_fingerprint = _fingerprint([*by_variant, np.array([budget.pack or 0])], "<f8")
-        self.visits = self.slots.count if self.slots else rows
+        self.visits = self.slots.count if self.slots else self.rows
         """The rows that an epoch hands out, counting repeats."""
-        self.shape = (
-            unsorted_shape(self.visits, budget.rows or self.visits) if cost is None else self._shaped(by_variant)
-        )
+        if cost is None:
+            self.shape = unsorted_shape(self.visits, self.budget.rows or self.visits)
+        else:
+            self.shape = self._shaped(by_variant)
         self._batches = len(self.shape.bounds()) - 1
 
     def length(self, ranks: Ranks) -> int:
@@ -86,42 +89,74 @@ class Schedule:
         return -(-self._batches // ranks.world_size)
 
     def steps(self, epoch: int, consumed: int, ranks: Ranks) -> Iterator[Step]:
-        return deal(self._epoch(epoch), consumed, ranks)
+        return deal(self.epoch(epoch), consumed, ranks)
 
     def steps_left(self, epoch: int, consumed: int, ranks: Ranks) -> int:
-        return steps_left(self._epoch(epoch), consumed, ranks) if consumed else self.length(ranks)
+        return steps_left(self.epoch(epoch), consumed, ranks) if consumed else self.length(ranks)
 
     def ends_with_filler(self, ranks: Ranks) -> bool:
         """Whether the last step of a whole epoch is a filler on this rank."""
         return (self.length(ranks) - 1) * ranks.world_size + ranks.rank >= self.visits
 
-    def _shaped(self, by_variant: list[Costs | None]) -> Shape:
-        slots, budget = self.slots, self.budget
-        units = [None if costs is None else slots.most(costs) if slots else costs[0] for costs in by_variant]
-        copies = slots.copies() if slots else None
+    def epoch(self, number: int) -> Epoch:
+        """The batches of one epoch, before they are dealt to the ranks."""
+        if self.slots and self.shuffle:
+            return mixed_epoch(self.shape, self.slots, self._weights, self.seed, number)
+        if self.slots:
+            return unshuffled_mixed_epoch(self.shape, self.slots, number)
+        if self.shuffle:
+            return shuffled_epoch(self.shape, self.seed, number)
+        return Epoch(self.shape.order, self.shape.bounds())
+
+    def _shaped(self, by_variant: RowCosts) -> Shape:
+        budget = self.budget
+        budgeted_for = [None if costs is None else self._slot_costs(costs) for costs in by_variant]
+        copies = self.slots.copies() if self.slots else None
 
         def shape_of(own: NDArray[np.int64] | slice) -> Shape:
-            seconds, tokens = (None if costs is None else costs[own] for costs in units)
+            seconds, tokens = (None if costs is None else costs[own] for costs in budgeted_for)
             if budget.pack:
                 return packed_shape(None if budget.seconds is None else seconds, budgeted("tokens", tokens), budget)
-            cost, limits = budgeted("seconds", budget.cost(seconds, tokens)), budget.limits(seconds, tokens)
-            return bucketed_shape(cost, limits, budget.rows, None if copies is None else copies[own])
+            cost = budgeted("seconds", budget.cost(seconds, tokens))
+            own_copies = None if copies is None else copies[own]
+            return bucketed_shape(cost, budget.limits(seconds, tokens), budget.rows, own_copies)
 
-        return zoned_shape(shape_of, slots.zones()) if slots else shape_of(slice(None))
+        return zoned_shape(shape_of, self.slots.zones()) if self.slots else shape_of(slice(None))
 
-    def _epoch(self, epoch: int) -> Epoch:
-        shape = self.shape
-        if self.slots and self.shuffle:
-            return mixed_epoch(shape, self.slots, self._weights, self.seed, epoch)
-        if self.slots:
-            return unshuffled_mixed_epoch(shape, self.slots, epoch)
-        return shuffled_epoch(shape, self.seed, epoch) if self.shuffle else Epoch(shape.order, shape.bounds())
+    def _slot_costs(self, by_variant: Costs) -> Costs:
+        """What each slot is budgeted for. Without slots, each row is one."""
+        return self.slots.most(by_variant) if self.slots else by_variant[0]
 
 
-def stacked(variants: Sequence[Sequence[Costs | None]]) -> list[Costs | None]:
-    """The seconds and the tokens, each shaped (variants, rows) where it is known."""
-    known = ([costs for costs in unit if costs is not None] for unit in zip(*variants, strict=True))
-    return [None if not unit else unit[0][None] if len(unit) == 1 else np.stack(unit) for unit in known]
+def mix_fingerprint(inputs: Inputs) -> str:
+    """`Schedule.mix_fingerprint` of a mixture, found without shaping it."""
+    return _fingerprint_of_sources(_sources(inputs, inputs.budget.cost(*inputs.costs)), _weights(inputs))
+
+
+class _AllRows(NamedTuple):
+    places: NDArray[np.int64]
+    rows: int
+
+
+def _sources(inputs: Inputs, cost: Costs | None) -> _Sources:
+    quotas: Sequence[Quota]
+    if inputs.shares:
+        quotas = [quota for quota in inputs.shares.quotas if quota.rows]
+    else:
+        quotas = [_AllRows(np.arange(inputs.rows), inputs.rows)]
+    return windowed(quotas, inputs.groups, cost, inputs.budget, inputs.seed if inputs.shuffle else None)
+
+
+def _weights(inputs: Inputs) -> NDArray[np.int64] | None:
+    """Each row's length, where a mixture's shares are of seconds."""
+    if inputs.shares is None or inputs.shares.seconds is None:
+        return None
+    return microseconds(inputs.shares.seconds)
+
+
+def _fingerprint_of_sources(sources: _Sources, weights: NDArray[np.int64] | None) -> str:
+    counts = np.array([(quota, len(rows)) for windows, quota in sources for rows in windows])
+    return _fingerprint([counts, *(rows for windows, _ in sources for rows in windows), weights], "<i8")
 
 
 def _fingerprint(arrays: list[NDArray[Any] | None], dtype: str) -> str:

@@ -1,108 +1,126 @@
-"""Packing a row: its audio, its text, its other columns and every file that they name."""
+"""Packing a row: its audio, its text, its other columns and the audio and arrays that they name."""
 
 from pathlib import PurePath
-from typing import Any
 
+from wavefeed.audio.clip import Clip, decoded, inspected, stated_duration, stored_features
 from wavefeed.audio.encode import CODECS, encoded, suffix_of
-from wavefeed.audio.load import inspect_clip, load_clip
-from wavefeed.corpus.prepared import FEATURES, Facts
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.standalone import SIDE_AUDIO, json_line, side_values
-from wavefeed.errors import Error, one_of, whole_number
-from wavefeed.manifests import conversations as messages
-from wavefeed.preparation.work.work import Add, Result, Values, Work, stored
-from wavefeed.storage.addresses import is_command
-from wavefeed.storage.ark import matrix_at
+from wavefeed.corpus.file_names import holds_audio
+from wavefeed.corpus.prepared import CODES, FEATURES
+from wavefeed.corpus.row import Row, location_of, message_clips, stated, table_of
+from wavefeed.corpus.side_files import Content, SideFiles, paths_in
+from wavefeed.corpus.standalone import Store, absolute, copied, json_line
+from wavefeed.corpus.table import Facts
+from wavefeed.errors import one_of, whole_number
+from wavefeed.manifests import conversations
+from wavefeed.preparation.work.work import Result, Values, Work, stored
+from wavefeed.storage.access import Location
+from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.arrays import NAMED_ARRAYS
 from wavefeed.storage.files import open_blob
 
-_HEAD_BYTES = 64
-_ROUNDING = 0.01
+HEAD_BYTES = 64
+_ROUNDING_SECONDS = 0.01
 
 
-class Copying(Work):
+class Copy(Work):
     """Audio is copied as it is, unless a rate or a codec is given, or it is only a part of a file."""
 
-    job, in_order = "pack", True
+    job = "pack"
+    in_order = True
     _usual_codec = "flac"
 
-    def __init__(self, rate: int | None, codec: str | None) -> None:
+    def __init__(self, side_files: SideFiles, rate: int | None, codec: str | None) -> None:
         if codec is not None:
             one_of("codec", codec, CODECS)
-        self._rate, self._codec = None if rate is None else whole_number("rate", rate, least=1), codec
+        self._side_files = side_files
+        self._rate = None if rate is None else whole_number("rate", rate, least=1)
+        self._codec = codec
         self.settings = {"to": None, "rate": self._rate, "codec": codec}
 
-    def __call__(self, row: Row, add: Add) -> Result:
-        table, result = row._table, Result({}, [])
-        values = result.values
-        if conversation := table.conversation(row._number):
-            clips = iter([self._file(add, f"clip{n}.", path)["audio"] for n, path in enumerate(conversation[1])])
-            values[messages.COLUMN] = messages.with_paths(row[messages.COLUMN], lambda _: next(clips))
-        if row.get("audio") is not None or not (conversation or table.prepared or row.get("codes") is not None):
-            location = table.location(row._number)
-            if matrix := matrix_at(location):
-                if row.get("start") is not None:
-                    raise Error("it is a segment of stored features, which cannot be cut.")
-                values |= stored(add, FEATURES, frames := matrix.read(), len(frames)) | {"audio": None}
-                result.arrays.append(FEATURES)
-            else:
-                values |= self._file(add, "", location, *span_of(row))
-        for column, value in side_values(row):
-            if isinstance(value, str) and column in SIDE_AUDIO:
-                values[column] = self._file(add, f"{column}.", row.path(column))["audio"]
-            elif isinstance(value, str):
-                suffix = PurePath(value).suffix if value.endswith(tuple(NAMED_ARRAYS)) else ".npy"
-                with open_blob(row.path(column), whole=True) as blob:
-                    values[column] = add(column + suffix, blob.read(0, blob.size))
+    def __call__(self, row: Row, store: Store) -> Result:
+        result = Result({}, [])
+        in_messages = message_clips(row)
+        if in_messages is not None:
+            paths = iter([self._clip(store, f"clip{n}.", clip)["audio"] for n, clip in enumerate(in_messages)])
+            result.values[conversations.COLUMN] = conversations.with_paths(
+                row[conversations.COLUMN], lambda _: next(paths)
+            )
+        may_lack_audio = in_messages is not None or table_of(row).prepared or row.get(CODES) is not None
+        if row.get("audio") is not None or not may_lack_audio:
+            self._store_own_audio(row.clip(), store, result)
+        for column, content in self._side_columns(row):
+            copies = [
+                self._side_file(store, column, content, location_of(row, path, column))
+                for path in paths_in(row, column)
+            ]
+            result.values[column] = copies if isinstance(row[column], list) else copies[0]
         if row.get("text") is not None:
-            add("txt", row["text"].encode())
-        add("json", json_line(_other_columns(row, values)))
+            store("txt", row["text"].encode())
+        store("json", json_line(_other_columns(row, result.values)))
         return result
+
+    def columns_to_store(self, row: Row) -> list[str]:
+        return [column for column, _ in self._side_columns(row)]
 
     def facts(self) -> Facts:
         return {"kind": "stored"}
 
-    def _file(
-        self, add: Add, prefix: str, location: str, start: Any = None, duration: Any = None, channel: Any = None
-    ) -> Values:
-        """Store a clip. Gives its `audio`, `duration`, `start` and `channel` from then on."""
-        if not (self._rate or self._codec or is_command(location)) and is_whole_file(
-            location, start, duration, channel
-        ):
-            with open_blob(location, whole=True) as blob:
-                suffix = None if blob.open_ended else suffix_of(blob.read(0, _HEAD_BYTES))
-                if suffix and self._copies(suffix, location):
-                    seconds = inspect_clip(location, start, duration, None).seconds
-                    copy = add(prefix + suffix, blob.read(0, blob.size))
-                    return {"audio": copy, "duration": duration or seconds, "start": start, "channel": None}
-        samples, rate = load_clip(location, self._rate, start, duration, channel)
+    def _side_columns(self, row: Row) -> list[tuple[str, Content]]:
+        """Those whose files are copied. Other files stay where they are, under their absolute paths."""
+        columns = self._side_files.in_row(row)
+        return [(column, content) for column, content in columns if content != Content.OTHER and paths_in(row, column)]
+
+    def _store_own_audio(self, clip: Clip, store: Store, result: Result) -> None:
+        frames = stored_features(clip)
+        if frames is None:
+            result.values.update(self._clip(store, "", clip))
+        else:
+            result.values.update(stored(store, FEATURES, frames, len(frames)), audio=None)
+            result.arrays.append(FEATURES)
+
+    def _side_file(self, store: Store, column: str, content: Content, location: Location) -> str:
+        if content == Content.AUDIO or (content == Content.UNKNOWN and holds_audio(location)):
+            return str(self._clip(store, f"{column}.", Clip(location))["audio"])
+        if content == Content.UNKNOWN:
+            return absolute(location) if parse(location).open_ended else copied(location, column, store)
+        suffix = PurePath(location).suffix if location.endswith(tuple(NAMED_ARRAYS)) else ".npy"
+        with open_blob(location, whole=True) as blob:
+            return store(column + suffix, blob.read(0, blob.size))
+
+    def _clip(self, store: Store, prefix: str, clip: Clip) -> Values:
+        """Store a clip, and give its `audio`, `duration`, `start` and `channel` from then on."""
+        if not (self._rate or self._codec or is_command(clip.location)) and is_whole_file(clip):
+            with open_blob(clip.location, whole=True) as blob:
+                suffix = None if blob.open_ended else suffix_of(blob.read(0, HEAD_BYTES))
+                if suffix and self._copies(suffix, clip.location):
+                    seconds = inspected(clip).seconds
+                    copy = store(prefix + suffix, blob.read(0, blob.size))
+                    duration = stated_duration(clip) or seconds
+                    return {"audio": copy, "duration": duration, "start": clip.start, "channel": None}
+        samples, rate = decoded(clip, self._rate)
         codec = self._codec or self._usual_codec
         data = encoded(samples, rate, codec, exact=not (self._rate or self._codec or self.in_files))
-        return {"audio": add(prefix + codec, data), "duration": len(samples) / rate, "start": None, "channel": None}
+        return {"audio": store(prefix + codec, data), "duration": len(samples) / rate, "start": None, "channel": None}
 
     def _copies(self, suffix: str, location: str) -> bool:
+        """Whether a whole file of this kind may be copied as it is."""
         return True
 
 
-def is_whole_file(location: str, start: float | None, duration: float | None, channel: int | None) -> bool:
-    """Lhotse and NeMo give a whole file a start and a channel too, and round its duration."""
-    if start or channel:
+def is_whole_file(clip: Clip) -> bool:
+    """Whether the clip is all of its file. Lhotse and NeMo give one a start, a channel and a rounded duration."""
+    if clip.start or clip.channel:
         return False
-    if start is None and channel is None:
+    if clip.start is None and clip.channel is None:
         return True
-    whole = inspect_clip(location, None, None, None)
-    return (channel is None or whole.channels == 1) and abs(whole.seconds - (duration or whole.seconds)) <= _ROUNDING
-
-
-def span_of(row: Row) -> list[Any]:
-    return [row._cell(name) for name in ("start", "duration", "channel")]
+    whole = inspected(Clip(clip.location))
+    as_long = abs(whole.seconds - (stated_duration(clip) or whole.seconds)) <= _ROUNDING_SECONDS
+    return as_long and (clip.channel is None or whole.channels == 1)
 
 
 def _other_columns(row: Row, changes: Values) -> Values:
-    """For readers that take a shard by itself. A place in the old files would only mislead them."""
-    values = {name: row._cell(name) for name in row if name not in ("audio", "text", *changes)}
-    values |= {
-        "duration": changes.get("duration", row._cell("duration")),
-        messages.COLUMN: changes.get(messages.COLUMN),
-    }
-    return {name: value for name, value in values.items() if value is not None}
+    """The row's JSON, for readers that take a shard by itself. A place in the old files would only mislead them."""
+    values = {column: stated(row, column) for column in row if column not in ("audio", "text", *changes)}
+    values["duration"] = changes.get("duration", stated(row, "duration"))
+    values[conversations.COLUMN] = changes.get(conversations.COLUMN)
+    return {column: value for column, value in values.items() if value is not None}

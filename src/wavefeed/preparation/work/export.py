@@ -1,65 +1,87 @@
 """Making rows fit for another toolkit: audio stays where that can read it, and is otherwise written as a file."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterable
 
+from wavefeed.audio.clip import Clip, inspected
 from wavefeed.audio.decoders.detect import decoding
 from wavefeed.audio.encode import suffix_of
-from wavefeed.audio.load import inspect_clip, probe_seconds
+from wavefeed.audio.load import probe_seconds
 from wavefeed.corpus.row import Row
+from wavefeed.corpus.side_files import SideFiles
+from wavefeed.corpus.standalone import Store
 from wavefeed.errors import SettingError, one_of
-from wavefeed.preparation.toolkits import MANIFESTS
-from wavefeed.preparation.work.copy import Copying, is_whole_file, span_of
-from wavefeed.preparation.work.work import RECORDING, Add, Result, Values
+from wavefeed.preparation.toolkits import TOOLKITS
+from wavefeed.preparation.work.copy import HEAD_BYTES, Copy, is_whole_file
+from wavefeed.preparation.work.work import RECORDING, Result, Values
 from wavefeed.storage.addresses import is_command, protocol_of
 from wavefeed.storage.destination import Destination
+from wavefeed.storage.embedded import is_in_cache
 
 _WIDELY_READ = ("wav", "flac", "mp3", "ogg", "opus")
+_WRITTEN_FILE = re.compile(r"audio/\d{6,}/[\w.-]+")
 
 
-class Exporting(Copying):
-    in_files, _usual_codec = True, "wav"
+class Export(Copy):
+    """The work of `pack` with `to=`."""
 
-    def __init__(self, to: str, rate: int | None, codec: str | None) -> None:
-        one_of("to", to, MANIFESTS)
-        super().__init__(rate, codec)
+    in_files = True
+    _usual_codec = "wav"
+
+    def __init__(self, side_files: SideFiles, to: str, rate: int | None, codec: str | None) -> None:
+        one_of("to", to, TOOLKITS)
+        super().__init__(side_files, rate, codec)
         if to == "kaldi" and codec not in (None, "wav", "flac"):
             raise SettingError(f"Kaldi does not read {codec}. Choose wav or flac.")
-        self._to, self.outputs = to, MANIFESTS[to].files
+        self._to = to
+        self.outputs = TOOLKITS[to].files
         self.settings["to"] = to
 
-    def __call__(self, row: Row, add: Add) -> Result:
-        location, (start, duration, channel) = row._table.location(row._number), span_of(row)
-        clip = inspect_clip(location, start, duration, channel)
-        cut = not (MANIFESTS[self._to].segments or is_whole_file(location, start, duration, channel))
-        if not (self._rate or self._codec or cut or is_command(location) or protocol_of(location)):
-            with decoding(location, whole=False) as decoder:
-                suffix = decoder.blob.path and suffix_of(decoder.blob.read(0, 64))
-                if suffix and self._copies(suffix, location):
-                    recording = {"rate": decoder.rate, "samples": decoder.length, "suffix": suffix}
-                    return Result({"duration": clip.seconds, "channel": None, RECORDING: recording}, [])
-        values, rate = self._file(add, "", location, start, clip.seconds, channel), self._rate or clip.rate
-        seconds = values["duration"] if values["start"] is None else probe_seconds(location)
+    def __call__(self, row: Row, store: Store) -> Result:
+        clip = row.clip()
+        header = inspected(clip)
+        if recording := self._recording_in_place(clip):
+            return Result({"duration": header.seconds, "channel": None, RECORDING: recording}, [])
+        exact = Clip(clip.location, start=clip.start, duration=header.seconds, channel=clip.channel)
+        values = self._clip(store, "", exact)
+        rate = self._rate or header.rate
+        seconds = values["duration"] if values["start"] is None else probe_seconds(clip.location)
         recording = {"rate": rate, "samples": round(seconds * rate), "suffix": values["audio"].rpartition(".")[2]}
         return Result(values | {RECORDING: recording}, [])
 
+    def columns_to_store(self, row: Row) -> list[str]:
+        return []
+
     def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:
         def placed(row: Values) -> Values:
-            row["audio"] = str(out.location(row["audio"])) if row["audio"].startswith("audio/") else row["audio"]
+            for column, value in row.items():
+                if column not in ("id", "text") and isinstance(value, str) and _WRITTEN_FILE.fullmatch(value):
+                    row[column] = str(out.location(value))
             if self._to == "kaldi" and row[RECORDING]["suffix"] == "flac":
                 row["audio"] = f"flac -c -d -s {shlex.quote(row['audio'])} |"
             return row
 
-        MANIFESTS[self._to].write(out, map(placed, rows()))
+        TOOLKITS[self._to].write(out, map(placed, rows()))
+
+    def _recording_in_place(self, clip: Clip) -> Values | None:
+        """What the toolkit is told about the clip's file, if it can read the clip there."""
+        location = clip.location
+        if self._rate or self._codec or is_command(location) or protocol_of(location) or is_in_cache(location):
+            return None
+        if not (TOOLKITS[self._to].segments or is_whole_file(clip)):
+            return None
+        with decoding(location, whole=False) as decoder:
+            suffix = suffix_of(decoder.blob.read(0, HEAD_BYTES)) if decoder.blob.path else None
+            if suffix and self._copies(suffix, location):
+                return {"rate": decoder.rate, "samples": decoder.length, "suffix": suffix}
+        return None
 
     def _copies(self, suffix: str, location: str) -> bool:
         """The toolkits differ over several channels, and Kaldi reads nothing but 16 bits."""
         with decoding(location, whole=False) as decoder:
+            if decoder.channels != 1:
+                return False
             if self._to == "kaldi":
-                return (
-                    decoder.channels == 1
-                    and decoder.bits == 16
-                    and suffix in ("wav", "flac")
-                    and location.isprintable()
-                )
-            return decoder.channels == 1 and suffix in _WIDELY_READ
+                return decoder.bits == 16 and suffix in ("wav", "flac") and location.isprintable()
+            return suffix in _WIDELY_READ

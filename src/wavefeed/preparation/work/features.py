@@ -1,26 +1,31 @@
 """Preparing features."""
 
-from wavefeed.corpus.prepared import FEATURES, Facts
+from wavefeed.corpus.prepared import FEATURES
 from wavefeed.corpus.row import Row
+from wavefeed.corpus.standalone import Store
+from wavefeed.corpus.table import Facts
 from wavefeed.features.base import Features
-from wavefeed.preparation.work.work import Add, Result, Work, stored
+from wavefeed.features.extractor import extractor_for
+from wavefeed.preparation.work.work import Result, Work, stored
 from wavefeed.randomness import drawn_below, row_generator
 
 
-class Extracting(Work):
-    def __init__(self, features: Features, column: str | None, dtype: str | None) -> None:
-        self._features, self._column, self._dtype = features, column or FEATURES, dtype or "float32"
-        self.settings = features._settings | {"column": self._column, "dtype": self._dtype}
+class Extraction(Work):
+    """The work of `prepare` with one of `wavefeed.features`."""
 
-    def __call__(self, row: Row, add: Add) -> Result:
-        features = self._features
-        samples = row.audio(features.rate)
+    def __init__(self, features: Features, column: str | None, dtype: str | None) -> None:
+        self._extractor = extractor_for(features)
+        self._column = column or FEATURES
+        self._dtype = dtype or "float32"
+        self.settings = {**(self._extractor.settings or {}), "column": self._column, "dtype": self._dtype}
+
+    def __call__(self, row: Row, store: Store) -> Result:
+        samples = row.audio(self._extractor.rate)
+        # Only a result that is drawn may depend on the id. Any other also serves a row that has been renamed.
         rng = row_generator(0, 0, drawn_below(2**63, row.id)) if self.settings.get("dither") else None
-        frames = features._frames(samples, rng)
-        return Result(
-            stored(add, self._column, frames, features.frame_count(len(samples)), self._dtype), [self._column]
-        )
+        frames, length = self._extractor.frames(samples, rng)
+        return Result(stored(store, self._column, frames, length, self._dtype), [self._column])
 
     def facts(self) -> Facts:
-        features = self._features
-        return {"kind": "features", "rate": features.rate, "bins": features._bins, "settings": features._settings}
+        extractor = self._extractor
+        return {"kind": "features", "rate": extractor.rate, "bins": extractor.bins, "settings": extractor.settings}

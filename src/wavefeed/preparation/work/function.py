@@ -7,40 +7,47 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from wavefeed.corpus.prepared import FEATURES, Facts, column_for
+from wavefeed.corpus.prepared import CODES, FEATURES, column_for
 from wavefeed.corpus.row import Row
+from wavefeed.corpus.standalone import Store
+from wavefeed.corpus.table import Facts
 from wavefeed.errors import Error
 from wavefeed.manifests.json_values import plain
 from wavefeed.preparation.fingerprint import fingerprint
-from wavefeed.preparation.work.work import Add, Result, Work, stored
+from wavefeed.preparation.work.work import Result, Work, stored
 
 
-class Calling(Work):
+class Function(Work):
+    """The work of `prepare` with a user's function."""
+
     heavy = True  # for all that is known
 
     def __init__(
         self, function: Callable[[Row], Any], column: str | None, dtype: str | None, version: str | None
     ) -> None:
-        self._function, self._column, self._dtype = function, column or FEATURES, dtype
+        self._function = function
+        self._column = column or FEATURES
+        self._dtype = dtype
         self._version = fingerprint(function) if version is None else str(version)
         self.settings = {"version": self._version, "column": self._column, "dtype": dtype}
 
-    def __call__(self, row: Row, add: Add) -> Result:
+    def __call__(self, row: Row, store: Store) -> Result:
         torch = sys.modules.get("torch")
         with torch.no_grad() if torch else nullcontext():
             found = self._function(row)
         if found is None:
             raise Error("the function gave None for it.")
+        by_name = found if isinstance(found, Mapping) else {self._column: found}
         result = Result({}, [])
-        for name, value in found.items() if isinstance(found, Mapping) else [(self._column, found)]:
+        for name, given in by_name.items():
             if not isinstance(name, str):
                 raise Error(f"the function's results must have texts as names, not {name!r}.")
-            if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-                value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+            value = _without_tensor(given)
             column = name if name == "text" and isinstance(value, str) else column_for(name)
             if isinstance(value, np.ndarray) and value.ndim:
-                result.values.update(stored(add, column, value, value.shape[-2:][0], self._dtype))
+                result.values.update(stored(store, column, value, _frames_in(value, column), self._dtype))
                 result.arrays.append(column)
             else:
                 result.values[column] = json.loads(json.dumps(value, ensure_ascii=False, default=plain).encode())
@@ -48,3 +55,16 @@ class Calling(Work):
 
     def facts(self) -> Facts:
         return {"kind": "function", "version": self._version}
+
+
+def _without_tensor(value: Any) -> Any:
+    torch = sys.modules.get("torch")  # the function may only now have imported it
+    if not (torch and isinstance(value, torch.Tensor)):
+        return value
+    return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+
+
+def _frames_in(array: NDArray[Any], column: str) -> int:
+    """Integers in a column with "codes" in its name are (codebooks, frames). All else is (frames, width)."""
+    are_codes = array.dtype.kind in "iu" and CODES in column.split("_")
+    return int(array.shape[-1] if are_codes or array.ndim == 1 else array.shape[-2])

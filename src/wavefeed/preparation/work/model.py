@@ -6,16 +6,18 @@ A model's output can depend on the padding beside a clip, so each clip goes thro
 import hashlib
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from wavefeed.audio.samples import Samples
-from wavefeed.corpus.prepared import CODES, FEATURES, Facts
+from wavefeed.corpus.prepared import CODES, FEATURES
 from wavefeed.corpus.row import Row
+from wavefeed.corpus.standalone import Store
+from wavefeed.corpus.table import Facts
 from wavefeed.errors import SettingError, whole_number
-from wavefeed.preparation.work.work import Add, Result, Work, stored
+from wavefeed.preparation.work.work import Result, Work, stored
 
 _CODECS = ("dac", "encodec", "mimi")
 _MODEL_FILES = (".safetensors", ".bin", "config.json")
@@ -37,7 +39,8 @@ class _Source:
 
     def __init__(self, name: str) -> None:
         folder = Path(name).expanduser()
-        self._name, self._revision = str(folder.absolute()) if folder.is_dir() else name, None
+        self._name = str(folder.absolute()) if folder.is_dir() else name
+        self._revision: str | None = None
         self.config = self.loaded("AutoConfig")
         if folder.is_dir():
             self.identity = _digest(sorted(path for path in folder.iterdir() if path.name.endswith(_MODEL_FILES)))
@@ -72,6 +75,8 @@ def _digest(files: list[Path]) -> str:
 
 
 class _Model(Work):
+    """Work that loads its model in each worker."""
+
     heavy = True
     _source: _Source
 
@@ -81,32 +86,32 @@ class _Model(Work):
         if missing := sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key):
             raise SettingError(f"the model's files lack {len(missing)} of its weights, such as {missing[0]}.")
         model = model.get_encoder() if getattr(model.config, "is_encoder_decoder", False) else model
-        self._model, self._device = model.eval().to(device), device
+        self._model = model.eval().to(device)
+        self._device = device
 
 
 class Codec(_Model):
+    """A clip's codes, shaped (codebooks, frames)."""
+
     def __init__(self, source: _Source, column: str, codebooks: int | None) -> None:
         config = source.config
         if getattr(config, "audio_channels", 1) != 1 or getattr(config, "normalize", False):
             raise SettingError(
                 "this codec takes stereo, or needs a scale beside its codes. Use a mono one, as at 24 kHz."
             )
-        self._source, self._column, self._rate, self._size = source, column, config.sampling_rate, config.codebook_size
-        if config.model_type == "dac":
-            self._hop, most, usual = math.prod(config.downsampling_ratios), config.n_codebooks, config.n_codebooks
-        elif config.model_type == "mimi":
-            self._hop, most, usual = config.frame_size, config.num_quantizers, config.num_quantizers
-        else:
-            self._hop, bits = config.hop_length, config.frame_rate * math.log2(self._size)
-            counts = [max(1, int(kilobits * 1000 // bits)) for kilobits in config.target_bandwidths]
-            most, usual = min(max(counts), config.num_quantizers), counts[0]
+        self._source = source
+        self._column = column
+        self._rate = config.sampling_rate
+        self._size = config.codebook_size
+        self._hop, most, usual = _layout_of(config)
         self._codebooks = usual if codebooks is None else whole_number("codebooks", codebooks, least=1)
         if self._codebooks > most:
             raise SettingError(f"codebooks={codebooks}, but this codec has {most}.")
         self.settings = {"model": source.identity, "codebooks": self._codebooks, "column": column}
 
-    def __call__(self, row: Row, add: Add) -> Result:
-        samples, config = row.audio(self._rate), self._source.config
+    def __call__(self, row: Row, store: Store) -> Result:
+        samples = row.audio(self._rate)
+        config = self._source.config
         wave = torch.from_numpy(np.pad(samples, (0, -len(samples) % self._hop))).to(self._device)[None, None]
         options = {"bandwidth": max(config.target_bandwidths)} if config.model_type == "encodec" else {}
         with torch.inference_mode():
@@ -115,7 +120,7 @@ class Codec(_Model):
         frames = wave.shape[-1] // self._hop
         codes = codes.reshape(-1, frames)[: self._codebooks].cpu().numpy()
         kept = codes.astype(np.int16 if self._size <= 2**15 else np.int32)
-        return Result(stored(add, self._column, kept, frames), [self._column])
+        return Result(stored(store, self._column, kept, frames), [self._column])
 
     def facts(self) -> Facts:
         return {
@@ -130,11 +135,29 @@ class Codec(_Model):
         }
 
 
+class _Layout(NamedTuple):
+    hop: int
+    most_codebooks: int
+    usual_codebooks: int
+
+
+def _layout_of(config: Any) -> _Layout:
+    if config.model_type == "dac":
+        return _Layout(math.prod(config.downsampling_ratios), config.n_codebooks, config.n_codebooks)
+    if config.model_type == "mimi":
+        return _Layout(config.frame_size, config.num_quantizers, config.num_quantizers)
+    bits_a_codebook = config.frame_rate * math.log2(config.codebook_size)  # EnCodec counts in bandwidths
+    counts = [max(1, int(kilobits * 1000 // bits_a_codebook)) for kilobits in config.target_bandwidths]
+    return _Layout(config.hop_length, min(max(counts), config.num_quantizers), counts[0])
+
+
 class Encoder(_Model):
     """The last layer's output. Whisper's is cut to the clip, and a long clip goes through it 30 s at a time."""
 
     def __init__(self, source: _Source, column: str, dtype: str) -> None:
-        self._source, self._column, self._dtype = source, column, dtype
+        self._source = source
+        self._column = column
+        self._dtype = dtype
         self._extractor = source.loaded("AutoFeatureExtractor")
         self._rate = self._extractor.sampling_rate
         if source.config.model_type != "whisper" and any(
@@ -146,17 +169,18 @@ class Encoder(_Model):
             )
         self.settings = {"model": source.identity, "column": column, "dtype": dtype}
 
-    def __call__(self, row: Row, add: Add) -> Result:
+    def __call__(self, row: Row, store: Store) -> Result:
         samples = row.audio(self._rate)
         if window := getattr(self._extractor, "n_samples", None):
             pieces = []
             for first in range(0, len(samples), window):
-                padded = self._encoded(piece := samples[first : first + window])
+                piece = samples[first : first + window]
+                padded = self._encoded(piece)
                 pieces.append(padded[: -(-len(piece) * len(padded) // window)])
             frames = np.concatenate(pieces)
         else:
             frames = self._encoded(samples)
-        return Result(stored(add, self._column, frames, len(frames), self._dtype), [self._column])
+        return Result(stored(store, self._column, frames, len(frames), self._dtype), [self._column])
 
     def facts(self) -> Facts:
         return {"kind": "encoder", "model": self._source.identity, "rate": self._rate}

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.prepared import Facts, length_column
+from wavefeed.corpus.prepared import length_column
 from wavefeed.corpus.row import Row
+from wavefeed.corpus.standalone import Store
+from wavefeed.corpus.table import Facts
 from wavefeed.errors import Error
 from wavefeed.storage.destination import Destination
 
@@ -17,11 +19,11 @@ RECORDING = "wavefeed:recording"
 """A value that is for `Work.finish` alone."""
 
 Values = dict[str, Any]
-Add = Callable[[str, bytes], str]
-"""Stores a file of the row, under a suffix such as "flac", and gives its location."""
 
 
 class Result(NamedTuple):
+    """What the work on one row comes to. Receipts hold it."""
+
     values: Values
     """The row's new columns. None removes one."""
     arrays: list[str]
@@ -47,7 +49,12 @@ class Work(ABC):
         """Load whatever is not worth sending."""
 
     @abstractmethod
-    def __call__(self, row: Row, add: Add) -> Result: ...
+    def __call__(self, row: Row, store: Store) -> Result:
+        """Work on one row, and pass the files that come of it to `store`."""
+
+    def columns_to_store(self, row: Row) -> list[str]:
+        """The row's columns whose files it copies, beside its audio. An earlier result that lacks one is made again."""
+        return []
 
     @abstractmethod
     def facts(self) -> Facts:
@@ -57,8 +64,8 @@ class Work(ABC):
         """Write whatever else is made of all the finished rows."""
 
 
-def stored(add: Add, column: str, array: NDArray[Any], length: int, dtype: str | None = None) -> Values:
-    """An array's two columns. Floats become `dtype`."""
+def stored(store: Store, column: str, array: NDArray[Any], length: int, dtype: str | None = None) -> Values:
+    """Store an array, and give its two columns. Floats become `dtype`."""
     if array.dtype.kind not in "biuf":
         raise Error(f"{column!r} must hold numbers, not {array.dtype}.")
     with np.errstate(over="ignore"):
@@ -67,4 +74,4 @@ def stored(add: Add, column: str, array: NDArray[Any], length: int, dtype: str |
         raise Error(f"{column!r} holds NaN or infinite values as {array.dtype}.")
     file = io.BytesIO()
     np.lib.format.write_array(file, array, allow_pickle=False)
-    return {column: add(f"{column}.npy", file.getvalue()), length_column(column): length}
+    return {column: store(f"{column}.npy", file.getvalue()), length_column(column): length}

@@ -1,219 +1,270 @@
-"""From a clip to a model's speech input: resampled, augmented and made into frames."""
+"""From a clip to a model's audio input: resampled, augmented, made into frames, and padded."""
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.audio.load import load_clip
+from wavefeed.audio.clip import Clip, stored_features
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.chain import Augmentation, Chain
 from wavefeed.corpus import prepared
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.durations import Seconds
-from wavefeed.corpus.row import Row
+from wavefeed.corpus.columns import Seconds
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.prepared import FEATURES
+from wavefeed.corpus.row import Row, blame, prepared_facts
+from wavefeed.corpus.table import Facts
 from wavefeed.errors import Error, SettingError, whole_number
 from wavefeed.features.base import Features
-from wavefeed.storage.ark import Matrix, matrix_at
-from wavefeed.tasks.native import NativeTask
-from wavefeed.tasks.parts.feature_folder import prepared_frames
-from wavefeed.tasks.parts.padding import integers, padded
-from wavefeed.tasks.parts.pending import Pending, Wave
+from wavefeed.features.extractor import MakeFrames, extended, extractor_for
+from wavefeed.tasks.parts.limit import Limit
+from wavefeed.tasks.parts.padding import integers, pad, round_up
+from wavefeed.tasks.parts.pending import Contents, Pending, PendingClip, refuse_overflow
+from wavefeed.tasks.parts.stored_frames import stored_frames
 from wavefeed.timing import stage
+from wavefeed.workers.transport import empty
 
-Extractor = Callable[[Samples], Any]
+_USUAL_RATE = 16_000
 
 
-class Clip(NamedTuple):
-    values: NDArray[np.float32]
+class ClipInput(NamedTuple):
+    """One clip, as `AudioInput.read` gives it."""
+
+    values: Any
+    """Its float32 samples or frames. With `features_on=`, a stand-in for them."""
     length: int
-    """Whisper's features have a few more values than that: the clip's edge, and one frame of the silence after it."""
-    wave: Wave | None = None
-    """In place of `values`, where the loader computes them."""
+    """How many of those are the clip's own. Whisper's features have a few more: its edge, and the silence after it."""
 
 
-class Speech:
-    """With `samples_only`, a model takes no frames, so a corpus's prepared features are left aside."""
+class AudioInput:
+    """The audio side of a task: it reads a clip, augments it and makes its features, and pads a batch of those.
 
-    deferred = False
-    """Whether the features are left for the loader to compute."""
+    Keep it in an attribute of your task, where the loader finds it. The plan then chooses each row's speed, a corpus's
+    prepared features are used where it has them, and `features_on=` moves the features to a device.
+
+    Args:
+        features: One of `wavefeed.features`, or a function from a clip's samples to its frames. Without it, the input
+            is the samples, or whatever features the corpus has stored.
+        rate: The rate that audio is resampled to. By default that of `features`, or else 16,000 Hz.
+        augment: Any of `wavefeed.augment`, and functions from (samples, rate, rng) to samples, applied in turn.
+        samples_only: The model takes no frames, so a corpus's stored features are left aside.
+    """
 
     def __init__(
         self,
-        features: Extractor | None,
-        rate: int | None,
-        augment: Sequence[Augmentation] = (),
         *,
+        features: MakeFrames | None = None,
+        rate: int | None = None,
+        augment: Sequence[Augmentation] = (),
         samples_only: bool = False,
     ) -> None:
-        if features is not None and (isinstance(features, type) or not callable(features)):
-            raise SettingError(f"features must be an extractor such as wavefeed.features.Fbank(), not {features!r}.")
-        self._features, self._own = features, features if isinstance(features, Features) else None
-        self.rate = (self._own.rate if self._own else 16_000) if rate is None else whole_number("rate", rate, least=1)
-        if self._own and self._own.rate != self.rate:
-            raise SettingError(
-                f"rate={rate}, but the features are made for {self._own.rate} Hz. Give both the same rate."
-            )
-        self.augment, self._samples_only = Chain(augment), samples_only
-        if samples_only and self.augment.on_frames:
+        self._extractor = None if features is None else extractor_for(features)
+        own_rate = self._extractor.rate if self._extractor else None
+        self._rate = whole_number("rate", own_rate or _USUAL_RATE if rate is None else rate, least=1)
+        if own_rate not in (None, self._rate):
+            raise SettingError(f"rate={rate}, but the features are made for {own_rate} Hz. Give both the same rate.")
+        self._augment = Chain(augment)
+        self._samples_only = bool(samples_only)
+        if samples_only and features is not None:
+            raise SettingError("samples_only=True and features= contradict each other. Give one.")
+        if samples_only and self._augment.on_frames:
             raise SettingError("SpecAugment masks features, but this task gives samples. Leave it out.")
-        self.window_seconds = self._own._window_seconds if self._own else None
+        self._left_to: int | None = None
+        """The number of the loader's extractor that computes the features, if this leaves them to the loader."""
 
-    def samples(self, row: Row, rng: np.random.Generator) -> Samples:
-        return self.augment.for_row(row).of_row(row, self.rate, rng)
+    @property
+    def rate(self) -> int:
+        """The rate of the samples, in Hz."""
+        return self._rate
 
-    def of_row(self, row: Row, rng: np.random.Generator) -> Clip:
-        if not self._samples_only and (facts := row._table.prepared.get(prepared.FEATURES)) and row[prepared.FEATURES]:
-            return self._of_stored(prepared_frames(row, prepared.FEATURES), facts, rng, row[prepared.FEATURES_LENGTH])
-        if matrix := stored_matrix(row):
-            return self._of_stored(matrix.read(), {}, rng)
-        return self._of_samples(self.samples(row, rng), rng)
+    def read(self, row: Row, rng: np.random.Generator, clip: Clip | None = None) -> ClipInput:
+        """For `Task.example`: the `values` and `length` of the row's own audio, or of another `clip` of it."""
+        with blame(row):
+            if clip is None:
+                facts = None if self._samples_only else prepared_facts(row, FEATURES)
+                if facts and row[FEATURES]:
+                    length = row[prepared.length_column(FEATURES)]
+                    return self._of_stored(stored_frames(row, FEATURES), facts, rng, length)
+                clip = row.clip()
+            frames = stored_features(clip)
+            if frames is None:
+                return self._of_samples(self._augment.chosen(row.variant).samples_of(clip, self._rate, rng), rng)
+            if self._samples_only:
+                raise Error("it holds stored features, but this model takes audio.")
+            return self._of_stored(frames, {}, rng)
 
-    def of_file(self, row: Row, location: str, rng: np.random.Generator) -> Clip:
-        if matrix := matrix_at(location):
-            return self._of_stored(matrix.read(), {}, rng)
-        samples, _ = load_clip(location, self.rate, None, None, None)
-        return self._of_samples(self.augment.for_row(row).of_samples(samples, self.rate, rng), rng)
+    def collate(
+        self, inputs: Sequence[ClipInput], *, value: float = 0, multiple: int = 1, time_last: bool = False
+    ) -> tuple[Any, NDArray[np.int64]]:
+        """For `Task.collate_arrays`: what `read` gave for some clips as one padded array, and their true lengths.
 
-    def collate(self, clips: Sequence[Clip]) -> dict[str, Any]:
-        speech: Any = self.pending(clips) or np.zeros((0, 0, self._own.width) if self._own else (0, 0), np.float32)
-        if clips and not self.deferred:
-            speech = padded([self._own._padded(clip.values) if self._own else clip.values for clip in clips], 0)
-        return {"speech": speech, "speech_lengths": integers([clip.length for clip in clips])}
+        Args:
+            value, multiple: As for `wavefeed.pad`.
+            time_last: Give frames as (clips, width, frames), as Whisper takes them, and not as (clips, frames, width).
+        """
+        lengths = integers([own.length for own in inputs])
+        extractor = self._extractor
+        if not inputs:
+            shape = (0, 0, extractor.width) if extractor and extractor.width else (0, 0)
+            padded = np.zeros(shape, np.float32)
+        elif self._left_to is not None:
+            return self._pending([own.values for own in inputs], value, multiple, time_last), lengths
+        elif time_last and extractor and extractor.batchable and extractor.window_frames:
+            return _windows_transposed([own.values for own in inputs], extractor.window_frames), lengths
+        else:
+            arrays = [extractor.padded(own.values) if extractor else own.values for own in inputs]
+            padded = pad(arrays, value, multiple=multiple)
+        return np.ascontiguousarray(padded.swapaxes(1, -1)) if time_last else padded, lengths
 
-    def pending(self, clips: Sequence[Clip]) -> Pending | None:
-        waves = [clip.wave for clip in clips if clip.wave]
-        return Pending.of(self._own, waves) if self._own and waves else None
+    def most_seconds(self, durations: Seconds) -> Seconds:
+        """For `Task.costs`: the most seconds that clips of these durations take up in a batch. 0 stands for no clip."""
+        if self._extractor and self._extractor.window_seconds:
+            return np.sign(durations) * self._extractor.window_seconds
+        return self._augment.longest(durations)
+
+    def most_frames(self, durations: Seconds) -> NDArray[np.int64]:
+        """The largest `length` that `read` can give for clips of these durations."""
+        samples = np.ceil(self._augment.longest(durations) * self._rate - 1e-6).astype(np.int64)
+        extractor = self._extractor
+        if extractor is None:
+            return samples
+        samples = round_up(samples, extractor.sample_step(self._rate))
+        return for_each_value(extractor.most_frames, samples)
+
+    def limits(self, durations: Callable[[], Seconds], unit: str = "seconds") -> list[Limit]:
+        """For `Task.length_limits`: the window of Whisper's features, if any. Only then is `durations` called."""
+        if self._extractor and self._extractor.window_seconds:
+            return [Limit(self._augment.longest(durations()), self._extractor.window_seconds, unit)]
+        return []
 
     def refuse_crop(self, what: str, remedy: str = "") -> None:
-        if self.augment.crops:
+        """Raise if an augmentation cuts the audio, for a task that keeps `what`, such as "the transcript", whole."""
+        if self._augment.crops:
             raise SettingError(f"Crop would cut the audio, but {what} is kept whole. Leave it out{remedy}.")
 
-    def check(self, corpus: Corpus) -> None:
+    # For `Task`
+
+    def _variants(self) -> list["AudioInput"]:
+        """This input at each of its speeds, if it has several."""
+        variants = []
+        for chain in self._augment.variants:
+            variant = copy.copy(self)
+            variant._augment = chain
+            variants.append(variant)
+        return variants
+
+    def _batchable(self) -> Features | None:
+        """Its features, if the loader could compute them."""
+        if self._extractor is None or self._extractor.batchable is None:
+            return None
+        if not self._augment.draws_masks:
+            raise SettingError("features_on= applies SpecAugment itself, and no other augmentation of frames.")
+        return self._extractor.batchable
+
+    def _leaving_features(self, extractor: int) -> "AudioInput":
+        """This input with its features left to the loader's extractor of that number."""
+        deferring = copy.copy(self)
+        deferring._left_to = extractor
+        return deferring
+
+    def _refuse_unfit(self, corpus: Corpus) -> None:
         """Refuse, before training, prepared features that cannot serve."""
-        kinds = [] if self._samples_only else prepared.kinds_of(corpus, prepared.FEATURES)
-        if len(kinds) > 1 and not self._own:
+        if self._samples_only:
+            return
+        view = view_of(corpus)
+        if self._extractor is None:
+            prepared.refuse_outdated_column(view, FEATURES)
+        kinds = prepared.kinds_of(view, FEATURES)
+        if len(kinds) > 1 and not (self._extractor and self._extractor.settings):
             raise SettingError(
                 "the corpus's parts do not have the same prepared features. Prepare all alike, or pass features=."
             )
         for facts in filter(None, kinds):
             self._check_stored(facts)
 
-    def cost(self, seconds: Seconds) -> Seconds:
-        """The most seconds that clips of these durations take up in a batch. A duration of 0 stands for no clip."""
-        return self.augment.longest(seconds) if self.window_seconds is None else np.sign(seconds) * self.window_seconds
-
-    def stored_frames(self, corpus: Corpus) -> NDArray[np.int64] | None:
-        """Each row's `Clip.length`, where only its prepared features can tell."""
-        if self._own or not any(prepared.kinds_of(corpus, prepared.FEATURES)):
+    def _prepared_lengths(self, corpus: Corpus) -> NDArray[np.int64] | None:
+        """Each row's `length`, where only its prepared features can tell."""
+        view = view_of(corpus)
+        if self._extractor or not any(prepared.kinds_of(view, FEATURES)):
             return None
-        return prepared.lengths(corpus, prepared.FEATURES)
+        return prepared.lengths(view, FEATURES)
 
-    def most_frames(self, seconds: Seconds) -> NDArray[np.int64]:
-        """The largest `Clip.length` that clips of these durations can have."""
-        samples = np.ceil(self.augment.longest(seconds) * self.rate - 1e-6).astype(np.int64)
-        if self._features is None:
-            return samples
-        if self._own:
-            return for_each_value(self._own.frame_count, samples)
-        function, tenth = self._features, -(-self.rate // 10)  # all that can be done with a function is to try it
-        return for_each_value(
-            lambda count: count and len(function(np.zeros(count * tenth, np.float32))), -(-samples // tenth)
-        )
+    def _augmented_arrays(self, array: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+        """Stored frames of any kind, shaped (frames, width) or (1, frames, width), with SpecAugment applied."""
+        if self._augment.on_samples:
+            raise SettingError("the arrays are stored, but these augmentations need audio. Leave them out.")
+        if self._augment.on_frames:
+            array = array.reshape(array.shape[-2:]).copy()
+            self._augment.change_frames(array, None, rng)
+        return array
 
-    def masked(self, frames: NDArray[Any], rng: np.random.Generator, bins: int | None = None) -> None:
-        """Apply SpecAugment in place."""
-        if not self.augment.on_frames:
-            return
-        if frames.ndim != 2:
-            raise SettingError("SpecAugment masks features shaped (frames, bins). Give the task features=.")
-        with stage("augment"):
-            for masks in filter(None, self.augment.masks(len(frames), bins or frames.shape[1], rng)):
-                masks.apply(frames, bins or frames.shape[1])
+    # The steps of `read` and `collate`
 
-    def _of_samples(self, samples: Samples, rng: np.random.Generator) -> Clip:
-        if self.deferred and self._own:
-            wave = Wave.of(self._own, samples, rng)
-            wave.masks.extend(self.augment.masks(wave.frames, self._own._bins, rng))
-            return Clip(wave.samples, wave.frames, wave)
+    def _of_samples(self, samples: Samples, rng: np.random.Generator) -> ClipInput:
+        extractor = self._extractor
+        if extractor is None:
+            self._augment.change_frames(samples, None, rng)  # which refuses any augmentation of frames
+            return ClipInput(samples, len(samples))
+        if self._left_to is not None and extractor.batchable and extractor.bins:
+            refuse_overflow(samples)
+            length = extractor.batchable.frame_count(len(samples))
+            samples = extended(extractor.batchable, samples, rng)
+            return ClipInput(PendingClip(samples, length, self._augment.masks(length, extractor.bins, rng)), length)
         with stage("features"):
-            if self._own:
-                clip = Clip(self._own._frames(samples, rng), self._own.frame_count(len(samples)))
-            else:
-                values = np.asarray(self._features(samples), np.float32) if self._features else samples
-                clip = Clip(values.copy() if self.augment.on_frames else values, len(values))
-        self.masked(clip.values[: clip.length], rng, self._own._bins if self._own else None)
-        return clip
+            frames, length = extractor.frames(samples, rng)
+        self._augment.change_frames(frames[:length], extractor.bins, rng)
+        return ClipInput(frames, length)
 
     def _of_stored(
-        self, frames: NDArray[Any], facts: prepared.Facts, rng: np.random.Generator, length: int | None = None
-    ) -> Clip:
+        self, frames: NDArray[Any], facts: Facts, rng: np.random.Generator, length: int | None = None
+    ) -> ClipInput:
         self._check_stored(facts)
         frames = frames.astype(np.float32, copy=False)
-        frames = self._own._from_stored(frames, facts.get("settings")) if self._own else frames[:length]
-        clip = Clip(frames, length if length and self.window_seconds else len(frames))
-        self.masked(clip.values[: clip.length], rng, self._own._bins if self._own else facts.get("bins"))
-        return clip
+        extractor = self._extractor
+        if extractor is None:
+            frames = frames[:length]
+            bins = facts.get("bins")
+        else:
+            frames = extractor.from_stored(frames, facts.get("settings"))
+            bins = extractor.bins
+        if not (length and extractor and extractor.window_seconds):
+            length = len(frames)
+        self._augment.change_frames(frames[:length], bins, rng)
+        return ClipInput(frames, length)
 
-    def _check_stored(self, facts: prepared.Facts) -> None:
-        if self.deferred:
+    def _check_stored(self, facts: Facts) -> None:
+        """`facts` are those of prepared features, and are empty for a matrix in an ark."""
+        if self._left_to is not None:
             raise SettingError("features_on= computes features from audio, but these are stored. Leave it out.")
-        remedy = "Leave them out" + ", or read the audio with corpus.with_columns(features=None)" * bool(facts)
-        if self.augment.on_samples or (self._features and not self._own):
+        remedy = "Leave them out"
+        if facts:
+            remedy += ", or read the audio with corpus.with_columns(features=None)"
+        extractor = self._extractor
+        if self._augment.on_samples or (extractor and extractor.settings is None):
             raise Error(
                 f"it holds stored features, but augmenting samples and a function as features= need audio. {remedy}."
             )
-        if self._own and facts.get("kind") in ("encoder", "function"):
+        if extractor and facts.get("kind") in ("encoder", "function"):
             raise SettingError(f"features= is given, but the corpus has prepared ones of another kind. {remedy}.")
-        if self._own and "settings" in facts:
-            self._own._check_stored(facts["settings"])
+        if extractor and "settings" in facts:
+            extractor.check_prepared(facts["settings"])
 
-
-class SpeechTask(NativeTask):
-    """A task that reads audio, and so takes `augment=`."""
-
-    _speech: Speech
-
-    def _variants(self) -> list[Self]:
-        variants = []
-        for chain in self._speech.augment.variants:
-            variants.append(task := self._copy())
-            task._speech.augment = chain
-        return variants
-
-    def _deferring(self) -> tuple[Self, Features]:
-        """This task with its features left pending, and their extractor."""
-        if (features := self._extractor()) is None:
-            raise SettingError("features_on= needs a task whose features= is one of wavefeed.features.")
-        task = self._copy()
-        task._speech.deferred = True
-        return task, features
-
-    def _extractor(self) -> Features | None:
-        return self._speech._own
-
-    def _with_frames(self, batch: dict[str, Any], key: str, frames: Any) -> dict[str, Any]:
-        """The batch, given the tensor that was pending under `key`."""
-        return batch | {key: frames}
-
-    def _copy(self) -> Self:
-        task = copy.copy(self)
-        task._speech = copy.copy(self._speech)
-        return task
-
-
-def stored_matrix(row: Row) -> Matrix | None:
-    """The row's features, if they lie in a Kaldi ark in place of audio."""
-    matrix = matrix_at(row._table.location(row._number))
-    if matrix and row.get("start") is not None:
-        raise Error("it is a segment of stored features, which cannot be cut. Open with columns={'start': None}.")
-    return matrix
+    def _pending(self, clips: list[PendingClip], value: float, multiple: int, time_last: bool) -> Pending:
+        extractor = self._extractor
+        assert extractor
+        assert extractor.width
+        assert extractor.bins
+        assert self._left_to is not None
+        length = extractor.window_frames or round_up(max(map(len, clips)), multiple)
+        fill = None if extractor.window_frames else value
+        contents = Contents.of(clips, length, extractor.bins)
+        return Pending(self._left_to, length, extractor.width, fill, time_last, contents)
 
 
 def standardised(samples: Samples, epsilon: float) -> Samples:
-    """Zero mean and unit variance."""
+    """The samples with zero mean and unit variance."""
     return np.asarray((samples - samples.mean()) / np.sqrt(samples.var() + np.float32(epsilon)), np.float32)
 
 
@@ -221,3 +272,12 @@ def for_each_value(function: Callable[[int], int], values: NDArray[np.int64]) ->
     """`function` of each of `values`, called once for each distinct one."""
     distinct, places = np.unique(values, return_inverse=True)
     return np.array([function(value) for value in distinct.tolist()], np.int64)[places]
+
+
+def _windows_transposed(clips: list[NDArray[np.float32]], frames: int) -> NDArray[np.float32]:
+    """Whisper's features, padded and transposed in one pass. The silence after a clip has one value throughout."""
+    windows = empty((len(clips), clips[0].shape[1], frames), np.float32)
+    for window, clip in zip(windows, clips, strict=True):
+        window[:, : len(clip)] = clip.T
+        window[:, len(clip) :] = clip[-1, 0]
+    return windows

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.errors import Error, SettingError, whole_number
-from wavefeed.text.encoding import Tokenizer, plain_encoder, special_id, starts_with_bos
+from wavefeed.text.encoding import Encoder, Tokenizer, special_id, starts_with_bos
 from wavefeed.text.marks import ANSWER, AUDIO, IGNORED, Turn
 
 _MARKS = re.compile(f"([{AUDIO}{ANSWER}])")
@@ -43,7 +43,7 @@ class Layout:
 
     def __init__(self, tokenizer: Tokenizer, *, eos_id: int | None = None, audio_token_id: int | None = None) -> None:
         self.tokenizer = tokenizer
-        self.encode = plain_encoder(tokenizer)
+        self.encode = Encoder(tokenizer)
         eos = special_id(tokenizer, "eos") if eos_id is None else whole_number("eos_id", eos_id, least=0)
         if eos is None:
             raise SettingError("the tokenizer has no end-of-sequence token. Give its id as eos_id=.")

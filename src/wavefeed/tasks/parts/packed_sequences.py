@@ -29,7 +29,8 @@ def packed_columns(examples: Sequence[Arrays], padding: Mapping[str, float], mos
     batch = padded_columns(
         [{key: np.concatenate([row[key] for row in rows]) for key in values} for rows in groups], values
     )
-    shape, segments = batch["input_ids"].shape, list[int]()
+    shape = batch["input_ids"].shape
+    segments: list[int] = []
     for rows in groups:
         own = [len(row["input_ids"]) for row in rows]
         segments += filter(None, [*own, shape[1] - sum(own)])

@@ -1,48 +1,71 @@
 """Stacking sequences of unequal length. Masks come from lengths, never from comparing with the pad value."""
 
-from collections.abc import Mapping, Sequence, Sized
+import sys
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from wavefeed.errors import Error
+from wavefeed.errors import Error, SettingError, one_of, whole_number
 from wavefeed.workers.transport import empty
 
 
-def padded(
-    sequences: Sequence[NDArray[Any]], value: float, *, left: bool = False, length: int | None = None, multiple: int = 1
-) -> NDArray[Any]:
-    """Arrays shaped (length, ...) as one array (count, length, ...).
+def pad(
+    arrays: Iterable[Any], value: float = 0, *, side: str = "right", multiple: int = 1, length: int | None = None
+) -> Any:
+    """Stack arrays shaped (length, ...) as one shaped (count, length, ...). Nothing is ever cut.
 
-    Its length is `length`, or else the longest array's, rounded up to `multiple`.
+    In a task's `collate_arrays`, the result is made in memory that the training process shares, and is never copied.
+
+    Args:
+        arrays: NumPy arrays or lists, which give an array; or tensors, which give a tensor.
+        value: What fills the padding.
+        side: Where the padding goes: "right" or "left".
+        multiple: The length is rounded up to a multiple of this.
+        length: A fixed length in place of the longest array's. A longer array is an error.
     """
-    first, longest = sequences[0], max(map(len, sequences))
-    if length is not None and longest > length:
+    one_of("side", side, ("right", "left"))
+    sequences = list(arrays)
+    if not sequences or any(getattr(own, "ndim", 1) == 0 or not isinstance(own, Sized) for own in sequences):
+        raise SettingError("pad takes one or more sequences, each shaped (length, ...).")
+    longest = max(map(len, sequences))
+    if length is not None and longest > whole_number("length", length, least=0):
         raise Error(f"a sequence of {longest} does not fit the fixed length of {length}. Raise that, or drop the row.")
-    dtype = np.result_type(*{sequence.dtype for sequence in sequences})
-    stacked = empty((len(sequences), round_up(length or longest, multiple), *first.shape[1:]), dtype)
+    width = round_up(length or longest, whole_number("multiple", multiple, least=1))
+
+    torch = sys.modules.get("torch")
+    if torch and all(isinstance(sequence, torch.Tensor) for sequence in sequences):
+        stacked = _tensor_for(sequences, width, value, torch)
+    else:
+        sequences = _as_arrays(sequences)
+        stacked = _array_for(sequences, width, value)
     for row, sequence in zip(stacked, sequences, strict=True):
-        if sequence.shape[1:] != first.shape[1:]:
-            raise Error(f"one batch holds arrays shaped {first.shape} and {sequence.shape}. Only lengths may differ.")
-        start = len(row) - len(sequence) if left else 0
-        row[:start] = row[start + len(sequence) :] = value
+        if sequence.shape[1:] != stacked.shape[2:]:
+            raise Error(
+                f"one batch holds arrays shaped {tuple(sequences[0].shape)} and {tuple(sequence.shape)}. "
+                "Only lengths may differ, which come first."
+            )
+        start = width - len(sequence) if side == "left" else 0
+        row[:start] = value
         row[start : start + len(sequence)] = sequence
+        row[start + len(sequence) :] = value
     return stacked
 
 
 def padded_columns(
-    examples: Sequence[Mapping[str, Any]], values: Mapping[str, float], *, left: bool = False
+    examples: Sequence[Mapping[str, Any]], values: Mapping[str, float], *, side: str = "right"
 ) -> dict[str, Any]:
     """Each key of `values` that the examples have, padded with its value."""
     keys = [key for key in values if key in examples[0]]
-    return {key: padded([example[key] for example in examples], values[key], left=left) for key in keys}
+    return {key: pad([example[key] for example in examples], values[key], side=side) for key in keys}
 
 
-def mask(counts: NDArray[np.int64], width: int, dtype: DTypeLike = np.int64, *, left: bool = False) -> NDArray[Any]:
-    """(count, width), with 1 where a sequence of each length is and 0 on its padding."""
+def mask(counts: NDArray[np.int64], width: int, dtype: DTypeLike = np.int64, *, side: str = "right") -> NDArray[Any]:
+    """An array (count, width), with 1 where a sequence of each length is and 0 on its padding."""
     ones = np.ones(width, dtype)
-    return padded([ones[:count] for count in counts.tolist()], 0, left=left, length=width)
+    masks: NDArray[Any] = pad([ones[:count] for count in counts.tolist()], side=side, length=width)
+    return masks
 
 
 def lengths(sequences: Sequence[Sized]) -> NDArray[np.int64]:
@@ -55,3 +78,40 @@ def integers(values: Sequence[int]) -> NDArray[np.int64]:
 
 def round_up(count: Any, multiple: int) -> Any:
     return -(-count // multiple) * multiple
+
+
+def _as_arrays(sequences: list[Any]) -> list[NDArray[Any]]:
+    """An empty list has no type, so it takes that of the others and not NumPy's float."""
+    arrays = list(map(np.asarray, sequences))
+    typed = [own for given, own in zip(sequences, arrays, strict=True) if own.size or hasattr(given, "dtype")]
+    if typed and len(typed) < len(arrays):
+        return [own if own.size else typed[0][:0] for own in arrays]
+    return arrays
+
+
+def _array_for(arrays: list[NDArray[Any]], width: int, value: float) -> NDArray[Any]:
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    if dtype.kind not in "biufc":
+        raise SettingError(f"pad takes sequences of numbers, not of {dtype}.")
+    if dtype.kind == "b":
+        _refuse_unfit(value, 0, 1, dtype)
+    elif dtype.kind in "iu":
+        _refuse_unfit(value, np.iinfo(dtype).min, np.iinfo(dtype).max, dtype)
+    return empty((len(arrays), width, *arrays[0].shape[1:]), dtype)
+
+
+def _tensor_for(tensors: list[Any], width: int, value: float, torch: Any) -> Any:
+    dtype = tensors[0].dtype
+    for tensor in tensors:
+        dtype = torch.promote_types(dtype, tensor.dtype)
+    if dtype == torch.bool:
+        _refuse_unfit(value, 0, 1, dtype)
+    elif not (dtype.is_floating_point or dtype.is_complex):
+        _refuse_unfit(value, torch.iinfo(dtype).min, torch.iinfo(dtype).max, dtype)
+    return tensors[0].new_empty((len(tensors), width, *tensors[0].shape[1:]), dtype=dtype)
+
+
+def _refuse_unfit(value: float, least: int, most: int, dtype: object) -> None:
+    """A value that whole numbers of this type cannot hold would silently become another."""
+    if not least <= value <= most or value != int(value):
+        raise SettingError(f"{dtype} cannot hold the pad value {value!r}. Give the sequences a wider type.")

@@ -1,77 +1,120 @@
 """Features that a worker leaves undone, for the loader to compute for the whole batch on a device."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wavefeed.audio.samples import Samples
 from wavefeed.augment.specaugment import Masks
-from wavefeed.errors import Error
-from wavefeed.features.base import Features
-from wavefeed.tasks.parts.padding import integers, padded, round_up
+from wavefeed.errors import Error, SettingError
+from wavefeed.tasks.parts.padding import integers, lengths, pad
+from wavefeed.tensors import map_leaves
 
 _LOUDEST = 1e9  # the power of louder samples would overflow, and to look for that on a GPU would stall it
 
 
-class Wave(NamedTuple):
-    """One clip, with all that was drawn for it."""
+def _refuse_use(*arguments: object, **options: object) -> NoReturn:
+    raise SettingError(
+        "with features_on=, the features do not exist yet in `example` or `collate_arrays`. "
+        "Work on them in the task's `after_features`, or leave features_on= out."
+    )
 
-    samples: NDArray[np.float32]
+
+class _NoArray:
+    """It stands where an array will be. To take it for one is an error that says so."""
+
+    __array__ = __getitem__ = __add__ = __sub__ = __mul__ = __truediv__ = _refuse_use
+
+
+@dataclass(frozen=True, eq=False)
+class PendingClip(_NoArray):
+    """Stands for one clip's frames, with all that was drawn for it."""
+
+    samples: Samples
     frames: int
     masks: list[Masks | None]
+    """One for each SpecAugment."""
 
-    @classmethod
-    def of(cls, features: Features, samples: NDArray[np.float32], rng: np.random.Generator) -> "Wave":
-        if not max(samples.max(), -samples.min()) < _LOUDEST:
-            raise Error("the features would not be finite: the clip holds vastly too large samples.")
-        return cls(features._extended(samples, rng), features.frame_count(len(samples)), [])
+    def __len__(self) -> int:
+        return self.frames
 
 
-class Pending(NamedTuple):
-    """It stands in a batch for a tensor of this `shape`. It holds arrays in the worker, and tensors afterwards."""
+def refuse_overflow(samples: Samples) -> None:
+    if not max(samples.max(), -samples.min()) < _LOUDEST:
+        raise Error("the features would not be finite: the clip holds vastly too large samples.")
 
-    shape: tuple[int, int, int]
-    fill: float | None
-    """For the padding, unless the features pad by themselves."""
-    samples: Any
-    counts: Any
-    frames: Any
-    # One entry for each SpecAugment:
+
+class Drawn(NamedTuple):
+    """What each SpecAugment drew for a batch. The first two axes are (SpecAugments, rows)."""
+
     hidden_frames: Any
     hidden_bins: Any
-    mask_values: Any
+    fills: Any
     """NaN stands for the mean."""
     sources: Any
-    """None without a time warp."""
+    """For each frame, the place in the unwarped clip that it comes from. None without a time warp."""
 
     @classmethod
-    def of(cls, features: Features, waves: Sequence[Wave], fill: float = 0, multiple: int = 1) -> "Pending":
-        frames = integers([wave.frames for wave in waves])
-        length, size = (
-            features._window_frames or round_up(int(frames.max()), multiple),
-            (len(waves[0].masks), len(waves)),
-        )
-        in_time, in_bins = np.zeros((*size, length), bool), np.zeros((*size, features._bins), bool)
-        values, sources = np.zeros(size, np.float32), None
-        for row, wave in enumerate(waves):
-            for step, masks in ((step, masks) for step, masks in enumerate(wave.masks) if masks):
-                for hidden, spans in ((in_time, masks.frames), (in_bins, masks.bins)):
-                    for span in spans:
-                        hidden[step, row, span] = True
-                values[step, row] = np.nan if masks.fill is None else masks.fill
-                if masks.warp:
-                    sources = np.tile(np.arange(length, dtype=np.float32), (*size, 1)) if sources is None else sources
-                    sources[step, row, : wave.frames] = masks.sources(wave.frames)
-        samples = [wave.samples for wave in waves]
-        return cls(
-            (len(waves), length, features.width),
-            None if features._window_frames else fill,
-            padded(samples, 0),
-            integers(list(map(len, samples))),
-            frames,
-            in_time,
-            in_bins,
-            values,
-            sources,
-        )
+    def of(cls, clips: Sequence[PendingClip], length: int, bins: int) -> "Drawn":
+        size = (len(clips[0].masks), len(clips))
+        hidden_frames = np.zeros((*size, length), bool)
+        hidden_bins = np.zeros((*size, bins), bool)
+        fills = np.zeros(size, np.float32)
+        sources = None
+        if any(masks and masks.warp for clip in clips for masks in clip.masks):
+            sources = np.tile(np.arange(length, dtype=np.float32), (*size, 1))
+        for row, clip in enumerate(clips):
+            for step, masks in enumerate(clip.masks):
+                if masks is None:
+                    continue
+                for span in masks.frames:
+                    hidden_frames[step, row, span] = True
+                for span in masks.bins:
+                    hidden_bins[step, row, span] = True
+                fills[step, row] = np.nan if masks.fill is None else masks.fill
+                if masks.warp and sources is not None:
+                    sources[step, row, : clip.frames] = masks.sources(clip.frames)
+        return cls(hidden_frames, hidden_bins, fills, sources)
+
+
+class Contents(NamedTuple):
+    """Arrays in the worker, and tensors afterwards."""
+
+    samples: Any
+    sample_counts: Any
+    frame_counts: Any
+    drawn: Drawn
+
+    @classmethod
+    def of(cls, clips: Sequence[PendingClip], length: int, bins: int) -> "Contents":
+        samples = [clip.samples for clip in clips]
+        frame_counts = integers([clip.frames for clip in clips])
+        return cls(pad(samples), lengths(samples), frame_counts, Drawn.of(clips, length, bins))
+
+
+@dataclass(frozen=True, eq=False)
+class Pending(_NoArray):
+    """Stands in a batch for padded frames."""
+
+    extractor: int
+    """Which of the task's extractors is to compute them."""
+    length: int
+    width: int
+    fill: float | None
+    """For the padding, unless the features pad by themselves."""
+    time_last: bool
+    contents: Contents
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """That of the tensor to come."""
+        return (len(self), self.width, self.length) if self.time_last else (len(self), self.length, self.width)
+
+    def __len__(self) -> int:
+        return len(self.contents.samples)
+
+    def wavefeed_map(self, function: Callable[[Any], Any]) -> "Pending":
+        """See `map_leaves`."""
+        return replace(self, contents=map_leaves(function, self.contents))

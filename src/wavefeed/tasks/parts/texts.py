@@ -1,22 +1,23 @@
-"""Reading the columns that tasks need, with an error that says what is wrong."""
+"""The texts of rows, and their counts of tokens."""
 
-import reprlib
+from collections.abc import Callable
+from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.row import Row
-from wavefeed.errors import Error
 
-WITHOUT_TEXT = ", or do without a tokenizer and open the corpus with columns={'text': None}"
-
-
-def transcript(row: Row) -> str:
-    if row.get("text") is None:
-        raise Error("it has no transcript. Give it one, remove it, or name the column with columns={'text': NAME}.")
-    return text_in(row, "text")
+Counts = NDArray[np.int64]
+_Text = TypeVar("_Text")
 
 
-def text_in(row: Row, column: str, default: str | None = None) -> str:
-    """The text in `column`. With a default, the column may be absent or blank."""
-    text = row[column] if default is None else row.get(column) or default
-    if not isinstance(text, str):
-        raise Error(f"{column!r} must be text, not {reprlib.repr(text)}. Correct it, or set it with with_columns.")
-    return text
+def text_or(row: Row, column: str, default: str) -> str:
+    """The text in a column that may be absent or blank."""
+    return row.text(column) if row.get(column) else default
+
+
+def token_counts(corpus: Corpus, read: Callable[[Row], _Text], count: Callable[[_Text], int], *key: object) -> Counts:
+    """As `Corpus.measure`, in whole numbers."""
+    return corpus.measure(read, count, key=key).astype(np.int64)

@@ -1,0 +1,129 @@
+"""Where a column's values come from, and where its relative paths start."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wavefeed.errors import Error
+from wavefeed.index.schema import read_index
+from wavefeed.index.values import JSON
+from wavefeed.storage.access import Access, Location
+from wavefeed.storage.addresses import is_command, is_relative, joined
+
+Numbers = NDArray[np.int64]
+"""Rows, by their numbers in a table or their places in a corpus."""
+Seconds = NDArray[np.float64]
+
+SOURCE = "source"
+"""The column that picks a row's root, where `root=` is a dict."""
+OTHERS = "*"
+"""The key of that dict for all other sources."""
+
+
+class Column(ABC):
+    """A value for each row of a table."""
+
+    @abstractmethod
+    def at(self, number: int) -> Any:
+        """One row's value, or None."""
+
+    def take(self, numbers: Numbers) -> pa.Array | None:
+        """The values of rows that lie close together, in rising order. None unless Arrow holds them as they are."""
+        return None
+
+
+class ArrowFile:
+    """A file of columns, mapped into memory. It pickles as its path, so all processes share the same pages."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.contents = read_index(path)
+
+    def columns(self) -> dict[str, "Stored"]:
+        return {name: Stored(self, name) for name in self.contents.column_names}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArrowFile, (self.path,)
+
+
+class Stored(Column):
+    """A column of an Arrow file."""
+
+    def __init__(self, file: ArrowFile, name: str) -> None:
+        self._file = file
+        self._name = name
+        self.array: pa.ChunkedArray = file.contents[name]
+        self._is_json = self.array.type == JSON
+
+    def at(self, number: int) -> Any:
+        value = self.array[number].as_py()
+        return json.loads(value) if self._is_json and value is not None else value
+
+    def take(self, numbers: Numbers) -> pa.Array | None:
+        if self._is_json:
+            return None
+        first, last = numbers[0], numbers[-1]
+        return self.array[first : last + 1].combine_chunks().take(numbers - first)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stored, (self._file, self._name)
+
+
+@dataclass(frozen=True)
+class Constant(Column):
+    """The same value for every row."""
+
+    value: Any
+
+    def at(self, number: int) -> Any:
+        return self.value
+
+
+ABSENT = Constant(None)
+
+
+class Root(NamedTuple):
+    """A folder that relative paths start from, with the settings by which its files are reached."""
+
+    folder: str
+    access: Access
+
+    def at(self, number: int) -> "Root":
+        """One root serves as the `Roots` of all rows."""
+        return self
+
+    def locate(self, path: str, column: str) -> Location:
+        """Where a path that is given in `column` leads."""
+        if isinstance(path, Location):  # a function of a row took it from `row.path`, perhaps of another corpus
+            return Location(path, path.access, path.folder, column)
+        if is_command(path):
+            return Location(path, self.access, self.folder, column)
+        return Location(joined(self.folder, path) if is_relative(path) else path, self.access, "", column)
+
+
+class Roots(Protocol):
+    """A root for each row of a table."""
+
+    def at(self, number: int, /) -> Root: ...
+
+
+@dataclass(frozen=True, eq=False)
+class PickedRoots:
+    """For each row, the root that goes with its value in `picker`."""
+
+    picker: Column
+    by_value: Mapping[str, Root]
+
+    def at(self, number: int) -> Root:
+        value = self.picker.at(number)
+        root = self.by_value.get(str(value), self.by_value.get(OTHERS))
+        if root is None:
+            raise Error(f"root= has no folder for its source, {value!r}. Add one, or add '*' for all other sources.")
+        return root

@@ -1,0 +1,214 @@
+"""Adding and replacing columns. The new table shares the old one's index."""
+
+import hashlib
+import os
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
+
+import cloudpickle
+import numpy as np
+import pyarrow as pa
+
+from wavefeed.corpus import prepared
+from wavefeed.corpus.columns import ABSENT, ArrowFile, Column, Constant, Numbers, PickedRoots, Root, Roots, Stored
+from wavefeed.corpus.measure import Measure
+from wavefeed.corpus.new_roles import END_CORRECTION, NewRoles
+from wavefeed.corpus.noting import NotingRow
+from wavefeed.corpus.row import Row
+from wavefeed.corpus.table import Facts, Table
+from wavefeed.corpus.view import View
+from wavefeed.errors import SettingError
+from wavefeed.index import urls
+from wavefeed.index.values import to_array
+from wavefeed.manifests import conversations
+from wavefeed.storage.addresses import protocol_of
+from wavefeed.storage.cache import key_of, made_once, share
+
+_CLIP_COLUMNS = ("audio", "start", "duration", "channel")
+_ROOT_OF = "wavefeed:root:"  # before a column's name, for a stored column that picks each row's root
+
+
+class NewColumn(NamedTuple):
+    """A column that is to be added, or is to replace another."""
+
+    value_of: Callable[[Row], Any]
+    """Is called with a row as it was before."""
+    constant: Constant | None = None
+    """The column itself, if its value is the same for all rows and can be fingerprinted."""
+    root_of: Callable[[Row], Root] | None = None
+    """Gives the root of the row's value, where that may be another than the table's."""
+    facts: Facts | None = None
+    """What is recorded about it, if it holds prepared arrays."""
+
+
+def with_columns(view: View, given: Mapping[str, Any]) -> View:
+    """`Corpus.with_columns`. Only the columns that say which row or which audio it is are computed now."""
+    has_own_roots = any(table.own_roots for table in view.tables)
+    return derived(view, {name: _new_column(value, has_own_roots) for name, value in given.items()}, store_all=False)
+
+
+def derived(view: View, columns: Mapping[str, NewColumn], *, store_all: bool) -> View:
+    """The same rows with these columns."""
+    return view.over([_derived(part.table, part.numbers, columns, store_all) for part in view.parts()])
+
+
+def _new_column(given: Any, has_own_roots: bool) -> NewColumn:
+    if callable(given):
+        return NewColumn(given, root_of=partial(_root_taken_over, given) if has_own_roots else None)
+    if hasattr(given, "__len__") and not isinstance(given, str):
+        raise SettingError("with_columns takes constants and functions of a row. For a value for each row, use join.")
+    is_plain = type(given) in (str, int, float, bool, type(None))
+    return NewColumn(lambda row: given, Constant(given) if is_plain else None)
+
+
+def _root_taken_over(function: Callable[[Row], Any], row: Row) -> Root:
+    """The root of the column that `function` makes its value from, as `lambda row: row["clean"]` does."""
+    table = row._table
+    noting = NotingRow(row)
+    value = function(noting)
+    read = [column for column in table.columns if column in noting.read]
+    origins = [column for column in read if isinstance(value, str | list) and row._cell(column) == value]
+    if not origins and "audio" not in read:
+        origins = [column for column in read if column in table.own_roots]
+    return table.root(row._number, origins[0]) if origins else table.roots.at(row._number)
+
+
+def _derived(table: Table, numbers: Numbers, given: Mapping[str, NewColumn], store_all: bool) -> Table:
+    """`table` with new columns. Those that are stored have values only in the rows of these numbers."""
+    new = {table.names.get(name, name): column for name, column in given.items()}
+    identifying = {"id", table.end, *_locating_columns(table), *_CLIP_COLUMNS}
+    now = {name: column for name, column in new.items() if store_all or name in identifying}
+    later = {name: column for name, column in new.items() if name not in now}
+
+    result = _with_stored(table, numbers, now) if now else table
+    result = _with_computed(result, table, later)
+    replaced = [name for name in result.values if result.values[name] is not table.values.get(name)]
+    added = [name for name in dict.fromkeys([*now, *replaced]) if _is_the_users(name) and name not in table.columns]
+    cleared = {"text"} if "text" in new and new["text"].constant == ABSENT else set()  # as columns={"text": None}
+    result = replace(
+        result,
+        columns=(*table.columns, *added),
+        names={**table.names, **{name: name for name in added}},
+        cleared=table.cleared.difference(new) | cleared,
+        prepared={name: facts for name, facts in table.prepared.items() if name not in new}
+        | {name: column.facts for name, column in new.items() if column.facts},
+        outdated=table.outdated.difference(new),
+    )
+
+    kept = [name for name in table.prepared if name not in new]
+    may_have_moved = not {*_CLIP_COLUMNS, *_locating_columns(table)}.isdisjoint(replaced)
+    if kept and may_have_moved:
+        pairs = ((Row(table, number), Row(result, number)) for number in map(int, numbers))
+        if any(prepared.has_other_audio(before, after) for before, after in pairs):
+            return prepared.outdated(result, kept)
+    return result
+
+
+def _is_the_users(name: str) -> bool:
+    return not name.startswith("wavefeed:")
+
+
+def _locating_columns(table: Table) -> set[str]:
+    """The columns that a probed duration depends on. It is kept under their content, so they must be stored."""
+    locating = {"audio", "duration", "start", table.names.get(conversations.COLUMN, conversations.COLUMN)}
+    if isinstance(table.roots, PickedRoots):
+        locating |= {name for name, column in table.values.items() if column is table.roots.picker}
+    return locating
+
+
+def _with_stored(table: Table, numbers: Numbers, new: Mapping[str, NewColumn]) -> Table:
+    """`table` with these columns computed now, and stored in a file that is named after its content."""
+    rows = View([table], numbers)
+    values = {name: list(rows.each(column.value_of)) for name, column in new.items()}
+    roles = NewRoles(table, numbers, values)
+    arrays = {name: to_array(own) for name, own in values.items() if name not in roles.arrays} | roles.arrays
+
+    roots: dict[str, list[Root]] = {}
+    for name, column in new.items():
+        if column.root_of:
+            picks: dict[Root, int] = {}
+            picked = [picks.setdefault(root, len(picks)) for root in rows.each(column.root_of)]
+            arrays[_ROOT_OF + name] = pa.array(picked, pa.int64())
+            roots[name] = list(picks)
+    file = _stored(table, numbers, arrays)
+    stored = file.columns()
+
+    own_roots = {name: own for name, own in table.own_roots.items() if name not in new}
+    for name, choices in roots.items():
+        by_pick = {str(pick): root for pick, root in enumerate(choices)}
+        own_roots[name] = PickedRoots(stored.pop(_ROOT_OF + name), by_pick)
+    folders = {name: [root.folder for root in choices] for name, choices in roots.items()}
+    remote = any(protocol_of(folder) for own in folders.values() for folder in own)
+    result = replace(
+        table,
+        values={**table.values, **stored},
+        roots=_picked_anew(table, stored),
+        own_roots=own_roots,
+        slow=table.slow or remote or any(map(urls.has_urls, arrays.values())),
+        corrections=(*table.corrections, END_CORRECTION) if roles.ended else table.corrections,
+        content=table.content and key_of(table.content, file.path.name, folders),
+    )
+    if _locating_columns(table).isdisjoint(stored):
+        return result
+    durations = result.values["duration"]
+    assert isinstance(durations, Stored)
+    return replace(result, durations=Measure(table.cache_file(".npy", file.path.name, folders), table.size, durations))
+
+
+def _picked_anew(table: Table, stored: Mapping[str, Column]) -> Roots:
+    """The table's roots, which follow a new value of the column that picks them."""
+    if isinstance(table.roots, PickedRoots):
+        for name, column in stored.items():
+            if table.values.get(name) is table.roots.picker:
+                return replace(table.roots, picker=column)
+    return table.roots
+
+
+def _stored(table: Table, numbers: Numbers, arrays: Mapping[str, pa.Array]) -> ArrowFile:
+    """A file of columns that are as long as `table`, from their values in the rows of these numbers."""
+    places = np.full(table.size, -1)
+    places[numbers] = np.arange(len(numbers))
+    taken = pa.array(places, mask=places < 0)
+    columns = pa.table({name: array.take(taken) for name, array in arrays.items()})
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, columns.schema) as writer:
+        writer.write_table(columns)
+    content = sink.getvalue()
+    secret = any(map(urls.has_secrets, arrays.values()))
+
+    def write(file: BinaryIO) -> None:
+        if not secret:
+            share(file)
+        file.write(content)
+
+    path = table.cache_file(".columns", hashlib.sha256(content).hexdigest(), os.getuid() if secret else None)
+    return ArrowFile(made_once(path, write, private=True))
+
+
+def _with_computed(table: Table, before: Table, new: Mapping[str, NewColumn]) -> Table:
+    """`table` with columns that are computed whenever they are read, from the rows of `before`."""
+    values = {name: column.constant or _Computed(before, column.value_of) for name, column in new.items()}
+    own_roots = {name: own for name, own in table.own_roots.items() if name not in new}
+    own_roots |= {name: _Computed(before, column.root_of) for name, column in new.items() if column.root_of}
+    constants = {name: column.constant.value for name, column in new.items() if column.constant}
+    content = key_of(table.content, constants) if table.content and len(constants) == len(new) else None
+    return replace(table, values={**table.values, **values}, own_roots=own_roots, content=content)
+
+
+@dataclass(frozen=True, eq=False)
+class _Computed(Column):
+    table: Table
+    function: Callable[[Row], Any]
+
+    def at(self, number: int) -> Any:
+        return self.function(Row(self.table, number))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _computed_again, (self.table, cloudpickle.dumps(self.function))  # so that lambdas pass plain pickle too
+
+
+def _computed_again(table: Table, function: bytes) -> _Computed:
+    return _Computed(table, pickle.loads(function))

@@ -1,0 +1,206 @@
+"""From what `wavefeed.open` is given to a view: each source's index is found or built, and made into a table."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from wavefeed.corpus import prepared
+from wavefeed.corpus.columns import SOURCE, ArrowFile, PickedRoots, Root, Roots
+from wavefeed.corpus.labels import aligned
+from wavefeed.corpus.measure import Measure
+from wavefeed.corpus.row import Row
+from wavefeed.corpus.table import Table
+from wavefeed.corpus.view import View
+from wavefeed.errors import SettingError
+from wavefeed.faults import BadLinesWarning, FailedRowsWarning
+from wavefeed.index import build
+from wavefeed.index.cache import Sources, cached_index
+from wavefeed.index.schema import LINE, VERSION, Summary
+from wavefeed.manifests import roots
+from wavefeed.manifests.chunk import Chunk
+from wavefeed.manifests.detect import find_manifests
+from wavefeed.manifests.formats import FORMATS, in_memory
+from wavefeed.manifests.formats.own import OwnFormat, ReadRows
+from wavefeed.manifests.manifest import Manifest
+from wavefeed.storage.access import Access
+from wavefeed.storage.addresses import is_web, protocol_of
+from wavefeed.storage.cache import cache_folder, key_of
+from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under
+
+_SHOWN_FAULTS = 5
+_Read = Callable[[Manifest], Iterator[Chunk]]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The settings of `wavefeed.open`, checked."""
+
+    access: Access = field(default_factory=Access)
+    root: roots.GivenRoot | None = None
+    choices: dict[str, str | None] = field(default_factory=dict)
+    format: str | ReadRows | None = None
+    encoding: str = "utf-8"
+    skip: bool = False
+
+    def manifest(self, path: AnyPath) -> Manifest:
+        return Manifest(path, self.encoding, self.access, self.skip, self.choices, self.root)
+
+
+def view_of_source(given: Any, options: Options) -> View:
+    """The rows of paths, or of an object in memory. It warns of whatever their indexes leave out."""
+    if isinstance(given, str | os.PathLike):
+        given = [given]
+    are_paths = isinstance(given, list | tuple) and given and all(isinstance(one, str | os.PathLike) for one in given)
+    if callable(options.format):
+        if not are_paths:
+            raise SettingError("a function as format= reads a path. For rows that you have, leave format= out.")
+        paths = [path for pattern in given for path in expanded(pattern, options.access)]
+        tables = [_of_own_format(options.manifest(path), OwnFormat(options.format)) for path in paths]
+    elif are_paths:
+        found = find_manifests(given, options.format, options.access, options.manifest)
+        tables = [_of_format(manifest, format) for manifest, format in found]
+    else:
+        tables = [_of_object(options.manifest(Path("dataset")), given)]
+    for table in tables:
+        _warn_of_omissions(table)
+    return View(aligned(tables))
+
+
+def _of_format(manifest: Manifest, name: str) -> Table:
+    format = FORMATS[name]
+    listing = key_of(list(manifest.files), list(map(address_of, manifest.parts)))
+    return _of_files(manifest, name, Sources(format.sources(manifest), listing), format.read)
+
+
+def _of_own_format(manifest: Manifest, format: OwnFormat) -> Table:
+    if not manifest.path.exists():
+        raise SettingError(f"{manifest.path}: no such file or folder.")
+    if manifest.path.is_dir() and not is_web(address_of(manifest.path)):
+        manifest.files = files_under(manifest.path)
+    return _of_files(manifest, format.name, Sources(format.sources(manifest), format.digest(manifest)), format.read)
+
+
+def _of_files(manifest: Manifest, format: str, sources: Sources, read: _Read) -> Table:
+    path = manifest.path
+    index = _index(manifest, sources, read, address_of(path), format, manifest.encoding)
+    written = path.stat().st_mtime_ns if isinstance(path, Path) else (path.facts or {}).get("mtime")
+    local = tuple(file for file in (path, *sources.files) if isinstance(file, Path))
+    return replace(_table(manifest, index, str(written)), sources=local)
+
+
+def _of_object(manifest: Manifest, given: Any) -> Table:
+    if isinstance(given, Iterator) and not hasattr(given, "read"):
+        given = list(given)
+    digest, read = in_memory.read(given)
+    table = _table(manifest, _index(manifest, Sources([], digest), read, digest), "")
+    if manifest.given_root is None and isinstance(given, list | tuple) and any(isinstance(row, Row) for row in given):
+        return _with_roots_of(given, table)
+    return table
+
+
+def _index(manifest: Manifest, sources: Sources, read: _Read, *key: object) -> Path:
+    folder = cache_folder() / key_of(VERSION, manifest.skip, manifest.choices, *key)
+    return cached_index(folder, sources, lambda out: build.write_index(out, manifest, read(manifest)))
+
+
+def _table(manifest: Manifest, index: Path, written: str) -> Table:
+    """The table of an index. Probed durations are kept for its root and the time when the manifest was `written`."""
+    file = ArrowFile(index)
+    values = file.columns()
+    summary = Summary.of(file.contents)
+    root = manifest.given_root
+    if root is None:
+        root = roots.found_root(manifest.home, summary.root, summary.relative_paths)
+    durations = index.with_name(f"{index.stem}-{key_of(root, written)}.npy")
+    access = replace(manifest.access, edition=durations.stem)
+
+    table_roots: Roots
+    if isinstance(root, str):
+        folders = [root]
+        table_roots = Root(root, access)
+    elif SOURCE in summary.columns:
+        folders = list(root.values())
+        table_roots = PickedRoots(values[SOURCE], {source: Root(folder, access) for source, folder in root.items()})
+    else:
+        raise SettingError(f"root= is a dict of folders by source, but the corpus has no {SOURCE!r} column.")
+
+    table = Table(
+        name=_name(manifest, summary),
+        size=file.contents.num_rows,
+        values=values,
+        columns=tuple(summary.columns),
+        names=summary.aliases | {column: column for column in summary.columns},
+        end=_end_column(summary),
+        access=access,
+        roots=table_roots,
+        slow=summary.urls or any(summary.group_bytes) or any(map(protocol_of, folders)),
+        prepared=summary.prepared,
+        durations=Measure(durations, file.contents.num_rows, values["duration"]),
+        content=key_of(index.parent.name, index.name),
+        summary=summary,
+    )
+    if table.prepared and _chooses_other_audio(manifest.choices):
+        return prepared.outdated(table, list(table.prepared))
+    return table
+
+
+def _name(manifest: Manifest, summary: Summary) -> str:
+    """How messages name the manifest. A format may number the rows by the lines of a file beside it."""
+    if manifest.parts or not summary.title:
+        return manifest.name
+    return str(manifest.path.with_name(Path(summary.title).name))
+
+
+def _end_column(summary: Summary) -> str | None:
+    """None where the manifest has an `end` that was declared to be no end of a segment."""
+    if summary.roles["end"]:
+        return summary.roles["end"][0]
+    return None if "end" in summary.columns else "end"
+
+
+def _chooses_other_audio(choices: Mapping[str, str | None]) -> bool:
+    """Whether `columns=` gives the rows of a prepared corpus other clips than they were prepared from."""
+    return any(choices.get(role) not in (None, role) for role in ("audio", "start", "end", "channel"))
+
+
+def _with_roots_of(rows: Sequence[Any], table: Table) -> Table:
+    """`table`, which was indexed from `rows`, with the roots that they have in their own corpora."""
+    given_names = {role: names[0] for role, names in table.summary.roles.items() if names}
+    with_own_roots = {column for row in rows if isinstance(row, Row) for column in row._table.own_roots}
+
+    def roots_of(name: str) -> Roots:
+        each = [row._table.root(row._number, name) if isinstance(row, Row) else table.roots.at(0) for row in rows]
+        if table.access.options:
+            each = [Root(root.folder, table.access) for root in each]
+        if len(set(each)) == 1:
+            return each[0]
+        return PickedRoots(table.values[LINE], {str(line): root for line, root in enumerate(each, 1)})
+
+    names = {column: given_names.get(column, column) for column in table.columns}
+    origins = {row._table for row in rows if isinstance(row, Row)}
+    return replace(
+        table,
+        roots=roots_of(""),
+        own_roots={column: roots_of(name) for column, name in names.items() if name in with_own_roots},
+        slow=table.slow or any(origin.slow for origin in origins),
+        durations=Measure(
+            table.cache_file(".npy", sorted(str(origin.durations.file) for origin in origins)),
+            table.size,
+            table.durations.stated_column,
+        ),
+    )
+
+
+def _warn_of_omissions(table: Table) -> None:
+    summary = table.summary
+    for note in summary.notes:
+        warnings.warn(note, stacklevel=4)
+    if summary.failed_rows:
+        warnings.warn(summary.failed_rows, FailedRowsWarning, stacklevel=4)
+    if summary.skipped:
+        first = "".join(f"\n  {fault}" for fault in summary.faults[:_SHOWN_FAULTS])
+        message = f"{table.name}: bad rows left out: {summary.skipped:,}. The first:{first}"
+        warnings.warn(message, BadLinesWarning, stacklevel=4)

@@ -1,0 +1,230 @@
+"""A view: some rows of some tables, in some order. `Corpus` is its public face."""
+
+import hashlib
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from wavefeed.corpus.columns import Numbers, Seconds
+from wavefeed.corpus.mapper import Mapper
+from wavefeed.corpus.mixture import Mixture, Quota
+from wavefeed.corpus.row import Row, probed_duration
+from wavefeed.corpus.table import Table
+from wavefeed.faults import Fault, Faults, Place
+
+_Result = TypeVar("_Result")
+_NAMED_TABLES = 3
+
+
+class Part(NamedTuple):
+    """The rows of a view that lie in one table."""
+
+    table: Table
+    places: Numbers | slice
+    """Where they are in the view."""
+    numbers: Numbers
+    """Their numbers in the table."""
+    start: int
+    """The view's number for the table's first row."""
+
+
+class View:
+    """Rows are numbered through all the tables, which list the same columns. Most views have one table.
+
+    A row's **number** is where it lies in the tables, and its **place** is where it comes in the view.
+
+    Args:
+        selection: The number of the row at each place. None stands for all rows in turn.
+        mixture: The shares in which a loader draws them, if they are of `wavefeed.mix`.
+        thorough: Whether a pass over the rows goes on after a bad one, to raise `Faults` with them all.
+    """
+
+    def __init__(
+        self,
+        tables: Sequence[Table],
+        selection: Numbers | None = None,
+        mixture: Mixture | None = None,
+        *,
+        thorough: bool = False,
+    ) -> None:
+        self.tables = tuple(tables)
+        self.selection = selection
+        self.mixture = mixture
+        self.thorough = thorough
+        self._starts = list(accumulate((table.size for table in tables), initial=0))
+        self._probed = False
+
+    @property
+    def name(self) -> str:
+        """How messages name it."""
+        names = list(dict.fromkeys(table.name for table in self.tables))
+        return " + ".join(names) if len(names) <= _NAMED_TABLES else f"{names[0]} and {len(names) - 1:,} more"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.tables[0].listed
+
+    @property
+    def table_rows(self) -> int:
+        """The rows of all its tables, whether it has them or not."""
+        return self._starts[-1]
+
+    @property
+    def slow(self) -> bool:
+        """Whether any of its files may be worth fetching before they are needed."""
+        return any(table.slow for table in self.tables)
+
+    def __len__(self) -> int:
+        return self.table_rows if self.selection is None else len(self.selection)
+
+    # Other views
+
+    def at(self, places: Numbers) -> "View":
+        """The rows at these places."""
+        return View(self.tables, self.numbers(places), self.mixture, thorough=self.thorough)
+
+    def where(self, kept: NDArray[np.bool_]) -> "View":
+        return self.at(np.flatnonzero(kept))
+
+    def over(self, tables: Sequence[Table]) -> "View":
+        """The same rows of other tables, which are as long as its own."""
+        return View(tables, self.selection, self.mixture, thorough=self.thorough)
+
+    def thoroughly(self) -> "View":
+        return View(self.tables, self.selection, self.mixture, thorough=True)
+
+    def unselected(self) -> "View":
+        """All rows of its tables. That is quick to send to a worker, which is then given rows by their numbers."""
+        return View(self.tables)
+
+    # Rows
+
+    def numbers(self, places: Numbers | None = None) -> Numbers:
+        """The numbers of the rows at `places`, or of all its rows."""
+        if places is None:
+            return np.arange(len(self)) if self.selection is None else self.selection
+        return places if self.selection is None else self.selection[places]
+
+    def row(self, place: int) -> Row:
+        """A row as users get it, which probes the view's durations when it is asked for one that is missing."""
+        table, number = self._table_with(place if self.selection is None else int(self.selection[place]))
+        return Row(table, number, place, probe_corpus=self._probe_once)
+
+    def numbered(
+        self, number: int, place: int, variant: int | None = None, span: tuple[float, float] | None = None
+    ) -> Row:
+        """A row by its number, which knows of no other row."""
+        table, number = self._table_with(number)
+        return Row(table, number, place, variant=variant, span=span)
+
+    def place(self, place: int) -> Place:
+        """Where in its manifest the row at `place` stands."""
+        table, number = self._table_with(int(self.numbers(np.array([place]))[0]))
+        return table.place(number)
+
+    def each(self, function: Callable[[Row], _Result]) -> Iterator[_Result]:
+        """`function` of each row, in this process. A thorough view raises `Faults` after the last."""
+        numbers = self.numbers()
+        mapper = Mapper(function, lambda number, place: self.row(place), keep_faults=self.thorough)
+        faults = {}
+        for place, result in enumerate(mapper.here(numbers)):
+            if isinstance(result, Fault):
+                faults[int(numbers[place])] = result
+            else:
+                yield result
+        if faults:
+            raise Faults(faults)
+
+    # Whole columns
+
+    def parts(self) -> Iterator[Part]:
+        """Its rows by table. A part may be empty."""
+        numbers = self.numbers()
+        if len(self.tables) == 1:
+            yield Part(self.tables[0], slice(None), numbers, 0)
+            return
+        which = np.searchsorted(self._starts, numbers, side="right") - 1
+        order = np.argsort(which, kind="stable")
+        bounds = np.searchsorted(which[order], np.arange(len(self._starts)))
+        for table, start, first, last in zip(self.tables, self._starts, bounds, bounds[1:], strict=False):
+            places = order[first:last]
+            yield Part(table, places, numbers[places] - start, start)
+
+    def gathered(self, values_of: Callable[[Table, Numbers], Any], dtype: DTypeLike) -> NDArray[Any]:
+        """One value for each row, from a function of a table and of some of its rows."""
+        values = np.empty(len(self), dtype)
+        for part in self.parts():
+            if len(part.numbers):
+                values[part.places] = values_of(part.table, part.numbers)
+        return values
+
+    def durations(self) -> Seconds:
+        """Each row's duration. Those that no manifest states are probed the first time, and kept."""
+        if faults := self.probe(keep_faults=self.thorough):
+            raise Faults(faults)
+        return self.known_durations()
+
+    def readable_durations(self) -> Seconds:
+        """The same, but with NaN for each row whose audio is at fault."""
+        self.probe(keep_faults=True)
+        return self.known_durations()
+
+    def known_durations(self) -> Seconds:
+        """The durations that are stated or have been probed, and NaN for the others."""
+        return self.gathered(lambda table, numbers: table.durations.known()[numbers], float)
+
+    def stated_durations(self) -> Seconds | None:
+        """The durations if the manifests state them all, for rows whose audio is not read and may not exist."""
+        seconds = self.gathered(lambda table, numbers: table.durations.stated()[numbers], float)
+        return None if np.isnan(seconds).any() else seconds
+
+    def probe(self, *, keep_faults: bool) -> dict[int, Fault]:
+        """Probe the durations that are not known. With `keep_faults`, give the bad rows' faults by their numbers."""
+        faults: dict[int, Fault] = {}
+        for part in self.parts():
+            mapper = Mapper(probed_duration, View([part.table]).numbered, keep_faults, threads=True)
+            own = part.table.durations.fill(part.numbers, partial(mapper.spread, label="Probing durations"))
+            faults |= {part.start + number: fault for number, fault in own.items()}
+        return faults
+
+    def quotas(self, seconds: Seconds | None) -> list[Quota]:
+        """The rows that an epoch takes from each source. A mixture that `needs_seconds` must be given the durations."""
+        if self.mixture is None:
+            return [Quota(self.name, np.arange(len(self)), len(self))]
+        return self.mixture.quotas(self.numbers(), seconds)
+
+    # Identity
+
+    def fingerprint(self) -> str:
+        """Stands for the ids and their order, wherever the corpus lies. Saved loader states hold it."""
+        keys = self.gathered(lambda table, numbers: table.keys()[numbers], np.uint32)
+        return hashlib.sha256(keys.astype("<u4").data).hexdigest()[:16]
+
+    def content(self) -> str | None:
+        """Stands for every cell of these rows, unless a function computes some."""
+        tables = [table.content for table in self.tables]
+        if None in tables:
+            return None
+        selection = b"" if self.selection is None else np.ascontiguousarray(self.selection, "<i8").data
+        return f"{tables} {len(self)} {hashlib.sha256(selection).hexdigest()}"
+
+    def cache_file(self, suffix: str, *key: object) -> Path:
+        """As `Table.cache_file`, for something that is derived from all its tables."""
+        first, *others = self.tables
+        return first.cache_file(suffix, *(str(table.durations.file) for table in others), *key)
+
+    def _table_with(self, number: int) -> tuple[Table, int]:
+        """The table that has the row of this number, and its own number for that."""
+        which = bisect_right(self._starts, number) - 1
+        return self.tables[which], number - self._starts[which]
+
+    def _probe_once(self) -> None:
+        if not self._probed:
+            self.probe(keep_faults=True)
+            self._probed = True

@@ -1,0 +1,137 @@
+"""The one check of values that have a role, whether they come from a manifest, `with_columns` or `join`."""
+
+import math
+import re
+import zlib
+from collections.abc import Callable
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wavefeed.index.schema import SCHEMA
+from wavefeed.manifests.chunk import Column, listed
+
+_ROUNDING_SECONDS = 0.1
+_MOST_CHANNELS = 2**16
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+Numbers = NDArray[np.float64]
+"""One for each row, with NaN where a row has none."""
+
+
+class BadValues(Exception):
+    """The rows whose value for `role` breaks one rule. The rule is worded to follow the role's name."""
+
+    def __init__(self, rows: list[int], role: str, rule: str) -> None:
+        self.rows = rows
+        self.role = role
+        self.rule = rule
+
+
+def checked_texts(values: Column, role: str, as_typed: Callable[[int], str] | None = None) -> pa.Array:
+    """Ids, paths or transcripts as text. `as_typed` gives the characters of a value that was parsed as a float."""
+    if isinstance(values, pa.Array) and values.type in (pa.string(), pa.int64(), pa.null()):
+        texts = values.cast(pa.string())
+    else:
+        texts = pa.array(_as_texts(listed(values), role, as_typed), pa.string())
+    return without_empty(texts) if role == "audio" else texts
+
+
+def checked_numbers(values: Column, role: str, *, decimal_commas: bool = False) -> Numbers:
+    """Times or channels as numbers. With `decimal_commas`, a comma is sure to be a decimal point."""
+    if isinstance(values, pa.Array) and values.type in (pa.float64(), pa.int64()):
+        numbers = np.array(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+        numbers[np.isnan(numbers) & values.is_valid().to_numpy(zero_copy_only=False)] = np.inf
+    else:
+        numbers = _as_numbers(listed(values), role, decimal_commas)
+    if role == "end":
+        numbers[numbers == -1] = np.nan  # Kaldi's way to say "the end of the file"
+    refuse((numbers < 0) | np.isinf(numbers), role, "must be a number, 0 or more")
+    if role == "channel":
+        refuse((numbers % 1 > 0) | (numbers >= _MOST_CHANNELS), role, "must be a channel's number")
+    return numbers
+
+
+def checked_times(start: Numbers, duration: Numbers, end: Numbers) -> tuple[Numbers, Numbers]:
+    """The start and the duration that these three come to. A row with a start or an end is a segment."""
+    start = np.where(np.isnan(start) & ~np.isnan(end), 0, start)
+    span = np.round(end - start, 9)
+    refuse(span <= 0, "end", "must come after the start")
+    refuse(abs(span - duration) > _ROUNDING_SECONDS, "end", "disagrees with the start and the duration")
+    return start, np.where(np.isnan(duration), span, duration)
+
+
+def number_array(numbers: Numbers, role: str) -> pa.Array:
+    """The numbers as they are stored for `role`."""
+    return pa.array(numbers, mask=np.isnan(numbers)).cast(SCHEMA.field(role).type)
+
+
+def checksums(names: pa.Array) -> pa.Array:
+    """The `KEY` column for rows of these names."""
+    encoded = names.cast(pa.binary()).to_numpy(zero_copy_only=False)
+    return pa.array(np.fromiter(map(zlib.crc32, encoded), np.uint32, len(names)))
+
+
+def without_empty(texts: pa.Array) -> pa.Array:
+    """`texts` with None in place of each empty one."""
+    return pc.if_else(pc.equal(texts, ""), None, texts)
+
+
+def refuse(faulty: NDArray[np.bool_], role: str, rule: str) -> None:
+    if faulty.any():
+        raise BadValues(np.flatnonzero(faulty).tolist(), role, rule)
+
+
+def _as_texts(values: list[Any], role: str, as_typed: Callable[[int], str] | None) -> list[Any]:
+    if set(map(type, values)) <= {str, NoneType}:
+        return values
+    texts: list[str | None] = []
+    faulty = np.zeros(len(values), bool)
+    for row, value in enumerate(values):
+        if value is None:
+            texts.append(None)
+        elif isinstance(value, str) or type(value) is int:
+            texts.append(str(value))
+        elif as_typed and type(value) is float and not math.isnan(value):
+            texts.append(as_typed(row))
+        else:
+            faulty[row] = True
+    refuse(faulty, role, "must be text")
+    return texts
+
+
+def _as_numbers(values: list[Any], role: str, decimal_commas: bool) -> Numbers:
+    """NaN for a blank, and infinity for anything that is not a number."""
+    if set(map(type, values)) == {float}:
+        numbers = np.array(values)
+        numbers[np.isnan(numbers)] = np.inf
+        return numbers
+    return np.array([_number(value) for value in _with_points(values, role, decimal_commas)], np.float64)
+
+
+def _with_points(values: list[Any], role: str, decimal_commas: bool) -> list[Any]:
+    """The values with decimal commas as points. 1,234 may also mean a thousand and more, unless others settle it."""
+    texts = [value.strip() if isinstance(value, str) else "" for value in values]
+    if not any("," in text for text in texts):
+        return values
+    doubtful = np.array([bool(_THOUSANDS.fullmatch(text)) for text in texts])
+    settled = decimal_commas or any("," in text and not doubt for text, doubt in zip(texts, doubtful, strict=True))
+    if not settled or any("." in text for text in texts):
+        refuse(doubtful, role, "is ambiguous, as its comma may mark thousands or decimals")
+    return [text.replace(",", ".") if "," in text else value for text, value in zip(texts, values, strict=True)]
+
+
+def _number(value: object) -> float:
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return math.nan
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return math.inf
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return math.inf
+    return math.inf if math.isnan(number) else number

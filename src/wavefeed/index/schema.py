@@ -1,0 +1,82 @@
+"""What an index holds: the columns that have a role, and a summary of itself."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from wavefeed.errors import Error
+from wavefeed.faults import Fault, Place
+
+VERSION = 6
+"""Part of every index's name. Raise it whenever a manifest would be indexed differently."""
+
+LINE = "wavefeed:line"
+"""The column of each row's line in its manifest."""
+KEY = "wavefeed:key"
+"""The column of a checksum of each row's name. A corpus's fingerprint, which saved states hold, is made of these."""
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "audio": pa.string(),
+        "text": pa.string(),
+        "duration": pa.float64(),
+        "start": pa.float64(),
+        "channel": pa.int32(),
+        LINE: pa.int64(),
+        KEY: pa.uint32(),
+    }
+)
+"""The columns that every index has."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What an index says about itself."""
+
+    columns: list[str] = field(default_factory=list)
+    roles: dict[str, list[str]] = field(default_factory=dict)
+    """For each role, the manifest's own names of the columns that have it."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """The column that each of those names stands for, and that each plain spelling of another column's name does."""
+    relative_paths: list[str] = field(default_factory=list)
+    """Some audio paths, by which to find the root."""
+    root: str = ""
+    """The folder that the manifest names for its audio, or ""."""
+    title: str = ""
+    """What the rows' line numbers count in, if that is not the manifest."""
+    notes: list[str] = field(default_factory=list)
+    """Warnings to give whenever it is opened."""
+    failed_rows: str = ""
+    """The warning about rows that `prepare` or `pack` left out, or ""."""
+    skips: bool = False
+    """Whether bad lines are left out."""
+    skipped: int = 0
+    faults: list[Fault] = field(default_factory=list)
+    """Those of the first lines that were left out."""
+    group_bytes: list[int] = field(default_factory=list)
+    """For each group of rows in a shard, the bytes that are read whole for any of them."""
+    urls: bool = False
+    """Whether any column holds a URL."""
+    prepared: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What is recorded about each column of prepared arrays."""
+
+    def as_metadata(self) -> dict[str, str]:
+        return {"wavefeed": json.dumps(asdict(self))}
+
+    @classmethod
+    def of(cls, index: pa.Table) -> "Summary":
+        fields = json.loads(index.schema.metadata[b"wavefeed"])
+        fields["faults"] = [Fault(Place(**own["place"]), own["cause"], own["kind"]) for own in fields["faults"]]
+        return cls(**fields)
+
+
+def read_index(path: Path) -> pa.Table:
+    """The file's columns, mapped into memory."""
+    try:
+        with pa.memory_map(str(path)) as mapping:  # the pages outlive it, and take up no file descriptor
+            return pa.ipc.open_file(mapping).read_all()
+    except (OSError, pa.ArrowInvalid) as error:
+        raise Error(f"{path}: the index cannot be read ({error}). Delete it, and open the corpus again.") from None

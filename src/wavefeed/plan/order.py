@@ -1,0 +1,83 @@
+"""The contract between a plan and the loader: an order gives steps, and a step gives visits."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.distributed.ranks import Ranks
+from wavefeed.plan.budget import Costs
+
+
+class Visit(NamedTuple):
+    """One use of one row. The plan makes it before the task sees the row, and all that is drawn follows from it."""
+
+    row: int
+    """The row's place in the corpus."""
+    repeat: int = 0
+    """Which of the row's visits in this epoch it is."""
+    variant: int | None = None
+    """Which of the task's variants it gets, such as a speed. None leaves that to the row's generator."""
+    span: tuple[float, float] | None = None
+    """The start and the seconds of the part of the row's clips that it takes. None takes them whole."""
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far all ranks together have come."""
+
+    epoch: int
+    consumed: int
+    """The visits of this epoch that have been handed out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One rank's batch. It holds its visits by field, as most callers need only the rows."""
+
+    rows: NDArray[np.int64]
+    repeats: list[int]
+    filler: bool
+    """Whether it only repeats a row, to keep this rank in step with the others."""
+    consumed: int
+    """The visits of the epoch that all ranks together have had, once they have taken this step."""
+    variants: list[int] | None = None
+    spans: list[tuple[float, float]] | None = None
+
+    def visits(self) -> list[Visit]:
+        variants = self.variants or repeat(None)
+        spans = self.spans or repeat(None)
+        return list(map(Visit, self.rows.tolist(), self.repeats, variants, spans))
+
+
+class Order(ABC):
+    """Which visits make which batch on which rank. It is a pure function of arrays, and knows of no corpus or task."""
+
+    identity: dict[str, Any]
+    """All that decides it, JSON-safe. Ranks compare it, and a saved state holds it."""
+    visits: int
+    """The visits of one epoch, on all ranks together."""
+
+    @abstractmethod
+    def length(self, ranks: Ranks) -> int:
+        """The steps of a whole epoch, which are the same on every rank."""
+
+    @abstractmethod
+    def steps(self, start: Position, ranks: Ranks) -> Iterator[Step]:
+        """One rank's steps from `start` to the end of its epoch."""
+
+    @abstractmethod
+    def steps_left(self, start: Position, ranks: Ranks) -> int:
+        """How many those are."""
+
+    @abstractmethod
+    def heaviest(self, lengths: list[Costs], count: int) -> list[Step]:
+        """The steps most likely to exhaust memory. `lengths` are seconds and tokens, each shaped (variants, rows)."""
+
+    def as_saved(self, identity: Mapping[str, Any]) -> "Order":
+        """The order that an earlier release made of the same settings, if `identity` is of one. Otherwise itself."""
+        return self

@@ -1,0 +1,23 @@
+"""Files that were given as bytes. They are kept in the cache, where workers can read them."""
+
+import hashlib
+import re
+
+from wavefeed.storage.cache import cache_folder, locked, replacing
+
+_IN_CACHE = re.compile(r"/embedded/[0-9a-f]{2}/[0-9a-f]{32}\Z")
+
+
+def kept_in_cache(data: bytes) -> str:
+    """The path of a file that holds `data`."""
+    name = hashlib.sha256(data).hexdigest()[:32]
+    path = cache_folder() / "embedded" / name[:2] / name
+    if not path.exists():
+        with locked(path.with_name("lock")), replacing(path) as file:
+            file.write(data)
+    return str(path)
+
+
+def is_in_cache(location: str) -> bool:
+    """Whether `location` is such a file. The cache may be deleted, so nothing that users keep may point to one."""
+    return _IN_CACHE.search(location) is not None

@@ -1,0 +1,24 @@
+"""Frames that were stored beforehand, checked."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.corpus.row import Row
+from wavefeed.errors import Error
+
+
+def stored_frames(row: Row, column: str) -> NDArray[Any]:
+    """The row's array in `column`, shaped (frames, width), of the stored type."""
+    frames = checked_frames(row.array(column), f"its {column!r}")
+    return frames.reshape(frames.shape[-2:])
+
+
+def checked_frames(array: NDArray[Any], name: str) -> NDArray[Any]:
+    """`array`, which must be finite floats shaped (frames, width) or (1, frames, width). `name` is for messages."""
+    if array.dtype.kind != "f" or array.ndim < 2 or array.shape[:-2] not in ((), (1,)) or not array.size:
+        raise Error(f"{name} must be floats shaped (frames, width), not {array.dtype} {array.shape}.")
+    if not np.isfinite(array).all():
+        raise Error(f"{name} holds NaN or infinite values. Compute it again.")
+    return array
