@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+from command import wavefeed
 from helpers import Numbers, ids_of, make_corpus, noise, on_ranks, write_jsonl, write_shards
 from planted import SEEN_BY_DECODING, SEEN_IN_HEADERS
-from test_cli import wavefeed
 
 import wavefeed as wf
 

@@ -3,18 +3,11 @@ import subprocess
 import sys
 
 import pytest
-from helpers import make_corpus, run_wavefeed, write_jsonl
+from command import wavefeed
+from helpers import make_corpus, write_jsonl
 
 import wavefeed as wf
-from wavefeed.checks.trials import Trial, enough_workers
 from wavefeed.demo import MANIFEST
-
-
-def wavefeed(*arguments, status=0):
-    result = run_wavefeed(*arguments)
-    assert result.returncode == status, result.stderr
-    assert "Traceback" not in result.stderr
-    return result
 
 
 def test_ls(manifest):
@@ -96,8 +89,3 @@ def test_bench_names_the_largest_cost_and_bad_rows(tmp_path):
     done = wavefeed("bench", manifest, "--seconds", 0.2, "--workers", 0, "--set", "frame_shift_ms=1", status=1)
     assert "The largest cost is features. features_on='cuda'" in done.stdout
     assert "skipped: 1" in done.stderr
-
-
-def test_bench_advises_the_fewest_workers_that_come_near_the_best():
-    speeds = {0: 990, 1: 300, 2: 580, 4: 910, 8: 1000, 16: 950}
-    assert enough_workers([Trial(workers, speed, 1, {}, []) for workers, speed in speeds.items()]) == 4

@@ -7,15 +7,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from schedules import dealt, flat, plain, schedule_of, seconds_of_a_row, world_sizes
 
 import wavefeed as wf
 from wavefeed.distributed.ranks import Ranks
-from wavefeed.plan.budget import Budget, RowCosts
-from wavefeed.plan.epochs.schedule import Inputs, Schedule
+from wavefeed.plan.budget import Budget
 from wavefeed.randomness import row_generator, shuffled
-
-seconds_of_a_row = st.floats(0, 10) | st.sampled_from([0.1, 1.0, 10 / 3, 10.0])
-world_sizes = st.integers(1, 5) | st.integers(1, 90)
 
 
 @st.composite
@@ -27,25 +24,6 @@ def cases(draw):
     budget = Budget(*draw(limits.filter(any)))
     schedule = schedule_of(seconds, tokens, budget, shuffle=draw(st.booleans()), seed=draw(st.integers(0, 9)))
     return schedule, seconds, tokens
-
-
-def schedule_of(seconds, tokens, budget, *, shuffle, **options):
-    costs = RowCosts.of(seconds, tokens, budget.needs(shuffle=shuffle), len(seconds))
-    return Schedule(Inputs(len(seconds), costs, budget, shuffle, **options))
-
-
-def dealt(schedule, epoch, consumed, world_size):
-    """Each step's batch on each rank."""
-    ranks = [list(schedule.steps(epoch, consumed, Ranks(rank, world_size))) for rank in range(world_size)]
-    return list(zip(*ranks, strict=True))
-
-
-def flat(steps):
-    return [row for step in steps for batch in step if not batch.filler for row in batch.rows.tolist()]
-
-
-def plain(steps):
-    return [[(batch.rows.tolist(), batch.filler, batch.consumed) for batch in step] for step in steps]
 
 
 @settings(max_examples=300)

@@ -13,7 +13,7 @@ import pytest
 import torch
 from helpers import make_corpus, torchrun
 
-EXAMPLES = Path(__file__).parents[1] / "examples" / "distributed"
+EXAMPLES = Path(__file__).parents[2] / "examples" / "distributed"
 ROWS = 41
 TRAINERS = ["ddp", *(pytest.param(name, marks=pytest.mark.slow) for name in ("trainer", "accelerate", "lightning"))]
 

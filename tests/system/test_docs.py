@@ -1,4 +1,4 @@
-"""Every code block of the docs runs, and every link leads somewhere."""
+"""Every code block of the docs runs."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from helpers import make_corpus, noise, run_wavefeed, write_jsonl, write_shards
 
 from benchmarks import servers
 
-PROJECT = Path(__file__).parents[1]
+PROJECT = Path(__file__).parents[2]
 PAGES = pytest.mark.parametrize(
     "page", [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))], ids=lambda page: page.name
 )
@@ -52,12 +52,3 @@ def test_the_blocks_of_a_page_run_in_turn(page, tmp_path, monkeypatch):
                     assert done.returncode == 0, done.stderr
                 else:  # the commands that set the project up
                     assert " ".join(words) in (PROJECT / ".ci/run").read_text()
-
-
-@PAGES
-def test_links(page):
-    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / file if file else page
-        assert target.exists()
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
-        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

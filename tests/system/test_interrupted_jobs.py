@@ -1,6 +1,5 @@
-"""Kills, full disks and a Ray cluster that loses a worker."""
+"""Kills, refused writes, an object store and a Ray cluster that loses a worker."""
 
-import errno
 import os
 import random
 import resource
@@ -9,56 +8,14 @@ import sys
 import tempfile
 import textwrap
 import time
-from itertools import count
 
 import psutil
 import pytest
 from helpers import contents_of, make_corpus, output_of, run_wavefeed, start_script
+from jobs import JOBS, assert_unfinished, files_in
 
 import wavefeed as wf
 from benchmarks import servers
-
-JOBS = {
-    "prepare": lambda corpus, out, **more: wf.prepare(corpus, "fbank", out, shard_rows=4, cmvn=True, **more),
-    "pack": lambda corpus, out, **more: wf.pack(corpus, out, shard_rows=4, codec="flac", **more),
-    "export": lambda corpus, out, **more: wf.pack(corpus, out, shard_rows=4, to="nemo", rate=8000, **more),
-}
-
-
-def files_in(folder):
-    files = (path for path in folder.rglob("[!.]*") if path.is_file())
-    return {path.relative_to(folder): path.read_bytes().replace(bytes(folder), b"") for path in files}
-
-
-def assert_unfinished(out):
-    for path in (out, out / "rows.jsonl", out / "shard-*.tar"):
-        with pytest.raises(wf.Error, match=r"unfinished|no such file|holds no"):
-            wf.open(path)
-
-
-@pytest.mark.parametrize("job", JOBS)
-def test_a_disk_that_fills_at_any_write(manifest, tmp_path, monkeypatch, job):
-    corpus = wf.open(manifest)[:10]
-    JOBS[job](corpus, tmp_path / "whole", workers=0)
-    for allowed in count():
-        out, left = tmp_path / str(allowed), iter(range(allowed))
-
-        def fsync(descriptor, out=out, left=left):
-            if os.readlink(f"/proc/self/fd/{descriptor}").startswith(str(out)) and next(left, None) is None:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "fsync", fsync)
-            try:
-                JOBS[job](corpus, out, workers=0)
-                break
-            except wf.Error as error:
-                message = str(error)
-        assert "No space left on device. What is done is kept" in message
-        assert_unfinished(out)
-        JOBS[job](corpus, out, workers=0)
-        assert files_in(out) == files_in(tmp_path / "whole")
-    assert allowed >= 10
 
 
 def test_a_write_that_the_system_refuses_in_a_worker(manifest, tmp_path):

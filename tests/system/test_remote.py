@@ -1,4 +1,4 @@
-"""Manifests and audio on a web server, on a stand-in for OSS, and on a filesystem of the user's own."""
+"""Manifests and audio on a web server, and on a stand-in for OSS."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 import pytest
 import soundfile
-from helpers import Draws, assert_same_batches, make_corpus, noise, output_of, start_script, write_jsonl, write_tar
+from helpers import Draws, assert_same_batches, make_corpus, noise, write_jsonl, write_tar
 from web import serving
 
 import wavefeed as wf
@@ -193,25 +193,6 @@ def test_oss_against_a_stand_in(tmp_path):
         assert all(
             int(found[1]) < 96_044 for *_, h in server.seen if (found := re.search(r"-(\d+)", h.get("Range", "")))
         )
-
-
-def test_odps_takes_the_users_filesystem_also_in_workers(tmp_path):
-    manifest = make_corpus(tmp_path, [0.2, 0.3])
-    corpus = wf.open(manifest).with_columns(audio=lambda row: f"odps://project/tables/clips/{row['audio']}")
-    with pytest.raises(wf.Error, match=r"no standard address.*register_implementation\('odps'"):
-        corpus[0].audio()
-    script = """
-        import pathlib, sys, fsspec, wavefeed as wf
-
-        class Tables(fsspec.AbstractFileSystem):
-            def cat_file(self, path, start=None, end=None):
-                return pathlib.Path(self.storage_options["folder"], path.rpartition("/")[2]).read_bytes()[start:end]
-
-        fsspec.register_implementation("odps", Tables)
-        corpus = wf.open(sys.argv[1], root="odps://project/clips", storage_options={"folder": sys.argv[2]})
-        print(next(iter(wf.Loader(corpus, wf.tasks.ASR(), batch_rows=2, shuffle=False, workers=1)))["speech_lengths"])
-    """
-    assert output_of(start_script(tmp_path, script, manifest, tmp_path)) == "tensor([3200, 4800])\n"
 
 
 @pytest.mark.parametrize("name", ["train.jsonl", "train_wav.scp", "val_example.jsonl"])

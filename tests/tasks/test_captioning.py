@@ -1,38 +1,23 @@
-import json
 import os
 import pickle
 from collections import Counter, OrderedDict
+from functools import partial
 
 import numpy as np
 import pytest
 import safetensors.numpy
 import torch
 from helpers import Numbers, assert_equal, assert_rows_stand_alone, only_batch
+from task_inputs import BPE, LINES, META, TIMED, caption_corpus, stored
 from tokenizer_kinds import KINDS, assert_supervised, tokenizer_of
 
 import wavefeed as wf
-from wavefeed.compat import futga
 from wavefeed.tasks import Captioning
-
-META = {"clips": [10, 20], "duration": 30}
-LINES, TIMED = "Intro, soft piano\nVerse, drums, bass", "From 0 to 33, soft piano\nFrom 33 to 100, drums, bass"
-BPE = "bpe without pad"
-
-
-def stored(frames):
-    rng = np.random.default_rng(frames)
-    return {"speech": rng.random((1, 6, 4)).astype(np.float16), "audio": rng.random((1, frames, 3)).astype(np.float16)}
 
 
 @pytest.fixture
 def make(tmp_path):
-    def make(*rows):
-        for n in range(len(rows)):
-            (tmp_path / f"c{n}.pkl").write_bytes(pickle.dumps(stored(5 - n % 3)))
-        (tmp_path / "data.json").write_text(json.dumps([{"id": f"c{n}"} | row for n, row in enumerate(rows)], indent=0))
-        return wf.open(tmp_path / "data.json")
-
-    return make
+    return partial(caption_corpus, tmp_path)
 
 
 def test_the_batch(make, tmp_path):
@@ -194,38 +179,3 @@ def test_bad_feature_files(make, tmp_path, content, cause):
 def test_faults_name_the_row(make, tmp_path, row, timed, cause):
     with pytest.raises(wf.Error, match=rf"data\.json:2: row '.*': .*{cause}"):
         only_batch(make(row), Captioning(Numbers(), feature_folder=tmp_path, timed=timed))
-
-
-def test_compat_preprocess():
-    tokenizer, rest = tokenizer_of(BPE), "</Speech> Describe the music in detail.\nASSISTANT:\n"
-    for result, caption in [
-        (futga.preprocess("a <SpeechHere> dog", tokenizer, None), "a <SpeechHere> dog"),
-        (futga.preprocess_v1(LINES, tokenizer, META), TIMED),
-    ]:
-        (left, right), (left_labels, right_labels) = result["input_ids"], result["labels"]
-        assert_equal(left, tokenizer.encode("USER: <Speech>"))
-        assert_equal(right, tokenizer.encode(rest + caption))
-        assert_equal(left_labels, [futga.IGNORE_INDEX] * len(left))
-        assert tokenizer.decode(right[right_labels != -100]) == caption
-    merged = futga.preprocess("quick fox", tokenizer, None, prompt_pattern="<SpeechHere>the ")["labels"][1]
-    assert tokenizer.decode(merged[merged != -100]) == " quick fox"
-    assert len(futga.preprocess("dog " * 3000, tokenizer, None)["labels"][1]) == futga.MAX_LENGTH
-
-
-def test_compat_data_module(make, tmp_path):
-    make({"caption": ["3", "4 4"]}, {"caption": "5"}, {"caption": "5", "id": "../c0"})
-    module = futga.make_supervised_data_module(
-        Numbers(), futga.DataArguments(str(tmp_path / "data.json"), str(tmp_path))
-    )
-    dataset = module["train_dataset"]
-    batch = module["data_collator"]([dataset[0], dataset[1]])
-    assert (len(dataset), module["eval_dataset"], list(batch)) == (
-        3,
-        None,
-        ["input_ids", "labels", "speeches", "audios"],
-    )
-    assert [audio.shape for audio in batch["audios"]] == [(1, 5, 3), (1, 4, 3)]
-    np.testing.assert_array_equal(batch["speeches"][0], stored(5)["speech"], strict=True)
-    assert {len(dataset[0]["labels"][1]) for _ in range(200)} == {1, 2}
-    with pytest.raises(wf.Error, match="leads out"):
-        dataset[2]

@@ -1,7 +1,3 @@
-import importlib
-import sys
-import types
-
 import numpy as np
 import pytest
 import soundfile
@@ -9,30 +5,17 @@ import soxr
 import torch
 import transformers
 from helpers import assert_equal, assert_rows_stand_alone, noise, only_batch
-from test_mel import librosa_log_mel
+from references import librosa_log_mel
+from task_inputs import SIZES, wave, write_pairs
 
 import wavefeed as wf
 from wavefeed.compat import fairseq
 from wavefeed.tasks import SpeechToSpeech
 
-SIZES = [(4000, 1700), (2000, 2600), (4000, 800), (900, 9000)]  # the targets have 7, 11, 4 and 36 frames
-
-
-def wave(samples, seed):
-    return noise(1, seed=seed)[:samples]
-
 
 @pytest.fixture
 def table(tmp_path):
-    (tmp_path / "data/in").mkdir(parents=True)
-    lines = [str(tmp_path / "data")]
-    for n, (source, target) in enumerate(SIZES):
-        soundfile.write(tmp_path / f"data/in/{n}.wav", wave(source, n), 16_000)
-        soundfile.write(tmp_path / f"data/out{n}.wav", wave(target, 10 + n), 16_000)
-        np.save(tmp_path / f"data/{n}.npy", np.full((1, 512) if n else 512, n, np.float32))
-        lines.append(f"in/{n}.wav\t{source}\tout{n}.wav\t{target}\t{n}.npy")
-    (tmp_path / "train.tsv").write_text("\n".join(lines) + "\n")
-    return tmp_path / "train.tsv"
+    return write_pairs(tmp_path)
 
 
 @pytest.mark.parametrize("factor", [1, 2, 3])
@@ -131,76 +114,3 @@ def test_the_tables_root_and_faults(table):
         table.write_text("\n".join(content))
         with pytest.raises(wf.Error, match=cause):
             wf.open(table, format="fairseq-s2s")
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_compat_logmelfilterbank(dtype):
-    mel = fairseq.logmelfilterbank(noise(1).astype(dtype), 22_050, hop_size=200, win_length=800, fmin=None, fmax=None)
-    assert mel.dtype == dtype
-    np.testing.assert_allclose(
-        mel, librosa_log_mel(noise(1), 22_050, 1024, 200, 800, low_freq=0, high_freq=None), atol=1e-4
-    )
-
-
-def test_compat_load_audio_counts_what_it_leaves_out(table):
-    with pytest.warns(UserWarning, match="left out 1 short and 2 long rows of 4"):
-        result = fairseq.load_audio(table, 2000, 2000)
-    assert result == (str(table.with_name("data")), ["in/1.wav"], [1], 4, [2000], ["out1.wav"], [2600], ["1.npy"])
-
-
-def test_compat_dataset(table, monkeypatch):
-    with pytest.warns(UserWarning, match="1 short"):
-        dataset = fairseq.SpeechToSpeechDataset(
-            table, 16_000.0, None, 1000, shuffle=False, normalize=True, reduction_factor=2
-        )
-    assert (len(dataset), dataset.num_tokens(1), dataset.size(1), dataset.sizes.tolist()) == (
-        3,
-        2000,
-        (2000, 2600),
-        [4000, 2000, 4000],
-    )
-    assert (dataset.ordered_indices().tolist(), dataset.can_reuse_epoch_itr_across_epochs, dataset.collater([])) == (
-        [2, 0, 1],
-        True,
-        {},
-    )
-    dataset.shuffle = True
-    assert {tuple(np.random.seed(seed) or dataset.ordered_indices()) for seed in range(9)} == {(2, 0, 1), (0, 2, 1)}
-
-    mels, compute = [], wf.features.LogMel._compute
-    monkeypatch.setattr(wf.features.LogMel, "_compute", lambda *arguments: mels.append(1) or compute(*arguments))
-    items = [dataset[n] for n in range(3)]
-    assert (list(items[0]), len(mels)) == (["id", "source", "target", "spkembs", "audio_name", "tgt_name"], 3)
-    ours, expected = (
-        dataset.collater(items),
-        only_batch(wf.open(table)[:3], SpeechToSpeech(normalize=True, reduction_factor=2), workers=1),
-    )
-    for got, wanted in [(ours.pop("net_input"), expected.pop("net_input")), (ours, expected)]:
-        assert got.keys() == wanted.keys()
-        assert all(torch.equal(v, wanted[k]) if torch.is_tensor(v) else v == wanted[k] for k, v in got.items())
-
-    source, source_mel, target, target_mel = dataset.get_audio(1)
-    assert (torch.equal(source, items[1]["source"]), torch.equal(target_mel, items[1]["target"]), len(target)) == (
-        True,
-        True,
-        2600,
-    )
-    np.testing.assert_allclose(source_mel, librosa_log_mel(wave(2000, 1)), atol=1e-4)
-    waves, padding = dataset.collater_audio([torch.ones(2), torch.ones(1)], 3)
-    assert (waves.tolist(), padding.tolist()) == ([[1, 1, 0], [1, 0, 0]], [[False, False, True], [False, True, True]])
-    mono = dataset.postprocess(torch.from_numpy(noise(1, 8000, channels=2)), 8000)
-    assert (mono.shape, mono.std().item()) == ((16_000,), pytest.approx(1, abs=0.01))
-
-
-def test_compat_mel_follows_the_rate(table):
-    expected = librosa_log_mel(soxr.resample(wave(1700, 10), 16_000, 24_000), 24_000)
-    np.testing.assert_allclose(fairseq.SpeechToSpeechDataset(table, 24_000)[0]["target"], expected, atol=1e-3)
-
-
-def test_compat_is_a_fairseq_dataset_where_fairseq_imports(monkeypatch):
-    """With a stand-in, because fairseq does not install on this Python."""
-    base = type("FairseqDataset", (), {})
-    with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "fairseq.data", types.SimpleNamespace(FairseqDataset=base))
-        assert issubclass(importlib.reload(fairseq).SpeechToSpeechDataset, base)
-    assert issubclass(importlib.reload(fairseq).SpeechToSpeechDataset, torch.utils.data.Dataset)
