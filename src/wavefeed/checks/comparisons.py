@@ -1,4 +1,4 @@
-"""What shows only between rows: duplicates, odd ones out, and whatever is shared with a test set."""
+"""The faults that show only between rows: duplicates, odd ones out, and whatever is shared with a test set."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,68 +11,104 @@ from wavefeed.checks.findings import Finding, found_in, mention
 from wavefeed.checks.inspection import Facts, Inspected, inspect, speaker_of
 from wavefeed.corpus.view import View
 
-_FASTEST, _SLOWEST = 45.0, 0.5  # characters a second, in any language
-_FACTOR, _ENOUGH_ROWS = 4, 20  # by which a row may differ from the median of at least so many
-_LEAST_CHARACTERS, _LEAST_SECONDS = 12, 3  # below which a pace says little
+# A pace is in characters a second.
+_FASTEST = 45.0  # in any language
+_SLOWEST = 0.5
+_NEVER_TOO_FAST = 25  # however low the median is
+_ENOUGH_ROWS = 20  # for their median to count
+_FACTOR = 4  # by which a row may differ from that median
+_SLOW_LEEWAY = 1.5  # a further factor, for rows that are slower
+# Below these, a pace says little.
+_LEAST_CHARACTERS = 12
+_LEAST_SECONDS = 3
+
 _OVERLAP_SECONDS = 0.1
+_FIXED_WIDTH_COLUMNS = ("audio", "codes", "speaker_embedding")
 
 Hashes = NDArray[np.uint64]
 
 
 def within(view: View, found: Inspected, *, deep: bool) -> Iterator[Finding]:
+    """The findings from comparing a corpus's rows with each other."""
     facts = found.facts
-    for place, first in _repeats(facts["id"]):
-        yield found_in(view.row(place), "duplicate_id", f"{mention(view.row(first))} has the same id.")
-    suspects = np.isin(facts["audio"], facts["audio"][[first for _, first in _repeats(facts["audio"])]])
-    for place, first in _repeats(_confirmed(view, facts, suspects, deep)):
-        yield found_in(view.row(place), "duplicate_audio", f"{mention(view.row(first))} has the same audio.")
-    for kind, values, unit in (("mixed_rates", facts["rate"], "Hz"), ("mixed_channels", facts["channels"], "channels")):
-        usual, odd = _odd_ones(values)
-        for value, first, count in zip(*np.unique(values[odd], return_index=True, return_counts=True), strict=True):
-            others = f", and so do {count - 1:,} more rows" if count > 1 else ""
-            yield found_in(view.row(odd[first]), kind, f"it has {value:,} {unit}{others}, but most have {usual:,}.")
+    yield from _duplicate_ids(view, facts)
+    yield from _duplicate_audio(view, facts, deep)
+    yield from _mixed(view, "mixed_rates", facts["rate"], "Hz")
+    yield from _mixed(view, "mixed_channels", facts["channels"], "channels")
     for column, widths in found.widths.items():
-        usual, odd = _odd_ones(widths)
-        if len(odd) < (widths > 0).sum() / 2 or column in (
-            "audio",
-            "codes",
-            "speaker_embedding",
-        ):  # else it is a length
-            for place in odd:
-                what = "codebooks" if column == "codes" else "values in a frame or vector"
-                yield found_in(
-                    view.row(place),
-                    "misshapen_side_file",
-                    f"{column}: it has {widths[place]} {what}, but most have {usual}.",
-                )
+        yield from _misshapen(view, column, widths)
     yield from _paces(view, facts)
 
 
 def against(view: View, facts: Facts, test: View, *, deep: bool) -> Iterator[Finding]:
+    """The findings from comparing a corpus with a test set: the audio, texts and speakers that they share."""
     theirs = inspect(test, deep=deep, label="Reading the test set").facts
-    ours_audio = _confirmed(view, facts, np.isin(facts["audio"], theirs["audio"]), deep)
-    same = dict(_matches(ours_audio, _confirmed(test, theirs, np.isin(theirs["audio"], facts["audio"]), deep)))
-    for place, other in (dict(_overlaps(view, facts, test, theirs)) | same).items():
-        how = "has the same audio" if place in same else "overlaps it in the same file"
-        yield found_in(view.row(place), "shared_audio", f"{mention(test.row(other))} {how}.")
+    yield from _shared_audio(view, facts, test, theirs, deep)
     for place, other in _matches(facts["text"], theirs["text"]):
         yield found_in(view.row(place), "shared_text", f"{mention(test.row(other))} has the same text.")
+    yield from _shared_speakers(view, facts, test, theirs)
+
+
+def _duplicate_ids(view: View, facts: Facts) -> Iterator[Finding]:
+    for place, first in _repeats(facts["id"]):
+        yield found_in(view.row(place), "duplicate_id", f"{mention(view.row(first))} has the same id.")
+
+
+def _duplicate_audio(view: View, facts: Facts, deep: bool) -> Iterator[Finding]:
+    hashes = facts["audio"]
+    repeated = hashes[[first for _, first in _repeats(hashes)]]
+    suspects = np.isin(hashes, repeated)
+    for place, first in _repeats(_confirmed(view, facts, suspects, deep)):
+        yield found_in(view.row(place), "duplicate_audio", f"{mention(view.row(first))} has the same audio.")
+
+
+def _mixed(view: View, kind: str, values: NDArray[Any], unit: str) -> Iterator[Finding]:
+    """One finding for each unusual value, at the first row that has it."""
+    usual, odd = _odd_ones(values)
+    distinct, firsts, counts = np.unique(values[odd], return_index=True, return_counts=True)
+    for value, first, count in zip(distinct, firsts, counts, strict=True):
+        others = f", and so do {count - 1:,} more rows" if count > 1 else ""
+        yield found_in(view.row(odd[first]), kind, f"it has {value:,} {unit}{others}, but most have {usual:,}.")
+
+
+def _misshapen(view: View, column: str, widths: NDArray[Any]) -> Iterator[Finding]:
+    """One finding for each row whose array in `column` has an unusual width."""
+    usual, odd = _odd_ones(widths)
+    most_agree = len(odd) < (widths > 0).sum() / 2
+    if not most_agree and column not in _FIXED_WIDTH_COLUMNS:
+        return  # it is a length, not a width
+    what = "codebooks" if column == "codes" else "values in a frame or vector"
+    for place in odd:
+        cause = f"{column}: it has {widths[place]} {what}, but most have {usual}."
+        yield found_in(view.row(place), "misshapen_side_file", cause)
+
+
+def _shared_audio(view: View, facts: Facts, test: View, theirs: Facts, deep: bool) -> Iterator[Finding]:
+    our_hashes = _confirmed(view, facts, np.isin(facts["audio"], theirs["audio"]), deep)
+    their_hashes = _confirmed(test, theirs, np.isin(theirs["audio"], facts["audio"]), deep)
+    same = dict(_matches(our_hashes, their_hashes))
+    overlapping = dict(_overlaps(view, facts, test, theirs))
+    for place, other in (overlapping | same).items():
+        how = "has the same audio" if place in same else "overlaps it in the same file"
+        yield found_in(view.row(place), "shared_audio", f"{mention(test.row(other))} {how}.")
+
+
+def _shared_speakers(view: View, facts: Facts, test: View, theirs: Facts) -> Iterator[Finding]:
+    """One finding for each speaker who is also in the test set, at that speaker's first row."""
     speakers, firsts, counts = np.unique(facts["speaker"], return_index=True, return_counts=True)
     for which, other in _matches(speakers, theirs["speaker"]):
         row = view.row(firsts[which])
-        yield found_in(
-            row,
-            "shared_speaker",
-            f"{speaker_of(row)!r}, who has {counts[which]:,} rows here, also speaks in {mention(test.row(other))}.",
-        )
+        cause = f"{speaker_of(row)!r}, who has {counts[which]:,} rows here, also speaks in {mention(test.row(other))}."
+        yield found_in(row, "shared_speaker", cause)
 
 
 def _confirmed(view: View, facts: Facts, suspects: NDArray[np.bool_], deep: bool) -> Hashes:
     """Hashes of the samples. After a pass over headers, only the rows that may be the same as another are decoded."""
     if deep:
         return np.asarray(facts["audio"])
-    hashes, suspects = np.zeros(len(facts), np.uint64), suspects & (facts["audio"] > 0)
-    hashes[suspects] = inspect(view.where(suspects), deep=True, label="Comparing").facts["audio"]
+    to_decode = suspects & (facts["audio"] > 0)
+    hashes = np.zeros(len(facts), np.uint64)
+    hashes[to_decode] = inspect(view.where(to_decode), deep=True, label="Comparing").facts["audio"]
     return hashes
 
 
@@ -82,16 +118,24 @@ def _repeats(hashes: Hashes) -> Iterator[tuple[int, int]]:
 
 
 def _matches(ours: Hashes, theirs: Hashes, *, apart: bool = False) -> Iterator[tuple[int, int]]:
-    """Each of our places whose hash they have, with their first place of it."""
-    values, firsts = np.unique(theirs, return_index=True)
-    if not len(values):
+    """Each of our places whose hash they have, with their first place of it.
+
+    A hash of 0 matches nothing. With `apart`, a place does not match itself.
+    """
+    distinct, firsts = np.unique(theirs, return_index=True)
+    if not len(distinct):
         return iter(())
-    at = np.searchsorted(values, ours).clip(max=len(values) - 1)
-    places = np.flatnonzero((values[at] == ours) & (ours > 0) & ((firsts[at] != np.arange(len(ours))) | (not apart)))
-    return zip(places.tolist(), firsts[at[places]].tolist(), strict=True)
+    nearest = np.searchsorted(distinct, ours).clip(max=len(distinct) - 1)
+    their_places = firsts[nearest]
+    matching = (distinct[nearest] == ours) & (ours > 0)
+    if apart:
+        matching &= their_places != np.arange(len(ours))
+    places = np.flatnonzero(matching)
+    return zip(places.tolist(), their_places[places].tolist(), strict=True)
 
 
 def _overlaps(view: View, facts: Facts, test: View, theirs: Facts) -> Iterator[tuple[int, int]]:
+    """Each of our places whose clip overlaps one of theirs in the same file, with the first such place of theirs."""
     spans = defaultdict[int, list[tuple[float, float, int]]](list)
     for other, _ in _matches(theirs["file"], facts["file"]):
         start = test.row(other).get("start", 0)
@@ -99,8 +143,9 @@ def _overlaps(view: View, facts: Facts, test: View, theirs: Facts) -> Iterator[t
     for place, _ in _matches(facts["file"], theirs["file"]):
         start = view.row(place).get("start", 0)
         end = start + facts["seconds"][place]
-        for first, last, other in spans[facts["file"][place]]:
-            if np.minimum(end, last) - max(start, first) > _OVERLAP_SECONDS:
+        for their_start, their_end, other in spans[facts["file"][place]]:
+            shared_seconds = np.minimum(end, their_end) - max(start, their_start)
+            if shared_seconds > _OVERLAP_SECONDS:
                 yield place, other
                 break
 
@@ -113,22 +158,27 @@ def _odd_ones(values: NDArray[Any]) -> tuple[int, NDArray[np.intp]]:
 
 
 def _paces(view: View, facts: Facts) -> Iterator[Finding]:
+    """The findings for rows whose text is too long or too short for their audio."""
     known = np.flatnonzero((facts["characters"] > 0) & (facts["seconds"] > 0))
-    characters, seconds = facts["characters"][known], facts["seconds"][known]
-    pace, fastest, slowest, usual = characters / seconds, _FASTEST, _SLOWEST, ""
+    characters = facts["characters"][known]
+    seconds = facts["seconds"][known]
+    paces = characters / seconds
+
+    fastest = _FASTEST
+    slowest = _SLOWEST
+    comparison = ""
     if len(known) >= _ENOUGH_ROWS:
-        median = float(np.median(pace))
-        fastest, slowest, usual = (
-            min(fastest, max(median * _FACTOR, 25)),
-            max(slowest, median / _FACTOR / 1.5),
-            f", against a median of {median:.1f}",
-        )
-    for kind, odd in (
-        ("text_too_long", (pace > fastest) & (characters >= _LEAST_CHARACTERS)),
-        ("text_too_short", (pace < slowest) & (seconds >= _LEAST_SECONDS)),
-    ):
+        median = float(np.median(paces))
+        fastest = min(_FASTEST, max(median * _FACTOR, _NEVER_TOO_FAST))
+        slowest = max(_SLOWEST, median / _FACTOR / _SLOW_LEEWAY)
+        comparison = f", against a median of {median:.1f}"
+
+    too_fast = (paces > fastest) & (characters >= _LEAST_CHARACTERS)
+    too_slow = (paces < slowest) & (seconds >= _LEAST_SECONDS)
+    for kind, odd in (("text_too_long", too_fast), ("text_too_short", too_slow)):
         for which in np.flatnonzero(odd):
             cause = (
-                f"it has {characters[which]:,} characters in {seconds[which]:.2f} s: {pace[which]:.1f} a second{usual}."
+                f"it has {characters[which]:,} characters in {seconds[which]:.2f} s: "
+                f"{paces[which]:.1f} a second{comparison}."
             )
             yield found_in(view.row(known[which]), kind, cause)

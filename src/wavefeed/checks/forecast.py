@@ -13,6 +13,8 @@ from wavefeed.plan.inputs import epochs_of
 
 @dataclass(frozen=True)
 class Forecast:
+    """The figures of one epoch, at a budget and a number of ranks."""
+
     batch_seconds: float
     ranks: int
     steps: int
@@ -26,7 +28,7 @@ class Forecast:
 
 
 def forecast(corpus: Corpus, batch_seconds: float, ranks: int, seed: int) -> Forecast:
-    """For the first epoch of a task whose costs are the durations."""
+    """The forecast for the first epoch of a task whose costs are the durations."""
     view = view_of(corpus)
     durations = view.durations()
     order = epochs_of(view, RowCosts(durations, None), Budget(batch_seconds, None, None), shuffle=True, seed=seed)
@@ -38,13 +40,14 @@ def forecast(corpus: Corpus, batch_seconds: float, ranks: int, seed: int) -> For
     longest = np.maximum.reduceat(seconds, bounds[:-1])
     padded = sizes * longest
     worst = int(padded.argmax())
+    padding = 1 - float(seconds.sum() / padded.sum()) if padded.any() else 0.0
     return Forecast(
-        batch_seconds,
-        ranks,
-        steps,
-        float(seconds.sum()) / 3600,
-        1 - float(seconds.sum() / padded.sum()) if padded.any() else 0.0,
-        steps * ranks - len(sizes),
-        {"min": int(sizes.min()), "median": float(np.median(sizes)), "max": int(sizes.max())},
-        {"rows": int(sizes[worst]), "longest": float(longest[worst]), "seconds": float(padded[worst])},
+        batch_seconds=batch_seconds,
+        ranks=ranks,
+        steps=steps,
+        hours=float(seconds.sum()) / 3600,
+        padding=padding,
+        fillers=steps * ranks - len(sizes),
+        batch_rows={"min": int(sizes.min()), "median": float(np.median(sizes)), "max": int(sizes.max())},
+        heaviest={"rows": int(sizes[worst]), "longest": float(longest[worst]), "seconds": float(padded[worst])},
     )

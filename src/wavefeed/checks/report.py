@@ -3,15 +3,17 @@
 import base64
 import html
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from itertools import chain, groupby, islice, zip_longest
 
 import numpy as np
 import soundfile
+from numpy.typing import NDArray
 
 from wavefeed.audio.clip import Clip, decoded, stated_duration
 from wavefeed.audio.resample import resample
+from wavefeed.audio.samples import Samples
 from wavefeed.checks import charts
 from wavefeed.checks.findings import KINDS, Finding
 from wavefeed.checks.inspection import Facts
@@ -21,134 +23,184 @@ from wavefeed.display.spectrogram import png_of
 from wavefeed.display.text import visible
 from wavefeed.errors import Error
 
-_FINDINGS_A_KIND, _CHARACTERS = 30, 400
-_WORST_CLIPS, _TYPICAL_QUANTILES = 9, (0.25, 0.5, 0.75)
-_CLIP_SECONDS, _PLAYED_RATE = 20, 24_000
+_FINDINGS_A_KIND = 30
+_CHARACTERS = 400
+_WORST_CLIPS = 9
+_TYPICAL_QUANTILES = (0.25, 0.5, 0.75)
+_CLIP_SECONDS = 20
+_PLAYED_RATE = 24_000
+_KINDS_FOR_THE_EAR = ("silence", "clipping", "upsampled", "text_too", "wrong")  # how their names begin
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
 
 
 def page(corpus: Corpus, facts: Facts, findings: list[Finding], verdict: str, *, deep: bool) -> str:
+    """The report's HTML. `findings` are grouped by kind, with the worst first."""
     worst = findings[0].severity if findings else "fine"
-    heading = {"error": "Not ready to train", "warning": "Ready, with warnings", "fine": "Ready to train"}[worst]
-    if not deep:
-        heading = heading if worst == "error" else "No faults in the headers"
-    depth = (
-        "All audio was decoded."
-        if deep
-        else "Headers were read. A deep check also finds NaN samples, silence and clipping."
-    )
+    heading = _heading(worst, deep)
+    name = _text(view_of(corpus).name)
+    style = files(__package__).joinpath("report.css").read_text()
+    if deep:
+        depth = "All audio was decoded."
+    else:
+        depth = "Headers were read. A deep check also finds NaN samples, silence and clipping."
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}"><link rel="icon" href="data:,">
-<title>{heading}: {_text(view_of(corpus).name)}</title>
-<style>{files(__package__).joinpath("report.css").read_text()}</style></head>
+<title>{heading}: {name}</title>
+<style>{style}</style></head>
 <body><header class="{worst}"><h1>{heading}</h1><p class="verdict">{verdict.capitalize()}.</p>
-<p>{_text(view_of(corpus).name)}. {depth}</p></header>
+<p>{name}. {depth}</p></header>
 <main>{_figures(facts)}{_plots(facts, findings)}{_findings(findings)}{_clips(corpus, facts, findings)}</main>
 </body></html>
 """
 
 
+def _heading(worst: str, deep: bool) -> str:
+    if worst == "error":
+        return "Not ready to train"
+    if not deep:
+        return "No faults in the headers"
+    return "Ready, with warnings" if worst == "warning" else "Ready to train"
+
+
 def _text(value: object) -> str:
-    """For between tags. Users' text goes into no attribute."""
+    """A value as escaped, shortened text for between tags. Users' text goes into no attribute."""
     text = visible(str(value)[: 2 * _CHARACTERS])
-    return html.escape(text if len(text) <= _CHARACTERS else text[:_CHARACTERS] + "…", quote=False)
+    if len(text) > _CHARACTERS:
+        text = text[:_CHARACTERS] + "…"
+    return html.escape(text, quote=False)
 
 
 def _figures(facts: Facts) -> str:
-    seconds, figures = facts["seconds"][facts["seconds"] > 0], {"rows": f"{len(facts):,}"}
+    figures = {"rows": f"{len(facts):,}"}
+    seconds = facts["seconds"][facts["seconds"] > 0]
     if len(seconds):
         hours = seconds.sum() / 3600
-        figures |= {"hours" if hours >= 1 else "minutes": f"{hours * (1 if hours >= 1 else 60):,.1f}"}
-        figures |= {"median": f"{np.median(seconds):.1f} s", "longest": f"{seconds.max():,.1f} s"}
-    if speakers := np.count_nonzero(np.unique(facts["speaker"])):
+        if hours >= 1:
+            figures["hours"] = f"{hours:,.1f}"
+        else:
+            figures["minutes"] = f"{hours * 60:,.1f}"
+        figures["median"] = f"{np.median(seconds):.1f} s"
+        figures["longest"] = f"{seconds.max():,.1f} s"
+    speakers = np.count_nonzero(np.unique(facts["speaker"]))
+    if speakers:
         figures["speakers"] = f"{speakers:,}"
-    return (
-        '<dl class="figures">'
-        + "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in figures.items())
-        + "</dl>"
-    )
+    items = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in figures.items())
+    return f'<dl class="figures">{items}</dl>'
 
 
 def _plots(facts: Facts, findings: list[Finding]) -> str:
-    timed, plots = facts["seconds"] > 0, {}
+    plots = {}
+    timed = facts["seconds"] > 0
     if timed.any():
         plots["Durations"] = charts.histogram(facts["seconds"][timed], "seconds")
-    if (both := timed & (facts["characters"] > 0)).any():
+    paced = timed & (facts["characters"] > 0)
+    if paced.any():
+        seconds = facts["seconds"][paced]
+        characters = facts["characters"][paced]
+        plots["Pace of the text"] = charts.histogram(characters / seconds, "characters a second")
         marked = np.zeros(len(facts), bool)
         marked[[finding._place for finding in findings if finding.kind.startswith("text_too")]] = True
-        seconds, characters = facts["seconds"][both], facts["characters"][both]
-        plots["Pace of the text"] = charts.histogram(characters / seconds, "characters a second")
-        plots["Text against duration" + ", odd rows red" * bool(marked.any())] = charts.scatter(
-            seconds, characters, marked[both]
-        )
-    return (
-        '<div class="plots">'
-        + "".join(f"<figure><figcaption>{title}</figcaption>{svg}</figure>" for title, svg in plots.items())
-        + "</div>"
-    )
+        title = "Text against duration"
+        if marked.any():
+            title += ", odd rows red"
+        plots[title] = charts.scatter(seconds, characters, marked[paced])
+    figures = "".join(f"<figure><figcaption>{title}</figcaption>{svg}</figure>" for title, svg in plots.items())
+    return f'<div class="plots">{figures}</div>'
 
 
 def _findings(findings: list[Finding]) -> str:
-    parts = ["<h2>Findings</h2>", "" if findings else "<p>None.</p>"]
+    parts = ["<h2>Findings</h2>"]
+    if not findings:
+        parts.append("<p>None.</p>")
     for number, (name, group) in enumerate(groupby(findings, lambda finding: finding.kind)):
-        kind, own = KINDS[name], list(group)
-        items = "".join(
-            f'<li><span class="place">{_text(found.file)}:{found.line}</span> '
-            f"<b>{_text(found.id or '')}</b> {_text(found.message)}</li>"
-            for found in own[:_FINDINGS_A_KIND]
-        )
-        more = f"<p>And {len(own) - _FINDINGS_A_KIND:,} more, which --json lists.</p>" * (len(own) > _FINDINGS_A_KIND)
-        parts.append(
-            f'<details class="{kind.severity}"{" open" * (number == 0)}><summary>'
-            f'<span class="badge">{kind.severity}</span>{kind.title}<span class="count">{len(own):,}</span></summary>'
-            f"<p>{kind.remedy}</p><ul>{items}</ul>{more}</details>"
-        )
+        parts.append(_details(name, list(group), unfolded=number == 0))
     return "".join(parts)
+
+
+def _details(name: str, findings: list[Finding], *, unfolded: bool) -> str:
+    """The section that lists the findings of the kind `name`."""
+    kind = KINDS[name]
+    items = "".join(
+        f'<li><span class="place">{_text(found.file)}:{found.line}</span> '
+        f"<b>{_text(found.id or '')}</b> {_text(found.message)}</li>"
+        for found in findings[:_FINDINGS_A_KIND]
+    )
+    unlisted = len(findings) - _FINDINGS_A_KIND
+    more = f"<p>And {unlisted:,} more, which --json lists.</p>" if unlisted > 0 else ""
+    state = " open" if unfolded else ""
+    return (
+        f'<details class="{kind.severity}"{state}><summary>'
+        f'<span class="badge">{kind.severity}</span>{kind.title}<span class="count">{len(findings):,}</span></summary>'
+        f"<p>{kind.remedy}</p><ul>{items}</ul>{more}</details>"
+    )
 
 
 def _clips(corpus: Corpus, facts: Facts, findings: list[Finding]) -> str:
     heard = facts["rate"] > 0
-    playable = (
-        found for found in findings if found._place >= 0 and (heard[found._place] or found.kind == "wrong_duration")
-    )
-    # One of each kind in turn, beginning with those that are for the ear to judge.
-    kinds = [list(islice(group, _WORST_CLIPS)) for _, group in groupby(playable, lambda finding: finding.kind)]
-    kinds.sort(key=lambda own: not own[0].kind.startswith(("silence", "clipping", "upsampled", "text_too", "wrong")))
-    worst = {found._place: found for found in filter(None, chain.from_iterable(zip_longest(*kinds)))}
+    of_rows = [found for found in findings if found._place >= 0]
+    worst = _gallery("The worst clips", corpus, _worst_rows(of_rows, heard))
 
-    heard[[found._place for found in findings if found._place >= 0]] = False
-    ordered = np.flatnonzero(heard)[np.argsort(facts["seconds"][heard], kind="stable")]
-    typical = dict.fromkeys(int(ordered[int(share * len(ordered))]) for share in _TYPICAL_QUANTILES if len(ordered))
-    parts = []
-    for title, chosen in (("The worst clips", worst), ("Typical clips", typical)):
-        cards = chain.from_iterable(_card(corpus[place], found) for place, found in chosen.items())
-        if shown := "".join(islice(cards, _WORST_CLIPS)):
-            parts.append(f'<h2>{title}</h2><div class="clips">{shown}</div>')
-    return "".join(parts)
+    faultless = heard.copy()
+    faultless[[found._place for found in of_rows]] = False
+    typical = _gallery("Typical clips", corpus, dict.fromkeys(_typical_places(facts, faultless)))
+    return worst + typical
+
+
+def _worst_rows(findings: list[Finding], heard: NDArray[np.bool_]) -> dict[int, Finding]:
+    """The places of the faulty rows to play, each with its finding."""
+    playable = (found for found in findings if heard[found._place] or found.kind == "wrong_duration")
+    kinds = [list(islice(group, _WORST_CLIPS)) for _, group in groupby(playable, lambda finding: finding.kind)]
+    # One of each kind in turn, beginning with those that are for the ear to judge.
+    kinds.sort(key=lambda own: not own[0].kind.startswith(_KINDS_FOR_THE_EAR))
+    in_turn = chain.from_iterable(zip_longest(*kinds))
+    return {found._place: found for found in in_turn if found is not None}
+
+
+def _typical_places(facts: Facts, faultless: NDArray[np.bool_]) -> list[int]:
+    """The places of the faultless rows at a few quantiles of duration."""
+    by_duration = np.flatnonzero(faultless)[np.argsort(facts["seconds"][faultless], kind="stable")]
+    if not len(by_duration):
+        return []
+    return [int(by_duration[int(share * len(by_duration))]) for share in _TYPICAL_QUANTILES]
+
+
+def _gallery(title: str, corpus: Corpus, chosen: Mapping[int, Finding | None]) -> str:
+    """A section with the first of the chosen rows that can be played. It is empty if none can."""
+    cards = chain.from_iterable(_card(corpus[place], found) for place, found in chosen.items())
+    shown = "".join(islice(cards, _WORST_CLIPS))
+    if not shown:
+        return ""
+    return f'<h2>{title}</h2><div class="clips">{shown}</div>'
 
 
 def _card(row: Row, finding: Finding | None) -> Iterator[str]:
-    """Nothing, for a row that cannot be played."""
+    """A row's card, with its spectrogram and a player. A row that cannot be played yields nothing."""
     try:
         clip = row.clip()
         # A whole file is played as it is, whatever duration the manifest gives it.
-        seconds = (clip.start is not None and stated_duration(clip)) or probed_duration(row)
+        stated = None if clip.start is None else stated_duration(clip)
+        seconds = stated or probed_duration(row)
         played = Clip(clip.location, start=clip.start or 0, duration=min(seconds, _CLIP_SECONDS), channel=clip.channel)
         samples, rate = decoded(played)
     except Error:
         return
-    sound = io.BytesIO()
-    soundfile.write(sound, resample(samples, rate, _PLAYED_RATE).clip(-1, 1), _PLAYED_RATE, format="MP3")
-    cause = (
-        f'<p class="{finding.severity} cause"><b>{KINDS[finding.kind].title}:</b> {_text(finding.message)}</p>'
-        if finding
-        else ""
-    )
-    part = f", of which the first {_CLIP_SECONDS} are here" * (seconds > _CLIP_SECONDS)
+    sound = base64.b64encode(_mp3_of(samples, rate)).decode()
+    picture = base64.b64encode(png_of(samples)).decode()
+    cause = ""
+    if finding:
+        cause = f'<p class="{finding.severity} cause"><b>{KINDS[finding.kind].title}:</b> {_text(finding.message)}</p>'
+    part = f", of which the first {_CLIP_SECONDS} are here" if seconds > _CLIP_SECONDS else ""
+    nyquist_khz = rate / 2000
     yield (
-        f'<article><h3>{_text(row.id)}</h3><p class="place">{seconds:.2f} s{part}; 0 to {rate / 2000:g} kHz</p>'
-        f'<img alt="Spectrogram" src="data:image/png;base64,{base64.b64encode(png_of(samples)).decode()}">'
-        f'<audio controls src="data:audio/mpeg;base64,{base64.b64encode(sound.getvalue()).decode()}"></audio>'
+        f'<article><h3>{_text(row.id)}</h3><p class="place">{seconds:.2f} s{part}; 0 to {nyquist_khz:g} kHz</p>'
+        f'<img alt="Spectrogram" src="data:image/png;base64,{picture}">'
+        f'<audio controls src="data:audio/mpeg;base64,{sound}"></audio>'
         f'<p dir="auto">{_text(row.get("text", ""))}</p>{cause}</article>'
     )
+
+
+def _mp3_of(samples: Samples, rate: int) -> bytes:
+    file = io.BytesIO()
+    soundfile.write(file, resample(samples, rate, _PLAYED_RATE).clip(-1, 1), _PLAYED_RATE, format="MP3")
+    return file.getvalue()

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.features.base import Features
@@ -13,68 +12,88 @@ from wavefeed.progress import progress
 from wavefeed.tasks.asr import ASR
 from wavefeed.workers.threads import usable_cores
 
-_WARM_UP_AUDIO_SECONDS, _LONGEST_WARM_UP_SECONDS = 1200, 20  # the first is for each worker, to load its kernels
+_WARM_UP_AUDIO_SECONDS = 1200  # for each worker, to load its kernels
+_LONGEST_WARM_UP_SECONDS = 20
 _ENOUGH = 0.9  # of the best speed
 _MOST_WORKERS = 32
 
 
 @dataclass(frozen=True)
 class Trial:
+    """The loader's speed with one number of workers."""
+
     workers: int
     audio_seconds_per_second: float
     batches_per_second: float
     stage_microseconds: dict[str, float]
-    """For a second of audio."""
+    """The time that each stage takes for a second of audio."""
     skipped: list[str]
-    """The causes."""
+    """The causes for which rows were skipped."""
 
 
 def usual_workers(corpus: Corpus) -> list[int]:
-    """Powers of two, up to the cores. Where workers wait for a store, up to twice that."""
-    most = min(_MOST_WORKERS, usable_cores() * (2 if view_of(corpus).slow else 1))
-    return sorted({0, most, *(2**power for power in range(most.bit_length()))})
+    """The numbers of workers to try: powers of two, up to the cores. Where they wait for a store, up to twice that."""
+    workers_a_core = 2 if view_of(corpus).slow else 1
+    most = min(_MOST_WORKERS, usable_cores() * workers_a_core)
+    powers_of_two = [2**power for power in range(most.bit_length())]
+    return sorted({0, *powers_of_two, most})
 
 
 def trials(
     corpus: Corpus, features: Features | None, batch_seconds: float, workers: Sequence[int], seconds: float
 ) -> Iterator[Trial]:
-    """Each has another seed, so that in a large corpus none finds its files in the page cache."""
-    corpus, task = corpus.with_columns(text=""), ASR(features=features)
+    """A trial for each number of workers.
+
+    Each has another seed, so that in a large corpus none finds its files in the page cache.
+    """
+    corpus = corpus.with_columns(text="")
+    task = ASR(features=features)
     with progress("Timing", len(workers)) as advance:
         for seed, number in enumerate(workers):
-            with Loader(
-                corpus, task, batch_seconds=batch_seconds, workers=number, seed=seed, on_error="skip"
-            ) as loader:
+            loader = Loader(corpus, task, batch_seconds=batch_seconds, workers=number, seed=seed, on_error="skip")
+            with loader:
                 yield _timed(loader, number, seconds)
             advance(1)
 
 
 def enough_workers(done: Sequence[Trial]) -> int:
-    """The fewest that come near the best speed. Without any, the training loop would wait for every batch."""
+    """The fewest workers that come near the best speed. Without any, the training loop would wait for every batch."""
     rivals = [trial for trial in done if trial.workers] or done
     best = max(trial.audio_seconds_per_second for trial in rivals)
     return min(trial.workers for trial in rivals if trial.audio_seconds_per_second >= _ENOUGH * best)
 
 
 def _timed(loader: Loader, workers: int, seconds: float) -> Trial:
-    causes: dict[str, None] = {}
+    causes: dict[str, None] = {}  # a set that keeps its order
 
     def endless() -> Iterator[Batch]:
-        for _ in count():
+        while True:
             for batch in loader:
                 causes.update(dict.fromkeys(row.cause for row in loader.skipped))
                 yield batch
 
     batches = endless()
-    next(batches)
-    latest = time.perf_counter() + _LONGEST_WARM_UP_SECONDS
-    while loader.stats()["audio_seconds"] < _WARM_UP_AUDIO_SECONDS * max(1, workers) and time.perf_counter() < latest:
-        next(batches)
+    _warm_up(loader, batches, workers)
     loader.stats(reset=True)
     began = time.perf_counter()
     for _ in batches:
-        if (elapsed := time.perf_counter() - began) >= seconds and loader.stats()["audio_seconds"]:
+        elapsed = time.perf_counter() - began
+        if elapsed >= seconds and loader.stats()["audio_seconds"]:
             break
     stats = loader.stats()
-    stages = {name: 1e6 * spent / stats["audio_seconds"] for name, spent in stats["stage_seconds"].items()}
-    return Trial(workers, stats["audio_seconds"] / elapsed, stats["batches"] / elapsed, stages, list(causes))
+    audio_seconds = stats["audio_seconds"]
+    return Trial(
+        workers=workers,
+        audio_seconds_per_second=audio_seconds / elapsed,
+        batches_per_second=stats["batches"] / elapsed,
+        stage_microseconds={name: 1e6 * spent / audio_seconds for name, spent in stats["stage_seconds"].items()},
+        skipped=list(causes),
+    )
+
+
+def _warm_up(loader: Loader, batches: Iterator[Batch], workers: int) -> None:
+    next(batches)
+    enough_audio = _WARM_UP_AUDIO_SECONDS * max(1, workers)
+    deadline = time.perf_counter() + _LONGEST_WARM_UP_SECONDS
+    while loader.stats()["audio_seconds"] < enough_audio and time.perf_counter() < deadline:
+        next(batches)

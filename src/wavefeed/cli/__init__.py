@@ -30,8 +30,12 @@ def _options(
     """Fast, exact batches for speech and audio models. Exit status: 0 fine, 1 faults in the data, 2 wrong usage."""
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    complain("warning", str(message))
+
+
 def main() -> None:
-    warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+    warnings.showwarning = _show_warning
     logging.getLogger("wavefeed").addHandler(logging.NullHandler())  # `stats` shows a mixture's repeats itself
     try:
         _app(prog_name="wavefeed")

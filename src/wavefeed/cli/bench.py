@@ -1,7 +1,7 @@
 """`wavefeed bench`"""
 
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +10,10 @@ from wavefeed.cli.options import Json, Manifest, Settings, extractor, opening
 from wavefeed.cli.printing import complain, print_json, print_table
 from wavefeed.errors import real_number
 
+if TYPE_CHECKING:
+    from wavefeed.checks.trials import Trial
+
+_LEAST_MICROSECONDS = 0.5  # a stage that takes less would be listed as 0
 _ADVICE = {
     "fetch": "`wavefeed pack` makes shards, and cache_gb= keeps remote audio on this disk.",
     "decode": "It includes reading local files. WAV decodes fastest, and `wavefeed prepare` stores the features.",
@@ -36,27 +40,45 @@ def bench(
     """Time the loader on a corpus: its speed by workers, where the time goes, and the setting to use."""
     from wavefeed.checks.trials import enough_workers, trials, usual_workers
 
-    chosen, seconds = (
-        extractor(None if features == "none" else features, settings),
-        real_number("--seconds", seconds, above=0),
-    )
+    chosen = extractor(None if features == "none" else features, settings)
+    seconds = real_number("--seconds", seconds, above=0)
     corpus = wavefeed.open(manifest, **options)
-    done = list(trials(corpus, chosen, batch_seconds, sorted(set(workers or usual_workers(corpus))), seconds))
-    best = next(trial for trial in done if trial.workers == enough_workers(done))
+    numbers = sorted(set(workers or usual_workers(corpus)))
+    done = list(trials(corpus, chosen, batch_seconds, numbers, seconds))
+    enough = enough_workers(done)
+    best = next(trial for trial in done if trial.workers == enough)
     if as_json:
-        print_json({"workers": best.workers, "trials": list(map(asdict, done))})
+        print_json({"workers": best.workers, "trials": [asdict(trial) for trial in done]})
     else:
-        headings = ("workers", "seconds of audio a second", "batches a second")
-        speeds = ((str(t.workers), f"{t.audio_seconds_per_second:,.0f}", f"{t.batches_per_second:,.1f}") for t in done)
-        print_table(headings, speeds, right=headings)
+        stages = {name: spent for name, spent in best.stage_microseconds.items() if spent >= _LEAST_MICROSECONDS}
+        _print_speeds(done)
         print()
-        stages = {name: spent for name, spent in best.stage_microseconds.items() if spent >= 0.5}
-        shares = ((name, f"{spent:,.0f}", f"{spent / sum(stages.values()):.0%}") for name, spent in stages.items())
-        headings = ("stage", "microseconds for a second of audio", "share")
-        print_table(headings, shares, right=headings[1:])
-        step, slowest = 1000 / best.batches_per_second, max(stages, key=stages.__getitem__)
-        print(f"\nUse workers={best.workers}, if each rank has the cores. That feeds a step of {step:,.1f} ms or more.")
-        print(f"The largest cost is {slowest}. {_ADVICE.get(slowest, '')}".rstrip())
-    if causes := list(dict.fromkeys(cause for trial in done for cause in trial.skipped)):
+        _print_stages(stages)
+        _print_advice(best, stages)
+    causes = list(dict.fromkeys(cause for trial in done for cause in trial.skipped))
+    if causes:
         complain("error", f"bad rows that were met and skipped: {len(causes):,}. The first:\n  {causes[0]}")
     raise typer.Exit(1 if causes else 0)
+
+
+def _print_speeds(done: list["Trial"]) -> None:
+    headings = ("workers", "seconds of audio a second", "batches a second")
+    rows = (
+        (str(trial.workers), f"{trial.audio_seconds_per_second:,.0f}", f"{trial.batches_per_second:,.1f}")
+        for trial in done
+    )
+    print_table(headings, rows, right=headings)
+
+
+def _print_stages(stages: dict[str, float]) -> None:
+    headings = ("stage", "microseconds for a second of audio", "share")
+    total = sum(stages.values())
+    rows = ((name, f"{spent:,.0f}", f"{spent / total:.0%}") for name, spent in stages.items())
+    print_table(headings, rows, right=headings[1:])
+
+
+def _print_advice(best: "Trial", stages: dict[str, float]) -> None:
+    step_ms = 1000 / best.batches_per_second
+    slowest = max(stages, key=lambda name: stages[name])
+    print(f"\nUse workers={best.workers}, if each rank has the cores. That feeds a step of {step_ms:,.1f} ms or more.")
+    print(f"The largest cost is {slowest}. {_ADVICE.get(slowest, '')}".rstrip())

@@ -34,7 +34,6 @@ def check(
 ) -> None:
     """Find every fault in a corpus, in one pass."""
     from wavefeed.checks import check as checking
-    from wavefeed.checks.findings import KINDS
     from wavefeed.checks.outputs import checked_output
 
     try:
@@ -46,22 +45,18 @@ def check(
     outputs = [checked_output(path, inputs).absolute() for path in (write_clean, report) if path]
     if len(set(outputs)) < len(outputs):
         raise SettingError("--write-clean and --report name the same file.")
-    checked = checking.check(
-        inputs[0], deep=deep, tokenizer=tokenizer and _tokenizer(tokenizer), against=inputs[1] if against else None
-    )
+    loaded_tokenizer = _tokenizer(tokenizer) if tokenizer else tokenizer
+    test_set = inputs[1] if against else None
+    checked = checking.check(inputs[0], deep=deep, tokenizer=loaded_tokenizer, against=test_set)
 
     if as_json:
         _print_document(checked.findings, len(checked.clean), deep)
     else:
-        for name, group in groupby(checked.findings, lambda finding: finding.kind):
-            kind, own = KINDS[name], list(group)
-            print(f"{kind.severity}: {kind.title} ({len(own):,}). {kind.remedy}")
-            print("".join(f"  {visible(str(found))}\n" for found in own[:limit]), end="")
-            print(f"  And {len(own) - limit:,} more. Pass --limit or --json for them.\n" if len(own) > limit else "")
-        print(
-            f"{checking.verdict_of(checked).capitalize()}."
-            + " Only headers were read: --deep decodes the audio." * (not deep)
-        )
+        _print_findings(checked.findings, limit)
+        verdict = f"{checking.verdict_of(checked).capitalize()}."
+        if not deep:
+            verdict += " Only headers were read: --deep decodes the audio."
+        print(verdict)
     if write_clean:
         checked.write_clean(write_clean)
     if report:
@@ -69,29 +64,46 @@ def check(
     raise typer.Exit(0 if checked.ok else 1)
 
 
+def _print_findings(findings: list["Finding"], limit: int) -> None:
+    """Print a paragraph for each kind: its remedy, and its first `limit` findings."""
+    from wavefeed.checks.findings import KINDS
+
+    for name, group in groupby(findings, lambda finding: finding.kind):
+        kind = KINDS[name]
+        own = list(group)
+        print(f"{kind.severity}: {kind.title} ({len(own):,}). {kind.remedy}")
+        for found in own[:limit]:
+            print(f"  {visible(str(found))}")
+        if len(own) > limit:
+            print(f"  And {len(own) - limit:,} more. Pass --limit or --json for them.")
+        print()
+
+
 def _print_document(findings: list["Finding"], clean_rows: int, deep: bool) -> None:
     from wavefeed.checks.findings import as_json
 
-    listed = list(map(as_json, findings))
+    listed = [as_json(found) for found in findings]
     ok = not any(found.severity == "error" for found in findings)
     print_json({"ok": ok, "deep": deep, "clean_rows": clean_rows, "findings": listed})
 
 
 def _tokenizer(name: str) -> Any:
+    """The tokenizer that --tokenizer names."""
     from wavefeed.text import CharTokenizer
 
+    path = Path(name)
     try:
-        if name.endswith("model") and Path(name).is_file():
+        if name.endswith("model") and path.is_file():
             from sentencepiece import SentencePieceProcessor
 
             return SentencePieceProcessor(model_file=name)
-        if Path(name).is_file() and Path(name).name != "tokenizer.json":
+        if path.is_file() and path.name != "tokenizer.json":
             return CharTokenizer(name)
-        if Path(name).suffix in (".txt", ".json", ".model") and not Path(name).exists():
+        if path.suffix in (".txt", ".json", ".model") and not path.exists():
             raise OSError("there is no such file")
         import transformers
 
-        if Path(name).is_file():
+        if path.is_file():
             return transformers.PreTrainedTokenizerFast(tokenizer_file=name)
         return transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except ImportError as error:

@@ -25,7 +25,9 @@ def ls(
     from wavefeed.checks.statistics import readable_durations, require_durations
 
     corpus = wavefeed.open(manifest, **options)
-    shown = corpus[: _TABLE_ROWS if limit is None and not as_json else limit]
+    if limit is None and not as_json:
+        limit = _TABLE_ROWS
+    shown = corpus[:limit]
     seconds = readable_durations(shown)
     rows = [
         (row.id, None if math.isnan(duration) else duration, row.get("text"))
@@ -34,8 +36,12 @@ def ls(
     if as_json:
         print_json([{"id": key, "duration": duration, "text": text} for key, duration, text in rows])
     else:
-        cells = ((key, "?" if duration is None else f"{duration:.2f}", text or "") for key, duration, text in rows)
+        cells = ((key, _seconds_cell(duration), text or "") for key, duration, text in rows)
         print_table(("id", "seconds", "text"), cells, right=["seconds"])
         if len(shown) < len(corpus):
             print(f"{len(shown):,} of {len(corpus):,} rows. Pass --limit for more.")
     require_durations(shown, seconds)
+
+
+def _seconds_cell(duration: float | None) -> str:
+    return "?" if duration is None else f"{duration:.2f}"

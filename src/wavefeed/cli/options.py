@@ -19,16 +19,21 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Of the features, as in n_mels=128 or lfr=7,6.")
 ]
 
+_BOOLEANS = {"true": True, "false": False}
+
 
 def opening(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the flags of `wavefeed.open`. It gets them as one argument, `options`."""
-    own, shared = inspect.signature(command), inspect.signature(_open_options).parameters
+    own = inspect.signature(command)
+    shared = inspect.signature(_open_options).parameters
 
     @wraps(command)
     def with_flags(**given: Any) -> None:
-        command(options=_open_options(**{name: given.pop(name) for name in shared}), **given)
+        flags = {name: given.pop(name) for name in shared}
+        command(options=_open_options(**flags), **given)
 
-    parameters = [*(one for one in own.parameters.values() if one.name != "options"), *shared.values()]
+    parameters = [parameter for parameter in own.parameters.values() if parameter.name != "options"]
+    parameters.extend(shared.values())
     with_flags.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_flags
@@ -57,6 +62,7 @@ def _open_options(
         bool, typer.Option("--allow-commands", help="Run the manifest's shell commands.")
     ] = False,
 ) -> dict[str, Any]:
+    """The keyword arguments for `wavefeed.open`. This signature declares their flags."""
     choices = {role: name or None for role, name in _pairs("--column takes ROLE=NAME, or ROLE= for no column", columns)}
     return {
         "root": root,
@@ -79,36 +85,42 @@ def imported(name: str) -> Any:
 
 
 def storage_options(given: list[str] | None) -> dict[str, Any]:
-    return {
-        name: {"true": True, "false": False}.get(value.lower(), value)
-        for name, value in _pairs("--storage-option takes NAME=VALUE", given)
-    }
+    pairs = _pairs("--storage-option takes NAME=VALUE", given)
+    return {name: _BOOLEANS.get(value.lower(), value) for name, value in pairs}
 
 
 def extractor(name: str | None, settings: list[str] | None) -> Any:
+    """The feature extractor of this name, with the values of --set. Without a name there is none."""
     from wavefeed.features.named import EXTRACTORS
 
-    if name is None and settings:
-        raise SettingError(f"--set is for {', '.join(EXTRACTORS)}.")
     if name is None:
+        if settings:
+            raise SettingError(f"--set is for {', '.join(EXTRACTORS)}.")
         return None
     one_of("the features", name, EXTRACTORS)
+    values = {key: _value(text) for key, text in _pairs("--set takes NAME=VALUE", settings)}
     try:
-        return EXTRACTORS[name](**{key: _value(text) for key, text in _pairs("--set takes NAME=VALUE", settings)})
+        return EXTRACTORS[name](**values)
     except TypeError as error:
         raise SettingError(f"--set does not fit {name}: {error}.") from None
 
 
 def _value(text: str) -> Any:
-    """A number, a list of them, true, false or null; or else the text."""
+    """The value that --set gives: a number, a list of them, true, false or null; or else the text."""
+    items = text.strip("()[]").lower().replace("none", "null")
     try:
-        values = json.loads(f"[{text.strip('()[]').lower().replace('none', 'null')}]")
+        values = json.loads(f"[{items}]")
     except ValueError:
         return text
     return values[0] if len(values) == 1 else values
 
 
 def _pairs(usage: str, given: list[str] | None) -> list[tuple[str, str]]:
-    if not all("=" in pair for pair in given or ()):
-        raise SettingError(f"{usage}.")
-    return [pair.partition("=")[::2] for pair in given or ()]
+    """The name and value of each NAME=VALUE. `usage` is the error for one without an equals sign."""
+    pairs = []
+    for pair in given or ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise SettingError(f"{usage}.")
+        pairs.append((name, value))
+    return pairs

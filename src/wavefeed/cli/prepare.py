@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -49,12 +50,22 @@ def prepare(
     as_json: Json = False,
 ) -> None:
     """Store features, codes or other arrays once, as a corpus. Run it again to go on."""
-    given: dict[str, Any] = {"column": name, "dtype": dtype, "codebooks": codebooks, "cmvn": cmvn, "version": version}
-    given |= {"device": device.split(",") if "," in device else device, "shard_rows": shard_rows}
-    corpus, chosen = wavefeed.open(manifest, **options), _chosen(what, settings)
-    _run(
-        lambda **shared: wavefeed.prepare(corpus, chosen, out, **given, **shared), workers, engine, out_storage, as_json
+    corpus = wavefeed.open(manifest, **options)
+    chosen = _chosen(what, settings)
+    job = partial(
+        wavefeed.prepare,
+        corpus,
+        chosen,
+        out,
+        column=name,
+        dtype=dtype,
+        codebooks=codebooks,
+        cmvn=cmvn,
+        version=version,
+        device=device.split(",") if "," in device else device,
+        shard_rows=shard_rows,
     )
+    _run(job, workers, engine, out_storage, as_json)
 
 
 @opening
@@ -74,12 +85,13 @@ def pack(
     as_json: Json = False,
 ) -> None:
     """Write a corpus as tar shards, or as another toolkit's manifest. Run it again to go on."""
-    given: dict[str, Any] = {"to": to, "rate": rate, "codec": codec, "shard_rows": shard_rows}
     corpus = wavefeed.open(manifest, **options)
-    _run(lambda **shared: wavefeed.pack(corpus, out, **given, **shared), workers, engine, out_storage, as_json)
+    job = partial(wavefeed.pack, corpus, out, to=to, rate=rate, codec=codec, shard_rows=shard_rows)
+    _run(job, workers, engine, out_storage, as_json)
 
 
 def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> None:
+    """Run a job with the flags that both commands share, print its result, and exit with 1 if any row failed."""
     from wavefeed.corpus.corpus import view_of
     from wavefeed.faults import FailedRowsWarning
     from wavefeed.manifests.formats.output import FAILED
@@ -90,7 +102,7 @@ def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: lis
     root = view_of(made).tables[0].roots.at(0)
     out = Destination(root.folder, root.access)
     with out.path(FAILED).open("rb") as file:
-        failed = list(map(json.loads, file))
+        failed = [json.loads(line) for line in file]
     if as_json:
         print_json({"out": str(out), "rows": len(made), "prepared": made.prepared, "failed": failed})
     else:
@@ -102,8 +114,12 @@ def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: lis
 
 
 def _chosen(what: str, settings: list[str] | None) -> Any:
+    """What the argument WHAT stands for: a feature extractor, a function, or a model's name or folder."""
     from wavefeed.features.named import EXTRACTORS
 
-    if features := extractor(what if what in EXTRACTORS else None, settings):
+    features = extractor(what if what in EXTRACTORS else None, settings)
+    if features:
         return features
-    return what if ":" not in what or os.path.exists(what) else imported(what)
+    if ":" in what and not os.path.exists(what):
+        return imported(what)
+    return what

@@ -12,7 +12,8 @@ from wavefeed.display.text import visible
 
 
 def complain(kind: str, message: str) -> None:
-    print(f"{kind}: " + "\n".join(map(visible, message.split("\n"))), file=sys.stderr)
+    text = "\n".join(visible(line) for line in message.split("\n"))
+    print(f"{kind}: {text}", file=sys.stderr)
 
 
 def print_json(document: object) -> None:
@@ -20,7 +21,7 @@ def print_json(document: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, right: Sequence[str] = ()) -> None:
-    """Long cells wrap on a terminal. In a pipe or a file, each row is one line."""
+    """Print a table, whose long cells wrap on a terminal. In a pipe or a file, each row is one line."""
     table = Table(box=None, pad_edge=False)
     for heading in headings:
         table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")

@@ -46,47 +46,69 @@ def stats(
         raise SettingError("--ranks and --seed go with --batch-seconds.")
     corpora = [wavefeed.open(path, **options) for path in manifests]
     mixing: dict[str, Any] = {"weights": weights, "by": by, "temperature": temperature, "until": until, "hours": hours}
-    corpus = wavefeed.mix(corpora, **mixing) if len(corpora) > 1 or weights or hours is not None else corpora[0]
+    is_mixture = len(corpora) > 1 or bool(weights) or hours is not None
+    corpus = wavefeed.mix(corpora, **mixing) if is_mixture else corpora[0]
     seconds = readable_durations(corpus)
     figures = statistics(corpus, seconds)
-    epoch = (
-        None if batch_seconds is None or figures.rows_without_duration else forecast(corpus, batch_seconds, ranks, seed)
-    )
+    epoch = None
+    if batch_seconds is not None and not figures.rows_without_duration:
+        epoch = forecast(corpus, batch_seconds, ranks, seed)
     if as_json:
-        print_json(asdict(figures) | {"epoch": epoch and asdict(epoch)})
+        print_json(asdict(figures) | {"epoch": asdict(epoch) if epoch else None})
     else:
         _print(figures, epoch)
     require_durations(corpus, seconds)
 
 
 def _print(figures: "Statistics", epoch: "Forecast | None") -> None:
-    lines = {
+    lines = _corpus_lines(figures)
+    if epoch:
+        lines |= _epoch_lines(epoch)
+    print("\n".join(f"{name:<18}{value}" for name, value in lines.items()))
+    if len(figures.sources) > 1:
+        print()
+        _print_sources(figures.sources)
+
+
+def _corpus_lines(figures: "Statistics") -> dict[str, str]:
+    seconds = "unknown"
+    if figures.seconds:
+        seconds = ", ".join(f"{name} {value:.2f}" for name, value in figures.seconds.items())
+    return {
         "rows": f"{figures.rows:,}",
         "hours": f"{figures.hours:,.3f}",
-        "seconds": ", ".join(f"{name} {value:.2f}" for name, value in (figures.seconds or {}).items()) or "unknown",
+        "seconds": seconds,
         "speakers": "unknown" if figures.speakers is None else f"{figures.speakers:,}",
         "without duration": f"{figures.rows_without_duration:,}",
         "without text": f"{figures.rows_without_text:,}",
         "columns": visible(", ".join(figures.columns)),
     }
-    if epoch:
-        worst = epoch.heaviest
-        lines |= {
-            "steps an epoch": f"{epoch.steps:,} of at most {epoch.batch_seconds:g} s, on each of {epoch.ranks:,} ranks",
-            "hours an epoch": f"{epoch.hours:,.3f}",
-            "padding": f"{epoch.padding:.2%}",
-            "rows a batch": ", ".join(f"{name} {value:g}" for name, value in epoch.batch_rows.items()),
-            "heaviest batch": f"{worst['rows']:,} rows of up to {worst['longest']:.2f} s: {worst['seconds']:.1f} s",
-            "fillers": f"{epoch.fillers:,}",
-        }
-    print("\n".join(f"{name:<18}{value}" for name, value in lines.items()))
-    if len(sources := figures.sources) > 1:
-        print()
-        headings = ("source", "rows", "hours", "hours an epoch", "repeats")
-        cells = (
-            (s["name"], f"{s['rows']:,}", f"{s['hours']:,.3f}", f"{s['epoch_hours']:,.3f}", f"{s['repeats']:.2f}")
-            for s in sources[:_SHOWN_SOURCES]
+
+
+def _epoch_lines(epoch: "Forecast") -> dict[str, str]:
+    worst = epoch.heaviest
+    return {
+        "steps an epoch": f"{epoch.steps:,} of at most {epoch.batch_seconds:g} s, on each of {epoch.ranks:,} ranks",
+        "hours an epoch": f"{epoch.hours:,.3f}",
+        "padding": f"{epoch.padding:.2%}",
+        "rows a batch": ", ".join(f"{name} {value:g}" for name, value in epoch.batch_rows.items()),
+        "heaviest batch": f"{worst['rows']:,} rows of up to {worst['longest']:.2f} s: {worst['seconds']:.1f} s",
+        "fillers": f"{epoch.fillers:,}",
+    }
+
+
+def _print_sources(sources: list[dict[str, Any]]) -> None:
+    headings = ("source", "rows", "hours", "hours an epoch", "repeats")
+    cells = (
+        (
+            source["name"],
+            f"{source['rows']:,}",
+            f"{source['hours']:,.3f}",
+            f"{source['epoch_hours']:,.3f}",
+            f"{source['repeats']:.2f}",
         )
-        print_table(headings, cells, right=headings[1:])
-        if len(sources) > _SHOWN_SOURCES:
-            print(f"And {len(sources) - _SHOWN_SOURCES:,} more, which --json lists.")
+        for source in sources[:_SHOWN_SOURCES]
+    )
+    print_table(headings, cells, right=headings[1:])
+    if len(sources) > _SHOWN_SOURCES:
+        print(f"And {len(sources) - _SHOWN_SOURCES:,} more, which --json lists.")

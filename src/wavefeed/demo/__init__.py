@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import wavefeed as wf
@@ -13,6 +14,8 @@ _TIMED_SECONDS = 1.5
 
 @dataclass(frozen=True)
 class BatchSummary:
+    """What the demo shows of one batch."""
+
     ids: list[str]
     speech_shape: list[int]
     text_shape: list[int]
@@ -22,6 +25,8 @@ class BatchSummary:
 
 @dataclass(frozen=True)
 class Demo:
+    """The results of the demo: one epoch's batches, their padding, and the loader's speed."""
+
     manifest: str
     rows: int
     audio_seconds: float
@@ -32,7 +37,7 @@ class Demo:
     padding_unsorted: float
     """The same for batches of the same sizes, filled in the manifest's order."""
     audio_seconds_per_second: float
-    """In one process, from MP3 files to padded batches."""
+    """The speed in one process, from MP3 files to padded batches."""
 
 
 def run() -> Demo:
@@ -42,34 +47,58 @@ def run() -> Demo:
     loader = wf.Loader(corpus, task, batch_seconds=_BATCH_SECONDS, workers=0)
     batches = list(loader)
 
-    epochs, began = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - began) < _TIMED_SECONDS:
-        epochs += sum(1 for _ in loader) // len(loader)
-
-    frames = [batch["speech_lengths"].tolist() for batch in batches]
-    by_id = {
-        key: count
-        for batch, counts in zip(batches, frames, strict=True)
-        for key, count in zip(batch.ids, counts, strict=True)
-    }
-    in_order = (by_id[row.id] for row in corpus)
     audio_seconds = float(corpus.durations.sum())
+    speed = _speed(loader, audio_seconds)
     return Demo(
         manifest=str(MANIFEST),
         rows=len(corpus),
         audio_seconds=audio_seconds,
         batch_seconds=_BATCH_SECONDS,
-        batches=[
-            BatchSummary(
-                batch.ids, [*batch["speech"].shape], [*batch["text"].shape], _padding([counts]), batch.rows[0]["text"]
-            )
-            for batch, counts in zip(batches, frames, strict=True)
-        ],
-        padding=_padding(frames),
-        padding_unsorted=_padding([[next(in_order) for _ in counts] for counts in frames]),
-        audio_seconds_per_second=epochs * audio_seconds / elapsed,
+        batches=[_summary(batch) for batch in batches],
+        padding=_padding([_frame_counts(batch) for batch in batches]),
+        padding_unsorted=_padding(_unsorted_frame_counts(corpus, batches)),
+        audio_seconds_per_second=speed,
     )
 
 
+def _speed(loader: "wf.Loader", epoch_seconds: float) -> float:
+    """The seconds of audio that the loader gives in a second, over whole epochs."""
+    epochs = 0
+    began = time.perf_counter()
+    while True:
+        elapsed = time.perf_counter() - began
+        if elapsed >= _TIMED_SECONDS:
+            return epochs * epoch_seconds / elapsed
+        steps = sum(1 for _ in loader)
+        epochs += steps // len(loader)
+
+
+def _summary(batch: "wf.Batch") -> BatchSummary:
+    return BatchSummary(
+        ids=batch.ids,
+        speech_shape=list(batch["speech"].shape),
+        text_shape=list(batch["text"].shape),
+        padding=_padding([_frame_counts(batch)]),
+        first_text=batch.rows[0]["text"],
+    )
+
+
+def _frame_counts(batch: "wf.Batch") -> list[int]:
+    counts: list[int] = batch["speech_lengths"].tolist()
+    return counts
+
+
+def _unsorted_frame_counts(corpus: "wf.Corpus", batches: "list[wf.Batch]") -> list[list[int]]:
+    """The frame counts of batches of the same sizes, filled in the manifest's order."""
+    by_id: dict[str, int] = {}
+    for batch in batches:
+        by_id.update(zip(batch.ids, _frame_counts(batch), strict=True))
+    in_order = (by_id[row.id] for row in corpus)
+    return [list(islice(in_order, len(batch.ids))) for batch in batches]
+
+
 def _padding(batches: list[list[int]]) -> float:
-    return 1 - sum(map(sum, batches)) / sum(len(lengths) * max(lengths) for lengths in batches)
+    """The share of frames that are padding, given each batch's frame counts."""
+    filled = sum(sum(counts) for counts in batches)
+    padded = sum(len(counts) * max(counts) for counts in batches)
+    return 1 - filled / padded
