@@ -60,19 +60,34 @@ def logmelfilterbank(
 
 
 def load_audio(manifest_path: str | os.PathLike[str], max_keep: int | None, min_keep: int | None) -> tuple[Any, ...]:
-    """The root; source names and row numbers; the count of all rows; source sizes; target names, sizes; speakers."""
+    """A manifest's columns, for the rows whose source has from `min_keep` to `max_keep` samples.
+
+    They are: the root; source names and row numbers; the count of all rows; source sizes; target names and sizes;
+    speakers.
+    """
     kept = _kept_rows(manifest_path, max_keep, min_keep)
-    names, *rest = (
-        [row[name] for row in kept] for name in ("audio", "source_samples", TARGET_AUDIO, "target_samples", SPEAKER)
-    )
     view = view_of(kept)
-    return view.tables[0].summary.root, names, view.numbers().tolist(), view.table_rows, *rest
+
+    def column(name: str) -> list[Any]:
+        return [row[name] for row in kept]
+
+    return (
+        view.tables[0].summary.root,
+        column("audio"),
+        view.numbers().tolist(),
+        view.table_rows,
+        column("source_samples"),
+        column(TARGET_AUDIO),
+        column("target_samples"),
+        column(SPEAKER),
+    )
 
 
 def _kept_rows(path: str | os.PathLike[str], most: int | None, least: int | None) -> Corpus:
     corpus = open_corpus(path, format="fairseq-s2s")
     sizes = np.array([row["source_samples"] for row in corpus])
-    short, long = sizes < (least or 0), sizes > (np.inf if most is None else most)
+    short = sizes < (least or 0)
+    long = sizes > (np.inf if most is None else most)
     if short.any() or long.any():
         message = f"{path}: left out {short.sum():,} short and {long.sum():,} long rows of {len(corpus):,}."
         warnings.warn(message, stacklevel=3)
@@ -92,8 +107,10 @@ class SpeechToSpeechDataset(_Base):
         normalize: bool = False,
         reduction_factor: int = 1,
     ) -> None:
-        self.sample_rate, self.shuffle = int(sample_rate), shuffle  # fairseq's options give the rate as a float
-        self.normalize, self.reduction_factor = normalize, reduction_factor
+        self.sample_rate = int(sample_rate)  # fairseq's options give the rate as a float
+        self.shuffle = shuffle
+        self.normalize = normalize
+        self.reduction_factor = reduction_factor
         self._corpus = _kept_rows(manifest_path, max_keep_sample_size, min_keep_sample_size)
         self._sizes = np.array([row["source_samples"] for row in self._corpus], np.int64)
         self._mel = LogMel(rate=self.sample_rate, high_freq=min(7600, self.sample_rate / 2))
@@ -114,20 +131,27 @@ class SpeechToSpeechDataset(_Base):
     def collater_audio(self, audios: list[torch.Tensor], audio_size: int) -> tuple[torch.Tensor, torch.Tensor]:
         """The waves padded to `audio_size`, and a mask that is true on the padding."""
         waves = pad([audio.numpy() for audio in audios], 0, length=audio_size)
-        return torch.from_numpy(waves), torch.from_numpy(~mask(lengths(audios), audio_size, bool))
+        is_padding = ~mask(lengths(audios), audio_size, bool)
+        return torch.from_numpy(waves), torch.from_numpy(is_padding)
 
     def get_audio(self, index: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
         """The source's wave and mel, and the target's. Each mel is of the wave before it is normalised."""
-        row, rate = self._corpus[index], self.sample_rate
+        row = self._corpus[index]
+        rate = self.sample_rate
         with blame(row):
-            source, target = row.audio(rate), row.clip(TARGET_AUDIO).audio(rate)
+            source = row.audio(rate)
+            target = row.clip(TARGET_AUDIO).audio(rate)
             return self.postprocess(source, rate), self._mel(source), self.postprocess(target, rate), self._mel(target)
 
     def postprocess(self, wav: torch.Tensor | NDArray[np.floating], cur_sample_rate: int) -> torch.Tensor:
         """A wave shaped (samples,) or (samples, channels) as mono at the dataset's rate, normalised if that is on."""
         wave = np.asarray(wav, np.float32)
-        wave = resample(wave.mean(axis=-1) if wave.ndim == 2 else wave, cur_sample_rate, self.sample_rate)
-        return torch.from_numpy(standardised(wave, EPSILON) if self.normalize else wave)
+        if wave.ndim == 2:
+            wave = wave.mean(axis=-1)
+        wave = resample(wave, cur_sample_rate, self.sample_rate)
+        if self.normalize:
+            wave = standardised(wave, EPSILON)
+        return torch.from_numpy(wave)
 
     def num_tokens(self, index: int) -> int:
         return int(self._sizes[index])
@@ -144,6 +168,9 @@ class SpeechToSpeechDataset(_Base):
         return True
 
     def ordered_indices(self) -> NDArray[np.intp]:
-        """Longest first. Ties are shuffled by NumPy's global generator, which fairseq seeds, or go by falling index."""
+        """The rows' indices, longest first.
+
+        Ties are shuffled by NumPy's global generator, which fairseq seeds, or go by falling index.
+        """
         ties = np.random.permutation(len(self)) if self.shuffle else np.arange(len(self))
         return np.lexsort((ties, self._sizes))[::-1]

@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -26,11 +25,14 @@ from wavefeed.tasks.speech_llm import PROMPT, aligned_prompt
 __all__ = ["AudioDataset", "AudioLLMDataset", "IndexedDatasetJsonl", "extract_features", "load_audio", "register"]
 
 Item = dict[str, Any]
+_Extract = Callable[[torch.Tensor], tuple[Any, Any]]
+"""A function from a wave to its features and their length."""
 
 
 def load_audio(audio_path: str | os.PathLike[str], fs: int = 16_000) -> torch.Tensor:
     """Channel 0 of a file, or of a WAV in an ark, at the rate `fs`."""
-    return torch.from_numpy(load.load_audio(audio_path, rate=fs, channel=0)[0])
+    samples, _ = load.load_audio(audio_path, rate=fs, channel=0)
+    return torch.from_numpy(samples)
 
 
 def extract_features(data: Any, date_type: str = "sound", frontend: Any = None) -> tuple[torch.Tensor, torch.Tensor]:
@@ -58,8 +60,13 @@ class IndexedDatasetJsonl(Dataset[Item | str]):
             if _is_text_alone(row):
                 return row.text()
             row.clip()  # says why, if the row has no audio
-            lengths = {name: row.get(name, 0) for name in ("source_len", "target_len")}
-            return {"source": row["audio"], "prompt": row.get("prompt", ""), "target": row.text(), **lengths}
+            return {
+                "source": row["audio"],
+                "prompt": row.get("prompt", ""),
+                "target": row.text(),
+                "source_len": row.get("source_len", 0),
+                "target_len": row.get("target_len", 0),
+            }
 
     def get_source_len(self, item: Item | str) -> int:
         return 0 if isinstance(item, str) else item.get("source_len", 0)
@@ -69,25 +76,29 @@ class IndexedDatasetJsonl(Dataset[Item | str]):
 
 
 class _SpeechIndex(IndexedDatasetJsonl):
-    """Only the rows with audio, which alone can be in a batch of speech."""
+    """An index of only the rows with audio, which alone can be in a batch of speech."""
 
     def __init__(self, path: str | os.PathLike[str], shard: bool) -> None:
         corpus = open_corpus(path)
         spoken = corpus.filter(lambda row: not _is_text_alone(row))
-        if len(spoken) < len(corpus):
-            left_out = len(corpus) - len(spoken)
-            warnings.warn(
-                f"{path}: left out {left_out:,} of {len(corpus):,} rows, which hold text alone.", stacklevel=3
-            )
+        left_out = len(corpus) - len(spoken)
+        if left_out:
+            message = f"{path}: left out {left_out:,} of {len(corpus):,} rows, which hold text alone."
+            warnings.warn(message, stacklevel=3)
         self._corpus = _share(spoken, shard)
 
 
 class _SpeechDataset(Dataset[Item]):
+    """The base of both datasets, which reads speech and text and pads them into batches."""
+
     def __init__(
         self, index_ds: Any, frontend: Any, tokenizer: Any, int_pad_value: int, float_pad_value: float
     ) -> None:
-        self.index_ds, self.frontend, self.tokenizer = index_ds, frontend, tokenizer
-        self.int_pad_value, self.float_pad_value = int_pad_value, float_pad_value
+        self.index_ds = index_ds
+        self.frontend = frontend
+        self.tokenizer = tokenizer
+        self.int_pad_value = int_pad_value
+        self.float_pad_value = float_pad_value
         self.fs: int = 16_000 if frontend is None else frontend.fs
         self._padding: dict[str, float] = {}
 
@@ -110,22 +121,29 @@ class _SpeechDataset(Dataset[Item]):
                 batch[key] = torch.from_numpy(pad(arrays, self._padding.get(key, usual)))
         return batch
 
-    def _speech(self, index: int, channel: int | None, extract: Callable[[torch.Tensor], tuple[Any, Any]]) -> Item:
-        """`speech` and `speech_lengths`. A matrix in an ark is the features already."""
-        row = self.index_ds._corpus[index] if isinstance(self.index_ds, IndexedDatasetJsonl) else None
-        with blame(row) if row is not None else nullcontext():
-            location = self.index_ds[index]["source"] if row is None else row.clip().location
-            if matrix := matrix_at(location):
-                speech, length = extract_features(matrix.read(), "fbank")
-            else:
-                channel = channel if row is None else row.get("channel", channel)
-                wave = (
-                    load.load_audio(location, rate=self.fs, channel=channel)[0]
-                    if row is None
-                    else row.audio(self.fs, channel=channel)
-                )
-                speech, length = extract(torch.from_numpy(wave))
+    def _speech(self, index: int, channel: int | None, extract: _Extract) -> Item:
+        """An item's `speech` and `speech_lengths`. A matrix in an ark is the features already."""
+        if isinstance(self.index_ds, IndexedDatasetJsonl):
+            speech, length = self._row_features(self.index_ds._corpus[index], channel, extract)
+        else:
+            speech, length = self._source_features(self.index_ds[index]["source"], channel, extract)
         return {"speech": speech, "speech_lengths": length}
+
+    def _row_features(self, row: Row, channel: int | None, extract: _Extract) -> tuple[Any, Any]:
+        with blame(row):
+            matrix = matrix_at(row.clip().location)
+            if matrix:
+                return extract_features(matrix.read(), "fbank")
+            wave = row.audio(self.fs, channel=row.get("channel", channel))
+            return extract(torch.from_numpy(wave))
+
+    def _source_features(self, source: Any, channel: int | None, extract: _Extract) -> tuple[Any, Any]:
+        """The features of a `source` from an index in FunASR's registry, which has no rows."""
+        matrix = matrix_at(source)
+        if matrix:
+            return extract_features(matrix.read(), "fbank")
+        wave, _ = load.load_audio(source, rate=self.fs, channel=channel)
+        return extract(torch.from_numpy(wave))
 
     def _text(self, target: str) -> Item:
         text = target if self.tokenizer is None else torch.tensor(self.tokenizer.encode(target), dtype=torch.int64)
@@ -144,9 +162,8 @@ class AudioDataset(_SpeechDataset):
         float_pad_value: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            _SpeechIndex(path, kwargs.get("shard", True)), frontend, tokenizer, int_pad_value, float_pad_value
-        )
+        index = _SpeechIndex(path, kwargs.get("shard", True))
+        super().__init__(index, frontend, tokenizer, int_pad_value, float_pad_value)
 
     def __getitem__(self, index: int) -> Item:
         forward = None if self.frontend is None else self.frontend.forward
@@ -155,7 +172,7 @@ class AudioDataset(_SpeechDataset):
 
 
 class AudioLLMDataset(_SpeechDataset):
-    """`AudioDataset`'s keys and the aligned layout's.
+    """Items with `AudioDataset`'s keys and the aligned layout's.
 
     `kwargs` may give `prompt`, and `preprocessor_speech` and `preprocessor_text` with their `_conf` dicts. These two
     and `index_ds` are names from FunASR's registry.
@@ -171,31 +188,30 @@ class AudioLLMDataset(_SpeechDataset):
         float_pad_value: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        own_index = index_ds in (None, "IndexDSJsonl")
-        index = (
-            _SpeechIndex(path, shard=False) if own_index else _registered("index_ds_classes", index_ds)(path, **kwargs)
-        )
+        if index_ds in (None, "IndexDSJsonl"):
+            index = _SpeechIndex(path, shard=False)
+        else:
+            index = _registered("index_ds_classes", index_ds)(path, **kwargs)
         super().__init__(index, frontend, tokenizer, int_pad_value, float_pad_value)
-        self.preprocessor_speech, self.preprocessor_text = (
-            _registered("preprocessor_classes", kwargs[key])(**kwargs.get(f"{key}_conf") or {})
-            if kwargs.get(key)
-            else None
-            for key in ("preprocessor_speech", "preprocessor_text")
-        )
+        self.preprocessor_speech = _preprocessor("preprocessor_speech", kwargs)
+        self.preprocessor_text = _preprocessor("preprocessor_text", kwargs)
         self.prompt: str = kwargs.get("prompt", PROMPT)
         self._layout = Layout(tokenizer)
         self._padding = self._layout.aligned_padding() | {"input_ids": int_pad_value}
 
     def __getitem__(self, index: int) -> Item:
         target = self.index_ds[index]["target"]
-        target = self.preprocessor_text(target) if self.preprocessor_text else target
+        if self.preprocessor_text:
+            target = self.preprocessor_text(target)
         arrays = self._layout.aligned(aligned_prompt(self.prompt), target)
         layout = {key: torch.from_numpy(array) for key, array in arrays.items()}
         return self._speech(index, None, self._extract) | self._text(target) | layout
 
     def _extract(self, wave: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        wave = self.preprocessor_speech(wave, fs=self.fs) if self.preprocessor_speech else wave
-        return extract_features(wave, frontend=None if self.frontend is None else partial(self.frontend, is_final=True))
+        if self.preprocessor_speech:
+            wave = self.preprocessor_speech(wave, fs=self.fs)
+        frontend = None if self.frontend is None else partial(self.frontend, is_final=True)
+        return extract_features(wave, frontend=frontend)
 
 
 def register() -> None:
@@ -217,16 +233,33 @@ def _registered(table: str, name: str | None) -> Any:
     return classes[name]
 
 
+def _preprocessor(key: str, options: dict[str, Any]) -> Any:
+    """The registered preprocessor that the option `key` names, made with its `_conf`; or None."""
+    name = options.get(key)
+    if not name:
+        return None
+    settings = options.get(f"{key}_conf") or {}
+    return _registered("preprocessor_classes", name)(**settings)
+
+
 def _is_text_alone(row: Row) -> bool:
     return row.get("audio") is None and row.get("text") is not None
 
 
 def _share(corpus: Corpus, shard: bool) -> Corpus:
-    """Every row is in one rank's share. A short share repeats its last row, so that all are equally long."""
+    """This rank's share of the rows.
+
+    Every row is in one rank's share. A short share repeats its last row, so that all are equally long.
+    """
     if not len(corpus):
         raise Error(f"{view_of(corpus).name}: no row has audio. Give each its path as `source`.")
-    if not (ranks := distributed_ranks() if shard else None):
+    ranks = distributed_ranks() if shard else None
+    if not ranks:
         return corpus
     shares = np.array_split(np.arange(len(corpus)), ranks.world_size)
-    mine = shares[ranks.rank] if len(shares[ranks.rank]) else shares[0]
-    return corpus.select(np.pad(mine, (0, len(shares[0]) - len(mine)), mode="edge"))
+    longest = shares[0]
+    mine = shares[ranks.rank]
+    if not len(mine):  # there are more ranks than rows
+        mine = longest
+    missing = len(longest) - len(mine)
+    return corpus.select(np.pad(mine, (0, missing), mode="edge"))

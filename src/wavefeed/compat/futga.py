@@ -3,7 +3,6 @@
 import os
 import random
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 import torch
@@ -45,15 +44,17 @@ def preprocess(sources: str, tokenizer: Any, metadata: Any, prompt_pattern: str 
     if not placeholder:
         raise SettingError(f"prompt_pattern must hold {PLACEHOLDER}.")
     encode = Encoder(tokenizer)
-    left, right = _ids(encode(before)), encode(after + sources)[:MAX_LENGTH]
+    left = _ids(encode(before))
+    right = encode(after + sources)[:MAX_LENGTH]
     # A token that spans the template's end and the caption's start belongs to the caption.
-    shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(encode(after), right, strict=False)))
-    labels = (torch.full_like(left, IGNORE_INDEX), _ids([IGNORE_INDEX] * shared + right[shared:]))
-    return {"input_ids": (left, _ids(right)), "labels": labels}
+    template_length = _common_prefix_length(encode(after), right)
+    left_labels = torch.full_like(left, IGNORE_INDEX)
+    right_labels = _ids([IGNORE_INDEX] * template_length + right[template_length:])
+    return {"input_ids": (left, _ids(right)), "labels": (left_labels, right_labels)}
 
 
 def preprocess_v1(sources: str, tokenizer: Any, metadata: Any, prompt_pattern: str = TEMPLATE) -> dict[str, Any]:
-    """As `preprocess`, with each line of the caption timed by `metadata`."""
+    """The result of `preprocess`, with each line of the caption timed by `metadata`."""
     return preprocess(timed_caption(sources, metadata), tokenizer, metadata, prompt_pattern)
 
 
@@ -61,8 +62,10 @@ class LazySupervisedDataset(Dataset[dict[str, Any]]):
     """Items of `input_ids` and `labels` as `preprocess` gives them, with `speeches` and `audios` as they are stored."""
 
     def __init__(self, data_path: str | os.PathLike[str], tokenizer: Any, data_args: DataArguments) -> None:
-        self.tokenizer, self.data_args = tokenizer, data_args
-        self._corpus, self._folder = open_corpus(data_path), FeatureFolder(data_args.feat_folder, ARRAYS)
+        self.tokenizer = tokenizer
+        self.data_args = data_args
+        self._corpus = open_corpus(data_path)
+        self._folder = FeatureFolder(data_args.feat_folder, ARRAYS)
 
     def __len__(self) -> int:
         return len(self._corpus)
@@ -77,7 +80,7 @@ class LazySupervisedDataset(Dataset[dict[str, Any]]):
 
 @dataclass
 class DataCollatorForSupervisedDataset:
-    """The items' four keys, as lists without padding."""
+    """A collator that gives the items' four keys, as lists without padding."""
 
     tokenizer: Any
 
@@ -92,6 +95,15 @@ def make_supervised_data_module(tokenizer: Any, data_args: DataArguments) -> dic
         "eval_dataset": None,
         "data_collator": DataCollatorForSupervisedDataset(tokenizer),
     }
+
+
+def _common_prefix_length(first: list[int], second: list[int]) -> int:
+    length = 0
+    for one, other in zip(first, second, strict=False):
+        if one != other:
+            break
+        length += 1
+    return length
 
 
 def _ids(values: list[int]) -> torch.Tensor:

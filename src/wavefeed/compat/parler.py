@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Sized
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -28,7 +28,10 @@ __all__ = [
 
 @dataclass
 class DataCollatorEncodecWithPadding:
-    """Rows to a codec's input, through its Hugging Face feature extractor, with `len_audio` taken after any cut."""
+    """A collator from rows to a codec's input, through its Hugging Face feature extractor.
+
+    `len_audio` is taken after any cut.
+    """
 
     feature_extractor: Any
     audio_column_name: str
@@ -39,7 +42,8 @@ class DataCollatorEncodecWithPadding:
     padding: str | None = "longest"
 
     def __call__(self, features: list[dict[str, Any]]) -> Any:
-        clips, rate = [self._clip(feature) for feature in features], self.feature_extractor.sampling_rate
+        clips = [self._clip(feature) for feature in features]
+        rate = self.feature_extractor.sampling_rate
         batch = self.feature_extractor(
             clips, sampling_rate=rate, return_tensors="pt", padding=self.padding, max_length=self.max_length
         )
@@ -47,16 +51,18 @@ class DataCollatorEncodecWithPadding:
         return batch
 
     def _clip(self, feature: dict[str, Any]) -> Samples:
-        path = feature[self.audio_column_name if self.audio_column_name in feature else "audio_path"]
-        samples, rate = load_audio(_location(path, feature.get("source"), self.librittsr_dir, self.other_dir))
-        count = -(-len(samples) * self.feature_extractor.sampling_rate // rate)  # librosa and torchaudio round up
-        samples = resample(samples, rate, self.feature_extractor.sampling_rate)
+        column = self.audio_column_name if self.audio_column_name in feature else "audio_path"
+        location = _location(feature[column], feature.get("source"), self.librittsr_dir, self.other_dir)
+        samples, rate = load_audio(location)
+        codec_rate = self.feature_extractor.sampling_rate
+        count = -(-len(samples) * codec_rate // rate)  # librosa and torchaudio round up
+        samples = resample(samples, rate, codec_rate)
         return np.pad(samples, (0, count - len(samples)))[: self.max_length]
 
 
 @dataclass
 class DataCollatorParlerTTSWithPadding:
-    """Items of delayed `labels`, `input_ids` and `prompt_input_ids` to a batch. Nothing is cut."""
+    """A collator for items of delayed `labels`, `input_ids` and `prompt_input_ids`. Nothing is cut."""
 
     prompt_tokenizer: Any
     description_tokenizer: Any
@@ -68,22 +74,32 @@ class DataCollatorParlerTTSWithPadding:
 
     def __call__(self, features: list[dict[str, Any]]) -> dict[str, Any]:
         labels = [np.asarray(feature["labels"], np.int64).T for feature in features]
-        fixed = self.audio_max_length if self.padding == "max_length" else None
-        batch = {"labels": as_tensors(pad(labels, IGNORED, length=fixed and max(fixed, *map(len, labels))))}
-        for prefix, tokenizer, most in (
-            ("", self.description_tokenizer, self.description_max_length),
-            ("prompt_", self.prompt_tokenizer, self.prompt_max_length),
-        ):
-            rows = [list(feature[f"{prefix}input_ids"]) for feature in features]
-            texts = tokenizer.pad(
-                {"input_ids": rows},
-                return_tensors="pt",
-                padding=self.padding,
-                pad_to_multiple_of=self.pad_to_multiple_of,
-                max_length=most and max(most, *map(len, rows)),
-            )
-            batch |= {prefix + key: tensor for key, tensor in texts.items()}
+        fixed_length = self.audio_max_length if self.padding == "max_length" else None
+        batch = {"labels": as_tensors(pad(labels, IGNORED, length=_fitting(fixed_length, labels)))}
+
+        descriptions = [list(feature["input_ids"]) for feature in features]
+        batch.update(self._padded(descriptions, self.description_tokenizer, self.description_max_length))
+
+        prompts = [list(feature["prompt_input_ids"]) for feature in features]
+        for key, tensor in self._padded(prompts, self.prompt_tokenizer, self.prompt_max_length).items():
+            batch[f"prompt_{key}"] = tensor
         return batch
+
+    def _padded(self, rows: list[list[int]], tokenizer: Any, max_length: int | None) -> Any:
+        return tokenizer.pad(
+            {"input_ids": rows},
+            return_tensors="pt",
+            padding=self.padding,
+            pad_to_multiple_of=self.pad_to_multiple_of,
+            max_length=_fitting(max_length, rows),
+        )
+
+
+def _fitting(length: int | None, rows: Sequence[Sized]) -> int | None:
+    """The length to pad to, raised to that of the longest row so that none is cut. An unset length stays unset."""
+    if not length:
+        return length
+    return max(length, *map(len, rows))
 
 
 def convert_dataset_str_to_list(
@@ -92,7 +108,7 @@ def convert_dataset_str_to_list(
     dataset_samples: str | list[float] | None = None,
     default_split: str = "train",
 ) -> list[dict[str, Any]]:
-    """From `+`-joined strings to a `name`, `split` and `samples` for each dataset."""
+    """A `name`, `split` and `samples` for each dataset, from `+`-joined strings."""
     names = _parts(dataset_names)
     split_names = [default_split] * len(names) if splits is None else _parts(splits)
     weights = [None] * len(names) if dataset_samples is None else [float(part) for part in _parts(dataset_samples)]
@@ -126,12 +142,15 @@ def load_multiple_datasets(
     """The datasets' rows whose audio exists, concatenated, or interleaved when streaming or weighted."""
     import datasets
 
-    entries, parts = convert_dataset_str_to_list(dataset_names, splits, dataset_samples), []
+    entries = convert_dataset_str_to_list(dataset_names, splits, dataset_samples)
+    exists = partial(_exists, librittsr_dir, other_dir)
+    parts = []
     for entry in entries:
-        with nullcontext() if accelerator is None else accelerator.local_main_process_first():
+        main_process_first = nullcontext() if accelerator is None else accelerator.local_main_process_first()
+        with main_process_first:
             part = datasets.load_dataset(entry["name"], split=entry["split"], streaming=streaming, **kwargs)
             present = part.column_names or next(iter(part), ())  # a stream may not know its columns
-            part = _with_audio(part, entry["name"], partial(_exists, librittsr_dir, other_dir), logger)
+            part = _with_audio(part, entry["name"], exists, logger)
         if columns_to_keep is not None:
             part = part.remove_columns([name for name in present if name not in columns_to_keep])
         parts.append(part)
@@ -139,17 +158,21 @@ def load_multiple_datasets(
         return parts[0]
     if dataset_samples is None and not streaming:
         return datasets.concatenate_datasets(parts)
-    weights = [entry["samples"] for entry in entries]
-    odds = None if dataset_samples is None else [weight / sum(weights) for weight in weights]
+    odds = None
+    if dataset_samples is not None:
+        weights = [entry["samples"] for entry in entries]
+        odds = [weight / sum(weights) for weight in weights]
     # Without a seed each rank would draw another order, and sharding that would lose and repeat rows.
     return datasets.interleave_datasets(parts, odds, seed=seed or 0, stopping_strategy=stopping_strategy)
 
 
 def _with_audio(dataset: Any, name: str, exists: Callable[[dict[str, Any]], bool], logger: Any) -> Any:
+    """The dataset without the rows whose audio is missing, which are reported."""
     report = warnings.warn if logger is None else logger.warning
 
     def exists_or_reported(row: dict[str, Any]) -> bool:
-        if not (found := exists(row)):
+        found = exists(row)
+        if not found:
             report(f"{name}: left out {row['audio_path']}, which is missing.")
         return found
 
@@ -171,7 +194,8 @@ def _exists(librittsr_dir: str | None, other_dir: str | None, row: dict[str, Any
 
 
 def _location(path: str, source: str | None, librittsr_dir: str | None, other_dir: str | None) -> str:
-    return os.path.join((librittsr_dir if source == "libritts-r" else other_dir) or "", path)
+    folder = librittsr_dir if source == "libritts-r" else other_dir
+    return os.path.join(folder or "", path)
 
 
 def _parts(joined: Any) -> list[Any]:

@@ -19,7 +19,7 @@ Settings = dict[str, Any]
 
 
 class Features(ABC):
-    """Turns one clip at `rate` into frames."""
+    """A feature extractor, which turns one clip at `rate` into frames."""
 
     rate: int
     _bank: FilterBank
@@ -48,7 +48,8 @@ class Features(ABC):
             raise Error(f"features take one clip of one channel, shaped (samples,), not {wave.shape}.")
         if wave.dtype.kind != "f":
             raise Error(f"features take float samples whose full scale is 1.0, not {wave.dtype}. Divide by full scale.")
-        return torch.from_numpy(self._padded(self._frames(wave.astype(np.float32, copy=False), rng)))
+        frames = self._frames(wave.astype(np.float32, copy=False), rng)
+        return torch.from_numpy(self._padded(frames))
 
     def _frames(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
         frames = self._compute(samples, rng)
@@ -70,10 +71,11 @@ class Features(ABC):
 
     @cached_property
     def _settings(self) -> Settings:
-        """All that shapes its values, as a prepared corpus records it."""
+        """The settings that shape its values, as a prepared corpus records it."""
         own: Any = self
         given = {option.name: getattr(own, option.name) for option in fields(own) if option.init}
-        settings: Settings = json.loads(json.dumps(given | self._in_place_of_files(), default=lambda n: n.item()))
+        as_json = json.dumps(given | self._in_place_of_files(), default=lambda numpy_scalar: numpy_scalar.item())
+        settings: Settings = json.loads(as_json)
         return {"class": type(self).__name__} | settings
 
     def _in_place_of_files(self) -> Settings:
@@ -96,7 +98,8 @@ class Features(ABC):
 
     def _require(self, samples: NDArray[np.float32], least: int) -> None:
         if len(samples) < least:
+            safe_seconds = max(0.1, round(2 * least / self.rate, 2))
             raise Error(
                 f"the clip is too short for one frame: it has {len(samples)} samples, and a frame needs {least}. "
-                f"Leave such rows out with corpus.filter(min_seconds={max(0.1, round(2 * least / self.rate, 2)):g})."
+                f"Leave such rows out with corpus.filter(min_seconds={safe_seconds:g})."
             )

@@ -10,17 +10,25 @@ from wavefeed.features.logmel import LogMel
 
 
 class Batched:
+    """A feature extractor in torch operations, with its tables on `device`."""
+
     def __init__(self, features: Features, device: torch.device) -> None:
         self._features = features
         self._bank = features._bank
         self._window = torch.from_numpy(self._bank.window).to(device)
         # In float64, because a training script may allow TF32, which keeps three digits of a product of float32.
         self._filters = torch.from_numpy(self._bank.filters.T.copy()).to(device)
-        cmvn = features._cmvn if isinstance(features, Fbank) else None
-        self._cmvn = cmvn and [torch.from_numpy(vector).to(device) for vector in (cmvn.shift, cmvn.scale)]
+        self._cmvn: tuple[Tensor, Tensor] | None = None
+        if isinstance(features, Fbank) and features._cmvn:
+            shift = torch.from_numpy(features._cmvn.shift).to(device)
+            scale = torch.from_numpy(features._cmvn.scale).to(device)
+            self._cmvn = (shift, scale)
 
     def __call__(self, samples: Tensor, counts: Tensor, length: int) -> Tensor:
-        """(rows, `length`, width) from the results of `Features._extended`. Frames after a row's own mean nothing."""
+        """The features, shaped (rows, `length`, width), of the padded results of `Features._extended`.
+
+        `counts` holds each row's number of samples. Frames after a row's own mean nothing.
+        """
         features = self._features
         bank = self._bank
         frames = samples.unfold(1, bank.length, bank.hop)
@@ -28,35 +36,58 @@ class Batched:
             frames = frames - frames.mean(2, keepdim=True)
         energies = self._energies(frames)
         if isinstance(features, Fbank):
-            values = self._fbank(features, energies, frames, (counts - bank.length) // bank.hop + 1)
+            frame_counts = (counts - bank.length) // bank.hop + 1
+            values = self._fbank(features, energies, frames, frame_counts)
         elif isinstance(features, LogMel):
             values = energies.clamp_(min=features.floor).log10_()
         else:
-            values = _to_length(energies, length).clamp_(min=10.0**whisper.LOG_FLOOR).log10_()
-            values = (torch.maximum(values, values.amax((1, 2), keepdim=True) - whisper.LOG_RANGE) + 4) / 4
+            values = _whisper_mel(_to_length(energies, length))
         return _to_length(values, length)
 
     def _energies(self, frames: Tensor) -> Tensor:
         bank = self._bank
         if bank.preemphasis:
-            frames = frames - bank.preemphasis * torch.cat([frames[..., :1], frames[..., :-1]], 2)
+            frames = frames - bank.preemphasis * _delayed(frames)
         spectrum = torch.fft.rfft(frames * self._window, bank.fft_size)
-        power: Tensor = spectrum.real.square() + spectrum.imag.square()
-        return ((power if bank.power else power.sqrt_()).double() @ self._filters).float()
+        strengths: Tensor = spectrum.real.square() + spectrum.imag.square()
+        if not bank.power:
+            strengths.sqrt_()
+        return (strengths.double() @ self._filters).float()
 
-    def _fbank(self, features: Fbank, values: Tensor, frames: Tensor, counts: Tensor) -> Tensor:
+    def _fbank(self, features: Fbank, values: Tensor, frames: Tensor, frame_counts: Tensor) -> Tensor:
         if features.use_log:
             values = values.clamp_(min=float(fbank.FLOOR)).log_()
         if features.use_energy:
             energy = (frames * fbank.FULL_SCALE).square().sum(2, keepdim=True)
-            values = torch.cat([energy.clamp_(min=max(float(fbank.FLOOR), features.energy_floor)).log_(), values], 2)
+            floor = max(float(fbank.FLOOR), features.energy_floor)
+            values = torch.cat([energy.clamp_(min=floor).log_(), values], 2)
         if features.lfr:
-            join, step = features.lfr
-            device = values.device
-            centres = torch.arange(0, values.shape[1], step, device=device)
-            near = (centres[:, None] + torch.arange(join, device=device) - (join - 1) // 2).clamp(min=0).flatten()
-            values = picked(values, torch.minimum(near, counts[:, None] - 1)).reshape(len(values), len(centres), -1)
-        return (values + self._cmvn[0]) * self._cmvn[1] if self._cmvn else values
+            values = _low_frame_rate(values, frame_counts, *features.lfr)
+        if self._cmvn:
+            shift, scale = self._cmvn
+            values = (values + shift) * scale
+        return values
+
+
+def _delayed(frames: Tensor) -> Tensor:
+    """For each sample of a frame, the one before it. The first stands for its own."""
+    return torch.cat([frames[..., :1], frames[..., :-1]], 2)
+
+
+def _whisper_mel(energies: Tensor) -> Tensor:
+    """Whisper's scaled logarithm, floored at a fixed range below each row's peak."""
+    logs = energies.clamp_(min=10.0**whisper.LOG_FLOOR).log10_()
+    floors = logs.amax((1, 2), keepdim=True) - whisper.LOG_RANGE
+    return (torch.maximum(logs, floors) + 4) / 4
+
+
+def _low_frame_rate(frames: Tensor, frame_counts: Tensor, join: int, step: int) -> Tensor:
+    """`lfr.low_frame_rate` for a batch, in which each row is clamped to its own frames."""
+    centres = torch.arange(0, frames.shape[1], step, device=frames.device)
+    neighbours = centres[:, None] + torch.arange(join, device=frames.device) - (join - 1) // 2
+    last_frames = frame_counts[:, None] - 1
+    places = torch.minimum(neighbours.clamp(min=0).flatten(), last_frames)
+    return picked(frames, places).reshape(len(frames), len(centres), -1)
 
 
 def picked(frames: Tensor, places: Tensor) -> Tensor:
@@ -65,5 +96,8 @@ def picked(frames: Tensor, places: Tensor) -> Tensor:
 
 
 def _to_length(frames: Tensor, length: int) -> Tensor:
-    """Cut, or followed by zeros."""
-    return frames if frames.shape[1] == length else torch.nn.functional.pad(frames, (0, 0, 0, length - frames.shape[1]))
+    """The frames cut to `length`, or followed by zeros up to it."""
+    missing = length - frames.shape[1]
+    if not missing:
+        return frames
+    return torch.nn.functional.pad(frames, (0, 0, 0, missing))

@@ -83,7 +83,7 @@ class Fbank(Features):
             object.__setattr__(self, "lfr", tuple(whole_number("lfr", part, least=1) for part in self.lfr))
         length = self._samples_in("frame_length_ms", least=2)
         hop = self._samples_in("frame_shift_ms", least=1)
-        fft_size = 1 << (length - 1).bit_length() if self.round_to_power_of_two else length
+        fft_size = _next_power_of_two(length) if self.round_to_power_of_two else length
         bank = FilterBank(
             _WINDOWS[self.window](length).astype(np.float64) * FULL_SCALE,
             self._filters(fft_size),
@@ -98,14 +98,28 @@ class Fbank(Features):
 
     @property
     def width(self) -> int:
-        return self._bins * (self.lfr[0] if self.lfr else 1)
+        return self._bins * self._joined
 
     def frame_count(self, samples: int) -> int:
-        length, hop = self._bank.length, self._bank.hop
-        frames = max(0, 1 + (samples - length) // hop) if self.snip_edges else (samples + hop // 2) // hop
-        return -(-frames // self.lfr[1]) if self.lfr else frames
+        frames = self._frames_before_lfr(samples)
+        if not self.lfr:
+            return frames
+        _, step = self.lfr
+        return (frames + step - 1) // step
+
+    @property
+    def _joined(self) -> int:
+        """The number of frames that LFR joins into one."""
+        return self.lfr[0] if self.lfr else 1
+
+    def _frames_before_lfr(self, samples: int) -> int:
+        hop = self._bank.hop
+        if self.snip_edges:
+            return max(0, 1 + (samples - self._bank.length) // hop)
+        return (samples + hop // 2) // hop
 
     def _samples_in(self, name: str, *, least: int) -> int:
+        """The setting `name`, which is in milliseconds, as a count of samples."""
         milliseconds = real_number(name, getattr(self, name), above=0)
         count = int(self.rate * milliseconds / 1000 + 1e-6)
         if count < least:
@@ -129,9 +143,8 @@ class Fbank(Features):
 
     def _read_cmvn(self, path: str | PathLike[str]) -> Cmvn:
         cmvn = Cmvn.read(path)
-        joined = self.lfr[0] if self.lfr else 1
-        if len(cmvn.shift) * joined == self.width:
-            return Cmvn(np.tile(cmvn.shift, joined), np.tile(cmvn.scale, joined))
+        if len(cmvn.shift) == self._bins:  # statistics from before LFR
+            return Cmvn(np.tile(cmvn.shift, self._joined), np.tile(cmvn.scale, self._joined))
         if len(cmvn.shift) != self.width:
             raise SettingError(
                 f"{path}: the CMVN statistics are {len(cmvn.shift)} wide, but the features are {self.width}. "
@@ -140,9 +153,11 @@ class Fbank(Features):
         return cmvn
 
     def _extended(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
-        self._require(samples, self._bank.length if self.snip_edges else (self._bank.hop + 1) // 2)
+        samples_for_a_frame = self._bank.length if self.snip_edges else (self._bank.hop + 1) // 2
+        self._require(samples, samples_for_a_frame)
         if self.dither:
-            noise = (rng or np.random.default_rng(0)).standard_normal(len(samples), np.float32)
+            rng = rng or np.random.default_rng(0)
+            noise = rng.standard_normal(len(samples), np.float32)
             samples = samples + noise * np.float32(self.dither / FULL_SCALE)
         return samples if self.snip_edges else self._mirror_ends(samples)
 
@@ -160,7 +175,7 @@ class Fbank(Features):
         return self.n_mels + self.use_energy
 
     def _in_place_of_files(self) -> Settings:
-        return {"cmvn": self._cmvn and self._cmvn.digest()}
+        return {"cmvn": self._cmvn.digest() if self._cmvn else None}
 
     def _later_steps(self, settings: Settings) -> tuple[str, ...]:
         if settings.get("cmvn"):
@@ -179,16 +194,26 @@ class Fbank(Features):
 
     def _mirror_ends(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
         """Extend the clip so that frame i is centred on the middle of shift i."""
-        length, hop = self._bank.length, self._bank.hop
-        frames = (len(samples) + hop // 2) // hop
-        first = length + hop // 2 - length // 2
-        return np.pad(samples, length, mode="symmetric")[first : first + (frames - 1) * hop + length]
+        length = self._bank.length
+        hop = self._bank.hop
+        frames = self._frames_before_lfr(len(samples))
+        mirrored = np.pad(samples, length, mode="symmetric")
+        start = length + hop // 2 - length // 2
+        end = start + (frames - 1) * hop + length
+        return mirrored[start:end]
 
     def _log_energy(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
         frames = sliding_window_view(samples, self._bank.length)[:: self._bank.hop] * np.float32(FULL_SCALE)
         if self.remove_dc_offset:
             frames -= frames.mean(axis=1, keepdims=True)
-        return np.asarray(np.log(np.maximum((frames**2).sum(axis=1), max(float(FLOOR), self.energy_floor))), np.float32)
+        energies = (frames**2).sum(axis=1)
+        floor = max(float(FLOOR), self.energy_floor)
+        return np.asarray(np.log(np.maximum(energies, floor)), np.float32)
+
+
+def _next_power_of_two(count: int) -> int:
+    """The least power of two that is `count` or more."""
+    return 1 << (count - 1).bit_length()
 
 
 def _mel(hertz: float | NDArray[np.floating]) -> NDArray[np.float64]:

@@ -15,43 +15,54 @@ from wavefeed.text.marks import IGNORED
 
 
 class Evaluation:
+    """The results of one evaluation, which are kept by row on each rank and gathered at its end."""
+
     def __init__(self, trainer: Any) -> None:
-        self._trainer, self._results = trainer, Results()
+        self._trainer = trainer
+        self._results = Results()
         self._loss: float | None = None
         self._targets = 0
         self._structure: Any = None
 
     def add(self, batch: Batch, loss: torch.Tensor | None, logits: Any, labels: Any) -> None:
-        trainer, rows = self._trainer, len(batch.rows)
+        """Keep what `prediction_step` gave for a batch."""
         if loss is not None:
-            self._loss = (self._loss or 0.0) + (batch.num_targets and float(loss) * batch.num_targets)
-            self._targets += batch.num_targets
+            self._add_loss(loss, batch.num_targets)
+        rows = len(batch.rows)
+        leaves, self._structure = trees.tree_flatten(self._for_metrics(batch, loss, logits, labels))
+        by_leaf = [_by_row(leaf, rows) for leaf in leaves]
+        self._results.add(batch, list(zip(*by_leaf, strict=True)))
+
+    def _add_loss(self, mean: torch.Tensor, targets: int) -> None:
+        if self._loss is None:
+            self._loss = 0.0
+        if targets:  # a mean over none may be NaN
+            self._loss += float(mean) * targets
+            self._targets += targets
+
+    def _for_metrics(self, batch: Batch, loss: torch.Tensor | None, logits: Any, labels: Any) -> dict[str, Any]:
+        """One batch's part of the arguments of `EvalPrediction`."""
+        trainer = self._trainer
         if logits is not None and trainer.preprocess_logits_for_metrics is not None:
             logits = trainer.preprocess_logits_for_metrics(logits, labels)
         kept = {"predictions": logits, "label_ids": labels}
         if "inputs" in trainer.args.include_for_metrics:
             kept["inputs"] = batch[getattr(trainer.model, "main_input_name", "input_ids")]
         if "loss" in trainer.args.include_for_metrics and loss is not None:
-            kept["losses"] = loss.repeat(rows)
-        leaves, self._structure = trees.tree_flatten(kept)
-        if not all(leaf is None or (isinstance(leaf, torch.Tensor) and leaf.shape[:1] == (rows,)) for leaf in leaves):
-            raise SettingError(
-                "the model gives something that is not a tensor with one entry for each row. "
-                "Leave it out with ignore_keys= or preprocess_logits_for_metrics=."
-            )
-        by_row = [[None] * rows if leaf is None else list(map(np.array, _array(leaf))) for leaf in leaves]
-        self._results.add(batch, list(zip(*by_row, strict=True)))
+            kept["losses"] = loss.repeat(len(batch.rows))
+        return kept
 
     def completed(self, output: Any, prefix: str) -> Any:
         """`output`, which Trainer made without any results, with those of all ranks."""
         rows = [result for _, result in self._results.gather()]
-        kept = trees.tree_unflatten(list(map(_stacked, zip(*rows, strict=True))), self._structure)
+        leaves = [_stacked(leaf) for leaf in zip(*rows, strict=True)]
+        kept = trees.tree_unflatten(leaves, self._structure)
         metrics = {}
         if self._trainer.compute_metrics and kept["predictions"] is not None and kept["label_ids"] is not None:
             metrics = denumpify_detensorize(self._trainer.compute_metrics(EvalPrediction(**kept)))
         if self._loss is not None:
             metrics[f"{prefix}_loss"] = float(mean_over_ranks(self._loss) / mean_over_ranks(self._targets))
-        metrics = {key if key.startswith(f"{prefix}_") else f"{prefix}_{key}": value for key, value in metrics.items()}
+        metrics = {_prefixed(key, prefix): value for key, value in metrics.items()}
         return output._replace(
             predictions=kept["predictions"],
             label_ids=kept["label_ids"],
@@ -60,16 +71,33 @@ class Evaluation:
         )
 
 
-def _array(tensor: torch.Tensor) -> Any:
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+def _prefixed(key: str, prefix: str) -> str:
+    return key if key.startswith(f"{prefix}_") else f"{prefix}_{key}"
+
+
+def _by_row(leaf: Any, rows: int) -> list[Any]:
+    """A tensor as one array for each row, or None for each row."""
+    if leaf is None:
+        return [None] * rows
+    if not isinstance(leaf, torch.Tensor) or leaf.shape[:1] != (rows,):
+        raise SettingError(
+            "the model gives something that is not a tensor with one entry for each row. "
+            "Leave it out with ignore_keys= or preprocess_logits_for_metrics=."
+        )
+    if leaf.dtype == torch.bfloat16:  # which NumPy lacks
+        leaf = leaf.float()
+    return [np.array(row) for row in leaf.numpy(force=True)]
 
 
 def _stacked(rows: tuple[Any, ...]) -> Any:
-    """Padded with -100, as Trainer pads."""
+    """The rows' arrays as one, padded with -100 as Trainer pads. Booleans and unsigned integers are padded with 0."""
     if rows[0] is None:
         return None
+    dtype = rows[0].dtype
+    padding = 0 if dtype.kind in "bu" else IGNORED
     shape = np.max([row.shape for row in rows], axis=0).astype(int)
-    stacked: Any = np.full((len(rows), *shape), 0 if rows[0].dtype.kind in "bu" else IGNORED, rows[0].dtype)
+    stacked: Any = np.full((len(rows), *shape), padding, dtype)
     for place, row in enumerate(rows):
-        stacked[place : place + 1][(..., *map(slice, row.shape))] = row
+        filled = [slice(size) for size in row.shape]
+        stacked[(place, *filled)] = row
     return stacked

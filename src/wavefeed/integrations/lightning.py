@@ -17,8 +17,9 @@ _VERSION = 1
 
 
 class LoaderCallback(Callback):
-    """Weights each batch's gradient by its targets, resumes on any number of ranks, and keeps a batch's attributes.
+    """The callback that runs a loader exactly under Lightning.
 
+    It weights each batch's gradient by its targets, resumes on any number of ranks, and keeps a batch's attributes.
     `training_step` must return a mean over its batch.
     """
 
@@ -43,13 +44,16 @@ class LoaderCallback(Callback):
         loop: Any = trainer._active_loop
         self._take(loop._combined_loader.flattened[dataloader_idx], batch)
 
-    on_test_batch_start = on_predict_batch_start = on_validation_batch_start
+    on_test_batch_start = on_validation_batch_start
+    on_predict_batch_start = on_validation_batch_start
 
     def _take(self, loader: object, batch: Any) -> None:
+        """Remember the attributes of the loader's latest batch, and give them back to `batch`."""
         self._attributes = latest_attributes(loader) if isinstance(loader, Loader) else {}
         self._restore(None, (batch,), {})
 
     def _restore(self, module: object, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        """Give those attributes to each batch among the arguments that has lost its own."""
         for value in (*arguments, *options.values()):
             if isinstance(value, Batch) and not vars(value):
                 vars(value).update(self._attributes)
@@ -61,8 +65,9 @@ class LoaderCallback(Callback):
         self._take(self._loader, batch)
         if not self._accumulates:
             self._means.clear()
-        self._means.append(mean_over_ranks(self._attributes["num_targets"]))
-        self._weight = self._attributes["num_targets"] / _divisor(self._means[0])
+        targets = self._attributes["num_targets"]
+        self._means.append(mean_over_ranks(targets))
+        self._weight = targets / _divisor(self._means[0])
 
     def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: torch.Tensor) -> None:
         loss.register_hook(lambda gradient: gradient * self._weight.to(gradient.dtype))
@@ -70,17 +75,18 @@ class LoaderCallback(Callback):
     def on_before_optimizer_step(
         self, trainer: Trainer, pl_module: LightningModule, optimizer: torch.optim.Optimizer
     ) -> None:
-        if (accumulated := trainer.accumulate_grad_batches) > 1 and self._means:
-            factor = accumulated * _divisor(self._means[0]) / _divisor(torch.stack(self._means).sum())
-            for weight in (weight for group in optimizer.param_groups for weight in group["params"]):
-                if weight.grad is not None:
-                    weight.grad.mul_(factor)
+        accumulated = trainer.accumulate_grad_batches
+        if accumulated > 1 and self._means:
+            stand_in = _divisor(self._means[0])
+            total = _divisor(torch.stack(self._means).sum())
+            _scale_gradients(optimizer, accumulated * stand_in / total)
         self._settle(trainer)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._settle(trainer)
 
     def _settle(self, trainer: Trainer) -> None:
+        """Note the loader's position between two optimiser steps, for a checkpoint amid the next."""
         loader: Any = trainer.train_dataloader
         self._means = []
         self._settled = loader.state_dict()
@@ -107,7 +113,8 @@ class LoaderCallback(Callback):
         self._saved = state_dict
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if not isinstance(loader := trainer.train_dataloader, Loader):
+        loader = trainer.train_dataloader
+        if not isinstance(loader, Loader):
             raise SettingError("the training data must be one wavefeed.Loader. Combine corpora with wavefeed.mix.")
         saved = self._saved
         self._saved = {}
@@ -125,12 +132,23 @@ class LoaderCallback(Callback):
         progress: Any = trainer.fit_loop.epoch_loop.batch_progress
         if saved["ranks"] != world_size_of(loader) and progress.current.ready:
             batches = int(trainer.num_training_batches)
-            done = batches if progress.is_last_batch else min(len(loader) - steps_left(loader), batches - 1)
+            if progress.is_last_batch:
+                done = batches
+            else:
+                taken = len(loader) - steps_left(loader)
+                done = min(taken, batches - 1)
             progress.current.increment_by(done - progress.current.processed)
         else:
             progress.increment_by(-saved["unstepped"], progress.is_last_batch)
 
 
+def _scale_gradients(optimizer: torch.optim.Optimizer, factor: torch.Tensor) -> None:
+    for group in optimizer.param_groups:
+        for weight in group["params"]:
+            if weight.grad is not None:
+                weight.grad.mul_(factor)
+
+
 def _divisor(mean: torch.Tensor) -> torch.Tensor:
-    """No targets at all give no gradient, whatever it is divided by."""
+    """A count of targets that is safe to divide by. No targets at all give no gradient, whatever it is divided by."""
     return torch.where(mean > 0, mean, 1)

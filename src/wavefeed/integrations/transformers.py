@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,10 @@ _VERSION = 1
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
-    """Weights each batch's loss by its targets, saves the loader's state, and resumes on any number of ranks.
+    """A Trainer that weights each batch's loss by its targets, saves the loader's state, and resumes from it.
 
-    The model's loss must be a mean over the batch. The loader's budget sizes batches, not `per_device_*_batch_size`.
+    It resumes on any number of ranks. The model's loss must be a mean over the batch. The loader's budget sizes
+    batches, not `per_device_*_batch_size`.
     """
 
     loss_is_scaled_for_ga = False  # so Trainer divides by the count of batches, which `training_step` sets to 1
@@ -47,8 +49,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return _loader(self.train_dataset, "train_dataset")
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Loader:
-        named = self.eval_dataset[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset
-        return _loader(self.eval_dataset if named is None else named, "eval_dataset")
+        if isinstance(eval_dataset, str):
+            eval_dataset = self.eval_dataset[eval_dataset]
+        if eval_dataset is None:
+            eval_dataset = self.eval_dataset
+        return _loader(eval_dataset, "eval_dataset")
 
     def get_test_dataloader(self, test_dataset: Any) -> Loader:
         return _loader(test_dataset, "test_dataset")
@@ -59,7 +64,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     # Weighting
 
     def get_batch_samples(self, epoch_iterator: Iterator[Batch], num_batches: int, device: Any) -> tuple[Any, None]:
-        batches = [batch for _, batch in zip(range(num_batches), epoch_iterator, strict=False)]
+        batches = list(islice(epoch_iterator, num_batches))
         self._weights = iter(loss_weights(batches))
         return batches, None
 
@@ -69,17 +74,21 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         weight = next(self._weights)
         compute_loss = self.compute_loss
 
-        with _replaced(self, "compute_loss", lambda *given, **options: compute_loss(*given, **options) * weight):
-            return super().training_step(model, inputs, self._get_num_items_in_batch([inputs], self.args.device))
+        def weighted_loss(*given: Any, **options: Any) -> Any:
+            return compute_loss(*given, **options) * weight
+
+        with _replaced(self, "compute_loss", weighted_loss):
+            num_items = self._get_num_items_in_batch([inputs], self.args.device)
+            return super().training_step(model, inputs, num_items)
 
     def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> int | None:
-        """Whatever makes the loss a mean over this batch alone."""
+        """The count that makes the loss a mean over this batch alone."""
         if self.compute_loss_func is None:
             return None
-        scaled_up = (
-            self.accelerator.num_processes // self.get_tp_size() if self.args.average_tokens_across_devices else 1
-        )
-        return max(1, self._batch.num_targets) * scaled_up
+        count = max(1, self._batch.num_targets)
+        if self.args.average_tokens_across_devices:
+            count *= self.accelerator.num_processes // self.get_tp_size()
+        return count
 
     # Evaluation. Trainer's own gathers a step at a time, which needs equally large batches on all ranks.
 
@@ -113,8 +122,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if self.args.should_save:
             folder = Path(self._get_output_dir(trial=trial), f"checkpoint-{self.state.global_step}")
             folder.mkdir(parents=True, exist_ok=True)
-            saved = {"version": _VERSION, "loader": self.get_train_dataloader().state_dict()}
-            saved |= {"step": self.state.global_step, "planned_steps": self._planned_steps}
+            saved = {
+                "version": _VERSION,
+                "loader": self.get_train_dataloader().state_dict(),
+                "step": self.state.global_step,
+                "planned_steps": self._planned_steps,
+            }
             (folder / _FILE).write_text(json.dumps(saved))
         super()._save_checkpoint(model, trial)
 
@@ -126,20 +139,25 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return super()._inner_training_loop(*arguments, resume_from_checkpoint=resume_from_checkpoint, **options)
 
     def set_initial_training_values(self, args: Any, dataloader: Loader) -> tuple[Any, ...]:
-        epochs, self._steps_an_epoch, *others, self._planned_steps = super().set_initial_training_values(
-            args, dataloader
-        )
+        values = super().set_initial_training_values(args, dataloader)
+        epochs, self._steps_an_epoch, *others, self._planned_steps = values
         if self._saved:
             self._epoch = self._saved["loader"]["epoch"]
             self._batches_left = trainers.steps_left(dataloader)
             steps_left = math.ceil(self._batches_left / args.gradient_accumulation_steps)
             self._step_in_epoch = self._steps_an_epoch - steps_left
             if args.max_steps > 0:
-                later = args.max_steps - self._saved["step"] - steps_left
-                epochs = self._epoch + 1 + math.ceil(later / self._steps_an_epoch) if later > -steps_left else 0
+                epochs = self._epochs_for(args.max_steps - self._saved["step"], steps_left)
             elif self._planned_step() >= self._planned_steps:
                 epochs = 0
         return epochs, self._steps_an_epoch, *others, self._planned_steps
+
+    def _epochs_for(self, steps_to_go: int, steps_left_in_epoch: int) -> int:
+        """The count of epochs, from the run's start, in which a resumed run takes so many more steps. 0 ends it."""
+        if steps_to_go <= 0:
+            return 0
+        later_epochs = math.ceil((steps_to_go - steps_left_in_epoch) / self._steps_an_epoch)
+        return int(self._epoch + 1 + later_epochs)
 
     def _init_training_state(self, *arguments: Any, **options: Any) -> tuple[int, int]:
         """The global step goes on counting. With a number of epochs, the last step is as far off as the data left."""
@@ -174,12 +192,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
-    """The same, with `predict_with_generate`."""
+    """This module's `Trainer`, with `predict_with_generate`."""
 
 
 @contextmanager
 def _replaced(trainer: Trainer, method: str, replacement: Callable[..., Any]) -> Iterator[None]:
-    """On the instance, so that it also comes before a subclass's own method."""
+    """Replace a method for a while: on the instance, so that it also comes before a subclass's own method."""
     own = vars(trainer).get(method)
     setattr(trainer, method, replacement)
     try:

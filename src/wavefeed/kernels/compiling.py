@@ -1,9 +1,9 @@
-"""From a kernel to machine code that stands alone. So a kernel may neither allocate nor raise.
+"""Compiling a kernel to machine code that stands alone. So a kernel may neither allocate nor raise.
 
 No access is bounds-checked.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
@@ -19,66 +19,104 @@ from wavefeed.kernels.kernel import ENTRY, target_machine
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "_nrt": False}  # the second leaves out the counting of references
+_SCALARS = {"int": types.int64, "float": types.float64}
+_MOST_WORDS_AN_ARGUMENT = 4  # an array's address, and up to three sizes
 
 primitive: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
-"""For an operation that is written in LLVM's own terms."""
+"""A decorator for an operation that is written in LLVM's own terms."""
 
 
 def compiled(function: _Function) -> _Function:
+    """A decorator for a kernel, or for a function that kernels call."""
     return cast(_Function, register_jitable(**_OPTIONS)(function))
 
 
 def inlined(function: _Function) -> _Function:
-    """The same, but compiled anew at each call, so that its constant arguments are known."""
+    """A decorator like `compiled` that compiles anew at each call, so that constant arguments are known."""
     return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 def machine_code(name: str, kinds: tuple[str, ...]) -> bytes:
     """An object file, whose one function takes the words of `Arguments` and gives an integer."""
     module_name, _, function_name = name.partition(".")
-    function, unpacked = getattr(import_module(f"wavefeed.kernels.{module_name}"), function_name), _unpacking(kinds)
-    entry = numba.cfunc(types.int64(types.CPointer(types.int64)), **_OPTIONS)(lambda words: function(*unpacked(words)))
+    function = getattr(import_module(f"wavefeed.kernels.{module_name}"), function_name)
+    unpacked = _unpacking(kinds)
+    signature = types.int64(types.CPointer(types.int64))
+    entry = numba.cfunc(signature, **_OPTIONS)(lambda words: function(*unpacked(words)))
     module = llvm.parse_assembly(entry.inspect_llvm())
     module.get_function(entry.native_name).name = ENTRY
-    # What numba calls to report an exception is declared, though never reached, and no other process could link it.
+    module.link_in(_stubs_for(module, name))
+    return bytes(target_machine().emit_object(module))
+
+
+def _stubs_for(module: Any, name: str) -> Any:
+    """A module that defines whatever the module of the kernel `name` only declares.
+
+    What numba calls to report an exception is declared, though never reached, and no other process could link it.
+    """
     stubs = ir.Module()
+    stubs.triple = module.triple
+    stubs.data_layout = module.data_layout
     for declared in module.functions:
         if declared.is_declaration and not declared.name.startswith("llvm."):
             if not declared.name.lstrip("_").startswith(("Py", "numba_", "NRT_")):
                 raise RuntimeError(f"the kernel {name} calls {declared.name}, which is not part of it")
-            body = ir.IRBuilder(
-                ir.Function(stubs, ir.FunctionType(ir.VoidType(), []), declared.name).append_basic_block()
-            )
-            body.call(stubs.declare_intrinsic("llvm.trap", fnty=ir.FunctionType(ir.VoidType(), [])), [])
-            body.unreachable()
+            _define_as_trap(stubs, declared.name)
     for declared in module.global_variables:
         if declared.is_declaration:
-            ir.GlobalVariable(stubs, ir.IntType(64), declared.name).initializer = ir.IntType(64)(0)
-    stubs.triple, stubs.data_layout = module.triple, module.data_layout
-    module.link_in(llvm.parse_assembly(str(stubs)))
-    return bytes(target_machine().emit_object(module))
+            variable = ir.GlobalVariable(stubs, ir.IntType(64), declared.name)
+            variable.initializer = ir.IntType(64)(0)
+    return llvm.parse_assembly(str(stubs))
+
+
+def _define_as_trap(stubs: Any, name: str) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [])
+    function = ir.Function(stubs, signature, name)
+    body = ir.IRBuilder(function.append_basic_block())
+    body.call(stubs.declare_intrinsic("llvm.trap", fnty=signature), [])
+    body.unreachable()
 
 
 def _unpacking(kinds: tuple[str, ...]) -> Callable[..., Any]:
-    scalars = {"int": types.int64, "float": types.float64}
-    members = [
-        scalars.get(kind) or types.Array(numba.from_dtype(np.dtype(kind[:-1])), int(kind[-1]), "C") for kind in kinds
-    ]
+    """A primitive that turns a pointer to the words of `Arguments` into a tuple of their values."""
+    members = [_numba_type(kind) for kind in kinds]
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words = (builder.load(builder.gep(args[0], [ir.IntType(64)(place)])) for place in range(4 * len(members)))
+        pointer = args[0]
+        places = range(_MOST_WORDS_AN_ARGUMENT * len(members))
+        words = (builder.load(builder.gep(pointer, [ir.IntType(64)(place)])) for place in places)
         values = []
         for member in members:
-            if member in scalars.values():
+            if member in _SCALARS.values():
                 values.append(builder.bitcast(next(words), context.get_value_type(member)))
-                continue
-            array = context.make_array(member)(context, builder)
-            data, shape = builder.inttoptr(next(words), array.data.type), [next(words) for _ in range(member.ndim)]
-            strides = [ir.IntType(64)(member.dtype.bitwidth // 8)]
-            for size in shape[:0:-1]:
-                strides.insert(0, builder.mul(strides[0], size))
-            populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
-            values.append(array._getvalue())
+            else:
+                values.append(_next_array(context, builder, member, words))
         return context.make_tuple(builder, signature.return_type, values)
 
-    return primitive(lambda typing_context, words: (types.Tuple(members)(words), generate))
+    def typed(typing_context: Any, words: Any) -> tuple[Any, Any]:
+        signature = types.Tuple(members)(words)
+        return signature, generate
+
+    return primitive(typed)
+
+
+def _numba_type(kind: str) -> Any:
+    """The type of an argument whose kind is "int", "float", or an array's dtype and dimensions, as in "<f42"."""
+    if kind in _SCALARS:
+        return _SCALARS[kind]
+    dtype = np.dtype(kind[:-1])
+    dimensions = int(kind[-1])
+    return types.Array(numba.from_dtype(dtype), dimensions, "C")
+
+
+def _next_array(context: Any, builder: Any, array_type: Any, words: Iterator[Any]) -> Any:
+    """The contiguous array whose address and shape are the next words."""
+    array = context.make_array(array_type)(context, builder)
+    data = builder.inttoptr(next(words), array.data.type)
+    shape = [next(words) for _ in range(array_type.ndim)]
+    itemsize = ir.IntType(64)(array_type.dtype.bitwidth // 8)
+    strides = [itemsize]
+    for size in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], size))
+    populate_array(array, data=data, shape=shape, strides=strides, itemsize=itemsize, meminfo=None)
+    return array._getvalue()

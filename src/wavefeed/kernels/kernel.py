@@ -21,23 +21,33 @@ from wavefeed.storage.cache import cache_folder, key_of, made_once
 ENTRY = "wavefeed_entry"
 _HERE = Path(__file__).parent
 _loading = threading.Lock()
+_functions: dict[tuple[str, tuple[str, ...]], Callable[[bytes], int]] = {}
+"""The kernels that are loaded, by name and kinds of arguments."""
 
 
 class Arguments:
     """Arrays, integers and floats as words. An array is its address and shape, and a float is a float64."""
 
     def __init__(self, *values: Any) -> None:
-        self.values, words, kinds = values, list[int](), []
+        words: list[int] = []
+        kinds: list[str] = []
         for value in values:
             if isinstance(value, np.ndarray):
                 if not (value.flags.c_contiguous and value.flags.aligned):
                     raise ValueError("a kernel takes contiguous, aligned arrays")
-                words += (value.__array_interface__["data"][0], *value.shape)
+                address = value.__array_interface__["data"][0]
+                words += (address, *value.shape)
                 kinds.append(f"{value.dtype.str}{value.ndim}")
+            elif isinstance(value, float):
+                (bits,) = struct.unpack("q", struct.pack("d", value))
+                words.append(bits)
+                kinds.append("float")
             else:
-                words.append(struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value)
-                kinds.append("float" if isinstance(value, float) else "int")
-        self.words, self.kinds = struct.pack(f"{len(words)}q", *words), tuple(kinds)
+                words.append(value)
+                kinds.append("int")
+        self.values = values
+        self.words = struct.pack(f"{len(words)}q", *words)
+        self.kinds = tuple(kinds)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, self.values
@@ -50,18 +60,18 @@ def _restored(*values: Any) -> Arguments:
 def call(name: str, *parts: Arguments) -> int:
     """Run `MODULE.FUNCTION` of this folder on these arguments in turn, without the GIL."""
     kinds = sum((part.kinds for part in parts), ())
-    if (name, kinds) not in _functions:
+    key = (name, kinds)
+    if key not in _functions:
         with _loading:
-            _functions[name, kinds] = _functions.get((name, kinds)) or _loaded(name, kinds)
-    return _functions[name, kinds](b"".join([part.words for part in parts]))
-
-
-_functions: dict[tuple[str, tuple[str, ...]], Callable[[bytes], int]] = {}
+            if key not in _functions:  # another thread may have loaded it meanwhile
+                _functions[key] = _loaded(name, kinds)
+    words = b"".join([part.words for part in parts])
+    return _functions[key](words)
 
 
 @cache
 def processor() -> tuple[str, str]:
-    """Its name and features, in LLVM's terms."""
+    """This processor's name and features, in LLVM's terms."""
     import llvmlite.binding as llvm
 
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
@@ -72,18 +82,33 @@ def target_machine() -> Any:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    target, (name, features) = llvm.Target.from_triple(llvm.get_process_triple()), processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    name, features = processor()
     model = "static" if target.name.startswith("x86") else "default"  # as numba chooses
     return target.create_target_machine(name, features, opt=3, reloc=model, codemodel="jitdefault", jit=True)
+
+
+def _object_file(name: str, kinds: tuple[str, ...]) -> Path:
+    """The file with a kernel's machine code, which is compiled if it is not there yet."""
+    import llvmlite.binding as llvm
+
+    sources = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_HERE.glob("*.py"))))
+    key = key_of(sources, kinds, processor(), llvm.get_process_triple(), llvm.llvm_version_info)
+    folder = _HERE / "__pycache__" if os.access(_HERE, os.W_OK) else cache_folder() / "kernels"
+    file = folder / f"{name}-{key}.o"
+
+    def compile_into(out: Any) -> None:
+        compiling = import_module("wavefeed.kernels.compiling")  # only now, as it imports numba
+        out.write(compiling.machine_code(name, kinds))
+
+    made_once(file, compile_into)
+    return file
 
 
 def _loaded(name: str, kinds: tuple[str, ...]) -> Callable[[bytes], int]:
     import llvmlite.binding as llvm
 
-    sources = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_HERE.glob("*.py"))))
-    folder = _HERE / "__pycache__" if os.access(_HERE, os.W_OK) else cache_folder() / "kernels"
-    file = folder / f"{name}-{key_of(sources, kinds, processor(), llvm.get_process_triple(), llvm.llvm_version_info)}.o"
-    made_once(file, lambda out: out.write(import_module("wavefeed.kernels.compiling").machine_code(name, kinds)))
+    file = _object_file(name, kinds)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(file.read_bytes()))
     engine.finalize_object()

@@ -29,14 +29,19 @@ def _folder(root: Folder) -> str:
 
 
 def found_root(home: AnyPath, named: str, paths: Sequence[str]) -> str:
-    """The first that holds any of `paths`, of the manifest's folder, the working folder and those above the manifest's.
+    """The root of a manifest in the folder `home`: the first candidate that holds any of `paths`.
 
+    The candidates are the manifest's folder, the working folder and those above the manifest's.
     `named` is the folder that the manifest names, which starts from one of those.
     """
     if named and not is_relative(named):
         return named
     if isinstance(home, RemotePath):
         return joined(home.url, named)
-    roots = [folder / named for folder in (home.absolute(), Path.cwd(), *Path(os.path.abspath(home)).parents)]
-    roots.append(home.absolute())
-    return str(next((root for root in roots if any(os.path.exists(root / path) for path in paths)), roots[0]))
+    folders_above = Path(os.path.abspath(home)).parents
+    candidates = [folder / named for folder in (home.absolute(), Path.cwd(), *folders_above)]
+    candidates.append(home.absolute())
+    for root in candidates:
+        if any(os.path.exists(root / path) for path in paths):
+            return str(root)
+    return str(candidates[0])

@@ -1,6 +1,7 @@
 """CMVN statistics of prepared frames."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -21,31 +22,44 @@ from wavefeed.workers.threads import in_threads
 
 _JOB_ROWS = 1000
 
+_StoredArray = tuple[Location, int]
+"""Where a row's frames are, and how many of them are not padding."""
+
 
 def cmvn_of(out: Destination, rows: Iterable[Values], count: int, column: str, engine: Engine) -> Cmvn:
-    """Over every frame of `count` rows. They are read back, as a rerun may have added or removed some."""
+    """The statistics of every frame of `count` rows. They are read back, as a rerun may have added or removed some."""
     arrays = ((out.location(row[column]), row[length_column(column)]) for row in rows)
-    jobs = iter(lambda: list(islice(arrays, _JOB_ROWS)), [])
+    job_count = math.ceil(count / _JOB_ROWS)
     total: Any = 0
-    with progress("CMVN", -(-count // _JOB_ROWS)) as advance:
-        for sums in engine.map(_Summing(), jobs, -(-count // _JOB_ROWS), heavy=False):
-            total = total + sums
+    with progress("CMVN", job_count) as advance:
+        for job_sums in engine.map(_Summing(), _jobs(arrays), job_count, heavy=False):
+            total = total + job_sums
             advance(1)
-    return Cmvn.of_sums(total[1], total[2], total[0, 0])
+    counts, sums, squares = total
+    return Cmvn.of_sums(sums, squares, counts[0])
+
+
+def _jobs(arrays: Iterator[_StoredArray]) -> Iterator[list[_StoredArray]]:
+    while job := list(islice(arrays, _JOB_ROWS)):
+        yield job
 
 
 class _Summing:
-    def __call__(self, arrays: list[tuple[Location, int]]) -> NDArray[np.float64]:
+    def __call__(self, arrays: list[_StoredArray]) -> NDArray[np.float64]:
         """The frames' count, sums and sums of squares, shaped (3, width)."""
+        first_location, _ = arrays[0]
+        each_sums = in_threads(_sums, arrays) if is_slow(first_location) else map(_sums, arrays)
         total: Any = 0
-        for sums in (in_threads if is_slow(arrays[0][0]) else map)(_sums, arrays):
+        for sums in each_sums:
             total = total + sums
         return np.asarray(total)
 
 
-def _sums(array: tuple[Location, int]) -> NDArray[np.float64]:
-    frames = array_at(array[0], "frames").astype(np.float64)
+def _sums(array: _StoredArray) -> NDArray[np.float64]:
+    location, length = array
+    frames = array_at(location, "frames").astype(np.float64)
     if frames.ndim != 2:
         raise SettingError(f"cmvn=True needs arrays shaped (frames, width), not {frames.shape}.")
-    frames = frames[: array[1]]
-    return np.array([np.full(frames.shape[1], len(frames)), frames.sum(axis=0), np.square(frames).sum(axis=0)])
+    frames = frames[:length]
+    counts = np.full(frames.shape[1], len(frames))
+    return np.array([counts, frames.sum(axis=0), np.square(frames).sum(axis=0)])

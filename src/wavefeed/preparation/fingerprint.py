@@ -23,6 +23,7 @@ _DEEPEST = 24
 
 
 def fingerprint(function: object) -> str:
+    """Twelve hexadecimal digits that change when the function's code or values do."""
     digest = hashlib.sha256()
     for part in _parts(function, ()):
         digest.update(part if isinstance(part, bytes) else ascii(part).encode())
@@ -30,13 +31,16 @@ def fingerprint(function: object) -> str:
 
 
 def _parts(value: Any, above: tuple[int, ...]) -> Iterator[object]:
+    """The plain values to hash for `value`. `above` holds the ids of the objects that it lies in, to stop cycles."""
     torch = sys.modules.get("torch")
     if isinstance(value, str | bytes | Number | PurePath | Enum | None):
         yield value
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        yield from (value.shape, value.tobytes())
+        yield value.shape
+        yield value.tobytes()
     elif torch and isinstance(value, torch.Tensor):
-        yield value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
+        flat = value.detach().cpu().contiguous().reshape(-1)
+        yield flat.view(torch.uint8).numpy().tobytes()
     elif isinstance(value, set | frozenset):
         yield sorted(map(fingerprint, value))
     elif id(value) not in above and len(above) < _DEEPEST:
@@ -46,6 +50,7 @@ def _parts(value: Any, above: tuple[int, ...]) -> Iterator[object]:
 
 
 def _within(value: Any, torch: Any) -> list[Any]:
+    """The objects in `value` that decide what it does."""
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, list | tuple):
@@ -65,7 +70,8 @@ def _within(value: Any, torch: Any) -> list[Any]:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]
     if isinstance(value, type) and _is_own(value.__module__):
-        return [value.__bases__, *(member for member in vars(value).values() if isinstance(member, FunctionType))]
+        methods = [member for member in vars(value).values() if isinstance(member, FunctionType)]
+        return [value.__bases__, *methods]
     if torch and isinstance(value, torch.nn.Module):
         return [type(value), value.state_dict()]
     if _is_own(type(value).__module__):
@@ -74,14 +80,20 @@ def _within(value: Any, torch: Any) -> list[Any]:
 
 
 def _names(code: CodeType) -> Iterator[str]:
+    """The names that `code` uses, with those of the code nested in it."""
     yield from code.co_names
     for inner in code.co_consts:
-        yield from _names(inner) if isinstance(inner, CodeType) else ()
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
 
 
 def _is_own(module: str | None) -> bool:
+    """Whether a module is the user's own code, and not installed."""
     package = (module or "__main__").partition(".")[0]
     if package in sys.stdlib_module_names or package == "wavefeed":
         return False
+    if package == "__main__":
+        return True
     file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package == "__main__" or not (file.startswith(sysconfig.get_path("purelib")) or "-packages/" in file)
+    installed = file.startswith(sysconfig.get_path("purelib")) or "-packages/" in file
+    return not installed

@@ -20,6 +20,8 @@ _KALDI_FILES = ("text", "utt2spk", "spk2utt", "utt2dur", "segments", "wav.scp") 
 
 
 class Toolkit(NamedTuple):
+    """A toolkit's manifest format: the function that writes it, and the files that this may write."""
+
     write: Callable[[Destination, Iterable[Values]], None]
     files: tuple[str, ...]
     segments: bool = True
@@ -37,65 +39,113 @@ def _present(values: Values) -> Values:
 def _nemo(out: Destination, rows: Iterable[Values]) -> None:
     with out.writing("manifest.json") as file:
         for row in rows:
-            own = {"audio_filepath": row["audio"], "duration": row["duration"], "offset": row.get("start")}
-            file.write(json_line(_beside(own | {"text": row.get("text"), "id": row["id"]}, row)))
+            own = {
+                "audio_filepath": row["audio"],
+                "duration": row["duration"],
+                "offset": row.get("start"),
+                "text": row.get("text"),
+                "id": row["id"],
+            }
+            file.write(json_line(_beside(own, row)))
 
 
 def _funasr(out: Destination, rows: Iterable[Values]) -> None:
     with out.writing("data.jsonl") as file:
         for row in rows:
             text = row.get("text", "")
-            own = {"key": row["id"], "source": row["audio"], "source_len": round(row["duration"] * 100), "target": text}
-            words = len(text.split()) if " " in text else len(text)
-            file.write(json_line(_beside(own | {"target_len": words}, row, ("source_len", "target_len"))))
+            own = {
+                "key": row["id"],
+                "source": row["audio"],
+                "source_len": round(row["duration"] * 100),
+                "target": text,
+                "target_len": len(text.split()) if " " in text else len(text),
+            }
+            file.write(json_line(_beside(own, row, outdated=("source_len", "target_len"))))
 
 
 def _beside(own: Values, row: Values, outdated: tuple[str, ...] = ()) -> Values:
-    others = {name: value for name, value in _others(row).items() if name not in outdated}
-    return _present(own) | {f"original_{name}" if name in own else name: value for name, value in others.items()}
+    """The toolkit's `own` fields, then the row's other columns. One whose name is taken becomes `original_NAME`."""
+    values = _present(own)
+    for name, value in _others(row).items():
+        if name not in outdated:
+            free_name = f"original_{name}" if name in own else name
+            values[free_name] = value
+    return values
 
 
 def _lhotse(out: Destination, rows: Iterable[Values]) -> None:
     with out.writing("cuts.jsonl.gz") as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
         for key, row in _with_keys(rows, str):
-            facts, custom = row[RECORDING], _others(row)
-            recording = {
-                "id": row["audio"] if "start" in row else key,
-                "sources": [
-                    {"type": "url" if protocol_of(row["audio"]) else "file", "channels": [0], "source": row["audio"]}
-                ],
-                "sampling_rate": facts["rate"],
-                "num_samples": facts["samples"],
-                "duration": facts["samples"] / facts["rate"],
-                "channel_ids": [0],
+            recording = _lhotse_recording(key, row)
+            cut = {
+                "id": key,
+                "start": row.get("start", 0),
+                "duration": row["duration"],
+                "channel": 0,
+                "supervisions": [_lhotse_supervision(key, row, recording["id"])],
+                "recording": recording,
+                "type": "MonoCut",
             }
-            span = {"id": key, "start": 0, "duration": row["duration"], "channel": 0}
-            fields = {name: str(custom.pop(name)) for name in _SUPERVISION_FIELDS if name in custom}
-            supervision = span | {"recording_id": recording["id"], "text": row.get("text"), "custom": custom or None}
-            cut = {"start": row.get("start", 0), "supervisions": [_present(supervision | fields)]}
-            packed.write(json_line(span | cut | {"recording": recording, "type": "MonoCut"}))
+            packed.write(json_line(cut))
+
+
+def _lhotse_recording(key: str, row: Values) -> Values:
+    facts = row[RECORDING]
+    source_type = "url" if protocol_of(row["audio"]) else "file"
+    return {
+        "id": row["audio"] if "start" in row else key,
+        "sources": [{"type": source_type, "channels": [0], "source": row["audio"]}],
+        "sampling_rate": facts["rate"],
+        "num_samples": facts["samples"],
+        "duration": facts["samples"] / facts["rate"],
+        "channel_ids": [0],
+    }
+
+
+def _lhotse_supervision(key: str, row: Values, recording_id: str) -> Values:
+    custom = _others(row)
+    fields = {name: str(custom.pop(name)) for name in _SUPERVISION_FIELDS if name in custom}
+    supervision = {
+        "id": key,
+        "start": 0,
+        "duration": row["duration"],
+        "channel": 0,
+        "recording_id": recording_id,
+        "text": row.get("text"),
+        "custom": custom or None,
+    }
+    return _present(supervision | fields)
 
 
 def _kaldi(out: Destination, rows: Iterable[Values]) -> None:
     """Kaldi wants its tables sorted, so they are held in memory. Where any row is a segment, all are."""
-    tables = {name: dict[str, str]() for name in _KALDI_FILES}
-    recordings, spoken, cut = dict[str, str](), defaultdict[str, list[str]](list), False
+    tables: dict[str, dict[str, str]] = {name: {} for name in _KALDI_FILES}
+    recording_ids: dict[str, str] = {}
+    keys_by_speaker: defaultdict[str, list[str]] = defaultdict(list)
+    has_segments = False
     for key, row in _with_keys(rows, _one_word):
-        speaker = next((_one_word(str(row[name])) for name in SPEAKERS if row.get(name) not in (None, "")), key)
-        tables["utt2spk"][key], tables["utt2dur"][key], tables["wav.scp"][key] = speaker, row["duration"], row["audio"]
+        speaker = _kaldi_speaker(key, row)
+        keys_by_speaker[speaker].append(key)
+        tables["utt2spk"][key] = speaker
+        tables["utt2dur"][key] = row["duration"]
+        tables["wav.scp"][key] = row["audio"]
         if "text" in row:
             tables["text"][key] = " ".join(row["text"].splitlines())
-        start, cut = row.get("start", 0), cut or "start" in row
-        tables["segments"][key] = (
-            f"{recordings.setdefault(row['audio'], key)} {start:.7f} {start + row['duration']:.7f}"
-        )
-        spoken[speaker].append(key)
-    tables["spk2utt"] = {speaker: " ".join(sorted(keys)) for speaker, keys in spoken.items()}
-    if cut:
-        tables["wav.scp"] = {key: audio for audio, key in recordings.items()}
+        if "start" in row:
+            has_segments = True
+        recording_id = recording_ids.setdefault(row["audio"], key)
+        start = row.get("start", 0)
+        end = start + row["duration"]
+        tables["segments"][key] = f"{recording_id} {start:.7f} {end:.7f}"
+
+    tables["spk2utt"] = {speaker: " ".join(sorted(keys)) for speaker, keys in keys_by_speaker.items()}
+    if has_segments:
+        tables["wav.scp"] = {key: audio for audio, key in recording_ids.items()}
     else:
         tables["segments"] = {}
-    if (speakers := [speaker for _, speaker in sorted(tables["utt2spk"].items())]) != sorted(speakers):
+
+    speakers_by_key = [speaker for _, speaker in sorted(tables["utt2spk"].items())]
+    if speakers_by_key != sorted(speakers_by_key):
         warnings.warn(
             "Kaldi's scripts want each id to begin with its speaker, and these do not. Set them with "
             "corpus.with_columns(id=...).",
@@ -103,7 +153,16 @@ def _kaldi(out: Destination, rows: Iterable[Values]) -> None:
         )
     for name, table in tables.items():
         if table:
-            out.write(name, "".join(f"{key} {value}\n" for key, value in sorted(table.items())).encode())
+            lines = "".join(f"{key} {value}\n" for key, value in sorted(table.items()))
+            out.write(name, lines.encode())
+
+
+def _kaldi_speaker(key: str, row: Values) -> str:
+    """The row's speaker as one word. A row that names none is its own speaker."""
+    for name in SPEAKERS:
+        if row.get(name) not in (None, ""):
+            return _one_word(str(row[name]))
+    return key
 
 
 def _one_word(text: str) -> str:
@@ -111,7 +170,7 @@ def _one_word(text: str) -> str:
 
 
 def _with_keys(rows: Iterable[Values], spelt: Callable[[str], str]) -> Iterator[tuple[str, Values]]:
-    """These toolkits keep one row for each id, so a repeated id gets a number."""
+    """Each row with a key of its own. These toolkits keep one row for each id, so a repeated id gets a number."""
     seen = Counter[str]()
     for row in rows:
         key = spelt(row["id"])
@@ -120,7 +179,8 @@ def _with_keys(rows: Iterable[Values], spelt: Callable[[str], str]) -> Iterator[
             key = f"{key}-{seen[key]}"
         seen[key] += 1
         yield key, row
-    if repeats := seen.total() - len(seen):
+    repeats = seen.total() - len(seen)
+    if repeats:
         warnings.warn(f"Repeated ids, which were given a number: {repeats:,}.", stacklevel=2)
 
 
