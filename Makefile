@@ -2,14 +2,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench bench-scale bench-remote
+.PHONY: demo test test-system test-slow lint bench bench-scale bench-remote
 
 demo: .venv/has-core
 	$(BIN)/wavefeed demo
 
-# A file stays in one process, so its servers and ranks start once.
+# The quick tests, which need no network. A process that runs out of tests takes some of the other's.
+# Tests start many interpreters, and under PYTHONDONTWRITEBYTECODE each would compile the package again.
 test: .venv/has-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# Servers, kills, trainers and the docs' blocks. A file stays in one process, so its servers and ranks start once.
+test-system: .venv/has-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'system and not slow'
 
 test-slow: .venv/has-dev
 	$(BIN)/pytest -m slow

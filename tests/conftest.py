@@ -1,4 +1,6 @@
+import gc
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,8 +11,53 @@ from planted import plant
 from wavefeed.storage.remote import Remote
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# For the processes that run the tests: idle math threads sleep, where they would spin on the other process's core.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+QUICK = "not slow and not system"  # the selection that pyproject.toml makes the default
+SYSTEM = Path(__file__).with_name("system")
+
+
+def pytest_configure(config):
+    if config.option.markexpr != QUICK:
+        return
+    names_paths = config.args_source is pytest.Config.ArgsSource.ARGS
+    if names_paths and QUICK not in config.invocation_params.args:
+        config.option.markexpr = "not slow"  # whoever names a file or a folder means its system tests too
+    else:
+        _forbid_downloads(config)
+
+
+def _forbid_downloads(config):
+    """Make a test fail that needs a published model, also on a machine that has downloaded it before."""
+    empty = tempfile.TemporaryDirectory(prefix="empty-hf-home-")
+    config.add_cleanup(empty.cleanup)
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    patch.setenv("HF_HUB_OFFLINE", "1")
+    patch.setenv("HF_HOME", empty.name)
+    for name in ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_DATASETS_CACHE"):
+        patch.delenv(name, raising=False)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The quick tests do not wait for the system tests to import their frameworks."""
+    if collection_path == SYSTEM and config.option.markexpr == QUICK:
+        return True
+    return None
+
+
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(SYSTEM):
+        item.add_marker(pytest.mark.system)
+
+
+def pytest_collection_finish():
+    """Spare each later garbage collection the walk through all that torch and transformers made at import."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 import torch
+from stand_ins import Numbers as Numbers
 
 import wavefeed as wf
 
@@ -200,15 +201,6 @@ def write_ark(path, entries):
 
 def matrix_bytes(values):
     return b"\0BFM " + struct.pack("<bibi", 4, len(values), 4, values.shape[1]) + values.astype("<f4").tobytes()
-
-
-class Numbers:
-    """A tokenizer whose words are their own ids, and which always puts BOS first."""
-
-    bos_token_id, eos_token_id = 1, 2
-
-    def encode(self, text):
-        return [1] + [int(word) for word in text.split() if word.isdecimal()]
 
 
 def run_wavefeed(*arguments, **options):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from command import wavefeed
-from helpers import make_corpus, write_jsonl
+from helpers import make_corpus, run_wavefeed, write_jsonl
 
 import wavefeed as wf
 from wavefeed.demo import MANIFEST
@@ -31,7 +31,7 @@ def test_stats_with_options(tmp_path):
 def test_faults_exit_1_and_wrong_usage_exits_2(tmp_path):
     path = make_corpus(tmp_path, [0.5, 0.5], state_durations=False)
     (tmp_path / "1.wav").unlink()
-    result = wavefeed("ls", path, "--json", status=1)
+    result = wavefeed("ls", path, "--json", status=1, run=run_wavefeed)
     assert [row["duration"] for row in json.loads(result.stdout)] == [0.5, None]
     assert "train.jsonl:2: row 'u1'" in result.stderr
     assert "1 of 2" in wavefeed("stats", path, status=1).stderr
@@ -41,12 +41,12 @@ def test_faults_exit_1_and_wrong_usage_exits_2(tmp_path):
         ("ls", path, "--format", "xml"),
         ("ls", path, "--column", "x"),
     ]:
-        assert wavefeed(*arguments, status=2).stdout == ""
+        assert wavefeed(*arguments, status=2, run=run_wavefeed).stdout == ""
 
 
 def test_users_text_stays_text(tmp_path):
     path = write_jsonl(tmp_path / "m.jsonl", [{"audio": "\x1b[2J.wav", "text": "[bold]a[/x] :smile:\x07\nb"}])
-    result = wavefeed("ls", path, status=1)
+    result = wavefeed("ls", path, status=1, run=run_wavefeed)
     assert r"[bold]a[/x] :smile:\x07\nb" in result.stdout
     assert "\x1b" not in result.stdout + result.stderr
 

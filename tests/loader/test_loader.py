@@ -8,6 +8,7 @@ import pytest
 import soundfile
 import torch
 from helpers import Draws, assert_same_batches, make_corpus, noise
+from stand_ins import ArrayDraws
 
 import wavefeed as wf
 
@@ -117,7 +118,9 @@ def test_batches_are_pinned_off_the_main_thread_on_the_current_gpu(manifest, mon
         torch.cuda, "device", lambda gpu: calls.add((gpu, threading.current_thread().name)) or contextlib.nullcontext()
     )
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: -tensor)
-    assert all((batch["draw"] < 0).all() for batch in wf.Loader(wf.open(manifest), Draws(), batch_rows=9, workers=1))
+    assert all(
+        (batch["draw"] < 0).all() for batch in wf.Loader(wf.open(manifest), ArrayDraws(), batch_rows=9, workers=1)
+    )
     assert calls == {(3, "wavefeed-worker")}
     unpinned = wf.Loader(wf.open(manifest), Draws(), batch_rows=9, workers=0, device="cpu")
     assert all((batch["draw"] > 0).all() for batch in unpinned)

@@ -8,13 +8,14 @@ from itertools import islice
 import pytest
 import torch
 from helpers import Draws, assert_same_batches, write_jsonl
+from stand_ins import ArrayDraws
 
 import wavefeed as wf
 
 
 @pytest.fixture
 def make(manifest):
-    return lambda **options: wf.Loader(wf.open(manifest), Draws(), **{"batch_seconds": 3, "workers": 0} | options)
+    return lambda **options: wf.Loader(wf.open(manifest), ArrayDraws(), **{"batch_seconds": 3, "workers": 0} | options)
 
 
 def take(loader, count):

@@ -5,6 +5,7 @@ from functools import partial
 import pyarrow.compute as pc
 import pytest
 from helpers import Draws, assert_same_batches, ids_of, make_corpus, on_ranks, table_of, write_jsonl
+from stand_ins import Fussy
 
 import wavefeed as wf
 
@@ -17,16 +18,6 @@ def damaged(folder, *, state_durations=True):
     for n in (10, 11, 12):
         (folder / f"{n}.wav").unlink()
     return manifest
-
-
-class Fussy(Draws):
-    def __init__(self, bad):
-        self.bad = bad
-
-    def example(self, row, rng):
-        if self.bad(int(row.id[1:])):
-            raise ZeroDivisionError("too fussy")
-        return super().example(row, rng)
 
 
 @pytest.mark.parametrize("state_durations", [True, False])

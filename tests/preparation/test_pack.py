@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 import webdataset
+from command import run_in_process
 from helpers import (
     Numbers,
     assert_same_batches,
@@ -17,7 +18,6 @@ from helpers import (
     noise,
     only_batch,
     run_tool,
-    run_wavefeed,
     write_ark,
     write_jsonl,
     write_shards,
@@ -86,7 +86,7 @@ def test_webdataset_and_tar_read_the_shards(awkward, tmp_path):
 def test_resampling_and_encoding(tmp_path, codec, least):
     soundfile.write(tmp_path / "a.flac", 0.5 * np.sin(2 * np.pi * 300 * np.arange(88_200) / 44_100), 44_100)
     options = ["--codec", codec] if codec else []
-    assert run_wavefeed("pack", tmp_path / "a.flac", tmp_path / "out", "--rate", 16_000, *options).returncode == 0
+    assert run_in_process("pack", tmp_path / "a.flac", tmp_path / "out", "--rate", 16_000, *options).returncode == 0
     (sample,) = webdataset.WebDataset(str(tmp_path / "out/shard-000000.tar"), shardshuffle=False)
     assert soundfile.info(io.BytesIO(sample[codec or "flac"])).samplerate == 16_000
     error = wf.open(tmp_path / "out")[0].audio() - 0.5 * np.sin(2 * np.pi * 300 * np.arange(32_000) / 16_000)
@@ -194,7 +194,7 @@ def test_funasr_and_nemo_get_their_own_keys(awkward, tmp_path):
     from funasr.datasets.audio_datasets.index_ds import IndexDSJsonlRankFull
 
     for to in ("funasr", "nemo"):
-        assert run_wavefeed("pack", tmp_path / "my data/m.jsonl", tmp_path / to, "--to", to).returncode == 0
+        assert run_in_process("pack", tmp_path / "my data/m.jsonl", tmp_path / to, "--to", to).returncode == 0
     item = IndexDSJsonlRankFull(str(tmp_path / "funasr/data.jsonl"))[2]
     assert (item["target"], item["source_len"], soundfile.info(item["source"]).duration) == ('="é 2', 100, 1)
     assert json.loads((tmp_path / "nemo/manifest.json").read_text().splitlines()[2]) == {

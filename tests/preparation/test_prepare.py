@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from command import run_in_process
 from helpers import (
     Numbers,
     arrays_of,
@@ -272,7 +273,7 @@ def test_a_functions_weights_are_part_of_its_version(manifest, tmp_path):
 def test_failed_rows_are_listed_and_tried_again(tmp_path):
     manifest = make_corpus(tmp_path / "data", [0.3, 0.01, 0.3, 0.3])
     (tmp_path / "data/2.wav").rename(tmp_path / "away.wav")
-    done = run_wavefeed(
+    done = run_in_process(
         "prepare", manifest, "fbank", tmp_path / "out", "--set", "lfr=7,6", "--set", "window=hamming", "--json"
     )
     report = json.loads(done.stdout)
@@ -312,13 +313,13 @@ def test_the_command_takes_a_function_and_outputs_chain(fbank, tmp_path):
     both = wf.open(tmp_path / "out")
     assert both[3]["peak"] == abs(fbank[3].audio()).max()
     assert_same_batches(batches(both, ASR()), batches(fbank, ASR()))
+    assert run_wavefeed("prepare", source, "mine:absent", "other", cwd=tmp_path).returncode == 2
     for wrong in (
-        ["mine:absent"],
         ["fbank", "--set", "bins=3"],
         ["fbank", "--codebooks", "2"],
         ["fbank", "--engine", "x"],
     ):
-        assert run_wavefeed("prepare", source, wrong[0], "other", *wrong[1:], cwd=tmp_path).returncode == 2
+        assert run_in_process("prepare", source, wrong[0], tmp_path / "other", *wrong[1:]).returncode == 2
 
 
 def test_check_accepts_arrays_that_run_along_time(manifest, tmp_path):

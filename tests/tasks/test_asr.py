@@ -72,7 +72,7 @@ def test_a_budget_of_tokens(manifest):
 
 
 def ljspeech_batches(samples, suffix):
-    return wf.Loader(wf.open(samples / f"ljspeech/metadata_{suffix}.csv"), wf.tasks.ASR(), batch_seconds=30, workers=2)
+    return wf.Loader(wf.open(samples / f"ljspeech/metadata_{suffix}.csv"), wf.tasks.ASR(), batch_seconds=30, workers=0)
 
 
 @pytest.mark.parametrize("suffix", ["wav", "flac", "mp3"])

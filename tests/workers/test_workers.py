@@ -7,14 +7,14 @@ from contextlib import closing
 
 import pytest
 import torch
-from helpers import Draws
+from stand_ins import ArrayDraws
 
 import wavefeed as wf
 from wavefeed.workers.pool import Pool
 
 
 def test_a_tasks_own_errors_keep_their_type_and_name_the_row(manifest):
-    class Faulty(Draws):
+    class Faulty(ArrayDraws):
         def example(self, row, rng):
             return 1 / 0
 
