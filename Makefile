@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-system test-slow lint bench bench-scale bench-remote
+.PHONY: demo test test-system test-slow lint bench bench-scale bench-remote bench-parity
 
 demo: .venv/has-core
 	$(BIN)/wavefeed demo
@@ -33,6 +33,9 @@ bench-scale: .venv/has-bench .venv/lhotse-2
 
 bench-remote: .venv/has-bench
 	$(BIN)/python -m benchmarks.remote $(ARGS)
+
+bench-parity: .venv/has-bench
+	$(BIN)/python -m benchmarks.parity $(ARGS)
 
 # Two versions of Lhotse cannot share an environment, so the pre-release has a folder of its own.
 .venv/lhotse-2: | $(BIN)/python
