@@ -11,3 +11,7 @@ SAMPLES = 1 << 30
 COMMAND_BYTES = 1 << 32
 SPOOL_BYTES = 8_000_000_000
 """Unpacked Parquet row groups in the cache."""
+SEEK_TABLE_BYTES = 8_000_000_000
+"""Seek tables in the cache."""
+SEEK_TABLE_MEMORY_BYTES = 1 << 25
+"""Seek tables in the memory of one process."""

@@ -37,6 +37,14 @@ class Blob(ABC):
         """The same bytes as `read` gives, in memory that may be written to."""
         return np.frombuffer(self.read(offset, count), np.uint8).copy()
 
+    def stretch(self, offset: int, count: int) -> bytes:
+        """The same bytes as `read` gives, for a caller who will not go on to those that follow."""
+        return self.read(offset, count)
+
+    def identity(self) -> str | None:
+        """A text that stands for these bytes and changes when they do, or None if there is no such thing."""
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Release the file."""
 
@@ -63,6 +71,29 @@ class MemoryBlob(Blob):
         return self._data[offset : offset + count]
 
 
+class BlobPart(Blob):
+    """The bytes of another blob from `start` on, or `size` of them."""
+
+    def __init__(self, whole: Blob, start: int, size: int | None = None) -> None:
+        self.name = whole.name
+        self.size = whole._within(start, whole.size if size is None else size)
+        self._whole = whole
+        self._start = start
+
+    def read(self, offset: int, count: int) -> bytes:
+        return self._whole.read(self._start + offset, self._within(offset, count))
+
+    def array(self, offset: int, count: int) -> NDArray[np.uint8]:
+        return self._whole.array(self._start + offset, self._within(offset, count))
+
+    def stretch(self, offset: int, count: int) -> bytes:
+        return self._whole.stretch(self._start + offset, self._within(offset, count))
+
+    def identity(self) -> str | None:
+        whole = self._whole.identity()
+        return whole and f"{whole} {self._start} {self.size}"
+
+
 class FileBlob(Blob):
     """The `size` bytes from `start` on of an open local file."""
 
@@ -87,6 +118,11 @@ class FileBlob(Blob):
             filled += got
         return data[:filled]
 
+    def identity(self) -> str:
+        stat = os.fstat(self._file.fileno())
+        version = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+        return f"{os.path.abspath(self._file.name)} {version} {self._start} {self.size}"
+
     def close(self) -> None:
         self._file.close()
 
@@ -106,21 +142,31 @@ class RemoteBlob(Blob):
         self._spans: deque[tuple[int, bytes]] = deque()
 
     def read(self, offset: int, count: int) -> bytes:
+        return self._read(offset, count, self._ahead)
+
+    def stretch(self, offset: int, count: int) -> bytes:
+        return self._read(offset, count, ahead=False)
+
+    def identity(self) -> str | None:
+        version = self._remote.version()
+        return version and f"{self._remote.url} {version} {self._start} {self.size}"
+
+    def _read(self, offset: int, count: int, ahead: bool) -> bytes:
         stop = offset + self._within(offset, count)
         pieces = []
         while offset < stop:
-            start, data = self._span_with(offset, stop - offset)
+            start, data = self._span_with(offset, stop - offset, ahead)
             pieces.append(data[offset - start : stop - start])
             offset += len(pieces[-1])
         return b"".join(pieces)
 
-    def _span_with(self, offset: int, wanted: int) -> tuple[int, bytes]:
+    def _span_with(self, offset: int, wanted: int, ahead: bool) -> tuple[int, bytes]:
         """The start and the bytes of a span that holds `offset`. It is fetched unless it has been kept."""
         spans = list(self._spans)  # other threads may add to it
         for start, data in spans:
             if start <= offset < start + len(data):
                 return start, data
-        if self._ahead:
+        if ahead:
             wanted = max(wanted, _bytes_ahead(spans, offset))
         first = self._start + offset
         count = self._within(offset, min(wanted, _LARGEST_REQUEST_BYTES))

@@ -37,6 +37,11 @@ class BoundedCache:
         self._count(_room(os.fstat(file.fileno()).st_size))
         return file
 
+    def remove(self, key: str) -> None:
+        """Drop the entry, if there is one and it can be dropped."""
+        with suppress(OSError):
+            (self._folder / key[:2] / key).unlink()
+
     def _count(self, added: int) -> None:
         """Add to the recorded total, and clear entries if that is too large or is not known."""
         with locked(self._folder / "total.lock"):

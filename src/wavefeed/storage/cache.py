@@ -14,6 +14,10 @@ from filelock import FileLock
 from wavefeed.errors import Error
 
 
+class Unwritable(Error):
+    """The cache cannot be written to."""
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("WAVEFEED_CACHE") or platformdirs.user_cache_dir("wavefeed")).expanduser().absolute()
 
@@ -31,7 +35,7 @@ def locked(lock: Path) -> Iterator[None]:
         with FileLock(lock):
             yield
     except OSError as error:
-        raise Error(
+        raise Unwritable(
             f"cannot write to the cache in {lock.parent}: {error.strerror or error}. "
             "Set WAVEFEED_CACHE to a writable folder with free space."
         ) from error

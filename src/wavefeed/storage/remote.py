@@ -1,5 +1,6 @@
 """Requests to other machines through fsspec, each with a time-out, and tried again after a passing fault."""
 
+import json
 import os
 import random
 import threading
@@ -68,11 +69,14 @@ class Remote:
         return self._cached((start, stop), lambda: self._retried(ask))
 
     def size(self) -> int:
-        """The file's size, which each process asks for once."""
-        key = ("size", self.url)
-        if key not in self._access.known:
-            self._access.known[key] = int(self._cached("size", lambda: b"%d" % self._size()))
-        return int(self._access.known[key])
+        """The file's size."""
+        size, _ = self._size_and_version()
+        return size
+
+    def version(self) -> str | None:
+        """A text that changes with the file's content, or None if its store offers no such thing."""
+        _, version = self._size_and_version()
+        return version
 
     def info(self) -> dict[str, Any]:
         """The store's present facts, among them "type" and "size"."""
@@ -103,9 +107,19 @@ class Remote:
         with suppress(Missing):
             self._retried(lambda call: call("rm_file", self._path), "removed")
 
-    def _size(self) -> int:
-        size = self.info().get("size")
-        return len(self.read()) if size is None else int(size)
+    def _size_and_version(self) -> tuple[int, str | None]:
+        """Each process asks for them once."""
+
+        def ask() -> bytes:
+            facts = self.info()
+            size = len(self.read()) if facts.get("size") is None else int(facts["size"])
+            return json.dumps([size, version_in(facts)]).encode()
+
+        key = ("size and version", self.url)
+        if key not in self._access.known:
+            self._access.known[key] = json.loads(self._cached("size and version", ask))
+        size, version = self._access.known[key]
+        return size, version
 
     def _cached(self, what: object, fetch: Callable[[], bytes]) -> bytes:
         if not (self._access.cache_gb and self._access.edition):

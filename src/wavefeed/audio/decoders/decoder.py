@@ -14,6 +14,22 @@ class Unsupported(Error):
     """Audio that no decoder here reads, though another program may."""
 
 
+class Damaged(Error):
+    """A fault in a file's bytes, which any later reading of the same bytes would find again."""
+
+
+def damaged(blob: Blob, cause: str) -> Damaged:
+    return Damaged(f"{blob.name} is damaged: {cause}. {REPLACE}")
+
+
+def cut_short(blob: Blob, cause: str, remedy: str = REPLACE) -> Damaged:
+    return Damaged(f"{blob.name} is cut short: {cause}. {remedy}", kind="cut_audio")
+
+
+def changes_midway(blob: Blob) -> Damaged:
+    return Damaged(f"{blob.name} changes its rate or channels midway. Convert it.")
+
+
 def check_size(name: str, samples: int) -> None:
     """Refuse to decode more samples than the limit, counting all channels."""
     if samples > SAMPLES:
@@ -41,6 +57,14 @@ class Decoder(ABC):
     @abstractmethod
     def read(self, first: int, count: int) -> Samples:
         """Up to `count` samples from number `first` on, shaped (samples, channels), with full scale at 1.0."""
+
+    def fetch(self, first: int, count: int) -> None:
+        """Have the blob read the bytes that `read` would need, so that a remote one keeps them."""
+        self.read(first, count)
+
+    def at_rate(self, rate: int) -> "Decoder":
+        """A decoder that gives the same audio at `rate` as accurately as resampling would, or else this one."""
+        return self
 
     def reaches(self, end: int) -> bool:
         """Whether the samples up to `end` are there, as far as that can be told quickly. Nothing may be read after."""
