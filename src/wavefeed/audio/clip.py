@@ -11,6 +11,7 @@ from wavefeed.audio.load import (
     Excerpt,
     Inspection,
     Span,
+    fetch_span,
     inspect_span,
     load_span,
     probe_seconds,
@@ -162,6 +163,11 @@ def decoded_excerpt(clip: Clip, rate: int, excerpt: Excerpt) -> Samples:
     """As `Clip.audio` of a part, whose place is chosen among the file's own samples."""
     samples, _ = load_span(clip._location, clip._span, rate, clip._channel, excerpt)
     return samples
+
+
+def fetch(clip: Clip) -> None:
+    """Read the bytes that decoding the clip will need, so that a remote blob has them by then."""
+    fetch_span(clip._location, clip._span)
 
 
 def inspected(clip: Clip) -> Inspection:

@@ -9,7 +9,7 @@ import numpy as np
 
 from wavefeed.audio.decoders.decoder import REPLACE, Decoder, check_size
 from wavefeed.audio.decoders.detect import decoding
-from wavefeed.audio.resample import resample
+from wavefeed.audio.resample import Stretch, needed_for, resampled_length, resampled_stretch
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, one_of, real_number, whole_number
 from wavefeed.storage.access import Access, Location
@@ -19,6 +19,7 @@ from wavefeed.timing import count_audio, stage
 TOLERANCE_SECONDS = 0.1  # manifests round their times
 ALL_CHANNELS = "all"
 _SKETCH_BYTES = 512
+_MARGIN_SECONDS = 0.05  # more than resampling reads around a segment, between the usual rates
 
 Channel = int | Literal["all"] | None
 """One channel, counted from 0; all of them; or None for their average."""
@@ -82,7 +83,10 @@ def load_audio(
 def load_span(
     location: str, span: Span, rate: int | None, channel: Channel, excerpt: Excerpt | None = None
 ) -> tuple[Samples, int]:
-    """The samples of `span`, or of an excerpt from it, and their rate. Nothing else of the file is decoded."""
+    """The samples of `span`, or of an excerpt from it, and their rate.
+
+    They are that slice of the whole file's at that rate. Only a little around them is decoded, for the filter's sake.
+    """
     if rate is not None:
         rate = whole_number("rate", rate, least=1)
     if isinstance(channel, str):
@@ -93,31 +97,58 @@ def load_span(
     with stage("decode"), decoding(location, whole=span.start is None and not excerpt) as decoder:
         _check_channel(decoder, channel)
         first, count = _samples_of(decoder, span)
+        start = span.start or 0
         if excerpt:
             spare = max(0, count - math.ceil(excerpt.seconds * decoder.rate))
             first += int(excerpt.place * (spare + 1))
             count -= spare
+            start = first / decoder.rate
         rate = rate or decoder.converted_rate or decoder.rate
         channels_out = decoder.channels if channel == ALL_CHANNELS else 1
         check_size(decoder.name, max(count * decoder.channels, count * channels_out * rate // decoder.rate))
-        decoded = decoder.read(first, count)
-    if not len(decoded) or count - len(decoded) > decoder.slack_seconds * decoder.rate:
+        narrowest = min(rate, decoder.converted_rate or rate)  # what a pipe's lower rate has lost stays lost
+        narrow_count = resampled_length(count, decoder.rate, narrowest)
+        wanted = Stretch(rate, round(start * rate), resampled_length(narrow_count, narrowest, rate))
+        if not wanted.count:
+            raise Error(f"{decoder.name} is too short to give one sample at {rate} Hz. {REPLACE}")
+
+        source = decoder.at_rate(narrowest)
+        narrowed = needed_for(wanted, narrowest)
+        needed = needed_for(narrowed, source.rate)
+        present = max(0, min(needed.count, source.length - needed.first))
+        decoded = source.read(needed.first, present) if present else np.zeros((0, source.channels), np.float32)
+
+    missing_seconds = (present - len(decoded)) / source.rate
+    if missing_seconds:
+        wanted = _shortened(wanted, (needed.first + len(decoded)) / source.rate)
+    if missing_seconds > decoder.slack_seconds or wanted.count <= 0:
         raise Error(
-            f"{decoder.name} is damaged or cut short: {len(decoded) / decoder.rate:.2f} s could be decoded "
+            f"{decoder.name} is damaged or cut short: {max(0, wanted.count) / rate:.2f} s could be decoded "
             f"of {count / decoder.rate:.2f} s. {REPLACE}",
             kind="cut_audio",
         )
     samples = decoded if isinstance(channel, str) else _mono(decoded, channel)
     if not (decoder.integers or np.isfinite(samples).all()):
         raise Error(f"{decoder.name} holds NaN or infinite samples. {REPLACE}", kind="nan_samples")
-    count_audio(len(samples) / decoder.rate)
+    count_audio(wanted.count / rate)
 
-    narrowest = min(rate, decoder.converted_rate or rate)  # what a pipe's lower rate has lost stays lost
     with stage("resample"):
-        samples = resample(resample(samples, decoder.rate, narrowest), narrowest, rate)
-    if not len(samples):
-        raise Error(f"{decoder.name} is too short to give one sample at {rate} Hz. {REPLACE}")
+        samples = resampled_stretch(resampled_stretch(samples, needed, narrowed), narrowed, wanted)
     return np.ascontiguousarray(samples.T), rate
+
+
+def _shortened(stretch: Stretch, end_seconds: float) -> Stretch:
+    """The part of `stretch` that lies before this time of its file."""
+    return stretch._replace(count=min(stretch.count, round(end_seconds * stretch.rate) - stretch.first))
+
+
+def fetch_span(location: str, span: Span) -> None:
+    """Read the bytes that `load_span` will need for `span`, and decode as little as its format allows."""
+    with decoding(location, whole=False) as decoder:
+        first, count = _samples_of(decoder, span)
+        margin = round(_MARGIN_SECONDS * decoder.rate)
+        start = max(0, first - margin)
+        decoder.fetch(start, min(first + count + margin, decoder.length) - start)
 
 
 class Inspection(NamedTuple):

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wavefeed.audio.resample import sped_up
 from wavefeed.audio.samples import Samples
+from wavefeed.audio.tempo import sped_up
 from wavefeed.augment.base import as_samples
 from wavefeed.errors import SettingError, real_number
 

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
-from wavefeed.audio.clip import Clip
+from wavefeed.audio.clip import Clip, fetch
 from wavefeed.corpus.file_names import texts_in
 from wavefeed.corpus.row import Row, message_clips
 from wavefeed.manifests import conversations
@@ -98,12 +98,12 @@ def _files_in(row: Row, column: str) -> list[Clip]:
 
 
 def _warm(blob: Callable[[], Blob], clip: Clip) -> None:
-    """Only a decoder knows which bytes a part of a file needs. So it is read here once, and the blob keeps them."""
+    """Only a decoder knows which bytes a part of a file needs. So it reads them here, and the blob keeps them."""
     token = fetched_ahead.set(lambda _: blob())
     try:
         if matrix := matrix_at(clip.location):
             matrix.read()
         else:
-            clip.audio()
+            fetch(clip)
     finally:
         fetched_ahead.reset(token)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.kernels.compiling import compiled, inlined
-from wavefeed.kernels.lanes import load, splat, store
+from wavefeed.kernels.lanes import load, multiply_add, splat, store
 
 
 @inlined
@@ -121,4 +121,71 @@ def transform(
             _radix_two(data, roots, gap, blocks)
         else:
             _any_radix(data, roots, gap, blocks, radix, spare)
+        blocks *= radix
+
+
+@compiled
+def _radix_three(data: NDArray[np.float32], roots: NDArray[np.float32], gap: int, blocks: int) -> None:
+    cos = splat(roots[gap * blocks, 0])
+    sin = splat(roots[gap * blocks, 1])
+    for block in range(blocks):
+        for j in range(gap):
+            k = 3 * gap * block + j
+            (ar, ai), (br, bi), (cr, ci) = point(data, k), point(data, k + gap), point(data, k + 2 * gap)
+            br, bi, cr, ci = br + cr, bi + ci, br - cr, bi - ci
+            _put(data, k, ar + br, ai + bi)
+            re, im = ar + cos * br, ai + cos * bi
+            odd_re, odd_im = sin * cr, sin * ci
+            _put(data, k + gap, *rotated(re - odd_im, im + odd_re, roots, j * blocks))
+            _put(data, k + 2 * gap, *rotated(re + odd_im, im - odd_re, roots, 2 * j * blocks))
+
+
+@compiled
+def _radix_seven(data: NDArray[np.float32], roots: NDArray[np.float32], gap: int, blocks: int) -> None:
+    seventh = gap * blocks
+    for block in range(blocks):
+        for j in range(gap):
+            k = 7 * gap * block + j
+            (ar, ai), (br, bi), (cr, ci) = point(data, k), point(data, k + gap), point(data, k + 2 * gap)
+            (dr, di), (er, ei) = point(data, k + 3 * gap), point(data, k + 4 * gap)
+            (fr, fi), (gr, gi) = point(data, k + 5 * gap), point(data, k + 6 * gap)
+            br, bi, gr, gi = br + gr, bi + gi, br - gr, bi - gi
+            cr, ci, fr, fi = cr + fr, ci + fi, cr - fr, ci - fi
+            dr, di, er, ei = dr + er, di + ei, dr - er, di - ei
+            _put(data, k, ar + br + cr + dr, ai + bi + ci + di)
+            for output in range(1, 4):  # and its mirror image, 7 - output
+                one, two, three = output * seventh, 2 * output * seventh, 3 * output % 7 * seventh
+                re = ar + _weighted(br, cr, dr, roots, one, two, three, 0)
+                im = ai + _weighted(bi, ci, di, roots, one, two, three, 0)
+                odd_re = _weighted(gr, fr, er, roots, one, two, three, 1)
+                odd_im = _weighted(gi, fi, ei, roots, one, two, three, 1)
+                _put(data, k + output * gap, *rotated(re - odd_im, im + odd_re, roots, output * j * blocks))
+                _put(data, k + (7 - output) * gap, *rotated(re + odd_im, im - odd_re, roots, (7 - output) * j * blocks))
+
+
+@inlined
+def _weighted(a: Any, b: Any, c: Any, roots: NDArray[np.float32], one: int, two: int, three: int, part: int) -> Any:
+    """The sum of three vectors, each times the cosine (part 0) or the sine (part 1) of a root."""
+    total = a * splat(roots[np.uintp(one), part])
+    total = multiply_add(b, splat(roots[np.uintp(two), part]), total)
+    return multiply_add(c, splat(roots[np.uintp(three), part]), total)
+
+
+@compiled
+def smooth_transform(data: NDArray[np.float32], passes: NDArray[np.int64], roots: NDArray[np.float32]) -> None:
+    """As `transform`, but faster, for a size with no prime factor above 7. It takes longer to compile."""
+    gap = len(roots)
+    blocks = 1
+    for radix in passes:
+        gap //= radix
+        if radix == 4:
+            _radix_four(data, roots, gap, blocks)
+        elif radix == 2:
+            _radix_two(data, roots, gap, blocks)
+        elif radix == 3:
+            _radix_three(data, roots, gap, blocks)
+        elif radix == 5:
+            _radix_five(data, roots, gap, blocks)
+        else:
+            _radix_seven(data, roots, gap, blocks)
         blocks *= radix

@@ -219,7 +219,7 @@ def _header(data: Bytes, bit: int, channels: int, depth: int) -> tuple[int, int,
 
 @compiled
 def frames(data: Bytes, depth: int, values: Integers, weights: Integers, out: NDArray[np.float32]) -> int:
-    """Fill `out`, shaped (channels, samples). Gives 1 if the frames are whole and end just there, and otherwise 0.
+    """Fill `out`, shaped (channels, samples). If whole frames end just there, give their bytes, and otherwise 0.
 
     Eight zero bytes follow the stream. `values` are (channels, 32 + the longest frame), and `weights` are 32.
     """
@@ -242,7 +242,7 @@ def frames(data: Bytes, depth: int, values: Integers, weights: Integers, out: ND
             for n in range(count):
                 target[n] = np.float32(np.int32(source[n])) * scale
         done, offset = done + count, end
-    return 1
+    return offset
 
 
 @compiled

@@ -25,6 +25,10 @@ _functions: dict[tuple[str, tuple[str, ...]], Callable[[bytes], int]] = {}
 """The kernels that are loaded, by name and kinds of arguments."""
 
 
+class Unavailable(Exception):
+    pass
+
+
 class Arguments:
     """Arrays, integers and floats as words. An array is its address and shape, and a float is a float64."""
 

@@ -51,6 +51,17 @@ def _strided(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]
     return [builder.gep(origin, [builder.mul(lane, stride)]) for lane in clamped]
 
 
+def _transposed(builder: Any, addresses: list[Any]) -> list[Any]:
+    """The vectors of the first floats at these addresses, of the second ones, and so on."""
+    vectors = [builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4) for address in addresses]
+    half = LANES // 2
+    zips = [[start + n // 2 + LANES * (n % 2) for n in range(LANES)] for start in (0, half)]
+    masks = [ir.VectorType(ir.IntType(32), LANES)(order) for order in zips]
+    for _ in range(half.bit_length()):  # log2(LANES) perfect shuffles make a transposition
+        vectors = [builder.shuffle_vector(vectors[n], vectors[n + half], mask) for n in range(half) for mask in masks]
+    return vectors
+
+
 def _vector(builder: Any, scalars: list[Any]) -> Any:
     vector = _VECTOR(ir.Undefined)
     for lane, scalar in enumerate(scalars):
@@ -93,21 +104,30 @@ def transpose(typing_context: Any, array: Any, first: Any, stride: Any, last: An
     """Set vector `slot + n` of `out` to `gather(array, first + n, stride, last)` for each n below LANES, but faster."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        runs = (
-            builder.bitcast(address, _VECTOR.as_pointer()) for address in _strided(context, builder, signature, args)
-        )
-        vectors, half = [builder.load(run, align=4) for run in runs], LANES // 2
-        zips = [[start + n // 2 + LANES * (n % 2) for n in range(LANES)] for start in (0, half)]
-        masks = [ir.VectorType(ir.IntType(32), LANES)(order) for order in zips]
-        for _ in range(half.bit_length()):  # log2(LANES) perfect shuffles make a transposition
-            vectors = [
-                builder.shuffle_vector(vectors[n], vectors[n + half], mask) for n in range(half) for mask in masks
-            ]
+        vectors = _transposed(builder, _strided(context, builder, signature, args))
         target = _slot(context, builder, signature.args[4], *args[4:])
         for n, vector in enumerate(vectors):
             builder.store(vector, builder.gep(target, [ir.IntType(32)(n)]), align=4)
 
     return types.void(array, types.intp, types.intp, types.intp, out, types.intp), generate
+
+
+@primitive
+def transpose_square(
+    typing_context: Any, array: Any, first: Any, stride: Any, out: Any, out_first: Any, out_stride: Any
+) -> Any:
+    """Set `out[out_first + i * out_stride + n]` to `array[first + n * stride + i]`, for all i and n below LANES."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def rows(array_type: Any, values: Any, start: Any, step: Any) -> list[Any]:
+            origin = _address(context, builder, array_type, values, start)
+            return [builder.gep(origin, [builder.mul(step, step.type(row))]) for row in range(LANES)]
+
+        vectors = _transposed(builder, rows(signature.args[0], *args[:3]))
+        for vector, address in zip(vectors, rows(signature.args[3], *args[3:]), strict=True):
+            builder.store(vector, builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+
+    return types.void(array, types.intp, types.intp, out, types.intp, types.intp), generate
 
 
 @primitive

@@ -77,8 +77,9 @@ class BlobPart(Blob):
     def __init__(self, whole: Blob, start: int, size: int | None = None) -> None:
         self.name = whole.name
         self.size = whole._within(start, whole.size if size is None else size)
-        self._whole = whole
-        self._start = start
+        self.open_ended = whole.open_ended and size is None
+        self._whole: Blob = whole._whole if isinstance(whole, BlobPart) else whole
+        self._start: int = start + (whole._start if isinstance(whole, BlobPart) else 0)
 
     def read(self, offset: int, count: int) -> bytes:
         return self._whole.read(self._start + offset, self._within(offset, count))

@@ -6,10 +6,12 @@ from contextlib import ExitStack, closing, contextmanager
 import soundfile
 
 from wavefeed import limits
+from wavefeed.audio.decoders import id3
 from wavefeed.audio.decoders.containers import open_container
 from wavefeed.audio.decoders.decoder import REPLACE, Decoder, Unsupported
 from wavefeed.audio.decoders.flac import open_flac
-from wavefeed.audio.decoders.mp3 import open_mp3
+from wavefeed.audio.decoders.matroska import open_matroska
+from wavefeed.audio.decoders.mp3 import open_mp3, open_mp3_after_other_bytes
 from wavefeed.audio.decoders.ogg import open_ogg
 from wavefeed.audio.decoders.piped import PipedDecoder
 from wavefeed.audio.decoders.sndfile import SndfileDecoder
@@ -18,9 +20,12 @@ from wavefeed.errors import Error
 from wavefeed.storage.access import Location, located
 from wavefeed.storage.addresses import is_command, is_relative, joined, shown
 from wavefeed.storage.ark import BINARY_MARK, NUMPY_MARK
-from wavefeed.storage.blobs import Blob
+from wavefeed.storage.blobs import Blob, BlobPart
 from wavefeed.storage.files import open_blob
 from wavefeed.storage.pipes import understood
+
+_HEAD_BYTES = 512
+_FORMATS = (open_flac, open_mp3, open_ogg, open_matroska, open_container)
 
 
 @contextmanager
@@ -70,9 +75,12 @@ def _check_declared(blob: Blob, declared: int, most: int, unit: str) -> None:
 
 def _decoder(blob: Blob) -> Decoder:
     """The decoder for the format that `blob`'s first bytes show."""
-    head = blob.read(0, 512)
+    head = blob.read(0, _HEAD_BYTES)
     if not head:
         raise Error(f"{blob.name} is an empty file. {REPLACE}")
+    while tag_bytes := id3.tag_size(head):
+        blob = BlobPart(blob, tag_bytes)
+        head = blob.read(0, _HEAD_BYTES)
     wav = open_wav(blob, head)
     if wav:
         return wav
@@ -80,10 +88,8 @@ def _decoder(blob: Blob) -> Decoder:
         raise Error(f"{blob.name} holds a matrix of features, not sound. Give the audio that it was made from.")
     if blob.open_ended:
         raise Error(f"{blob.name} is neither an uncompressed WAV nor a binary matrix. Check the offset.")
-    return (
-        open_flac(blob, head)
-        or open_mp3(blob, head)
-        or open_ogg(blob, head)
-        or open_container(blob, head)
-        or SndfileDecoder(blob)
-    )
+    for open_format in _FORMATS:
+        decoder = open_format(blob, head)
+        if decoder:
+            return decoder
+    return open_mp3_after_other_bytes(blob) or SndfileDecoder(blob)

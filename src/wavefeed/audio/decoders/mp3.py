@@ -1,128 +1,168 @@
-"""MP3 through libsndfile, with its two silent faults mended: a guessed length, and wrong samples after a seek."""
+"""An MP3 file. We find and count its frames, and libsndfile's mpg123 decodes those that are wanted.
 
-import struct
-from typing import NamedTuple
+Left to itself, libsndfile guesses a length and stops there, reads from the top to seek, and is wrong after a seek.
+"""
 
+from contextlib import closing
+from functools import cached_property, partial
+from itertools import pairwise
+
+import numpy as np
+
+from wavefeed.audio.decoders import mp3_frames
+from wavefeed.audio.decoders.decoder import Damaged, Decoder, cut_short, damaged
+from wavefeed.audio.decoders.mp3_frames import DECODER_DELAY, Form, Tag
+from wavefeed.audio.decoders.seek_table import Chunks, Points, SeekTable, seek_table
 from wavefeed.audio.decoders.sndfile import SndfileDecoder
-from wavefeed.storage.blobs import Blob, MemoryBlob
+from wavefeed.audio.samples import Samples
+from wavefeed.storage.blobs import Blob, BlobPart, MemoryBlob
 
-_KILOBITS = {
-    True: (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0),  # MPEG 1
-    False: (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0),  # MPEG 2 and 2.5
-}
-_RATES = (44_100, 48_000, 32_000)  # of MPEG 1
-_RATE_DIVISORS = {3: 1, 2: 2, 0: 4}  # by a header's code for MPEG 1, 2 and 2.5
+_SLACK_SECONDS = 0.15  # encoders differ by a frame or two in what they count
 _ID3V1_BYTES = 128
-# A frame may draw on the 255 bytes before it (511 in MPEG 1), and the leanest frames add 3 bytes each.
-_WARM_UP_SAMPLES = 90 * 576
-
-
-class _Tag(NamedTuple):
-    """A Xing or Info tag. It takes the place of the first frame's audio, and may count the frames and bytes."""
-
-    frames: int | None
-    size: int | None
+_MOST_LEADING_BYTES = 1 << 16
+_WARM_UP_FRAMES = 2  # for the overlap of blocks, and the filter bank's memory
+_RESERVOIR_BYTES = {True: 511, False: 255}  # in MPEG 1, and in the others
+# Splicing leaves pieces of frames. More stray bytes than these are taken for sound that has been lost.
+_MOST_STRAY_FRAMES = 4
+_MOST_STRAY_SHARE = 0.001
 
 
 def open_mp3(blob: Blob, head: bytes) -> "Mp3Decoder | None":
-    """A decoder for `blob`, which begins with `head`, or None unless it is MPEG Layer III."""
-    offset = 0
-    while head[:3] == b"ID3" and len(head) >= 10:
-        offset += _id3_size(head)
-        head = blob.read(offset, 64)
-    first_size = _frame_size(head, 0)
-    if not first_size:
+    """A decoder for `blob`, which begins with `head`, or None unless that is a frame of MPEG Layer III."""
+    form = mp3_frames.form_of(head)
+    return Mp3Decoder(blob, form, head) if form else None
+
+
+def open_mp3_after_other_bytes(blob: Blob) -> "Mp3Decoder | None":
+    """A decoder for frames that begin a little way into `blob`, as after padding or a split, or else None."""
+    offset = mp3_frames.next_run(Chunks(blob), 0, min(blob.size, _MOST_LEADING_BYTES))
+    if offset is None:
         return None
-    tag = _tag_in(head)
-    present = blob.size - offset
-    if tag and tag.size is not None and present <= tag.size + _ID3V1_BYTES:
-        decoder = Mp3Decoder(blob)
-        decoder.whole = present >= tag.size
-        return decoder
-
-    audio_start = offset + first_size if tag else offset
-    data = blob.read(audio_start, blob.size)
-    frames = _count_frames(data)
-    if tag and tag.frames is not None and frames <= tag.frames + 1:  # there are more where files were joined end to end
-        return Mp3Decoder(blob)
-
-    # Without a count, libsndfile takes every frame to be as large as the first, and stops where its guess ends.
-    # Zeros after the data raise the guess until it covers the true length; they are never decoded.
-    padded_size = (frames + 2) * (_frame_size(data, 0) + 1)
-    decoder = Mp3Decoder(MemoryBlob(blob.name, data.ljust(padded_size, b"\0")))
-    samples_a_frame = 1152 if _is_mpeg1(head) else 576
-    decoder.length = frames * samples_a_frame
-    decoder.whole = True
-    return decoder
+    part = BlobPart(blob, offset)
+    return open_mp3(part, part.read(0, 512))
 
 
-class Mp3Decoder(SndfileDecoder):
-    """An MP3 file, which is decoded from some frames before the first sample that is wanted."""
+class Mp3Decoder(Decoder):
+    """With a tag that counts its frames, the encoder's delay and padding are left out."""
 
-    slack_seconds = 0.15  # encoders differ by a frame or two in what they count
-    whole = False
-    """Whether all its frames are known to be there."""
+    slack_seconds = _SLACK_SECONDS
+
+    def __init__(self, blob: Blob, form: Form, head: bytes) -> None:
+        self._blob = blob
+        self._form = form
+        self.rate = form.rate
+        self.channels = form.channels
+        first_size = mp3_frames.size_of(head)
+        self._tag = mp3_frames.tag_in(form, head[:first_size])
+        self._audio_start = first_size if self._tag else 0
+        self._skip = 0
+
+        tag = self._tag
+        if tag and tag.frames and (_fills(tag, blob) or self._frames() <= tag.frames + 1):
+            self._skip = tag.delay + DECODER_DELAY
+            end = tag.frames * form.frame_samples - max(0, tag.padding - DECODER_DELAY)
+            self.length = max(0, end - self._skip)
+        else:  # there are more frames than the tag counts where files were joined end to end
+            self.length = self._frames() * form.frame_samples
+
+    def read(self, first: int, count: int) -> Samples:
+        form = self._form
+        begin = first + self._skip
+        before, after = self._points(first, count)
+        frames = self._frames_between(before, after)
+        origin = int(self._table.samples[before])
+        low = max(0, (begin - origin) // form.frame_samples - _WARM_UP_FRAMES)
+        high = -((origin - begin - count) // form.frame_samples)  # rounded up
+        lead = begin - origin - low * form.frame_samples
+        return self._decoded(frames[:low], frames[low:high])[lead : lead + count]
+
+    def fetch(self, first: int, count: int) -> None:
+        self._table.bytes_between(self._blob, *self._points(first, count))
 
     def reaches(self, end: int) -> bool:
-        return self.whole or super().reaches(end)
+        return bool(self._tag and _fills(self._tag, self._blob)) or self._frames() > 0
 
-    def _seek_point(self, first: int) -> int:
-        return max(0, first - _WARM_UP_SAMPLES)
+    @cached_property
+    def _table(self) -> SeekTable:
+        return seek_table(self._blob, "mp3", partial(_table_of, self._form, self._tag, self._audio_start))
+
+    def _frames(self) -> int:
+        return int(self._table.samples[-1]) // self._form.frame_samples
+
+    def _points(self, first: int, count: int) -> tuple[int, int]:
+        begin = first + self._skip
+        before, after = self._table.around(begin - _WARM_UP_FRAMES * self._form.frame_samples, begin + count)
+        # The leanest frames hold the whole reservoir in less than the bytes between two points.
+        return max(0, before - 1), after
+
+    def _frames_between(self, before: int, after: int) -> list[bytes]:
+        table = self._table
+        data = table.bytes_between(self._blob, before, after)
+        runs = mp3_frames.runs(MemoryBlob(self._blob.name, data), self._form, 0)
+        frames = [data[start:end] for run in runs for start, end in pairwise(run.bounds)]
+        if len(frames) * self._form.frame_samples != table.samples[after] - table.samples[before]:
+            raise damaged(self._blob, "it has changed while it was read")
+        return frames
+
+    def _decoded(self, earlier: list[bytes], frames: list[bytes]) -> Samples:
+        """The samples of `frames`, which follow `earlier`.
+
+        mpg123 is given a stream of our own: a tag with the exact count, a silent frame that carries the bit reservoir
+        of the earlier frames, and the frames.
+        """
+        form = self._form
+        most = _RESERVOIR_BYTES[form.is_mpeg1]
+        reservoir = b""
+        for frame in reversed(earlier):
+            reservoir = mp3_frames.audio_data(form, frame) + reservoir
+            if len(reservoir) >= most:
+                break
+        orphans = 0  # the first frames of a file that was split need bytes that are gone, and are silent
+        while orphans < len(frames) and mp3_frames.bytes_drawn(form, frames[orphans]) > len(reservoir):
+            reservoir += mp3_frames.audio_data(form, frames[orphans])
+            orphans += 1
+        frames = frames[orphans:]
+
+        carrier = mp3_frames.silent_frame(form, end=reservoir[-most:])
+        stream = b"".join([mp3_frames.tag_frame(form, 1 + len(frames)), carrier, *frames])
+        lead = form.frame_samples - DECODER_DELAY  # mpg123 drops that delay after any tag
+        with closing(SndfileDecoder(MemoryBlob(self._blob.name, stream))) as decoder:
+            samples = decoder.read(0, lead + len(frames) * form.frame_samples)[lead:]
+        if len(samples) < len(frames) * form.frame_samples:
+            raise damaged(self._blob, "some of its frames cannot be decoded")
+        return np.pad(samples, ((orphans * form.frame_samples, 0), (0, 0))) if orphans else samples
 
 
-def _id3_size(head: bytes) -> int:
-    """The size of an ID3v2 tag. Its header of 10 bytes ends with the size of the rest, in 7 bits a byte."""
-    size = 0
-    for byte in head[6:10]:
-        size = (size << 7) | (byte & 0x7F)
-    return 10 + size
+def _fills(tag: Tag, blob: Blob) -> bool:
+    """Whether the bytes that the tag counts are just those of the file, so that its count of frames can be believed."""
+    return tag.size is not None and tag.size <= blob.size <= tag.size + _ID3V1_BYTES
 
 
-def _is_mpeg1(frame: bytes) -> bool:
-    return frame[1] & 0x18 == 0x18
-
-
-def _tag_in(frame: bytes) -> _Tag | None:
-    """The tag of a file's first frame, where it lies after the header and the side information."""
-    mono = frame[3] >> 6 == 3
-    mono_side_bytes, stereo_side_bytes = (17, 32) if _is_mpeg1(frame) else (9, 17)
-    start = 4 + (mono_side_bytes if mono else stereo_side_bytes)
-    name, flags, frames, size = struct.unpack(">4sIII", frame[start : start + 16].ljust(16, b"\0"))
-    if name not in (b"Xing", b"Info"):
-        return None
-    if not flags & 1:
-        return _Tag(frames=None, size=None)
-    return _Tag(frames, size if flags & 2 else None)
-
-
-def _frame_size(data: bytes, offset: int) -> int:
-    """The size in bytes of the Layer III frame at `offset`, or 0 if none begins there."""
-    if offset + 4 > len(data) or data[offset] != 0xFF or data[offset + 1] & 0xE6 != 0xE2:
-        return 0
-    version = (data[offset + 1] >> 3) & 3
-    mpeg1 = version == 3
-    flags = data[offset + 2]
-    kilobits = _KILOBITS[mpeg1][flags >> 4]
-    rate_index = (flags >> 2) & 3
-    if version == 1 or rate_index == 3 or not kilobits:
-        return 0
-    rate = _RATES[rate_index] // _RATE_DIVISORS[version]
-    padding = (flags >> 1) & 1
-    return (144_000 if mpeg1 else 72_000) * kilobits // rate + padding
-
-
-def _count_frames(data: bytes) -> int:
+def _table_of(form: Form, tag: Tag | None, audio_start: int, blob: Blob) -> SeekTable:
+    points = Points()
     frames = 0
-    offset = 0
-    in_step = True
-    while 0 <= offset < len(data):
-        size = _frame_size(data, offset)
-        fits = 0 < size <= len(data) - offset
-        # Past a tag or damage, chance bytes may look like a header: believe one only if another follows it.
-        in_step = fits and (in_step or _frame_size(data, offset + size) > 0)
-        if in_step:
-            frames += 1
-            offset += size
-        else:
-            offset = data.find(b"\xff", offset + 1)
-    return frames
+    stray_bytes = 0
+    end = audio_start
+    for run in mp3_frames.runs(blob, form, audio_start):
+        for number, offset in enumerate(run.bounds[:-1], start=frames):
+            if offset >= points.due:
+                points.add(number * form.frame_samples, offset)
+        frames += len(run.bounds) - 1
+        stray_bytes += run.stray_bytes
+        end = run.bounds[-1]
+    points.add(frames * form.frame_samples, end)
+
+    declared = tag.frames if tag and tag.frames else 0
+    frame_seconds = form.frame_samples / form.rate
+    comparison = f"its tag declares {declared * frame_seconds:.2f} s, but it holds {frames * frame_seconds:.2f} s"
+    if (declared - frames) * frame_seconds > _SLACK_SECONDS:
+        raise cut_short(blob, comparison)
+    if tag and declared and _fills(tag, blob) and (frames - declared) * frame_seconds > _SLACK_SECONDS:
+        raise Damaged(
+            f"{blob.name} is longer than it says: {comparison}. "
+            "`ffmpeg -i FILE -c copy NEW.mp3` writes a new tag. Or remove the row."
+        )
+    is_all_there = declared <= frames <= declared + 1
+    if frames and not is_all_there and stray_bytes > end * (_MOST_STRAY_FRAMES / frames + _MOST_STRAY_SHARE):
+        raise damaged(blob, f"{stray_bytes:,} bytes among its frames are no sound")
+    return points.table({})

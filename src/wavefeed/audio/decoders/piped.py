@@ -28,6 +28,9 @@ class PipedDecoder(Decoder):
         if pipe.seconds is not None:
             self.length = min(self.length, round(pipe.seconds * inner.rate))
 
+    def fetch(self, first: int, count: int) -> None:
+        self._inner.fetch(self._first + first, count)
+
     def reaches(self, end: int) -> bool:
         return self._inner.reaches(self._first + end)
 

@@ -1,0 +1,243 @@
+"""Opus in WebM and Matroska (RFC 9559). Any other codec in them is left to FFmpeg.
+
+Samples are counted packet by packet, because a block's time is only given to the millisecond.
+"""
+
+import struct
+from functools import partial
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from wavefeed.audio.decoders import ebml, opus
+from wavefeed.audio.decoders.decoder import Decoder, cut_short, damaged
+from wavefeed.audio.decoders.joined import joined
+from wavefeed.audio.decoders.packets import PacketDecoder
+from wavefeed.audio.decoders.seek_table import Chunks, Points, SeekTable, seek_table
+from wavefeed.storage.blobs import Blob, BlobPart, MemoryBlob
+
+MARK = b"\x1a\x45\xdf\xa3"
+_HEADER = int.from_bytes(MARK)
+_SEGMENT = 0x18538067
+_INFO = 0x1549A966
+_TICK = 0x2AD7B1
+_DURATION = 0x4489
+_TRACKS = 0x1654AE6B
+_TRACK = 0xAE
+_TRACK_NUMBER = 0xD7
+_TRACK_TYPE = 0x83
+_CODEC = 0x86
+_CODEC_HEADER = 0x63A2
+_ENCODINGS = 0x6D80
+_CLUSTER = 0x1F43B675
+_BLOCK_GROUP = 0xA0
+_BLOCKS = (0xA3, 0xA1)
+_DISCARD_PADDING = 0x75A2
+
+_ENTERED = frozenset({_SEGMENT, _CLUSTER, _BLOCK_GROUP})
+# All else that may stand in those three. Anything other is taken for damage, as it may have been a block.
+_PASSED_OVER = frozenset(
+    {0xEC, 0xBF}  # anywhere: filling and checksums
+    | {0x114D9B74, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367}  # a segment's indexes, files, chapters and tags
+    | {0xE7, 0xA7, 0xAB, 0x5854}  # a cluster's time and place
+    | {0x75A1, 0x9B, 0xFA, 0xFB, 0xFD, 0xA4, 0x8E}  # about a block
+)
+_KNOWN = _ENTERED | _PASSED_OVER | {_HEADER, _INFO, _TRACKS, _DISCARD_PADDING, *_BLOCKS}
+_AUDIO = 2
+_XIPH_LACING = 1
+_FIXED_LACING = 2
+_NANOSECONDS = 10**9
+_DECLARED_SLACK_SECONDS = 0.5
+
+
+def open_matroska(blob: Blob, head: bytes) -> Decoder | None:
+    """A decoder for `blob`, which begins with `head`, or None unless it is a Matroska file of plain Opus."""
+    if not head.startswith(MARK):
+        return None
+    parts = []  # of files that were joined end to end
+    rest = blob
+    while rest.size:
+        table = seek_table(rest, "matroska", _table_of)
+        if "track" not in table.facts:
+            return None
+        codec = opus.Opus(blob, table.arrays["header"].tobytes(), wav_order=True)
+        packets_in = partial(_packets_in, blob.name, table.facts["track"])
+        parts.append(PacketDecoder(rest, table, packets_in, codec, opus.CLOCK))
+        rest = BlobPart(blob, blob.size - rest.size + table.facts["end"])
+    return joined(blob, parts)
+
+
+def _packets_in(name: str, track: int, data: bytes) -> list[bytes]:
+    blob = MemoryBlob(name, data)
+    packets = []
+    for kind, _, _, body in ebml.elements(blob, _ENTERED):
+        if kind in _BLOCKS:
+            number, own = _block(blob, body)
+            if number == track:
+                packets += own
+    return packets
+
+
+def _block(blob: Blob, body: bytes) -> tuple[int, list[bytes]]:
+    """A block's track and its packets. After the track come two bytes of time and one of flags."""
+    try:
+        track, place = ebml.number_at(body, 0)
+        lacing = (body[place + 2] >> 1) & 3
+        return track, _unlaced(body[place + 3 :], lacing) if lacing else [body[place + 3 :]]
+    except IndexError:
+        raise damaged(blob, "a block is too short for what it holds") from None
+
+
+def _unlaced(data: bytes, lacing: int) -> list[bytes]:
+    """The packets that share a block. It gives their count, and the sizes of all but the last."""
+    count = data[0] + 1
+    place = 1
+    sizes: list[int] = []
+    for _ in range(count - 1):
+        if lacing == _FIXED_LACING:
+            size = (len(data) - 1) // count
+        elif lacing == _XIPH_LACING:  # a sum of bytes, up to the first that is not 255
+            size = 0
+            while data[place] == 255:
+                size += 255
+                place += 1
+            size += data[place]
+            place += 1
+        else:  # the first size, and then each one's difference from the last, which is stored with a bias
+            size, after = ebml.number_at(data, place)
+            if sizes:
+                bias = (1 << 7 * (after - place) - 1) - 1
+                size += sizes[-1] - bias
+            place = after
+        sizes.append(size)
+    if min(sizes, default=0) < 0 or place + sum(sizes) > len(data):
+        raise IndexError(sizes)
+    bounds = [*accumulate(sizes, initial=place), len(data)]
+    return [data[start:end] for start, end in pairwise(bounds)]
+
+
+def _table_of(blob: Blob) -> SeekTable:
+    """The table of the first file in `blob`, whose size is its fact `end`. It is empty if the file is for FFmpeg."""
+    try:
+        return _Pass(blob).table()
+    except _NotPlainOpus:
+        return Points().table({})
+
+
+class _NotPlainOpus(Exception):
+    """The audio is in another codec, is compressed or encrypted, or has samples to drop before its end."""
+
+
+class _Pass:
+    """One pass over a file, and what it has found so far."""
+
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+        self._points = Points()
+        self._tracks: list[int] = []
+        self._track = 0
+        self._header = b""
+        self._codec: opus.Opus | None = None
+        self._segment_end: int | None = None
+        self._declared_seconds = 0.0
+        self._waiting: list[bytes] = []
+        """The packets since the last point."""
+        self._counted = 0
+        self._lowest_rate = 0
+        self._in_audio = False
+        """Whether the last block was of the audio."""
+        self._audio_end = 0
+        self._padding = 0
+        """The samples to drop at the end."""
+
+    def table(self) -> SeekTable:
+        end = self._read()
+        if self._codec is None:
+            raise damaged(self._blob, "it lists no tracks")
+        self._add_point(self._codec, self._audio_end)
+        seconds = self._counted / opus.CLOCK
+        # Without a size, only its duration shows a cut. A video may last longer than its sound.
+        only_duration_tells = self._segment_end is None and len(self._tracks) == 1
+        if only_duration_tells and self._declared_seconds > seconds + _DECLARED_SLACK_SECONDS:
+            raise cut_short(self._blob, f"it declares {self._declared_seconds:.2f} s, but holds {seconds:.2f} s")
+        skip = self._codec.pre_skip
+        keep = max(0, self._counted - skip - self._padding)
+        facts = {"end": end, "track": self._track, "skip": skip, "keep": keep, "lowest_rate": self._lowest_rate}
+        return self._points.table(facts, header=np.frombuffer(self._header, np.uint8))
+
+    def _read(self) -> int:
+        """Go through the file, and say where the next begins, or else where the blob ends."""
+        blob = self._blob
+        for kind, offset, end, body in ebml.elements(blob, _ENTERED):
+            if kind in _BLOCKS:
+                self._add_block(offset, end or 0, body)
+            elif kind == _HEADER and offset:
+                if offset < (self._segment_end or 0):
+                    raise cut_short(blob, "another file begins before its end")
+                return offset
+            else:
+                self._note(kind, offset, end, body)
+            if end and end == self._segment_end and kind not in _ENTERED and not self._goes_on_at(end):
+                return Chunks(blob).find(MARK, end) or blob.size  # past tags or filling
+        return blob.size
+
+    def _goes_on_at(self, offset: int) -> bool:
+        """Whether more sound follows where the segment says that it ends."""
+        head = self._blob.read(offset, 4)
+        return int.from_bytes(head) == _CLUSTER or int.from_bytes(head[:1]) in (_BLOCK_GROUP, *_BLOCKS)
+
+    def _note(self, kind: int, offset: int, end: int | None, body: bytes) -> None:
+        """Take in an element that is no block."""
+        if kind not in _KNOWN:
+            raise damaged(self._blob, f"what lies at byte {offset:,} is no part of Matroska")
+        if end and end > self._blob.size:
+            raise cut_short(self._blob, f"it declares {end:,} bytes, but holds {self._blob.size:,}")
+        if kind == _SEGMENT:
+            self._segment_end = end
+        elif kind == _INFO:
+            self._note_duration(dict(ebml.children(self._blob, body)))
+        elif kind == _TRACKS and not self._tracks:
+            entries = (own for child, own in ebml.children(self._blob, body) if child == _TRACK)
+            self._choose_track([dict(ebml.children(self._blob, entry)) for entry in entries])
+        elif kind == _DISCARD_PADDING and self._in_audio:
+            self._padding = round(int.from_bytes(body[:8], signed=True) * opus.CLOCK / _NANOSECONDS)
+            if self._padding < 0:
+                raise _NotPlainOpus
+
+    def _note_duration(self, info: dict[int, bytes]) -> None:
+        duration = info.get(_DURATION, b"")
+        if len(duration) in (4, 8):
+            (ticks,) = struct.unpack(">f" if len(duration) == 4 else ">d", duration)
+            tick_nanoseconds = int.from_bytes(info.get(_TICK, b"")[:8]) or 1_000_000
+            self._declared_seconds = ticks * tick_nanoseconds / _NANOSECONDS
+
+    def _choose_track(self, tracks: list[dict[int, bytes]]) -> None:
+        audio = next((track for track in tracks if int.from_bytes(track.get(_TRACK_TYPE, b"")) == _AUDIO), {})
+        if audio.get(_CODEC, b"").rstrip(b"\0") != b"A_OPUS" or _ENCODINGS in audio or _CODEC_HEADER not in audio:
+            raise _NotPlainOpus
+        self._tracks = [int.from_bytes(track.get(_TRACK_NUMBER, b"")[:8]) for track in tracks]
+        self._track = self._tracks[tracks.index(audio)]
+        self._header = audio[_CODEC_HEADER]
+        self._codec = opus.Opus(self._blob, self._header)
+
+    def _add_block(self, offset: int, end: int, body: bytes) -> None:
+        if self._codec is None:  # the tracks may be listed at the end
+            raise _NotPlainOpus
+        track, packets = _block(self._blob, body)
+        self._in_audio = track == self._track
+        if not self._in_audio:
+            if track not in self._tracks:
+                raise damaged(self._blob, f"the block at byte {offset:,} belongs to no track")
+            return
+        if self._padding:
+            raise _NotPlainOpus
+        if offset >= self._points.due:
+            self._add_point(self._codec, offset)
+        self._waiting += packets
+        self._audio_end = end
+
+    def _add_point(self, codec: opus.Opus, offset: int) -> None:
+        self._counted += sum(codec.counts(self._waiting))
+        self._lowest_rate = max(self._lowest_rate, codec.lowest_rate(self._waiting))
+        self._waiting = []
+        self._points.add(self._counted, offset)

@@ -1,0 +1,107 @@
+"""Audio that a container holds as a codec's packets, of which only those around the wanted samples are decoded."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from itertools import accumulate
+
+import numpy as np
+
+from wavefeed.audio.decoders.decoder import Decoder, damaged
+from wavefeed.audio.decoders.seek_table import SeekTable
+from wavefeed.audio.samples import Samples
+from wavefeed.storage.blobs import Blob
+
+
+class Codec(ABC):
+    """One stream's way from packets to samples. It keeps nothing from one call to the next."""
+
+    clock: int
+    """The rate at which it counts samples."""
+    channels: int
+    warm_up = 0
+    """The samples to decode before the first that is wanted, so that it comes out as in a decode from the top."""
+    longest_packet: int
+    """In samples."""
+
+    @abstractmethod
+    def counts(self, packets: list[bytes], before: bytes | None = None) -> list[int]:
+        """The samples that each packet gives. `before` is the packet that was decoded last, if any was."""
+
+    @abstractmethod
+    def decode(self, packets: list[bytes], counts: list[int], rate: int) -> Samples:
+        """All that a new decoder gives for the packets, shaped (samples, channels). `rate` divides `clock`."""
+
+    def lowest_rate(self, packets: list[bytes]) -> int:
+        """The lowest rate at which these packets can be decoded with nothing lost."""
+        return self.clock
+
+    def can_give(self, rate: int) -> bool:
+        return rate == self.clock
+
+
+class PacketDecoder(Decoder):
+    """A stream of packets, decoded at `rate`.
+
+    `packets_in` gives the whole packets in the bytes between two of the table's points. The table's facts say how many
+    samples to `skip` at the start and to `keep` after those, at the codec's clock, and the stream's `lowest_rate`.
+    """
+
+    def __init__(
+        self, blob: Blob, table: SeekTable, packets_in: Callable[[bytes], list[bytes]], codec: Codec, rate: int
+    ) -> None:
+        self._blob = blob
+        self._table = table
+        self._packets_in = packets_in
+        self._codec = codec
+        self._step = codec.clock // rate
+        self.rate = rate
+        self.channels = codec.channels
+        self.length = table.facts["keep"] // self._step
+
+    def at_rate(self, rate: int) -> Decoder:
+        facts = self._table.facts
+        if not (facts["lowest_rate"] <= rate < self.rate and self._codec.can_give(rate)):
+            return self
+        if facts["skip"] % (self._codec.clock // rate):  # its samples would lie between the right times
+            return self
+        return PacketDecoder(self._blob, self._table, self._packets_in, self._codec, rate)
+
+    def read(self, first: int, count: int) -> Samples:
+        begin, end = self._on_clock(first, count)
+        if begin >= end:
+            return np.zeros((0, self.channels), np.float32)
+        before, after = self._points(begin, end)
+        packets = self._packets_in(self._table.bytes_between(self._blob, before, after))
+        counts = self._codec.counts(packets)
+
+        # Places are counted from the back, as the first packet may have begun before the point, or give nothing.
+        origin = int(self._table.samples[after]) - sum(counts)
+        if not 0 <= origin - self._table.samples[before] <= 2 * self._codec.longest_packet:
+            raise damaged(self._blob, "it has changed while it was read")
+        ends = list(accumulate(counts, initial=origin))[1:]
+        warm_from = begin - self._codec.warm_up
+        low = bisect_right(ends, warm_from) if warm_from > origin else 0
+        high = bisect_left(ends, end) + 1
+        chosen = packets[low:high]
+        samples = self._codec.decode(chosen, self._codec.counts(chosen) if low else counts[:high], self.rate)
+
+        lead = len(samples) - (ends[high - 1] - begin) // self._step
+        if lead < 0:
+            raise damaged(self._blob, "some of its packets give too few samples")
+        return samples[lead : lead + (end - begin) // self._step]
+
+    def fetch(self, first: int, count: int) -> None:
+        self._table.bytes_between(self._blob, *self._points(*self._on_clock(first, count)))
+
+    def reaches(self, end: int) -> bool:
+        return True  # making its table has read it all
+
+    def _on_clock(self, first: int, count: int) -> tuple[int, int]:
+        """Where these samples begin and end among all that the packets give, at the codec's clock."""
+        skip = self._table.facts["skip"] // self._step
+        stop = min(first + count, self.length)
+        return (skip + first) * self._step, (skip + stop) * self._step
+
+    def _points(self, begin: int, end: int) -> tuple[int, int]:
+        return self._table.around(begin - self._codec.warm_up - self._codec.longest_packet, end)
