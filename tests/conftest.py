@@ -7,6 +7,7 @@ import pytest
 from helpers import make_corpus
 from hypothesis import HealthCheck, settings
 from planted import plant
+from sounds import Files
 
 from wavefeed.storage.remote import Remote
 
@@ -97,6 +98,12 @@ def samples():
 def manifest(tmp_path_factory, _environment):
     """Forty clips of noise, from 0.2 to 1.0 s."""
     return make_corpus(tmp_path_factory.mktemp("corpus"), [0.2 + 0.02 * (7 * n % 41) for n in range(40)])
+
+
+@pytest.fixture(scope="session")
+def sounds(tmp_path_factory, _environment):
+    """Six seconds of speech in each compressed format, by name. Tests must not change them."""
+    return Files(tmp_path_factory.mktemp("sounds"))
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import soundfile
+import soxr
 import torch
 from stand_ins import Numbers as Numbers
 
@@ -26,6 +27,13 @@ def noise(seconds, rate=16_000, seed=0, channels=None):
     """Noise that 16 bits hold exactly."""
     shape = round(seconds * rate) if channels is None else (round(seconds * rate), channels)
     return (np.random.default_rng(seed).integers(-8000, 8000, shape) / 32768).astype(np.float32)
+
+
+def by_soxr(samples, rate, new_rate):
+    """The reference for resampling. A second of silence first keeps soxr from cutting its filter short at the start."""
+    length = len(soxr.resample(samples, rate, new_rate))
+    silence = np.zeros((rate, *samples.shape[1:]), samples.dtype)
+    return soxr.resample(np.concatenate([silence, samples, silence]), rate, new_rate)[new_rate:][:length]
 
 
 def write_jsonl(path, rows):

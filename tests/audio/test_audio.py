@@ -3,8 +3,7 @@ import struct
 import numpy as np
 import pytest
 import soundfile
-import soxr
-from helpers import noise, run_tool
+from helpers import by_soxr, noise, run_tool
 
 import wavefeed as wf
 
@@ -190,5 +189,5 @@ def test_public_samples_agree_with_soundfile_and_soxr(samples):
     assert len(paths) > 30
     for path in paths:
         channels, rate = soundfile.read(path, dtype="float32", always_2d=True)
-        expected = soxr.resample(channels.mean(axis=1), rate, 16_000)
+        expected = by_soxr(channels.mean(axis=1), rate, 16_000)
         np.testing.assert_allclose(wf.load_audio(path, rate=16_000)[0], expected, atol=2e-6, err_msg=str(path))

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import soundfile
-import soxr
 import torch
-from helpers import matrix_bytes, noise, write_ark, write_jsonl, write_tar
+from helpers import by_soxr, matrix_bytes, noise, write_ark, write_jsonl, write_tar
 
 import wavefeed as wf
 from wavefeed.timing import timed
@@ -78,7 +77,7 @@ def test_all_channels(folder):
         assert np.array_equal(samples, STEREO.T)
     resampled = row.clip().audio(44_100, channel="all")
     assert (resampled.dtype, resampled.flags.c_contiguous) == (np.float32, True)
-    np.testing.assert_allclose(resampled, [soxr.resample(own, 16_000, 44_100) for own in STEREO.T], atol=1e-6)
+    np.testing.assert_allclose(resampled, [by_soxr(own, 16_000, 44_100) for own in STEREO.T], atol=1e-6)
     assert wf.Clip(folder / "a.wav").audio(channel="all").shape == (1, 16_000)
     with pytest.raises(ValueError, match="'all'"):
         row.audio(channel="both")

@@ -8,8 +8,10 @@ import soundfile
 from helpers import noise, run_tool
 
 import wavefeed as wf
-from wavefeed.audio.decoders.flac import FlacDecoder, decode_frames, open_flac
+from wavefeed.audio.decoders import flac_frames
+from wavefeed.audio.decoders.flac import open_flac
 from wavefeed.demo import MANIFEST
+from wavefeed.kernels.kernel import Unavailable
 from wavefeed.storage.blobs import MemoryBlob
 
 
@@ -88,7 +90,7 @@ def test_random_frames_write_nothing_outside_their_array():
     for _ in range(20_000):
         header = bytes([0xFF, 0xF8, rng.integers(256), rng.choice([0, 0x18, 0x88, 0xA8]), 0, 0, rng.integers(128)])
         data = np.frombuffer(bytearray(header + rng.bytes(rng.integers(60)) + bytes(8)), np.uint8)
-        decode_frames(data, 16, 4096, guarded[8192:-8192].reshape(1 + (header[3] > 0), -1))
+        flac_frames.run_kernel(data, 16, 4096, guarded[8192:-8192].reshape(1 + (header[3] > 0), -1))
     assert not guarded[:8192].any()
     assert not guarded[-8192:].any()
 
@@ -96,8 +98,13 @@ def test_random_frames_write_nothing_outside_their_array():
 def test_loading_is_the_same_with_the_kernel_and_without(tmp_path, monkeypatch):
     (tmp_path / "a.flac").write_bytes(data := as_flac(noise(2, channels=2)) + b"TAG" + bytes(125))
     (tmp_path / "cut.flac").write_bytes(data[: len(data) // 2])
-    for asked in (0, 10**9):
-        monkeypatch.setattr(FlacDecoder, "_asked", asked)
+
+    def unavailable(*arguments):
+        raise Unavailable
+
+    for call in (flac_frames.call, unavailable):
+        monkeypatch.setattr(flac_frames, "call", call)
+        assert (wf.load_audio(tmp_path / "a.flac", start=0.7, channel=0)[0] == noise(2, channels=2)[11_200:, 0]).all()
         assert (wf.load_audio(tmp_path / "a.flac")[0] == noise(2, channels=2).mean(axis=1)).all()
         assert (wf.load_audio(tmp_path / "a.flac", channel=1)[0] == noise(2, channels=2)[:, 1]).all()
         with pytest.raises(wf.Error, match=r"cut\.flac"):

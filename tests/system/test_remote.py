@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 from helpers import Draws, assert_same_batches, make_corpus, noise, write_jsonl, write_tar
+from sounds import encode, forget_tables, speech
 from web import serving
 
 import wavefeed as wf
@@ -63,6 +64,49 @@ def test_a_segment_of_a_long_file_is_read_by_ranges(server, suffix):
     manifest = write_jsonl(server.folder / "m.jsonl", rows)
     assert_same_batches(batches(wf.open(manifest, root=server.url)), batches(wf.open(manifest)))
     assert server.sent < path.stat().st_size * (0.1 if suffix != "ogg" else 1.5)
+
+
+@pytest.mark.parametrize("name", ["mp3", "opus", "webm"])
+@pytest.mark.parametrize("in_tar", [False, True])
+def test_with_its_table_a_segment_is_little_more_than_its_own_bytes(server, name, in_tar):
+    path = encode(server.folder / f"long.{name}", speech(16_000, 120), 16_000, "-b:a", "48k")
+    location = f"{server.url}/{path.name}"
+    if in_tar:
+        write_tar(server.folder / "a.tar", {path.name: path.read_bytes()})
+        location = f"{server.url}/a.tar#bytes=512+{path.stat().st_size}"
+    wf.load_audio(location, duration=1)
+    for start in (2.5, 60, 115):
+        forget_tables()  # as in another process
+        server.sent = 0
+        samples, _ = wf.load_audio(location, start=start, duration=4, rate=16_000)
+        assert server.sent <= 2 * path.stat().st_size * 4 / 120 + 64_000
+        assert np.array_equal(samples, wf.load_audio(path, start=start, duration=4, rate=16_000)[0])
+
+
+def test_a_replaced_object_gets_a_new_table(server):
+    for seconds in (120, 130):
+        path = encode(server.folder / "long.mp3", noise(seconds, seed=seconds), 16_000, "-q:a", "2")
+        assert np.array_equal(wf.load_audio(f"{server.url}/long.mp3", start=110)[0], wf.load_audio(path, start=110)[0])
+
+
+def test_a_remote_flac_is_searched_exactly_also_across_silence(server):
+    samples = np.concatenate([noise(40), np.zeros(3_000_000, np.float32), noise(30, seed=1) / 64, noise(9, seed=2)])
+    samples = np.round(samples * 32768) / 32768
+    soundfile.write(path := server.folder / "long.flac", samples, 16_000)
+    for first in [0, len(samples) - 8000, *np.random.default_rng(0).integers(len(samples) - 8000, size=40)]:
+        server.sent = 0
+        part, _ = wf.load_audio(f"{server.url}/long.flac", start=first / 16_000, duration=0.5)
+        assert np.array_equal(part, samples[first : first + 8000])
+        assert server.sent < path.stat().st_size / 5
+
+
+def test_remote_flacs_of_one_length_that_were_joined_are_refused(server):
+    for seed in (0, 1):
+        soundfile.write(server.folder / "a.flac", noise(40, seed=seed), 16_000)
+        with open(server.folder / "joined.flac", "ab") as file:
+            file.write((server.folder / "a.flac").read_bytes())
+    with pytest.raises(wf.Error, match="joined end to end"):
+        wf.load_audio(f"{server.url}/joined.flac", start=30, duration=1)
 
 
 def test_a_fault_amid_a_segment_is_no_short_read(server):

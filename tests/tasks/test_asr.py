@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import soundfile
-import soxr
 import torch
 import transformers
-from helpers import make_corpus, noise, only_batch, word_error_rate, write_jsonl
+from helpers import by_soxr, make_corpus, noise, only_batch, word_error_rate, write_jsonl
 
 import wavefeed as wf
 from wavefeed.text import CharTokenizer
@@ -80,7 +79,7 @@ def test_real_speech_arrives_as_soxr_resamples_it(samples, suffix):
     seen = []
     for batch in ljspeech_batches(samples, suffix):
         for key, speech, length in zip(batch.ids, batch["speech"], batch["speech_lengths"], strict=True):
-            expected = soxr.resample(*soundfile.read(samples / "ljspeech" / key), 16_000)
+            expected = by_soxr(*soundfile.read(samples / "ljspeech" / key), 16_000)
             assert length == len(expected)
             np.testing.assert_allclose(speech[:length], expected, atol=2e-6)
             seen.append(key)

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-import soxr
 import torch
 import transformers
-from helpers import Numbers, assert_equal, assert_rows_stand_alone, make_corpus, noise, only_batch
+from helpers import Numbers, assert_equal, assert_rows_stand_alone, by_soxr, make_corpus, noise, only_batch
 from hypothesis import given
 from hypothesis import strategies as st
 from task_inputs import DELAYED, codes_corpus
@@ -21,9 +20,9 @@ def rows(tmp_path):
 def test_codec_audio(tmp_path):
     batch = only_batch(wf.open(make_corpus(tmp_path, [0.1, 0.2])), CodecAudio(pad_to_multiple_of=512))
     assert (batch["input_values"].shape, batch["input_values"].is_contiguous()) == ((2, 1, 9216), True)
-    assert_equal(
-        batch["input_values"][0, 0], np.pad(soxr.resample(noise(0.1), 16_000, 44_100), (0, 4806)), torch.float32
-    )
+    assert batch["input_values"].dtype == torch.float32
+    np.testing.assert_allclose(batch["input_values"][0, 0, :4410], by_soxr(noise(0.1), 16_000, 44_100), atol=1e-6)
+    assert not batch["input_values"][0, 0, 4410:].any()
     assert_equal(batch["len_audio"], [[4410], [8820]])
     assert_equal(batch["padding_mask"], [[1] * 4410 + [0] * 4806, [1] * 8820 + [0] * 396])
 

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import soundfile
-import soxr
 import torch
 import transformers
-from helpers import assert_equal, assert_rows_stand_alone, noise, only_batch
+from helpers import assert_equal, assert_rows_stand_alone, by_soxr, noise, only_batch
 from references import librosa_log_mel
 from task_inputs import SIZES, wave, write_pairs
 
@@ -59,7 +58,7 @@ def test_the_hugging_face_layout(table):
 def test_a_stereo_target_at_another_rate(table):
     both = noise(0.3, 22_050, channels=2)
     soundfile.write(table.with_name("data") / "out0.wav", both, 22_050)
-    expected = librosa_log_mel(soxr.resample(both.mean(1), 22_050, 16_000))
+    expected = librosa_log_mel(by_soxr(both.mean(1), 22_050, 16_000))
     np.testing.assert_allclose(only_batch(wf.open(table)[:1], SpeechToSpeech())["target"][0], expected, atol=1e-3)
 
 

@@ -4,7 +4,6 @@ The filter is always soxr's high-quality one. Between the usual rates our kernel
 """
 
 import math
-from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -61,13 +60,21 @@ def resample(samples: Samples, rate: int, new_rate: int) -> Samples:
     if rate == new_rate:
         return samples
     blocks = _blocks(rate, new_rate)
-    if blocks and samples.dtype == np.float32:
-        length = resampled_length(len(samples), rate, new_rate)
-        with suppress(Unavailable):
-            if samples.ndim == 1:
-                return blocks.resampled(samples, length)
-            return np.stack([blocks.resampled(channel, length) for channel in samples.T]).T
-    return _by_soxr(samples, rate, new_rate)
+    if blocks is None or samples.dtype != np.float32:
+        return _by_soxr(samples, rate, new_rate)
+    length = resampled_length(len(samples), rate, new_rate)
+    try:
+        if samples.ndim == 1:
+            return blocks.resampled(samples, length)
+        return np.stack([blocks.resampled(channel, length) for channel in samples.T]).T
+    except Unavailable:
+        return _plainly(samples, rate, new_rate)[:length]
+
+
+def _plainly(samples: Samples, rate: int, new_rate: int) -> Samples:
+    """What the kernel gives, and more. Without silence before the clip, soxr's first few samples would differ."""
+    silence = np.zeros((rate, *samples.shape[1:]), np.float32)
+    return _by_soxr(np.concatenate([silence, samples, silence[:_REACH]]), rate, new_rate)[new_rate:]
 
 
 def _by_soxr(samples: Samples, rate: int, new_rate: int) -> Samples:

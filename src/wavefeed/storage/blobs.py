@@ -28,6 +28,8 @@ class Blob(ABC):
     """The file's path, if these bytes are a whole local file."""
     open_ended = False
     """Whether other things follow the one that is wanted, as in an ark."""
+    is_remote = False
+    """Whether reading it takes requests to another machine."""
 
     @abstractmethod
     def read(self, offset: int, count: int) -> bytes:
@@ -78,6 +80,7 @@ class BlobPart(Blob):
         self.name = whole.name
         self.size = whole._within(start, whole.size if size is None else size)
         self.open_ended = whole.open_ended and size is None
+        self.is_remote = whole.is_remote
         self._whole: Blob = whole._whole if isinstance(whole, BlobPart) else whole
         self._start: int = start + (whole._start if isinstance(whole, BlobPart) else 0)
 
@@ -133,6 +136,8 @@ class RemoteBlob(Blob):
 
     It keeps what it has fetched lately, and reads further ahead for as long as it is read in order.
     """
+
+    is_remote = True
 
     def __init__(self, name: str, remote: Remote, start: int, size: int, *, ahead: bool = True) -> None:
         self.name = name

@@ -1,13 +1,14 @@
-"""A FLAC file. Its header gives its length. A segment's frames are found by a seek table."""
+"""A FLAC file. Its header gives its length. A segment's frames are found by a seek table, or by a search."""
 
 from collections.abc import Iterator
 from functools import cached_property
 
 import soundfile
 
-from wavefeed.audio.decoders import flac_frames
+from wavefeed.audio.decoders import flac_frames, flac_search
 from wavefeed.audio.decoders.decoder import Damaged, Decoder, cut_short, damaged
 from wavefeed.audio.decoders.flac_frames import LONGEST_HEADER, MARK, FrameHeader, StreamInfo, frame_header
+from wavefeed.audio.decoders.flac_search import Frame
 from wavefeed.audio.decoders.seek_table import Chunks, Points, SeekTable, seek_table
 from wavefeed.audio.samples import Samples
 from wavefeed.storage.blobs import Blob, BlobPart
@@ -15,10 +16,9 @@ from wavefeed.storage.blobs import Blob, BlobPart
 _STREAM_INFO = 8  # where it lies, after the mark and its own header
 _MOST_BLOCKS = 100_000  # of metadata
 _SMALL_BYTES = 1 << 28  # such a file is first tried without a table
-_FIXED_SIZE_SYNC = b"\xff\xf8"  # how a frame begins where all have one size
-_MOST_FRAME_OVERHEAD = 256  # beyond its samples, with room for a tag after it
+_LEAST_SEARCHED_BYTES = 1 << 20
 _ID3V1_BYTES = 128
-_CONVERT = "Convert it with ffmpeg, or remove the row."
+_CONVERT = "Convert it to WAV with ffmpeg, or remove the row."
 
 
 def open_flac(blob: Blob, head: bytes) -> "FlacDecoder | None":
@@ -43,23 +43,38 @@ class FlacDecoder(Decoder):
         whole = self._whole() if count == self.length and self._blob.size <= _SMALL_BYTES else None
         if whole is not None:
             return whole
-        table = self._table
-        before, after = table.around(first, first + count)
-        origin = int(table.samples[before])
-        frames = table.bytes_between(self._blob, before, after)
-        samples = flac_frames.decoded(self._blob, self._info, frames, int(table.samples[after]) - origin)
-        return samples[first - origin : first - origin + count]
+        before, after = self._frames_around(first, first + count)
+        frames = self._blob.stretch(before.offset, after.offset - before.offset)
+        samples = flac_frames.decoded(self._blob, self._info, frames, after.sample - before.sample)
+        return samples[first - before.sample :][:count]
 
     def fetch(self, first: int, count: int) -> None:
-        self._table.bytes_between(self._blob, *self._table.around(first, first + count))
+        before, after = self._frames_around(first, first + count)
+        self._blob.stretch(before.offset, after.offset - before.offset)
 
     def reaches(self, end: int) -> bool:
-        """Whether its last frames are whole. libsndfile decodes them, so that a check never waits for the compiler."""
-        frames, count = self._last_frame() or self._last_stretch()
+        """Whether its last frame is whole. libsndfile decodes it, so that a check never waits for the compiler."""
+        last = flac_search.last_frame(self._blob, self._info) or self._by_table(self.length - 1, self.length)[0]
+        frames = self._blob.stretch(last.offset, self._blob.size)
+        count = self.length - last.sample
         try:
             return len(flac_frames.by_libsndfile(self._blob.name, self._info, frames, count)) == count
         except soundfile.LibsndfileError:
             return False
+
+    def _frames_around(self, first: int, stop: int) -> tuple[Frame, Frame]:
+        """A table takes the whole file to make, so a long remote file is searched instead, unless it is odd."""
+        blob = self._blob
+        if blob.is_remote and blob.size > _LEAST_SEARCHED_BYTES:
+            found = flac_search.frames_around(blob, self._info, _first_frame(blob), first, stop)
+            if found:
+                return found
+        return self._by_table(first, stop)
+
+    def _by_table(self, first: int, stop: int) -> tuple[Frame, Frame]:
+        table = self._table
+        before, after = (Frame(int(table.offsets[n]), int(table.samples[n])) for n in table.around(first, stop))
+        return before, after
 
     @cached_property
     def _table(self) -> SeekTable:
@@ -75,25 +90,6 @@ class FlacDecoder(Decoder):
         samples, used = answer
         rest = frames[used:]
         return samples if not rest or (rest.startswith(b"TAG") and len(rest) == _ID3V1_BYTES) else None
-
-    def _last_frame(self) -> tuple[bytes, int] | None:
-        """The bytes and the samples of the frame that ends at the declared length, if the file ends with it."""
-        info = self._info
-        tail_bytes = info.longest_frame * info.channels * (info.bits + 1) // 8 + _MOST_FRAME_OVERHEAD
-        tail = self._blob.read(max(0, self._blob.size - tail_bytes), tail_bytes)
-        place = len(tail)
-        while (place := tail.rfind(_FIXED_SIZE_SYNC, 0, place)) >= 0:
-            header = frame_header(tail[place : place + LONGEST_HEADER])
-            if header:
-                is_last = header.number * info.longest_frame + header.count == self.length
-                return (tail[place:], header.count) if is_last else None
-        return None
-
-    def _last_stretch(self) -> tuple[bytes, int]:
-        """The bytes and the samples between the last two points of the table."""
-        table = self._table
-        before, after = table.around(self.length - 1, self.length)
-        return table.bytes_between(self._blob, before, after), self.length - int(table.samples[before])
 
 
 def _first_frame(blob: Blob) -> int:

@@ -3,15 +3,15 @@
 Left to itself, libsndfile guesses a length and stops there, reads from the top to seek, and is wrong after a seek.
 """
 
+from bisect import bisect_left
 from contextlib import closing
 from functools import cached_property, partial
-from itertools import pairwise
 
 import numpy as np
 
 from wavefeed.audio.decoders import mp3_frames
 from wavefeed.audio.decoders.decoder import Damaged, Decoder, cut_short, damaged
-from wavefeed.audio.decoders.mp3_frames import DECODER_DELAY, Form, Tag
+from wavefeed.audio.decoders.mp3_frames import DECODER_DELAY, HEADER_BYTES, Form, Tag
 from wavefeed.audio.decoders.seek_table import Chunks, Points, SeekTable, seek_table
 from wavefeed.audio.decoders.sndfile import SndfileDecoder
 from wavefeed.audio.samples import Samples
@@ -20,8 +20,8 @@ from wavefeed.storage.blobs import Blob, BlobPart, MemoryBlob
 _SLACK_SECONDS = 0.15  # encoders differ by a frame or two in what they count
 _ID3V1_BYTES = 128
 _MOST_LEADING_BYTES = 1 << 16
+_RESERVOIR_SPAN = 1 << 13  # the bytes of the leanest frames that it takes to fill the bit reservoir, and more
 _WARM_UP_FRAMES = 2  # for the overlap of blocks, and the filter bank's memory
-_RESERVOIR_BYTES = {True: 511, False: 255}  # in MPEG 1, and in the others
 # Splicing leaves pieces of frames. More stray bytes than these are taken for sound that has been lost.
 _MOST_STRAY_FRAMES = 4
 _MOST_STRAY_SHARE = 0.001
@@ -67,14 +67,33 @@ class Mp3Decoder(Decoder):
 
     def read(self, first: int, count: int) -> Samples:
         form = self._form
-        begin = first + self._skip
         before, after = self._points(first, count)
         frames = self._frames_between(before, after)
-        origin = int(self._table.samples[before])
-        low = max(0, (begin - origin) // form.frame_samples - _WARM_UP_FRAMES)
-        high = -((origin - begin - count) // form.frame_samples)  # rounded up
-        lead = begin - origin - low * form.frame_samples
-        return self._decoded(frames[:low], frames[low:high])[lead : lead + count]
+        begin = first + self._skip - int(self._table.samples[before])
+        present = int(self._table.samples[after] - self._table.samples[before])
+        stop = min(begin + count, present)
+        if begin >= stop:
+            return np.zeros((0, self.channels), np.float32)
+
+        # Earlier frames only fill the bit reservoir. So do the first of a split file, which need bytes that are gone.
+        reservoir = b""
+        passed = 0
+        offset = 0
+        warm_up_from = begin - _WARM_UP_FRAMES * form.frame_samples
+        while passed < stop:
+            frame = frames[offset : offset + mp3_frames.size_of(frames[offset : offset + HEADER_BYTES])]
+            if not frame:
+                raise damaged(self._blob, "it has changed while it was read")
+            if passed + form.frame_samples > warm_up_from and mp3_frames.bytes_drawn(form, frame) <= len(reservoir):
+                break
+            reservoir = (reservoir + mp3_frames.audio_data(form, frame))[-form.reservoir_bytes :]
+            passed += form.frame_samples
+            offset += len(frame)
+
+        samples = self._decoded(reservoir, frames[offset:], max(0, stop - passed))
+        if passed > begin:
+            return np.pad(samples, ((min(passed, stop) - begin, 0), (0, 0)))
+        return samples[begin - passed :]
 
     def fetch(self, first: int, count: int) -> None:
         self._table.bytes_between(self._blob, *self._points(first, count))
@@ -92,45 +111,31 @@ class Mp3Decoder(Decoder):
     def _points(self, first: int, count: int) -> tuple[int, int]:
         begin = first + self._skip
         before, after = self._table.around(begin - _WARM_UP_FRAMES * self._form.frame_samples, begin + count)
-        # The leanest frames hold the whole reservoir in less than the bytes between two points.
-        return max(0, before - 1), after
+        earlier = int(self._table.offsets.searchsorted(self._table.offsets[before] - _RESERVOIR_SPAN, "right")) - 1
+        return max(0, earlier), after
 
-    def _frames_between(self, before: int, after: int) -> list[bytes]:
-        table = self._table
-        data = table.bytes_between(self._blob, before, after)
+    def _frames_between(self, before: int, after: int) -> bytes:
+        """The frames between two points, without whatever else lies among them."""
+        data = self._table.bytes_between(self._blob, before, after)
+        if not self._table.facts["has_gaps"]:
+            return data
         runs = mp3_frames.runs(MemoryBlob(self._blob.name, data), self._form, 0)
-        frames = [data[start:end] for run in runs for start, end in pairwise(run.bounds)]
-        if len(frames) * self._form.frame_samples != table.samples[after] - table.samples[before]:
-            raise damaged(self._blob, "it has changed while it was read")
-        return frames
+        return b"".join(data[run.bounds[0] : run.bounds[-1]] for run in runs)
 
-    def _decoded(self, earlier: list[bytes], frames: list[bytes]) -> Samples:
-        """The samples of `frames`, which follow `earlier`.
+    def _decoded(self, reservoir: bytes, frames: bytes, count: int) -> Samples:
+        """The first `count` samples of `frames`.
 
-        mpg123 is given a stream of our own: a tag with the exact count, a silent frame that carries the bit reservoir
-        of the earlier frames, and the frames.
+        mpg123 is given a stream of our own: a tag, a silent frame that carries the bit reservoir, and the frames.
         """
         form = self._form
-        most = _RESERVOIR_BYTES[form.is_mpeg1]
-        reservoir = b""
-        for frame in reversed(earlier):
-            reservoir = mp3_frames.audio_data(form, frame) + reservoir
-            if len(reservoir) >= most:
-                break
-        orphans = 0  # the first frames of a file that was split need bytes that are gone, and are silent
-        while orphans < len(frames) and mp3_frames.bytes_drawn(form, frames[orphans]) > len(reservoir):
-            reservoir += mp3_frames.audio_data(form, frames[orphans])
-            orphans += 1
-        frames = frames[orphans:]
-
-        carrier = mp3_frames.silent_frame(form, end=reservoir[-most:])
-        stream = b"".join([mp3_frames.tag_frame(form, 1 + len(frames)), carrier, *frames])
+        tag = mp3_frames.tag_frame(form, frames=2 + count // form.frame_samples)
+        stream = tag + mp3_frames.silent_frame(form, end=reservoir) + frames
         lead = form.frame_samples - DECODER_DELAY  # mpg123 drops that delay after any tag
         with closing(SndfileDecoder(MemoryBlob(self._blob.name, stream))) as decoder:
-            samples = decoder.read(0, lead + len(frames) * form.frame_samples)[lead:]
-        if len(samples) < len(frames) * form.frame_samples:
+            samples = decoder.read(0, lead + count)[lead:]
+        if len(samples) < count:
             raise damaged(self._blob, "some of its frames cannot be decoded")
-        return np.pad(samples, ((orphans * form.frame_samples, 0), (0, 0))) if orphans else samples
+        return samples
 
 
 def _fills(tag: Tag, blob: Blob) -> bool:
@@ -142,12 +147,17 @@ def _table_of(form: Form, tag: Tag | None, audio_start: int, blob: Blob) -> Seek
     points = Points()
     frames = 0
     stray_bytes = 0
+    has_gaps = False
     end = audio_start
     for run in mp3_frames.runs(blob, form, audio_start):
-        for number, offset in enumerate(run.bounds[:-1], start=frames):
-            if offset >= points.due:
-                points.add(number * form.frame_samples, offset)
-        frames += len(run.bounds) - 1
+        count = len(run.bounds) - 1
+        has_gaps |= run.bounds[0] != end
+        # A point after each gap has enough frames behind it for `runs` to find them again.
+        number = 0 if run.bounds[0] != end else bisect_left(run.bounds, points.due)
+        while number < count:
+            points.add((frames + number) * form.frame_samples, run.bounds[number])
+            number = bisect_left(run.bounds, points.due)
+        frames += count
         stray_bytes += run.stray_bytes
         end = run.bounds[-1]
     points.add(frames * form.frame_samples, end)
@@ -165,4 +175,4 @@ def _table_of(form: Form, tag: Tag | None, audio_start: int, blob: Blob) -> Seek
     is_all_there = declared <= frames <= declared + 1
     if frames and not is_all_there and stray_bytes > end * (_MOST_STRAY_FRAMES / frames + _MOST_STRAY_SHARE):
         raise damaged(blob, f"{stray_bytes:,} bytes among its frames are no sound")
-    return points.table({})
+    return points.table({"has_gaps": has_gaps})

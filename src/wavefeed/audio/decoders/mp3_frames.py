@@ -51,6 +51,11 @@ class Form(NamedTuple):
         return 1152 if self.is_mpeg1 else 576
 
     @property
+    def reservoir_bytes(self) -> int:
+        """The most that a frame can draw from the audio data before it."""
+        return 511 if self.is_mpeg1 else 255
+
+    @property
     def side_bytes(self) -> int:
         """The side information, which lies between a frame's header and its share of the audio data."""
         mono, stereo = (17, 32) if self.is_mpeg1 else (9, 17)

@@ -10,6 +10,7 @@ import threading
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -139,15 +140,14 @@ def _table_or_fault(blob: Blob, make: Callable[[Blob], SeekTable]) -> SeekTable:
 def _from_disk(key: str, make: Callable[[], SeekTable]) -> SeekTable:
     """The table in the cache, which one process makes while the others wait."""
     cache = BoundedCache("seek", limits.SEEK_TABLE_BYTES)
-    try:
-        with cache.opened(key, lambda file: file.write(_encoded(make()))) as file:
-            table = _decoded(file.readall())
-    except Unwritable:  # reading audio needs no cache
-        return make()
-    if table is None:
-        cache.remove(key)
-        return make()
-    return table
+    with suppress(Unwritable):  # reading audio needs no cache
+        for _ in range(2):
+            with cache.opened(key, lambda file: file.write(_encoded(make()))) as file:
+                table = _decoded(file.readall())
+            if table:
+                return table
+            cache.remove(key)
+    return make()
 
 
 def _encoded(table: SeekTable) -> bytes:
