@@ -157,3 +157,84 @@ def test_a_loop_goes_on_after_ctrl_c(manifest):
             next(batches)
         signal.signal(signal.SIGUSR1, handler)
         assert [batch.ids for batch in batches] == [["u0"], ["u1"], ["u2"]]
+
+
+STUCK_PLAN = """
+import threading
+from wavefeed.plan.epochs.schedule import Schedule
+
+stuck = threading.Event()
+make_plan = Schedule.epoch
+
+def plan_only_the_first(schedule, number):
+    if number:
+        stuck.set()
+        threading.Event().wait()
+    return make_plan(schedule, number)
+"""
+
+
+@pytest.mark.parametrize("ending", ["", "one.close()", "del one"])
+def test_nothing_waits_for_the_next_epochs_plan(tmp_path, manifest, ending):
+    script = f"""
+Schedule.epoch = plan_only_the_first
+one = loader(lambda row: 0)
+list(one)
+stuck.wait()
+print("finished")
+input()
+{ending}
+input()
+"""
+    process = start_script(tmp_path, PROGRAM + STUCK_PLAN + script, manifest, stdin=subprocess.PIPE)
+    assert process.stdout.readline() == "finished\n"
+    workers = psutil.Process(process.pid).children()
+    print(file=process.stdin, flush=True)
+    if ending:
+        assert_all_end(workers)
+    assert process.communicate("\n", timeout=30) == ("", "")
+    assert process.returncode == 0
+    assert_all_end(workers)
+
+
+def test_a_program_does_not_wait_for_the_next_epochs_batches(tmp_path, manifest):
+    script = """
+seen = set()
+
+def stuck_the_second_time(row):
+    if row.id in seen:
+        open("stuck", "w").close()
+        time.sleep(600)
+    seen.add(row.id)
+
+one = wf.Loader(wf.open(sys.argv[1]), Pids(stuck_the_second_time), batch_rows=2, workers=1)
+print(len(list(one)))
+while not os.path.exists("stuck"):
+    time.sleep(0.01)
+"""
+    assert output_of(start_script(tmp_path, PROGRAM + script, manifest, cwd=tmp_path)) == "20\n"
+
+
+def test_a_program_may_end_while_a_batch_is_being_pinned(tmp_path, manifest):
+    """Python stops a daemon thread when it next takes the GIL. Within torch, that aborts the process."""
+    script = """
+import itertools, threading, torch
+from wavefeed.loader import pipeline
+
+arrivals = itertools.count(1)
+pinning = threading.Event()
+
+def pinned(values):
+    if next(arrivals) > 20:
+        pinning.set()
+        until = time.monotonic() + 1
+        while time.monotonic() < until:
+            torch.ones(100_000).clone()
+    return values
+
+pipeline.staging = lambda device: pinned
+one = wf.Loader(wf.open(sys.argv[1]), Pids(lambda row: 0), batch_rows=2, workers=1)
+print(len(list(one)))
+pinning.wait()
+"""
+    assert output_of(start_script(tmp_path, PROGRAM + script, manifest)) == "20\n"

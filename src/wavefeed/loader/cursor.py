@@ -12,15 +12,26 @@ class Cursor:
         self.jumps = 0
         """How often it was told to move. An iterator that began before a jump must not go on after it."""
         self._loaded = False
+        self._finished_epoch: int | None = None
 
     def start(self) -> Position:
         """Where a new iterator begins: at a loaded position if one is waiting, or else at the top of the epoch."""
         return self.position if self._loaded else Position(self.position.epoch, 0)
 
+    def expected_after(self, start: Position) -> Position:
+        """Where the loop after one from `start` will probably begin.
+
+        That is the next epoch, unless this loop repeats the epoch that was just finished, as validation often does.
+        """
+        repeats = start.epoch == self._finished_epoch and start.consumed == 0
+        return start if repeats else Position(start.epoch + 1, 0)
+
     def hand_out(self, reached: Position, *, last: bool) -> None:
         """Count a batch. The last one moves to the next epoch, because trainers that know `len` ask for no more."""
         self.position = Position(reached.epoch + 1, 0) if last else reached
         self._loaded = False
+        if last:
+            self._finished_epoch = reached.epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the top of `epoch`, unless that is the current one."""

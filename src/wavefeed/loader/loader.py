@@ -1,5 +1,6 @@
 """The loader: a task run over a plan, in workers, in order, ahead of the consumer."""
 
+import logging
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -19,13 +20,17 @@ from wavefeed.loader.costs import all_lengths, planned_costs
 from wavefeed.loader.cursor import Cursor
 from wavefeed.loader.device import checked_device
 from wavefeed.loader.device_features import DeviceFeatures
+from wavefeed.loader.head_start import Route
 from wavefeed.loader.pipeline import Delivery, Pipeline, Workers
 from wavefeed.loader.stats import Stats
 from wavefeed.plan.budget import Budget
 from wavefeed.plan.identity import differences_between_ranks
 from wavefeed.plan.inputs import epochs_of
-from wavefeed.plan.order import Order, Position
+from wavefeed.plan.order import Order, Position, Step
 from wavefeed.tasks.task import Task
+from wavefeed.workers.worker import UnwantedJobError
+
+_log = logging.getLogger("wavefeed")
 
 
 class Loader:
@@ -125,7 +130,7 @@ class Loader:
         """The batches of the current epoch.
 
         If you `break` and loop again, the epoch restarts from its first batch. After `load_state_dict`, the next loop
-        continues from the saved step.
+        continues from the saved step. As the epoch ends, the workers go on to the first batches of the next.
         """
         return _Pass(self)
 
@@ -170,11 +175,17 @@ class Loader:
         """The `n` batches most likely to exhaust memory, of all that any epoch can make. The position stays."""
         lengths = all_lengths(self._corpus, self._task, varied=self._varied, skip=self._bad_rows.allowed)
         steps = self._order.heaviest(lengths, whole_number("n", n, least=1))
-        made = self._pipeline.batches(self._pipeline.running_pool(len(self)), self._cursor.position.epoch, steps)
-        return [delivery.batch for delivery in made]
+        try:
+            return self._batches_of(steps)
+        except UnwantedJobError as error:
+            _log_restart(error)
+            return self._batches_of(steps)
 
     def close(self) -> None:
-        """End the workers now, rather than when the loader is collected. Asking for a batch starts new ones."""
+        """End the workers now, rather than when the loader is collected. Asking for a batch starts new ones.
+
+        The batches that they made ahead are dropped, so call this when you change the task or the files.
+        """
         self._pipeline.close()
 
     def __repr__(self) -> str:
@@ -200,6 +211,10 @@ class Loader:
     def _ranks(self) -> Ranks:
         return self._given_ranks or current_ranks()
 
+    def _batches_of(self, steps: list[Step]) -> list[Batch]:
+        made = self._pipeline.batches(self._pipeline.running_pool(len(self)), self._cursor.position.epoch, steps)
+        return [delivery.batch for delivery in made]
+
 
 class _Pass(Iterator[Batch]):
     """One loop over a loader. It does nothing until asked for a batch, and after an error it tries that batch again."""
@@ -208,6 +223,8 @@ class _Pass(Iterator[Batch]):
         self._loader = loader
         self._jumps = 0
         self._position: Position | None = None
+        self._expected: Position | None = None
+        """Where the next loop will probably begin. With None, the workers stop at the end of this one."""
         self._pool: Workers | None = None
         self._deliveries: Iterator[Delivery] | None = None
 
@@ -223,7 +240,13 @@ class _Pass(Iterator[Batch]):
 
         deliveries = self._deliveries_from(position)
         self._deliveries = None  # they are put back once this batch is counted, so an error starts them afresh
-        step, batch, skipped, made = next(deliveries)
+        try:
+            step, batch, skipped, made = next(deliveries)
+        except UnwantedJobError as error:
+            _log_restart(error)
+            self._expected = None  # or the same job could end the new workers too
+            deliveries = self._deliveries_from(position)
+            step, batch, skipped, made = next(deliveries)
         loader._bad_rows.count(skipped, visits // loader._ranks.world_size)
         self._position = Position(position.epoch, step.consumed)
         loader._cursor.hand_out(self._position, last=step.consumed == visits)
@@ -241,6 +264,7 @@ class _Pass(Iterator[Batch]):
             loader._compared = True
         loader._bad_rows.rows = []
         self._position = start
+        self._expected = loader._cursor.expected_after(start)
         self._jumps = loader._cursor.jumps
         return start
 
@@ -251,4 +275,10 @@ class _Pass(Iterator[Batch]):
         if self._deliveries is not None and pool is self._pool:
             return self._deliveries
         self._pool = pool
-        return loader._pipeline.batches(pool, position.epoch, loader._order.steps(position, loader._ranks))
+        route = Route(loader._order, position, loader._ranks)
+        expected = route._replace(start=self._expected) if self._expected else None
+        return loader._pipeline.loop(pool, route, expected)
+
+
+def _log_restart(error: UnwantedJobError) -> None:
+    _log.warning("Starting new workers, as one died in a batch that was made ahead and not asked for: %s", error)

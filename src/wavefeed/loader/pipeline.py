@@ -1,11 +1,12 @@
 """Steps of an order, made into batches by a pool of workers."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import tee
+from itertools import islice, tee
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,13 +20,15 @@ from wavefeed.loader.batch import Batch
 from wavefeed.loader.batch_maker import BatchMaker, Job, Made, count_targets
 from wavefeed.loader.device import staging
 from wavefeed.loader.device_features import DeviceFeatures
+from wavefeed.loader.head_start import Begun, HeadStart, Route
 from wavefeed.plan.order import Step, Visit
 from wavefeed.randomness import shuffled
 from wavefeed.tasks.task import collates_arrays
 from wavefeed.tensors import as_tensors
 from wavefeed.workers.pool import Pool
 from wavefeed.workers.threads import usable_cores
-from wavefeed.workers.worker import WorkerError
+from wavefeed.workers.ticket import Ticket
+from wavefeed.workers.worker import UnwantedJobError, WorkerError
 
 _MOST_AUTOMATIC_WORKERS = 8
 _SPARE_ROWS = 256
@@ -54,9 +57,12 @@ class Pipeline:
     device: torch.device | None
     features: DeviceFeatures | None
     _pool: Workers | None = field(default=None, init=False)
+    _head_start: HeadStart | None = field(default=None, init=False)
+    """What the workers of `_pool` were given of the loop that is expected next."""
 
     def running_pool(self, steps_an_epoch: int) -> Workers:
         if self._pool is None or not self._pool.usable:
+            self._head_start = None
             automatic = self.workers is None
             stage = staging(self.features.device if self.features else self.device)
             needs_tensors = collates_arrays(self.maker.task) or self.device is not None
@@ -69,13 +75,31 @@ class Pipeline:
             )
         return self._pool
 
-    def batches(self, pool: Workers, epoch: int, steps: Iterable[Step]) -> Generator[Delivery, None, None]:
-        """The batch of each step in turn."""
+    def loop(self, pool: Workers, route: Route, expected: Route | None) -> Generator[Delivery, None, None]:
+        """The batches of `route`. As its steps run out, the workers go on to the first of `expected`."""
+        steps, begun = self._take_head_start(route) or Begun(route.steps(), deque())
+        on_room = partial(self._work_ahead, pool, expected) if expected else None
+        return self.batches(pool, route.start.epoch, steps, begun=begun, on_room=on_room)
+
+    def batches(
+        self,
+        pool: Workers,
+        epoch: int,
+        steps: Iterable[Step],
+        *,
+        begun: deque[Ticket] | None = None,
+        on_room: Callable[[int], None] | None = None,
+    ) -> Generator[Delivery, None, None]:
+        """The batch of each step in turn. `begun` are the first steps' tickets, and `on_room` is as in `Pool.map`."""
         steps, ahead = tee(steps)
-        with closing(pool.map(self._job(epoch, step.visits()) for step in ahead)) as results:
+        unsent = islice(ahead, len(begun or ()), None)
+        jobs = (_job(self.view, self.bad, epoch, step.visits()) for step in unsent)
+        with closing(pool.map(jobs, begun=begun, on_room=on_room)) as results:
             for step in steps:
                 try:
                     made = next(results)
+                except UnwantedJobError:
+                    raise  # this step has no part in it
                 except WorkerError as error:
                     place = self.view.place(step.rows[0])
                     raise WorkerError(f"{error}\nThe batch that was due begins with {place}.") from None
@@ -88,16 +112,35 @@ class Pipeline:
                 yield Delivery(step, batch, skipped, made._replace(values={}))
 
     def close(self) -> None:
+        self._head_start = None
         if self._pool:
             self._pool.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_pool": None}
+        return self.__dict__ | {"_pool": None, "_head_start": None}
 
-    def _job(self, epoch: int, visits: list[Visit]) -> Job:
-        visits = [visit for visit in visits if visit.row not in self.bad]
-        places = np.array([visit.row for visit in visits], np.int64)
-        return Job(epoch, visits, self.view.numbers(places).tolist())
+    def _take_head_start(self, route: Route) -> Begun | None:
+        """What has been begun of `route`. A head start on any other is dropped."""
+        head_start = self._head_start
+        if head_start is None:
+            return None
+        begun = None
+        if head_start.route == route:
+            begun = head_start.take()
+        else:
+            head_start.abandon()
+        self._head_start = None
+        return begun
+
+    def _work_ahead(self, pool: Workers, expected: Route, room: int) -> None:
+        """Give the workers `room` jobs of `expected`. There is one head start, however many iterators are running."""
+        head_start = self._head_start
+        if head_start is None:
+            job_of = partial(_job, self.view, self.bad)  # a method would keep the workers alive in a reference cycle
+            head_start = HeadStart(expected, job_of, pool.queue, pool.depth)
+            self._head_start = head_start
+        if head_start.route == expected:
+            head_start.allow(room)
 
     def _batch(self, made: Made, filler: bool) -> Batch:
         targets = made.targets
@@ -114,10 +157,16 @@ class Pipeline:
         rows = len(self.view)
         count = min(rows, _SPARE_ROWS)
         for place in (shuffled(count, "spares") * rows // count).tolist():
-            (made,) = pool.map([self._job(epoch, [Visit(place)])])
+            (made,) = pool.map([_job(self.view, self.bad, epoch, [Visit(place)])])
             if made.places:
                 return made
         raise Error(f"{fault}\nA whole batch is bad, and so are all {count} rows that were tried in its place.")
+
+
+def _job(view: View, bad: dict[int, Fault], epoch: int, visits: list[Visit]) -> Job:
+    visits = [visit for visit in visits if visit.row not in bad]
+    places = np.array([visit.row for visit in visits], np.int64)
+    return Job(epoch, visits, view.numbers(places).tolist())
 
 
 def _arrived(needs_tensors: bool, stage: Callable[[dict[str, Any]], dict[str, Any]], made: Made) -> Made:

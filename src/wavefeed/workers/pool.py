@@ -1,12 +1,11 @@
 """Mapping a function over jobs in worker processes, in order and a bounded way ahead."""
 
 import os
-import pickle
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -14,7 +13,8 @@ import cloudpickle
 
 from wavefeed.errors import SettingError
 from wavefeed.workers.threads import OneThread
-from wavefeed.workers.worker import JOBS_A_WORKER, Jobs, Worker, WorkerError
+from wavefeed.workers.ticket import Ticket, Tickets
+from wavefeed.workers.worker import JOBS_A_WORKER, UnwantedJobError, Worker, WorkerError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -47,9 +47,10 @@ class Pool(Generic[Job, Result]):
         self._begin: Callable[[Job], Job] | None = getattr(function, "begin", None)
         self._one_thread = OneThread()
         self._owner = os.getpid()
-        self._jobs = Jobs()
+        self.queue = Tickets()
+        """Any thread may put a ticket here ahead of its `map`, once there are workers to take it."""
         self._workers: list[Worker] = []
-        self._stop = weakref.finalize(self, _stop, self._owner, self._workers, self._jobs)
+        self._stop = weakref.finalize(self, _stop, self._owner, self._workers, self.queue)
         try:
             self._unstarted = _pickled_for_each(function, workers, for_worker)
         except Exception as error:
@@ -65,6 +66,11 @@ class Pool(Generic[Job, Result]):
         """False once closed, and in a fork of the process that started the workers."""
         return self._stop.alive and self._owner == os.getpid()
 
+    @property
+    def depth(self) -> int:
+        """The most jobs that `map` keeps ahead of the one whose result is being taken, once workers have started."""
+        return JOBS_A_WORKER * len(self._workers) + 1
+
     def close(self) -> None:
         """End the workers at once, and wait until they are gone."""
         self._stop()
@@ -73,8 +79,19 @@ class Pool(Generic[Job, Result]):
                 if worker.thread is not threading.current_thread():
                     worker.thread.join(timeout=10)
 
-    def map(self, jobs: Iterable[Job]) -> Generator[Result, None, None]:
-        """Each job's result in turn. A job's exception is raised in its turn. A worker's death closes the pool."""
+    def map(
+        self,
+        jobs: Iterable[Job],
+        *,
+        begun: deque[Ticket] | None = None,
+        on_room: Callable[[int], None] | None = None,
+    ) -> Generator[Result, None, None]:
+        """Each job's result in turn. A job's exception is raised in its turn. A worker's death closes the pool.
+
+        `begun` are tickets that are already in the queue, whose results come first. Each is removed in its turn, so
+        that the caller does not keep its result alive. Once `jobs` has run out, `on_room` is told before each result
+        how much of `depth` is left for other jobs. Without workers it is never called.
+        """
         jobs = iter(jobs)
         if self._unstarted:
             yield from self._first_here(jobs)
@@ -83,19 +100,22 @@ class Pool(Generic[Job, Result]):
                 jobs = _one_ahead(map(self._begin, jobs))
             yield from map(self._run_here, jobs)
             return
-        ahead = JOBS_A_WORKER * len(self._workers) + 1
-        pending: deque[tuple[Job, Future[Result]]] = deque()
+        pending = deque[Ticket]() if begun is None else begun
+        _want(pending)
         try:
             for job in jobs:
-                pending.append((job, Future()))
-                self._jobs.put((pickle.dumps(job), pending[-1][1]))
-                if len(pending) > ahead:
-                    yield self._result(*pending.popleft())
+                pending.append(Ticket(job))
+                self.queue.put(pending[-1])
+                if len(pending) > self.depth:
+                    yield self._result(pending.popleft())
             while pending:
-                yield self._result(*pending.popleft())
+                if on_room:
+                    still_ahead = len(pending) - 1
+                    on_room(self.depth - still_ahead)
+                yield self._result(pending.popleft())
         finally:
-            for _, future in pending:
-                future.cancel()
+            for ticket in pending:
+                ticket.abandon()
 
     def _first_here(self, jobs: Iterator[Job]) -> Iterator[Result]:
         """The first job's result, which this process makes before it starts the workers."""
@@ -106,21 +126,26 @@ class Pool(Generic[Job, Result]):
 
     def _start(self) -> None:
         while self._unstarted and self.usable:
-            self._workers.append(Worker(self._unstarted.pop(), self._jobs, self._on_arrival))
+            self._workers.append(Worker(self._unstarted.pop(), self.queue, self._on_arrival))
 
-    def _result(self, job: Job, future: Future[Result]) -> Result:
+    def _result(self, ticket: Ticket) -> Result:
         """The result of a queued job. With `cover_start`, it is made here if no worker is ready to take it."""
-        if self._cover_start and all(worker.starting for worker in self._workers) and future.cancel():
-            return self._begin_and_run_here(job)
+        if self._cover_start and all(worker.starting for worker in self._workers) and ticket.cancel():
+            return self._begin_and_run_here(ticket.job)
         try:
-            while not future.done():
+            while not ticket.done():
                 if not self.usable:
                     raise WorkerError("the workers were closed while a result was awaited.")
-                wait([future], timeout=0.5)
-            return future.result()
-        except WorkerError:
+                wait([ticket], timeout=0.5)
+            result: Result = ticket.result()
+        except WorkerError as error:
+            fatal_jobs = [worker.died_in for worker in self._workers if worker.died_in]
+            unwanted = self.usable and bool(fatal_jobs) and not any(fatal.wanted for fatal in fatal_jobs)
             self.close()
+            if unwanted:
+                raise UnwantedJobError(str(error)) from None
             raise
+        return result
 
     def _begin_and_run_here(self, job: Job) -> Result:
         return self._run_here(self._begin(job) if self._begin else job)
@@ -139,6 +164,12 @@ def _pickled_for_each(
     return [cloudpickle.dumps(function)] * workers if workers else []
 
 
+def _want(tickets: Iterable[Ticket]) -> None:
+    """This is a function so that no loop variable of `map` keeps a ticket, and with it a result."""
+    for ticket in tickets:
+        ticket.wanted = True
+
+
 def _one_ahead(jobs: Iterable[Job]) -> Iterator[Job]:
     """Each job, once the next has been taken."""
     held: list[Job] = []
@@ -148,9 +179,9 @@ def _one_ahead(jobs: Iterable[Job]) -> Iterator[Job]:
     yield from held
 
 
-def _stop(owner: int, workers: list[Worker], jobs: Jobs) -> None:
+def _stop(owner: int, workers: list[Worker], queue: Tickets) -> None:
     """End the workers. This never blocks, because the garbage collector may call it on any thread."""
     if owner == os.getpid():
         for worker in workers:
             worker.kill()
-            jobs.put(None)
+            queue.put(None)

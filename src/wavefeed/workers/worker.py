@@ -6,21 +6,20 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from multiprocessing import Pipe
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import Any
 
 from wavefeed.errors import Error
+from wavefeed.workers.exit_gate import ExitGate
 from wavefeed.workers.threads import ONE_THREAD_ENVIRONMENT
+from wavefeed.workers.ticket import Ticket, Tickets
 from wavefeed.workers.transport import Reader, Spans, new_mailbox
-
-Jobs = SimpleQueue[tuple[bytes, Future[Any]] | None]
-"""Pickled jobs with the futures of their results. None tells one worker's thread to end."""
 
 JOBS_A_WORKER = 2  # one in hand, and the next one waiting
 _MAILBOXES = JOBS_A_WORKER + 4  # the others can be lent to results. Once they are, results are copied out.
@@ -39,14 +38,20 @@ class WorkerError(Error):
     """A worker process died or could not start."""
 
 
+class UnwantedJobError(WorkerError):
+    """A worker process died in a job whose result nobody wants. The jobs that were lost with it can be tried again."""
+
+
 class Worker:
     """A process that takes jobs from a queue that it shares with other workers, whenever it has room for one."""
 
-    def __init__(self, function: bytes, jobs: Jobs, on_arrival: Callable[[Any], Any]) -> None:
+    def __init__(self, function: bytes, queue: Tickets, on_arrival: Callable[[Any], Any]) -> None:
         self.starting = True
-        self._jobs = jobs
+        self.died_in: Ticket | None = None
+        """The job that the process was doing when it died."""
+        self._queue = queue
         self._on_arrival = on_arrival
-        self._running: deque[tuple[int, Future[Any]]] = deque()
+        self._running: deque[tuple[int, Ticket]] = deque()
         mailboxes = [new_mailbox() for _ in range(_MAILBOXES)]
         self._mailboxes = list(map(Reader, mailboxes))
         self._free = list(range(_MAILBOXES))
@@ -60,6 +65,8 @@ class Worker:
                 env=_KEEP_MEMORY | dict(os.environ) | ONE_THREAD_ENVIRONMENT,
                 process_group=0,  # Ctrl-C is for the parent alone to handle
             )
+        self._exit_gate = ExitGate()
+        weakref.finalize(self, self._exit_gate.shut)  # at exit, as the thread keeps this object alive
         self.thread = threading.Thread(target=self._run, args=(function,), name="wavefeed-worker", daemon=True)
         self.thread.start()
 
@@ -91,42 +98,47 @@ class Worker:
         self._fail_all(cause)
 
     def _fail_all(self, cause: str) -> None:
-        for _, future in self._running:
-            future.set_exception(WorkerError(cause))
-        while job := self._jobs.get():  # fail whatever else comes this way, so that nobody waits for ever
-            _, future = job
-            if future.set_running_or_notify_cancel():
-                future.set_exception(WorkerError(cause))
+        if self._running:
+            _, self.died_in = self._running[0]
+        for _, ticket in self._running:
+            ticket.set_exception(WorkerError(cause))
+        while later := self._queue.get():  # fail whatever else comes this way, so that nobody waits for ever
+            if later.set_running_or_notify_cancel():
+                later.set_exception(WorkerError(cause))
 
     def _serve(self) -> None:
         while True:
             with suppress(Empty):
                 while len(self._running) < JOBS_A_WORKER:
-                    job = self._jobs.get(block=not self._running)
-                    if job is None:
+                    ticket = self._queue.get(block=not self._running)
+                    if ticket is None:
                         return
-                    self._send(*job)
-                    del job  # its future will hold a result, which must not outlive its consumer
-            self._collect(self._receive())
+                    self._send(ticket)
+                    del ticket  # it will hold a result, which must not outlive its consumer
+            spans = self._receive()
+            with self._exit_gate.entered() as is_open:
+                if not is_open:
+                    return
+                self._collect(spans)
 
-    def _send(self, pickled_job: bytes, future: Future[Any]) -> None:
+    def _send(self, ticket: Ticket) -> None:
         """Give the process a job and a mailbox for its result, unless the job has been cancelled."""
-        if future.set_running_or_notify_cancel():
+        if ticket.set_running_or_notify_cancel():
             mailbox = self._free.pop()
-            self._running.append((mailbox, future))
-            self._pipe.send((mailbox, pickled_job))
+            self._running.append((mailbox, ticket))
+            self._pipe.send((mailbox, ticket.pickled_job))
 
     def _collect(self, spans: Spans) -> None:
         """Deliver the oldest running job's result."""
-        mailbox, future = self._running.popleft()
+        mailbox, ticket = self._running.popleft()
         lend = len(self._free) + len(self._running) >= JOBS_A_WORKER
         try:
             result, error = self._mailboxes[mailbox].read(spans, partial(self._free.append, mailbox), lend=lend)
             if error is not None:
                 raise error
-            future.set_result(self._on_arrival(result))
+            ticket.set_result(self._on_arrival(result))
         except Exception as error:
-            future.set_exception(error)
+            ticket.set_exception(error)
 
     def _receive(self) -> Any:
         while not self._pipe.poll(1):

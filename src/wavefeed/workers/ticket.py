@@ -1,0 +1,26 @@
+"""A job on its way through a pool."""
+
+import pickle
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any
+
+
+class Ticket(Future[Any]):
+    """A job, and the future of its result."""
+
+    def __init__(self, job: Any, *, wanted: bool = True) -> None:
+        super().__init__()
+        self.job = job
+        self.pickled_job = pickle.dumps(job)
+        self.wanted = wanted
+        """False while nobody means to ask for the result: the job was sent on a guess, or has been abandoned."""
+
+    def abandon(self) -> None:
+        """Give up the result. A job that a worker has already taken still runs to its end."""
+        self.wanted = False
+        self.cancel()
+
+
+Tickets = SimpleQueue[Ticket | None]
+"""The queue from which workers take their jobs. None tells one worker's thread to end."""
