@@ -25,7 +25,8 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/has-bench .venv/lhotse-2
+# It needs the programs ffmpeg and flac, and SPDL needs FFmpeg's shared libraries.
+bench: .venv/has-bench .venv/lhotse-2 .venv/dali-spdl
 	$(BIN)/python -m benchmarks $(ARGS)
 
 bench-scale: .venv/has-bench .venv/lhotse-2
@@ -40,6 +41,12 @@ bench-parity: .venv/has-bench
 # Two versions of Lhotse cannot share an environment, so the pre-release has a folder of its own.
 .venv/lhotse-2: | $(BIN)/python
 	$(BIN)/python -m pip install --no-deps --target $@ lhotse==2.0.0a7
+
+# DALI runs on the CPU here, so the CUDA libraries that it requires are left out, and its other needs are listed.
+.venv/dali-spdl: | $(BIN)/python
+	$(BIN)/python -m pip install --no-deps --target $@ spdl==0.8.0 spdl-core==0.8.0 spdl-io==0.8.0 \
+		nvidia-dali-cuda120==2.4.0 astunparse==1.6.3 gast==0.7.0 libcst==1.10.0 makefun==1.16.0 nvtx==0.2.17 \
+		optree==0.20.0
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

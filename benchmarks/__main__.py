@@ -1,4 +1,4 @@
-"""Make a corpus, and race wavefeed against its peers on it in alternating runs."""
+"""Make the corpora, and race wavefeed against its peers on them in alternating runs."""
 
 import argparse
 import json
@@ -7,31 +7,43 @@ import platform
 import subprocess
 import sys
 import time
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
-from benchmarks import checking, corpus, padding
+from benchmarks import checking, corpus, padding, seeking, shape_corpus, summary
 from benchmarks.chart import draw
+from benchmarks.figures import OURS, Results, ratios, spread
 from benchmarks.run import CORES
+from benchmarks.shapes import DALI, LHOTSE, LHOTSE_2, SHAPES, SPDL
 
-LHOTSE_2 = Path(sys.prefix, "lhotse-2")
+FOLDERS = {
+    LHOTSE_2: Path(sys.prefix, "lhotse-2"),
+    DALI: Path(sys.prefix, "dali-spdl"),
+    SPDL: Path(sys.prefix, "dali-spdl"),
+}
+"""The peers that the Makefile installs beside the environment's own packages."""
 
 
 class Race(NamedTuple):
     title: str
     measure: str
-    suffix: str
+    data: str
+    """The name of a shape, or else the suffix of the clips."""
     ours: str
     peers: dict[str, str]
 
 
 def _lhotses(who: str = "lhotse") -> dict[str, str]:
-    return {"Lhotse 1.33": who, "Lhotse 2.0": who}
+    return {LHOTSE: who, LHOTSE_2: who}
 
 
-RACES = {
+def _shape_race(name: str) -> Race:
+    loaders = _lhotses() | {DALI: "dali", SPDL: "spdl"}
+    return Race(SHAPES[name].title, "shape", name, "ours", {peer: loaders[peer] for peer in SHAPES[name].peers})
+
+
+RACES = {name: _shape_race(name) for name in SHAPES} | {
     "wav": Race("WAV to fbank", "speed", "wav", "ours", _lhotses() | {"DataLoader": "plain"}),
     "flac": Race("FLAC to fbank", "speed", "flac", "ours", _lhotses() | {"DataLoader": "plain"}),
     "mp3": Race("48 kHz MP3 to fbank", "speed", "mp3", "ours", _lhotses()),
@@ -45,21 +57,23 @@ RACES = {
     "first": Race("Seconds to the first batch", "first", "wav", "ours", _lhotses()),
     "first-ever": Race("The same, the first time on a machine", "first", "wav", "ours-unprepared", _lhotses()),
 }
-PARTS = (*RACES, "padding", "check")
+PARTS = (*RACES, "seeking", "padding", "check")
+GROUPS = {"shapes": (*SHAPES, "seeking")}
 
 
 def measured(race: Race, label: str, who: str, manifest: Path) -> float:
-    paths = [str(LHOTSE_2)] * (label == "Lhotse 2.0") + os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    command, began = [sys.executable, "-m", "benchmarks.run", race.measure, who, manifest], time.time()
+    paths = [str(FOLDERS.get(label, "")), os.environ.get("PYTHONPATH")]
+    command = [sys.executable, "-m", "benchmarks.run", race.measure, who, manifest]
+    began = time.time()
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
     found = float(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout)
     return found - began if race.measure == "first" else found
 
 
-def run(race: Race, manifest: Path, runs: int) -> dict[str, list[float]]:
-    sides = {"wavefeed": race.ours} | race.peers
+def run(race: Race, manifest: Path, runs: int) -> Results:
+    sides = {OURS: race.ours} | race.peers
     runs *= 3 if race.measure == "first" else 1  # short, and most of each is the import of torch, which varies
-    found: dict[str, list[float]] = {label: [] for label in sides}
+    found: Results = {label: [] for label in sides}
     for path in manifest.parent.rglob("*.*"):  # into the page cache
         path.read_bytes()
     for label, who in sides.items() if race.measure in ("first", "prepare") else ():  # which time their own start
@@ -69,41 +83,66 @@ def run(race: Race, manifest: Path, runs: int) -> dict[str, list[float]]:
             found[label].append(measured(race, label, who, manifest))
     print(f"\n{race.title}: median (least to most) of {runs} runs")
     for label, own in found.items():
-        ratios = [ours / theirs for ours, theirs in zip(found["wavefeed"], own, strict=True)]
-        print(f"  {label:<13}{spread(own):<28}" + f"ours / theirs {spread(ratios)}" * (label != "wavefeed"), flush=True)
+        ratio = "" if label == OURS else f"ours / theirs {spread(ratios(found, label))}"
+        print(f"  {label:<13}{spread(own):<28}{ratio}", flush=True)
     return found
 
 
-def spread(values: list[float]) -> str:
-    digits = 0 if min(values) >= 100 else 2
-    return "{:,.{d}f} ({:,.{d}f} to {:,.{d}f})".format(median(values), min(values), max(values), d=digits)
+def manifest_for(race: Race, folder: Path, hours: float) -> Path:
+    if race.data in SHAPES:
+        return shape_corpus.make(folder, race.data)
+    manifest = corpus.make(folder, hours, race.data)
+    corpus.add_side_files(manifest)
+    return manifest
+
+
+def add_to_chart(race: Race, results: Results, folder: Path) -> None:
+    """The speeds are kept, so that a part can be run again and the chart still has the others."""
+    kept = folder / "speeds.json"
+    speeds = json.loads(kept.read_text()) if kept.exists() else {}
+    speeds[race.title] = results
+    kept.write_text(json.dumps(speeds))
+    in_order = {each.title: speeds[each.title] for each in RACES.values() if each.title in speeds}
+    draw(in_order, folder / "performance.png")
+
+
+def print_versions() -> None:
+    names = ("wavefeed", "lhotse", "webdataset", "transformers", "librosa", "torch", "numpy", "numba", "soundfile")
+    packages = [f"{name} {version(name)}" for name in names]
+    for label, name in ((LHOTSE_2, "lhotse"), (DALI, "nvidia-dali-cuda120"), (SPDL, "spdl")):
+        packages += [f"{name} {found.version}" for found in distributions(name=name, path=[str(FOLDERS[label])])]
+    print(f"{CORES} cores and workers, Python {platform.python_version()}, {', '.join(packages)}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--hours", type=float, default=4, help="the size of the corpus")
+    parser.add_argument("--only", nargs="+", choices=(*GROUPS, *PARTS), default=PARTS)
+    parser.add_argument("--hours", type=float, default=4, help="the size of the corpus, but for the shapes")
     parser.add_argument("--runs", type=int, default=3, help="runs of each loader")
     parser.add_argument("--data", type=Path, default=Path(__file__).with_name("data"), help="where the corpus is kept")
     options = parser.parse_args()
-    if not LHOTSE_2.is_dir():
-        sys.exit("Lhotse's pre-release is not installed. Run `make bench`.")
+    parts = [part for name in options.only for part in GROUPS.get(name, (name,))]
+    folder = options.data.absolute()
+    for label, installed in FOLDERS.items():
+        if not installed.is_dir():
+            sys.exit(f"{label} is not installed in {installed}. Run `make bench`.")
 
-    names = ("wavefeed", "lhotse", "webdataset", "transformers", "librosa", "torch", "numpy", "numba", "soundfile")
-    packages = ", ".join(f"{name} {version(name)}" for name in names)
-    print(f"{CORES} cores and workers, Python {platform.python_version()}, {packages}", flush=True)
-    kept = options.data / "speeds.json"  # so that a part can be run again, and the chart still has the others
-    speeds = json.loads(kept.read_text()) if kept.exists() else {}
-    for race in (RACES[name] for name in options.only if name in RACES):
-        corpus.add_side_files(manifest := corpus.make(options.data.absolute(), options.hours, race.suffix))
-        found = run(race, manifest, options.runs)
+    print_versions()
+    shapes: dict[str, Results] = {}
+    for name in (part for part in parts if part in RACES):
+        race = RACES[name]
+        results = run(race, manifest_for(race, folder, options.hours), options.runs)
         if race.measure not in ("waited", "first"):
-            speeds[race.title] = found
-            kept.write_text(json.dumps(speeds))
-            draw(speeds, options.data / "performance.png")
-    if "padding" in options.only:
+            add_to_chart(race, results, folder)
+        if name in SHAPES:
+            shapes[name] = results
+    if shapes:
+        summary.report(shapes)
+    if "seeking" in parts:
+        seeking.report(folder, options.runs)
+    if "padding" in parts:
         padding.report()
-    if "check" in options.only:
+    if "check" in parts:
         checking.report(options.data, options.runs)
 
 

@@ -5,19 +5,22 @@ from statistics import median
 
 from matplotlib.figure import Figure
 
-_OURS, _THEIRS = "#1b6ca8", "#a9b1b8"
+from benchmarks.figures import OURS, Results, fastest_peer, ratios
+
+_OUR_COLOUR = "#1b6ca8"
+_THEIR_COLOUR = "#a9b1b8"
 
 
-def draw(speeds: dict[str, dict[str, list[float]]], path: Path) -> None:
+def draw(speeds: dict[str, Results], path: Path) -> None:
     """Each race's speed beside that of its fastest peer."""
     figure = Figure(figsize=(8, 0.8 + 0.55 * len(speeds)), dpi=120, layout="constrained")
     axes = figure.subplots()
     for place, sides in enumerate(speeds.values()):
-        peer = max(sides.keys() - {"wavefeed"}, key=lambda label: median(sides[label]))
-        ratio = median(ours / theirs for ours, theirs in zip(sides["wavefeed"], sides[peer], strict=True))
+        peer = fastest_peer(sides)
+        ratio = median(ratios(sides, peer))
         for label, text, shift, colour in (
-            ("wavefeed", f"wavefeed, {ratio:.1f}×", -0.2, _OURS),
-            (peer, peer, 0.2, _THEIRS),
+            (OURS, f"{OURS}, {ratio:.1f}×", -0.2, _OUR_COLOUR),
+            (peer, peer, 0.2, _THEIR_COLOUR),
         ):
             runs = sides[label]
             axes.barh(place + shift, median(runs), 0.38, color=colour)

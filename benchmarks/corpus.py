@@ -1,6 +1,5 @@
 """The corpus that the benchmarks run on."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import soundfile
 from numpy.typing import NDArray
 
 import wavefeed as wf
+from benchmarks.rows import read_rows, write_rows
 from wavefeed.demo import MANIFEST
 
 RATE = 16_000
@@ -36,7 +36,7 @@ def make(folder: Path, hours: float, suffix: str) -> Path:
         soundfile.write(manifest.with_name(name), samples, RATE * factor, **options)
         row = {"id": str(number), "audio": name, "duration": count / RATE, "text": demo[number % len(demo)]["text"]}
         rows.append(row | ({"rate": RATE * factor} if factor > 1 else {}))
-    _write(manifest, rows)
+    write_rows(manifest, rows)
     return manifest
 
 
@@ -50,18 +50,15 @@ def add_side_files(manifest: Path) -> None:
         rng, names = np.random.default_rng(2), [f"noise{number}.wav" for number in range(30)]
         for name in names:
             soundfile.write(manifest.with_name(name), 0.1 * rng.standard_normal(60 * RATE), RATE)
-        _write(manifest.with_name("noises.jsonl"), [{"id": n, "audio": n, "duration": 60.0, "text": ""} for n in names])
+        noises = [{"id": name, "audio": name, "duration": 60.0, "text": ""} for name in names]
+        write_rows(manifest.with_name("noises.jsonl"), noises)
         _pair_up(manifest)
         peers.cuts_in(manifest).to_file(manifest.with_name("cuts.jsonl"))
 
 
-def _write(manifest: Path, rows: list[dict[str, object]]) -> None:
-    manifest.write_text("".join(json.dumps(row) + "\n" for row in rows))
-
-
 def _pair_up(manifest: Path) -> None:
     """Write a speech-to-speech table beside `manifest`, in which each clip's target is a clip of like length."""
-    rows = sorted(map(json.loads, manifest.read_text().splitlines()), key=lambda row: row["duration"])
+    rows = sorted(read_rows(manifest), key=lambda row: row["duration"])
     np.save(manifest.with_name("speaker.npy"), np.ones(512, np.float32))
     sides = [f"{row['audio']}\t{round(row['duration'] * RATE)}" for row in rows]
     lines = [f"{source}\t{target}\tspeaker.npy\n" for source, target in zip(sides, [sides[0], *sides], strict=False)]

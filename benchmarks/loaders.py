@@ -1,18 +1,34 @@
 """Every loader that is raced, by name. Each imports only what it needs, as it runs in a process of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 BATCH_SECONDS, WHISPER_ROWS = 200, 16
 WHISPER = "openai/whisper-tiny"
+_FEATURE_KEYS = ("speech", "inputs", "input_features", "target")
 
 
-def ours(path: Path, workers: int | None, augment: Any = ()) -> Any:
+def main_tensor(batch: Any) -> Any:
+    """The tensor that has a line for each of the batch's rows."""
+    return next(batch[key] for key in _FEATURE_KEYS if key in batch)
+
+
+def epoch_of(loader: Any, number: int) -> Iterator[Any]:
+    """One epoch's batches. A value of each page is read, so that no loader gains by mapping lazily."""
+    sampler = getattr(loader, "sampler", None)
+    if hasattr(sampler, "set_epoch"):
+        sampler.set_epoch(number)
+    for batch in loader:
+        main_tensor(batch).numpy().ravel()[::1024].sum()
+        yield batch
+
+
+def ours(path: Path, workers: int | None, augment: Any = (), batch_seconds: float = BATCH_SECONDS) -> Any:
     import wavefeed as wf
 
     task = wf.tasks.ASR(features=wf.features.Fbank(n_mels=80), augment=augment)
-    return wf.Loader(wf.open(path), task, batch_seconds=BATCH_SECONDS, workers=workers)
+    return wf.Loader(wf.open(path), task, batch_seconds=batch_seconds, workers=workers)
 
 
 def ours_augmented(manifest: Path, workers: int) -> Any:
@@ -35,11 +51,23 @@ def ours_s2s(manifest: Path, workers: int) -> Any:
     return wf.Loader(corpus, wf.tasks.SpeechToSpeech(), batch_seconds=BATCH_SECONDS, workers=workers)
 
 
-def lhotse(manifest: Path, workers: int, *, augmented: bool = False) -> Any:
+def lhotse(manifest: Path, workers: int, *, augmented: bool = False, batch_seconds: float = BATCH_SECONDS) -> Any:
     from benchmarks import peers
 
     transforms = peers.augmentations(manifest.with_name("noises.jsonl")) if augmented else {}
-    return peers.lhotse_loader(peers.cuts_in(manifest), BATCH_SECONDS, workers, **transforms)
+    return peers.lhotse_loader(peers.cuts_in(manifest), batch_seconds, workers, **transforms)
+
+
+def dali(manifest: Path, batch_seconds: float, workers: int) -> Any:
+    from benchmarks.dali_peer import DaliLoader
+
+    return DaliLoader(manifest, batch_seconds, workers)
+
+
+def spdl(manifest: Path, batch_seconds: float, workers: int) -> Any:
+    from benchmarks.spdl_peer import SpdlLoader
+
+    return SpdlLoader(manifest, batch_seconds, workers)
 
 
 def _plain() -> Any:
@@ -68,4 +96,11 @@ LOADERS: dict[str, Callable[[Path, int], Any]] = {
     "webdataset": lambda manifest, workers: _plain().webdataset_loader(
         manifest.with_name("shards"), BATCH_SECONDS, workers
     ),
+}
+
+SHAPE_LOADERS: dict[str, Callable[[Path, float, int], Any]] = {
+    "ours": lambda manifest, budget, workers: ours(manifest, workers, batch_seconds=budget),
+    "lhotse": lambda manifest, budget, workers: lhotse(manifest, workers, batch_seconds=budget),
+    "dali": dali,
+    "spdl": spdl,
 }

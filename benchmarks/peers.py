@@ -1,10 +1,10 @@
 """Lhotse, set up as its documentation and the icefall recipes advise."""
 
-import json
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from lhotse import AudioSource, CutSet, Fbank, FbankConfig, MonoCut, Recording, SupervisionSegment
@@ -18,29 +18,41 @@ from lhotse.dataset import (
 )
 from torch.utils.data import DataLoader
 
+from benchmarks.rows import Row, read_rows
+
 RATE, BUCKETS = 16_000, 30
 
 
-def cuts(rows: Iterable[dict[str, Any]], root: Path) -> CutSet:
+def cuts(rows: Iterable[Row], root: Path) -> CutSet:
     """Cuts held in memory, which spares Lhotse the parsing of a lazy manifest in each epoch."""
-    made = []
-    for row in rows:
-        key, seconds, rate = row["id"], row["duration"], row.get("rate", RATE)
-        source = AudioSource("file", [0], str(root / row["audio"]))
-        recording = Recording(key, [source], rate, round(seconds * rate), seconds)
-        supervision = SupervisionSegment(key, key, 0, seconds, text=row["text"])
-        cut = MonoCut(key, 0, seconds, 0, supervisions=[supervision], recording=recording)
-        made.append(cut if rate == RATE else cut.resample(RATE))
-    return CutSet.from_cuts(made)
+    return CutSet.from_cuts([_cut(row, root) for row in rows])
 
 
 def cuts_in(manifest: Path) -> CutSet:
-    return cuts(map(json.loads, manifest.read_text().splitlines()), manifest.parent)
+    return cuts(read_rows(manifest), manifest.parent)
+
+
+def _cut(row: Row, root: Path) -> MonoCut:
+    """Of a stereo file it takes the first channel, as Lhotse's own down-mix would decode the file once for each."""
+    key = row["id"]
+    seconds = row["duration"]
+    rate = row.get("rate", RATE)
+    file_seconds = row.get("file_seconds", seconds)
+    source = AudioSource("file", list(range(row.get("channels", 1))), str(root / row["audio"]))
+    recording = Recording(key, [source], rate, round(file_seconds * rate), file_seconds)
+    supervision = SupervisionSegment(key, key, 0, seconds, text=row["text"])
+    cut = MonoCut(key, row.get("offset", 0), seconds, 0, supervisions=[supervision], recording=recording)
+    return cut if rate == RATE else cut.resample(RATE)
 
 
 def fbank() -> Fbank:
     torch.set_num_threads(1)
     return Fbank(FbankConfig(num_mel_bins=80))
+
+
+def use_torch_resampler() -> None:
+    """Lhotse has a resampler in torch that is twice as fast as SciPy's, but takes it only where torchaudio is found."""
+    mock.patch("lhotse.augmentation.torchaudio.is_torchaudio_available", return_value=True).start()
 
 
 def sampler(cut_set: CutSet, batch_seconds: float) -> DynamicBucketingSampler:
@@ -49,6 +61,7 @@ def sampler(cut_set: CutSet, batch_seconds: float) -> DynamicBucketingSampler:
 
 
 def lhotse_loader(cut_set: CutSet, batch_seconds: float, workers: int, **transforms: Any) -> DataLoader[Any]:
+    use_torch_resampler()
     dataset = K2SpeechRecognitionDataset(input_strategy=OnTheFlyFeatures(fbank()), **transforms)
     return DataLoader(
         dataset, sampler=sampler(cut_set, batch_seconds), batch_size=None, num_workers=workers, persistent_workers=True

@@ -1,7 +1,6 @@
 """Plain DataLoaders and WebDataset, doing no needless work."""
 
 import io
-import json
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -17,7 +16,9 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 
 import wavefeed as wf
 from benchmarks import peers
+from benchmarks.collating import collate_frames
 from benchmarks.corpus import RATE
+from benchmarks.rows import read_rows
 
 Item = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
@@ -70,7 +71,7 @@ class Clips(Dataset[Any]):
 
     def __init__(self, manifest: Path, example: Callable[[Any, str], Any]) -> None:
         self.root, self.example = manifest.parent, example
-        self.rows = list(map(json.loads, manifest.read_text().splitlines()))
+        self.rows = read_rows(manifest)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -78,12 +79,6 @@ class Clips(Dataset[Any]):
     def __getitem__(self, index: int) -> Any:
         row = self.rows[index]
         return self.example(soundfile.read(self.root / row["audio"], dtype="float32")[0], row["text"])
-
-
-def collate_frames(items: list[tuple[torch.Tensor, str]]) -> dict[str, Any]:
-    frames, texts = zip(*items, strict=True)
-    lengths = torch.tensor(list(map(len, frames)))
-    return {"speech": pad_sequence(list(frames), batch_first=True), "speech_lengths": lengths, "text": list(texts)}
 
 
 def fbank_loader(manifest: Path, batch_seconds: float, workers: int) -> DataLoader[Any]:

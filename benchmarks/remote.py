@@ -1,4 +1,4 @@
-"""Reading from a real S3 server on loopback: speed under latency, and bytes read of shards. Run: make bench-remote"""
+"""Reading from a real S3 server on loopback: speed under latency, and the bytes read. Run: make bench-remote"""
 
 import argparse
 import json
@@ -15,13 +15,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import wavefeed as wf
-from benchmarks import corpus, servers
+from benchmarks import corpus, remote_segments, servers
 from benchmarks.loaders import BATCH_SECONDS
 from wavefeed.workers.threads import usable_cores
 
 DELAY_SECONDS = 0.03
 SHARD_ROWS, GROUP_ROWS = 1000, 100  # Hugging Face writes audio in row groups of 100
 TIMED_SECONDS = 8
+PARTS = ("segments", "latency", "bytes")
 TASK = wf.tasks.ASR(features=wf.features.Fbank(n_mels=80))
 
 
@@ -91,7 +92,7 @@ def traffic(pattern: str, size: int, proxy: servers.Proxy, world_size: int, scra
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.remote", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=("latency", "bytes"), default=("latency", "bytes"))
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--hours", type=float, default=30, help="the size of the corpus")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--data", type=Path, default=Path(__file__).with_name("data"), help="where the corpus is kept")
@@ -99,11 +100,17 @@ def main() -> None:
     if not servers.WEED:
         raise SystemExit("This needs SeaweedFS's `weed` on the PATH.")
 
-    write_shards(manifest := corpus.make(options.data, options.hours, "flac"))
+    options.data.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=options.data) as scratch, servers.seaweed(Path(scratch)) as (port, store):
-        files = [path for path in manifest.parent.iterdir() if "latency" in options.only or path.suffix != ".flac"]
-        store.put(list(map(str, files)), [f"{servers.BUCKET}/{path.name}" for path in files], batch_size=8)
-        proxy, os.environ["WAVEFEED_CACHE"] = servers.Proxy(port), f"{scratch}/cache"
+        proxy = servers.Proxy(port)
+        os.environ["WAVEFEED_CACHE"] = f"{scratch}/cache"
+        if "segments" in options.only:
+            remote_segments.report(options.data.absolute(), store, proxy)
+        if "latency" in options.only or "bytes" in options.only:
+            manifest = corpus.make(options.data, options.hours, "flac")
+            write_shards(manifest)
+            files = [path for path in manifest.parent.iterdir() if "latency" in options.only or path.suffix != ".flac"]
+            store.put(list(map(str, files)), [f"{servers.BUCKET}/{path.name}" for path in files], batch_size=8)
         if "latency" in options.only:
             print(f"FLAC to fbank batches, with and without {DELAY_SECONDS * 1000:g} ms added to each request")
             for pattern in (manifest.name, "*.tar"):

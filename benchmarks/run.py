@@ -1,6 +1,5 @@
 """One measurement, in a process of its own: `python -m benchmarks.run MEASURE WHO MANIFEST` prints one number."""
 
-import json
 import os
 import sys
 import tempfile
@@ -11,45 +10,40 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks.loaders import BATCH_SECONDS, LOADERS, ours
+from benchmarks import shape_run
+from benchmarks.laps import timed_laps
+from benchmarks.loaders import BATCH_SECONDS, LOADERS, epoch_of, main_tensor, ours
+from benchmarks.rows import read_rows
 
 TIMED_SECONDS, WARM_UP_SECONDS = 5, 3
 STEP_SECONDS, STEPS = 0.05, 120
 CORES = len(os.sched_getaffinity(0))
-_BY_ROW = ("speech", "inputs", "input_features", "target")
-
-
-def _rows(manifest: Path) -> list[dict[str, Any]]:
-    return list(map(json.loads, manifest.read_text().splitlines()))
-
-
-def _epoch(loader: Any, number: int) -> Iterator[Any]:
-    """Each batch's main tensor. A value of each of its pages is read, so that no loader gains by mapping lazily."""
-    getattr(loader.sampler, "set_epoch", int)(number)
-    for batch in loader:
-        tensor = next(batch[key] for key in _BY_ROW if key in batch)
-        tensor.numpy().ravel()[::1024].sum()
-        yield tensor
 
 
 def _endless(loader: Any) -> Iterator[Any]:
-    return (tensor for number in count() for tensor in _epoch(loader, number))
+    return (batch for number in count() for batch in epoch_of(loader, number))
 
 
 def speed(who: str, manifest: Path) -> float:
-    """Seconds of audio a second, over whole epochs."""
-    rows, warm = _rows(manifest), None
+    """Seconds of audio a second, over whole laps of the corpus."""
+    rows = read_rows(manifest)
     loader = LOADERS[who](manifest, CORES)
-    for _ in _endless(loader):
-        if time.perf_counter() > (warm := warm or time.perf_counter() + WARM_UP_SECONDS):
-            break
-    time.sleep(1)  # for the batches that were being made ahead
-    epochs, began = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - began) < TIMED_SECONDS:
-        epochs += 1
-        if (seen := sum(map(len, _epoch(loader, 1000 + epochs)))) != len(rows):
+
+    def counted_epoch(number: int) -> Iterator[None]:
+        seen = 0
+        for batch in epoch_of(loader, number):
+            seen += len(main_tensor(batch))
+            yield
+        if seen != len(rows):
             sys.exit(f"{who} gave {seen} of {len(rows)} rows.")
-    return epochs * sum(row["duration"] for row in rows) / elapsed
+
+    laps = timed_laps(counted_epoch, warm_up_seconds=WARM_UP_SECONDS, least_seconds=TIMED_SECONDS)
+    return laps.count * sum(row["duration"] for row in rows) / laps.seconds
+
+
+def shape(who: str, manifest: Path) -> float:
+    """Seconds of audio a second, on the corpus of one of the shapes."""
+    return shape_run.speed(who, manifest, CORES)
 
 
 def fbank(who: str, manifest: Path) -> float:
@@ -62,7 +56,7 @@ def fbank(who: str, manifest: Path) -> float:
 
     clips = [
         torch.from_numpy(soundfile.read(manifest.with_name(row["audio"]), dtype="float32")[0])
-        for row in _rows(manifest)[:100]
+        for row in read_rows(manifest)[:100]
     ]
     theirs = peers.fbank()
     extract: Callable[[Any], Any] = wf.features.Fbank() if who == "ours" else lambda clip: theirs.extract(clip, 16_000)
@@ -129,5 +123,5 @@ def first(who: str, manifest: Path) -> float:
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (speed, fbank, prepare, waited, first)}
+    measures = {measure.__name__: measure for measure in (speed, shape, fbank, prepare, waited, first)}
     print(measures[sys.argv[1]](sys.argv[2], Path(sys.argv[3])))
