@@ -1,131 +1,67 @@
-"""Uncompressed WAV, read directly. This is faster than libsndfile, which also misreads a file with no sizes."""
+"""WAV in every coding. Plain samples are read directly, and a compressed stream goes to the decoder of its codec."""
 
 import struct
-from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from wavefeed.audio.decoders.containers import ContainerDecoder
 from wavefeed.audio.decoders.decoder import Decoder
-from wavefeed.audio.samples import Samples
+from wavefeed.audio.decoders.extent import open_whole
+from wavefeed.audio.decoders.header import HEAD_BYTES, Header
+from wavefeed.audio.decoders.mp3 import open_mp3
+from wavefeed.audio.decoders.pcm import Order, PcmDecoder
+from wavefeed.audio.decoders.riff import codec_tag, wav_header
+from wavefeed.audio.decoders.sndfile import sndfile_or_ffmpeg
 from wavefeed.errors import Error
-from wavefeed.storage.blobs import Blob
+from wavefeed.storage.blobs import Blob, BlobPart
 
-_PCM = 1
-_FLOAT = 3
-_EXTENSIBLE = 0xFFFE
-_ENCODINGS = {(_PCM, 1), (_PCM, 2), (_PCM, 3), (_PCM, 4), (_FLOAT, 4), (_FLOAT, 8)}  # tag, bytes a sample
-_PLACEHOLDER_SIZES = (range(0x7FFF_0000, 0x8000_0001), range(0xFFFF_0000, 0x1_0000_0000))  # as writers to pipes leave
-_METADATA_CHUNKS = (b"LIST", b"id3 ", b"ID3 ", b"cue ")
-_MOST_CHUNKS = 1000
+_MPEG_TAGS = (0x50, 0x55)
+_GSM_TAG = 0x31
+_GSM_BLOCK_BYTES = 65
+_GSM_BLOCK_SAMPLES = 320
+_LARGEST_RIFF_BYTES = 0xFFFF_FFFF
 
 
-class _Format(NamedTuple):
-    """What a WAV's "fmt " chunk says of its samples."""
-
-    rate: int
-    channels: int
-    width: int
-    """The bytes of one sample in one channel."""
-    floating: bool
-
-
-def open_wav(blob: Blob, head: bytes) -> "WavDecoder | None":
-    """A decoder for `blob`, which begins with `head`, or None unless it is a WAV of plain samples."""
-    if head[:4] != b"RIFF" or head[8:12] != b"WAVE":
+def open_wav(blob: Blob, head: bytes) -> Decoder | None:
+    """A decoder for `blob`, which begins with `head`, or None unless it is a WAV."""
+    header = wav_header(blob, head)
+    if header is None:
         return None
-    chunks = _format_and_data(blob, head)
-    if chunks is None:
-        return None
-    format_chunk, offset, size = chunks
-    form = _plain_format(format_chunk)
-    if form is None:
-        return None
+    if header.pcm and header.size == blob.size - header.start:  # as in nearly every file
+        return PcmDecoder(blob, header.start, header.size, header.pcm)
+    return open_whole(blob, header, wav_header, _open_compressed)
 
-    present = blob.size - offset
-    left_at_zero = size == 0 and _bytes_at(blob, head, offset, 4) not in _METADATA_CHUNKS
-    placeholder = size > present and any(size in sizes for sizes in _PLACEHOLDER_SIZES)
-    if left_at_zero or placeholder:
-        if blob.open_ended:
-            raise Error(f"{blob.name}: this WAV gives no size, so its end is unknown. Write the ark again.")
-        size = present
-    block = form.width * form.channels
-    decoder = WavDecoder(blob, offset, form, length=min(size, present) // block)
-    missing_samples = (size - present) / block
-    if missing_samples > decoder.slack_seconds * form.rate:
-        raise Error(
-            f"{blob.name} is cut short: its header declares {size / block / form.rate:.2f} s, "
-            f"but it holds {decoder.length / form.rate:.2f} s. Copy it again, or remove the row.",
-            kind="cut_audio",
-        )
+
+def _open_compressed(blob: Blob, header: Header, size: int) -> Decoder:
+    audio = BlobPart(blob, header.start, size)
+    order: Order = ">" if blob.read(0, 4) == b"RIFX" else "<"
+    tag = codec_tag(header.codec, order)
+    if tag in _MPEG_TAGS:
+        return open_mp3(audio, audio.read(0, HEAD_BYTES)) or ContainerDecoder(audio, "mp3", "MPEG audio in a WAV")
+    decoder = sndfile_or_ffmpeg(_Rewrapped(audio, header.codec, order), "wav", "a compressed WAV")
+    if tag == _GSM_TAG:  # libsndfile 1.2 makes one more block, of noise, from the byte that pads an odd size
+        decoder.length = min(decoder.length, size // _GSM_BLOCK_BYTES * _GSM_BLOCK_SAMPLES)
     return decoder
 
 
-def _format_and_data(blob: Blob, head: bytes) -> tuple[bytes, int, int] | None:
-    """The "fmt " chunk, and the offset and declared size of the samples. None if no "data" chunk is found."""
-    format_chunk = b""
-    offset = 12
-    for _ in range(_MOST_CHUNKS):
-        header = _bytes_at(blob, head, offset, 8)
-        if len(header) < 8:
-            return None
-        name, size = struct.unpack("<4sI", header)
-        offset += 8
-        if name == b"data":
-            return format_chunk, offset, size
-        if name == b"fmt ":
-            format_chunk = _bytes_at(blob, head, offset, min(size, 26))
-        offset += size + size % 2
-    return None
+class _Rewrapped(Blob):
+    """A WAV of just this audio, with true sizes. Other decoders then take neither less nor more than there is."""
 
+    def __init__(self, audio: Blob, format_chunk: bytes, order: Order) -> None:
+        fields = struct.Struct(f"{order}4sI")
+        padding = bytes(len(format_chunk) % 2)
+        chunks = b"WAVE" + fields.pack(b"fmt ", len(format_chunk)) + format_chunk + padding
+        size_of_rest = len(chunks) + fields.size + audio.size
+        if size_of_rest > _LARGEST_RIFF_BYTES:
+            raise Error(f"{audio.name} holds more than 4 GB of compressed audio. Convert it to FLAC.")
+        mark = b"RIFF" if order == "<" else b"RIFX"
+        self._head = fields.pack(mark, size_of_rest) + chunks + fields.pack(b"data", audio.size)
+        self._audio = audio
+        self.name = audio.name
+        self.size = len(self._head) + audio.size
 
-def _plain_format(chunk: bytes) -> _Format | None:
-    """The format in a "fmt " chunk, or None unless it is one of plain integers or floats."""
-    if len(chunk) < 16:
-        return None
-    tag, channels, rate, _, block, bits = struct.unpack_from("<HHIIHH", chunk)
-    if tag == _EXTENSIBLE:
-        tag = int.from_bytes(chunk[24:26], "little")
-    width = (bits + 7) // 8
-    if (tag, width) not in _ENCODINGS or not channels or not rate or block != width * channels:
-        return None
-    return _Format(rate, channels, width, tag == _FLOAT)
+    def read(self, offset: int, count: int) -> bytes:
+        of_head = self._head[offset : offset + count]
+        return of_head + self._audio.read(max(0, offset - len(self._head)), count - len(of_head))
 
-
-def _bytes_at(blob: Blob, head: bytes, offset: int, count: int) -> bytes:
-    in_head = offset + count <= len(head)
-    return head[offset : offset + count] if in_head else blob.read(offset, count)
-
-
-class WavDecoder(Decoder):
-    """The plain samples that lie in `blob` from `offset` on."""
-
-    def __init__(self, blob: Blob, offset: int, form: _Format, length: int) -> None:
-        self._blob = blob
-        self._offset = offset
-        self._width = form.width
-        self.rate = form.rate
-        self.channels = form.channels
-        self.length = length
-        self.integers = not form.floating
-        self.bits = None if form.floating else 8 * form.width
-
-    def read(self, first: int, count: int) -> Samples:
-        block = self._width * self.channels
-        raw = self._blob.array(self._offset + first * block, count * block)
-        whole_blocks = raw[: len(raw) - len(raw) % block]
-        return self._to_float(whole_blocks).reshape(-1, self.channels)
-
-    def reaches(self, end: int) -> bool:
-        return True  # its length is that of the bytes that are there
-
-    def _to_float(self, raw: NDArray[np.uint8]) -> Samples:
-        if not self.integers:
-            return raw.view(f"<f{self._width}").astype(np.float32, copy=False)
-        if self._width == 1:  # the one unsigned width
-            integers = (raw ^ 0x80).view(np.int8)
-        elif self._width == 3:  # a zero byte below each sample makes it 32 bits wide
-            integers = np.pad(raw.reshape(-1, 3), ((0, 0), (1, 0))).view("<i4")
-        else:
-            integers = raw.view(f"<i{self._width}")
-        return np.multiply(integers, 2.0 ** (1 - 8 * integers.itemsize), dtype=np.float32)
+    def identity(self) -> str | None:
+        audio = self._audio.identity()
+        return audio and f"{audio} rewrapped"

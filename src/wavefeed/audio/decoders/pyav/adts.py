@@ -1,0 +1,79 @@
+"""The frames of AAC in ADTS. FFmpeg would skip a damaged one in silence, and all that follows would come early."""
+
+from wavefeed.audio.decoders.decoder import changes_midway, cut_short, damaged
+from wavefeed.audio.decoders.pyav.outline import Spans
+from wavefeed.audio.decoders.seek_table import Chunks
+from wavefeed.audio.decoders.trailer import before_end_tags, id3v2_size
+from wavefeed.storage.blobs import Blob
+
+_HEADER_BYTES = 7
+_ID3V1_BYTES = 128
+_APE_HEADER_BYTES = 32
+_PIECE_BYTES = 1 << 12
+
+
+def is_adts(blob: Blob, head: bytes) -> bool:
+    """Whether `blob` begins with a frame, and goes on as ADTS does. One header alone may be chance."""
+    size = _frame_size(head)
+    if not size:
+        return False
+    following = blob.read(size, _HEADER_BYTES)
+    return len(following) < _HEADER_BYTES or following.startswith((b"ID3", b"TAG")) or _frame_size(following) > 0
+
+
+def adts_files(blob: Blob) -> Spans:
+    """The runs of frames. ID3v2 tags do not end one, as broadcasts put them between the frames of one recording."""
+    chunks = Chunks(blob)
+    end = before_end_tags(blob, 0)
+    settings = _settings(blob.read(0, _HEADER_BYTES))
+    spans = []
+    start = 0
+    frames_end = 0
+    offset = 0
+    while offset < end:
+        header = chunks.read(offset, 10)
+        size = _frame_size(header)
+        if size:
+            if _settings(header) != settings:
+                raise changes_midway(blob)
+            frames_end = offset + size
+        elif header.startswith(b"\xff") and len(header) < _HEADER_BYTES:
+            frames_end = offset + _HEADER_BYTES
+            break
+        else:
+            size = id3v2_size(header)
+        if not size:
+            size = _filler_size(chunks.read(offset, _PIECE_BYTES))
+            if not size or (header[0] == 0 and _frame_size(chunks.read(offset + size, _HEADER_BYTES))):
+                raise damaged(blob, f"it has no valid frame at byte {offset:,}")
+            if frames_end > start:
+                spans.append((start, frames_end - start))
+            start = offset + size
+        offset += size
+    if frames_end > end:
+        raise cut_short(blob, "it ends within a frame")
+    if frames_end > start:
+        spans.append((start, frames_end - start))
+    return spans
+
+
+def _frame_size(header: bytes) -> int:
+    """The size of the frame that begins with `header`, or 0 if none does."""
+    if len(header) < _HEADER_BYTES or header[0] != 0xFF or header[1] & 0xF6 != 0xF0:
+        return 0
+    size = int.from_bytes(header[3:6]) >> 5 & 0x1FFF
+    return size if size > _HEADER_BYTES else 0
+
+
+def _settings(header: bytes) -> tuple[int, int, int]:
+    """The bits of a header that give the rate, the channels and the number of blocks."""
+    return header[2] & 0x3D, header[3] & 0xC0, header[6] & 0x03
+
+
+def _filler_size(piece: bytes) -> int:
+    """The size of the ID3v1 tag, the APE tag or the zeros that `piece` begins with."""
+    if piece.startswith(b"TAG"):
+        return _ID3V1_BYTES
+    if piece.startswith(b"APETAGEX"):
+        return _APE_HEADER_BYTES + int.from_bytes(piece[12:16], "little")
+    return len(piece) - len(piece.lstrip(b"\0"))
