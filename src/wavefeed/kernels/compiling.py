@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic, register_jitable
 from numba.np.arrayobj import populate_array
 
-from wavefeed.kernels.kernel import ENTRY, target_machine
+from wavefeed.kernels.machine import ENTRY, target_machine
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "_nrt": False}  # the second leaves out the counting of references

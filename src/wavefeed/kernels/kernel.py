@@ -1,28 +1,28 @@
 """Calling a kernel. It is compiled once for each kind of processor, and its machine code is kept on disk.
 
-numba can keep such code too, but takes a second to load it in each process. llvmlite alone takes a twentieth of that.
+A call waits for the compile, so no result depends on how far that has come. Where a kernel cannot be compiled or
+loaded, `call` raises `Unavailable`, and the caller runs plain code instead.
 """
 
-import ctypes
+import fcntl
 import os
 import struct
 import threading
-import zlib
-from collections.abc import Callable
-from functools import cache
-from importlib import import_module
-from pathlib import Path
+import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from wavefeed.storage.cache import cache_folder, key_of, made_once
+from wavefeed.kernels import machine
+from wavefeed.kernels.compiler_process import CompilerProcess
+from wavefeed.kernels.object_file import ObjectFile
 
-ENTRY = "wavefeed_entry"
-_HERE = Path(__file__).parent
-_loading = threading.Lock()
-_functions: dict[tuple[str, tuple[str, ...]], Callable[[bytes], int]] = {}
-"""The kernels that are loaded, by name and kinds of arguments."""
+_WARNING_BYTE = 1 << 60  # of stderr, far beyond what is ever written
+
+
+class Unavailable(Exception):
+    """A kernel cannot be compiled or loaded in this process. The user has been warned."""
 
 
 class Unavailable(Exception):
@@ -62,60 +62,116 @@ def _restored(*values: Any) -> Arguments:
 
 
 def call(name: str, *parts: Arguments) -> int:
-    """Run `MODULE.FUNCTION` of this folder on these arguments in turn, without the GIL."""
+    """Run `MODULE.FUNCTION` of this folder on these arguments in turn, without the GIL, or raise `Unavailable`."""
+    entry = _kernel(name, parts).entry()
+    return entry(b"".join([part.words for part in parts]))
+
+
+def compile_ahead(name: str, *parts: Arguments) -> None:
+    """Start the compile that `call` would wait for, unless it is done or under way in any process.
+
+    Only the kinds of the arguments count, so arrays may be empty. This neither waits, raises nor warns.
+    """
+    _kernel(name, parts).compile_ahead()
+
+
+class _Kernel:
+    """One kernel for one list of kinds of arguments, as far as this process has come with it."""
+
+    def __init__(self, name: str, kinds: tuple[str, ...]) -> None:
+        self._name = name
+        self._kinds = kinds
+        self._lock = threading.Lock()
+        self._begun = False
+        self._compiler: CompilerProcess | None = None
+        self._entry: machine.Entry | None = None
+        self._fault: str | None = None
+
+    def compile_ahead(self) -> None:
+        if self._begun:
+            return
+        with self._lock:
+            if not self._begun:  # another thread may have begun meanwhile
+                self._begun = True
+                with suppress(Exception):  # a call tries again, and reports what fails then
+                    self._read_or_start(wait=False)
+
+    def entry(self) -> machine.Entry:
+        if self._entry is None:
+            self._begun = True
+            with self._lock:
+                if self._entry is None and self._fault is None:
+                    self._load()
+        if self._entry is None:
+            raise Unavailable(self._fault)
+        return self._entry
+
+    def forget_compiler(self) -> None:
+        """For a fork, which can wait neither for its parent's threads nor for their compiler."""
+        self._lock = threading.Lock()
+        self._compiler = None
+
+    def _load(self) -> None:
+        try:
+            source = self._compiler or self._read_or_start(wait=True)
+            code = source if isinstance(source, bytes) else source.code()
+            self._entry = machine.loaded(code)
+        except Exception as error:  # a broken llvmlite may raise anything
+            self._fault = f"the kernel {self._name} cannot be compiled or loaded: {error}"
+            _warn_once(self._fault)
+
+    def _read_or_start(self, *, wait: bool) -> bytes | CompilerProcess:
+        """The machine code if it is on disk, and otherwise a new process that makes it."""
+        file = ObjectFile(self._name, self._kinds)
+        code = file.read()
+        if code is not None:
+            return code
+        with file.claimed(wait=wait) as claim:
+            code = file.read()  # whoever had the claim before may have made it
+            if code is not None:
+                return code
+            self._compiler = CompilerProcess(self._name, self._kinds, claim)
+            return self._compiler
+
+
+_kernels: dict[tuple[str, tuple[str, ...]], _Kernel] = {}
+_warned = threading.Lock()
+"""Taken for good by the first thread that warns."""
+
+
+def _kernel(name: str, parts: tuple[Arguments, ...]) -> _Kernel:
     kinds = sum((part.kinds for part in parts), ())
     key = (name, kinds)
-    if key not in _functions:
-        with _loading:
-            if key not in _functions:  # another thread may have loaded it meanwhile
-                _functions[key] = _loaded(name, kinds)
-    words = b"".join([part.words for part in parts])
-    return _functions[key](words)
+    return _kernels.get(key) or _kernels.setdefault(key, _Kernel(name, kinds))
 
 
-@cache
-def processor() -> tuple[str, str]:
-    """This processor's name and features, in LLVM's terms."""
-    import llvmlite.binding as llvm
-
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-
-
-def target_machine() -> Any:
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    name, features = processor()
-    model = "static" if target.name.startswith("x86") else "default"  # as numba chooses
-    return target.create_target_machine(name, features, opt=3, reloc=model, codemodel="jitdefault", jit=True)
+def _warn_once(fault: str) -> None:
+    if _warned.acquire(blocking=False) and _is_first_on_stderr():
+        warnings.warn(
+            f"wavefeed runs slower code, whose results may differ by rounding, because {fault}\n"
+            "Check that `python -c 'import numba'` works, and if not, run `pip install --upgrade numba llvmlite`.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
 
 
-def _object_file(name: str, kinds: tuple[str, ...]) -> Path:
-    """The file with a kernel's machine code, which is compiled if it is not there yet."""
-    import llvmlite.binding as llvm
+def _is_first_on_stderr() -> bool:
+    """Whether no other live process with the same stderr has warned, as a run's workers and ranks would.
 
-    sources = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_HERE.glob("*.py"))))
-    key = key_of(sources, kinds, processor(), llvm.get_process_triple(), llvm.llvm_version_info)
-    folder = _HERE / "__pycache__" if os.access(_HERE, os.W_OK) else cache_folder() / "kernels"
-    file = folder / f"{name}-{key}.o"
-
-    def compile_into(out: Any) -> None:
-        compiling = import_module("wavefeed.kernels.compiling")  # only now, as it imports numba
-        out.write(compiling.machine_code(name, kinds))
-
-    made_once(file, compile_into)
-    return file
+    The first one locks a byte of that stream until it ends. This needs no folder that can be written to.
+    """
+    try:
+        fcntl.lockf(2, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, _WARNING_BYTE)
+    except (BlockingIOError, PermissionError):
+        return False
+    except OSError:  # the stream cannot be locked
+        return True
+    return True
 
 
-def _loaded(name: str, kinds: tuple[str, ...]) -> Callable[[bytes], int]:
-    import llvmlite.binding as llvm
+def _forget_compilers() -> None:
+    for kernel in _kernels.values():
+        kernel.forget_compiler()
 
-    file = _object_file(name, kinds)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(file.read_bytes()))
-    engine.finalize_object()
-    address = engine.get_function_address(ENTRY)
-    engine.detach()  # so that the code stays, also for threads that outlive the interpreter's cleanup
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(address)
+
+os.register_at_fork(after_in_child=_forget_compilers)

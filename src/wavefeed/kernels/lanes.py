@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import models, overload, register_model
 
 from wavefeed.kernels.compiling import primitive
-from wavefeed.kernels.kernel import processor
+from wavefeed.kernels.machine import processor
 
 LANES = 16 if "+avx512f" in processor()[1] else 8
 

@@ -1,0 +1,104 @@
+"""The process that compiles one kernel, and the handle by which its parent waits for it.
+
+In a process of its own a compile runs beside the import of torch and beside other compiles. It is also safe from the
+user's settings for numba, and the user's numba is safe from ours.
+"""
+
+import atexit
+import gc
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import Future
+from importlib import import_module
+
+from wavefeed.kernels import machine
+from wavefeed.kernels.object_file import Claim, keep
+from wavefeed.workers.threads import ONE_THREAD_ENVIRONMENT
+
+_MOST_SECONDS = 300
+_CODE_FOLLOWS = "machine code: "
+_BOOTSTRAP = (
+    "import json, sys; sys.path[:], arguments = json.loads(sys.argv[1]); "
+    "from wavefeed.kernels.compiler_process import main; main(*arguments)"
+)
+
+
+class CompilerProcess:
+    """A compile that is under way or has ended. It takes over `claim`, and never outlives this process."""
+
+    def __init__(self, name: str, kinds: tuple[str, ...], claim: Claim | None) -> None:
+        if not sys.executable or getattr(sys, "frozen", False):
+            raise RuntimeError("this program has no Python interpreter to run the compiler")
+        self._owner = os.getpid()
+        self._output = Future[tuple[str, str]]()
+        arguments = [list(map(str, sys.path)), [self._owner, name, kinds, claim]]
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOTSTRAP, json.dumps(arguments)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            errors="replace",
+            pass_fds=[claim.lock] if claim else [],
+            env=_environment(),
+            process_group=0,  # Ctrl-C is for the parent alone to handle
+        )
+        atexit.register(self._end)
+        threading.Thread(target=self._collect, name="wavefeed-compiler", daemon=True).start()
+
+    def code(self) -> bytes:
+        """The machine code, once the process has ended. If it made none, a RuntimeError gives the cause."""
+        printed, errors = self._output.result()
+        _, found, code = printed.rpartition(_CODE_FOLLOWS)
+        status = self._process.returncode
+        if found and status == 0:
+            return bytes.fromhex(code)
+        if status < 0:
+            raise RuntimeError(f"the compiler died of signal {-status} ({signal.strsignal(-status)})")
+        raise RuntimeError(errors.strip() or f"the compiler exited with status {status}")
+
+    def _collect(self) -> None:
+        """Take the output and reap the process, also if no one ever asks for the code."""
+        try:
+            self._output.set_result(self._process.communicate())
+        except Exception as error:
+            self._output.set_exception(error)
+
+    def _end(self) -> None:
+        if self._owner == os.getpid():
+            self._process.kill()
+            self._process.wait()
+
+
+def _environment() -> dict[str, str]:
+    """This process's variables without numba's, such as NUMBA_DISABLE_JIT, which are meant for other code."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    return inherited | ONE_THREAD_ENVIRONMENT | {"NUMBA_DISABLE_JIT": "0"}  # which overrides .numba_config.yaml too
+
+
+def main(parent: int, name: str, kinds: list[str], claim: tuple[str, int] | None) -> None:
+    """The life of the process: compile, keep the code if there is a claim, and print it."""
+    signal.alarm(_MOST_SECONDS)  # so that nobody waits for ever
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    gc.disable()
+    try:
+        code = import_module("wavefeed.kernels.compiling").machine_code(name, tuple(kinds))
+        machine.loaded(code)  # if this crashes LLVM, it does so here, and the code is not kept
+    except Exception as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+    if claim:
+        keep(code, Claim(*claim))
+    print(_CODE_FOLLOWS + code.hex(), flush=True)
+    os._exit(0)  # without the interpreter's cleanup, for which the parent would wait
+
+
+def _exit_with(parent: int) -> None:
+    """End this process when the parent ends, even if that is killed."""
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(1)
