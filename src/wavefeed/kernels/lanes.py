@@ -10,7 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from wavefeed.kernels.compiling import primitive
 from wavefeed.kernels.machine import processor
@@ -186,14 +186,16 @@ def at_least(typing_context: Any, value: Any, least: Any) -> Any:
 
 
 def _define(python_operator: Callable[..., Any], instruction: str) -> None:
-    @primitive
-    def apply(typing_context: Any, left: Any, right: Any) -> Any:
-        return _lanes(_lanes, _lanes), lambda context, builder, signature, args: getattr(builder, instruction)(*args)
+    """Make the operator one instruction. An `overload` would be a function, which numba must compile and call."""
 
-    def select(left, right):  # type: ignore[no-untyped-def]  # numba wants this signature equal to the lambda's
-        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
+    def result_type(left: Any, right: Any) -> Any:
+        return _lanes if left == right == _lanes else None
 
-    overload(python_operator)(select)
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(*args)
+
+    type_callable(python_operator)(lambda typing_context: result_type)
+    lower_builtin(python_operator, LanesType, LanesType)(generate)
 
 
 _define(operator.add, "fadd")
