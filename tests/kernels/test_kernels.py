@@ -20,7 +20,7 @@ SOURCE = """
     extractors = (wf.features.Fbank(), wf.features.WhisperMel(), wf.features.LogMel(fft_size=693))
     samples = wf.augment.Speed([0.9])(rng.normal(0, 0.1, 9999), 16_000, rng)
     for features in extractors:
-        print(zlib.crc32(features._frames(samples, None).tobytes()))
+        print(zlib.crc32(features._bank.by_kernel(samples, 0).tobytes()))
     assert "numba" not in sys.modules
 """
 WITHOUT_AVX512 = """

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from wavefeed.kernels import object_file
-from wavefeed.kernels.object_file import ObjectFile, keep
+from wavefeed.kernels.object_file import Claimed, ObjectFile, keep
 
 CODE = bytes(range(200))
 
@@ -73,7 +73,7 @@ def test_a_package_that_cannot_be_written_to_is_still_read(monkeypatch):
 
 def test_one_claim_is_given_at_a_time():
     file = ObjectFile("some.loop", ())
-    with file.claimed(wait=False), pytest.raises(BlockingIOError), file.claimed(wait=False):
+    with file.claimed(wait=False), pytest.raises(Claimed), file.claimed(wait=False):
         pass
     kept(file)
 

@@ -1,4 +1,4 @@
-"""The spectrum's kernel, against the plain NumPy code that stands in for it."""
+"""The spectrum's kernel, against the plain NumPy code that stands in for it, and both against the formula."""
 
 import numpy as np
 import pytest
@@ -29,22 +29,46 @@ def random_bank(fft_size, length, hop, **options):
     return FilterBank(rng.uniform(0.5, 1, length), filters, hop=hop, fft_size=fft_size, **options)
 
 
+def by_formula(bank, samples, floor):
+    """The energies in float64, a frame at a time."""
+    energies = []
+    for start in range(0, len(samples) - bank.length + 1, bank.hop):
+        frame = samples[start : start + bank.length].astype(np.float64)
+        if bank.remove_mean:
+            frame = frame - frame.mean()
+        frame = frame - bank.preemphasis * np.append(frame[0], frame[:-1])
+        magnitude = abs(np.fft.rfft(frame * bank.window, bank.fft_size))
+        energies.append(bank.filters @ (magnitude**2 if bank.power else magnitude))
+    return np.maximum(np.reshape(energies, (-1, bank.bands)), floor)
+
+
 def assert_kernel_agrees(bank, samples, floor=0.0):
-    found = bank.by_kernel(samples, floor)
-    expected = bank.by_numpy(samples, floor)
-    assert found.dtype == expected.dtype
-    assert found.shape == expected.shape
-    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=2e-6 * expected.max(initial=0))
+    by_kernel = bank.by_kernel(samples, floor)
+    by_numpy = bank.by_numpy(samples, floor)
+    expected = by_formula(bank, samples, floor)
+    for found in (by_kernel, by_numpy):
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=2e-6 * expected.max(initial=0))
+    if may_stand_in(bank):
+        assert by_kernel.tobytes() == by_numpy.tobytes()
+
+
+def may_stand_in(bank):
+    return bank._frames_before_waiting > 0
 
 
 def take_the_kernel_away(monkeypatch):
-    def call(*arguments):
+    """Gives a list, which notes whether each call would have waited."""
+    waits = []
+
+    def call(*arguments, wait):
+        waits.append(wait)
         raise Unavailable
 
     monkeypatch.setattr(spectrum, "call", call)
+    return waits
 
 
-@pytest.mark.parametrize("fft_size", [*range(2, 31), 49, 97, 126, 400, 441, 512, 551, 693, 1024, 1200])
+@pytest.mark.parametrize("fft_size", [*range(2, 31), 49, 50, 97, 126, 200, 400, 441, 512, 551, 693, 1024, 1200, 2000])
 def test_every_radix(fft_size):
     assert_kernel_agrees(random_bank(fft_size, fft_size, hop=7), noise(fft_size + 150))
 
@@ -57,7 +81,7 @@ def test_every_option(remove_mean, preemphasis, power):
     assert_kernel_agrees(bank, noise(2000), floor=0.1)
 
 
-@pytest.mark.parametrize("frames", [0, 1, 7, 8, 9, 15, 16, 17, 128, 129, 300])
+@pytest.mark.parametrize("frames", [0, 1, 7, 8, 9, 15, 16, 17, 256, 257, 600])
 def test_any_number_of_frames_from_samples_that_are_not_contiguous(frames):
     bank = random_bank(32, 25, hop=10)
     samples = noise(2 * (24 + 10 * frames))[::2]
@@ -66,10 +90,24 @@ def test_any_number_of_frames_from_samples_that_are_not_contiguous(frames):
 
 
 @pytest.mark.parametrize("make", EXTRACTORS)
-def test_extractors_work_without_the_kernel(make, monkeypatch):
-    expected = make()(noise(9000))
+@pytest.mark.parametrize("scale", [0, 1e-22, 1e-4, 1, 1e6])
+def test_extractors_give_the_same_bits_without_the_kernel(make, scale, monkeypatch):
+    samples = noise(9000) * np.float32(scale)
+    features = make()
+    features._bank.by_kernel(samples, 0)  # which waits for the compile
+    expected = features(samples).numpy()
     take_the_kernel_away(monkeypatch)
-    np.testing.assert_allclose(make()(noise(9000)), expected, rtol=1e-4, atol=1e-3)
+    assert features(samples).numpy().tobytes() == expected.tobytes()
+
+
+def test_plain_code_stands_in_for_a_compile_only_where_it_is_exact_and_only_at_first(monkeypatch):
+    waits = take_the_kernel_away(monkeypatch)
+    monkeypatch.setattr(spectrum, "_MOST_PLAIN_FRAMES", 15)
+    for fft_size in (40, 42):
+        bank = random_bank(fft_size, 10, hop=10)
+        for _ in range(3):
+            bank(noise(100))
+    assert waits == [False, False, True, True, True, True]
 
 
 @pytest.mark.filterwarnings("error")

@@ -19,15 +19,15 @@ FEATURES = """
     import wavefeed as wf
 
     samples = np.random.default_rng(0).normal(0, 0.1, 9999).astype(np.float32)
-    print(zlib.crc32(wf.features.Fbank()._frames(samples, None).tobytes()))
-"""
+    print(zlib.crc32(wf.features.LogMel(fft_size=693)._frames(samples, None).tobytes()))
+"""  # for a size like this the extractor waits for its kernel
 LOADER = """
-    import sys
+    import sys, zlib
     import wavefeed as wf
 
-    task = wf.tasks.ASR(features=wf.features.Fbank())
+    task = wf.tasks.ASR(features=wf.features.LogMel(fft_size=int(sys.argv[2])))
     loader = wf.Loader(wf.open(sys.argv[1]), task, batch_rows=2, workers=3)
-    print(sum(len(batch["speech"]) for batch in loader))
+    print([zlib.crc32(batch["speech"].numpy().tobytes()) for batch in loader])
 """
 # Each compiler notes its process id, and then waits while the file `hold` is there.
 SITE = """
@@ -105,8 +105,17 @@ def test_ranks_share_one_compile_and_later_runs_need_none(fresh, by_kernel):
 
 
 def test_workers_share_their_parents_compile(fresh, manifest):
-    assert fresh.run(LOADER, manifest) == "40\n"
+    fresh.run(LOADER, manifest, 693)
     assert len(fresh.compilers()) == 1
+
+
+def test_a_loader_does_not_wait_for_the_usual_sizes_and_its_batches_are_the_same(fresh, manifest):
+    fresh.hold.touch()
+    while_compiling = fresh.run(LOADER, manifest, 400)
+    assert len(fresh.compilers()) == 1
+    fresh.hold.unlink()
+    fresh.run(FEATURES)
+    assert fresh.run(LOADER, manifest, 400) == while_compiling
 
 
 def test_numbas_variables_do_not_reach_the_compiler(fresh, by_kernel):
@@ -134,7 +143,7 @@ def test_a_damaged_object_file_is_made_again(fresh, by_kernel):
 )
 def test_a_loader_works_with_one_warning_where_an_import_fails(fresh, manifest, module, source):
     (fresh.site / f"{module}.py").write_text(source)
-    assert fresh.run(LOADER, manifest, warnings=1) == "40\n"
+    fresh.run(LOADER, manifest, 693, warnings=1)
 
 
 def test_a_compiler_that_is_killed_leaves_plain_code_to_this_run_alone(fresh, by_kernel):

@@ -1,15 +1,17 @@
-"""A filter bank over each frame's spectrum: the tables for its kernel, the call, and the same in plain NumPy."""
+"""A filter bank over each frame's spectrum: the tables for its kernel, and the call."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from wavefeed.features import plain_spectrum
+from wavefeed.features.plain_spectrum import Tables
 from wavefeed.kernels.kernel import Arguments, Unavailable, call, compile_ahead
 
 Floats = NDArray[np.float32]
 _KERNEL = "spectrum.energies"
 _MOST_LANES = 16
-_PLAIN_FRAMES = 128  # at once, which bounds the memory that plain code takes
+_MOST_PLAIN_FRAMES = 100_000
+"""The frames that plain code makes while the kernel compiles. After them, waiting for the kernel is cheaper."""
 
 
 class FilterBank:
@@ -42,61 +44,46 @@ class FilterBank:
         bands, bins = np.nonzero(filters)
         band_starts = np.searchsorted(bands, np.arange(self.bands + 1))  # among the weights that are not zero
         self._scratch = (5 * points + 2) * _MOST_LANES
-        self._tables = Arguments(
-            int(hop),
-            self.window,
-            int(remove_mean),
-            float(preemphasis),
-            _radices(points),
-            _unit_roots(points),
-            _places(points),
-            _unit_roots(fft_size),
-            int(power),
-            band_starts.astype(np.int64),
-            np.ascontiguousarray(bins, np.int64),
-            filters[bands, bins].astype(np.float32),
+        tables = Tables(
+            hop=int(hop),
+            window=self.window,
+            remove_mean=int(remove_mean),
+            preemphasis=float(preemphasis),
+            passes=_radices(points),
+            roots=_unit_roots(points),
+            places=_places(points),
+            real_roots=_unit_roots(fft_size),
+            power=int(power),
+            band_starts=band_starts.astype(np.int64),
+            bins=np.ascontiguousarray(bins, np.int64),
+            weights=filters[bands, bins].astype(np.float32),
         )
+        self._tables = Arguments(*tables)
+        self._frames_before_waiting = _MOST_PLAIN_FRAMES if plain_spectrum.is_exact(tables) else 0
         nothing = np.empty(0, np.float32)
         compile_ahead(_KERNEL, self._tables, Arguments(0.0, nothing, nothing, self._empty_energies(nothing)))
 
     def __call__(self, samples: Floats, floor: float = 0) -> Floats:
         """The energies of every frame that lies wholly within `samples`, shaped (frames, bands), at least `floor`."""
         try:
-            return self.by_kernel(samples, floor)
+            return self.by_kernel(samples, floor, wait=self._frames_before_waiting <= 0)
         except Unavailable:
-            return self.by_numpy(samples, floor)
+            energies = self.by_numpy(samples, floor)
+            self._frames_before_waiting -= len(energies)
+            return energies
 
-    def by_kernel(self, samples: Floats, floor: float) -> Floats:
+    def by_kernel(self, samples: Floats, floor: float, *, wait: bool = True) -> Floats:
         energies = self._empty_energies(samples)
         if not (samples.flags.c_contiguous and samples.flags.aligned):
             samples = samples.copy()
         scratch = np.empty(self._scratch, np.float32)
-        call(_KERNEL, self._tables, Arguments(float(floor), samples, scratch, energies))
+        call(_KERNEL, self._tables, Arguments(float(floor), samples, scratch, energies), wait=wait)
         return energies
 
     def by_numpy(self, samples: Floats, floor: float) -> Floats:
-        """The kernel's stand-in and its oracle. It works in float64, so the two differ by the kernel's rounding."""
         energies = self._empty_energies(samples)
-        if not len(energies):
-            return energies
-        frames = sliding_window_view(samples, self.length)[:: self.hop]
-        with np.errstate(over="ignore", invalid="ignore"):  # the extractor refuses what is not finite
-            for first in range(0, len(frames), _PLAIN_FRAMES):
-                block = slice(first, first + _PLAIN_FRAMES)
-                energies[block] = np.maximum(self._spectra(frames[block]) @ self.filters.T, floor)
+        plain_spectrum.energies(Tables(*self._tables.values), floor, samples, energies)
         return energies
-
-    def _spectra(self, frames: Floats) -> Floats:
-        """The power or the magnitude of each frame, shaped (frames, fft_size // 2 + 1)."""
-        signal = frames.astype(np.float64)
-        if self.remove_mean:
-            signal -= signal.mean(axis=1, keepdims=True)
-        if self.preemphasis:
-            previous = np.concatenate([signal[:, :1], signal[:, :-1]], axis=1)
-            signal -= self.preemphasis * previous
-        spectra = np.fft.rfft(signal * self.window, self.fft_size)
-        power = (spectra.real**2 + spectra.imag**2).astype(np.float32)  # which overflows where the kernel does
-        return power if self.power else np.sqrt(power)
 
     def _empty_energies(self, samples: Floats) -> Floats:
         frames = max(0, 1 + (len(samples) - self.length) // self.hop)

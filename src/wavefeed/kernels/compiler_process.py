@@ -50,6 +50,9 @@ class CompilerProcess:
         atexit.register(self._end)
         threading.Thread(target=self._collect, name="wavefeed-compiler", daemon=True).start()
 
+    def has_ended(self) -> bool:
+        return self._output.done()
+
     def code(self) -> bytes:
         """The machine code, once the process has ended. If it made none, a RuntimeError gives the cause."""
         printed, errors = self._output.result()
@@ -77,14 +80,19 @@ class CompilerProcess:
 def _environment() -> dict[str, str]:
     """This process's variables without numba's, such as NUMBA_DISABLE_JIT, which are meant for other code."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    return inherited | ONE_THREAD_ENVIRONMENT | {"NUMBA_DISABLE_JIT": "0"}  # which overrides .numba_config.yaml too
+    own = {
+        "NUMBA_DISABLE_JIT": "0",  # which overrides .numba_config.yaml too
+        "PYTHONWARNINGS": "ignore",  # so that none becomes an error, or passes for the cause of one
+    }
+    return inherited | ONE_THREAD_ENVIRONMENT | own
 
 
 def main(parent: int, name: str, kinds: list[str], claim: tuple[str, int] | None) -> None:
     """The life of the process: compile, keep the code if there is a claim, and print it."""
     signal.alarm(_MOST_SECONDS)  # so that nobody waits for ever
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-    gc.disable()
+    gc.disable()  # the process is short-lived, and numba makes millions of objects
+    sys.modules["scipy"] = None  # type: ignore[assignment]  # numba would import it for BLAS, which no kernel calls
     try:
         code = import_module("wavefeed.kernels.compiling").machine_code(name, tuple(kinds))
         machine.loaded(code)  # if this crashes LLVM, it does so here, and the code is not kept

@@ -18,7 +18,12 @@ from numba.np.arrayobj import populate_array
 from wavefeed.kernels.machine import ENTRY, target_machine
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS = {"error_model": "numpy", "_nrt": False}  # the second leaves out the counting of references
+_OPTIONS = {
+    "error_model": "numpy",
+    "_nrt": False,  # no counting of references
+    "no_cpython_wrapper": True,  # only kernels call these functions, and each wrapper takes time to compile
+    "no_cfunc_wrapper": True,
+}
 _SCALARS = {"int": types.int64, "float": types.float64}
 _MOST_WORDS_AN_ARGUMENT = 4  # an array's address, and up to three sizes
 

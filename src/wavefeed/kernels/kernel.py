@@ -1,7 +1,6 @@
 """Calling a kernel. It is compiled once for each kind of processor, and its machine code is kept on disk.
 
-A call waits for the compile, so no result depends on how far that has come. Where a kernel cannot be compiled or
-loaded, `call` raises `Unavailable`, and the caller runs plain code instead.
+Where a kernel cannot be compiled or loaded, `call` raises `Unavailable`, and the caller runs plain code instead.
 """
 
 import fcntl
@@ -16,13 +15,13 @@ import numpy as np
 
 from wavefeed.kernels import machine
 from wavefeed.kernels.compiler_process import CompilerProcess
-from wavefeed.kernels.object_file import ObjectFile
+from wavefeed.kernels.object_file import Claimed, ObjectFile
 
 _WARNING_BYTE = 1 << 60  # of stderr, far beyond what is ever written
 
 
 class Unavailable(Exception):
-    """A kernel cannot be compiled or loaded in this process. The user has been warned."""
+    """A kernel cannot be compiled or loaded, and the user has been warned; or the caller did not wait for it."""
 
 
 class Unavailable(Exception):
@@ -61,9 +60,13 @@ def _restored(*values: Any) -> Arguments:
     return Arguments(*(value.copy() if isinstance(value, np.ndarray) else value for value in values))
 
 
-def call(name: str, *parts: Arguments) -> int:
-    """Run `MODULE.FUNCTION` of this folder on these arguments in turn, without the GIL, or raise `Unavailable`."""
-    entry = _kernel(name, parts).entry()
+def call(name: str, *parts: Arguments, wait: bool = True) -> int:
+    """Run `MODULE.FUNCTION` of this folder on these arguments in turn, without the GIL, or raise `Unavailable`.
+
+    Without `wait`, that is also raised while the kernel compiles. Only a caller whose plain code gives the kernel's
+    very bits may ask for this, as no result may depend on how far a compile has come.
+    """
+    entry = _kernel(name, parts).entry(wait=wait)
     return entry(b"".join([part.words for part in parts]))
 
 
@@ -90,20 +93,18 @@ class _Kernel:
     def compile_ahead(self) -> None:
         if self._begun:
             return
-        with self._lock:
-            if not self._begun:  # another thread may have begun meanwhile
-                self._begun = True
-                with suppress(Exception):  # a call tries again, and reports what fails then
-                    self._read_or_start(wait=False)
+        self._begun = True
+        with self._lock, suppress(Exception):  # a call tries again, and reports what fails then
+            self._code(wait=False)
 
-    def entry(self) -> machine.Entry:
-        if self._entry is None:
+    def entry(self, *, wait: bool) -> machine.Entry:
+        if not self._is_settled():
             self._begun = True
             with self._lock:
-                if self._entry is None and self._fault is None:
-                    self._load()
+                if not self._is_settled():  # another thread may have loaded it meanwhile
+                    self._load(wait=wait)
         if self._entry is None:
-            raise Unavailable(self._fault)
+            raise Unavailable(self._fault or f"the kernel {self._name} is being compiled")
         return self._entry
 
     def forget_compiler(self) -> None:
@@ -111,27 +112,34 @@ class _Kernel:
         self._lock = threading.Lock()
         self._compiler = None
 
-    def _load(self) -> None:
+    def _is_settled(self) -> bool:
+        return self._entry is not None or self._fault is not None
+
+    def _load(self, *, wait: bool) -> None:
         try:
-            source = self._compiler or self._read_or_start(wait=True)
-            code = source if isinstance(source, bytes) else source.code()
-            self._entry = machine.loaded(code)
+            code = self._code(wait=wait)
+            if code is not None:
+                self._entry = machine.loaded(code)
         except Exception as error:  # a broken llvmlite may raise anything
             self._fault = f"the kernel {self._name} cannot be compiled or loaded: {error}"
             _warn_once(self._fault)
 
-    def _read_or_start(self, *, wait: bool) -> bytes | CompilerProcess:
-        """The machine code if it is on disk, and otherwise a new process that makes it."""
-        file = ObjectFile(self._name, self._kinds)
-        code = file.read()
-        if code is not None:
-            return code
-        with file.claimed(wait=wait) as claim:
-            code = file.read()  # whoever had the claim before may have made it
+    def _code(self, *, wait: bool) -> bytes | None:
+        """The machine code, from disk or from a compiler. Without `wait`, None while any process is making it."""
+        if self._compiler is None:
+            file = ObjectFile(self._name, self._kinds)
+            code = file.read()
             if code is not None:
                 return code
-            self._compiler = CompilerProcess(self._name, self._kinds, claim)
-            return self._compiler
+            try:
+                with file.claimed(wait=wait) as claim:
+                    code = file.read()  # whoever had the claim before may have made it
+                    if code is not None:
+                        return code
+                    self._compiler = CompilerProcess(self._name, self._kinds, claim)
+            except Claimed:
+                return None
+        return self._compiler.code() if wait or self._compiler.has_ended() else None
 
 
 _kernels: dict[tuple[str, tuple[str, ...]], _Kernel] = {}
@@ -148,8 +156,8 @@ def _kernel(name: str, parts: tuple[Arguments, ...]) -> _Kernel:
 def _warn_once(fault: str) -> None:
     if _warned.acquire(blocking=False) and _is_first_on_stderr():
         warnings.warn(
-            f"wavefeed runs slower code, whose results may differ by rounding, because {fault}\n"
-            "Check that `python -c 'import numba'` works, and if not, run `pip install --upgrade numba llvmlite`.",
+            f"wavefeed runs slower code, because {fault}\n"
+            "If `python -c 'import numba'` fails too, run `pip install --upgrade numba llvmlite`.",
             RuntimeWarning,
             stacklevel=1,
         )

@@ -27,6 +27,10 @@ class Claim(NamedTuple):
     lock: int
 
 
+class Claimed(Exception):
+    """Another process has the claim."""
+
+
 class ObjectFile:
     """The file of the kernel `name` for these kinds of arguments, these sources and this machine."""
 
@@ -49,7 +53,7 @@ class ObjectFile:
     def claimed(self, *, wait: bool) -> Iterator[Claim | None]:
         """A claim in the first folder that can be written to, or None if there is no such folder.
 
-        While another process has the claim, this waits for it, or without `wait` raises BlockingIOError.
+        While another process has the claim, this waits for it, or without `wait` raises `Claimed`.
         """
         claim = self._unlocked_claim()
         if claim is None:
@@ -97,6 +101,6 @@ def _lock(descriptor: int, *, wait: bool) -> None:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise
+        raise Claimed from None
     except OSError:
         pass  # on a file system without locks several processes compile, and the checksum guards what they write

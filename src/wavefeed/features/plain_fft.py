@@ -1,0 +1,106 @@
+"""The FFT of `kernels/fft.py` in plain NumPy, for the radices 2, 4 and 5.
+
+Each value goes through the same float32 operations in the same order as there, so the results are the same bits. The
+last axis of every array is the frames, as the lanes are there.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+class Points(NamedTuple):
+    """Complex numbers. NumPy's own would not do, as their product is fused on some processors."""
+
+    re: Floats
+    im: Floats
+
+    def plus(self, other: "Points") -> "Points":
+        return Points(self.re + other.re, self.im + other.im)
+
+    def minus(self, other: "Points") -> "Points":
+        return Points(self.re - other.re, self.im - other.im)
+
+    def plus_i_times(self, other: "Points") -> "Points":
+        return Points(self.re - other.im, self.im + other.re)
+
+    def minus_i_times(self, other: "Points") -> "Points":
+        return Points(self.re + other.im, self.im - other.re)
+
+    def scaled(self, factor: np.float32) -> "Points":
+        return Points(factor * self.re, factor * self.im)
+
+    def rotated(self, roots: Floats) -> "Points":
+        """Each point times its root. `roots` is shaped (points, 2), and the points are the last axis but one."""
+        cos = roots[:, :1]
+        sin = roots[:, 1:]
+        return Points(self.re * cos - self.im * sin, self.re * sin + self.im * cos)
+
+
+def _two(terms: list[Points], roots: Floats) -> list[Points]:
+    a, b = terms
+    return [a.plus(b), a.minus(b)]
+
+
+def _four(terms: list[Points], roots: Floats) -> list[Points]:
+    a, b, c, d = terms
+    even_sum = a.plus(c)
+    even_difference = a.minus(c)
+    odd_sum = b.plus(d)
+    odd_difference = b.minus(d)
+    return [
+        even_sum.plus(odd_sum),
+        even_difference.minus_i_times(odd_difference),
+        even_sum.minus(odd_sum),
+        even_difference.plus_i_times(odd_difference),
+    ]
+
+
+def _five(terms: list[Points], roots: Floats) -> list[Points]:
+    a, b, c, d, e = terms
+    cos1, sin1 = roots[len(roots) // 5]
+    cos2, sin2 = roots[2 * len(roots) // 5]
+    outer_sum = b.plus(e)
+    outer_difference = b.minus(e)
+    inner_sum = c.plus(d)
+    inner_difference = c.minus(d)
+    even1 = a.plus(outer_sum.scaled(cos1)).plus(inner_sum.scaled(cos2))
+    odd1 = outer_difference.scaled(sin1).plus(inner_difference.scaled(sin2))
+    even2 = a.plus(outer_sum.scaled(cos2)).plus(inner_sum.scaled(cos1))
+    odd2 = outer_difference.scaled(sin2).minus(inner_difference.scaled(sin1))
+    return [
+        a.plus(outer_sum).plus(inner_sum),
+        even1.plus_i_times(odd1),
+        even2.plus_i_times(odd2),
+        even2.minus_i_times(odd2),
+        even1.minus_i_times(odd1),
+    ]
+
+
+BUTTERFLIES: dict[int, Callable[[list[Points], Floats], list[Points]]] = {2: _two, 4: _four, 5: _five}
+"""For each radix, the discrete Fourier transform of so many terms."""
+
+
+def transform(data: Points, passes: NDArray[np.int64], roots: Floats) -> Points:
+    """The FFT of `data`, shaped (points, frames), with its frequencies where the kernel leaves them."""
+    size, frames = data.re.shape
+    blocks = 1
+    for radix in passes.tolist():
+        gap = size // (blocks * radix)
+        re = data.re.reshape(blocks, radix, gap, frames)
+        im = data.im.reshape(blocks, radix, gap, frames)
+        terms = [Points(re[:, term], im[:, term]) for term in range(radix)]
+        outputs = BUTTERFLIES[radix](terms, roots)
+        if gap > 1:  # otherwise every root is 1
+            for output in range(1, radix):
+                outputs[output] = outputs[output].rotated(roots[output * blocks * np.arange(gap)])
+        data = Points(
+            np.stack([output.re for output in outputs], axis=1).reshape(size, frames),
+            np.stack([output.im for output in outputs], axis=1).reshape(size, frames),
+        )
+        blocks *= radix
+    return data

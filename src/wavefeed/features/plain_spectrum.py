@@ -1,0 +1,102 @@
+"""The kernel `kernels/spectrum.py` in plain NumPy: its stand-in, and its oracle in tests.
+
+It does the kernel's float32 operations in the kernel's order. Arrays here have the frames as their last axis.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from wavefeed.features.plain_fft import BUTTERFLIES, Points, transform
+
+Floats = NDArray[np.float32]
+Integers = NDArray[np.int64]
+
+_FRAMES_AT_ONCE = 256  # so that the arrays stay in the processor's cache
+
+
+class Tables(NamedTuple):
+    """The kernel's first arguments, which are the same for every clip."""
+
+    hop: int
+    window: Floats
+    remove_mean: int
+    preemphasis: float
+    passes: Integers
+    """The radix of each pass of the complex FFT."""
+    roots: Floats
+    places: Integers
+    """The point at which that FFT leaves each frequency."""
+    real_roots: Floats
+    """One for each sample of a frame with its zeros."""
+    power: int
+    band_starts: Integers
+    """Where each band begins in `bins` and `weights`, and where the last one ends."""
+    bins: Integers
+    weights: Floats
+
+
+def is_exact(tables: Tables) -> bool:
+    """Whether `energies` gives the kernel's very bits. For other sizes it takes NumPy's FFT, which rounds otherwise."""
+    return len(tables.real_roots) % 2 == 0 and all(radix in BUTTERFLIES for radix in tables.passes.tolist())
+
+
+def energies(tables: Tables, floor: float, samples: Floats, out: Floats) -> None:
+    """Fill `out`, shaped (frames, bands)."""
+    power_of = _power_as_in_kernel if is_exact(tables) else _power_by_numpy
+    with np.errstate(all="ignore"):  # the extractor refuses what is not finite
+        for first in range(0, len(out), _FRAMES_AT_ONCE):
+            block = slice(first, first + _FRAMES_AT_ONCE)
+            frames = sliding_window_view(samples, len(tables.window))[:: tables.hop][block]
+            power = power_of(tables, _windowed(tables, frames.T.copy()))
+            spectrum = power if tables.power else np.sqrt(power)
+            out[block] = np.maximum(_filtered(tables, spectrum), np.float32(floor)).T
+
+
+def _windowed(tables: Tables, frames: Floats) -> Floats:
+    """The frames without their means, pre-emphasised, windowed, and followed by zeros."""
+    length, count = frames.shape
+    if tables.remove_mean:
+        totals = np.cumsum(frames, axis=0)[-1]  # `sum` may add in another order
+        frames = frames - totals * np.float32(1 / length)
+    previous = np.concatenate([frames[:1], frames[:-1]])
+    padded = np.zeros((len(tables.real_roots), count), np.float32)
+    padded[:length] = (frames - np.float32(tables.preemphasis) * previous) * tables.window[:, None]
+    return padded
+
+
+def _power_as_in_kernel(tables: Tables, frames: Floats) -> Floats:
+    """The power spectrum, by an FFT that takes the even and odd samples as real and imaginary parts."""
+    packed = transform(Points(frames[0::2], frames[1::2]), tables.passes, tables.roots)
+    points = len(tables.places)
+    k = np.arange(points // 2 + 1)
+    a = Points(packed.re[tables.places[k]], packed.im[tables.places[k]])
+    b = Points(packed.re[tables.places[-k]], packed.im[tables.places[-k]])
+    even = Points(a.re + b.re, a.im - b.im)
+    odd = Points(a.im + b.im, b.re - a.re).rotated(tables.real_roots[k])
+    power = np.empty((points + 1, frames.shape[1]), np.float32)
+    power[k] = _squared(even.plus(odd)) * np.float32(0.25)
+    power[points - k] = _squared(even.minus(odd)) * np.float32(0.25)
+    return power
+
+
+def _power_by_numpy(tables: Tables, frames: Floats) -> Floats:
+    spectrum = np.fft.rfft(frames.astype(np.float64), axis=0)
+    return _squared(Points(spectrum.real.astype(np.float32), spectrum.imag.astype(np.float32)))
+
+
+def _squared(points: Points) -> Floats:
+    return points.re * points.re + points.im * points.im
+
+
+def _filtered(tables: Tables, spectrum: Floats) -> Floats:
+    """Each band's weighted sum. Step n adds the n-th term of every band that has so many."""
+    widths = np.diff(tables.band_starts)
+    sums = np.zeros((len(widths), spectrum.shape[1]), np.float32)
+    for step in range(widths.max()):
+        bands = np.flatnonzero(widths > step)
+        entries = tables.band_starts[bands] + step
+        sums[bands] += spectrum[tables.bins[entries]] * tables.weights[entries, None]
+    return sums
