@@ -24,6 +24,21 @@ KINDS = {
     "silk.webm": (16_000, 1, "-b:a 24k -application voip -frame_duration 60"),
     "celt.webm": (48_000, 2, "-b:a 128k"),
 }
+# The same for those that FFmpeg's demuxers read.
+OTHER_KINDS = {
+    "aac.m4a": (44_100, 2, "-b:a 128k -movflags faststart"),
+    "fragments.m4a": (16_000, 1, "-movflags frag_keyframe+empty_moov -frag_duration 500000"),
+    "alac.m4a": (16_000, 1, "-c:a alac"),
+    "adts.aac": (16_000, 1, ""),
+    "vorbis.webm": (16_000, 1, "-c:a libvorbis"),
+    "flac.mka": (16_000, 1, "-c:a flac"),
+    "wavpack.wv": (16_000, 1, ""),
+    "windows.wma": (16_000, 1, ""),
+    "dolby.ac3": (48_000, 1, ""),
+    "layer2.mp2": (16_000, 1, ""),
+    "broadcast.ts": (16_000, 1, "-c:a aac"),
+    "video.avi": (16_000, 1, "-c:a pcm_s16le"),
+}
 SECONDS = 6
 
 
@@ -51,13 +66,13 @@ def encode(path, samples, rate, *options):
 
 
 class Files(dict):
-    """The files of `KINDS`, each made when it is first asked for."""
+    """The files of `KINDS` and `OTHER_KINDS`, each made when it is first asked for."""
 
     def __init__(self, folder):
         self.folder = folder
 
     def __missing__(self, name):
-        rate, channels, options = KINDS[name]
+        rate, channels, options = (KINDS | OTHER_KINDS)[name]
         self[name] = encode(self.folder / name, speech(rate, SECONDS, channels), rate, *options.split())
         return self[name]
 

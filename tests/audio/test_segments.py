@@ -17,7 +17,7 @@ def is_opus(name):
 @pytest.mark.parametrize("name", KINDS)
 def test_a_whole_file_is_what_other_decoders_give(sounds, name):
     samples, rate = wf.load_audio(sounds[name], channel="all")
-    if name.endswith((".flac", ".ogg", ".opus")):
+    if name.endswith((".flac", ".ogg", ".opus", "24k.mp3")):  # FFmpeg and mpg123 differ on some frames at 24 kHz
         expected = soundfile.read(sounds[name], dtype="float32", always_2d=True)[0].T
     else:
         expected = by_ffmpeg(sounds[name], len(samples), decoder="libopus" if is_opus(name) else None)
@@ -40,7 +40,7 @@ def test_a_segment_is_that_slice_of_the_whole_file(sounds, name, rate):
             np.testing.assert_allclose(part, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["16k.flac", "stereo.mp3", "stereo.ogg", "celt.opus", "celt.webm"])
+@pytest.mark.parametrize("name", ["16k.flac", "stereo.mp3", "stereo.ogg", "celt.opus", "celt.webm", "aac.m4a"])
 def test_a_segment_in_a_tar_reads_only_the_bytes_around_it(sounds, tmp_path, monkeypatch, name):
     long = tmp_path / name
     if "flac" in name:

@@ -72,9 +72,11 @@ def test_joined_files_are_read_in_turn(sounds, saved, name, between):
     one, rate = wf.load_audio(sounds[name])
     path = saved(data + between + data + between)
     assert wf.Clip(path).duration == 2 * len(one) / rate
-    np.testing.assert_allclose(whole(path), np.tile(one, 2), atol=1e-3)
+    # The first frame of an MP3 overlaps the last of the file before, as in any player.
+    expected = by_ffmpeg(saved(data + data))[0] if "mp3" in name else np.tile(one, 2)
+    np.testing.assert_allclose(whole(path), expected, atol=1e-4)
     across, _ = wf.load_audio(path, start=SECONDS - 0.5, duration=1)
-    np.testing.assert_allclose(across, np.tile(one, 2)[int((SECONDS - 0.5) * rate) :][:rate], atol=5e-3)
+    np.testing.assert_allclose(across, expected[int((SECONDS - 0.5) * rate) :][:rate], atol=5e-3)
 
 
 @pytest.mark.parametrize("names", [("16k.ogg", "stereo.ogg"), ("silk.webm", "celt.webm"), ("24k.mp3", "stereo.mp3")])
@@ -85,14 +87,14 @@ def test_joined_files_of_two_forms_are_refused(sounds, saved, names):
 
 def test_a_flac_that_is_longer_than_it_says_is_refused_with_a_remedy_that_works(sounds, saved, tmp_path):
     data = sounds["16k.flac"].read_bytes()
-    understated = data[:22] + (16_000).to_bytes(4) + data[26:]
-    for odd, cause, seconds in ((understated, "longer than it says", SECONDS), (data + data, "joined", 2 * SECONDS)):
-        path = saved(odd)
-        for part in ({}, {"duration": 0.5}):
-            with pytest.raises(wf.Error, match=f"{cause}.*Convert it to WAV with ffmpeg"):
-                wf.load_audio(path, **part)
-        run_tool("ffmpeg", "-y", "-i", path, tmp_path / "new.wav")
-        assert wf.Clip(tmp_path / "new.wav").duration == pytest.approx(seconds, abs=0.1)
+    path = saved(data[:22] + (16_000).to_bytes(4) + data[26:])
+    for part in ({}, {"duration": 0.5}):
+        with pytest.raises(wf.Error, match=r"longer than it says.*Convert it to WAV with ffmpeg"):
+            wf.load_audio(path, **part)
+        with pytest.raises(wf.Error, match="several FLAC files that were joined"):
+            wf.load_audio(saved(data + data), **part)
+    run_tool("ffmpeg", "-i", path, tmp_path / "new.wav")
+    assert np.array_equal(whole(tmp_path / "new.wav"), whole(sounds["16k.flac"]))
 
 
 def test_a_flac_without_a_length_that_has_lost_frames_is_refused(sounds, saved):

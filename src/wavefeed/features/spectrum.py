@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from wavefeed.features import plain_spectrum
 from wavefeed.features.plain_spectrum import Tables
+from wavefeed.kernels.fft_tables import places, radices, unit_roots
 from wavefeed.kernels.kernel import Arguments, Unavailable, call, compile_ahead
 
 Floats = NDArray[np.float32]
@@ -49,10 +50,10 @@ class FilterBank:
             window=self.window,
             remove_mean=int(remove_mean),
             preemphasis=float(preemphasis),
-            passes=_radices(points),
-            roots=_unit_roots(points),
-            places=_places(points),
-            real_roots=_unit_roots(fft_size),
+            passes=radices(points),
+            roots=unit_roots(points),
+            places=places(points),
+            real_roots=unit_roots(fft_size),
             power=int(power),
             band_starts=band_starts.astype(np.int64),
             bins=np.ascontiguousarray(bins, np.int64),
@@ -88,30 +89,3 @@ class FilterBank:
     def _empty_energies(self, samples: Floats) -> Floats:
         frames = max(0, 1 + (len(samples) - self.length) // self.hop)
         return np.empty((frames, self.bands), np.float32)
-
-
-def _radices(size: int) -> NDArray[np.int64]:
-    """The radix of each pass: fours where possible, and primes for the rest."""
-    found = []
-    for radix in (4, *range(2, size + 1)):
-        while size % radix == 0:
-            found.append(radix)
-            size //= radix
-    return np.array(found, np.int64)
-
-
-def _unit_roots(size: int) -> NDArray[np.float32]:
-    """exp(-2πik / size) for each k, shaped (size, 2)."""
-    angles = -2 * np.pi * np.arange(size) / size
-    return np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
-
-
-def _places(size: int) -> NDArray[np.int64]:
-    """The point at which the FFT leaves each frequency."""
-    rest = np.arange(size)
-    place = np.zeros(size, np.int64)
-    for radix in _radices(size):
-        size //= radix
-        place += rest % radix * size
-        rest //= radix
-    return place

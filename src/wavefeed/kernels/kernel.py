@@ -24,10 +24,6 @@ class Unavailable(Exception):
     """A kernel cannot be compiled or loaded, and the user has been warned; or the caller did not wait for it."""
 
 
-class Unavailable(Exception):
-    pass
-
-
 class Arguments:
     """Arrays, integers and floats as words. An array is its address and shape, and a float is a float64."""
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from wavefeed.audio.decoders import matroska_walk
 from wavefeed.audio.decoders.decoder import Decoder
 from wavefeed.audio.decoders.joined import joined
 from wavefeed.audio.decoders.pyav.adts import adts_files, is_adts
 from wavefeed.audio.decoders.pyav.asf import ASF_MARK, asf_files
 from wavefeed.audio.decoders.pyav.avi import avi_files
-from wavefeed.audio.decoders.pyav.matroska import MATROSKA_MARK, matroska_files
 from wavefeed.audio.decoders.pyav.mp4 import mp4_files, stated_summary
 from wavefeed.audio.decoders.pyav.mpegts import is_mpegts, mpegts_files
 from wavefeed.audio.decoders.pyav.outline import Spans, check_count, files_by_mark
@@ -34,7 +34,7 @@ def _is_shorten(blob: Blob, head: bytes) -> bool:
 
 _RECOGNISED = (
     (_begins(rb"....(ftyp|moov)|\0\0\0\x08(wide|free)....mdat"), Format("mp4", "M4A or MP4")),
-    (_begins(re.escape(MATROSKA_MARK)), Format("matroska", "WebM or Matroska")),
+    (_begins(re.escape(matroska_walk.MARK)), Format("matroska", "WebM or Matroska")),
     (_is_shorten, Format("nistsphere", "shorten-compressed SPHERE")),
     (is_adts, Format("aac", "AAC")),
     (_begins(_AMR_MARK + rb"(-WB)?\n"), Format("amr", "AMR")),
@@ -43,11 +43,12 @@ _RECOGNISED = (
     (_begins(rb"\x0b\x77...[\x58-\x87]"), Format("eac3", "E-AC-3")),
     (_begins(rb"wvpk"), Format("wv", "WavPack")),
     (_begins(rb"RIFF....AVI "), Format("avi", "AVI")),
+    (_begins(rb"\xff[\xf4-\xf7\xfc-\xff][\x10-\xef]"), Format("mp3", "MPEG audio")),  # layers I and II
     (is_mpegts, Format("mpegts", "MPEG-TS")),
 )
 _FILES_IN: dict[str, Callable[[Blob], Spans]] = {
     "mp4": mp4_files,
-    "matroska": matroska_files,
+    "matroska": matroska_walk.matroska_files,
     "nistsphere": partial(files_by_mark, mark=SPHERE_MARK),
     "aac": adts_files,
     "amr": partial(files_by_mark, mark=_AMR_MARK),

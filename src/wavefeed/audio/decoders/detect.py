@@ -14,7 +14,7 @@ from wavefeed.audio.decoders.matroska import open_matroska
 from wavefeed.audio.decoders.mp3 import open_mp3, open_mp3_after_other_bytes
 from wavefeed.audio.decoders.ogg import open_ogg
 from wavefeed.audio.decoders.piped import PipedDecoder
-from wavefeed.audio.decoders.sndfile import SndfileDecoder
+from wavefeed.audio.decoders.sndfile import SndfileDecoder, open_sndfile
 from wavefeed.audio.decoders.wav import open_wav
 from wavefeed.errors import Error
 from wavefeed.storage.access import Location, located
@@ -25,7 +25,7 @@ from wavefeed.storage.files import open_blob
 from wavefeed.storage.pipes import understood
 
 _HEAD_BYTES = 512
-_FORMATS = (open_flac, open_mp3, open_ogg, open_matroska, open_container)
+_FORMATS = (open_flac, open_mp3, open_ogg, open_matroska, open_container, open_sndfile)
 
 
 @contextmanager

@@ -16,7 +16,10 @@ _WIDTHS = [9 - byte.bit_length() for byte in range(256)]
 
 
 def elements(blob: Blob, entered: Container[int] = ()) -> Iterator[Element]:
-    """Each element in turn. One whose kind is in `entered` has no body, and is followed by its children."""
+    """Each element in turn. One whose kind is in `entered` has no body, and is followed by its children.
+
+    The last may end after the blob does.
+    """
     chunks = Chunks(blob)
     data = b""
     origin = 0  # the offset of `data`
@@ -40,8 +43,6 @@ def elements(blob: Blob, entered: Container[int] = ()) -> Iterator[Element]:
             continue
         if size_place - place > 4 or body_place - size_place > 8:
             raise damaged(blob, f"no element begins at byte {offset:,}")
-        if start + size > blob.size:
-            raise cut_short(blob, "it ends within an element")
         if body_place + size <= len(data):
             body = data[body_place : body_place + size]
         else:
@@ -52,7 +53,12 @@ def elements(blob: Blob, entered: Container[int] = ()) -> Iterator[Element]:
 
 def children(blob: Blob, body: bytes) -> list[tuple[int, bytes]]:
     """The kind and the body of each child of an element of `blob`."""
-    return [(kind, own) for kind, _, _, own in elements(MemoryBlob(blob.name, body))]
+    found = []
+    for kind, _, end, own in elements(MemoryBlob(blob.name, body)):
+        if end and end > len(body):
+            raise damaged(blob, "an element is larger than the one that holds it")
+        found.append((kind, own))
+    return found
 
 
 def number_at(data: bytes, place: int) -> tuple[int, int]:

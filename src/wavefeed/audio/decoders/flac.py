@@ -5,7 +5,7 @@ from functools import cached_property
 
 import soundfile
 
-from wavefeed.audio.decoders import flac_frames, flac_search
+from wavefeed.audio.decoders import flac_frames, flac_search, id3
 from wavefeed.audio.decoders.decoder import Damaged, Decoder, cut_short, damaged
 from wavefeed.audio.decoders.flac_frames import LONGEST_HEADER, MARK, FrameHeader, StreamInfo, frame_header
 from wavefeed.audio.decoders.flac_search import Frame
@@ -17,7 +17,7 @@ _STREAM_INFO = 8  # where it lies, after the mark and its own header
 _MOST_BLOCKS = 100_000  # of metadata
 _SMALL_BYTES = 1 << 28  # such a file is first tried without a table
 _LEAST_SEARCHED_BYTES = 1 << 20
-_ID3V1_BYTES = 128
+_USE_THE_PARTS = "Use those files, or remove the row."  # converting it would lose the frames at the join
 _CONVERT = "Convert it to WAV with ffmpeg, or remove the row."
 
 
@@ -89,7 +89,7 @@ class FlacDecoder(Decoder):
             return None
         samples, used = answer
         rest = frames[used:]
-        return samples if not rest or (rest.startswith(b"TAG") and len(rest) == _ID3V1_BYTES) else None
+        return samples if not rest or (rest.startswith(b"TAG") and len(rest) == id3.V1_BYTES) else None
 
 
 def _first_frame(blob: Blob) -> int:
@@ -147,7 +147,7 @@ def _frames(blob: Blob) -> Iterator[tuple[int, FrameHeader]]:
             stray = None
             yield offset, header
         elif found.number == 0 and Chunks(BlobPart(blob, offset, candidate - offset)).find(MARK, 0):
-            raise Damaged(f"{blob.name} is several FLAC files that were joined end to end. {_CONVERT}")
+            raise Damaged(f"{blob.name} is several FLAC files that were joined end to end. {_USE_THE_PARTS}")
         elif stray and found.number == stray.next_number and found.form == stray.form:
             raise damaged(blob, f"frames are missing after byte {offset:,}")
         else:

@@ -12,37 +12,18 @@ import numpy as np
 from wavefeed.audio.decoders import ebml, opus
 from wavefeed.audio.decoders.decoder import Decoder, cut_short, damaged
 from wavefeed.audio.decoders.joined import joined
+from wavefeed.audio.decoders.matroska_walk import BLOCKS, DISCARD_PADDING, ENTERED, INFO, MARK, TRACKS, Walk
 from wavefeed.audio.decoders.packets import PacketDecoder
-from wavefeed.audio.decoders.seek_table import Chunks, Points, SeekTable, seek_table
+from wavefeed.audio.decoders.seek_table import Points, SeekTable, seek_table
 from wavefeed.storage.blobs import Blob, BlobPart, MemoryBlob
 
-MARK = b"\x1a\x45\xdf\xa3"
-_HEADER = int.from_bytes(MARK)
-_SEGMENT = 0x18538067
-_INFO = 0x1549A966
 _TICK = 0x2AD7B1
 _DURATION = 0x4489
-_TRACKS = 0x1654AE6B
-_TRACK = 0xAE
-_TRACK_NUMBER = 0xD7
 _TRACK_TYPE = 0x83
 _CODEC = 0x86
 _CODEC_HEADER = 0x63A2
 _ENCODINGS = 0x6D80
-_CLUSTER = 0x1F43B675
-_BLOCK_GROUP = 0xA0
-_BLOCKS = (0xA3, 0xA1)
-_DISCARD_PADDING = 0x75A2
 
-_ENTERED = frozenset({_SEGMENT, _CLUSTER, _BLOCK_GROUP})
-# All else that may stand in those three. Anything other is taken for damage, as it may have been a block.
-_PASSED_OVER = frozenset(
-    {0xEC, 0xBF}  # anywhere: filling and checksums
-    | {0x114D9B74, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367}  # a segment's indexes, files, chapters and tags
-    | {0xE7, 0xA7, 0xAB, 0x5854}  # a cluster's time and place
-    | {0x75A1, 0x9B, 0xFA, 0xFB, 0xFD, 0xA4, 0x8E}  # about a block
-)
-_KNOWN = _ENTERED | _PASSED_OVER | {_HEADER, _INFO, _TRACKS, _DISCARD_PADDING, *_BLOCKS}
 _AUDIO = 2
 _XIPH_LACING = 1
 _FIXED_LACING = 2
@@ -70,8 +51,8 @@ def open_matroska(blob: Blob, head: bytes) -> Decoder | None:
 def _packets_in(name: str, track: int, data: bytes) -> list[bytes]:
     blob = MemoryBlob(name, data)
     packets = []
-    for kind, _, _, body in ebml.elements(blob, _ENTERED):
-        if kind in _BLOCKS:
+    for kind, _, _, body in ebml.elements(blob, ENTERED):
+        if kind in BLOCKS:
             number, own = _block(blob, body)
             if number == track:
                 packets += own
@@ -134,11 +115,10 @@ class _Pass:
     def __init__(self, blob: Blob) -> None:
         self._blob = blob
         self._points = Points()
-        self._tracks: list[int] = []
+        self._walk = Walk(blob)
         self._track = 0
         self._header = b""
         self._codec: opus.Opus | None = None
-        self._segment_end: int | None = None
         self._declared_seconds = 0.0
         self._waiting: list[bytes] = []
         """The packets since the last point."""
@@ -151,55 +131,32 @@ class _Pass:
         """The samples to drop at the end."""
 
     def table(self) -> SeekTable:
-        end = self._read()
+        for kind, offset, end, body in self._walk:
+            if kind in BLOCKS:
+                self._add_block(offset, end or 0, body)
+            else:
+                self._note(kind, body)
         if self._codec is None:
             raise damaged(self._blob, "it lists no tracks")
         self._add_point(self._codec, self._audio_end)
         seconds = self._counted / opus.CLOCK
         # Without a size, only its duration shows a cut. A video may last longer than its sound.
-        only_duration_tells = self._segment_end is None and len(self._tracks) == 1
+        only_duration_tells = self._walk.segment_end is None and len(self._walk.tracks) == 1
         if only_duration_tells and self._declared_seconds > seconds + _DECLARED_SLACK_SECONDS:
             raise cut_short(self._blob, f"it declares {self._declared_seconds:.2f} s, but holds {seconds:.2f} s")
         skip = self._codec.pre_skip
         keep = max(0, self._counted - skip - self._padding)
+        end = self._walk.end
         facts = {"end": end, "track": self._track, "skip": skip, "keep": keep, "lowest_rate": self._lowest_rate}
         return self._points.table(facts, header=np.frombuffer(self._header, np.uint8))
 
-    def _read(self) -> int:
-        """Go through the file, and say where the next begins, or else where the blob ends."""
-        blob = self._blob
-        for kind, offset, end, body in ebml.elements(blob, _ENTERED):
-            if kind in _BLOCKS:
-                self._add_block(offset, end or 0, body)
-            elif kind == _HEADER and offset:
-                if offset < (self._segment_end or 0):
-                    raise cut_short(blob, "another file begins before its end")
-                return offset
-            else:
-                self._note(kind, offset, end, body)
-            if end and end == self._segment_end and kind not in _ENTERED and not self._goes_on_at(end):
-                return Chunks(blob).find(MARK, end) or blob.size  # past tags or filling
-        return blob.size
-
-    def _goes_on_at(self, offset: int) -> bool:
-        """Whether more sound follows where the segment says that it ends."""
-        head = self._blob.read(offset, 4)
-        return int.from_bytes(head) == _CLUSTER or int.from_bytes(head[:1]) in (_BLOCK_GROUP, *_BLOCKS)
-
-    def _note(self, kind: int, offset: int, end: int | None, body: bytes) -> None:
+    def _note(self, kind: int, body: bytes) -> None:
         """Take in an element that is no block."""
-        if kind not in _KNOWN:
-            raise damaged(self._blob, f"what lies at byte {offset:,} is no part of Matroska")
-        if end and end > self._blob.size:
-            raise cut_short(self._blob, f"it declares {end:,} bytes, but holds {self._blob.size:,}")
-        if kind == _SEGMENT:
-            self._segment_end = end
-        elif kind == _INFO:
+        if kind == INFO:
             self._note_duration(dict(ebml.children(self._blob, body)))
-        elif kind == _TRACKS and not self._tracks:
-            entries = (own for child, own in ebml.children(self._blob, body) if child == _TRACK)
-            self._choose_track([dict(ebml.children(self._blob, entry)) for entry in entries])
-        elif kind == _DISCARD_PADDING and self._in_audio:
+        elif kind == TRACKS:
+            self._choose_track()
+        elif kind == DISCARD_PADDING and self._in_audio:
             self._padding = round(int.from_bytes(body[:8], signed=True) * opus.CLOCK / _NANOSECONDS)
             if self._padding < 0:
                 raise _NotPlainOpus
@@ -211,12 +168,12 @@ class _Pass:
             tick_nanoseconds = int.from_bytes(info.get(_TICK, b"")[:8]) or 1_000_000
             self._declared_seconds = ticks * tick_nanoseconds / _NANOSECONDS
 
-    def _choose_track(self, tracks: list[dict[int, bytes]]) -> None:
-        audio = next((track for track in tracks if int.from_bytes(track.get(_TRACK_TYPE, b"")) == _AUDIO), {})
+    def _choose_track(self) -> None:
+        tracks = self._walk.tracks
+        self._track = next((n for n in tracks if int.from_bytes(tracks[n].get(_TRACK_TYPE, b"")) == _AUDIO), -1)
+        audio = tracks.get(self._track, {})
         if audio.get(_CODEC, b"").rstrip(b"\0") != b"A_OPUS" or _ENCODINGS in audio or _CODEC_HEADER not in audio:
             raise _NotPlainOpus
-        self._tracks = [int.from_bytes(track.get(_TRACK_NUMBER, b"")[:8]) for track in tracks]
-        self._track = self._tracks[tracks.index(audio)]
         self._header = audio[_CODEC_HEADER]
         self._codec = opus.Opus(self._blob, self._header)
 
@@ -226,8 +183,6 @@ class _Pass:
         track, packets = _block(self._blob, body)
         self._in_audio = track == self._track
         if not self._in_audio:
-            if track not in self._tracks:
-                raise damaged(self._blob, f"the block at byte {offset:,} belongs to no track")
             return
         if self._padding:
             raise _NotPlainOpus

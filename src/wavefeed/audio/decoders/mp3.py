@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from wavefeed.audio.decoders import mp3_frames
+from wavefeed.audio.decoders import id3, mp3_frames
 from wavefeed.audio.decoders.decoder import Damaged, Decoder, cut_short, damaged
 from wavefeed.audio.decoders.mp3_frames import DECODER_DELAY, HEADER_BYTES, Form, Tag
 from wavefeed.audio.decoders.seek_table import Chunks, Points, SeekTable, seek_table
@@ -18,7 +18,6 @@ from wavefeed.audio.samples import Samples
 from wavefeed.storage.blobs import Blob, BlobPart, MemoryBlob
 
 _SLACK_SECONDS = 0.15  # encoders differ by a frame or two in what they count
-_ID3V1_BYTES = 128
 _MOST_LEADING_BYTES = 1 << 16
 _RESERVOIR_SPAN = 1 << 13  # the bytes of the leanest frames that it takes to fill the bit reservoir, and more
 _WARM_UP_FRAMES = 2  # for the overlap of blocks, and the filter bank's memory
@@ -140,7 +139,7 @@ class Mp3Decoder(Decoder):
 
 def _fills(tag: Tag, blob: Blob) -> bool:
     """Whether the bytes that the tag counts are just those of the file, so that its count of frames can be believed."""
-    return tag.size is not None and tag.size <= blob.size <= tag.size + _ID3V1_BYTES
+    return tag.size is not None and tag.size <= blob.size <= tag.size + id3.V1_BYTES
 
 
 def _table_of(form: Form, tag: Tag | None, audio_start: int, blob: Blob) -> SeekTable:

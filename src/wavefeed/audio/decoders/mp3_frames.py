@@ -25,7 +25,6 @@ _RATE_DIVISORS = {3: 1, 2: 2, 0: 4}  # by a header's code for MPEG 1, 2 and 2.5
 _MONO = 0xC0  # and above, in a header's last byte
 _SURE_RUN = 3  # so many headers in a row are no chance
 _TAG_FIELD_BYTES = (4, 4, 100, 4)  # frames, bytes, a table of contents and a quality, each if its flag is set
-_ID3V1_BYTES = 128
 _OTHER_TAGS = (b"APETAGEX", b"LYRICSBEGIN")
 _MAY_BE_HEADER = re.compile(rb"\xff(?=[\xe2\xe3\xf2\xf3\xfa\xfb][\x10-\xef])")
 _SEARCHED_BYTES = 1 << 16  # at a time
@@ -197,7 +196,7 @@ def runs(blob: Blob, form: Form, offset: int) -> Iterator[Run]:
             continue
 
         head = chunks.read(offset, 16)
-        tag_bytes = _ID3V1_BYTES if head.startswith(b"TAG") else id3.tag_size(head)
+        tag_bytes = id3.V1_BYTES if head.startswith(b"TAG") else id3.tag_size(head)
         if tag_bytes:
             offset += tag_bytes
             continue

@@ -25,7 +25,7 @@ _INT16_STEP = np.float32(1 / 32768)
 _SMALL_BYTES = 1 << 22  # such a part of a file is read at once, rather than by a call into Python for each buffer
 _BLOCK = 2**22  # so that a false header cannot ask for a vast allocation
 _UNRECOGNISED = 1  # libsndfile's number for that error
-_MPEG = re.compile(rb"ID3|\xff[\xe0-\xff]")
+_MPEG = re.compile(rb"\xff[\xe0-\xff]")
 # Each sample of these codings depends on all before it. libsndfile refuses to seek in them, or lands wrongly.
 _READ_FROM_THE_TOP = ("GSM", "G72", "DWVW", "NMS", "VOX", "DPCM")
 # libsndfile reads as much of a cut file as there is, and says so only in its log.
@@ -103,7 +103,7 @@ class SndfileDecoder(Decoder):
             self.length = self._skip(self.length)
 
     def read(self, first: int, count: int) -> Samples:
-        point = self._seek_point(first) if first and self._seeks else 0
+        point = first if self._seeks else 0
         if not point and not self._at_top:
             self.close()
             self._open()
@@ -130,10 +130,6 @@ class SndfileDecoder(Decoder):
 
     def close(self) -> None:
         self._stream.close()
-
-    def _seek_point(self, first: int) -> int:
-        """Where to begin decoding so that the samples from `first` on are those of a whole decode."""
-        return first
 
     def _open(self) -> None:
         self._file = GuardedFile(self._blob)

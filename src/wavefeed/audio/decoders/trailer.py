@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from wavefeed.audio.decoders import id3
 from wavefeed.audio.decoders.header import Header
 from wavefeed.audio.decoders.marks import offsets_of
 from wavefeed.storage.blobs import Blob
@@ -17,8 +18,6 @@ _USUAL_CHUNK = re.compile(
     rb"|COMM|MARK|INST|COMT|NAME|AUTH|ANNO|APPL|CHAN|info|pakt|free"
 )
 _ANY_CHUNK = re.compile(rb"[ -~]{4}")
-_ID3V2 = re.compile(rb"ID3[\2-\4]\0.([\0-\x7f]{4})", re.DOTALL)
-_ID3V1_BYTES = 128
 _APE_FOOTER_BYTES = 32
 _LEAST_FILLING_BYTES = 16  # of padding that is not made of zeros
 _PIECE_BYTES = 1 << 12
@@ -28,8 +27,8 @@ _TAIL_BYTES = 1 << 16
 def before_end_tags(blob: Blob, least: int) -> int:
     """Where `blob` ends without the ID3v1 and APE tags that lie from `least` on."""
     end = blob.size
-    if end - _ID3V1_BYTES >= least and blob.read(end - _ID3V1_BYTES, 3) == b"TAG":
-        end -= _ID3V1_BYTES
+    if end - id3.V1_BYTES >= least and blob.read(end - id3.V1_BYTES, 3) == b"TAG":
+        end -= id3.V1_BYTES
     if end - _APE_FOOTER_BYTES >= least:
         footer = blob.read(end - _APE_FOOTER_BYTES, _APE_FOOTER_BYTES)
         if footer.startswith(b"APETAGEX"):
@@ -46,7 +45,7 @@ def past_metadata(blob: Blob, header: Header, offset: int, most_steps: int) -> i
         if offset >= blob.size:
             break
         piece = blob.read(offset, _PIECE_BYTES)
-        size = _chunk_size(blob, header, offset, piece) or id3v2_size(piece) or _padding_size(piece)
+        size = _chunk_size(blob, header, offset, piece) or id3.tag_size(piece) or _padding_size(piece)
         if not size and offset % 2 and _USUAL_CHUNK.match(piece, 1):
             size = 1  # some writers pad with whatever byte is at hand
         if not size:
@@ -58,7 +57,7 @@ def past_metadata(blob: Blob, header: Header, offset: int, most_steps: int) -> i
 def begins_with_metadata(blob: Blob, offset: int) -> bool:
     """Whether a tag, or a chunk with a usual name, lies at `offset` or after a byte of padding there."""
     piece = blob.read(offset, 16).removeprefix(b"\0")
-    return bool(_USUAL_CHUNK.match(piece) or _ID3V2.match(piece))
+    return bool(_USUAL_CHUNK.match(piece) or id3.tag_size(piece))
 
 
 def end_of_audio(blob: Blob, header: Header, least: int) -> int:
@@ -79,7 +78,7 @@ def _possible_metadata(blob: Blob, header: Header, least: int, end: int) -> Iter
         if _USUAL_CHUNK.match(blob.read(least, 4)):
             yield least
     for offset in offsets_of(blob, b"ID3", least):
-        if _ID3V2.match(blob.read(offset, 10)):
+        if id3.tag_size(blob.read(offset, id3.HEADER_BYTES)):
             in_chunk = offset - 8 >= least and blob.read(offset - 8, 4).lower() == b"id3 "
             yield offset - 8 if in_chunk else offset
 
@@ -108,18 +107,6 @@ def _chunk_size(blob: Blob, header: Header, offset: int, piece: bytes) -> int:
     if _USUAL_CHUNK.match(name) and header.file_size >= blob.size:  # only the metadata is cut, or has a wrong size
         return blob.size - offset
     return 0
-
-
-def id3v2_size(piece: bytes) -> int:
-    """The size of the tag that `piece` begins with, or 0. Its header ends with the size of the rest, 7 bits a byte."""
-    tag = _ID3V2.match(piece)
-    if not tag:
-        return 0
-    size = 0
-    for byte in tag[1]:
-        size = size << 7 | byte
-    has_footer = piece[5] & 0x10
-    return size + (20 if has_footer else 10)
 
 
 def _padding_size(piece: bytes) -> int:

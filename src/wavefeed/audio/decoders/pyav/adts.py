@@ -1,13 +1,13 @@
 """The frames of AAC in ADTS. FFmpeg would skip a damaged one in silence, and all that follows would come early."""
 
+from wavefeed.audio.decoders import id3
 from wavefeed.audio.decoders.decoder import changes_midway, cut_short, damaged
 from wavefeed.audio.decoders.pyav.outline import Spans
 from wavefeed.audio.decoders.seek_table import Chunks
-from wavefeed.audio.decoders.trailer import before_end_tags, id3v2_size
+from wavefeed.audio.decoders.trailer import before_end_tags
 from wavefeed.storage.blobs import Blob
 
 _HEADER_BYTES = 7
-_ID3V1_BYTES = 128
 _APE_HEADER_BYTES = 32
 _PIECE_BYTES = 1 << 12
 
@@ -41,7 +41,7 @@ def adts_files(blob: Blob) -> Spans:
             frames_end = offset + _HEADER_BYTES
             break
         else:
-            size = id3v2_size(header)
+            size = id3.tag_size(header)
         if not size:
             size = _filler_size(chunks.read(offset, _PIECE_BYTES))
             if not size or (header[0] == 0 and _frame_size(chunks.read(offset + size, _HEADER_BYTES))):
@@ -73,7 +73,7 @@ def _settings(header: bytes) -> tuple[int, int, int]:
 def _filler_size(piece: bytes) -> int:
     """The size of the ID3v1 tag, the APE tag or the zeros that `piece` begins with."""
     if piece.startswith(b"TAG"):
-        return _ID3V1_BYTES
+        return id3.V1_BYTES
     if piece.startswith(b"APETAGEX"):
         return _APE_HEADER_BYTES + int.from_bytes(piece[12:16], "little")
     return len(piece) - len(piece.lstrip(b"\0"))

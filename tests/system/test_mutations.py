@@ -1,0 +1,31 @@
+"""A changed file of any container gives samples or a `wf.Error`: no crash, no hang and no vast allocation."""
+
+import subprocess
+import sys
+
+import mutating
+import pytest
+import soundfile
+from sounds import KINDS, OTHER_KINDS, encode, speech
+
+BY_LIBSNDFILE = ["WAV PCM_16", "WAV MS_ADPCM", "RF64 FLOAT", "W64 PCM_24", "AIFF PCM_16", "AU ULAW", "CAF PCM_16"]
+BY_LIBSNDFILE += ["NIST PCM_16"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
+@pytest.mark.parametrize("count", [60, pytest.param(1500, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])])
+def test_mutations_give_samples_or_an_error(tmp_path, count):
+    files = [
+        encode(tmp_path / name, speech(rate, 1.2, channels), rate, *options.split())
+        for name, (rate, channels, options) in (KINDS | OTHER_KINDS).items()
+    ]
+    for container, subtype in map(str.split, BY_LIBSNDFILE):
+        files.append(tmp_path / f"{subtype}.{container}")
+        soundfile.write(files[-1], speech(8000, 1), 8000, subtype, format=container)
+    left = tmp_path / "left"
+    left.mkdir()
+
+    run = subprocess.run([sys.executable, mutating.__file__, str(count), left, *files], capture_output=True, text=True)
+    assert run.returncode == 0, f"{list(left.iterdir())}\n{run.stderr[-3000:]}"
+    read, refused = map(int, run.stdout.split())
+    assert min(read, refused) > count * len(files) / 10
