@@ -6,7 +6,7 @@ from itertools import pairwise
 import av
 import numpy as np
 import pytest
-from helpers import by_soxr
+from helpers import by_soxr, noise
 from scipy.signal import correlate
 from sounds import SECONDS, by_ffmpeg, decibels, encode, speech
 
@@ -54,6 +54,16 @@ def test_what_lies_above_the_new_band_does_not_alias(tmp_path):
     path = encode(tmp_path / "a.webm", whistle, 48_000, "-b:a", "256k")
     expected = by_soxr(wf.load_audio(path)[0], 48_000, 16_000)
     np.testing.assert_allclose(wf.load_audio(path, rate=16_000)[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("application", ["voip", "lowdelay"])
+def test_a_segment_of_a_held_note_has_settled_from_its_first_sample(tmp_path, application):
+    note = 0.3 * np.sin(2 * np.pi * 220 * np.arange(64_000) / 16_000) + noise(4) / 100
+    path = encode(tmp_path / "a.opus", note.astype(np.float32), 16_000, "-b:a", "24k", "-application", application)
+    whole, _ = wf.load_audio(path)
+    for first in range(20_000, 56_000, 4000):
+        part, _ = wf.load_audio(path, start=first / 16_000, duration=0.5)
+        assert decibels(part, whole[first : first + 8000]) > 40
 
 
 def element(kind, body):

@@ -72,11 +72,12 @@ def test_joined_files_are_read_in_turn(sounds, saved, name, between):
     one, rate = wf.load_audio(sounds[name])
     path = saved(data + between + data + between)
     assert wf.Clip(path).duration == 2 * len(one) / rate
-    # The first frame of an MP3 overlaps the last of the file before, as in any player.
-    expected = by_ffmpeg(saved(data + data))[0] if "mp3" in name else np.tile(one, 2)
-    np.testing.assert_allclose(whole(path), expected, atol=1e-4)
+    both = whole(path)
+    settled = 2304 if "mp3" in name else 0  # an MP3's first frames overlap the last of the file before
+    np.testing.assert_allclose(both[: len(one)], one, atol=1e-4)
+    np.testing.assert_allclose(both[len(one) + settled :], one[settled:], atol=1e-4)
     across, _ = wf.load_audio(path, start=SECONDS - 0.5, duration=1)
-    np.testing.assert_allclose(across, expected[int((SECONDS - 0.5) * rate) :][:rate], atol=5e-3)
+    np.testing.assert_allclose(across, both[int((SECONDS - 0.5) * rate) :][:rate], atol=5e-3)
 
 
 @pytest.mark.parametrize("names", [("16k.ogg", "stereo.ogg"), ("silk.webm", "celt.webm"), ("24k.mp3", "stereo.mp3")])

@@ -112,7 +112,7 @@ def _table_of(blob: Blob) -> SeekTable:
     for offset, header in _frames(blob):
         if offset >= points.due:
             points.add(counted, offset)
-        counted += header.count
+        counted += header.samples
     points.add(counted, blob.size)
     comparison = f"its header declares {info.length / info.rate:.2f} s, but it holds {counted / info.rate:.2f} s"
     if counted < info.length:

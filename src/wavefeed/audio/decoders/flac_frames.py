@@ -54,14 +54,13 @@ class FrameHeader(NamedTuple):
     number: int
     """That of the frame or, if `by_samples`, that of its first sample."""
     by_samples: bool
-    count: int
-    """Its samples."""
+    samples: int
     form: tuple[int, int]
     """The codes of its rate and its depth, which all frames of a stream share."""
 
     @property
     def next_number(self) -> int:
-        return self.number + (self.count if self.by_samples else 1)
+        return self.number + (self.samples if self.by_samples else 1)
 
 
 def _crc8_table() -> list[int]:
@@ -159,7 +158,7 @@ class FlacPackets(Codec):
         headers = [frame_header(packet[:LONGEST_HEADER]) for packet in packets]
         if None in headers:
             raise damaged(self._blob, "one of its packets is no frame of FLAC")
-        return [header.count for header in headers if header]
+        return [header.samples for header in headers if header]
 
     def decode(self, packets: list[bytes], counts: list[int], rate: int) -> Samples:
         return decoded(self._blob, self._info, b"".join(packets), sum(counts))

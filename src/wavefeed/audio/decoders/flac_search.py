@@ -25,7 +25,7 @@ def last_frame(blob: Blob, info: StreamInfo) -> Frame | None:
         return None
     place, header = headers[-1]
     sample = header.number * info.longest_frame
-    return Frame(start + place, sample) if sample + header.count == info.length else None
+    return Frame(start + place, sample) if sample + header.samples == info.length else None
 
 
 def frames_around(blob: Blob, info: StreamInfo, first_offset: int, first: int, stop: int) -> tuple[Frame, Frame] | None:

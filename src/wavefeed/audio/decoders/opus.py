@@ -21,7 +21,10 @@ MARK = b"OpusHead"
 CLOCK = 48_000
 _RATES = (8000, 12_000, 16_000, 24_000, 48_000)
 _HEADER = struct.Struct("<8sBBHIhB")
-_WARM_UP_SECONDS = 0.5
+# On a held note, SILK's long-term prediction takes a second to come within 40 dB. CELT is past 80 dB much sooner.
+_WARM_UP_SECONDS = 1.0
+_CELT_WARM_UP_SECONDS = 0.3
+_CELT_ALONE = 0x80  # and above, in a packet's first byte
 _LONGEST_PACKET = 5760
 _SURROUND = 1  # the family of mappings whose channels are loudspeakers
 _PLAIN_FAMILIES = (0, _SURROUND, 2, 255)
@@ -58,6 +61,10 @@ class Opus(Codec):
 
     def counts(self, packets: list[bytes], before: bytes | None = None) -> list[int]:
         return [(_PACKET_SAMPLES[packet[0]] or self._counted(packet)) if packet else 0 for packet in packets]
+
+    def warm_up_in(self, packets: list[bytes]) -> int:
+        is_celt = self._layout[0] == 1 and all(packet[0] >= _CELT_ALONE for packet in packets if packet)
+        return int(_CELT_WARM_UP_SECONDS * CLOCK) if is_celt else self.warm_up
 
     def lowest_rate(self, packets: list[bytes]) -> int:
         if self._layout[0] > 1:  # a packet's first byte speaks only of its first stream

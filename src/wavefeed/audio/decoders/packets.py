@@ -32,6 +32,10 @@ class Codec(ABC):
     def decode(self, packets: list[bytes], counts: list[int], rate: int) -> Samples:
         """All that a new decoder gives for the packets, shaped (samples, channels). `rate` divides `clock`."""
 
+    def warm_up_in(self, packets: list[bytes]) -> int:
+        """`warm_up`, or less if that does for these packets."""
+        return self.warm_up
+
     def lowest_rate(self, packets: list[bytes]) -> int:
         """The lowest rate at which these packets can be decoded with nothing lost."""
         return self.clock
@@ -80,7 +84,7 @@ class PacketDecoder(Decoder):
         if not 0 <= origin - self._table.samples[before] <= 2 * self._codec.longest_packet:
             raise damaged(self._blob, "it has changed while it was read")
         ends = list(accumulate(counts, initial=origin))[1:]
-        warm_from = begin - self._codec.warm_up
+        warm_from = begin - self._codec.warm_up_in(packets)
         low = bisect_right(ends, warm_from) if warm_from > origin else 0
         high = bisect_left(ends, end) + 1
         chosen = packets[low:high]
