@@ -2,6 +2,7 @@
 
 import struct
 from itertools import pairwise
+from unittest.mock import Mock
 
 import av
 import numpy as np
@@ -11,7 +12,9 @@ from scipy.signal import correlate
 from sounds import SECONDS, by_ffmpeg, decibels, encode, speech
 
 import wavefeed as wf
+from wavefeed.audio.decoders import opus
 from wavefeed.audio.decoders.opus import Opus
+from wavefeed.kernels.kernel import Unavailable, call
 
 
 def lag(found, expected):
@@ -64,6 +67,14 @@ def test_a_segment_of_a_held_note_has_settled_from_its_first_sample(tmp_path, ap
     for first in range(20_000, 56_000, 4000):
         part, _ = wf.load_audio(path, start=first / 16_000, duration=0.5)
         assert decibels(part, whole[first : first + 8000]) > 40
+
+
+@pytest.mark.parametrize("name", ["silk.opus", "celt.webm"])
+def test_the_kernel_gives_the_bits_of_the_plain_loop(sounds, monkeypatch, name):
+    monkeypatch.setattr(opus, "call", lambda *arguments, wait: call(*arguments))
+    by_kernel, _ = wf.load_audio(sounds[name], channel="all")
+    monkeypatch.setattr(opus, "call", Mock(side_effect=Unavailable))
+    assert np.array_equal(wf.load_audio(sounds[name], channel="all")[0], by_kernel)
 
 
 def element(kind, body):

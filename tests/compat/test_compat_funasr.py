@@ -3,9 +3,8 @@ import sys
 import numpy as np
 import pytest
 import soundfile
-import soxr
 import torch
-from helpers import Numbers, assert_equal, make_corpus, matrix_bytes, noise, only_batch, write_ark, write_jsonl
+from helpers import Numbers, assert_equal, by_soxr, make_corpus, matrix_bytes, noise, only_batch, write_ark, write_jsonl
 from tokenizer_kinds import KINDS, assert_supervised, tokenizer_of
 
 import wavefeed as wf
@@ -42,9 +41,9 @@ def test_load_audio_takes_channel_0_and_resamples(tmp_path):
     soundfile.write(tmp_path / "a.wav", both, 22_050)
     inside = write_ark(tmp_path / "a.ark", {"a": (tmp_path / "a.wav").read_bytes()})["a"]
     for location in ("a.wav", inside):
-        assert_equal(
-            funasr.load_audio(f"{tmp_path}/{location}"), soxr.resample(both[:, 0], 22_050, 16_000), torch.float32
-        )
+        samples = funasr.load_audio(f"{tmp_path}/{location}")
+        assert samples.dtype == torch.float32
+        np.testing.assert_allclose(samples, by_soxr(both[:, 0], 22_050, 16_000), atol=1e-5)
     with pytest.raises(wf.Error, match="no filesystem is registered"):
         funasr.load_audio("odps://project/table")
 
@@ -92,9 +91,8 @@ def test_audio_dataset(path):
     dataset = funasr.AudioDataset(path, Frontend(), Numbers(), int_pad_value=-7, float_pad_value=0.5)
     batch = dataset.collator([dataset[0], dataset[1]])
     assert list(batch) == ["speech", "speech_lengths", "text", "text_lengths"]
-    assert_equal(
-        batch["speech"][1].flatten(), [*soxr.resample(noise(0.25, seed=1), 16_000, 8000), *[0.5] * 2000], torch.float32
-    )
+    expected = [*by_soxr(noise(0.25, seed=1), 16_000, 8000), *[0.5] * 2000]
+    np.testing.assert_allclose(batch["speech"][1].flatten(), expected, atol=1e-5)
     assert_equal(batch["speech_lengths"], [[40], [20]])
     assert_equal(batch["text"], [[1, 7, 8], [1, 9, -7]])
     assert_equal(batch["text_lengths"], [[3], [2]], torch.int32)

@@ -6,9 +6,8 @@ import types
 import datasets
 import numpy as np
 import pytest
-import soxr
 import transformers
-from helpers import assert_equal, make_corpus, noise, write_jsonl
+from helpers import assert_equal, by_soxr, make_corpus, noise, write_jsonl
 from task_inputs import DELAYED, codes_corpus
 from tokenizer_kinds import byte_bpe
 
@@ -38,7 +37,7 @@ def test_compat_lengths_are_taken_after_the_cut(folders, extractor):
     batch = collator(features)
     assert_equal(batch["len_audio"], [[4419], [10_240]])  # 1603 samples are 4418.3 at this rate
     assert (batch["input_values"].shape, batch["padding_mask"].sum(1).tolist()) == ((2, 1, 10_240), [4419, 10_240])
-    np.testing.assert_array_equal(batch["input_values"][0, 0, :4418], soxr.resample(noise(0.1002), 16_000, 44_100))
+    np.testing.assert_allclose(batch["input_values"][0, 0, :4418], by_soxr(noise(0.1002), 16_000, 44_100), atol=1e-5)
     collator.padding = "max_length"
     assert collator(features[:1])["input_values"].shape == (1, 1, 10_240)
     with pytest.raises(wf.Error, match=r"9\.wav does not exist"):

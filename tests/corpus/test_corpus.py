@@ -60,10 +60,10 @@ def test_a_wrong_duration_neither_cuts_nor_passes(tmp_path, stated):
     assert len(wf.open(path, columns={"duration": None})[0].audio()) == 32_000
 
 
-def test_a_cut_ogg_disagrees_with_its_manifest(tmp_path):
+def test_the_error_of_a_cut_ogg_names_its_row(tmp_path):
     soundfile.write(tmp_path / "a.ogg", noise(8), 16_000)
     os.truncate(tmp_path / "a.ogg", (tmp_path / "a.ogg").stat().st_size // 2)
-    with pytest.raises(wf.Error, match=r"row 'a\.ogg': the duration is 8 s"):
+    with pytest.raises(wf.Error, match=r"row 'a\.ogg': .* is cut short"):
         wf.open(write_jsonl(tmp_path / "m.jsonl", [{"audio": "a.ogg", "duration": 8}]))[0].audio()
 
 

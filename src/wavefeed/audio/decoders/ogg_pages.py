@@ -3,6 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterator
+from itertools import accumulate, compress, pairwise
 from typing import NamedTuple
 
 from wavefeed.audio.decoders.decoder import cut_short, damaged
@@ -13,7 +14,7 @@ MARK = b"OggS"
 _HEADER = struct.Struct("<4sBBqIIIB")
 _CHECKSUM = slice(22, 26)
 _LARGEST_PAGE = _HEADER.size + 255 + 255 * 255
-_FULL_SEGMENT = 255  # a packet ends with the first segment that is shorter
+_ENDS_PACKET = bytes(size < 255 for size in range(256))  # by a segment's size
 _CONTINUES = 1
 _BEGINS_STREAM = 2
 _ENDS_STREAM = 4
@@ -85,14 +86,9 @@ class Packets:
     def ending_on(self, page: Page) -> list[bytes]:
         """The packets that end on this page, without any that is empty or began before the first page."""
         body = page.body
-        packets = []
-        start = 0
-        end = 0
-        for size in page.segments:
-            end += size
-            if size < _FULL_SEGMENT:
-                packets.append(body[start:end])
-                start = end
+        ends = compress(accumulate(page.segments), page.segments.translate(_ENDS_PACKET))
+        bounds = [0, *ends]
+        packets = [body[start:end] for start, end in pairwise(bounds)]
         if packets:
             if self._pieces:
                 packets[0] = b"".join([*self._pieces, packets[0]])
@@ -101,6 +97,6 @@ class Packets:
                 del packets[0]
         elif page.flags & _CONTINUES and not self._pieces:
             return []
-        if start < end:
-            self._pieces.append(body[start:])
+        if bounds[-1] < len(body):
+            self._pieces.append(body[bounds[-1] :])
         return list(filter(None, packets))

@@ -9,12 +9,14 @@ from functools import cache
 from importlib import import_module
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wavefeed.audio.decoders.channel_order import in_wav_order
 from wavefeed.audio.decoders.decoder import damaged
 from wavefeed.audio.decoders.packets import Codec
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import SettingError
+from wavefeed.kernels.kernel import Arguments, Unavailable, call
 from wavefeed.storage.blobs import Blob
 
 MARK = b"OpusHead"
@@ -85,20 +87,15 @@ class Opus(Codec):
         )
         if not created:
             raise damaged(self._blob, "its Opus header does not say how its channels are coded")
-        state = ctypes.c_void_p(created)
-        decode = library.opus_multistream_decode_float
-        target = ctypes.c_void_p()
-        address = samples.ctypes.data
-        sample_bytes = samples.itemsize * self.channels
+        own_counts = np.array(counts, np.int64) // step
         try:
-            for packet, count in zip(packets, counts, strict=True):
-                wanted = count // step
-                target.value = address
-                if wanted and decode(state, packet, len(packet), target, wanted, 0) != wanted:
-                    raise damaged(self._blob, "one of its Opus packets cannot be decoded")
-                address += wanted * sample_bytes
+            is_sound = _by_kernel(created, packets, own_counts, samples)
+        except Unavailable:
+            is_sound = _plainly(created, packets, own_counts, samples)
         finally:
-            library.opus_multistream_decoder_destroy(state)
+            library.opus_multistream_decoder_destroy(ctypes.c_void_p(created))
+        if not is_sound:
+            raise damaged(self._blob, "one of its Opus packets cannot be decoded")
         if self._gain != 1:
             samples *= self._gain
         return in_wav_order(samples) if self._reorder else samples
@@ -110,6 +107,25 @@ class Opus(Codec):
         if not 0 < samples <= _LONGEST_PACKET:
             raise damaged(self._blob, "one of its Opus packets cannot be decoded")
         return samples
+
+
+def _by_kernel(state: int, packets: list[bytes], counts: NDArray[np.int64], out: Samples) -> bool:
+    """Fill `out` from the decoder at the address `state`, and say whether each packet gave its count of samples."""
+    function = ctypes.cast(_libopus().opus_multistream_decode_float, ctypes.c_void_p).value
+    data = np.frombuffer(b"".join(packets), np.uint8)
+    sizes = np.fromiter(map(len, packets), np.int64, len(packets))
+    return bool(call("opus.packets", Arguments(function, state, data, sizes, counts, out), wait=False))
+
+
+def _plainly(state: int, packets: list[bytes], counts: NDArray[np.int64], out: Samples) -> bool:
+    """The same without the kernel."""
+    decode = _libopus().opus_multistream_decode_float
+    target = out.ctypes.data
+    for packet, count in zip(packets, counts.tolist(), strict=True):
+        if count and decode(ctypes.c_void_p(state), packet, len(packet), ctypes.c_void_p(target), count, 0) != count:
+            return False
+        target += count * out.shape[1] * out.itemsize
+    return True
 
 
 @cache
