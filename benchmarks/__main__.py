@@ -56,6 +56,8 @@ RACES = {name: _shape_race(name) for name in SHAPES} | {
     "waited": Race("Waiting beside a 50 ms step, in percent", "waited", "wav", "ours", {}),
     "first": Race("Seconds to the first batch", "first", "wav", "ours", _lhotses()),
     "first-ever": Race("The same, the first time on a machine", "first", "wav", "ours-unprepared", _lhotses()),
+    "first-ever-flac": Race("The first time, on FLAC", "first", "flac", "ours-unprepared", _lhotses()),
+    "first-ever-mp3": Race("The first time, on 48 kHz MP3", "first", "mp3", "ours-unprepared", _lhotses()),
 }
 PARTS = (*RACES, "seeking", "padding", "check")
 GROUPS = {"shapes": (*SHAPES, "seeking")}

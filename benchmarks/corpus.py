@@ -41,19 +41,21 @@ def make(folder: Path, hours: float, suffix: str) -> Path:
 
 
 def add_side_files(manifest: Path) -> None:
-    """What some races need beside the clips: shards of FLAC; and for WAV, noises, pairs and Lhotse's manifest."""
+    """What some races need beside the clips: Lhotse's manifest; shards of FLAC; and for WAV, noises and pairs."""
     from benchmarks import peers
 
     if manifest.with_name("0.flac").exists():
         wf.pack(corpus := wf.open(manifest), manifest.with_name("shards"), shard_rows=-(-len(corpus) // 16))
-    if manifest.with_name("0.wav").exists() and not manifest.with_name("cuts.jsonl").exists():
+    if manifest.with_name("cuts.jsonl").exists():
+        return
+    if manifest.with_name("0.wav").exists():
         rng, names = np.random.default_rng(2), [f"noise{number}.wav" for number in range(30)]
         for name in names:
             soundfile.write(manifest.with_name(name), 0.1 * rng.standard_normal(60 * RATE), RATE)
         noises = [{"id": name, "audio": name, "duration": 60.0, "text": ""} for name in names]
         write_rows(manifest.with_name("noises.jsonl"), noises)
         _pair_up(manifest)
-        peers.cuts_in(manifest).to_file(manifest.with_name("cuts.jsonl"))
+    peers.cuts_in(manifest).to_file(manifest.with_name("cuts.jsonl"))
 
 
 def _pair_up(manifest: Path) -> None:

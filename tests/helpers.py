@@ -21,6 +21,7 @@ import torch
 from stand_ins import Numbers as Numbers
 
 import wavefeed as wf
+from wavefeed.kernels.kernel import Unavailable, call
 
 
 def noise(seconds, rate=16_000, seed=0, channels=None):
@@ -34,6 +35,16 @@ def by_soxr(samples, rate, new_rate):
     length = len(soxr.resample(samples, rate, new_rate))
     silence = np.zeros((rate, *samples.shape[1:]), samples.dtype)
     return soxr.resample(np.concatenate([silence, samples, silence]), rate, new_rate)[new_rate:][:length]
+
+
+def waiting_call(*arguments, wait=True):
+    """In place of a module's `call`, it runs the kernel even while plain code would stand in."""
+    return call(*arguments)
+
+
+def unavailable_call(*arguments, wait=True):
+    """In place of a module's `call`, it makes the plain code run."""
+    raise Unavailable
 
 
 def write_jsonl(path, rows):

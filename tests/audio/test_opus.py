@@ -2,19 +2,17 @@
 
 import struct
 from itertools import pairwise
-from unittest.mock import Mock
 
 import av
 import numpy as np
 import pytest
-from helpers import by_soxr, noise
+from helpers import by_soxr, noise, unavailable_call, waiting_call
 from scipy.signal import correlate
 from sounds import SECONDS, by_ffmpeg, decibels, encode, speech
 
 import wavefeed as wf
 from wavefeed.audio.decoders import opus
 from wavefeed.audio.decoders.opus import Opus
-from wavefeed.kernels.kernel import Unavailable, call
 
 
 def lag(found, expected):
@@ -71,9 +69,9 @@ def test_a_segment_of_a_held_note_has_settled_from_its_first_sample(tmp_path, ap
 
 @pytest.mark.parametrize("name", ["silk.opus", "celt.webm"])
 def test_the_kernel_gives_the_bits_of_the_plain_loop(sounds, monkeypatch, name):
-    monkeypatch.setattr(opus, "call", lambda *arguments, wait: call(*arguments))
+    monkeypatch.setattr(opus, "call", waiting_call)
     by_kernel, _ = wf.load_audio(sounds[name], channel="all")
-    monkeypatch.setattr(opus, "call", Mock(side_effect=Unavailable))
+    monkeypatch.setattr(opus, "call", unavailable_call)
     assert np.array_equal(wf.load_audio(sounds[name], channel="all")[0], by_kernel)
 
 

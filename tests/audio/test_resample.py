@@ -7,20 +7,20 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from helpers import by_soxr, noise
+from helpers import by_soxr, noise, unavailable_call, waiting_call
 
 import wavefeed as wf
 from wavefeed.audio import resample as resampling
 from wavefeed.audio import tempo
 from wavefeed.audio.resample import resample
-from wavefeed.kernels.kernel import Unavailable
 
 USUAL = (8000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 PAIRS = list(permutations(USUAL, 2))
 
 
-def unavailable(*arguments):
-    raise Unavailable
+@pytest.fixture(autouse=True)
+def _by_kernel(monkeypatch):
+    monkeypatch.setattr(resampling, "call", waiting_call)
 
 
 def tone(hertz, rate, count):
@@ -42,14 +42,15 @@ def test_tones_keep_their_level_and_time_or_are_gone():
             assert hertz > 0.9 * nyquist or abs(20 * np.log10(gain)) < 0.1, (rate, new_rate, hertz)
 
 
-def test_the_kernel_and_the_plain_code_give_soxrs_samples(monkeypatch):
+def test_the_kernel_gives_soxrs_samples_and_the_plain_codes_bits(monkeypatch):
     for rate, new_rate in PAIRS:
-        samples = noise(1.9 if new_rate == 16_000 else 0.3, rate)
-        expected = by_soxr(samples, rate, new_rate)
-        np.testing.assert_allclose(resample(samples, rate, new_rate), expected, atol=1e-6)
+        samples = noise(5 if new_rate == 16_000 else 0.3, rate)
+        samples[: rate // 5] = 0
+        by_kernel = resample(samples, rate, new_rate)
+        np.testing.assert_allclose(by_kernel, by_soxr(samples, rate, new_rate), atol=1e-6)
         with monkeypatch.context() as patch:
-            patch.setattr(resampling, "call", unavailable)
-            np.testing.assert_allclose(resample(samples, rate, new_rate), expected, atol=1e-6)
+            patch.setattr(resampling, "call", unavailable_call)
+            assert resample(samples, rate, new_rate).tobytes() == by_kernel.tobytes(), (rate, new_rate)
 
 
 @pytest.mark.parametrize(("rate", "new_rate"), [(32_000, 16_000), (16_000, 44_100), (16_000, 24_000), (48_000, 22_050)])
@@ -62,7 +63,7 @@ def test_lengths_round_as_soxrs_do(rate, new_rate):
 @pytest.mark.parametrize("speed", ["9/10", "11/10", "21/20", "2"])
 def test_a_change_of_speed_is_the_same_without_its_kernel(monkeypatch, speed):
     by_kernel = tempo.sped_up(noise(0.4), Fraction(speed))
-    monkeypatch.setattr(tempo, "call", unavailable)
+    monkeypatch.setattr(tempo, "call", unavailable_call)
     np.testing.assert_allclose(by_kernel, tempo.sped_up(noise(0.4), Fraction(speed)), atol=1e-6)
 
 

@@ -1,18 +1,23 @@
 """Our FLAC kernel, against the samples that three encoders were given."""
 
 import io
+import re
 
 import numpy as np
 import pytest
 import soundfile
-from helpers import noise, run_tool
+from helpers import noise, run_tool, unavailable_call, waiting_call
 
 import wavefeed as wf
 from wavefeed.audio.decoders import flac_frames
 from wavefeed.audio.decoders.flac import open_flac
 from wavefeed.demo import MANIFEST
-from wavefeed.kernels.kernel import Unavailable
 from wavefeed.storage.blobs import MemoryBlob
+
+
+@pytest.fixture(autouse=True)
+def _by_kernel(monkeypatch):
+    monkeypatch.setattr(flac_frames, "call", waiting_call)
 
 
 def by_kernel(data):
@@ -99,13 +104,20 @@ def test_loading_is_the_same_with_the_kernel_and_without(tmp_path, monkeypatch):
     (tmp_path / "a.flac").write_bytes(data := as_flac(noise(2, channels=2)) + b"TAG" + bytes(125))
     (tmp_path / "cut.flac").write_bytes(data[: len(data) // 2])
 
-    def unavailable(*arguments):
-        raise Unavailable
+    first, second, third = [found.start() for found in re.finditer(b"\xff\xf8\xc5", data)][1:4]
+    (tmp_path / "swapped.flac").write_bytes(data[:first] + data[second:third] + data[first:second] + data[third:])
 
-    for call in (flac_frames.call, unavailable):
+    for call in (waiting_call, unavailable_call):
         monkeypatch.setattr(flac_frames, "call", call)
         assert (wf.load_audio(tmp_path / "a.flac", start=0.7, channel=0)[0] == noise(2, channels=2)[11_200:, 0]).all()
         assert (wf.load_audio(tmp_path / "a.flac")[0] == noise(2, channels=2).mean(axis=1)).all()
         assert (wf.load_audio(tmp_path / "a.flac", channel=1)[0] == noise(2, channels=2)[:, 1]).all()
-        with pytest.raises(wf.Error, match=r"cut\.flac"):
-            wf.load_audio(tmp_path / "cut.flac")
+        for name in ("cut", "swapped"):
+            with pytest.raises(wf.Error, match=rf"{name}\.flac"):
+                wf.load_audio(tmp_path / f"{name}.flac")
+
+
+def test_frames_with_numbers_of_several_bytes(tmp_path):
+    soundfile.write(tmp_path / "a.wav", noise(3), 16_000)
+    run_tool("flac", "--blocksize=16", "--lax", tmp_path / "a.wav")
+    assert (by_kernel((tmp_path / "a.flac").read_bytes())[:, 0] == noise(3)).all()

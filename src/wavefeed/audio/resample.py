@@ -11,6 +11,7 @@ import numpy as np
 import soxr
 
 from wavefeed.audio.samples import Samples
+from wavefeed.kernels import plain_resampling
 from wavefeed.kernels.fft_tables import places, radices, unit_roots
 from wavefeed.kernels.kernel import Arguments, Unavailable, call
 
@@ -63,18 +64,9 @@ def resample(samples: Samples, rate: int, new_rate: int) -> Samples:
     if blocks is None or samples.dtype != np.float32:
         return _by_soxr(samples, rate, new_rate)
     length = resampled_length(len(samples), rate, new_rate)
-    try:
-        if samples.ndim == 1:
-            return blocks.resampled(samples, length)
-        return np.stack([blocks.resampled(channel, length) for channel in samples.T]).T
-    except Unavailable:
-        return _plainly(samples, rate, new_rate)[:length]
-
-
-def _plainly(samples: Samples, rate: int, new_rate: int) -> Samples:
-    """What the kernel gives, and more. Without silence before the clip, soxr's first few samples would differ."""
-    silence = np.zeros((rate, *samples.shape[1:]), np.float32)
-    return _by_soxr(np.concatenate([silence, samples, silence[:_REACH]]), rate, new_rate)[new_rate:]
+    if samples.ndim == 1:
+        return blocks.resampled(samples, length)
+    return np.stack([blocks.resampled(channel, length) for channel in samples.T]).T
 
 
 def _by_soxr(samples: Samples, rate: int, new_rate: int) -> Samples:
@@ -124,8 +116,14 @@ class _Blocks:
         padded[self._silence : end] = samples
         padded[end:] = 0
         out = np.empty(room * self._new_hop, np.float32)
-        call("resampling.blocks", self._tables, Arguments(count, padded, np.empty(self._scratch, np.float32), out))
-        return out[self._dropped : self._dropped + length].copy()  # so that the room is not kept with a short clip
+        scratch = np.empty(self._scratch, np.float32)
+        try:
+            call("resampling.blocks", self._tables, Arguments(count, padded, scratch, out), wait=False)
+        except Unavailable:
+            plain_resampling.blocks(plain_resampling.Tables(*self._tables.values), count, padded, out)
+        # A copy, so that the room is not kept with a short clip. Adding 0 mends the sign of zeros, in which the kernel
+        # and the plain code differ.
+        return out[self._dropped : self._dropped + length] + np.float32(0)
 
 
 @lru_cache(maxsize=64)

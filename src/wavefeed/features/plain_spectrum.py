@@ -9,11 +9,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from wavefeed.features.plain_fft import BUTTERFLIES, Points, transform
+from wavefeed.kernels.plain_fft import Points, transform
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
 
+_EXACT_RADICES = (2, 4, 5)  # for the others the kernel has one general pass, which compiles sooner
 _FRAMES_AT_ONCE = 256  # so that the arrays stay in the processor's cache
 
 
@@ -40,7 +41,7 @@ class Tables(NamedTuple):
 
 def is_exact(tables: Tables) -> bool:
     """Whether `energies` gives the kernel's very bits. For other sizes it takes NumPy's FFT, which rounds otherwise."""
-    return len(tables.real_roots) % 2 == 0 and all(radix in BUTTERFLIES for radix in tables.passes.tolist())
+    return len(tables.real_roots) % 2 == 0 and all(radix in _EXACT_RADICES for radix in tables.passes.tolist())
 
 
 def energies(tables: Tables, floor: float, samples: Floats, out: Floats) -> None:

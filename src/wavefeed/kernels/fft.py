@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.kernels.compiling import compiled, inlined
-from wavefeed.kernels.lanes import load, multiply_add, splat, store
+from wavefeed.kernels.lanes import load, splat, store
 
 
 @inlined
@@ -167,8 +167,8 @@ def _radix_seven(data: NDArray[np.float32], roots: NDArray[np.float32], gap: int
 def _weighted(a: Any, b: Any, c: Any, roots: NDArray[np.float32], one: int, two: int, three: int, part: int) -> Any:
     """The sum of three vectors, each times the cosine (part 0) or the sine (part 1) of a root."""
     total = a * splat(roots[np.uintp(one), part])
-    total = multiply_add(b, splat(roots[np.uintp(two), part]), total)
-    return multiply_add(c, splat(roots[np.uintp(three), part]), total)
+    total = total + b * splat(roots[np.uintp(two), part])
+    return total + c * splat(roots[np.uintp(three), part])
 
 
 @compiled

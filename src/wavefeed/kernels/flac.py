@@ -225,8 +225,12 @@ def frames(data: Bytes, depth: int, values: Integers, weights: Integers, out: ND
     """
     (channels, length), scale = out.shape, np.float32(2 / (1 << depth))
     done, offset = 0, 0
+    next_number = _number(data, 0)
     while done < length:
         bit, count, layout = _header(data, 8 * offset, channels, depth)
+        if bit == _BAD or _number(data, offset) != next_number or not _is_like_the_first(data, offset):
+            return 0
+        next_number += count if data[1] & 1 else 1
         for channel in range(channels):
             if bit == _BAD or done + count > length or _MOST_ORDER + count > values.shape[1]:
                 return 0
@@ -243,6 +247,24 @@ def frames(data: Bytes, depth: int, values: Integers, weights: Integers, out: ND
                 target[n] = np.float32(np.int32(source[n])) * scale
         done, offset = done + count, end
     return offset
+
+
+@compiled
+def _number(data: Bytes, offset: int) -> int:
+    """The number of the frame at `offset`, or of its first sample. It is coded as in UTF-8."""
+    word = _window(data, 8 * (offset + 4))
+    ones = min(7, _zeros(~word))
+    number = _top(word << ones, 8 - ones)
+    for place in range(1, ones):
+        number = number << 6 | _top(word << (8 * place + 2), 6)
+    return number
+
+
+@compiled
+def _is_like_the_first(data: Bytes, offset: int) -> bool:
+    """Whether the frame at `offset` has the first one's way of numbering, and its codes of rate and depth."""
+    shared_bits = 0x0001_0F0F
+    return _top(_window(data, 8 * offset), 32) & shared_bits == _top(_window(data, 0), 32) & shared_bits
 
 
 @compiled

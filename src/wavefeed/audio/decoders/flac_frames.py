@@ -120,7 +120,7 @@ def run_kernel(data: NDArray[np.uint8], bits: int, longest: int, out: Samples) -
     """Fill `out`, shaped (channels, samples), from frames of up to `longest` samples, which eight zero bytes follow."""
     values = np.zeros((len(out), _MOST_ORDER + longest), np.int64)
     weights = np.empty(_MOST_ORDER, np.int64)
-    return call("flac.frames", Arguments(data, bits, values, weights, out))
+    return call("flac.frames", Arguments(data, bits, values, weights, out), wait=False)
 
 
 def by_libsndfile(name: str, info: StreamInfo, frames: bytes, count: int) -> Samples:

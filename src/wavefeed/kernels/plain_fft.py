@@ -1,10 +1,11 @@
-"""The FFT of `kernels/fft.py` in plain NumPy, for the radices 2, 4 and 5.
+"""The FFT of `fft.py` in plain NumPy, as its `smooth_transform` has it.
 
 Each value goes through the same float32 operations in the same order as there, so the results are the same bits. The
 last axis of every array is the frames, as the lanes are there.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,15 @@ def _two(terms: list[Points], roots: Floats) -> list[Points]:
     return [a.plus(b), a.minus(b)]
 
 
+def _three(terms: list[Points], roots: Floats) -> list[Points]:
+    a, b, c = terms
+    cos, sin = roots[len(roots) // 3]
+    total = b.plus(c)
+    even = a.plus(total.scaled(cos))
+    odd = b.minus(c).scaled(sin)
+    return [a.plus(total), even.plus_i_times(odd), even.minus_i_times(odd)]
+
+
 def _four(terms: list[Points], roots: Floats) -> list[Points]:
     a, b, c, d = terms
     even_sum = a.plus(c)
@@ -81,7 +91,21 @@ def _five(terms: list[Points], roots: Floats) -> list[Points]:
     ]
 
 
-BUTTERFLIES: dict[int, Callable[[list[Points], Floats], list[Points]]] = {2: _two, 4: _four, 5: _five}
+def _seven(terms: list[Points], roots: Floats) -> list[Points]:
+    sums = [terms[n].plus(terms[-n]) for n in (1, 2, 3)]
+    differences = [terms[n].minus(terms[-n]) for n in (1, 2, 3)]
+    outputs = [reduce(Points.plus, sums, terms[0])] * 7
+    for output in (1, 2, 3):
+        cosines, sines = roots[[n * output % 7 * (len(roots) // 7) for n in (1, 2, 3)]].T
+        even = terms[0].plus(reduce(Points.plus, map(Points.scaled, sums, cosines)))
+        odd = reduce(Points.plus, map(Points.scaled, differences, sines))
+        outputs[output] = even.plus_i_times(odd)
+        outputs[-output] = even.minus_i_times(odd)
+    return outputs
+
+
+_Butterfly = Callable[[list[Points], Floats], list[Points]]
+_BUTTERFLIES: dict[int, _Butterfly] = {2: _two, 3: _three, 4: _four, 5: _five, 7: _seven}
 """For each radix, the discrete Fourier transform of so many terms."""
 
 
@@ -94,7 +118,7 @@ def transform(data: Points, passes: NDArray[np.int64], roots: Floats) -> Points:
         re = data.re.reshape(blocks, radix, gap, frames)
         im = data.im.reshape(blocks, radix, gap, frames)
         terms = [Points(re[:, term], im[:, term]) for term in range(radix)]
-        outputs = BUTTERFLIES[radix](terms, roots)
+        outputs = _BUTTERFLIES[radix](terms, roots)
         if gap > 1:  # otherwise every root is 1
             for output in range(1, radix):
                 outputs[output] = outputs[output].rotated(roots[output * blocks * np.arange(gap)])
