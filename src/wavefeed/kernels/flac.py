@@ -254,7 +254,7 @@ def _number(data: Bytes, offset: int) -> int:
     """The number of the frame at `offset`, or of its first sample. It is coded as in UTF-8."""
     word = _window(data, 8 * (offset + 4))
     ones = min(7, _zeros(~word))
-    number = _top(word << ones, 8 - ones)
+    number: int = _top(word << ones, 8 - ones)
     for place in range(1, ones):
         number = number << 6 | _top(word << (8 * place + 2), 6)
     return number
@@ -264,7 +264,9 @@ def _number(data: Bytes, offset: int) -> int:
 def _is_like_the_first(data: Bytes, offset: int) -> bool:
     """Whether the frame at `offset` has the first one's way of numbering, and its codes of rate and depth."""
     shared_bits = 0x0001_0F0F
-    return _top(_window(data, 8 * offset), 32) & shared_bits == _top(_window(data, 0), 32) & shared_bits
+    own: int = _top(_window(data, 8 * offset), 32)
+    first: int = _top(_window(data, 0), 32)
+    return own & shared_bits == first & shared_bits
 
 
 @compiled
