@@ -104,6 +104,17 @@ def waited(who: str, manifest: Path) -> float:
     return 100 * waiting / (time.perf_counter() - began)
 
 
+def compile_kernels(who: str, manifest: Path) -> float:
+    """The seconds that it takes to compile what a batch needs. A timed run would end before its compilers did."""
+    from wavefeed.augment import Speed
+    from wavefeed.kernels.kernel import finish_compiles
+
+    began = time.perf_counter()
+    next(iter(ours(manifest, 0, [Speed()])))
+    finish_compiles()
+    return time.perf_counter() - began
+
+
 def first(who: str, manifest: Path) -> float:
     """The time at which the first batch came. Each side has its usual workers, and its own index or manifest."""
     if who == "ours-unprepared":  # no index yet, and no compiled kernel, which is then looked for in the cache too
@@ -123,5 +134,5 @@ def first(who: str, manifest: Path) -> float:
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (speed, shape, fbank, prepare, waited, first)}
+    measures = {measure.__name__: measure for measure in (speed, shape, fbank, prepare, waited, compile_kernels, first)}
     print(measures[sys.argv[1]](sys.argv[2], Path(sys.argv[3])))

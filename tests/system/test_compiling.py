@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import assert_all_end, output_of, start_script
+from helpers import assert_all_end, output_of, start_script, write_jsonl
 
 import wavefeed as wf
 
@@ -116,6 +116,13 @@ def test_a_loader_does_not_wait_for_the_usual_sizes_and_its_batches_are_the_same
     fresh.hold.unlink()
     fresh.run(FEATURES)
     assert fresh.run(LOADER, manifest, 400) == while_compiling
+
+
+def test_the_bench_command_times_the_kernels_and_not_what_stands_in(fresh, sounds, tmp_path):
+    manifest = write_jsonl(tmp_path / "rows.jsonl", [{"audio": str(sounds["16k.flac"])}])
+    command = "import runpy; runpy.run_module('wavefeed', run_name='__main__')"
+    fresh.run(command, "bench", manifest, "--workers", 1, "--seconds", 0.01)
+    assert {"flac", "spectrum"} <= {path.name.split(".")[0] for path in fresh.pycache.glob("*.o")}
 
 
 def test_numbas_variables_do_not_reach_the_compiler(fresh, by_kernel):

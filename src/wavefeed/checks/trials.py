@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.features.base import Features
+from wavefeed.kernels.kernel import finish_compiles
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
 from wavefeed.progress import progress
@@ -49,6 +50,7 @@ def trials(
     corpus = corpus.with_columns(text="")
     task = ASR(features=features)
     with progress("Timing", len(workers)) as advance:
+        _compile_kernels(Loader(corpus, task, batch_seconds=batch_seconds, workers=0, on_error="skip"))
         for seed, number in enumerate(workers):
             loader = Loader(corpus, task, batch_seconds=batch_seconds, workers=number, seed=seed, on_error="skip")
             with loader:
@@ -61,6 +63,13 @@ def enough_workers(done: Sequence[Trial]) -> int:
     rivals = [trial for trial in done if trial.workers] or done
     best = max(trial.audio_seconds_per_second for trial in rivals)
     return min(trial.workers for trial in rivals if trial.audio_seconds_per_second >= _ENOUGH * best)
+
+
+def _compile_kernels(loader: Loader) -> None:
+    """Compile what a batch of this corpus needs. A compile that a worker began would end with its short trial."""
+    with loader:
+        next(iter(loader))
+    finish_compiles()
 
 
 def _timed(loader: Loader, workers: int, seconds: float) -> Trial:

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 import wavefeed as wf
+from wavefeed.kernels.kernel import finish_compiles
 
 MANIFEST = Path(__file__).with_name("corpus") / "manifest.jsonl"
 _BATCH_SECONDS = 24
@@ -46,6 +47,7 @@ def run() -> Demo:
     task = wf.tasks.ASR(tokenizer=tokenizer, features=wf.features.Fbank())
     loader = wf.Loader(corpus, task, batch_seconds=_BATCH_SECONDS, workers=0)
     batches = list(loader)
+    finish_compiles()
 
     audio_seconds = float(corpus.durations.sum())
     speed = _speed(loader, audio_seconds)

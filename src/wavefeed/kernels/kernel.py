@@ -74,6 +74,13 @@ def compile_ahead(name: str, *parts: Arguments) -> None:
     _kernel(name, parts).compile_ahead()
 
 
+def finish_compiles() -> None:
+    """Wait for each kernel that this process has asked for, so that a timing is not of the code that stands in."""
+    for kernel in list(_kernels.values()):
+        with suppress(Unavailable):
+            kernel.entry(wait=True)
+
+
 class _Kernel:
     """One kernel for one list of kinds of arguments, as far as this process has come with it."""
 
