@@ -1,9 +1,11 @@
 """A compressed file is read to its end or is refused, however it was cut, joined or labelled."""
 
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
+import soundfile
 from helpers import run_tool
 from sounds import KINDS, SECONDS, by_ffmpeg, speech
 
@@ -96,6 +98,30 @@ def test_a_flac_that_is_longer_than_it_says_is_refused_with_a_remedy_that_works(
             wf.load_audio(saved(data + data), **part)
     run_tool("ffmpeg", "-i", path, tmp_path / "new.wav")
     assert np.array_equal(whole(tmp_path / "new.wav"), whole(sounds["16k.flac"]))
+
+
+def test_a_flac_that_declares_hours_takes_no_memory_for_them(sounds, saved):
+    data = sounds["16k.flac"].read_bytes()
+    tracemalloc.start()
+    try:
+        with pytest.raises(wf.Error, match="cut short"):
+            wf.load_audio(saved(data[:22] + (900_000_000).to_bytes(4) + data[26:]))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 100e6
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_floats_that_would_overflow_are_refused_but_not_those_on_the_scale_of_integers(tmp_path, sign):
+    samples = speech(8000, 1)
+    samples[500] = sign * 2.0**31
+    soundfile.write(tmp_path / "loud.wav", samples, 8000, "FLOAT")
+    assert np.isfinite(np.asarray(wf.features.Fbank()(wf.load_audio(tmp_path / "loud.wav", rate=16_000)[0]))).all()
+    samples[500] = sign * 3e38
+    soundfile.write(tmp_path / "vast.wav", samples, 8000, "FLOAT")
+    with pytest.raises(wf.Error, match=r"a sample of 3.0e\+38"):
+        wf.load_audio(tmp_path / "vast.wav", rate=16_000)
 
 
 def test_a_flac_without_a_length_that_has_lost_frames_is_refused(sounds, saved):

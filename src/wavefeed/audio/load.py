@@ -19,6 +19,7 @@ from wavefeed.timing import count_audio, stage
 TOLERANCE_SECONDS = 0.1  # manifests round their times
 ALL_CHANNELS = "all"
 _SKETCH_BYTES = 512
+_LARGEST_SAMPLE = 2.0**32  # some programs write floats on the scale of 32-bit integers
 _MARGIN_SECONDS = 0.05  # more than resampling reads around a segment, between the usual rates
 
 Channel = int | Literal["all"] | None
@@ -128,13 +129,22 @@ def load_span(
             kind="cut_audio",
         )
     samples = decoded if isinstance(channel, str) else _mono(decoded, channel)
-    if not (decoder.integers or np.isfinite(samples).all()):
-        raise Error(f"{decoder.name} holds NaN or infinite samples. {REPLACE}", kind="nan_samples")
+    if not decoder.integers:
+        _check_values(decoder.name, samples)
     count_audio(wanted.count / rate)
 
     with stage("resample"):
         samples = resampled_stretch(resampled_stretch(samples, needed, narrowed), narrowed, wanted)
     return np.ascontiguousarray(samples.T), rate
+
+
+def _check_values(name: str, samples: Samples) -> None:
+    """Refuse floats that are no sound. Vast ones would overflow in the resampler or in the features."""
+    peak = np.maximum(samples.max(initial=0), -samples.min(initial=0))
+    if not np.isfinite(peak):
+        raise Error(f"{name} holds NaN or infinite samples. {REPLACE}", kind="nan_samples")
+    if peak > _LARGEST_SAMPLE:
+        raise Error(f"{name} holds a sample of {peak:.1e}, where full scale is 1. {REPLACE}", kind="nan_samples")
 
 
 def _shortened(stretch: Stretch, end_seconds: float) -> Stretch:

@@ -16,6 +16,7 @@ from wavefeed.storage.blobs import Blob, BlobPart
 _STREAM_INFO = 8  # where it lies, after the mark and its own header
 _MOST_BLOCKS = 100_000  # of metadata
 _SMALL_BYTES = 1 << 28  # such a file is first tried without a table
+_MOST_SAMPLES_A_BYTE = 64  # silence can give more, but so can a false header, which only the table shows
 _LEAST_SEARCHED_BYTES = 1 << 20
 _USE_THE_PARTS = "Use those files, or remove the row."  # converting it would lose the frames at the join
 _CONVERT = "Convert it to WAV with ffmpeg, or remove the row."
@@ -40,7 +41,7 @@ class FlacDecoder(Decoder):
         self.length = info.length or int(self._table.samples[-1])
 
     def read(self, first: int, count: int) -> Samples:
-        whole = self._whole() if count == self.length and self._blob.size <= _SMALL_BYTES else None
+        whole = self._whole() if count == self.length else None
         if whole is not None:
             return whole
         before, after = self._frames_around(first, first + count)
@@ -82,8 +83,11 @@ class FlacDecoder(Decoder):
 
     def _whole(self) -> Samples | None:
         """All samples with no table, if the kernel finds that the frames give them and end with the file."""
+        size = self._blob.size
+        if size > _SMALL_BYTES or self.length * self.channels > _MOST_SAMPLES_A_BYTE * size:
+            return None
         offset = _first_frame(self._blob)
-        frames = self._blob.read(offset, self._blob.size)
+        frames = self._blob.read(offset, size)
         answer = flac_frames.by_kernel(self._info, frames, self.length)
         if answer is None:
             return None
