@@ -1,6 +1,7 @@
 """The report stays small, whatever the corpus."""
 
 import numpy as np
+import pytest
 from helpers import noise
 
 import wavefeed as wf
@@ -10,6 +11,7 @@ from wavefeed.checks.inspection import FACTS
 from wavefeed.faults import Fault, Place
 
 
+@pytest.mark.system
 def test_the_worst_corpus_makes_a_report_under_10_mb():
     """A million rows, every kind of finding with the text that grows most, and long clips of noise."""
     rows = [{"id": "&" * 9999, "audio": {"array": noise(45, 48_000), "sampling_rate": 48_000}, "text": "&" * 10**6}]

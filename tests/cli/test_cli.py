@@ -51,6 +51,7 @@ def test_users_text_stays_text(tmp_path):
     assert "\x1b" not in result.stdout + result.stderr
 
 
+@pytest.mark.system
 def test_demo():
     shown = json.loads(wavefeed("demo", "--json").stdout)
     assert len({key for batch in shown["batches"] for key in batch["ids"]}) == shown["rows"]
@@ -72,6 +73,7 @@ def test_commands_that_need_no_torch_do_not_import_it(manifest, command):
     assert not modules & {"torch", "numba"}
 
 
+@pytest.mark.system
 def test_bench(manifest):
     report = json.loads(wavefeed("bench", manifest, "--seconds", 0.2, "--workers", 0, "--workers", 1, "--json").stdout)
     assert (report["workers"], [trial["workers"] for trial in report["trials"]]) == (1, [0, 1])

@@ -74,6 +74,7 @@ class TooOdd(Exception):
     pass
 
 
+@pytest.mark.system
 def test_workers_measure_in_order_and_an_error_keeps_its_type_and_names_its_row(tmp_path, monkeypatch):
     monkeypatch.setattr(mapper, "_WORTH_WORKERS_SECONDS", 0)
     monkeypatch.setattr(mapper, "_MOST_JOB_ROWS", 256)

@@ -79,6 +79,7 @@ def test_a_damaged_index_and_an_unusable_cache(tmp_path, cache):
         wf.open(path)
 
 
+@pytest.mark.system
 def test_many_durations_are_probed_in_order_and_kept(tmp_path):
     seconds = [0.1, 0.25, 0.4, 0.05, 0.3, 0.2, 0.15]
     make_corpus(tmp_path, seconds)
@@ -115,6 +116,7 @@ def test_audio_that_changed_since_it_was_probed(tmp_path):
     assert wf.open(path)[0].duration == 2
 
 
+@pytest.mark.system
 def test_progress_shows_on_terminals_only(tmp_path):
     path = make_corpus(tmp_path, [0.1] * 3, state_durations=False)
     command = [sys.executable, "-m", "wavefeed", "stats", path]

@@ -31,6 +31,7 @@ machine.processor = lambda: (name, offered.replace("+avx512", "-avx512"))
 """
 
 
+@pytest.mark.system
 def test_values_are_the_same_on_any_width_and_the_caller_never_imports_numba(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(WITHOUT_AVX512)  # which the compiler's process runs too
     strict = os.environ | {"PYTHONWARNINGS": "error::RuntimeWarning"}
