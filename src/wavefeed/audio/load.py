@@ -144,7 +144,7 @@ def _check_values(name: str, samples: Samples) -> None:
     if not np.isfinite(peak):
         raise Error(f"{name} holds NaN or infinite samples. {REPLACE}", kind="nan_samples")
     if peak > _LARGEST_SAMPLE:
-        raise Error(f"{name} holds a sample of {peak:.1e}, where full scale is 1. {REPLACE}", kind="nan_samples")
+        raise Error(f"{name} holds a sample of {peak:.1e}, which is too large. {REPLACE}", kind="nan_samples")
 
 
 def _shortened(stretch: Stretch, end_seconds: float) -> Stretch:
