@@ -80,12 +80,15 @@ def test_workers_measure_in_order_and_an_error_keeps_its_type_and_names_its_row(
     monkeypatch.setattr(mapper, "_MOST_JOB_ROWS", 256)
     corpus = table_of(tmp_path / "t.jsonl", np.ones(3000), n=lambda n: n)
     parent = os.getpid()
+    started = tmp_path / "a-worker-has-started"
 
     def size(number):
         if number == 2999:
             raise TooOdd
-        if os.getpid() == parent and number > 256:
-            time.sleep(0.002)  # until a worker has started, this process does the jobs
+        if os.getpid() != parent:
+            started.touch()
+        elif number > 256 and not started.exists():
+            time.sleep(0.05)  # until a worker has started, this process does the jobs
         return number + 0.5 * (os.getpid() != parent)
 
     found = corpus[:-1].measure(lambda row: row["n"], size, key="n")
