@@ -51,8 +51,9 @@ bench-parity: .venv/has-bench
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# funasr is a reference for tests. Its dependencies are left out: one is kaldiio, whose licence forbids this use.
+# funasr and openai-whisper are references for tests. Their dependencies are left out: one is kaldiio, whose licence
+# forbids this use, and another is a compiler for GPUs.
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.$(if $(filter core,$*),,[$*])'
-	$(if $(filter dev,$*),$(BIN)/python -m pip install --no-deps funasr==1.4.16)
+	$(if $(filter dev,$*),$(BIN)/python -m pip install --no-deps funasr==1.4.16 openai-whisper==20250625)
 	touch $@

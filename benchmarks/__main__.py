@@ -44,6 +44,8 @@ def _shape_race(name: str) -> Race:
 
 
 RACES = {name: _shape_race(name) for name in SHAPES} | {
+    "windows": Race("30 s windows of Ogg Opus", "windows", "opus-segments", "ours", _lhotses()),
+    "chunks": Race("2 s chunks of FLAC", "chunks", "flac-segments", "ours", _lhotses()),
     "wav": Race("WAV to fbank", "speed", "wav", "ours", _lhotses() | {"DataLoader": "plain"}),
     "flac": Race("FLAC to fbank", "speed", "flac", "ours", _lhotses() | {"DataLoader": "plain"}),
     "mp3": Race("48 kHz MP3 to fbank", "speed", "mp3", "ours", _lhotses()),

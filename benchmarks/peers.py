@@ -14,6 +14,7 @@ from lhotse.dataset import (
     K2SpeechRecognitionDataset,
     OnTheFlyFeatures,
     PerturbSpeed,
+    SimpleCutSampler,
     SpecAugment,
 )
 from torch.utils.data import DataLoader
@@ -66,6 +67,37 @@ def lhotse_loader(cut_set: CutSet, batch_seconds: float, workers: int, **transfo
     return DataLoader(
         dataset, sampler=sampler(cut_set, batch_seconds), batch_size=None, num_workers=workers, persistent_workers=True
     )
+
+
+class Windows(torch.utils.data.Dataset[Any]):
+    """Fbank and joined text. Lhotse's own dataset for recognition would also tabulate the frames of each segment."""
+
+    def __init__(self) -> None:
+        self._features = OnTheFlyFeatures(fbank())
+
+    def __getitem__(self, batch: CutSet) -> dict[str, Any]:
+        inputs, lengths = self._features(batch)
+        return {"inputs": inputs, "lengths": lengths, "text": [" ".join(s.text for s in c.supervisions) for c in batch]}
+
+
+def windows_loader(
+    recordings: Iterable[Row], seconds: float, batch_seconds: float, workers: int
+) -> tuple[DataLoader[Any], list[float]]:
+    """A loader over `cut_into_windows`, and the windows' durations. They are cut beforehand, and held in memory."""
+    whole = []
+    for row in recordings:
+        key = row["id"]
+        source = AudioSource("file", [0], row["audio"])
+        recording = Recording(key, [source], RATE, round(row["duration"] * RATE), row["duration"])
+        said = [
+            SupervisionSegment(f"{key}-{n}", key, own["start"], own["end"] - own["start"], text=own["text"])
+            for n, own in enumerate(row["segments"])
+        ]
+        whole.append(MonoCut(key, 0, row["duration"], 0, supervisions=said, recording=recording))
+    windows = CutSet.from_cuts(whole).cut_into_windows(seconds).to_eager()
+    in_turn = SimpleCutSampler(windows, max_duration=batch_seconds, shuffle=True)
+    loader = DataLoader(Windows(), sampler=in_turn, batch_size=None, num_workers=workers, persistent_workers=True)
+    return loader, [window.duration for window in windows]
 
 
 def augmentations(noises: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks import shape_run
+from benchmarks import recordings, shape_run
 from benchmarks.laps import timed_laps
 from benchmarks.loaders import BATCH_SECONDS, LOADERS, epoch_of, main_tensor, ours
 from benchmarks.rows import read_rows
@@ -44,6 +44,16 @@ def speed(who: str, manifest: Path) -> float:
 def shape(who: str, manifest: Path) -> float:
     """Seconds of audio a second, on the corpus of one of the shapes."""
     return shape_run.speed(who, manifest, CORES)
+
+
+def windows(who: str, manifest: Path) -> float:
+    """Seconds of audio a second, on windows of a shape's long files."""
+    return recordings.speed("windows", who, manifest, CORES)
+
+
+def chunks(who: str, manifest: Path) -> float:
+    """The same on short chunks of them."""
+    return recordings.speed("chunks", who, manifest, CORES)
 
 
 def fbank(who: str, manifest: Path) -> float:
@@ -134,5 +144,6 @@ def first(who: str, manifest: Path) -> float:
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (speed, shape, fbank, prepare, waited, compile_kernels, first)}
+    functions = (speed, shape, windows, chunks, fbank, prepare, waited, compile_kernels, first)
+    measures = {measure.__name__: measure for measure in functions}
     print(measures[sys.argv[1]](sys.argv[2], Path(sys.argv[3])))

@@ -35,3 +35,14 @@ class Fussy(ArrayDraws):
         if self.bad(int(row.id[1:])):
             raise ZeroDivisionError("too fussy")
         return super().example(row, rng)
+
+
+class Starts(wf.Task):
+    """Reads no audio: an example is where the row starts, and one random number."""
+
+    def example(self, row, rng):
+        return row.clip().start or 0, rng.random()
+
+    def collate_arrays(self, examples):
+        starts, draws = np.array(examples, np.float64).T
+        return {"start": starts, "draw": draws}

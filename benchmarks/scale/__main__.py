@@ -9,9 +9,10 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from benchmarks.scale import manifests
+from benchmarks.scale import cutting, manifests
 
 Figures = dict[str, float]
+PARTS = ("wavefeed", "cuts", "lhotse")
 
 
 def measured(module: str, *arguments: object, **environment: str) -> Figures:
@@ -41,9 +42,25 @@ def ours(folder: Path, rows: int, runs: int) -> None:
         show("wavefeed: three epochs", [measured("ours", "epochs", manifest, WAVEFEED_CACHE=cache)])
 
 
+def cuts(folder: Path, segments: int, runs: int) -> None:
+    """Each run has a cache that holds the index alone. The cut is then made again, from the cache."""
+    for shape, names in (("nested", ("windows", "segments", "chunks")), ("flat", ("windows",))):
+        manifest = cutting.manifest_of(folder, segments, nested=shape == "nested")
+        with tempfile.TemporaryDirectory(dir=folder) as cache:
+            show(f"{shape} segments: indexing", [measured("cutting", "open", manifest, WAVEFEED_CACHE=cache)])
+            for name in names:
+                first = []
+                for _ in range(runs):
+                    for file in Path(cache).rglob("*.columns"):
+                        file.unlink()
+                    first.append(measured("cutting", name, manifest, WAVEFEED_CACHE=cache))
+                show(f"{shape} segments: {name}", first)
+                show(f"{shape} segments: {name} again", [measured("cutting", name, manifest, WAVEFEED_CACHE=cache)])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=("wavefeed", "lhotse"), default=("wavefeed", "lhotse"))
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--runs", type=int, default=3, help="runs of each of wavefeed's timings")
     parser.add_argument("--lhotse-2", type=Path, default=Path(".venv/lhotse-2"), help="where Lhotse 2 is installed")
@@ -56,6 +73,8 @@ def main() -> None:
         print(f"\n{rows:,} rows", flush=True)
         if "wavefeed" in options.only:
             ours(options.data, rows, options.runs)
+        if "cuts" in options.only:
+            cuts(options.data, rows, options.runs)
         if "lhotse" in options.only:
             arguments = (manifests.cuts(options.data, rows), rows, 0.99 if rows <= options.lhotse_epoch else 0.01)
             show("Lhotse 1.33, lazy", [measured("theirs", *arguments, "lazy")])

@@ -81,6 +81,14 @@ def real_number(name: str, value: object, *, least: float = -math.inf, above: fl
     raise SettingError(f"{name} must be a finite number{bound}, not {value!r}.")
 
 
+def share(name: str, value: object) -> float:
+    """Return the setting `name` as a float, refusing anything but a number from 0 to 1."""
+    number = real_number(name, value, least=0)
+    if number > 1:
+        raise SettingError(f"{name} must be from 0 to 1, not {value!r}.")
+    return number
+
+
 def one_of(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a setting that is not among `choices`."""
     if not isinstance(value, str) or value not in choices:

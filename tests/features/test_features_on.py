@@ -107,11 +107,12 @@ def test_autocast_changes_nothing_and_a_resume_is_exact(manifest, device):
 
 def test_a_bad_row_is_still_named_and_skipped(tmp_path):
     corpus = wf.open(make_corpus(tmp_path, [0.3, 0.01, 0.3]))
-    soundfile.write(tmp_path / "2.wav", noise(0.3) * 1e30, 16_000, "FLOAT")
-    loader = wf.Loader(corpus, ASR(features=Fbank()), batch_rows=3, features_on="cpu", on_error="skip")
+    soundfile.write(tmp_path / "2.wav", noise(0.3) * 1e9, 16_000, "FLOAT")  # loud, but not too loud to be read
+    task = ASR(features=Fbank(), augment=[wf.augment.Gain(40)])
+    loader = wf.Loader(corpus, task, batch_rows=3, features_on="cpu", on_error="skip")
     assert [batch.ids for batch in loader] == [["u0"]]
     causes = dict(loader.skipped)
-    assert ("too short" in causes["u1"], "too large" in causes["u2"]) == (True, True)
+    assert ("too short" in causes["u1"], "would not be finite" in causes["u2"]) == (True, True)
 
 
 def test_what_cannot_be_left_for_later_is_refused(manifest, tmp_path):

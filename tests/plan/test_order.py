@@ -7,21 +7,21 @@ import wavefeed as wf
 from wavefeed.plan.order import Order, Step
 
 
-class Halves(Order):
-    """Row 1 alone: its second half at variant 0, then its first half at variant 2."""
+class Ends(Order):
+    """Row 0 alone: its last possible start at variant 0, then its first at variant 2."""
 
     visits = 2
 
     def __init__(self):
-        self.identity = {"costs": "halves"}
+        self.identity = {"costs": "ends"}
 
     def length(self, ranks):
         return 2
 
     def steps(self, start, ranks):
         steps = [
-            Step(np.array([1]), [0], False, 1, variants=[0], spans=[(0.17, 0.17)]),
-            Step(np.array([1]), [1], False, 2, variants=[2], spans=[(0.0, 0.17)]),
+            Step(np.array([0]), [0], False, 1, variants=[0], draws=[0.999]),
+            Step(np.array([0]), [1], False, 2, variants=[2], draws=[0.0]),
         ]
         return iter(steps[start.consumed :])
 
@@ -41,15 +41,16 @@ class Seen(wf.Task):
         return examples[0]
 
 
-def test_a_visit_decides_the_span_the_variant_and_the_draws(manifest):
-    loader = wf.Loader(wf.open(manifest).with_columns(clean="2.wav"), Seen(), batch_rows=1, workers=0)
-    loader._order = Halves()
+def test_a_visit_decides_the_start_the_variant_and_the_draws(manifest):
+    chunks = wf.open(manifest)[1:2].with_columns(clean="1.wav").chunks(0.24, random=True)
+    loader = wf.Loader(chunks, Seen(), batch_rows=1, workers=0)
+    loader._order = Ends()
     first = next(iter(loader))
     loader.load_state_dict(loader.state_dict())
     (second,) = loader
-    own, clean = noise(0.34, seed=1), noise(0.48, seed=2)
-    assert np.array_equal(first["clips"], [own[2720:], clean[2720:5440]])
-    assert np.array_equal(second["clips"], [own[:2720], clean[:2720]])
-    assert [(batch["variant"], batch["duration"]) for batch in (first, second)] == [(0, 0.17), (2, 0.17)]
+    own = noise(0.34, seed=1)
+    assert np.array_equal(first["clips"], [own[1600:]] * 2)
+    assert np.array_equal(second["clips"], [own[:3840]] * 2)
+    assert [(batch["variant"], batch["duration"]) for batch in (first, second)] == [(0, 0.24), (2, 0.24)]
     assert first["draw"] != second["draw"]
-    assert loader.state_dict() == {"version": 1, "epoch": 1, "consumed": 0, "costs": "halves"}
+    assert loader.state_dict() == {"version": 1, "epoch": 1, "consumed": 0, "costs": "ends"}

@@ -98,7 +98,8 @@ class Clip:
             elif own.start is not None:
                 seconds = left
         file_seconds = own.seconds if own.start is None else own.file_seconds
-        return clip_at(self._location, Span((own.start or 0) + start, seconds, file_seconds), self._channel)
+        span = Span((own.start or 0) + start, seconds, file_seconds, own.in_step and own.start is not None)
+        return clip_at(self._location, span, self._channel)
 
     def audio(self, rate: int | None = None, *, channel: Channel = None) -> Samples:
         """Its float32 samples at `rate` (None keeps the file's), with full scale at 1.0. Nothing else is decoded.
@@ -159,9 +160,9 @@ def decoded(clip: Clip, rate: int | None = None, channel: Channel = None) -> tup
     return samples, rate
 
 
-def decoded_excerpt(clip: Clip, rate: int, excerpt: Excerpt) -> Samples:
+def decoded_excerpt(clip: Clip, rate: int, excerpt: Excerpt, channel: Channel = None) -> Samples:
     """As `Clip.audio` of a part, whose place is chosen among the file's own samples."""
-    samples, _ = load_span(clip._location, clip._span, rate, clip._channel, excerpt)
+    samples, _ = load_span(clip._location, clip._span, rate, clip._channel if channel is None else channel, excerpt)
     return samples
 
 

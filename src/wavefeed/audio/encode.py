@@ -24,13 +24,15 @@ _BLOCK = 1 << 16  # libsndfile's Ogg encoders can overflow the stack on a long w
 
 
 def encoded(samples: Samples, rate: int, codec: str, *, exact: bool = False) -> bytes:
-    """The bytes of a file that holds `samples`.
+    """The bytes of a file that holds `samples`, which are shaped (samples) or (channels, samples).
 
     FLAC and WAV have 16 bits. With `exact`, they have 24 bits and floats where 16 would lose something.
     """
     if np.abs(samples).max() > _OVERSHOOT:
         raise Error("its samples lie far beyond full scale, and would be clipped. Scale them down.")
     kind, subtype = CODECS[codec]
+    channels = len(samples) if samples.ndim == 2 else 1
+    samples = np.ascontiguousarray(samples.T)
     values = samples
     if codec in ("flac", "wav"):
         rounded = np.clip(np.rint(samples * 32768), -32768, 32767)
@@ -40,11 +42,14 @@ def encoded(samples: Samples, rate: int, codec: str, *, exact: bool = False) -> 
             values = rounded.astype(np.int16)
     file = io.BytesIO()
     try:
-        with soundfile.SoundFile(file, "w", rate, 1, subtype, format=kind) as sound:
+        with soundfile.SoundFile(file, "w", rate, channels, subtype, format=kind) as sound:
             for first in range(0, len(values), _BLOCK):
                 sound.write(values[first : first + _BLOCK])
     except soundfile.LibsndfileError as error:
-        raise Error(f"{codec} cannot hold it at {rate} Hz ({error.error_string}) Choose another rate.") from None
+        what, remedy = ("it", "rate") if channels == 1 else (f"{channels} channels", "rate or codec")
+        raise Error(
+            f"{codec} cannot hold {what} at {rate} Hz ({error.error_string}) Choose another {remedy}."
+        ) from None
     return file.getvalue()
 
 

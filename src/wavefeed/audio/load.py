@@ -34,6 +34,8 @@ class Span(NamedTuple):
     """None reaches to the end of the file."""
     file_seconds: float | None = None
     """What the whole file must last, where the stretch is a part of a clip that said so."""
+    in_step: bool = False
+    """Whether it was cut together with stretches of other files. It then has as many samples as they, at any rate."""
 
 
 class Excerpt(NamedTuple):
@@ -81,6 +83,14 @@ def load_audio(
     return load_span(location, span, rate, channel)
 
 
+def checked_channel(channel: Channel) -> Channel:
+    """The setting `channel`."""
+    if isinstance(channel, str):
+        one_of("a channel that is no number", channel, [ALL_CHANNELS])
+        return channel
+    return None if channel is None else whole_number("channel", channel, least=0)
+
+
 def load_span(
     location: str, span: Span, rate: int | None, channel: Channel, excerpt: Excerpt | None = None
 ) -> tuple[Samples, int]:
@@ -90,10 +100,7 @@ def load_span(
     """
     if rate is not None:
         rate = whole_number("rate", rate, least=1)
-    if isinstance(channel, str):
-        one_of("a channel that is no number", channel, [ALL_CHANNELS])
-    elif channel is not None:
-        channel = whole_number("channel", channel, least=0)
+    channel = checked_channel(channel)
 
     with stage("decode"), decoding(location, whole=span.start is None and not excerpt) as decoder:
         _check_channel(decoder, channel)
@@ -110,6 +117,9 @@ def load_span(
         narrowest = min(rate, decoder.converted_rate or rate)  # what a pipe's lower rate has lost stays lost
         narrow_count = resampled_length(count, decoder.rate, narrowest)
         wanted = Stretch(rate, round(start * rate), resampled_length(narrow_count, narrowest, rate))
+        if span.in_step and span.start is not None and span.seconds and not excerpt:
+            is_all_there = count >= round(span.seconds * decoder.rate) - 1
+            wanted = wanted._replace(count=round(span.seconds * rate)) if is_all_there else wanted
         if not wanted.count:
             raise Error(f"{decoder.name} is too short to give one sample at {rate} Hz. {REPLACE}")
 
@@ -208,12 +218,18 @@ def _samples_of(decoder: Decoder, span: Span) -> tuple[int, int]:
     """The first sample of `span`, and how many it has."""
     if not decoder.length:
         raise Error(f"{decoder.name} holds no samples. {REPLACE}")
-    start, duration, stated = span
+    start, duration, stated, in_step = span
     seconds = decoder.length / decoder.rate
     tolerance = max(TOLERANCE_SECONDS, decoder.slack_seconds)
     if start is None:
         stated = duration
     if stated is not None and abs(seconds - stated) > tolerance:
+        if in_step and start is not None:
+            raise Error(
+                f"{decoder.name} lasts {seconds:.2f} s, and the row's recording {stated:.2f} s, so the two cannot be "
+                "cut in step. If they are no pair, name its column in whole= where the corpus is cut.",
+                kind="wrong_duration",
+            )
         raise Error(
             f"the duration is {stated:g} s, but {decoder.name} lasts {seconds:.2f} s. If the file is whole, "
             "correct the manifest, give the row an offset to make it a segment, or open with "

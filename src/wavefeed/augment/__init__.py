@@ -2,9 +2,10 @@
 
 from wavefeed.augment.crop import Crop
 from wavefeed.augment.gain import Gain
+from wavefeed.augment.loudness import Loudness
 from wavefeed.augment.noise import Noise
 from wavefeed.augment.reverb import Reverb
 from wavefeed.augment.specaugment import SpecAugment
 from wavefeed.augment.speed import Speed
 
-__all__ = ["Crop", "Gain", "Noise", "Reverb", "SpecAugment", "Speed"]
+__all__ = ["Crop", "Gain", "Loudness", "Noise", "Reverb", "SpecAugment", "Speed"]

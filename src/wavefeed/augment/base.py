@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wavefeed.audio.samples import Samples
-from wavefeed.errors import Error, SettingError, real_number
+from wavefeed.errors import Error, SettingError, real_number, share
+from wavefeed.limits import CHANNELS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,22 +33,18 @@ class Sometimes(ABC):
 def as_samples(samples: ArrayLike) -> Samples:
     """What an augmentation is given, checked."""
     given = np.asarray(samples)
-    if given.ndim != 1 or given.dtype.kind != "f" or not len(given):
-        raise Error(f"an augmentation takes float samples of one channel, not {given.dtype} shaped {given.shape}.")
+    is_by_channel = given.ndim == 2 and len(given) <= min(CHANNELS, given.shape[1])
+    if not (given.ndim == 1 or is_by_channel) or given.dtype.kind != "f" or not given.size:
+        raise Error(
+            "an augmentation takes float samples, shaped (samples) or (channels, samples), "
+            f"not {given.dtype} shaped {given.shape}."
+        )
     return given.astype(np.float32, copy=False)
 
 
 def power(samples: Samples) -> float:
     """The mean square. NumPy's own sums depend on neither threads nor alignment, as those of BLAS may."""
-    return float(np.square(samples).sum()) / len(samples)
-
-
-def share(name: str, value: object) -> float:
-    """A setting that is from 0 to 1."""
-    number = real_number(name, value, least=0)
-    if number > 1:
-        raise SettingError(f"{name} must be from 0 to 1, not {value!r}.")
-    return number
+    return float(np.square(samples).sum()) / samples.size
 
 
 def decibels(name: str, value: Any) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """A task's list of augmentations, and what it does to lengths.
 
 An augmentation is a function of `(samples, rate, rng)`. It says whatever else there is to know in attributes, which
-docs/augmenting.md lists: `stretch`, `crop_seconds`, `planned_variants` and `on_frames`.
+docs/augmenting.md lists: `stretch`, `crop_seconds`, `planned_variants`, `scales_time` and `on_frames`.
 """
 
 import math
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.audio.clip import Clip
+from wavefeed.audio.load import Channel
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.crop import Crop, excerpt, samples_kept
 from wavefeed.augment.specaugment import Masks, SpecAugment
@@ -28,16 +29,22 @@ class _OnSamples:
     def __init__(self, function: Augmentation) -> None:
         self.function = function
         self.stretch = real_number("stretch", getattr(function, "stretch", 1), above=0)
+        self.scales_time = bool(getattr(function, "scales_time", False))
         seconds = getattr(function, "crop_seconds", None)
         self.crop_seconds = None if seconds is None else real_number("crop_seconds", seconds, above=0)
 
     def __call__(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
-        most = math.ceil(len(samples) * self.stretch)
+        most = math.ceil(samples.shape[-1] * self.stretch)
         if self.crop_seconds is not None:
             most = min(most, math.ceil(self.crop_seconds * rate))
         with stage("augment"):
             changed = np.asarray(self.function(samples, rate, rng), np.float32)
-        if changed.ndim != 1 or not 0 < len(changed) <= most:
+        if samples.ndim == 2 and changed.shape[:-1] != samples.shape[:-1]:
+            raise SettingError(
+                f"an augmentation made samples shaped {samples.shape} into {changed.shape}. With channel='all', it "
+                "gets (channels, samples), and must keep the channels."
+            )
+        if changed.ndim != samples.ndim or not 0 < changed.shape[-1] <= most:
             raise SettingError(
                 f"an augmentation gave samples shaped {changed.shape}, where 1 to {most} are budgeted. If it "
                 "lengthens a clip, give it an attribute `stretch`: the largest factor by which it does."
@@ -78,22 +85,31 @@ class Chain:
                 seconds = np.minimum(seconds, step.crop_seconds)
         return seconds
 
-    def samples_of(self, clip: Clip, rate: int, rng: np.random.Generator) -> Samples:
-        """The clip's samples, augmented. Where a plain `Crop` comes first, only its part is decoded."""
+    def samples_of(
+        self, clip: Clip, rate: int, rng: np.random.Generator, channel: Channel = None
+    ) -> tuple[Samples, float | None]:
+        """The clip's samples, augmented; and what its times were multiplied by, or None if they moved otherwise.
+
+        Where a plain `Crop` comes first, only its part is decoded.
+        """
         steps = self.on_samples
         if not steps:
-            return clip.audio(rate)
+            return clip.audio(rate, channel=channel), 1.0
         first = steps[0]
+        time_scale = None if self.crops else 1.0
         if first.crop_seconds is not None and type(first.function).__call__ is Crop.__call__:
-            samples = excerpt(clip, rate, samples_kept(first.crop_seconds, rate), rng)
+            samples = excerpt(clip, rate, samples_kept(first.crop_seconds, rate), rng, channel)
             steps = steps[1:]
         else:
-            samples = clip.audio(rate)
+            samples = clip.audio(rate, channel=channel)
         for step in steps:
+            count = samples.shape[-1]
             samples = step(samples, rate, rng)
+            if time_scale is not None and samples.shape[-1] != count:
+                time_scale = time_scale * samples.shape[-1] / count if step.scales_time else None
         if not np.isfinite(samples).all():
             raise Error("an augmentation gave NaN or infinite samples.")
-        return samples
+        return samples, time_scale
 
     def change_frames(self, frames: NDArray[Any], bins: int | None, rng: np.random.Generator) -> None:
         """Augment one clip's frames in place. Each may be several of `bins` values joined, as after LFR."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wavefeed.audio.clip import Clip, decoded_excerpt
-from wavefeed.audio.load import Excerpt
+from wavefeed.audio.load import Channel, Excerpt
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.base import as_samples
 from wavefeed.errors import real_number
@@ -40,14 +40,14 @@ def samples_kept(seconds: float, rate: int) -> int:
     return max(1, int(seconds * rate + 1e-6))
 
 
-def excerpt(clip: Clip, rate: int, count: int, rng: np.random.Generator) -> Samples:
+def excerpt(clip: Clip, rate: int, count: int, rng: np.random.Generator, channel: Channel = None) -> Samples:
     """`count` samples from anywhere in a clip, or all that it has. Of a long clip, nothing else is decoded."""
     seconds = count / rate + _SPARE_SECONDS
     if clip.duration > seconds + _LEAST_SAVING_SECONDS:
-        return decoded_excerpt(clip, rate, Excerpt(rng.random(), seconds))[:count]
-    return _drawn_part(clip.audio(rate), count, rng)
+        return decoded_excerpt(clip, rate, Excerpt(rng.random(), seconds), channel)[..., :count]
+    return _drawn_part(clip.audio(rate, channel=channel), count, rng)
 
 
 def _drawn_part(samples: Samples, count: int, rng: np.random.Generator) -> Samples:
-    first = rng.integers(max(0, len(samples) - count) + 1)
-    return samples[first : first + count]
+    first = rng.integers(max(0, samples.shape[-1] - count) + 1)
+    return samples[..., first : first + count]

@@ -1,4 +1,4 @@
-"""A change of loudness."""
+"""A change of level."""
 
 from dataclasses import dataclass
 

@@ -19,6 +19,8 @@ _FAINTEST_POWER = 1e-30  # below it, float32 no longer measures a power
 class Noise(Sometimes):
     """Adds a drawn stretch of a drawn row of `corpus`, looped if it is short. A silent clip stays silent.
 
+    A noise with as many channels as the clip is added channel by channel. Any other is averaged, and added to each.
+
     Args:
         corpus: The noises.
         snr: The clip's mean square over the noise's in decibels, or a range from which that is drawn evenly.
@@ -35,11 +37,16 @@ class Noise(Sometimes):
         object.__setattr__(self, "_sounds", Sounds(self.corpus, "the noise"))
 
     def _applied(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
+        count = samples.shape[-1]
+
         def read(row: Row) -> Samples:
-            noise = excerpt(row.clip(), rate, len(samples), rng)
-            if len(noise) == len(samples):
-                return noise
-            return np.resize(np.roll(noise, rng.integers(len(noise))), len(samples))
+            clip = row.clip()
+            by_channel = samples.ndim == 2 and clip.channel is None
+            noise = excerpt(clip, rate, count, rng, "all" if by_channel else None)
+            if by_channel and len(noise) != len(samples):
+                noise = noise.mean(axis=0)
+            length = noise.shape[-1]
+            return noise if length == count else noise[..., (np.arange(count) - rng.integers(length)) % length]
 
         snr = rng.uniform(*decibels("snr", self.snr))
         noise = self._sounds.drawn(read, rng)
@@ -49,5 +56,4 @@ class Noise(Sometimes):
         if noise_power < _FAINTEST_POWER:
             return samples
         noise *= np.float32(math.sqrt(power(samples) / noise_power / 10 ** (snr / 10)))
-        noise += samples
-        return noise
+        return samples + noise

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import cycle
 
 import numpy as np
 
+from wavefeed.audio.convolve import convolved
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.base import Sometimes, power
 from wavefeed.augment.sounds import Sounds
 from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.row import Row
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Reverb(Sometimes):
 
     Args:
         corpus: Impulse responses. Of several channels, the first is used unless the row picks one: their average
-            would be a comb filter.
+            would be a comb filter. A clip with as many channels gets one for each, with the delays between them.
         p: The share of clips that are changed.
     """
 
@@ -31,23 +34,19 @@ class Reverb(Sometimes):
         object.__setattr__(self, "_sounds", Sounds(self.corpus, "the impulse response"))
 
     def _applied(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
-        response = self._sounds.drawn(lambda row: row.audio(rate, channel=row.get("channel", 0)), rng)
-        if response is None:
+        def read(row: Row) -> Samples:
+            if row.get("channel") is not None:
+                return row.audio(rate)[None]
+            responses = row.audio(rate, channel="all")
+            return responses if samples.ndim == 2 and len(responses) == len(samples) else responses[:1]
+
+        responses = self._sounds.drawn(read, rng)
+        if responses is None:
             return samples
-        peak = int(np.abs(response).argmax())
-        wet = _convolved(samples, response[: peak + len(samples)] / abs(response[peak]))[peak : peak + len(samples)]
+        count = samples.shape[-1]
+        strengths = np.abs(responses).max(axis=0)
+        peak = int(strengths.argmax())
+        pairs = zip(np.atleast_2d(samples), cycle(responses[:, : peak + count] / strengths[peak]))
+        wet = np.stack([convolved(*pair)[peak : peak + count] for pair in pairs]).reshape(samples.shape)
         wet_power = power(wet)
         return wet * np.float32(math.sqrt(power(samples) / wet_power)) if wet_power else samples
-
-
-def _convolved(samples: Samples, response: Samples) -> Samples:
-    """By overlapping blocks, each a few times as long as the response."""
-    tail = len(response) - 1
-    size = 1 << min(max(4 * tail, 1024), len(samples) + 2 * tail).bit_length()
-    step = size - tail
-    blocks = np.pad(samples, (0, -len(samples) % step)).reshape(-1, step)
-    pieces = np.fft.irfft(np.fft.rfft(blocks, size) * np.fft.rfft(response, size), size)
-    whole = np.zeros((len(blocks) + 1, step), np.float32)
-    whole[:-1] = pieces[:, :step]
-    whole[1:, :tail] += pieces[:, step:]
-    return whole.ravel()

@@ -6,8 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wavefeed.augment.base import share
-from wavefeed.errors import Error, real_number, whole_number
+from wavefeed.errors import Error, real_number, share, whole_number
 
 
 class Masks(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,8 @@ class Speed:
     """
 
     factors: Sequence[float] = (0.9, 1.0, 1.1)
+    scales_time: ClassVar[bool] = True
+    """It changes all of a clip's times by the factor by which it changes its length."""
 
     def __post_init__(self) -> None:
         given = self.factors if isinstance(self.factors, Iterable) else [self.factors]
@@ -52,7 +54,9 @@ class Speed:
     def __call__(self, samples: ArrayLike, rate: int, rng: np.random.Generator) -> Samples:
         checked = as_samples(samples)
         speed = _exactly(self.factors[int(rng.integers(len(self.factors)))])
-        return sped_up(checked, speed) if len(checked) > _FASTEST else checked
+        if checked.shape[-1] <= _FASTEST:
+            return checked
+        return sped_up(checked, speed) if checked.ndim == 1 else np.stack([sped_up(own, speed) for own in checked])
 
 
 @lru_cache(maxsize=256)

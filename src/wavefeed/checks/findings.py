@@ -20,7 +20,7 @@ KINDS = {  # in the order in which they are shown
     "broken_audio": Kind("error", "Broken audio", "Replace the files, or remove the rows."),
     "cut_audio": Kind("error", "Cut audio", "Copy the files again."),
     "too_short": Kind("error", "Too short for one frame", "Remove the rows."),
-    "nan_samples": Kind("error", "NaN samples", "Make the audio again, or remove the rows."),
+    "nan_samples": Kind("error", "NaN or vast samples", "Make the audio again, or remove the rows."),
     "wrong_duration": Kind("error", "Durations that disagree", "Correct the manifest, or have the durations probed."),
     "segment_out_of_range": Kind("error", "Segments out of range", "Correct their times or channels."),
     "duplicate_id": Kind("error", "Duplicate ids", "Give each row its own id."),
@@ -29,6 +29,9 @@ KINDS = {  # in the order in which they are shown
     "misshapen_side_file": Kind("error", "Misshapen side files", "Make them again, as the others were made."),
     "column_without_files": Kind(
         "warning", "Columns that look like audio", "Put the files in place, unless these are only labels."
+    ),
+    "segments_past_the_end": Kind(
+        "warning", "Segments past the end of their audio", "Check that the annotations are of this very recording."
     ),
     "silence": Kind("warning", "Silence", "Listen to them; a model learns to invent words for silence."),
     "clipping": Kind("warning", "Clipping", "Listen to them, and lower the gain where they were made."),

@@ -13,17 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.audio.clip import Clip, decoded, inspected, stated_duration
+from wavefeed.audio.load import ALL_CHANNELS
 from wavefeed.checks.findings import Finding, found_in
 from wavefeed.checks.sound import heard_in
 from wavefeed.corpus.file_names import holds_audio
 from wavefeed.corpus.mapper import Mapper
 from wavefeed.corpus.prepared import CODES
-from wavefeed.corpus.row import Row, fault_at, location_of, message_clips, stated, table_of
+from wavefeed.corpus.row import Row, fault_at, location_of, message_clips, other_clip, stated, table_of
 from wavefeed.corpus.side_files import SPEAKERS, Content, SideFiles, paths_in
+from wavefeed.corpus.timeline.segment_file import OVERSHOOT_SECONDS
 from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError
 from wavefeed.faults import Fault, fault_in
 from wavefeed.manifests import conversations
+from wavefeed.manifests.annotations.segment import SEGMENTS, is_timed, times_of
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
 from wavefeed.storage.arrays import NAMED_ARRAYS, read_all_arrays
 from wavefeed.text.encoding import Encoder, Tokenizer, special_id
@@ -98,6 +101,7 @@ class _Inspector:
         look = _Look(row, self.deep)
         look.guarded(look.at_labels, "unreadable_line")
         look.guarded(look.at_audio, "broken_audio")
+        look.guarded(look.at_segments, "unreadable_line")
         if side_files := self.side_files:
             look.guarded(lambda: look.at_side_files(side_files), "unreadable_line")
         if self.tokenizer is not None and look.text:
@@ -161,7 +165,7 @@ class _Look:
             words = _NOT_WORDS.sub("", unicodedata.normalize("NFKC", self.text).casefold())
             self.facts["characters"] = len(self.text)
             self.facts["text"] = _hash(words.encode()) if words else 0
-        elif "text" in row and row.get(conversations.COLUMN) is None and row.get("caption") is None:
+        elif "text" in row and all(row.get(name) is None for name in (conversations.COLUMN, "caption", SEGMENTS)):
             self.add("missing_text", "it has no transcript.")
 
     def at_audio(self) -> None:
@@ -172,6 +176,20 @@ class _Look:
             self.facts["seconds"] = stated(row, "duration") or np.nan
         else:
             self.facts["seconds"] = self._at_clip(row.clip())
+
+    def at_segments(self) -> None:
+        segments = self._row.get(SEGMENTS)
+        if not is_timed(segments):
+            return
+        seconds = self.facts["seconds"]
+        for number, times in enumerate(map(times_of, segments), 1):
+            if times is None or times[0] < 0 or (times[1] is not None and times[1] < times[0]):
+                self.add("segment_out_of_range", f"its segment {number} has no times, or impossible ones.")
+                return
+            if times[0] >= seconds or (times[1] or 0) > seconds + OVERSHOOT_SECONDS:
+                cause = f"its segment {number} reaches to {times[1] or times[0]:g} s, but it lasts {seconds:.2f} s."
+                self.add("segments_past_the_end", cause)
+                return
 
     def at_side_files(self, side_files: SideFiles) -> None:
         for column, content in side_files.in_row(self._row):
@@ -216,7 +234,7 @@ class _Look:
         locations: list[str] = [location_of(row, path, column) for path in paths_in(row, column)]
         for location in locations or [row.path(column)]:  # which says what a value that is no path should be
             if content == Content.AUDIO or holds_audio(location):
-                (decoded if self._deep else inspected)(Clip(location))
+                (decoded if self._deep else inspected)(other_clip(row, location, column))
 
     def _at_arrays(self, column: str) -> None:
         value = self._row[column]
@@ -225,6 +243,8 @@ class _Look:
             arrays = {f"{column}[{name!r}]": array for name, array in named.items()}
         else:
             arrays = {column: self._row.array(column)}
+        if table_of(self._row).prepared.get(column, {}).get("channel") == ALL_CHANNELS:
+            arrays = {name: array[0] for name, array in arrays.items()}
         for name, array in arrays.items():
             _refuse_misshapen(array, column)
             if column == CODES:

@@ -51,6 +51,10 @@ def _open_options(
             metavar="NAME", help="The manifest's format, if it is not recognised; or your own, as MODULE:FUNCTION."
         ),
     ] = None,
+    annotations: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="RTTM, STM, CTM, UEM or subtitles for the audio. May be repeated."),
+    ] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The manifest's text encoding.")] = "utf-8",
     storage: Annotated[
         list[str] | None,
@@ -68,6 +72,7 @@ def _open_options(
         "root": root,
         "columns": choices,
         "format": imported(format) if format and ":" in format else format,
+        "annotations": annotations or None,
         "encoding": encoding,
         "storage_options": storage_options(storage),
         "allow_commands": allow_commands,

@@ -40,6 +40,9 @@ def prepare(
     name: Annotated[str | None, typer.Option(metavar="COLUMN", help="The result's column.")] = None,
     dtype: Annotated[str | None, typer.Option(metavar="float16|float32", help="For arrays of floats.")] = None,
     codebooks: Annotated[int | None, typer.Option(help="How many of a codec's to keep.")] = None,
+    channel: Annotated[
+        str | None, typer.Option(metavar="N|all", help="One channel, from 0, or each by itself.")
+    ] = None,
     cmvn: Annotated[bool, typer.Option("--cmvn", help="Also write OUT/am.mvn.")] = False,
     version: Annotated[str | None, typer.Option(metavar="TEXT", help="Stands for a function's behaviour.")] = None,
     device: Annotated[str, typer.Option(metavar="NAMES", help="cpu; cuda for all GPUs; or cuda:0,cuda:1.")] = "cpu",
@@ -60,6 +63,7 @@ def prepare(
         column=name,
         dtype=dtype,
         codebooks=codebooks,
+        channel=_channel(channel),
         cmvn=cmvn,
         version=version,
         device=device.split(",") if "," in device else device,
@@ -78,6 +82,9 @@ def pack(
     ] = None,
     rate: Annotated[int | None, typer.Option(metavar="HZ", help="Resample. By default bytes are copied.")] = None,
     codec: Annotated[str | None, typer.Option(metavar="flac|wav|opus|mp3", help="Encode the audio anew.")] = None,
+    channel: Annotated[
+        str | None, typer.Option(metavar="all", help="Keep the channels of audio that is encoded.")
+    ] = None,
     shard_rows: Annotated[int, typer.Option(help="The rows in a shard.")] = 1000,
     workers: Workers = None,
     engine: Engine = "local",
@@ -86,8 +93,14 @@ def pack(
 ) -> None:
     """Write a corpus as tar shards, or as another toolkit's manifest. Run it again to go on."""
     corpus = wavefeed.open(manifest, **options)
-    job = partial(wavefeed.pack, corpus, out, to=to, rate=rate, codec=codec, shard_rows=shard_rows)
+    job = partial(
+        wavefeed.pack, corpus, out, to=to, rate=rate, codec=codec, channel=_channel(channel), shard_rows=shard_rows
+    )
     _run(job, workers, engine, out_storage, as_json)
+
+
+def _channel(given: str | None) -> Any:
+    return int(given) if given and given.isdecimal() else given
 
 
 def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> None:

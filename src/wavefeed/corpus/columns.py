@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from wavefeed.errors import Error
 from wavefeed.index.schema import read_index
 from wavefeed.index.values import JSON
+from wavefeed.manifests.annotations.segment import with_usual_keys
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.addresses import is_command, is_relative, joined
 
@@ -36,6 +37,15 @@ class Column(ABC):
 
     def take(self, numbers: Numbers) -> pa.Array | None:
         """The values of rows that lie close together, in rising order. None unless Arrow holds them as they are."""
+        return None
+
+    def drawn(self, number: int, offset: float) -> Any:
+        """The value of a random chunk that starts so many seconds into its recording."""
+        return self.at(number)
+
+    @property
+    def identity(self) -> str | None:
+        """Stands for all its values, if anything short does."""
         return None
 
 
@@ -67,13 +77,34 @@ class Stored(Column):
         return json.loads(value) if self._is_json and value is not None else value
 
     def take(self, numbers: Numbers) -> pa.Array | None:
-        if self._is_json:
-            return None
-        first, last = numbers[0], numbers[-1]
-        return self.array[first : last + 1].combine_chunks().take(numbers - first)
+        return None if self._is_json else self.as_stored(numbers)
+
+    def as_stored(self, numbers: Numbers) -> pa.Array:
+        """As `take`, but a column of JSON gives its text."""
+        first = numbers[0]
+        near = self.array[first : numbers[-1] + 1].combine_chunks()
+        return near if len(near) == len(numbers) and (np.diff(numbers) == 1).all() else near.take(numbers - first)
+
+    @property
+    def identity(self) -> str:
+        return f"{self._file.path.parent.name}/{self._file.path.name}/{self._name}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stored, (self._file, self._name)
+
+
+@dataclass(frozen=True, eq=False)
+class SegmentLists(Column):
+    """Stored lists of segments, in which each gets the four usual keys beside those that it was written with."""
+
+    lists: Stored
+
+    def at(self, number: int) -> Any:
+        return with_usual_keys(self.lists.at(number))
+
+    @property
+    def identity(self) -> str:
+        return self.lists.identity
 
 
 @dataclass(frozen=True)
@@ -84,6 +115,10 @@ class Constant(Column):
 
     def at(self, number: int) -> Any:
         return self.value
+
+    def take(self, numbers: Numbers) -> pa.Array | None:
+        is_plain = type(self.value) in (str, float, bool, type(None))
+        return pa.repeat(self.value, len(numbers)) if is_plain else None
 
 
 ABSENT = Constant(None)

@@ -4,7 +4,7 @@ import copy
 import operator
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, SupportsIndex, TypeVar, overload
 
@@ -20,11 +20,17 @@ from wavefeed.corpus.select import checked_places, places_of
 from wavefeed.corpus.sizes import sizes_of
 from wavefeed.corpus.sources import Options, view_of_source
 from wavefeed.corpus.split import checked_shares, groups_by, parts_of
+from wavefeed.corpus.timeline import views
+from wavefeed.corpus.timeline.chunks import Chunking
+from wavefeed.corpus.timeline.cut_table import InStep
+from wavefeed.corpus.timeline.grouping import LATEST_SECONDS
+from wavefeed.corpus.timeline.windows import Windowing
 from wavefeed.corpus.view import View
-from wavefeed.errors import SettingError, one_of, real_number, whole_number
+from wavefeed.errors import SettingError, one_of, real_number, share, whole_number
 from wavefeed.faults import Faults
 
 _Value = TypeVar("_Value")
+_SHORTEST_CHUNK_SECONDS = 0.001
 
 
 class Corpus:
@@ -166,6 +172,84 @@ class Corpus:
         elif isinstance(table, Corpus):
             table = table._view
         return Corpus(joined(self._view, table, on, keep_unmatched=missing == "keep"))
+
+    def segments(self, *, frame_rates: Mapping[str, float] | None = None, whole: Iterable[str] = ()) -> "Corpus":
+        """A row for each of the rows' `segments`, with its text and speaker. Rows that are segments already stay.
+
+        Like `windows` and `chunks`, it decodes nothing, and a warning counts whatever it leaves out. A row's other
+        clips and its lists of timed things are cut with it.
+
+        Args:
+            frame_rates: The frames a second of each column of frame labels, as in {"km": 50}. They are cut too.
+            whole: Columns that are not to be cut, such as a clip of the speaker's voice.
+        """
+        view = _without_unreadable(self._view)
+        return Corpus(views.segments(view, InStep.checked(view, frame_rates, whole)))
+
+    def windows(
+        self,
+        seconds: float,
+        *,
+        max_gap: float | None = None,
+        apart: str | None = None,
+        no_speech: float = 0.0,
+        frame_rates: Mapping[str, float] | None = None,
+        whole: Iterable[str] = (),
+    ) -> "Corpus":
+        """Rows of as many whole neighbouring segments as fit, with their `text`, `segments` and `previous_text`.
+
+        The segments are those that each row lists, or else the rows themselves, as in a Kaldi folder.
+
+        Args:
+            seconds: The most from a window's first start to its last end.
+            max_gap: The longest pause between two segments of one window, in seconds.
+            apart: "speaker", or another key of the segments. Those that differ in it share no window.
+            no_speech: The share to keep of the stretches between windows, as rows with no segments and empty text.
+            frame_rates, whole: As for `segments`.
+        """
+        windowing = Windowing(
+            min(real_number("seconds", seconds, above=0), LATEST_SECONDS),
+            None if max_gap is None else min(real_number("max_gap", max_gap, least=0), LATEST_SECONDS),
+            apart,
+            share("no_speech", no_speech),
+        )
+        view = _without_unreadable(self._view)
+        return Corpus(views.windows(view, windowing, InStep.checked(view, frame_rates, whole)))
+
+    def chunks(
+        self,
+        seconds: float,
+        *,
+        hop: float | None = None,
+        random: bool = False,
+        min_seconds: float = 0.1,
+        min_lufs: float | None = None,
+        frame_rates: Mapping[str, float] | None = None,
+        whole: Iterable[str] = (),
+    ) -> "Corpus":
+        """Rows of one length, in proportion to each recording's. They have no `text`, which cannot be cut.
+
+        A recording that is shorter than a chunk gives one shorter row, and so does the end of a longer one.
+
+        Args:
+            hop: The seconds from one start to the next; with `random`, on average. By default `seconds`.
+            random: A loader draws each start anew in every epoch. Only a short recording then gives a shorter row.
+            min_seconds: Shorter rows are left out. Make it `seconds` for rows of just one length.
+            min_lufs: With `random`, up to 8 starts are tried, until a chunk is this loud. -40 avoids silence.
+            frame_rates, whole: As for `segments`. Chunks start where frames do.
+        """
+        seconds = real_number("seconds", seconds, least=_SHORTEST_CHUNK_SECONDS)
+        if min_lufs is not None and not random:
+            raise SettingError("min_lufs= draws another start for a quiet chunk, so it needs random=True.")
+        chunking = Chunking(
+            seconds,
+            seconds if hop is None else real_number("hop", hop, least=_SHORTEST_CHUNK_SECONDS),
+            min(real_number("min_seconds", min_seconds, least=0), seconds),
+            bool(random),
+            None if min_lufs is None else real_number("min_lufs", min_lufs),
+        )
+        view = _without_unreadable(self._view)
+        return Corpus(views.chunks(view, chunking, InStep.checked(view, frame_rates, whole)))
 
     def __len__(self) -> int:
         return len(self._view)

@@ -80,6 +80,8 @@ def _derived(table: Table, numbers: Numbers, given: Mapping[str, NewColumn], sto
     """`table` with new columns. Those that are stored have values only in the rows of these numbers."""
     new = {table.names.get(name, name): column for name, column in given.items()}
     identifying = {"id", table.end, *_locating_columns(table), *_CLIP_COLUMNS}
+    if table.starts and not {"start", "duration", table.end}.isdisjoint(new):
+        raise SettingError("the times of random chunks are drawn, and cannot be set. Set those of their recordings.")
     now = {name: column for name, column in new.items() if store_all or name in identifying}
     later = {name: column for name, column in new.items() if name not in now}
 
@@ -205,6 +207,9 @@ class _Computed(Column):
 
     def at(self, number: int) -> Any:
         return self.function(Row(self.table, number))
+
+    def drawn(self, number: int, offset: float) -> Any:
+        return self.function(Row(self.table, number, offset=offset))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _computed_again, (self.table, cloudpickle.dumps(self.function))  # so that lambdas pass plain pickle too

@@ -10,7 +10,7 @@ from wavefeed.corpus.measure import Measure
 from wavefeed.corpus.noting import ALL_NAMES, HAS
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.table import Facts, Table
-from wavefeed.index.schema import LINE, SCHEMA
+from wavefeed.index.schema import CUT, LINE, SCHEMA
 from wavefeed.manifests.json_values import plain
 
 _NO_FILE = Path("/dev/null/durations.npy")  # it cannot exist, so a duration that is not stated is probed each time
@@ -46,6 +46,8 @@ class Detached(NamedTuple):
         table = row._table
         roots = {column: table.root(row._number, column) for column in (_ALL_COLUMNS, *table.own_roots)}
         cells = {column: row._cell(column) for column in table.columns}
+        if cut := row._cut():
+            cells[CUT] = cut
         return cls(origins[table], row._cell(LINE), roots, cells)
 
     def row(self) -> Row:
@@ -58,7 +60,7 @@ class Detached(NamedTuple):
             name=self.origin.name,
             size=1,
             values=values,
-            columns=tuple(self.cells),
+            columns=self._columns,
             names=self.origin.names,
             cleared=self.origin.cleared,
             access=root.access,
@@ -71,6 +73,10 @@ class Detached(NamedTuple):
             content=None,
         )
         return Row(table, 0)
+
+    @property
+    def _columns(self) -> tuple[str, ...]:
+        return tuple(column for column in self.cells if column != CUT)
 
     def as_json(self) -> tuple["Detached", str]:
         """The row with its cells as they come back from JSON, and that JSON."""
@@ -86,7 +92,7 @@ class Detached(NamedTuple):
     def value_of(self, noted: str) -> Any:
         """The value of something that a `NotingRow` noted as read, in this row or in one of another corpus."""
         if noted == ALL_NAMES:
-            return tuple(self.cells)
+            return self._columns
         if noted.startswith(HAS):
             return noted.removeprefix(HAS) in self.origin.names
         return self.cells.get(noted if noted in self.cells else self.origin.names.get(noted, noted))

@@ -63,12 +63,14 @@ class Mixture:
 
     def within(self, prefix: str, offset: int) -> Self:
         """The same mixture as a part of another, in whose view its rows begin at `offset`."""
-        parts = [
-            part.within(prefix, offset)
-            if isinstance(part, Mixture)
-            else Source(prefix + part.name, part.start + offset, part.stop + offset)
-            for part in self.parts
-        ]
+        return self._with_sources(lambda own: Source(prefix + own.name, own.start + offset, own.stop + offset))
+
+    def renumbered(self, starts: Mapping[int, int]) -> Self:
+        """The same mixture over other tables. `starts` gives the new number for that of each table's first row."""
+        return self._with_sources(lambda own: Source(own.name, starts[own.start], starts[own.stop]))
+
+    def _with_sources(self, change: Callable[[Source], Source]) -> Self:
+        parts = (part._with_sources(change) if isinstance(part, Mixture) else change(part) for part in self.parts)
         return replace(self, parts=tuple(parts))
 
     def quotas(self, numbers: Numbers, seconds: Seconds | None) -> list[Quota]:

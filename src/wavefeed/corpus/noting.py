@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from wavefeed.corpus.cut import Cut
 from wavefeed.corpus.row import Row
+from wavefeed.index.schema import CUT
 from wavefeed.storage.access import Location
 
 # Receipts of `prepare` hold these two, so they never change.
@@ -19,7 +21,7 @@ class NotingRow(Row):
     __slots__ = ("followed", "read")
 
     def __init__(self, row: Row) -> None:
-        super().__init__(row._table, row._number, row._index)
+        super().__init__(row._table, row._number, row._index, offset=row._offset)
         self.read: set[str] = set()
         self.followed: set[str] = set()
         """The columns whose paths were followed to files."""
@@ -52,6 +54,10 @@ class NotingRow(Row):
     def _cell(self, column: str) -> Any:
         self.read.add(column)
         return super()._cell(column)
+
+    def _cut(self) -> Cut | None:
+        self.read.add(CUT)
+        return super()._cut()
 
     def _locate(self, path: str, column: str) -> Location:
         self.followed.add(column)

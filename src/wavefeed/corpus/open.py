@@ -1,8 +1,9 @@
 """`wavefeed.open`: from paths, a dataset or rows to a corpus."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from wavefeed.corpus.annotating import Annotations
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.sources import Options, view_of_source
 from wavefeed.errors import one_of
@@ -19,6 +20,7 @@ def open(
     root: Folder | Mapping[str, Folder] | None = None,
     columns: Mapping[str, str | None] | None = None,
     format: str | ReadRows | None = None,
+    annotations: Folder | Sequence[Folder] | None = None,
     encoding: str = "utf-8",
     on_error: str = "raise",
     allow_commands: bool = False,
@@ -34,11 +36,14 @@ def open(
             `Dataset`, an Arrow table, a pandas frame, or rows as dicts. A corpus's rows keep their roots.
         root: The folder or URL that relative paths start from. By default the manifest's folder, or wherever else the
             audio is found. A dict gives a folder for each value of the `source` column, "*" for the rest.
-        columns: The manifest's own name for "id", "audio", "text", "duration", "start", "end" or "channel", where
-            it is not a usual one. None for a name says that no column has that role.
+        columns: The manifest's own name for "id", "audio", "text", "duration", "start", "end", "channel" or
+            "segments", where it is not a usual one. None for a name says that no column has that role.
         format: The format's name, which by default is recognised. Or your own: a function that is given the path, and
             gives a dict for each row.
-        encoding: The manifest's text encoding.
+        annotations: Files that give the rows their `segments`: RTTM, STM or CTM, with any UEM; or subtitles, TextGrids
+            or Whisper's JSON, each named as its recording. A path, a folder, a glob or a list. By default they are
+            looked for beside the audio, and an ending such as ".en.vtt" chooses among those.
+        encoding: That of the manifest and of the annotations.
         on_error: With "skip", bad lines are left out and counted in a warning. So are rows whose audio cannot be
             read, when a filter needs their durations.
         allow_commands: Run the manifest's shell commands, where they do more than decode. Only if you trust it.
@@ -51,9 +56,17 @@ def open(
         one_of("format", format, FORMATS)
     one_of("on_error", on_error, ("raise", "skip"))
     access = Access({} if storage_options is None else storage_options, allow_commands, timeout, retries, cache_gb)
-    options = Options(access, checked_root(root), checked_choices(columns), format, encoding, on_error == "skip")
+    options = Options(
+        access,
+        checked_root(root),
+        checked_choices(columns),
+        format,
+        encoding,
+        skip=on_error == "skip",
+        annotations=Annotations.checked(annotations, access),
+    )
     if isinstance(path, Corpus):
-        if options.root is None and not options.choices and not access.options:
+        if options.root is None and not options.choices and not access.options and annotations is None:
             return path
         path = list(path)
     return Corpus(view_of_source(path, options))

@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.corpus.columns import Numbers
+from wavefeed.corpus.columns import Column, Constant, Numbers, SegmentLists, Stored
 from wavefeed.corpus.mapper import Mapper
 from wavefeed.corpus.row import stated
 from wavefeed.corpus.table import Table
 from wavefeed.corpus.view import View
 from wavefeed.errors import SettingError
+from wavefeed.index.values import flags_in, numbers_in
 
 _PLACE = "wavefeed:place"
 
@@ -47,6 +48,47 @@ def text_lengths(table: Table, numbers: Numbers) -> NDArray[np.int64]:
         texts = column_of(table, "text", numbers[places]).cast(pa.string())
         lengths[places] = pc.utf8_length(texts).fill_null(0).to_numpy()
     return lengths
+
+
+def has_values(table: Table, column: str, numbers: Numbers) -> NDArray[np.bool_]:
+    """Whether each of these rows has a value in a column."""
+    values = table.values[column]
+    values = values.lists if isinstance(values, SegmentLists) else values
+    if isinstance(values, Stored):
+        return flags_in(values.array.is_valid())[numbers]
+    if isinstance(values, Constant):
+        return np.full(len(numbers), values.value is not None)
+    present = np.zeros(len(numbers), bool)
+    for places in table.stretches(numbers):
+        taken = values.take(numbers[places])
+        if taken is None:
+            present[places] = list(View([table], numbers[places]).each(lambda row: stated(row, column) is not None))
+        else:
+            present[places] = flags_in(pa.chunked_array([taken.is_valid()]))
+    return present
+
+
+def floats_of(table: Table, column: str, numbers: Numbers) -> NDArray[np.float64]:
+    """The numbers in a column, with NaN where a row has none."""
+    floats = np.empty(len(numbers))
+    for places in table.stretches(numbers):
+        values = column_of(table, column, numbers[places]).cast(pa.float64())
+        floats[places] = numbers_in(pa.chunked_array([values]), np.float64, np.nan)
+    return floats
+
+
+def codes_of(table: Table, column: Column, numbers: Numbers) -> Numbers:
+    """A number for each of these rows, which is the same for equal values. They count from 0, in the order seen."""
+    seen: dict[str | None, int] = {}
+    codes = np.empty(len(numbers), np.int64)
+    for places in table.stretches(numbers):
+        values = column.take(numbers[places])
+        if values is None or pa.types.is_nested(values.type):
+            values = pa.array([None if own is None else str(own) for own in map(column.at, numbers[places].tolist())])
+        coded = values.cast(pa.string()).dictionary_encode(null_encoding="encode")
+        known = np.array([seen.setdefault(value, len(seen)) for value in coded.dictionary.to_pylist()])
+        codes[places] = known[numbers_in(pa.chunked_array([coded.indices]), np.int32)]
+    return codes
 
 
 def column_of(table: Table, column: str, numbers: Numbers, *, as_text: bool = False) -> pa.Array:

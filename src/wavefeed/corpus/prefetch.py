@@ -10,8 +10,8 @@ from itertools import chain
 from typing import Any
 
 from wavefeed.audio.clip import Clip, fetch
-from wavefeed.corpus.file_names import texts_in
-from wavefeed.corpus.row import Row, message_clips
+from wavefeed.corpus.file_names import is_array_name, texts_in
+from wavefeed.corpus.row import Row, message_clips, other_clip
 from wavefeed.manifests import conversations
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import parse
@@ -94,7 +94,11 @@ def _files_in(row: Row, column: str) -> list[Clip]:
         return [row.clip()]
     if column == conversations.COLUMN:
         return message_clips(row) or []
-    return [Clip(row._locate(path, column)) for path in texts_in(row[column])]
+    locations = [row._locate(path, column) for path in texts_in(row[column])]
+    return [
+        Clip(own) if is_array_name(own) or column in row._table.prepared else other_clip(row, own, column)
+        for own in locations
+    ]
 
 
 def _warm(blob: Callable[[], Blob], clip: Clip) -> None:

@@ -21,6 +21,7 @@ from wavefeed.storage.cache import key_of
 
 FEATURES = "features"
 CODES = "codes"
+_USUAL_REMEDY = "Prepare the corpus again, or set that column to None in the same call."
 
 
 def column_for(name: str) -> str:
@@ -64,11 +65,11 @@ def has_other_audio(before: Row, after: Row) -> bool:
     return before._cell("audio") is None or _sound_of(before) != _sound_of(after)
 
 
-def outdated(table: Table, columns: Collection[str]) -> Table:
+def outdated(table: Table, columns: Collection[str], remedy: str = _USUAL_REMEDY) -> Table:
     """`table` with these prepared columns emptied, as they are not of its rows' audio."""
     warnings.warn(
         f"{table.name}: the rows' audio has changed, so the prepared {', '.join(map(repr, columns))} can no longer "
-        "be used. Prepare the corpus again, or set that column to None in the same call.",
+        f"be used. {remedy}",
         stacklevel=2,
     )
     emptied = [name for column in columns for name in (column, length_column(column)) if name in table.values]

@@ -14,23 +14,28 @@ from wavefeed.audio.clip import Clip, clip_at
 from wavefeed.audio.load import WHOLE_FILE, Channel, Span, probe_seconds
 from wavefeed.audio.samples import Samples
 from wavefeed.corpus import file_names
+from wavefeed.corpus.cut import Cut, array_in_step, clip_in_step, spells_numbers
 from wavefeed.corpus.table import Facts, Table
 from wavefeed.errors import ColumnError, Error
 from wavefeed.exact import sum_in_turn
 from wavefeed.faults import Fault, Place, fault_of, naming
-from wavefeed.index.schema import SCHEMA
+from wavefeed.index.schema import CUT, SCHEMA
 from wavefeed.manifests import conversations
+from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
 from wavefeed.storage.access import Location
 from wavefeed.storage.arrays import array_at
 from wavefeed.text.marks import Turn
 
+CUT_TO_TEXT = (
+    "Call corpus.segments() on the recordings for a row of each segment, or corpus.windows(30) for rows of up to 30 s."
+)
 _NO_CLIPS = frozenset([*SCHEMA.names, conversations.COLUMN])
 
 
 class Row(Mapping[str, Any]):
     """A read-only mapping from column names to one row's values. A value that this row lacks is None."""
 
-    __slots__ = ("_index", "_number", "_probe_corpus", "_span", "_table", "_variant")
+    __slots__ = ("_index", "_number", "_offset", "_probe_corpus", "_table", "_variant")
 
     def __init__(
         self,
@@ -39,15 +44,18 @@ class Row(Mapping[str, Any]):
         index: int | None = None,
         *,
         variant: int | None = None,
-        span: tuple[float, float] | None = None,
+        offset: float | None = None,
         probe_corpus: Callable[[], None] | None = None,
     ) -> None:
-        """`number` is its number in `table`. `variant` and `span` are of a visit, and `probe_corpus` of its corpus."""
+        """`number` is its number in `table`, and `probe_corpus` is of its corpus.
+
+        `variant` and `offset` are of a visit. The second is where in its recording a random chunk starts.
+        """
         self._table = table
         self._number = number
         self._index = number if index is None else index
         self._variant = variant
-        self._span = span
+        self._offset = offset
         self._probe_corpus = probe_corpus
 
     @property
@@ -86,13 +94,15 @@ class Row(Mapping[str, Any]):
             return self.clip().audio(rate, channel=channel)
 
     def clip(self, column: str = "audio") -> Clip:
-        """The clip that `column` names. The row's start, duration and channel are those of its `audio` alone."""
+        """The clip that `column` names.
+
+        A manifest's start, duration and channel are those of its `audio` alone. In a row from `segments`, `windows` or
+        `chunks`, the other clips are cut in step with that.
+        """
         with blame(self):
             if column == "audio" or self._table.names.get(column) == "audio":
-                clip = self._own_clip()
-            else:
-                clip = clip_at(self.path(column), WHOLE_FILE)
-            return clip.part(*self._span) if self._span else clip
+                return self._own_clip()
+            return other_clip(self, self.path(column), self._table.names[column])
 
     @property
     def clips(self) -> list[Clip]:
@@ -107,6 +117,8 @@ class Row(Mapping[str, Any]):
         with blame(self):
             text = self.get(column) if column == "text" else self[column]
             if column == "text" and text is None:
+                if has_text(self.get(SEGMENTS)):
+                    raise Error(f"its text lies in its segments. {CUT_TO_TEXT}")
                 raise Error(
                     "it has no transcript. Give it one, remove it, or name the column with columns={'text': NAME}."
                 )
@@ -119,11 +131,18 @@ class Row(Mapping[str, Any]):
     def array(self, column: str) -> NDArray[Any]:
         """The array that `column` holds or names: a prepared one, a .npy file, a matrix in an ark, or nested lists.
 
-        From a .npz, .safetensors or .pkl file, it is the only array there, or else the one named as the column is.
+        From a .npz, .safetensors or .pkl file, it is the only array there, or else the one named as the column is. A
+        text of whole numbers gives those. A column that was named in `frame_rates=` gives the row's own frames.
         """
         with blame(self):
             value = self[column]
+            if isinstance(value, str) and spells_numbers(value):
+                return _whole_numbers(value, column)
             if isinstance(value, str | os.PathLike):
+                name = self._table.names[column]
+                cut = self._cut()
+                if cut and name in cut["frame_rates"]:
+                    return array_in_step(self.path(column), name, cut, self.duration)
                 return array_at(self.path(column), column)
             if value is None:
                 refuse_outdated(self, column)
@@ -169,19 +188,22 @@ class Row(Mapping[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It goes without its corpus, whose selection may be large."""
-        visit = {"_variant": self._variant, "_span": self._span}
+        visit = {"_variant": self._variant, "_offset": self._offset}
         return Row, (self._table, self._number, self._index), (None, visit)
 
     def _cell(self, column: str) -> Any:
-        return self._table.values[column].at(self._number)
+        values = self._table.values[column]
+        return values.at(self._number) if self._offset is None else values.drawn(self._number, self._offset)
+
+    def _cut(self) -> Cut | None:
+        cut: Cut | None = self._cell(CUT) if CUT in self._table.values else None
+        return cut
 
     def _locate(self, path: str, column: str) -> Location:
         return self._table.root(self._number, column).locate(path, column)
 
     def _known_duration(self) -> float:
         """NaN if it would have to be probed."""
-        if self._span:
-            return self._span[1]
         stated: float | None = self._cell("duration")
         return float(self._table.durations.known()[self._number]) if stated is None else stated
 
@@ -189,7 +211,7 @@ class Row(Mapping[str, Any]):
         path = self._cell("audio")
         if path is None:
             raise Error(f"it has no audio. {self._remedy_for_no_audio()}", kind="missing_audio")
-        span = Span(self._cell("start"), self._cell("duration"))
+        span = Span(self._cell("start"), self._cell("duration"), in_step=CUT in self._table.values)
         probed = math.nan if span.seconds is not None else float(self._table.durations.known()[self._number])
         return clip_at(self._locate(path, "audio"), span, self._cell("channel"), None if math.isnan(probed) else probed)
 
@@ -236,6 +258,34 @@ def table_of(row: Row) -> Table:
     return row._table
 
 
+def number_of(row: Row) -> int:
+    """The row's number in its table."""
+    return row._number
+
+
+def offset_of(row: Row) -> float | None:
+    """Where in its recording a visit found the row, if it is a random chunk."""
+    return row._offset
+
+
+def moved_to(row: Row, offset: float) -> Row:
+    """The same visit to a random chunk, at another start in its recording."""
+    return Row(row._table, row._number, row._index, variant=row._variant, offset=offset)
+
+
+def cut_of(row: Row) -> Cut | None:
+    """How the row was cut from a longer one, if it was."""
+    return row._cut()
+
+
+def other_clip(row: Row, location: str, column: str) -> Clip:
+    """The row's clip of a file that one of its other columns names."""
+    cut = row._cut()
+    if cut is None or column in cut["whole"]:
+        return clip_at(location, WHOLE_FILE)
+    return clip_in_step(location, cut, row.duration, row._own_clip)
+
+
 def stated(row: Row, column: str) -> Any:
     """The row's value in one of its table's columns. Unlike `row[column]`, it probes no duration."""
     return row._cell(column)
@@ -261,8 +311,8 @@ def probed_duration(row: Row) -> float:
 
 
 def prepared_facts(row: Row, column: str) -> Facts | None:
-    """What is recorded about the row's prepared array, or None if it has none. One of the whole row fits no span."""
-    return None if row._span else row._table.prepared.get(column)
+    """What is recorded about the row's prepared array, or None if it has none."""
+    return row._table.prepared.get(column)
 
 
 def refuse_outdated(row: Row, column: str) -> None:
@@ -309,5 +359,11 @@ def _other_clips(row: Row, column: str) -> list[Clip]:
     paths = file_names.texts_in(row._cell(column))
     if column != file_names.TARGET_AUDIO and not all(map(is_audio, paths)):
         return []
-    clips = [clip_at(row._locate(path, column), WHOLE_FILE) for path in paths]
-    return [clip.part(*row._span) for clip in clips] if row._span else clips
+    return [other_clip(row, row._locate(path, column), column) for path in paths]
+
+
+def _whole_numbers(text: str, column: str) -> NDArray[np.int64]:
+    try:
+        return np.array(text.split(), np.int64)
+    except (ValueError, OverflowError):
+        raise Error(f"{column!r} must be whole numbers between spaces, not {reprlib.repr(text)}.") from None

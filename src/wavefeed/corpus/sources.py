@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wavefeed.corpus import prepared
+from wavefeed.corpus.annotating import Annotations, annotated, with_segments_in
 from wavefeed.corpus.columns import SOURCE, ArrowFile, PickedRoots, Root, Roots
 from wavefeed.corpus.labels import aligned
 from wavefeed.corpus.measure import Measure
@@ -18,8 +19,9 @@ from wavefeed.errors import SettingError
 from wavefeed.faults import BadLinesWarning, FailedRowsWarning
 from wavefeed.index import build
 from wavefeed.index.cache import Sources, cached_index
-from wavefeed.index.schema import LINE, VERSION, Summary
+from wavefeed.index.schema import CUT, LINE, VERSION, Summary
 from wavefeed.manifests import roots
+from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.chunk import Chunk
 from wavefeed.manifests.detect import find_manifests
 from wavefeed.manifests.formats import FORMATS, in_memory
@@ -44,9 +46,12 @@ class Options:
     format: str | ReadRows | None = None
     encoding: str = "utf-8"
     skip: bool = False
+    annotations: Annotations = field(default_factory=Annotations)
 
     def manifest(self, path: AnyPath) -> Manifest:
-        return Manifest(path, self.encoding, self.access, self.skip, self.choices, self.root)
+        roles = {role: name for role, name in self.choices.items() if role != SEGMENTS}
+        ending = self.annotations.ending if self.choices.get(SEGMENTS, SEGMENTS) == SEGMENTS else None
+        return Manifest(path, self.encoding, self.access, self.skip, roles, self.root, ending)
 
 
 def view_of_source(given: Any, options: Options) -> View:
@@ -66,6 +71,10 @@ def view_of_source(given: Any, options: Options) -> View:
         tables = [_of_object(options.manifest(Path("dataset")), given)]
     for table in tables:
         _warn_of_omissions(table)
+    if options.annotations.ending is not None and (column := options.choices.get(SEGMENTS, SEGMENTS)):
+        tables = [with_segments_in(table, column, is_chosen=SEGMENTS in options.choices) for table in tables]
+    if options.annotations.files:
+        tables = annotated(tables, options.annotations, options.encoding, skip=options.skip)
     return View(aligned(tables))
 
 
@@ -94,15 +103,22 @@ def _of_files(manifest: Manifest, format: str, sources: Sources, read: _Read) ->
 def _of_object(manifest: Manifest, given: Any) -> Table:
     if isinstance(given, Iterator) and not hasattr(given, "read"):
         given = list(given)
-    digest, read = in_memory.read(given)
+    has_rows = isinstance(given, list | tuple) and any(isinstance(row, Row) for row in given)
+    digest, read = in_memory.read(list(map(_with_cut, given)) if has_rows else given)
     table = _table(manifest, _index(manifest, Sources([], digest), read, digest), "")
-    if manifest.given_root is None and isinstance(given, list | tuple) and any(isinstance(row, Row) for row in given):
+    if manifest.given_root is None and has_rows:
         return _with_roots_of(given, table)
     return table
 
 
+def _with_cut(row: Any) -> Any:
+    """A row with the column that it does not list, by which its other files are cut in step with it."""
+    cut = row._cut() if isinstance(row, Row) else None
+    return row if cut is None else {**row, CUT: cut}
+
+
 def _index(manifest: Manifest, sources: Sources, read: _Read, *key: object) -> Path:
-    folder = cache_folder() / key_of(VERSION, manifest.skip, manifest.choices, *key)
+    folder = cache_folder() / key_of(VERSION, manifest.skip, manifest.choices, manifest.annotation_ending, *key)
     return cached_index(folder, sources, lambda out: build.write_index(out, manifest, read(manifest)))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from wavefeed.corpus import file_names
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.side_files import SideFiles
+from wavefeed.index.schema import CUT
 from wavefeed.manifests import conversations
 from wavefeed.manifests.json_values import plain
 from wavefeed.manifests.roles import role_of
@@ -39,6 +40,8 @@ def standing_alone(row: Row, side_files: SideFiles, changes: dict[str, Any]) -> 
         values[conversations.COLUMN] = conversations.with_paths(
             messages, lambda path: row._locate(path, conversations.COLUMN)
         )
+    if next(side_files.in_row(row), None):
+        values[CUT] = row._cut()
     values |= changes
     return {_harmless_name(column, values): value for column, value in values.items() if value is not None}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -25,12 +25,23 @@ Facts = dict[str, Any]
 """What `wavefeed.prepare` recorded about a column of arrays."""
 
 
+class Starts(Protocol):
+    """Where the rows of a table of random chunks start in each visit."""
+
+    @property
+    def min_lufs(self) -> float | None:
+        """The loudness under which another start is tried."""
+
+    def offsets(self, number: int, draw: float) -> Iterator[float]:
+        """A row's start in its recording for a draw from [0, 1), and then those to try if it is too quiet."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Table:
     """The rows of one manifest, or one row that is sent to a job.
 
-    It never changes: `with_columns`, `join` and `mix` make another that shares most of its columns. It pickles as the
-    paths of its files.
+    It never changes: `with_columns`, `join`, `mix` and the cuts make another that shares most of its columns. It
+    pickles as the paths of its files.
     """
 
     name: str
@@ -62,6 +73,9 @@ class Table:
     """Columns of prepared arrays that were emptied, because the audio that they were made from was replaced."""
     corrections: tuple[str, ...] = ()
     """Each way in which its rows differ from an earlier release's, for the refusal of a saved state to name."""
+
+    starts: Starts | None = None
+    """None unless its rows are random chunks."""
 
     durations: Measure
     content: str | None

@@ -80,6 +80,11 @@ class View:
         """Whether any of its files may be worth fetching before they are needed."""
         return any(table.slow for table in self.tables)
 
+    @property
+    def has_random_starts(self) -> bool:
+        """Whether any of its rows may be random chunks."""
+        return any(table.starts for table in self.tables)
+
     def __len__(self) -> int:
         return self.table_rows if self.selection is None else len(self.selection)
 
@@ -111,17 +116,19 @@ class View:
             return np.arange(len(self)) if self.selection is None else self.selection
         return places if self.selection is None else self.selection[places]
 
-    def row(self, place: int) -> Row:
-        """A row as users get it, which probes the view's durations when it is asked for one that is missing."""
-        table, number = self._table_with(place if self.selection is None else int(self.selection[place]))
-        return Row(table, number, place, probe_corpus=self._probe_once)
+    def row(self, place: int, offset: float | None = None) -> Row:
+        """A row as users get it, which probes the view's durations when it is asked for one that is missing.
 
-    def numbered(
-        self, number: int, place: int, variant: int | None = None, span: tuple[float, float] | None = None
-    ) -> Row:
-        """A row by its number, which knows of no other row."""
+        `offset` is where in its recording a visit found it, if it is a random chunk.
+        """
+        table, number = self._table_with(place if self.selection is None else int(self.selection[place]))
+        return Row(table, number, place, offset=offset, probe_corpus=self._probe_once)
+
+    def numbered(self, number: int, place: int, variant: int | None = None, draw: float | None = None) -> Row:
+        """A row by its number, which knows of no other row. `variant` and `draw` are those of a visit."""
         table, number = self._table_with(number)
-        return Row(table, number, place, variant=variant, span=span)
+        offset = None if draw is None or table.starts is None else next(table.starts.offsets(number, draw))
+        return Row(table, number, place, variant=variant, offset=offset)
 
     def place(self, place: int) -> Place:
         """Where in its manifest the row at `place` stands."""

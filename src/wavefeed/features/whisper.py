@@ -66,14 +66,28 @@ class WhisperMel(Features):
                 f"the clip lasts {len(samples) / _RATE:.3f} s, and Whisper takes {_SECONDS} s. "
                 f"Leave such rows out with corpus.filter(max_seconds={_SECONDS}), on exact durations."
             )
-        return reflected(np.append(samples, np.zeros(min(room, _FFT_SIZE + _HOP), np.float32)), _FFT_SIZE // 2)
+        return _with_edges(samples, min(room, _FFT_SIZE + _HOP))
 
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
-        """Frames of nothing but silence all have one value. So these are the ones that touch the clip, and one more."""
-        count = min(FRAMES, self.frame_count(len(samples) + _FFT_SIZE // 2) + 1)
-        frames = self._bank(self._extended(samples, rng), 10.0**LOG_FLOOR)[:count]
+        return self._of_extended(self._extended(samples, rng), min(FRAMES, self._touching(len(samples))))
+
+    def _touching(self, samples: int) -> int:
+        """Frames of nothing but silence all have one value. So these are the ones that touch a clip, and one more."""
+        return self.frame_count(samples + _FFT_SIZE // 2) + 1
+
+    def _of_extended(self, extended: NDArray[np.float32], count: int) -> NDArray[np.float32]:
+        frames = self._bank(extended, 10.0**LOG_FLOOR)[:count]
         np.log10(frames, out=frames)
         np.maximum(frames, frames.max() - np.float32(LOG_RANGE), out=frames)
         frames += 4
         frames *= 0.25
         return frames
+
+
+def whole_recording(features: WhisperMel, samples: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The features of a clip of any length, shaped (frames, n_mels). The last frame is of the silence after it."""
+    return features._of_extended(_with_edges(samples, _FFT_SIZE + _HOP), features._touching(len(samples)))
+
+
+def _with_edges(samples: NDArray[np.float32], silent_samples: int) -> NDArray[np.float32]:
+    return reflected(np.append(samples, np.zeros(silent_samples, np.float32)), _FFT_SIZE // 2)

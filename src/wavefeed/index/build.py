@@ -2,23 +2,23 @@
 
 import json
 import re
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
-from itertools import chain, islice, pairwise
-from pathlib import Path
+from itertools import chain, islice
 from typing import BinaryIO
 
 import pyarrow as pa
 
 from wavefeed.errors import Error, redacted
 from wavefeed.index import urls
+from wavefeed.index.column_file import Scratch, widened
 from wavefeed.index.fields import Fields
 from wavefeed.index.role_values import BadValues
-from wavefeed.index.schema import SCHEMA, Summary
-from wavefeed.index.values import CommonType, converted, to_array
+from wavefeed.index.schema import CUT, SCHEMA, Summary
+from wavefeed.index.values import CommonType, to_array
 from wavefeed.manifests import conversations
 from wavefeed.manifests.chunk import GROUP, NAME, Chunk, listed
 from wavefeed.manifests.manifest import Manifest
@@ -38,25 +38,19 @@ def write_index(out: BinaryIO, manifest: Manifest, chunks: Iterable[Chunk]) -> N
     A column may appear or change type in any chunk, so chunks wait in a scratch file until all are seen.
     """
     survey = _Survey(manifest)
-    with tempfile.TemporaryFile(dir=Path(out.name).parent) as scratch:
-        ends = [0]
+    with closing(Scratch(out)) as scratch:
         for chunk in _read_ahead(iter(chunks)):
             batch = _good_rows(manifest, chunk, survey.roles)
             if batch is not None:
                 survey.include(chunk, batch)
-                with pa.ipc.new_stream(scratch, batch.schema) as writer:
-                    writer.write_batch(batch)
-                ends.append(scratch.tell())
+                scratch.add(batch)
 
         schema = survey.schema()
         if not survey.has_secrets():
             share(out)
-        scratch.seek(0)
         with pa.ipc.new_file(out, schema) as writer:
-            for start, end in pairwise(ends):
-                batch = pa.ipc.open_stream(scratch.read(end - start)).read_next_batch()
-                writer.write_batch(_widened(batch, survey.namesakes.told_apart(batch), schema))
-    pa.default_memory_pool().release_unused()
+            for batch in scratch:
+                writer.write_batch(widened(batch, schema, id=survey.namesakes.told_apart(batch)))
 
 
 class _Survey:
@@ -102,7 +96,7 @@ class _Survey:
         manifest = self._manifest
         roles = self.roles.names
         with_roles = [role for role in SCHEMA.names if role in ("id", "duration") or roles.get(role)]
-        others = [name for name in self._types if name not in (*SCHEMA.names, GROUP)]
+        others = [name for name in self._types if name not in (*SCHEMA.names, GROUP, CUT)]
         spellings = {usual_form(name): name for name in others if usual_form(name) not in self._types}
         return Summary(
             columns=with_roles + others,
@@ -190,13 +184,3 @@ def _relative_files(chunk: Chunk, batch: pa.RecordBatch) -> Iterator[str]:
         file = pipe.file if pipe else location
         if is_relative(file):
             yield parse(file).file
-
-
-def _widened(batch: pa.RecordBatch, ids: pa.Array, schema: pa.Schema) -> pa.RecordBatch:
-    """`batch` with these ids, and with all columns of `schema` in their final types."""
-    have = dict(zip(batch.schema.names, batch.columns, strict=True)) | {"id": ids}
-    arrays = [
-        converted(have[field.name], field.type) if field.name in have else pa.nulls(len(batch), field.type)
-        for field in schema
-    ]
-    return pa.record_batch(arrays, schema)

@@ -10,13 +10,15 @@ import pyarrow as pa
 from wavefeed.errors import Error
 from wavefeed.faults import Fault, Place
 
-VERSION = 6
+VERSION = 7
 """Part of every index's name. Raise it whenever a manifest would be indexed differently."""
 
 LINE = "wavefeed:line"
 """The column of each row's line in its manifest."""
 KEY = "wavefeed:key"
 """The column of a checksum of each row's name. A corpus's fingerprint, which saved states hold, is made of these."""
+CUT = "wavefeed:cut"
+"""The column that says how a row was cut from a longer one, so that its other files are too. Rows do not list it."""
 SCHEMA = pa.schema(
     {
         "id": pa.string(),

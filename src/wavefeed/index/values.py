@@ -75,6 +75,11 @@ def numbers_in(column: pa.ChunkedArray, dtype: DTypeLike, missing: float = 0) ->
     return np.concatenate(parts, dtype=dtype)
 
 
+def flags_in(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """The same for a column of booleans."""
+    return numbers_in(column.cast(pa.int8()), np.int8).astype(bool)
+
+
 def _as_json(values: list[Any]) -> pa.Array:
     return pa.array(
         [None if value is None else json.dumps(value, ensure_ascii=False, default=plain) for value in values], JSON

@@ -1,12 +1,13 @@
 """The unit of a worker's work: one batch, from visits to what the task collates."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from wavefeed.corpus.prefetch import Prefetch
-from wavefeed.corpus.row import Row, blame, fault_at, known_duration, place_of
+from wavefeed.corpus.row import Row, blame, fault_at, known_duration, offset_of, place_of
+from wavefeed.corpus.timeline.random_starts import audible
 from wavefeed.corpus.view import View
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.faults import Fault
@@ -39,6 +40,8 @@ class Made(NamedTuple):
     """None while `values` holds arrays, as `Task.count_targets` takes tensors."""
     audio_seconds: float = 0.0
     stages: Mapping[str, float] = {}
+    offsets: Sequence[float | None] = ()
+    """Where in its recording each of the rows starts, if it is a random chunk."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +65,12 @@ class BatchMaker:
             values = self._collated(rows, examples) if rows else {}
             targets = count_targets(self.task, values, len(rows)) if rows and not collates_arrays(self.task) else None
         seconds = clock.audio_seconds or sum(map(known_duration, rows))  # a task on stored arrays decodes nothing
-        return Made(values, [row.index for row in rows], skipped, targets, seconds, dict(clock.seconds))
+        places = [row.index for row in rows]
+        return Made(values, places, skipped, targets, seconds, dict(clock.seconds), list(map(offset_of, rows)))
 
     def _rows(self, job: Job) -> list[Row]:
         visits = zip(job.numbers, job.visits, strict=True)
-        return [self.tables.numbered(number, visit.row, visit.variant, visit.span) for number, visit in visits]
+        return [self.tables.numbered(number, visit.row, visit.variant, visit.draw) for number, visit in visits]
 
     def _prefetching(self, job: Job) -> Job:
         return job._replace(prefetch=Prefetch(self._rows(job), self.fetched_columns))
@@ -79,6 +83,7 @@ class BatchMaker:
         for row, visit in zip(self._rows(job), job.visits, strict=True):
             try:
                 with blame(row):
+                    row = audible(row, visit.draw)
                     example = self.task.example(row, row_generator(self.seed, job.epoch, visit.row, visit.repeat))
             except Exception as error:
                 if not self.skip or isinstance(error, MemoryError):

@@ -16,6 +16,7 @@ from wavefeed.loader import state
 from wavefeed.loader.bad_rows import BadRows, Skipped
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.batch_maker import BatchMaker
+from wavefeed.loader.cautions import warn_of_cropped_shares, warn_of_unused_text
 from wavefeed.loader.costs import all_lengths, planned_costs
 from wavefeed.loader.cursor import Cursor
 from wavefeed.loader.device import checked_device
@@ -49,6 +50,10 @@ class Loader:
             With a task that packs, `batch_rows` and `batch_tokens` count sequences in place of rows.
         shuffle: Group and order the rows anew each epoch. Otherwise they come longest first, or in the corpus's
             order if `batch_rows` is the only budget.
+        bucket: Group rows of like length, which saves padding. With False any rows may meet, and every batch has as
+            many as fit the budget at the longest row's length.
+        drop_last: Leave out of each epoch the batches that are smaller than the others, and the last few that do not go
+            round the ranks. No batch is then split, and none is a filler.
         seed: Decides the order and every random draw.
         workers: The number of worker processes; 0 works in this one. By default this rank's share of the cores, up
             to 8, and this process makes batches itself until they have started.
@@ -73,6 +78,8 @@ class Loader:
         batch_rows: int | None = None,
         batch_tokens: int | None = None,
         shuffle: bool = True,
+        bucket: bool = True,
+        drop_last: bool = False,
         seed: int = 0,
         workers: int | None = None,
         rank: int | None = None,
@@ -104,7 +111,9 @@ class Loader:
 
         view = view_of(corpus)
         skip = self._bad_rows.allowed
+        warn_of_unused_text(view, task)
         costs, bad = planned_costs(corpus, task, self._budget, shuffle=bool(shuffle), skip=skip)
+        warn_of_cropped_shares(view, task, costs.durations)
         self._varied = bool(costs.variants)
         self._order: Order = epochs_of(
             view,
@@ -112,6 +121,8 @@ class Loader:
             self._budget,
             shuffle=shuffle,
             seed=seed,
+            bucket=bucket,
+            drop_last=drop_last,
             durations=costs.durations,
             variants=costs.variants,
         )
@@ -241,12 +252,17 @@ class _Pass(Iterator[Batch]):
         deliveries = self._deliveries_from(position)
         self._deliveries = None  # they are put back once this batch is counted, so an error starts them afresh
         try:
-            step, batch, skipped, made = next(deliveries)
+            delivery = next(deliveries, None)
         except UnwantedJobError as error:
             _log_restart(error)
             self._expected = None  # or the same job could end the new workers too
             deliveries = self._deliveries_from(position)
-            step, batch, skipped, made = next(deliveries)
+            delivery = next(deliveries, None)
+        if delivery is None:  # after a resume on more ranks, drop_last may leave nothing of the epoch
+            self._position = Position(position.epoch, visits)
+            loader._cursor.hand_out(self._position, last=True)
+            raise StopIteration
+        step, batch, skipped, made = delivery
         loader._bad_rows.count(skipped, visits // loader._ranks.world_size)
         self._position = Position(position.epoch, step.consumed)
         loader._cursor.hand_out(self._position, last=step.consumed == visits)

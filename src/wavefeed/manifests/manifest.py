@@ -32,6 +32,8 @@ class Manifest:
     skip: bool
     choices: dict[str, str | None]
     given_root: GivenRoot | None
+    annotation_ending: str | None = ""
+    """How the annotation files to read beside each recording end, such as "en.vtt". "" takes any, and None none."""
     parts: list[AnyPath] = field(default_factory=list)
     """The shards or audio files, if it is several."""
     files: dict[str, AnyPath] = field(default_factory=dict)
@@ -101,7 +103,13 @@ class Manifest:
             yield from [len(self.group_bytes) - 1] * _GROUP_ROWS
 
     def fault(
-        self, line: int, cause: str, path: AnyPath | None = None, *, row_id: str | None = None, kind: str | None = None
+        self,
+        line: int,
+        cause: str,
+        path: AnyPath | str | None = None,
+        *,
+        row_id: str | None = None,
+        kind: str | None = None,
     ) -> None:
         """Report a bad row, at a line of the manifest or of `path`. If this returns, the caller leaves the row out."""
         place = Place(redacted(str(path or self.name)), line, row_id and redacted(row_id))

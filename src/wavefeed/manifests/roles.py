@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from wavefeed.errors import SettingError, one_of
 from wavefeed.faults import error_at
+from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.chunk import Chunk, Column, listed
 
 NAMES = {  # for each role, the names that it goes by, the preferred one first
@@ -54,7 +55,7 @@ def checked_choices(columns: Mapping[str, str | None] | None) -> dict[str, str |
         raise SettingError(f"columns must be a dict such as {{'audio': 'clip'}}, not {columns!r}.")
     choices = dict(columns or {})
     for role, name in choices.items():
-        one_of("a key of columns", role, NAMES)
+        one_of("a key of columns", role, [*NAMES, SEGMENTS])
         if not isinstance(name, str | None):
             raise SettingError(f"columns[{role!r}] must be a column's name or None, not {name!r}.")
     return choices

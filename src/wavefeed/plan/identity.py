@@ -5,7 +5,7 @@ from typing import Any
 
 _FINGERPRINTS = {
     "corpus": "the rows' ids or their order differ",
-    "costs": "the rows' durations or token counts differ, or the speeds or the packing",
+    "costs": "the rows' durations or token counts differ, or the speeds or the packing, or bucket= or drop_last=",
     "mix": "the mixture's sources or shares differ, or the shards' layout",
 }
 

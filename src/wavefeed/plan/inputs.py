@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from wavefeed.corpus.view import View
-from wavefeed.errors import Error, whole_number
+from wavefeed.errors import Error, SettingError, whole_number
 from wavefeed.plan.budget import Budget, Costs, RowCosts
 from wavefeed.plan.epochs.epoch_order import EpochOrder
+from wavefeed.plan.epochs.full_batches import FullBatches
 from wavefeed.plan.epochs.schedule import Inputs, Shares
 from wavefeed.plan.epochs.windows import Groups
 
@@ -22,6 +23,8 @@ def epochs_of(
     *,
     shuffle: bool,
     seed: int,
+    bucket: bool = True,
+    drop_last: bool = False,
     durations: Costs | None = None,
     variants: Sequence[RowCosts] = (),
 ) -> EpochOrder:
@@ -40,8 +43,20 @@ def epochs_of(
         raise Error("there are no rows to make batches of. Has a filter left them all out?")
     budget.check(*costs, place="row {}".format if view is None else view.place)
     groups = None if view is None else _groups_of(view)
-    inputs = Inputs(count, costs, budget, bool(shuffle), seed, shares, groups, variants)
-    return EpochOrder(inputs, "" if view is None else view.fingerprint())
+    if not bucket:
+        if budget.pack:
+            raise SettingError("bucket=False keeps rows unsorted, but packing sorts them. Leave one of the two out.")
+        costs = _levelled(costs)
+        variants = [costs] * len(variants)
+    has_random_starts = view is not None and view.has_random_starts
+    inputs = Inputs(count, costs, budget, bool(shuffle), seed, shares, groups, variants, has_random_starts)
+    order = FullBatches if drop_last else EpochOrder
+    return order(inputs, "" if view is None else view.fingerprint())
+
+
+def _levelled(costs: RowCosts) -> RowCosts:
+    """Costs by which every row is as long as the longest. Any rows may then meet, in batches of one size."""
+    return RowCosts._make(None if own is None else np.full(len(own), own.max()) for own in costs)
 
 
 def _shares_of(view: View, durations: Costs | None) -> Shares | None:

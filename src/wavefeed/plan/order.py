@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.plan.budget import Costs
+from wavefeed.randomness import uniform
 
 
 class Visit(NamedTuple):
@@ -22,8 +23,8 @@ class Visit(NamedTuple):
     """Which of the row's visits in this epoch it is."""
     variant: int | None = None
     """Which of the task's variants it gets, such as a speed. None leaves that to the row's generator."""
-    span: tuple[float, float] | None = None
-    """The start and the seconds of the part of the row's clips that it takes. None takes them whole."""
+    draw: float | None = None
+    """A number from [0, 1), which decides where the row starts if it is a random chunk."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,17 @@ class Step:
     consumed: int
     """The visits of the epoch that all ranks together have had, once they have taken this step."""
     variants: list[int] | None = None
-    spans: list[tuple[float, float]] | None = None
+    draws: list[float] | None = None
 
     def visits(self) -> list[Visit]:
         variants = self.variants or repeat(None)
-        spans = self.spans or repeat(None)
-        return list(map(Visit, self.rows.tolist(), self.repeats, variants, spans))
+        draws = self.draws or repeat(None)
+        return list(map(Visit, self.rows.tolist(), self.repeats, variants, draws))
+
+    def with_draws(self, seed: int, epoch: int) -> "Step":
+        """The same step, with a draw for each visit. That depends on its row and its repeat, and not on its batch."""
+        visits = self.rows + (np.array(self.repeats, np.int64) << 40)
+        return replace(self, draws=uniform(visits, "chunk starts", seed, epoch).tolist())
 
 
 class Order(ABC):
@@ -68,7 +74,7 @@ class Order(ABC):
 
     @abstractmethod
     def steps(self, start: Position, ranks: Ranks) -> Iterator[Step]:
-        """One rank's steps from `start` to the end of its epoch."""
+        """One rank's steps from `start` to the end of its epoch. There may be none, where rows are dropped."""
 
     @abstractmethod
     def steps_left(self, start: Position, ranks: Ranks) -> int:

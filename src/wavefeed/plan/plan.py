@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.distributed.agreement import check_agreement
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
-from wavefeed.errors import whole_number
+from wavefeed.errors import SettingError, whole_number
 from wavefeed.plan.budget import Budget, RowCosts
 from wavefeed.plan.identity import differences_between_ranks
 from wavefeed.plan.inputs import epochs_of
@@ -25,7 +26,7 @@ class Plan:
     Args:
         seconds: Each row's duration, or a corpus, which may be a mixture.
         tokens: Each row's count of tokens, for `batch_tokens`.
-        batch_seconds, batch_rows, batch_tokens, shuffle, seed, rank, world_size: As for `Loader`.
+        batch_seconds, batch_rows, batch_tokens, shuffle, bucket, drop_last, seed, rank, world_size: As for `Loader`.
     """
 
     def __init__(
@@ -37,6 +38,8 @@ class Plan:
         batch_rows: int | None = None,
         batch_tokens: int | None = None,
         shuffle: bool = True,
+        bucket: bool = True,
+        drop_last: bool = False,
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
@@ -44,13 +47,17 @@ class Plan:
         self._given_ranks = given_ranks(rank, world_size)
         budget = Budget(batch_seconds, batch_rows, batch_tokens)
         needs = budget.needs(shuffle=bool(shuffle))
+        epochs = partial(epochs_of, shuffle=shuffle, seed=seed, bucket=bucket, drop_last=drop_last)
+        self._drop_last = drop_last
         if isinstance(seconds, Corpus):
             view = view_of(seconds)
+            if view.has_random_starts:
+                raise SettingError("a Plan gives only rows, so random chunks would never move. Use a wavefeed.Loader.")
             costs = RowCosts.of(view.durations, tokens, needs, len(view))
-            self._order = epochs_of(view, costs, budget, shuffle=shuffle, seed=seed)
+            self._order = epochs(view, costs, budget)
         else:
             costs = RowCosts.of(seconds, tokens, needs, len(seconds))
-            self._order = epochs_of(len(seconds), costs, budget, shuffle=shuffle, seed=seed)
+            self._order = epochs(len(seconds), costs, budget)
         self._epoch = 0
         self._compared = False
 
@@ -60,7 +67,7 @@ class Plan:
 
     def is_filler(self, step: int) -> bool:
         """Whether this rank's batch at `step`, counted from 0, only repeats a row to keep the ranks in step."""
-        return step == len(self) - 1 and self._order.schedule.ends_with_filler(self._ranks)
+        return not self._drop_last and step == len(self) - 1 and self._order.schedule.ends_with_filler(self._ranks)
 
     def __len__(self) -> int:
         return self._order.length(self._ranks)

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -26,13 +28,15 @@ _StoredArray = tuple[Location, int]
 """Where a row's frames are, and how many of them are not padding."""
 
 
-def cmvn_of(out: Destination, rows: Iterable[Values], count: int, column: str, engine: Engine) -> Cmvn:
+def cmvn_of(
+    out: Destination, rows: Iterable[Values], count: int, column: str, engine: Engine, *, by_channel: bool
+) -> Cmvn:
     """The statistics of every frame of `count` rows. They are read back, as a rerun may have added or removed some."""
     arrays = ((out.location(row[column]), row[length_column(column)]) for row in rows)
     job_count = math.ceil(count / _JOB_ROWS)
     total: Any = 0
     with progress("CMVN", job_count) as advance:
-        for job_sums in engine.map(_Summing(), _jobs(arrays), job_count, heavy=False):
+        for job_sums in engine.map(_Summing(by_channel), _jobs(arrays), job_count, heavy=False):
             total = total + job_sums
             advance(1)
     counts, sums, squares = total
@@ -44,22 +48,26 @@ def _jobs(arrays: Iterator[_StoredArray]) -> Iterator[list[_StoredArray]]:
         yield job
 
 
+@dataclass(frozen=True)
 class _Summing:
+    by_channel: bool
+
     def __call__(self, arrays: list[_StoredArray]) -> NDArray[np.float64]:
         """The frames' count, sums and sums of squares, shaped (3, width)."""
         first_location, _ = arrays[0]
-        each_sums = in_threads(_sums, arrays) if is_slow(first_location) else map(_sums, arrays)
+        sums_of = partial(_sums, by_channel=self.by_channel)
+        each_sums = in_threads(sums_of, arrays) if is_slow(first_location) else map(sums_of, arrays)
         total: Any = 0
         for sums in each_sums:
             total = total + sums
         return np.asarray(total)
 
 
-def _sums(array: _StoredArray) -> NDArray[np.float64]:
+def _sums(array: _StoredArray, by_channel: bool) -> NDArray[np.float64]:
     location, length = array
     frames = array_at(location, "frames").astype(np.float64)
-    if frames.ndim != 2:
+    if frames.ndim != (3 if by_channel else 2):
         raise SettingError(f"cmvn=True needs arrays shaped (frames, width), not {frames.shape}.")
-    frames = frames[:length]
+    frames = frames[..., :length, :].reshape(-1, frames.shape[-1])
     counts = np.full(frames.shape[1], len(frames))
     return np.array([counts, frames.sum(axis=0), np.square(frames).sum(axis=0)])

@@ -45,6 +45,11 @@ def destination(corpus: Corpus, out: str | os.PathLike[str], storage_options: An
         raise SettingError(f"the first argument must be a corpus from wavefeed.open, not {type(corpus).__name__}.")
     if not len(corpus):
         raise Error("the corpus has no rows. Has a filter left them all out?")
+    if view_of(corpus).has_random_starts:
+        raise SettingError(
+            "random chunks move in each epoch, so they cannot be stored. Store the recordings and cut those, or leave "
+            "random=True out."
+        )
     tables = view_of(corpus).tables
     own = tables[0].access
     options = own.options if storage_options is None else storage_options

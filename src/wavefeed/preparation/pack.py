@@ -3,11 +3,12 @@
 import os
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
+from wavefeed.audio.load import ALL_CHANNELS
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.side_files import SideFiles
-from wavefeed.errors import whole_number
+from wavefeed.errors import SettingError, one_of, whole_number
 from wavefeed.preparation.engines import Engine
 from wavefeed.preparation.job import destination, run_job
 from wavefeed.preparation.work.copy import Copy
@@ -21,6 +22,7 @@ def pack(
     to: str | None = None,
     rate: int | None = None,
     codec: str | None = None,
+    channel: Literal["all"] | None = None,
     shard_rows: int = 1000,
     workers: int | None = None,
     engine: str = "local",
@@ -36,13 +38,18 @@ def pack(
         to: "nemo", "funasr", "kaldi" or "lhotse", to write that toolkit's manifest in place of shards.
         rate: Resample to this. By default the audio's bytes are copied.
         codec: Encode as "flac", "wav", "opus" or "mp3".
+        channel: With "all", audio that is encoded anew keeps its channels. By default it becomes mono.
         shard_rows: The rows in a shard.
         out, workers, engine, storage_options: As for `wavefeed.prepare`.
     """
     folder = destination(corpus, out, storage_options)
     shard_rows = whole_number("shard_rows", shard_rows, least=1)
     side_files = SideFiles.of(view_of(corpus))
-    work = Copy(side_files, rate, codec) if to is None else Export(side_files, to, rate, codec)
+    if channel is not None:
+        one_of("channel", channel, [ALL_CHANNELS])
+        if to is not None:
+            raise SettingError("channel='all' is for shards: the toolkits differ over several channels. Leave out to=.")
+    work = Copy(side_files, rate, codec, channel) if to is None else Export(side_files, to, rate, codec)
     for column in sorted(side_files.labels):
         warnings.warn(
             f"The column {column!r} looks like audio, but leads to no file in any row that was tried. It is kept as "

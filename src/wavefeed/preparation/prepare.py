@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from wavefeed.audio.load import ALL_CHANNELS, Channel, checked_channel
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.prepared import column_for, length_column
 from wavefeed.corpus.row import Row
@@ -37,6 +38,7 @@ def prepare(
     column: str | None = None,
     dtype: str | None = None,
     codebooks: int | None = None,
+    channel: Channel = None,
     cmvn: bool = False,
     version: str | None = None,
     device: str | Sequence[str] = "cpu",
@@ -59,6 +61,8 @@ def prepare(
         column: For the result. By default "codes" for a codec, and otherwise "features".
         dtype: "float16" or "float32", for arrays of floats.
         codebooks: How many of a codec's to keep. By default as many as it gives by itself.
+        channel: For features or a model: one channel, from 0; or "all", which takes each by itself, and stores their
+            results along a first axis. By default the row's own, or else the average.
         cmvn: Also write the frames' mean and scale to `out/am.mvn`.
         version: Stands for a function's behaviour. By default a hash of its code and of the values that it uses.
         device: For a model or a function: "cuda" for all GPUs, or a list of devices. Workers take them in turn.
@@ -76,7 +80,7 @@ def prepare(
         isinstance(column, str) and re.fullmatch(r"\w+", column) and (column == "text" or column_for(column) == column)
     ):
         raise SettingError(f"column={column!r} must be a word, and not a name of the id, the audio or a time.")
-    work = _work_for(what, column, dtype, codebooks, version)
+    work = _work_for(what, column, dtype, codebooks, version, checked_channel(channel))
     if isinstance(work, Extraction) and device != "cpu":
         raise SettingError("device= is for a model or a function. Features are prepared on the CPU.")
     if column == "text" and not isinstance(work, Function):
@@ -90,19 +94,23 @@ def prepare(
     return run_job(corpus, SideFiles.of(view_of(corpus)), work, folder, runner, size)
 
 
-def _work_for(what: Any, column: str | None, dtype: str | None, codebooks: int | None, version: str | None) -> Work:
+def _work_for(
+    what: Any, column: str | None, dtype: str | None, codebooks: int | None, version: str | None, channel: Channel
+) -> Work:
     what = EXTRACTORS[what]() if isinstance(what, str) and what in EXTRACTORS else what
     is_function = callable(what) and not isinstance(what, Features | type) and not hasattr(what, "save_pretrained")
     if version is not None and not is_function:
         raise SettingError("version= is for a function.")
+    if channel is not None and is_function:
+        raise SettingError("channel= is not for a function, which can ask for row.audio(channel='all') by itself.")
     if isinstance(what, str | os.PathLike):
         from wavefeed.preparation.work.model import model_work
 
-        return model_work(os.fspath(what), column, dtype, codebooks)
+        return model_work(os.fspath(what), column, dtype, codebooks, channel)
     if codebooks is not None:
         raise SettingError("codebooks= is for a codec.")
     if isinstance(what, Features):
-        return Extraction(what, column, dtype)
+        return Extraction(what, column, dtype, channel)
     if not is_function:
         raise SettingError(
             "prepare takes features such as wavefeed.features.Fbank(), a model's name or folder, or a function of a "
@@ -135,4 +143,6 @@ class _WithCmvn(Work):
         column = self.settings["column"]
         if length_column(column) not in next(iter(rows())):
             raise SettingError(f"cmvn=True needs an array called {column!r}. Name another with column=.")
-        out.write(_CMVN, cmvn_of(out, rows(), count, column, self._engine).as_mvn().encode())
+        by_channel = self.settings.get("channel") == ALL_CHANNELS
+        cmvn = cmvn_of(out, rows(), count, column, self._engine, by_channel=by_channel)
+        out.write(_CMVN, cmvn.as_mvn().encode())

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import PurePath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -45,6 +45,42 @@ def array_at(location: str, name: str) -> NDArray[Any]:
     if name not in arrays:
         raise Error(f"{location} has no array {name!r}. It holds {', '.join(map(repr, arrays)) or 'none'}.")
     return arrays[name]
+
+
+class Npy(NamedTuple):
+    """An array in a .npy file, of which some rows can be read alone."""
+
+    location: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    data_start: int
+
+    def rows(self, part: slice) -> NDArray[Any]:
+        """A slice of its first axis, which has a start and a stop within it."""
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        count = part.stop - part.start
+        with open_blob(self.location) as blob:
+            data = blob.read(self.data_start + part.start * row_bytes, count * row_bytes)
+            if len(data) < count * row_bytes:
+                raise Error(f"{blob.name} is cut short. Write it again.")
+        return np.frombuffer(data, self.dtype).reshape(count, *self.shape[1:]).copy()
+
+
+def npy_at(location: str) -> Npy | None:
+    """The outline of the array at `location`, if that is a plain .npy file of numbers, row after row."""
+    address = parse(location)
+    if address.open_ended or address.range:
+        return None
+    with open_blob(location) as blob:
+        head = blob.read(0, 10)
+        if not head.startswith(NUMPY_MARK + b"\x01"):
+            return None
+        size = int.from_bytes(head[8:], "little")
+        try:
+            shape, fortran, dtype = _npy_header(head[8:] + blob.read(10, size))
+        except Exception:  # reading it whole says what is wrong
+            return None
+    return Npy(location, shape, dtype, 10 + size) if shape and not fortran and dtype.kind in "biuf" else None
 
 
 def _reader_by_content(data: bytes, address: Address) -> Callable[[BinaryIO], Any] | None:

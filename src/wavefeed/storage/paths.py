@@ -173,3 +173,12 @@ def _names_in_range(text: str, braces: re.Match[str]) -> Iterator[str]:
     after = text[braces.end() :]
     for number in numbers:
         yield before + str(number).zfill(len(first)) + after
+
+
+def content_of(file: AnyPath) -> bytes:
+    """All the bytes of a small file."""
+    try:
+        with file.open("rb") as opened:
+            return opened.read()
+    except OSError as error:
+        raise Error(f"{file}: cannot be read: {error.strerror}.") from None

@@ -27,6 +27,8 @@ class ASR(wf.Task):
             function that can lengthen a clip gives the largest factor as its attribute `stretch`.
     """
 
+    reads_text = True
+
     def __init__(
         self,
         *,

@@ -57,6 +57,8 @@ class SpeechLLM(Task):
         features, rate, augment: As for `ASR`.
     """
 
+    reads_text = True
+
     def __init__(
         self,
         tokenizer: Tokenizer,

@@ -30,6 +30,9 @@ class Task(ABC):
     """The length of a sequence, for a task that packs several rows into each. The budget then counts sequences, and a
     batch's examples come in an order in which filling one sequence after another needs no more than were planned."""
 
+    reads_text: bool = False
+    """Whether it trains on transcripts. A loader then warns of a corpus whose text lies unused in its segments."""
+
     @abstractmethod
     def example(self, row: Row, rng: np.random.Generator) -> Any:
         """One row's part of a batch. Draw from `rng` alone: it is a function of the seed, the epoch and the row."""
@@ -131,6 +134,12 @@ def refuse_unfit(task: Task, corpus: Corpus) -> None:
         task.collate_arrays([])  # which says what to define
     task._refuse_unfit_features(corpus)
     refuse_rows_past(task.length_limits(corpus), corpus)
+
+
+def crop_seconds(task: Task) -> float | None:
+    """The most that the task's augmentations leave of a clip, if they cut it."""
+    longest = [audio._crop_seconds() for audio in _audio_inputs(task).values()]
+    return min(filter(None, longest), default=None)
 
 
 def leaving_features(task: Task) -> tuple[Task, list[Features]]:

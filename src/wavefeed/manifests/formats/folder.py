@@ -1,16 +1,17 @@
-"""Audio files, in a folder or by a glob, each perhaps with a transcript or JSON of the same name."""
+"""Audio files, in a folder or by a glob, each perhaps with a transcript, JSON or annotations of the same name."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
-from wavefeed.errors import Error
+from wavefeed.manifests.annotations.beside import AnnotationFile, Beside, is_annotation, splits_of
 from wavefeed.manifests.chunk import Chunk, chunks_of_rows
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.manifest import Manifest, found_once
 from wavefeed.manifests.readers.sidecars import TEXTS, BadSidecar, columns_from
 from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_web
-from wavefeed.storage.paths import AnyPath, address_of, files_under
+from wavefeed.storage.paths import AnyPath, address_of, content_of, files_under
 from wavefeed.workers.threads import in_threads
 
 _SIDECAR_SUFFIXES = (*TEXTS, "json")
@@ -23,6 +24,8 @@ class Clip(NamedTuple):
     location: str
     sidecars: dict[str, AnyPath]
     """The small files, by their suffixes."""
+    annotations: dict[str, AnyPath]
+    """Its subtitles and the like, by their endings."""
 
 
 @found_once
@@ -33,7 +36,29 @@ def _clips(manifest: Manifest) -> list[Clip]:
     else:  # given one by one
         files = _files_beside(manifest.parts)
         ids = _ids_by_address(manifest.parts)
-    return [Clip(clip_id, location, _sidecars(location, files)) for location, clip_id in ids.items()]
+    annotations = _annotations_by_stem(manifest, files, {_stem(location) for location in ids} | ids.keys())
+    clips = []
+    for location, clip_id in ids.items():
+        own = annotations.get(location, {}) | annotations.get(_stem(location), {})
+        clips.append(Clip(clip_id, location, _sidecars(location, files), own))
+    return clips
+
+
+def _stem(location: str) -> str:
+    return location.rpartition(".")[0]
+
+
+def _annotations_by_stem(
+    manifest: Manifest, files: dict[str, AnyPath], stems: set[str]
+) -> dict[str, dict[str, AnyPath]]:
+    """The annotation files by their endings, under the longest of `stems` that each one's name begins with."""
+    beside = Beside(manifest)
+    found = defaultdict[str, dict[str, AnyPath]](dict)
+    for name in filter(is_annotation, files):
+        stem, ending = next((split for split in splits_of(name) if split[0] in stems), ("", ""))
+        if stem and beside.is_wanted(ending):
+            found[stem][ending] = files[name]
+    return found
 
 
 def _files_beside(paths: list[AnyPath]) -> dict[str, AnyPath]:
@@ -57,7 +82,7 @@ def _ids_by_address(paths: list[AnyPath]) -> dict[str, str]:
 
 def _sidecars(location: str, files: dict[str, AnyPath]) -> dict[str, AnyPath]:
     """The files that go with a.wav, such as a.txt, or failing that a.wav.txt."""
-    stem = location.rpartition(".")[0]
+    stem = _stem(location)
     sidecars = {}
     for suffix in _SIDECAR_SUFFIXES:
         file = files.get(f"{stem}.{suffix}") or files.get(f"{location}.{suffix}")
@@ -72,30 +97,27 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
     clips = _clips(manifest)
-    all_contents = in_threads(_sidecar_contents, clips)
-    for number, (clip, contents) in enumerate(zip(clips, all_contents, strict=True), 1):
+    beside = Beside(manifest)
+    all_contents = in_threads(_contents, clips)
+    for number, (clip, (sidecars, annotations)) in enumerate(zip(clips, all_contents, strict=True), 1):
         try:
-            columns = columns_from(manifest, contents)
+            columns = columns_from(manifest, sidecars)
         except BadSidecar as cause:
             manifest.fault(number, str(cause), row_id=clip.id)
             continue
-        yield number, columns | {"id": clip.id, "audio": clip.location}
+        with_timelines = beside.added_to(columns, clip.id, annotations)
+        if with_timelines is not None:
+            yield number, with_timelines | {"id": clip.id, "audio": clip.location}
+    beside.finish()
 
 
-def _sidecar_contents(clip: Clip) -> dict[str, bytes]:
-    return {suffix: _content(file) for suffix, file in clip.sidecars.items()}
-
-
-def _content(file: AnyPath) -> bytes:
-    try:
-        with file.open("rb") as opened:
-            return opened.read()
-    except OSError as error:
-        raise Error(f"{file}: cannot be read: {error.strerror}.") from None
+def _contents(clip: Clip) -> tuple[dict[str, bytes], dict[str, AnnotationFile]]:
+    sidecars = {suffix: content_of(file) for suffix, file in clip.sidecars.items()}
+    return sidecars, {ending: AnnotationFile(str(file), content_of(file)) for ending, file in clip.annotations.items()}
 
 
 def _sources(manifest: Manifest) -> list[AnyPath]:
-    return [file for clip in _clips(manifest) for file in clip.sidecars.values()]
+    return [file for clip in _clips(manifest) for file in (*clip.sidecars.values(), *clip.annotations.values())]
 
 
 FORMAT = Format(_read, sources=_sources, suffixes=AUDIO_SUFFIXES)

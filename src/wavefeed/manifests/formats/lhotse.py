@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, segment, within
 from wavefeed.manifests.chunk import Chunk, chunks_of_rows
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats import json_document
@@ -26,6 +27,7 @@ _KINDS = {  # in the order in which they are tried; an item of a kind has all th
 _SUPERVISION = re.compile(r"supervision|(?<![a-z])sup(?=s)")  # in full, or the "sup" of a word that begins "sups"
 _LABELS = ("speaker", "language", "gender")
 _OVERHANG_SECONDS = 0.1
+_ROUNDING_SECONDS = 0.01
 
 
 class _Refusal(Exception):
@@ -91,7 +93,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
     elif kind == "features":
         rows_of = _rows_of_features
     else:
-        rows_of = _rows_of_cut
+        rows_of = partial(_rows_of_cut, with_times=manifest.annotation_ending is not None)
     return chunks_of_rows(_rows(manifest, manifest.path, rows_of))
 
 
@@ -132,7 +134,7 @@ def _id_of(item: _Item) -> str | None:
     return None if key is None else str(key)
 
 
-def _rows_of_cut(cut: _Item) -> list[_Item]:
+def _rows_of_cut(cut: _Item, *, with_times: bool) -> list[_Item]:
     if cut["type"] not in ("MonoCut", "MultiCut", "Cut"):
         raise _Refusal(f"a {cut['type']} cannot be reproduced. Write its audio out with Lhotse's save_audios.")
     start = cut["start"]
@@ -146,8 +148,28 @@ def _rows_of_cut(cut: _Item) -> list[_Item]:
         raise _Refusal(
             "a supervision reaches outside the cut, so its text is not all spoken. Use trim_to_supervisions."
         )
-    labels = _labels_of_cut(supervisions)
-    return [_custom(cut) | labels | audio | {"id": cut["id"], "duration": duration}]
+    row = _custom(cut) | _labels_of_cut(supervisions) | audio | {"id": cut["id"], "duration": duration}
+    if with_times and supervisions and not _is_one_segment(supervisions, duration):
+        row["supervisions"] = supervisions
+        row.setdefault(SEGMENTS, within([_segment(own, duration) for own in supervisions], 0, duration))
+    return [row]
+
+
+def _is_one_segment(supervisions: list[_Item], cut_duration: float) -> bool:
+    """Whether a cut is just its only supervision, whose times then say nothing more."""
+    first, *others = supervisions
+    return not others and max(abs(first["start"]), abs(first["duration"] - cut_duration)) <= _ROUNDING_SECONDS
+
+
+def _segment(supervision: _Item, cut_duration: float) -> _Item:
+    start = supervision["start"]
+    end = round(start + supervision["duration"], DIGITS)
+    if not _overhangs(supervision, cut_duration):
+        start = max(start, 0)
+        end = min(end, cut_duration)
+    more = {name: supervision[name] for name in ("language", "gender") if supervision.get(name) is not None}
+    more["sid"] = supervision.get("id")
+    return segment(start, end, supervision.get("text"), supervision.get("speaker")) | more
 
 
 def _overhangs(supervision: _Item, cut_duration: float) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from wavefeed.manifests.annotations.beside import AnnotationFile, Beside, is_annotation
 from wavefeed.manifests.chunk import GROUP, Chunk, chunks_of_rows
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats.output import refuse_unfinished
@@ -66,6 +67,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
     shards = [location_of(shard, manifest.access) for shard in _shards(manifest)]
     listings = in_threads(partial(members_of, is_small=_is_sidecar), shards, _SHARDS_AT_ONCE)
+    beside = Beside(manifest)
     number = 0
     unused = 0
     first_unused = ""
@@ -74,7 +76,10 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
         unused += links
         if links and not first_unused:
             first_unused = f"a link in {shown(shard)}"
-        for key, row_members in _by_key(members).items():
+        by_key = _by_key(members, manifest.choices.get("audio") or "")
+        if shard is shards[0] and "audio" not in manifest.choices:
+            _note_pairs(manifest, by_key)
+        for key, row_members in by_key.items():
             clips = [member for member in row_members if _is_audio(member)]
             if not clips:
                 unused += len(row_members)
@@ -87,8 +92,10 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
             except BadSidecar as cause:
                 manifest.fault(number, f"in {shown(shard)}, {cause}", row_id=key)
                 continue
-            row[GROUP] = next(groups)
-            yield number, row
+            with_timelines = beside.added_to(row, key, _annotations(beside, shard, key, row_members))
+            if with_timelines is not None:
+                yield number, with_timelines | {GROUP: next(groups)}
+    beside.finish()
     if unused:
         manifest.notes.append(
             f"{manifest.name}: members that belong to no audio are left out: {unused:,}, such as {first_unused}."
@@ -107,27 +114,53 @@ def _row(manifest: Manifest, key: str, members: list[Member], clips: list[Member
     contents = {}
     locations = {}
     for field, member in fields.items():
-        if member.content is not None:
+        if member.content is not None and not is_annotation(field):
             contents[field] = member.content
         elif member is not audio or field == chosen_field:
             locations[field] = member.location
     return locations | columns_from(manifest, contents) | {"id": key, "audio": audio.location}
 
 
+def _annotations(beside: Beside, shard: str, key: str, members: list[Member]) -> dict[str, AnnotationFile]:
+    files = {}
+    for name, _, content in members:
+        ending = name[len(key) + 1 :]
+        if content is not None and is_annotation(ending) and beside.is_wanted(ending):
+            files[ending] = AnnotationFile(f"{shown(shard)}/{name}", content)
+    return files
+
+
+def _note_pairs(manifest: Manifest, by_key: dict[str, list[Member]]) -> None:
+    """Warn if the rows look like the sides of pairs. Only the user can tell, and say which side is the audio."""
+    fields = defaultdict[str, set[str]](set)
+    for key, members in by_key.items():
+        short_key = _FIELD.sub("", key)
+        if key != short_key:
+            fields[short_key].update(member.name[len(short_key) + 1 :] for member in members if _is_audio(member))
+    kinds = {tuple(sorted(own)) for own in fields.values()}
+    if len(fields) < 2 or len(kinds) > 1 or len(sides := kinds.pop()) < 2:
+        return
+    manifest.notes.append(
+        f"{manifest.name}: {' and '.join(f'KEY.{side}' for side in sides)} are read as rows of their own. If they "
+        f"belong together, name the one that is the row's audio, as in columns={{'audio': {sides[-1]!r}}}."
+    )
+
+
 def _is_sidecar(name: str) -> bool:
-    return name.lower().endswith(_SIDECAR_SUFFIXES)
+    return name.lower().endswith(_SIDECAR_SUFFIXES) or is_annotation(name)
 
 
 def _is_audio(member: Member) -> bool:
     return member.name.lower().endswith(AUDIO_SUFFIXES)
 
 
-def _by_key(members: list[Member]) -> dict[str, list[Member]]:
+def _by_key(members: list[Member], chosen_field: str) -> dict[str, list[Member]]:
     """The members of each row, by the key that their names begin with.
 
     A key may hold dots, as in rec_1.70_3.97.flac, and so may a field's name, as in a.speaker.txt. So a name without its
     last suffix is a key if both audio and something else have it, or if nothing else could go with that audio.
-    Otherwise the parts that begin with a letter belong to the field.
+    Otherwise the parts that begin with a letter belong to the field. They always do in a key that has the field which
+    was chosen as the audio, such as noisy.wav.
     """
     stems = [member.name.rpartition(".")[0] or member.name for member in members]
     audio_stems = {stem for stem, member in zip(stems, members, strict=True) if _is_audio(member)}
@@ -135,10 +168,15 @@ def _by_key(members: list[Member]) -> dict[str, list[Member]]:
     short_keys = {stem: _FIELD.sub("", stem) for stem in stems}
     # The short keys of the members that are not audio, unless they pair with audio under a longer key.
     claimed_keys = {short_keys[stem] for stem in other_stems if stem not in audio_stems or stem == short_keys[stem]}
+    chosen_keys = set()
+    if "." in chosen_field:
+        ending = f".{chosen_field}"
+        chosen_keys = {member.name.removesuffix(ending) for member in members if member.name.endswith(ending)}
     by_key = defaultdict(list)
     for stem, member in zip(stems, members, strict=True):
         stem_is_key = stem in audio_stems and (stem in other_stems or short_keys[stem] not in claimed_keys)
         key = stem if stem_is_key else short_keys[stem]
+        key = next((own for own in (stem, stem.rpartition(".")[0], short_keys[stem]) if own in chosen_keys), key)
         by_key[key].append(member)
     return by_key
 

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from wavefeed.manifests.annotations.files import segments_in_json
+from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.json_values import check_nesting
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.roles import role_of
@@ -28,6 +30,8 @@ def columns_from(manifest: Manifest, contents: dict[str, bytes]) -> dict[str, An
             is_overruled = key == "text" and transcript_suffix is not None
             name = f"original_{key}" if is_overruled or _is_of_the_recording(manifest, key) else key
             columns[name] = item
+        if manifest.annotation_ending in ("", "json") and (segments := segments_in_json(value)):
+            columns.setdefault(SEGMENTS, segments)
     if transcript_suffix is not None:
         columns["text"] = columns.pop(transcript_suffix)
     return columns

@@ -30,6 +30,7 @@ class EpochOrder(Order):
             "shuffle": inputs.shuffle,
             "seed": inputs.seed,
         }
+        self._has_random_starts = inputs.has_random_starts
         # They are as long as the corpus, so they are kept only where a saved state may call for other quotas.
         self._inputs = inputs if inputs.shares and inputs.shares.other_roundings else None
 
@@ -37,6 +38,12 @@ class EpochOrder(Order):
         return self.schedule.length(ranks)
 
     def steps(self, start: Position, ranks: Ranks) -> Iterator[Step]:
+        steps = self._dealt(start, ranks)
+        return (
+            (step.with_draws(self.schedule.seed, start.epoch) for step in steps) if self._has_random_starts else steps
+        )
+
+    def _dealt(self, start: Position, ranks: Ranks) -> Iterator[Step]:
         return self.schedule.steps(start.epoch, start.consumed, ranks)
 
     def steps_left(self, start: Position, ranks: Ranks) -> int:

@@ -48,6 +48,7 @@ class Inputs:
     groups: Groups | None = None
     variants: Sequence[RowCosts] = ()
     """The costs of each variant of the rows, such as a speed. The plan chooses among them."""
+    has_random_starts: bool = False
 
 
 class Schedule:

@@ -69,8 +69,8 @@ def bucketed_shape(
     buckets: list[Bucket] = []
     start = 0
     while start < rows:
-        fitting = [_fitting(longest[start], limit, rows) for longest, limit in longest_from]
-        capacity = min(batch_rows or rows, rows, *fitting)
+        fit = [fitting(longest[start], limit, rows) for longest, limit in longest_from]
+        capacity = min(batch_rows or rows, rows, *fit)
         left = rows - start
         if buckets and left <= capacity:
             # As a bucket of one batch, these rows would meet each other in every epoch.
@@ -133,7 +133,7 @@ def _past_repeats(copies: NDArray[np.int32], start: int, stop: int, capacity: in
     return rows if leaves_too_few else stop
 
 
-def _fitting(longest: float, limit: float, most: int) -> int:
+def fitting(longest: float, limit: float, most: int) -> int:
     """How many rows of this length fit in `limit`."""
     count = most if longest * most <= limit else int(limit / longest)
     return count if count * longest <= limit else count - 1

@@ -4,16 +4,17 @@ from pathlib import PurePath
 
 from wavefeed.audio.clip import Clip, decoded, inspected, stated_duration, stored_features
 from wavefeed.audio.encode import CODECS, encoded, suffix_of
+from wavefeed.audio.load import Channel
 from wavefeed.corpus.file_names import holds_audio
 from wavefeed.corpus.prepared import CODES, FEATURES
-from wavefeed.corpus.row import Row, location_of, message_clips, stated, table_of
+from wavefeed.corpus.row import Row, cut_of, location_of, message_clips, other_clip, stated, table_of
 from wavefeed.corpus.side_files import Content, SideFiles, paths_in
 from wavefeed.corpus.standalone import Store, absolute, copied, json_line
 from wavefeed.corpus.table import Facts
 from wavefeed.errors import one_of, whole_number
+from wavefeed.index.schema import CUT
 from wavefeed.manifests import conversations
-from wavefeed.preparation.work.work import Result, Values, Work, stored
-from wavefeed.storage.access import Location
+from wavefeed.preparation.work.work import Result, Values, Work, channel_setting, stored
 from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.arrays import NAMED_ARRAYS
 from wavefeed.storage.files import open_blob
@@ -29,13 +30,14 @@ class Copy(Work):
     in_order = True
     _usual_codec = "flac"
 
-    def __init__(self, side_files: SideFiles, rate: int | None, codec: str | None) -> None:
+    def __init__(self, side_files: SideFiles, rate: int | None, codec: str | None, channel: Channel = None) -> None:
         if codec is not None:
             one_of("codec", codec, CODECS)
         self._side_files = side_files
         self._rate = None if rate is None else whole_number("rate", rate, least=1)
         self._codec = codec
-        self.settings = {"to": None, "rate": self._rate, "codec": codec}
+        self._channel = channel
+        self.settings = {"to": None, "rate": self._rate, "codec": codec} | channel_setting(channel)
 
     def __call__(self, row: Row, store: Store) -> Result:
         result = Result({}, [])
@@ -49,11 +51,10 @@ class Copy(Work):
         if row.get("audio") is not None or not may_lack_audio:
             self._store_own_audio(row.clip(), store, result)
         for column, content in self._side_columns(row):
-            copies = [
-                self._side_file(store, column, content, location_of(row, path, column))
-                for path in paths_in(row, column)
-            ]
+            copies = [self._side_file(store, row, column, content, path) for path in paths_in(row, column)]
             result.values[column] = copies if isinstance(row[column], list) else copies[0]
+        if cut_of(row):
+            result.values[CUT] = None  # its files are now its own parts
         if row.get("text") is not None:
             store("txt", row["text"].encode())
         store("json", json_line(_other_columns(row, result.values)))
@@ -78,9 +79,13 @@ class Copy(Work):
             result.values.update(stored(store, FEATURES, frames, len(frames)), audio=None)
             result.arrays.append(FEATURES)
 
-    def _side_file(self, store: Store, column: str, content: Content, location: Location) -> str:
+    def _side_file(self, store: Store, row: Row, column: str, content: Content, path: str) -> str:
+        location = location_of(row, path, column)
+        cut = cut_of(row)
+        if cut and column in cut["frame_rates"]:
+            return str(stored(store, column, row.array(column), 0)[column])
         if content == Content.AUDIO or (content == Content.UNKNOWN and holds_audio(location)):
-            return str(self._clip(store, f"{column}.", Clip(location))["audio"])
+            return str(self._clip(store, f"{column}.", other_clip(row, location, column))["audio"])
         if content == Content.UNKNOWN:
             return absolute(location) if parse(location).open_ended else copied(location, column, store)
         suffix = PurePath(location).suffix if location.endswith(tuple(NAMED_ARRAYS)) else ".npy"
@@ -89,18 +94,21 @@ class Copy(Work):
 
     def _clip(self, store: Store, prefix: str, clip: Clip) -> Values:
         """Store a clip, and give its `audio`, `duration`, `start` and `channel` from then on."""
-        if not (self._rate or self._codec or is_command(clip.location)) and is_whole_file(clip):
+        channel = clip.channel if self._channel else None  # among all channels, a row still picks its own
+        with_channels = Clip(clip.location, start=clip.start, duration=stated_duration(clip)) if self._channel else clip
+        if not (self._rate or self._codec or is_command(clip.location)) and is_whole_file(with_channels):
             with open_blob(clip.location, whole=True) as blob:
                 suffix = None if blob.open_ended else suffix_of(blob.read(0, HEAD_BYTES))
                 if suffix and self._copies(suffix, clip.location):
                     seconds = inspected(clip).seconds
                     copy = store(prefix + suffix, blob.read(0, blob.size))
                     duration = stated_duration(clip) or seconds
-                    return {"audio": copy, "duration": duration, "start": clip.start, "channel": None}
-        samples, rate = decoded(clip, self._rate)
+                    return {"audio": copy, "duration": duration, "start": clip.start, "channel": channel}
+        samples, rate = decoded(clip, self._rate, self._channel)
         codec = self._codec or self._usual_codec
         data = encoded(samples, rate, codec, exact=not (self._rate or self._codec or self.in_files))
-        return {"audio": store(prefix + codec, data), "duration": len(samples) / rate, "start": None, "channel": None}
+        seconds = samples.shape[-1] / rate
+        return {"audio": store(prefix + codec, data), "duration": seconds, "start": None, "channel": channel}
 
     def _copies(self, suffix: str, location: str) -> bool:
         """Whether a whole file of this kind may be copied as it is."""

@@ -7,9 +7,9 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wavefeed.corpus.prepared import CODES, FEATURES, column_for
+from wavefeed.corpus.cut import time_axis
+from wavefeed.corpus.prepared import FEATURES, column_for
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.standalone import Store
 from wavefeed.corpus.table import Facts
@@ -47,7 +47,8 @@ class Function(Work):
             value = _without_tensor(given)
             column = name if name == "text" and isinstance(value, str) else column_for(name)
             if isinstance(value, np.ndarray) and value.ndim:
-                result.values.update(stored(store, column, value, _frames_in(value, column), self._dtype))
+                frames = value.shape[time_axis(column, value.shape, value.dtype)]
+                result.values.update(stored(store, column, value, frames, self._dtype))
                 result.arrays.append(column)
             else:
                 result.values[column] = json.loads(json.dumps(value, ensure_ascii=False, default=plain).encode())
@@ -62,9 +63,3 @@ def _without_tensor(value: Any) -> Any:
     if not (torch and isinstance(value, torch.Tensor)):
         return value
     return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
-
-
-def _frames_in(array: NDArray[Any], column: str) -> int:
-    """Integers in a column with "codes" in its name are (codebooks, frames). All else is (frames, width)."""
-    are_codes = array.dtype.kind in "iu" and CODES in column.split("_")
-    return int(array.shape[-1] if are_codes or array.ndim == 1 else array.shape[-2])

@@ -10,28 +10,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from wavefeed.audio.load import Channel
 from wavefeed.audio.samples import Samples
 from wavefeed.corpus.prepared import CODES, FEATURES
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.standalone import Store
 from wavefeed.corpus.table import Facts
 from wavefeed.errors import SettingError, whole_number
-from wavefeed.preparation.work.work import Result, Work, stored
+from wavefeed.preparation.work.work import Result, Work, channel_setting, for_each_channel, stored
 
 _CODECS = ("dac", "encodec", "mimi")
 _MODEL_FILES = (".safetensors", ".bin", "config.json")
 
 
-def model_work(name: str, column: str | None, dtype: str | None, codebooks: int | None) -> Work:
+def model_work(name: str, column: str | None, dtype: str | None, codebooks: int | None, channel: Channel) -> Work:
     source = _Source(name)
     if source.config.model_type in _CODECS:
         if dtype:
             raise SettingError("dtype= is for floats, and codes are integers. Leave it out.")
-        return Codec(source, column or CODES, codebooks)
+        return Codec(source, column or CODES, codebooks, channel)
     if codebooks is not None:
         raise SettingError(f"codebooks= is for a codec ({', '.join(_CODECS)}), and {name!r} is none.")
-    return Encoder(source, column or FEATURES, dtype or "float32")
+    return Encoder(source, column or FEATURES, dtype or "float32", channel)
 
 
 class _Source:
@@ -93,11 +95,12 @@ class _Model(Work):
 class Codec(_Model):
     """A clip's codes, shaped (codebooks, frames)."""
 
-    def __init__(self, source: _Source, column: str, codebooks: int | None) -> None:
+    def __init__(self, source: _Source, column: str, codebooks: int | None, channel: Channel) -> None:
         config = source.config
         if getattr(config, "audio_channels", 1) != 1 or getattr(config, "normalize", False):
             raise SettingError(
-                "this codec takes stereo, or needs a scale beside its codes. Use a mono one, as at 24 kHz."
+                "this codec takes stereo, or needs a scale beside its codes. Use a mono one, as at 24 kHz, "
+                "which takes each channel by itself with channel='all'."
             )
         self._source = source
         self._column = column
@@ -108,9 +111,14 @@ class Codec(_Model):
         if self._codebooks > most:
             raise SettingError(f"codebooks={codebooks}, but this codec has {most}.")
         self.settings = {"model": source.identity, "codebooks": self._codebooks, "column": column}
+        self.settings |= channel_setting(channel)
+        self._channel = channel
 
     def __call__(self, row: Row, store: Store) -> Result:
-        samples = row.audio(self._rate)
+        codes = for_each_channel(self._codes_of, row.audio(self._rate, channel=self._channel))
+        return Result(stored(store, self._column, codes, codes.shape[-1]), [self._column])
+
+    def _codes_of(self, samples: Samples) -> NDArray[Any]:
         config = self._source.config
         wave = torch.from_numpy(np.pad(samples, (0, -len(samples) % self._hop))).to(self._device)[None, None]
         options = {"bandwidth": max(config.target_bandwidths)} if config.model_type == "encodec" else {}
@@ -119,8 +127,7 @@ class Codec(_Model):
         # Each codebook encodes what those before it left, so the first few stand alone.
         frames = wave.shape[-1] // self._hop
         codes = codes.reshape(-1, frames)[: self._codebooks].cpu().numpy()
-        kept = codes.astype(np.int16 if self._size <= 2**15 else np.int32)
-        return Result(stored(store, self._column, kept, frames), [self._column])
+        return np.asarray(codes, np.int16 if self._size <= 2**15 else np.int32)
 
     def facts(self) -> Facts:
         return {
@@ -132,7 +139,7 @@ class Codec(_Model):
             "codebook_size": self._size,
             "eos_id": self._size,
             "bos_id": self._size + 1,
-        }
+        } | channel_setting(self._channel)
 
 
 class _Layout(NamedTuple):
@@ -154,7 +161,7 @@ def _layout_of(config: Any) -> _Layout:
 class Encoder(_Model):
     """The last layer's output. Whisper's is cut to the clip, and a long clip goes through it 30 s at a time."""
 
-    def __init__(self, source: _Source, column: str, dtype: str) -> None:
+    def __init__(self, source: _Source, column: str, dtype: str, channel: Channel) -> None:
         self._source = source
         self._column = column
         self._dtype = dtype
@@ -167,23 +174,26 @@ class Encoder(_Model):
                 f"a {source.config.model_type} model pads or cuts every clip to one length. "
                 "Give prepare a function that runs it as you want."
             )
-        self.settings = {"model": source.identity, "column": column, "dtype": dtype}
+        self.settings = {"model": source.identity, "column": column, "dtype": dtype} | channel_setting(channel)
+        self._channel = channel
 
     def __call__(self, row: Row, store: Store) -> Result:
-        samples = row.audio(self._rate)
-        if window := getattr(self._extractor, "n_samples", None):
-            pieces = []
-            for first in range(0, len(samples), window):
-                piece = samples[first : first + window]
-                padded = self._encoded(piece)
-                pieces.append(padded[: -(-len(piece) * len(padded) // window)])
-            frames = np.concatenate(pieces)
-        else:
-            frames = self._encoded(samples)
-        return Result(stored(store, self._column, frames, len(frames), self._dtype), [self._column])
+        frames = for_each_channel(self._frames_of, row.audio(self._rate, channel=self._channel))
+        return Result(stored(store, self._column, frames, frames.shape[-2], self._dtype), [self._column])
 
     def facts(self) -> Facts:
-        return {"kind": "encoder", "model": self._source.identity, "rate": self._rate}
+        return {"kind": "encoder", "model": self._source.identity, "rate": self._rate} | channel_setting(self._channel)
+
+    def _frames_of(self, samples: Samples) -> Samples:
+        window = getattr(self._extractor, "n_samples", None)
+        if not window:
+            return self._encoded(samples)
+        pieces = []
+        for first in range(0, len(samples), window):
+            piece = samples[first : first + window]
+            padded = self._encoded(piece)
+            pieces.append(padded[: -(-len(piece) * len(padded) // window)])
+        return np.concatenate(pieces)
 
     def _encoded(self, samples: Samples) -> Samples:
         inputs = self._extractor(samples, sampling_rate=self._rate, return_tensors="pt").to(self._device)

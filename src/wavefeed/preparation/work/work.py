@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefeed.audio.load import Channel
+from wavefeed.audio.samples import Samples
 from wavefeed.corpus.prepared import length_column
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.standalone import Store
@@ -62,6 +64,16 @@ class Work(ABC):
 
     def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:  # noqa: B027
         """Write whatever else is made of all the finished rows."""
+
+
+def channel_setting(channel: Channel) -> Values:
+    """For a job's settings and facts. Those of a job without it stay as release 0.1 wrote them."""
+    return {} if channel is None else {"channel": channel}
+
+
+def for_each_channel(function: Callable[[Samples], NDArray[Any]], samples: Samples) -> NDArray[Any]:
+    """`function` of one channel's samples. For (channels, samples), its results along a first axis."""
+    return function(samples) if samples.ndim == 1 else np.stack(list(map(function, samples)))
 
 
 def stored(store: Store, column: str, array: NDArray[Any], length: int, dtype: str | None = None) -> Values:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.audio.clip import Clip, stored_features
+from wavefeed.audio.load import ALL_CHANNELS, Channel, checked_channel
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.chain import Augmentation, Chain
 from wavefeed.corpus import prepared
@@ -20,7 +21,7 @@ from wavefeed.errors import Error, SettingError, whole_number
 from wavefeed.features.base import Features
 from wavefeed.features.extractor import MakeFrames, extended, extractor_for
 from wavefeed.tasks.parts.limit import Limit
-from wavefeed.tasks.parts.padding import integers, pad, round_up
+from wavefeed.tasks.parts.padding import channel_count, integers, pad, round_up
 from wavefeed.tasks.parts.pending import Contents, Pending, PendingClip, refuse_overflow
 from wavefeed.tasks.parts.stored_frames import stored_frames
 from wavefeed.timing import stage
@@ -33,9 +34,11 @@ class ClipInput(NamedTuple):
     """One clip, as `AudioInput.read` gives it."""
 
     values: Any
-    """Its float32 samples or frames. With `features_on=`, a stand-in for them."""
+    """Its float32 samples or frames, by channel with `channel="all"`. With `features_on=`, a stand-in for them."""
     length: int
     """How many of those are the clip's own. Whisper's features have a few more: its edge, and the silence after it."""
+    time_scale: float | None = 1.0
+    """What a change of speed has multiplied its times by. None if an augmentation has moved them in any other way."""
 
 
 class AudioInput:
@@ -50,6 +53,9 @@ class AudioInput:
         rate: The rate that audio is resampled to. By default that of `features`, or else 16,000 Hz.
         augment: Any of `wavefeed.augment`, and functions from (samples, rate, rng) to samples, applied in turn.
         samples_only: The model takes no frames, so a corpus's stored features are left aside.
+        channel: The channel to take from every clip, from 0; or "all", which puts an axis of channels before the
+            samples or frames. By default the row's own, or else the average.
+        channels: With `channel="all"`, how many each clip must have. A mono clip is repeated to that.
     """
 
     def __init__(
@@ -59,7 +65,13 @@ class AudioInput:
         rate: int | None = None,
         augment: Sequence[Augmentation] = (),
         samples_only: bool = False,
+        channel: Channel = None,
+        channels: int | None = None,
     ) -> None:
+        self._channel = checked_channel(channel)
+        self._channels = None if channels is None else whole_number("channels", channels, least=1)
+        if channels is not None and channel != ALL_CHANNELS:
+            raise SettingError("channels= says how many there must be, and goes with channel='all'.")
         self._extractor = None if features is None else extractor_for(features)
         own_rate = self._extractor.rate if self._extractor else None
         self._rate = whole_number("rate", own_rate or _USUAL_RATE if rate is None else rate, least=1)
@@ -86,11 +98,18 @@ class AudioInput:
                 facts = None if self._samples_only else prepared_facts(row, FEATURES)
                 if facts and row[FEATURES]:
                     length = row[prepared.length_column(FEATURES)]
-                    return self._of_stored(stored_frames(row, FEATURES), facts, rng, length)
+                    return self._of_stored(
+                        stored_frames(row, FEATURES, by_channel=facts.get("channel") == ALL_CHANNELS),
+                        facts,
+                        rng,
+                        length,
+                    )
                 clip = row.clip()
             frames = stored_features(clip)
             if frames is None:
-                return self._of_samples(self._augment.chosen(row.variant).samples_of(clip, self._rate, rng), rng)
+                chain = self._augment.chosen(row.variant)
+                samples, time_scale = chain.samples_of(clip, self._rate, rng, self._channel)
+                return self._of_samples(self._with_channels(samples), rng)._replace(time_scale=time_scale)
             if self._samples_only:
                 raise Error("it holds stored features, but this model takes audio.")
             return self._of_stored(frames, {}, rng)
@@ -105,18 +124,26 @@ class AudioInput:
             time_last: Give frames as (clips, width, frames), as Whisper takes them, and not as (clips, frames, width).
         """
         lengths = integers([own.length for own in inputs])
+        if self._channel != ALL_CHANNELS or not inputs:
+            return self._padded(inputs, value, multiple, time_last), lengths
+        count = channel_count([own.values for own in inputs])
+        of_channels = [ClipInput(values, own.length) for own in inputs for values in own.values]
+        padded = self._padded(of_channels, value, multiple, time_last)
+        return padded.reshape(len(inputs), count, *padded.shape[1:]), lengths
+
+    def _padded(self, inputs: Sequence[ClipInput], value: float, multiple: int, time_last: bool) -> Any:
         extractor = self._extractor
         if not inputs:
             shape = (0, 0, extractor.width) if extractor and extractor.width else (0, 0)
             padded = np.zeros(shape, np.float32)
         elif self._left_to is not None:
-            return self._pending([own.values for own in inputs], value, multiple, time_last), lengths
+            return self._pending([own.values for own in inputs], value, multiple, time_last)
         elif time_last and extractor and extractor.batchable and extractor.window_frames:
-            return _windows_transposed([own.values for own in inputs], extractor.window_frames), lengths
+            return windows_transposed([own.values for own in inputs], extractor.window_frames)
         else:
             arrays = [extractor.padded(own.values) if extractor else own.values for own in inputs]
             padded = pad(arrays, value, multiple=multiple)
-        return np.ascontiguousarray(padded.swapaxes(1, -1)) if time_last else padded, lengths
+        return np.ascontiguousarray(padded.swapaxes(1, -1)) if time_last else padded
 
     def most_seconds(self, durations: Seconds) -> Seconds:
         """For `Task.costs`: the most seconds that clips of these durations take up in a batch. 0 stands for no clip."""
@@ -155,10 +182,15 @@ class AudioInput:
             variants.append(variant)
         return variants
 
+    def _crop_seconds(self) -> float | None:
+        return float(self._augment.longest(np.array([np.inf]))[0]) if self._augment.crops else None
+
     def _batchable(self) -> Features | None:
         """Its features, if the loader could compute them."""
         if self._extractor is None or self._extractor.batchable is None:
             return None
+        if self._channel == ALL_CHANNELS:
+            raise SettingError("features_on= computes the features of one channel. Leave it out, or channel='all'.")
         if not self._augment.draws_masks:
             raise SettingError("features_on= applies SpecAugment itself, and no other augmentation of frames.")
         return self._extractor.batchable
@@ -202,11 +234,23 @@ class AudioInput:
 
     # The steps of `read` and `collate`
 
+    def _with_channels(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A clip's samples or frames, with as many channels as were asked for."""
+        if self._channels in (None, len(values)):
+            return values
+        if len(values) > 1:
+            raise Error(f"it has {len(values)} channels, but channels={self._channels}. Leave such rows out.")
+        return np.repeat(values, self._channels, axis=0)
+
     def _of_samples(self, samples: Samples, rng: np.random.Generator) -> ClipInput:
         extractor = self._extractor
         if extractor is None:
-            self._augment.change_frames(samples, None, rng)  # which refuses any augmentation of frames
-            return ClipInput(samples, len(samples))
+            self._augment.change_frames(samples.ravel(), None, rng)  # which refuses any augmentation of frames
+            return ClipInput(samples, samples.shape[-1])
+        if samples.ndim == 2:
+            with stage("features"):
+                each = [extractor.frames(channel, rng) for channel in samples]
+            return self._masked_alike([frames for frames, _ in each], each[0][1], extractor.bins, rng)
         if self._left_to is not None and extractor.batchable and extractor.bins:
             refuse_overflow(samples)
             length = extractor.batchable.frame_count(len(samples))
@@ -217,22 +261,35 @@ class AudioInput:
         self._augment.change_frames(frames[:length], extractor.bins, rng)
         return ClipInput(frames, length)
 
+    def _masked_alike(
+        self, channels: list[NDArray[Any]], length: int, bins: int | None, rng: np.random.Generator
+    ) -> ClipInput:
+        """The frames of several channels as one input. Each is augmented with the same draws."""
+        state = rng.bit_generator.state
+        for frames in channels:
+            rng.bit_generator.state = state
+            self._augment.change_frames(frames[:length], bins, rng)
+        return ClipInput(np.stack(channels), length)
+
     def _of_stored(
-        self, frames: NDArray[Any], facts: Facts, rng: np.random.Generator, length: int | None = None
+        self, stored: NDArray[Any], facts: Facts, rng: np.random.Generator, length: int | None = None
     ) -> ClipInput:
         self._check_stored(facts)
-        frames = frames.astype(np.float32, copy=False)
+        stored = stored.astype(np.float32, copy=False)
+        channels = list(self._with_channels(stored)) if self._channel == ALL_CHANNELS else [stored]
         extractor = self._extractor
         if extractor is None:
-            frames = frames[:length]
+            channels = [frames[:length] for frames in channels]
             bins = facts.get("bins")
         else:
-            frames = extractor.from_stored(frames, facts.get("settings"))
+            channels = [extractor.from_stored(frames, facts.get("settings")) for frames in channels]
             bins = extractor.bins
         if not (length and extractor and extractor.window_seconds):
-            length = len(frames)
-        self._augment.change_frames(frames[:length], bins, rng)
-        return ClipInput(frames, length)
+            length = len(channels[0])
+        if self._channel == ALL_CHANNELS:
+            return self._masked_alike(channels, length, bins, rng)
+        self._augment.change_frames(channels[0][:length], bins, rng)
+        return ClipInput(channels[0], length)
 
     def _check_stored(self, facts: Facts) -> None:
         """`facts` are those of prepared features, and are empty for a matrix in an ark."""
@@ -241,6 +298,12 @@ class AudioInput:
         remedy = "Leave them out"
         if facts:
             remedy += ", or read the audio with corpus.with_columns(features=None)"
+        channel = facts.get("channel")
+        if channel != self._channel and (self._channel is not None or channel == ALL_CHANNELS):
+            raise SettingError(
+                f"the features were stored with channel={channel!r}, but the task has channel={self._channel!r}. "
+                "Make them agree, or read the audio with corpus.with_columns(features=None)."
+            )
         extractor = self._extractor
         if self._augment.on_samples or (extractor and extractor.settings is None):
             raise Error(
@@ -274,10 +337,10 @@ def for_each_value(function: Callable[[int], int], values: NDArray[np.int64]) ->
     return np.array([function(value) for value in distinct.tolist()], np.int64)[places]
 
 
-def _windows_transposed(clips: list[NDArray[np.float32]], frames: int) -> NDArray[np.float32]:
+def windows_transposed(clips: list[NDArray[np.float32]], frames: int) -> NDArray[np.float32]:
     """Whisper's features, padded and transposed in one pass. The silence after a clip has one value throughout."""
     windows = empty((len(clips), clips[0].shape[1], frames), np.float32)
     for window, clip in zip(windows, clips, strict=True):
-        window[:, : len(clip)] = clip.T
+        window[:, : len(clip)] = clip[:frames].T
         window[:, len(clip) :] = clip[-1, 0]
     return windows

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.timeline.windows import PREVIOUS_TEXT
 from wavefeed.errors import Error, SettingError
 from wavefeed.faults import Fault
+from wavefeed.manifests.annotations.segment import SEGMENTS
 
 
 class Limit(NamedTuple):
@@ -29,6 +31,8 @@ def refuse_rows_past(limits: Iterable[Limit], corpus: Corpus) -> None:
         if len(over):
             cause = _too_long(sizes[over[0]], limit.most, limit.unit)
             count = f"Rows over this limit: {len(over):,} of {len(corpus):,}."
+            if limit.unit == "seconds" and SEGMENTS in corpus.columns and PREVIOUS_TEXT not in corpus.columns:
+                count += f" To use long recordings, cut them between segments with corpus.windows({limit.most:g})."
             raise Fault(view_of(corpus).place(int(over[0])), f"{cause} {count}").as_error()
 
 

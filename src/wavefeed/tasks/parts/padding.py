@@ -68,6 +68,17 @@ def mask(counts: NDArray[np.int64], width: int, dtype: DTypeLike = np.int64, *, 
     return masks
 
 
+def channel_count(clips: Sequence[Sized]) -> int:
+    """The channels of clips that are shaped (channels, ...). Those of one batch must all have as many."""
+    counts = sorted(set(map(len, clips)))
+    if len(counts) > 1:
+        raise Error(
+            f"one batch holds clips of {counts[0]} and of {counts[-1]} channels. Pass channels={counts[-1]} beside "
+            "channel='all', and mono clips are repeated to that."
+        )
+    return counts[0]
+
+
 def lengths(sequences: Sequence[Sized]) -> NDArray[np.int64]:
     return integers([len(sequence) for sequence in sequences])
 

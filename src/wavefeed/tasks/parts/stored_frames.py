@@ -9,9 +9,12 @@ from wavefeed.corpus.row import Row
 from wavefeed.errors import Error
 
 
-def stored_frames(row: Row, column: str) -> NDArray[Any]:
-    """The row's array in `column`, shaped (frames, width), of the stored type."""
-    frames = checked_frames(row.array(column), f"its {column!r}")
+def stored_frames(row: Row, column: str, *, by_channel: bool = False) -> NDArray[Any]:
+    """The row's array in `column`, of the stored type. It is shaped (frames, width), or (channels, frames, width)."""
+    array = row.array(column)
+    if by_channel:
+        return np.stack([checked_frames(channel, f"each channel of its {column!r}") for channel in array])
+    frames = checked_frames(array, f"its {column!r}")
     return frames.reshape(frames.shape[-2:])
 
 

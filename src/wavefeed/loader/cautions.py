@@ -1,0 +1,50 @@
+"""Warnings about a corpus and a task that fit together, but seldom give what was meant."""
+
+import warnings
+from contextlib import suppress
+
+import numpy as np
+
+from wavefeed.corpus.row import CUT_TO_TEXT
+from wavefeed.corpus.view import View
+from wavefeed.errors import Error
+from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
+from wavefeed.plan.budget import Costs
+from wavefeed.tasks.task import Task, crop_seconds
+
+_SAMPLED_ROWS = 16
+_NOTICEABLE_SHARE = 0.02
+
+
+def warn_of_unused_text(view: View, task: Task) -> None:
+    if not task.reads_text or SEGMENTS not in view.columns or "text" in view.columns:
+        return
+    with suppress(Error):  # the task meets the same fault, if it reads this column
+        rows = map(view.row, range(0, len(view), max(1, len(view) // _SAMPLED_ROWS)))
+        if not any(has_text(row[SEGMENTS]) for row in rows):
+            return
+        warnings.warn(
+            f"{view.name}: its text lies in its segments, which {type(task).__name__} leaves unused. {CUT_TO_TEXT} "
+            "To do without the text, clear it with corpus.with_columns(segments=None).",
+            stacklevel=3,
+        )
+
+
+def warn_of_cropped_shares(view: View, task: Task, durations: Costs | None) -> None:
+    """`durations` are those that a mixture is weighed by, if it is."""
+    seconds = crop_seconds(task)
+    if seconds is None or durations is None or view.mixture is None or view.mixture.by != "seconds":
+        return
+    quotas = [quota for quota in view.quotas(durations) if quota.rows]
+    weighed = np.array([quota.rows * durations[quota.places].mean() for quota in quotas])
+    heard = np.array([quota.rows * np.minimum(durations[quota.places], seconds).mean() for quota in quotas])
+    weighed /= weighed.sum()
+    heard /= heard.sum()
+    worst = int((weighed - heard).argmax())
+    if weighed[worst] - heard[worst] > _NOTICEABLE_SHARE:
+        warnings.warn(
+            f"The source {quotas[worst].name!r} has a share of {weighed[worst]:.0%}, but gives {heard[worst]:.0%} of "
+            f"the audio, as Crop keeps only {seconds:g} s of each row. For shares of what the model hears, use "
+            f"corpus.chunks({seconds:g}, random=True) in place of Crop.",
+            stacklevel=3,
+        )

@@ -1,0 +1,177 @@
+"""NIST's RTTM, STM, CTM and UEM. Each has one record a line, in any order, and may cover many recordings."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from wavefeed.manifests.annotations.segment import (
+    DIGITS,
+    SEGMENTS,
+    UNANNOTATED,
+    BadLine,
+    Segment,
+    Timelines,
+    in_time_order,
+    segment,
+)
+
+_OTHER_RTTM_TYPES = {"SPKR-INFO", "SEGMENT", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH", "FILLER", "EDIT"}
+_OTHER_RTTM_TYPES |= {"IP", "SU", "CB", "A/P"}
+_NOT_TO_TRAIN_ON = {"ignore_time_segment_in_scoring", "inter_segment_gap"}
+_STM_LABELS = re.compile(r"<(\S*,\S*|\w{0,2})>")  # such as <o,f0,male> or <NA>, but not the word <unk>
+_NONE = "<NA>"
+
+
+class Meaning(Enum):
+    """What a record says about its stretch."""
+
+    SPEECH = auto()
+    ANNOTATED = auto()
+    IGNORED = auto()
+
+
+class Record(NamedTuple):
+    recording: str
+    channel: str
+    meaning: Meaning
+    segment: Segment
+
+
+def _of_rttm(fields: list[str]) -> Record | None:
+    if fields[0] in _OTHER_RTTM_TYPES:
+        return None
+    if fields[0] not in ("SPEAKER", "NOSCORE") or not 8 <= len(fields) <= 10:
+        raise ValueError("a line is SPEAKER, the file, channel, start and duration, <NA> <NA>, the speaker, <NA> <NA>")
+    kind, recording, channel, start, duration, _, _, speaker, *_ = fields
+    meaning = Meaning.SPEECH if kind == "SPEAKER" else Meaning.IGNORED
+    turn = segment(*_lasting(start, duration), None, None if speaker == _NONE else speaker)
+    return Record(recording, channel, meaning, turn)
+
+
+def _of_stm(fields: list[str]) -> Record:
+    if len(fields) < 5:
+        raise ValueError("a line is the file, channel, speaker, start and end, any <labels>, and the text")
+    recording, channel, speaker, start, end, *words = fields
+    labels = {"labels": words.pop(0)[1:-1]} if words and _STM_LABELS.fullmatch(words[0]) else {}
+    text = " ".join(words)
+    meaning = Meaning.SPEECH if _NOT_TO_TRAIN_ON.isdisjoint([speaker.lower(), text.lower()]) else Meaning.IGNORED
+    return Record(recording, channel, meaning, segment(*_ending(start, end), text, speaker) | labels)
+
+
+def _of_ctm(fields: list[str]) -> Record:
+    """The seventh and eighth fields, which NeMo writes, are the kind of word and its speaker."""
+    if not 5 <= len(fields) <= 8:
+        raise ValueError("a line is the file, channel, start and duration, one word, and perhaps its confidence")
+    recording, channel, start, duration, word, *rest = fields
+    speaker = rest[2] if len(rest) == 3 and rest[2] not in (_NONE, "NA") else None
+    own = segment(*_lasting(start, duration), word, speaker)
+    if rest and rest[0] not in (_NONE, "NA"):
+        own["confidence"] = _number(rest[0], "confidence", least=-math.inf)
+    return Record(recording, channel, Meaning.SPEECH, own)
+
+
+def _of_uem(fields: list[str]) -> Record:
+    if len(fields) != 4:
+        raise ValueError("a line is the file, channel, start and end")
+    recording, channel, start, end = fields
+    return Record(recording, channel, Meaning.ANNOTATED, segment(*_ending(start, end)))
+
+
+FORMATS: dict[str, Callable[[list[str]], Record | None]] = {
+    "stm": _of_stm,
+    "ctm": _of_ctm,
+    "rttm": _of_rttm,
+    "uem": _of_uem,
+}
+
+
+def records_in(text: str, format: str) -> Iterator[Record | BadLine]:
+    """Each line's record, or its fault."""
+    for number, line in enumerate(text.split("\n"), 1):
+        fields = line.removeprefix("\ufeff").split()  # files that were joined may each have had a byte-order mark
+        if not fields or fields[0].startswith(";;"):
+            continue
+        try:
+            record = FORMATS[format](fields)
+        except ValueError as error:
+            recording = fields[1] if format == "rttm" and len(fields) > 1 else fields[0]
+            yield BadLine(number, f"{error}. Mend the line.", recording)
+        else:
+            if record is not None:
+                yield record
+
+
+def timelines_by_recording(records: Iterable[Record]) -> dict[str, Timelines]:
+    """What the records say about each recording. Segments get a `channel` only if the speech lies on several."""
+    by_recording = defaultdict[str, list[Record]](list)
+    names = set()
+    for record in records:
+        by_recording[record.recording].append(record)
+        if record.meaning == Meaning.SPEECH:
+            names.add(record.channel.upper())
+    channels = _channel_numbers(names) if len(names) > 1 else {}
+    return {recording: _timelines(own, channels) for recording, own in by_recording.items()}
+
+
+def _channel_numbers(names: set[str]) -> dict[str, int]:
+    """The number, from 0, of each channel. Files count them from A or from 1, unless they have a channel 0."""
+    first = 0 if "0" in names else 1
+    numbers = {name: int(name) - first for name in names if name.isdecimal()}
+    return numbers | {name: ord(name) - ord("A") for name in names if len(name) == 1 and "A" <= name <= "Z"}
+
+
+def _timelines(records: list[Record], channels: dict[str, int]) -> Timelines:
+    def with_channel(stretch: Segment, name: str) -> Segment:
+        return stretch | {"channel": channels[name.upper()]} if name.upper() in channels else stretch
+
+    speech = []
+    unannotated = []
+    regions = defaultdict[str, list[Segment]](list)
+    for _, channel, meaning, own in records:
+        if meaning == Meaning.SPEECH:
+            speech.append(with_channel(own, channel))
+        elif meaning == Meaning.IGNORED:
+            unannotated.append(with_channel({"start": own["start"], "end": own["end"]}, channel))
+        else:
+            regions[channel if channels else ""].append(own)
+    for channel, own_regions in regions.items():
+        name = channel if len(regions) > 1 else ""  # regions that are given for one channel hold for all
+        unannotated += (with_channel(stretch, name) for stretch in _outside(own_regions))
+    timelines = {SEGMENTS: in_time_order(speech)}
+    if unannotated:
+        timelines[UNANNOTATED] = sorted(unannotated, key=lambda stretch: stretch["start"])
+    return timelines
+
+
+def _outside(regions: list[Segment]) -> Iterator[Segment]:
+    reached = 0.0
+    for region in in_time_order(regions):
+        if region["start"] > reached:
+            yield {"start": reached, "end": region["start"]}
+        reached = max(reached, region["end"])
+    yield {"start": reached, "end": None}
+
+
+def _lasting(start: str, duration: str) -> tuple[float, float]:
+    seconds = _number(start, "start")
+    return seconds, round(seconds + _number(duration, "duration"), DIGITS)
+
+
+def _ending(start: str, end: str) -> tuple[float, float]:
+    times = _number(start, "start"), _number(end, "end")
+    if times[1] < times[0]:
+        raise ValueError(f"it ends at {end} s, before it starts at {start} s")
+    return times
+
+
+def _number(text: str, name: str, least: float = 0) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number) or number < least:
+        raise ValueError(f"the {name} must be a number{', 0 or more' if least == 0 else ''}, not {text!r}")
+    return number

@@ -1,0 +1,68 @@
+"""Epochs with `drop_last`: no batch is smaller than the others, none is split, and none is a filler."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from wavefeed.distributed.ranks import Ranks
+from wavefeed.errors import Error
+from wavefeed.plan.epochs.deal import deal
+from wavefeed.plan.epochs.epoch import Epoch, in_turns
+from wavefeed.plan.epochs.epoch_order import EpochOrder
+from wavefeed.plan.epochs.schedule import Inputs
+from wavefeed.plan.epochs.shape import fitting
+from wavefeed.plan.order import Position, Step
+
+
+class FullBatches(EpochOrder):
+    """An epoch's batches, less those that are not full and the last few that do not go round the ranks.
+
+    The position counts the rows of full batches. An epoch's last step counts all that are left as consumed.
+    """
+
+    def __init__(self, inputs: Inputs, corpus: str) -> None:
+        super().__init__(inputs, corpus)
+        self.identity["costs"] = f"full {self.identity['costs']}"
+        self._size = _only_size(inputs)
+        self._batches = int((np.diff(self.schedule.shape.bounds()) >= self._size).sum())
+
+    def length(self, ranks: Ranks) -> int:
+        if self._batches < ranks.world_size:
+            raise Error(
+                f"drop_last=True leaves nothing: an epoch has {self._batches} full batches, for {ranks.world_size} "
+                "ranks. Lower the budget, or leave drop_last out."
+            )
+        return self._batches // ranks.world_size
+
+    def steps_left(self, start: Position, ranks: Ranks) -> int:
+        if not start.consumed:
+            return self.length(ranks)
+        return int((self._full(start.epoch).bounds > start.consumed).sum()) // ranks.world_size
+
+    def _dealt(self, start: Position, ranks: Ranks) -> Iterator[Step]:
+        epoch = self._full(start.epoch)
+        spare = int((epoch.bounds > start.consumed).sum()) % ranks.world_size
+        bounds = epoch.bounds[: len(epoch.bounds) - spare]
+        steps = deal(replace(epoch, bounds=bounds), start.consumed, ranks)
+        return (replace(step, consumed=self.visits) if step.consumed == bounds[-1] else step for step in steps)
+
+    def _full(self, number: int) -> Epoch:
+        epoch = self.schedule.epoch(number)
+        is_full = np.diff(epoch.bounds) >= self._size
+        order, bounds = in_turns(epoch.bounds, np.argsort(~is_full, kind="stable"))
+        repeats, variants = (None if own is None else own[order] for own in (epoch.repeats, epoch.variants))
+        return Epoch(epoch.rows[order], bounds[: self._batches + 1], repeats, variants)
+
+
+def _only_size(inputs: Inputs) -> int:
+    """The rows of a full batch. Where that depends on their lengths it is 1, as every batch then counts as full."""
+    budget = inputs.budget
+    if budget.pack:
+        return 1
+    most = budget.rows or 2**40
+    sizes = set()
+    for extreme in (np.min, np.max):
+        limits = (limit for costs in inputs.variants or [inputs.costs] for limit in budget.limits(*costs))
+        sizes.add(min([most, *(fitting(float(extreme(costs)), limit, most) for costs, limit in limits)]))
+    return sizes.pop() if len(sizes) == 1 else 1
