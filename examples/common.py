@@ -12,10 +12,13 @@ DEMO = Path(wf.__file__).with_name("demo") / "corpus" / "manifest.jsonl"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def setup(description: str | None) -> tuple[wf.Corpus, int]:
+def setup(description: str | None, *, has_demo: bool = True) -> tuple[wf.Corpus, int]:
     """The corpus and the number of epochs that the command line asks for."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("manifest", nargs="?", default=DEMO, help="audio and text; by default the demo corpus")
+    if has_demo:
+        parser.add_argument("manifest", nargs="?", default=DEMO, help="audio and text; by default the demo corpus")
+    else:
+        parser.add_argument("manifest", help="a corpus as described above")
     parser.add_argument("--rows", type=int, default=8, help="how many of its rows to use")
     parser.add_argument("--epochs", type=int, default=4)
     options = parser.parse_args()

@@ -14,7 +14,7 @@ from stand_ins import Starts
 import wavefeed as wf
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-SECONDS = 4.31
+SECONDS = 4.32
 RATES = (16_000, 22_050, 44_100, 48_000)
 
 
@@ -37,13 +37,13 @@ def visited(corpus, epoch=0, **options):
 def pair(tmp_path_factory):
     """One recording at several rates, with labels that count its frames."""
     folder = tmp_path_factory.mktemp("pair")
-    row = {"id": "p", "audio": "16000.wav", "km": " ".join(map(str, range(215))), "pitch": "pitch.npy"}
+    row = {"id": "p", "audio": "16000.wav", "km": " ".join(map(str, range(216))), "pitch": "pitch.npy"}
     for rate in RATES:
         soundfile.write(folder / f"{rate}.wav", noise(SECONDS, rate, seed=rate), rate)
         row[f"at{rate}"] = f"{rate}.wav"
-    np.save(folder / "pitch.npy", np.arange(431 * 2, dtype=np.float32).reshape(431, 2))
+    np.save(folder / "pitch.npy", np.arange(432 * 2, dtype=np.float32).reshape(432, 2))
     np.save(folder / "codes.npy", np.arange(3 * 108).reshape(3, 108))
-    row |= {"codes": "codes.npy", "voiced": list(range(431))}
+    row |= {"codes": "codes.npy", "voiced": list(range(432))}
     row["segments"] = [{"start": 0.333, "end": 1.777, "text": "a"}, {"start": 2.001, "end": 4.3, "text": "b"}]
     return wf.open(write_jsonl(folder / "m.jsonl", [row]))
 
@@ -135,10 +135,10 @@ def test_the_cut_lasts_through_jobs_and_other_corpora(pair, tmp_path):
 def test_what_cannot_be_cut_in_step_is_never_passed_for_it(pair, tmp_path):
     soundfile.write(tmp_path / "voice.wav", noise(3), 16_000)
     corpus = pair.with_columns(voice=str(tmp_path / "voice.wav"))
-    with pytest.raises(wf.Error, match=r"lasts 3\.00 s, and the row's recording 4\.31 s.*whole="):
+    with pytest.raises(wf.Error, match=r"lasts 3\.00 s, and the row's recording 4\.32 s.*whole="):
         corpus.chunks(1, frame_rates=FRAME_RATES)[0].clip("voice").audio()
     assert len(corpus.chunks(1, frame_rates=FRAME_RATES, whole=["voice"])[2].clip("voice").audio()) == 48_000
-    with pytest.raises(wf.Error, match=r"215 frames, which at 100 a second last 2\.15 s"):
+    with pytest.raises(wf.Error, match=r"216 frames, which at 100 a second last 2\.16 s"):
         pair.chunks(1, frame_rates=FRAME_RATES | {"km": 100})[0].array("km")
     with pytest.raises(wf.Error, match=r"no whole number of frames.*seconds=1\.04"):
         pair.chunks(1.03, frame_rates=FRAME_RATES)
@@ -203,7 +203,7 @@ def test_random_starts_are_even_and_new_in_each_epoch():
     chunks = lasting(105, 1005).chunks(5, random=True)
     assert [sum(row["recording"] == key for row in chunks) for key in ("r0", "r1")] == [21, 201]
     epochs = np.array([[row["start"] for row in visited(chunks[21:], epoch)] for epoch in range(6)])
-    assert (0 <= epochs.min(), epochs.max() <= 1000) == (True, True)
+    assert (epochs.min() >= 0, epochs.max() <= 1000) == (True, True)
     assert np.diff(np.sort(epochs, axis=1)).max() < 10  # no stretch of two chunks' length goes unheard
     assert np.ptp(np.histogram(epochs % (1000 / 201), 5)[0]) < 70
     assert all((one != other).mean() > 0.95 for one, other in pairwise(epochs))

@@ -145,7 +145,7 @@ def textgrid_text(folder, tiers, form="long_textgrid"):
 @pytest.mark.parametrize("form", ["long_textgrid", "short_textgrid"])
 @pytest.mark.parametrize("save", [*AS_SAVED.values(), lambda text: text.encode("utf-16")], ids=[*AS_SAVED, "UTF-16"])
 def test_a_textgrid_is_as_praatio_reads_it(tmp_path, form, save):
-    tiers = {"Zoë": [(0.5, 2.25, 'she said "12"\nand left'), (4, 5, "! [1] = 3")], "bo": [(1e-05, 4.5, "你好")]}
+    tiers = {"Zoë": [(0.5, 2.25, 'she said "12"\nand left'), (4, 5, "! [1] = 3")], "bo": [(0.001, 4.5, "你好")]}
     text, grid = textgrid_text(tmp_path, tiers | {"tones": [(1.5, "H*")]}, form)
     theirs = [(a, b, " ".join(said.split()), name) for name in tiers for a, b, said in grid.getTier(name).entries]
     row = talk_with(tmp_path, {"TextGrid": save(text)})

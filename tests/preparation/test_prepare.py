@@ -46,7 +46,12 @@ def fbank(manifest, tmp_path_factory):
 def decoded(monkeypatch):
     """The ids of the rows whose audio is read. Asking a row for its id would make that an input of the work."""
     seen, read = [], wf.Row.audio
-    monkeypatch.setattr(wf.Row, "audio", lambda row, *rest: seen.append(place_of(row).id) or read(row, *rest))
+
+    def noted(row, *rest, **options):
+        seen.append(place_of(row).id)
+        return read(row, *rest, **options)
+
+    monkeypatch.setattr(wf.Row, "audio", noted)
     return seen
 
 

@@ -3,9 +3,10 @@ import math
 
 import numpy as np
 import pytest
+import soundfile
 import torch
 import transformers
-from helpers import Numbers, arrays_of, make_corpus, only_batch
+from helpers import Numbers, arrays_of, make_corpus, noise, only_batch
 from models import saved_model
 
 import wavefeed as wf
@@ -88,3 +89,15 @@ def test_on_gpus(corpus, tmp_path):
         wf.prepare(corpus, tmp_path / "model", tmp_path / d, device=d, shard_rows=1) for d in ("cpu", "cuda")
     )
     torch.testing.assert_close(arrays_of(there), arrays_of(here), atol=0.02, rtol=0)
+
+
+def test_each_channel_gets_its_own_codes(tmp_path):
+    saved_model("dac", tmp_path / "model")
+    soundfile.write(tmp_path / "a.wav", noise(0.5, channels=2), 16_000)
+    both, left, right = (
+        wf.prepare(wf.open(tmp_path / "a.wav"), tmp_path / "model", tmp_path / str(channel), channel=channel, workers=0)
+        for channel in ("all", 0, 1)
+    )
+    assert np.array_equal(both[0].array("codes"), [left[0].array("codes"), right[0].array("codes")])
+    assert not np.array_equal(*both[0].array("codes"))
+    assert both[0]["codes_length"] == left[0]["codes_length"] == 44

@@ -83,6 +83,20 @@ def test_with_its_table_a_segment_is_little_more_than_its_own_bytes(server, name
         assert np.array_equal(samples, wf.load_audio(path, start=start, duration=4, rate=16_000)[0])
 
 
+def test_chunks_of_a_remote_pair_fetch_only_their_parts(server):
+    for seed, name in enumerate(["noisy.wav", "clean.wav"]):
+        soundfile.write(server.folder / name, noise(300, seed=seed), 16_000)
+    manifest = write_jsonl(server.folder / "m.jsonl", [{"audio": "noisy.wav", "clean": "clean.wav", "duration": 300}])
+
+    class Clean(Draws):
+        def example(self, row, rng):
+            return row.id, row.clip("clean").audio().sum() - row.audio().sum()
+
+    remote, local = (wf.open(manifest, root=root).chunks(1, random=True)[::60] for root in (server.url, None))
+    assert_same_batches(batches(remote, Clean()), batches(local, Clean()))
+    assert server.sent < (server.folder / "clean.wav").stat().st_size / 4
+
+
 def test_a_replaced_object_gets_a_new_table(server):
     for seconds in (120, 130):
         path = encode(server.folder / "long.mp3", noise(seconds, seed=seconds), 16_000, "-q:a", "2")

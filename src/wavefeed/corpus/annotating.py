@@ -5,7 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 
@@ -88,6 +88,8 @@ def _files_at(path: AnyPath) -> list[tuple[str, AnyPath]]:
 
 def with_segments_in(table: Table, column: str, *, is_chosen: bool) -> Table:
     """`table` with the lists in `column` as its segments. It warns if all the text lies there under other names."""
+    if any(is_annotation(fault.place.file) for fault in table.summary.faults):
+        table = replace(table, corrections=(*table.corrections, _CORRECTION))
     if column not in table.names:
         if is_chosen:
             columns = ", ".join(map(repr, table.columns))
@@ -104,7 +106,6 @@ def with_segments_in(table: Table, column: str, *, is_chosen: bool) -> Table:
                 ".windows() on the corpus. With columns={'segments': 'segments'}, it opens without this warning.",
                 stacklevel=5,
             )
-    table = replace(table, corrections=(*table.corrections, _CORRECTION)) if table.summary.skipped else table
     return _with_columns(table, {SEGMENTS: SegmentLists(lists)}, column)
 
 
@@ -134,7 +135,7 @@ def annotated(tables: list[Table], annotations: Annotations, encoding: str, *, s
     for table in tables:
         names = [[name, address_of(path)] for name, path in annotations.files]
         folder = cache_folder() / key_of(VERSION, table.durations.file.name, table.content, names, encoding, skip)
-        file = ArrowFile(cached_index(folder, Sources(paths), lambda out, own=table: read.write(out, own)))  # type: ignore[misc]
+        file = ArrowFile(cached_index(folder, Sources(paths), partial(read.write, table=table)))
         notes = notes_of(file.contents)
         unused.append(set(notes["unused"]))
         faults = [Fault(Place(**own["place"]), own["cause"]) for own in notes["faults"]]

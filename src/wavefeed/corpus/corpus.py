@@ -23,14 +23,12 @@ from wavefeed.corpus.split import checked_shares, groups_by, parts_of
 from wavefeed.corpus.timeline import views
 from wavefeed.corpus.timeline.chunks import Chunking
 from wavefeed.corpus.timeline.cut_table import InStep
-from wavefeed.corpus.timeline.grouping import LATEST_SECONDS
 from wavefeed.corpus.timeline.windows import Windowing
 from wavefeed.corpus.view import View
-from wavefeed.errors import SettingError, one_of, real_number, share, whole_number
+from wavefeed.errors import SettingError, one_of, real_number, whole_number
 from wavefeed.faults import Faults
 
 _Value = TypeVar("_Value")
-_SHORTEST_CHUNK_SECONDS = 0.001
 
 
 class Corpus:
@@ -207,12 +205,7 @@ class Corpus:
             no_speech: The share to keep of the stretches between windows, as rows with no segments and empty text.
             frame_rates, whole: As for `segments`.
         """
-        windowing = Windowing(
-            min(real_number("seconds", seconds, above=0), LATEST_SECONDS),
-            None if max_gap is None else min(real_number("max_gap", max_gap, least=0), LATEST_SECONDS),
-            apart,
-            share("no_speech", no_speech),
-        )
+        windowing = Windowing.checked(seconds, max_gap, apart, no_speech)
         view = _without_unreadable(self._view)
         return Corpus(views.windows(view, windowing, InStep.checked(view, frame_rates, whole)))
 
@@ -238,16 +231,7 @@ class Corpus:
             min_lufs: With `random`, up to 8 starts are tried, until a chunk is this loud. -40 avoids silence.
             frame_rates, whole: As for `segments`. Chunks start where frames do.
         """
-        seconds = real_number("seconds", seconds, least=_SHORTEST_CHUNK_SECONDS)
-        if min_lufs is not None and not random:
-            raise SettingError("min_lufs= draws another start for a quiet chunk, so it needs random=True.")
-        chunking = Chunking(
-            seconds,
-            seconds if hop is None else real_number("hop", hop, least=_SHORTEST_CHUNK_SECONDS),
-            min(real_number("min_seconds", min_seconds, least=0), seconds),
-            bool(random),
-            None if min_lufs is None else real_number("min_lufs", min_lufs),
-        )
+        chunking = Chunking.checked(seconds, hop, min_seconds, random, min_lufs)
         view = _without_unreadable(self._view)
         return Corpus(views.chunks(view, chunking, InStep.checked(view, frame_rates, whole)))
 

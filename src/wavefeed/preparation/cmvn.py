@@ -48,7 +48,7 @@ def _jobs(arrays: Iterator[_StoredArray]) -> Iterator[list[_StoredArray]]:
         yield job
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Summing:
     by_channel: bool
 

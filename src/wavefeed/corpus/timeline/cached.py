@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -38,7 +39,7 @@ def digest_of(table: Table, columns: Iterable[str], numbers: Numbers) -> str:
         if column not in table.values:
             continue
         identity = table.values[column].identity or table.content
-        values = [identity] if identity else View([table], numbers).each(lambda row, name=column: stated(row, name))  # type: ignore[misc]
+        values = [identity] if identity else View([table], numbers).each(partial(stated, column=column))
         for value in values:
             digest.update(ascii((column, value)).encode())
     return digest.hexdigest()

@@ -18,10 +18,11 @@ from wavefeed.corpus.timeline.random_starts import RandomStarts, grid_point
 from wavefeed.corpus.timeline.segment_file import SegmentFile
 from wavefeed.corpus.timeline.stretches import Found, Stretches, in_blocks, places_in_runs
 from wavefeed.corpus.timeline.unannotated import annotated_in
-from wavefeed.errors import SettingError
+from wavefeed.errors import SettingError, real_number
 from wavefeed.manifests.annotations.segment import SEGMENTS, UNANNOTATED
 
 _USUAL_GRID_SECONDS = 0.02  # a whole number of samples at 8, 16, 22.05, 24, 32, 44.1 and 48 kHz
+_SHORTEST_SECONDS = 0.001
 _ROUNDING = 1e-6
 _ROUNDING_FRAMES = 0.01
 
@@ -37,6 +38,21 @@ class Chunking:
     min_lufs: float | None
     grid: float | None = None
     """Every start is a multiple of these seconds."""
+
+    @classmethod
+    def checked(
+        cls, seconds: float, hop: float | None, min_seconds: float, random: bool, min_lufs: float | None
+    ) -> "Chunking":
+        seconds = real_number("seconds", seconds, least=_SHORTEST_SECONDS)
+        if min_lufs is not None and not random:
+            raise SettingError("min_lufs= draws another start for a quiet chunk, so it needs random=True.")
+        return cls(
+            seconds,
+            seconds if hop is None else real_number("hop", hop, least=_SHORTEST_SECONDS),
+            min(real_number("min_seconds", min_seconds, least=0), seconds),
+            bool(random),
+            None if min_lufs is None else real_number("min_lufs", min_lufs),
+        )
 
     def on_frames(self, rates: list[float]) -> "Chunking":
         """The same, with starts at which a frame of each of these rates begins."""
@@ -99,7 +115,12 @@ class Chunking:
             kept = chunks.durations > max(self.min_seconds - _ROUNDING, _ROUNDING)
             left_out[causes.TOO_SHORT] += int((~kept).sum())
             more = {name: values[kept] for name, values in chunks.more.items()}
-            yield Found(chunks.parents[kept], chunks.offsets[kept], chunks.durations[kept], more)
+            drawn_by = [more["positions"], *self._drawing()] if self.random else []
+            yield Found(chunks.parents[kept], chunks.offsets[kept], chunks.durations[kept], more, drawn_by)
+
+    def _drawing(self) -> list[int]:
+        """The settings that move a random chunk, as whole numbers."""
+        return [round(setting * 1e6) for setting in (self.grid, self.min_lufs) if setting is not None]
 
     def _in_turn(self, rows: Numbers, starts: Seconds, ends: Seconds) -> Found:
         """A chunk at every hop, up to the first that reaches its region's end."""

@@ -1,6 +1,6 @@
 """The file of a cut table: for each of its rows, which stretch of which parent it is."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -32,6 +32,8 @@ class Found(NamedTuple):
     durations: Seconds
     more: dict[str, np.ndarray | pa.Array]
     """Other columns to keep for each."""
+    drawn_by: Sequence[Numbers | int] = ()
+    """Whatever else decides where each starts in a visit. A saved state is refused if it differs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,7 @@ def places_in_runs(counts: Numbers) -> Numbers:
 def _batches(parent: Table, found: Iterable[Found]) -> Iterator[Batch]:
     keys = parent.keys()
     groups = parent.groups()
-    for parents, offsets, durations, more in found:
+    for parents, offsets, durations, more, drawn_by in found:
         offsets = np.round(offsets, DIGITS)
         parent_starts = floats_of(parent, "start", parents)
         starts = np.round(np.nan_to_num(parent_starts) + offsets, DIGITS)
@@ -107,17 +109,16 @@ def _batches(parent: Table, found: Iterable[Found]) -> Iterator[Batch]:
             "duration": pa.array(durations),
             "start": number_array(starts, "start"),
             "ordinal": pa.array(places_in_runs(np.diff(run_starts, append=len(parents))).astype(np.int32)),
-            KEY: pa.array(_keys(keys[parents], microseconds(offsets), microseconds(durations), more.get("positions"))),
+            KEY: pa.array(_keys(keys[parents], microseconds(offsets), microseconds(durations), *drawn_by)),
         }
         if groups is not None:
             batch[GROUP] = pa.array(groups[parents])
         yield batch | {name: pa.array(values) for name, values in more.items()}
 
 
-def _keys(*parts: np.ndarray | None) -> np.ndarray:
+def _keys(of_parents: np.ndarray, *parts: Numbers | int) -> np.ndarray:
     """A checksum of each stretch, for saved states. It stands for its parent's id, its times and how it is drawn."""
-    mixed = np.zeros(len(parts[0]), np.int64)  # type: ignore[arg-type]
-    for part in parts:
-        if part is not None:
-            mixed = (uniform(mixed + part, "stretch") * 2**53).astype(np.int64)
+    mixed = np.zeros(len(of_parents), np.int64)
+    for part in (of_parents, *parts):
+        mixed = (uniform(mixed + part, "stretch") * 2**53).astype(np.int64)
     return mixed.astype(np.uint32)

@@ -12,10 +12,11 @@ from wavefeed.corpus.side_files import SPEAKERS
 from wavefeed.corpus.timeline.cached import Notes, cached_columns
 from wavefeed.corpus.timeline.cut_columns import Either
 from wavefeed.corpus.timeline.cut_table import InStep, cut_table, of_parents
-from wavefeed.corpus.timeline.grouping import Grouping, Items, Use, Windows
+from wavefeed.corpus.timeline.grouping import LATEST_SECONDS, Grouping, Items, Use, Windows
 from wavefeed.corpus.timeline.piece import Piece
 from wavefeed.corpus.timeline.stretches import Found, Stretches
 from wavefeed.corpus.timeline.tracks import ListedSegments, Tracks
+from wavefeed.errors import real_number, share
 from wavefeed.exact import microseconds
 from wavefeed.index.values import numbers_in
 from wavefeed.manifests.annotations.segment import SEGMENTS, Segment, moved
@@ -34,6 +35,15 @@ class Windowing:
     max_gap: float | None
     apart: str | None
     no_speech: float
+
+    @classmethod
+    def checked(cls, seconds: float, max_gap: float | None, apart: str | None, no_speech: float) -> "Windowing":
+        return cls(
+            min(real_number("seconds", seconds, above=0), LATEST_SECONDS),
+            None if max_gap is None else min(real_number("max_gap", max_gap, least=0), LATEST_SECONDS),
+            apart,
+            share("no_speech", no_speech),
+        )
 
     def piece(self, tracks: Tracks, numbers: Numbers, in_step: InStep) -> Piece:
         """The windows over these rows."""
