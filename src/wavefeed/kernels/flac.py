@@ -78,30 +78,85 @@ def _rice(word: int, parameter: int) -> tuple[int, int]:
     return (folded >> 1) ^ -(folded & 1), zeros + 1 + parameter
 
 
-@compiled
-def _partition(data: Bytes, bit: int, parameter: int, out: Integers) -> int:
-    """Each of these functions gives the bit that it has reached, or `_BAD`."""
-    done, end = 0, 8 * len(data)
-    while done < len(out):
+@inlined
+def _restored(values: Integers, first: int, last: int, weights: Integers, shift: int, order: int) -> None:
+    """Add to each of these residuals what the samples before it predict."""
+    newest = values[np.uintp(first - 1)]
+    for n in range(first, last):
+        total = 0
+        for back in range(order - 1, 0, -1):
+            total += weights[np.uintp(back)] * values[np.uintp(n - 1 - back)]
+        values[np.uintp(n)] = newest = values[np.uintp(n)] + ((total + weights[0] * newest) >> shift)
+
+
+@inlined
+def _coded(
+    data: Bytes,
+    bit: int,
+    parameter: int,
+    values: Integers,
+    done: int,
+    last: int,
+    weights: Integers,
+    shift: int,
+    order: int,
+) -> int:
+    """The samples from `done` to `last`. Reading codes waits on latency, so the prediction is done in its shadow."""
+    end = 8 * len(data)
+    while done < last:
         word = _window(data, bit)
-        if parameter < 13 and done + 4 <= len(out):  # four usually fit, and need not wait for a load each
-            rest, used = word, 0
+        if parameter < 13 and done + 4 <= last:  # four usually fit, and need not wait for a load each
+            rest = word
+            used = 0
             for n in range(4):
-                out[np.uintp(done + n)], size = _rice(rest, parameter)
-                rest, used = rest << (size & 63), used + size
+                values[np.uintp(done + n)], size = _rice(rest, parameter)
+                rest <<= size & 63
+                used += size
             if used <= _SURE_BITS:
-                done, bit = done + 4, bit + used
+                for n in range(4):
+                    _restored(values, done + n, done + n + 1, weights, shift, order)
+                done += 4
+                bit += used
                 continue
         zeros = 0
         while _zeros(word) >= 16:
-            zeros, bit = zeros + 16, bit + 16
+            zeros += 16
+            bit += 16
             if bit >= end:
                 return _BAD
             word = _window(data, bit)
         value, size = _rice(word, parameter)
         folded = ((value << 1) ^ (value >> 63)) + (zeros << parameter)
-        out[done], done, bit = (folded >> 1) ^ -(folded & 1), done + 1, bit + size
+        values[done] = (folded >> 1) ^ -(folded & 1)
+        _restored(values, done, done + 1, weights, shift, order)
+        done += 1
+        bit += size
     return bit
+
+
+@compiled
+def _partition(
+    data: Bytes,
+    bit: int,
+    parameter: int,
+    values: Integers,
+    first: int,
+    last: int,
+    weights: Integers,
+    shift: int,
+    order: int,
+) -> int:
+    """Each of these functions gives the bit that it has reached, or `_BAD`.
+
+    The usual orders get loops of a fixed length, with zero weights to spare.
+    """
+    if order <= 2:
+        return _coded(data, bit, parameter, values, first, last, weights, shift, 2)
+    if order <= 8:
+        return _coded(data, bit, parameter, values, first, last, weights, shift, 8)
+    if order <= 12:
+        return _coded(data, bit, parameter, values, first, last, weights, shift, 12)
+    return _coded(data, bit, parameter, values, first, last, weights, shift, order)
 
 
 @compiled
@@ -112,48 +167,26 @@ def _plain(data: Bytes, bit: int, width: int, out: Integers) -> int:
 
 
 @compiled
-def _residual(data: Bytes, bit: int, order: int, out: Integers) -> int:
+def _residual(data: Bytes, bit: int, order: int, count: int, values: Integers, weights: Integers, shift: int) -> int:
     word = _window(data, bit)
     method, parts = _top(word, 2), 1 << _top(word << 2, 4)
-    size, width = len(out) // parts, 4 + method
+    size, width = count // parts, 4 + method
     bit += 6
-    if method > 1 or size * parts != len(out) or size < order:
+    if method > 1 or size * parts != count or size < order:
         return _BAD
     for part in range(parts):
-        word, own = _window(data, bit), out[max(order, part * size) : (part + 1) * size]
+        word = _window(data, bit)
+        first = _MOST_ORDER + max(order, part * size)
+        last = _MOST_ORDER + (part + 1) * size
         parameter = _top(word, width)
         if parameter == (1 << width) - 1:
-            bit = _plain(data, bit + width + 5, _top(word << width, 5), own)
+            bit = _plain(data, bit + width + 5, _top(word << width, 5), values[first:last])
+            _restored(values, first, last, weights, shift, order)
         else:
-            bit = _partition(data, bit + width, parameter, own)
+            bit = _partition(data, bit + width, parameter, values, first, last, weights, shift, order)
         if bit == _BAD:
             break
     return bit
-
-
-@inlined
-def _restored(values: Integers, first: int, last: int, weights: Integers, shift: int, order: int) -> None:
-    newest = values[first - 1]
-    for n in range(first, last):
-        total = 0
-        for back in range(order - 1, 0, -1):
-            total += weights[np.uintp(back)] * values[np.uintp(n - 1 - back)]
-        values[np.uintp(n)] = newest = values[np.uintp(n)] + ((total + weights[0] * newest) >> shift)
-
-
-@compiled
-def _predict(values: Integers, first: int, last: int, weights: Integers, shift: int, order: int) -> None:
-    """The usual orders get loops of a fixed length, with zero weights to spare."""
-    if order <= 2:
-        _restored(values, first, last, weights, shift, 2)
-    elif order <= 5:
-        _restored(values, first, last, weights, shift, 5)
-    elif order <= 8:
-        _restored(values, first, last, weights, shift, 8)
-    elif order <= 12:
-        _restored(values, first, last, weights, shift, 12)
-    else:
-        _restored(values, first, last, weights, shift, order)
 
 
 @compiled
@@ -181,8 +214,7 @@ def _subframe(data: Bytes, bit: int, depth: int, count: int, values: Integers, w
             if precision == 16 or shift < 0:
                 return _BAD
             bit = _plain(data, bit + 9, precision, weights[:order])
-        bit = _residual(data, bit, order, out)
-        _predict(values, _MOST_ORDER + order, _MOST_ORDER + count, weights, shift, order)
+        bit = _residual(data, bit, order, count, values, weights, shift)
     for n in range(count if wasted else 0):
         out[n] <<= wasted
     return bit

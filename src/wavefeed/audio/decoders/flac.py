@@ -18,6 +18,7 @@ _MOST_BLOCKS = 100_000  # of metadata
 _SMALL_BYTES = 1 << 28  # such a file is first tried without a table
 _MOST_SAMPLES_A_BYTE = 64  # silence can give more, but so can a false header, which only the table shows
 _LEAST_SEARCHED_BYTES = 1 << 20
+_POINT_BYTES = 1 << 11  # most frames get a point, so a segment decodes none in vain
 _USE_THE_PARTS = "Use those files, or remove the row."  # converting it would lose the frames at the join
 _CONVERT = "Convert it to WAV with ffmpeg, or remove the row."
 
@@ -111,7 +112,7 @@ def _first_frame(blob: Blob) -> int:
 
 def _table_of(blob: Blob) -> SeekTable:
     info = flac_frames.stream_info(blob, blob.read(_STREAM_INFO, flac_frames.STREAM_INFO_BYTES))
-    points = Points()
+    points = Points(_POINT_BYTES)
     counted = 0
     for offset, header in _frames(blob):
         if offset >= points.due:

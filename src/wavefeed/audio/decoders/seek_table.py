@@ -26,7 +26,7 @@ from wavefeed.storage.cache import Unwritable, key_of
 POINT_BYTES = 1 << 13
 """The usual distance between two points. Half of it is read in vain at either end of a segment."""
 
-_FORMAT = 1  # raise it whenever a table of the same file would differ
+_FORMAT = 2  # raise it whenever a table of the same file would differ
 _LEAST_BYTES_FOR_MEMORY = 1 << 16
 _LEAST_BYTES_FOR_DISK = 1 << 19
 _OVERHEAD_BYTES = 1024  # of a table in memory, beside its arrays
@@ -63,7 +63,8 @@ class SeekTable:
 class Points:
     """The points of a table that is being made."""
 
-    def __init__(self) -> None:
+    def __init__(self, distance: int = POINT_BYTES) -> None:
+        self._distance = distance
         self._samples: list[int] = []
         self._offsets: list[int] = []
         self.due = 0
@@ -72,7 +73,7 @@ class Points:
     def add(self, sample: int, offset: int) -> None:
         self._samples.append(sample)
         self._offsets.append(offset)
-        self.due = offset + POINT_BYTES
+        self.due = offset + self._distance
 
     def table(self, facts: dict[str, Any], **arrays: NDArray[Any]) -> SeekTable:
         return SeekTable(np.array(self._samples, np.int64), np.array(self._offsets, np.int64), facts, arrays)
