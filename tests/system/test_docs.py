@@ -38,6 +38,9 @@ def test_the_blocks_of_a_page_run_in_turn(page, tmp_path, monkeypatch):
     for name in ("train", "test", "read", "calls"):
         write_jsonl(tmp_path / f"{name}.jsonl", [json.loads(line) | {"caption": "A calm voice."} for line in lines])
     soundfile.write("a.flac", noise(2), 16_000)
+    Path("talks").mkdir()
+    soundfile.write("talks/a.mp3", noise(6), 16_000)
+    Path("talks/a.srt").write_text("1\n00:00:01,000 --> 00:00:02,500\nHello.\n")
     names = {"__name__": "__main__"}
     with patch.dict(import_module("fsspec.registry")._registry), ExitStack() as stack:  # a page registers a filesystem
         for language, block in re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL):

@@ -85,6 +85,10 @@ class Stored(Column):
         near = self.array[first : numbers[-1] + 1].combine_chunks()
         return near if len(near) == len(numbers) and (np.diff(numbers) == 1).all() else near.take(numbers - first)
 
+    def mapped_anew(self) -> "Stored":
+        """The same column, for one pass over much of it. The pages that are read leave this process with it."""
+        return Stored(ArrowFile(self._file.path), self._name)
+
     @property
     def identity(self) -> str:
         return f"{self._file.path.parent.name}/{self._file.path.name}/{self._name}"

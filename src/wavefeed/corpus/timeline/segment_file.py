@@ -94,7 +94,7 @@ def _batches(table: Table, numbers: Numbers, bad: Notes) -> Iterator[Batch]:
         own = numbers[done : done + rows]
         parsed = None
         if known_type and isinstance(column, SegmentLists):
-            parsed = _parsed_by_arrow(column.lists.as_stored(own), known_type)
+            parsed = _parsed_by_arrow(column.lists.mapped_anew().as_stored(own), known_type)
         if parsed is None:
             parsed = _parsed_by_python(table, own)
             known_type = _plain_type(parsed[1])
