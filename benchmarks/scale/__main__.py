@@ -9,10 +9,10 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from benchmarks.scale import cutting, manifests
+from benchmarks.scale import cutting, indexing, manifests
 
 Figures = dict[str, float]
-PARTS = ("wavefeed", "cuts", "lhotse")
+PARTS = ("wavefeed", "formats", "cuts", "lhotse")
 
 
 def measured(module: str, *arguments: object, **environment: str) -> Figures:
@@ -40,6 +40,16 @@ def ours(folder: Path, rows: int, runs: int) -> None:
         show("wavefeed: a mixture", [measured("ours", "mixture", manifest, WAVEFEED_CACHE=cache)])
         show("wavefeed: 256 ranks", [measured("ours", "ranks", manifest, WAVEFEED_CACHE=cache)])
         show("wavefeed: three epochs", [measured("ours", "epochs", manifest, WAVEFEED_CACHE=cache)])
+
+
+def formats(folder: Path, rows: int, runs: int) -> None:
+    for name in indexing.WRITERS:
+        manifest = indexing.manifest_of(folder, name, rows)
+        figures = []
+        for _ in range(1 if name == "gigaspeech" else runs):
+            with tempfile.TemporaryDirectory(dir=folder) as cache:
+                figures.append(measured("indexing", manifest, WAVEFEED_CACHE=cache))
+        show(f"indexing {name}", figures)
 
 
 def cuts(folder: Path, segments: int, runs: int) -> None:
@@ -73,6 +83,8 @@ def main() -> None:
         print(f"\n{rows:,} rows", flush=True)
         if "wavefeed" in options.only:
             ours(options.data, rows, options.runs)
+        if "formats" in options.only:
+            formats(options.data, rows, options.runs)
         if "cuts" in options.only:
             cuts(options.data, rows, options.runs)
         if "lhotse" in options.only:

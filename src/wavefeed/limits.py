@@ -1,8 +1,8 @@
 """Bounds on what is read, far above what real corpora need. Past one comes a refusal, not a stall or a crash."""
 
 LINE_CHARACTERS = 1 << 26
-DOCUMENT_CHARACTERS = 1 << 32
-"""A manifest that is one JSON value is held in memory while it is indexed."""
+JSON_ROW_CHARACTERS = 1 << 32
+"""A row of a manifest that is one JSON value."""
 NESTING = 100
 CHANNELS = 256
 RATE = 1_000_000

@@ -220,7 +220,7 @@ def test_segments_are_ordinary_rows(tmp_path):
 def test_the_order_and_the_weights_of_a_corpus_stay():
     talks = wf.open([talk(*SPANS, name=name) for name in "pqr"])
     assert [row["recording"] for row in talks.select([2, 0, 2]).windows(99)] == ["r", "p", "r"]
-    clips = wf.open([{"audio": f"{n}.wav", "duration": 2, "text": "clip"} for n in range(200)])
+    clips = wf.open([{"audio": f"{n}.wav", "duration": 2, "text": "a clip"} for n in range(200)])
     mixture = wf.mix({"talks": talks, "clips": clips[::-1]}, weights=[1, 1])
     for cut in (mixture.segments(), mixture.windows(30), mixture.chunks(2)):
         long, short = cut.sources

@@ -110,10 +110,12 @@ def test_audio_that_changed_since_it_was_probed(tmp_path):
     path = make_corpus(tmp_path, [0.5], state_durations=False)
     assert wf.open(path)[0].duration == 0.5
     soundfile.write(tmp_path / "0.wav", noise(2), 16_000)
-    with pytest.raises(wf.Error, match=r"lasted 0\.50 s when it was probed.*touch the manifest"):
+    with pytest.raises(wf.Error, match=r"lasted 0\.50 s when it was probed.*refresh=True"):
         wf.open(path)[0].audio()
+    assert wf.open(path, refresh=True)[0].duration == wf.open(path)[0].duration == 2
+    soundfile.write(tmp_path / "0.wav", noise(1), 16_000)
     os.utime(path, (5, 5))
-    assert wf.open(path)[0].duration == 2
+    assert wf.open(path)[0].duration == 1
 
 
 @pytest.mark.system

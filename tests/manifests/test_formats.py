@@ -211,7 +211,7 @@ def test_ljspeech_relatives(tmp_path, content, row):
     [
         ("a|x|x\nb|x|y|z\n", r"metadata\.csv:2: row 'b': 4 fields"),
         ("a|x|y|z\n", "2 or 3 fields"),
-        ("".join(f"{n}|text {n}|anna\n" for n in range(9)), "repeats as a speaker's name"),
+        ("".join(f"{n}|text {n}|Zoë\n" for n in range(9)), "repeats as a speaker's name"),
     ],
 )
 def test_ljspeech_faults(tmp_path, content, cause):

@@ -50,7 +50,7 @@ def test_both_parsers_agree(later):
     text = "\n".join([FIRST, *later])
     with patch.object(reading, "_PASSAGE_CHARACTERS", len(FIRST)):
         fast = read(text)
-        with patch.object(jsonl, "_parsed_by_arrow", lambda *_: None):
+        with patch.object(jsonl, "parsed_by_arrow", lambda *_: None):
             assert fast == read(text)
 
 

@@ -90,7 +90,6 @@ def test_cuts_that_lhotse_makes(tmp_path, cut):
     [
         (lambda cut: cut.pad(3), "a MixedCut cannot"),
         (lambda cut: cut.pad(3).tracks[1].cut, "a PaddingCut cannot"),
-        (lambda cut: cut.perturb_speed(1.1), "the transform Speed"),
         (lambda cut: cut.perturb_volume(2), "the transform Volume"),
         (lambda cut: cut.with_channels([0, 2]), r"channels \[0, 2\]"),
         (lambda cut: cut.truncate(duration=1), "reaches outside the cut"),

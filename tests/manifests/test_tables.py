@@ -131,7 +131,7 @@ def test_common_voice(tmp_path):
     assert listed(corpus) == [("a.mp3", "a.mp3", 1.008, '"Open quote'), ("b.mp3", "b.mp3", 2.5, 'shut"')]
     assert len(corpus[0].audio()) == 16_000
     with pytest.raises(wf.Error, match=r"holds clip_durations\.tsv, train\.tsv\. Give the path"):
-        wf.open(tmp_path)
+        wf.open(tmp_path, layouts=False)
 
 
 @pytest.mark.parametrize("indent", [None, 1])

@@ -38,6 +38,9 @@ def row_of(tmp_path):
         "sox a.wav -t wav - trim 0.5 =1.25 remix 1 rate 8k |",
         'flac -dcs "a b.flac" | sox -t wav - -t wav - trim 1 channels 1 |',
         "ffmpeg -nostdin -v error -i a.sph -ac 1 -ar 8000 -acodec pcm_s16le -f wav - |",
+        "sox a.wav -t wav - trim 800s 8000s |",
+        "ffmpeg -i a.wav -f wav -ar 8000 -ab 16 -ac 1 - |",
+        "ffmpeg -threads 1 -i a.wav -ar 16000 -map_channel 0.0.1  -f wav -threads 1 pipe:1 |",
         "ffmpeg -ss 0.5 -t 1 -i a.wav -f wav pipe:1 |",
     ],
 )
@@ -79,7 +82,7 @@ def test_what_a_pipes_lower_rate_removes_stays_removed(row_of, tmp_path):
         "cat *.wav |",
         "flac -c a.wav |",
         "flac -cds --skip=100 'a b.flac' |",
-        "sox a.wav -t wav - speed 0.9 |",
+        "sox a.wav -t wav - speed 0.9 trim 1 |",
         "sox a.wav -t wav - remix 1,2 |",
         "sox a.wav -t wav - trim 100s |",
         "sox -r 8000 a.wav -t wav - |",

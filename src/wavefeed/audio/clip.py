@@ -20,6 +20,7 @@ from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, real_number, whole_number
 from wavefeed.storage.addresses import shown
 from wavefeed.storage.ark import matrix_at
+from wavefeed.storage.pipes import as_pipe
 
 
 class Clip:
@@ -44,7 +45,7 @@ class Clip:
         duration: float | None = None,
         channel: int | None = None,
     ) -> None:
-        self._location = os.fspath(location)
+        self._location = as_pipe(os.fspath(location))
         self._span = Span(
             None if start is None else real_number("start", start, least=0),
             None if duration is None else real_number("duration", duration, least=0),
@@ -98,7 +99,9 @@ class Clip:
             elif own.start is not None:
                 seconds = left
         file_seconds = own.seconds if own.start is None else own.file_seconds
-        span = Span((own.start or 0) + start, seconds, file_seconds, own.in_step and own.start is not None)
+        span = Span(
+            (own.start or 0) + start, seconds, file_seconds, own.in_step and own.start is not None, own.overshoot
+        )
         return clip_at(self._location, span, self._channel)
 
     def audio(self, rate: int | None = None, *, channel: Channel = None) -> Samples:
@@ -138,6 +141,11 @@ def clip_at(location: str, span: Span, channel: int | None = None, probed: float
     return clip
 
 
+def in_all_channels(clip: Clip) -> Clip:
+    """The same stretch, without a choice of a channel."""
+    return clip_at(clip._location, clip._span)
+
+
 def stated_duration(clip: Clip) -> float | None:
     """The duration that the clip was given, if any."""
     return clip._span.seconds
@@ -155,7 +163,7 @@ def decoded(clip: Clip, rate: int | None = None, channel: Channel = None) -> tup
     if clip._probed is not None and abs(seconds - clip._probed) > 2 * TOLERANCE_SECONDS:
         raise Error(
             f"{shown(clip._location)} lasts {seconds:.2f} s, but lasted {clip._probed:.2f} s when it was probed. "
-            "If the audio was meant to change, touch the manifest and open it again."
+            "If the audio was meant to change, open the corpus once with refresh=True."
         )
     return samples, rate
 

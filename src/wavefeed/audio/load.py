@@ -14,6 +14,7 @@ from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, one_of, real_number, whole_number
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
+from wavefeed.storage.pipes import as_pipe
 from wavefeed.timing import count_audio, stage
 
 TOLERANCE_SECONDS = 0.1  # manifests round their times
@@ -36,6 +37,8 @@ class Span(NamedTuple):
     """What the whole file must last, where the stretch is a part of a clip that said so."""
     in_step: bool = False
     """Whether it was cut together with stretches of other files. It then has as many samples as they, at any rate."""
+    overshoot: float = 0.0
+    """The seconds by which it may end past its file, where its format allows more than the usual tolerance."""
 
 
 class Excerpt(NamedTuple):
@@ -72,7 +75,7 @@ def load_audio(
         Float32 samples whose full scale is 1.0, and their rate. They are one-dimensional, or with channel="all" shaped
         (channels, samples).
     """
-    location = os.fspath(path)
+    location = as_pipe(os.fspath(path))
     if storage_options is not None:
         location = Location(location, Access(storage_options))
     start = real_number("start", start, least=0)
@@ -218,7 +221,7 @@ def _samples_of(decoder: Decoder, span: Span) -> tuple[int, int]:
     """The first sample of `span`, and how many it has."""
     if not decoder.length:
         raise Error(f"{decoder.name} holds no samples. {REPLACE}")
-    start, duration, stated, in_step = span
+    start, duration, stated, in_step, overshoot = span
     seconds = decoder.length / decoder.rate
     tolerance = max(TOLERANCE_SECONDS, decoder.slack_seconds)
     if start is None:
@@ -246,7 +249,7 @@ def _samples_of(decoder: Decoder, span: Span) -> tuple[int, int]:
         )
     if duration is None:
         return first, decoder.length - first
-    if start + duration > seconds + tolerance:
+    if start + duration > seconds + max(tolerance, overshoot):
         raise Error(
             f"the segment ends at {start + duration:g} s, but {decoder.name} lasts {seconds:.2f} s. Correct its times.",
             kind="segment_out_of_range",

@@ -12,11 +12,12 @@ from wavefeed.checks.findings import KINDS, Finding, found_at
 from wavefeed.checks.inspection import Facts, inspect
 from wavefeed.checks.outputs import checked_output, write_rows, writing
 from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.doubts import doubts_about
 from wavefeed.corpus.open import open as open_corpus
 from wavefeed.corpus.side_files import SideFiles
 from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError, redacted
-from wavefeed.faults import BadLinesWarning, Fault, Place, fault_of
+from wavefeed.faults import BadLinesWarning, DoubtWarning, Fault, Place, fault_of
 from wavefeed.text.encoding import Tokenizer
 
 
@@ -90,7 +91,7 @@ def check(
     deep = bool(deep)
     side_files = SideFiles.of(view)
     found = inspect(view, deep=deep, side_files=side_files, tokenizer=tokenizer)
-    findings = [*_bad_lines(view), *_columns_without_files(view, side_files), *found.findings]
+    findings = [*_bad_lines(view), *_doubts(view), *_columns_without_files(view, side_files), *found.findings]
     findings += comparisons.within(view, found, deep=deep)
     if against is not None:
         test = view_of(inputs[1])
@@ -105,6 +106,7 @@ def opened(given: Any, **options: Any) -> Corpus:
     if isinstance(given, Corpus):
         return given
     with warnings.catch_warnings(action="ignore", category=BadLinesWarning):
+        warnings.simplefilter("ignore", DoubtWarning)
         options["on_error"] = "skip"
         return open_corpus(given, **options)
 
@@ -122,6 +124,10 @@ def _bad_lines(view: View) -> Iterator[Finding]:
         if more := table.summary.skipped - len(faults):
             last = Place(table.name, faults[-1].place.line)
             yield found_at(Fault(last, f"{more:,} more lines after this are unreadable."), "unreadable_line")
+
+
+def _doubts(view: View) -> Iterator[Finding]:
+    return (found_at(doubt, str(doubt.kind)) for table in view.tables for doubt in doubts_about(table))
 
 
 def _columns_without_files(view: View, side_files: SideFiles) -> Iterator[Finding]:

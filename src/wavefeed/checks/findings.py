@@ -16,7 +16,7 @@ class Kind(NamedTuple):
 
 KINDS = {  # in the order in which they are shown
     "unreadable_line": Kind("error", "Unreadable lines", "Mend or remove each line."),
-    "missing_audio": Kind("error", "Missing audio", "Correct the paths, or give their folder as the root."),
+    "missing_audio": Kind("error", "Missing audio", "Correct the paths. Relative ones start from the root."),
     "broken_audio": Kind("error", "Broken audio", "Replace the files, or remove the rows."),
     "cut_audio": Kind("error", "Cut audio", "Copy the files again."),
     "too_short": Kind("error", "Too short for one frame", "Remove the rows."),
@@ -27,6 +27,11 @@ KINDS = {  # in the order in which they are shown
     "missing_text": Kind("error", "Missing text", "Transcribe the rows, or remove them."),
     "missing_side_file": Kind("error", "Missing side files", "Make the files, or correct their paths."),
     "misshapen_side_file": Kind("error", "Misshapen side files", "Make them again, as the others were made."),
+    "unread_transcripts": Kind("warning", "Transcripts that nothing read", "Pass the option that the message names."),
+    "doubtful_text": Kind("warning", "Text that looks like a class or a speaker", "Name the text with columns=."),
+    "unused_times": Kind("warning", "Times that nothing uses", "Name the start and the end with columns=."),
+    "times_not_in_seconds": Kind("warning", "Times that are not seconds", "Give their unit with time_rate=."),
+    "file_in_several_rows": Kind("warning", "One file under several rows", "Name the rows' times with columns=."),
     "column_without_files": Kind(
         "warning", "Columns that look like audio", "Put the files in place, unless these are only labels."
     ),

@@ -55,6 +55,14 @@ def _open_options(
         list[str] | None,
         typer.Option(metavar="PATH", help="RTTM, STM, CTM, UEM or subtitles for the audio. May be repeated."),
     ] = None,
+    transcripts: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Lines of an id and its text, or a folder of NAME.txt.")
+    ] = None,
+    time_rate: Annotated[float, typer.Option(metavar="N", help="The units of its times in a second.")] = 1.0,
+    config: Annotated[str | None, typer.Option(metavar="NAME", help="That of a dataset on the hub.")] = None,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="Take only this split, such as train.")] = None,
+    layouts: Annotated[bool, typer.Option(help="Read a known public corpus as such.")] = True,
+    refresh: Annotated[bool, typer.Option("--refresh", help="Forget its cached index and durations.")] = False,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The manifest's text encoding.")] = "utf-8",
     storage: Annotated[
         list[str] | None,
@@ -73,6 +81,12 @@ def _open_options(
         "columns": choices,
         "format": imported(format) if format and ":" in format else format,
         "annotations": annotations or None,
+        "transcripts": transcripts,
+        "time_rate": time_rate,
+        "config": config,
+        "split": split,
+        "layouts": layouts,
+        "refresh": refresh,
         "encoding": encoding,
         "storage_options": storage_options(storage),
         "allow_commands": allow_commands,

@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Annotated, Any
 
@@ -69,7 +70,7 @@ def prepare(
         device=device.split(",") if "," in device else device,
         shard_rows=shard_rows,
     )
-    _run(job, workers, engine, out_storage, as_json)
+    raise typer.Exit(_run(job, workers, engine, out_storage, as_json))
 
 
 @opening
@@ -91,20 +92,25 @@ def pack(
     out_storage: OutStorage = None,
     as_json: Json = False,
 ) -> None:
-    """Write a corpus as tar shards, or as another toolkit's manifest. Run it again to go on."""
-    corpus = wavefeed.open(manifest, **options)
-    job = partial(
-        wavefeed.pack, corpus, out, to=to, rate=rate, codec=codec, channel=_channel(channel), shard_rows=shard_rows
-    )
-    _run(job, workers, engine, out_storage, as_json)
+    """Write a corpus as tar shards, or as another toolkit's manifest. It reads compressed tars too."""
+    from wavefeed.preparation.archives import archives_at, unpacked
+    from wavefeed.storage.access import Access
+
+    archives = archives_at(manifest, Access(options["storage_options"] or {}))
+    with unpacked(archives, out, options) if archives else nullcontext(wavefeed.open(manifest, **options)) as corpus:
+        job = partial(
+            wavefeed.pack, corpus, out, to=to, rate=rate, codec=codec, channel=_channel(channel), shard_rows=shard_rows
+        )
+        status = _run(job, workers, engine, out_storage, as_json)
+    raise typer.Exit(status)
 
 
 def _channel(given: str | None) -> Any:
     return int(given) if given and given.isdecimal() else given
 
 
-def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> None:
-    """Run a job with the flags that both commands share, print its result, and exit with 1 if any row failed."""
+def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> int:
+    """Run a job with the flags that both commands share, and print its result. It gives 1 if any row failed."""
     from wavefeed.corpus.corpus import view_of
     from wavefeed.faults import FailedRowsWarning
     from wavefeed.manifests.formats.output import FAILED
@@ -123,7 +129,7 @@ def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: lis
     if failed:
         causes = "".join(f"\n  {row['cause']}" for row in failed[:_SHOWN])
         complain("error", f"rows that failed: {len(failed):,}. All are in {out.path(FAILED)}. The first:{causes}")
-    raise typer.Exit(1 if failed else 0)
+    return 1 if failed else 0
 
 
 def _chosen(what: str, settings: list[str] | None) -> Any:

@@ -12,11 +12,9 @@ import torch
 from torch.utils.data import Dataset
 
 from wavefeed.audio import load
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.open import open as open_corpus
+from wavefeed.compat.funasr_index import corpus_for, has_sharding_sampler, share_of
 from wavefeed.corpus.row import Row, blame
-from wavefeed.distributed.ranks import distributed_ranks
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import SettingError
 from wavefeed.storage.ark import matrix_at
 from wavefeed.tasks.parts.layout import Layout
 from wavefeed.tasks.parts.padding import pad
@@ -46,10 +44,14 @@ def extract_features(data: Any, date_type: str = "sound", frontend: Any = None) 
 
 
 class IndexedDatasetJsonl(Dataset[Item | str]):
-    """A manifest's rows. Under torch.distributed, this rank's contiguous share of them, unless `shard` is false."""
+    """The rows of a manifest, or of a file that lists some. `kwargs` are those of a `dataset_conf`.
+
+    Under torch.distributed it has this rank's contiguous share, unless `shard` is false. Under FunASR's own data
+    loader it has all rows, since that one's samplers shard.
+    """
 
     def __init__(self, path: str | os.PathLike[str], shard: bool = True, **kwargs: Any) -> None:
-        self._corpus = _share(open_corpus(path), shard)
+        self._corpus = share_of(corpus_for(path, kwargs), shard and not has_sharding_sampler(kwargs))
 
     def __len__(self) -> int:
         return len(self._corpus)
@@ -78,21 +80,27 @@ class IndexedDatasetJsonl(Dataset[Item | str]):
 class _SpeechIndex(IndexedDatasetJsonl):
     """An index of only the rows with audio, which alone can be in a batch of speech."""
 
-    def __init__(self, path: str | os.PathLike[str], shard: bool) -> None:
-        corpus = open_corpus(path)
+    def __init__(self, path: str | os.PathLike[str], shard: bool, settings: dict[str, Any]) -> None:
+        corpus = corpus_for(path, settings)
         spoken = corpus.filter(lambda row: not _is_text_alone(row))
         left_out = len(corpus) - len(spoken)
         if left_out:
             message = f"{path}: left out {left_out:,} of {len(corpus):,} rows, which hold text alone."
             warnings.warn(message, stacklevel=3)
-        self._corpus = _share(spoken, shard)
+        self._corpus = share_of(spoken, shard)
 
 
 class _SpeechDataset(Dataset[Item]):
     """The base of both datasets, which reads speech and text and pads them into batches."""
 
     def __init__(
-        self, index_ds: Any, frontend: Any, tokenizer: Any, int_pad_value: int, float_pad_value: float
+        self,
+        index_ds: Any,
+        frontend: Any,
+        tokenizer: Any,
+        int_pad_value: int,
+        float_pad_value: float,
+        settings: dict[str, Any],
     ) -> None:
         self.index_ds = index_ds
         self.frontend = frontend
@@ -100,6 +108,8 @@ class _SpeechDataset(Dataset[Item]):
         self.int_pad_value = int_pad_value
         self.float_pad_value = float_pad_value
         self.fs: int = 16_000 if frontend is None else frontend.fs
+        self.preprocessor_speech = _preprocessor("preprocessor_speech", settings)
+        self.preprocessor_text = _preprocessor("preprocessor_text", settings)
         self._padding: dict[str, float] = {}
 
     def __len__(self) -> int:
@@ -145,13 +155,20 @@ class _SpeechDataset(Dataset[Item]):
         wave, _ = load.load_audio(source, rate=self.fs, channel=channel)
         return extract(torch.from_numpy(wave))
 
+    def _preprocessed(self, wave: torch.Tensor) -> Any:
+        return self.preprocessor_speech(wave, fs=self.fs) if self.preprocessor_speech else wave
+
+    def _target(self, index: int) -> Any:
+        target = self.index_ds[index]["target"]
+        return self.preprocessor_text(target) if self.preprocessor_text else target
+
     def _text(self, target: str) -> Item:
         text = target if self.tokenizer is None else torch.tensor(self.tokenizer.encode(target), dtype=torch.int64)
         return {"text": text, "text_lengths": torch.tensor([len(text)], dtype=torch.int32)}
 
 
 class AudioDataset(_SpeechDataset):
-    """Items of `speech`, `speech_lengths`, `text` and `text_lengths`. Pass `shard=False` for samplers that shard."""
+    """Items of `speech`, `speech_lengths`, `text` and `text_lengths`. Its rows are as in `IndexedDatasetJsonl`."""
 
     def __init__(
         self,
@@ -162,13 +179,13 @@ class AudioDataset(_SpeechDataset):
         float_pad_value: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        index = _SpeechIndex(path, kwargs.get("shard", True))
-        super().__init__(index, frontend, tokenizer, int_pad_value, float_pad_value)
+        index = _SpeechIndex(path, kwargs.get("shard", True) and not has_sharding_sampler(kwargs), kwargs)
+        super().__init__(index, frontend, tokenizer, int_pad_value, float_pad_value, kwargs)
 
     def __getitem__(self, index: int) -> Item:
         forward = None if self.frontend is None else self.frontend.forward
-        speech = self._speech(index, 0, lambda wave: extract_features(wave, frontend=forward))
-        return speech | self._text(self.index_ds[index]["target"])
+        speech = self._speech(index, 0, lambda wave: extract_features(self._preprocessed(wave), frontend=forward))
+        return speech | self._text(self._target(index))
 
 
 class AudioLLMDataset(_SpeechDataset):
@@ -189,29 +206,23 @@ class AudioLLMDataset(_SpeechDataset):
         **kwargs: Any,
     ) -> None:
         if index_ds in (None, "IndexDSJsonl"):
-            index = _SpeechIndex(path, shard=False)
+            index = _SpeechIndex(path, shard=False, settings=kwargs)
         else:
             index = _registered("index_ds_classes", index_ds)(path, **kwargs)
-        super().__init__(index, frontend, tokenizer, int_pad_value, float_pad_value)
-        self.preprocessor_speech = _preprocessor("preprocessor_speech", kwargs)
-        self.preprocessor_text = _preprocessor("preprocessor_text", kwargs)
+        super().__init__(index, frontend, tokenizer, int_pad_value, float_pad_value, kwargs)
         self.prompt: str = kwargs.get("prompt", PROMPT)
         self._layout = Layout(tokenizer)
         self._padding = self._layout.aligned_padding() | {"input_ids": int_pad_value}
 
     def __getitem__(self, index: int) -> Item:
-        target = self.index_ds[index]["target"]
-        if self.preprocessor_text:
-            target = self.preprocessor_text(target)
+        target = self._target(index)
         arrays = self._layout.aligned(aligned_prompt(self.prompt), target)
         layout = {key: torch.from_numpy(array) for key, array in arrays.items()}
         return self._speech(index, None, self._extract) | self._text(target) | layout
 
     def _extract(self, wave: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        if self.preprocessor_speech:
-            wave = self.preprocessor_speech(wave, fs=self.fs)
         frontend = None if self.frontend is None else partial(self.frontend, is_final=True)
-        return extract_features(wave, frontend=frontend)
+        return extract_features(self._preprocessed(wave), frontend=frontend)
 
 
 def register() -> None:
@@ -244,22 +255,3 @@ def _preprocessor(key: str, options: dict[str, Any]) -> Any:
 
 def _is_text_alone(row: Row) -> bool:
     return row.get("audio") is None and row.get("text") is not None
-
-
-def _share(corpus: Corpus, shard: bool) -> Corpus:
-    """This rank's share of the rows.
-
-    Every row is in one rank's share. A short share repeats its last row, so that all are equally long.
-    """
-    if not len(corpus):
-        raise Error(f"{view_of(corpus).name}: no row has audio. Give each its path as `source`.")
-    ranks = distributed_ranks() if shard else None
-    if not ranks:
-        return corpus
-    shares = np.array_split(np.arange(len(corpus)), ranks.world_size)
-    longest = shares[0]
-    mine = shares[ranks.rank]
-    if not len(mine):  # there are more ranks than rows
-        mine = longest
-    missing = len(longest) - len(mine)
-    return corpus.select(np.pad(mine, (0, missing), mode="edge"))

@@ -16,7 +16,8 @@ from wavefeed.index.schema import read_index
 from wavefeed.index.values import JSON
 from wavefeed.manifests.annotations.segment import with_usual_keys
 from wavefeed.storage.access import Access, Location
-from wavefeed.storage.addresses import is_command, is_relative, joined
+from wavefeed.storage.addresses import is_command, is_relative, joined, without_root_variable
+from wavefeed.storage.pipes import as_pipe
 
 Numbers = NDArray[np.int64]
 """Rows, by their numbers in a table or their places in a corpus."""
@@ -141,10 +142,13 @@ class Root(NamedTuple):
     def locate(self, path: str, column: str) -> Location:
         """Where a path that is given in `column` leads."""
         if isinstance(path, Location):  # a function of a row took it from `row.path`, perhaps of another corpus
-            return Location(path, path.access, path.folder, column)
+            return Location(path, path.access, path.folder, column, path.root)
+        path = as_pipe(without_root_variable(path))
         if is_command(path):
             return Location(path, self.access, self.folder, column)
-        return Location(joined(self.folder, path) if is_relative(path) else path, self.access, "", column)
+        if is_relative(path):
+            return Location(joined(self.folder, path), self.access, "", column, self.folder)
+        return Location(path, self.access, "", column, "")
 
 
 class Roots(Protocol):

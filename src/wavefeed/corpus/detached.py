@@ -25,10 +25,11 @@ class Origin(NamedTuple):
     cleared: frozenset[str]
     prepared: Mapping[str, Facts]
     outdated: frozenset[str]
+    overshoot_seconds: float
 
     @classmethod
     def of(cls, table: Table) -> "Origin":
-        return cls(table.name, table.names, table.cleared, table.prepared, table.outdated)
+        return cls(table.name, table.names, table.cleared, table.prepared, table.outdated, table.overshoot_seconds)
 
 
 class Detached(NamedTuple):
@@ -69,6 +70,7 @@ class Detached(NamedTuple):
             slow=True,
             prepared=self.origin.prepared,
             outdated=self.origin.outdated,
+            overshoot_seconds=self.origin.overshoot_seconds,
             durations=Measure(_NO_FILE, 1),
             content=None,
         )

@@ -6,12 +6,13 @@ from typing import Any
 from wavefeed.corpus.annotating import Annotations
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.sources import Options, view_of_source
-from wavefeed.errors import one_of
+from wavefeed.errors import one_of, real_number
 from wavefeed.manifests.formats import FORMATS
 from wavefeed.manifests.formats.own import ReadRows
 from wavefeed.manifests.roles import checked_choices
 from wavefeed.manifests.roots import Folder, checked_root
 from wavefeed.storage.access import Access
+from wavefeed.storage.paths import path_of
 
 
 def open(
@@ -21,6 +22,12 @@ def open(
     columns: Mapping[str, str | None] | None = None,
     format: str | ReadRows | None = None,
     annotations: Folder | Sequence[Folder] | None = None,
+    transcripts: Folder | None = None,
+    time_rate: float = 1.0,
+    config: str | None = None,
+    split: str | None = None,
+    layouts: bool = True,
+    refresh: bool = False,
     encoding: str = "utf-8",
     on_error: str = "raise",
     allow_commands: bool = False,
@@ -33,7 +40,8 @@ def open(
 
     Args:
         path: The path or URL of a manifest, a shard or a folder; a glob, or a list of any of these; or a Hugging Face
-            `Dataset`, an Arrow table, a pandas frame, or rows as dicts. A corpus's rows keep their roots.
+            `Dataset`, an Arrow table, a pandas frame, Lhotse's `CutSet`, or rows as dicts.
+            A corpus's rows keep their roots.
         root: The folder or URL that relative paths start from. By default the manifest's folder, or wherever else the
             audio is found. A dict gives a folder for each value of the `source` column, "*" for the rest.
         columns: The manifest's own name for "id", "audio", "text", "duration", "start", "end", "channel" or
@@ -43,6 +51,13 @@ def open(
         annotations: Files that give the rows their `segments`: RTTM, STM or CTM, with any UEM; or subtitles, TextGrids
             or Whisper's JSON, each named as its recording. A path, a folder, a glob or a list. By default they are
             looked for beside the audio, and an ending such as ".en.vtt" chooses among those.
+        transcripts: The rows' text: a file with an id or a file's name and its text on each line, or a folder with
+            NAME.txt for each clip.
+        time_rate: The units of the manifest's start, end and duration in a second: 16_000 for samples at that rate.
+        config: That of a dataset on the Hugging Face hub, which is given as "hf://datasets/OWNER/NAME".
+        split: Take only the files or the rows of this split, such as "train".
+        layouts: Read a public corpus that is known by its shape as such. With False, only its format counts.
+        refresh: Forget what the cache holds about this corpus, such as the durations of audio that was replaced.
         encoding: That of the manifest and of the annotations.
         on_error: With "skip", bad lines are left out and counted in a warning. So are rows whose audio cannot be
             read, when a filter needs their durations.
@@ -64,9 +79,16 @@ def open(
         encoding,
         skip=on_error == "skip",
         annotations=Annotations.checked(annotations, access),
+        transcripts=None if transcripts is None else path_of(transcripts, access),
+        time_rate=real_number("time_rate", time_rate, above=0),
+        layouts=bool(layouts),
+        config=config,
+        split=None if split is None else str(split),
+        refresh=bool(refresh),
     )
     if isinstance(path, Corpus):
-        if options.root is None and not options.choices and not access.options and annotations is None:
+        changes = (root, annotations, transcripts, config, split)
+        if all(own is None for own in changes) and not (options.choices or access.options or refresh or time_rate != 1):
             return path
         path = list(path)
     return Corpus(view_of_source(path, options))

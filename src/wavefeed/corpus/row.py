@@ -211,7 +211,8 @@ class Row(Mapping[str, Any]):
         path = self._cell("audio")
         if path is None:
             raise Error(f"it has no audio. {self._remedy_for_no_audio()}", kind="missing_audio")
-        span = Span(self._cell("start"), self._cell("duration"), in_step=CUT in self._table.values)
+        table = self._table
+        span = Span(self._cell("start"), self._cell("duration"), None, CUT in table.values, table.overshoot_seconds)
         probed = math.nan if span.seconds is not None else float(self._table.durations.known()[self._number])
         return clip_at(self._locate(path, "audio"), span, self._cell("channel"), None if math.isnan(probed) else probed)
 

@@ -10,22 +10,28 @@ from typing import Any
 from wavefeed.corpus import prepared
 from wavefeed.corpus.annotating import Annotations, annotated, with_segments_in
 from wavefeed.corpus.columns import SOURCE, ArrowFile, PickedRoots, Root, Roots
+from wavefeed.corpus.doubts import doubts_about
 from wavefeed.corpus.labels import aligned
 from wavefeed.corpus.measure import Measure
 from wavefeed.corpus.row import Row
+from wavefeed.corpus.split import rows_of_split
 from wavefeed.corpus.table import Table
+from wavefeed.corpus.text_files import with_text_files
 from wavefeed.corpus.view import View
-from wavefeed.errors import SettingError
-from wavefeed.faults import BadLinesWarning, FailedRowsWarning
+from wavefeed.errors import SettingError, redacted
+from wavefeed.faults import BadLinesWarning, DoubtWarning, FailedRowsWarning
 from wavefeed.index import build
-from wavefeed.index.cache import Sources, cached_index
+from wavefeed.index.cache import Sources, as_last_refreshed, cached_index, refreshed
 from wavefeed.index.schema import CUT, LINE, VERSION, Summary
-from wavefeed.manifests import roots
+from wavefeed.manifests import hub, roots
 from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.chunk import Chunk
 from wavefeed.manifests.detect import find_manifests
 from wavefeed.manifests.formats import FORMATS, in_memory
 from wavefeed.manifests.formats.own import OwnFormat, ReadRows
+from wavefeed.manifests.layouts.known import HEADERS
+from wavefeed.manifests.layouts.reading import as_known_tables, with_layouts
+from wavefeed.manifests.layouts.transcripts import transcript_files, with_transcripts
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import is_web, protocol_of
@@ -33,6 +39,8 @@ from wavefeed.storage.cache import cache_folder, key_of
 from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under
 
 _SHOWN_FAULTS = 5
+_DOUBTED_TABLES = 4  # of many manifests that are opened together, and so are likely alike
+_LAYOUT_CORRECTION = "This corpus is now read as {}. For release 0.1's rows, open it with layouts=False."
 _Read = Callable[[Manifest], Iterator[Chunk]]
 
 
@@ -47,11 +55,31 @@ class Options:
     encoding: str = "utf-8"
     skip: bool = False
     annotations: Annotations = field(default_factory=Annotations)
+    transcripts: AnyPath | None = None
+    time_rate: float = 1.0
+    layouts: bool = True
+    config: str | None = None
+    split: str | None = None
+    refresh: bool = False
 
     def manifest(self, path: AnyPath) -> Manifest:
         roles = {role: name for role, name in self.choices.items() if role != SEGMENTS}
         ending = self.annotations.ending if self.choices.get(SEGMENTS, SEGMENTS) == SEGMENTS else None
-        return Manifest(path, self.encoding, self.access, self.skip, roles, self.root, ending)
+        return Manifest(
+            path,
+            self.encoding,
+            self.access,
+            self.skip,
+            roles,
+            self.root,
+            ending,
+            layouts=self.layouts,
+            known_headers=HEADERS if self.layouts else (),
+            split=self.split,
+            transcripts=self.transcripts,
+            time_rate=self.time_rate,
+            refresh=self.refresh,
+        )
 
 
 def view_of_source(given: Any, options: Options) -> View:
@@ -59,7 +87,12 @@ def view_of_source(given: Any, options: Options) -> View:
     if isinstance(given, str | os.PathLike):
         given = [given]
     are_paths = isinstance(given, list | tuple) and given and all(isinstance(one, str | os.PathLike) for one in given)
-    if callable(options.format):
+    is_on_hub = are_paths and len(given) == 1 and hub.is_dataset(given[0]) and not callable(options.format)
+    if options.config is not None and not is_on_hub:
+        raise SettingError("config= is for a dataset on the Hugging Face hub, given as hf://datasets/OWNER/NAME.")
+    if is_on_hub:
+        tables, options = _on_hub(given[0], options)
+    elif callable(options.format):
         if not are_paths:
             raise SettingError("a function as format= reads a path. For rows that you have, leave format= out.")
         paths = [path for pattern in given for path in expanded(pattern, options.access)]
@@ -75,12 +108,31 @@ def view_of_source(given: Any, options: Options) -> View:
         tables = [with_segments_in(table, column, is_chosen=SEGMENTS in options.choices) for table in tables]
     if options.annotations.files:
         tables = annotated(tables, options.annotations, options.encoding, skip=options.skip)
-    return View(aligned(tables))
+    if options.layouts:
+        tables = [with_text_files(table, options.encoding) for table in tables]
+    for doubt in (doubt for table in tables[:_DOUBTED_TABLES] for doubt in doubts_about(table)):
+        warnings.warn(f"{doubt.place.file}: {redacted(doubt.cause)}", DoubtWarning, stacklevel=3)
+    view = View(aligned(tables))
+    return view if options.split is None else rows_of_split(view, options.split)
+
+
+def _on_hub(url: str, options: Options) -> tuple[list[Table], Options]:
+    """The tables of a dataset's split, and the options that are still to be applied."""
+    paths, split = hub.shards_of(url, options.config, options.split, options.access)
+    if split is None:
+        found = find_manifests(
+            [address_of(paths[0])], str(options.format or "") or None, options.access, options.manifest
+        )
+        return [_of_format(*own) for own in found], options
+    manifest = options.manifest(paths[0])
+    manifest.parts = paths
+    manifest.title = "/".join(filter(None, [url.rstrip("/"), options.config, split]))
+    return [_of_format(manifest, paths[0].suffix[1:])], replace(options, split=None)
 
 
 def _of_format(manifest: Manifest, name: str) -> Table:
-    format = FORMATS[name]
-    listing = key_of(list(manifest.files), list(map(address_of, manifest.parts)))
+    format = with_layouts(FORMATS[name], name)
+    listing = key_of(list(manifest.files), list(map(address_of, manifest.parts)), format.listing(manifest))
     return _of_files(manifest, name, Sources(format.sources(manifest), listing), format.read)
 
 
@@ -89,7 +141,8 @@ def _of_own_format(manifest: Manifest, format: OwnFormat) -> Table:
         raise SettingError(f"{manifest.path}: no such file or folder.")
     if manifest.path.is_dir() and not is_web(address_of(manifest.path)):
         manifest.files = files_under(manifest.path)
-    return _of_files(manifest, format.name, Sources(format.sources(manifest), format.digest(manifest)), format.read)
+    sources = Sources([*format.sources(manifest), *transcript_files(manifest)], format.digest(manifest))
+    return _of_files(manifest, format.name, sources, lambda own: with_transcripts(own, format.read(own)))
 
 
 def _of_files(manifest: Manifest, format: str, sources: Sources, read: _Read) -> Table:
@@ -105,7 +158,12 @@ def _of_object(manifest: Manifest, given: Any) -> Table:
         given = list(given)
     has_rows = isinstance(given, list | tuple) and any(isinstance(row, Row) for row in given)
     digest, read = in_memory.read(list(map(_with_cut, given)) if has_rows else given)
-    table = _table(manifest, _index(manifest, Sources([], digest), read, digest), "")
+    sources = Sources(transcript_files(manifest), digest)
+    table = _table(
+        manifest,
+        _index(manifest, sources, lambda own: with_transcripts(own, as_known_tables(own, read(own))), digest),
+        "",
+    )
     if manifest.given_root is None and has_rows:
         return _with_roots_of(given, table)
     return table
@@ -118,8 +176,13 @@ def _with_cut(row: Any) -> Any:
 
 
 def _index(manifest: Manifest, sources: Sources, read: _Read, *key: object) -> Path:
-    folder = cache_folder() / key_of(VERSION, manifest.skip, manifest.choices, manifest.annotation_ending, *key)
-    return cached_index(folder, sources, lambda out: build.write_index(out, manifest, read(manifest)))
+    settings = [manifest.skip, manifest.choices, manifest.annotation_ending, manifest.layouts, manifest.time_rate]
+    folder = cache_folder() / key_of(VERSION, settings, manifest.transcripts and address_of(manifest.transcripts), *key)
+    return cached_index(
+        folder,
+        refreshed(folder, sources) if manifest.refresh else as_last_refreshed(folder, sources),
+        lambda out: build.write_index(out, manifest, read(manifest)),
+    )
 
 
 def _table(manifest: Manifest, index: Path, written: str) -> Table:
@@ -129,7 +192,7 @@ def _table(manifest: Manifest, index: Path, written: str) -> Table:
     summary = Summary.of(file.contents)
     root = manifest.given_root
     if root is None:
-        root = roots.found_root(manifest.home, summary.root, summary.relative_paths)
+        root = roots.found_root(manifest.home, [summary.root, *summary.other_roots], summary.relative_paths)
     durations = index.with_name(f"{index.stem}-{key_of(root, written)}.npy")
     access = replace(manifest.access, edition=durations.stem)
 
@@ -157,6 +220,8 @@ def _table(manifest: Manifest, index: Path, written: str) -> Table:
         durations=Measure(durations, file.contents.num_rows, values["duration"]),
         content=key_of(index.parent.name, index.name),
         summary=summary,
+        overshoot_seconds=summary.overshoot_seconds,
+        corrections=(_LAYOUT_CORRECTION.format(", ".join(summary.known_as)),) if summary.known_as else (),
     )
     if table.prepared and _chooses_other_audio(manifest.choices):
         return prepared.outdated(table, list(table.prepared))

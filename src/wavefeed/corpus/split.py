@@ -14,6 +14,7 @@ from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError, real_number
 from wavefeed.exact import sum_in_turn
 from wavefeed.faults import Fault
+from wavefeed.manifests.splits import is_of_split
 from wavefeed.randomness import shuffled
 
 
@@ -72,3 +73,20 @@ def _texts(table: Table, column: str, numbers: Numbers) -> pa.Array:
             table.place(int(numbers[blank])), f"it has no {column!r}. Give it one, or filter it out."
         ).as_error()
     return values
+
+
+def rows_of_split(view: View, split: str) -> View:
+    """The rows whose `split` column has this value. Without the column, the split must have chosen the files."""
+    if "split" not in view.columns:
+        if all(
+            is_of_split(table.name, split) or any(is_of_split(own.name, split) for own in table.sources)
+            for table in view.tables
+        ):
+            return view
+        raise SettingError(f"{view.name}: it has no column or file for the split {split!r}. Leave split= out.")
+    groups = groups_by(view, "split")
+    _, firsts = np.unique(groups, return_index=True)
+    names = [str(view.row(int(place))["split"]) for place in firsts]
+    if split not in names:
+        raise SettingError(f"{view.name}: it has no split {split!r}. Pass one of {', '.join(map(repr, names))}.")
+    return view.where(groups == names.index(split))

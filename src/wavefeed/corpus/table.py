@@ -74,6 +74,8 @@ class Table:
     corrections: tuple[str, ...] = ()
     """Each way in which its rows differ from an earlier release's, for the refusal of a saved state to name."""
 
+    overshoot_seconds: float = 0.0
+    """How far a row may end past its file, where its format allows more than the usual tolerance."""
     starts: Starts | None = None
     """None unless its rows are random chunks."""
 

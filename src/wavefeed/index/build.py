@@ -23,9 +23,9 @@ from wavefeed.manifests import conversations
 from wavefeed.manifests.chunk import GROUP, NAME, Chunk, listed
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.roles import Roles, usual_form
-from wavefeed.storage.addresses import is_command, is_relative, parse
+from wavefeed.storage.addresses import is_command, is_relative, parse, without_root_variable
 from wavefeed.storage.cache import share
-from wavefeed.storage.pipes import understood
+from wavefeed.storage.pipes import as_pipe, understood
 
 _SAMPLE_PATHS = 32
 _SAMPLED_ROWS = 1000
@@ -88,7 +88,7 @@ class _Survey:
             cause = f"{first.cause}\nAll {manifest.skipped:,} rows are bad, so none is left."
             raise replace(first, cause=cause).as_error()
         if not self._types:
-            raise Error(f"{manifest.path}: the manifest has no rows.")
+            raise Error("\n".join([f"{manifest.path}: the manifest has no rows.", *_left_out(manifest)]))
         self.roles.check_choices()
         return pa.schema({name: kind.type for name, kind in self._types.items()}, self._summary().as_metadata())
 
@@ -104,8 +104,14 @@ class _Survey:
             aliases=spellings | _names_with_roles(self.roles),
             relative_paths=self._relative_paths,
             root=manifest.root,
+            other_roots=manifest.other_roots,
+            overshoot_seconds=manifest.overshoot_seconds,
+            known_as=manifest.known_as,
+            inferred=manifest.inferred,
+            unread_transcripts=manifest.unread_transcripts,
+            declared=list(manifest.choices),
             title=manifest.title,
-            notes=manifest.notes,
+            notes=[*manifest.notes, *_left_out(manifest)],
             failed_rows=manifest.failed_rows,
             skips=manifest.skip,
             skipped=manifest.skipped,
@@ -114,6 +120,12 @@ class _Survey:
             urls=self._urls,
             prepared=manifest.prepared,
         )
+
+
+def _left_out(manifest: Manifest) -> Iterator[str]:
+    for what, (count, first) in manifest.left_out.items():
+        plain = " With layouts=False, it is read as it stands." if manifest.known_as else ""
+        yield f"{manifest.name}: {what} are left out: {count:,}, such as {redacted(first)}.{plain}"
 
 
 def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
@@ -129,9 +141,9 @@ def _good_rows(manifest: Manifest, chunk: Chunk, roles: Roles) -> pa.RecordBatch
     """The chunk's good rows, if it has any. The others are reported to the manifest."""
     roles.update(chunk)
     while chunk.lines:
-        fields = Fields(chunk, roles)
+        fields = Fields(chunk, roles, manifest.time_rate)
         try:
-            return pa.record_batch(fields.arrays() | _other_arrays(chunk, roles))
+            return pa.record_batch(fields.arrays() | _other_arrays(chunk, roles) | fields.ends_in_seconds())
         except BadValues as bad:
             faulty = bad.rows
             for row in faulty:
@@ -180,6 +192,7 @@ def _relative_files(chunk: Chunk, batch: pa.RecordBatch) -> Iterator[str]:
     of_rows = (location.as_py() for location in batch["audio"][:_SAMPLED_ROWS].drop_null())
     messages = listed(chunk.columns.get(conversations.COLUMN, [])[:_SAMPLED_ROWS])
     for location in chain(of_rows, *map(conversations.clip_paths, messages)):
+        location = as_pipe(without_root_variable(location))
         pipe = understood(location) if is_command(location) else None
         file = pipe.file if pipe else location
         if is_relative(file):

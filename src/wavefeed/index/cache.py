@@ -15,6 +15,7 @@ from wavefeed.workers.threads import in_threads
 
 _CLOCK_SECONDS = 2.0  # on the coarsest file systems, a file can change again within this time and keep its times
 _KEEP_SECONDS = 7 * 24 * 3600  # an outdated index may still serve a run that began with it
+_REFRESHED = "refreshed"
 _BULKY = (".tar", ".parquet", ".arrow")  # far too large to hash, so they are known by their sizes and times
 
 
@@ -35,6 +36,19 @@ def cached_index(folder: Path, sources: Sources, write: Callable[[BinaryIO], Non
     if is_another_users(index):
         return _found_or_made(folder.with_name(f"{folder.name}-{os.getuid()}"), sources, write)
     return index
+
+
+def refreshed(folder: Path, sources: Sources) -> Sources:
+    """The sources with a new mark, which makes their index and all that was found from it anew. Later calls keep it."""
+    with locked(folder / "lock"), replacing(folder / _REFRESHED) as file:
+        file.write(str(time.time_ns()).encode())
+    return as_last_refreshed(folder, sources)
+
+
+def as_last_refreshed(folder: Path, sources: Sources) -> Sources:
+    with suppress(OSError):
+        return sources._replace(listing=f"{sources.listing} {(folder / _REFRESHED).read_text()}")
+    return sources
 
 
 def _found_or_made(folder: Path, sources: Sources, write: Callable[[BinaryIO], None]) -> Path:

@@ -18,7 +18,8 @@ from wavefeed.manifests.roles import Roles
 class Fields:
     """The columns of one chunk that have a role."""
 
-    def __init__(self, chunk: Chunk, roles: Roles) -> None:
+    def __init__(self, chunk: Chunk, roles: Roles, time_rate: float) -> None:
+        self._time_rate = time_rate
         self._chunk = chunk
         self._roles = roles
         self._size = len(chunk.lines)
@@ -41,6 +42,12 @@ class Fields:
             "start": role_values.number_array(start, "start"),
             "channel": role_values.number_array(channel, "channel"),
         }
+
+    def ends_in_seconds(self) -> dict[str, pa.Array]:
+        """An end stays an ordinary column too, so it is converted with the other times."""
+        if self._time_rate == 1:
+            return {}
+        return {name: pa.array(self._numbers("end"), from_pandas=True) for name in self._roles.names["end"]}
 
     def label(self, row: int) -> str | None:
         """What a message calls a row."""
@@ -96,7 +103,8 @@ class Fields:
         values = self._roles.values(self._chunk, role)
         if values is None:
             return np.full(self._size, np.nan)
-        return role_values.checked_numbers(values, role, decimal_commas=self._chunk.decimal_commas)
+        numbers = role_values.checked_numbers(values, role, decimal_commas=self._chunk.decimal_commas)
+        return numbers if role == "channel" else numbers / self._time_rate
 
     def _cell(self, row: int, role: str) -> tuple[str, Any]:
         """The name and value of the column that has `role` in this row."""

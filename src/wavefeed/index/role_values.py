@@ -17,6 +17,10 @@ from wavefeed.manifests.chunk import Column, listed
 
 _ROUNDING_SECONDS = 0.1
 _MOST_CHANNELS = 2**16
+_DISAGREES = (
+    "disagrees with the start and the duration (for another unit, pass time_rate= and columns={'duration': None})"
+)
+_PLAIN_NUMBER = r"^\d+(\.\d+)?$"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 Numbers = NDArray[np.float64]
@@ -43,7 +47,7 @@ def checked_texts(values: Column, role: str, as_typed: Callable[[int], str] | No
 
 def checked_numbers(values: Column, role: str, *, decimal_commas: bool = False) -> Numbers:
     """Times or channels as numbers. With `decimal_commas`, a comma is sure to be a decimal point."""
-    if isinstance(values, pa.Array) and values.type in (pa.float64(), pa.int64()):
+    if isinstance(values, pa.Array) and (values.type in (pa.float64(), pa.int64()) or _are_plain_numbers(values)):
         numbers = np.array(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
         numbers[np.isnan(numbers) & values.is_valid().to_numpy(zero_copy_only=False)] = np.inf
     else:
@@ -61,7 +65,7 @@ def checked_times(start: Numbers, duration: Numbers, end: Numbers) -> tuple[Numb
     start = np.where(np.isnan(start) & ~np.isnan(end), 0, start)
     span = np.round(end - start, 9)
     refuse(span <= 0, "end", "must come after the start")
-    refuse(abs(span - duration) > _ROUNDING_SECONDS, "end", "disagrees with the start and the duration")
+    refuse(abs(span - duration) > _ROUNDING_SECONDS, "end", _DISAGREES)
     return start, np.where(np.isnan(duration), span, duration)
 
 
@@ -84,6 +88,10 @@ def without_empty(texts: pa.Array) -> pa.Array:
 def refuse(faulty: NDArray[np.bool_], role: str, rule: str) -> None:
     if faulty.any():
         raise BadValues(np.flatnonzero(faulty).tolist(), role, rule)
+
+
+def _are_plain_numbers(values: pa.Array) -> bool:
+    return bool(values.type == pa.string() and pc.all(pc.match_substring_regex(values, _PLAIN_NUMBER)).as_py())
 
 
 def _as_texts(values: list[Any], role: str, as_typed: Callable[[int], str] | None) -> list[Any]:

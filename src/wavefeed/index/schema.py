@@ -10,7 +10,7 @@ import pyarrow as pa
 from wavefeed.errors import Error
 from wavefeed.faults import Fault, Place
 
-VERSION = 7
+VERSION = 8
 """Part of every index's name. Raise it whenever a manifest would be indexed differently."""
 
 LINE = "wavefeed:line"
@@ -47,6 +47,14 @@ class Summary:
     """Some audio paths, by which to find the root."""
     root: str = ""
     """The folder that the manifest names for its audio, or ""."""
+    other_roots: list[str] = field(default_factory=list)
+    overshoot_seconds: float = 0.0
+    known_as: list[str] = field(default_factory=list)
+    inferred: list[str] = field(default_factory=list)
+    unread_transcripts: str = ""
+    """These five are as the `Manifest` had them."""
+    declared: list[str] = field(default_factory=list)
+    """The roles that `columns=` or a layout has decided, about which there is no doubt."""
     title: str = ""
     """What the rows' line numbers count in, if that is not the manifest."""
     notes: list[str] = field(default_factory=list)

@@ -33,6 +33,15 @@ class Chunk:
     decimal_commas: bool = False
     """Whether a comma in a number is sure to be its decimal point."""
 
+    def with_columns(self, columns: dict[str, Column]) -> "Chunk":
+        return replace(self, columns=self.columns | columns)
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        return (
+            dict(zip(self.columns, values, strict=True))
+            for values in zip(*map(listed, self.columns.values()), strict=True)
+        )
+
     def only(self, rows: list[int]) -> "Chunk":
         """A chunk of the rows at these positions."""
         columns: dict[str, Column] = {}

@@ -2,42 +2,55 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
 from wavefeed.errors import Error, SettingError
 from wavefeed.faults import error_at
-from wavefeed.manifests.formats import FORMATS
+from wavefeed.manifests.formats import FORMATS, shar
+from wavefeed.manifests.layouts.finding import audio_for_labels, tables_among, tree_of
 from wavefeed.manifests.manifest import Manifest
+from wavefeed.manifests.readers.file_lists import listed_files, lists_manifests
+from wavefeed.manifests.readers.members import COMPRESSED_SUFFIXES, compressed_error
+from wavefeed.manifests.splits import is_of_split
 from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import is_web, shown
-from wavefeed.storage.paths import AnyPath, RemotePath, expanded, files_under
+from wavefeed.storage.paths import AnyPath, RemotePath, address_of, expanded, files_under
 
 Given = str | os.PathLike[str]
 _MANIFEST_SUFFIXES = {".jsonl", ".tsv", ".csv", ".scp", ".list"}
 _SPLITS = ("train", "test", "valid", "dev")
 _SHOWN_NAMES = 6
+_Make = Callable[[AnyPath], Manifest]
+_Found = list[tuple[Manifest, str]]
 
 
 def find_manifests(
-    given: Sequence[Given], format: str | None, access: Access, make: Callable[[AnyPath], Manifest]
+    given: Sequence[Given], format: str | None, access: Access, make: _Make
 ) -> Iterator[tuple[Manifest, str]]:
     """Each manifest that these paths and patterns stand for, with the name of its format.
 
     Shards or audio files that follow each other are one manifest, so that thousands need only one index.
     """
     paths = [path for pattern in given for path in expanded(pattern, access)]
+    _refuse_compressed(given, paths)
     for joint_format, run in groupby(paths, lambda path: _joint_format(path, format)):
         parts = list(run)
         if joint_format is None:
             for path in parts:
-                yield _manifest_at(path, format, make)
+                yield from _manifests_at(path, format, make)
             continue
         manifest = make(parts[0])
         manifest.parts = parts
         if len(parts) > 1:
             manifest.title = _title_of(given, parts)
         yield manifest, joint_format
+
+
+def _refuse_compressed(given: Sequence[Given], paths: list[AnyPath]) -> None:
+    if len(given) == 1 and len(paths) > 1 and paths[0].name.lower().endswith(COMPRESSED_SUFFIXES):
+        raise compressed_error(paths[0], shown(os.fspath(given[0])))
 
 
 def _joint_format(path: AnyPath, format: str | None) -> str | None:
@@ -56,76 +69,100 @@ def _title_of(given: Sequence[Given], parts: list[AnyPath]) -> str:
     return f"{parts[0]} and {len(parts) - 1:,} more"
 
 
-def _manifest_at(path: AnyPath, format: str | None, make: Callable[[AnyPath], Manifest]) -> tuple[Manifest, str]:
+def _manifests_at(path: AnyPath, format: str | None, make: _Make, *, is_listed: bool = False) -> _Found:
     if _is_web_folder(path) or path.is_dir():
-        return _manifest_in_folder(path, format, make)
+        return _manifests_in_folder(path, format, make)
     if not path.exists():
         raise SettingError(f"{path}: no such file or folder.")
     if not path.is_file():
         raise Error(f"{path}: a manifest must be a file, not a pipe or a device. Save it to a file first.")
     manifest = make(path)
-    return manifest, format or _recognised_format(manifest)
+    name = format or next((name for name, kind in FORMATS.items() if kind.recognises(manifest)), None)
+    if name:
+        return [(manifest, name)]
+    if lists_manifests(manifest) and not is_listed:
+        return [found for file in listed_files(manifest) for found in _manifests_at(file, None, make, is_listed=True)]
+    if folder := audio_for_labels(manifest):
+        return [_audio_in(folder, "folder", make)]
+    raise _unknown_format(manifest)
 
 
 def _is_web_folder(path: AnyPath) -> bool:
     return isinstance(path, RemotePath) and is_web(path.url) and path.url.partition("?")[0].endswith("/")
 
 
-def _recognised_format(manifest: Manifest) -> str:
-    for name, kind in FORMATS.items():
-        if kind.recognises(manifest):
-            return name
+def _unknown_format(manifest: Manifest) -> Error:
     if not manifest.head:
-        raise Error(f"{manifest.path}: the manifest is empty.")
+        return Error(f"{manifest.path}: the manifest is empty.")
     number, _ = manifest.head[0]
     cause = (
         "no known kind of manifest begins so. A table needs a header such as audio,text, or its names given with "
         f"columns=. Otherwise pass format= as one of {', '.join(map(repr, FORMATS))}."
     )
-    raise error_at(manifest.path, number, cause)
+    return error_at(manifest.path, number, cause)
 
 
-def _manifest_in_folder(
-    folder: AnyPath, format: str | None, make: Callable[[AnyPath], Manifest]
-) -> tuple[Manifest, str]:
-    """The manifest file that a folder holds, or else the folder itself as a manifest of its shards or audio."""
-    if format not in ("folder", "librispeech"):
-        file = _manifest_file_in(folder, format)
-        if file is not None:
-            return _manifest_at(file, format, make)
+def _manifests_in_folder(folder: AnyPath, format: str | None, make: _Make) -> _Found:
+    """The manifest files that a folder holds, or else the folder itself as a manifest of its shards or audio."""
+    if format in ("folder", "librispeech"):
+        return [_audio_in(folder, format, make)]
+    for name, kind in FORMATS.items():
+        for usual_name in kind.names_in_folder if format in (None, name) else ():
+            if (folder / usual_name).is_file():
+                return _manifests_at(folder / usual_name, format, make)
+    manifest = make(folder)
+    files = files_under(folder, deep=False)
+    manifest.parts = shar.cuts_among(files, make) if format in (None, "shar") else []
+    if manifest.parts:
+        manifest.files = files
+        return [(manifest, "shar")]
+    chosen = _only_lhotse_manifest(files) or tables_among(files, manifest) or _named_as(manifest.split, files)
+    if chosen:
+        return [found for file in chosen for found in _manifests_at(file, format, make)]
+    candidates = [name for name, path in files.items() if _may_be_manifest(name, path)]
+    if not candidates:
+        return [_audio_in(folder, format, make)]
+    with suppress(Error):
+        manifest, name = _audio_in(folder, format, make)
+        if name == "folder" and tree_of(manifest):
+            return [(manifest, name)]
+    raise Error(
+        f"{folder}: this folder holds {', '.join(candidates[:_SHOWN_NAMES])}. Give the path of the manifest that "
+        "you mean, or pass format='folder' for the audio files alone."
+    )
+
+
+def _audio_in(folder: AnyPath, format: str | None, make: _Make) -> tuple[Manifest, str]:
+    """A folder as a manifest of its shards or audio."""
     manifest = make(folder)
     manifest.files = files_under(folder)
     if format == "librispeech" or (format is None and any(name.endswith(".trans.txt") for name in manifest.files)):
         return manifest, "librispeech"
     for name, kind in FORMATS.items():
-        manifest.parts = [path for path in manifest.files.values() if path.suffix.lower() in kind.suffixes]
-        if manifest.parts and format in (None, name):
-            if name != "folder" and len(_splits_among(manifest.files)) > 1:
+        shards = {own: path for own, path in manifest.files.items() if path.suffix.lower() in kind.suffixes}
+        if name != "folder" and manifest.split:
+            shards = {own: path for own, path in shards.items() if is_of_split(own, manifest.split)} or shards
+        if shards and format in (None, name):
+            if name != "folder" and len(_splits_among(shards if manifest.split else manifest.files)) > 1:
                 raise Error(
-                    f"{folder}: this folder holds several splits. Give a glob for one, such as {folder}/**/train*."
+                    f"{folder}: this folder holds several splits. Pass split=, or a glob such as {folder}/**/train*."
                 )
+            manifest.parts = list(shards.values())
             return manifest, name
+    if compressed := [name for name in manifest.files if name.lower().endswith(COMPRESSED_SUFFIXES)]:
+        raise compressed_error(manifest.files[compressed[0]], shown(address_of(folder)))
     raise Error(f"{folder}: this folder holds no wav.scp, metadata table, shards or audio. Give the manifest's path.")
 
 
-def _manifest_file_in(folder: AnyPath, format: str | None) -> AnyPath | None:
-    """The file that has a format's usual name, or the only Lhotse manifest. Any other manifest must be named."""
-    for name, kind in FORMATS.items():
-        if format in (None, name):
-            for usual_name in kind.names_in_folder:
-                if (folder / usual_name).is_file():
-                    return folder / usual_name
-    files = files_under(folder, deep=False)
-    lhotse_names = [name for name in files if "supervisions" in name or "cuts" in name]
-    if len(lhotse_names) == 1 and ".json" in lhotse_names[0]:
-        return files[lhotse_names[0]]
-    candidates = [name for name, path in files.items() if _may_be_manifest(name, path)]
-    if candidates:
-        raise Error(
-            f"{folder}: this folder holds {', '.join(candidates[:_SHOWN_NAMES])}. Give the path of the manifest that "
-            "you mean, or pass format='folder' for the audio files alone."
-        )
-    return None
+def _only_lhotse_manifest(files: dict[str, AnyPath]) -> list[AnyPath]:
+    names = [name for name in files if "supervisions" in name or "cuts" in name]
+    return [files[names[0]]] if len(names) == 1 and ".json" in names[0] else []
+
+
+def _named_as(split: str | None, files: dict[str, AnyPath]) -> list[AnyPath]:
+    """The only manifest that has the split's name."""
+    named = [path for name, path in files.items() if name.partition(".")[0] == split and _may_be_manifest(name, path)]
+    return named if len(named) == 1 else []
 
 
 def _may_be_manifest(name: str, path: AnyPath) -> bool:

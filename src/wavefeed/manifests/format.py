@@ -20,3 +20,5 @@ class Format:
     """The manifest's usual names, where people give the folder that holds it."""
     suffixes: tuple[str, ...] = ()
     """Those of the files that it takes many of at once, as `parts`."""
+    listing: Callable[[Manifest], object] = lambda manifest: None
+    """Whatever else shapes the rows, such as the names of files that it looks for."""

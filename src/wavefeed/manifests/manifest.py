@@ -1,11 +1,11 @@
 """What a format is given: the manifest, the settings of `wavefeed.open`, and a place for what it finds out."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from wavefeed.errors import Error, redacted
 from wavefeed.faults import Fault, Place
@@ -13,13 +13,21 @@ from wavefeed.manifests import text
 from wavefeed.manifests.chunk import blocks_of
 from wavefeed.manifests.roots import GivenRoot
 from wavefeed.storage.access import Access
-from wavefeed.storage.paths import AnyPath, RemotePath
+from wavefeed.storage.paths import AnyPath, RemotePath, address_of, files_under, path_of
 from wavefeed.workers.threads import in_threads
 
 _HEAD_CHARACTERS = 1 << 20
 _GROUP_ROWS = 100
 _KEPT_FAULTS = 100_000
 _Found = TypeVar("_Found")
+
+
+class KnownHeader(NamedTuple):
+    """The names of a known table's columns, which need not be those of any role."""
+
+    names: tuple[str, ...]
+    first_line: str = ""
+    """For a table between tabs that has no header: a pattern by which its first line is known."""
 
 
 @dataclass
@@ -34,6 +42,15 @@ class Manifest:
     given_root: GivenRoot | None
     annotation_ending: str | None = ""
     """How the annotation files to read beside each recording end, such as "en.vtt". "" takes any, and None none."""
+    layouts: bool = True
+    """Whether a corpus that is known by its shape is read as such, and not as its plain format."""
+    known_headers: Sequence[KnownHeader] = ()
+    split: str | None = None
+    """The split that is wanted. It chooses among files here, and among rows later."""
+    transcripts: AnyPath | None = None
+    time_rate: float = 1.0
+    """The units of its times in a second."""
+    refresh: bool = False
     parts: list[AnyPath] = field(default_factory=list)
     """The shards or audio files, if it is several."""
     files: dict[str, AnyPath] = field(default_factory=dict)
@@ -43,6 +60,16 @@ class Manifest:
     """What the rows' line numbers count in, if that is not `path`."""
     root: str = ""
     """The folder that it names for its audio."""
+    other_roots: list[str] = field(default_factory=list)
+    """Those to try if the audio is not there."""
+    overshoot_seconds: float = 0.0
+    """How far its format lets a segment end past its file."""
+    known_as: list[str] = field(default_factory=list)
+    """The layouts that it has been read as."""
+    inferred: list[str] = field(default_factory=list)
+    """The columns that those have added."""
+    unread_transcripts: str = ""
+    """A warning that its rows have no text, though files near them seem to hold it."""
     notes: list[str] = field(default_factory=list)
     """Warnings about what is left out."""
     failed_rows: str = ""
@@ -54,6 +81,8 @@ class Manifest:
     skipped: int = 0
     faults: list[Fault] = field(default_factory=list)
     """Those of the first rows that were skipped."""
+    left_out: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """For each kind of thing that a layout has left out, their count and the first."""
     _found: dict[object, Any] = field(default_factory=dict)
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
@@ -96,6 +125,37 @@ class Manifest:
         mapped = in_threads if isinstance(self.path, RemotePath) else map
         return list(compress(paths, mapped(lambda path: path.is_file(), paths)))
 
+    def once(self, key: object, find: Callable[[], _Found]) -> _Found:
+        """What `find` gives, which is kept under `key`."""
+        if key not in self._found:
+            self._found[key] = find()
+        return cast(_Found, self._found[key])
+
+    def files_in(self, folder: AnyPath | str) -> dict[str, AnyPath]:
+        """The files in any folder by their names, or none if it cannot be listed. Each is listed once."""
+
+        def listed() -> dict[str, AnyPath]:
+            try:
+                return files_under(path_of(folder, self.access) if isinstance(folder, str) else folder, deep=False)
+            except Error:
+                return {}
+
+        return self.once(("files", folder if isinstance(folder, str) else address_of(folder)), listed)
+
+    def leave_out(self, what: str, names: Sequence[str]) -> None:
+        """Count things that are left out, for a warning."""
+        if names:
+            count, first = self.left_out.get(what, (0, names[0]))
+            self.left_out[what] = count + len(names), first
+
+    def leave_note(self, key: object, note: str) -> None:
+        """Add a warning, unless there is one under `key`."""
+        self.once(("note", key), lambda: self.notes.append(note))
+
+    def note_inferred(self, column: str) -> None:
+        if column not in self.inferred:
+            self.inferred.append(column)
+
     def shard_groups(self) -> Iterator[int]:
         """The group of each row in turn, for a shard whose rows can be read singly."""
         while True:
@@ -134,24 +194,17 @@ class Manifest:
         """The same without blank lines, and without the space around each."""
         return ((number, line) for number, raw in self.raw_lines(path) if (line := raw.strip()))
 
-    def whole_text(self, most: int) -> str:
-        """All the manifest's text, which may have at most so many characters."""
-        passages = []
-        size = 0
-        for _, passage in text.passages(self.path, self.encoding, whole_lines=False):
-            passages.append(passage)
-            size += len(passage)
-            if size > most:
-                raise Error(f"{self.path}: it is past the limit of {most:,} characters. Save it as JSON Lines.")
-        return "".join(passages)
+    def of_file(self, path: AnyPath) -> "Manifest":
+        """Another file as a manifest of its own, with the same settings for reading text."""
+        return Manifest(path, self.encoding, self.access, self.skip, {}, None, None, self.layouts, self.known_headers)
+
+    def include_faults(self, other: "Manifest") -> None:
+        """Count the rows that a manifest from `of_file` has skipped."""
+        self.skipped += other.skipped
+        self.faults += other.faults
 
 
 def found_once(find: Callable[[Manifest], _Found]) -> Callable[[Manifest], _Found]:
     """For a format's search for its files, which both `sources` and `read` need, and which may ask a remote store."""
 
-    def kept(manifest: Manifest) -> _Found:
-        if find not in manifest._found:
-            manifest._found[find] = find(manifest)
-        return cast(_Found, manifest._found[find])
-
-    return kept
+    return lambda manifest: manifest.once(find, lambda: find(manifest))

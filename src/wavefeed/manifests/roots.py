@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from wavefeed.errors import SettingError
-from wavefeed.storage.addresses import is_relative, joined, protocol_of, shown
+from wavefeed.storage.addresses import is_relative, protocol_of, shown
 from wavefeed.storage.paths import AnyPath, RemotePath
 
 Folder = str | os.PathLike[str]
@@ -28,18 +28,20 @@ def _folder(root: Folder) -> str:
     return str(Path(root).expanduser().absolute())
 
 
-def found_root(home: AnyPath, named: str, paths: Sequence[str]) -> str:
+def found_root(home: AnyPath, named: Sequence[str], paths: Sequence[str]) -> str:
     """The root of a manifest in the folder `home`: the first candidate that holds any of `paths`.
 
     The candidates are the manifest's folder, the working folder and those above the manifest's.
-    `named` is the folder that the manifest names, which starts from one of those.
+    `named` are the folders that the manifest names, which start from one of those. "" names none.
     """
-    if named and not is_relative(named):
-        return named
+    if named[0] and not is_relative(named[0]):
+        return named[0]
     if isinstance(home, RemotePath):
-        return joined(home.url, named)
-    folders_above = Path(os.path.abspath(home)).parents
-    candidates = [folder / named for folder in (home.absolute(), Path.cwd(), *folders_above)]
+        remote = [home / folder for folder in named]
+        found = (root for root in remote if len(remote) > 1 and paths and (root / paths[0]).is_file())
+        return next(found, remote[0]).url
+    starts = [home.absolute(), Path.cwd(), *Path(os.path.abspath(home)).parents]
+    candidates = [start / folder for start in starts for folder in named]
     candidates.append(home.absolute())
     for root in candidates:
         if any(os.path.exists(root / path) for path in paths):

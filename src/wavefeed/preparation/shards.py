@@ -7,6 +7,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
+from wavefeed.audio.clip import inspected
+from wavefeed.audio.load import TOLERANCE_SECONDS
 from wavefeed.corpus.detached import Detached
 from wavefeed.corpus.noting import NotingRow
 from wavefeed.corpus.prefetch import Prefetch
@@ -136,7 +138,8 @@ class ShardWriter:
             if is_about_the_job or isinstance(error, MemoryError):
                 raise
             return fault_at(row, error)
-        result.values.setdefault("duration", seconds)
+        if "duration" not in result.values:
+            result.values["duration"] = _within_its_file(detached, seconds)
         return Done(result, Inputs(tuple(sorted(row.read.union(_ALWAYS_READ))), tuple(sorted(row.followed))))
 
 
@@ -189,3 +192,13 @@ class _Members(_Files):
         start = self._offset + len(header)
         self._offset = start + len(data) + len(padding)
         return bytes_in(self._shard, start, len(data))
+
+
+def _within_its_file(detached: Detached, seconds: float) -> float:
+    """A row's duration, less any overshoot that only its own format allows."""
+    if detached.origin.overshoot_seconds:
+        with suppress(Error):  # the work may have had no need of the audio
+            present = inspected(detached.row().clip()).seconds
+            if present < seconds - TOLERANCE_SECONDS / 2:
+                return present
+    return seconds

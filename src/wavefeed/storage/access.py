@@ -84,12 +84,17 @@ class Location(str):
     folder: str
     """Where the relative paths in a command start from."""
     column: str
+    root: str | None
+    """The folder that its manifest's path started from: "" if that was absolute, and None if it is of no manifest."""
 
-    def __new__(cls, text: str, access: Access | None = None, folder: str = "", column: str = "") -> Self:
+    def __new__(
+        cls, text: str, access: Access | None = None, folder: str = "", column: str = "", root: str | None = None
+    ) -> Self:
         location = super().__new__(cls, text)
         location.access = access or Access()
         location.folder = folder
         location.column = column
+        location.root = root
         return location
 
 

@@ -26,6 +26,7 @@ AUDIO_SUFFIXES = (
 )
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://|(odps|oss):")
 _WEB = ("http", "https")
+_ROOT_VARIABLE = re.compile(r"(?:\$\{?|\{)\w*(?:root|folder|dir)\}?/+", re.IGNORECASE)
 _PART = re.compile(
     r"#bytes=(?P<start>\d+)\+(?P<size>\d+)$"  # a tar's member
     r"|#cell=(?P<group>\d+),(?P<row>\d+),(?P<column>.+)$"  # a Parquet file's cell
@@ -97,6 +98,16 @@ def is_command(location: str) -> bool:
 def is_relative(location: str) -> bool:
     """Whether `location` is a path that needs a root folder."""
     return not (os.path.isabs(location) or _URL.match(location) or is_command(location))
+
+
+def without_audio_suffix(path: str) -> str:
+    return path.rpartition(".")[0] if path.lower().endswith(AUDIO_SUFFIXES) else path
+
+
+def without_root_variable(path: str) -> str:
+    """A path such as SpeechBrain's `$data_root/a.wav` or `{data_root}/a.wav`, as a relative one."""
+    variable = _ROOT_VARIABLE.match(path) if path[:1] in "${" else None
+    return path[variable.end() :] if variable else path
 
 
 def joined(folder: str, path: str) -> str:

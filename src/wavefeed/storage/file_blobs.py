@@ -13,6 +13,7 @@ from wavefeed.storage.access import Location, located
 from wavefeed.storage.addresses import Address, is_command, parse, protocol_of, shown
 from wavefeed.storage.blobs import Blob, FileBlob, MemoryBlob, RemoteBlob
 from wavefeed.storage.commands import output_of
+from wavefeed.storage.embedded import is_in_cache
 from wavefeed.storage.remote import Remote
 
 fetched_ahead: ContextVar[Callable[[Location], Blob | None] | None] = ContextVar("fetched_ahead", default=None)
@@ -36,24 +37,22 @@ def open_file(location: str, *, whole: bool = False, ahead: bool = True) -> Blob
     if is_command(location):
         return MemoryBlob(name, output_of(located(location)))
     if not is_slow(location):
-        return _local(name, parse(location))
+        return _local(name, parse(location), location)
     location = located(location)
     fetched = already_fetched(location)
     if fetched:
         return fetched
     address = parse(location)
     if not protocol_of(address.file):
-        return _local(name, address)
+        return _local(name, address, location)
     return _remote(name, address, Remote(address.file, location.access), whole=whole, ahead=ahead)
 
 
-def _local(name: str, address: Address) -> Blob:
+def _local(name: str, address: Address, location: str) -> Blob:
     try:
         file = io.FileIO(address.file)
     except FileNotFoundError:
-        raise Error(
-            f"{address.file} does not exist. Correct the path, or give its folder as root=.", kind="missing_audio"
-        ) from None
+        raise Error(f"{address.file} does not exist. {_remedy_for_missing(location)}", kind="missing_audio") from None
     except (OSError, ValueError) as error:
         raise Error(f"{name} cannot be opened: {getattr(error, 'strerror', error)}.") from None
     try:
@@ -65,6 +64,22 @@ def _local(name: str, address: Address) -> Blob:
     blob.path = str(address.file) if address.start is None else None
     blob.open_ended = address.open_ended
     return blob
+
+
+def _remedy_for_missing(location: str) -> str:
+    """`root=` helps only where a manifest gave a relative path."""
+    location = located(location)
+    if is_in_cache(location):
+        return "It was a copy in the cache, which has been cleared. Open the rows again."
+    if location.root is None:
+        return "Correct the path."
+    if location.root:
+        return f"Correct the path. If it does not start from {location.root}, give the folder that it does as root=."
+    column = location.column or "audio"
+    return (
+        "Correct the path, which is absolute. If the files have moved, use "
+        f"corpus.with_columns({column}=lambda row: row[{column!r}].replace(OLD, NEW))."
+    )
 
 
 def _remote(name: str, address: Address, remote: Remote, *, whole: bool, ahead: bool) -> Blob:

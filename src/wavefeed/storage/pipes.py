@@ -10,7 +10,10 @@ import re
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import takewhile
+
+from wavefeed.storage.addresses import AUDIO_SUFFIXES
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*"|\\.""")
 _SHELL = re.compile(r"""[$`;&<>(){}*?~#"'\[\n]""")
@@ -21,6 +24,8 @@ _SOX_SHORT_FORMS = {"--rate": "-r", "--channels": "-c", "--bits": "-b"}
 # The options that ask for a WAV of 16 bits, which changes nothing here.
 _SOX_PLAIN_OUTPUT = {("-t", "wav"), ("-b", "16"), ("-e", "signed"), ("-e", "signed-integer")}
 _FFMPEG_PLAIN_OUTPUT = {("-f", "wav"), ("-acodec", "pcm_s16le"), ("-c:a", "pcm_s16le"), ("-sample_fmt", "s16")}
+_FFMPEG_IGNORED = ("-v", "-loglevel", "-threads", "-ab", "-b:a")  # a bit rate means nothing for a WAV
+_IN_SAMPLES = re.compile(r"(.+):(\d+):(\d+)")
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,21 @@ class Pipe:
     rate: int | None = None
     start: float = 0.0
     seconds: float | None = None
+    samples: tuple[int, int] | None = None
+    """The first sample and their count, in place of `start` and `seconds`."""
+    speed: float = 1.0
+    """It applies after any cut."""
 
 
+def as_pipe(location: str) -> str:
+    """The pipe that cuts fairseq's `talk.wav:FIRST:COUNT`, which is in samples. Any other location stays as it is."""
+    found = _IN_SAMPLES.fullmatch(location) if location[-1:].isdecimal() else None
+    if found is None or not found[1].lower().endswith(AUDIO_SUFFIXES) or os.path.exists(location):
+        return location
+    return f"sox {shlex.quote(found[1])} -t wav - trim {found[2]}s {found[3]}s |"
+
+
+@lru_cache(maxsize=256)
 def understood(command: str) -> Pipe | None:
     """What `command` does, or None unless every word of every stage is one whose effect is known."""
     unquoted = _QUOTED.sub("", _SILENCED.sub(" ", command))
@@ -92,9 +110,17 @@ def _to_mono(pipe: Pipe, channels: str) -> Pipe:
     return replace(pipe, mono=True)
 
 
+def _at_speed(pipe: Pipe, text: str) -> Pipe:
+    _require(0.25 <= float(text) <= 4 and pipe.speed == 1)
+    return replace(pipe, speed=float(text))
+
+
+def _can_be_cut(pipe: Pipe) -> bool:
+    return not pipe.start and pipe.seconds is None and pipe.samples is None and pipe.speed == 1
+
+
 def _cut(pipe: Pipe, start: float, seconds: float | None) -> Pipe:
-    already_cut = pipe.start or pipe.seconds is not None
-    _require(not already_cut)
+    _require(_can_be_cut(pipe))
     _require(0 <= start < math.inf)
     _require(seconds is None or 0 < seconds < math.inf)
     return replace(pipe, start=start, seconds=seconds)
@@ -189,8 +215,12 @@ def _sox_effects(words: Iterator[str]) -> list[list[str]]:
 
 
 def _trimmed(pipe: Pipe, values: list[str]) -> Pipe:
-    """The pipe after sox's `trim START`, `trim START SECONDS` or `trim START =END`."""
+    """The pipe after sox's `trim START`, `trim START SECONDS`, `trim START =END` or `trim 800s 1600s`."""
     _require(len(values) in (1, 2))
+    if all(value.endswith("s") for value in values):
+        first, count = (int(value[:-1]) for value in values)
+        _require(_can_be_cut(pipe) and pipe.rate is None and first >= 0 and count > 0)
+        return replace(pipe, samples=(first, count))
     start = float(values[0])
     extent = values[1] if len(values) == 2 else ""
     if not extent:
@@ -219,7 +249,10 @@ def _ffmpeg(pipe: Pipe, words: Iterator[str]) -> Pipe:
         elif word in ("-ar", "-ac"):
             _require(files)
             pipe = _at_rate(pipe, value) if word == "-ar" else _to_mono(pipe, value)
-        elif word not in ("-v", "-loglevel"):
+        elif word == "-map_channel":
+            _require(value.startswith("0.0."))  # the first file's first stream
+            pipe = _of_channel(pipe, str(int(value.removeprefix("0.0.")) + 1))
+        elif word not in _FFMPEG_IGNORED:
             _require((word, value) in _FFMPEG_PLAIN_OUTPUT)
     _require(files)
     _require(next(words, None) is None)
@@ -228,7 +261,12 @@ def _ffmpeg(pipe: Pipe, words: Iterator[str]) -> Pipe:
     return _reading(pipe, files)
 
 
-_SOX_EFFECTS: dict[str, Callable[[Pipe, str], Pipe]] = {"remix": _of_channel, "rate": _at_rate, "channels": _to_mono}
+_SOX_EFFECTS: dict[str, Callable[[Pipe, str], Pipe]] = {
+    "remix": _of_channel,
+    "rate": _at_rate,
+    "channels": _to_mono,
+    "speed": _at_speed,
+}
 _PROGRAMS: dict[str, Callable[[Pipe, Iterator[str]], Pipe]] = {
     "cat": _cat,
     "ffmpeg": _ffmpeg,

@@ -19,18 +19,29 @@ from wavefeed.storage.bounded import BoundedCache
 from wavefeed.storage.cache import key_of
 
 _Answer = TypeVar("_Answer")
-_EXTRAS = {"s3": "s3", "s3a": "s3", "oss": "oss", "http": "http", "https": "http"}
+_EXTRAS = {"s3": "s3", "s3a": "s3", "oss": "oss", "http": "http", "https": "http", "hf": "hub"}
 _OPTIONS: dict[str, dict[str, Any]] = {  # a listing that is kept would hide changes, but ossfs cannot do without
     "http": {"encoded": True},
     "https": {"encoded": True},
     "oss": {"listings_expiry_time": 10},
     "s3": {"use_listings_cache": False},
 }
+_RANGE_OPTIONS = {"hf": {"cache_type": "none"}}  # it would fetch 5 MB for each range
 _OBJECT_STORES = ("s3", "s3a", "oss", "gs", "gcs", "az", "abfs")
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 10.0
 _PASSING_STATUSES = (408, 425, 429)
-_VERSION_KEYS = ("ETag", "etag", "Last-Modified", "LastModified", "last_modified", "mtime", "updated", "created")
+_VERSION_KEYS = (
+    "ETag",
+    "etag",
+    "Last-Modified",
+    "LastModified",
+    "last_modified",
+    "mtime",
+    "updated",
+    "created",
+    "blob_id",
+)
 _jitter = random.Random()  # only for pauses, and not the global generator, which belongs to the training run
 
 
@@ -59,7 +70,8 @@ class Remote:
             # ossfs takes a range to include its end, and OSS sends the whole file for one that ends too late.
             is_ossfs = type(self._filesystem()).__module__.startswith("ossfs")
             end = stop - 1 if is_ossfs else stop
-            data: bytes = call("cat_file", self._path, start=start, end=end)
+            options = _RANGE_OPTIONS.get(protocol_of(self.url) or "", {})
+            data: bytes = call("cat_file", self._path, start=start, end=end, **options)
             if len(data) == stop - start:
                 return data
             if len(data) >= stop and len(data) == self.size():  # from a server that ignores ranges
@@ -95,6 +107,10 @@ class Remote:
             return prefix + (name if from_root else name.lstrip("/"))
 
         return {url_of(name): facts for name, facts in found.items()}
+
+    def asked(self, question: Callable[[Any], _Answer]) -> _Answer:
+        """The answer of a function of the filesystem, for what only one kind of store can tell."""
+        return self._retried(lambda call: question(self._filesystem()))
 
     def write(self, file: str) -> None:
         """Upload a local file. Object stores show it only once it is whole."""
@@ -229,7 +245,7 @@ def _filesystem_class(protocol: str) -> Any:
 
 def _http_status(error: BaseException) -> int:
     """The status that an error carries, or 0."""
-    status = getattr(error, "status", None)
+    status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
     return status if isinstance(status, int) else 0
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.row import Row, blame
+from wavefeed.corpus.row import Row, blame, table_of
 from wavefeed.corpus.timeline.windows import PREVIOUS_TEXT
 from wavefeed.errors import Error, SettingError, share, whole_number
 from wavefeed.features.whisper import FRAMES, WhisperMel, whole_recording
@@ -161,7 +161,7 @@ class Whisper(Task):
         context = text_or(row, PREVIOUS_TEXT, "").strip() if self._context else ""
         if not text.strip() and isinstance(segments, list) and not has_text(segments):
             return _Target(None, "", None, 0, context)
-        prefix = self._sequences.prefix(text_or(row, "language", self._language), text_or(row, "task", self._task))
+        prefix = self._sequences.prefix(self._language_of(row), text_or(row, "task", self._task))
         timed = None
         timed_share = self._timestamps or 0
         if has_time_marks(text):
@@ -175,6 +175,16 @@ class Whisper(Task):
         if self._leading_space and text.strip():
             text = f" {text.strip()}"
         return _Target(prefix, text, timed, timed_share if timed else 0, context)
+
+    def _language_of(self, row: Row) -> str:
+        """A corpus's layout may name a language that the model lacks. The task's then stands in, as it is meant to."""
+        language = text_or(row, "language", self._language)
+        is_inferred = "language" in table_of(row).summary.inferred
+        return (
+            self._language
+            if self._language and is_inferred and self._sequences.language(language) is None
+            else language
+        )
 
     def _labels(self, target: _Target, *, timed: bool, time_scale: float = 1.0) -> list[int]:
         if target.prefix is None:

@@ -7,7 +7,7 @@ _CODES = """
 af afr; am amh; ar ara arb; as asm; az aze azj; ba bak; be bel; bg bul; bn ben; bo bod tib; br bre; bs bos; ca cat;
 cs ces cze; cy cym wel; da dan; de deu ger; el ell gre; en eng; es spa; et est ekk; eu eus baq; fa fas per pes; fi fin;
 fo fao; fr fra fre; gl glg; gu guj; ha hau; he heb iw; hi hin; hr hrv; ht hat; hu hun; hy hye arm; id ind in;
-is isl ice; it ita; ja jpn; jw jav jv; ka kat geo; kk kaz; km khm; kn kan; ko kor; la lat; lb ltz; ln lin; lo lao;
+is isl ice; it ita; ja jpn jp; jw jav jv; ka kat geo; kk kaz; km khm; kn kan; ko kor; la lat; lb ltz; ln lin; lo lao;
 lt lit; lv lav lvs; mg mlg plt; mi mri mao; mk mkd mac; ml mal; mn mon khk; mr mar; ms msa may zsm zlm; mt mlt;
 my mya bur; ne nep npi; nl nld dut; nn nno; no nor nob nb; oc oci; pa pan; pl pol; ps pus pbt; pt por; ro ron rum;
 ru rus; sa san; sd snd; si sin; sk slk slo; sl slv; sn sna; so som; sq sqi alb als; sr srp; su sun; sv swe; sw swa swh;

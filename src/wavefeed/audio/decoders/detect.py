@@ -25,6 +25,7 @@ from wavefeed.storage.files import open_blob
 from wavefeed.storage.pipes import understood
 
 _HEAD_BYTES = 512
+_KALDIIO_MARK = b"AUDIO"
 _FORMATS = (open_flac, open_mp3, open_ogg, open_matroska, open_container, open_sndfile)
 
 
@@ -48,8 +49,8 @@ def _piped(stack: ExitStack, command: Location, whole: bool) -> Decoder | None:
     if pipe is None:
         return None
     path = joined(command.folder, pipe.file) if is_relative(pipe.file) else pipe.file
-    file = Location(path, command.access)
-    uncut = not pipe.start and pipe.seconds is None
+    file = Location(path, command.access, root=command.folder if is_relative(pipe.file) else "")
+    uncut = not pipe.start and pipe.seconds is None and pipe.samples is None
     try:
         return PipedDecoder(_opened(stack, file, whole and uncut), pipe)
     except (Unsupported, soundfile.LibsndfileError):
@@ -73,11 +74,24 @@ def _check_declared(blob: Blob, declared: int, most: int, unit: str) -> None:
         raise Error(f"{blob.name} declares {declared:,} {unit}, past the limit of {most:,}. {REPLACE}")
 
 
+def _in_kaldiio_entry(blob: Blob, head: bytes) -> Blob:
+    """The file in an entry of ESPnet's flac.ark or wav.ark. After the mark come the width of its size, and its size."""
+    size_at = len(_KALDIIO_MARK) + 1
+    start = size_at + int.from_bytes(head[size_at - 1 : size_at])
+    size = int.from_bytes(head[size_at:start], "little")
+    if not size or start + size > blob.size:
+        raise Error(f"{blob.name}: the ark ends within this audio. Copy it again.", kind="cut_audio")
+    return BlobPart(blob, start, size)
+
+
 def _decoder(blob: Blob) -> Decoder:
     """The decoder for the format that `blob`'s first bytes show."""
     head = blob.read(0, _HEAD_BYTES)
     if not head:
         raise Error(f"{blob.name} is an empty file. {REPLACE}")
+    if blob.open_ended and head.startswith(_KALDIIO_MARK):
+        blob = _in_kaldiio_entry(blob, head)
+        head = blob.read(0, _HEAD_BYTES)
     while tag_bytes := id3.tag_size(head):
         blob = BlobPart(blob, tag_bytes)
         head = blob.read(0, _HEAD_BYTES)

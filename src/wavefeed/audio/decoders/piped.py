@@ -7,6 +7,8 @@ from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error
 from wavefeed.storage.pipes import Pipe
 
+_ROUNDING_SECONDS = 0.1
+
 
 class PipedDecoder(Decoder):
     """The part and the channel of another decoder's audio that a pipe takes."""
@@ -16,17 +18,14 @@ class PipedDecoder(Decoder):
             raise Error(f"the command takes channel {pipe.channel + 1} of {inner.name}, which has {inner.channels}.")
         self._inner = inner
         self._pipe = pipe
-        self._first = min(round(pipe.start * inner.rate), inner.length)
+        self._first, self.length = _part_of(inner, pipe)
         self.blob = inner.blob
         self.name = inner.name
-        self.rate = inner.rate
-        self.converted_rate = pipe.rate
+        self.rate = round(inner.rate * pipe.speed)  # the same samples at a higher rate are faster
+        self.converted_rate = pipe.rate or (inner.rate if pipe.speed != 1 else None)
         self.integers = inner.integers
         self.slack_seconds = inner.slack_seconds
         self.channels = 1 if pipe.mono or pipe.channel is not None else inner.channels
-        self.length = inner.length - self._first
-        if pipe.seconds is not None:
-            self.length = min(self.length, round(pipe.seconds * inner.rate))
 
     def fetch(self, first: int, count: int) -> None:
         self._inner.fetch(self._first + first, count)
@@ -40,3 +39,19 @@ class PipedDecoder(Decoder):
         if self._pipe.channel is not None:
             return samples[:, self._pipe.channel, None]
         return np.asarray(samples.mean(axis=1, keepdims=True)) if self._pipe.mono else samples
+
+
+def _part_of(inner: Decoder, pipe: Pipe) -> tuple[int, int]:
+    """The first sample that a pipe takes, and how many."""
+    if pipe.samples:
+        first, count = pipe.samples
+        if first >= inner.length or first + count > inner.length + _ROUNDING_SECONDS * inner.rate:
+            raise Error(
+                f"the segment ends at sample {first + count:,}, but {inner.name} has {inner.length:,} samples. If it "
+                "was resampled, correct the segment's numbers.",
+                kind="segment_out_of_range",
+            )
+    else:
+        first = min(round(pipe.start * inner.rate), inner.length)
+        count = inner.length if pipe.seconds is None else round(pipe.seconds * inner.rate)
+    return first, min(count, inner.length - first)

@@ -16,6 +16,7 @@ from wavefeed.manifests.formats import (
     nemo_tarred,
     output,
     parquet,
+    shar,
     tar,
 )
 
@@ -25,6 +26,7 @@ FORMATS: dict[str, Format] = {  # in the order in which they are tried
     "huggingface": huggingface.FORMAT,
     "parquet": parquet.FORMAT,
     "tar": tar.FORMAT,
+    "shar": shar.FORMAT,
     "lhotse": lhotse.FORMAT,
     "nemo-tarred": nemo_tarred.FORMAT,
     "json": json_document.FORMAT,

@@ -1,16 +1,18 @@
 """Tables under a header: CSV with commas or semicolons, and TSV, in which a quote never spans fields or lines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from wavefeed.errors import Error
 from wavefeed.faults import error_at
 from wavefeed.limits import LINE_CHARACTERS
-from wavefeed.manifests.chunk import Chunk, in_chunks
+from wavefeed.manifests.chunk import Chunk, Column, in_chunks, listed
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.readers.header import Header, find_header, note_titles, unquoted_fields
+from wavefeed.manifests.readers.passages import Passages
+from wavefeed.manifests.readers.plain_table import plain_columns
 from wavefeed.manifests.roles import role_of
 from wavefeed.storage.addresses import AUDIO_SUFFIXES
 from wavefeed.storage.paths import AnyPath
@@ -40,8 +42,8 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
             f"{manifest.path}: no header names the audio or the text. Add one, or give its names with columns=."
         )
     note_titles(manifest, header)
-    rows = _split_lines(manifest, header)
-    _, names = next(rows)
+    passages = Passages(manifest, header.line)
+    names = list(header.names) or next(_split_lines(manifest, header, passages))[1]
     given_names = [name for name in names if name]
     if len(set(given_names)) < len(given_names):
         raise error_at(manifest.path, header.line, "the header names a column twice. Give each its own name.")
@@ -51,12 +53,28 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         manifest.root = "clips"  # Common Voice's paths are bare names under clips/
         durations = _common_voice_durations(manifest)
     text_names = {name for name in names if role_of(name) == "text" or name == manifest.choices.get("text")}
-    for numbers, whole_rows in in_chunks(_whole_rows(manifest, header, names, rows)):
-        columns = _columns(names, whole_rows, text_names)
+    for numbers, columns in _parts(manifest, header, passages, names, text_names):
         if durations and "duration" not in by_lower_case:
-            clips = columns[by_lower_case["path"]]
+            clips = listed(columns[by_lower_case["path"]])
             columns["duration"] = [durations.get(clip) for clip in clips]
         yield Chunk(numbers, columns, decimal_commas=header.delimiter == ";")
+
+
+def _parts(
+    manifest: Manifest, header: Header, passages: Passages, names: list[str], text_names: set[str]
+) -> Iterator[tuple[Sequence[int], dict[str, Column]]]:
+    """Some lines' numbers and their columns. Python's reader defines those, and Arrow's takes each plain passage."""
+    content = [names[position] for position in _audio_and_text_positions(manifest, names)]
+    while passages.load():
+        first, text = passages.rest()
+        columns = plain_columns(text, header.delimiter, names, may_be_empty=text_names, filled=content[:1])
+        if columns is not None:
+            passages.drop()
+            yield range(first, first + len(columns[names[0]])), columns
+            continue
+        rows = _whole_rows(manifest, header, names, _split_lines(manifest, header, passages))
+        for numbers, whole_rows in in_chunks(rows):
+            yield numbers, _columns(names, whole_rows, text_names)
 
 
 def _columns(names: list[str], rows: list[list[str]], text_names: set[str]) -> dict[str, Any]:
@@ -109,9 +127,10 @@ def _rule_for_fields(delimiter: str) -> str:
     return f"A field that holds {delimiter!r} must be in quotes."
 
 
-def _split_lines(manifest: Manifest, header: Header) -> _Rows:
-    """The fields of the header and of each row below it, with the line that they begin on."""
-    lines = ((number, line) for number, line in manifest.raw_lines() if number >= header.line)
+def _split_lines(manifest: Manifest, header: Header, passages: Passages) -> _Rows:
+    """The fields of each row that begins in this passage, with the line that it begins on."""
+    passages.load()
+    lines = passages.lines(of_this_passage=True)
     delimiter = header.delimiter
     if delimiter == "\t":
         for number, line in lines:
@@ -133,7 +152,7 @@ def _split_lines(manifest: Manifest, header: Header) -> _Rows:
                     yield number, row
                     break
             elif _UNCLOSED_FIELD.match(line, offset):
-                line += _lines_to_next_quote(manifest, number, lines, delimiter)
+                line += _lines_to_next_quote(manifest, number, passages.lines(), delimiter)
             else:
                 cause = (
                     'a quote does not end where its field does. Put the field in quotes, and write each " in it as "".'

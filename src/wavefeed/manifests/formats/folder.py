@@ -85,7 +85,9 @@ def _sidecars(location: str, files: dict[str, AnyPath]) -> dict[str, AnyPath]:
     stem = _stem(location)
     sidecars = {}
     for suffix in _SIDECAR_SUFFIXES:
-        file = files.get(f"{stem}.{suffix}") or files.get(f"{location}.{suffix}")
+        file = (
+            files.get(f"{stem}.{suffix}") or files.get(f"{location}.{suffix}") or files.get(f"{stem}.{suffix.upper()}")
+        )
         if file is not None:
             sidecars[suffix] = file
     return sidecars

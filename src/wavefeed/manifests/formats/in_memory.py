@@ -1,4 +1,4 @@
-"""Rows that are given as an object: a Hugging Face dataset, an Arrow table, a pandas frame, or dicts."""
+"""Rows that are given as an object: a Hugging Face dataset, an Arrow table, a pandas frame, dicts, or cuts."""
 
 import hashlib
 import io
@@ -17,6 +17,7 @@ from wavefeed.errors import Error, SettingError
 from wavefeed.manifests.chunk import CHUNK_ROWS, NAME, Chunk, chunks_of_rows, in_chunks
 from wavefeed.manifests.formats import huggingface
 from wavefeed.manifests.json_values import plain
+from wavefeed.manifests.lhotse import cut_set
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.readers.arrow import chunks_of, is_embedded, with_locations
 from wavefeed.storage.embedded import kept_in_cache
@@ -32,7 +33,11 @@ def read(given: Any) -> tuple[str, Callable[[Manifest], Iterator[Chunk]]]:
     if is_arrow(given):
         batches = _in_place(given) or [with_locations(batch, _stored) for batch in batches_of(given)]
         return _digest_of_batches(batches, given), lambda manifest: chunks_of(manifest, batches, in_shards=True)
-    rows = [plain_row(number, row) for number, row in enumerate(_rows_of(given), 1)]
+    items = list(_rows_of(given))
+    if items and cut_set.is_cut(items[0]):
+        cuts = list(map(cut_set.as_item, items))
+        return digest_of_rows(cuts), lambda manifest: cut_set.chunks_of(manifest, cuts)
+    rows = [plain_row(number, row) for number, row in enumerate(items, 1)]
     return digest_of_rows(rows), lambda manifest: chunks_of_rows(enumerate(rows, 1))
 
 

@@ -6,32 +6,31 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from wavefeed.errors import Error
-from wavefeed.faults import error_at
-from wavefeed.limits import DOCUMENT_CHARACTERS
-from wavefeed.manifests.chunk import Chunk, in_chunks
+from wavefeed.manifests.chunk import CHUNK_ROWS, Chunk
 from wavefeed.manifests.conversations import COLUMN as MESSAGES
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats.jsonl import chunk_of
 from wavefeed.manifests.manifest import Manifest
+from wavefeed.manifests.readers.json_scanner import JsonScanner
 from wavefeed.manifests.roles import role_of
 
-_SPACE = re.compile(r"\s*")
-_ARRAY_OF_OBJECTS = re.compile(r"\[\s*\{")
 _FIRST_LINE_OF_ARRAY = re.compile(r"\[\s*(\{|\]|$)")  # "[", and then an object, "]" or the end of the line
 _AUDIO_KEY = re.compile(r'"(audio|wav|path|file)\w*"\s*:')  # such as "wav": or "audio_filepath":
-_CLOSERS = {"[": "]", "{": "}"}
-_decode = json.JSONDecoder().raw_decode
+_CHUNK_CHARACTERS = 1 << 22
 
 Element = tuple[str | None, str]
 """An object's key, if it has one, and its text."""
 
 
-class _Span(NamedTuple):
-    """The bounds of a value in the document's text, and its key if it is in an object."""
+class _Member(NamedTuple):
+    """What one value of the document's own object is."""
 
-    key: str | None
-    start: int
-    stop: int
+    key: str
+    opener: str
+    """Its first character."""
+    has_objects: bool = False
+    """Whether it is an array that begins with an object."""
+    names_audio: bool = False
 
 
 def _recognises(manifest: Manifest) -> bool:
@@ -63,9 +62,19 @@ def _is_object_or_objects(item: Any) -> bool:
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
-    for numbers, elements in in_chunks(objects(manifest)):
-        texts = [text if key is None else _with_id(key, text) for key, text in elements]
-        yield chunk_of(manifest, numbers, texts)
+    numbers = []
+    texts = []
+    characters = 0
+    for number, (key, text) in objects(manifest):
+        numbers.append(number)
+        texts.append(text if key is None else _with_id(key, text))
+        characters += len(text)
+        if len(texts) == CHUNK_ROWS or characters > _CHUNK_CHARACTERS:
+            yield chunk_of(manifest, numbers, texts)
+            numbers = []
+            texts = []
+            characters = 0
+    yield chunk_of(manifest, numbers, texts)
 
 
 def _with_id(key: str, text: str) -> str:
@@ -77,90 +86,77 @@ def _with_id(key: str, text: str) -> str:
 
 
 def objects(manifest: Manifest) -> Iterator[tuple[int, Element]]:
-    """Each row's object, with the line that it begins on."""
-    text = manifest.whole_text(DOCUMENT_CHARACTERS)
-    line = 1
-    counted_to = 0
-    try:
-        for key, start, stop in _row_spans(manifest, text):
-            line += text.count("\n", counted_to, start)
-            counted_to = start
-            yield line, (key, text[start:stop])
-    except json.JSONDecodeError as error:
-        raise _bad_json(manifest, error.lineno, error.msg) from None
-    except (ValueError, RecursionError) as error:
-        raise _bad_json(manifest, line, str(error)) from None
+    """Each row's object, with the line that it begins on. The file is never held whole.
+
+    The rows are those of an array, the document as one row, or the objects that it holds by id.
+    """
+    document = JsonScanner(manifest)
+    if document.next_character() != "{":
+        yield from _values(document)
+    else:
+        members = _survey(JsonScanner(manifest))
+        names_audio = any(role_of(member.key) == "audio" and member.opener == '"' for member in members.others)
+        array = None if names_audio else _array_of_rows(manifest, members.others)
+        if array is not None:
+            yield from _values_under(document, array.key)
+        elif members.has_objects and not names_audio:
+            yield from _values(document)
+        elif any(role_of(member.key) for member in members.others):
+            yield document.line, (None, document.value())
+        else:
+            raise document.fault("It holds no objects that could be rows")
+    document.expect_end()
 
 
-def _bad_json(manifest: Manifest, line: int, reason: str) -> Error:
-    remedy = "The file must hold an array of objects, objects by their ids, or one object on each line."
-    return error_at(manifest.path, line, f"bad JSON: {reason}. {remedy}")
+def _values(document: JsonScanner) -> Iterator[tuple[int, Element]]:
+    return ((document.line, (key, document.value())) for key in document.members())
 
 
-def _row_spans(manifest: Manifest, text: str) -> Iterator[_Span]:
-    """The rows of the document: those of an array, the document as one row, or the objects that it holds by id."""
-    start = _past_space(text, 0)
-    if not text.startswith("{", start):
-        return _members(text, start, last=True)
-    members = list(_members(text, start, last=True))
-    one_row = iter([_Span(None, start, len(text.rstrip()))])
-    names_audio = any(role_of(member.key or "") == "audio" and text.startswith('"', member.start) for member in members)
-    if names_audio:
-        return one_row
-    array = _array_of_rows(manifest, text, members)
-    if array is not None:
-        return _members(text, array.start, last=False)
-    if any(text.startswith("{", member.start) for member in members):
-        return iter(members)
-    if any(role_of(member.key or "") for member in members):
-        return one_row
-    raise json.JSONDecodeError("It holds no objects that could be rows", text, start)
+def _values_under(document: JsonScanner, wanted: str) -> Iterator[tuple[int, Element]]:
+    for key in document.members():
+        if document.next_character() != "[":
+            document.value()
+        else:
+            yield from (value for value in _values(document) if key == wanted)
 
 
-def _array_of_rows(manifest: Manifest, text: str, members: list[_Span]) -> _Span | None:
+class _Members(NamedTuple):
+    has_objects: bool
+    others: list[_Member]
+    """The values that are not objects."""
+
+
+def _survey(document: JsonScanner) -> _Members:
+    """One pass over the document's own object, to learn where its rows are."""
+    has_objects = False
+    others = []
+    for key in document.members():
+        member = _Member(key or "", document.next_character())
+        if member.opener == "[":
+            for position, (_, (_, text)) in enumerate(_values(document)):
+                member = member._replace(
+                    has_objects=member.has_objects or (position == 0 and text.startswith("{")),
+                    names_audio=member.names_audio or _AUDIO_KEY.search(text) is not None,
+                )
+        else:
+            document.value()
+        if member.opener == "{":
+            has_objects = True
+        else:
+            others.append(member)
+    document.expect_end()
+    return _Members(has_objects, others)
+
+
+def _array_of_rows(manifest: Manifest, members: list[_Member]) -> _Member | None:
     """The only member that is an array of objects, or of several, the only one that names audio."""
-    arrays = {member.key: member for member in members if _ARRAY_OF_OBJECTS.match(text, member.start)}
+    arrays = [member for member in members if member.has_objects]
     if len(arrays) <= 1:
-        return next(iter(arrays.values()), None)
-    with_audio = [array for array in arrays.values() if _AUDIO_KEY.search(text, array.start, array.stop)]
+        return next(iter(arrays), None)
+    with_audio = [array for array in arrays if array.names_audio]
     if len(with_audio) != 1:
-        raise Error(f"{manifest.path}: it holds several lists of rows: {list(arrays)}. Save one alone.")
+        raise Error(f"{manifest.path}: it holds several lists of rows: {[own.key for own in arrays]}. Save one alone.")
     return with_audio[0]
-
-
-def _members(text: str, offset: int, *, last: bool) -> Iterator[_Span]:
-    """The span of each value in the array or object at `offset`. With `last`, nothing may follow it."""
-    closer = _CLOSERS.get(text[offset : offset + 1])
-    if closer is None:
-        raise json.JSONDecodeError("Expecting '[' or '{'", text, offset)
-    offset = _past_space(text, offset + 1)
-    while not text.startswith(closer, offset):
-        key = None
-        if closer == "}":
-            key, offset = _key_at(text, offset)
-        _, end = _decode(text, offset)
-        yield _Span(key, offset, end)
-        offset = _past_space(text, end)
-        if text.startswith(",", offset):
-            offset = _past_space(text, offset + 1)
-        elif not text.startswith(closer, offset):
-            raise json.JSONDecodeError(f"Expecting ',' or '{closer}'", text, offset)
-    rest = _past_space(text, offset + 1)
-    if last and rest < len(text):
-        raise json.JSONDecodeError("More follows the first value", text, rest)
-
-
-def _key_at(text: str, offset: int) -> tuple[str, int]:
-    """The key that begins at `offset`, and the offset of its value."""
-    key, end = _decode(text, offset)
-    colon = _past_space(text, end)
-    if not isinstance(key, str) or not text.startswith(":", colon):
-        raise json.JSONDecodeError("Expecting a name and ':'", text, offset)
-    return key, _past_space(text, colon + 1)
-
-
-def _past_space(text: str, offset: int) -> int:
-    return offset + len(_SPACE.match(text, offset)[0])  # type: ignore[index]  # it always matches
 
 
 FORMAT = Format(_read, _recognises)

@@ -7,15 +7,13 @@ from itertools import compress
 from types import NoneType
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
 
 from wavefeed.manifests.chunk import Chunk, blocks_of, columns_of
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.json_values import TOO_DEEP, check_nesting
 from wavefeed.manifests.manifest import Manifest
+from wavefeed.manifests.readers.json_lines import parsed_by_arrow
 from wavefeed.storage.paths import AnyPath
 
 _SUFFIXES = {".jsonl", ".json", ".ndjson"}
@@ -27,7 +25,6 @@ _PLAIN_TYPES = {  # a column's type in Arrow, by the types of its values in Pyth
     frozenset({float}): pa.float64(),
     frozenset({int, float}): pa.float64(),
 }
-_EXACT_INTEGERS = 2**53
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -44,7 +41,7 @@ def read(manifest: Manifest, file: AnyPath | None = None) -> Iterator[Chunk]:
     seen_types: dict[str, frozenset[type]] = {}
     schema = None
     for first, passage in manifest.passages(file):
-        table = _parsed_by_arrow(passage, schema) if schema else None
+        table = parsed_by_arrow(passage, schema) if schema else None
         if table is not None:
             yield _chunk_of_table(table, first, passage)
             continue
@@ -62,45 +59,6 @@ def _plain_schema(seen_types: dict[str, frozenset[type]]) -> pa.Schema | None:
     if not all(types in _PLAIN_TYPES and name.isprintable() for name, types in seen_types.items()):
         return None
     return pa.schema({name: _PLAIN_TYPES[types] for name, types in seen_types.items()})
-
-
-def _parsed_by_arrow(passage: str, schema: pa.Schema) -> pa.Table | None:
-    """A table with a row for each line, or None wherever Python's parser might find otherwise."""
-    if not passage.endswith("\n"):
-        passage += "\n"
-    try:
-        data = passage.encode()
-        line_count = _count_lines_in_braces(data)
-        if line_count is None:
-            return None
-        table = pyarrow.json.read_json(
-            pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-        )
-        table.validate(full=True)
-    except (pa.ArrowException, UnicodeError, OverflowError):
-        return None
-    if len(table) != line_count or any(map(_may_be_rounded, table.columns)):
-        return None
-    return table
-
-
-def _count_lines_in_braces(data: bytes) -> int | None:
-    """The number of lines, or None unless each begins with "{" and ends with "}". Then no object can span lines."""
-    octets = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(octets == ord("\n"))
-    starts = np.append(0, ends[:-1] + 1)
-    in_braces = (octets[starts] == ord("{")).all() and (octets[ends - 1] == ord("}")).all()
-    return len(ends) if in_braces else None
-
-
-def _may_be_rounded(column: pa.ChunkedArray) -> bool:
-    """Whether a column of floats holds NaN, or a number so large that an integer would have lost digits in it."""
-    if column.type != pa.float64():
-        return False
-    is_exact = pc.less(pc.abs(column), _EXACT_INTEGERS)
-    return bool(pc.any(pc.invert(is_exact)).as_py())
 
 
 def _chunk_of_table(table: pa.Table, first: int, passage: str) -> Chunk:

@@ -1,22 +1,53 @@
 """A Kaldi folder: wav.scp with or without segments, or feats.scp, joined by id to the tables beside it."""
 
-import re
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from wavefeed.errors import Error
-from wavefeed.faults import error_at
-from wavefeed.manifests.chunk import Chunk, chunks_of_rows
+from wavefeed.manifests.chunk import CHUNK_ROWS, Chunk
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.manifest import Manifest, found_once
+from wavefeed.manifests.readers.keyed_lines import KeyedLines, positions_in
 from wavefeed.storage.paths import AnyPath
 
 _COLUMNS = {"text": "text", "utt2spk": "speaker", "utt2dur": "duration", "utt2lang": "language"}
 _OTHER_FILES = ("segments", "reco2dur", "frame_shift", "utt2num_frames")
 _USUAL_FRAME_SHIFT = "0.01"
-_TO_THE_END = re.compile(r"-1(\.0*)?")  # an end of -1 or -1.00 stands for the end of the recording
-_Row = dict[str, Any]
-_Rows = Iterator[tuple[int, _Row]]
+_TO_THE_END = r"^-1(\.0*)?$"  # an end of -1 or -1.00 stands for the end of the recording
+_OVERSHOOT_SECONDS = 0.5  # as Kaldi's extract-segments allows
+
+
+class _Table:
+    """One file's values for each of some keys. It is looked up at once, and read a slice at a time."""
+
+    def __init__(self, lines: KeyedLines, wanted: pa.ChunkedArray) -> None:
+        is_in_step = lines.keys.equals(wanted)
+        positions = np.arange(len(wanted)) if is_in_step else positions_in(lines.keys, wanted)
+        self.is_found = positions >= 0
+        self._positions = pa.array(positions.astype(np.int32), mask=~self.is_found)
+        self._values = lines.values if is_in_step else lines.values.cast(pa.large_string()).combine_chunks()
+        self._is_in_step = is_in_step
+        self.is_spoilt = self.is_found & np.append(np.asarray(lines.values.is_null()), False)[positions]
+        unused = np.ones(len(lines.keys), bool)
+        unused[positions[self.is_found]] = False
+        self.unused = int(unused.sum())
+        self.first_unused = lines.keys[int(unused.argmax())].as_py() if self.unused else None
+
+    @classmethod
+    def of(cls, manifest: Manifest, file: AnyPath, wanted: pa.ChunkedArray) -> "_Table":
+        lines = KeyedLines.of(manifest, file)
+        lines.refuse_repeats(file)
+        return cls(lines, wanted)
+
+    def __getitem__(self, rows: slice) -> pa.Array:
+        if self._is_in_step:
+            return pa.concat_arrays(self._values[rows].chunks)
+        return self._values.take(self._positions[rows]).cast(pa.string())
 
 
 def _recognises(manifest: Manifest) -> bool:
@@ -55,30 +86,30 @@ def _sources(manifest: Manifest) -> list[AnyPath]:
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
     files = _files(manifest)
-    scp = files["scp"]
-    has_features = _lists_features(scp.name, manifest.first_line)
+    has_features = _lists_features(files["scp"].name, manifest.first_line)
     is_segmented = "segments" in files and not has_features  # features are cut already
-    if is_segmented:
-        rows_file = files["segments"]
-        manifest.title = str(rows_file)
-        recordings = _table(manifest, scp)
-        durations = _table(manifest, files["reco2dur"]) if "reco2dur" in files else {}
-        rows = _segments(manifest, rows_file, recordings, durations)
-    else:
-        rows_file = scp
-        rows = _whole_recordings(manifest, scp)
-        if not has_features and "reco2dur" in files:
-            files.setdefault("utt2dur", files["reco2dur"])
-    tables = {kind: _table(manifest, files[kind]) for kind in _COLUMNS if kind in files}
+    file = files["segments" if is_segmented else "scp"]
+    lines = KeyedLines.of(manifest, file)
+    rows = _Segments(manifest, files, lines) if is_segmented else _Recordings(lines)
+    if not is_segmented and not has_features and "reco2dur" in files:
+        files.setdefault("utt2dur", files["reco2dur"])
+    kinds = [kind for kind in _COLUMNS if kind in files and not (is_segmented and kind == "utt2dur")]  # it is rounded
+    tables = {_COLUMNS[kind]: _Table.of(manifest, files[kind], lines.keys) for kind in kinds}
     if has_features and "utt2dur" not in files and "utt2num_frames" in files:
-        tables["utt2dur"] = _durations_of_frames(manifest, files)
-    yield from chunks_of_rows(_joined(manifest, rows, tables, rows_file))
-    unused_texts = tables.get("text")
-    if unused_texts:
-        rows_name = "segments" if is_segmented else scp.name
+        tables["duration"] = _Table(_durations_of_frames(manifest, files), lines.keys)
+
+    is_bad = np.asarray(lines.values.is_null()) | _reported(manifest, file, lines, rows)
+    for table in tables.values():
+        is_bad |= table.is_spoilt
+    for first in range(0, len(is_bad), CHUNK_ROWS):
+        own = slice(first, first + CHUNK_ROWS)
+        columns = {"id": pa.concat_arrays(lines.keys[own].chunks)} | rows.columns(own)
+        chunk = Chunk(lines.numbers[own].tolist(), columns | {name: table[own] for name, table in tables.items()})
+        yield chunk.only(np.flatnonzero(~is_bad[own]).tolist()) if is_bad[own].any() else chunk
+    if (texts := tables.get("text")) and texts.unused:
         manifest.notes.append(
-            f"{files['text']}: {len(unused_texts):,} of its lines, such as {next(iter(unused_texts))!r}, "
-            f"have no audio in {rows_name} and are left out."
+            f"{files['text']}: {texts.unused:,} of its lines, such as {texts.first_unused!r}, "
+            f"have no audio in {file.name} and are left out."
         )
 
 
@@ -86,78 +117,84 @@ def _lists_features(scp_name: str, first_line: str) -> bool:
     return scp_name.startswith("feats") or ("feats" in scp_name and ".ark:" in first_line)
 
 
-def _joined(manifest: Manifest, rows: _Rows, tables: dict[str, dict[str, str]], file: AnyPath) -> _Rows:
-    """The rows of `file`, each with its values from `tables`. Those are taken out, so what stays there is unused."""
-    seen: set[str] = set()
-    for number, row in rows:
-        key = row["id"]
-        if key in seen:
-            cause = "an earlier line has this id. Give each line its own."
-            manifest.fault(number, cause, file, row_id=key, kind="duplicate_id")
-            continue
-        seen.add(key)
-        values = {_COLUMNS[kind]: table.pop(key, None) for kind, table in tables.items()}
-        if "start" in row:  # utt2dur is rounded, and segments have the last word
-            values.pop("duration", None)
-        yield number, row | values
+class _Recordings:
+    """The rows of an scp file."""
+
+    def __init__(self, lines: KeyedLines) -> None:
+        self._locations = lines.values
+
+    def faults(self) -> Iterator[tuple[int, str]]:
+        """The position and the cause of each bad line."""
+        for position in pc.indices_nonzero(pc.equal(self._locations, "")).to_pylist():
+            yield position, "no audio follows the id. Each line is an id, a space and a path."
+
+    def columns(self, rows: slice) -> dict[str, pa.Array]:
+        return {"audio": pa.concat_arrays(self._locations[rows].chunks)}
 
 
-def _whole_recordings(manifest: Manifest, scp: AnyPath) -> _Rows:
-    for number, line in manifest.lines(scp):
-        key, location = _key_and_value(line)
-        if location:
-            yield number, {"id": key, "audio": location}
-        else:
-            manifest.fault(number, "no audio follows the id. Each line is an id, a space and a path.", row_id=key)
+class _Segments:
+    """The rows of `segments`. Each line is an id, a recording, a start, an end and perhaps a channel."""
+
+    def __init__(self, manifest: Manifest, files: dict[str, AnyPath], lines: KeyedLines) -> None:
+        manifest.title = str(files["segments"])
+        manifest.overshoot_seconds = _OVERSHOOT_SECONDS
+        self._values = lines.values
+        names = []
+        counts = []
+        for values in lines.values.chunks:
+            fields = pc.utf8_split_whitespace(values)
+            names.append(pc.list_element(fields, 0))
+            counts.append(pc.list_value_length(fields))
+        self._names = pa.chunked_array(names, pa.string())
+        self._counts = np.asarray(pa.chunked_array(counts, pa.int32()).fill_null(3))
+        recordings = KeyedLines.of(manifest, files["scp"])
+        recordings.refuse_repeats(files["scp"])
+        has_audio = pc.not_equal(recordings.values, "")
+        listed = recordings._replace(keys=recordings.keys.filter(has_audio), values=recordings.values.filter(has_audio))
+        self._locations = _Table(listed, self._names)
+        self._durations = _Table.of(manifest, files["reco2dur"], self._names) if "reco2dur" in files else None
+
+    def faults(self) -> Iterator[tuple[int, str]]:
+        is_whole = np.isin(self._counts, (3, 4))
+        for position in np.flatnonzero(~is_whole | ~self._locations.is_found).tolist():
+            name = self._names[position].as_py()
+            if not is_whole[position]:
+                yield position, "a line is an id, a recording, a start and an end."
+            elif name is not None:
+                yield position, f"wav.scp has no recording {name!r}. Add it, or remove the line."
+
+    def columns(self, rows: slice) -> dict[str, pa.Array]:
+        fields = pc.utf8_split_whitespace(pa.concat_arrays(self._values[rows].chunks))
+        padded = pc.list_slice(fields, 0, 4, return_fixed_size_list=True)
+        recording, start, end, channel = (pc.list_element(padded, position) for position in range(4))
+        if self._durations:
+            end = pc.if_else(pc.match_substring_regex(end, _TO_THE_END), self._durations[rows].fill_null("-1"), end)
+        columns = {"audio": self._locations[rows], "recording": recording, "start": start, "end": end}
+        return columns | ({"channel": channel} if channel.null_count < len(channel) else {})
 
 
-def _segments(manifest: Manifest, file: AnyPath, recordings: dict[str, str], durations: dict[str, str]) -> _Rows:
-    """A row for each line of `segments`: an id, a recording, a start, an end and perhaps a channel."""
-    for number, line in manifest.lines(file):
-        key, *fields = line.split()
-        if len(fields) not in (3, 4):
-            manifest.fault(number, "a line is an id, a recording, a start and an end.", row_id=key)
-            continue
-        recording, start, end = fields[:3]
-        location = recordings.get(recording)
-        if not location:
-            manifest.fault(number, f"wav.scp has no recording {recording!r}. Add it, or remove the line.", row_id=key)
-            continue
-        if _TO_THE_END.fullmatch(end):
-            end = durations.get(recording, "-1")
-        row = {"id": key, "audio": location, "recording": recording, "start": start, "end": end}
-        if len(fields) == 4:
-            row["channel"] = fields[3]
-        yield number, row
+def _reported(manifest: Manifest, file: AnyPath, lines: KeyedLines, rows: _Recordings | _Segments) -> NDArray[np.bool_]:
+    """Report the lines of `file` that are bad or repeat an id, and give whether each is one of those."""
+    repeats = dict.fromkeys(lines.repeats().tolist(), "an earlier line has this id. Give each line its own.")
+    causes = dict(rows.faults())
+    is_bad = np.zeros(len(lines.keys), bool)
+    for position, cause in sorted((repeats | causes).items()):
+        kind = None if position in causes else "duplicate_id"
+        manifest.fault(int(lines.numbers[position]), cause, file, row_id=lines.keys[position].as_py(), kind=kind)
+        is_bad[position] = True
+    return is_bad
 
 
-def _durations_of_frames(manifest: Manifest, files: dict[str, AnyPath]) -> dict[str, str]:
-    """The table that utt2dur would hold, from the counts of frames and the seconds between frames."""
+def _durations_of_frames(manifest: Manifest, files: dict[str, AnyPath]) -> KeyedLines:
+    """What utt2dur would hold, from the counts of frames and the seconds between frames."""
     shift = _USUAL_FRAME_SHIFT
     if "frame_shift" in files:
         _, shift = next(manifest.lines(files["frame_shift"]), (1, ""))
-    try:
-        frame_counts = _table(manifest, files["utt2num_frames"])
-        return {key: str(int(count) * float(shift)) for key, count in frame_counts.items()}
-    except ValueError:
-        raise Error(f"{files['utt2num_frames']}: it, or frame_shift, holds something that is not a number.") from None
-
-
-def _table(manifest: Manifest, file: AnyPath) -> dict[str, str]:
-    """The rest of each line of a file, by the line's first word."""
-    table: dict[str, str] = {}
-    for number, line in manifest.lines(file):
-        key, value = _key_and_value(line)
-        if key in table:
-            raise error_at(file, number, "an earlier line has this id. Keep one line for it.", row_id=key)
-        table[key] = value
-    return table
-
-
-def _key_and_value(line: str) -> tuple[str, str]:
-    key, *rest = line.split(maxsplit=1)
-    value = rest[0] if rest else ""
-    return key, value
+    counts = KeyedLines.of(manifest, files["utt2num_frames"])
+    counts.refuse_repeats(files["utt2num_frames"])
+    with suppress(ValueError):
+        return counts._replace(values=pc.multiply(counts.values.cast(pa.int64()), float(shift)).cast(pa.string()))
+    raise Error(f"{files['utt2num_frames']}: it, or frame_shift, holds something that is not a number.")
 
 
 FORMAT = Format(_read, _recognises, _sources, names_in_folder=("wav.scp", "feats.scp"))

@@ -1,5 +1,6 @@
-"""The LJSpeech table: `id|text|normalised text`, or any `|` table under a header. No quote spans fields."""
+"""Tables between `|`: LJSpeech's `id|text|normalised text`, its relatives with a speaker, or any under a header."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -15,11 +16,14 @@ from wavefeed.storage.addresses import AUDIO_SUFFIXES
 from wavefeed.storage.paths import AnyPath
 
 _TEXTS_PER_SPEAKER = 4  # a third field with this many transcripts for each of its values is taken for a speaker
+_LANGUAGE = re.compile(r"[A-Za-z]{2,3}([-_]\w+)?")
+_TAG = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _Lines = Iterator[tuple[int, str]]
 
 
 def _recognises(manifest: Manifest) -> bool:
-    return any("|" in line for _, line in manifest.head[:3]) or find_header(manifest, "|") is not None
+    has_bars = any("|" in line and line.count("\t") <= 1 for _, line in manifest.head[:3])
+    return has_bars or find_header(manifest, "|") is not None
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
@@ -34,7 +38,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
     first_fields = unquoted_fields(first_text, "|")
     width = len(first_fields)
     if header is None:
-        if width not in (2, 3):
+        if width not in (2, 3) and not (width == 4 and _LANGUAGE.fullmatch(first_fields[2])):
             cause = (
                 f"without a header, a line has 2 or 3 fields, not {width}. "
                 "Remove any title, or put a header such as audio|text|speaker above the rows."
@@ -43,10 +47,12 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         lines = chain([first], lines)
     elif len(set(first_fields)) < width:
         raise error_at(manifest.path, first_number, "the header names a column twice. Give each its own name.")
+    names = None
     for numbers, rows in in_chunks(_whole_rows(manifest, lines, width, first_number)):
         fields = [list(values) for values in zip(*rows, strict=True)]
         if header is None:
-            yield Chunk(numbers, _columns_by_position(manifest.path, fields))
+            names = names or _names_by_content(manifest, fields)
+            yield Chunk(numbers, _columns_by_position(manifest.path, names, fields))
         else:
             yield Chunk(numbers, _columns_by_name(first_fields, fields))
 
@@ -77,12 +83,41 @@ def _columns_by_name(names: list[str], fields: list[list[str]]) -> dict[str, lis
     return columns
 
 
-def _columns_by_position(path: AnyPath, fields: list[list[str]]) -> dict[str, list[Any]]:
-    ids = fields[0]
-    raw_texts = fields[1]
+def _names_by_content(manifest: Manifest, fields: list[list[str]]) -> tuple[str, ...]:
+    """What the fields after the first are, in a table without a header."""
+    if len(fields) == 4:
+        return ("speaker", "language", "text")  # GPT-SoVITS
     if len(fields) == 2:
-        return {"id": ids, "audio": _locations(ids), "text": raw_texts}
-    texts = [normalised or raw for raw, normalised in zip(raw_texts, fields[2], strict=True)]
+        return ("text",)
+    ids, second, third = fields
+    if manifest.layouts and _are_speakers(third, beside=second):
+        manifest.known_as.append("Mellotron")
+        return ("text", "speaker")
+    if manifest.layouts and _are_speakers(second, beside=third) and ids[0].lower().endswith(AUDIO_SUFFIXES):
+        manifest.known_as.append("VITS")
+        return ("speaker", "text")
+    return ("raw_text", "text")
+
+
+def _are_speakers(values: list[str], beside: list[str]) -> bool:
+    """Whether all are tags, such as 7 or p225, and the field beside them holds the transcripts."""
+    if not all(map(_TAG.fullmatch, values)):
+        return False
+    if all(map(str.isdecimal, values)):
+        return not any(map(str.isdecimal, beside)) or not all(map(_TAG.fullmatch, beside))
+    is_other_form = any(value.lower() in other.lower() for value, other in zip(values, beside, strict=True))
+    has_digits = all(any(map(str.isdecimal, value)) for value in values)
+    is_beside_prose = 2 * sum(_TAG.fullmatch(other) is None for other in beside) > len(beside)
+    return is_beside_prose and (len(set(values)) < len(set(beside)) or (has_digits and not is_other_form))
+
+
+def _columns_by_position(path: AnyPath, names: tuple[str, ...], fields: list[list[str]]) -> dict[str, list[Any]]:
+    ids, *others = fields
+    columns = dict(zip(names, others, strict=True))
+    if "raw_text" not in columns:
+        return {"id": ids, "audio": _locations(ids), **columns}
+    raw_texts = columns["raw_text"]
+    texts = [normalised or raw for raw, normalised in zip(raw_texts, columns["text"], strict=True)]
     if _TEXTS_PER_SPEAKER * len(set(texts)) <= len(set(raw_texts)):
         raise Error(
             f"{path}: the third field should be the normalised transcript, but it repeats as a speaker's name "

@@ -10,7 +10,7 @@ from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats import jsonl
 from wavefeed.manifests.manifest import Manifest, found_once
 from wavefeed.manifests.readers.members import members_of
-from wavefeed.storage.addresses import is_web
+from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_web
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, files_under, location_of, path_of
 
 _SHARD = re.compile(r"audio_0*(\d+)\.tar")  # the group is the shard's number, without leading zeros
@@ -82,10 +82,14 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         groups = []
         for row, (name, shard) in enumerate(zip(map(str, names), map(str, shard_ids), strict=True)):
             members = members_in(shard)
-            member = members.get(name) or members.get(_SEGMENT.sub("", name))
+            member = (
+                members.get(name) or members.get(_SEGMENT.sub("", name)) or members.get(_stem(_SEGMENT.sub("", name)))
+            )
             if member is None:
-                lack = f"audio_{shard}.tar has no such member" if shard in shards else f"there is no audio_{shard}.tar"
-                cause = f"{lack}. Tar the set again, or give its folder as root=."
+                if shard in shards:
+                    cause = f"audio_{shard}.tar has no such member. Tar the set again."
+                else:
+                    cause = f"there is no audio_{shard}.tar. Put it beside the other shards."
                 manifest.fault(chunk.lines[row], cause, row_id=name)
                 continue
             location, group = member
@@ -100,7 +104,14 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 def _members(manifest: Manifest, shard: AnyPath) -> _Members:
     members, _ = members_of(location_of(shard, manifest.access), is_small=lambda name: False)
     groups = manifest.shard_groups()
-    return {member.name: (member.location, next(groups)) for member in members}
+    by_name = {member.name: (member.location, next(groups)) for member in members}
+    # With --force_codec, the manifest keeps the suffix that the audio had before.
+    by_stem = {_stem(name): member for name, member in by_name.items() if name.lower().endswith(AUDIO_SUFFIXES)}
+    return by_stem | by_name
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0] or name
 
 
 FORMAT = Format(_read, _recognises, _sources)

@@ -11,22 +11,20 @@ from wavefeed.manifests.chunk import GROUP, Chunk, chunks_of_rows
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats.output import refuse_unfinished
 from wavefeed.manifests.manifest import Manifest
-from wavefeed.manifests.readers.members import Member, members_of
+from wavefeed.manifests.readers.file_lists import listed_files
+from wavefeed.manifests.readers.members import COMPRESSED_SUFFIXES, Member, members_of
 from wavefeed.manifests.readers.sidecars import TEXTS, BadSidecar, columns_from
-from wavefeed.manifests.roots import found_root
-from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_relative, joined, shown
-from wavefeed.storage.paths import AnyPath, expanded, location_of
+from wavefeed.storage.addresses import AUDIO_SUFFIXES, shown
+from wavefeed.storage.paths import AnyPath, location_of
 from wavefeed.workers.threads import in_threads
 
 _SIDECAR_SUFFIXES = tuple(f".{suffix}" for suffix in (*TEXTS, "json", "cls"))
-_COMPRESSED_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 _FIELD = re.compile(r"(\.[^\W\d][^./]*)+$")  # the last dotted parts that begin with a letter, such as .speaker
-_LINES_TO_FIND_ROOT = 32
 _SHARDS_AT_ONCE = 8
 
 
 def _recognises(manifest: Manifest) -> bool:
-    if manifest.path.name.lower().endswith(_COMPRESSED_SUFFIXES):
+    if manifest.path.name.lower().endswith(COMPRESSED_SUFFIXES):
         manifest.parts = [manifest.path]  # to be refused by name
         return True
     without_query = manifest.first_line.partition("?")[0]
@@ -36,21 +34,8 @@ def _recognises(manifest: Manifest) -> bool:
 def _shards(manifest: Manifest) -> list[AnyPath]:
     """The shards that were given, or else those that the manifest lists, which are then kept as its parts."""
     if not manifest.parts and "\0" not in manifest.first_line:
-        manifest.parts = _listed_shards(manifest)
+        manifest.parts = listed_files(manifest)
     return manifest.parts
-
-
-def _listed_shards(manifest: Manifest) -> list[AnyPath]:
-    lines = [line for _, line in manifest.lines()]
-    if isinstance(manifest.given_root, str):
-        root = manifest.given_root
-    else:
-        root = found_root(manifest.home, "", lines[:_LINES_TO_FIND_ROOT])
-    shards: list[AnyPath] = []
-    for line in lines:
-        pattern = joined(root, line) if is_relative(line) else line
-        shards.extend(expanded(pattern, manifest.access))
-    return shards
 
 
 def _sources(manifest: Manifest) -> list[AnyPath]:

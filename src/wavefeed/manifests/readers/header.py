@@ -18,11 +18,15 @@ class Header(NamedTuple):
     delimiter: str
     titles: int
     """The number of lines above it that hold anything."""
+    names: tuple[str, ...] = ()
+    """Those of a known table that has no header. `line` is then its first row."""
 
 
 def find_header(manifest: Manifest, delimiters: str = "\t,;|") -> Header | None:
     """The line near the top that names the most roles, unless what is above it looks like rows."""
     top = [(number, line) for number, line in manifest.head[:_MOST_TITLE_ROWS] if line.strip(',;|\t" ')]
+    if top and (known := _known_header(manifest, *top[0], delimiters)):
+        return known
     lines = [line for _, line in top]
     best = None
     best_score = (0, 0)
@@ -39,6 +43,16 @@ def find_header(manifest: Manifest, delimiters: str = "\t,;|") -> Header | None:
     return best
 
 
+def _known_header(manifest: Manifest, number: int, line: str, delimiters: str) -> Header | None:
+    for names, first_line in manifest.known_headers:
+        if first_line and "\t" in delimiters and re.fullmatch(first_line, line):
+            return Header(number, "\t", 0, names)
+        for delimiter in delimiters:
+            if len(names) > 1 and set(names) <= set(_filled_fields(line, delimiter)):
+                return Header(number, delimiter, 0)
+    return None
+
+
 def _score_as_header(manifest: Manifest, lines: list[str], position: int, delimiter: str) -> tuple[int, int] | None:
     """The numbers of roles and of columns that the line at `position` names, or None if it cannot be the header."""
     names = _filled_fields(lines[position], delimiter)
@@ -50,11 +64,17 @@ def _score_as_header(manifest: Manifest, lines: list[str], position: int, delimi
     if len(roles) == 1:
         # One name alone may be a transcript's only word.
         role_comes_first = role_of(names[0]) is not None or names[0] in manifest.choices.values()
-        if delimiter == "|" and not role_comes_first:
+        if delimiter == "|" and not role_comes_first and not _is_above_paths(lines, position, names):
             return None
         if position > 0 and not _are_titles(lines[:position], delimiter, len(names)):
             return None
     return len(roles), len(names)
+
+
+def _is_above_paths(lines: list[str], position: int, names: list[str]) -> bool:
+    """Whether plain words stand above a row that names an audio file."""
+    below = _filled_fields(lines[position + 1], "|") if position + 1 < len(lines) else []
+    return all(map(str.isidentifier, names)) and any(field.lower().endswith(AUDIO_SUFFIXES) for field in below)
 
 
 def _roles_named(manifest: Manifest, names: list[str]) -> set[str]:

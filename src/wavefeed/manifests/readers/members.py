@@ -1,5 +1,6 @@
 """The members of a tar. None is ever extracted: a row holds the offset and size of its audio."""
 
+import shlex
 import tarfile
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +12,8 @@ from wavefeed.storage.addresses import bytes_in
 from wavefeed.storage.blobs import Blob, BlobFile
 from wavefeed.storage.files import open_blob
 
-_COMPRESSED_STARTS = (b"\x1f\x8b", b"BZh", b"\xfd7zX", b"\x28\xb5\x2f\xfd")  # gzip, bzip2, xz and zstd
+COMPRESSED_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
+COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zX": "xz", b"\x28\xb5\x2f\xfd": "zstd"}  # by first bytes
 _CHECKED_END_BYTES = 1 << 16
 
 
@@ -24,11 +26,19 @@ class Member(NamedTuple):
     """Its bytes, if it is small and was asked for."""
 
 
+def compressed_error(name: object, pattern: str) -> Error:
+    """The refusal of a compressed tar. `pattern` stands for all of them."""
+    return Error(
+        f"{name} is compressed, so its members cannot be read one by one. Make shards of it, and open those: "
+        f"wavefeed pack {shlex.quote(pattern)} OUT"
+    )
+
+
 def members_of(shard: Location, is_small: Callable[[str], bool]) -> tuple[list[Member], int]:
     """A shard's files, with the content of those whose names pass `is_small`, and a count of links and the like."""
     with open_blob(shard) as blob:
-        if blob.read(0, 8).startswith(_COMPRESSED_STARTS):
-            raise Error(f"{blob.name} is compressed, so its members cannot be read one by one. Decompress it.")
+        if blob.read(0, 8).startswith(tuple(COMPRESSIONS)):
+            raise compressed_error(blob.name, blob.name)
         try:
             with tarfile.open(fileobj=BlobFile(blob), mode="r:", encoding="utf-8", errors="replace") as tar:
                 listing = _list_members(shard, blob, tar, is_small)

@@ -2,7 +2,7 @@
 
 from pathlib import PurePath
 
-from wavefeed.audio.clip import Clip, decoded, inspected, stated_duration, stored_features
+from wavefeed.audio.clip import Clip, decoded, in_all_channels, inspected, stated_duration, stored_features
 from wavefeed.audio.encode import CODECS, encoded, suffix_of
 from wavefeed.audio.load import Channel
 from wavefeed.corpus.file_names import holds_audio
@@ -95,7 +95,7 @@ class Copy(Work):
     def _clip(self, store: Store, prefix: str, clip: Clip) -> Values:
         """Store a clip, and give its `audio`, `duration`, `start` and `channel` from then on."""
         channel = clip.channel if self._channel else None  # among all channels, a row still picks its own
-        with_channels = Clip(clip.location, start=clip.start, duration=stated_duration(clip)) if self._channel else clip
+        with_channels = in_all_channels(clip) if self._channel else clip
         if not (self._rate or self._codec or is_command(clip.location)) and is_whole_file(with_channels):
             with open_blob(clip.location, whole=True) as blob:
                 suffix = None if blob.open_ended else suffix_of(blob.read(0, HEAD_BYTES))

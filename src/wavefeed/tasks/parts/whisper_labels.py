@@ -93,13 +93,17 @@ class Sequences:
             return []
         if not language:
             raise Error("its language is unknown. Pass language= to the task, or give the corpus a `language` column.")
-        name = language.lower().strip("<|> ")
-        number = self._languages.get(name, self._languages.get(language_code(name)))
+        number = self.language(language)
         if number is None:
             raise SettingError(
                 f"{language!r} is not one of this model's languages. Give a code such as 'de', or a name."
             )
         return [number, self._special[task]]
+
+    def language(self, tag: str) -> int | None:
+        """A language's token, if the model has one."""
+        name = tag.lower().strip("<|> ")
+        return self._languages.get(name, self._languages.get(language_code(name)))
 
     def plain(self, prefix: list[int], text: str) -> list[int]:
         return [*prefix, self._untimed, *self.encode(text), self.end]

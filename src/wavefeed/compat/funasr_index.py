@@ -1,0 +1,90 @@
+"""Which rows one of FunASR's datasets has, under the settings of its `dataset_conf`."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.open import open as open_corpus
+from wavefeed.corpus.row import Row
+from wavefeed.corpus.sources import Options
+from wavefeed.distributed.ranks import distributed_ranks
+from wavefeed.errors import Error, SettingError, whole_number
+from wavefeed.manifests.readers.file_lists import listed_files, lists_manifests
+from wavefeed.storage.paths import address_of, path_of
+
+__all__: list[str] = []
+
+_OWN_LIMITS = {"max_source_length": 2048, "max_target_length": 2048, "max_token_length": 2200}
+
+
+def _is_under_funasr(settings: Mapping[str, Any]) -> bool:
+    """Its data loader tells each dataset whether it is for training."""
+    return "is_training" in settings
+
+
+def has_sharding_sampler(settings: Mapping[str, Any]) -> bool:
+    return _is_under_funasr(settings) or bool(settings.get("batch_sampler"))
+
+
+def corpus_for(path: str | os.PathLike[str], settings: Mapping[str, Any]) -> Corpus:
+    """The rows of this slice of the manifests that lie within the length limits."""
+    corpus = open_corpus(_slice_of(path, settings))
+    limits = (_OWN_LIMITS if _is_under_funasr(settings) else {}) | {
+        name: value for name, value in settings.items() if name.endswith("_length") and value is not None
+    }
+
+    def is_within(row: Row) -> bool:
+        source = float(row.get("source_len", 1))
+        target = float(row.get("target_len", 0))
+        return all(
+            limits.get(f"min_{name}_length", 0) <= length <= limits.get(f"max_{name}_length", length)
+            for name, length in (("source", source), ("target", target), ("token", source + target))
+        )
+
+    kept = corpus.filter(lambda row: row.get("audio") is None or is_within(row)) if limits else corpus
+    if len(kept) < len(corpus):
+        message = f"{path}: left out {len(corpus) - len(kept):,} of {len(corpus):,} rows, by the limits {limits}."
+        if not len(kept):
+            raise SettingError(message)
+        warnings.warn(message, stacklevel=4)
+    return kept
+
+
+def _slice_of(path: Any, settings: Mapping[str, Any]) -> Any:
+    """The manifests of one of `data_split_num` slices. A single manifest is all of each, as in FunASR."""
+    count = whole_number("data_split_num", settings.get("data_split_num", 1), least=1)
+    if count == 1 or not settings.get("is_training", True):
+        return path
+    if isinstance(path, str | os.PathLike):
+        options = Options()
+        manifest = options.manifest(path_of(path, options.access))
+        if not manifest.path.is_file() or not lists_manifests(manifest):
+            return path
+        path = list(map(address_of, listed_files(manifest)))
+    number = whole_number("data_split_i", settings.get("data_split_i", 0), least=0)
+    if not number < count <= len(path):
+        raise SettingError(f"{len(path)} manifests have no slice {number} of {count}. Lower data_split_num.")
+    return [path[place] for place in np.array_split(np.arange(len(path)), count)[number]]
+
+
+def share_of(corpus: Corpus, shard: bool) -> Corpus:
+    """This rank's share of the rows.
+
+    Every row is in one rank's share. A short share repeats its last row, so that all are equally long.
+    """
+    if not len(corpus):
+        raise Error(f"{view_of(corpus).name}: no row has audio. Give each its path as `source`.")
+    ranks = distributed_ranks() if shard else None
+    if not ranks:
+        return corpus
+    shares = np.array_split(np.arange(len(corpus)), ranks.world_size)
+    longest = shares[0]
+    mine = shares[ranks.rank]
+    if not len(mine):  # there are more ranks than rows
+        mine = longest
+    missing = len(longest) - len(mine)
+    return corpus.select(np.pad(mine, (0, missing), mode="edge"))

@@ -1,0 +1,114 @@
+"""Lhotse's Shar: cuts.000000.jsonl.gz, and beside it a tar or JSON Lines with that number for each of their fields."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from wavefeed.manifests.chunk import GROUP, Chunk, chunks_of_rows
+from wavefeed.manifests.format import Format
+from wavefeed.manifests.formats.jsonl import parsed
+from wavefeed.manifests.lhotse.items import AT_A_LOCATION, Item, Refusal, rows_of_cut, rows_of_items
+from wavefeed.manifests.manifest import Manifest, found_once
+from wavefeed.manifests.readers.members import members_of
+from wavefeed.storage.addresses import is_web, parse
+from wavefeed.storage.paths import AnyPath, address_of, files_under, location_of
+from wavefeed.workers.threads import in_threads
+
+_FILE = re.compile(r"(?P<field>\w+)(?P<number>\.\d+|)\.(?:tar|jsonl|jsonl\.gz)")
+_PLACEHOLDER = re.compile(r'type":\s*"shar"')
+_SHARDS_AT_ONCE = 8
+
+_Shard = dict[str, AnyPath]
+"""The files with one number, by their fields."""
+_Values = dict[str, dict[str, Any]]
+"""For each field of a shard but the cuts, the location or the value that each cut has."""
+
+
+def _is_cuts(name: str) -> bool:
+    found = _FILE.fullmatch(name)
+    return found is not None and found["field"] == "cuts"
+
+
+def _recognises(manifest: Manifest) -> bool:
+    return _is_cuts(manifest.path.name) and any(_PLACEHOLDER.search(line) for _, line in manifest.head)
+
+
+def cuts_among(files: dict[str, AnyPath], make: Callable[[AnyPath], Manifest]) -> list[AnyPath]:
+    """Those of a folder's files that hold the cuts of a Shar."""
+    cuts = [path for name, path in files.items() if _is_cuts(name) and path.suffix != ".tar"]
+    return cuts if cuts and _recognises(make(cuts[0])) else []
+
+
+@found_once
+def _shards(manifest: Manifest) -> list[_Shard]:
+    cuts = manifest.parts or [manifest.path]
+    if is_web(address_of(manifest.path)):  # its folder cannot be listed
+        number = manifest.path.name.removeprefix("cuts").partition(".jsonl")[0]
+        files = [manifest.path, *manifest.beside(f"recording{number}.tar", f"features{number}.tar")]
+    else:
+        files = list((manifest.files or files_under(manifest.home, deep=False)).values())
+    by_number = defaultdict[str, _Shard](dict)
+    for file in files:
+        if found := _FILE.fullmatch(file.name):
+            by_number[found["number"]][found["field"]] = file
+    names = {file.name for file in cuts}
+    return [shard for shard in by_number.values() if "cuts" in shard and shard["cuts"].name in names]
+
+
+def _sources(manifest: Manifest) -> list[AnyPath]:
+    return [file for shard in _shards(manifest) for file in shard.values()]
+
+
+def _read(manifest: Manifest) -> Iterator[Chunk]:
+    return chunks_of_rows(_rows(manifest))
+
+
+def _rows(manifest: Manifest) -> Iterator[tuple[int, Item]]:
+    shards = _shards(manifest)
+    number = 0
+    for shard, values in zip(shards, in_threads(partial(_values, manifest), shards, _SHARDS_AT_ONCE), strict=True):
+        groups = manifest.shard_groups()
+        cuts = _items(manifest, shard["cuts"])
+        for _, row in rows_of_items(manifest, cuts, partial(_rows_of, manifest, values), shard["cuts"]):
+            number += 1
+            yield number, row | {GROUP: next(groups)}
+
+
+def _items(manifest: Manifest, file: AnyPath) -> Iterator[tuple[int, Item]]:
+    items = ((number, parsed(manifest, number, line, file)) for number, line in manifest.lines(file))
+    return ((number, item) for number, item in items if item is not None)
+
+
+def _values(manifest: Manifest, shard: _Shard) -> _Values:
+    values: _Values = {}
+    for field, file in shard.items():
+        if file.suffix == ".tar":
+            members, _ = members_of(location_of(file, manifest.access), is_small=lambda name: False)
+            data = (own for own in members if not own.name.endswith((".json", ".nodata", ".nometa", ".llc")))
+            values[field] = {member.name.rpartition(".")[0]: member.location for member in data}
+        elif field != "cuts":
+            values[field] = {item.get("cut_id", ""): item.get(field) for _, item in _items(manifest, file)}
+    return values
+
+
+def _rows_of(manifest: Manifest, values: _Values, cut: Item) -> list[Item]:
+    """The rows of a cut, with locations in place of its placeholders."""
+    own = {field: by_id[cut["id"]] for field, by_id in values.items() if cut["id"] in by_id}
+    audio = own.pop("recording", None)
+    features = own.pop("features", None)
+    source = cut["recording"]["sources"][0] if cut.get("recording") else None
+    if source and source["type"] == "shar":
+        if audio is None:
+            raise Refusal("no recording tar beside it holds its audio. Copy the Shar again, with all its files.")
+        source |= {"type": "file", "source": audio}
+    elif not source and cut.get("features", {}).get("storage_type") == "shar":
+        if features is None:
+            raise Refusal("it has no recording, and no tar holds its features as 'numpy'. Export it again with either.")
+        address = parse(features)
+        cut["features"] |= {"storage_type": AT_A_LOCATION, "storage_path": f"{address.file}:{address.start}"}
+    return rows_of_cut(manifest, cut | {"custom": (cut.get("custom") or {}) | own})
+
+
+FORMAT = Format(_read, _recognises, _sources)

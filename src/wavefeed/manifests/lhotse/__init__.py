@@ -1,0 +1,1 @@
+"""Lhotse's cuts, recordings, supervisions and features as rows, wherever they are stored."""

@@ -1,0 +1,42 @@
+"""Lhotse's cuts as objects, such as those of a `CutSet`."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from wavefeed.errors import SettingError
+from wavefeed.manifests.chunk import Chunk, chunks_of_rows
+from wavefeed.manifests.lhotse.items import AT_A_LOCATION, Item, rows_of_cut, rows_of_items
+from wavefeed.manifests.manifest import Manifest
+from wavefeed.storage.embedded import kept_in_cache
+
+
+def is_cut(given: Any) -> bool:
+    return hasattr(given, "supervisions") and hasattr(given, "to_dict")
+
+
+def as_item(cut: Any) -> Item:
+    """A cut as its JSON would have it. Audio and features that it holds in memory are written to the cache."""
+    if not is_cut(cut):
+        raise SettingError(f"{type(cut).__name__} lies among Lhotse's cuts. Give cuts alone.")
+    item: Item = _with_files(cut.to_dict())
+    return item
+
+
+def _with_files(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return kept_in_cache(value)
+    if isinstance(value, list | tuple):
+        return list(map(_with_files, value))
+    if not isinstance(value, dict):
+        return value
+    fields = {name: _with_files(item) for name, item in value.items()}
+    if fields.get("type") == "memory":
+        fields["type"] = "file"
+    if fields.get("storage_type") == "memory_npy":
+        fields |= {"storage_type": AT_A_LOCATION, "storage_path": f"{fields['storage_key']}:0"}
+    return fields
+
+
+def chunks_of(manifest: Manifest, cuts: list[Item]) -> Iterator[Chunk]:
+    return chunks_of_rows(rows_of_items(manifest, enumerate(cuts, 1), partial(rows_of_cut, manifest)))

@@ -1,0 +1,115 @@
+"""The columns of many items at once, where all are of the commonest kind. `items.py` defines the result.
+
+Each function gives None if any item is of another kind.
+"""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wavefeed.manifests.chunk import Column
+from wavefeed.manifests.lhotse.items import LABELS, ROUNDING_SECONDS, Item
+from wavefeed.manifests.roles import role_of
+
+_Fields = dict[str, pa.Array]
+_Columns = dict[str, Column]
+_PLAIN_TYPES = (pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.null())
+_NOT_PLAIN = (KeyError, ValueError, TypeError, pa.ArrowException)
+
+
+def columns_of_cuts(table: pa.Table) -> _Columns | None:
+    """Cuts of one mono file, each of which is just its only supervision."""
+    try:
+        cut = _fields(table.to_struct_array().combine_chunks())
+        supervision = _fields(_only(cut["supervisions"]))
+        _require(pc.equal(cut["type"], "MonoCut"), pc.equal(cut["channel"], 0), cut["start"].is_valid())
+        for difference in (supervision["start"], pc.subtract(supervision["duration"], cut["duration"])):
+            _require(pc.less_equal(pc.abs(difference), ROUNDING_SECONDS))
+        times = {name: cut[name] for name in ("start", "id", "duration")}
+        _require(cut["id"].is_valid())
+        return _merged(_custom(cut), _labels(supervision)) | _audio(_fields(cut["recording"])) | times
+    except _NOT_PLAIN:
+        return None
+
+
+def columns_of_recordings(table: pa.Table) -> _Columns | None:
+    """Recordings of one mono file."""
+    try:
+        return _audio(_fields(table.to_struct_array().combine_chunks()))
+    except _NOT_PLAIN:
+        return None
+
+
+def columns_of_supervisions(recordings: Mapping[str, Item | str], table: pa.Table) -> _Columns | None:
+    """Supervisions of such recordings."""
+    try:
+        item = _fields(table.to_struct_array().combine_chunks())
+        times = {name: item[name] for name in ("id", "start", "duration")}
+        _require(pc.equal(item["channel"], 0), *(values.is_valid() for values in times.values()))
+        paths = [_path_of(recordings[key]) for key in item["recording_id"].to_pylist()]
+        return _labels(item) | times | {"audio": pa.array(paths, pa.string()), "recording": item["recording_id"]}
+    except _NOT_PLAIN:
+        return None
+
+
+def _path_of(recording: Item | str) -> str:
+    if isinstance(recording, str):
+        return recording
+    (source,) = recording["sources"]
+    if recording.get("transforms") or source["type"] not in ("file", "url") or source["channels"] != [0]:
+        raise ValueError
+    return str(source["source"])
+
+
+def _audio(recording: _Fields) -> _Columns:
+    source = _fields(_only(recording["sources"]))
+    _require(pc.is_in(source["type"], pa.array(["file", "url"])), pc.equal(_only(source["channels"]), 0))
+    _require(source["source"].is_valid(), recording["id"].is_valid())
+    if "transforms" in recording:
+        raise ValueError
+    return {"audio": source["source"], "recording": recording["id"]}
+
+
+def _labels(supervision: _Fields) -> _Columns:
+    known = {name: _as_column(supervision[name]) for name in ("text", *LABELS, "alignment") if name in supervision}
+    return _merged(_custom(supervision), known)
+
+
+def _custom(item: _Fields) -> _Columns:
+    custom = _fields(item["custom"]) if "custom" in item else {}
+    return {f"original_{name}" if role_of(name) else name: _as_column(values) for name, values in custom.items()}
+
+
+def _as_column(values: pa.Array) -> Column:
+    """Of nested values, only lists of texts come out of Arrow as they went in."""
+    if values.type in _PLAIN_TYPES:
+        return values
+    if values.type != pa.list_(pa.string()):
+        raise ValueError
+    lists: Column = values.to_pylist()
+    return lists
+
+
+def _merged(some: _Columns, others: _Columns) -> _Columns:
+    if not some.keys().isdisjoint(others):
+        raise ValueError
+    return some | others
+
+
+def _fields(structs: pa.Array) -> _Fields:
+    """The fields that any of the structs has."""
+    if not pa.types.is_struct(structs.type):
+        raise TypeError
+    fields = zip(structs.type, structs.flatten(), strict=True)
+    return {field.name: values for field, values in fields if values.null_count < len(values)}
+
+
+def _only(lists: pa.Array) -> pa.Array:
+    _require(pc.equal(pc.list_value_length(lists), 1))
+    return lists.flatten()
+
+
+def _require(*conditions: pa.Array) -> None:
+    if not all(pc.all(condition, skip_nulls=False).as_py() for condition in conditions):
+        raise ValueError

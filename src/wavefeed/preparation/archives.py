@@ -1,0 +1,149 @@
+"""Compressed tars as a corpus, for `wavefeed pack`.
+
+Each is decompressed in one pass into a plain tar, so no member is ever written under its own name. The members are then
+opened as if they lay in a folder, which lets every format and layout read them.
+"""
+
+import bz2
+import gzip
+import lzma
+import os
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import fsspec
+import pyarrow as pa
+
+from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.open import open as open_corpus
+from wavefeed.errors import Error
+from wavefeed.manifests.readers.members import COMPRESSED_SUFFIXES, COMPRESSIONS, members_of
+from wavefeed.storage.access import Access, Location
+from wavefeed.storage.addresses import AUDIO_SUFFIXES, parse, protocol_of
+from wavefeed.storage.cache import cache_folder, key_of, replacing
+from wavefeed.storage.files import open_blob
+from wavefeed.storage.paths import AnyPath, address_of, content_of, expanded, files_under, version_of
+
+_PROTOCOL = "unpacked"
+_COPIED_BYTES = 1 << 22
+_OPENERS: dict[str, Any] = {
+    "gzip": gzip.open,
+    "bz2": bz2.open,
+    "xz": lzma.open,
+    "zstd": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+
+
+def archives_at(pattern: str, access: Access) -> list[AnyPath]:
+    """The compressed tars that a path or a glob names, or that a folder holds in place of any audio or plain tars."""
+    paths = expanded(pattern, access)
+    if len(paths) == 1 and isinstance(paths[0], Path) and paths[0].is_dir():
+        paths = list(files_under(paths[0]).values())
+        if any(path.name.lower().endswith((*AUDIO_SUFFIXES, ".tar", ".parquet", ".scp")) for path in paths):
+            return []
+    return [path for path in paths if path.name.lower().endswith(COMPRESSED_SUFFIXES)]
+
+
+@contextmanager
+def unpacked(archives: list[AnyPath], out: str, options: dict[str, Any]) -> Iterator[Corpus]:
+    """Their corpus, opened with these options. The plain tars stay beside `out` until the block succeeds."""
+    stage = cache_folder() / "unpacked" / key_of(out) if protocol_of(out) else Path(f"{os.path.abspath(out)}.unpacked")
+    tars = [_decompressed(archive, stage) for archive in archives]
+    members = _members(archives, tars, stage)
+    fsspec.register_implementation(_PROTOCOL, _Members, clobber=True)
+    _Members.hold(members)
+    try:
+        yield _corpus_of(members, tars, options)
+    finally:
+        _Members.hold({})
+    shutil.rmtree(stage)
+
+
+def _decompressed(archive: AnyPath, stage: Path) -> Path:
+    """The plain tar. It has a fixed time, so that a job which goes on takes it for unchanged."""
+    plain = stage / f"{key_of(address_of(archive), version_of(archive))}.tar"
+    if plain.exists():
+        return plain
+    try:
+        stage.mkdir(parents=True, exist_ok=True)
+        with archive.open("rb") as file, replacing(plain) as out:
+            head = file.read(8)
+            file.seek(0)
+            kind = next((name for mark, name in COMPRESSIONS.items() if head.startswith(mark)), None)
+            shutil.copyfileobj(_OPENERS[kind](file) if kind else file, out, _COPIED_BYTES)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        remedy = f"Make room in {stage.parent}" if getattr(error, "errno", None) else "Copy it again"
+        raise Error(f"{archive} cannot be decompressed: {error}. {remedy}.") from None
+    os.utime(plain, (0, 0))
+    return plain
+
+
+def _members(archives: list[AnyPath], tars: list[Path], stage: Path) -> dict[str, str]:
+    """The location of each file by its path: the archive's last two folders, its stem, and the member's name."""
+    members: dict[str, str] = {}
+    for archive, tar in zip(archives, tars, strict=True):
+        stem = archive.name.partition(".t")[0]
+        *_, top, folder, _ = f"_/_/{address_of(archive).partition('?')[0]}".split("/")
+        listed, _ = members_of(Location(str(tar)), is_small=lambda name: False)
+        members |= {f"{top or '_'}/{folder or '_'}/{stem}/{own.name.lstrip('/')}": own.location for own in listed}
+        texts = archive.parent / ".." / "text" / f"{stem}.json"  # where YODAS2 keeps an archive's transcripts
+        if texts.is_file():
+            copy = stage / f"{tar.stem}.json"
+            copy.write_bytes(content_of(texts))
+            members[f"{top}/text/{texts.name}"] = f"{copy}#bytes=0+{copy.stat().st_size}"
+    return members
+
+
+def _corpus_of(members: dict[str, str], tars: list[Path], options: dict[str, Any]) -> Corpus:
+    audio = [name for name in members if name.lower().endswith(AUDIO_SUFFIXES)]
+    tables = [name for name in members if name.endswith((".tsv", ".csv", ".jsonl", "metadata.parquet"))]
+    folder = os.path.commonpath([os.path.dirname(name) for name in [*audio, *tables] or members] or [""])
+    corpus = open_corpus(f"{_PROTOCOL}://{folder}", **options)
+    table = view_of(corpus).tables[0]
+    is_plain_folder = not table.summary.known_as and table.name.endswith(folder) and "chapter" not in table.columns
+    if is_plain_folder:  # shards, whose other members are columns
+        return open_corpus(tars, **options)
+    prefix = f"{_PROTOCOL}://"
+    return corpus.with_columns(
+        audio=lambda row: members.get(name := row.path("audio").removeprefix(prefix), f"/{name}")
+    )
+
+
+class _Members(fsspec.AbstractFileSystem):  # type: ignore[misc]
+    """The members as files, in this process alone."""
+
+    protocol = _PROTOCOL
+    cachable = False
+    _entries: ClassVar[dict[str, dict[str, str | None]]] = {}
+    """For each folder, the location of each file in it, or None for a folder."""
+
+    @classmethod
+    def hold(cls, members: dict[str, str]) -> None:
+        cls._entries = {}
+        for path, location in members.items():
+            entry: str | None = location
+            while path and path not in cls._entries.setdefault(os.path.dirname(path), {}):
+                cls._entries[os.path.dirname(path)][path] = entry
+                path = os.path.dirname(path)
+                entry = None
+
+    def info(self, path: str, **options: Any) -> dict[str, Any]:
+        path = self._strip_protocol(path)
+        if path in self._entries:
+            return {"name": path, "type": "directory", "size": 0}
+        location = self._entries.get(os.path.dirname(path), {}).get(path)
+        if location is None:
+            raise FileNotFoundError(path)
+        return {"name": path, "type": "file", "size": parse(location).size, "etag": location}
+
+    def ls(self, path: str, detail: bool = True, **options: Any) -> list[Any]:
+        names = list(self._entries.get(self._strip_protocol(path), ()))
+        return list(map(self.info, names)) if detail else names
+
+    def cat_file(self, path: str, start: int | None = None, end: int | None = None, **options: Any) -> bytes:
+        with open_blob(self.info(path)["etag"]) as blob:
+            return blob.read(start or 0, (blob.size if end is None else end) - (start or 0))
