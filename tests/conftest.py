@@ -74,7 +74,8 @@ def _environment(tmp_path_factory):
 
 def _on_loopback_only(remote, made=Remote._filesystem):
     """The public samples name real servers, which no test may ask."""
-    assert "127.0.0.1" in f"{remote.url} {dict(remote._access.options)}" or remote.url.startswith("odps:"), remote.url
+    is_in_process = remote.url.startswith(("odps:", "unpacked:"))
+    assert "127.0.0.1" in f"{remote.url} {dict(remote._access.options)}" or is_in_process, remote.url
     return made(remote)
 
 

@@ -205,3 +205,54 @@ def test_with_funasrs_registry(path, tables, monkeypatch):
     ]
     with pytest.raises(wf.Error, match="has no 'Absent'"):
         funasr.AudioLLMDataset(path, tokenizer=Numbers(), preprocessor_text="Absent")
+
+
+def lengths_in(tmp_path, name, numbers):
+    rows = [{"source": "0.wav", "source_len": 100 * n, "target": f"{n} x", "target_len": n % 3} for n in numbers]
+    return write_jsonl(tmp_path / name, rows)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"min_source_length": 250, "max_source_length": 650},
+        {"min_target_length": 1, "max_target_length": 1},
+        {"max_token_length": 501},
+        {},
+        {"data_split_num": 2, "data_split_i": 1},
+        {"data_split_num": 2, "data_split_i": 1, "is_training": False},
+    ],
+)
+def test_the_rows_are_those_of_funasrs_own_index(tmp_path, tables, settings):
+    files = [lengths_in(tmp_path, f"{first}.jsonl", range(first, first + 6)) for first in (1, 7, 13, 19)]
+    (tmp_path / "train.list").write_text("".join(f"{file}\n" for file in files))
+    settings = {"is_training": True} | settings
+    theirs = tables.index_ds_classes["IndexDSJsonl"](str(tmp_path / "train.list"), **settings)
+    ours = funasr.AudioDataset(str(tmp_path / "train.list"), **settings).index_ds
+    assert [item["target"] for item in ours] == [item["target"] for item in theirs.contents]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["AudioDataset", "AudioLLMDataset"])
+@pytest.mark.parametrize(
+    "sampler", [{"batch_sampler": "BatchSampler"}, {"batch_sampler": "EspnetStyleBatchSampler"}, {}]
+)
+def test_under_funasrs_data_loader_every_row_reaches_a_rank(path, tmp_path, tables, monkeypatch, name, sampler):
+    manifest = str(lengths_in(tmp_path, "all.jsonl", range(1, 17)))
+    monkeypatch.setitem(tables.dataset_classes, "Ours", getattr(funasr, name))
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 4)
+    settings = sampler | {"batch_type": "example", "batch_size": 2, "num_workers": 0, "pin_memory": False}
+    seen = []
+    for rank in range(4):
+        monkeypatch.setattr(torch.distributed, "get_rank", lambda rank=rank: rank)
+        loaders = tables.dataloader_classes["DataloaderMapStyle"](
+            tokenizer=Numbers(),
+            dataset="Ours",
+            train_data_set_list=manifest,
+            valid_data_set_list=manifest,
+            dataset_conf=settings,
+        )
+        seen += [number for batch in loaders.build_iter(0)[0] for number in batch["text"][:, -1].tolist()]
+    assert sorted(seen) == list(range(1, 17))

@@ -65,3 +65,31 @@ def test_the_published_compressed_ark_agrees_with_kaldi_native_io(samples, monke
         ):
             assert key == own
             np.testing.assert_allclose(found[:length], expected, atol=1e-4)
+
+
+def test_a_segment_may_overshoot_by_half_a_second_as_in_kaldi(tmp_path):
+    soundfile.write(tmp_path / "a.wav", noise(2), 16_000)
+    (tmp_path / "wav.scp").write_text("call a.wav\nother b.wav\n")
+    soundfile.write(tmp_path / "b.wav", noise(2), 16_000)
+    (tmp_path / "segments").write_text("near call 1.0 2.45\nfar other 1.0 2.6\n")
+    corpus = wf.open(tmp_path)
+    packed = wf.pack(corpus[:1], tmp_path / "packed", workers=0)
+    prepared = wf.prepare(corpus[:1], wf.features.Fbank(), tmp_path / "prepared", workers=0)
+    for row in (corpus[0], packed[0], prepared[0], corpus[:1].windows(30)[0]):
+        assert np.array_equal(row.audio(), noise(2)[16_000:])
+    for row in (corpus[1], wf.open([{"audio": str(tmp_path / "a.wav"), "start": 1, "end": 2.45}])[0]):
+        with pytest.raises(wf.Error, match=r"the segment ends at 2\."):
+            row.audio()
+
+
+def test_files_in_any_order_with_gaps_and_a_stray_byte(tmp_path):
+    (tmp_path / "wav.scp").write_text("c 3.wav\n\n a\t1 b.wav \nb 2.wav\nd 4.wav\n")
+    (tmp_path / "text").write_bytes(b"b\nz none\na  one  two\nd caf\xe9\n")
+    with pytest.warns(UserWarning, match="such as 'z'|text:4: row 'd': a byte is not utf-8") as caught:
+        corpus = wf.open(tmp_path, on_error="skip")
+    assert len(caught) == 2
+    assert [(row.id, row["audio"], row["text"]) for row in corpus] == [
+        ("c", "3.wav", None),
+        ("a", "1 b.wav", "one  two"),
+        ("b", "2.wav", ""),
+    ]

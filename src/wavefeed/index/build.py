@@ -11,6 +11,7 @@ from itertools import chain, islice
 from typing import BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wavefeed.errors import Error, redacted
 from wavefeed.index import urls
@@ -29,6 +30,7 @@ from wavefeed.storage.pipes import as_pipe, understood
 
 _SAMPLE_PATHS = 32
 _SAMPLED_ROWS = 1000
+_PLAINLY_ABSOLUTE = r"^(/|\w+://)[^|]*$"  # and no pipe, whose file may be relative
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -189,7 +191,8 @@ def _report_broken_text(manifest: Manifest, chunk: Chunk) -> list[int]:
 
 def _relative_files(chunk: Chunk, batch: pa.RecordBatch) -> Iterator[str]:
     """The relative paths of the files that the first rows' audio lies in."""
-    of_rows = (location.as_py() for location in batch["audio"][:_SAMPLED_ROWS].drop_null())
+    locations = batch["audio"][:_SAMPLED_ROWS]
+    of_rows = locations.filter(pc.invert(pc.match_substring_regex(locations, _PLAINLY_ABSOLUTE))).to_pylist()
     messages = listed(chunk.columns.get(conversations.COLUMN, [])[:_SAMPLED_ROWS])
     for location in chain(of_rows, *map(conversations.clip_paths, messages)):
         location = as_pipe(without_root_variable(location))

@@ -69,7 +69,7 @@ def _title_of(given: Sequence[Given], parts: list[AnyPath]) -> str:
     return f"{parts[0]} and {len(parts) - 1:,} more"
 
 
-def _manifests_at(path: AnyPath, format: str | None, make: _Make, *, is_listed: bool = False) -> _Found:
+def _manifests_at(path: AnyPath, format: str | None, make: _Make) -> _Found:
     if _is_web_folder(path) or path.is_dir():
         return _manifests_in_folder(path, format, make)
     if not path.exists():
@@ -77,11 +77,11 @@ def _manifests_at(path: AnyPath, format: str | None, make: _Make, *, is_listed: 
     if not path.is_file():
         raise Error(f"{path}: a manifest must be a file, not a pipe or a device. Save it to a file first.")
     manifest = make(path)
+    if format is None and lists_manifests(manifest):
+        return [found for file in listed_files(manifest) for found in _manifests_at(file, None, make)]
     name = format or next((name for name, kind in FORMATS.items() if kind.recognises(manifest)), None)
     if name:
         return [(manifest, name)]
-    if lists_manifests(manifest) and not is_listed:
-        return [found for file in listed_files(manifest) for found in _manifests_at(file, None, make, is_listed=True)]
     if folder := audio_for_labels(manifest):
         return [_audio_in(folder, "folder", make)]
     raise _unknown_format(manifest)

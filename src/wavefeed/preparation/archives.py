@@ -89,7 +89,9 @@ def _members(archives: list[AnyPath], tars: list[Path], stage: Path) -> dict[str
         stem = archive.name.partition(".t")[0]
         *_, top, folder, _ = f"_/_/{address_of(archive).partition('?')[0]}".split("/")
         listed, _ = members_of(Location(str(tar)), is_small=lambda name: False)
-        members |= {f"{top or '_'}/{folder or '_'}/{stem}/{own.name.lstrip('/')}": own.location for own in listed}
+        for member in listed:
+            parts = (part for part in member.name.split("/") if part.strip("."))
+            members["/".join([top or "_", folder or "_", stem, *parts])] = member.location
         texts = archive.parent / ".." / "text" / f"{stem}.json"  # where YODAS2 keeps an archive's transcripts
         if texts.is_file():
             copy = stage / f"{tar.stem}.json"
@@ -104,8 +106,9 @@ def _corpus_of(members: dict[str, str], tars: list[Path], options: dict[str, Any
     folder = os.path.commonpath([os.path.dirname(name) for name in [*audio, *tables] or members] or [""])
     corpus = open_corpus(f"{_PROTOCOL}://{folder}", **options)
     table = view_of(corpus).tables[0]
-    is_plain_folder = not table.summary.known_as and table.name.endswith(folder) and "chapter" not in table.columns
-    if is_plain_folder:  # shards, whose other members are columns
+    is_librispeech = any(name.endswith(".trans.txt") for name in members)
+    if table.name.endswith(folder) and not (table.summary.known_as or is_librispeech):
+        # Nothing but audio and sidecars: these are shards, whose other members are columns too.
         return open_corpus(tars, **options)
     prefix = f"{_PROTOCOL}://"
     return corpus.with_columns(

@@ -52,7 +52,8 @@ def _holds_rows(manifest: Manifest, value: dict[str, Any]) -> bool:
     nested_names = {name for name, item in value.items() if _is_object_or_objects(item)}
     plain_names = value.keys() - nested_names
     is_row = MESSAGES in value or any(role_of(name) or name in manifest.choices.values() for name in plain_names)
-    return bool(nested_names) and not is_row
+    is_known = any(value.keys() >= set(header.names) for header in manifest.known_headers)
+    return bool(nested_names) and not is_row and not is_known
 
 
 def _is_object_or_objects(item: Any) -> bool:

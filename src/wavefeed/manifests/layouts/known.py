@@ -1,4 +1,4 @@
-"""The corpora that are known by their shape. docs/corpus-layouts.md has a line for each."""
+"""The corpora that are known by their shape. docs/formats.md has a line for each."""
 
 import re
 from dataclasses import replace

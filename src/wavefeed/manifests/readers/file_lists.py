@@ -1,15 +1,22 @@
 """A file that names another on each line: shards, or manifests."""
 
+import re
+
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.roots import found_root
 from wavefeed.storage.addresses import is_relative, joined
 from wavefeed.storage.paths import AnyPath, expanded
 
 _LINES_TO_FIND_ROOT = 32
+_LIST_SUFFIXES = (".list", ".lst", ".txt", "")
+_MANIFEST = re.compile(r'[^\t|,"]+\.jsonl?(\.gz)?')
 
 
 def lists_manifests(manifest: Manifest) -> bool:
-    return manifest.first_line.removesuffix(".gz").endswith((".jsonl", ".json"))
+    """Whether its first lines are each the path of a JSON manifest, and nothing else."""
+    if manifest.path.suffix not in _LIST_SUFFIXES or manifest.path.name == "segments":
+        return False
+    return bool(manifest.head) and all(_MANIFEST.fullmatch(line) for _, line in manifest.head[:3])
 
 
 def listed_files(manifest: Manifest) -> list[AnyPath]:

@@ -1,0 +1,144 @@
+"""Datasets on the Hugging Face hub, with its own client against a stand-in on loopback."""
+
+import json
+import re
+import shutil
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import pytest
+import web
+from helpers import assert_same_batches, make_corpus, write_shards
+
+import wavefeed as wf
+
+NAME = "hf://datasets/someone/speech"
+TOKEN = "hf_dummy_token"
+CARD = """---
+configs:
+- config_name: de
+  default: true
+  data_files:
+  - split: train
+    path: de/part-*
+  - split: test.clean
+    path: [de/held/*.parquet]
+- config_name: fr
+  data_files: "fr/**/*.tar"
+---
+# A dataset
+"""
+
+
+class Hub(web.Handler):
+    """As much of the hub's API as reading takes. Each commit is a folder, and `server.main` names the latest."""
+
+    def do_GET(self):
+        path = unquote(urlsplit(self.path).path)
+        found = re.fullmatch(r"(/api)?/datasets/someone/speech(?:/([\w-]+)/(\w+)/?(.*))?", path)
+        if not found or self.headers.get("Authorization") != f"Bearer {TOKEN}":
+            return self.answer(404, b"{}", {"X-Error-Code": "RepoNotFound"})
+        _, call, revision, name = found.groups()
+        commit = self.server.main if revision in (None, "main") else revision
+        folder = self.server.folder / commit
+        if call == "resolve":
+            self.path = f"/{commit}/{name}"
+            return super().do_GET()
+        if call == "paths-info":
+            wanted = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
+            body = [entry(folder, folder / own) for own in wanted if (folder / own).exists()]
+        elif call == "tree":
+            deep = "recursive=true" in self.path.lower()
+            body = [entry(folder, own) for own in (folder / name).glob("**/*" if deep else "*")]
+        else:
+            body = {"id": "someone/speech", "sha": commit}
+        return self.answer(200, json.dumps(body).encode())
+
+    do_HEAD = do_POST = do_GET
+
+    def answer(self, status, body, headers=None):
+        self.command = self.command.replace("POST", "GET")
+        super().answer(status, body, headers)
+
+
+def entry(folder, path):
+    kind = "directory" if path.is_dir() else "file"
+    return {
+        "type": kind,
+        "path": str(path.relative_to(folder)),
+        "size": path.stat().st_size,
+        "oid": str(path.stat().st_ino),
+    }
+
+
+@pytest.fixture
+def hub(tmp_path, cache, monkeypatch):
+    write_shards(make_corpus(tmp_path / "local", [1 + 0.1 * n for n in range(12)]), 4)
+    monkeypatch.setattr(web, "Handler", Hub)
+    with web.serving(tmp_path / "commits") as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+
+        def push(files, card=None):
+            server.main = f"{len(list(tmp_path.glob('commits/*'))):040x}"
+            for name, own in files.items():
+                (server.folder / server.main / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(tmp_path / "local" / own, server.folder / server.main / name)
+            if card:
+                (server.folder / server.main / "README.md").write_text(card)
+
+        server.push = push
+        server.open = lambda name=NAME, **options: wf.open(
+            name, storage_options={"endpoint": server.url, "token": TOKEN}, **options
+        )
+        yield server
+
+
+def ids(corpus):
+    return [int(row.id[1:]) for row in corpus]
+
+
+def test_the_card_says_which_files_a_split_has(hub):
+    files = {"de/part-0.parquet": "parquet/0.parquet", "de/part-1.parquet": "parquet/1.parquet"}
+    hub.push(files | {"de/held/0.parquet": "parquet/2.parquet", "fr/a/0.tar": "tar/1.tar"}, CARD)
+    assert ids(hub.open(split="train")) == list(range(8))
+    assert ids(hub.open(config="de", split="test.clean")) == [8, 9, 10, 11]
+    assert ids(hub.open(config="fr")) == [4, 5, 6, 7]
+    for options, cause in [
+        ({}, "several splits. Pass split= as one of 'train', 'test.clean'"),
+        ({"config": "es"}, "one of 'de', 'fr'"),
+    ]:
+        with pytest.raises(wf.Error, match=cause):
+            hub.open(**options)
+    with pytest.raises(wf.Error, match="does not exist"):
+        hub.open("hf://datasets/someone/else")
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (["data/train-00000-of-00001.parquet", "data/other-00000-of-00001.parquet"], {"split": "other"}),
+        (["train/0.tar", "dev/0.tar"], {"split": "validation"}),
+        (["de/train/0000.parquet", "fr/train.100/0000.parquet"], {"config": "fr", "split": "train.100"}),
+    ],
+)
+def test_without_a_card_the_files_names_do(hub, names, options):
+    kind = names[0].rpartition(".")[2]
+    hub.push({name: f"{kind}/{n}.{kind}" for n, name in enumerate(names)})
+    assert ids(hub.open(**options)) == [4, 5, 6, 7]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "tar"])
+def test_it_is_read_in_place_and_a_later_commit_changes_nothing(hub, tmp_path, kind):
+    hub.push({f"data/train-{n}.{kind}": f"{kind}/{n}.{kind}" for n in range(3)})
+    corpus = hub.open()
+    first = hub.main
+    hub.push({f"data/train-0.{kind}": f"{kind}/2.{kind}"})
+    hub.sent = 0
+    assert len(corpus[5].audio()) == 24_000
+    assert hub.sent < (70_000 if kind == "tar" else 300_000)
+    batches = (
+        list(wf.Loader(own, wf.tasks.ASR(), batch_rows=4, workers=n))
+        for own, n in [(corpus, 1), (wf.open(tmp_path / "local" / kind), 0)]
+    )
+    assert_same_batches(*batches)
+    assert (len(hub.open()), len(hub.open(f"{NAME}@{first}"))) == (4, 12)
