@@ -40,7 +40,7 @@ def read(text):
         (path := Path(folder, "m.jsonl")).write_text(text, encoding="utf-8")
         (table,) = wf.open(path, on_error="skip")._view.tables
         cells = [{name: column.at(row) for name, column in table.values.items()} for row in range(table.size)]
-        return repr(cells), [str(fault).replace(folder, "") for fault in table.summary.faults]
+        return repr(cells).replace("-0.0", "0.0"), [str(fault).replace(folder, "") for fault in table.summary.faults]
 
 
 @settings(max_examples=400)

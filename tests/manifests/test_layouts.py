@@ -129,6 +129,7 @@ def test_rows_that_nemo_would_skip_are_left_out_and_counted(top):
     ("lines", "text", "speaker"),
     [
         ([f"a{n}.wav|Sentence number {n}.|{7000 + n % 120}" for n in range(180)], "Sentence number 0.", "7000"),
+        (["a.wav|One.|3", "b.wav|Two.|n/a"], "One.", "3"),
         (["a.wav|Hello.|3"], "Hello.", "3"),
         (["a|1|one", "b|2|two"], "one", None),
         (["a|Dr. Who|doctor", "b|No. 5|five"], "doctor", None),

@@ -100,11 +100,12 @@ def _names_by_content(manifest: Manifest, fields: list[list[str]]) -> tuple[str,
 
 
 def _are_speakers(values: list[str], beside: list[str]) -> bool:
-    """Whether all are tags, such as 7 or p225, and the field beside them holds the transcripts."""
+    """Whether these are numbers or tags such as p225, and the field beside them holds the transcripts."""
+    numbers = sum(value.isdecimal() and not other.isdecimal() for value, other in zip(values, beside, strict=True))
+    if 2 * numbers >= len(values):
+        return True
     if not all(map(_TAG.fullmatch, values)):
         return False
-    if all(map(str.isdecimal, values)):
-        return not any(map(str.isdecimal, beside)) or not all(map(_TAG.fullmatch, beside))
     is_other_form = any(value.lower() in other.lower() for value, other in zip(values, beside, strict=True))
     has_digits = all(any(map(str.isdecimal, value)) for value in values)
     is_beside_prose = 2 * sum(_TAG.fullmatch(other) is None for other in beside) > len(beside)

@@ -79,8 +79,8 @@ def table_by_file(manifest: Manifest, file: AnyPath) -> Labels:
 
 
 def is_audiofolders(manifest: Manifest, file: AnyPath) -> bool:
-    """Whether a table lies within the folder that was opened, and has Hugging Face's name for the audio."""
-    is_within = address_of(file).startswith(f"{address_of(manifest.path).rstrip('/')}/")
+    """Whether a table lies in a subfolder of the one that was opened, and has Hugging Face's name for the audio."""
+    is_within = address_of(file.parent).startswith(f"{address_of(manifest.path).rstrip('/')}/")
     return is_within and (file.suffix == ".parquet" or "file_name" in manifest.of_file(file).first_line)
 
 
