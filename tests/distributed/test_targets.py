@@ -21,7 +21,7 @@ def two(tmp_path_factory):
     ("task", "targets"),
     [
         (wf.tasks.ASR(tokenizer=Numbers()), 4),
-        (wf.tasks.CTC(Numbers()), 4),
+        (wf.tasks.CTC(Numbers()), 2),
         (wf.tasks.CTC(), 2),
         (wf.tasks.SpeechLLM(Numbers(), slots=lambda n: 2), 6),
         (wf.tasks.SpeechLLM(Numbers(), layout="aligned"), 6),

@@ -19,17 +19,16 @@ from wavefeed.checks.sound import heard_in
 from wavefeed.corpus.file_names import holds_audio
 from wavefeed.corpus.mapper import Mapper
 from wavefeed.corpus.prepared import CODES
-from wavefeed.corpus.row import Row, fault_at, location_of, message_clips, other_clip, stated, table_of
+from wavefeed.corpus.row import Row, conversation_of, fault_at, location_of, message_clips, other_clip, stated, table_of
 from wavefeed.corpus.side_files import SPEAKERS, Content, SideFiles, paths_in
 from wavefeed.corpus.timeline.segment_file import OVERSHOOT_SECONDS
 from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError
 from wavefeed.faults import Fault, fault_in
-from wavefeed.manifests import conversations
 from wavefeed.manifests.annotations.segment import SEGMENTS, is_timed, times_of
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
 from wavefeed.storage.arrays import NAMED_ARRAYS, read_all_arrays
-from wavefeed.text.encoding import Encoder, Tokenizer, special_id
+from wavefeed.text.encoding import Encode, Tokenizer, bare_encoder, special_id
 
 FACTS = np.dtype(
     [("seconds", "f8"), ("rate", "i4"), ("channels", "i4"), ("characters", "i4")]
@@ -72,7 +71,7 @@ def inspect(
 ) -> Inspected:
     """Look at each row. In a deep pass, its `audio` hash is of its samples. Otherwise it is of a few of its bytes."""
     if tokenizer is not None:
-        Encoder(tokenizer)  # a wrong tokenizer is refused here, and not in each row
+        bare_encoder(tokenizer)  # a wrong tokenizer is refused here, and not in each row
     mapper = Mapper(_Inspector(deep, side_files, tokenizer), view.unselected().numbered, threads=view.slow)
     whole = Inspected(np.zeros(len(view), FACTS), [], {})
     for place, seen in enumerate(mapper.spread(view.numbers(), label)):
@@ -112,9 +111,9 @@ class _Inspector:
         return _Seen(tuple(look.facts.values()), look.findings, look.widths)
 
     @cached_property
-    def _encode(self) -> Encoder:
+    def _encode(self) -> Encode:
         assert self.tokenizer is not None
-        return Encoder(self.tokenizer)
+        return bare_encoder(self.tokenizer)
 
     def _unknown_tokens(self, tokenizer: Tokenizer, text: str) -> str | None:
         """What the tokenizer does not know of `text`, if anything."""
@@ -165,12 +164,13 @@ class _Look:
             words = _NOT_WORDS.sub("", unicodedata.normalize("NFKC", self.text).casefold())
             self.facts["characters"] = len(self.text)
             self.facts["text"] = _hash(words.encode()) if words else 0
-        elif "text" in row and all(row.get(name) is None for name in (conversations.COLUMN, "caption", SEGMENTS)):
+        elif "text" in row and all(row.get(name) is None for name in ("caption", SEGMENTS)) and not _converses(row):
             self.add("missing_text", "it has no transcript.")
 
     def at_audio(self) -> None:
         row = self._row
-        if row.get("audio") is None and (clips := message_clips(row)) is not None:
+        clips = message_clips(row)
+        if clips or (clips is not None and row.get("audio") is None):
             self.facts["seconds"] = sum(map(self._at_clip, clips))
         elif row.get("audio") is None and any(row.get(name) is not None for name in (CODES, "caption")):
             self.facts["seconds"] = stated(row, "duration") or np.nan
@@ -253,6 +253,14 @@ class _Look:
                 self.widths[name] = array.size
             elif array.ndim > 1 or column not in table_of(self._row).prepared:  # otherwise it may run along time
                 self.widths[name] = array.shape[-1]
+
+
+def _converses(row: Row) -> bool:
+    """Whether the row holds a conversation. A malformed one counts, as it is reported when its audio is looked at."""
+    try:
+        return conversation_of(row) is not None
+    except Error:
+        return True
 
 
 def _refuse_misshapen(array: NDArray[Any], column: str) -> None:

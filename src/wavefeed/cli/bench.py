@@ -27,7 +27,7 @@ def bench(
     manifest: Manifest,
     options: dict[str, Any],
     features: Annotated[
-        str, typer.Option(metavar="fbank|logmel|whisper-mel|none", help="With none, batches hold what is stored.")
+        str, typer.Option(metavar="NAME", help="fbank, logmel, whisper-mel or a front end. With none, what is stored.")
     ] = "fbank",
     settings: Settings = None,
     batch_seconds: Annotated[float, typer.Option(help="The loader's budget.")] = 200,

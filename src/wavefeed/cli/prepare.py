@@ -32,7 +32,7 @@ def prepare(
         str,
         typer.Argument(
             metavar="WHAT",
-            help="fbank, logmel or whisper-mel; a codec's or an encoder's name or folder; or MODULE:FUNCTION.",
+            help="Features such as fbank or nemo; a codec's or an encoder's name or folder; or MODULE:FUNCTION.",
         ),
     ],
     out: Out,
@@ -134,9 +134,9 @@ def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: lis
 
 def _chosen(what: str, settings: list[str] | None) -> Any:
     """What the argument WHAT stands for: a feature extractor, a function, or a model's name or folder."""
-    from wavefeed.features.named import EXTRACTORS
+    from wavefeed.features.named import names_extractor
 
-    features = extractor(what if what in EXTRACTORS else None, settings)
+    features = extractor(what if names_extractor(what) else None, settings)
     if features:
         return features
     if ":" in what and not os.path.exists(what):

@@ -43,7 +43,7 @@ def preprocess(sources: str, tokenizer: Any, metadata: Any, prompt_pattern: str 
     before, placeholder, after = prompt_pattern.partition(PLACEHOLDER)
     if not placeholder:
         raise SettingError(f"prompt_pattern must hold {PLACEHOLDER}.")
-    encode = Encoder(tokenizer)
+    encode = Encoder(tokenizer, allowed_special="all")  # as in FUTGA, whose templates and captions may spell them
     left = _ids(encode(before))
     right = encode(after + sources)[:MAX_LENGTH]
     # A token that spans the template's end and the caption's start belongs to the caption.

@@ -115,7 +115,10 @@ def _is_the_users(name: str) -> bool:
 
 def _locating_columns(table: Table) -> set[str]:
     """The columns that a probed duration depends on. It is kept under their content, so they must be stored."""
-    locating = {"audio", "duration", "start", table.names.get(conversations.COLUMN, conversations.COLUMN)}
+    of_conversations = [*conversations.TURN_COLUMNS, *conversations.CLIP_COLUMNS]
+    if not conversations.may_be_among(table.names):
+        of_conversations = ["messages", "conversations"]
+    locating = {"audio", "duration", "start", *(table.names.get(name, name) for name in of_conversations)}
     if isinstance(table.roots, PickedRoots):
         locating |= {name for name, column in table.values.items() if column is table.roots.picker}
     return locating
@@ -192,16 +195,18 @@ def _stored(table: Table, numbers: Numbers, arrays: Mapping[str, pa.Array]) -> A
 
 def _with_computed(table: Table, before: Table, new: Mapping[str, NewColumn]) -> Table:
     """`table` with columns that are computed whenever they are read, from the rows of `before`."""
-    values = {name: column.constant or _Computed(before, column.value_of) for name, column in new.items()}
+    values = {name: column.constant or Computed(before, column.value_of) for name, column in new.items()}
     own_roots = {name: own for name, own in table.own_roots.items() if name not in new}
-    own_roots |= {name: _Computed(before, column.root_of) for name, column in new.items() if column.root_of}
+    own_roots |= {name: Computed(before, column.root_of) for name, column in new.items() if column.root_of}
     constants = {name: column.constant.value for name, column in new.items() if column.constant}
     content = key_of(table.content, constants) if table.content and len(constants) == len(new) else None
     return replace(table, values={**table.values, **values}, own_roots=own_roots, content=content)
 
 
 @dataclass(frozen=True, eq=False)
-class _Computed(Column):
+class Computed(Column):
+    """The values that a function gives for the rows of a table."""
+
     table: Table
     function: Callable[[Row], Any]
 
@@ -215,5 +220,5 @@ class _Computed(Column):
         return _computed_again, (self.table, cloudpickle.dumps(self.function))  # so that lambdas pass plain pickle too
 
 
-def _computed_again(table: Table, function: bytes) -> _Computed:
-    return _Computed(table, pickle.loads(function))
+def _computed_again(table: Table, function: bytes) -> Computed:
+    return Computed(table, pickle.loads(function))

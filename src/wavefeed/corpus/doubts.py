@@ -68,7 +68,11 @@ class _Sample:
 
     def unread_transcripts(self) -> Iterator[str]:
         table = self._table
-        if "text" in (*self._declared, *table.columns) or {SEGMENTS, conversations.COLUMN} & {*table.columns}:
+        if (
+            "text" in (*self._declared, *table.columns)
+            or SEGMENTS in table.columns
+            or conversations.may_be_among(table.columns)
+        ):
             return
         if table.summary.unread_transcripts:
             yield table.summary.unread_transcripts

@@ -11,7 +11,6 @@ from wavefeed.corpus.mixture import Mixture, Source
 from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError, one_of, real_number
 from wavefeed.index.schema import SCHEMA
-from wavefeed.manifests.conversations import COLUMN as MESSAGES
 
 
 def mix(
@@ -41,7 +40,7 @@ def mix(
     one_of("until", "first" if until is None else until, ("first", "all"))
     if until is not None and hours is not None:
         raise SettingError("until= and hours= both say when an epoch ends. Give one.")
-    if not isinstance(column, str) or column in (*SCHEMA.names, MESSAGES):
+    if not isinstance(column, str) or column in (*SCHEMA.names, "messages"):
         raise SettingError(f"column={column!r} cannot name the source. Choose a name such as 'source'.")
 
     parts: list[Source | Mixture] = []

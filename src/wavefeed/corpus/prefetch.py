@@ -92,8 +92,8 @@ def _files_in(row: Row, column: str) -> list[Clip]:
     """The files that one of the row's columns names. A file of arrays is fetched as a whole clip is."""
     if column == "audio":
         return [row.clip()]
-    if column == conversations.COLUMN:
-        return message_clips(row) or []
+    if column in conversations.COLUMNS and (clips := message_clips(row)) is not None:
+        return clips
     locations = [row._locate(path, column) for path in texts_in(row[column])]
     return [
         Clip(own) if is_array_name(own) or column in row._table.prepared else other_clip(row, own, column)

@@ -3,7 +3,7 @@
 import math
 import os
 import reprlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import TracebackType
 from typing import Any
 
@@ -24,12 +24,11 @@ from wavefeed.manifests import conversations
 from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
 from wavefeed.storage.access import Location
 from wavefeed.storage.arrays import array_at
-from wavefeed.text.marks import Turn
 
 CUT_TO_TEXT = (
     "Call corpus.segments() on the recordings for a row of each segment, or corpus.windows(30) for rows of up to 30 s."
 )
-_NO_CLIPS = frozenset([*SCHEMA.names, conversations.COLUMN])
+_NO_CLIPS = frozenset([*SCHEMA.names, *conversations.TURN_COLUMNS])
 
 
 class Row(Mapping[str, Any]):
@@ -109,8 +108,11 @@ class Row(Mapping[str, Any]):
         """All its audio: its own, then the clips in its messages, then those in other columns, in their order."""
         with blame(self):
             own = [] if self._cell("audio") is None else [self.clip()]
-            others = [clip for column in self for clip in _other_clips(self, column)]
-            return [*own, *(message_clips(self) or ()), *others]
+            conversation = conversation_of(self)
+            mentions = [each for each in conversation.mentions if each.column != "audio"] if conversation else []
+            mentioning = {mention.column for mention in mentions}
+            others = [clip for column in self if column not in mentioning for clip in _other_clips(self, column)]
+            return [*own, *(mentioned_clip(self, mention) for mention in mentions), *others]
 
     def text(self, column: str = "text") -> str:
         """The transcript, or the text in another column. A row that has none is an error that names it."""
@@ -217,8 +219,8 @@ class Row(Mapping[str, Any]):
         return clip_at(self._locate(path, "audio"), span, self._cell("channel"), None if math.isnan(probed) else probed)
 
     def _remedy_for_no_audio(self) -> str:
-        if self.get(conversations.COLUMN) is not None:
-            return "Its clips are in its messages, which tasks.SpeechLLM reads."
+        if conversation_of(self):
+            return "Its clips are in its messages, which tasks.Chat and tasks.SpeechLLM read."
         if "audio" not in self._table.columns:
             return f"Name its column, one of {', '.join(map(repr, self))}, with columns={{'audio': NAME}}."
         return "Give it a path, or leave such rows out with corpus.filter(lambda row: row['audio'])."
@@ -243,6 +245,15 @@ class blame:
 
 
 # What the rest of wavefeed needs of a row. These are no methods, because a method of a public class stays for good.
+
+
+def results_in_turn(function: Callable[[Row], Any], row: Row, numbers: Iterable[int]) -> list[Any]:
+    """`function` of the rows of these numbers in `row`'s table. That one object stands for each in turn, for speed."""
+    results = []
+    for number in numbers:
+        row._number = row._index = number
+        results.append(function(row))
+    return results
 
 
 def place_of(row: Row) -> Place:
@@ -321,19 +332,45 @@ def refuse_outdated(row: Row, column: str) -> None:
         raise Error(f"its {column!r} was prepared from other audio than it has now. Prepare the corpus again.")
 
 
-def message_turns(row: Row) -> list[Turn] | None:
-    """The turns of the row's conversation, or None if it has no messages."""
-    messages = row.get(conversations.COLUMN)
-    return None if messages is None else conversations.parse(messages)[0]
+def conversation_of(row: Row) -> conversations.Conversation | None:
+    """The row's conversation, or None if it has none."""
+    if not conversations.may_be_among(row._table.names):
+        return None
+    return conversations.read(_conversation_values(row), _may_be_audio)
 
 
 def message_clips(row: Row) -> list[Clip] | None:
-    """The clips in the row's conversation, or None if it has no messages."""
-    messages = row.get(conversations.COLUMN)
-    if messages is None:
-        return None
-    column = row._table.names[conversations.COLUMN]
-    return [clip_at(row._locate(path, column), WHOLE_FILE) for path in conversations.parse(messages)[1]]
+    """The clips in the row's conversation, or None if it has none."""
+    conversation = conversation_of(row)
+    return None if conversation is None else [mentioned_clip(row, mention) for mention in conversation.mentions]
+
+
+def mentioned_clip(row: Row, mention: conversations.Mention) -> Clip:
+    """The clip of one mention in the row's conversation."""
+    if mention.column == conversations.OWN_AUDIO:
+        return row._own_clip()
+    location = row._locate(mention.file(), row._table.names[mention.column])
+    return clip_at(location, WHOLE_FILE if mention.start is None else Span(mention.start, mention.duration))
+
+
+def with_message_clips(
+    row: Row, change: Callable[[int, conversations.Mention], conversations.Mention]
+) -> dict[str, Any]:
+    """The columns that name the clips of the row's conversation, with those changed. See `conversations.with_clips`."""
+    if not conversations.may_be_among(row._table.names):
+        return {}
+    changed = conversations.with_clips(_conversation_values(row), _may_be_audio, change)
+    return {row._table.names[column]: value for column, value in changed.items()}
+
+
+def _conversation_values(row: Row) -> dict[str, Any]:
+    names = row._table.names
+    values = ((column, row._cell(names[column])) for column in conversations.COLUMNS if column in names)
+    return {column: value for column, value in values if value is not None}
+
+
+def _may_be_audio(text: str) -> bool:
+    return file_names.is_nameless(text) or file_names.is_audio_name(text, None)
 
 
 def names_audio_file(row: Row, text: str) -> bool:

@@ -9,7 +9,7 @@ from enum import Enum, auto
 import numpy as np
 
 from wavefeed.corpus import file_names
-from wavefeed.corpus.row import Row, names_audio_file
+from wavefeed.corpus.row import Row, conversation_of, names_audio_file
 from wavefeed.corpus.view import View
 from wavefeed.errors import Error
 from wavefeed.index.schema import SCHEMA
@@ -76,7 +76,12 @@ def paths_in(row: Row, column: str) -> list[str]:
 
 
 def _candidates(row: Row) -> Iterator[str]:
-    return (column for column in row if column not in SCHEMA.names and column != conversations.COLUMN)
+    """The clips of a conversation are not side files: they are its audio."""
+    taken = {*SCHEMA.names, "messages"}
+    with suppress(Error):  # whoever reads the conversation meets the same fault
+        if conversation := conversation_of(row):
+            taken |= {*conversations.TURN_COLUMNS, "audios", *(mention.column for mention in conversation.mentions)}
+    return (column for column in row if column not in taken)
 
 
 def _content_by_name(row: Row, column: str) -> Content | None:

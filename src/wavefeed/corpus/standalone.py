@@ -7,10 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from wavefeed.corpus import file_names
-from wavefeed.corpus.row import Row
+from wavefeed.corpus.row import Row, with_message_clips
 from wavefeed.corpus.side_files import SideFiles
 from wavefeed.index.schema import CUT
-from wavefeed.manifests import conversations
 from wavefeed.manifests.json_values import plain
 from wavefeed.manifests.roles import role_of
 from wavefeed.storage.access import Location
@@ -35,11 +34,10 @@ def standing_alone(row: Row, side_files: SideFiles, changes: dict[str, Any]) -> 
         paths = [absolute(row._locate(path, column)) for path in file_names.texts_in(values.get(column))]
         if paths:
             values[column] = paths if isinstance(values[column], list) else paths[0]
-    if (messages := values.get(conversations.COLUMN)) is not None:
-        conversations.parse(messages)  # which refuses any that are malformed
-        values[conversations.COLUMN] = conversations.with_paths(
-            messages, lambda path: row._locate(path, conversations.COLUMN)
-        )
+    values |= with_message_clips(
+        row,
+        lambda _, own: own._replace(path=own.path and absolute(row._locate(own.path, row._table.names[own.column]))),
+    )
     if next(side_files.in_row(row), None):
         values[CUT] = row._cut()
     values |= changes

@@ -6,6 +6,7 @@ from torch import Tensor
 from wavefeed.features import fbank, whisper
 from wavefeed.features.base import Features
 from wavefeed.features.fbank import Fbank
+from wavefeed.features.front_ends.recipe import Recipe, Spread, Steps
 from wavefeed.features.logmel import LogMel
 
 
@@ -35,8 +36,10 @@ class Batched:
         if bank.remove_mean:
             frames = frames - frames.mean(2, keepdim=True)
         energies = self._energies(frames)
-        if isinstance(features, Fbank):
-            frame_counts = (counts - bank.length) // bank.hop + 1
+        frame_counts = (counts - bank.length) // bank.hop + 1
+        if isinstance(features, Recipe):
+            values = _after_steps(_to_length(energies, max(length, energies.shape[1])), frame_counts, features._steps)
+        elif isinstance(features, Fbank):
             values = self._fbank(features, energies, frames, frame_counts)
         elif isinstance(features, LogMel):
             values = energies.clamp_(min=features.floor).log10_()
@@ -51,7 +54,7 @@ class Batched:
         spectrum = torch.fft.rfft(frames * self._window, bank.fft_size)
         strengths: Tensor = spectrum.real.square() + spectrum.imag.square()
         if not bank.power:
-            strengths.sqrt_()
+            strengths.add_(bank.power_offset).sqrt_()
         return (strengths.double() @ self._filters).float()
 
     def _fbank(self, features: Fbank, values: Tensor, frames: Tensor, frame_counts: Tensor) -> Tensor:
@@ -72,6 +75,28 @@ class Batched:
 def _delayed(frames: Tensor) -> Tensor:
     """For each sample of a frame, the one before it. The first stands for its own."""
     return torch.cat([frames[..., :1], frames[..., :-1]], 2)
+
+
+def _after_steps(energies: Tensor, frame_counts: Tensor, steps: Steps) -> Tensor:
+    """`Recipe._compute` for a batch. The padding is 0 before `mean` and `deviation` apply, as AST has it."""
+    padding = (torch.arange(energies.shape[1], device=energies.device) >= frame_counts[:, None])[..., None]
+    values = energies.clamp(min=steps.floor).add_(steps.offset)
+    if steps.log:
+        values.log_()
+    values.masked_fill_(padding, 0)
+    if steps.spread:
+        values = _standardised(values, padding, frame_counts[:, None, None], steps.spread)
+    values = (values - steps.mean) / steps.deviation
+    count = values.shape[1] // steps.joined
+    return values[:, : count * steps.joined].reshape(len(values), count, -1)
+
+
+def _standardised(values: Tensor, padding: Tensor, counts: Tensor, spread: Spread) -> Tensor:
+    means = values.sum(1, keepdim=True, dtype=torch.float64) / counts
+    centred = (values - means.float()).masked_fill_(padding, 0)
+    variances = centred.square().sum(1, keepdim=True) / (counts - spread.correction)
+    deviations = (variances + spread.within_root).sqrt() + spread.after_root
+    return centred / torch.where(deviations > 0, deviations, 1)
 
 
 def _whisper_mel(energies: Tensor) -> Tensor:

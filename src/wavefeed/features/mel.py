@@ -16,24 +16,40 @@ WINDOWS: dict[str, Callable[[int], NDArray[np.floating]]] = {
 _KNEE_HZ = 1000.0  # the scale is linear below the knee, and logarithmic above
 _KNEE_MEL = 15.0
 _LOG_STEP = np.log(6.4) / 27
+_HTK_CORNER_HZ = 700
 
 
 def slaney_bank(
     *, rate: int, n_mels: int, fft_size: int, hop: int, length: int, window: str, low: float, high: float, power: bool
 ) -> FilterBank:
     """Filters of equal area, under a periodic window of `length` in the middle of each frame."""
+    filters = mel_filters(rate=rate, n_mels=n_mels, fft_size=fft_size, low=low, high=high)
+    return FilterBank(centred_window(window, length, fft_size), filters, hop=hop, fft_size=fft_size, power=power)
+
+
+def centred_window(name: str, length: int, fft_size: int) -> NDArray[np.float64]:
+    """A periodic window of `length`, with zeros on both sides up to `fft_size`."""
     before = (fft_size - length) // 2
     after = fft_size - length - before
-    periodic = WINDOWS[window](length + 1)[:-1]
-    weights = np.pad(periodic, (before, after))
-    edges = _hertz(np.linspace(_mel(low), _mel(high), n_mels + 2))
+    periodic = WINDOWS[name](length + 1)[:-1]
+    return np.pad(periodic, (before, after)).astype(np.float64)
+
+
+def mel_filters(
+    *, rate: int, n_mels: int, fft_size: int, low: float, high: float, htk: bool = False
+) -> NDArray[np.float64]:
+    """Triangles shaped (n_mels, fft_size // 2 + 1): of equal area on Slaney's scale, or of equal height on HTK's."""
+    if htk:
+        edges = np.geomspace(low + _HTK_CORNER_HZ, high + _HTK_CORNER_HZ, n_mels + 2) - _HTK_CORNER_HZ
+    else:
+        edges = _hertz(np.linspace(_mel(low), _mel(high), n_mels + 2))
     bins = np.fft.rfftfreq(fft_size, 1 / rate)
     triangles = []
     for band in range(n_mels):
         left, centre, right = edges[band : band + 3]
-        height = 2 / (right - left)
+        height = 1 if htk else 2 / (right - left)
         triangles.append(np.interp(bins, [left, centre, right], [0, height, 0]))
-    return FilterBank(weights.astype(np.float64), np.array(triangles), hop=hop, fft_size=fft_size, power=power)
+    return np.array(triangles)
 
 
 def reflected(samples: NDArray[np.float32], count: int) -> NDArray[np.float32]:

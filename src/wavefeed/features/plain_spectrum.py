@@ -33,6 +33,8 @@ class Tables(NamedTuple):
     real_roots: Floats
     """One for each sample of a frame with its zeros."""
     power: int
+    power_offset: float
+    """What is added to the power before its root is taken."""
     band_starts: Integers
     """Where each band begins in `bins` and `weights`, and where the last one ends."""
     bins: Integers
@@ -52,7 +54,7 @@ def energies(tables: Tables, floor: float, samples: Floats, out: Floats) -> None
             block = slice(first, first + _FRAMES_AT_ONCE)
             frames = sliding_window_view(samples, len(tables.window))[:: tables.hop][block]
             power = power_of(tables, _windowed(tables, frames.T.copy()))
-            spectrum = power if tables.power else np.sqrt(power)
+            spectrum = power if tables.power else np.sqrt(power + np.float32(tables.power_offset))
             out[block] = np.maximum(_filtered(tables, spectrum), np.float32(floor)).T
 
 

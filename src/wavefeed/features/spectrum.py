@@ -18,7 +18,8 @@ _MOST_PLAIN_FRAMES = 100_000
 class FilterBank:
     """Applies `filters`, shaped (bands, fft_size // 2 + 1), to the spectrum of each frame.
 
-    A frame is as long as `window`, and is followed by zeros up to `fft_size`.
+    A frame is as long as `window`, and is followed by zeros up to `fft_size`. Without `power`, the spectrum is
+    √(power + `power_offset`).
     """
 
     def __init__(
@@ -31,6 +32,7 @@ class FilterBank:
         remove_mean: bool = False,
         preemphasis: float = 0.0,
         power: bool = True,
+        power_offset: float = 0.0,
     ) -> None:
         self.length = len(window)
         self.hop = hop
@@ -41,6 +43,7 @@ class FilterBank:
         self.remove_mean = remove_mean
         self.preemphasis = preemphasis
         self.power = power
+        self.power_offset = power_offset
         points = fft_size if fft_size % 2 else fft_size // 2  # an even count of real samples is half as many points
         bands, bins = np.nonzero(filters)
         band_starts = np.searchsorted(bands, np.arange(self.bands + 1))  # among the weights that are not zero
@@ -55,6 +58,7 @@ class FilterBank:
             places=places(points),
             real_roots=unit_roots(fft_size),
             power=int(power),
+            power_offset=float(power_offset),
             band_starts=band_starts.astype(np.int64),
             bins=np.ascontiguousarray(bins, np.int64),
             weights=filters[bands, bins].astype(np.float32),

@@ -41,7 +41,7 @@ def write_index(out: BinaryIO, manifest: Manifest, chunks: Iterable[Chunk]) -> N
     """
     survey = _Survey(manifest)
     with closing(Scratch(out)) as scratch:
-        for chunk in _read_ahead(iter(chunks)):
+        for chunk in _read_ahead(map(_with_lists_of_clips_apart, chunks)):
             batch = _good_rows(manifest, chunk, survey.roles)
             if batch is not None:
                 survey.include(chunk, batch)
@@ -189,12 +189,29 @@ def _report_broken_text(manifest: Manifest, chunk: Chunk) -> list[int]:
     return faulty
 
 
+def _paths_in_conversations(chunk: Chunk) -> Iterator[str]:
+    if conversations.may_be_among(chunk.columns):
+        for column in (*conversations.TURN_COLUMNS, "audios", "sound"):
+            for cell in listed(chunk.columns.get(column, [])[:_SAMPLED_ROWS]):
+                yield from conversations.clip_paths([cell] if isinstance(cell, str) and "." in cell else cell)
+
+
+def _with_lists_of_clips_apart(chunk: Chunk) -> Chunk:
+    """A row has one `audio`. Where a conversation lists its clips under that name, they become its `audios`."""
+    if "audio" not in chunk.columns or not conversations.may_be_among(chunk.columns):
+        return chunk
+    audio = listed(chunk.columns["audio"])
+    if "audios" in chunk.columns or not any(isinstance(own, list) for own in audio):
+        return chunk
+    lists = [own if isinstance(own, list) else None for own in audio]
+    return chunk.with_columns({"audio": [None if isinstance(own, list) else own for own in audio], "audios": lists})
+
+
 def _relative_files(chunk: Chunk, batch: pa.RecordBatch) -> Iterator[str]:
     """The relative paths of the files that the first rows' audio lies in."""
     locations = batch["audio"][:_SAMPLED_ROWS]
     of_rows = locations.filter(pc.invert(pc.match_substring_regex(locations, _PLAINLY_ABSOLUTE))).to_pylist()
-    messages = listed(chunk.columns.get(conversations.COLUMN, [])[:_SAMPLED_ROWS])
-    for location in chain(of_rows, *map(conversations.clip_paths, messages)):
+    for location in chain(of_rows, _paths_in_conversations(chunk)):
         location = as_pipe(without_root_variable(location))
         pipe = understood(location) if is_command(location) else None
         file = pipe.file if pipe else location

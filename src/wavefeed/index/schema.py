@@ -10,7 +10,7 @@ import pyarrow as pa
 from wavefeed.errors import Error
 from wavefeed.faults import Fault, Place
 
-VERSION = 8
+VERSION = 9
 """Part of every index's name. Raise it whenever a manifest would be indexed differently."""
 
 LINE = "wavefeed:line"

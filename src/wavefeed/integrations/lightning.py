@@ -7,6 +7,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from wavefeed.distributed.results import mean_over_ranks
 from wavefeed.errors import SettingError
+from wavefeed.integrations.model_check import ModelCheck
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
 from wavefeed.loader.trainers import latest_attributes, steps_left, world_size_of
@@ -26,6 +27,7 @@ class LoaderCallback(Callback):
     def __init__(self) -> None:
         self._loader: Loader | None = None
         self._saved: dict[str, Any] = {}
+        self._model_check = ModelCheck()
         self._attributes: dict[str, Any] = {}
         self._means: list[torch.Tensor] = []
         """For each batch since the last optimiser step, the ranks' mean count of targets."""
@@ -63,6 +65,7 @@ class LoaderCallback(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         self._take(self._loader, batch)
+        self._model_check.before_step(pl_module, batch)
         if not self._accumulates:
             self._means.clear()
         targets = self._attributes["num_targets"]
@@ -70,6 +73,7 @@ class LoaderCallback(Callback):
         self._weight = targets / _divisor(self._means[0])
 
     def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: torch.Tensor) -> None:
+        self._model_check.after_step()
         loss.register_hook(lambda gradient: gradient * self._weight.to(gradient.dtype))
 
     def on_before_optimizer_step(

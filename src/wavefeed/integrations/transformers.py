@@ -16,6 +16,7 @@ import transformers
 from wavefeed.distributed.results import loss_weights
 from wavefeed.errors import SettingError
 from wavefeed.integrations.evaluation import Evaluation
+from wavefeed.integrations.model_check import ModelCheck
 from wavefeed.loader import trainers
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
@@ -42,6 +43,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if self.args.n_gpu > 1:
             raise SettingError("one process would split each batch over several GPUs. Start one a GPU, with torchrun.")
         self._batch = Batch()
+        self._model_check = ModelCheck()
         self._weights = iter(torch.ones(0))
         self._saved: dict[str, Any] | None = None
 
@@ -77,9 +79,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         def weighted_loss(*given: Any, **options: Any) -> Any:
             return compute_loss(*given, **options) * weight
 
+        self._model_check.before_step(self.model, inputs)
         with _replaced(self, "compute_loss", weighted_loss):
             num_items = self._get_num_items_in_batch([inputs], self.args.device)
-            return super().training_step(model, inputs, num_items)
+            loss = super().training_step(model, inputs, num_items)
+        self._model_check.after_step()
+        return loss
 
     def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> int | None:
         """The count that makes the loss a mean over this batch alone."""

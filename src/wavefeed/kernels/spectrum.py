@@ -60,6 +60,7 @@ def energies(
     places: Integers,
     real_roots: Floats,
     power: int,
+    power_offset: float,
     band_starts: Integers,
     bins: Integers,
     weights: Floats,
@@ -89,7 +90,7 @@ def energies(
             _power_of_packed(data, places, real_roots, spectrum)
         if not power:
             for k in range(size // 2 + 1):
-                store(spectrum, k, root(load(spectrum, k)))
+                store(spectrum, k, root(load(spectrum, k) + splat(power_offset)))
         for band in range(bands):
             energy = splat(0)
             for entry in range(np.uintp(band_starts[band]), np.uintp(band_starts[band + 1])):

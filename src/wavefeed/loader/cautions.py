@@ -9,7 +9,7 @@ from wavefeed.corpus.row import CUT_TO_TEXT
 from wavefeed.corpus.view import View
 from wavefeed.errors import Error
 from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
-from wavefeed.plan.budget import Costs
+from wavefeed.plan.budget import Budget, Costs
 from wavefeed.tasks.task import Task, crop_seconds
 
 _SAMPLED_ROWS = 16
@@ -28,6 +28,17 @@ def warn_of_unused_text(view: View, task: Task) -> None:
             "To do without the text, clear it with corpus.with_columns(segments=None).",
             stacklevel=3,
         )
+
+
+def warn_of_unbounded_batches(budget: Budget, seconds: Costs | None) -> None:
+    """Rows of text alone may cost no seconds, and any number of them fits `batch_seconds`."""
+    if seconds is None or budget.rows or budget.tokens or budget.pack or seconds.all():
+        return
+    warnings.warn(
+        f"{np.count_nonzero(seconds == 0):,} of {len(seconds):,} rows have no audio, so batch_seconds does not bound "
+        "their batches. Give batch_tokens or batch_rows too.",
+        stacklevel=3,
+    )
 
 
 def warn_of_cropped_shares(view: View, task: Task, durations: Costs | None) -> None:

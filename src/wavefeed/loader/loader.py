@@ -16,7 +16,7 @@ from wavefeed.loader import state
 from wavefeed.loader.bad_rows import BadRows, Skipped
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.batch_maker import BatchMaker
-from wavefeed.loader.cautions import warn_of_cropped_shares, warn_of_unused_text
+from wavefeed.loader.cautions import warn_of_cropped_shares, warn_of_unbounded_batches, warn_of_unused_text
 from wavefeed.loader.costs import all_lengths, planned_costs
 from wavefeed.loader.cursor import Cursor
 from wavefeed.loader.device import checked_device
@@ -94,6 +94,7 @@ class Loader:
         if not isinstance(task, Task):
             raise SettingError(f"the second argument must be a task such as wavefeed.tasks.ASR(), not {task!r}.")
         self._corpus = corpus
+        task = task.for_corpus(corpus)
         self._task = task
         pack = None if task.pack_tokens is None else whole_number("pack_tokens", task.pack_tokens, least=1)
         self._budget = Budget(batch_seconds, batch_rows, batch_tokens, pack)
@@ -114,6 +115,7 @@ class Loader:
         warn_of_unused_text(view, task)
         costs, bad = planned_costs(corpus, task, self._budget, shuffle=bool(shuffle), skip=skip)
         warn_of_cropped_shares(view, task, costs.durations)
+        warn_of_unbounded_batches(self._budget, costs.most.seconds)
         self._varied = bool(costs.variants)
         self._order: Order = epochs_of(
             view,

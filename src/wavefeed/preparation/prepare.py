@@ -15,7 +15,7 @@ from wavefeed.corpus.standalone import Store
 from wavefeed.corpus.table import Facts
 from wavefeed.errors import SettingError, one_of, whole_number
 from wavefeed.features.base import Features
-from wavefeed.features.named import EXTRACTORS
+from wavefeed.features.named import EXTRACTORS, names_extractor
 from wavefeed.preparation.cmvn import cmvn_of
 from wavefeed.preparation.engines import Engine
 from wavefeed.preparation.job import destination, run_job
@@ -54,7 +54,7 @@ def prepare(
 
     Args:
         corpus: From `wavefeed.open`. Its columns are all kept.
-        what: One of `wavefeed.features`, or "fbank", "logmel" or "whisper-mel" for its defaults; the name or folder of
+        what: One of `wavefeed.features`, or a name such as "fbank" or "nemo" for its defaults; the name or folder of
             a DAC, EnCodec or Mimi codec or of a speech encoder, for transformers; or a function from a row to an
             array, a plain value, or a dict of those by column.
         out: A folder, local or in any store that fsspec writes to. It must be empty, or be of the same job.
@@ -97,7 +97,7 @@ def prepare(
 def _work_for(
     what: Any, column: str | None, dtype: str | None, codebooks: int | None, version: str | None, channel: Channel
 ) -> Work:
-    what = EXTRACTORS[what]() if isinstance(what, str) and what in EXTRACTORS else what
+    what = EXTRACTORS[what]() if isinstance(what, str) and names_extractor(what) else what
     is_function = callable(what) and not isinstance(what, Features | type) and not hasattr(what, "save_pretrained")
     if version is not None and not is_function:
         raise SettingError("version= is for a function.")

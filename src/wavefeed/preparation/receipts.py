@@ -122,7 +122,7 @@ def _name(number: int) -> str:
 def _stamps(row: Detached, column: str) -> list[object]:
     """What tells the files that a column names from others, and from their other versions."""
     cell = row.value_of(column)
-    paths = conversations.clip_paths(cell) if column == conversations.COLUMN else texts_in(cell)
+    paths = texts_in(cell) or (conversations.clip_paths(cell) if column in conversations.COLUMNS else [])
     try:
         return [_stamp(row.root_of(column).locate(path, column)) for path in paths]
     except (OSError, ValueError):

@@ -3,7 +3,7 @@
 This file uses public names alone. To write a task like it, copy it.
 """
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ class ASR(wf.Task):
         rate: The rate that audio is resampled to. By default that of `features`, or else 16,000 Hz.
         augment: Any of `wavefeed.augment`, and functions from (samples, rate, rng) to samples, applied in turn. A
             function that can lengthen a clip gives the largest factor as its attribute `stretch`.
+        allowed_special: The special tokens that a row's text may spell, such as ["<laugh>"], or "all". Any other
+            stays plain text.
     """
 
     reads_text = True
@@ -36,9 +38,10 @@ class ASR(wf.Task):
         features: Callable[..., Any] | None = None,
         rate: int | None = None,
         augment: Sequence[Callable[..., Any]] = (),
+        allowed_special: Collection[str] | str = (),
     ) -> None:
         self._speech = wf.AudioInput(features=features, rate=rate, augment=augment)
-        self._encode = None if tokenizer is None else wf.text.Encoder(tokenizer)
+        self._encode = None if tokenizer is None else wf.text.Encoder(tokenizer, allowed_special=allowed_special)
 
     def example(self, row: wf.Row, rng: np.random.Generator) -> dict[str, Any]:
         example: dict[str, Any] = {"speech": self._speech.read(row, rng)}

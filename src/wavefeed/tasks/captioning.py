@@ -24,8 +24,9 @@ from wavefeed.tasks.parts.padding import lengths, mask, pad, padded_columns
 from wavefeed.tasks.parts.stored_frames import stored_frames
 from wavefeed.tasks.parts.texts import Counts, token_counts
 from wavefeed.tasks.task import Task
-from wavefeed.text.encoding import Tokenizer, fingerprint
+from wavefeed.text.encoding import Tokenizer
 from wavefeed.text.marks import ANSWER, AUDIO
+from wavefeed.text.special_tokens import AllowedSpecial
 
 PLACEHOLDER = "<SpeechHere>"
 TEMPLATE = f"USER: <Speech>{PLACEHOLDER}</Speech> Describe the music in detail.\nASSISTANT:\n"
@@ -49,7 +50,7 @@ class Captioning(Task):
         timed: Begin each line of a caption with its clip's bounds, from the row's `meta`.
         generate: Leave the caption and `labels` out, and pad on the left.
         max_tokens: The longest sequence that the model takes, slots included.
-        audio_token_id, eos_id: As for `SpeechLLM`.
+        audio_token_id, eos_id, allowed_special: As for `SpeechLLM`.
         features, rate, augment: As for `ASR`. Stored arrays can only be masked.
     """
 
@@ -67,6 +68,7 @@ class Captioning(Task):
         max_tokens: int = 2048,
         audio_token_id: int | None = None,
         eos_id: int | None = None,
+        allowed_special: AllowedSpecial = (),
         features: MakeFrames | None = None,
         rate: int | None = None,
         augment: Sequence[Augmentation] = (),
@@ -83,7 +85,7 @@ class Captioning(Task):
         self._arrays = tuple(arrays)
         if timed:
             self._speech.refuse_crop("the timed caption")
-        self._layout = Layout(tokenizer, eos_id=eos_id, audio_token_id=audio_token_id)
+        self._layout = Layout(tokenizer, eos_id=eos_id, audio_token_id=audio_token_id, allowed_special=allowed_special)
         self._text = template.replace(PLACEHOLDER, AUDIO)
         self._slots = whole_number("slots", slots, least=1)
         self._timed = bool(timed)
@@ -177,7 +179,7 @@ class Captioning(Task):
             lambda captions: max(len(self._layout.encode(caption)) for caption in captions),
             "longest",
             self._timed,
-            fingerprint(self._layout.tokenizer),
+            self._layout.encode.fingerprint,
         )
 
     def _worded(self, row: Row, caption: str) -> str:

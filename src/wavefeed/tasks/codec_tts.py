@@ -1,7 +1,7 @@
-"""Text to speech on codec tokens, as Parler-TTS and CapSpeech train it."""
+"""Text to speech on codec tokens, as Parler-TTS, CapSpeech and MusicGen train it."""
 
-import os
-from functools import cache
+from collections.abc import Container, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,18 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 from wavefeed.corpus import prepared
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.prepared import CODES
-from wavefeed.corpus.row import Row, blame, prepared_facts, refuse_outdated
-from wavefeed.corpus.sizes import sizes_of_files
+from wavefeed.corpus.row import Row, blame, prepared_facts
 from wavefeed.corpus.table import Facts
 from wavefeed.errors import Error, SettingError, real_number, whole_number
 from wavefeed.plan.budget import LazyCosts
-from wavefeed.storage.arrays import array_at
+from wavefeed.tasks.parts.codes import are_prepared, as_array, codes_of, sizes_of_codes
 from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.padding import lengths, mask, pad, round_up
 from wavefeed.tasks.parts.texts import Counts, token_counts
 from wavefeed.tasks.task import Task
-from wavefeed.text.encoding import Encode, Tokenizer, fingerprint, full_encoder, special_id
+from wavefeed.text.encoding import TextEncoder, Tokenizer, special_id
 from wavefeed.text.marks import IGNORED
+from wavefeed.text.special_tokens import AllowedSpecial
 
 if TYPE_CHECKING:
     import torch
@@ -36,24 +36,26 @@ class _Text(NamedTuple):
     unit: str
     column: str
     tokenizer: Tokenizer
-    encode: Encode
+    encode: TextEncoder
     length: int | None
     side: str
     """Where its padding goes."""
 
     def read(self, row: Row) -> str:
-        return row.text(self.column)
+        return "" if row.get(self.column) is None else row.text(self.column)
 
     def counts(self, corpus: Corpus) -> Counts:
-        key = ("full", self.column, fingerprint(self.tokenizer))
-        return token_counts(corpus, self.read, lambda text: len(self.encode(text)), *key)
+        key = ("full", self.column, self.encode.fingerprint)
+        return token_counts(corpus, self.read, lambda text: len(self.encode(text)), *key, columns=[self.column])
 
 
 class CodecTTS(Task):
     """Delayed codes as `labels`, with the tokens of the voice's description and of the spoken text.
 
     A row has `text`, which is spoken; `caption`, which describes the voice; and `codes`, shaped (codebooks, frames),
-    as an array, as lists or as the path of a .npy file. Both texts get their tokenizer's special tokens.
+    as an array, as lists or as the path of a .npy file. Both texts get their tokenizer's special tokens. A corpus
+    without one of the two columns gives batches without its keys. A row without a value gets an empty text, but needs
+    one of the two.
 
     Args:
         tokenizer: For the spoken text.
@@ -61,8 +63,10 @@ class CodecTTS(Task):
         codebooks, eos_id, bos_id, frame_rate: The codec's. By default those that a prepared corpus records, from
             when the task first meets it, or else DAC's at 44.1 kHz.
         label_length, prompt_length, description_length: Fixed lengths to pad to. A longer row is refused.
+        delays: The steps by which each codebook lags. By default 0, 1, 2 and so on.
         pad_to_multiple_of: For the two texts.
         generate: Leave `labels` out. Rows then need no codes.
+        allowed_special: As for `ASR`.
     """
 
     def __init__(
@@ -79,6 +83,8 @@ class CodecTTS(Task):
         description_length: int | None = None,
         pad_to_multiple_of: int = 1,
         generate: bool = False,
+        delays: Sequence[int] | None = None,
+        allowed_special: AllowedSpecial = (),
     ) -> None:
         optional = {
             "codebooks": codebooks,
@@ -90,11 +96,10 @@ class CodecTTS(Task):
             if value is not None:
                 whole_number(name, value, least=1)
         describer = tokenizer if description_tokenizer is None else description_tokenizer
+        encoder = partial(TextEncoder, allowed_special=allowed_special, wrapped=True)
         self._texts = (
-            _Text(
-                "", "tokens of description", "caption", describer, full_encoder(describer), description_length, "right"
-            ),
-            _Text("prompt_", "tokens of text", "text", tokenizer, full_encoder(tokenizer), prompt_length, "left"),
+            _Text("", "tokens of description", "caption", describer, encoder(describer), description_length, "right"),
+            _Text("prompt_", "tokens of text", "text", tokenizer, encoder(tokenizer), prompt_length, "left"),
         )
         self._given: dict[str, Any] = {
             "codebooks": codebooks,
@@ -102,6 +107,11 @@ class CodecTTS(Task):
             "bos_id": None if bos_id is None else whole_number("bos_id", bos_id, least=0),
             "frame_rate": None if frame_rate is None else real_number("frame_rate", frame_rate, above=0),
         }
+        self._delays = None if delays is None else [whole_number("a delay", delay, least=0) for delay in delays]
+        if self._delays is not None:
+            if not self._delays or codebooks not in (None, len(self._delays)):
+                raise SettingError(f"delays must be one number for each codebook, not {delays!r}.")
+            self._given["codebooks"] = len(self._delays)
         self._codec: Facts = {}
         self._settle()
         self._label_length = label_length
@@ -109,7 +119,7 @@ class CodecTTS(Task):
         self._multiple = whole_number("pad_to_multiple_of", pad_to_multiple_of, least=1)
 
     def delay(self, codes: "ArrayLike | torch.Tensor") -> "torch.Tensor":
-        """Codes (K, T) as labels (T + K, K). Codebook k is k BOS, its codes, then K - k EOS."""
+        """Codes (K, T) as labels (T + longest delay + 1, K). A codebook is BOS for its delay, its codes, and EOS."""
         import torch
 
         return torch.from_numpy(self._delayed(codes))
@@ -118,41 +128,55 @@ class CodecTTS(Task):
         """What `delay` gives. It is called only where a subclass has its own, because it needs torch."""
         if type(self).delay is CodecTTS.delay:
             return self._delayed(codes)
-        return _array(self.delay(codes))
+        return as_array(self.delay(codes))
 
     def _delayed(self, codes: Any) -> NDArray[np.int64]:
         checked = self._checked(codes)
         codebooks, frames = checked.shape
-        labels = np.full((frames + codebooks, codebooks), self._eos, np.int64)
-        for k, codebook in enumerate(checked):
-            labels[:k, k] = self._bos
-            labels[k : k + frames, k] = codebook
+        labels = np.full((frames + self._added_steps(codebooks), codebooks), self._eos, np.int64)
+        for k, delay in enumerate(self._delays or range(codebooks)):
+            labels[:delay, k] = self._bos
+            labels[delay : delay + frames, k] = checked[k]
         return labels
+
+    def _added_steps(self, codebooks: int) -> int:
+        """How much longer labels are than their codes."""
+        return max(self._delays) + 1 if self._delays else codebooks
+
+    def _texts_among(self, columns: Container[str]) -> list[_Text]:
+        texts = [text for text in self._texts if text.column in columns]
+        if not texts:
+            raise SettingError("the corpus has no `text` and no `caption`. Add one, or use tasks.CodecAudio.")
+        return texts
 
     def undelay(self, labels: "ArrayLike | torch.Tensor") -> "torch.Tensor":
         """One row of labels, or of a model's output, back to codes (K, T), up to the first frame that is not whole."""
         import torch
 
-        steps = _array(labels)
+        steps = as_array(labels)
         if steps.ndim != 2:
             raise SettingError(f"undelay takes one row, shaped (steps, codebooks), not {steps.shape}.")
-        frames = max(0, len(steps) - steps.shape[1] + 1)
-        codes = np.stack([steps[k : k + frames, k] for k in range(steps.shape[1])])
+        delays = self._delays or range(steps.shape[1])
+        frames = max(0, len(steps) - max(delays))
+        codes = np.stack([steps[delay : delay + frames, k] for k, delay in enumerate(delays)])
         whole = np.logical_and.accumulate(~np.isin(codes, (self._eos, self._bos, IGNORED)).any(axis=0))
         return torch.from_numpy(np.ascontiguousarray(codes[:, whole], np.int64))
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
             self._meet(prepared_facts(row, CODES) or {})
-            example = {text.prefix: np.array(text.encode(text.read(row)), np.int64) for text in self._texts}
+            texts = self._texts_among(row)
+            if all(row.get(text.column) is None for text in texts):
+                raise Error(f"it has no {' and no '.join(text.column for text in texts)}. Give it one, or remove it.")
+            example = {text.prefix: np.array(text.encode(text.read(row)), np.int64) for text in texts}
             if not self._generate:
-                example["labels"] = self._labels(_codes(row))
+                example["labels"] = self._labels(codes_of(row))
                 check_length(len(example["labels"]), self._label_length, "steps of labels")
             return example
 
     def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
         batch = {}
-        for text in self._texts:
+        for text in (text for text in self._texts if text.prefix in examples[0]):
             rows = [example[text.prefix] for example in examples]
             pad_id = special_id(text.tokenizer, "pad") or 0
             ids = pad(rows, pad_id, side=text.side, length=text.length, multiple=self._multiple)
@@ -161,6 +185,11 @@ class CodecTTS(Task):
         if not self._generate:
             batch["labels"] = pad([example["labels"] for example in examples], IGNORED, length=self._label_length)
         return batch
+
+    def count_targets(self, batch: dict[str, Any]) -> int | None:
+        """The labels that are not -100. Where BOS and EOS are one id, that is padding, which MusicGen leaves out."""
+        count = super().count_targets(batch)
+        return count - int((batch["labels"] == self._eos).sum()) if count and self._eos == self._bos else count
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The seconds that the labels span, and the longest of the labels and the two texts, as they are padded."""
@@ -172,7 +201,8 @@ class CodecTTS(Task):
 
         def tokens() -> Counts:
             texts = [
-                round_up(np.maximum(text.counts(corpus), text.length or 0), self._multiple) for text in self._texts
+                round_up(np.maximum(text.counts(corpus), text.length or 0), self._multiple)
+                for text in self._texts_among(corpus.columns)
             ]
             return np.asarray(np.max(texts if self._generate else [*texts, steps()], axis=0))
 
@@ -183,7 +213,11 @@ class CodecTTS(Task):
     def length_limits(self, corpus: Corpus) -> list[Limit]:
         """The fixed lengths that were given."""
         self._meet_codecs(corpus)
-        limits = [Limit(text.counts(corpus), text.length, text.unit) for text in self._texts if text.length]
+        limits = [
+            Limit(text.counts(corpus), text.length, text.unit)
+            for text in self._texts_among(corpus.columns)
+            if text.length
+        ]
         if self._label_length and not self._generate:
             limits.append(Limit(self._steps(corpus), self._label_length, "steps of labels"))
         return limits
@@ -211,22 +245,18 @@ class CodecTTS(Task):
     def _steps(self, corpus: Corpus) -> Counts:
         """The length of each row's labels."""
         view = view_of(corpus)
-        if all(codec.get("kind") == "codes" for codec in prepared.kinds_of(view, CODES)):
-            return prepared.lengths(view, CODES) + int(self._codebooks)
+        if are_prepared(view):
+            return prepared.lengths(view, CODES) + self._added_steps(int(self._codebooks))
 
         def steps_of(codes: Any) -> int:
-            return sum(self._checked(codes).shape)
+            codebooks, frames = self._checked(codes).shape
+            return int(frames + self._added_steps(codebooks))
 
-        steps = np.fromiter(view.each(lambda row: 0 if _in_file(row) else steps_of(_codes(row))), np.int64)
-        in_files = steps == 0
-        steps[in_files] = sizes_of_files(
-            view.where(in_files), lambda row: row.path(CODES), lambda path: steps_of(array_at(path, CODES)), "steps"
-        )
-        return steps
+        return sizes_of_codes(view, steps_of, ["steps", self._delays])
 
     def _checked(self, codes: Any) -> NDArray[np.integer]:
         try:
-            array = _array(codes)
+            array = as_array(codes)
         except ValueError:
             raise Error("its codebooks are of unequal length. Encode it again.") from None
         if (
@@ -243,19 +273,3 @@ class CodecTTS(Task):
                 "Give them without delay or padding, or set eos_id= and bos_id= for this codec."
             )
         return array
-
-
-def _array(values: Any) -> NDArray[Any]:
-    return values.numpy(force=True) if hasattr(values, "detach") else np.asarray(values)
-
-
-def _in_file(row: Row) -> bool:
-    return isinstance(row[CODES], str | os.PathLike)
-
-
-def _codes(row: Row) -> Any:
-    """The row's codes, unchecked. Lists stay lists, as they may be of unequal length."""
-    codes = row[CODES]
-    if codes is None:
-        refuse_outdated(row, CODES)
-    return codes if codes is None or isinstance(codes, list) else row.array(CODES)

@@ -11,8 +11,9 @@ from wavefeed.errors import Error, SettingError
 from wavefeed.tasks.asr import ASR
 from wavefeed.tasks.parts.audio_input import AudioInput, standardised
 from wavefeed.tasks.parts.padding import lengths, mask, pad
-from wavefeed.text.encoding import special_id
+from wavefeed.text.encoding import TO_CAPITALS, special_id
 from wavefeed.text.marks import IGNORED
+from wavefeed.text.special_tokens import AllowedSpecial
 
 _EPSILON = 1e-7  # Wav2Vec2FeatureExtractor's
 _FEW_TOKENS = 4
@@ -22,11 +23,12 @@ class CTC(ASR):
     """Batches of `input_values`, `attention_mask` and `labels`.
 
     Args:
-        tokenizer: The model's processor, whose settings are the defaults below, or a tokenizer. None gives no labels.
+        tokenizer: The model's processor, whose settings are the defaults below, or a tokenizer. A feature extractor
+            alone, or None, gives no labels.
         normalize: Give each clip zero mean and unit variance, over its own samples alone. True without a processor.
         attention_mask: Whether the model takes one; those with group norm do not. True without a processor.
         rate: 16,000 Hz without a processor.
-        augment: As for `ASR`.
+        augment, allowed_special: As for `ASR`.
     """
 
     def __init__(
@@ -37,15 +39,18 @@ class CTC(ASR):
         attention_mask: bool | None = None,
         rate: int | None = None,
         augment: Sequence[Augmentation] = (),
+        allowed_special: AllowedSpecial = (),
     ) -> None:
-        extractor = getattr(tokenizer, "feature_extractor", None)
+        is_extractor = hasattr(tokenizer, "sampling_rate") and not hasattr(tokenizer, "encode")
+        extractor = getattr(tokenizer, "feature_extractor", tokenizer if is_extractor else None)
         if extractor is not None:
             if extractor.model_input_names[0] != "input_values":
                 raise SettingError(
-                    f"CTC gives waveforms, but this processor's model takes {extractor.model_input_names[0]}."
+                    f"CTC gives waveforms, but this processor's model takes {extractor.model_input_names[0]}. "
+                    "Use tasks.Processor."
                 )
-            tokenizer = tokenizer.tokenizer
-        super().__init__(tokenizer=tokenizer)
+            tokenizer = getattr(tokenizer, "tokenizer", None)
+        super().__init__(tokenizer=tokenizer, allowed_special=allowed_special)
         rate = rate or getattr(extractor, "sampling_rate", None)
         self._speech = AudioInput(rate=rate, augment=augment, samples_only=True)
         self._normalize = getattr(extractor, "do_normalize", True) if normalize is None else normalize
@@ -58,10 +63,7 @@ class CTC(ASR):
             samples = example["speech"].values
             ids = example.get("text", np.zeros(0))
             if len(ids) > _FEW_TOKENS and (ids == self._unknown).mean() > 0.5:
-                raise Error(
-                    "most of its transcript is unknown to the tokenizer. If the vocabulary is in capitals, "
-                    "use corpus.with_columns(text=lambda row: row['text'].upper())."
-                )
+                raise Error(f"most of its transcript is unknown to the tokenizer. {TO_CAPITALS}")
         return {"samples": standardised(samples, _EPSILON) if self._normalize else samples, "ids": ids}
 
     def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
@@ -72,6 +74,10 @@ class CTC(ASR):
         if self._encode:
             batch["labels"] = pad([example["ids"] for example in examples], IGNORED)
         return batch
+
+    def count_targets(self, batch: dict[str, Any]) -> int | None:
+        """The rows. A CTC loss with the reduction "mean" divides each row's by its tokens, and is a mean over rows."""
+        return None
 
     def _is_transcribed(self, columns: Container[str]) -> bool:
         return self._encode is not None

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wavefeed.audio.clip import Clip
 from wavefeed.audio.load import TOLERANCE_SECONDS
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.columns import Seconds
 from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.row import Row, blame, message_clips, message_turns
-from wavefeed.corpus.sizes import clip_durations
+from wavefeed.corpus.row import Row, blame, conversation_of, message_clips
+from wavefeed.corpus.sizes import conversation_seconds
 from wavefeed.errors import SettingError, one_of, whole_number
 from wavefeed.features.extractor import MakeFrames
 from wavefeed.manifests import conversations
@@ -20,15 +19,34 @@ from wavefeed.plan.budget import LazyCosts
 from wavefeed.tasks.parts.audio_input import AudioInput, for_each_value
 from wavefeed.tasks.parts.layout import Layout, Script
 from wavefeed.tasks.parts.limit import Limit, check_length
-from wavefeed.tasks.parts.packed_sequences import packed_columns
+from wavefeed.tasks.parts.packed_sequences import packed_columns, refuse_leaking_transformers
 from wavefeed.tasks.parts.padding import integers, lengths, pad, padded_columns
-from wavefeed.tasks.parts.texts import Counts, text_or, token_counts
+from wavefeed.tasks.parts.texts import MOST_KEPT_PROMPTS, Counts, token_counts
 from wavefeed.tasks.task import Task
-from wavefeed.text.encoding import Tokenizer, fingerprint
+from wavefeed.text.answers import is_plain, with_texts_changed
+from wavefeed.text.encoding import Tokenizer
 from wavefeed.text.marks import ANSWER, AUDIO, Turn
+from wavefeed.text.special_tokens import AllowedSpecial
 
 PROMPT = "Transcribe speech to text."
 TEMPLATE = "USER: \nINSTRUCTION: {prompt}\nINPUT: {audio}\nASSISTANT: "
+
+
+class _Exchange(NamedTuple):
+    """The texts of a row that has one clip and its transcript."""
+
+    prompt: str
+    answer: str | None
+
+
+class _Dialogue(NamedTuple):
+    """Those of a row that holds a conversation."""
+
+    turns: list[Turn]
+    tools: Any
+
+
+_Source = _Exchange | _Dialogue
 
 
 def aligned_prompt(prompt: str, template: str = TEMPLATE) -> str:
@@ -39,7 +57,7 @@ def aligned_prompt(prompt: str, template: str = TEMPLATE) -> str:
 class SpeechLLM(Task):
     """A prompt, slots for the speech and the answer as one sequence, beside the speech itself.
 
-    A row has audio, a transcript and perhaps its own `prompt`; or else `messages`, with any number of clips.
+    A row has audio, a transcript and perhaps its own `prompt`; or else a conversation, with any number of clips.
 
     Args:
         tokenizer: The language model's.
@@ -54,7 +72,7 @@ class SpeechLLM(Task):
         pack: For the causal layout: put several rows into each sequence, of at most this many tokens.
         audio_token_id: What `input_ids` holds in the causal layout's slots. By default the pad id.
         eos_id: For a tokenizer that names no end token.
-        features, rate, augment: As for `ASR`.
+        allowed_special, features, rate, augment: As for `ASR`.
     """
 
     reads_text = True
@@ -73,6 +91,7 @@ class SpeechLLM(Task):
         pack: int | None = None,
         audio_token_id: int | None = None,
         eos_id: int | None = None,
+        allowed_special: AllowedSpecial = (),
         rate: int | None = None,
         augment: Sequence[Augmentation] = (),
     ) -> None:
@@ -88,7 +107,7 @@ class SpeechLLM(Task):
             raise SettingError(f"template must hold {{audio}} once, as {TEMPLATE!r} does.")
         self._speech = AudioInput(features=features, rate=rate, augment=augment)
         self._speech.refuse_crop("the text")
-        self._layout = Layout(tokenizer, eos_id=eos_id, audio_token_id=audio_token_id)
+        self._layout = Layout(tokenizer, eos_id=eos_id, audio_token_id=audio_token_id, allowed_special=allowed_special)
         self._chat = template is None and bool(getattr(tokenizer, "chat_template", None))
         self._slots = slots
         self._prompt = prompt
@@ -97,6 +116,7 @@ class SpeechLLM(Task):
         self._max_tokens = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
         if pack is not None:
             self.pack_tokens = whole_number("pack", pack, least=1)
+            refuse_leaking_transformers()
             self._max_tokens = min(self.pack_tokens, self._max_tokens or self.pack_tokens)
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
@@ -145,22 +165,35 @@ class SpeechLLM(Task):
             limits.append(Limit(self._lengths(corpus, margin=0), self._max_tokens, "tokens"))
         return limits
 
-    def _source(self, row: Row) -> Script | list[Turn]:
-        """All that a row's text depends on, short of running a chat template."""
-        if turns := message_turns(row):
-            return turns
-        prompt = text_or(row, "prompt", self._prompt)
-        answers = [] if self._generate else [row.text()]
+    def _source(self, row: Row) -> _Source:
+        """All that a row's text depends on, escaped."""
+        escaped = self._layout.encode.special.escaped
+        if conversation := conversation_of(row):
+            return _Dialogue(*with_texts_changed([conversation.turns, conversation.tools], escaped))
+        prompt = escaped(row.text("prompt")) if row.get("prompt") else self._prompt
+        return _Exchange(prompt, None if self._generate else escaped(row.text()))
+
+    def _script(self, source: _Source) -> Script:
+        if isinstance(source, _Dialogue):
+            return self._layout.conversation(*source, chat_template=self._chat, generate=self._generate)
+        answers = [] if source.answer is None else [source.answer]
         if self._chat:
-            question = Turn("user", f"{prompt}\n{AUDIO}" if prompt else AUDIO)
-            return [question, *(Turn("assistant", answer) for answer in answers)]
-        text = self._template.replace("{audio}", AUDIO).replace("{prompt}", prompt)
+            question = Turn("user", f"{source.prompt}\n{AUDIO}" if source.prompt else AUDIO)
+            return self._script(_Dialogue([question, *(Turn("assistant", answer) for answer in answers)], None))
+        text = self._template.replace("{audio}", AUDIO).replace("{prompt}", source.prompt)
         return Script(text + ANSWER * len(answers), answers)
 
-    def _script(self, source: Script | list[Turn]) -> Script:
-        if isinstance(source, Script):
-            return source
-        return self._layout.conversation(source, chat_template=self._chat, generate=self._generate)
+    def _text_length(self, around_answers: dict[str, int], source: _Source) -> int:
+        """A row's tokens without its slots. `around_answers` keeps, by prompt, those that are not the answer's."""
+        layout = self._layout
+        if isinstance(source, _Dialogue) or (source.answer is not None and not is_plain(source.answer)):
+            return layout.text_length(self._script(source), generate=self._generate)
+        answer = len(layout.encode.of_escaped(source.answer)) if source.answer else 0
+        if source.prompt not in around_answers:
+            if len(around_answers) > MOST_KEPT_PROMPTS:
+                around_answers.clear()
+            around_answers[source.prompt] = layout.text_length(self._script(source), generate=self._generate) - answer
+        return around_answers[source.prompt] + answer
 
     def _slot_count(self, frames: int, least: int = 0) -> int:
         return whole_number(f"slots({frames})", self._slots(frames) if self._slots else frames, least=least)
@@ -168,16 +201,21 @@ class SpeechLLM(Task):
     def _lengths(self, corpus: Corpus, *, margin: float) -> Counts:
         """Each row's tokens, if each clip lasts `margin` seconds longer than is stated."""
         layout = self._layout
-        tokenizer = fingerprint(layout.tokenizer)
+        tokenizer = layout.encode.fingerprint
         if self._aligned:
             texts = token_counts(corpus, Row.text, lambda text: len(layout.encode(text)), "plain", tokenizer)
             return texts + len(layout.aligned(aligned_prompt(self._prompt, self._template), "")["input_ids"])
 
-        def text_length(source: Script | list[Turn]) -> int:
-            return layout.text_length(self._script(source), generate=self._generate)
-
         settings = (self._chat, self._generate, self._prompt, self._template)
-        counts = token_counts(corpus, self._source, text_length, "causal", tokenizer, settings)
+        counts = token_counts(
+            corpus,
+            self._source,
+            partial(self._text_length, {}),
+            "causal",
+            tokenizer,
+            settings,
+            columns=[*conversations.COLUMNS, "prompt"],
+        )
         prepared_frames = self._speech._prepared_lengths(corpus)
         if prepared_frames is not None:
             return counts + for_each_value(self._slot_count, prepared_frames)
@@ -188,24 +226,4 @@ class SpeechLLM(Task):
 
     def _clip_seconds(self, corpus: Corpus) -> Seconds:
         """The seconds of each row's first clip, its second and so on, shaped (clips, rows). 0 stands for no more."""
-        if self._aligned or conversations.COLUMN not in corpus.columns:
-            return corpus.durations[None]
-        view = view_of(corpus)
-        counts = np.fromiter(view.each(_clips_in_messages), int)
-        without_messages = counts < 0
-        seconds = np.zeros((counts.max(initial=1), len(corpus)))
-        seconds[0, without_messages] = view.where(without_messages).durations()
-        for place in range(len(seconds)):
-            present = counts > place
-            seconds[place, present] = clip_durations(view.where(present), partial(_message_clip, place))
-        return seconds
-
-
-def _clips_in_messages(row: Row) -> int:
-    """How many clips the row's messages have, or -1 if it has no messages."""
-    clips = message_clips(row)
-    return -1 if clips is None else len(clips)
-
-
-def _message_clip(place: int, row: Row) -> Clip:
-    return (message_clips(row) or [])[place]
+        return corpus.durations[None] if self._aligned else conversation_seconds(view_of(corpus))

@@ -4,7 +4,7 @@ import copy
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -59,6 +59,13 @@ class Task(ABC):
         It is for whatever `collate_arrays` would make of the features' values. It runs in the training process.
         """
         return batch
+
+    def for_corpus(self, corpus: Corpus) -> Self:
+        """The task that a loader runs on this corpus, which it asks for before all else. By default this one.
+
+        A task whose examples draw on other rows returns a copy that knows the corpus, in which `row.index` counts.
+        """
+        return self
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """What each row adds to a batch at most, in seconds and in tokens, found without decoding.

@@ -27,6 +27,7 @@ from wavefeed.tasks.parts.whisper_labels import (
 )
 from wavefeed.tasks.task import Task
 from wavefeed.text.marks import IGNORED
+from wavefeed.text.special_tokens import AllowedSpecial
 
 _SECONDS = 30
 _LATEST_SECONDS = 0.1  # by which a segment may end past its row
@@ -66,7 +67,7 @@ class Whisper(Task):
         long_form: Give whole recordings for `generate`, as `input_features` and `attention_mask`, without labels.
         n_mels: By default the processor's, or else 80.
         max_tokens: The longest labels that the model takes.
-        augment: As for `ASR`.
+        augment, allowed_special: As for `ASR`.
     """
 
     def __init__(
@@ -82,11 +83,12 @@ class Whisper(Task):
         n_mels: int | None = None,
         max_tokens: int = 448,
         augment: Sequence[Augmentation] = (),
+        allowed_special: AllowedSpecial = (),
     ) -> None:
         if hasattr(tokenizer, "feature_extractor"):
             n_mels = n_mels or tokenizer.feature_extractor.feature_size
             tokenizer = tokenizer.tokenizer
-        self._sequences = Sequences(tokenizer)
+        self._sequences = Sequences(tokenizer, allowed_special)
         self._language = language or getattr(tokenizer, "language", None) or ""
         self._task = task or getattr(tokenizer, "task", None) or TASKS[0]
         self._sequences.prefix(self._language or "en", self._task)  # which refuses either now, if it is unknown

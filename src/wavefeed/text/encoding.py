@@ -3,16 +3,23 @@
 import copy
 import hashlib
 import inspect
+import reprlib
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import cloudpickle
 
 from wavefeed.errors import SettingError
+from wavefeed.text.marks import BREAK
+from wavefeed.text.special_tokens import AllowedSpecial, SpecialTokens, ignoring_breaks
 
 Encode = Callable[[str], list[int]]
+TO_CAPITALS = "If the vocabulary is in capitals, use corpus.with_columns(text=lambda row: row['text'].upper())."
+_SPELT_UNKNOWN = ("<unk>", "[unk]")
+_FEW_LETTERS = 4
 
 
 class Tokenizer(Protocol):
@@ -23,28 +30,106 @@ class Tokenizer(Protocol):
 
 
 class Encoder:
-    """Any kind of tokenizer, as a function from a text to its ids: no BOS, EOS, padding, cut or sampling.
+    """Any kind of tokenizer, as a function from a row's text to its ids: no BOS, EOS, padding, cut or sampling.
+
+    A special token that the text spells stays text. A text that is mostly unknown to the tokenizer gives a warning.
 
     Args:
         tokenizer: A Hugging Face tokenizer, a SentencePiece processor, or anything with `encode(str) -> list[int]`.
+        allowed_special: The special tokens that a text may spell, such as ["<laugh>"], or "all".
     """
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer = tokenizer
-        self._encode = _encoder(tokenizer, special_tokens=False)
+    def __init__(self, tokenizer: Tokenizer, *, allowed_special: AllowedSpecial = ()) -> None:
+        self._text = TextEncoder(tokenizer, allowed_special)
 
     def __call__(self, text: str) -> list[int]:
-        return self._encode(text)
+        return self._text(text)
 
     @property
     def fingerprint(self) -> str:
         """Changes when the tokenizer's vocabulary, rules or chat template do. It is for the key of `Corpus.measure`."""
-        return fingerprint(self._tokenizer)
+        return self._text.fingerprint
 
 
-def full_encoder(tokenizer: Tokenizer) -> Encode:
-    """As `Encoder`, but with the special tokens that the tokenizer puts round a model's input."""
-    return _encoder(tokenizer, special_tokens=True)
+class TextEncoder:
+    """`Encoder`, with the steps apart for a task that puts a row's text into a template.
+
+    With `wrapped`, ids have the special tokens that the tokenizer puts round a model's input.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, allowed_special: AllowedSpecial = (), *, wrapped: bool = False) -> None:
+        self.tokenizer = tokenizer
+        self._wrapped = wrapped
+        self._encode = _encoder(tokenizer, special_tokens=wrapped)
+        self._encode_bare = _encoder(tokenizer, special_tokens=False) if wrapped else self._encode
+        self._unknown = special_id(tokenizer, "unk")
+        self.special = SpecialTokens(tokenizer, allowed_special)
+
+    def __call__(self, text: str) -> list[int]:
+        """The ids of a row's text."""
+        return self.of_escaped(self.special.escaped(text))
+
+    def of_escaped(self, text: str) -> list[int]:
+        """The ids of a text in which whatever came from a row has been through `special.escaped`."""
+        ids = self._with_breaks(text) if BREAK in text else self._encode(text)
+        self.warn_if_unknown(text, ids)
+        return ids
+
+    def count_of_escaped(self, text: str) -> int:
+        """The length of `of_escaped`, without its warning."""
+        return len(self._with_breaks(text) if BREAK in text else self._encode(text))
+
+    def warn_if_unknown(self, text: str, ids: list[int]) -> None:
+        """Warn if most of a text is unknown to the tokenizer. `ids` hold the text's, and perhaps others."""
+        if self._unknown is not None and self._unknown in ids and self._is_mostly_unknown(text):
+            self._unknown = None  # once is enough
+            warnings.warn(
+                f"Most of a row's text is unknown to the tokenizer: {reprlib.repr(text)}. {TO_CAPITALS}", stacklevel=1
+            )
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(ascii((fingerprint(self.tokenizer), self.special.allowed)).encode()).hexdigest()
+
+    def _with_breaks(self, text: str) -> list[int]:
+        if self._backend is None:
+            # This tokenizer runs in Python, and can take the pieces only one by one.
+            ids = [number for piece in text.split(BREAK) for number in self._encode_bare(piece)]
+            before, after = wrapping(self.tokenizer) if self._wrapped else ([], [])
+            return before + ids + after
+        self.special.refuse_leaks(text, _bare_ids(self._backend, False, text))
+        return _bare_ids(self._backend, self._wrapped, text)
+
+    @cached_property
+    def _backend(self) -> Any:
+        if _is_from(self.tokenizer, "tokenizers"):
+            return ignoring_breaks(self.tokenizer)
+        backend = getattr(self.tokenizer, "backend_tokenizer", None)
+        return None if backend is None else ignoring_breaks(backend)
+
+    def _is_mostly_unknown(self, text: str) -> bool:
+        """It goes by words, because SentencePiece gives one unknown token for a whole run of unknown letters."""
+        words = [word for word in text.replace(BREAK, "").split() if word.lower() not in _SPELT_UNKNOWN]
+        letters = sum(map(len, words))
+        lost = 0
+        for word in words:
+            ids = self._encode_bare(word)
+            if ids and 2 * sum(number == self._unknown for number in ids) >= len(ids):
+                lost += len(word)
+        return letters > _FEW_LETTERS and 2 * lost > letters
+
+
+def bare_encoder(tokenizer: Tokenizer) -> Encode:
+    """The tokenizer's own ids for a text, without BOS or EOS, and with nothing escaped or checked."""
+    return _encoder(tokenizer, special_tokens=False)
+
+
+def wrapping(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
+    """The special tokens that the tokenizer puts before a model's input, and those after it."""
+    bare = _encoder(tokenizer, special_tokens=False)("a")
+    full = _encoder(tokenizer, special_tokens=True)("a")
+    start = next((place for place in range(len(full)) if full[place : place + len(bare)] == bare), 0)
+    return full[:start], full[start + len(bare) :]
 
 
 def special_id(tokenizer: Tokenizer, name: str) -> int | None:
@@ -59,7 +144,7 @@ def special_id(tokenizer: Tokenizer, name: str) -> int | None:
 
 def starts_with_bos(tokenizer: Tokenizer) -> bool:
     """Some Hugging Face tokenizers name a BOS that their model's input never has."""
-    return not _is_from(tokenizer, "transformers") or full_encoder(tokenizer)("a")[:1] == [special_id(tokenizer, "bos")]
+    return not _is_from(tokenizer, "transformers") or wrapping(tokenizer)[0][:1] == [special_id(tokenizer, "bos")]
 
 
 def fingerprint(tokenizer: Any) -> str:
@@ -83,10 +168,20 @@ def _encoder(tokenizer: Tokenizer, *, special_tokens: bool) -> Encode:
         return partial(_ids, tokenizer, {"out_type": int, "add_bos": False, "add_eos": False, "enable_sampling": False})
     if _is_from(tokenizer, "tokenizers"):
         return partial(_bare_ids, _unpadded(tokenizer), special_tokens)
+    if _adds_nothing_to_its_backend(tokenizer):
+        return partial(_bare_ids, _unpadded(getattr(tokenizer, "backend_tokenizer")), special_tokens)  # noqa: B009
     takes = inspect.signature(tokenizer.encode).parameters if inspect.ismethod(tokenizer.encode) else ()
     if _is_from(tokenizer, "transformers") or "add_special_tokens" in takes:
         return partial(_ids, tokenizer, {"add_special_tokens": special_tokens})
     return partial(_ids, tokenizer, {}) if special_tokens else partial(_stripped_ids, tokenizer)
+
+
+def _adds_nothing_to_its_backend(tokenizer: Any) -> bool:
+    """Whether transformers' generic code encodes for it. That code takes as long as the encoding, so it is left out."""
+    if not hasattr(tokenizer, "backend_tokenizer") or getattr(tokenizer, "split_special_tokens", False):
+        return False
+    methods = (getattr(tokenizer, name, None) for name in ("encode", "_encode_plus", "_batch_encode_plus"))
+    return all(getattr(own, "__module__", "").startswith("transformers.tokenization_utils") for own in methods if own)
 
 
 def _is_from(tokenizer: Tokenizer, library: str) -> bool:

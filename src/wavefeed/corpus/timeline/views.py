@@ -20,7 +20,6 @@ from wavefeed.corpus.timeline.tracks import ListedSegments, RowSegments
 from wavefeed.corpus.timeline.windows import Windowing
 from wavefeed.corpus.view import View
 from wavefeed.errors import SettingError
-from wavefeed.manifests import conversations
 from wavefeed.manifests.annotations.segment import SEGMENTS
 
 _NO_ROWS = np.zeros(0, np.int64)
@@ -100,7 +99,7 @@ def _cut(view: View, call: str, pieces_of: Callable[[_Rows, Notes], Iterator[Pie
 def _refuse_uncuttable(view: View, call: str) -> None:
     if view.has_random_starts:
         raise SettingError(f"random chunks move in each epoch, so they cannot be cut again. Call {call}() before.")
-    if "audio" not in view.columns or conversations.COLUMN in view.columns:
+    if "audio" not in view.columns or "messages" in view.columns:
         raise SettingError(f"{view.name}: {call}() cuts rows that have one `audio`, and no messages.")
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from wavefeed.errors import Error
+from wavefeed.manifests import conversations
 from wavefeed.manifests.chunk import CHUNK_ROWS, Chunk
-from wavefeed.manifests.conversations import COLUMN as MESSAGES
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats.jsonl import chunk_of
 from wavefeed.manifests.manifest import Manifest
@@ -51,7 +51,9 @@ def _holds_rows(manifest: Manifest, value: dict[str, Any]) -> bool:
     """Whether an object holds rows, and is not itself the only row of a JSON Lines file."""
     nested_names = {name for name, item in value.items() if _is_object_or_objects(item)}
     plain_names = value.keys() - nested_names
-    is_row = MESSAGES in value or any(role_of(name) or name in manifest.choices.values() for name in plain_names)
+    is_row = conversations.may_be_among(value) or any(
+        role_of(name) or name in manifest.choices.values() for name in plain_names
+    )
     is_known = any(value.keys() >= set(header.names) for header in manifest.known_headers)
     return bool(nested_names) and not is_row and not is_known
 

@@ -1,5 +1,6 @@
 """Packing a row: its audio, its text, its other columns and the audio and arrays that they name."""
 
+from functools import partial
 from pathlib import PurePath
 
 from wavefeed.audio.clip import Clip, decoded, in_all_channels, inspected, stated_duration, stored_features
@@ -7,13 +8,24 @@ from wavefeed.audio.encode import CODECS, encoded, suffix_of
 from wavefeed.audio.load import Channel
 from wavefeed.corpus.file_names import holds_audio
 from wavefeed.corpus.prepared import CODES, FEATURES
-from wavefeed.corpus.row import Row, cut_of, location_of, message_clips, other_clip, stated, table_of
+from wavefeed.corpus.row import (
+    Row,
+    conversation_of,
+    cut_of,
+    location_of,
+    mentioned_clip,
+    other_clip,
+    stated,
+    table_of,
+    with_message_clips,
+)
 from wavefeed.corpus.side_files import Content, SideFiles, paths_in
 from wavefeed.corpus.standalone import Store, absolute, copied, json_line
 from wavefeed.corpus.table import Facts
 from wavefeed.errors import one_of, whole_number
 from wavefeed.index.schema import CUT
 from wavefeed.manifests import conversations
+from wavefeed.manifests.conversations import Mention
 from wavefeed.preparation.work.work import Result, Values, Work, channel_setting, stored
 from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.arrays import NAMED_ARRAYS
@@ -41,13 +53,8 @@ class Copy(Work):
 
     def __call__(self, row: Row, store: Store) -> Result:
         result = Result({}, [])
-        in_messages = message_clips(row)
-        if in_messages is not None:
-            paths = iter([self._clip(store, f"clip{n}.", clip)["audio"] for n, clip in enumerate(in_messages)])
-            result.values[conversations.COLUMN] = conversations.with_paths(
-                row[conversations.COLUMN], lambda _: next(paths)
-            )
-        may_lack_audio = in_messages is not None or table_of(row).prepared or row.get(CODES) is not None
+        result.values.update(with_message_clips(row, partial(self._message_clip, store, row)))
+        may_lack_audio = conversation_of(row) or table_of(row).prepared or row.get(CODES) is not None
         if row.get("audio") is not None or not may_lack_audio:
             self._store_own_audio(row.clip(), store, result)
         for column, content in self._side_columns(row):
@@ -65,6 +72,10 @@ class Copy(Work):
 
     def facts(self) -> Facts:
         return {"kind": "stored"}
+
+    def _message_clip(self, store: Store, row: Row, place: int, mention: Mention) -> Mention:
+        copy = self._clip(store, f"clip{place}.", mentioned_clip(row, mention))
+        return mention._replace(path=copy["audio"], start=None)
 
     def _side_columns(self, row: Row) -> list[tuple[str, Content]]:
         """Those whose files are copied. Other files stay where they are, under their absolute paths."""
@@ -130,5 +141,5 @@ def _other_columns(row: Row, changes: Values) -> Values:
     """The row's JSON, for readers that take a shard by itself. A place in the old files would only mislead them."""
     values = {column: stated(row, column) for column in row if column not in ("audio", "text", *changes)}
     values["duration"] = changes.get("duration", stated(row, "duration"))
-    values[conversations.COLUMN] = changes.get(conversations.COLUMN)
+    values |= {name: changes[name] for name in conversations.TURN_COLUMNS if name in changes}
     return {column: value for column, value in values.items() if value is not None}

@@ -4,6 +4,7 @@ A model's output can depend on the padding beside a clip, so each clip goes thro
 """
 
 import hashlib
+import inspect
 import math
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,19 +22,29 @@ from wavefeed.corpus.table import Facts
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.preparation.work.work import Result, Work, channel_setting, for_each_channel, stored
 
-_CODECS = ("dac", "encodec", "mimi")
+_WAVEFORM_CODECS = ("dac", "encodec", "mimi")
+"""These take the bare samples. Any other codec gets what its feature extractor gives."""
 _MODEL_FILES = (".safetensors", ".bin", "config.json")
 
 
 def model_work(name: str, column: str | None, dtype: str | None, codebooks: int | None, channel: Channel) -> Work:
     source = _Source(name)
-    if source.config.model_type in _CODECS:
+    if _is_codec(source.config):
         if dtype:
             raise SettingError("dtype= is for floats, and codes are integers. Leave it out.")
         return Codec(source, column or CODES, codebooks, channel)
     if codebooks is not None:
-        raise SettingError(f"codebooks= is for a codec ({', '.join(_CODECS)}), and {name!r} is none.")
+        raise SettingError(f"codebooks= is for a codec with discrete codes, and {name!r} is none.")
     return Encoder(source, column or FEATURES, dtype or "float32", channel)
+
+
+def _is_codec(config: Any) -> bool:
+    """Whether the model can encode, and has codebooks."""
+    import transformers
+
+    model = transformers.MODEL_MAPPING.get(type(config), None)
+    has_codebooks = hasattr(config, "codebook_size") or hasattr(config, "quantization_levels")
+    return has_codebooks and (hasattr(model, "encode") if model else False)
 
 
 class _Source:
@@ -61,10 +72,10 @@ class _Source:
         try:
             loader = getattr(transformers, kind)
             return loader.from_pretrained(self._name, revision=self._revision, trust_remote_code=False, **options)
-        except (OSError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, RuntimeError, ImportError) as error:
             raise SettingError(
-                f"the model {self._name!r} cannot be loaded: {str(error).splitlines()[0]}\n"
-                "Give 'fbank', 'logmel', 'whisper-mel', or the name or folder of a codec or a speech encoder."
+                f"the model {self._name!r} cannot be loaded: {str(error).strip().splitlines()[0]}\n"
+                "Give features such as 'fbank' or 'whisper-mel', or the name or folder of a codec or a speech encoder."
             ) from None
 
 
@@ -104,9 +115,10 @@ class Codec(_Model):
             )
         self._source = source
         self._column = column
-        self._rate = config.sampling_rate
-        self._size = config.codebook_size
-        self._hop, most, usual = _layout_of(config)
+        self._extractor = None if config.model_type in _WAVEFORM_CODECS else source.loaded("AutoFeatureExtractor")
+        self._rate = (self._extractor or config).sampling_rate
+        self._size = getattr(config, "codebook_size", None) or math.prod(config.quantization_levels)
+        self._hop, most, usual = _layout_of(config, self._extractor)
         self._codebooks = usual if codebooks is None else whole_number("codebooks", codebooks, least=1)
         if self._codebooks > most:
             raise SettingError(f"codebooks={codebooks}, but this codec has {most}.")
@@ -119,15 +131,26 @@ class Codec(_Model):
         return Result(stored(store, self._column, codes, codes.shape[-1]), [self._column])
 
     def _codes_of(self, samples: Samples) -> NDArray[Any]:
+        with torch.inference_mode():
+            codes = self._model.encode(**self._arguments(samples)).audio_codes
+        # Each codebook encodes what those before it left, so the first few stand alone.
+        codes = codes.reshape(-1, codes.shape[-1])[: self._codebooks].cpu().numpy()
+        if len(codes) != self._codebooks:
+            raise SettingError(
+                f"the codec gives {len(codes)} codebooks, not {self._codebooks}. Set codebooks= to that."
+            )
+        return np.asarray(codes, np.int16 if self._size <= 2**15 else np.int32)
+
+    def _arguments(self, samples: Samples) -> dict[str, Any]:
+        """Those of the model's `encode`, for one clip."""
+        if self._extractor:
+            inputs = self._extractor(samples, sampling_rate=self._rate, return_tensors="pt").to(self._device)
+            named = inspect.signature(self._model.encode).parameters
+            return {key: value for key, value in inputs.items() if key in named}
         config = self._source.config
         wave = torch.from_numpy(np.pad(samples, (0, -len(samples) % self._hop))).to(self._device)[None, None]
         options = {"bandwidth": max(config.target_bandwidths)} if config.model_type == "encodec" else {}
-        with torch.inference_mode():
-            codes = self._model.encode(wave, **options).audio_codes
-        # Each codebook encodes what those before it left, so the first few stand alone.
-        frames = wave.shape[-1] // self._hop
-        codes = codes.reshape(-1, frames)[: self._codebooks].cpu().numpy()
-        return np.asarray(codes, np.int16 if self._size <= 2**15 else np.int32)
+        return {"input_values": wave, **options}
 
     def facts(self) -> Facts:
         return {
@@ -148,7 +171,11 @@ class _Layout(NamedTuple):
     usual_codebooks: int
 
 
-def _layout_of(config: Any) -> _Layout:
+def _layout_of(config: Any, extractor: Any) -> _Layout:
+    if extractor:
+        hop = getattr(config, "encoder_hop_length", None) or getattr(config, "hop_length", None)
+        codebooks = getattr(config, "num_codebooks", None) or getattr(config, "num_quantizers", 1)
+        return _Layout(hop or extractor.hop_length * getattr(extractor, "subsampling_factor", 1), codebooks, codebooks)
     if config.model_type == "dac":
         return _Layout(math.prod(config.downsampling_ratios), config.n_codebooks, config.n_codebooks)
     if config.model_type == "mimi":

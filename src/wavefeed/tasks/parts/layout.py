@@ -7,14 +7,18 @@ answer's first word, and that word would never be trained.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.errors import Error, SettingError, whole_number
-from wavefeed.text.encoding import Encoder, Tokenizer, special_id, starts_with_bos
+from wavefeed.text.answers import check_extras, text_and_answers, turns_to_use
+from wavefeed.text.encoding import TextEncoder, Tokenizer, special_id, starts_with_bos
 from wavefeed.text.marks import ANSWER, AUDIO, IGNORED, Turn
+from wavefeed.text.special_tokens import AllowedSpecial
 
 _MARKS = re.compile(f"([{AUDIO}{ANSWER}])")
 
@@ -22,11 +26,17 @@ Arrays = dict[str, NDArray[Any]]
 
 
 class Script(NamedTuple):
-    """The whole text, with `AUDIO` for each clip and `ANSWER` for each of `answers`."""
+    """The whole text, with `AUDIO` for each clip and `ANSWER` for each of `answers`.
+
+    Whatever of `text` came from a row is escaped, as `SpecialTokens.escaped` does.
+    """
 
     text: str
     answers: Sequence[str]
     from_chat_template: bool = False
+    """If so, the answers too are the template's text, in which special tokens count."""
+    trained: Sequence[bool] = ()
+    """Whether each answer is supervised. By default all are."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +51,16 @@ class _Span:
 class Layout:
     """The token ids, masks and labels that one tokenizer gives a prompt and its answers."""
 
-    def __init__(self, tokenizer: Tokenizer, *, eos_id: int | None = None, audio_token_id: int | None = None) -> None:
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        *,
+        eos_id: int | None = None,
+        audio_token_id: int | None = None,
+        allowed_special: AllowedSpecial = (),
+    ) -> None:
         self.tokenizer = tokenizer
-        self.encode = Encoder(tokenizer)
+        self.encode = TextEncoder(tokenizer, allowed_special)
         eos = special_id(tokenizer, "eos") if eos_id is None else whole_number("eos_id", eos_id, least=0)
         if eos is None:
             raise SettingError("the tokenizer has no end-of-sequence token. Give its id as eos_id=.")
@@ -56,25 +73,26 @@ class Layout:
         added_tokens = getattr(tokenizer, "added_tokens_decoder", {})
         self._added = {number: str(token) for number, token in added_tokens.items()}
 
-    def conversation(self, turns: Sequence[Turn], *, chat_template: bool, generate: bool) -> Script:
-        """The script of a conversation. With `generate`, it stops where the assistant's last answer would begin."""
-        if generate and turns[-1].role == "assistant":
-            turns = turns[:-1]
-        answers = [turn.content for turn in turns if turn.role == "assistant"]
-        if generate and not turns:
-            raise Error("its messages have no turn of the user. Add one.")
-        if not generate and not answers:
-            raise Error("its messages have no turn of the assistant. Add one.")
-        marked = [Turn(role, ANSWER if role == "assistant" else content) for role, content in turns]
+    def conversation(self, turns: Sequence[Turn], tools: Any = None, *, chat_template: bool, generate: bool) -> Script:
+        """The script of turns whose texts are escaped. With `generate`, it stops where the last answer would begin."""
+        turns = turns_to_use(turns, generate=generate)
+        spoken = [turn for turn in turns if turn.role == "assistant"]
+        if any(AUDIO in turn.content for turn in spoken):
+            raise Error("an answer holds a clip, but this model answers in text. Move the clip to a question.")
+        trained = [turn.trained for turn in spoken]
         if not chat_template:
-            lines = [f"{role.upper()}: {content}" for role, content in marked]
+            for turn in spoken:
+                check_extras(turn, turn.content, is_last=True)
+            lines = [f"{turn.role.upper()}: {ANSWER if turn.role == 'assistant' else turn.content}" for turn in turns]
             if generate:
                 lines.append("ASSISTANT: ")
-            return Script("\n".join(lines), answers)
-        tokenizer: Any = self.tokenizer
-        messages = [{"role": role, "content": content} for role, content in marked]
-        text = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=generate)
-        return Script(text, answers, from_chat_template=True)
+            return Script("\n".join(lines), [turn.content for turn in spoken], trained=trained)
+
+        render = partial(self._rendered, {"tools": tools} if tools else {})
+        text, answers = text_and_answers(render, turns, self._added.values(), generate=generate)
+        bounds = [0, *(bound for answer in answers for bound in (answer.start, answer.end)), len(text)]
+        pieces = [text[start:end] for start, end in pairwise(bounds)]
+        return Script(ANSWER.join(pieces[::2]), pieces[1::2], from_chat_template=True, trained=trained)
 
     def text_length(self, script: Script, *, generate: bool) -> int:
         """The number of tokens that `causal` gives, without the clips' slots."""
@@ -107,8 +125,8 @@ class Layout:
 
     def aligned(self, prompt: str, transcript: str) -> Arrays:
         """The arrays for an aligned model: the prompt, one slot for each token of the transcript, and one for EOS."""
-        before = self._bos + self.encode(prompt)
-        target = [*self._encoded(transcript), self.eos]
+        before = self._bos + self.encode.of_escaped(prompt)
+        target = [*self._encoded(self.encode.special.escaped(transcript)), self.eos]
         place = np.arange(len(before) + len(target))
         in_target = place >= len(before)
         before_eos = place < place[-1]
@@ -136,21 +154,30 @@ class Layout:
         spans = [_Span(bos + self._encoded(first))]
         ends_with_answer = not generate and AUDIO not in script.text.rpartition(ANSWER)[2]
         answers = list(script.answers)
+        trained = iter(script.trained)
         for mark, text in zip(rest[::2], rest[1::2], strict=True):
             if mark == AUDIO:
                 spans.append(_Span(None))
             else:
+                answer = answers.pop(0)
                 end = self.eos
                 if script.from_chat_template:
                     end, text = self._end_of_turn(text)
-                spans.append(_Span([*self._encoded(answers.pop(0)), end], supervised=True))
+                else:
+                    answer = self.encode.special.escaped(answer)
+                spans.append(_Span([*self._encoded(answer), end], supervised=next(trained, True)))
                 if ends_with_answer and not answers:
                     break  # what a template adds after the last answer teaches nothing
             spans.append(_Span(self._encoded(text)))
         return spans
 
     def _encoded(self, text: str) -> list[int]:
-        return self.encode(text) if text else []
+        return self.encode.of_escaped(text) if text else []
+
+    def _rendered(self, options: dict[str, Any], turns: Sequence[Turn], prompting: bool) -> str:
+        tokenizer: Any = self.tokenizer
+        messages = [{"role": turn.role, "content": turn.content, **turn.extras} for turn in turns]
+        return str(tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=prompting, **options))
 
     def _end_of_turn(self, text: str) -> tuple[int, str]:
         """The token with which a chat template ends an answer, which need not be EOS, and the text after it."""

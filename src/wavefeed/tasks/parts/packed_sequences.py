@@ -1,14 +1,28 @@
 """Several rows in one sequence, in the form that Hugging Face's models and variable-length attention take."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from wavefeed.errors import SettingError
 from wavefeed.tasks.parts.layout import Arrays
 from wavefeed.tasks.parts.padding import padded_columns
 from wavefeed.text.marks import IGNORED
+
+_FIRST_SAFE_TRANSFORMERS = (4, 53)
+
+
+def refuse_leaking_transformers() -> None:
+    """Refuse a transformers that ignores the bounds of packed rows, unless attention is FlashAttention."""
+    version = getattr(sys.modules.get("transformers"), "__version__", None)
+    if version and tuple(map(int, version.split(".")[:2])) < _FIRST_SAFE_TRANSFORMERS:
+        raise SettingError(
+            f"pack= needs transformers 4.53 or later. Under {version}, each packed row attends to those before it. "
+            "Upgrade transformers, or leave pack= out."
+        )
 
 
 def packed_columns(examples: Sequence[Arrays], padding: Mapping[str, float], most: int) -> dict[str, Any]:

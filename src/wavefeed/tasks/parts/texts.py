@@ -1,15 +1,18 @@
 """The texts of rows, and their counts of tokens."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.row import Row
+from wavefeed.corpus.sizes import sizes_of
 
 Counts = NDArray[np.int64]
+MOST_KEPT_PROMPTS = 4096
+"""While tokens are counted, the template is rendered once for each of this many prompts."""
 _Text = TypeVar("_Text")
 
 
@@ -18,6 +21,12 @@ def text_or(row: Row, column: str, default: str) -> str:
     return row.text(column) if row.get(column) else default
 
 
-def token_counts(corpus: Corpus, read: Callable[[Row], _Text], count: Callable[[_Text], int], *key: object) -> Counts:
-    """As `Corpus.measure`, in whole numbers."""
-    return corpus.measure(read, count, key=key).astype(np.int64)
+def token_counts(
+    corpus: Corpus,
+    read: Callable[[Row], _Text],
+    count: Callable[[_Text], int],
+    *key: object,
+    columns: Sequence[str] | None = None,
+) -> Counts:
+    """As `Corpus.measure`, in whole numbers. `columns` names all that `read` reads, if that is known."""
+    return sizes_of(view_of(corpus), read, count, key, columns).astype(np.int64)

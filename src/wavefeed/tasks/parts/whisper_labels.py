@@ -15,6 +15,7 @@ from wavefeed.errors import Error, SettingError, one_of
 from wavefeed.manifests.annotations.segment import IS_CUT, times_of, with_usual_keys
 from wavefeed.text.encoding import Encoder
 from wavefeed.text.languages import language_code
+from wavefeed.text.special_tokens import AllowedSpecial
 
 TASKS = ("transcribe", "translate")
 _ENGLISH_ONLY_EOS = 50_256
@@ -71,10 +72,10 @@ def timed_in_segments(segments: Any, text: str, seconds: float) -> list[Timed]:
 class Sequences:
     """Makes the parts of a sequence with one model's tokenizer."""
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, allowed_special: AllowedSpecial) -> None:
         from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
-        self.encode = Encoder(tokenizer)
+        self.encode = Encoder(tokenizer, allowed_special=allowed_special)
         vocabulary = tokenizer.get_vocab() if hasattr(tokenizer, "get_vocab") else {}
         self._special: dict[str, int] = {
             token[2:-2]: number for token, number in vocabulary.items() if token.startswith("<|")

@@ -1,0 +1,1 @@
+"""The features of other toolkits and models, each on the kernel."""

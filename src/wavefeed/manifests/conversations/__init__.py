@@ -1,0 +1,27 @@
+"""The one reader of rows that hold a conversation, in whichever form they are written."""
+
+from wavefeed.manifests.conversations.mentions import Mention
+from wavefeed.manifests.conversations.reader import (
+    CLIP_COLUMNS,
+    COLUMNS,
+    OWN_AUDIO,
+    TURN_COLUMNS,
+    Conversation,
+    clip_paths,
+    may_be_among,
+    read,
+    with_clips,
+)
+
+__all__ = [
+    "CLIP_COLUMNS",
+    "COLUMNS",
+    "OWN_AUDIO",
+    "TURN_COLUMNS",
+    "Conversation",
+    "Mention",
+    "clip_paths",
+    "may_be_among",
+    "read",
+    "with_clips",
+]

@@ -1,0 +1,119 @@
+"""A mention is a clip as a conversation names it: by a path, by its bytes, or by its samples."""
+
+import base64
+import binascii
+import reprlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wavefeed.audio.encode import encoded
+from wavefeed.errors import Error, real_number, whole_number
+from wavefeed.storage.embedded import kept_in_cache
+
+PART_TYPES = ("audio", "audio_url", "input_audio")
+_SOURCES = ("bytes", "data", "array", "audio", "audio_url", "input_audio", "path", "url", "value")
+"""The keys that may hold a clip. Of several, the first counts: beside `bytes`, a `path` is only a name."""
+_TIMES = ("offset", "start", "duration", "end")
+
+
+class Mention(NamedTuple):
+    """One clip of a conversation."""
+
+    column: str
+    """The column that names it, from whose root a relative path starts."""
+    path: str | None
+    """None for audio that is written into the row."""
+    replace: Callable[[str, bool], None]
+    """Changes the value that was read to name another file. With False, that is the clip alone, and its times go."""
+    content: Callable[[], bytes] | None = None
+    """Gives the file's bytes, for audio that is written into the row."""
+    start: float | None = None
+    duration: float | None = None
+
+    def file(self) -> str:
+        """Its path. Audio that is written into the row gets one in the cache."""
+        return kept_in_cache(self.content()) if self.content else str(self.path)
+
+
+def malformed(cause: str) -> Error:
+    return Error(cause, kind="unreadable_line")
+
+
+def names_a_clip(part: dict[str, Any]) -> bool:
+    """False for a bare {"type": "audio"}, which is a tag for a clip in another column."""
+    return any(part.get(key) is not None for key in _SOURCES)
+
+
+def mention_at(holder: Any, key: int | str, column: str) -> Mention:
+    """The clip at `holder[key]`: a path, a data URL, or an object that has one of those, samples or bytes."""
+    value = holder[key]
+    if isinstance(value, dict):
+        return mention_in(value, column)
+
+    def replace(path: str, keep_times: bool) -> None:
+        holder[key] = path
+
+    if isinstance(value, bytes):
+        return Mention(column, None, replace, lambda: value)
+    if not isinstance(value, str) or not value:
+        raise malformed(
+            "a clip must be a path, or samples with their rate as in {'array': ..., 'sampling_rate': 16000}, "
+            f"not {reprlib.repr(value)}."
+        )
+    if value.startswith("data:"):
+        return Mention(column, None, replace, partial(_of_base64, value))
+    return Mention(column, value, replace)
+
+
+def mention_in(part: dict[str, Any], column: str) -> Mention:
+    """The clip that an object names, with the times that it gives."""
+    key = next((key for key in _SOURCES if part.get(key) is not None), None)
+    if key is None:
+        raise malformed(f"a clip must have a `path`, `url` or `audio`, but this has only {', '.join(part)}.")
+    value = part[key]
+    start, duration = _times_in(part)
+    if isinstance(value, dict) and start is None:
+        return mention_in(value, column)
+    replace = partial(_replace_in, part, key)
+    if key in ("bytes", "data") and isinstance(value, str):
+        inner = Mention(column, None, replace, partial(_of_base64, value))
+    elif not isinstance(value, str | bytes | dict) and part.get("sampling_rate") is not None:
+        inner = Mention(column, None, replace, partial(_of_samples, value, part["sampling_rate"]))
+    else:
+        inner = mention_at(part, key, column)
+    return inner._replace(replace=replace, start=start, duration=duration)
+
+
+def _times_in(part: dict[str, Any]) -> tuple[float | None, float | None]:
+    """The start and the duration. As in NeMo, a duration alone takes that much from the start of the file."""
+    times = {name: real_number(name, part[name], least=0) for name in _TIMES if part.get(name) is not None}
+    if not times:
+        return None, None
+    start = times.get("offset", times.get("start", 0.0))
+    duration = times.get("duration", times["end"] - start if "end" in times else None)
+    if duration is not None and duration <= 0:
+        raise malformed(f"a clip that starts at {start:g} s lasts {duration:g} s. Correct its times.")
+    return start, duration
+
+
+def _replace_in(part: dict[str, Any], key: str, path: str, keep_times: bool) -> None:
+    for name in (*_SOURCES, "sampling_rate", "format", *(() if keep_times else _TIMES)):
+        part.pop(name, None)
+    part["path" if key in ("bytes", "data", "array") else key] = path
+
+
+def _of_base64(text: str) -> bytes:
+    try:
+        return base64.b64decode(text.rpartition(",")[2])
+    except (binascii.Error, ValueError):
+        raise malformed("a clip that is written into the row must be base64. Write it again.") from None
+
+
+def _of_samples(values: Any, rate: Any) -> bytes:
+    samples = np.asarray(values)
+    if samples.ndim != 1 or samples.dtype.kind not in "fi" or not samples.size:
+        raise malformed(f"a clip's samples must be floats shaped (samples,), not {samples.dtype} {samples.shape}.")
+    return encoded(samples.astype(np.float32), whole_number("sampling_rate", rate, least=1), "wav", exact=True)

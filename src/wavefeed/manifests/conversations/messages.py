@@ -1,0 +1,169 @@
+"""From a list of messages, in any toolkit's spelling, to turns and the clips that they mention."""
+
+import json
+import re
+from functools import partial
+from typing import Any
+
+from wavefeed.manifests.conversations.mentions import PART_TYPES, Mention, malformed, mention_in, names_a_clip
+from wavefeed.text.marks import ANSWER, AUDIO, BREAK, Turn
+
+_TAG_OR_PATH = re.compile(r"<(?:audio|sound|speech)>|<\|startofspeech\|>\s*!(.+?)\s*<\|endofspeech\|>")
+_OUR_MARKS = re.compile(f"[{AUDIO}{ANSWER}{BREAK}]")
+_CALLS = ("function_call", "tool_call")
+_ROLES = {"human": "user", "gpt": "assistant", "observation": "tool", "tool_response": "tool"}
+_ROLES |= {role: role for role in ("user", "assistant", "system", "tool")} | dict.fromkeys(_CALLS, "assistant")
+_LOSS_KEYS = ("loss", "weight", "loss_scale")
+_PASSED_ON = ("reasoning_content", "reasoning", "thinking", "name", "tool_call_id")
+
+
+class Messages:
+    """Reads the messages of one column in turn.
+
+    Args:
+        column: The column that holds them.
+        tags_in_answers: Whether "<audio>" in an answer stands for a clip. Otherwise it is text, such as HTML.
+    """
+
+    def __init__(self, column: str, *, tags_in_answers: bool) -> None:
+        self.turns: list[Turn] = []
+        self.mentions: list[Mention | None] = []
+        """One for each `AUDIO` in the turns. None is a tag, whose clip lies in another column."""
+        self._column = column
+        self._tags_in_answers = tags_in_answers
+        self._last_was_typed = False
+
+    def add(self, message: Any) -> None:
+        if not isinstance(message, dict):
+            raise not_messages(self._column)
+        written_role = message.get("role") or message.get("from")
+        key = "content" if message.get("value") is None else "value"
+        if not isinstance(written_role, str) or (message.get(key) is None and not message.get("tool_calls")):
+            raise not_messages(self._column)
+        role = _ROLES.get(written_role.lower(), written_role)
+        extras = {name: message[name] for name in _PASSED_ON if message.get(name) is not None}
+        if message.get("tool_calls"):
+            extras["tool_calls"] = _tool_calls(message["tool_calls"])
+
+        is_typed = key == "value" and message.get("type") is not None  # as NeMo gives each part a message
+        if written_role in _CALLS:
+            content = ""
+            extras["tool_calls"] = _tool_calls(message[key])
+        elif is_typed and message["type"] == "audio":
+            content = self._clip(message)
+        else:
+            content = self._content(message, key, role)
+
+        turn = Turn(role, content, _is_trained(message), extras)
+        goes_on = (is_typed and self._last_was_typed) or written_role in _CALLS
+        if goes_on and self.turns and (self.turns[-1].role, self.turns[-1].trained) == (role, turn.trained):
+            turn = _joined(self.turns.pop(), turn)
+        self.turns.append(turn)
+        self._last_was_typed = is_typed
+
+    def _content(self, message: dict[str, Any], key: str, role: str) -> str:
+        content = message.get(key)
+        if content is None:
+            return ""
+        if isinstance(content, str):
+            return self._text(message, key, role)
+        if not isinstance(content, list):
+            raise not_messages(self._column)
+        return "".join(self._part(part, role) for part in content)
+
+    def _part(self, part: Any, role: str) -> str:
+        if not isinstance(part, dict):
+            raise not_messages(self._column)
+        kind = part.get("type")
+        if kind in PART_TYPES or (kind is None and names_a_clip(part)):
+            return self._clip(part)
+        if kind in ("text", "input_text", "output_text", None):
+            if not isinstance(part.get("text"), str):
+                raise not_messages(self._column)
+            return self._text(part, "text", role)
+        raise malformed(f"its {self._column} have a part of the type {kind!r}, which is not text or audio. Remove it.")
+
+    def _clip(self, part: dict[str, Any]) -> str:
+        self.mentions.append(mention_in(part, self._column) if names_a_clip(part) else None)
+        return AUDIO
+
+    def _text(self, holder: dict[str, Any], key: str, role: str) -> str:
+        """The text at `holder[key]`, with `AUDIO` for each tag and for each path that is written as FunASR does."""
+        text: str = holder[key]
+        if _OUR_MARKS.search(text):
+            raise malformed(f"its {self._column} hold a control character (U+0000 to U+0002). Remove it.")
+        if "<" not in text:
+            return text
+        paths_before = 0
+
+        def marked(found: re.Match[str]) -> str:
+            nonlocal paths_before
+            if role == "assistant" and (found[1] or not self._tags_in_answers):
+                return found[0]
+            replace = partial(_replace_path, holder, key, paths_before)
+            paths_before += bool(found[1])
+            self.mentions.append(Mention(self._column, found[1], replace) if found[1] else None)
+            return AUDIO
+
+        text = _TAG_OR_PATH.sub(marked, text)
+        if "<|startofspeech|>" in text:
+            raise malformed(
+                "write a clip as <|startofspeech|>!PATH<|endofspeech|>, in a turn that is not the assistant's."
+            )
+        return text
+
+
+def not_messages(column: str) -> Exception:
+    return malformed(
+        f"`{column}` must be a list of objects, each with a text `role` and a `content` of text or parts "
+        "(or a `from` and a `value`)."
+    )
+
+
+def from_json(value: Any, what: str) -> Any:
+    """`value`, parsed if it is JSON text."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        raise malformed(f"{what} must be JSON, not {value[:40]!r}.") from None
+
+
+def _replace_path(holder: dict[str, Any], key: str, place: int, path: str, keep_times: bool) -> None:
+    text = holder[key]
+    found = [own for own in _TAG_OR_PATH.finditer(text) if own[1]][place]
+    holder[key] = f"{text[: found.start()]}<|startofspeech|>!{path}<|endofspeech|>{text[found.end() :]}"
+
+
+def _is_trained(message: dict[str, Any]) -> bool:
+    trained = True
+    for key in _LOSS_KEYS:
+        value = message.get(key)
+        if value not in (None, 0, 1):
+            raise malformed(f"a turn has {key}={value!r}, but labels can only keep a turn (1) or leave it out (0).")
+        trained = trained and value != 0
+    return trained
+
+
+def _tool_calls(written: Any) -> list[dict[str, Any]]:
+    """The calls as chat templates take them, with their arguments as an object."""
+    parsed = from_json(written, "a tool call")
+    calls = []
+    for call in parsed if isinstance(parsed, list) else [parsed]:
+        function = call.get("function") or call if isinstance(call, dict) else None
+        if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+            raise malformed("a tool call must be an object with a `name` and `arguments`.")
+        arguments = from_json(function.get("arguments") or {}, "a tool call's arguments")
+        own_id = {"id": call["id"]} if call.get("id") else {}
+        calls.append(own_id | {"type": "function", "function": {"name": function["name"], "arguments": arguments}})
+    return calls
+
+
+def _joined(first: Turn, second: Turn) -> Turn:
+    """Two messages that are parts of one turn. A space goes between two texts."""
+    are_texts = first.content[-1:] not in ("", AUDIO) and second.content[:1] not in ("", AUDIO)
+    extras = {**first.extras, **second.extras}
+    if "tool_calls" in extras:
+        extras["tool_calls"] = [*first.extras.get("tool_calls", ()), *second.extras.get("tool_calls", ())]
+    return first._replace(content=(" " if are_texts else "").join([first.content, second.content]), extras=extras)

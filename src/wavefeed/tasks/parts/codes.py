@@ -1,0 +1,47 @@
+"""A row's codec codes, wherever they lie, and their sizes across a corpus."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.corpus import prepared
+from wavefeed.corpus.prepared import CODES
+from wavefeed.corpus.row import Row, refuse_outdated
+from wavefeed.corpus.sizes import sizes_of_files
+from wavefeed.corpus.view import View
+from wavefeed.storage.arrays import array_at
+from wavefeed.tasks.parts.texts import Counts
+
+
+def codes_of(row: Row) -> Any:
+    """The row's codes, unchecked. Lists stay lists, as they may be of unequal length."""
+    codes = row[CODES]
+    if codes is None:
+        refuse_outdated(row, CODES)
+    return codes if codes is None or isinstance(codes, list) else row.array(CODES)
+
+
+def are_prepared(view: View) -> bool:
+    """Whether `prepare` made every row's codes, so that their lengths are in a column."""
+    return all(codec.get("kind") == "codes" for codec in prepared.kinds_of(view, CODES))
+
+
+def sizes_of_codes(view: View, size: Callable[[Any], int], key: object) -> Counts:
+    """`size` of each row's codes, which is never 0. Those of files are kept under `key`, so each is opened once."""
+    sizes = np.fromiter(view.each(lambda row: 0 if _in_file(row) else size(codes_of(row))), np.int64)
+    in_files = sizes == 0
+    sizes[in_files] = sizes_of_files(
+        view.where(in_files), lambda row: row.path(CODES), lambda path: size(array_at(path, CODES)), key
+    )
+    return sizes
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    return values.numpy(force=True) if hasattr(values, "detach") else np.asarray(values)
+
+
+def _in_file(row: Row) -> bool:
+    return isinstance(row[CODES], str | os.PathLike)

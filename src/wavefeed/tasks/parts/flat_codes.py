@@ -1,0 +1,50 @@
+"""A codec's codes as one run of token ids."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.errors import Error
+from wavefeed.tasks.parts.codes import as_array
+
+
+def frames_of(codes: Any, codebooks: int | None) -> NDArray[np.int64]:
+    """The codes of the first `codebooks`, or of all, shaped (frames, places in a frame).
+
+    A level may have a multiple of the codes of the level before it, as SNAC's do. Each code is then followed by the
+    finer ones that lie under it.
+    """
+    levels = _levels(codes)
+    if codebooks is not None and codebooks > len(levels):
+        raise Error(f"it has {len(levels)} codebooks, but codebooks={codebooks}.")
+    levels = levels[:codebooks]
+    nested = levels[-1][:, None]
+    for level in reversed(levels[:-1]):
+        if len(nested) % len(level):
+            raise Error(
+                f"its codebooks have {[len(own) for own in levels]} codes. Each must be a multiple of the last."
+            )
+        nested = np.column_stack([level, nested.reshape(len(level), -1)])
+    return nested.astype(np.int64)
+
+
+def ids_of(frames: NDArray[np.int64], first_id: int, codebook_size: int) -> NDArray[np.int64]:
+    """Each place in a frame has `codebook_size` ids of its own."""
+    if frames.min() < 0 or frames.max() >= codebook_size:
+        raise Error(
+            f"its codes run from {frames.min()} to {frames.max()}, but a codebook has {codebook_size}. "
+            "Give them without offsets, delay or padding, or set codebook_size=."
+        )
+    return (frames + first_id + codebook_size * np.arange(frames.shape[1])).ravel()
+
+
+def _levels(codes: Any) -> list[NDArray[Any]]:
+    is_listed = isinstance(codes, list) and any(isinstance(own, list | np.ndarray) for own in codes)
+    try:
+        levels = list(map(as_array, codes if is_listed else np.atleast_2d(as_array(codes))))
+    except ValueError:
+        levels = []
+    if not levels or not all(level.ndim == 1 and level.size and level.dtype.kind in "iu" for level in levels):
+        raise Error("its codes must be integers shaped (codebooks, frames) or (frames,), or a list for each level.")
+    return levels

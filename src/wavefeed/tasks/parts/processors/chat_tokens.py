@@ -1,0 +1,181 @@
+"""From turns to the ids that a processor gives them, with labels on the assistant's answers."""
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.audio.samples import Samples
+from wavefeed.errors import Error, SettingError
+from wavefeed.tasks.parts.processors.chat_template import TRIAL_TURNS, ChatTemplate
+from wavefeed.tasks.parts.processors.trials import Values, called, parts_of, trial_clip
+from wavefeed.text.answers import Answer, text_and_answers, turns_to_use
+from wavefeed.text.encoding import TextEncoder, special_id
+from wavefeed.text.marks import ANSWER, AUDIO, BREAK, IGNORED, Turn
+from wavefeed.text.special_tokens import AllowedSpecial, ignoring_breaks
+
+_TRIAL_SECONDS = (9.0, 1.0)
+
+
+class Tokens(NamedTuple):
+    """A conversation with one audio token for each clip."""
+
+    ids: NDArray[np.int64]
+    supervised: NDArray[np.bool_]
+
+
+class Frame(NamedTuple):
+    """What surrounds a conversation's one answer."""
+
+    before: str
+    after: str
+    """The answer's neighbours, through the nearest added token on each side. Tokens never merge across those."""
+    others: int
+    """The count of all further tokens."""
+
+
+class ChatTokens:
+    """It tokenizes by itself, as it needs offsets and no audio, and checks on a trial that the processor agrees."""
+
+    def __init__(self, processor: Any, allowed_special: AllowedSpecial) -> None:
+        extractor, tokenizer = parts_of(processor)
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise SettingError("Chat needs the places of tokens in a text. Load the processor with use_fast=True.")
+        self._processor = processor
+        self._rate = extractor.sampling_rate
+        self._audio_token: str = processor.audio_token
+        self.audio_id: int = tokenizer.convert_tokens_to_ids(self._audio_token)
+        self.template = ChatTemplate(processor)
+        self.encode = TextEncoder(tokenizer, allowed_special)
+        self._backend = ignoring_breaks(tokenizer.backend_tokenizer)
+        self._added = {number: str(token) for number, token in tokenizer.added_tokens_decoder.items()}
+        pad = special_id(tokenizer, "pad")
+        if pad is None:
+            raise SettingError("the tokenizer has no padding token. Set processor.tokenizer.pad_token.")
+        self.padding: dict[str, float] = {"input_ids": pad, "attention_mask": 0, "labels": IGNORED}
+        """The keys that have an entry for each token, with what each is padded with."""
+        self._types: dict[str, int] = {}
+        """Those of them that mark the audio tokens, with their marks."""
+        self._clip_text = self._audio_token
+        self._wrapped = False
+        self.side = "right"
+        self._learn()
+
+    def of(self, turns: Sequence[Turn], tools: Any, *, generate: bool) -> Tokens:
+        """The tokens of turns whose texts are escaped."""
+        turns = turns_to_use(turns, generate=generate)
+        if any(AUDIO in turn.content for turn in turns if turn.role == "assistant"):
+            raise Error("an answer holds a clip, but this model answers in text. Move the clip to a question.")
+        text, answers = text_and_answers(partial(self._text, tools), turns, self._added.values(), generate=generate)
+        encoding = self._backend.encode(text, add_special_tokens=self._wrapped)
+        ids = encoding.ids
+        if BREAK in text:
+            self.encode.special.refuse_leaks(text, ids)
+        supervised = np.zeros(len(ids), bool)
+        for answer in answers:
+            self.encode.warn_if_unknown(text[answer.start : answer.end], ids)
+            if answer.trained and not generate:
+                supervised[self._places(answer, text, ids, encoding.offsets)] = True
+        return Tokens(np.array(ids, np.int64), supervised)
+
+    def arrays(self, tokens: Tokens, placeholders: Sequence[int]) -> Values:
+        """A row of each of `padding`'s keys, with each clip's audio token repeated to its count of `placeholders`."""
+        is_audio = tokens.ids == self.audio_id
+        if is_audio.sum() != len(placeholders):
+            raise Error(
+                f"it has {len(placeholders)} clips, but its text has {self._audio_token} {is_audio.sum()} times. "
+                "The chat template drops a clip, or a text spells that token."
+            )
+        if 0 in placeholders:
+            raise Error("a clip is too short to get a token. Leave such rows out.")
+        repeats = np.ones(len(is_audio), np.int64)
+        repeats[is_audio] = placeholders
+        ids = tokens.ids.repeat(repeats)
+        return {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            **{key: (ids == self.audio_id) * mark for key, mark in self._types.items()},
+            "labels": np.where(tokens.supervised.repeat(repeats), ids, IGNORED),
+        }
+
+    def frame(self, questions: Sequence[Turn]) -> Frame:
+        """With it, an answer that `is_plain` is counted without the template."""
+        text = self._text(None, [*questions, Turn("assistant", ANSWER)], False)
+        before, _, after = text.partition(ANSWER)
+        starts = [start for start, _ in self._added_spans(before)]
+        ends = [end for _, end in self._added_spans(after)]
+        frame = Frame(before[max(starts, default=0) :], after[: min(ends, default=len(after))], 0)
+        whole = len(self._backend.encode(f"{before}a{after}", add_special_tokens=self._wrapped))
+        return frame._replace(others=whole - self.count_in(frame, "a"))
+
+    def count_in(self, frame: Frame, answer: str) -> int:
+        return frame.others + self.encode.count_of_escaped(frame.before + answer + frame.after)
+
+    def audio_values(self, clips: list[Samples]) -> Values:
+        """The processor's audio keys for these clips. Each has a row of its own, as some processors demand."""
+        values = self._called([self._audio_token] * len(clips), clips)
+        return {key: value for key, value in values.items() if key not in self.padding}
+
+    def placeholders_for(self, samples: int) -> int:
+        """The processor's own count."""
+        values = self._called([self._audio_token], [np.zeros(samples, np.float32)])
+        return int((values["input_ids"] == self.audio_id).sum())
+
+    def _text(self, tools: Any, turns: Sequence[Turn], prompting: bool) -> str:
+        return self.template.rendered(tools, turns, prompting).replace(self._audio_token, self._clip_text)
+
+    def _added_spans(self, text: str) -> list[tuple[int, int]]:
+        encoding = self._backend.encode(text, add_special_tokens=False)
+        return [span for number, span in zip(encoding.ids, encoding.offsets, strict=True) if number in self._added]
+
+    def _places(self, answer: Answer, text: str, ids: list[int], offsets: list[tuple[int, int]]) -> slice:
+        """An answer's tokens, through the one that ends its turn. Only white space may lie before that one."""
+        first = next((place for place, (_, end) in enumerate(offsets) if end > answer.start), len(ids))
+        after = next((place for place in range(first, len(ids)) if offsets[place][0] >= answer.end), len(ids))
+        for place in range(after, len(ids)):
+            spelling = text[slice(*offsets[place])]
+            if ids[place] in self._added and spelling.strip():
+                return slice(first, place + 1)
+            if spelling.strip():
+                break
+        warnings.warn("The chat template ends an answer with no special token, so nothing teaches it.", stacklevel=1)
+        return slice(first, after)
+
+    def _called(self, texts: list[str], clips: list[Samples], **options: Any) -> Values:
+        """`padding=True` at the top level would reach the feature extractor too."""
+        text_options = {"padding": True, **options}
+        return called(self._processor, text=texts, audio=clips, sampling_rate=self._rate, text_kwargs=text_options)
+
+    def _learn(self) -> None:
+        """Find what the processor does to the template's text, from a batch of two trial rows."""
+        text = self.template.rendered(None, TRIAL_TURNS, False)
+        bos = self._processor.tokenizer.bos_token
+        options = {"add_special_tokens": False} if bos and text.startswith(bos) else {}  # as apply_chat_template does
+        clips = [trial_clip(int(seconds * self._rate)) for seconds in _TRIAL_SECONDS]
+        theirs = self._called([text + text[-1] * 8, text], clips, **options)
+        real = theirs["attention_mask"].astype(bool)
+        self.side = "right" if real[:, 0].all() else "left"
+        row = {key: value[1, real[1]] for key, value in theirs.items() if value.shape == real.shape}
+        is_audio = row["input_ids"] == self.audio_id
+        self._types = {key: int(value[is_audio.argmax()]) for key, value in row.items() if key not in self.padding}
+        self.padding |= dict.fromkeys(self._types, 0)
+        for self._clip_text, self._wrapped in product((self._audio_token, self._written_clip()), (False, True)):  # noqa: B020
+            ours = self.arrays(self.of(TRIAL_TURNS, None, generate=False), [int(is_audio.sum())])
+            if all(np.array_equal(ours[key], value) for key, value in row.items()):
+                return
+        raise SettingError(
+            f"{type(self._processor).__name__} does more to a text than repeat its {self._audio_token}, "
+            "so Chat cannot label it. Write a wavefeed.Task that calls it."
+        )
+
+    def _written_clip(self) -> str:
+        """One audio token, with what the processor writes before and after a clip's."""
+        values = self._called([self._audio_token], [trial_clip(self._rate)], add_special_tokens=False)
+        ids = values["input_ids"][0]
+        places = np.flatnonzero(ids == self.audio_id)
+        decode = partial(self._backend.decode, skip_special_tokens=False)
+        return str(decode(ids[: places[0]].tolist()) + self._audio_token + decode(ids[places[-1] + 1 :].tolist()))

@@ -1,0 +1,113 @@
+"""The audio side of a task for a processor: its own keys and values, by our kernel where that gives the same."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.audio.samples import Samples
+from wavefeed.augment.chain import Augmentation
+from wavefeed.corpus.columns import Seconds
+from wavefeed.errors import Error
+from wavefeed.tasks.parts.audio_input import AudioInput, ClipInput
+from wavefeed.tasks.parts.limit import Limit
+from wavefeed.tasks.parts.padding import mask, round_up
+from wavefeed.tasks.parts.pending import Pending
+from wavefeed.tasks.parts.processors.reach import Reach
+from wavefeed.tasks.parts.processors.stand_ins import StandIn, likely_stand_in
+from wavefeed.tasks.parts.processors.trials import Ask, Values, trial_clip
+from wavefeed.timing import stage
+
+_WINDOW_SECONDS = 30
+_TOLERANCE = 2e-3
+_TRIAL_SECONDS = (1.0, 1.3113, 0.7207)  # with odd and even counts of frames
+
+
+class ProcessorInput(AudioInput):
+    """The `values` that `read` gives are a list, with an input for each window, and `length` counts samples.
+
+    It always reads the audio, as no prepared features are known to be the processor's.
+    """
+
+    def __init__(self, extractor: Any, ask: Ask, augment: Sequence[Augmentation]) -> None:
+        self._ask = ask
+        self.reach = Reach(ask, extractor.sampling_rate)
+        self._stand_in = likely_stand_in(extractor)
+        self._frames_key = ""
+        self._masks: dict[str, np.dtype[Any]] = {}
+        if self._stand_in:
+            super().__init__(features=self._stand_in.features)
+            if not self._equals_the_processor(self._stand_in):
+                self._stand_in = None
+        features = self._stand_in.features if self._stand_in else None
+        super().__init__(features=features, rate=extractor.sampling_rate, augment=augment, samples_only=not features)
+        self._samples_only = True
+
+    def batch_of(self, clips: Sequence[ClipInput]) -> dict[str, Any]:
+        """The audio keys of a batch. Without clips there are none."""
+        inputs = [window for clip in clips for window in clip.values]
+        stand_in = self._stand_in
+        if not inputs:
+            return {}
+        if stand_in is None:
+            with stage("features"):
+                return self._ask([own.values for own in inputs])
+        longest = max(own.length for own in inputs)
+        length = round_up(longest + stand_in.spare_frames, stand_in.joined)
+        frames, lengths = self.collate(inputs, value=stand_in.padding, multiple=length, time_last=stand_in.in_windows)
+        width = frames.shape[2] if stand_in.in_windows else length // stand_in.joined
+        masks = {key: mask(lengths // stand_in.joined, width, dtype) for key, dtype in self._masks.items()}
+        batch = {self._frames_key: frames, **masks}
+        return batch if isinstance(frames, Pending) else self.with_frames_joined(batch)
+
+    def with_frames_joined(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """The last step of `batch_of`, which `Task.after_features` takes if the frames did not exist yet."""
+        if self._stand_in and self._stand_in.joined > 1 and self._frames_key in batch:
+            frames = batch[self._frames_key]
+            batch[self._frames_key] = frames.reshape(len(frames), -1, frames.shape[2] * self._stand_in.joined)
+        return batch
+
+    def most_seconds(self, durations: Seconds) -> Seconds:
+        longest = self._augment.longest(durations)
+        return round_up(longest, _WINDOW_SECONDS) if self._stand_in and self._stand_in.in_windows else longest
+
+    def most_samples(self, durations: Seconds) -> NDArray[np.int64]:
+        """The largest `length` that `read` can give for clips of these durations."""
+        return np.ceil(self._augment.longest(durations) * self.rate - 1e-6).astype(np.int64)
+
+    def limits(self, durations: Callable[[], Seconds], unit: str = "seconds") -> list[Limit]:
+        """The length at which the processor would cut a clip, if any is so long."""
+        longest = self._augment.longest(durations())
+        most = self.reach.limit_below(float(longest.max(initial=0)))
+        return [] if most is None else [Limit(longest, most, unit)]
+
+    def _of_samples(self, samples: Samples, rng: np.random.Generator) -> ClipInput:
+        seconds = len(samples) / self.rate
+        if most := self.reach.limit_below(seconds):
+            raise Error(
+                f"a clip lasts {seconds:.3f} s, and the processor would cut it at {most} s. "
+                "Leave such rows out with corpus = task.within_limits(corpus), on exact durations."
+            )
+        step = _WINDOW_SECONDS * self.rate if self._stand_in and self._stand_in.in_windows else len(samples)
+        windows = [samples[start : start + step] for start in range(0, len(samples), max(1, step))]
+        of_window = super()._of_samples
+        return ClipInput([of_window(window, rng) for window in windows], len(samples))
+
+    def _equals_the_processor(self, stand_in: StandIn) -> bool:
+        """Learn the processor's keys, and compare one batch."""
+        seconds = list(_TRIAL_SECONDS)
+        if stand_in.in_windows and self.reach.takes(_WINDOW_SECONDS + 1):
+            seconds.append(_WINDOW_SECONDS + 0.5)
+        clips = [trial_clip(int(own * self.rate), seed) for seed, own in enumerate(seconds)]
+        theirs = self._ask(clips)
+        self._frames_key = next((key for key, value in theirs.items() if value.ndim == 3), "")
+        self._masks = {key: value.dtype for key, value in theirs.items() if key != self._frames_key}
+        rng = np.random.default_rng(0)
+        return _are_close(self.batch_of([self._of_samples(clip, rng) for clip in clips]), theirs)
+
+
+def _are_close(ours: Values, theirs: Values) -> bool:
+    if {key: value.shape for key, value in ours.items()} != {key: value.shape for key, value in theirs.items()}:
+        return False
+    return all(np.allclose(ours[key], theirs[key], rtol=0, atol=_TOLERANCE) for key in ours)

@@ -1,0 +1,64 @@
+"""Our extractors in place of a processor's, where they give the same."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from wavefeed.features.base import Features
+from wavefeed.features.front_ends.kaldi import Speech2TextFbank, W2vBertFbank
+from wavefeed.features.front_ends.stft import NemoMel
+from wavefeed.features.whisper import WhisperMel
+
+
+class StandIn(NamedTuple):
+    """One of our extractors, and how the processor lays its frames out in a batch."""
+
+    features: Features
+    in_windows: bool = False
+    """Each 30 s of a clip is a row of its own, shaped (width, frames)."""
+    spare_frames: int = 0
+    """Padding that even the longest row has."""
+    joined: int = 1
+    """So many frames become one, after the padding."""
+    padding: float = 0.0
+
+
+def _whisper(extractor: Any) -> StandIn:
+    return StandIn(WhisperMel(n_mels=extractor.feature_size), in_windows=True)
+
+
+def _parakeet(extractor: Any) -> StandIn:
+    features = NemoMel(
+        rate=extractor.sampling_rate,
+        n_mels=extractor.feature_size,
+        fft_size=extractor.n_fft,
+        hop=extractor.hop_length,
+        window_length=extractor.win_length,
+    )
+    return StandIn(features, spare_frames=1)
+
+
+def _w2v_bert(extractor: Any) -> StandIn:
+    features = W2vBertFbank(n_mels=extractor.num_mel_bins, rate=extractor.sampling_rate, joined=1)
+    return StandIn(features, joined=extractor.stride, padding=extractor.padding_value)
+
+
+def _speech2text(extractor: Any) -> StandIn:
+    features = Speech2TextFbank(n_mels=extractor.num_mel_bins, rate=extractor.sampling_rate)
+    return StandIn(features, padding=extractor.padding_value)
+
+
+_BY_CLASS: dict[str, Callable[[Any], StandIn]] = {
+    "WhisperFeatureExtractor": _whisper,
+    "ParakeetFeatureExtractor": _parakeet,
+    "SeamlessM4TFeatureExtractor": _w2v_bert,
+    "Speech2TextFeatureExtractor": _speech2text,
+}
+
+
+def likely_stand_in(extractor: Any) -> StandIn | None:
+    """The one to try. It is used only if it then gives what the processor gives."""
+    make = _BY_CLASS.get(type(extractor).__name__)
+    if make is None or getattr(extractor, "dither", None):
+        return None
+    stand_in = make(extractor)
+    return stand_in if stand_in.features.rate == extractor.sampling_rate else None

@@ -1,0 +1,31 @@
+"""A text with `{column}` fields, which a row fills."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from wavefeed.corpus.row import Row
+from wavefeed.errors import Error
+
+_FIELD = re.compile(r"\{(\w+)\}")
+
+
+class Template:
+    """Any other brace is plain text. `fixed` gives the fields that are no columns."""
+
+    def __init__(self, text: str, fixed: Mapping[str, str] | None = None) -> None:
+        for name, value in (fixed or {}).items():
+            text = text.replace(f"{{{name}}}", value)
+        self.text = text
+        self._first, *rest = _FIELD.split(text)
+        self.columns = rest[::2]
+        self._fields = list(zip(self.columns, rest[1::2], strict=True))
+
+    def filled(self, row: Row, escaped: Callable[[str], str]) -> str:
+        """The text for this row. `escaped` is applied to the row's values, and not to the template's own words."""
+        text = self._first
+        for column, after in self._fields:
+            value = row.text() if column == "text" else row[column]
+            if not isinstance(value, str | int | float):
+                raise Error(f"the template has {{{column}}}, but its {column!r} is {value!r}. Give it a text.")
+            text += escaped(str(value)) + after
+        return text

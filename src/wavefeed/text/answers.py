@@ -1,0 +1,131 @@
+"""Finding the assistant's answers in the text that a chat template makes of a conversation.
+
+The template always sees the real turns, as it may treat an answer by what is in it. An answer is found by rendering the
+conversation again with a mark in its place.
+"""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from wavefeed.errors import Error
+from wavefeed.text.marks import ANSWER, Turn
+
+Render = Callable[[Sequence[Turn], bool], str]
+"""Gives the text of some turns. With True, that goes on to where the assistant would begin its next answer."""
+_REASONING = ("reasoning_content", "reasoning", "thinking")
+
+
+class Answer(NamedTuple):
+    """Where an answer lies in the text, without the token that ends its turn."""
+
+    start: int
+    end: int
+    trained: bool
+
+
+def turns_to_use(turns: Sequence[Turn], *, generate: bool) -> Sequence[Turn]:
+    """The turns of a sequence. With `generate`, they stop before the assistant's last answer."""
+    if generate:
+        turns = turns[:-1] if turns[-1].role == "assistant" else turns
+        if not turns:
+            raise Error("its messages have no turn of the user. Add one.")
+    elif not any(turn.role == "assistant" for turn in turns):
+        raise Error("its messages have no turn of the assistant. Add one.")
+    elif not any(turn.role == "assistant" and turn.trained for turn in turns):
+        raise Error("every turn of its assistant is marked to be left out of the loss. Remove the row.")
+    return turns
+
+
+def with_texts_changed(value: Any, change: Callable[[str], str]) -> Any:
+    """Turns or tools, with `change` applied to every text in them."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, Turn):
+        extras = with_texts_changed(dict(value.extras), change) if value.extras else {}
+        return Turn(change(value.role), change(value.content), value.trained, extras)
+    if isinstance(value, list | tuple):
+        return [with_texts_changed(item, change) for item in value]
+    if isinstance(value, dict):
+        return {with_texts_changed(key, change): with_texts_changed(item, change) for key, item in value.items()}
+    return value
+
+
+def is_plain(answer: str) -> bool:
+    """Whether a template has no cause to change this answer, so that its tokens can be counted without rendering it."""
+    return "<" not in answer and answer == answer.strip() and bool(answer)
+
+
+def text_and_answers(
+    render: Render, turns: Sequence[Turn], end_tokens: Iterable[str], *, generate: bool
+) -> tuple[str, list[Answer]]:
+    """The template's text, and each answer in it. `end_tokens` are the spellings of all that may end a turn."""
+    text = render(turns, generate)
+    places = [place for place, turn in enumerate(turns) if turn.role == "assistant"]
+    answers = _as_written(text, render(_marked(turns, places), generate), [turns[place] for place in places])
+    if answers is None:
+        answers = [_rewritten(text, render, turns, place, end_tokens, generate) for place in places]
+    for place, answer in zip(places, answers, strict=True):
+        check_extras(turns[place], text[answer.start : answer.end], is_last=place == len(turns) - 1)
+    return text, answers
+
+
+def check_extras(turn: Turn, text: str, *, is_last: bool) -> None:
+    """Make sure that an answer's text lost nothing. Many templates drop the reasoning of earlier turns on purpose."""
+    if not turn.extras:
+        return
+    if any(call["function"]["name"] not in text for call in turn.extras.get("tool_calls", ())):
+        raise Error("an answer calls a tool, but there is no chat template that writes calls. Use one that does.")
+    reasonings = [str(turn.extras[name]).strip() for name in _REASONING if name in turn.extras]
+    if is_last and not all(reasoning in text for reasoning in reasonings):
+        warnings.warn(
+            "Some answers have reasoning, but there is no chat template that writes it, so it is not trained on.",
+            stacklevel=1,
+        )
+
+
+def _marked(turns: Sequence[Turn], places: Sequence[int]) -> list[Turn]:
+    return [Turn(turn.role, ANSWER) if place in places else turn for place, turn in enumerate(turns)]
+
+
+def _as_written(text: str, marked: str, turns: Sequence[Turn]) -> list[Answer] | None:
+    """The answers, if the template put each into the text just as it is."""
+    first, *gaps = marked.split(ANSWER)
+    if len(gaps) != len(turns):
+        return None
+    pieces = [first]
+    answers = []
+    start = len(first)
+    for turn, gap in zip(turns, gaps, strict=True):
+        answers.append(Answer(start, start + len(turn.content), turn.trained))
+        pieces += [turn.content, gap]
+        start += len(turn.content) + len(gap)
+    return answers if "".join(pieces) == text else None
+
+
+def _rewritten(
+    text: str, render: Render, turns: Sequence[Turn], place: int, end_tokens: Iterable[str], generate: bool
+) -> Answer:
+    """An answer that the template trimmed, or wrote with its reasoning or its calls."""
+    before, mark, after = render(_marked(turns, [place]), generate).partition(ANSWER)
+    if not mark:
+        raise Error("an answer was lost: the chat template drops it.")
+    start = len(before) if text.startswith(before) else _start_of_answer(text, before, render, turns[:place])
+    end = len(text) - len(after)
+    if not text.endswith(after):
+        through = render(turns[: place + 1], False)
+        end = max((through.rfind(token) for token in end_tokens), default=-1) if text.startswith(through) else -1
+    if end < start:
+        raise Error("the chat template rewrites its turns so that an answer cannot be found. Use another template.")
+    return Answer(start, end, turns[place].trained)
+
+
+def _start_of_answer(text: str, before_mark: str, render: Render, earlier: Sequence[Turn]) -> int:
+    """Where the model would begin to generate, or else the tag at which the real answer parts from the mark."""
+    shared = os.path.commonprefix([text, before_mark])  # noqa: RUF071, which is about paths
+    if earlier:
+        prompt = render(earlier, True)
+        if shared.startswith(prompt) and prompt != render(earlier, False):
+            return len(prompt)
+    return shared.rfind("<") if shared.rfind("<") > shared.rfind(">") else len(shared)

@@ -1,0 +1,97 @@
+"""Keeping a row's text from becoming control tokens, as "<|im_end|>" in a transcript would end the answer there."""
+
+import re
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+from wavefeed.errors import Error, SettingError
+from wavefeed.text.marks import BREAK
+
+AllowedSpecial = Collection[str] | str
+"""The special tokens that a row's text may spell, or "all"."""
+
+
+class SpecialTokens:
+    """The special tokens of a Hugging Face tokenizer that a row's text must not give. Other tokenizers parse none.
+
+    The unknown token is not among them: it controls nothing, and transcripts spell it on purpose.
+    """
+
+    def __init__(self, tokenizer: Any, allowed: AllowedSpecial) -> None:
+        if isinstance(allowed, str) and allowed != "all":
+            raise SettingError(f"allowed_special must be 'all' or a list of tokens, such as [{allowed!r}].")
+        self.ids = _special_ids(tokenizer)
+        """All of them, whether allowed or not, by their spellings."""
+        self.allowed = sorted(self.ids if allowed == "all" else allowed)
+        # A token of one character cannot be told from that character.
+        self._barred = {token: number for token, number in self.ids.items() if len(token) > 1}
+        for token in self.allowed:
+            self._barred.pop(token, None)
+        starts = "".join({token[0] for token in self._barred})
+        self._lengths = sorted({len(token) for token in self._barred})
+        self._possible_start = re.compile(f"[{re.escape(starts)}]") if starts else None
+
+    def spelt_in(self, text: str) -> list[tuple[int, str]]:
+        """The place and spelling of each barred token in `text`. No pattern lists them, as a codec adds thousands."""
+        if self._possible_start is None or not self._possible_start.search(text):
+            return []
+        places = (found.start() for found in self._possible_start.finditer(text))
+        candidates = ((place, text[place : place + length]) for place in places for length in self._lengths)
+        return list(dict.fromkeys((place, token) for place, token in candidates if token in self._barred))
+
+    def escaped(self, text: str) -> str:
+        """`text` with `BREAK` inside each barred token."""
+        for place, token in reversed(self.spelt_in(text)):
+            text = text[: place + 1] + BREAK + text[place + 1 :]
+            warnings.warn(
+                f"A row's text spells the special token {token!r}, which is encoded as plain text. If it stands for "
+                f"the token, pass allowed_special=[{token!r}] to the task.",
+                stacklevel=1,
+            )
+        return text
+
+    def refuse_in(self, text: str) -> None:
+        """For a text that is encoded by code other than ours, and so cannot be escaped."""
+        if spelt := self.spelt_in(text):
+            raise _cannot_be_text(spelt[0][1])
+
+    def refuse_leaks(self, escaped: str, ids: list[int]) -> None:
+        """Refuse `ids` if they hold a token that was escaped. A vocabulary may have it among its ordinary pieces."""
+        for token in dict.fromkeys(token for _, token in self.spelt_in(escaped.replace(BREAK, ""))):
+            if ids.count(self._barred[token]) > escaped.count(token):
+                raise _cannot_be_text(token)
+
+
+def ignoring_breaks(backend: Any) -> Any:
+    """A copy of a `tokenizers.Tokenizer` that drops each `BREAK` once it has found the special tokens."""
+    from tokenizers import Tokenizer, normalizers
+
+    copy = Tokenizer.from_str(backend.to_str())
+    steps = [normalizers.Replace(BREAK, "")]
+    copy.normalizer = normalizers.Sequence(steps if copy.normalizer is None else [*steps, copy.normalizer])
+    copy.no_padding()
+    copy.no_truncation()
+    return copy
+
+
+def _special_ids(tokenizer: Any) -> dict[str, int]:
+    if hasattr(tokenizer, "get_added_tokens_decoder"):
+        added = tokenizer.get_added_tokens_decoder()
+        unknown = getattr(tokenizer.model, "unk_token", None)
+    else:
+        added = getattr(tokenizer, "added_tokens_decoder", {})
+        unknown = getattr(tokenizer, "unk_token", None)
+    named = set(getattr(tokenizer, "all_special_tokens", ()))
+    return {
+        str(token): number
+        for number, token in added.items()
+        if (getattr(token, "special", False) or str(token) in named) and str(token) != unknown
+    }
+
+
+def _cannot_be_text(token: str) -> Error:
+    return Error(
+        f"its text spells the special token {token!r}, which this tokenizer cannot give as plain text. "
+        f"Remove it, or if it stands for the token, pass allowed_special=[{token!r}] to the task."
+    )
