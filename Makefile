@@ -51,9 +51,9 @@ bench-parity: .venv/has-bench
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# funasr and openai-whisper are references for tests. Their dependencies are left out: one is kaldiio, whose licence
-# forbids this use, and another is a compiler for GPUs.
+# bigvgan, funasr and openai-whisper are references for tests. Their dependencies are left out: one is kaldiio, whose
+# licence forbids this use, and another is a compiler for GPUs.
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.$(if $(filter core,$*),,[$*])'
-	$(if $(filter dev,$*),$(BIN)/python -m pip install --no-deps funasr==1.4.16 openai-whisper==20250625)
+	$(if $(filter dev,$*),$(BIN)/python -m pip install --no-deps bigvgan==2.4.1 funasr==1.4.16 openai-whisper==20250625)
 	touch $@

@@ -10,7 +10,7 @@ from helpers import Numbers, arrays_of, make_corpus, noise, only_batch
 from models import saved_model
 
 import wavefeed as wf
-from wavefeed.tasks import Captioning, CodecTTS
+from wavefeed.tasks import Captioning, CodecLM, CodecTTS
 
 
 @pytest.fixture(scope="module")
@@ -101,3 +101,24 @@ def test_each_channel_gets_its_own_codes(tmp_path):
     assert np.array_equal(both[0].array("codes"), [left[0].array("codes"), right[0].array("codes")])
     assert not np.array_equal(*both[0].array("codes"))
     assert both[0]["codes_length"] == left[0]["codes_length"] == 44
+
+
+@pytest.mark.parametrize(
+    ("kind", "rate", "frame_rate", "codebooks", "size"),
+    [("wavtokenizer", 24_000, 40, 1, 4096), ("xcodec", 16_000, 50, 8, 1024), ("liquid_codec", 24_000, 12.5, 12, 2016)],
+)
+def test_any_other_codec_gets_what_its_extractor_gives(corpus, tmp_path, kind, rate, frame_rate, codebooks, size):
+    model = saved_model(kind, tmp_path / "model")
+    stored = wf.prepare(corpus[:2], tmp_path / "model", tmp_path / "out", workers=0)
+    facts = {"rate": rate, "frame_rate": frame_rate, "codebooks": codebooks, "codebook_size": size}
+    assert stored.prepared["codes"].items() >= facts.items()
+    inputs = transformers.AutoFeatureExtractor.from_pretrained(tmp_path / "model")(
+        corpus[1].audio(rate), sampling_rate=rate, return_tensors="pt"
+    )
+    codes = arrays_of(stored, "codes")["u1"]
+    assert codes.shape == (codebooks, pytest.approx(4 * frame_rate, abs=1))
+    assert (codes == model.encode(inputs[model.main_input_name]).audio_codes[0].numpy()).mean() > 0.99
+
+    batch = only_batch(stored[1:], task := CodecLM(Numbers(), first_code_id=10), workers=0)
+    assert batch["input_ids"][0, 1:-1].tolist() == (codes.T + 10 + size * np.arange(codebooks)).ravel().tolist()
+    assert task.costs(stored)[1]()[1] == batch["input_ids"].shape[1]

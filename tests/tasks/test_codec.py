@@ -5,7 +5,7 @@ import transformers
 from helpers import Numbers, assert_equal, assert_rows_stand_alone, by_soxr, make_corpus, noise, only_batch
 from hypothesis import given
 from hypothesis import strategies as st
-from task_inputs import DELAYED, codes_corpus
+from task_inputs import CODES, DELAYED, codes_corpus
 from tokenizer_kinds import KINDS, tokenizer_of
 
 import wavefeed as wf
@@ -98,3 +98,28 @@ def test_fixed_lengths_and_budgets(rows):
 def test_bad_codes(rows, codes, cause):
     with pytest.raises(wf.Error, match=f"row 'a': .*{cause}"):
         only_batch(rows.with_columns(codes=lambda row: codes), CodecTTS(Numbers(), codebooks=3))
+
+
+@pytest.mark.parametrize("delays", [(0, 0, 0), (0, 8, 9), (2, 0, 1)])
+def test_any_delays(rows, delays):
+    task = CodecTTS(Numbers(), delays=delays)
+    labels = only_batch(rows, task)["labels"][0]
+    after = max(delays) + 1
+    expected = [[1025] * delay + codes + [1024] * (after - delay) for delay, codes in zip(delays, CODES, strict=True)]
+    assert_equal(labels.T, expected)
+    assert_equal(task.undelay(labels), CODES)
+    assert task.costs(rows)[1]()[0] == len(labels)
+
+
+def test_a_corpus_needs_only_one_of_the_two_texts(rows):
+    task = CodecTTS(Numbers())
+    assert set(only_batch(rows.with_columns(text=None), task)) == {"input_ids", "attention_mask", "labels"}
+    assert set(only_batch(wf.open([{"text": "7", "codes": CODES}]), task)) == {
+        "prompt_input_ids",
+        "prompt_attention_mask",
+        "labels",
+    }
+    some = rows.with_columns(caption=lambda row: "4" if row.index else None)
+    assert_equal(only_batch(some, task)["input_ids"], [[1, 0], [1, 4]])
+    with pytest.raises(wf.Error, match="no caption"):
+        only_batch(some.with_columns(text=None), task)

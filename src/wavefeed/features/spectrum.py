@@ -37,6 +37,7 @@ class FilterBank:
         self.length = len(window)
         self.hop = hop
         self.bands = len(filters)
+        self.exact_window = window
         self.window = window.astype(np.float32)
         self.filters = filters
         self.fft_size = fft_size

@@ -46,7 +46,7 @@ def parquet_file(file: Location) -> Iterator[pq.ParquetFile]:
 
 
 def cell_bytes(file: Location, group: int, row: int, column: str) -> bytes:
-    """The bytes in one cell. `row` counts from the start of its row group."""
+    """The bytes in one cell. `row` counts from the start of its row group. In a column of lists, it counts items."""
     key = key_of(os.path.abspath(file), _version(file), file.access.edition, group, column)
     with BoundedCache("parquet", SPOOL_BYTES).opened(key, partial(_unpack, file, group, column)) as spool:
         blob = FileBlob("", spool, 0, os.fstat(spool.fileno()).st_size)
@@ -72,12 +72,16 @@ def _unpack(file: Location, group: int, column: str, out: BinaryIO) -> None:
     with parquet_file(file) as parquet:
         if group >= parquet.num_row_groups or column not in parquet.schema_arrow.names:
             raise Error(f"{shown(file)} has no column {column!r} in a row group {group}. Open the corpus again.")
-        rows = parquet.metadata.row_group(group).num_rows
-        table_bytes = _OFFSET_BYTES * (rows + 1)
+        layout = parquet.metadata.row_group(group)
+        leaves = map(layout.column, range(layout.num_columns))
+        items = [leaf.num_values for leaf in leaves if leaf.path_in_schema.startswith(f"{column}.")]
+        table_bytes = _OFFSET_BYTES * (max([layout.num_rows, *items]) + 1)
         out.seek(table_bytes)
         offsets = [table_bytes]
         for batch in parquet.iter_batches(_CELLS_AT_ONCE, [group], [column], use_threads=False):
             cells = batch[column]
+            if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
+                cells = cells.flatten()
             if pa.types.is_struct(cells.type):
                 cells = cells.field("bytes")
             for cell in cells:

@@ -7,6 +7,7 @@ import numpy as np
 
 from wavefeed.errors import Error
 from wavefeed.features.fbank import FLOOR, FULL_SCALE, Fbank
+from wavefeed.features.front_ends.faint_bands import mend_faint_bands
 from wavefeed.features.front_ends.recipe import Floats, Recipe, Spread, Steps
 from wavefeed.features.spectrum import FilterBank
 
@@ -29,7 +30,7 @@ class _Kaldi(Recipe):
         fbank = Fbank(n_mels=self.n_mels, rate=self.rate, **options)
         kaldi = fbank._bank
         bank = FilterBank(
-            kaldi.window.astype(np.float64) * (full_scale / FULL_SCALE),
+            kaldi.exact_window * (full_scale / FULL_SCALE),
             kaldi.filters,
             hop=kaldi.hop,
             fft_size=kaldi.fft_size,
@@ -47,6 +48,11 @@ class _Kaldi(Recipe):
         if self._least_frames > 1:
             self._require(samples, self._bank.length + (self._least_frames - 1) * self._bank.hop)
         return self._fbank._extended(samples, rng)
+
+    def _energies(self, extended: Floats) -> Floats:
+        energies = super()._energies(extended)
+        mend_faint_bands(self._bank, extended, energies, self._steps.floor)
+        return energies
 
 
 @dataclass(frozen=True, kw_only=True)

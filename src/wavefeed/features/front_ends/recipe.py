@@ -50,9 +50,12 @@ class Recipe(Features):
         """The frames of the filter bank that the steps need."""
         return max(self._steps.joined, 2 if self._steps.spread else 1)
 
+    def _energies(self, extended: Floats) -> Floats:
+        return self._bank(extended, self._steps.floor)
+
     def _compute(self, samples: Floats, rng: np.random.Generator | None) -> Floats:
         steps = self._steps
-        frames = self._bank(self._extended(samples, rng), steps.floor)
+        frames = self._energies(self._extended(samples, rng))
         if steps.offset:
             frames += np.float32(steps.offset)
         if steps.log:

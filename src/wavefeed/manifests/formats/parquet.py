@@ -1,6 +1,7 @@
-"""Parquet files, whose rows name their audio or embed it. Indexing reads none of what is embedded."""
+"""Parquet files, whose rows name their audio or embed it. Indexing reads what is embedded only if it is in lists."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from wavefeed.errors import Error
 from wavefeed.manifests.chunk import CHUNK_ROWS, GROUP, Chunk
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.manifest import Manifest
-from wavefeed.manifests.readers.arrow import chunks_of, is_binary, is_embedded, located
+from wavefeed.manifests.readers.arrow import chunks_of, is_binary, is_embedded, lists_embedded, lists_located, located
 from wavefeed.manifests.roles import role_of
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import cell_in, shown
@@ -78,6 +79,9 @@ def _row_group(file: Location, parquet: pq.ParquetFile, group: int) -> _RowGroup
     table = parquet.read_row_group(group, plain_names + path_leaves, use_threads=False)
     columns = dict(zip(table.column_names, table.columns, strict=True))
     embedded_bytes = 0
+    for name in (field.name for field in schema if lists_embedded(field.type)):
+        embedded_bytes += columns[name].nbytes
+        columns[name] = lists_located(name, columns[name].combine_chunks(), partial(_cells, file, group))
     for name, leaf_name in embedded.items():
         leaf = leaves[leaf_name]
         has_bytes = _rows_with_bytes(parquet, group, name, leaf, layout.num_rows)
@@ -87,6 +91,10 @@ def _row_group(file: Location, parquet: pq.ParquetFile, group: int) -> _RowGroup
         if any(has_bytes):
             embedded_bytes += leaf.total_uncompressed_size
     return _RowGroup(pa.table(columns), embedded_bytes)
+
+
+def _cells(file: Location, group: int, name: str, data: pa.Array) -> list[str | None]:
+    return [cell_in(file, group, place, name) if own.is_valid else None for place, own in enumerate(data)]
 
 
 def _embedded_leaves(schema: pa.Schema) -> dict[str, str]:

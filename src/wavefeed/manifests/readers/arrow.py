@@ -1,6 +1,7 @@
 """Rows that come as Arrow's record batches, in which audio may be embedded."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from wavefeed.manifests.chunk import GROUP, NAME, Chunk, Column
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.roles import role_of
 
+_LOCATIONS = pa.list_(pa.string())
 Locator = Callable[[str, pa.Array], list[str | None]]
 """A function that is given a column's name and its bytes, and says where each value's bytes lie."""
 
@@ -17,6 +19,11 @@ Locator = Callable[[str, pa.Array], list[str | None]]
 def is_embedded(kind: pa.DataType) -> bool:
     """Whether a column of this type embeds files: as bytes, or as Hugging Face's struct of bytes and a path."""
     return is_binary(kind) or (pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
+
+
+def lists_embedded(kind: pa.DataType) -> bool:
+    """Whether a column of this type has a list of such files in each row, as a conversation's `audios` may."""
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind)) and is_embedded(kind.value_type)
 
 
 def is_binary(kind: pa.DataType) -> bool:
@@ -28,9 +35,22 @@ def with_locations(batch: pa.RecordBatch, locate: Locator) -> pa.RecordBatch:
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     for name, column in list(columns.items()):
         if is_embedded(column.type):
-            data = column if is_binary(column.type) else pc.struct_field(column, "bytes")
-            columns |= located(name, column, locate(name, data))
+            columns |= located(name, column, locate(name, _bytes_of(column)))
+        elif lists_embedded(column.type):
+            columns[name] = lists_located(name, column, locate)
     return pa.record_batch(columns)
+
+
+def lists_located(name: str, column: pa.Array, locate: Locator) -> pa.Array:
+    """The same lists with a location in place of each file. `locate` is given the files of all rows in turn."""
+    files = column.flatten()
+    locations = iter(located(name, files, locate(name, _bytes_of(files)))[name].to_pylist())
+    counts = pc.list_value_length(column).to_pylist()
+    return pa.array([None if count is None else list(islice(locations, count)) for count in counts], _LOCATIONS)
+
+
+def _bytes_of(column: pa.Array) -> pa.Array:
+    return column if is_binary(column.type) else pc.struct_field(column, "bytes")
 
 
 def located(name: str, column: pa.Array, locations: list[str | None]) -> dict[str, pa.Array]:

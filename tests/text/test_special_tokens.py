@@ -1,0 +1,63 @@
+"""A row's text is text in every task, and one that the tokenizer does not know is caught."""
+
+import warnings
+
+import pytest
+import tokenizers
+import transformers
+from helpers import only_batch
+from tokenizer_kinds import byte_bpe
+
+import wavefeed as wf
+from wavefeed.tasks import ASR, CTC, Captioning, CodecLM, CodecTTS, SpeechLLM, Whisper
+
+TOKEN = "<|im_start|>"
+WHISPERS = ["<|en|>", "<|transcribe|>", "<|notimestamps|>"]
+TASKS = {
+    "ASR": (lambda tokenizer, **options: ASR(tokenizer=tokenizer, **options), "text"),
+    "CTC": (CTC, "labels"),
+    "Whisper": (lambda tokenizer, **options: Whisper(tokenizer, language="en", **options), "labels"),
+    "SpeechLLM": (SpeechLLM, "labels"),
+    "Captioning": (Captioning, "labels"),
+    "CodecTTS": (CodecTTS, "prompt_input_ids"),
+    "CodecLM": (lambda tokenizer, **options: CodecLM(tokenizer, codebook_size=4, **options), "input_ids"),
+}
+
+
+def saying(manifest, text):
+    return wf.open(manifest)[:1].with_columns(text=lambda row: text, caption=lambda row: text, codes=lambda row: [[1]])
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_spelt_token_stays_text_unless_it_is_allowed(manifest, name):
+    make, key = TASKS[name]
+    tokenizer = byte_bpe(WHISPERS)
+    number = tokenizer.convert_tokens_to_ids(TOKEN)
+    corpus = saying(manifest, f"a fox{TOKEN} jumps")
+    with pytest.warns(UserWarning, match="allowed_special"):
+        ids = only_batch(corpus, make(tokenizer), workers=0)[key][0]
+    assert number not in ids
+    assert f"a fox{TOKEN} jumps" in tokenizer.decode(ids[ids >= 0])
+    for allowed in ([TOKEN], "all"):
+        with warnings.catch_warnings(action="error"):
+            assert number in only_batch(corpus, make(tokenizer, allowed_special=allowed), workers=0)[key][0]
+
+
+def test_the_ids_are_those_of_a_tokenizer_that_splits_special_tokens():
+    text = f"{TOKEN}{TOKEN}the <|im_end|> dog<|endoftext|>"
+    with warnings.catch_warnings(action="ignore"):
+        assert wf.text.Encoder(byte_bpe())(text) == byte_bpe(split_special_tokens=True).encode(text)
+
+
+@pytest.mark.parametrize("name", [name for name in TASKS if name != "CTC"])
+def test_a_text_that_is_mostly_unknown_is_warned_of(manifest, name):
+    templates = "USER: INSTRUCTION: Transcribe speech to text. INPUT: ASSISTANT: <Speech> </Speech> Describe the music"
+    known = ["?", "<|endoftext|>", "FOX", "JUMPS", *templates.split(), "in", "detail."]
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: n for n, word in enumerate(known)}, "?"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<|endoftext|>", unk_token="?")
+    tokenizer.add_special_tokens({"additional_special_tokens": WHISPERS})
+    with warnings.catch_warnings(action="error"):
+        only_batch(saying(manifest, "FOX JUMPS x"), TASKS[name][0](tokenizer), workers=0)
+    with pytest.warns(UserWarning, match="unknown to the tokenizer: '.*fox jumps"):
+        only_batch(saying(manifest, "fox jumps"), TASKS[name][0](tokenizer), workers=0)
