@@ -14,6 +14,7 @@ from typing import NamedTuple
 from benchmarks import checking, corpus, padding, seeking, shape_corpus, summary
 from benchmarks.chart import draw
 from benchmarks.figures import OURS, Results, ratios, spread
+from benchmarks.loaders import PROCESSORS
 from benchmarks.run import CORES
 from benchmarks.shapes import DALI, LHOTSE, LHOTSE_2, SHAPES, SPDL
 
@@ -52,6 +53,10 @@ RACES = {name: _shape_race(name) for name in SHAPES} | {
     "tar": Race("FLAC in tar shards", "speed", "flac", "ours-tar", {"WebDataset": "webdataset"}),
     "augment": Race("WAV, augmented", "speed", "wav", "ours-augmented", _lhotses("lhotse-augmented")),
     "whisper": Race("WAV to Whisper batches", "speed", "wav", "ours-whisper", {"DataLoader": "plain-whisper"}),
+    **{
+        name: Race(f"WAV to {model} batches", "speed", "wav", f"ours-{name}", {"DataLoader": f"plain-{name}"})
+        for name, model in PROCESSORS.items()
+    },
     "s2s": Race("WAV to speech-to-speech", "speed", "wav", "ours-s2s", {"DataLoader": "plain-s2s"}),
     "fbank": Race("Fbank alone, one core", "fbank", "wav", "ours", _lhotses()),
     "prepare": Race("Preparing fbank", "prepare", "wav", "ours", _lhotses()),
@@ -62,7 +67,7 @@ RACES = {name: _shape_race(name) for name in SHAPES} | {
     "first-ever-mp3": Race("The first time, on 48 kHz MP3", "first", "mp3", "ours-unprepared", _lhotses()),
 }
 PARTS = (*RACES, "seeking", "padding", "check")
-GROUPS = {"shapes": (*SHAPES, "seeking")}
+GROUPS = {"shapes": (*SHAPES, "seeking"), "processors": tuple(PROCESSORS)}
 
 
 def measured(race: Race, label: str, who: str, manifest: Path) -> float:

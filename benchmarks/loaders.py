@@ -1,11 +1,13 @@
 """Every loader that is raced, by name. Each imports only what it needs, as it runs in a process of its own."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 BATCH_SECONDS, WHISPER_ROWS = 200, 16
 WHISPER = "openai/whisper-tiny"
+PROCESSORS = {"qwen2-audio": "Qwen2-Audio", "parakeet": "Parakeet", "w2v-bert": "Wav2Vec2-BERT"}
 _FEATURE_KEYS = ("speech", "inputs", "input_features", "target")
 
 
@@ -76,6 +78,12 @@ def _plain() -> Any:
     return plain
 
 
+def _for_processor(side: str, name: str, manifest: Path, workers: int) -> Any:
+    from benchmarks import processors
+
+    return getattr(processors, side)(name, manifest, workers)
+
+
 def _processor() -> Any:
     import transformers
 
@@ -96,6 +104,7 @@ LOADERS: dict[str, Callable[[Path, int], Any]] = {
     "webdataset": lambda manifest, workers: _plain().webdataset_loader(
         manifest.with_name("shards"), BATCH_SECONDS, workers
     ),
+    **{f"{side}-{name}": partial(_for_processor, side, name) for side in ("ours", "plain") for name in PROCESSORS},
 }
 
 SHAPE_LOADERS: dict[str, Callable[[Path, float, int], Any]] = {

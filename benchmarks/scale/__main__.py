@@ -9,10 +9,10 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from benchmarks.scale import cutting, indexing, manifests
+from benchmarks.scale import cutting, indexing, manifests, tokens
 
 Figures = dict[str, float]
-PARTS = ("wavefeed", "formats", "cuts", "lhotse")
+PARTS = ("wavefeed", "formats", "cuts", "tokens", "lhotse")
 
 
 def measured(module: str, *arguments: object, **environment: str) -> Figures:
@@ -68,6 +68,16 @@ def cuts(folder: Path, segments: int, runs: int) -> None:
                 show(f"{shape} segments: {name} again", [measured("cutting", name, manifest, WAVEFEED_CACHE=cache)])
 
 
+def token_counts(folder: Path, rows: int) -> None:
+    manifest = tokens.manifest_of(folder, rows)
+    for work in tokens.WORKS:
+        with tempfile.TemporaryDirectory(dir=folder) as cache:
+            for moment in ("the first time", "again"):
+                show(
+                    f"counting tokens for {work}, {moment}", [measured("tokens", work, manifest, WAVEFEED_CACHE=cache)]
+                )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
@@ -87,6 +97,8 @@ def main() -> None:
             formats(options.data, rows, options.runs)
         if "cuts" in options.only:
             cuts(options.data, rows, options.runs)
+        if "tokens" in options.only:
+            token_counts(options.data, rows)
         if "lhotse" in options.only:
             arguments = (manifests.cuts(options.data, rows), rows, 0.99 if rows <= options.lhotse_epoch else 0.01)
             show("Lhotse 1.33, lazy", [measured("theirs", *arguments, "lazy")])

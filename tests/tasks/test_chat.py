@@ -169,7 +169,9 @@ def test_audio_that_the_processor_would_cut_is_an_error(tmp_path, task):
         task.example(corpus[1], np.random.default_rng(0))
 
 
-@pytest.mark.parametrize("answer", ["plain words", " spaced ", "a <b> c", "\n\nlines\n", "狗"])
+@pytest.mark.parametrize(
+    "answer", ["plain words", " spaced ", "a <b> c", "two  spaces", "a </think> b", "\n\nlines\n", "狗"]
+)
 def test_the_budget_is_the_rows_tokens_with_a_tenth_of_a_second_to_spare(manifest, task, answer):
     corpus = wf.open(manifest)[:3].with_columns(text=lambda row: answer)
     spare = task.costs(corpus)[1]() - only_batch(corpus, task)["attention_mask"].sum(1).numpy()

@@ -79,5 +79,5 @@ class ASR(wf.Task):
         if encode is None:
             lengths = corpus.measure(wf.Row.text, len, key="characters")
         else:
-            lengths = corpus.measure(wf.Row.text, lambda text: len(encode(text)), key=["tokens", encode.fingerprint])
+            lengths = corpus.measure(wf.Row.text, encode.count, key=["tokens", encode.fingerprint])
         return lengths.astype(np.int64)

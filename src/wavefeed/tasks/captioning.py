@@ -176,7 +176,7 @@ class Captioning(Task):
         return bare + token_counts(
             corpus,
             lambda row: [self._worded(row, caption) for caption in _captions(row)],
-            lambda captions: max(len(self._layout.encode(caption)) for caption in captions),
+            lambda captions: max(map(self._layout.encode.count, captions)),
             "longest",
             self._timed,
             self._layout.encode.fingerprint,

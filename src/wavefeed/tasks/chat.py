@@ -17,7 +17,7 @@ from wavefeed.manifests import conversations
 from wavefeed.plan.budget import LazyCosts
 from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.padding import padded_columns
-from wavefeed.tasks.parts.processors.chat_tokens import ChatTokens, Frame, Tokens
+from wavefeed.tasks.parts.processors.chat_tokens import ChatTokens
 from wavefeed.tasks.parts.processors.placeholders import Placeholders
 from wavefeed.tasks.parts.processors.processor_input import ProcessorInput
 from wavefeed.tasks.parts.processors.trials import parts_of, speaks
@@ -25,7 +25,7 @@ from wavefeed.tasks.parts.template import Template
 from wavefeed.tasks.parts.texts import MOST_KEPT_PROMPTS, Counts, token_counts
 from wavefeed.tasks.speech_llm import PROMPT
 from wavefeed.tasks.task import Task
-from wavefeed.text.answers import is_plain, with_texts_changed
+from wavefeed.text.answers import Frame, plain_answer, with_texts_changed
 from wavefeed.text.marks import AUDIO, Turn
 from wavefeed.text.special_tokens import AllowedSpecial
 
@@ -94,7 +94,7 @@ class Chat(Task):
             else:
                 clips = [self._speech.read(row, rng, clip) for clip in message_clips(row) or ()]
             placeholders = [self._placeholders.count(clip.length) for clip in clips]
-            arrays = self._tokens.arrays(self._tokenized(source), placeholders)
+            arrays = self._tokens.arrays(self._tokens.of(*source, generate=self._generate), placeholders)
             check_length(len(arrays["input_ids"]), self._max_tokens)
             if self._generate:
                 del arrays["labels"]
@@ -137,9 +137,6 @@ class Chat(Task):
         answers = [] if exchange.answer is None else [Turn("assistant", exchange.answer)]
         return _Dialogue([*self._system, Turn("user", exchange.questions[choice]), *answers], None)
 
-    def _tokenized(self, dialogue: _Dialogue) -> Tokens:
-        return self._tokens.of(*dialogue, generate=self._generate)
-
     def _seconds(self, corpus: Corpus) -> Seconds:
         """A row of text alone costs what a typical other row does, or any number of them would fit a batch."""
         seconds: Seconds = self._speech.most_seconds(conversation_seconds(view_of(corpus))).sum(axis=0)
@@ -157,26 +154,32 @@ class Chat(Task):
             counts[present] += self._placeholders.most(self._speech.most_samples(seconds[present] + margin)) - 1
         return counts
 
-    def _text_length(self, frames: dict[tuple[str, ...], list[Frame]], source: _Exchange | _Dialogue) -> int:
+    def _text_length(self, frames: dict[object, list[Frame]], source: _Exchange | _Dialogue) -> int:
         """The most tokens that a row can have with one for each clip. `frames` keeps those of the latest questions."""
+        tokens = self._tokens
         if isinstance(source, _Dialogue):
-            return len(self._tokenized(source).ids)
-        if source.answer is not None and not is_plain(source.answer):
-            return max(self._lengths_by_question(source))
-        if source.questions not in frames:
+            return tokens.count(*source, generate=self._generate)
+        plain = ("", "", "") if source.answer is None else plain_answer(source.answer, tokens.template.source)
+        if plain is None:
+            return self._longest_rendered(source)
+        before, words, after = plain
+        key = (source.questions, before, after)
+        if key not in frames:
             if len(frames) > MOST_KEPT_PROMPTS:
                 frames.clear()
-            frames[source.questions] = self._longest_frames(source)
-        return max(self._tokens.count_in(frame, source.answer or "") for frame in frames[source.questions])
+            frames[key] = self._longest_frames(source, before, after)
+        return max([tokens.count_in(frame, words) for frame in frames[key]])
 
-    def _lengths_by_question(self, exchange: _Exchange) -> list[int]:
-        return [len(self._tokenized(self._dialogue(exchange, own)).ids) for own in range(len(exchange.questions))]
+    def _longest_rendered(self, exchange: _Exchange) -> int:
+        dialogues = (self._dialogue(exchange, choice) for choice in range(len(exchange.questions)))
+        return max(self._tokens.count(*dialogue, generate=self._generate) for dialogue in dialogues)
 
-    def _longest_frames(self, exchange: _Exchange) -> list[Frame]:
+    def _longest_frames(self, exchange: _Exchange, space_before: str, space_after: str) -> list[Frame]:
         """The longest of each kind. There is one kind, unless no added token lies between question and answer."""
         if exchange.answer is None:
-            return [Frame("", "", max(self._lengths_by_question(exchange)))]
-        frames = sorted(self._tokens.frame([*self._system, Turn("user", own)]) for own in exchange.questions)
+            return [Frame("", "", self._longest_rendered(exchange))]
+        questions = ([*self._system, Turn("user", own)] for own in exchange.questions)
+        frames = sorted(self._tokens.frame(turns, space_before, space_after) for turns in questions)
         return list({(frame.before, frame.after): frame for frame in frames}.values())
 
 

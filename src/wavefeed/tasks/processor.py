@@ -105,7 +105,7 @@ class Processor(Task):
 
     def _lengths(self, corpus: Corpus, labels: RecogniserLabels) -> Counts:
         encode = self._encode
-        counts = token_counts(corpus, Row.text, lambda text: len(encode(text)), "plain", encode.fingerprint)
+        counts = token_counts(corpus, Row.text, encode.count, "plain", encode.fingerprint)
         return counts + labels.added_tokens
 
 

@@ -23,7 +23,7 @@ from wavefeed.tasks.parts.packed_sequences import packed_columns, refuse_leaking
 from wavefeed.tasks.parts.padding import integers, lengths, pad, padded_columns
 from wavefeed.tasks.parts.texts import MOST_KEPT_PROMPTS, Counts, token_counts
 from wavefeed.tasks.task import Task
-from wavefeed.text.answers import is_plain, with_texts_changed
+from wavefeed.text.answers import Frame, plain_answer, with_texts_changed
 from wavefeed.text.encoding import Tokenizer
 from wavefeed.text.marks import ANSWER, AUDIO, Turn
 from wavefeed.text.special_tokens import AllowedSpecial
@@ -183,17 +183,31 @@ class SpeechLLM(Task):
         text = self._template.replace("{audio}", AUDIO).replace("{prompt}", source.prompt)
         return Script(text + ANSWER * len(answers), answers)
 
-    def _text_length(self, around_answers: dict[str, int], source: _Source) -> int:
-        """A row's tokens without its slots. `around_answers` keeps, by prompt, those that are not the answer's."""
+    def _text_length(self, frames: dict[object, Frame], source: _Source) -> int:
+        """A row's tokens without its slots. `frames` keeps those of the latest prompts."""
         layout = self._layout
-        if isinstance(source, _Dialogue) or (source.answer is not None and not is_plain(source.answer)):
+        if isinstance(source, _Dialogue):
             return layout.text_length(self._script(source), generate=self._generate)
-        answer = len(layout.encode.of_escaped(source.answer)) if source.answer else 0
-        if source.prompt not in around_answers:
-            if len(around_answers) > MOST_KEPT_PROMPTS:
-                around_answers.clear()
-            around_answers[source.prompt] = layout.text_length(self._script(source), generate=self._generate) - answer
-        return around_answers[source.prompt] + answer
+        plain = ("", "", "") if source.answer is None else plain_answer(source.answer, layout.template_source)
+        if plain is None:
+            return layout.text_length(self._script(source), generate=self._generate)
+        before, words, after = plain
+        key = (source.prompt, before, after)
+        if key not in frames:
+            if len(frames) > MOST_KEPT_PROMPTS:
+                frames.clear()
+            frames[key] = self._frame(*key)
+        frame = frames[key]
+        return frame.others + (layout.encode.count_of_escaped(frame.before + words + frame.after) if words else 0)
+
+    def _frame(self, prompt: str, space_before: str, space_after: str) -> Frame:
+        """An answer is encoded apart, so its neighbours are only the white space that the template keeps."""
+        script = self._script(_Exchange(prompt, None if self._generate else f"{space_before}A{space_after}"))
+        whole = self._layout.text_length(script, generate=self._generate)
+        if not script.answers:
+            return Frame("", "", whole)
+        before, _, after = script.answers[0].rpartition("A")
+        return Frame(before, after, whole - self._layout.encode.count_of_escaped(script.answers[0]))
 
     def _slot_count(self, frames: int, least: int = 0) -> int:
         return whole_number(f"slots({frames})", self._slots(frames) if self._slots else frames, least=least)
@@ -203,7 +217,7 @@ class SpeechLLM(Task):
         layout = self._layout
         tokenizer = layout.encode.fingerprint
         if self._aligned:
-            texts = token_counts(corpus, Row.text, lambda text: len(layout.encode(text)), "plain", tokenizer)
+            texts = token_counts(corpus, Row.text, layout.encode.count, "plain", tokenizer)
             return texts + len(layout.aligned(aligned_prompt(self._prompt, self._template), "")["input_ids"])
 
         settings = (self._chat, self._generate, self._prompt, self._template)

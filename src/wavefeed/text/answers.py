@@ -5,6 +5,7 @@ conversation again with a mark in its place.
 """
 
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +16,9 @@ from wavefeed.text.marks import ANSWER, Turn
 Render = Callable[[Sequence[Turn], bool], str]
 """Gives the text of some turns. With True, that goes on to where the assistant would begin its next answer."""
 _REASONING = ("reasoning_content", "reasoning", "thinking")
+_TAG = re.compile(r"<[^<>]*>")
+PlainAnswer = tuple[str, str, str]
+"""White space, words, and white space."""
 
 
 class Answer(NamedTuple):
@@ -23,6 +27,16 @@ class Answer(NamedTuple):
     start: int
     end: int
     trained: bool
+
+
+class Frame(NamedTuple):
+    """What surrounds the words of a conversation's one answer."""
+
+    before: str
+    after: str
+    """The neighbours that are encoded together with the words."""
+    others: int
+    """The count of all further tokens."""
 
 
 def turns_to_use(turns: Sequence[Turn], *, generate: bool) -> Sequence[Turn]:
@@ -52,9 +66,16 @@ def with_texts_changed(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
-def is_plain(answer: str) -> bool:
-    """Whether a template has no cause to change this answer, so that its tokens can be counted without rendering it."""
-    return "<" not in answer and answer == answer.strip() and bool(answer)
+def plain_answer(answer: str, template: object) -> PlainAnswer | None:
+    """The answer in three parts, if a template with this source has no cause to change its words.
+
+    Its tokens can then be counted within a `Frame`, without rendering it.
+    """
+    words = answer.strip()
+    if not words or ("<" in words and any(tag in str(template) for tag in _TAG.findall(words))):
+        return None
+    before, _, after = answer.partition(words)
+    return before, words, after
 
 
 def text_and_answers(

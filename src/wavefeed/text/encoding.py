@@ -15,6 +15,7 @@ import cloudpickle
 from wavefeed.errors import SettingError
 from wavefeed.text.marks import BREAK
 from wavefeed.text.special_tokens import AllowedSpecial, SpecialTokens, ignoring_breaks
+from wavefeed.text.word_counts import Count, WordCounts, cuts_at_spaces
 
 Encode = Callable[[str], list[int]]
 TO_CAPITALS = "If the vocabulary is in capitals, use corpus.with_columns(text=lambda row: row['text'].upper())."
@@ -44,6 +45,10 @@ class Encoder:
 
     def __call__(self, text: str) -> list[int]:
         return self._text(text)
+
+    def count(self, text: str) -> int:
+        """How many ids the text has. With most of Hugging Face's tokenizers, this is far quicker than a call."""
+        return self._text.count(text)
 
     @property
     def fingerprint(self) -> str:
@@ -75,9 +80,13 @@ class TextEncoder:
         self.warn_if_unknown(text, ids)
         return ids
 
+    def count(self, text: str) -> int:
+        """The number of ids that a row's text has."""
+        return self.count_of_escaped(self.special.escaped(text))
+
     def count_of_escaped(self, text: str) -> int:
         """The length of `of_escaped`, without its warning."""
-        return len(self._with_breaks(text) if BREAK in text else self._encode(text))
+        return len(self._with_breaks(text)) if BREAK in text else self._count(text)
 
     def warn_if_unknown(self, text: str, ids: list[int]) -> None:
         """Warn if most of a text is unknown to the tokenizer. `ids` hold the text's, and perhaps others."""
@@ -99,6 +108,14 @@ class TextEncoder:
             return before + ids + after
         self.special.refuse_leaks(text, _bare_ids(self._backend, False, text))
         return _bare_ids(self._backend, self._wrapped, text)
+
+    @cached_property
+    def _count(self) -> Count:
+        is_generic = _adds_nothing_to_its_backend(self.tokenizer)
+        backend = getattr(self.tokenizer, "backend_tokenizer") if is_generic else self.tokenizer  # noqa: B009
+        if self._wrapped or not _is_from(backend, "tokenizers") or not cuts_at_spaces(backend):
+            return partial(_length, self._encode)
+        return WordCounts(partial(_length, self._encode))
 
     @cached_property
     def _backend(self) -> Any:
@@ -186,6 +203,10 @@ def _adds_nothing_to_its_backend(tokenizer: Any) -> bool:
 
 def _is_from(tokenizer: Tokenizer, library: str) -> bool:
     return any(kind.__module__.partition(".")[0] == library for kind in type(tokenizer).__mro__)
+
+
+def _length(encode: Encode, text: str) -> int:
+    return len(encode(text))
 
 
 def _ids(tokenizer: Tokenizer, options: dict[str, Any], text: str) -> list[int]:

@@ -60,6 +60,7 @@ class Layout:
         allowed_special: AllowedSpecial = (),
     ) -> None:
         self.tokenizer = tokenizer
+        self.template_source = getattr(tokenizer, "chat_template", None)
         self.encode = TextEncoder(tokenizer, allowed_special)
         eos = special_id(tokenizer, "eos") if eos_id is None else whole_number("eos_id", eos_id, least=0)
         if eos is None:

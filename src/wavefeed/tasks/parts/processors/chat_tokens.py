@@ -13,7 +13,7 @@ from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, SettingError
 from wavefeed.tasks.parts.processors.chat_template import TRIAL_TURNS, ChatTemplate
 from wavefeed.tasks.parts.processors.trials import Values, called, parts_of, trial_clip
-from wavefeed.text.answers import Answer, text_and_answers, turns_to_use
+from wavefeed.text.answers import Answer, Frame, text_and_answers, turns_to_use
 from wavefeed.text.encoding import TextEncoder, special_id
 from wavefeed.text.marks import ANSWER, AUDIO, BREAK, IGNORED, Turn
 from wavefeed.text.special_tokens import AllowedSpecial, ignoring_breaks
@@ -26,16 +26,6 @@ class Tokens(NamedTuple):
 
     ids: NDArray[np.int64]
     supervised: NDArray[np.bool_]
-
-
-class Frame(NamedTuple):
-    """What surrounds a conversation's one answer."""
-
-    before: str
-    after: str
-    """The answer's neighbours, through the nearest added token on each side. Tokens never merge across those."""
-    others: int
-    """The count of all further tokens."""
 
 
 class ChatTokens:
@@ -102,9 +92,14 @@ class ChatTokens:
             "labels": np.where(tokens.supervised.repeat(repeats), ids, IGNORED),
         }
 
-    def frame(self, questions: Sequence[Turn]) -> Frame:
-        """With it, an answer that `is_plain` is counted without the template."""
-        text = self._text(None, [*questions, Turn("assistant", ANSWER)], False)
+    def count(self, turns: Sequence[Turn], tools: Any, *, generate: bool) -> int:
+        """How many tokens `of` gives."""
+        text = self._text(tools, turns_to_use(turns, generate=generate), generate)
+        return self.encode.count_of_escaped(text) + self._wrapping_tokens()
+
+    def frame(self, questions: Sequence[Turn], space_before: str, space_after: str) -> Frame:
+        """It reaches through the nearest added token on each side of the answer. Tokens never merge across those."""
+        text = self._text(None, [*questions, Turn("assistant", space_before + ANSWER + space_after)], False)
         before, _, after = text.partition(ANSWER)
         starts = [start for start, _ in self._added_spans(before)]
         ends = [end for _, end in self._added_spans(after)]
@@ -124,6 +119,9 @@ class ChatTokens:
         """The processor's own count."""
         values = self._called([self._audio_token], [np.zeros(samples, np.float32)])
         return int((values["input_ids"] == self.audio_id).sum())
+
+    def _wrapping_tokens(self) -> int:
+        return int(self._backend.num_special_tokens_to_add(False)) if self._wrapped else 0
 
     def _text(self, tools: Any, turns: Sequence[Turn], prompting: bool) -> str:
         return self.template.rendered(tools, turns, prompting).replace(self._audio_token, self._clip_text)
