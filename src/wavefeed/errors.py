@@ -1,5 +1,6 @@
 """The errors that wavefeed raises, and the checks of settings that every part shares."""
 
+import errno
 import math
 import re
 from collections.abc import Callable, Collection
@@ -13,6 +14,8 @@ _SECRETS = re.compile(
     r"""(?<=://)(?:[^\s/@:"']+:(?!\d+/)[^\s@"']*|[^\s/@"']+)@|(?<=\?)[^\s"'#<>|\\]*[^\s"'#<>|\\:,.)]"""
 )
 _URL = re.compile(r"""://[^\s"'<>]+""")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT)
 
 
 def replace_secrets(text: str, replacement: Callable[[str], str]) -> str:
@@ -27,6 +30,11 @@ def redacted(text: str) -> str:
     return replace_secrets(text, lambda secret: "***@" if secret.endswith("@") else "***")
 
 
+def fit_to_show(text: str) -> str:
+    """`text` without secrets, and with control characters spelt out, as a terminal would obey them."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], redacted(text))
+
+
 class Error(Exception):
     """Base of every error about data or settings. Its message says where, what, and what to do."""
 
@@ -35,7 +43,7 @@ class Error(Exception):
 
     def __init__(self, *arguments: object, kind: str | None = None) -> None:
         self.kind = kind
-        super().__init__(*(redacted(text) if isinstance(text, str) else text for text in arguments))
+        super().__init__(*(fit_to_show(text) if isinstance(text, str) else text for text in arguments))
 
 
 def copy_of(error: _Raised) -> _Raised:
@@ -53,6 +61,15 @@ def rebuilt(kind: type[_Raised], arguments: tuple[Any, ...], attributes: dict[st
 
 class SettingError(Error, ValueError):
     """The caller asked for something that cannot be done, whatever the data."""
+
+
+class RunError(Error):
+    """The machine or a store is at fault, and no row is. So no row is ever skipped for it."""
+
+
+def is_fault_of_the_run(error: BaseException) -> bool:
+    """Whether a good row could have met this error too."""
+    return isinstance(error, RunError | MemoryError) or (isinstance(error, OSError) and error.errno in _SHORTAGES)
 
 
 class ColumnError(Error, KeyError):

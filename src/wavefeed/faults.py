@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wavefeed.errors import Error, copy_of, redacted
+from wavefeed.errors import Error, copy_of, fit_to_show, redacted
 
 _FAULT = "_wavefeed_fault"  # an attribute of an error, named so that no subclass has it
 
@@ -17,7 +17,7 @@ class Place:
 
     def __str__(self) -> str:
         row = "" if self.id is None else f": row {self.id!r}"
-        return redacted(f"{self.file}:{self.line}{row}")
+        return fit_to_show(f"{self.file}:{self.line}{row}")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Fault:
     """The kind of finding that `wavefeed.check` makes of it, where the cause tells."""
 
     def __str__(self) -> str:
-        return f"{self.place}: {redacted(self.cause)}"
+        return f"{self.place}: {fit_to_show(self.cause)}"
 
     def as_error(self) -> Error:
         """An error to raise, from which `fault_in` gives this fault back."""

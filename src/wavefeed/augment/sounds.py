@@ -7,7 +7,7 @@ import numpy as np
 from wavefeed.audio.samples import Samples
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.row import Row, blame
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, is_fault_of_the_run
 from wavefeed.timing import uncounted
 
 _ATTEMPTS = 8
@@ -37,6 +37,8 @@ class Sounds:
                 with uncounted(), blame(row):
                     samples = read(row)
             except Error as error:
+                if is_fault_of_the_run(error):
+                    raise
                 raise Error(f"{self._what} that was drawn for it is at fault: {error}") from None
             if samples.any():
                 return samples

@@ -23,7 +23,7 @@ from wavefeed.corpus.row import Row, conversation_of, fault_at, location_of, mes
 from wavefeed.corpus.side_files import SPEAKERS, Content, SideFiles, paths_in
 from wavefeed.corpus.timeline.segment_file import OVERSHOOT_SECONDS
 from wavefeed.corpus.view import View
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, is_fault_of_the_run
 from wavefeed.faults import Fault, fault_in
 from wavefeed.manifests.annotations.segment import SEGMENTS, is_timed, times_of
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
@@ -148,7 +148,7 @@ class _Look:
         try:
             look()
         except Exception as error:
-            if isinstance(error, SettingError) and not fault_in(error):
+            if is_fault_of_the_run(error) or (isinstance(error, SettingError) and not fault_in(error)):
                 raise
             fault = fault_at(self._row, error)
             self.add(fault.kind or usual_kind, fault.cause)
@@ -203,6 +203,8 @@ class _Look:
                 elif content != Content.OTHER:
                     self._at_other_audio(column, content)
             except (Error, ValueError) as error:
+                if is_fault_of_the_run(error):
+                    raise
                 fault = fault_at(self._row, error)
                 kind = "missing_side_file" if fault.kind == "missing_audio" else "misshapen_side_file"
                 self.add(kind, f"{column}: {fault.cause}")

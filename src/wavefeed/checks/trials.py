@@ -11,7 +11,7 @@ from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
 from wavefeed.progress import progress
 from wavefeed.tasks.asr import ASR
-from wavefeed.workers.threads import usable_cores
+from wavefeed.workers.cores import usable_cores
 
 _WARM_UP_AUDIO_SECONDS = 1200  # for each worker, to load its kernels
 _LONGEST_WARM_UP_SECONDS = 20

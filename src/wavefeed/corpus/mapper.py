@@ -8,11 +8,12 @@ from typing import Generic, TypeVar
 
 from wavefeed.corpus.columns import Numbers
 from wavefeed.corpus.row import Row, blame, fault_at
-from wavefeed.errors import SettingError
+from wavefeed.errors import SettingError, is_fault_of_the_run
 from wavefeed.faults import Fault
 from wavefeed.progress import progress
+from wavefeed.workers.cores import usable_cores
 from wavefeed.workers.pool import Pool
-from wavefeed.workers.threads import in_threads, usable_cores
+from wavefeed.workers.threads import in_threads
 
 _Result = TypeVar("_Result")
 _Job = tuple[int, Numbers]
@@ -94,7 +95,7 @@ class Mapper(Generic[_Result]):
         try:
             return self.function(row)
         except Exception as error:
-            if keep_faults and not isinstance(error, MemoryError):
+            if keep_faults and not is_fault_of_the_run(error):
                 return fault_at(row, error)
             with blame(row):
                 raise

@@ -11,6 +11,7 @@ from wavefeed.corpus.columns import Numbers, Stored
 from wavefeed.faults import Fault
 from wavefeed.index.values import numbers_in
 from wavefeed.storage.cache import locked, replacing
+from wavefeed.storage.seals import is_sound, seal
 
 Floats = NDArray[np.float64]
 
@@ -38,7 +39,7 @@ class Measure:
         """All that is known so far, read-only."""
         if self._known is None:
             all_stated = self.stated_column is not None and not self.stated_column.array.null_count
-            self._known = self.stated() if all_stated or not self.file.exists() else np.load(self.file, mmap_mode="r")
+            self._known = self.stated() if all_stated or not is_sound(self.file) else np.load(self.file, mmap_mode="r")
             self._known.setflags(write=False)
         return self._known
 
@@ -64,6 +65,7 @@ class Measure:
                 if not np.isnan(values[missing]).all():
                     with replacing(self.file) as file:
                         np.save(file, values)
+                    seal(self.file)
                     self._known = None
         return faults
 

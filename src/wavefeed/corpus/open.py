@@ -34,6 +34,7 @@ def open(
     storage_options: Mapping[str, Any] | None = None,
     timeout: float = Access.timeout,
     retries: int = Access.retries,
+    patience: float | None = None,
     cache_gb: float | None = None,
 ) -> Corpus:
     """Open a corpus where it lies. It is indexed the first time, and again after it changes. No audio is decoded.
@@ -64,13 +65,15 @@ def open(
         allow_commands: Run the manifest's shell commands, where they do more than decode. Only if you trust it.
         storage_options: For fsspec's filesystem, such as keys and an endpoint; or a dict of those by protocol.
         timeout: The seconds that a request may take. It doubles whenever one runs out.
-        retries: How often a failed request is made again, with growing pauses.
+        retries: How often a failed request is made again, with growing pauses, at the least.
+        patience: The seconds for which a store that is away is waited for. By default 600, or 0 with fewer `retries`.
         cache_gb: Keep up to this much remote audio on the local disk.
     """
     if format is not None and not callable(format):
         one_of("format", format, FORMATS)
     one_of("on_error", on_error, ("raise", "skip"))
-    access = Access({} if storage_options is None else storage_options, allow_commands, timeout, retries, cache_gb)
+    storage_options = {} if storage_options is None else storage_options
+    access = Access(storage_options, allow_commands, timeout, retries, cache_gb, patience)
     options = Options(
         access,
         checked_root(root),

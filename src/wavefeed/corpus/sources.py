@@ -21,7 +21,7 @@ from wavefeed.corpus.view import View
 from wavefeed.errors import SettingError, redacted
 from wavefeed.faults import BadLinesWarning, DoubtWarning, FailedRowsWarning
 from wavefeed.index import build
-from wavefeed.index.cache import Sources, as_last_refreshed, cached_index, refreshed
+from wavefeed.index.cache import SHARD_SUFFIXES, Sources, as_last_refreshed, cached_index, refreshed
 from wavefeed.index.schema import CUT, LINE, VERSION, Summary
 from wavefeed.manifests import hub, roots
 from wavefeed.manifests.annotations.segment import SEGMENTS
@@ -36,7 +36,8 @@ from wavefeed.manifests.manifest import Manifest
 from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import is_web, protocol_of
 from wavefeed.storage.cache import cache_folder, key_of
-from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under
+from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under, versions_of
+from wavefeed.storage.versions import Version
 
 _SHOWN_FAULTS = 5
 _DOUBTED_TABLES = 4  # of many manifests that are opened together, and so are likely alike
@@ -133,7 +134,7 @@ def _on_hub(url: str, options: Options) -> tuple[list[Table], Options]:
 def _of_format(manifest: Manifest, name: str) -> Table:
     format = with_layouts(FORMATS[name], name)
     listing = key_of(list(manifest.files), list(map(address_of, manifest.parts)), format.listing(manifest))
-    return _of_files(manifest, name, Sources(format.sources(manifest), listing), format.read)
+    return _of_files(manifest, name, Sources(format.sources(manifest), listing), format.read, format.shards(manifest))
 
 
 def _of_own_format(manifest: Manifest, format: OwnFormat) -> Table:
@@ -145,12 +146,14 @@ def _of_own_format(manifest: Manifest, format: OwnFormat) -> Table:
     return _of_files(manifest, format.name, sources, lambda own: with_transcripts(own, format.read(own)))
 
 
-def _of_files(manifest: Manifest, format: str, sources: Sources, read: _Read) -> Table:
+def _of_files(manifest: Manifest, format: str, sources: Sources, read: _Read, shards: Sequence[AnyPath] = ()) -> Table:
+    """The shards' versions are taken first, so that one which changes meanwhile is refused and not misread."""
     path = manifest.path
+    versions = versions_of([*shards, *(file for file in sources.files if file.suffix.lower() in SHARD_SUFFIXES)])
     index = _index(manifest, sources, read, address_of(path), format, manifest.encoding)
     written = path.stat().st_mtime_ns if isinstance(path, Path) else (path.facts or {}).get("mtime")
     local = tuple(file for file in (path, *sources.files) if isinstance(file, Path))
-    return replace(_table(manifest, index, str(written)), sources=local)
+    return replace(_table(manifest, index, str(written), versions), sources=local)
 
 
 def _of_object(manifest: Manifest, given: Any) -> Table:
@@ -163,6 +166,7 @@ def _of_object(manifest: Manifest, given: Any) -> Table:
         manifest,
         _index(manifest, sources, lambda own: with_transcripts(own, as_known_tables(own, read(own))), digest),
         "",
+        {},
     )
     if manifest.given_root is None and has_rows:
         return _with_roots_of(given, table)
@@ -185,7 +189,7 @@ def _index(manifest: Manifest, sources: Sources, read: _Read, *key: object) -> P
     )
 
 
-def _table(manifest: Manifest, index: Path, written: str) -> Table:
+def _table(manifest: Manifest, index: Path, written: str, versions: Mapping[str, Version]) -> Table:
     """The table of an index. Probed durations are kept for its root and the time when the manifest was `written`."""
     file = ArrowFile(index)
     values = file.columns()
@@ -194,7 +198,7 @@ def _table(manifest: Manifest, index: Path, written: str) -> Table:
     if root is None:
         root = roots.found_root(manifest.home, [summary.root, *summary.other_roots], summary.relative_paths)
     durations = index.with_name(f"{index.stem}-{key_of(root, written)}.npy")
-    access = replace(manifest.access, edition=durations.stem)
+    access = replace(manifest.access, edition=durations.stem, versions=versions)
 
     table_roots: Roots
     if isinstance(root, str):
@@ -255,7 +259,8 @@ def _with_roots_of(rows: Sequence[Any], table: Table) -> Table:
     def roots_of(name: str) -> Roots:
         each = [row._table.root(row._number, name) if isinstance(row, Row) else table.roots.at(0) for row in rows]
         if table.access.options:
-            each = [Root(root.folder, table.access) for root in each]
+            accesses = {own: replace(table.access, versions=own.versions) for own in {root.access for root in each}}
+            each = [Root(root.folder, accesses[root.access]) for root in each]
         if len(set(each)) == 1:
             return each[0]
         return PickedRoots(table.values[LINE], {str(line): root for line, root in enumerate(each, 1)})

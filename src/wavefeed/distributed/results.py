@@ -27,7 +27,11 @@ def loss_weights(batches: Sequence[Batch], *, group: Any = None) -> torch.Tensor
     All ranks of `group` (by default all) call it. It allows for DDP's and FSDP's averaging of gradients over ranks, so
     divide by nothing else. A filler's factor is 0.
     """
-    counts = [targets_of(batch) for batch in batches]
+    return weights_of([targets_of(batch) for batch in batches], group)
+
+
+def weights_of(counts: list[int], group: Any = None) -> torch.Tensor:
+    """`loss_weights` of batches with so many targets."""
     mean = mean_over_ranks(sum(counts), group)
     return _beside(counts, mean.device) / mean.clamp(min=torch.finfo().tiny)
 

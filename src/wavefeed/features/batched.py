@@ -18,7 +18,7 @@ class Batched:
         self._bank = features._bank
         self._window = torch.from_numpy(self._bank.window).to(device)
         # In float64, because a training script may allow TF32, which keeps three digits of a product of float32.
-        self._filters = torch.from_numpy(self._bank.filters.T.copy()).to(device)
+        self._filters = torch.from_numpy(self._bank.filters.T.copy()).to(device, _widest_float(device))
         self._cmvn: tuple[Tensor, Tensor] | None = None
         if isinstance(features, Fbank) and features._cmvn:
             shift = torch.from_numpy(features._cmvn.shift).to(device)
@@ -51,11 +51,14 @@ class Batched:
         bank = self._bank
         if bank.preemphasis:
             frames = frames - bank.preemphasis * _delayed(frames)
-        spectrum = torch.fft.rfft(frames * self._window, bank.fft_size)
+        count = frames.shape[0] * frames.shape[1]
+        windowed = frames.new_zeros(_one_of_few_sizes(count), bank.fft_size)
+        torch.mul(frames, self._window, out=windowed[:count].unflatten(0, frames.shape[:2])[..., : bank.length])
+        spectrum = torch.fft.rfft(windowed)[:count].unflatten(0, frames.shape[:2])
         strengths: Tensor = spectrum.real.square() + spectrum.imag.square()
         if not bank.power:
             strengths.add_(bank.power_offset).sqrt_()
-        return (strengths.double() @ self._filters).float()
+        return (strengths.to(self._filters.dtype) @ self._filters).float()
 
     def _fbank(self, features: Fbank, values: Tensor, frames: Tensor, frame_counts: Tensor) -> Tensor:
         if features.use_log:
@@ -70,6 +73,16 @@ class Batched:
             shift, scale = self._cmvn
             values = (values + shift) * scale
         return values
+
+
+def _widest_float(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def _one_of_few_sizes(count: int) -> int:
+    """`count` rounded up to one of four sizes in each octave. cuFFT makes and keeps a plan for every size it meets."""
+    step = 1 << max(0, count.bit_length() - 3)
+    return -(-count // step) * step
 
 
 def _delayed(frames: Tensor) -> Tensor:
@@ -92,7 +105,7 @@ def _after_steps(energies: Tensor, frame_counts: Tensor, steps: Steps) -> Tensor
 
 
 def _standardised(values: Tensor, padding: Tensor, counts: Tensor, spread: Spread) -> Tensor:
-    means = values.sum(1, keepdim=True, dtype=torch.float64) / counts
+    means = values.sum(1, keepdim=True, dtype=_widest_float(values.device)) / counts
     centred = (values - means.float()).masked_fill_(padding, 0)
     variances = centred.square().sum(1, keepdim=True) / (counts - spread.correction)
     deviations = (variances + spread.within_root).sqrt() + spread.after_root

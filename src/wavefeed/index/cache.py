@@ -1,5 +1,6 @@
 """Finding a manifest's index in the cache, and building it once if it is not there."""
 
+import fcntl
 import hashlib
 import os
 import time
@@ -11,12 +12,13 @@ from typing import BinaryIO, NamedTuple
 from wavefeed.errors import Error
 from wavefeed.storage.cache import is_another_users, key_of, locked, replacing
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, version_of
+from wavefeed.storage.seals import is_sound, seal, seal_of
 from wavefeed.workers.threads import in_threads
 
 _CLOCK_SECONDS = 2.0  # on the coarsest file systems, a file can change again within this time and keep its times
 _KEEP_SECONDS = 7 * 24 * 3600  # an outdated index may still serve a run that began with it
 _REFRESHED = "refreshed"
-_BULKY = (".tar", ".parquet", ".arrow")  # far too large to hash, so they are known by their sizes and times
+SHARD_SUFFIXES = (".tar", ".parquet", ".arrow")  # far too large to hash, so they are known by their sizes and times
 
 
 class Sources(NamedTuple):
@@ -47,7 +49,7 @@ def refreshed(folder: Path, sources: Sources) -> Sources:
 
 def as_last_refreshed(folder: Path, sources: Sources) -> Sources:
     with suppress(OSError):
-        return sources._replace(listing=f"{sources.listing} {(folder / _REFRESHED).read_text()}")
+        return sources._replace(listing=f"{sources.listing} {(folder / _REFRESHED).read_text(errors='replace')}")
     return sources
 
 
@@ -62,16 +64,16 @@ def _found_or_made(folder: Path, sources: Sources, write: Callable[[BinaryIO], N
             return index
         content = key_of(_content(sources))
         index = folder / f"{content}.arrow"
-        if not index.exists():
+        if not (is_sound(index) or is_another_users(index)):
             with replacing(index, private=True) as file:
                 write(file)
                 _refuse_a_change(sources, signature, content)
+            seal(index)
             _remove_outdated(folder, content)
         if signature.settled and _signature(sources).versions == signature.versions:
             with replacing(stamp) as file:
                 file.write(f"{signature.versions} {index.name}".encode())
-        with suppress(PermissionError):  # it may be another user's
-            index.touch()
+        _mark_as_used(index)
     return index
 
 
@@ -101,7 +103,7 @@ def _content(sources: Sources) -> list[object]:
 
 
 def _digest(file: AnyPath) -> tuple[str, object]:
-    if file.suffix.lower() in _BULKY:
+    if file.suffix.lower() in SHARD_SUFFIXES:
         version: object = version_of(file)
         if version is None and isinstance(file, RemotePath) and file.facts:
             version = file.facts.get("size")
@@ -115,18 +117,26 @@ def _digest(file: AnyPath) -> tuple[str, object]:
 
 def _stamped(stamp: Path, signature: str) -> Path | None:
     """The index that `stamp` names, if the stamp is for this signature."""
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         stamped, _, name = stamp.read_text().partition(" ")
-        if stamped == signature and stamp.with_name(name).exists():
-            index = stamp.with_name(name)
-            with suppress(OSError):  # a read-only cache serves too
-                os.utime(index)
+        if stamped == signature and is_sound(index := stamp.with_name(name)):
+            _mark_as_used(index)
             return index
     return None
 
 
+def _mark_as_used(index: Path) -> None:
+    with suppress(OSError):  # a read-only cache serves too
+        os.utime(seal_of(index))
+
+
 def _remove_outdated(folder: Path, current: str) -> None:
+    """Remove each other index that has long been unused, with all that was found from it."""
     for index in folder.glob("*.arrow"):
-        if index.stem != current and time.time() - index.stat().st_mtime > _KEEP_SECONDS:
+        used = seal_of(index) if seal_of(index).exists() else index
+        if index.stem == current or time.time() - used.stat().st_mtime <= _KEEP_SECONDS:
+            continue
+        with suppress(OSError), index.open("r+b") as opened:
+            fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)  # which fails while `read_index` has it mapped anywhere
             for file in folder.glob(f"{index.stem}*"):
                 file.unlink(missing_ok=True)

@@ -1,16 +1,19 @@
 """What an index holds: the columns that have a role, and a summary of itself."""
 
+import fcntl
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from wavefeed.errors import Error
+from wavefeed.errors import RunError
 from wavefeed.faults import Fault, Place
+from wavefeed.storage.seals import is_sound
 
-VERSION = 9
+VERSION = 10
 """Part of every index's name. Raise it whenever a manifest would be indexed differently."""
 
 LINE = "wavefeed:line"
@@ -84,9 +87,13 @@ class Summary:
 
 
 def read_index(path: Path) -> pa.Table:
-    """The file's columns, mapped into memory."""
+    """The file's columns, mapped into memory. While they are, a shared lock tells others that the file is in use."""
+    if not is_sound(path):
+        raise RunError(f"{path}: this index is missing or damaged. Open the corpus again, and it is made anew.")
     try:
         with pa.memory_map(str(path)) as mapping:  # the pages outlive it, and take up no file descriptor
+            with suppress(OSError):  # a file system may have no locks
+                fcntl.flock(mapping.fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB)
             return pa.ipc.open_file(mapping).read_all()
     except (OSError, pa.ArrowInvalid) as error:
-        raise Error(f"{path}: the index cannot be read ({error}). Delete it, and open the corpus again.") from None
+        raise RunError(f"{path}: the index cannot be read ({error}). Delete it, and open the corpus again.") from None

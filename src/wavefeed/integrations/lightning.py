@@ -1,19 +1,23 @@
 """Lightning, on loaders. Add the callback to the trainer, and give it a `wavefeed.Loader` as any other."""
 
+from collections import deque
 from typing import Any
 
+import lightning
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from wavefeed.distributed.results import mean_over_ranks
+from wavefeed.distributed.results import weights_of
 from wavefeed.errors import SettingError
 from wavefeed.integrations.model_check import ModelCheck
+from wavefeed.integrations.versions import refuse_other_version
 from wavefeed.loader.batch import Batch
-from wavefeed.loader.loader import Loader
+from wavefeed.loader.loader import Loader, coming_batches
 from wavefeed.loader.trainers import latest_attributes, steps_left, world_size_of
 
 __all__ = ["LoaderCallback"]
 
+refuse_other_version("lightning", lightning.__version__)
 _VERSION = 1
 
 
@@ -29,8 +33,9 @@ class LoaderCallback(Callback):
         self._saved: dict[str, Any] = {}
         self._model_check = ModelCheck()
         self._attributes: dict[str, Any] = {}
-        self._means: list[torch.Tensor] = []
-        """For each batch since the last optimiser step, the ranks' mean count of targets."""
+        self._weights = deque[torch.Tensor]()
+        """Those of the batches that are still to come in this optimiser step."""
+        self._unstepped = 0
 
     # Casting to a precision rebuilds a batch without its attributes, and so does DDP on a GPU.
 
@@ -60,17 +65,26 @@ class LoaderCallback(Callback):
             if isinstance(value, Batch) and not vars(value):
                 vars(value).update(self._attributes)
 
-    # Lightning fetches one batch at a time, so a step's total is known only at its end. Until then its first
-    # batch's stands in, which keeps the gradients at their usual scale.
+    # Lightning fetches one batch at a time, so at a step's first batch the callback looks at the others.
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
+        assert self._loader is not None
         self._take(self._loader, batch)
         self._model_check.before_step(pl_module, batch)
-        if not self._accumulates:
-            self._means.clear()
-        targets = self._attributes["num_targets"]
-        self._means.append(mean_over_ranks(targets))
-        self._weight = targets / _divisor(self._means[0])
+        if not self._weights:
+            self._weights.extend(self._weights_of_step(trainer, self._loader, batch_idx))
+        self._weight = self._weights.popleft()
+        self._unstepped += self._accumulates
+        engine = getattr(trainer.strategy, "deepspeed_engine", None)
+        if engine is not None and self._accumulates:  # or its steps would run across the end of an epoch
+            engine.set_gradient_accumulation_boundary(not self._weights)
+
+    def _weights_of_step(self, trainer: Trainer, loader: Loader, first: int) -> torch.Tensor:
+        """Lightning divides each loss by the count of batches that it accumulates, and the weights undo that."""
+        accumulated = trainer.accumulate_grad_batches if self._accumulates else 1
+        batches = int(min(accumulated - first % accumulated, trainer.num_training_batches - first))
+        counts = [self._attributes["num_targets"], *(own.num_targets for own in coming_batches(loader, batches - 1))]
+        return weights_of(counts) * accumulated
 
     def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: torch.Tensor) -> None:
         self._model_check.after_step()
@@ -79,12 +93,8 @@ class LoaderCallback(Callback):
     def on_before_optimizer_step(
         self, trainer: Trainer, pl_module: LightningModule, optimizer: torch.optim.Optimizer
     ) -> None:
-        accumulated = trainer.accumulate_grad_batches
-        if accumulated > 1 and self._means:
-            stand_in = _divisor(self._means[0])
-            total = _divisor(torch.stack(self._means).sum())
-            _scale_gradients(optimizer, accumulated * stand_in / total)
-        self._settle(trainer)
+        if not self._weights:  # under DeepSpeed, this is called after every batch
+            self._settle(trainer)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._settle(trainer)
@@ -92,7 +102,8 @@ class LoaderCallback(Callback):
     def _settle(self, trainer: Trainer) -> None:
         """Note the loader's position between two optimiser steps, for a checkpoint amid the next."""
         loader: Any = trainer.train_dataloader
-        self._means = []
+        self._weights.clear()
+        self._unstepped = 0
         self._settled = loader.state_dict()
 
     # Lightning restores a loader by itself, but not once configure_optimizers has read estimated_stepping_batches,
@@ -102,13 +113,12 @@ class LoaderCallback(Callback):
     def state_dict(self) -> dict[str, Any]:
         if self._loader is None:
             return self._saved
-        unstepped = len(self._means) if self._accumulates else 0
-        position = self._settled if unstepped else self._loader.state_dict()
+        position = self._settled if self._unstepped else self._loader.state_dict()
         return {
             "version": _VERSION,
             "loader": position,
             "ranks": world_size_of(self._loader),
-            "unstepped": unstepped,
+            "unstepped": self._unstepped,
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -144,15 +154,3 @@ class LoaderCallback(Callback):
             progress.current.increment_by(done - progress.current.processed)
         else:
             progress.increment_by(-saved["unstepped"], progress.is_last_batch)
-
-
-def _scale_gradients(optimizer: torch.optim.Optimizer, factor: torch.Tensor) -> None:
-    for group in optimizer.param_groups:
-        for weight in group["params"]:
-            if weight.grad is not None:
-                weight.grad.mul_(factor)
-
-
-def _divisor(mean: torch.Tensor) -> torch.Tensor:
-    """A count of targets that is safe to divide by. No targets at all give no gradient, whatever it is divided by."""
-    return torch.where(mean > 0, mean, 1)

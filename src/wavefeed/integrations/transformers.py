@@ -17,12 +17,14 @@ from wavefeed.distributed.results import loss_weights
 from wavefeed.errors import SettingError
 from wavefeed.integrations.evaluation import Evaluation
 from wavefeed.integrations.model_check import ModelCheck
+from wavefeed.integrations.versions import refuse_other_version
 from wavefeed.loader import trainers
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
 
 __all__ = ["Seq2SeqTrainer", "Trainer"]
 
+refuse_other_version("transformers", transformers.__version__)
 _FILE = "wavefeed_state.json"
 _VERSION = 1
 
@@ -37,11 +39,14 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     loss_is_scaled_for_ga = False  # so Trainer divides by the count of batches, which `training_step` sets to 1
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        if not hasattr(transformers.Trainer, "_run_epoch"):
-            raise SettingError(f"this needs a newer transformers than {transformers.__version__}. Upgrade it.")
         super().__init__(*arguments, **options)
         if self.args.n_gpu > 1:
             raise SettingError("one process would split each batch over several GPUs. Start one a GPU, with torchrun.")
+        if self.args.auto_find_batch_size:
+            raise SettingError(
+                "auto_find_batch_size cannot change a loader's budget. Leave it out, and try the model on "
+                "loader.heaviest() to find a budget that fits."
+            )
         self._batch = Batch()
         self._model_check = ModelCheck()
         self._weights = iter(torch.ones(0))
@@ -189,7 +194,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def _run_epoch(self, *, epoch: int, steps_in_epoch: int, **options: Any) -> None:
         if self._saved and epoch == self._epoch:
             steps_in_epoch = options["steps_trained_in_current_epoch"] + self._batches_left
-        super()._run_epoch(epoch=epoch, steps_in_epoch=steps_in_epoch, **options)
+        # Before 5.25, Trainer calls this function in place of the method.
+        with _replaced(transformers.trainer, "skip_first_batches", self.get_resumed_dataloader):
+            super()._run_epoch(epoch=epoch, steps_in_epoch=steps_in_epoch, **options)
 
     def _planned_step(self) -> int:
         """The step at which a run on this many ranks from the start would be here."""
@@ -201,16 +208,16 @@ class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc
 
 
 @contextmanager
-def _replaced(trainer: Trainer, method: str, replacement: Callable[..., Any]) -> Iterator[None]:
+def _replaced(owner: object, method: str, replacement: Callable[..., Any]) -> Iterator[None]:
     """Replace a method for a while: on the instance, so that it also comes before a subclass's own method."""
-    own = vars(trainer).get(method)
-    setattr(trainer, method, replacement)
+    own = vars(owner).get(method)
+    setattr(owner, method, replacement)
     try:
         yield
     finally:
-        delattr(trainer, method)
+        delattr(owner, method)
         if own:
-            setattr(trainer, method, own)
+            setattr(owner, method, own)
 
 
 def _loader(given: Any, name: str) -> Loader:

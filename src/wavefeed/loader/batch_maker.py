@@ -9,12 +9,13 @@ from wavefeed.corpus.prefetch import Prefetch
 from wavefeed.corpus.row import Row, blame, fault_at, known_duration, offset_of, place_of
 from wavefeed.corpus.timeline.random_starts import audible
 from wavefeed.corpus.view import View
-from wavefeed.errors import SettingError, whole_number
+from wavefeed.errors import SettingError, is_fault_of_the_run, whole_number
 from wavefeed.faults import Fault
 from wavefeed.plan.order import Visit
 from wavefeed.randomness import row_generator
 from wavefeed.tasks.task import Task, collates_arrays
 from wavefeed.timing import stage, timed
+from wavefeed.workers.activity import working_on
 from wavefeed.workers.transport import in_mailbox
 
 
@@ -81,17 +82,20 @@ class BatchMaker:
         examples = []
         skipped = []
         for row, visit in zip(self._rows(job), job.visits, strict=True):
+            working_on(row)
             try:
                 with blame(row):
                     row = audible(row, visit.draw)
                     example = self.task.example(row, row_generator(self.seed, job.epoch, visit.row, visit.repeat))
             except Exception as error:
-                if not self.skip or isinstance(error, MemoryError):
+                if not self.skip or is_fault_of_the_run(error):
                     raise
                 skipped.append((visit.row, fault_at(row, error)))
             else:
                 rows.append(row)
                 examples.append(example)
+            finally:
+                working_on(None)
         return rows, examples, skipped
 
     def _collated(self, rows: list[Row], examples: list[Any]) -> dict[str, Any]:

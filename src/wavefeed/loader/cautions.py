@@ -10,9 +10,11 @@ from wavefeed.corpus.view import View
 from wavefeed.errors import Error
 from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
 from wavefeed.plan.budget import Budget, Costs
+from wavefeed.plan.order import Position
 from wavefeed.tasks.task import Task, crop_seconds
 
 _SAMPLED_ROWS = 16
+_BATCHES_OF_A_LOOK = 2
 _NOTICEABLE_SHARE = 0.02
 
 
@@ -59,3 +61,29 @@ def warn_of_cropped_shares(view: View, task: Task, durations: Costs | None) -> N
             f"corpus.chunks({seconds:g}, random=True) in place of Crop.",
             stacklevel=3,
         )
+
+
+class Restarts:
+    """Warns once of loops that are left early and begun again. A look at the first batch or two is no such loop."""
+
+    def __init__(self, *, shuffles: bool) -> None:
+        self._may_warn = shuffles
+        self._latest_start: tuple[Position, int] | None = None
+        self._unfinished_batches = 0
+
+    def count_start(self, start: Position, jumps: int) -> None:
+        """`jumps` is how often the loader was told to move."""
+        if (start, jumps) != self._latest_start:
+            self._unfinished_batches = 0
+        self._latest_start = (start, jumps)
+        if self._may_warn and self._unfinished_batches > _BATCHES_OF_A_LOOK:
+            self._may_warn = False
+            warnings.warn(
+                f"A loop over this loader was left early, so epoch {start.epoch} starts again with the same rows. Its "
+                "later rows never come this way. Keep one iterator, or call loader.set_epoch with a new number before "
+                "each loop.",
+                stacklevel=4,
+            )
+
+    def count_batch(self, *, last: bool) -> None:
+        self._unfinished_batches = 0 if last else self._unfinished_batches + 1

@@ -1,10 +1,10 @@
 """Where batches arrive."""
 
-from collections.abc import Callable
-from functools import partial
+from functools import cache
 from typing import Any
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from wavefeed.errors import SettingError
 from wavefeed.tensors import map_tensors
@@ -20,15 +20,38 @@ def checked_device(device: torch.device | str | int, setting: str = "device") ->
     return checked
 
 
-def staging(device: torch.device | None) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    """What to do with a batch before it is asked for: pin it, if it may go to a GPU."""
-    if not torch.cuda.is_available() or (device and device.type != "cuda"):
-        return lambda batch: batch
-    # A new thread starts on GPU 0, where every rank would otherwise make a CUDA context.
-    return partial(_pinned, torch.cuda.current_device() if device is None or device.index is None else device.index)
+def numbered(device: torch.device) -> torch.device:
+    """`device`, where "cuda" is this thread's present GPU. A trainer may choose that late, so it is never kept."""
+    is_unnumbered = device.type == "cuda" and device.index is None
+    return torch.device("cuda", torch.cuda.current_device()) if is_unnumbered else device
 
 
-def _pinned(gpu: int, batch: dict[str, Any]) -> dict[str, Any]:
-    with torch.cuda.device(gpu):
-        pinned: dict[str, Any] = map_tensors(lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor, batch)
-    return pinned
+class Pinning:
+    """Puts batches into pinned memory as they arrive, if they may go to a GPU.
+
+    Without a `device` it never starts CUDA, after which a process could not fork a launcher.
+    """
+
+    def __init__(self, device: torch.device | None) -> None:
+        self._device = device
+        self._gpu: int | None = None
+
+    def follow(self) -> None:
+        """Take the GPU of this thread. A new one starts on GPU 0, where every rank would otherwise make a context."""
+        device = self._device or torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
+        self._gpu = numbered(device).index if device.type == "cuda" else None
+
+    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
+        gpu = self._gpu
+        if gpu is None:
+            return batch
+        torch.get_num_threads()  # torch sets a thread's count at its first use, which would undo the limit
+        with torch.cuda.device(gpu), _openmp().limit(limits=1):
+            pinned: dict[str, Any] = map_tensors(lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor, batch)
+        return pinned
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    """Its limit holds for the calling thread alone, unlike `torch.set_num_threads`."""
+    return ThreadpoolController().select(user_api="openmp")

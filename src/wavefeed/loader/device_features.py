@@ -1,12 +1,12 @@
 """`features_on=`: a batch's features and SpecAugment, computed in the training process."""
 
-from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from wavefeed.features.batched import Batched, picked
+from wavefeed.loader.device import numbered
 from wavefeed.tasks.parts.pending import Drawn, Pending
 from wavefeed.tasks.task import Task, leaving_features
 from wavefeed.tensors import map_leaves, map_tensors
@@ -15,13 +15,16 @@ from wavefeed.tensors import map_leaves, map_tensors
 class DeviceFeatures:
     """Finishes the batches of `task`, a copy of the user's that leaves its features pending."""
 
+    _own_device = torch.device("meta")  # none yet
+
     def __init__(self, task: Task, device: torch.device) -> None:
         self.task, self._extractors = leaving_features(task)
         self.device = device
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         """The finished batch, on the device."""
-        if self._own_device.type != "cuda":
+        self._follow()
+        if self._stream is None:
             return self._finished(batch)
         # The host runs ahead of the GPU, so on a stream of its own this overlaps the last step, which is still queued.
         training = torch.cuda.current_stream(self._own_device)
@@ -40,19 +43,13 @@ class DeviceFeatures:
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in ("task", "_extractors", "device")}
 
-    @cached_property
-    def _own_device(self) -> torch.device:
-        """It is found late, as a trainer may choose this rank's GPU after the loader is made."""
-        unnumbered = self.device.type == "cuda" and self.device.index is None
-        return torch.device("cuda", torch.cuda.current_device()) if unnumbered else self.device
-
-    @cached_property
-    def _stream(self) -> torch.cuda.Stream:
-        return torch.cuda.Stream(self._own_device)
-
-    @cached_property
-    def _batched(self) -> list[Batched]:
-        return [Batched(features, self._own_device) for features in self._extractors]
+    def _follow(self) -> None:
+        """Make the stream and the tables, and make them again if the trainer has chosen another GPU."""
+        device = numbered(self.device)
+        if device != self._own_device:
+            self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+            self._batched = [Batched(features, device) for features in self._extractors]
+            self._own_device = device
 
     def _finished(self, batch: dict[str, Any]) -> dict[str, Any]:
         device = self._own_device

@@ -2,26 +2,30 @@
 
 import logging
 import time
+import weakref
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from typing import Any, Self
+from itertools import islice
+from typing import Any, NamedTuple, NoReturn, Self
 
 import torch
 
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.distributed.agreement import check_agreement
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
-from wavefeed.errors import SettingError, whole_number
+from wavefeed.errors import SettingError, real_number, whole_number
 from wavefeed.loader import state
 from wavefeed.loader.bad_rows import BadRows, Skipped
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.batch_maker import BatchMaker
-from wavefeed.loader.cautions import warn_of_cropped_shares, warn_of_unbounded_batches, warn_of_unused_text
+from wavefeed.loader.cautions import Restarts, warn_of_cropped_shares, warn_of_unbounded_batches, warn_of_unused_text
 from wavefeed.loader.costs import all_lengths, planned_costs
 from wavefeed.loader.cursor import Cursor
 from wavefeed.loader.device import checked_device
 from wavefeed.loader.device_features import DeviceFeatures
 from wavefeed.loader.head_start import Route
+from wavefeed.loader.lateness import Watch
 from wavefeed.loader.pipeline import Delivery, Pipeline, Workers
 from wavefeed.loader.stats import Stats
 from wavefeed.plan.budget import Budget
@@ -32,6 +36,16 @@ from wavefeed.tasks.task import Task
 from wavefeed.workers.worker import UnwantedJobError
 
 _log = logging.getLogger("wavefeed")
+
+
+class _BatchSampler(NamedTuple):
+    """Lightning reads this of whatever has a `sampler`. Under DeepSpeed it needs a size, though only for its logs."""
+
+    batch_size: int = 1
+
+
+class _NoDataset(SettingError, TypeError):
+    """A loader was taken for a dataset."""
 
 
 class Loader:
@@ -65,9 +79,10 @@ class Loader:
             there for the whole batch, which arrives there too. They equal the workers' own up to rounding.
         on_error: "raise" at a bad row, or "skip" it: it is then logged, and listed in `skipped`.
         max_skipped: The most rows that one rank may skip in an epoch. By default 100, or 1% of its rows if more.
+        deadline: The seconds after which a batch that workers have not made is an error. It is logged from 30 s on.
     """
 
-    batch_sampler = None  # Lightning reads this of whatever has a `sampler`
+    batch_sampler = _BatchSampler()
 
     def __init__(
         self,
@@ -88,6 +103,7 @@ class Loader:
         features_on: torch.device | str | int | None = None,
         on_error: str = "raise",
         max_skipped: int | None = None,
+        deadline: float = 1800,
     ) -> None:
         if not isinstance(corpus, Corpus):
             raise SettingError(f"the first argument must be a corpus from wavefeed.open, not {type(corpus).__name__}.")
@@ -105,6 +121,7 @@ class Loader:
             workers = whole_number("workers", workers, least=0)
         if device is not None:
             device = checked_device(device)
+        watch = Watch(real_number("deadline", deadline, above=0))
         features = None
         if features_on is not None:
             features = DeviceFeatures(task, checked_device(features_on, "features_on"))
@@ -128,7 +145,9 @@ class Loader:
             durations=costs.durations,
             variants=costs.variants,
         )
-        self._pipeline = Pipeline(view, BatchMaker(view.unselected(), task, seed, skip), bad, workers, device, features)
+        maker = BatchMaker(view.unselected(), task, seed, skip)
+        self._pipeline = Pipeline(view, maker, bad, workers, device, features, watch)
+        self._restarts = Restarts(shuffles=bool(shuffle))
         self._cursor = Cursor()
         self._stats = Stats()
         self._compared = False
@@ -146,6 +165,12 @@ class Loader:
         continues from the saved step. As the epoch ends, the workers go on to the first batches of the next.
         """
         return _Pass(self)
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise _NoDataset(
+            "a wavefeed.Loader is no dataset: it gives whole batches, from workers of its own. Loop over it in place "
+            "of a DataLoader. For Hugging Face's Trainer, import that from wavefeed.integrations.transformers."
+        )
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the top of `epoch`. If that is the current epoch, a loaded position is kept."""
@@ -240,6 +265,8 @@ class _Pass(Iterator[Batch]):
         """Where the next loop will probably begin. With None, the workers stop at the end of this one."""
         self._pool: Workers | None = None
         self._deliveries: Iterator[Delivery] | None = None
+        self._ahead = deque[Delivery]()
+        """Those that were taken from `_deliveries` to be looked at, and are not handed out yet."""
 
     def __next__(self) -> Batch:
         asked = time.perf_counter()
@@ -254,7 +281,7 @@ class _Pass(Iterator[Batch]):
         deliveries = self._deliveries_from(position)
         self._deliveries = None  # they are put back once this batch is counted, so an error starts them afresh
         try:
-            delivery = next(deliveries, None)
+            delivery = self._ahead.popleft() if self._ahead else next(deliveries, None)
         except UnwantedJobError as error:
             _log_restart(error)
             self._expected = None  # or the same job could end the new workers too
@@ -271,12 +298,24 @@ class _Pass(Iterator[Batch]):
         self._deliveries = deliveries
 
         loader._latest_attributes = dict(vars(batch))
+        loader._restarts.count_batch(last=step.consumed == visits)
+        _latest_pass[loader] = weakref.ref(self)
         loader._stats.count(made, filler=batch.filler, skipped=len(skipped), asked=asked, first=first)
         return batch
+
+    def coming(self, count: int) -> list[Batch]:
+        """The next so many batches of this loop, or as many as it has. The position stays."""
+        assert self._position
+        deliveries = self._deliveries_from(self._position)
+        self._deliveries = None
+        self._ahead.extend(islice(deliveries, max(0, count - len(self._ahead))))
+        self._deliveries = deliveries
+        return [delivery.batch for delivery in islice(self._ahead, count)]
 
     def _begin(self) -> Position:
         loader = self._loader
         start = loader._cursor.start()
+        loader._restarts.count_start(start, loader._cursor.jumps)
         if not loader._compared:
             check_agreement(loader._order.identity | asdict(start), loader._ranks, differences_between_ranks)
             loader._compared = True
@@ -293,9 +332,19 @@ class _Pass(Iterator[Batch]):
         if self._deliveries is not None and pool is self._pool:
             return self._deliveries
         self._pool = pool
+        self._ahead.clear()
         route = Route(loader._order, position, loader._ranks)
         expected = route._replace(start=self._expected) if self._expected else None
         return loader._pipeline.loop(pool, route, expected)
+
+
+_latest_pass = weakref.WeakKeyDictionary[Loader, weakref.ref[_Pass]]()
+
+
+def coming_batches(loader: Loader, count: int) -> list[Batch]:
+    """A look at those that follow the last one handed out, for a trainer that fetches one at a time."""
+    latest = _latest_pass[loader]()
+    return latest.coming(count) if latest and count else []
 
 
 def _log_restart(error: UnwantedJobError) -> None:

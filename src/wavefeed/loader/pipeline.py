@@ -1,8 +1,8 @@
 """Steps of an order, made into batches by a pool of workers."""
 
-import os
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,25 +13,27 @@ import numpy as np
 import torch
 
 from wavefeed.corpus.view import View
-from wavefeed.errors import Error
+from wavefeed.errors import Error, RunError
 from wavefeed.faults import Fault
 from wavefeed.loader.bad_rows import Skipped
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.batch_maker import BatchMaker, Job, Made, count_targets
-from wavefeed.loader.device import staging
+from wavefeed.loader.device import Pinning
 from wavefeed.loader.device_features import DeviceFeatures
 from wavefeed.loader.head_start import Begun, HeadStart, Route
+from wavefeed.loader.lateness import Watch
 from wavefeed.plan.order import Step, Visit
 from wavefeed.randomness import shuffled
 from wavefeed.tasks.task import collates_arrays
 from wavefeed.tensors import as_tensors
+from wavefeed.workers.cores import own_share_of_cores
 from wavefeed.workers.pool import Pool
-from wavefeed.workers.threads import usable_cores
 from wavefeed.workers.ticket import Ticket
 from wavefeed.workers.worker import UnwantedJobError, WorkerError
 
 _MOST_AUTOMATIC_WORKERS = 8
 _SPARE_ROWS = 256
+_SHOWN_ROWS = 8
 
 Workers = Pool[Job, Made]
 
@@ -56,22 +58,30 @@ class Pipeline:
     workers: int | None
     device: torch.device | None
     features: DeviceFeatures | None
+    watch: Watch
     _pool: Workers | None = field(default=None, init=False)
     _head_start: HeadStart | None = field(default=None, init=False)
     """What the workers of `_pool` were given of the loop that is expected next."""
 
+    def __post_init__(self) -> None:
+        self._pinning = Pinning(self.features.device if self.features else self.device)
+
     def running_pool(self, steps_an_epoch: int) -> Workers:
+        """It is called for each batch, from the thread that trains."""
+        self._pinning.follow()
         if self._pool is None or not self._pool.usable:
             self._head_start = None
             automatic = self.workers is None
-            stage = staging(self.features.device if self.features else self.device)
+            workers = self.workers
+            if workers is None:
+                workers = min(own_share_of_cores(), _MOST_AUTOMATIC_WORKERS, steps_an_epoch - 1)
             needs_tensors = collates_arrays(self.maker.task) or self.device is not None
             self._pool = Pool(
                 self.maker,
-                min(_automatic_workers(), steps_an_epoch - 1) if self.workers is None else self.workers,
+                workers,
                 cover_start=automatic,
                 first_here=automatic,
-                on_arrival=partial(_arrived, needs_tensors, stage),
+                on_arrival=partial(_arrived, needs_tensors, self._pinning),
             )
         return self._pool
 
@@ -96,13 +106,7 @@ class Pipeline:
         jobs = (_job(self.view, self.bad, epoch, step.visits()) for step in unsent)
         with closing(pool.map(jobs, begun=begun, on_room=on_room)) as results:
             for step in steps:
-                try:
-                    made = next(results)
-                except UnwantedJobError:
-                    raise  # this step has no part in it
-                except WorkerError as error:
-                    place = self.view.place(step.rows[0])
-                    raise WorkerError(f"{error}\nThe batch that was due begins with {place}.") from None
+                made = self._awaited(pool, step.rows.tolist(), results)
                 lost = [(place, self.bad[place]) for place in step.rows.tolist() if place in self.bad] + made.skipped
                 filler = step.filler or not made.places
                 if not made.places:
@@ -118,6 +122,26 @@ class Pipeline:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_pool": None, "_head_start": None}
+
+    def _awaited(self, pool: Workers, rows: list[int], results: Iterator[Made]) -> Made:
+        describe = partial(self._described, pool, rows, threading.get_ident())
+        with self.watch.waiting(describe, pool.close) as wait:
+            try:
+                return next(results)
+            except WorkerError as error:
+                if wait.last_words is not None:
+                    raise RunError(
+                        f"a batch did not come within deadline={self.watch.deadline:g} s. {wait.last_words}"
+                    ) from None
+                if isinstance(error, UnwantedJobError):
+                    raise  # this step has no part in it
+                place = self.view.place(rows[0])
+                raise WorkerError(f"{error}\nThe batch that was due begins with {place}.") from None
+
+    def _described(self, pool: Workers, rows: list[int], thread: int) -> str:
+        places = [str(self.view.place(place)) for place in rows[:_SHOWN_ROWS]]
+        more = f"; and {len(rows) - len(places)} more" if len(rows) > len(places) else ""
+        return f"Its rows: {'; '.join(places)}{more}.\n{pool.activity(thread)}"
 
     def _take_head_start(self, route: Route) -> Begun | None:
         """What has been begun of `route`. A head start on any other is dropped."""
@@ -157,7 +181,8 @@ class Pipeline:
         rows = len(self.view)
         count = min(rows, _SPARE_ROWS)
         for place in (shuffled(count, "spares") * rows // count).tolist():
-            (made,) = pool.map([_job(self.view, self.bad, epoch, [Visit(place)])])
+            with closing(pool.map([_job(self.view, self.bad, epoch, [Visit(place)])])) as results:
+                made = self._awaited(pool, [place], results)
             if made.places:
                 return made
         raise Error(f"{fault}\nA whole batch is bad, and so are all {count} rows that were tried in its place.")
@@ -171,10 +196,3 @@ def _job(view: View, bad: dict[int, Fault], epoch: int, visits: list[Visit]) -> 
 
 def _arrived(needs_tensors: bool, stage: Callable[[dict[str, Any]], dict[str, Any]], made: Made) -> Made:
     return made._replace(values=stage(as_tensors(made.values) if needs_tensors else made.values))
-
-
-def _automatic_workers() -> int:
-    """This rank's share of the cores."""
-    neighbours = os.environ.get("LOCAL_WORLD_SIZE", "")
-    ranks_here = max(1, int(neighbours)) if neighbours.isdecimal() else 1
-    return min(max(1, usable_cores() // ranks_here), _MOST_AUTOMATIC_WORKERS)

@@ -20,5 +20,7 @@ class Format:
     """The manifest's usual names, where people give the folder that holds it."""
     suffixes: tuple[str, ...] = ()
     """Those of the files that it takes many of at once, as `parts`."""
+    shards: Callable[[Manifest], Sequence[AnyPath]] = lambda manifest: ()
+    """Any files that the rows lie in, and that are not among the `sources`."""
     listing: Callable[[Manifest], object] = lambda manifest: None
     """Whatever else shapes the rows, such as the names of files that it looks for."""

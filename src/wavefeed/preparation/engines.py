@@ -14,8 +14,9 @@ from typing import Any
 import cloudpickle
 
 from wavefeed.errors import Error, SettingError, one_of, whole_number
+from wavefeed.workers.cores import own_share_of_cores
 from wavefeed.workers.pool import Pool
-from wavefeed.workers.threads import OneThread, usable_cores
+from wavefeed.workers.threads import OneThread
 
 _WORKERS_A_GPU = 2  # one decodes while the other's clip is on the GPU
 _RETRIES = 8
@@ -62,7 +63,7 @@ class Engine:
     def _local_workers(self, devices: list[str], count: int, heavy: bool) -> int:
         if self.workers is not None:
             return min(self.workers, count)
-        usual = usable_cores() if devices == ["cpu"] else _WORKERS_A_GPU * len(devices)
+        usual = own_share_of_cores() if devices == ["cpu"] else _WORKERS_A_GPU * len(devices)
         jobs_for_workers = count if heavy else count - 1  # this process takes a light job while they start
         return min(usual, jobs_for_workers)
 

@@ -1,99 +1,167 @@
 """A name for what a function does, by which a rerun can tell that it has changed.
 
-It covers the user's own code, and the values, arrays and weights that this refers to. Installed code counts by name.
+It covers the user's own code, and every value that this refers to. An object counts by what pickle would store of it.
+Installed code counts by name.
 """
 
+import copyreg
+import dis
 import hashlib
+import importlib.util
 import sys
-import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum
-from functools import partial
+from functools import cached_property
 from numbers import Number
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wavefeed.features.base import Features
 from wavefeed.features.extractor import settings_of
+from wavefeed.preparation.first_fingerprint import is_installed, is_own, names_in
 
-_DEEPEST = 24
-
-
-def fingerprint(function: object) -> str:
-    """Twelve hexadecimal digits that change when the function's code or values do."""
-    digest = hashlib.sha256()
-    for part in _parts(function, ()):
-        digest.update(part if isinstance(part, bytes) else ascii(part).encode())
-    return digest.hexdigest()[:12]
+_BOOKKEEPING = ("__", "_abc_")
+"""How the names begin under which Python keeps facts about a class or a module."""
 
 
-def _parts(value: Any, above: tuple[int, ...]) -> Iterator[object]:
-    """The plain values to hash for `value`. `above` holds the ids of the objects that it lies in, to stop cycles."""
-    torch = sys.modules.get("torch")
-    if isinstance(value, str | bytes | Number | PurePath | Enum | None):
-        yield value
-    elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        yield value.shape
-        yield value.tobytes()
-    elif torch and isinstance(value, torch.Tensor):
-        flat = value.detach().cpu().contiguous().reshape(-1)
-        yield flat.view(torch.uint8).numpy().tobytes()
-    elif isinstance(value, set | frozenset):
-        yield sorted(map(fingerprint, value))
-    elif id(value) not in above and len(above) < _DEEPEST:
-        yield type(value).__qualname__
-        for inner in _within(value, torch):
-            yield from _parts(inner, (*above, id(value)))
+class Fingerprint(NamedTuple):
+    digits: str
+    """Twelve hexadecimal ones, which change when the function's code or values do."""
+    unseen: str | None
+    """The type of a value that they cannot cover, such as an open connection."""
 
 
-def _within(value: Any, torch: Any) -> list[Any]:
-    """The objects in `value` that decide what it does."""
-    if isinstance(value, Mapping):
-        return list(value.items())
-    if isinstance(value, list | tuple):
-        return list(value)
+def fingerprint(function: object) -> Fingerprint:
+    walk = _Walk()
+    try:
+        digits = walk.digest(function).hex()[:12]
+    except RecursionError:
+        return Fingerprint("0" * 12, "deeply nested value")
+    return Fingerprint(digits, walk.unseen)
+
+
+class _Names(NamedTuple):
+    """A module of the user's, of which some code can reach only these names."""
+
+    module: ModuleType
+    names: tuple[str, ...]
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.unseen: str | None = None
+        self._known: dict[object, tuple[bytes, object]] = {}
+        """Each object's digest by its id, with the object, so that the id stays its own."""
+
+    def digest(self, value: Any) -> bytes:
+        if isinstance(value, str | bytes | Number | PurePath | None) and not isinstance(value, Enum):
+            return hashlib.sha256(ascii(value).encode() if not isinstance(value, bytes) else value).digest()
+        key = (id(value.module), value.names) if isinstance(value, _Names) else id(value)
+        if key not in self._known:
+            self._known[key] = (b"a cycle", value)
+            parts = [self.digest(part) for part in self._within(value)]
+            if isinstance(value, set | frozenset):
+                parts.sort()
+            self._known[key] = (hashlib.sha256(b"".join([type(value).__qualname__.encode(), *parts])).digest(), value)
+        return self._known[key][0]
+
+    def _within(self, value: Any) -> list[Any]:
+        """The objects in `value` that decide what it does."""
+        torch = sys.modules.get("torch")
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            return [value.shape, value.dtype.str, value.tobytes()]
+        if torch and isinstance(value, torch.Tensor):
+            flat = value.detach().cpu().contiguous().reshape(-1)
+            return [tuple(value.shape), str(value.dtype), flat.view(torch.uint8).numpy().tobytes()]
+        if type(value) in (list, tuple, set, frozenset):
+            return list(value)
+        if type(value) is dict:
+            return list(value.items())
+        if isinstance(value, Features):
+            return [type(value), settings_of(value)]
+        code = _within_code(value)
+        return self._as_pickled(value) if code is None else code
+
+    def _as_pickled(self, value: Any) -> list[Any]:
+        try:
+            reduce = copyreg.dispatch_table.get(type(value))
+            stored = reduce(value) if reduce else value.__reduce_ex__(4)
+            if isinstance(stored, str):  # it is known by that name, as what lru_cache gives is
+                return [stored, getattr(value, "__wrapped__", None)]
+            return [type(value), *(list(part) if isinstance(part, Iterator) else part for part in stored)]
+        except RecursionError:
+            raise
+        except Exception:  # an object may raise anything at being pickled
+            self.unseen = self.unseen or type(value).__qualname__
+            return []
+
+
+def _within_code(value: Any) -> list[Any] | None:
+    """The same for a function, a class, a module or a part of one. None for any other object."""
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names]
-    if isinstance(value, partial):
-        return [value.func, value.args, value.keywords]
     if isinstance(value, MethodType):
         return [value.__func__, value.__self__]
-    if isinstance(value, ModuleType):
+    if isinstance(value, FunctionType):
+        return _within_function(value)
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
+    if isinstance(value, property):
+        return [value.fget]
+    if isinstance(value, cached_property):
+        return [value.func]
+    if isinstance(value, MemberDescriptorType | GetSetDescriptorType):
         return [value.__name__]
-    if isinstance(value, Features):
-        return [settings_of(value)]
-    if isinstance(value, FunctionType) and _is_own(value.__module__):
-        used = [value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__]
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]
-    if isinstance(value, type) and _is_own(value.__module__):
-        methods = [member for member in vars(value).values() if isinstance(member, FunctionType)]
-        return [value.__bases__, *methods]
-    if torch and isinstance(value, torch.nn.Module):
-        return [type(value), value.state_dict()]
-    if _is_own(type(value).__module__):
-        return [type(value), getattr(value, "__dict__", None)]
-    return [getattr(value, "__qualname__", None), getattr(value, "__wrapped__", None)]
+    if isinstance(value, _Names):
+        members = vars(value.module)
+        return [(name, _as_reached(members[name], value.names)) for name in value.names if name in members]
+    if isinstance(value, ModuleType):
+        return [value.__name__, *(_members(value) if is_own(value.__name__) else ())]
+    if isinstance(value, type):
+        return [value.__qualname__, *((value.__bases__, *_members(value)) if is_own(value.__module__) else ())]
+    return None
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    """The names that `code` uses, with those of the code nested in it."""
-    yield from code.co_names
+def _within_function(function: FunctionType) -> list[Any]:
+    """What an installed one has closed over counts too, as it may be a decorator's or a factory's result."""
+    names = tuple(dict.fromkeys(names_in(function.__code__)))
+    cells = []
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it has no value yet
+            cells.append(cell.cell_contents)
+    if not is_own(function.__globals__.get("__name__")):
+        return [function.__qualname__, cells if "<locals>" in function.__code__.co_qualname else None]
+    used = [function.__globals__[name] for name in names if name in function.__globals__]
+    imported = _own_imports(function.__code__, function.__globals__.get("__package__"))
+    reached = [_as_reached(own, names) for own in (*cells, *used, *imported)]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, reached]
+
+
+def _as_reached(value: object, names: tuple[str, ...]) -> object:
+    return _Names(value, names) if isinstance(value, ModuleType) and is_own(value.__name__) else value
+
+
+def _members(owner: type | ModuleType) -> list[tuple[str, object]]:
+    members = vars(owner).items()
+    return [(name, own) for name, own in members if not name.startswith(_BOOKKEEPING) or isinstance(own, FunctionType)]
+
+
+def _own_imports(code: CodeType, package: str | None) -> Iterator[ModuleType]:
+    """The user's modules that the code imports as it runs. An import is its level, its names, and then its module."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for level, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname != "IMPORT_NAME":
+            continue
+        with suppress(ImportError, ValueError):
+            name = importlib.util.resolve_name("." * level.argval + step.argval, package)
+            top = importlib.util.find_spec(name.partition(".")[0])
+            if top and is_own(top.name) and not is_installed(str(top.origin or top.submodule_search_locations)):
+                __import__(name, fromlist=taken.argval)
+                yield sys.modules[name]
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _names(inner)
-
-
-def _is_own(module: str | None) -> bool:
-    """Whether a module is the user's own code, and not installed."""
-    package = (module or "__main__").partition(".")[0]
-    if package in sys.stdlib_module_names or package == "wavefeed":
-        return False
-    if package == "__main__":
-        return True
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    installed = file.startswith(sysconfig.get_path("purelib")) or "-packages/" in file
-    return not installed
+            yield from _own_imports(inner, package)

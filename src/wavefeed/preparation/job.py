@@ -53,7 +53,7 @@ def destination(corpus: Corpus, out: str | os.PathLike[str], storage_options: An
     tables = view_of(corpus).tables
     own = tables[0].access
     options = own.options if storage_options is None else storage_options
-    folder = Destination(out, Access(options, own.allow_commands, own.timeout, own.retries))
+    folder = Destination(out, Access(options, own.allow_commands, own.timeout, own.retries, patience=own.patience))
     if any(isinstance(table.roots, Root) and _is_folder(table.roots.folder, folder) for table in tables):
         raise SettingError(f"{folder} is the input's own folder, which is never changed. Choose another.")
     return folder
@@ -114,16 +114,17 @@ class _Job:
         state["corpus"] = self._take_stock()
         self._refuse_other_corpus(state)
         shards = self._shards(shard_rows)
-        if not shards and self._is_finished():
+        if not shards and self._is_finished() and self._before["settings"] == settings:
             return
         self._write_state(state)
         self._work_on(shards, engine)
         self._finish(state)
 
     def _refuse_other_settings(self, state: Values) -> None:
-        if not self._receipts.files:
+        stored = self._work.continuing(self._before["settings"] if self._receipts.files else None)
+        if stored is None:
             return
-        then = {"job": self._before["job"]} | self._before["settings"]
+        then = {"job": self._before["job"]} | stored
         now = {"job": state["job"]} | state["settings"]
         changed = [name for name in then | now if then.get(name) != now.get(name)]
         if not changed:

@@ -130,6 +130,9 @@ class _WithCmvn(Work):
         self.settings = work.settings
         self.heavy = work.heavy
 
+    def continuing(self, stored: Values | None) -> Values | None:
+        return self._work.continuing(stored)
+
     def start(self, device: str) -> None:
         self._work.start(device)
 

@@ -14,7 +14,7 @@ from wavefeed.corpus.noting import NotingRow
 from wavefeed.corpus.prefetch import Prefetch
 from wavefeed.corpus.row import fault_at, probed_duration
 from wavefeed.corpus.standalone import Store, columns_in_cache, copied
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, is_fault_of_the_run
 from wavefeed.faults import Fault, fault_in
 from wavefeed.preparation.work.work import Result, Work
 from wavefeed.storage.addresses import bytes_in
@@ -135,7 +135,7 @@ class ShardWriter:
                     result.values[column] = copied(row[column], column, store)
         except Exception as error:
             is_about_the_job = isinstance(error, SettingError) and not fault_in(error)
-            if is_about_the_job or isinstance(error, MemoryError):
+            if is_about_the_job or is_fault_of_the_run(error):
                 raise
             return fault_at(row, error)
         if "duration" not in result.values:

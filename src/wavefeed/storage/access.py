@@ -2,14 +2,16 @@
 
 import pickle
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import cloudpickle
 
 from wavefeed.errors import SettingError, real_number, whole_number
 from wavefeed.storage import registered
+from wavefeed.storage.versions import Version
 
+_USUAL_PATIENCE_SECONDS = 600.0
 _HTTP_OPTIONS = {"auth", "client_kwargs", "cookies", "headers", "params", "proxy", "ssl"}
 
 
@@ -22,6 +24,9 @@ class Access:
     timeout: float = 60.0
     retries: int = 6
     cache_gb: float | None = None
+    patience: float | None = None
+    versions: Mapping[str, Version] = field(default_factory=dict, repr=False)
+    """Those that were indexed, of the files that hold many rows, by their addresses."""
     edition: str = ""
     """Stands for the manifest, so that a changed one is not served from the disk cache."""
     known: dict[Any, Any] = field(default_factory=dict, repr=False, init=False)
@@ -38,6 +43,15 @@ class Access:
         whole_number("retries", self.retries, least=0)
         if self.cache_gb is not None:
             real_number("cache_gb", self.cache_gb, above=0)
+        if self.patience is not None:
+            real_number("patience", self.patience, least=0)
+
+    @property
+    def outage_seconds(self) -> float:
+        """How long a store is waited for. Whoever has lowered `retries` wants an error soon."""
+        if self.patience is None:
+            return _USUAL_PATIENCE_SECONDS if self.retries >= Access.retries else 0
+        return self.patience
 
     def options_for(self, protocol: str) -> dict[str, Any]:
         """The options for one protocol's filesystem.
@@ -58,8 +72,8 @@ class Access:
         return {} if only_for_web else dict(options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = (dict(self.options), self.allow_commands, self.timeout, self.retries, self.cache_gb, self.edition)
-        return _restored, (registered.pickled(), cloudpickle.dumps(settings))
+        others = [getattr(self, own.name) for own in fields(self)[1:] if own.init]
+        return _restored, (registered.pickled(), cloudpickle.dumps([dict(self.options), *others]))
 
 
 def _is_by_protocol(options: Mapping[str, Any]) -> bool:

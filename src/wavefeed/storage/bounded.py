@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from wavefeed.storage.cache import cache_folder, locked, replacing
+from wavefeed.storage.seals import with_checksum, without_checksum
 
 _LEFT_AFTER_CLEARING = 0.8
 _ABANDONED_SECONDS = 3600  # by a writer that was killed
@@ -37,6 +38,16 @@ class BoundedCache:
         self._count(_room(os.fstat(file.fileno()).st_size))
         return file
 
+    def checked(self, key: str, make: Callable[[], bytes]) -> bytes:
+        """The bytes of a small entry, which `make` gives if it is missing or damaged."""
+        for _ in range(2):
+            with self.opened(key, lambda file: file.write(with_checksum(make()))) as file:
+                data = without_checksum(file.readall())
+            if data is not None:
+                return data
+            self.remove(key)
+        return make()
+
     def remove(self, key: str) -> None:
         """Drop the entry, if there is one and it can be dropped."""
         with suppress(OSError):
@@ -46,7 +57,7 @@ class BoundedCache:
         """Add to the recorded total, and clear entries if that is too large or is not known."""
         with locked(self._folder / "total.lock"):
             record = self._folder / "total"
-            text = record.read_text() if record.exists() else ""
+            text = record.read_text(errors="replace") if record.exists() else ""
             total = int(text) + added if text.isdecimal() else None
             if total is None or total > self._most:
                 total = self._cleared()

@@ -11,10 +11,11 @@ from typing import BinaryIO
 import platformdirs
 from filelock import FileLock
 
-from wavefeed.errors import Error
+from wavefeed.errors import RunError
+from wavefeed.storage.seals import is_sound, seal
 
 
-class Unwritable(Error):
+class Unwritable(RunError):
     """The cache cannot be written to."""
 
 
@@ -66,12 +67,13 @@ def share(file: BinaryIO) -> None:
 
 
 def made_once(path: Path, write: Callable[[BinaryIO], object], *, private: bool = False) -> Path:
-    """`path`, which the first process to find it missing makes with `write`."""
-    if not path.exists():
+    """`path`, which the first process to find it missing or damaged makes with `write`."""
+    if not is_sound(path):
         with locked(path.with_suffix(".lock")):
-            if not path.exists():
+            if not is_sound(path):
                 with replacing(path, private=private) as file:
                     write(file)
+                seal(path)
     return path
 
 

@@ -1,32 +1,36 @@
 """Bytes that are embedded in a Parquet file.
 
 A cell cannot be read without its whole row group. So the first process to need one unpacks that group's column into
-the cache, where all workers and ranks of the machine find it: a table of offsets, then the cells.
+the cache, where all workers and ranks of the machine find it: a table of entries, then the cells.
 """
 
 import os
+import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wavefeed.errors import Error
+from wavefeed.errors import Error, is_fault_of_the_run
 from wavefeed.limits import SPOOL_BYTES
 from wavefeed.storage.access import Location
-from wavefeed.storage.addresses import shown
+from wavefeed.storage.addresses import protocol_of, shown
 from wavefeed.storage.blobs import BlobFile, FileBlob
 from wavefeed.storage.bounded import BoundedCache
 from wavefeed.storage.cache import key_of
 from wavefeed.storage.file_blobs import open_file
-from wavefeed.storage.paths import path_of, version_of
+from wavefeed.storage.paths import version_of
+from wavefeed.storage.remote import Remote
 
 _CELLS_AT_ONCE = 64
 _BUFFER_BYTES = 1 << 24
-_OFFSET_BYTES = 8
+_FORMAT = 2
+_ENTRY = struct.Struct("<QQI")  # a cell's offset, size and checksum
 
 
 @contextmanager
@@ -42,42 +46,55 @@ def parquet_file(file: Location) -> Iterator[pq.ParquetFile]:
                 file.access.known[key] = parquet.metadata
             yield parquet
         except (pa.ArrowException, OSError) as error:
+            if is_fault_of_the_run(error):
+                raise
             raise Error(f"{shown(file)} cannot be read as Parquet: {str(error).rstrip('.')}. Copy it again.") from None
 
 
 def cell_bytes(file: Location, group: int, row: int, column: str) -> bytes:
     """The bytes in one cell. `row` counts from the start of its row group. In a column of lists, it counts items."""
-    key = key_of(os.path.abspath(file), _version(file), file.access.edition, group, column)
-    with BoundedCache("parquet", SPOOL_BYTES).opened(key, partial(_unpack, file, group, column)) as spool:
-        blob = FileBlob("", spool, 0, os.fstat(spool.fileno()).st_size)
-        table_bytes = int.from_bytes(blob.read(0, _OFFSET_BYTES), "little")  # the first cell begins where it ends
-        if _OFFSET_BYTES * (row + 2) > table_bytes:
-            raise Error(f"{shown(file)} has no row {row} in its row group {group}. Open the corpus again.")
-        start, stop = np.frombuffer(blob.read(_OFFSET_BYTES * row, 2 * _OFFSET_BYTES), "<i8").tolist()
-        return blob.read(start, stop - start)
+    key = key_of(_FORMAT, os.path.abspath(file), _version(file), file.access.edition, group, column)
+    cache = BoundedCache("parquet", SPOOL_BYTES)
+    for _ in range(2):
+        with cache.opened(key, partial(_unpack, file, group, column)) as spool:
+            data = _cell_in(FileBlob("", spool, 0, os.fstat(spool.fileno()).st_size), row)
+        if data is not None:
+            return data
+        cache.remove(key)
+    raise Error(f"{shown(file)} has no row {row} in its row group {group}. Open the corpus again.")
 
 
-def _version(file: Location) -> str | None:
-    path = path_of(file, file.access)
-    if isinstance(path, os.PathLike):
-        return version_of(path) if path.exists() else None
-    key = ("version", file)
-    if key not in file.access.known:
-        file.access.known[key] = version_of(path)
-    return str(file.access.known[key])
+def _cell_in(spool: FileBlob, row: int) -> bytes | None:
+    """None if the spool lacks the cell, or is damaged there."""
+    entry = spool.read(_ENTRY.size * row, _ENTRY.size)
+    if len(entry) < _ENTRY.size:
+        return None
+    start, size, checksum = _ENTRY.unpack(entry)
+    if not 0 < start <= start + size <= spool.size:
+        return None
+    data = spool.read(start, size)
+    return data if zlib.crc32(data) == checksum else None
+
+
+def _version(file: Location) -> object:
+    """The one that was indexed, if there is one. Opening the file refuses any other."""
+    if pinned := file.access.versions.get(file):
+        return pinned
+    if protocol_of(file):
+        return Remote(file, file.access).version()
+    return version_of(Path(file)) if os.path.exists(file) else None
 
 
 def _unpack(file: Location, group: int, column: str, out: BinaryIO) -> None:
-    """Write one row group's column to `out`: the table of offsets, then the cells."""
+    """Write one row group's column to `out`: the table of entries, then the cells."""
     with parquet_file(file) as parquet:
         if group >= parquet.num_row_groups or column not in parquet.schema_arrow.names:
             raise Error(f"{shown(file)} has no column {column!r} in a row group {group}. Open the corpus again.")
         layout = parquet.metadata.row_group(group)
         leaves = map(layout.column, range(layout.num_columns))
         items = [leaf.num_values for leaf in leaves if leaf.path_in_schema.startswith(f"{column}.")]
-        table_bytes = _OFFSET_BYTES * (max([layout.num_rows, *items]) + 1)
-        out.seek(table_bytes)
-        offsets = [table_bytes]
+        out.seek(_ENTRY.size * max([layout.num_rows, *items]))
+        entries = []
         for batch in parquet.iter_batches(_CELLS_AT_ONCE, [group], [column], use_threads=False):
             cells = batch[column]
             if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
@@ -85,7 +102,8 @@ def _unpack(file: Location, group: int, column: str, out: BinaryIO) -> None:
             if pa.types.is_struct(cells.type):
                 cells = cells.field("bytes")
             for cell in cells:
-                size = out.write(cell.as_buffer()) if cell.is_valid else 0
-                offsets.append(offsets[-1] + size)
+                data = cell.as_buffer() if cell.is_valid else b""
+                entries.append(_ENTRY.pack(out.tell(), len(data), zlib.crc32(data)))
+                out.write(data)
     out.seek(0)
-    out.write(np.array(offsets, "<i8").tobytes())
+    out.write(b"".join(entries))

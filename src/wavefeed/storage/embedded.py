@@ -12,7 +12,7 @@ def kept_in_cache(data: bytes) -> str:
     """The path of a file that holds `data`."""
     name = hashlib.sha256(data).hexdigest()[:32]
     path = cache_folder() / "embedded" / name[:2] / name
-    if not path.exists():
+    if not path.exists() or path.read_bytes() != data:
         with locked(path.with_name("lock")), replacing(path) as file:
             file.write(data)
     return str(path)

@@ -8,13 +8,14 @@ import os
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from wavefeed.errors import Error
-from wavefeed.storage.access import Location, located
+from wavefeed.errors import Error, RunError, is_fault_of_the_run
+from wavefeed.storage.access import Access, Location, located
 from wavefeed.storage.addresses import Address, is_command, parse, protocol_of, shown
 from wavefeed.storage.blobs import Blob, FileBlob, MemoryBlob, RemoteBlob
 from wavefeed.storage.commands import output_of
 from wavefeed.storage.embedded import is_in_cache
 from wavefeed.storage.remote import Remote
+from wavefeed.storage.versions import Changed, LocalVersion
 
 fetched_ahead: ContextVar[Callable[[Location], Blob | None] | None] = ContextVar("fetched_ahead", default=None)
 """A function that is asked first for each slow location, and gives its blob if that has been fetched."""
@@ -54,9 +55,13 @@ def _local(name: str, address: Address, location: str) -> Blob:
     except FileNotFoundError:
         raise Error(f"{address.file} does not exist. {_remedy_for_missing(location)}", kind="missing_audio") from None
     except (OSError, ValueError) as error:
-        raise Error(f"{name} cannot be opened: {getattr(error, 'strerror', error)}.") from None
+        kind = RunError if is_fault_of_the_run(error) else Error
+        raise kind(f"{name} cannot be opened: {getattr(error, 'strerror', error)}.") from None
     try:
-        size = _size_from(name, address, os.fstat(file.fileno()).st_size)
+        stat = os.fstat(file.fileno())
+        if isinstance(location, Location):
+            refuse_changed(address.file, stat, location.access, pin=address.start is not None)
+        size = _size_from(name, address, stat.st_size)
     except Error:
         file.close()
         raise
@@ -64,6 +69,15 @@ def _local(name: str, address: Address, location: str) -> Blob:
     blob.path = str(address.file) if address.start is None else None
     blob.open_ended = address.open_ended
     return blob
+
+
+def refuse_changed(file: str, stat: os.stat_result, access: Access, *, pin: bool) -> None:
+    """Refuse another version of a local file than was indexed. With `pin`, the first one seen stands in for that."""
+    pinned = access.versions.get(file)
+    if pinned is None and pin and access.edition:
+        pinned = access.known.setdefault(("version", file), LocalVersion.of(stat))
+    if isinstance(pinned, LocalVersion) and pinned.differs_from(LocalVersion.of(stat)):
+        raise Changed(file)
 
 
 def _remedy_for_missing(location: str) -> str:
@@ -85,6 +99,7 @@ def _remedy_for_missing(location: str) -> str:
 def _remote(name: str, address: Address, remote: Remote, *, whole: bool, ahead: bool) -> Blob:
     if whole and address.start is None:
         return MemoryBlob(name, remote.read())
+    remote.pin()
     size = _size_from(name, address, remote.size()) if address.size is None else address.size
     blob = RemoteBlob(name, remote, address.start or 0, size, ahead=ahead)
     blob.open_ended = address.open_ended

@@ -4,7 +4,7 @@ import glob
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, TypeAlias
@@ -14,7 +14,9 @@ from wavefeed.errors import Error, SettingError
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.addresses import is_web, joined, protocol_of, shown
 from wavefeed.storage.blobs import BlobFile, RemoteBlob
-from wavefeed.storage.remote import Denied, Missing, Remote, version_in
+from wavefeed.storage.remote import Denied, Missing, Remote
+from wavefeed.storage.versions import LocalVersion, RemoteVersion, Version
+from wavefeed.workers.threads import in_threads
 
 _BRACES = re.compile(r"(?:\{|_OP_)(\d+)\.\.(\d+)(?:\}|_CL_)")  # the second form is NeMo's
 _MOST_EXPANDED = 1_000_000
@@ -97,12 +99,25 @@ def version_of(path: AnyPath) -> str | None:
     if isinstance(path, RemotePath):
         if path.facts is None:
             raise Missing(f"{path} does not exist. Correct the address.")
-        return version_in(path.facts)
+        return RemoteVersion.of(path.facts).text
     try:
         stat = path.stat()
     except OSError as error:
         raise Error(f"{path}: cannot be read: {error.strerror}.") from None
     return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+def versions_of(paths: Sequence[AnyPath]) -> dict[str, Version]:
+    """For `Access.versions`. A file that cannot be found is left to whoever reads it."""
+
+    def version(path: AnyPath) -> Version | None:
+        if isinstance(path, RemotePath):
+            return RemoteVersion.of(path.facts) if path.facts else None
+        return LocalVersion.of(path.stat()) if os.path.exists(path) else None
+
+    are_remote = any(isinstance(path, RemotePath) for path in paths)
+    found = in_threads(version, paths) if are_remote else map(version, paths)
+    return {address_of(path): own for path, own in zip(paths, found, strict=True) if own}
 
 
 def files_under(folder: AnyPath, *, deep: bool = True) -> dict[str, AnyPath]:

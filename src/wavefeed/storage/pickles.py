@@ -7,11 +7,13 @@ supplies. Stand-ins record the arguments, and arrays of plain values are then bu
 import pickle
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
+_MOST_ITEMS_IN_TUPLE = 1_000_000
 _PLAIN = re.compile(r"[biufcSU][0-9]{1,6}")  # numbers and fixed-width text; never objects or records
 
 
@@ -70,7 +72,25 @@ def _stand_in(module: str, name: str) -> Callable[..., Any] | None:
     return stand_ins.get(f"{module}.{name}")
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(pickle._Unpickler):
+    """Python's own, and not the one in C, so that a key can be looked at before it is hashed."""
+
+    stack: list[Any]
+    dispatch = dict(pickle._Unpickler.dispatch)  # noqa: RUF012
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file)
+        self._sizes: dict[int, tuple[int, object]] = {}
+        """For each tuple by its id: the items in it at any depth, and itself, so that the id stays its own."""
+
+    def refuse_vast_tuple(self) -> None:
+        """Tuples that share their parts can stand for more items than could ever be hashed."""
+        made = self.stack[-1]
+        size = 1 + sum(self._sizes.get(id(item), (1,))[0] for item in made)
+        if size > _MOST_ITEMS_IN_TUPLE:
+            raise pickle.UnpicklingError(f"it holds a tuple of over {_MOST_ITEMS_IN_TUPLE:,} items")
+        self._sizes[id(made)] = (size, made)
+
     def find_class(self, module: str, name: str) -> Any:
         found = _stand_in(module, name)
         if found is None:
@@ -78,17 +98,29 @@ class _Unpickler(pickle.Unpickler):
         return found
 
 
+def _load_tuple(code: int, unpickler: Any) -> None:
+    pickle._Unpickler.dispatch[code](unpickler)
+    unpickler.refuse_vast_tuple()
+
+
+_Unpickler.dispatch |= {
+    code: partial(_load_tuple, code) for code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3
+}
+
+
 def load_arrays(file: BinaryIO) -> Any:
     """The arrays and plain containers in a pickle."""
-    return _built(_Unpickler(file).load())
+    return _built(_Unpickler(file).load(), {})
 
 
-def _built(value: Any) -> Any:
-    """`value` with a real array in place of each stand-in."""
+def _built(value: Any, done: dict[int, Any]) -> Any:
+    """`value` with a real array in place of each stand-in. What is shared is built once, and is kept in `done`."""
+    if id(value) in done:
+        return done[id(value)]
     if isinstance(value, _Array):
-        return value.build()
-    if isinstance(value, dict):
-        return {key: _built(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(_built, value))
-    return value
+        done[id(value)] = value.build()
+    elif isinstance(value, dict):
+        done[id(value)] = {key: _built(item, done) for key, item in value.items()}
+    elif isinstance(value, list | tuple):
+        done[id(value)] = type(value)(_built(item, done) for item in value)
+    return done.get(id(value), value)

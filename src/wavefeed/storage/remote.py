@@ -2,21 +2,20 @@
 
 import json
 import os
-import random
-import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from wavefeed.errors import Error, SettingError, redacted
+from wavefeed.errors import Error, RunError, SettingError, fit_to_show, redacted
+from wavefeed.storage import stores
 from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import is_web, protocol_of, shown
 from wavefeed.storage.bounded import BoundedCache
 from wavefeed.storage.cache import key_of
+from wavefeed.storage.outages import Attempts, http_status
+from wavefeed.storage.versions import Changed, RemoteVersion
 
 _Answer = TypeVar("_Answer")
 _EXTRAS = {"s3": "s3", "s3a": "s3", "oss": "oss", "http": "http", "https": "http", "hf": "hub"}
@@ -26,23 +25,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {  # a listing that is kept would hide cha
     "oss": {"listings_expiry_time": 10},
     "s3": {"use_listings_cache": False},
 }
-_RANGE_OPTIONS = {"hf": {"cache_type": "none"}}  # it would fetch 5 MB for each range
 _OBJECT_STORES = ("s3", "s3a", "oss", "gs", "gcs", "az", "abfs")
-_FIRST_PAUSE_SECONDS = 0.1
-_LONGEST_PAUSE_SECONDS = 10.0
+_WITH_CONDITIONS = ("http", "https", "s3", "s3a")
 _PASSING_STATUSES = (408, 425, 429)
-_VERSION_KEYS = (
-    "ETag",
-    "etag",
-    "Last-Modified",
-    "LastModified",
-    "last_modified",
-    "mtime",
-    "updated",
-    "created",
-    "blob_id",
-)
-_jitter = random.Random()  # only for pauses, and not the global generator, which belongs to the training run
+_WRONG_REQUESTS = ("InvalidUrl", "InvalidURL", "ParamValidation", "ClientConnectorCertificate")
+_MOST_DOUBLED_TIMEOUT = 8
 
 
 class Missing(Error):
@@ -53,6 +40,10 @@ class Denied(Error):
     """The store refuses the request."""
 
 
+class _PastTheEnd(Exception):
+    """A range ends after its file does."""
+
+
 class Remote:
     """One file or folder on another machine."""
 
@@ -60,131 +51,164 @@ class Remote:
         self.url = url
         self._access = access
         self._path = quote(url, safe="%/:?#[]@!$&'()*+,;=~") if is_web(url) else url  # a signature covers its escapes
+        self._cache = BoundedCache("remote", access.cache_gb * 1e9) if access.cache_gb and access.edition else None
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         """The whole file, or exactly these bytes of it. They are kept in the disk cache if there is one."""
+        span = None if start is None or stop is None else (start, stop)
+        if start is not None and start == stop:
+            return b""
 
-        def ask(call: Callable[..., Any]) -> bytes:
-            if start is None or stop is None:
-                return bytes(call("cat_file", self._path))
-            # ossfs takes a range to include its end, and OSS sends the whole file for one that ends too late.
-            is_ossfs = type(self._filesystem()).__module__.startswith("ossfs")
-            end = stop - 1 if is_ossfs else stop
-            options = _RANGE_OPTIONS.get(protocol_of(self.url) or "", {})
-            data: bytes = call("cat_file", self._path, start=start, end=end, **options)
-            if len(data) == stop - start:
+        def ask(seconds: float) -> bytes:
+            request = stores.Request(self._filesystem(), self._path, span, self._pinned(), seconds, self._access.known)
+            data = stores.read(request)
+            if span is None or len(data) == span[1] - span[0]:
                 return data
-            if len(data) >= stop and len(data) == self.size():  # from a server that ignores ranges
-                return data[start:stop]
-            raise EOFError(f"{len(data):,} bytes came for a range of {stop - start:,}")
+            present = self._with_version(seconds)
+            request.check(present)
+            if len(data) >= span[1] and len(data) == present.size:  # from a store that ignores ranges
+                return data[slice(*span)]
+            if present.size is not None and present.size < span[1]:
+                raise _PastTheEnd
+            raise EOFError(f"{len(data):,} bytes came for a range of {span[1] - span[0]:,}")
 
-        return self._cached((start, stop), lambda: self._retried(ask))
+        try:
+            return self._cached(span and (span, self._pinned()), lambda: self._retried(ask))
+        except Changed:
+            if self._cache:
+                self._cache.remove(self._key("version"))  # so that opening the corpus again helps
+            raise
 
     def size(self) -> int:
         """The file's size."""
-        size, _ = self._size_and_version()
-        return size
+        size = self._version().size
+        return len(self.read()) if size is None else size
 
     def version(self) -> str | None:
         """A text that changes with the file's content, or None if its store offers no such thing."""
-        _, version = self._size_and_version()
-        return version
+        return self._version().text
+
+    def pin(self) -> None:
+        """Have later reads refuse another version than the present one, where the store can do that at no cost."""
+        if self._access.edition and protocol_of(self.url) in _WITH_CONDITIONS:
+            self._version()
 
     def info(self) -> dict[str, Any]:
         """The store's present facts, among them "type" and "size"."""
-        facts: dict[str, Any] = self._retried(lambda call: call("info", self._path))
+        self._forget_listings()
+        facts: dict[str, Any] = self._called("info", self._path)
         return facts
 
     def listing(self, method: str, **options: Any) -> dict[str, dict[str, Any]]:
         """The URLs and facts that fsspec's `find` or `glob` gives."""
-        found = self._retried(lambda call: call(method, self._path, detail=True, **options))
-        prefix = self.url[: self.url.index(":") + 3]
-        from_root = self.url[len(prefix) :].startswith("/")
-
-        def url_of(name: str) -> str:
-            if "://" in name:
-                return name
-            return prefix + (name if from_root else name.lstrip("/"))
-
+        self._forget_listings()
+        found = self._called(method, self._path, detail=True, **options)
+        url_of = partial(_url_of, self.url, self._filesystem()._strip_protocol(self.url))
         return {url_of(name): facts for name, facts in found.items()}
 
     def asked(self, question: Callable[[Any], _Answer]) -> _Answer:
         """The answer of a function of the filesystem, for what only one kind of store can tell."""
-        return self._retried(lambda call: question(self._filesystem()))
+        return self._retried(lambda seconds: question(self._filesystem()))
 
     def write(self, file: str) -> None:
         """Upload a local file. Object stores show it only once it is whole."""
         if protocol_of(self.url) not in _OBJECT_STORES:  # where this would make a bucket
             folder = self._path.rpartition("/")[0]
-            self._retried(lambda call: call("makedirs", folder, exist_ok=True), "written")
-        self._retried(lambda call: call("put_file", file, self._path), "written")
+            self._called("makedirs", folder, exist_ok=True, action="written")
+        self._called("put_file", file, self._path, action="written")
 
     def remove(self) -> None:
         with suppress(Missing):
-            self._retried(lambda call: call("rm_file", self._path), "removed")
+            self._called("rm_file", self._path, action="removed")
 
-    def _size_and_version(self) -> tuple[int, str | None]:
-        """Each process asks for them once."""
+    def _pinned(self) -> RemoteVersion | None:
+        """The version that reads are for: the one that was indexed, or else any that this process has asked about."""
+        pinned = self._access.versions.get(self.url) or self._access.known.get(("version", self.url))
+        return pinned if isinstance(pinned, RemoteVersion) else None
 
-        def ask() -> bytes:
-            facts = self.info()
-            size = len(self.read()) if facts.get("size") is None else int(facts["size"])
-            return json.dumps([size, version_in(facts)]).encode()
+    def _version(self) -> RemoteVersion:
+        """Each process asks for it once."""
+        version = self._pinned()
+        if version is None:
+            stored = self._cached("version", lambda: json.dumps(self._retried(self._with_version)).encode())
+            version = RemoteVersion(*json.loads(stored))
+            if version.size is None:
+                version = version._replace(size=len(self.read()))
+            self._access.known["version", self.url] = version
+        return version
 
-        key = ("size and version", self.url)
+    def _with_version(self, seconds: float) -> RemoteVersion:
+        return RemoteVersion.of(stores.call(self._filesystem(), seconds, "info", self._path))
+
+    def _forget_listings(self) -> None:
+        """fsspec shares a filesystem within a process, with what it has listed for a corpus that was opened before."""
+        key = ("listings are fresh", protocol_of(self.url))
         if key not in self._access.known:
-            self._access.known[key] = json.loads(self._cached("size and version", ask))
-        size, version = self._access.known[key]
-        return size, version
+            self._access.known[key] = True
+            self._filesystem().invalidate_cache()
 
     def _cached(self, what: object, fetch: Callable[[], bytes]) -> bytes:
-        if not (self._access.cache_gb and self._access.edition):
-            return fetch()
-        cache = BoundedCache("remote", self._access.cache_gb * 1e9)
-        key = key_of(self._access.edition, self.url, what)
-        with cache.opened(key, lambda file: file.write(fetch())) as file:
-            return file.readall()
+        return self._cache.checked(self._key(what), fetch) if self._cache else fetch()
 
-    def _retried(self, ask: Callable[[Callable[..., Any]], _Answer], action: str = "read") -> _Answer:
-        """The answer of `ask`, which is given a function that calls a method of the filesystem by its name."""
-        filesystem = self._filesystem()
+    def _key(self, what: object) -> str:
+        return key_of(self._access.edition, self.url, what)
+
+    def _called(self, method: str, *given: Any, action: str = "read", **options: Any) -> Any:
+        return self._retried(
+            lambda seconds: stores.call(self._filesystem(), seconds, method, *given, **options), action
+        )
+
+    def _retried(self, ask: Callable[[float], _Answer], action: str = "read") -> _Answer:
+        """The answer of `ask`, which is given the seconds that a request may take."""
+        self._filesystem()  # a fault in its settings is not worth another attempt
+        name = fit_to_show(shown(self.url))
         timeout = self._access.timeout
-        attempt = 0
+        attempts = Attempts(self._access)
         while True:
             try:
-                return ask(partial(_call, filesystem, timeout))
-            except Exception as error:
-                cause = error.__cause__ if isinstance(error, FileNotFoundError) and is_web(self.url) else None
-                fault = self._fault(cause or error, action, last=attempt == self._access.retries)
-                if isinstance(error, TimeoutError):
-                    timeout *= 2  # the file may just be large
-            if fault:
-                raise fault  # outside the handler, so that the library's own error, which holds the URL, is dropped
-            pause = min(_FIRST_PAUSE_SECONDS * 2**attempt, _LONGEST_PAUSE_SECONDS)
-            time.sleep(pause * _jitter.uniform(0.5, 1))
-            attempt += 1
+                return ask(timeout)
+            except Exception as caught:
+                error = (
+                    caught.__cause__ if isinstance(caught, FileNotFoundError) and is_web(self.url) else None
+                ) or caught
+            # This is outside the handler, so that the library's own error, which holds the URL, is dropped.
+            cause = self._cause(error)
+            if fault := self._lasting_fault(error, name, cause, action):
+                raise fault
+            if isinstance(error, TimeoutError):
+                timeout = min(2 * timeout, _MOST_DOUBLED_TIMEOUT * max(self._access.timeout, Access.timeout))
+            if not attempts.wait_for_next(error, f"{name} cannot be {action} ({cause})"):
+                raise RunError(
+                    f"{name} cannot be {action} in {attempts.count} attempts ({cause}), over {attempts.seconds:.0f} s. "
+                    "Check the connection, or raise timeout= or patience=."
+                )
 
-    def _fault(self, error: BaseException, action: str, *, last: bool) -> Error | None:
+    def _cause(self, error: BaseException) -> str:
+        if isinstance(error, TimeoutError):
+            return "no answer came in time"
+        status = http_status(error)
+        return f"HTTP status {status}" if status >= 400 else self._without_secrets(f"{type(error).__name__}: {error}")
+
+    def _lasting_fault(self, error: BaseException, name: str, cause: str, action: str) -> Error | None:
         """The error to raise, or None if another attempt may succeed."""
-        name = shown(self.url)
-        status = _http_status(error)
+        status = http_status(error)
+        if isinstance(error, stores.OtherVersion) or status == 412:
+            return Changed(name)
+        if isinstance(error, _PastTheEnd) or status == 416:
+            remedy = "Copy it again, or correct the offset."
+            return Error(f"{name} ends too soon. {remedy}", kind="cut_audio")
+        if status in _PASSING_STATUSES or status >= 500:
+            return None
         if isinstance(error, FileNotFoundError) or status in (404, 410):
             return Missing(f"{name} does not exist. Correct the address.", kind="missing_audio")
-        cause = f"HTTP status {status}" if status >= 400 else self._without_secrets(f"{type(error).__name__}: {error}")
         if isinstance(error, PermissionError) or status in (401, 403) or "Credentials" in type(error).__name__:
             return Denied(
                 f"{name}: access is denied ({cause}). Give the keys in storage_options=, or renew the address."
             )
-        if _is_lasting(error, status):
+        is_wrong_address = isinstance(error, stores.WebPage) and not self._access.edition  # no corpus is open yet
+        if is_wrong_address or _is_wrong_request(error) or 400 <= status < 500:
             return Error(f"{name} cannot be {action} ({cause}). Check the address and storage_options=.")
-        if not last:
-            return None
-        if isinstance(error, TimeoutError):
-            cause = "no answer came in time"
-        return Error(
-            f"{name} cannot be {action} in {self._access.retries + 1} attempts ({cause}). "
-            "Check the connection, or raise timeout= or retries=."
-        )
+        return None
 
     def _without_secrets(self, text: str) -> str:
         """A library's message, without any text from the options, the login or the query."""
@@ -221,10 +245,17 @@ class Remote:
         return self._access.known[key]
 
 
-def version_in(facts: Mapping[str, Any]) -> str | None:
-    """Whatever a store says that changes with a file's content."""
-    found = [str(facts[key]) for key in _VERSION_KEYS if facts.get(key)]
-    return f"{facts.get('size')} {found[0]}" if found else None
+def _url_of(url: str, stripped: str, name: str) -> str:
+    """The URL of a name that a listing of `url` gave. The back end calls that `stripped`, which may lack a host."""
+    if "://" in name:
+        return name
+    head = url.rstrip("/") + "/"
+    parts = [part for part in stripped.split("/") if part]
+    while parts and head.endswith(f"/{parts[-1]}/"):
+        head = head.removesuffix(f"{parts.pop()}/")
+    known = "".join(f"{part}/" for part in parts)  # what stands for `head` in a name, such as Azure's container
+    name = name.lstrip("/")
+    return head + name.removeprefix(known) if name.startswith(known) else url[: url.index(":") + 3] + name
 
 
 def _filesystem_class(protocol: str) -> Any:
@@ -243,34 +274,9 @@ def _filesystem_class(protocol: str) -> Any:
         ) from None
 
 
-def _http_status(error: BaseException) -> int:
-    """The status that an error carries, or 0."""
-    status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
-    return status if isinstance(status, int) else 0
-
-
-def _is_lasting(error: BaseException, status: int) -> bool:
-    """Whether the request itself is at fault, so that another attempt would fail too."""
-    if isinstance(error, TypeError | IsADirectoryError | NotImplementedError) or type(error) is ValueError:
-        return True
-    return 400 <= status < 500 and status not in _PASSING_STATUSES
-
-
-def _call(filesystem: Any, seconds: float, method: str, *given: Any, **options: Any) -> Any:
-    """The result of a filesystem's method, unless it takes longer than `seconds`."""
-    function = getattr(filesystem, method)
-    if filesystem.async_impl:
-        return function(*given, timeout=seconds, **options)
-    answer: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            answer.set_result(function(*given, **options))
-        except Exception as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()  # a blocking call cannot be stopped, only left behind
-    return answer.result(seconds)
+def _is_wrong_request(error: BaseException) -> bool:
+    is_refused_by_client = type(error) is ValueError or type(error).__name__.startswith(_WRONG_REQUESTS)
+    return is_refused_by_client or isinstance(error, TypeError | IsADirectoryError | NotImplementedError)
 
 
 def _texts_in(value: Any) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The life of a worker process: take a function, then answer jobs until the parent goes."""
 
+import logging
 import os
 import pickle
 import threading
@@ -14,34 +15,58 @@ from typing import Any
 import cloudpickle
 
 from wavefeed.errors import Error, rebuilt
+from wavefeed.workers.activity import activity_of
 from wavefeed.workers.transport import Spans, Writer
 
 
-def main(parent: int, pipe: int, mailboxes: list[int]) -> None:
-    for descriptor in (pipe, *mailboxes):
+class _Answers(logging.Handler):
+    """The way to the parent, for results and for our log's records, which the user's handlers are to get."""
+
+    def __init__(self, pipe: Connection) -> None:
+        super().__init__()
+        self._pipe = pipe
+        self._sending = threading.Lock()
+
+    def send(self, answer: object) -> None:
+        with self._sending:
+            self._pipe.send(answer)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(ConnectionError):
+            self.send(
+                logging.makeLogRecord(vars(record) | {"msg": self.format(record), "args": None, "exc_info": None})
+            )
+
+
+def main(parent: int, pipe: int, questions: int, mailboxes: list[int]) -> None:
+    for descriptor in (pipe, questions, *mailboxes):
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_tell_activity, args=(Connection(questions),), daemon=True).start()
     with suppress(EOFError, ConnectionError):
         _serve(Connection(pipe), list(map(Writer, mailboxes)))
     os._exit(0)
 
 
 def _serve(pipe: Connection, mailboxes: list[Writer]) -> None:
+    answers = _Answers(pipe)
+    logging.getLogger("wavefeed").addHandler(answers)
+    logging.getLogger("wavefeed").propagate = False
     payload = pipe.recv_bytes()
     try:
         function = pickle.loads(payload)
     except Exception:
-        pipe.send(traceback.format_exc())
+        answers.send(traceback.format_exc())
         return
     del payload
-    pipe.send(None)
+    answers.send(None)
     begin = getattr(function, "begin", None)
     begun = SimpleQueue[tuple[int, Any]]()
     if begin:
         threading.Thread(target=_begin_each, args=(pipe, begin, begun), daemon=True).start()
     while True:
         mailbox, job = begun.get() if begin else pipe.recv()
-        pipe.send(_answer(mailboxes[mailbox], function if begin else lambda job: function(pickle.loads(job)), job))
+        answers.send(_answer(mailboxes[mailbox], function if begin else lambda job: function(pickle.loads(job)), job))
         del job
 
 
@@ -88,6 +113,13 @@ class _ByParts:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuilt, (type(self._error), self._error.args, vars(self._error))
+
+
+def _tell_activity(questions: Connection) -> None:
+    with suppress(EOFError, ConnectionError):
+        while True:
+            questions.recv_bytes()
+            questions.send(activity_of(threading.main_thread().ident))
 
 
 def _exit_with(parent: int) -> None:

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import cloudpickle
 
 from wavefeed.errors import SettingError
+from wavefeed.workers.activity import activity_of
 from wavefeed.workers.threads import OneThread
 from wavefeed.workers.ticket import Ticket, Tickets
 from wavefeed.workers.worker import JOBS_A_WORKER, UnwantedJobError, Worker, WorkerError
@@ -50,6 +51,7 @@ class Pool(Generic[Job, Result]):
         self.queue = Tickets()
         """Any thread may put a ticket here ahead of its `map`, once there are workers to take it."""
         self._workers: list[Worker] = []
+        self._awaited: Ticket | None = None
         self._stop = weakref.finalize(self, _stop, self._owner, self._workers, self.queue)
         try:
             self._unstarted = _pickled_for_each(function, workers, for_worker)
@@ -78,6 +80,14 @@ class Pool(Generic[Job, Result]):
             for worker in self._workers:
                 if worker.thread is not threading.current_thread():
                     worker.thread.join(timeout=10)
+
+    def activity(self, thread: int) -> str:
+        """What is being done about the result that `thread` has asked for."""
+        ticket = self._awaited
+        if ticket is None:
+            return f"This process {activity_of(thread)}"
+        answers = [answer for worker in self._workers if (answer := worker.activity(ticket))]
+        return answers[0] if answers else "The workers are still busy with jobs that were given up."
 
     def map(
         self,
@@ -126,12 +136,17 @@ class Pool(Generic[Job, Result]):
 
     def _start(self) -> None:
         while self._unstarted and self.usable:
-            self._workers.append(Worker(self._unstarted.pop(), self.queue, self._on_arrival))
+            try:
+                self._workers.append(Worker(self._unstarted.pop(), self.queue, self._on_arrival))
+            except OSError as error:
+                self.close()
+                raise WorkerError(f"a worker process cannot be started: {error}. Raise that limit.") from None
 
     def _result(self, ticket: Ticket) -> Result:
         """The result of a queued job. With `cover_start`, it is made here if no worker is ready to take it."""
         if self._cover_start and all(worker.starting for worker in self._workers) and ticket.cancel():
             return self._begin_and_run_here(ticket.job)
+        self._awaited = ticket
         try:
             while not ticket.done():
                 if not self.usable:
@@ -145,6 +160,8 @@ class Pool(Generic[Job, Result]):
             if unwanted:
                 raise UnwantedJobError(str(error)) from None
             raise
+        finally:
+            self._awaited = None
         return result
 
     def _begin_and_run_here(self, job: Job) -> Result:

@@ -1,9 +1,8 @@
-"""How many cores there are, how work is held to one math thread, and threads for work that waits.
+"""How work is held to one math thread, and threads for work that waits.
 
 Sums come out differently on different numbers of threads, so work must run on one wherever it runs.
 """
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,13 +24,6 @@ ONE_THREAD_ENVIRONMENT = {
     "RAYON_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
 }
-
-
-def usable_cores() -> int:
-    """The number of cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class OneThread:

@@ -132,6 +132,25 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return writer.array(shape, dtype, size) if writer else np.empty(shape, dtype)
 
 
+class _Forks:
+    """It counts before and after each fork of this process, so that a loan which begins between the two is seen too."""
+
+    count = 0
+
+    @classmethod
+    def add(cls) -> None:
+        cls.count += 1
+
+
+os.register_at_fork(before=_Forks.add, after_in_parent=_Forks.add)
+
+
+def _release_unless_forked(release: Callable[[], object], forks_before: int) -> None:
+    """A fork shares what was lent at the time, for as long as it likes. So such a mailbox is never written again."""
+    if _Forks.count == forks_before:
+        release()
+
+
 class Reader:
     """The parent's side of a mailbox."""
 
@@ -140,16 +159,21 @@ class Reader:
         self._mapping: mmap.mmap | bytes = b""
 
     def read(self, spans: Spans, release: Callable[[], object], *, lend: bool) -> Any:
-        """`release` is called, on any thread, once the mailbox can be written again."""
-        if max(offset + size for offset, size in spans) > len(self._mapping):
-            self._mapping = mmap.mmap(self.mailbox, 0)
-        whole = np.frombuffer(self._mapping, np.uint8)  # every part refers to this very array
-        parts = [whole[offset : offset + size] for offset, size in spans]
-        if lend:
-            weakref.finalize(whole, release).atexit = False
-        else:
-            parts = [part.copy() for part in parts]
-            release()
+        """`release` is called, on any thread, once the mailbox can be written again. It is also after an error."""
+        is_lent = False
+        try:
+            if max(offset + size for offset, size in spans) > len(self._mapping):
+                self._mapping = mmap.mmap(self.mailbox, 0)
+            whole = np.frombuffer(self._mapping, np.uint8)  # every part refers to this very array
+            parts = [whole[offset : offset + size] for offset, size in spans]
+            if lend:
+                weakref.finalize(whole, _release_unless_forked, release, _Forks.count).atexit = False
+                is_lent = True
+            else:
+                parts = [part.copy() for part in parts]
+        finally:
+            if not is_lent:
+                release()
         return pickle.loads(parts[-1].data, buffers=[part.data for part in parts[:-1]])
 
     def close(self) -> None:

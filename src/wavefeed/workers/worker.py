@@ -1,21 +1,24 @@
 """The parent's side of one worker: its process, and the thread that feeds it and collects its results."""
 
 import json
+import logging
 import os
 import signal
 import subprocess
 import sys
 import threading
+import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from queue import Empty
 from typing import Any
 
-from wavefeed.errors import Error
+from wavefeed.errors import RunError
 from wavefeed.workers.exit_gate import ExitGate
 from wavefeed.workers.threads import ONE_THREAD_ENVIRONMENT
 from wavefeed.workers.ticket import Ticket, Tickets
@@ -23,6 +26,7 @@ from wavefeed.workers.transport import Reader, Spans, new_mailbox
 
 JOBS_A_WORKER = 2  # one in hand, and the next one waiting
 _MAILBOXES = JOBS_A_WORKER + 4  # the others can be lent to results. Once they are, results are copied out.
+_ANSWER_SECONDS = 2
 # glibc would hand each clip's memory back to the system, and fault it in again for the next.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 27)}
 
@@ -34,7 +38,7 @@ _BOOTSTRAP = (
 )
 
 
-class WorkerError(Error):
+class WorkerError(RunError):
     """A worker process died or could not start."""
 
 
@@ -51,20 +55,24 @@ class Worker:
         """The job that the process was doing when it died."""
         self._queue = queue
         self._on_arrival = on_arrival
-        self._running: deque[tuple[int, Ticket]] = deque()
-        mailboxes = [new_mailbox() for _ in range(_MAILBOXES)]
-        self._mailboxes = list(map(Reader, mailboxes))
+        self._running = deque[Ticket]()
+        self._filling = deque[int]()
+        """The mailbox of each running job."""
         self._free = list(range(_MAILBOXES))
-        self._pipe, child_pipe = Pipe()
-        with child_pipe:
-            arguments = [list(map(str, sys.path)), [os.getpid(), child_pipe.fileno(), mailboxes]]
+        with ExitStack() as theirs, ExitStack() as ours:
+            self._mailboxes = [ours.enter_context(closing(Reader(new_mailbox()))) for _ in range(_MAILBOXES)]
+            self._pipe, child_pipe = _pipe(ours, theirs)
+            self._questions, child_questions = _pipe(ours, theirs)
+            mailboxes = [reader.mailbox for reader in self._mailboxes]
+            arguments = [list(map(str, sys.path)), [os.getpid(), child_pipe, child_questions, mailboxes]]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-c", _BOOTSTRAP, json.dumps(arguments)],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[child_pipe.fileno(), *mailboxes],
+                pass_fds=[child_pipe, child_questions, *mailboxes],
                 env=_KEEP_MEMORY | dict(os.environ) | ONE_THREAD_ENVIRONMENT,
                 process_group=0,  # Ctrl-C is for the parent alone to handle
             )
+            self._descriptors = ours.pop_all()
         self._exit_gate = ExitGate()
         weakref.finalize(self, self._exit_gate.shut)  # at exit, as the thread keeps this object alive
         self.thread = threading.Thread(target=self._run, args=(function,), name="wavefeed-worker", daemon=True)
@@ -76,6 +84,19 @@ class Worker:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
+    def activity(self, ticket: Ticket) -> str | None:
+        """What the process says that it is doing, or None unless it has this job or is still starting."""
+        if not self.starting and ticket not in list(self._running):
+            return None
+        name = f"Worker process {self._process.pid}"
+        with suppress(EOFError, OSError):
+            while self._questions.poll():  # an answer that came too late
+                self._questions.recv()
+            self._questions.send_bytes(b"")
+            if self._questions.poll(_ANSWER_SECONDS):
+                return f"{name} {self._questions.recv()}"
+        return f"{name} does not answer. It is stopped, or is in a call that holds Python's lock."
+
     def _run(self, function: bytes) -> None:
         """The thread's whole life: it serves jobs until the pool ends it, or fails them once the process has died."""
         try:
@@ -86,21 +107,21 @@ class Worker:
                 self._serve()
                 return
             cause = f"a worker process could not load its work. Pass workers=0 to do without workers.\n{trace}"
-        except (EOFError, OSError):
+        except (EOFError, ConnectionError):
             cause = self._cause_of_death()
+        except BaseException:
+            cause = f"the thread that serves worker process {self._process.pid} failed.\n{traceback.format_exc()}"
         finally:
             self.starting = False
             self.kill()
             self._process.wait()
-            self._pipe.close()
-            for mailbox in self._mailboxes:
-                mailbox.close()
+            self._descriptors.close()
         self._fail_all(cause)
 
     def _fail_all(self, cause: str) -> None:
         if self._running:
-            _, self.died_in = self._running[0]
-        for _, ticket in self._running:
+            self.died_in = self._running[0]
+        for ticket in self._running:
             ticket.set_exception(WorkerError(cause))
         while later := self._queue.get():  # fail whatever else comes this way, so that nobody waits for ever
             if later.set_running_or_notify_cancel():
@@ -124,14 +145,15 @@ class Worker:
     def _send(self, ticket: Ticket) -> None:
         """Give the process a job and a mailbox for its result, unless the job has been cancelled."""
         if ticket.set_running_or_notify_cancel():
-            mailbox = self._free.pop()
-            self._running.append((mailbox, ticket))
-            self._pipe.send((mailbox, ticket.pickled_job))
+            self._running.append(ticket)  # first, so that it is failed with the others if this thread is
+            self._filling.append(self._free.pop())
+            self._pipe.send((self._filling[-1], ticket.pickled_job))
 
     def _collect(self, spans: Spans) -> None:
         """Deliver the oldest running job's result."""
-        mailbox, ticket = self._running.popleft()
-        lend = len(self._free) + len(self._running) >= JOBS_A_WORKER
+        ticket = self._running[0]
+        mailbox = self._filling.popleft()
+        lend = len(self._free) + len(self._filling) >= JOBS_A_WORKER
         try:
             result, error = self._mailboxes[mailbox].read(spans, partial(self._free.append, mailbox), lend=lend)
             if error is not None:
@@ -139,12 +161,19 @@ class Worker:
             ticket.set_result(self._on_arrival(result))
         except Exception as error:
             ticket.set_exception(error)
+        self._running.popleft()
 
     def _receive(self) -> Any:
-        while not self._pipe.poll(1):
-            if self._process.poll() is not None:  # dead, though a process that it forked holds the pipe open
-                raise EOFError
-        return self._pipe.recv()
+        """The process's next answer. What it logs meanwhile is passed on."""
+        while True:
+            while not self._pipe.poll(1):
+                if self._process.poll() is not None:  # dead, though a process that it forked holds the pipe open
+                    raise EOFError
+            answer = self._pipe.recv()
+            if not isinstance(answer, logging.LogRecord):
+                return answer
+            if logging.getLogger(answer.name).isEnabledFor(answer.levelno):
+                logging.getLogger(answer.name).handle(answer)
 
     def _cause_of_death(self) -> str:
         with suppress(subprocess.TimeoutExpired):
@@ -158,3 +187,9 @@ class Worker:
         else:
             how = f"exited with status {code}"
         return f"{worker} {how}. Pass workers=0 to run its work in this process and see why."
+
+
+def _pipe(ours: ExitStack, theirs: ExitStack) -> tuple[Connection, int]:
+    """This process's end of a new pipe, and the descriptor of the other's. Each is closed with its stack."""
+    here, there = Pipe()
+    return ours.enter_context(here), theirs.enter_context(there).fileno()

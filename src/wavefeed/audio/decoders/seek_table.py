@@ -7,7 +7,6 @@ kept in memory and in the cache under a key that changes with the file.
 import json
 import os
 import threading
-import zlib
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,7 +25,7 @@ from wavefeed.storage.cache import Unwritable, key_of
 POINT_BYTES = 1 << 13
 """The usual distance between two points. Half of it is read in vain at either end of a segment."""
 
-_FORMAT = 2  # raise it whenever a table of the same file would differ
+_FORMAT = 3  # raise it whenever a table of the same file would differ
 _LEAST_BYTES_FOR_MEMORY = 1 << 16
 _LEAST_BYTES_FOR_DISK = 1 << 19
 _OVERHEAD_BYTES = 1024  # of a table in memory, beside its arrays
@@ -142,30 +141,21 @@ def _from_disk(key: str, make: Callable[[], SeekTable]) -> SeekTable:
     """The table in the cache, which one process makes while the others wait."""
     cache = BoundedCache("seek", limits.SEEK_TABLE_BYTES)
     with suppress(Unwritable):  # reading audio needs no cache
-        for _ in range(2):
-            with cache.opened(key, lambda file: file.write(_encoded(make()))) as file:
-                table = _decoded(file.readall())
-            if table:
-                return table
-            cache.remove(key)
+        return _decoded(cache.checked(key, lambda: _encoded(make())))
     return make()
 
 
 def _encoded(table: SeekTable) -> bytes:
-    """A checksum, a line of JSON with the facts and the arrays' types and sizes, and then the arrays."""
+    """A line of JSON with the facts and the arrays' types and sizes, and then the arrays."""
     arrays = {"samples": table.samples, "offsets": table.offsets} | table.arrays
     layout = {name: (array.dtype.str, len(array)) for name, array in arrays.items()}
     line = json.dumps([table.facts, layout]).encode() + b"\n"
-    body = line + b"".join(array.tobytes() for array in arrays.values())
-    return zlib.crc32(body).to_bytes(4) + body
+    return line + b"".join(array.tobytes() for array in arrays.values())
 
 
-def _decoded(data: bytes) -> SeekTable | None:
-    """The table that `_encoded` wrote, or None if its bytes have been damaged."""
-    if len(data) <= 4 or zlib.crc32(memoryview(data)[4:]).to_bytes(4) != data[:4]:
-        return None
-    offset = data.index(b"\n", 4) + 1
-    facts, layout = json.loads(data[4:offset])
+def _decoded(data: bytes) -> SeekTable:
+    offset = data.index(b"\n") + 1
+    facts, layout = json.loads(data[:offset])
     arrays = {}
     for name, (dtype, count) in layout.items():
         arrays[name] = np.frombuffer(data, dtype, count, offset).copy()  # a copy is aligned

@@ -11,7 +11,8 @@ from wavefeed.manifests.chunk import GROUP, Chunk
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats import jsonl
 from wavefeed.manifests.manifest import Manifest
-from wavefeed.storage.paths import AnyPath
+from wavefeed.storage.addresses import is_web
+from wavefeed.storage.paths import AnyPath, address_of, files_under
 
 VERSION = 1
 STATE, ROWS, FAILED = "wavefeed.json", "rows.jsonl", "failed.jsonl"
@@ -56,6 +57,13 @@ def _sources(manifest: Manifest) -> list[AnyPath]:
     return [manifest.path.with_name(name) for name in (ROWS, STATE)]
 
 
+def _shards(manifest: Manifest) -> list[AnyPath]:
+    """A web server's cannot be listed."""
+    folder = manifest.path.parent
+    files = {} if is_web(address_of(folder)) else files_under(folder, deep=False)
+    return [path for name, path in files.items() if name.endswith(".tar")]
+
+
 def _read(manifest: Manifest) -> Iterator[Chunk]:
     state = _finished(manifest.path.with_name(STATE))
     rows = manifest.path.with_name(ROWS)
@@ -75,4 +83,4 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         manifest.failed_rows = f"Rows that failed, and are left out: {failed:,}. See {rows.with_name(FAILED)}."
 
 
-FORMAT = Format(_read, _recognises, _sources, names_in_folder=(STATE,))
+FORMAT = Format(_read, _recognises, _sources, names_in_folder=(STATE,), shards=_shards)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
@@ -13,10 +14,11 @@ from wavefeed.corpus.prepared import FEATURES, column_for
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.standalone import Store
 from wavefeed.corpus.table import Facts
-from wavefeed.errors import Error
+from wavefeed.errors import Error, SettingError
 from wavefeed.manifests.json_values import plain
-from wavefeed.preparation.fingerprint import fingerprint
-from wavefeed.preparation.work.work import Result, Work, stored
+from wavefeed.preparation.fingerprint import Fingerprint, fingerprint
+from wavefeed.preparation.first_fingerprint import first_fingerprint
+from wavefeed.preparation.work.work import Result, Values, Work, stored
 
 
 class Function(Work):
@@ -30,8 +32,24 @@ class Function(Work):
         self._function = function
         self._column = column or FEATURES
         self._dtype = dtype
-        self._version = fingerprint(function) if version is None else str(version)
+        self._is_named = version is not None
+        found = fingerprint(function) if version is None else Fingerprint(str(version), None)
+        self._version = found.digits
+        self._unseen = found.unseen
         self.settings = {"version": self._version, "column": self._column, "dtype": dtype}
+
+    def continuing(self, stored: Values | None) -> Values | None:
+        """Without `version=`, the function must be seen whole. A folder of release 0.1 continues as it would have."""
+        is_released = stored and not self._is_named and stored.get("version") == first_fingerprint(self._function)
+        if self._unseen:
+            cause = f"the function uses a {self._unseen}, in which a change cannot be seen"
+            if stored and not is_released:
+                raise SettingError(
+                    f"{cause}. If it still gives the same results, pass version={stored.get('version')!r}. "
+                    "Otherwise give another folder."
+                )
+            warnings.warn(f"To run this job again you will need version=: {cause}.", stacklevel=1)
+        return {**stored, "version": self._version} if stored and is_released else stored
 
     def __call__(self, row: Row, store: Store) -> Result:
         torch = sys.modules.get("torch")

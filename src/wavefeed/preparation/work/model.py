@@ -20,6 +20,7 @@ from wavefeed.corpus.row import Row
 from wavefeed.corpus.standalone import Store
 from wavefeed.corpus.table import Facts
 from wavefeed.errors import SettingError, whole_number
+from wavefeed.preparation.work.precision import without_tf32
 from wavefeed.preparation.work.work import Result, Work, channel_setting, for_each_channel, stored
 
 _WAVEFORM_CODECS = ("dac", "encodec", "mimi")
@@ -131,7 +132,7 @@ class Codec(_Model):
         return Result(stored(store, self._column, codes, codes.shape[-1]), [self._column])
 
     def _codes_of(self, samples: Samples) -> NDArray[Any]:
-        with torch.inference_mode():
+        with torch.inference_mode(), without_tf32():
             codes = self._model.encode(**self._arguments(samples)).audio_codes
         # Each codebook encodes what those before it left, so the first few stand alone.
         codes = codes.reshape(-1, codes.shape[-1])[: self._codebooks].cpu().numpy()
@@ -224,5 +225,5 @@ class Encoder(_Model):
 
     def _encoded(self, samples: Samples) -> Samples:
         inputs = self._extractor(samples, sampling_rate=self._rate, return_tensors="pt").to(self._device)
-        with torch.inference_mode():
+        with torch.inference_mode(), without_tf32():
             return np.asarray(self._model(**inputs).last_hidden_state[0].cpu())

@@ -47,6 +47,10 @@ class Work(ABC):
     outputs: tuple[str, ...] = ()
     """The files that `finish` may write."""
 
+    def continuing(self, stored: Values | None) -> Values | None:
+        """The settings of the results that a folder holds, if any, as this release would write them."""
+        return stored
+
     def start(self, device: str) -> None:  # noqa: B027
         """Load whatever is not worth sending."""
 

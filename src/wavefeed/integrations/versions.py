@@ -1,0 +1,21 @@
+"""The versions of other frameworks that the integrations work with. They override private parts of those."""
+
+import re
+
+from wavefeed.errors import SettingError
+
+WORKING = {"transformers": ((5, 3), (6,)), "lightning": ((2, 6), (3,))}
+"""The first version that works, and the first that is not known to. The extras in pyproject.toml say the same."""
+
+
+class WrongVersion(SettingError, ImportError):
+    """Another package is too old or too new."""
+
+
+def refuse_other_version(package: str, version: str) -> None:
+    first, beyond = WORKING[package]
+    if not first <= tuple(map(int, re.findall(r"\d+", version)[:2])) < beyond:
+        needed = f"{package}>={'.'.join(map(str, first))},<{beyond[0]}"
+        raise WrongVersion(
+            f"wavefeed.integrations.{package} needs {needed}, not {version}. Run: pip install '{needed}'"
+        )
