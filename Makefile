@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-system test-slow lint bench bench-scale bench-remote bench-parity
+.PHONY: demo test test-system test-slow test-gpu lint bench bench-scale bench-remote bench-parity
 
 demo: .venv/has-core
 	$(BIN)/wavefeed demo
@@ -17,8 +17,14 @@ test: .venv/has-dev
 test-system: .venv/has-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'system and not slow'
 
-test-slow: .venv/has-dev
+test-slow: .venv/has-dev .venv/deepspeed .venv/oldest
 	$(BIN)/pytest -m slow
+
+# Every claim about GPUs, and then features_on= beside Lhotse's and DALI's features on the GPU.
+test-gpu: .venv/has-dev .venv/dali-gpu
+	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch finds no CUDA GPU.")'
+	$(BIN)/pytest -m gpu
+	PYTHONPATH=.venv/dali-gpu $(BIN)/python -m benchmarks.gpu $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -47,6 +53,18 @@ bench-parity: .venv/has-bench
 	$(BIN)/python -m pip install --no-deps --target $@ spdl==0.8.0 spdl-core==0.8.0 spdl-io==0.8.0 \
 		nvidia-dali-cuda120==2.4.0 astunparse==1.6.3 gast==0.7.0 libcst==1.10.0 makefun==1.16.0 nvtx==0.2.17 \
 		optree==0.20.0
+
+.venv/dali-gpu: | $(BIN)/python
+	$(BIN)/python -m pip install --target $@ nvidia-dali-cuda120==2.4.0
+
+# These two have folders of their own, which only the tests of trainers put on their path.
+.venv/deepspeed: | .venv/has-dev
+	DS_BUILD_OPS=0 DS_ACCELERATOR=cpu $(BIN)/python -m pip install --no-deps --no-build-isolation --target $@ \
+		deepspeed==0.20.4 einops hjson msgpack ninja py-cpuinfo
+
+.venv/oldest: | $(BIN)/python
+	$(BIN)/python -m pip install --no-deps --target $@ transformers==5.3.0 lightning==2.6.0 tokenizers==0.22.2 \
+		huggingface_hub==1.33.0
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

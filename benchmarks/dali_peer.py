@@ -1,4 +1,4 @@
-"""NVIDIA DALI on the CPU, with its own reader, decoder, resampler, spectrogram and mel filters."""
+"""NVIDIA DALI, with its own reader, decoder, resampler, spectrogram and mel filters."""
 
 import tempfile
 from collections.abc import Iterator
@@ -15,8 +15,8 @@ from benchmarks.corpus import RATE
 from benchmarks.rows import Row, read_rows, write_rows
 
 
-@pipeline_def(device_id=None)
-def _log_mel(nemo_manifest: Path) -> Any:
+@pipeline_def
+def _log_mel(nemo_manifest: Path, on_gpu: bool) -> Any:
     """Each row's (frames, 80) features and its line in the manifest. The reader seeks to a row's offset."""
     samples, line = fn.readers.nemo_asr(
         manifest_filepaths=[str(nemo_manifest)],
@@ -26,7 +26,7 @@ def _log_mel(nemo_manifest: Path) -> Any:
         read_text=False,
         read_idxs=True,
     )
-    emphasised = fn.preemphasis_filter(samples, preemph_coeff=0.97)
+    emphasised = fn.preemphasis_filter(samples.gpu() if on_gpu else samples, preemph_coeff=0.97)
     # Time first, which is the faster layout on a CPU.
     power = fn.spectrogram(emphasised, nfft=512, window_length=400, window_step=160, center_windows=False, layout="tf")
     mel = fn.mel_filter_bank(power, nfilter=80, sample_rate=RATE, freq_low=20, mel_formula="htk", normalize=False)
@@ -40,7 +40,7 @@ class DaliLoader:
     comes out is grouped again and padded here.
     """
 
-    def __init__(self, manifest: Path, batch_seconds: float, threads: int) -> None:
+    def __init__(self, manifest: Path, batch_seconds: float, threads: int, on_gpu: bool = False) -> None:
         torch.set_num_threads(1)
         rows = read_rows(manifest)
         plan = list(wf.Plan([row["duration"] for row in rows], batch_seconds=batch_seconds))
@@ -49,19 +49,21 @@ class DaliLoader:
         with tempfile.TemporaryDirectory() as folder:
             nemo_manifest = Path(folder, "nemo.jsonl")
             write_rows(nemo_manifest, (_nemo_row(row, manifest.parent) for row in self._rows))
-            pipeline = _log_mel(nemo_manifest, batch_size=len(rows) // len(plan), num_threads=threads)
+            options = {"batch_size": len(rows) // len(plan), "num_threads": threads, "device_id": 0 if on_gpu else None}
+            pipeline = _log_mel(nemo_manifest, on_gpu, **options)
             pipeline.build()
-        self._examples = self._endless(pipeline)
+        self._examples = self._endless(pipeline, on_gpu)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for size in self._sizes:
             yield collate_frames(list(islice(self._examples, size)))
 
-    def _endless(self, pipeline: Any) -> Iterator[tuple[torch.Tensor, str]]:
+    def _endless(self, pipeline: Any, on_gpu: bool) -> Iterator[tuple[torch.Tensor, str]]:
         while True:
             features, lines = pipeline.run()
             for place, line in enumerate(lines.as_array().ravel()):
-                yield torch.from_numpy(features.at(place).copy()), self._rows[line]["text"]
+                own = torch.from_dlpack(features[place]) if on_gpu else torch.from_numpy(features.at(place))
+                yield own.clone(), self._rows[line]["text"]
 
 
 def _nemo_row(row: Row, root: Path) -> Row:

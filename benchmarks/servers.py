@@ -66,10 +66,15 @@ def seaweed(folder: Path) -> Iterator[tuple[int, s3fs.S3FileSystem]]:
 
 
 class Proxy:
-    """For GET and HEAD. A `faulty` share of requests is refused, dropped or cut short, in equal parts."""
+    """For GET and HEAD. A `faulty` share of requests is refused, dropped or cut short, in equal parts.
+
+    While it is `away`, all are dropped. The next `stalls` requests are never answered.
+    """
 
     def __init__(self, upstream: int) -> None:
         self.delay = self.faulty = 0.0
+        self.away = False
+        self.stalls = 0
         self.requests = self.faults = self.bytes = 0
         self._upstream, self._random, self._loop = upstream, random.Random(0), asyncio.new_event_loop()
         self._server = self._loop.run_until_complete(asyncio.start_server(self._serve, "127.0.0.1", 0))
@@ -87,6 +92,11 @@ class Proxy:
             while request := await requests.readuntil(b"\r\n\r\n"):
                 self.requests += 1
                 await asyncio.sleep(self.delay)
+                if self.away:
+                    break
+                if self.stalls:
+                    self.stalls -= 1
+                    continue
                 fault = self._random.choice(["refuse", "drop", "cut"]) if self._random.random() < self.faulty else None
                 self.faults += fault is not None
                 if fault == "refuse":

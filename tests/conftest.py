@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import make_corpus
 from hypothesis import HealthCheck, settings
 from planted import plant
@@ -54,6 +55,11 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_itemcollected(item):
     if item.path.is_relative_to(SYSTEM):
         item.add_marker(pytest.mark.system)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
 
 
 def pytest_collection_finish():

@@ -2,11 +2,16 @@
 
 import ast
 import re
+import tomllib
 from collections import defaultdict
+from contextlib import nullcontext
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import wavefeed as wf
+from wavefeed.integrations.versions import refuse_other_version
 
 PROJECT = Path(__file__).parents[1]
 SOURCE = PROJECT / "src"
@@ -107,3 +112,21 @@ def test_the_files_and_names_that_the_architecture_mentions_exist():
 def test_every_exported_name_exists():
     for module in (wf, wf.augment, wf.compat, wf.features, wf.tasks, wf.text):
         assert all(hasattr(module, name) for name in module.__all__)
+
+
+@pytest.mark.parametrize(
+    ("package", "version", "works"),
+    [
+        ("transformers", "4.57.1", False),
+        ("transformers", "5.2.0", False),
+        ("transformers", "5.3.0.dev0", True),
+        ("transformers", "5.27.1", True),
+        ("transformers", "6.0.0", False),
+        ("lightning", "2.5.5", False),
+        ("lightning", "2.6.0", True),
+    ],
+)
+def test_a_framework_outside_its_extra_is_refused_by_name(package, version, works):
+    extra = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["optional-dependencies"][package]
+    with nullcontext() if works else pytest.raises(ImportError, match=re.escape(f"needs {extra[-1]}, not {version}")):
+        refuse_other_version(package, version)

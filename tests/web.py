@@ -26,13 +26,15 @@ class Handler(BaseHTTPRequestHandler):
         with server.lock:
             server.waiting -= 1
         if status := server.refuse(self):
-            return self.answer(status, b"<Error><Code>Refused</Code></Error>")
+            return self.answer(status, server.refusal, server.refusal_headers)
         if "prefix" in query:
             return self.answer(200, listing(path, query["prefix"][0]))
         if not path.is_file():
             return self.answer(404, b"<Error><Code>NoSuchKey</Code></Error>")
         data, span = path.read_bytes(), re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         headers = {"ETag": f'"{path.stat().st_mtime_ns}"'} if server.etags else {}
+        if server.conditions and self.headers.get("If-Match", headers.get("ETag")) != headers.get("ETag"):
+            return self.answer(412, b"<Error><Code>PreconditionFailed</Code></Error>")
         if span and server.ranges and int(span[2]) < len(data):  # as OSS does, it ignores a range past the end
             headers["Content-Range"] = f"bytes {span[1]}-{span[2]}/{len(data)}"
             return self.answer(206, data[int(span[1]) : int(span[2]) + 1], headers)
@@ -73,6 +75,7 @@ def serving(folder):
     with Server(("127.0.0.1", 0), Handler) as server:
         vars(server).update(folder=folder, seen=[], sent=0, waiting=0, most_waiting=0, lock=threading.Lock())
         vars(server).update(ranges=True, etags=True, delay=lambda request: 0, refuse=lambda request: None)
+        vars(server).update(conditions=True, refusal=b"<Error><Code>Refused</Code></Error>", refusal_headers={})
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

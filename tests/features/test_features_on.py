@@ -16,7 +16,7 @@ from wavefeed.demo import MANIFEST
 from wavefeed.features import Fbank, LogMel, WhisperMel
 from wavefeed.tasks import ASR, CTC, Captioning, SpeechLLM, SpeechToSpeech, Whisper
 
-GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
+GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 MASKS = [Speed(), SpecAugment(time_warp=4, p=0.7), SpecAugment(fill=-1, freq_width=5, p=0.5)]
 
 

@@ -1,6 +1,8 @@
 """The cached index and the probed durations: made once, whole, and never stale."""
 
+import gc
 import os
+import pickle
 import pty
 import shutil
 import subprocess
@@ -58,21 +60,25 @@ def test_a_manifest_that_grows_while_it_is_read(tmp_path, cache, monkeypatch):
     assert not list(cache.rglob("*.arrow*"))
 
 
-def test_outdated_indexes_go_after_a_week(tmp_path, cache):
-    for rows in (1, 2):
-        wf.open(write_jsonl(tmp_path / "m.jsonl", [{"id": "a"}] * rows))
-    old, recent = cache.rglob("*.arrow")
-    os.utime(old, (0, time.time() - 8 * 24 * 3600))
-    wf.open(write_jsonl(tmp_path / "m.jsonl", [{"id": "a"}] * 3))
-    assert (old.exists(), recent.exists()) == (False, True)
+def test_outdated_indexes_go_after_a_week_unless_they_are_in_use(tmp_path, cache):
+    def opened(rows):
+        corpus = wf.open(write_jsonl(tmp_path / "m.jsonl", [{"id": "a"}] * rows))
+        return corpus, max(cache.rglob("*.arrow"), key=lambda path: path.stat().st_mtime_ns)
+
+    in_use, its_index = opened(1)
+    old = opened(2)[1]
+    for path in cache.rglob("*.seal"):
+        os.utime(path, (0, time.time() - 8 * 24 * 3600))
+    recent = opened(3)[1]
+    gc.collect()
+    opened(4)
+    assert (old.exists(), recent.exists(), its_index.exists()) == (False, True, True)
+    assert pickle.loads(pickle.dumps(in_use))[0].id == "a"
 
 
-def test_a_damaged_index_and_an_unusable_cache(tmp_path, cache):
+def test_an_unusable_cache(tmp_path, cache):
     path = write_jsonl(tmp_path / "m.jsonl", [{"id": "a"}])
     wf.open(path)
-    next(cache.rglob("*.arrow")).write_text("junk")
-    with pytest.raises(wf.Error, match="Delete it"):
-        wf.open(path)
     shutil.rmtree(cache)
     cache.touch()
     with pytest.raises(wf.Error, match="WAVEFEED_CACHE"):

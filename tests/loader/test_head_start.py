@@ -268,13 +268,14 @@ def test_a_failure_to_plan_is_raised_by_the_loop_that_needs_the_plan(watched, ep
 def test_batches_are_freed_in_their_turn_and_by_close_and_a_copy_takes_none(tmp_path, monkeypatch):
     arrived = []
 
-    def staging(device):
-        return lambda values: arrived.append(weakref.ref(values["draw"])) or values
+    def noted(pinning, values):
+        arrived.append(weakref.ref(values["draw"]))
+        return values
 
     def held():
         return sum(tensor() is not None for tensor in arrived)
 
-    monkeypatch.setattr(pipeline, "staging", staging)
+    monkeypatch.setattr(pipeline.Pinning, "__call__", noted)
     loader = wf.Loader(table_of(tmp_path / "u", [1] * STEPS), ArrayDraws(), batch_rows=1, workers=1)
     for epochs in (1, 2):
         for _ in loader:

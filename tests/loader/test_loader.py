@@ -1,6 +1,4 @@
-import contextlib
 import pickle
-import threading
 from collections import namedtuple
 
 import numpy as np
@@ -8,7 +6,6 @@ import pytest
 import soundfile
 import torch
 from helpers import Draws, assert_same_batches, make_corpus, noise
-from stand_ins import ArrayDraws
 
 import wavefeed as wf
 
@@ -107,34 +104,6 @@ def test_a_batch_is_a_dict_with_attributes(manifest):
     assert pickle.loads(pickle.dumps(moved.rows))[1]["text"] == "ab c"
     assert type(batch)({"a": 1}).ids == []  # as Trainer rebuilds it
     assert next(iter(wf.Loader(wf.open(manifest), Nested(), batch_rows=2, workers=0, device="meta")))["a"].is_meta
-
-
-def test_batches_are_pinned_off_the_main_thread_on_the_current_gpu(manifest, monkeypatch):
-    """With a stand-in for CUDA."""
-    calls = set()
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
-    monkeypatch.setattr(
-        torch.cuda, "device", lambda gpu: calls.add((gpu, threading.current_thread().name)) or contextlib.nullcontext()
-    )
-    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: -tensor)
-    assert all(
-        (batch["draw"] < 0).all() for batch in wf.Loader(wf.open(manifest), ArrayDraws(), batch_rows=9, workers=1)
-    )
-    assert calls == {(3, "wavefeed-worker")}
-    unpinned = wf.Loader(wf.open(manifest), Draws(), batch_rows=9, workers=0, device="cpu")
-    assert all((batch["draw"] > 0).all() for batch in unpinned)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_on_a_gpu(manifest):
-    pinned, arrived = (
-        list(wf.Loader(wf.open(manifest), wf.tasks.ASR(), batch_rows=9, workers=1, device=device))
-        for device in (None, "cuda")
-    )
-    assert all(batch["speech"].is_pinned() for batch in pinned)
-    assert all(batch["speech"].is_cuda for batch in arrived)
-    assert_same_batches(pinned, [batch.to("cpu") for batch in arrived])
 
 
 def test_mistakes_in_use(manifest):

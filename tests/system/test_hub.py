@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 import web
-from helpers import assert_same_batches, make_corpus, write_shards
+from helpers import assert_same_batches, make_corpus, write_shards, write_tar
 
 import wavefeed as wf
 
@@ -142,3 +142,27 @@ def test_it_is_read_in_place_and_a_later_commit_changes_nothing(hub, tmp_path, k
     )
     assert_same_batches(*batches)
     assert (len(hub.open()), len(hub.open(f"{NAME}@{first}"))) == (4, 12)
+
+
+def test_a_pass_over_a_tar_downloads_about_its_size(hub, tmp_path):
+    hub.push({"a.tar": "tar/0.tar"})
+    corpus = hub.open(f"{NAME}/a.tar")
+    hub.sent = 0
+    assert [len(row.audio()) for row in corpus] == [16_000, 17_600, 19_200, 20_800]
+    assert hub.sent < 1.1 * (tmp_path / "local/tar/0.tar").stat().st_size
+
+
+def test_a_file_that_a_commit_replaces_with_one_of_its_size_is_indexed_again(hub, tmp_path):
+    for text in ("teh cat", "the cat"):
+        write_tar(tmp_path / "local/a.tar", {"0.wav": (tmp_path / "local/0.wav").read_bytes(), "0.txt": text.encode()})
+        hub.push({"a.tar": "a.tar"})
+        assert hub.open(f"{NAME}/a.tar")[0]["text"] == text
+
+
+def test_a_gated_dataset_is_denied_at_once(hub):
+    hub.push({"a.tar": "tar/0.tar"})
+    hub.refuse = lambda request: 403
+    hub.refusal_headers = {"X-Error-Code": "GatedRepo"}
+    with pytest.raises(wf.Error, match="access is denied"):
+        hub.open(f"{NAME}/a.tar")
+    assert len(hub.seen) == 1

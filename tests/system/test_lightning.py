@@ -96,7 +96,7 @@ def test_attributes_survive_being_rebuilt_on_the_way_into_the_module(tmp_path, m
     assert run(tmp_path, points(tmp_path), max_epochs=1).seen == [batch.ids for batch in points(tmp_path)]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_attributes_and_weights_survive_ddp_on_a_gpu(tmp_path):
     options = {"accelerator": "cuda", "devices": 1, "strategy": "ddp", "accumulate_grad_batches": 2, "max_epochs": 1}
     try:

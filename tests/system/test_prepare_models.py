@@ -82,13 +82,23 @@ def test_encoder_outputs_go_to_captioning_unpadded(tmp_path, kind, lengths):
     torch.testing.assert_close(batch["speech"][0, : lengths[0]], expected[0, : lengths[0]])
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_on_gpus(corpus, tmp_path):
     saved_model("wav2vec2", tmp_path / "model")
     here, there = (
         wf.prepare(corpus, tmp_path / "model", tmp_path / d, device=d, shard_rows=1) for d in ("cpu", "cuda")
     )
     torch.testing.assert_close(arrays_of(there), arrays_of(here), atol=0.02, rtol=0)
+
+
+@pytest.mark.gpu
+def test_a_codec_gives_the_cpus_codes_on_a_gpu(corpus, tmp_path):
+    """Rounding may tip a few that lie between two entries. TF32 would change about one in twenty."""
+    saved_model("mimi", tmp_path / "model")
+    here, there = (
+        arrays_of(wf.prepare(corpus, tmp_path / "model", tmp_path / d, device=d), "codes") for d in ("cpu", "cuda")
+    )
+    assert np.mean(np.concatenate([(here[key] == there[key]).ravel() for key in here])) > 0.995
 
 
 def test_each_channel_gets_its_own_codes(tmp_path):

@@ -30,6 +30,7 @@ def batches(corpus, task=None, **options):
         return list(loader)
 
 
+@pytest.mark.filterwarnings("ignore:The server at")
 @pytest.mark.parametrize("ranges", [True, False])
 def test_the_same_batches_as_from_disk(server, ranges):
     server.ranges = ranges

@@ -3,6 +3,7 @@
 import traceback
 
 import pytest
+import s3fs
 from helpers import assert_same_batches, make_corpus, write_shards
 from torch.utils.data import DataLoader
 
@@ -66,3 +67,16 @@ def test_a_wrong_key_and_a_missing_object(store, cache):
         wf.load_audio("s3://corpus/none.wav", storage_options=options)
     assert wf.open("s3://corpus/data/tar", storage_options=options).durations.all()
     assert not any(servers.SECRET.encode() in path.read_bytes() for path in cache.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("kind", ["tar", "parquet"])
+def test_a_replaced_object_is_refused_until_it_is_opened_again(store, cache, kind):
+    options = servers.s3_options(store[1])
+    filesystem = s3fs.S3FileSystem(**options)
+    url = f"s3://corpus/replaced/0.{kind}"
+    filesystem.put(str(store[0] / kind / f"0.{kind}"), url)
+    corpus = wf.open(url, storage_options=options)
+    filesystem.put(str(store[0] / kind / f"1.{kind}"), url)
+    with pytest.raises(wf.Error, match="has changed since the corpus was opened"):
+        corpus[0].audio()
+    assert_same_batches(batches(wf.open(url, storage_options=options)), batches(wf.open(store[0] / kind / f"1.{kind}")))

@@ -166,3 +166,14 @@ def test_a_sequence_to_sequence_model_trains_and_generates(tmp_path):
     )
     trainer.train()
     assert np.array_equal(trainer.predict(loader).predictions[:, 1], [3] * 24)
+
+
+def test_a_search_for_the_batch_size_is_refused(tmp_path):
+    with pytest.raises(wf.Error, match=r"auto_find_batch_size cannot"):
+        run(tmp_path, points(tmp_path), auto_find_batch_size=True)
+
+
+def test_the_stock_trainer_says_what_to_use(tmp_path):
+    trainer = transformers.Trainer(Classifier(), arguments(tmp_path), train_dataset=points(tmp_path))
+    with pytest.raises(wf.Error, match=r"import that from wavefeed\.integrations\.transformers"):
+        trainer.train()

@@ -7,8 +7,9 @@ from contextlib import closing
 
 import numpy as np
 import psutil
+import pytest
 import torch
-from helpers import assert_same_batches
+from helpers import assert_same_batches, output_of, start_script
 
 import wavefeed as wf
 from wavefeed.workers.pool import Pool
@@ -67,3 +68,24 @@ def test_our_tasks_need_no_torch_in_a_worker(manifest):
     task = wf.tasks.ASR(features=wf.features.Fbank(), augment=[wf.augment.Speed(), wf.augment.SpecAugment()])
     with wf.Loader(corpus, task, batch_rows=20, workers=1) as loader:
         assert {text for batch in loader for text in batch["text"]} == {"False"}
+
+
+@pytest.mark.system
+def test_a_batch_that_a_fork_holds_keeps_its_values(manifest, tmp_path):
+    source = """
+        import os, sys, wavefeed as wf
+        batches = iter(wf.Loader(wf.open(sys.argv[1]), wf.tasks.ASR(), batch_rows=1, shuffle=False, workers=1))
+        speech = next(batches)["speech"].numpy()
+        before = speech.tobytes()
+        wait, go = os.pipe()
+        if not (child := os.fork()):
+            os.read(wait, 1)
+            print(speech.tobytes() == before)
+            os._exit(0)
+        del speech
+        for batch in batches:
+            pass
+        os.write(go, b"x")
+        os.waitpid(child, 0)
+    """
+    assert output_of(start_script(tmp_path, source, manifest)) == "True\n"

@@ -78,6 +78,8 @@ class LoaderCallback(Callback):
         engine = getattr(trainer.strategy, "deepspeed_engine", None)
         if engine is not None and self._accumulates:  # or its steps would run across the end of an epoch
             engine.set_gradient_accumulation_boundary(not self._weights)
+        if engine is not None:  # it divides by the count of batches once more
+            self._weight = self._weight * engine.gradient_accumulation_steps()
 
     def _weights_of_step(self, trainer: Trainer, loader: Loader, first: int) -> torch.Tensor:
         """Lightning divides each loss by the count of batches that it accumulates, and the weights undo that."""

@@ -1,4 +1,4 @@
-"""Warnings about a corpus and a task that fit together, but seldom give what was meant."""
+"""Warnings about uses of a loader that work, but seldom give what was meant."""
 
 import warnings
 from contextlib import suppress

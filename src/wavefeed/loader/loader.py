@@ -74,7 +74,7 @@ class Loader:
         rank, world_size: This process's place among those that share the data. By default from torch.distributed,
             or else from the variables RANK and WORLD_SIZE.
         device: Where a batch's tensors and arrays arrive, as tensors.
-            By default they stay on the CPU, in pinned memory if there is a GPU.
+            By default they stay on the CPU, in pinned memory once this process has started CUDA.
         features_on: A device, such as "cuda". Workers then send samples, and the features and SpecAugment are computed
             there for the whole batch, which arrives there too. They equal the workers' own up to rounding.
         on_error: "raise" at a bad row, or "skip" it: it is then logged, and listed in `skipped`.
