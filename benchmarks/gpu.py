@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from lhotse import Fbank, FbankConfig
 from lhotse.dataset import AudioSamples, K2SpeechRecognitionDataset
+from lhotse.utils import compute_num_frames_from_samples
 from torch.utils.data import DataLoader
 
 import wavefeed as wf
@@ -23,10 +24,11 @@ from benchmarks.shape_run import checked_seconds
 
 BATCH_SECONDS = 400
 RUNS = 3
+_SHIFT = 0.01
 
 
 class LhotseOnDevice:
-    """Workers send samples, and `extract_batch` runs on the device, as in Lhotse's batched feature extraction."""
+    """Workers send samples, and Lhotse's extractor runs on the whole batch on the device."""
 
     def __init__(self, manifest: Path, workers: int, device: str) -> None:
         self.sampler = peers.sampler(peers.cuts_in(manifest), BATCH_SECONDS)
@@ -40,8 +42,9 @@ class LhotseOnDevice:
         for batch in self._loader:
             said = batch["supervisions"]
             samples = batch["inputs"].to(self._device, non_blocking=True)
-            frames = self._fbank.extract_batch(samples, peers.RATE, lengths=said["num_samples"])
-            frames = [torch.as_tensor(own, device=self._device) for own in frames]
+            padded = self._fbank.extractor(samples)  # `extract_batch` would copy its result back to the CPU
+            counts = [compute_num_frames_from_samples(n, _SHIFT, peers.RATE) for n in said["num_samples"].tolist()]
+            frames = [own[:count] for own, count in zip(padded, counts, strict=True)]
             yield collate_frames(list(zip(frames, said["text"], strict=True)))
 
 

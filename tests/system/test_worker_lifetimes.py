@@ -219,12 +219,12 @@ def test_a_program_may_end_while_a_batch_is_being_pinned(tmp_path, manifest):
     """Python stops a daemon thread when it next takes the GIL. Within torch, that aborts the process."""
     script = """
 import itertools, threading, torch
-from wavefeed.loader import pipeline
+from wavefeed.loader.device import Pinning
 
 arrivals = itertools.count(1)
 pinning = threading.Event()
 
-def pinned(values):
+def pinned(self, values):
     if next(arrivals) > 20:
         pinning.set()
         until = time.monotonic() + 1
@@ -232,7 +232,7 @@ def pinned(values):
             torch.ones(100_000).clone()
     return values
 
-pipeline.staging = lambda device: pinned
+Pinning.__call__ = pinned
 one = wf.Loader(wf.open(sys.argv[1]), Pids(lambda row: 0), batch_rows=2, workers=1)
 print(len(list(one)))
 pinning.wait()

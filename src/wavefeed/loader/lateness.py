@@ -35,11 +35,13 @@ class Watch:
         self.deadline = deadline
         self._wait: Wait | None = None
         self._thread: threading.Thread | None = None
+        self._closing = threading.Event()
 
     @contextmanager
     def waiting(self, describe: Callable[[], str], give_up: Callable[[], None]) -> Iterator[Wait]:
         self._wait = Wait(describe, give_up, time.monotonic(), min(_LATE_SECONDS, self.deadline / 2))
         if self._thread is None or not self._thread.is_alive():
+            self._closing.clear()
             self._thread = threading.Thread(target=self._look_on, name="wavefeed-watch", daemon=True)
             self._thread.start()
         try:
@@ -47,13 +49,19 @@ class Watch:
         finally:
             self._wait = None
 
+    def close(self) -> None:
+        """End the thread now, unless a batch is being waited for."""
+        thread = self._thread
+        if thread is not None and self._wait is None:
+            self._closing.set()
+            thread.join()
+
     def __reduce__(self) -> tuple[object, ...]:
         return Watch, (self.deadline,)
 
     def _look_on(self) -> None:
         idle = 0
-        while True:
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        while not self._closing.wait(_SECONDS_BETWEEN_LOOKS):
             idle = 0 if self._look() else idle + 1
             if idle >= _IDLE_LOOKS:
                 self._thread = None  # first, so that a wait which begins just now starts another

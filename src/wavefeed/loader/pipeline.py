@@ -119,6 +119,7 @@ class Pipeline:
         self._head_start = None
         if self._pool:
             self._pool.close()
+        self.watch.close()
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_pool": None, "_head_start": None}
