@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from wavefeed.distributed.results import Results, loss_weights
     from wavefeed.errors import Error
     from wavefeed.loader.batch import Batch
+    from wavefeed.loader.budget_search import largest_budget
     from wavefeed.loader.loader import Loader
     from wavefeed.plan.plan import Plan
     from wavefeed.preparation.pack import pack
@@ -41,6 +42,7 @@ __all__ = [
     "check",
     "compat",
     "features",
+    "largest_budget",
     "load_audio",
     "loss_weights",
     "mix",
@@ -65,6 +67,7 @@ _HOMES = {
     "Row": "corpus.row",
     "Task": "tasks.task",
     "check": "checks.check",
+    "largest_budget": "loader.budget_search",
     "load_audio": "audio.load",
     "loss_weights": "distributed.results",
     "mix": "corpus.mix",

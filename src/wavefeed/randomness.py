@@ -21,7 +21,7 @@ def _hash(key: tuple[int | str, ...], size: int) -> int:
     return int.from_bytes(digest, "little")
 
 
-def _scrambled(numbers: NDArray[np.integer], key: tuple[int | str, ...]) -> NDArray[np.uint64]:
+def scrambled(numbers: NDArray[np.integer], key: tuple[int | str, ...]) -> NDArray[np.uint64]:
     """`numbers` scrambled by SplitMix64. Each step is invertible, so different numbers never give equal results."""
     values = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(_hash(key, 8))
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -33,12 +33,12 @@ def _scrambled(numbers: NDArray[np.integer], key: tuple[int | str, ...]) -> NDAr
 
 def shuffled(count: int, *key: int | str) -> NDArray[np.intp]:
     """A permutation of `range(count)` that depends on `key` alone."""
-    return np.argsort(_scrambled(np.arange(count), key))  # nothing ties, so every sorting algorithm gives one order
+    return np.argsort(scrambled(np.arange(count), key))  # nothing ties, so every sorting algorithm gives one order
 
 
 def uniform(numbers: NDArray[np.integer], *key: int | str) -> NDArray[np.float64]:
     """A draw from [0, 1) for each of `numbers`, which depends on that number and `key` alone."""
-    return (_scrambled(numbers, key) >> np.uint64(11)) * 2.0**-53
+    return (scrambled(numbers, key) >> np.uint64(11)) * 2.0**-53
 
 
 def drawn_below(limit: int, *key: int | str) -> int:

@@ -135,3 +135,17 @@ def test_progress_shows_on_terminals_only(tmp_path):
     assert b"Probing durations" in os.read(screen, 65536)
     os.close(screen)
     os.close(terminal)
+
+
+def test_many_manifests_are_indexed_by_workers_and_a_bad_one_is_raised_here(tmp_path, cache, monkeypatch):
+    monkeypatch.setattr("wavefeed.corpus.indexing._WORTH_WORKERS_BYTES", 0)
+    monkeypatch.setattr("wavefeed.corpus.indexing.own_share_of_cores", lambda: 2)
+    for part in range(5):
+        write_jsonl(tmp_path / f"part{part}.jsonl", [{"id": f"{part}-{n}", "duration": 1 + n} for n in range(3)])
+    with monkeypatch.context() as patch:
+        patch.setattr("wavefeed.index.build.write_index", None)  # in this process
+        corpus = wf.open(tmp_path / "part*.jsonl")
+    assert [row.id for row in corpus] == [f"{part}-{n}" for part in range(5) for n in range(3)]
+    (tmp_path / "part3.jsonl").write_text('{"id": "a", "duration": 1}\n{"id": \n')
+    with pytest.raises(wf.Error, match=r"part3.jsonl:2"):
+        wf.open(tmp_path / "part*.jsonl", refresh=True)

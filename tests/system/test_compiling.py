@@ -178,10 +178,11 @@ def test_a_rank_takes_over_the_compile_of_one_that_dies(fresh, by_kernel):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_kernels_compile_side_by_side_and_end_with_their_parent(fresh, ending):
     source = """
-        import time
+        import signal, time
         import wavefeed as wf
         from wavefeed.kernels.kernel import Arguments, compile_ahead
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts out ignoring it
         wf.features.Fbank()
         compile_ahead("flac.frames", Arguments(0))
         time.sleep(170)

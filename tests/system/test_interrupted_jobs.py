@@ -1,5 +1,6 @@
 """Kills, refused writes, an object store and a Ray cluster that loses a worker."""
 
+import json
 import os
 import random
 import resource
@@ -153,3 +154,40 @@ def test_ray_with_two_nodes_and_a_killed_worker(manifest, tmp_path, cluster, sto
     assert done.returncode == 0, done.stderr
     JOBS["pack"](wf.open(manifest), tmp_path / "packed here")
     assert files_in(tmp_path / "packed") == files_in(tmp_path / "packed here")
+
+
+@pytest.mark.slow
+def test_ray_indexes_probes_measures_and_checks(tmp_path, cluster):
+    manifest = make_corpus(tmp_path, [0.05 + n % 7 / 100 for n in range(700)], state_durations=False)
+    lines = manifest.read_text().splitlines(keepends=True)
+    for part in range(2):
+        (tmp_path / f"part{part}.jsonl").write_text("".join(lines[350 * part : 350 * (part + 1)]))
+    source = """
+        import json, os, sys, wavefeed as wf
+        from wavefeed.corpus import indexing, mapper
+        from wavefeed.workers.on_ray import map_on_ray
+
+        sent = []
+        def counted(function, jobs):
+            for result in map_on_ray(function, jobs):
+                sent.append(result is not False)
+                yield result
+        indexing.map_on_ray = mapper.map_on_ray = counted
+
+        def after(result):
+            print(json.dumps([result, len(sent) > 0 and all(sent)]))
+            sent.clear()
+
+        corpus = wf.open(f"{sys.argv[1]}/part*.jsonl", engine="ray")
+        after(len(corpus))
+        after(corpus.durations.tolist())
+        after(corpus.measure(wf.Row.text, len, key="characters").tolist())
+        os.remove(corpus[600].clip().location)
+        after([finding.id for finding in wf.check(corpus).findings if finding.severity == "error"])
+    """
+    corpus = wf.open(manifest)
+    expected = [700, corpus.durations.tolist(), [len(row.text()) for row in corpus], ["u600"]]
+    environment = cluster | {"WAVEFEED_CACHE": str(tmp_path / "cache")}
+    printed = output_of(start_script(tmp_path, source, tmp_path, env=environment))
+    assert list(map(json.loads, printed.splitlines())) == [[result, True] for result in expected]
+    assert "u600" in run_wavefeed("check", manifest, "--engine=ray", env=environment).stdout

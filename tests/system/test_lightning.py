@@ -105,3 +105,28 @@ def test_attributes_and_weights_survive_ddp_on_a_gpu(tmp_path):
         torch.distributed.destroy_process_group()
     assert (module.seen, module.validated) == ([batch.ids for batch in points(tmp_path)], [(0, ["u0"])])
     torch.testing.assert_close(module.model.scores.cpu(), trained_plainly(points(tmp_path), 1, 2))
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+@pytest.mark.parametrize(
+    "options", [{"val_check_interval": 2, "accumulate_grad_batches": 3}, {"limit_train_batches": 4, "max_epochs": 9}]
+)
+def test_a_stream_runs_once_and_resumes_from_any_checkpoint(tmp_path, moment, options):
+    whole = run(tmp_path, points(tmp_path, steps=11), saving=MOMENTS[moment], **options)
+    assert whole.seen == [batch.ids for batch in points(tmp_path, steps=11)]
+    accumulate = options.get("accumulate_grad_batches", 1)
+    torch.testing.assert_close(whole.model.scores, trained_plainly(points(tmp_path, steps=11), 1, accumulate))
+    for checkpoint in sorted(tmp_path.glob("out/*.ckpt")):
+        resumed = run(tmp_path, points(tmp_path, steps=11), checkpoint, **options)
+        assert torch.equal(resumed.model.scores, whole.model.scores), checkpoint
+
+
+def test_a_stream_goes_on_with_other_ranks_and_another_budget(tmp_path):
+    run(tmp_path, points(tmp_path, steps=8, rank=0, world_size=2), saving=MOMENTS["after a step"])
+    options = {"steps": 8, "rank": 0, "world_size": 3, "batch_seconds": 9, "allow_changes": True}
+    checkpoint = tmp_path / "out/epoch=0-step=3.ckpt"
+    plain = points(tmp_path, **options)
+    plain.load_state_dict(torch.load(checkpoint)["callbacks"]["LoaderCallback"]["loader"])
+    resumed = run(tmp_path, points(tmp_path, **options), checkpoint)
+    assert resumed.seen == [batch.ids for batch in plain]
+    assert len(resumed.seen) == 5

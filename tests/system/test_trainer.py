@@ -1,14 +1,17 @@
 """Hugging Face's Trainer in one process. A loader's rank= and world_size= stand for other ranks."""
 
 import json
+import os
 import shutil
+import sys
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import ids_of
+from helpers import ids_of, torchrun
 from regression import RATE, Classifier, points, trained_plainly
 
 import wavefeed as wf
@@ -177,3 +180,80 @@ def test_the_stock_trainer_says_what_to_use(tmp_path):
     trainer = transformers.Trainer(Classifier(), arguments(tmp_path), train_dataset=points(tmp_path))
     with pytest.raises(wf.Error, match=r"import that from wavefeed\.integrations\.transformers"):
         trainer.train()
+
+
+@pytest.mark.parametrize("options", [{}, {"max_steps": 4}, {"gradient_accumulation_steps": 1, "num_train_epochs": 0.5}])
+def test_a_stream_is_one_epoch_and_resumes_from_any_checkpoint(tmp_path, options):
+    whole = run(tmp_path, points(tmp_path, steps=11), lr_scheduler_type="constant", **options)
+    assert len(whole.seen) == (8 if "max_steps" in options else 11)
+    assert whole.state.global_step == whole.state.max_steps
+    accumulate = whole.args.gradient_accumulation_steps
+    torch.testing.assert_close(
+        whole.model.scores, trained_plainly(points(tmp_path, steps=len(whole.seen)), 1, accumulate)
+    )
+    whole = run(tmp_path, points(tmp_path, steps=11), **options)
+    for step in range(1, whole.state.global_step + 1):
+        resumed = run(tmp_path, points(tmp_path, steps=11), step, save_strategy="no", **options)
+        assert torch.equal(resumed.model.scores, whole.model.scores), step
+        assert resumed.state.global_step == whole.state.global_step
+
+
+def test_max_steps_past_a_stream_are_refused_with_the_steps_that_they_need(tmp_path):
+    with pytest.raises(wf.Error, match="Give the loader steps=14"):
+        run(tmp_path, points(tmp_path, steps=7), max_steps=7)
+    assert len(run(tmp_path, points(tmp_path, steps=14), max_steps=7).seen) == 14
+
+
+KILLED_AND_CHANGED = """
+import json, os, signal, sys
+from pathlib import Path
+
+import transformers
+from regression import Classifier, Points
+from streams import lognormal, source
+
+import wavefeed as wf
+from wavefeed.integrations.transformers import Trainer
+
+folder, second = Path(sys.argv[1]), sys.argv[2] == "second"
+parts = {name: source(name, lognormal(2000), bad=[False] * 2000) for name in ("abc" if second else "ab")}
+loader = wf.Loader(wf.mix(parts), Points(), batch_seconds=40 if second else 80, steps=40, workers=0, allow_changes=True)
+
+class Watched(Trainer):
+    def training_step(self, model, batch, num_items_in_batch=None):
+        step = self.state.global_step
+        if step == 13 and not second:
+            os.kill(os.getpid(), signal.SIGKILL)
+        padded = len(batch.ids) * max(row.duration for row in batch.rows)
+        with open(folder / f"{sys.argv[2]}-{self.args.process_index}", "a") as log:
+            print(json.dumps([step, batch.ids, padded, self.optimizer.param_groups[0]["lr"]]), file=log)
+        return super().training_step(model, batch, num_items_in_batch)
+
+arguments = transformers.TrainingArguments(
+    str(folder / "out"), save_steps=5, gradient_accumulation_steps=2, learning_rate=0.1, optim="sgd", use_cpu=True,
+    ddp_backend="gloo", report_to="none", disable_tqdm=True,
+)
+Watched(Classifier(), arguments, train_dataset=loader).train(resume_from_checkpoint=second or None)
+"""
+
+
+def test_two_killed_ranks_go_on_as_three_with_a_smaller_budget_and_a_new_source(tmp_path):
+    (tmp_path / "train.py").write_text(KILLED_AND_CHANGED)
+    path = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
+    assert torchrun(2, tmp_path / "train.py", tmp_path, "first", PYTHONPATH=path).returncode != 0
+    done = torchrun(3, tmp_path / "train.py", tmp_path, "second", PYTHONPATH=path)
+    assert done.returncode == 0, done.stderr
+    assert "the source 'c' is new" in done.stderr
+    assert "batch_seconds was 80.0 and is 40.0" in done.stderr
+
+    def logged(name):
+        return [json.loads(line) for file in tmp_path.glob(f"{name}-?") for line in file.read_text().splitlines()]
+
+    first = [own for own in logged("first") if own[0] < 10]
+    second = logged("second")
+    assert (len(first), sorted(own[0] for own in second)) == (40, sorted([*range(10, 20)] * 6))
+    assert max(own[2] for own in second) <= 40 < max(own[2] for own in first)
+    assert [own[3] for own in second] == pytest.approx([0.1 * (20 - own[0]) / 20 for own in second])
+    ids = [key for own in first + second for key in own[1]]
+    assert len(set(ids)) == len(ids)
+    assert {key[0] for own in second for key in own[1]} == set("abc")

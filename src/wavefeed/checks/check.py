@@ -72,7 +72,13 @@ def verdict_of(checked: Checked) -> str:
 
 
 def check(
-    corpus: Any, *, deep: bool = False, tokenizer: Tokenizer | None = None, against: Any = None, **options: Any
+    corpus: Any,
+    *,
+    deep: bool = False,
+    tokenizer: Tokenizer | None = None,
+    against: Any = None,
+    engine: str = "local",
+    **options: Any,
 ) -> Checked:
     """Look at every row, in parallel, without stopping at a fault.
 
@@ -82,11 +88,12 @@ def check(
             a file, silence, clipping or upsampling.
         tokenizer: Look for text that it does not know.
         against: A test set, as a corpus or a path, in which to look for the same audio, text and speakers.
+        engine: "ray" looks at the rows on a Ray cluster, as it does for a corpus that was opened so.
         options: For `wavefeed.open`.
     """
     if isinstance(corpus, Corpus) and options and (against is None or isinstance(against, Corpus)):
         raise SettingError(f"{next(iter(options))}= is for opening a path, and this corpus is open already.")
-    inputs = [opened(given, **options) for given in (corpus, against) if given is not None]
+    inputs = [opened(given, engine=engine, **options) for given in (corpus, against) if given is not None]
     view = view_of(inputs[0])
     deep = bool(deep)
     side_files = SideFiles.of(view)
@@ -104,7 +111,7 @@ def check(
 def opened(given: Any, **options: Any) -> Corpus:
     """A corpus, opened without its bad lines. Those become findings, so they are no warning."""
     if isinstance(given, Corpus):
-        return given
+        return open_corpus(given, engine=options.get("engine", "local"))
     with warnings.catch_warnings(action="ignore", category=BadLinesWarning):
         warnings.simplefilter("ignore", DoubtWarning)
         options["on_error"] = "skip"

@@ -1,19 +1,27 @@
-"""What an epoch will look like, from the very plan that a loader runs."""
+"""What an epoch or a stream will look like, from the very plan that a loader runs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from wavefeed.corpus.columns import Numbers
 from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.row import Row
 from wavefeed.distributed.ranks import Ranks
-from wavefeed.plan.budget import Budget, RowCosts
+from wavefeed.loader.stream.stream import Stream
+from wavefeed.plan.budget import Budget, Costs, RowCosts
 from wavefeed.plan.epochs.deal import split_tail
 from wavefeed.plan.inputs import epochs_of
+from wavefeed.plan.stream.stream_order import Settings
+from wavefeed.tasks.task import Task
+
+_MOST_PLANNED_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """The figures of one epoch, at a budget and a number of ranks."""
+    """The figures of one epoch or of a stream, at a budget and a number of ranks."""
 
     batch_seconds: float
     ranks: int
@@ -27,27 +35,93 @@ class Forecast:
     """The batch with the most seconds, padding included."""
 
 
-def forecast(corpus: Corpus, batch_seconds: float, ranks: int, seed: int) -> Forecast:
+@dataclass(frozen=True)
+class StreamForecast(Forecast):
+    """Those of a long stream are projected from its first `planned_steps`."""
+
+    planned_steps: int
+    balance: float
+    """The mean rank's share of the budget, as a part of the fullest rank's."""
+    sources: list[dict[str, Any]]
+    """Each one's `name`, the `hours` that the stream takes of it, and the `laps` over its rows that this makes."""
+
+
+class _Durations(Task):
+    """A task that is asked only for its costs."""
+
+    def example(self, row: Row, rng: np.random.Generator) -> None:
+        return None
+
+    def collate_arrays(self, examples: list[Any]) -> dict[str, Any]:
+        return {}
+
+
+def forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int) -> Forecast:
     """The forecast for the first epoch of a task whose costs are the durations."""
     view = view_of(corpus)
     durations = view.durations()
-    order = epochs_of(view, RowCosts(durations, None), Budget(batch_seconds, None, None), shuffle=True, seed=seed)
+    order = epochs_of(view, RowCosts(durations, None), budget, shuffle=True, seed=seed)
     steps = order.length(Ranks(0, ranks))
     epoch = order.schedule.epoch(0)
     bounds = split_tail(epoch.bounds, ranks)
-    seconds = durations[epoch.rows]
+    figures = _figures(durations[epoch.rows], bounds)
+    return Forecast(
+        batch_seconds=budget.seconds or 0, ranks=ranks, steps=steps, fillers=steps * ranks - len(bounds) + 1, **figures
+    )
+
+
+def stream_forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int, steps: int) -> StreamForecast:
+    """The same for a stream of so many steps."""
+    view = view_of(corpus)
+    order = Stream(view, _Durations(), Settings(steps, budget, seed), skip=False).order
+    rows = []
+    sources = []
+    sizes: list[int] = []
+    count = 0
+    for dealt, position in order.dealt(order.start, ranks):
+        rows.append(order.step_of(dealt.queues, dealt.taken, position).rows)
+        sources.append(order.kinds.source_of[dealt.queues])
+        sizes += dealt.sizes
+        count += len(dealt.queues)
+        if count >= _MOST_PLANNED_ROWS:
+            break
+    scale = steps / len(rows)
+    seconds = view.at(np.concatenate(rows)).durations()
+    bounds = np.cumsum([0, *sizes])
+    figures = _figures(seconds, bounds)
+    figures["hours"] *= scale
+    longest = budget.charged(RowCosts(np.maximum.reduceat(seconds, bounds[:-1]), None)).seconds
+    work = (np.diff(bounds) * longest).reshape(-1, ranks)
+    source_of = np.concatenate(sources)
+    by_source = [
+        {
+            "name": source.name,
+            "hours": scale * float(seconds[source_of == number].sum()) / 3600,
+            "laps": scale * int((source_of == number).sum()) / source.queues.rows,
+        }
+        for number, source in enumerate(order.sources)
+    ]
+    return StreamForecast(
+        batch_seconds=budget.seconds or 0,
+        ranks=ranks,
+        steps=steps,
+        fillers=0,
+        planned_steps=len(rows),
+        balance=float(work.mean(axis=1).sum() / work.max(axis=1).sum()) if work.any() else 1.0,
+        sources=by_source,
+        **figures,
+    )
+
+
+def _figures(seconds: Costs, bounds: Numbers) -> dict[str, Any]:
+    """Those that follow from the durations of all batches' rows in turn."""
     sizes = np.diff(bounds)
     longest = np.maximum.reduceat(seconds, bounds[:-1])
     padded = sizes * longest
     worst = int(padded.argmax())
-    padding = 1 - float(seconds.sum() / padded.sum()) if padded.any() else 0.0
-    return Forecast(
-        batch_seconds=batch_seconds,
-        ranks=ranks,
-        steps=steps,
-        hours=float(seconds.sum()) / 3600,
-        padding=padding,
-        fillers=steps * ranks - len(sizes),
-        batch_rows={"min": int(sizes.min()), "median": float(np.median(sizes)), "max": int(sizes.max())},
-        heaviest={"rows": int(sizes[worst]), "longest": float(longest[worst]), "seconds": float(padded[worst])},
-    )
+    return {
+        "hours": float(seconds.sum()) / 3600,
+        "padding": 1 - float(seconds.sum() / padded.sum()) if padded.any() else 0.0,
+        "batch_rows": {"min": int(sizes.min()), "median": float(np.median(sizes)), "max": int(sizes.max())},
+        "heaviest": {"rows": int(sizes[worst]), "longest": float(longest[worst]), "seconds": float(padded[worst])},
+    }

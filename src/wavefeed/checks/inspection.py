@@ -74,7 +74,7 @@ def inspect(
         bare_encoder(tokenizer)  # a wrong tokenizer is refused here, and not in each row
     mapper = Mapper(_Inspector(deep, side_files, tokenizer), view.unselected().numbered, threads=view.slow)
     whole = Inspected(np.zeros(len(view), FACTS), [], {})
-    for place, seen in enumerate(mapper.spread(view.numbers(), label)):
+    for place, seen in enumerate(mapper.spread(view.numbers(), label, view.engine)):
         assert not isinstance(seen, Fault)
         whole.facts[place] = seen.facts
         whole.findings.extend(seen.findings)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wavefeed.cli.options import Json, Manifest, opening
+from wavefeed.cli.options import Engine, Json, Manifest, opening
 from wavefeed.cli.printing import print_json
 from wavefeed.display.text import visible
 from wavefeed.errors import Error, SettingError
@@ -30,6 +30,7 @@ def check(
     write_clean: Annotated[Path | None, typer.Option(metavar="OUT", help="Write the rows without errors here.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a page with plots and clips.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="Findings to list of each kind.")] = _SHOWN,
+    engine: Engine = "local",
     as_json: Json = False,
 ) -> None:
     """Find every fault in a corpus, in one pass."""
@@ -37,7 +38,7 @@ def check(
     from wavefeed.checks.outputs import checked_output
 
     try:
-        inputs = [checking.opened(path, **options) for path in (manifest, against) if path is not None]
+        inputs = [checking.opened(path, engine=engine, **options) for path in (manifest, against) if path is not None]
     except Error as error:
         if as_json and not isinstance(error, SettingError):
             _print_document([checking.unopened(manifest, error)], 0, deep)

@@ -15,6 +15,7 @@ from wavefeed.errors import SettingError, one_of
 
 Manifest = Annotated[str, typer.Argument(metavar="CORPUS", help="A manifest, folder, URL or quoted glob.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Engine = Annotated[str, typer.Option(metavar="local|ray", help="Local processes, or the running Ray cluster.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Of the features, as in n_mels=128 or lfr=7,6.")
 ]

@@ -11,14 +11,13 @@ from typing import Annotated, Any
 import typer
 
 import wavefeed
-from wavefeed.cli.options import Json, Manifest, Settings, extractor, imported, opening, storage_options
+from wavefeed.cli.options import Engine, Json, Manifest, Settings, extractor, imported, opening, storage_options
 from wavefeed.cli.printing import complain, print_json
 
 _SHOWN = 5
 
 Out = Annotated[str, typer.Argument(metavar="OUT", help="A folder or its URL: empty, or of the same job.")]
 Workers = Annotated[int | None, typer.Option(min=0, help="Processes. By default one a core, or two a GPU.")]
-Engine = Annotated[str, typer.Option(metavar="local|ray", help="Local processes, or the running Ray cluster.")]
 OutStorage = Annotated[
     list[str] | None,
     typer.Option("--out-storage-option", metavar="NAME=VALUE", help="For OUT, where it differs from the corpus's."),

@@ -1,5 +1,6 @@
 """`wavefeed stats`"""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,10 +10,10 @@ import wavefeed
 from wavefeed.cli.options import Json, opening
 from wavefeed.cli.printing import print_json, print_table
 from wavefeed.display.text import visible
-from wavefeed.errors import SettingError
+from wavefeed.errors import SettingError, one_of
 
 if TYPE_CHECKING:
-    from wavefeed.checks.forecast import Forecast
+    from wavefeed.checks.forecast import Forecast, StreamForecast
     from wavefeed.checks.statistics import Statistics
 
 _SHOWN_SOURCES = 20
@@ -27,7 +28,9 @@ def stats(
     batch_seconds: Annotated[
         float | None, typer.Option(help="Show the epoch that a loader with this budget runs.")
     ] = None,
-    ranks: Annotated[int, typer.Option(min=1, help="The ranks that share that epoch.")] = 1,
+    steps: Annotated[int | None, typer.Option(min=1, help="Show a stream of so many steps in its place.")] = None,
+    quadratic_seconds: Annotated[float | None, typer.Option(help="A row of L seconds costs L + L²/this.")] = None,
+    ranks: Annotated[int, typer.Option(min=1, help="The ranks that share the batches.")] = 1,
     seed: Annotated[int, typer.Option(min=0, help="The loader's seed.")] = 0,
     weights: Annotated[
         list[float] | None, typer.Option("--weight", help="A source's share. Give one for each.")
@@ -38,12 +41,14 @@ def stats(
     hours: Annotated[float | None, typer.Option(help="Instead of --until: the hours of an epoch.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Count a corpus's rows, hours, speakers and sources, and show the epoch that a loader would run."""
-    from wavefeed.checks.forecast import forecast
+    """Count a corpus's rows, hours, speakers and sources, and show the epoch or the stream of a loader."""
+    from wavefeed.checks.forecast import forecast, stream_forecast
     from wavefeed.checks.statistics import readable_durations, require_durations, statistics
+    from wavefeed.plan.budget import Budget
 
-    if batch_seconds is None and (ranks != 1 or seed):
-        raise SettingError("--ranks and --seed go with --batch-seconds.")
+    if batch_seconds is None and (ranks != 1 or seed or steps or quadratic_seconds):
+        raise SettingError("--steps, --quadratic-seconds, --ranks and --seed go with --batch-seconds.")
+    one_of("--by", by, ("seconds", "rows"))  # only a task has tokens
     corpora = [wavefeed.open(path, **options) for path in manifests]
     mixing: dict[str, Any] = {"weights": weights, "by": by, "temperature": temperature, "until": until, "hours": hours}
     is_mixture = len(corpora) > 1 or bool(weights) or hours is not None
@@ -51,21 +56,31 @@ def stats(
     seconds = readable_durations(corpus)
     figures = statistics(corpus, seconds)
     epoch = None
+    stream = None
     if batch_seconds is not None and not figures.rows_without_duration:
-        epoch = forecast(corpus, batch_seconds, ranks, seed)
+        budget = Budget(batch_seconds, None, None, quadratic_seconds=quadratic_seconds)
+        if steps:
+            stream = stream_forecast(corpus, budget, ranks, seed, steps)
+        else:
+            epoch = forecast(corpus, budget, ranks, seed)
     if as_json:
-        print_json(asdict(figures) | {"epoch": asdict(epoch) if epoch else None})
+        print_json(asdict(figures) | {"epoch": epoch and asdict(epoch), "stream": stream and asdict(stream)})
     else:
-        _print(figures, epoch)
+        _print(figures, epoch, stream)
     require_durations(corpus, seconds)
 
 
-def _print(figures: "Statistics", epoch: "Forecast | None") -> None:
+def _print(figures: "Statistics", epoch: "Forecast | None", stream: "StreamForecast | None") -> None:
     lines = _corpus_lines(figures)
     if epoch:
         lines |= _epoch_lines(epoch)
+    if stream:
+        lines |= _stream_lines(stream)
     print("\n".join(f"{name:<18}{value}" for name, value in lines.items()))
-    if len(figures.sources) > 1:
+    if stream:
+        print()
+        _print_laps(stream.sources)
+    elif len(figures.sources) > 1:
         print()
         _print_sources(figures.sources)
 
@@ -86,15 +101,46 @@ def _corpus_lines(figures: "Statistics") -> dict[str, str]:
 
 
 def _epoch_lines(epoch: "Forecast") -> dict[str, str]:
-    worst = epoch.heaviest
     return {
-        "steps an epoch": f"{epoch.steps:,} of at most {epoch.batch_seconds:g} s, on each of {epoch.ranks:,} ranks",
+        "steps an epoch": _steps(epoch),
         "hours an epoch": f"{epoch.hours:,.3f}",
-        "padding": f"{epoch.padding:.2%}",
-        "rows a batch": ", ".join(f"{name} {value:g}" for name, value in epoch.batch_rows.items()),
-        "heaviest batch": f"{worst['rows']:,} rows of up to {worst['longest']:.2f} s: {worst['seconds']:.1f} s",
+        **_batch_lines(epoch),
         "fillers": f"{epoch.fillers:,}",
     }
+
+
+def _stream_lines(stream: "StreamForecast") -> dict[str, str]:
+    projected = f", projected from the first {stream.planned_steps:,}" if stream.planned_steps < stream.steps else ""
+    return {
+        "steps": _steps(stream) + projected,
+        "hours in all": f"{stream.hours:,.3f}",
+        **_batch_lines(stream),
+        "balance of ranks": f"{stream.balance:.1%}",
+    }
+
+
+def _steps(forecast: "Forecast") -> str:
+    return f"{forecast.steps:,} of at most {forecast.batch_seconds:g} s, on each of {forecast.ranks:,} ranks"
+
+
+def _batch_lines(forecast: "Forecast") -> dict[str, str]:
+    worst = forecast.heaviest
+    return {
+        "padding": f"{forecast.padding:.2%}",
+        "rows a batch": ", ".join(f"{name} {value:g}" for name, value in forecast.batch_rows.items()),
+        "heaviest batch": f"{worst['rows']:,} rows of up to {worst['longest']:.2f} s: {worst['seconds']:.1f} s",
+    }
+
+
+def _print_laps(sources: list[dict[str, Any]]) -> None:
+    cells = [(source["name"], f"{source['hours']:,.3f}", f"{source['laps']:,.2f}") for source in sources]
+    _print_first(("source", "hours in all", "laps"), cells)
+
+
+def _print_first(headings: tuple[str, ...], sources: Sequence[Sequence[str]]) -> None:
+    print_table(headings, sources[:_SHOWN_SOURCES], right=headings[1:])
+    if len(sources) > _SHOWN_SOURCES:
+        print(f"And {len(sources) - _SHOWN_SOURCES:,} more, which --json lists.")
 
 
 def _print_sources(sources: list[dict[str, Any]]) -> None:
@@ -107,8 +153,6 @@ def _print_sources(sources: list[dict[str, Any]]) -> None:
             f"{source['epoch_hours']:,.3f}",
             f"{source['repeats']:.2f}",
         )
-        for source in sources[:_SHOWN_SOURCES]
+        for source in sources
     )
-    print_table(headings, cells, right=headings[1:])
-    if len(sources) > _SHOWN_SOURCES:
-        print(f"And {len(sources) - _SHOWN_SOURCES:,} more, which --json lists.")
+    _print_first(headings, list(cells))

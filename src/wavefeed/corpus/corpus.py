@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from wavefeed.corpus import derive, predicates, prepared
 from wavefeed.corpus.columns import Seconds
+from wavefeed.corpus.duration_filter import lasting
 from wavefeed.corpus.join import joined
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.select import checked_places, places_of
@@ -53,9 +54,15 @@ class Corpus:
     @property
     def sources(self) -> list[dict[str, Any]]:
         """For each source of a mixture, its `name`, `rows` and `hours`, what an epoch takes of it as `epoch_rows` and
-        `epoch_hours`, and their ratio as `repeats`. Any other corpus is its own one source."""
+        `epoch_hours`, and their ratio as `repeats`. Any other corpus is its own one source. A mixture by tokens has
+        no epoch, so its last three are None."""
         seconds = np.nan_to_num(self._view.readable_durations())
         report = []
+        if self._view.mixture and self._view.mixture.weighs("tokens"):
+            for name, _, own_places in self._view.sources():
+                own = {"name": name, "rows": len(own_places), "hours": float(seconds[own_places].sum()) / 3600}
+                report.append(own | dict.fromkeys(["epoch_rows", "epoch_hours", "repeats"]))
+            return report
         for name, places, epoch_rows in self._view.quotas(seconds):
             hours = float(seconds[places].sum()) / 3600
             repeats = epoch_rows / max(1, len(places))
@@ -114,10 +121,10 @@ class Corpus:
         if within_chars:
             if "text" not in view.tables[0].columns:
                 raise SettingError("the corpus has no text to measure. Name its column with columns={'text': NAME}.")
-            view = view.where(within_chars(view.gathered(predicates.text_lengths, np.int64)))
+            chars = view.gathered(predicates.text_lengths, np.int64)
+            view = view.where((within_chars[0] <= chars) & (chars <= within_chars[1]))
         if within_seconds:
-            view = _without_unreadable(view)
-            view = view.where(within_seconds(view.durations()))
+            view = lasting(_without_unreadable(view), *within_seconds)
         return Corpus(view)
 
     def select(self, rows: Iterable[int] | Iterable[str] | Iterable[bool]) -> "Corpus":
@@ -268,7 +275,7 @@ def view_of(corpus: Corpus) -> View:
 
 def _without_unreadable(view: View) -> View:
     """Leave out the rows that have no duration, if their manifests were opened with on_error="skip"."""
-    if not any(table.summary.skips for table in view.tables):
+    if not any(table.summary.skips and not table.durations.all_stated for table in view.tables):
         return view
     may_skip = view.gathered(lambda table, numbers: table.summary.skips, bool)
     faults = view.where(may_skip).probe(keep_faults=True)
@@ -278,12 +285,12 @@ def _without_unreadable(view: View) -> View:
     return view.where(~np.isin(view.numbers(), list(faults)))
 
 
-def _range(unit: str, least: float | None, most: float | None) -> Callable[[NDArray[Any]], NDArray[np.bool_]] | None:
-    """A test of whether values lie within two limits, or None if there is no limit."""
+def _range(unit: str, least: float | None, most: float | None) -> tuple[float, float] | None:
+    """The two limits, checked, or None if there is neither."""
     if least is None and most is None:
         return None
     low = 0.0 if least is None else real_number(f"min_{unit}", least, least=0)
     high = np.inf if most is None else real_number(f"max_{unit}", most, least=0)
     if low > high:
         raise SettingError(f"min_{unit}={low:g} is more than max_{unit}={high:g}.")
-    return lambda values: (low <= values) & (values <= high)
+    return low, high

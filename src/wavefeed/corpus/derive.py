@@ -5,7 +5,7 @@ import os
 import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, BinaryIO, NamedTuple
 
 import cloudpickle
@@ -52,7 +52,13 @@ def with_columns(view: View, given: Mapping[str, Any]) -> View:
 
 def derived(view: View, columns: Mapping[str, NewColumn], *, store_all: bool) -> View:
     """The same rows with these columns."""
-    return view.over([_derived(part.table, part.numbers, columns, store_all) for part in view.parts()])
+    parts = cache(lambda: list(view.parts()))  # as long as the corpus, and needed only for columns that are stored
+
+    def numbers_in(which: int) -> Numbers:
+        return parts()[which].numbers
+
+    tables = enumerate(view.tables)
+    return view.over([_derived(table, partial(numbers_in, which), columns, store_all) for which, table in tables])
 
 
 def _new_column(given: Any, has_own_roots: bool) -> NewColumn:
@@ -76,7 +82,7 @@ def _root_taken_over(function: Callable[[Row], Any], row: Row) -> Root:
     return table.root(row._number, origins[0]) if origins else table.roots.at(row._number)
 
 
-def _derived(table: Table, numbers: Numbers, given: Mapping[str, NewColumn], store_all: bool) -> Table:
+def _derived(table: Table, numbers: Callable[[], Numbers], given: Mapping[str, NewColumn], store_all: bool) -> Table:
     """`table` with new columns. Those that are stored have values only in the rows of these numbers."""
     new = {table.names.get(name, name): column for name, column in given.items()}
     identifying = {"id", table.end, *_locating_columns(table), *_CLIP_COLUMNS}
@@ -85,7 +91,7 @@ def _derived(table: Table, numbers: Numbers, given: Mapping[str, NewColumn], sto
     now = {name: column for name, column in new.items() if store_all or name in identifying}
     later = {name: column for name, column in new.items() if name not in now}
 
-    result = _with_stored(table, numbers, now) if now else table
+    result = _with_stored(table, numbers(), now) if now else table
     result = _with_computed(result, table, later)
     replaced = [name for name in result.values if result.values[name] is not table.values.get(name)]
     added = [name for name in dict.fromkeys([*now, *replaced]) if _is_the_users(name) and name not in table.columns]
@@ -103,7 +109,7 @@ def _derived(table: Table, numbers: Numbers, given: Mapping[str, NewColumn], sto
     kept = [name for name in table.prepared if name not in new]
     may_have_moved = not {*_CLIP_COLUMNS, *_locating_columns(table)}.isdisjoint(replaced)
     if kept and may_have_moved:
-        pairs = ((Row(table, number), Row(result, number)) for number in map(int, numbers))
+        pairs = ((Row(table, number), Row(result, number)) for number in map(int, numbers()))
         if any(prepared.has_other_audio(before, after) for before, after in pairs):
             return prepared.outdated(result, kept)
     return result

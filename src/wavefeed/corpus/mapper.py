@@ -12,6 +12,7 @@ from wavefeed.errors import SettingError, is_fault_of_the_run
 from wavefeed.faults import Fault
 from wavefeed.progress import progress
 from wavefeed.workers.cores import usable_cores
+from wavefeed.workers.on_ray import map_on_ray
 from wavefeed.workers.pool import Pool
 from wavefeed.workers.threads import in_threads
 
@@ -22,6 +23,7 @@ _Job = tuple[int, Numbers]
 _FEWEST_JOB_ROWS = 256
 _MOST_JOB_ROWS = 4096
 _JOB_SECONDS = 0.05
+_RAY_JOB_SECONDS = 1.0
 _WORTH_WORKERS_SECONDS = 1.0  # less work would be done before they have started
 _MOST_WORKERS = 16
 _SLOW_SECONDS = 0.002  # of waiting for each row
@@ -45,10 +47,10 @@ class Mapper(Generic[_Result]):
         for place, number in enumerate(map(int, numbers), first):
             yield self._result(self.find_row(number, place), self.keep_faults)
 
-    def spread(self, numbers: Numbers, label: str) -> Iterator[_Result | Fault]:
-        """The same under a progress bar, and from worker processes if the first rows show that those are worth it."""
+    def spread(self, numbers: Numbers, label: str, engine: str) -> Iterator[_Result | Fault]:
+        """The same under a progress bar, and from Ray, or from workers if the first rows show that they pay."""
         with progress(label, len(numbers)) as advance:
-            for (first, own), results in self._jobs_done(numbers):
+            for (first, own), results in self._jobs_done(numbers, engine):
                 for place, result in enumerate(results):
                     if isinstance(result, Fault) and not self.keep_faults:
                         # Here it raises the error itself, with its type and traceback.
@@ -56,7 +58,7 @@ class Mapper(Generic[_Result]):
                     yield result
                 advance(len(own))
 
-    def _jobs_done(self, numbers: Numbers) -> Iterator[tuple[_Job, list[_Result | Fault]]]:
+    def _jobs_done(self, numbers: Numbers, engine: str) -> Iterator[tuple[_Job, list[_Result | Fault]]]:
         if not len(numbers):
             return
         trial = (0, numbers[:_FEWEST_JOB_ROWS])
@@ -65,8 +67,13 @@ class Mapper(Generic[_Result]):
         seconds_a_row = max(time.perf_counter() - began, 1e-6) / _FEWEST_JOB_ROWS
         yield trial, results
 
-        size = min(max(int(_JOB_SECONDS / seconds_a_row), _FEWEST_JOB_ROWS), _MOST_JOB_ROWS)
+        job_seconds = _RAY_JOB_SECONDS if engine == "ray" else _JOB_SECONDS
+        size = min(max(int(job_seconds / seconds_a_row), _FEWEST_JOB_ROWS), _MOST_JOB_ROWS)
         jobs = [(first, numbers[first : first + size]) for first in range(_FEWEST_JOB_ROWS, len(numbers), size)]
+        if engine == "ray" and jobs:
+            with closing(map_on_ray(self._do, jobs)) as results_of_jobs:
+                yield from zip(jobs, results_of_jobs, strict=True)
+            return
         workers = 0
         if seconds_a_row * len(numbers) > _WORTH_WORKERS_SECONDS:
             workers = min(max(2, usable_cores()), _MOST_WORKERS, len(jobs) // 2)

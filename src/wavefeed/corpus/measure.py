@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wavefeed.corpus.columns import Numbers, Stored
 from wavefeed.faults import Fault
-from wavefeed.index.values import numbers_in
+from wavefeed.index.values import numbers_at, numbers_in
 from wavefeed.storage.cache import locked, replacing
 from wavefeed.storage.seals import is_sound, seal
 
@@ -29,17 +29,29 @@ class Measure:
         self.stated_column = stated
         self._known: Floats | None = None
 
-    def stated(self) -> Floats:
-        """The numbers that never had to be found."""
+    @property
+    def all_stated(self) -> bool:
+        return self.stated_column is not None and not self.stated_column.array.null_count
+
+    def stated_at(self, numbers: Numbers) -> Floats:
+        """Those of these rows that never had to be found."""
         if self.stated_column is None:
-            return np.full(self._size, np.nan)
-        return numbers_in(self.stated_column.array, np.float64, np.nan)
+            return np.full(len(numbers), np.nan)
+        return numbers_at(self.stated_column.array, numbers, np.float64, np.nan)
+
+    def at(self, numbers: Numbers) -> Floats:
+        """What is known of these rows. A column that states all is not copied whole for that."""
+        return self.stated_at(numbers) if self.all_stated and self._known is None else self.known()[numbers]
 
     def known(self) -> Floats:
         """All that is known so far, read-only."""
         if self._known is None:
-            all_stated = self.stated_column is not None and not self.stated_column.array.null_count
-            self._known = self.stated() if all_stated or not is_sound(self.file) else np.load(self.file, mmap_mode="r")
+            if not self.all_stated and is_sound(self.file):
+                self._known = np.load(self.file, mmap_mode="r")
+            elif self.stated_column is None:
+                self._known = np.full(self._size, np.nan)
+            else:
+                self._known = numbers_in(self.stated_column.array, np.float64, np.nan)
             self._known.setflags(write=False)
         return self._known
 
@@ -49,7 +61,7 @@ class Measure:
         One process does that while any others wait. Whatever it has found is kept, also after an error or Ctrl-C.
         """
         faults: dict[int, Fault] = {}
-        if not np.isnan(self.known()[numbers]).any():
+        if self.all_stated or not np.isnan(self.known()[numbers]).any():
             return faults
         with locked(self.file.with_suffix(".lock")):
             self._known = None  # another process may have done the work meanwhile

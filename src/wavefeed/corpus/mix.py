@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.labels import aligned, labelled, making_room
 from wavefeed.corpus.mixture import Mixture, Source
+from wavefeed.corpus.selection import Run, Selection
 from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError, one_of, real_number
 from wavefeed.index.schema import SCHEMA
@@ -28,7 +27,7 @@ def mix(
     Args:
         corpora: A list, or a dict by name. A mixture among them keeps its own shares, and is as large as its epoch.
         weights: The sources' shares, in any scale. By default their sizes, so that every row comes once.
-        by: What is shared: "seconds" of audio, or "rows".
+        by: What is shared: "seconds" of audio, "rows" or, for a loader with `steps=`, the task's "tokens".
         temperature: Each weight is raised to 1 / temperature, so that values above 1 even the shares out.
         until: An epoch ends when the "first" source is used up (the default), or when "all" are. A source that is
             not used up gives its other rows in the next epochs, and one that is used up early repeats.
@@ -36,7 +35,7 @@ def mix(
         column: The column that names each row's source. One that has this name already becomes `original_NAME`.
     """
     named = _named(corpora)
-    one_of("by", by, ("seconds", "rows"))
+    one_of("by", by, ("seconds", "rows", "tokens"))
     one_of("until", "first" if until is None else until, ("first", "all"))
     if until is not None and hours is not None:
         raise SettingError("until= and hours= both say when an epoch ends. Give one.")
@@ -46,7 +45,7 @@ def mix(
     parts: list[Source | Mixture] = []
     tables = []
     labels: list[str | None] = []
-    numbers = []
+    runs: list[Run] = []
     start = 0
     for name, view in named.items():
         # In a list, an inner mixture has no name of its own to put before those of its sources.
@@ -57,7 +56,7 @@ def mix(
             parts.append(view.mixture.within("" if nameless else f"{name}/", start))
         tables += [making_room(table, column) for table in view.tables]
         labels += [None if nameless else name] * len(view.tables)
-        numbers.append(view.numbers() + start)
+        runs += [run.shifted(start) for run in view.selection.runs]
         start += view.table_rows
 
     mixture = Mixture(
@@ -69,8 +68,7 @@ def mix(
         None if hours is None else real_number("hours", hours, above=0),
     )
     tables = [labelled(table, column, label) for table, label in zip(aligned(tables, column), labels, strict=True)]
-    whole = all(view.selection is None for view in named.values())
-    return Corpus(View(tables, None if whole else np.concatenate(numbers), mixture))
+    return Corpus(View(tables, Selection(runs), mixture))
 
 
 def _named(corpora: Sequence[Corpus] | Mapping[str, Corpus]) -> dict[str, View]:

@@ -1,7 +1,7 @@
 """How much of each source an epoch of a mixture holds. The figures are the same on every machine."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -11,7 +11,7 @@ import numpy as np
 
 from wavefeed import exact
 from wavefeed.corpus.columns import Numbers, Seconds
-from wavefeed.errors import Error
+from wavefeed.errors import Error, SettingError
 
 _Dot = Callable[[list[float], list[float]], float]
 _TIE = 1e-12  # a quota that is within this share of itself from a half could be rounded either way
@@ -38,9 +38,12 @@ class Quota(NamedTuple):
     """How many rows an epoch takes from them, counting repeats."""
 
 
-class _Size(NamedTuple):
+class Size(NamedTuple):
+    """How large a source is. In a unit that nothing weighs, its rows may stand for the true amount."""
+
     rows: float
     seconds: float
+    tokens: float
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,31 @@ class Mixture:
     @property
     def needs_seconds(self) -> bool:
         """Whether its quotas depend on the rows' durations."""
-        weighs = self.weights is not None or self.temperature != 1
-        inner = any(isinstance(part, Mixture) and part.needs_seconds for part in self.parts)
-        return (self.by == "seconds" and weighs) or self.hours is not None or inner
+        return self.weighs("seconds")
+
+    def weighs(self, unit: str) -> bool:
+        """Whether its shares depend on the rows' "seconds" or "tokens"."""
+        has_weights = self.weights is not None or self.temperature != 1
+        inner = any(isinstance(part, Mixture) and part.weighs(unit) for part in self.parts)
+        return (self.by == unit and has_weights) or (unit == "seconds" and self.hours is not None) or inner
+
+    def passes(self, sizes: Sequence[Size]) -> list[float]:
+        """How often each source is gone through in the same time, given the size of each."""
+        return list(self._passes(dict(zip(self.sources(), sizes, strict=True)), exact.dot).values())
+
+    def settings(self, *, outermost: bool = True) -> Iterator[str]:
+        """For each source, the settings that decide its share of a stream, in words."""
+        for number, part in enumerate(self.parts):
+            own = "by size" if self.weights is None else f"{self.weights[number] / math.fsum(self.weights):.12g}"
+            own += f" in {self.by}"
+            if self.temperature != 1:
+                own += f" at temperature {self.temperature!r}"
+            if not outermost:
+                own += f" until {self.until}" if self.hours is None else f" of {self.hours!r} hours"
+            if isinstance(part, Mixture):
+                yield from (f"{own}, and within that {inner}" for inner in part.settings(outermost=False))
+            else:
+                yield own
 
     def within(self, prefix: str, offset: int) -> Self:
         """The same mixture as a part of another, in whose view its rows begin at `offset`."""
@@ -84,6 +109,8 @@ class Mixture:
         it could round a quota of exactly 7.5 rows either way. Up to `_MOST_TIES` such quotas are rounded in every
         combination, and any more as they would be by a dot product that is a few bits off.
         """
+        if self.weighs("tokens"):
+            raise SettingError("a mixture by tokens has no epochs. Give the loader steps=, or mix by seconds or rows.")
         places, sizes = self._measured(numbers, seconds)
         unrounded = self._unrounded(sizes, exact.dot)
         own = tuple(map(_rounded, unrounded))
@@ -98,40 +125,38 @@ class Mixture:
             for counts in (own, *sorted(others - {own}))
         ]
 
-    def _sources(self) -> Iterator[Source]:
+    def sources(self) -> Iterator[Source]:
         for part in self.parts:
             if isinstance(part, Mixture):
-                yield from part._sources()
+                yield from part.sources()
             else:
                 yield part
 
-    def _measured(self, numbers: Numbers, seconds: Seconds | None) -> tuple[dict[Source, Numbers], dict[Source, _Size]]:
+    def _measured(self, numbers: Numbers, seconds: Seconds | None) -> tuple[dict[Source, Numbers], dict[Source, Size]]:
         """The places of each source's rows, and its size."""
         places = {}
         sizes = {}
-        for source in self._sources():
+        for source in self.sources():
             own = np.flatnonzero((source.start <= numbers) & (numbers < source.stop))
             places[source] = own
             if seconds is None or not self.needs_seconds:
-                sizes[source] = _Size(len(own), len(own))
+                sizes[source] = Size(len(own), len(own), len(own))
             else:
-                sizes[source] = _Size(len(own), int(exact.microseconds(seconds[own]).sum()) / 1e6)
+                sizes[source] = Size(len(own), int(exact.microseconds(seconds[own]).sum()) / 1e6, len(own))
         return places, sizes
 
-    def _unrounded(self, sizes: Mapping[Source, _Size], dot: _Dot) -> list[float]:
+    def _unrounded(self, sizes: Mapping[Source, Size], dot: _Dot) -> list[float]:
         """The rows that an epoch takes from each source, in the order of the sources."""
         return [passes * sizes[source].rows for source, passes in self._passes(sizes, dot).items()]
 
-    def _passes(self, sizes: Mapping[Source, _Size], dot: _Dot) -> dict[Source, float]:
+    def _passes(self, sizes: Mapping[Source, Size], dot: _Dot) -> dict[Source, float]:
         """How often an epoch goes through each source. An inner mixture is as large as its own epoch."""
         inner = [part._passes(sizes, dot) if isinstance(part, Mixture) else {part: 1.0} for part in self.parts]
         part_sizes = [_size_of(own, sizes) for own in inner]
-        amounts = [size.seconds if self.by == "seconds" else size.rows for size in part_sizes]
+        amounts = [getattr(size, self.by) for size in part_sizes]
         for own, size, amount in zip(inner, part_sizes, amounts, strict=True):
             if size.rows and not amount:
-                raise Error(
-                    f"the source {next(iter(own)).name!r} has no seconds of audio to weigh. Mix with by='rows'."
-                )
+                raise nothing_to_weigh(next(iter(own)).name, self.by)
         weights = [weight if size.rows else 0 for weight, size in zip(self.weights or amounts, part_sizes, strict=True)]
         scales = self._scales(weights, amounts, [size.seconds for size in part_sizes], dot)
         return {
@@ -154,11 +179,21 @@ class Mixture:
         return [scale / once for scale in scales]
 
 
-def _size_of(passes: Mapping[Source, float], sizes: Mapping[Source, _Size]) -> _Size:
+def nothing_to_weigh(source: str, unit: str) -> Error:
+    if unit == "tokens":
+        return Error(f"the source {source!r} has no tokens to weigh. Mix with by='rows' or by='seconds'.")
+    return Error(
+        f"the source {source!r} has no seconds of audio to weigh. Mix with by='rows' or, for a loader with steps=, "
+        "with by='tokens'."
+    )
+
+
+def _size_of(passes: Mapping[Source, float], sizes: Mapping[Source, Size]) -> Size:
     """The size of so many passes through some sources."""
-    return _Size(
+    return Size(
         exact.sum_in_turn(sizes[source].rows * times for source, times in passes.items()),
         exact.sum_in_turn(sizes[source].seconds * times for source, times in passes.items()),
+        exact.sum_in_turn(sizes[source].tokens * times for source, times in passes.items()),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wavefeed.corpus.annotating import Annotations
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.sources import Options, view_of_source
 from wavefeed.errors import one_of, real_number
 from wavefeed.manifests.formats import FORMATS
@@ -13,6 +13,7 @@ from wavefeed.manifests.roles import checked_choices
 from wavefeed.manifests.roots import Folder, checked_root
 from wavefeed.storage.access import Access
 from wavefeed.storage.paths import path_of
+from wavefeed.workers.on_ray import ENGINES
 
 
 def open(
@@ -36,6 +37,7 @@ def open(
     retries: int = Access.retries,
     patience: float | None = None,
     cache_gb: float | None = None,
+    engine: str = "local",
 ) -> Corpus:
     """Open a corpus where it lies. It is indexed the first time, and again after it changes. No audio is decoded.
 
@@ -68,10 +70,13 @@ def open(
         retries: How often a failed request is made again, with growing pauses, at the least.
         patience: The seconds for which a store that is away is waited for. By default 600, or 0 with fewer `retries`.
         cache_gb: Keep up to this much remote audio on the local disk.
+        engine: With "ray", a Ray cluster indexes many manifests, probes durations, counts tokens and runs `check`.
+            All its machines must have the cache folder and the corpus at the same paths.
     """
     if format is not None and not callable(format):
         one_of("format", format, FORMATS)
     one_of("on_error", on_error, ("raise", "skip"))
+    one_of("engine", engine, ENGINES)
     storage_options = {} if storage_options is None else storage_options
     access = Access(storage_options, allow_commands, timeout, retries, cache_gb, patience)
     options = Options(
@@ -88,10 +93,11 @@ def open(
         config=config,
         split=None if split is None else str(split),
         refresh=bool(refresh),
+        engine=engine,
     )
     if isinstance(path, Corpus):
         changes = (root, annotations, transcripts, config, split)
         if all(own is None for own in changes) and not (options.choices or access.options or refresh or time_rate != 1):
-            return path
+            return path if engine == "local" else Corpus(view_of(path).on_engine(engine))
         path = list(path)
     return Corpus(view_of_source(path, options))

@@ -94,7 +94,7 @@ def codes_of(table: Table, column: Column, numbers: Numbers) -> Numbers:
 def column_of(table: Table, column: str, numbers: Numbers, *, as_text: bool = False) -> pa.Array:
     """The values of rows that are one of the table's stretches. With `as_text`, any value is made into text."""
     if column == "duration":
-        return pa.array(table.durations.known()[numbers], from_pandas=True)
+        return pa.array(table.durations.at(numbers), from_pandas=True)
     stored = table.values[column].take(numbers)
     if stored is not None:
         return stored.cast(pa.string()) if as_text else stored

@@ -100,7 +100,7 @@ def _measured(view: View, function: Callable[[Row], float], name: object, label:
     mapper = Mapper(function, view.unselected().numbered, view.thorough, threads)
 
     def find(places: Numbers) -> Any:
-        return mapper.spread(view.numbers(places), label)
+        return mapper.spread(view.numbers(places), label, view.engine)
 
     if faults := measure.fill(np.arange(len(view)), find):
         numbers = view.numbers()

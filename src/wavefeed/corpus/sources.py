@@ -2,15 +2,16 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from wavefeed.corpus import prepared
 from wavefeed.corpus.annotating import Annotations, annotated, with_segments_in
 from wavefeed.corpus.columns import SOURCE, ArrowFile, PickedRoots, Root, Roots
 from wavefeed.corpus.doubts import doubts_about
+from wavefeed.corpus.indexing import Indexing, Read, build_in_parallel
 from wavefeed.corpus.labels import aligned
 from wavefeed.corpus.measure import Measure
 from wavefeed.corpus.row import Row
@@ -20,12 +21,10 @@ from wavefeed.corpus.text_files import with_text_files
 from wavefeed.corpus.view import View
 from wavefeed.errors import SettingError, redacted
 from wavefeed.faults import BadLinesWarning, DoubtWarning, FailedRowsWarning
-from wavefeed.index import build
-from wavefeed.index.cache import SHARD_SUFFIXES, Sources, as_last_refreshed, cached_index, refreshed
-from wavefeed.index.schema import CUT, LINE, VERSION, Summary
+from wavefeed.index.cache import SHARD_SUFFIXES, Sources
+from wavefeed.index.schema import CUT, LINE, Summary
 from wavefeed.manifests import hub, roots
 from wavefeed.manifests.annotations.segment import SEGMENTS
-from wavefeed.manifests.chunk import Chunk
 from wavefeed.manifests.detect import find_manifests
 from wavefeed.manifests.formats import FORMATS, in_memory
 from wavefeed.manifests.formats.own import OwnFormat, ReadRows
@@ -35,14 +34,13 @@ from wavefeed.manifests.layouts.transcripts import transcript_files, with_transc
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import is_web, protocol_of
-from wavefeed.storage.cache import cache_folder, key_of
+from wavefeed.storage.cache import key_of
 from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under, versions_of
 from wavefeed.storage.versions import Version
 
 _SHOWN_FAULTS = 5
 _DOUBTED_TABLES = 4  # of many manifests that are opened together, and so are likely alike
 _LAYOUT_CORRECTION = "This corpus is now read as {}. For release 0.1's rows, open it with layouts=False."
-_Read = Callable[[Manifest], Iterator[Chunk]]
 
 
 @dataclass(frozen=True)
@@ -62,6 +60,7 @@ class Options:
     config: str | None = None
     split: str | None = None
     refresh: bool = False
+    engine: str = "local"
 
     def manifest(self, path: AnyPath) -> Manifest:
         roles = {role: name for role, name in self.choices.items() if role != SEGMENTS}
@@ -100,9 +99,11 @@ def view_of_source(given: Any, options: Options) -> View:
         tables = [_of_own_format(options.manifest(path), OwnFormat(options.format)) for path in paths]
     elif are_paths:
         found = find_manifests(given, options.format, options.access, options.manifest)
-        tables = [_of_format(manifest, format) for manifest, format in found]
+        tables = _of_formats(found, options.engine)
     else:
         tables = [_of_object(options.manifest(Path("dataset")), given)]
+    if options.engine != "local":
+        tables = [replace(table, engine=options.engine) for table in tables]
     for table in tables:
         _warn_of_omissions(table)
     if options.annotations.ending is not None and (column := options.choices.get(SEGMENTS, SEGMENTS)):
@@ -124,17 +125,44 @@ def _on_hub(url: str, options: Options) -> tuple[list[Table], Options]:
         found = find_manifests(
             [address_of(paths[0])], str(options.format or "") or None, options.access, options.manifest
         )
-        return [_of_format(*own) for own in found], options
+        return _of_formats(found, options.engine), options
     manifest = options.manifest(paths[0])
     manifest.parts = paths
     manifest.title = "/".join(filter(None, [url.rstrip("/"), options.config, split]))
-    return [_of_format(manifest, paths[0].suffix[1:])], replace(options, split=None)
+    return _of_formats([(manifest, paths[0].suffix[1:])], options.engine), replace(options, split=None)
 
 
-def _of_format(manifest: Manifest, name: str) -> Table:
-    format = with_layouts(FORMATS[name], name)
-    listing = key_of(list(manifest.files), list(map(address_of, manifest.parts)), format.listing(manifest))
-    return _of_files(manifest, name, Sources(format.sources(manifest), listing), format.read, format.shards(manifest))
+class _Opening(NamedTuple):
+    """A manifest whose index is still to be found or built."""
+
+    indexing: Indexing
+    versions: Mapping[str, Version]
+    """Those of its shards. They are taken first, so that one which changes meanwhile is refused and not misread."""
+
+    @classmethod
+    def of(cls, manifest: Manifest, format: str, sources: Sources, read: Read, shards: Sequence[AnyPath] = ()) -> Self:
+        versions = versions_of([*shards, *(file for file in sources.files if file.suffix.lower() in SHARD_SUFFIXES)])
+        return cls(Indexing.of(manifest, sources, read, address_of(manifest.path), format, manifest.encoding), versions)
+
+    def table(self) -> Table:
+        manifest = self.indexing.manifest
+        path = manifest.path
+        index = self.indexing.index()
+        written = path.stat().st_mtime_ns if isinstance(path, Path) else (path.facts or {}).get("mtime")
+        local = tuple(file for file in (path, *self.indexing.sources.files) if isinstance(file, Path))
+        return replace(_table(manifest, index, str(written), self.versions), sources=local)
+
+
+def _of_formats(found: Iterable[tuple[Manifest, str]], engine: str) -> list[Table]:
+    """The table of each manifest, given with the name of its format."""
+    openings = []
+    for manifest, name in found:
+        format = with_layouts(FORMATS[name], name)
+        listing = key_of(list(manifest.files), list(map(address_of, manifest.parts)), format.listing(manifest))
+        sources = Sources(format.sources(manifest), listing)
+        openings.append(_Opening.of(manifest, name, sources, format.read, format.shards(manifest)))
+    build_in_parallel([opening.indexing for opening in openings], engine)
+    return [opening.table() for opening in openings]
 
 
 def _of_own_format(manifest: Manifest, format: OwnFormat) -> Table:
@@ -143,17 +171,7 @@ def _of_own_format(manifest: Manifest, format: OwnFormat) -> Table:
     if manifest.path.is_dir() and not is_web(address_of(manifest.path)):
         manifest.files = files_under(manifest.path)
     sources = Sources([*format.sources(manifest), *transcript_files(manifest)], format.digest(manifest))
-    return _of_files(manifest, format.name, sources, lambda own: with_transcripts(own, format.read(own)))
-
-
-def _of_files(manifest: Manifest, format: str, sources: Sources, read: _Read, shards: Sequence[AnyPath] = ()) -> Table:
-    """The shards' versions are taken first, so that one which changes meanwhile is refused and not misread."""
-    path = manifest.path
-    versions = versions_of([*shards, *(file for file in sources.files if file.suffix.lower() in SHARD_SUFFIXES)])
-    index = _index(manifest, sources, read, address_of(path), format, manifest.encoding)
-    written = path.stat().st_mtime_ns if isinstance(path, Path) else (path.facts or {}).get("mtime")
-    local = tuple(file for file in (path, *sources.files) if isinstance(file, Path))
-    return replace(_table(manifest, index, str(written), versions), sources=local)
+    return _Opening.of(manifest, format.name, sources, lambda own: with_transcripts(own, format.read(own))).table()
 
 
 def _of_object(manifest: Manifest, given: Any) -> Table:
@@ -162,12 +180,10 @@ def _of_object(manifest: Manifest, given: Any) -> Table:
     has_rows = isinstance(given, list | tuple) and any(isinstance(row, Row) for row in given)
     digest, read = in_memory.read(list(map(_with_cut, given)) if has_rows else given)
     sources = Sources(transcript_files(manifest), digest)
-    table = _table(
-        manifest,
-        _index(manifest, sources, lambda own: with_transcripts(own, as_known_tables(own, read(own))), digest),
-        "",
-        {},
+    indexing = Indexing.of(
+        manifest, sources, lambda own: with_transcripts(own, as_known_tables(own, read(own))), digest
     )
+    table = _table(manifest, indexing.index(), "", {})
     if manifest.given_root is None and has_rows:
         return _with_roots_of(given, table)
     return table
@@ -177,16 +193,6 @@ def _with_cut(row: Any) -> Any:
     """A row with the column that it does not list, by which its other files are cut in step with it."""
     cut = row._cut() if isinstance(row, Row) else None
     return row if cut is None else {**row, CUT: cut}
-
-
-def _index(manifest: Manifest, sources: Sources, read: _Read, *key: object) -> Path:
-    settings = [manifest.skip, manifest.choices, manifest.annotation_ending, manifest.layouts, manifest.time_rate]
-    folder = cache_folder() / key_of(VERSION, settings, manifest.transcripts and address_of(manifest.transcripts), *key)
-    return cached_index(
-        folder,
-        refreshed(folder, sources) if manifest.refresh else as_last_refreshed(folder, sources),
-        lambda out: build.write_index(out, manifest, read(manifest)),
-    )
 
 
 def _table(manifest: Manifest, index: Path, written: str, versions: Mapping[str, Version]) -> Table:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from wavefeed.corpus.columns import Column, Numbers, Root, Roots, Stored
@@ -14,7 +13,7 @@ from wavefeed.corpus.measure import Measure
 from wavefeed.errors import redacted
 from wavefeed.faults import Place
 from wavefeed.index.schema import KEY, LINE, Summary
-from wavefeed.index.values import numbers_in
+from wavefeed.index.values import numbers_at
 from wavefeed.manifests.chunk import GROUP
 from wavefeed.storage.access import Access
 from wavefeed.storage.cache import key_of
@@ -66,6 +65,8 @@ class Table:
     own_roots: Mapping[str, Roots] = field(default_factory=dict)
     slow: bool
     """Whether its files may be worth fetching before they are needed."""
+    engine: str = "local"
+    """Where its rows are probed, measured and checked."""
 
     prepared: Mapping[str, Facts]
     """The columns of prepared arrays."""
@@ -102,13 +103,15 @@ class Table:
         """Where a row's relative paths in `column` start from."""
         return self.own_roots.get(column, self.roots).at(number)
 
-    def keys(self) -> NDArray[np.uint32]:
-        """A checksum of each row's name."""
-        return self._numbers_in(KEY, np.uint32)
+    def keys(self, numbers: Numbers) -> NDArray[np.uint32]:
+        """A checksum of each of these rows' names."""
+        return self._numbers_at(KEY, numbers, np.uint32)
 
-    def groups(self) -> Numbers | None:
-        """Each row's group in its shard, or -1. None for a table without shards."""
-        return self._numbers_in(GROUP, np.int64, missing=-1) if self.summary.group_bytes else None
+    def groups(self, numbers: Numbers) -> Numbers:
+        """Each of these rows' group in its shard, or -1 for a row that is in none."""
+        if not self.summary.group_bytes:
+            return np.full(len(numbers), -1)
+        return self._numbers_at(GROUP, numbers, np.int64, missing=-1)
 
     def stretches(self, numbers: Numbers) -> Iterator[Numbers]:
         """The places in `numbers`, in groups whose rows lie close together, so that no column is copied whole."""
@@ -125,7 +128,7 @@ class Table:
         index_name = durations.name.partition("-")[0]
         return durations.with_name(f"{index_name}-{key_of(durations.name, *key)}{suffix}")
 
-    def _numbers_in(self, name: str, dtype: DTypeLike, missing: int = 0) -> NDArray[Any]:
+    def _numbers_at(self, name: str, numbers: Numbers, dtype: DTypeLike, missing: int = 0) -> NDArray[Any]:
         column = self.values[name]
         assert isinstance(column, Stored)
-        return numbers_in(column.array.cast(pa.from_numpy_dtype(dtype)), dtype, missing)
+        return numbers_at(column.array, numbers, dtype, missing)

@@ -1,9 +1,10 @@
 """A view: some rows of some tables, in some order. `Corpus` is its public face."""
 
 import hashlib
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -15,11 +16,15 @@ from wavefeed.corpus.columns import Numbers, Seconds
 from wavefeed.corpus.mapper import Mapper
 from wavefeed.corpus.mixture import Mixture, Quota
 from wavefeed.corpus.row import Row, probed_duration
+from wavefeed.corpus.selection import Run, Selection
 from wavefeed.corpus.table import Table
 from wavefeed.faults import Fault, Faults, Place
 
 _Result = TypeVar("_Result")
 _NAMED_TABLES = 3
+_LARGE_ROWS = 1 << 19
+STRETCH_ROWS = 1 << 22
+"""The rows that a pass over a large corpus holds at once."""
 
 
 class Part(NamedTuple):
@@ -32,6 +37,16 @@ class Part(NamedTuple):
     """Their numbers in the table."""
     start: int
     """The view's number for the table's first row."""
+
+
+class SourceRows(NamedTuple):
+    """The rows of a view that are of one source of its mixture."""
+
+    name: str
+    view: "View"
+    """Those rows alone, in the same tables."""
+    places: range | Numbers
+    """Where they are in the whole view."""
 
 
 class View:
@@ -48,17 +63,21 @@ class View:
     def __init__(
         self,
         tables: Sequence[Table],
-        selection: Numbers | None = None,
+        selection: Selection | Numbers | None = None,
         mixture: Mixture | None = None,
         *,
         thorough: bool = False,
     ) -> None:
         self.tables = tuple(tables)
-        self.selection = selection
         self.mixture = mixture
         self.thorough = thorough
         self._starts = list(accumulate((table.size for table in tables), initial=0))
         self._probed = False
+        if selection is None and mixture is not None:
+            selection = Selection([Run(source.start, source.stop) for source in mixture.sources()])
+        elif not isinstance(selection, Selection):
+            selection = Selection([Run(0, self.table_rows, selection)])
+        self.selection = selection
 
     @property
     def name(self) -> str:
@@ -85,8 +104,13 @@ class View:
         """Whether any of its rows may be random chunks."""
         return any(table.starts for table in self.tables)
 
+    @property
+    def engine(self) -> str:
+        """Where a pass over many of its rows runs."""
+        return "ray" if any(table.engine == "ray" for table in self.tables) else "local"
+
     def __len__(self) -> int:
-        return self.table_rows if self.selection is None else len(self.selection)
+        return len(self.selection)
 
     # Other views
 
@@ -101,6 +125,45 @@ class View:
         """The same rows of other tables, which are as long as its own."""
         return View(tables, self.selection, self.mixture, thorough=self.thorough)
 
+    def of_runs(self, runs: Sequence[Run]) -> "View":
+        return View(self.tables, Selection(runs), self.mixture, thorough=self.thorough)
+
+    def stretches(self) -> Iterator["View"]:
+        """Its rows in turn, so many at a time that arrays of them stay small."""
+        for first in range(0, len(self), STRETCH_ROWS):
+            yield self.at(np.arange(first, min(first + STRETCH_ROWS, len(self))))
+
+    def sources(self) -> list[SourceRows]:
+        """Its rows by source. A view that is no mixture is its own one source."""
+        if self.mixture is None:
+            return [SourceRows(self.name, self, range(len(self)))]
+        runs = self.selection.runs
+        as_mixed = {
+            (run.start, run.stop): (run, first) for run, first in zip(runs, self.selection.firsts, strict=False)
+        }
+        all_numbers = cache(self.numbers)
+        sources = []
+        for source in self.mixture.sources():
+            places: range | Numbers
+            if (source.start, source.stop) in as_mixed:
+                run, first = as_mixed[source.start, source.stop]
+                places = range(first, first + len(run))
+            else:
+                numbers = all_numbers()
+                places = np.flatnonzero((source.start <= numbers) & (numbers < source.stop))
+                run = Run(source.start, source.stop, numbers[places] - source.start)
+            sources.append(SourceRows(source.name, View(self.tables, Selection([run])), places))
+        return sources
+
+    def own_tables(self) -> "View":
+        """A view of one run, without the tables that lie outside that."""
+        (run,) = self.selection.runs
+        tables = self.tables[bisect_left(self._starts, run.start) : bisect_left(self._starts, run.stop)]
+        return View(tables, Selection([run.shifted(-run.start)]))
+
+    def on_engine(self, engine: str) -> "View":
+        return self.over([replace(table, engine=engine) for table in self.tables])
+
     def thoroughly(self) -> "View":
         return View(self.tables, self.selection, self.mixture, thorough=True)
 
@@ -112,16 +175,14 @@ class View:
 
     def numbers(self, places: Numbers | None = None) -> Numbers:
         """The numbers of the rows at `places`, or of all its rows."""
-        if places is None:
-            return np.arange(len(self)) if self.selection is None else self.selection
-        return places if self.selection is None else self.selection[places]
+        return self.selection.numbers(places)
 
     def row(self, place: int, offset: float | None = None) -> Row:
         """A row as users get it, which probes the view's durations when it is asked for one that is missing.
 
         `offset` is where in its recording a visit found it, if it is a random chunk.
         """
-        table, number = self._table_with(place if self.selection is None else int(self.selection[place]))
+        table, number = self._table_with(self.selection.number(place))
         return Row(table, number, place, offset=offset, probe_corpus=self._probe_once)
 
     def numbered(self, number: int, place: int, variant: int | None = None, draw: float | None = None) -> Row:
@@ -132,7 +193,7 @@ class View:
 
     def place(self, place: int) -> Place:
         """Where in its manifest the row at `place` stands."""
-        table, number = self._table_with(int(self.numbers(np.array([place]))[0]))
+        table, number = self._table_with(self.selection.number(place))
         return table.place(number)
 
     def each(self, function: Callable[[Row], _Result]) -> Iterator[_Result]:
@@ -184,11 +245,11 @@ class View:
 
     def known_durations(self) -> Seconds:
         """The durations that are stated or have been probed, and NaN for the others."""
-        return self.gathered(lambda table, numbers: table.durations.known()[numbers], float)
+        return self.gathered(lambda table, numbers: table.durations.at(numbers), float)
 
     def stated_durations(self) -> Seconds | None:
         """The durations if the manifests state them all, for rows whose audio is not read and may not exist."""
-        seconds = self.gathered(lambda table, numbers: table.durations.stated()[numbers], float)
+        seconds = self.gathered(lambda table, numbers: table.durations.stated_at(numbers), float)
         return None if np.isnan(seconds).any() else seconds
 
     def probe(self, *, keep_faults: bool) -> dict[int, Fault]:
@@ -196,7 +257,8 @@ class View:
         faults: dict[int, Fault] = {}
         for part in self.parts():
             mapper = Mapper(probed_duration, View([part.table]).numbered, keep_faults, threads=True)
-            own = part.table.durations.fill(part.numbers, partial(mapper.spread, label="Probing durations"))
+            find = partial(mapper.spread, label="Probing durations", engine=self.engine)
+            own = part.table.durations.fill(part.numbers, find)
             faults |= {part.start + number: fault for number, fault in own.items()}
         return faults
 
@@ -210,21 +272,24 @@ class View:
 
     def fingerprint(self) -> str:
         """Stands for the ids and their order, wherever the corpus lies. Saved loader states hold it."""
-        keys = self.gathered(lambda table, numbers: table.keys()[numbers], np.uint32)
-        return hashlib.sha256(keys.astype("<u4").data).hexdigest()[:16]
+        return hashlib.sha256(self.keys().astype("<u4").data).hexdigest()[:16]
+
+    def keys(self) -> NDArray[np.uint32]:
+        """A checksum of each row's name."""
+        return self.gathered(Table.keys, np.uint32)
 
     def content(self) -> str | None:
         """Stands for every cell of these rows, unless a function computes some."""
         tables = [table.content for table in self.tables]
         if None in tables:
             return None
-        selection = b"" if self.selection is None else np.ascontiguousarray(self.selection, "<i8").data
-        return f"{tables} {len(self)} {hashlib.sha256(selection).hexdigest()}"
+        return f"{tables} {[(run.start, run.stop, run.key()) for run in self.selection.runs]}"
 
     def cache_file(self, suffix: str, *key: object) -> Path:
         """As `Table.cache_file`, for something that is derived from all its tables."""
         first, *others = self.tables
-        return first.cache_file(suffix, *(str(table.durations.file) for table in others), *key)
+        files = (table.durations.file for table in others)
+        return first.cache_file(suffix, *(f"{file.parent.name}/{file.name}" for file in files), *key)
 
     def _table_with(self, number: int) -> tuple[Table, int]:
         """The table that has the row of this number, and its own number for that."""
@@ -235,3 +300,8 @@ class View:
         if not self._probed:
             self.probe(keep_faults=True)
             self._probed = True
+
+
+def is_large(view: View) -> bool:
+    """Whether what is found for all its rows is worth keeping in the cache, so that no later process makes a pass."""
+    return len(view) > _LARGE_ROWS

@@ -40,6 +40,11 @@ def cached_index(folder: Path, sources: Sources, write: Callable[[BinaryIO], Non
     return index
 
 
+def is_indexed(folder: Path, sources: Sources) -> bool:
+    """Whether `cached_index` would find the index without reading the sources."""
+    return _stamped(folder / "stamp", _signature(sources).versions) is not None
+
+
 def refreshed(folder: Path, sources: Sources) -> Sources:
     """The sources with a new mark, which makes their index and all that was found from it anew. Later calls keep it."""
     with locked(folder / "lock"), replacing(folder / _REFRESHED) as file:

@@ -89,7 +89,10 @@ class Summary:
 def read_index(path: Path) -> pa.Table:
     """The file's columns, mapped into memory. While they are, a shared lock tells others that the file is in use."""
     if not is_sound(path):
-        raise RunError(f"{path}: this index is missing or damaged. Open the corpus again, and it is made anew.")
+        raise RunError(
+            f"{path}: this index is missing or damaged. Open the corpus again, and it is made anew. "
+            "With engine='ray', all machines must have WAVEFEED_CACHE at one path."
+        )
     try:
         with pa.memory_map(str(path)) as mapping:  # the pages outlive it, and take up no file descriptor
             with suppress(OSError):  # a file system may have no locks

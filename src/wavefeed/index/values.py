@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from wavefeed.manifests.chunk import Column
 from wavefeed.manifests.json_values import plain
 
+_ROWS_FOR_ONE_LOOKUP = 1000  # so many are copied in the time that it takes to look up one
 JSON = pa.large_string()  # the type that marks a column of JSON text
 
 
@@ -73,6 +74,21 @@ def numbers_in(column: pa.ChunkedArray, dtype: DTypeLike, missing: float = 0) ->
             numbers = np.where(present, numbers, missing)
         parts.append(numbers)
     return np.concatenate(parts, dtype=dtype)
+
+
+def numbers_at(column: pa.ChunkedArray, rows: NDArray[np.int64], dtype: DTypeLike, missing: float = 0) -> NDArray[Any]:
+    """The same for some rows. Only the part of the column that lies between them is read."""
+    if not len(rows):
+        return np.empty(0, dtype)
+    first = int(rows.min())
+    span = int(rows.max()) + 1 - first
+    if len(rows) * _ROWS_FOR_ONE_LOOKUP < span:
+        values = (column[row].as_py() for row in rows.tolist())
+        return np.array([missing if value is None else value for value in values], dtype)
+    part = column[first : first + span]
+    wanted = pa.from_numpy_dtype(dtype)
+    found: NDArray[Any] = numbers_in(part if part.type == wanted else part.cast(wanted), dtype, missing)[rows - first]
+    return found
 
 
 def flags_in(column: pa.ChunkedArray) -> NDArray[np.bool_]:

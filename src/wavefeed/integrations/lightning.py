@@ -13,7 +13,7 @@ from wavefeed.integrations.model_check import ModelCheck
 from wavefeed.integrations.versions import refuse_other_version
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader, coming_batches
-from wavefeed.loader.trainers import latest_attributes, steps_left, world_size_of
+from wavefeed.loader.trainers import is_stream, latest_attributes, position_of, state_at, steps_left, world_size_of
 
 __all__ = ["LoaderCallback"]
 
@@ -101,12 +101,16 @@ class LoaderCallback(Callback):
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._settle(trainer)
 
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._loader is not None and is_stream(self._loader) and not steps_left(self._loader):
+            trainer.should_stop = True
+
     def _settle(self, trainer: Trainer) -> None:
         """Note the loader's position between two optimiser steps, for a checkpoint amid the next."""
         loader: Any = trainer.train_dataloader
         self._weights.clear()
         self._unstepped = 0
-        self._settled = loader.state_dict()
+        self._settled = position_of(loader)
 
     # Lightning restores a loader by itself, but not once configure_optimizers has read estimated_stepping_batches,
     # and it ends the epoch by a count of batches that is wrong on another number of ranks. A checkpoint amid an
@@ -115,7 +119,7 @@ class LoaderCallback(Callback):
     def state_dict(self) -> dict[str, Any]:
         if self._loader is None:
             return self._saved
-        position = self._settled if self._unstepped else self._loader.state_dict()
+        position = state_at(self._loader, self._settled) if self._unstepped else self._loader.state_dict()
         return {
             "version": _VERSION,
             "loader": position,
@@ -146,7 +150,7 @@ class LoaderCallback(Callback):
         if whole_epoch:  # a mixture that was saved under other quotas may be a batch longer or shorter
             trainer.fit_loop.max_batches = len(loader)
         progress: Any = trainer.fit_loop.epoch_loop.batch_progress
-        if saved["ranks"] != world_size_of(loader) and progress.current.ready:
+        if saved["ranks"] != world_size_of(loader) and not is_stream(loader) and progress.current.ready:
             batches = int(trainer.num_training_batches)
             if progress.is_last_batch:
                 done = batches

@@ -51,6 +51,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self._model_check = ModelCheck()
         self._weights = iter(torch.ones(0))
         self._saved: dict[str, Any] | None = None
+        self._step_in_epoch = 0
+        self._batches_left = 0
 
     def get_train_dataloader(self) -> Loader:
         return _loader(self.train_dataset, "train_dataset")
@@ -151,7 +153,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def set_initial_training_values(self, args: Any, dataloader: Loader) -> tuple[Any, ...]:
         values = super().set_initial_training_values(args, dataloader)
         epochs, self._steps_an_epoch, *others, self._planned_steps = values
-        if self._saved:
+        if trainers.is_stream(dataloader):
+            epochs = self._plan_stream(args, dataloader)
+            others[-1] = self._step_in_epoch * args.gradient_accumulation_steps + self._batches_left
+        elif self._saved:
             self._epoch = self._saved["loader"]["epoch"]
             self._batches_left = trainers.steps_left(dataloader)
             steps_left = math.ceil(self._batches_left / args.gradient_accumulation_steps)
@@ -161,6 +166,22 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             elif self._planned_step() >= self._planned_steps:
                 epochs = 0
         return epochs, self._steps_an_epoch, *others, self._planned_steps
+
+    def _plan_stream(self, args: Any, stream: Loader) -> int:
+        """A stream is one epoch, whatever `num_train_epochs` says. Return the epochs to run: that one, or none."""
+        accumulated = args.gradient_accumulation_steps
+        self._epoch = 0
+        self._batches_left = trainers.steps_left(stream)
+        self._step_in_epoch = self._saved["step"] if self._saved else 0
+        self._steps_an_epoch = self._step_in_epoch + math.ceil(self._batches_left / accumulated)
+        if args.max_steps > max(self._steps_an_epoch, math.ceil(len(stream) / accumulated)):
+            needed = len(stream) + (args.max_steps - self._step_in_epoch) * accumulated - self._batches_left
+            raise SettingError(
+                f"max_steps={args.max_steps} takes more batches than the stream has. Give the loader steps={needed}, "
+                "or leave max_steps out."
+            )
+        self._planned_steps = args.max_steps if args.max_steps > 0 else self._steps_an_epoch
+        return int(self._batches_left > 0 and self._step_in_epoch < self._planned_steps)
 
     def _epochs_for(self, steps_to_go: int, steps_left_in_epoch: int) -> int:
         """The count of epochs, from the run's start, in which a resumed run takes so many more steps. 0 ends it."""

@@ -9,7 +9,7 @@ from wavefeed.corpus.row import CUT_TO_TEXT
 from wavefeed.corpus.view import View
 from wavefeed.errors import Error
 from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
-from wavefeed.plan.budget import Budget, Costs
+from wavefeed.plan.budget import Budget
 from wavefeed.plan.order import Position
 from wavefeed.tasks.task import Task, crop_seconds
 
@@ -32,22 +32,24 @@ def warn_of_unused_text(view: View, task: Task) -> None:
         )
 
 
-def warn_of_unbounded_batches(budget: Budget, seconds: Costs | None) -> None:
+def warn_of_unbounded_batches(budget: Budget, without_audio: int, rows: int) -> None:
     """Rows of text alone may cost no seconds, and any number of them fits `batch_seconds`."""
-    if seconds is None or budget.rows or budget.tokens or budget.pack or seconds.all():
+    if not without_audio or budget.rows or budget.tokens or budget.pack:
         return
     warnings.warn(
-        f"{np.count_nonzero(seconds == 0):,} of {len(seconds):,} rows have no audio, so batch_seconds does not bound "
+        f"{without_audio:,} of {rows:,} rows have no audio, so batch_seconds does not bound "
         "their batches. Give batch_tokens or batch_rows too.",
         stacklevel=3,
     )
 
 
-def warn_of_cropped_shares(view: View, task: Task, durations: Costs | None) -> None:
-    """`durations` are those that a mixture is weighed by, if it is."""
+def warn_of_cropped_shares(view: View, task: Task) -> None:
     seconds = crop_seconds(task)
-    if seconds is None or durations is None or view.mixture is None or view.mixture.by != "seconds":
+    if seconds is None or view.mixture is None or view.mixture.by != "seconds" or not view.mixture.needs_seconds:
         return
+    if view.mixture.weighs("tokens"):
+        return
+    durations = np.nan_to_num(view.readable_durations())
     quotas = [quota for quota in view.quotas(durations) if quota.rows]
     weighed = np.array([quota.rows * durations[quota.places].mean() for quota in quotas])
     heard = np.array([quota.rows * np.minimum(durations[quota.places], seconds).mean() for quota in quotas])

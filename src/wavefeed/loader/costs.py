@@ -43,6 +43,22 @@ def planned_costs(
     return _despite_faults(corpus, find) if skip else (find(corpus), {})
 
 
+def stream_costs(
+    corpus: Corpus, task: Task, needs: Needs, *, skip: bool, refusing: bool = True
+) -> tuple[TaskCosts, dict[int, Fault]]:
+    """As `planned_costs`, but always with the variants, so that all parts of a corpus have the same.
+
+    Unless it is `refusing`, rows past the task's limits pass.
+    """
+
+    def find(rows: Corpus) -> TaskCosts:
+        if refusing:
+            refuse_unfit(task, rows)
+        return _costs(task, needs, True, rows, keep_alike=True)
+
+    return _despite_faults(corpus, find) if skip else (find(corpus), {})
+
+
 def all_lengths(corpus: Corpus, task: Task, *, varied: bool, skip: bool) -> list[Costs]:
     """The rows' seconds and tokens as far as they can be found, each shaped (variants, rows)."""
     lengths = []

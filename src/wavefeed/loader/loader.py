@@ -2,15 +2,16 @@
 
 import logging
 import time
+import warnings
 import weakref
 from collections import deque
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn, Self
 
 import torch
 
+from wavefeed.corpus.columns import Numbers
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.distributed.agreement import check_agreement
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
@@ -21,17 +22,19 @@ from wavefeed.loader.batch import Batch
 from wavefeed.loader.batch_maker import BatchMaker
 from wavefeed.loader.cautions import Restarts, warn_of_cropped_shares, warn_of_unbounded_batches, warn_of_unused_text
 from wavefeed.loader.costs import all_lengths, planned_costs
-from wavefeed.loader.cursor import Cursor
+from wavefeed.loader.cursor import Cursor, StreamCursor
 from wavefeed.loader.device import checked_device
 from wavefeed.loader.device_features import DeviceFeatures
 from wavefeed.loader.head_start import Route
 from wavefeed.loader.lateness import Watch
 from wavefeed.loader.pipeline import Delivery, Pipeline, Workers
 from wavefeed.loader.stats import Stats
-from wavefeed.plan.budget import Budget
+from wavefeed.loader.stream.stream import Stream
+from wavefeed.plan.budget import Budget, Costs
 from wavefeed.plan.identity import differences_between_ranks
 from wavefeed.plan.inputs import epochs_of
 from wavefeed.plan.order import Order, Position, Step
+from wavefeed.plan.stream.stream_order import Settings
 from wavefeed.tasks.task import Task
 from wavefeed.workers.worker import UnwantedJobError
 
@@ -49,7 +52,7 @@ class _NoDataset(SettingError, TypeError):
 
 
 class Loader:
-    """Iterates over one epoch's batches, then moves to the next epoch.
+    """Iterates over one epoch's batches, then moves to the next epoch. With `steps`, it is a stream without epochs.
 
     A corpus is rows; a task makes rows into examples, and examples into a batch; a plan says which rows go together.
     The loader runs the task over the plan and owns the position. Its batches depend on the corpus, the task, the
@@ -62,6 +65,10 @@ class Loader:
         batch_rows: The most rows in a batch.
         batch_tokens: The most that rows times longest row may come to, in tokens. Give at least one of the three.
             With a task that packs, `batch_rows` and `batch_tokens` count sequences in place of rows.
+        quadratic_seconds, quadratic_tokens: For attention's cost: a row of length L counts as L + L² / this.
+        steps: Make a stream of so many batches on each rank. It keeps ranks alike in work, starts at once on any size
+            of corpus, and can go on under other weights, budgets and sources.
+        allow_changes: What `load_state_dict` takes by default, for trainers that call it themselves.
         shuffle: Group and order the rows anew each epoch. Otherwise they come longest first, or in the corpus's
             order if `batch_rows` is the only budget.
         bucket: Group rows of like length, which saves padding. With False any rows may meet, and every batch has as
@@ -92,6 +99,10 @@ class Loader:
         batch_seconds: float | None = None,
         batch_rows: int | None = None,
         batch_tokens: int | None = None,
+        quadratic_seconds: float | None = None,
+        quadratic_tokens: float | None = None,
+        steps: int | None = None,
+        allow_changes: bool = False,
         shuffle: bool = True,
         bucket: bool = True,
         drop_last: bool = False,
@@ -113,9 +124,14 @@ class Loader:
         task = task.for_corpus(corpus)
         self._task = task
         pack = None if task.pack_tokens is None else whole_number("pack_tokens", task.pack_tokens, least=1)
-        self._budget = Budget(batch_seconds, batch_rows, batch_tokens, pack)
+        self._budget = Budget(batch_seconds, batch_rows, batch_tokens, pack, quadratic_seconds, quadratic_tokens)
         self._given_ranks = given_ranks(rank, world_size)
-        self._bad_rows = BadRows(on_error, max_skipped)
+        self._bad_rows = BadRows(on_error, max_skipped, is_stream=steps is not None)
+        self._allow_changes = bool(allow_changes)
+        if steps is not None:
+            steps = whole_number("steps", steps, least=1)
+            if not shuffle:
+                raise SettingError("a stream is always shuffled. Leave out steps= or shuffle=False.")
         seed = whole_number("seed", seed, least=0)
         if workers is not None:
             workers = whole_number("workers", workers, least=0)
@@ -130,32 +146,45 @@ class Loader:
         view = view_of(corpus)
         skip = self._bad_rows.allowed
         warn_of_unused_text(view, task)
-        costs, bad = planned_costs(corpus, task, self._budget, shuffle=bool(shuffle), skip=skip)
-        warn_of_cropped_shares(view, task, costs.durations)
-        warn_of_unbounded_batches(self._budget, costs.most.seconds)
-        self._varied = bool(costs.variants)
-        self._order: Order = epochs_of(
-            view,
-            costs.most,
-            self._budget,
-            shuffle=shuffle,
-            seed=seed,
-            bucket=bucket,
-            drop_last=drop_last,
-            durations=costs.durations,
-            variants=costs.variants,
-        )
+        self._order: Order
+        self._stream: Stream | None = None
+        if steps is None:
+            costs, bad = planned_costs(corpus, task, self._budget, shuffle=bool(shuffle), skip=skip)
+            seconds = costs.most.seconds
+            without_audio = 0 if seconds is None else int((seconds == 0).sum())
+            self._varied = bool(costs.variants)
+            self._order = epochs_of(
+                view,
+                costs.most,
+                self._budget,
+                shuffle=shuffle,
+                seed=seed,
+                bucket=bucket,
+                drop_last=drop_last,
+                durations=costs.durations,
+                variants=costs.variants,
+            )
+            self._cursor = Cursor()
+        else:
+            settings = Settings(steps, self._budget, seed, bool(bucket), bool(drop_last), view.has_random_starts)
+            self._stream = Stream(view, task, settings, skip=skip)
+            bad = self._stream.bad_rows()
+            without_audio = self._stream.rows_without_audio()
+            self._varied = True
+            self._order = self._stream.order
+            self._cursor = StreamCursor(self._order.start)
+        warn_of_cropped_shares(self._stream.sample if self._stream else view, task)
+        warn_of_unbounded_batches(self._budget, without_audio, len(view))
         maker = BatchMaker(view.unselected(), task, seed, skip)
         self._pipeline = Pipeline(view, maker, bad, workers, device, features, watch)
-        self._restarts = Restarts(shuffles=bool(shuffle))
-        self._cursor = Cursor()
+        self._restarts = Restarts(shuffles=bool(shuffle) and steps is None)
         self._stats = Stats()
         self._compared = False
-        """Whether the ranks have compared their plans since the last state was loaded."""
+        """Whether the ranks have compared their plans since a state was last loaded, or weights set."""
         self._latest_attributes: dict[str, Any] = {}
 
     def __len__(self) -> int:
-        """The steps of a whole epoch: the same on every rank and in every epoch, also after a resume."""
+        """The steps of a whole epoch: the same on every rank and in every epoch, also after a resume. Or `steps`."""
         return self._order.length(self._ranks)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -163,6 +192,8 @@ class Loader:
 
         If you `break` and loop again, the epoch restarts from its first batch. After `load_state_dict`, the next loop
         continues from the saved step. As the epoch ends, the workers go on to the first batches of the next.
+
+        A loop over a stream always goes on from the last batch that was handed out, and ends after `steps` in all.
         """
         return _Pass(self)
 
@@ -173,7 +204,7 @@ class Loader:
         )
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the top of `epoch`. If that is the current epoch, a loaded position is kept."""
+        """Go to the top of `epoch`. If that is the current epoch, a loaded position is kept. A stream ignores it."""
         self._cursor.set_epoch(epoch)
 
     @property
@@ -181,20 +212,44 @@ class Loader:
         """For trainers that call `loader.sampler.set_epoch`."""
         return self._cursor
 
+    def set_weights(self, weights: Mapping[str, float] | Iterable[float]) -> None:
+        """Give a stream's sources other weights from the next step on. Call it on all ranks at the same step.
+
+        They are by name or in the order of `corpus.sources`, count in the mixture's unit, and are kept in the state.
+        The batches that the workers have made ahead are dropped.
+        """
+        if self._stream is None:
+            raise SettingError("only a stream can change its weights. Give the loader steps=.")
+        position = self._stream.weighted(self._cursor.position, weights)
+        if position is not self._cursor.position:
+            self._cursor.position = position
+            self._compared = False
+
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out: small, JSON-safe, and equal on all ranks."""
-        return state.to_state(self._cursor.position, self._order)
+        return self._state_at(self._cursor.position)
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Make the next loop go on from a saved position, on any number of ranks and workers."""
-        corrections = (own for table in view_of(self._corpus).tables for own in table.corrections)
-        position, self._order = state.from_state(state_dict, self._order, corrections)
+    def load_state_dict(self, state_dict: Mapping[str, Any], *, allow_changes: bool | None = None) -> None:
+        """Make the next loop go on from a saved position, on any number of ranks and workers.
+
+        With `allow_changes`, a stream also goes on under another budget, other weights and other sources, and logs each
+        change. A source that is the same or has only lost rows goes on where it was, and any other starts at its top.
+        """
+        state.refuse_other_kind(state_dict, is_stream=self._stream is not None)
+        position: Position
+        if self._stream:
+            allowed = self._allow_changes if allow_changes is None else allow_changes
+            position = self._stream.load(state_dict, allow_changes=allowed)
+            self._order = self._stream.order
+        else:
+            corrections = (own for table in view_of(self._corpus).tables for own in table.corrections)
+            position, self._order = state.from_state(state_dict, self._order, corrections)
         self._cursor.load(position)
         self._compared = False
 
     @property
     def skipped(self) -> list[Skipped]:
-        """The `id` and `cause` of each row that this rank has left out in its latest loop."""
+        """The `id` and `cause` of each row that this rank has left out in its latest loop, or in its stream."""
         return list(self._bad_rows.rows)
 
     def stats(self, *, reset: bool = False) -> dict[str, Any]:
@@ -210,9 +265,8 @@ class Loader:
         return figures
 
     def heaviest(self, n: int = 3) -> list[Batch]:
-        """The `n` batches most likely to exhaust memory, of all that any epoch can make. The position stays."""
-        lengths = all_lengths(self._corpus, self._task, varied=self._varied, skip=self._bad_rows.allowed)
-        steps = self._order.heaviest(lengths, whole_number("n", n, least=1))
+        """The `n` batches most likely to exhaust memory, of all that the loader can make. The position stays."""
+        steps = self._order.heaviest(self._lengths_at, whole_number("n", n, least=1))
         try:
             return self._batches_of(steps)
         except UnwantedJobError as error:
@@ -230,14 +284,15 @@ class Loader:
         position = self._cursor.position
         bounds = {unit: getattr(self._budget, unit) for unit in ("seconds", "rows", "tokens")}
         budget = ", ".join(f"batch_{unit}={most:g}" for unit, most in bounds.items() if most)
+        span = "steps" if self._stream else "steps an epoch"
         try:
-            steps = f"{len(self):,} steps an epoch on rank {self._ranks.rank} of {self._ranks.world_size}"
+            steps = f"{len(self):,} {span} on rank {self._ranks.rank} of {self._ranks.world_size}"
         except SettingError:
             steps = "ranks not known yet"
-        return (
-            f"<Loader {type(self._task).__name__} on {view_of(self._corpus).name}: {budget}, {steps}; "
-            f"at row {position.consumed:,} of {self._order.visits:,} in epoch {position.epoch}>"
-        )
+        where = f"at row {position.consumed:,} of {self._order.visits:,} in epoch {position.epoch}"
+        if self._stream:
+            where = f"at step {position.consumed:,}"
+        return f"<Loader {type(self._task).__name__} on {view_of(self._corpus).name}: {budget}, {steps}; {where}>"
 
     def __enter__(self) -> Self:
         return self
@@ -248,6 +303,19 @@ class Loader:
     @property
     def _ranks(self) -> Ranks:
         return self._given_ranks or current_ranks()
+
+    @property
+    def _own_rows(self) -> int:
+        """About how many different rows this rank gets in an epoch, or in its stream."""
+        visits = self._order.visits
+        return min(visits, len(self._corpus)) if self._stream else visits // self._ranks.world_size
+
+    def _state_at(self, position: Position) -> dict[str, Any]:
+        return self._stream.state_at(position) if self._stream else state.to_state(position, self._order)
+
+    def _lengths_at(self, places: Numbers | None) -> list[Costs]:
+        rows = self._corpus if places is None else Corpus(view_of(self._corpus).at(places))
+        return all_lengths(rows, self._task, varied=self._varied, skip=self._bad_rows.allowed)
 
     def _batches_of(self, steps: list[Step]) -> list[Batch]:
         made = self._pipeline.batches(self._pipeline.running_pool(len(self)), self._cursor.position.epoch, steps)
@@ -273,10 +341,12 @@ class _Pass(Iterator[Batch]):
         loader = self._loader
         first = self._deliveries is None
         position = self._position or self._begin()
-        visits = loader._order.visits
-        if position.consumed == visits:
+        end = loader._order.end
+        if position.consumed >= end:
             raise StopIteration
-        loader._cursor.check_no_jump_since(self._jumps)
+        position = self._followed(position)
+        if position.consumed >= end:
+            raise StopIteration
 
         deliveries = self._deliveries_from(position)
         self._deliveries = None  # they are put back once this batch is counted, so an error starts them afresh
@@ -288,17 +358,17 @@ class _Pass(Iterator[Batch]):
             deliveries = self._deliveries_from(position)
             delivery = next(deliveries, None)
         if delivery is None:  # after a resume on more ranks, drop_last may leave nothing of the epoch
-            self._position = Position(position.epoch, visits)
+            self._position = Position(position.epoch, end)
             loader._cursor.hand_out(self._position, last=True)
             raise StopIteration
         step, batch, skipped, made = delivery
-        loader._bad_rows.count(skipped, visits // loader._ranks.world_size)
-        self._position = Position(position.epoch, step.consumed)
-        loader._cursor.hand_out(self._position, last=step.consumed == visits)
+        loader._bad_rows.count(skipped, loader._own_rows)
+        self._position = step.position or Position(position.epoch, step.consumed)
+        loader._cursor.hand_out(self._position, last=step.consumed == end)
         self._deliveries = deliveries
 
         loader._latest_attributes = dict(vars(batch))
-        loader._restarts.count_batch(last=step.consumed == visits)
+        loader._restarts.count_batch(last=step.consumed == end)
         _latest_pass[loader] = weakref.ref(self)
         loader._stats.count(made, filler=batch.filler, skipped=len(skipped), asked=asked, first=first)
         return batch
@@ -306,7 +376,7 @@ class _Pass(Iterator[Batch]):
     def coming(self, count: int) -> list[Batch]:
         """The next so many batches of this loop, or as many as it has. The position stays."""
         assert self._position
-        deliveries = self._deliveries_from(self._position)
+        deliveries = self._deliveries_from(self._followed(self._position))
         self._deliveries = None
         self._ahead.extend(islice(deliveries, max(0, count - len(self._ahead))))
         self._deliveries = deliveries
@@ -316,14 +386,35 @@ class _Pass(Iterator[Batch]):
         loader = self._loader
         start = loader._cursor.start()
         loader._restarts.count_start(start, loader._cursor.jumps)
-        if not loader._compared:
-            check_agreement(loader._order.identity | asdict(start), loader._ranks, differences_between_ranks)
-            loader._compared = True
-        loader._bad_rows.rows = []
+        self._compare(start)
+        if start.consumed >= loader._order.end:
+            warnings.warn(
+                f"This stream has given its {len(loader):,} steps, so the loop is empty. To go on, load its state "
+                "into a loader with more steps.",
+                stacklevel=3,
+            )
+        loader._bad_rows.begin_loop()
         self._position = start
         self._expected = loader._cursor.expected_after(start)
         self._jumps = loader._cursor.jumps
         return start
+
+    def _followed(self, own: Position) -> Position:
+        """Where this loop goes on. If new weights or another loop have moved a stream, batches made ahead go."""
+        cursor = self._loader._cursor
+        cursor.check_no_jump_since(self._jumps)
+        position = cursor.followed(own)
+        if position is not own:
+            self._compare(position)
+            self._position = position
+            self._deliveries = None
+        return position
+
+    def _compare(self, position: Position) -> None:
+        loader = self._loader
+        if not loader._compared:
+            check_agreement(loader._order.identity | position.as_compared(), loader._ranks, differences_between_ranks)
+            loader._compared = True
 
     def _deliveries_from(self, position: Position) -> Iterator[Delivery]:
         """Those that are under way, or new ones if there are none or their workers have been closed."""

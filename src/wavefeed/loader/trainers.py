@@ -3,6 +3,8 @@
 from typing import Any
 
 from wavefeed.loader.loader import Loader
+from wavefeed.plan.order import Position
+from wavefeed.plan.stream.stream_order import StreamPosition
 
 
 def world_size_of(loader: Loader) -> int:
@@ -11,7 +13,24 @@ def world_size_of(loader: Loader) -> int:
 
 def rows_an_epoch(loader: Loader) -> int:
     """On all ranks together, counting repeats."""
-    return loader._order.visits
+    return loader._order.visits * (world_size_of(loader) if is_stream(loader) else 1)
+
+
+def is_stream(loader: Loader) -> bool:
+    return loader._stream is not None
+
+
+def position_of(loader: Loader) -> Position:
+    """It is much quicker to take than a stream's state."""
+    return loader._cursor.position
+
+
+def state_at(loader: Loader, earlier: Position) -> dict[str, Any]:
+    """The state of a position that the loader has had, under any weights that were set since."""
+    now = loader._cursor.position
+    if loader._stream and isinstance(earlier, StreamPosition) and isinstance(now, StreamPosition):
+        earlier = loader._stream.order.reweighted(earlier, now.rates, now.weights)
+    return loader._state_at(earlier)
 
 
 def steps_left(loader: Loader) -> int:

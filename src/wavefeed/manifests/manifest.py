@@ -105,6 +105,12 @@ class Manifest:
         """Where rows may be skipped, a stray byte is kept, and spoils only the row that it gets into."""
         return "surrogateescape" if self.skip else "strict"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_counting"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _counting=threading.Lock())
+
     @cached_property
     def head(self) -> list[tuple[int, str]]:
         """The first lines that are not blank, by which its format is known. The last may be cut."""

@@ -5,7 +5,10 @@ from typing import Any
 
 _FINGERPRINTS = {
     "corpus": "the rows' ids or their order differ",
-    "costs": "the rows' durations or token counts differ, or the speeds or the packing, or bucket= or drop_last=",
+    "costs": (
+        "the rows' durations or token counts differ, or the speeds or the packing, or bucket=, drop_last= or a "
+        "quadratic cost"
+    ),
     "mix": "the mixture's sources or shares differ, or the shards' layout",
 }
 
@@ -13,12 +16,14 @@ _FINGERPRINTS = {
 def differing(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> list[str]:
     """The keys of `ours` whose values `theirs` does not share."""
     theirs = with_mix(theirs)
-    return [key for key, value in with_mix(ours).items() if theirs[key] != value]
+    return [key for key, value in with_mix(ours).items() if theirs.get(key) != value]
 
 
 def differences(theirs: Mapping[str, Any], ours: Mapping[str, Any], wording: str) -> list[str]:
     """Each difference in words. `wording` takes a key, their value and ours."""
-    return [_FINGERPRINTS.get(key) or wording.format(key, theirs[key], ours[key]) for key in differing(theirs, ours)]
+    return [
+        _FINGERPRINTS.get(key) or wording.format(key, theirs.get(key), ours[key]) for key in differing(theirs, ours)
+    ]
 
 
 def differences_between_ranks(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> list[str]:

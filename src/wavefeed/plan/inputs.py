@@ -14,6 +14,7 @@ from wavefeed.plan.epochs.schedule import Inputs, Shares
 from wavefeed.plan.epochs.windows import Groups
 
 _log = logging.getLogger("wavefeed")
+NO_ROWS = "there are no rows to make batches of. Has a filter left them all out?"
 
 
 def epochs_of(
@@ -40,18 +41,24 @@ def epochs_of(
     count = rows if isinstance(rows, int) else len(rows)
     shares = None if view is None else _shares_of(view, durations)
     if not count or (shares and not any(quota.rows for quota in shares.quotas)):
-        raise Error("there are no rows to make batches of. Has a filter left them all out?")
-    budget.check(*costs, place="row {}".format if view is None else view.place)
+        raise Error(NO_ROWS)
+    costs = budget.charged(costs)
+    variants = list(map(budget.charged, variants))
+    budget.check(*costs, place=lambda unit, row: f"row {row}" if view is None else view.place(row))
     groups = None if view is None else _groups_of(view)
     if not bucket:
-        if budget.pack:
-            raise SettingError("bucket=False keeps rows unsorted, but packing sorts them. Leave one of the two out.")
+        refuse_unsorted_packing(budget)
         costs = _levelled(costs)
         variants = [costs] * len(variants)
     has_random_starts = view is not None and view.has_random_starts
     inputs = Inputs(count, costs, budget, bool(shuffle), seed, shares, groups, variants, has_random_starts)
     order = FullBatches if drop_last else EpochOrder
     return order(inputs, "" if view is None else view.fingerprint())
+
+
+def refuse_unsorted_packing(budget: Budget) -> None:
+    if budget.pack:
+        raise SettingError("bucket=False keeps rows unsorted, but packing sorts them. Leave one of the two out.")
 
 
 def _levelled(costs: RowCosts) -> RowCosts:
@@ -83,9 +90,8 @@ def _groups_of(view: View) -> Groups | None:
     of_rows = np.full(len(view), -1)
     sizes: list[int] = []
     for part in view.parts():
-        groups = part.table.groups()
-        if groups is not None:
-            own = groups[part.numbers]
+        if part.table.summary.group_bytes:
+            own = part.table.groups(part.numbers)
             of_rows[part.places] = np.where(own < 0, -1, own + len(sizes))
             sizes += part.table.summary.group_bytes
     return Groups(of_rows, np.array(sizes))

@@ -1,7 +1,7 @@
 """The contract between a plan and the loader: an order gives steps, and a step gives visits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -13,6 +13,9 @@ from wavefeed.distributed.ranks import Ranks
 from wavefeed.plan.budget import Costs
 from wavefeed.randomness import uniform
 
+LengthsAt = Callable[[NDArray[np.int64] | None], list[Costs]]
+"""Gives the seconds and the tokens, each shaped (variants, rows), of the rows at some places or of all."""
+
 
 class Visit(NamedTuple):
     """One use of one row. The plan makes it before the task sees the row, and all that is drawn follows from it."""
@@ -20,7 +23,7 @@ class Visit(NamedTuple):
     row: int
     """The row's place in the corpus."""
     repeat: int = 0
-    """Which of the row's visits in this epoch it is."""
+    """Which of the row's visits in this epoch it is. In a stream, that is the lap."""
     variant: int | None = None
     """Which of the task's variants it gets, such as a speed. None leaves that to the row's generator."""
     draw: float | None = None
@@ -33,7 +36,11 @@ class Position:
 
     epoch: int
     consumed: int
-    """The visits of this epoch that have been handed out."""
+    """The visits of this epoch that have been handed out. A stream is one epoch, which it counts in steps."""
+
+    def as_compared(self) -> dict[str, Any]:
+        """What ranks compare of it, JSON-safe."""
+        return {"epoch": self.epoch, "consumed": self.consumed}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +52,11 @@ class Step:
     filler: bool
     """Whether it only repeats a row, to keep this rank in step with the others."""
     consumed: int
-    """The visits of the epoch that all ranks together have had, once they have taken this step."""
+    """As in `Position`, once all ranks have taken this step."""
     variants: list[int] | None = None
     draws: list[float] | None = None
+    position: Position | None = None
+    """The position after it, in an order for which `consumed` does not say all."""
 
     def visits(self) -> list[Visit]:
         variants = self.variants or repeat(None)
@@ -66,7 +75,12 @@ class Order(ABC):
     identity: dict[str, Any]
     """All that decides it, JSON-safe. Ranks compare it, and a saved state holds it."""
     visits: int
-    """The visits of one epoch, on all ranks together."""
+    """The visits of one epoch, on all ranks together. A stream gives an estimate for one rank."""
+
+    @property
+    def end(self) -> int:
+        """What a position has `consumed` at the end of an epoch."""
+        return self.visits
 
     @abstractmethod
     def length(self, ranks: Ranks) -> int:
@@ -81,8 +95,8 @@ class Order(ABC):
         """How many those are."""
 
     @abstractmethod
-    def heaviest(self, lengths: list[Costs], count: int) -> list[Step]:
-        """The steps most likely to exhaust memory. `lengths` are seconds and tokens, each shaped (variants, rows)."""
+    def heaviest(self, lengths_at: LengthsAt, count: int) -> list[Step]:
+        """The steps most likely to exhaust memory."""
 
     def as_saved(self, identity: Mapping[str, Any]) -> "Order":
         """The order that an earlier release made of the same settings, if `identity` is of one. Otherwise itself."""

@@ -1,26 +1,17 @@
 """Where a job's shards are worked on: in local processes, or as Ray's tasks. Results come in order either way."""
 
 import copy
-import logging
-import pickle
-import uuid
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-import cloudpickle
-
-from wavefeed.errors import Error, SettingError, one_of, whole_number
+from wavefeed.errors import SettingError, one_of, whole_number
 from wavefeed.workers.cores import own_share_of_cores
+from wavefeed.workers.on_ray import ENGINES, map_on_ray
 from wavefeed.workers.pool import Pool
-from wavefeed.workers.threads import OneThread
 
 _WORKERS_A_GPU = 2  # one decodes while the other's clip is on the GPU
-_RETRIES = 8
-_loaded: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -32,7 +23,7 @@ class Engine:
     device: str | Sequence[str] = "cpu"
 
     def __post_init__(self) -> None:
-        one_of("engine", self.name, ("local", "ray"))
+        one_of("engine", self.name, ENGINES)
         if self.workers is not None:
             whole_number("workers", self.workers, least=self.name == "ray")
         if self.name == "ray" and self.device not in ("cpu", "cuda"):
@@ -48,7 +39,8 @@ class Engine:
         if not count:
             return
         if self.name == "ray":
-            yield from self._on_ray(_on_device(function, str(self.device)), jobs)
+            gpus = 1 / _WORKERS_A_GPU if self.device == "cuda" else 0.0
+            yield from map_on_ray(_on_device(function, str(self.device)), jobs, at_once=self.workers, gpus=gpus)
             return
         devices = self._checked_devices()
         pool = Pool(
@@ -85,70 +77,8 @@ class Engine:
             raise SettingError(f"there is no {absent[0]}: PyTorch finds {gpus} GPUs.")
         return every if devices == ["cuda"] else devices
 
-    def _on_ray(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Generator[Any, None, None]:
-        try:
-            import ray
-        except ImportError:
-            raise SettingError("engine='ray' needs another package. Install wavefeed[ray].") from None
-        connects_here = not ray.is_initialized()
-        if connects_here:
-            try:
-                ray.init(address="auto", logging_level=logging.ERROR, log_to_driver=False)
-            except ConnectionError:
-                raise SettingError("no Ray cluster was found. Run `ray start --head`, or set RAY_ADDRESS.") from None
-        pending: deque[Any] = deque()
-        try:
-            gpus = 1 / _WORKERS_A_GPU if self.device == "cuda" else 0.0
-            if gpus and not ray.cluster_resources().get("GPU"):
-                raise SettingError("device='cuda', but the Ray cluster has no GPU.")
-            # Without max_calls=0, Ray would start a new process, and so load the model again, for each shard on a GPU.
-            task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES, max_calls=0)(_run)
-            token = uuid.uuid4().hex
-            stored_function = ray.put(cloudpickle.dumps(function))
-            submit = partial(task.remote, token, [stored_function])  # in a list, so that Ray does not fetch it
-            for job in jobs:
-                pending.append(submit(job))
-                while len(pending) >= self._most_pending(ray):
-                    yield _unwrapped(ray.get(pending.popleft()))
-            while pending:
-                yield _unwrapped(ray.get(pending.popleft()))
-        except ray.exceptions.RayError as error:
-            raise Error(f"Ray gave up on a shard: {error}\nRun the same job again, and it will go on.") from None
-        finally:
-            for reference in pending:
-                ray.cancel(reference, force=True)
-            if connects_here:
-                ray.shutdown()
-
-    def _most_pending(self, ray: Any) -> float:
-        """The most jobs that Ray holds at once: `workers`, or two for each core that the cluster has now."""
-        if self.workers:
-            return self.workers
-        cores: float = ray.cluster_resources().get("CPU", 1)
-        return 2 * max(1, cores)
-
 
 def _on_device(function: Any, device: str) -> Any:
     function = copy.copy(function)
     function.device = device
     return function
-
-
-def _run(token: str, function: list[Any], job: Any) -> Any:
-    """Run a job in one of Ray's workers, which keeps the function, with its model, for the job's later shards."""
-    import ray
-
-    try:
-        if token not in _loaded:
-            _loaded.clear()
-            _loaded[token] = pickle.loads(ray.get(function[0]))
-        with OneThread()():
-            return _loaded[token](job)
-    except (Error, OSError) as error:
-        return error
-
-
-def _unwrapped(result: Any) -> Any:
-    if isinstance(result, Exception):
-        raise result
-    return result

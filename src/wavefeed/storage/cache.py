@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import platformdirs
+import pyarrow as pa
 from filelock import FileLock
 
 from wavefeed.errors import RunError
@@ -75,6 +76,12 @@ def made_once(path: Path, write: Callable[[BinaryIO], object], *, private: bool 
                     write(file)
                 seal(path)
     return path
+
+
+def mapped(path: Path) -> pa.Buffer:
+    """A file's bytes, in pages that all processes share. Unlike Python's own mapping, this holds no file descriptor."""
+    with pa.memory_map(str(path)) as mapping:
+        return mapping.read_buffer()
 
 
 def is_another_users(path: Path) -> bool:

@@ -4,6 +4,7 @@ A large file has a seal beside it: its checksum, size and time. While the last t
 A small entry ends with its checksum.
 """
 
+import uuid
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -26,8 +27,20 @@ def is_sound(path: Path) -> bool:
     """Whether the file is there, and holds what was sealed."""
     with suppress(OSError):
         checksum, _, stamp = seal_of(path).read_text(errors="replace").partition(" ")
-        return stamp == _stamp(path) or checksum == _checksum_of(path)
+        if stamp == (present := _stamp(path)):
+            return True
+        if checksum == _checksum_of(path):
+            _stamp_anew(path, f"{checksum} {present}")
+            return True
     return False
+
+
+def _stamp_anew(path: Path, text: str) -> None:
+    """Spare the next process the reading of a file whose time has changed, as it does when a cache is copied."""
+    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
+    with suppress(OSError):  # a read-only cache serves too
+        partial.write_text(text)
+        partial.replace(seal_of(path))
 
 
 def with_checksum(data: bytes) -> bytes:

@@ -91,8 +91,8 @@ def places_in_runs(counts: Numbers) -> Numbers:
 
 
 def _batches(parent: Table, found: Iterable[Found]) -> Iterator[Batch]:
-    keys = parent.keys()
-    groups = parent.groups()
+    keys = parent.keys(np.arange(parent.size))
+    groups = parent.groups(np.arange(parent.size)) if parent.summary.group_bytes else None
     for parents, offsets, durations, more, drawn_by in found:
         offsets = np.round(offsets, DIGITS)
         parent_starts = floats_of(parent, "start", parents)

@@ -74,7 +74,7 @@ class Windowing:
     def _found(self, tracks: Tracks, numbers: Numbers, left_out: Notes, indexes: list[Numbers]) -> Iterator[Found]:
         """The windows. Their places count through `indexes`, to which each block's items are added."""
         grouping = Grouping(self.seconds, self.max_gap, with_gaps=self.no_speech > 0)
-        keys = tracks.table.keys()
+        keys = tracks.table.keys(np.arange(tracks.table.size))
         items_before = 0
         for items in tracks.items(numbers, self.apart, left_out):
             windows = self._drawn(grouping.windows(items, left_out), items, keys, isinstance(tracks, ListedSegments))

@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from wavefeed.distributed.ranks import Ranks
-from wavefeed.plan.budget import Costs
 from wavefeed.plan.epochs.heaviest import heaviest
 from wavefeed.plan.epochs.schedule import Inputs, Schedule, mix_fingerprint
 from wavefeed.plan.identity import differing, with_mix
-from wavefeed.plan.order import Order, Position, Step
+from wavefeed.plan.order import LengthsAt, Order, Position, Step
 
 
 class EpochOrder(Order):
@@ -49,8 +48,8 @@ class EpochOrder(Order):
     def steps_left(self, start: Position, ranks: Ranks) -> int:
         return self.schedule.steps_left(start.epoch, start.consumed, ranks)
 
-    def heaviest(self, lengths: list[Costs], count: int) -> list[Step]:
-        return heaviest(self.schedule, lengths, count)
+    def heaviest(self, lengths_at: LengthsAt, count: int) -> list[Step]:
+        return heaviest(self.schedule, lengths_at(None), count)
 
     def as_saved(self, identity: Mapping[str, Any]) -> Order:
         """Release 0.1 could round a mixture's quotas another way. A run that began so goes on so."""

@@ -1,6 +1,5 @@
 """The batches that need the most memory, of all that any epoch can make."""
 
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 
 from wavefeed.plan.budget import Costs
 from wavefeed.plan.epochs.schedule import Schedule
+from wavefeed.plan.heaviness import heaviest_first
 from wavefeed.plan.order import Step
 
 
@@ -28,7 +28,7 @@ def heaviest(schedule: Schedule, lengths: list[Costs], count: int) -> list[Step]
     units = [_worst_in_slots(schedule, length) for length in lengths or [np.ones((1, schedule.rows))]]
     packed = schedule.shape.kinds is not None
     steps = []
-    for pool in _heaviest_pools(units, bounds, sizes, count):
+    for pool in heaviest_first([np.maximum.reduceat(unit.costs, bounds[:-1]) for unit in units], sizes, count):
         size = sizes[pool]
         longest = _longest_slots(units, bounds[pool], bounds[pool + 1], size)
         # A packed batch keeps all its rows, which must come sequence by sequence.
@@ -59,24 +59,6 @@ def _worst_in_slots(schedule: Schedule, length: Costs) -> _Worst:
     rows = rows[schedule.shape.order]
     variants = variants[schedule.shape.order]
     return _Worst(rows, variants, length[variants, rows])
-
-
-def _heaviest_pools(units: list[_Worst], bounds: NDArray[np.int64], sizes: NDArray[np.int64], count: int) -> list[int]:
-    """The numbers of up to `count` pools, heaviest first.
-
-    Which batch is worst depends on the model, so the measures take turns: rows times longest row, the same with the
-    length squared (attention), rows times seconds times tokens (a transducer), and rows alone.
-    """
-    longest = [np.maximum.reduceat(unit.costs, bounds[:-1]) for unit in units]
-    measures = [
-        *(sizes * length for length in longest),
-        *(sizes * length**2 for length in longest),
-        sizes * np.prod(longest, axis=0),
-        sizes,
-    ]
-    rankings = np.array([np.argsort(-measure, kind="stable")[:count] for measure in measures])
-    taking_turns = rankings.T.ravel().tolist()
-    return list(islice(dict.fromkeys(taking_turns), count))
 
 
 def _longest_slots(units: list[_Worst], start: int, stop: int, size: int) -> dict[int, int]:

@@ -15,9 +15,9 @@ from wavefeed.corpus.row import Row
 from wavefeed.corpus.standalone import Store
 from wavefeed.corpus.table import Facts
 from wavefeed.errors import Error, SettingError
+from wavefeed.fingerprints.fingerprint import Fingerprint, fingerprint
+from wavefeed.fingerprints.first_fingerprint import first_fingerprint
 from wavefeed.manifests.json_values import plain
-from wavefeed.preparation.fingerprint import Fingerprint, fingerprint
-from wavefeed.preparation.first_fingerprint import first_fingerprint
 from wavefeed.preparation.work.work import Result, Values, Work, stored
 
 

@@ -29,7 +29,7 @@ class VoicePrompts:
 
     def __init__(self, view: View, lengths_of: Callable[[View], tuple[Counts, Counts]], most: int | None) -> None:
         self._rows = view.unselected()
-        self._numbers_by_place = view.selection
+        self._selection = view.selection
         usable, (lengths, own_lengths) = _readable(View(view.tables, np.unique(view.numbers())), lengths_of)
         span = int(lengths.max(initial=0)) + 1
         speakers = _speakers(usable) * span
@@ -56,7 +56,7 @@ class VoicePrompts:
 
     def drawn(self, row: Row, rng: np.random.Generator) -> Row | None:
         """None if the speaker has no other row that fits."""
-        number = row.index if self._numbers_by_place is None else int(self._numbers_by_place[row.index])
+        number = self._selection.number(row.index)
         start, end = self._ranges[number]
         others = [other for other in self._in_order[start:end].tolist() if other != number]
         if not others:

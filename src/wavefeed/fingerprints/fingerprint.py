@@ -22,7 +22,7 @@ import numpy as np
 
 from wavefeed.features.base import Features
 from wavefeed.features.extractor import settings_of
-from wavefeed.preparation.first_fingerprint import is_installed, is_own, names_in
+from wavefeed.fingerprints.first_fingerprint import is_installed, is_own, names_in
 
 _BOOKKEEPING = ("__", "_abc_")
 """How the names begin under which Python keeps facts about a class or a module."""

@@ -1,0 +1,187 @@
+"""A stream over a corpus: its order, and the positions that new weights and saved states lead to."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from wavefeed.corpus.view import SourceRows, View
+from wavefeed.errors import Error, SettingError
+from wavefeed.faults import Fault, Place
+from wavefeed.loader.stream.changes import Resumed, changes_of_mixture, matched, resumed
+from wavefeed.loader.stream.saved import Naming, Saved, SavedSource
+from wavefeed.loader.stream.sorted_sources import Sorted, Sorting
+from wavefeed.loader.stream.survey import Layout
+from wavefeed.loader.stream.weights import GivenWeights, Weighing
+from wavefeed.plan.budget import UNITS, Needs
+from wavefeed.plan.inputs import NO_ROWS, refuse_unsorted_packing
+from wavefeed.plan.order import Position
+from wavefeed.plan.stream.dealer import Progress
+from wavefeed.plan.stream.queues import Queues
+from wavefeed.plan.stream.source import Source
+from wavefeed.plan.stream.stream_order import Settings, StreamOrder, StreamPosition
+from wavefeed.tasks.task import Task
+
+_log = logging.getLogger("wavefeed")
+
+
+class Stream:
+    """`order` is replaced when a state is loaded, as that says how its sources were sorted and shuffled."""
+
+    def __init__(self, view: View, task: Task, settings: Settings, *, skip: bool) -> None:
+        if not settings.bucket:
+            refuse_unsorted_packing(settings.budget)
+        self._view = view
+        self._task = task
+        self._settings = settings
+        self._skip = skip
+        self._sources = _with_rows(view.sources())
+        needs = settings.budget.needs(shuffle=True)
+        self._usual_layout = Layout(tuple(unit for unit in UNITS if getattr(needs, unit)))
+        sorting = self._sorting([self._usual_layout])
+        self._sorted = sorting.sorted([self._usual_layout] * len(self._sources))
+        self.sample = sorting.sample()
+        """Rows that stand for all, and are few enough for a pass."""
+        self._weighing = Weighing(view, self._sources, [own.queues for own in self._sorted], skip=skip)
+        self._namings = [
+            Naming(source.name, source.view.own_tables().name not in source.name, share)
+            for source, share in zip(self._sources, self._weighing.settings(), strict=True)
+        ]
+        self._refuse_rows_over_the_budget()
+        self.order = self._order_of(self._sorted, range(len(self._sources)))
+        for source, steps in zip(self._sources, self.order.lap_steps(1), strict=True):
+            if steps < 0.99:
+                _log.warning("The source %r does not fill a batch, and no batch has a row twice.", source.name)
+
+    def bad_rows(self) -> dict[int, Fault]:
+        """The rows whose costs cannot be found, by their places."""
+        each = zip(self._sources, self._sorted, strict=True)
+        return {int(source.places[row]): fault for source, own in each for row, fault in own.bad.items()}
+
+    def rows_without_audio(self) -> int:
+        lengths = ((own.queues.sizes, own.queues.longest().seconds) for own in self._sorted)
+        return sum(int(sizes[seconds == 0].sum()) for sizes, seconds in lengths if seconds is not None)
+
+    def weighted(self, position: Position, given: GivenWeights) -> StreamPosition:
+        assert isinstance(position, StreamPosition)
+        weights = self._weighing.checked(given)
+        if weights == position.weights:
+            return position
+        return self.order.reweighted(position, self._weighing.rates(weights), weights)
+
+    def state_at(self, position: Position) -> dict[str, Any]:
+        assert isinstance(position, StreamPosition)
+        order = self.order
+        taken = [position.progress.taken[own].tolist() for own in order.kinds.queues_of()]
+        weights = position.weights or [None] * len(taken)
+        sources = map(SavedSource.of, self._namings, order.laps, taken, position.progress.leads.tolist(), weights)
+        return Saved(position.consumed, self._settings.as_saved(), list(sources)).as_state()
+
+    def load(self, state: Mapping[str, Any], *, allow_changes: bool) -> StreamPosition:
+        """The position that `state` holds. If it is refused, nothing changes."""
+        settings = self._settings.as_saved()
+        saved = Saved.of(state, list(settings))
+        if saved.settings["seed"] != settings["seed"]:
+            raise SettingError(
+                f"the state is of another shuffle: seed was {saved.settings['seed']!r} and is {settings['seed']}. "
+                "Restore it, as not even allow_changes=True can tell which rows have come."
+            )
+        matches = matched(saved.sources, self._namings, [own.queues.header for own in self._sorted])
+        order, each = self._resumed(saved.sources, matches)
+
+        of_mixture = changes_of_mixture(saved.sources, matches, self._namings)
+        changes = [
+            f"{name} was {old!r} and is {settings[name]!r}"
+            for name, old in saved.settings.items()
+            if old != settings[name]
+        ]
+        changes += of_mixture
+        if [match.name for match in matches if match] != [own.name for own in saved.sources if own in matches]:
+            changes.append("the sources have another order")
+        if not allow_changes and (found := [*(own.change for own in each if own.change), *changes]):
+            raise SettingError(
+                f"the state is of another corpus or other settings: {'; '.join(found)}. Restore them, or go on with "
+                "these: pass allow_changes=True to load_state_dict or, under a trainer, to the loader."
+            )
+        for line in (*(f"{own.change}. {own.outcome}" for own in each if own.change), *(f"{own}." for own in changes)):
+            _log.warning("Since the state was saved at step %d, %s", saved.step, line)
+
+        is_same_mixture = not of_mixture and all(matches)
+        set_weights = [match.weight for match in matches if match and match.weight is not None]
+        if set_weights and not is_same_mixture:
+            _log.warning("The mixture has changed, so its own weights take the place of those from set_weights.")
+        weights = tuple(set_weights) if set_weights and is_same_mixture else None
+        taken = np.array([count for own in each for count in own.taken], np.int64)
+        progress = Progress(taken, np.array([own.lead for own in each]))
+        rates = tuple(self._weighing.rates(weights))
+        if not is_same_mixture or any(own.change for own in each):
+            progress = progress._replace(leads=np.zeros(len(each)))
+        self.order = order
+        return StreamPosition(0, saved.step, progress, rates, weights)
+
+    def _resumed(
+        self, saved: Sequence[SavedSource], matches: Sequence[SavedSource | None]
+    ) -> tuple[StreamOrder, list[Resumed]]:
+        """A source that goes on stays sorted as it was. One that starts at its top is sorted in the usual way."""
+        unused = count(max((source.salt for source in saved), default=-1) + 1)
+        salts = [match.salt if match else next(unused) for match in matches]
+        usual = [Layout(tuple(own.queues.header.units), own.queues.header.zones) for own in self._sorted]
+        layouts = [match.layout if match else own for match, own in zip(matches, usual, strict=True)]
+        as_saved = self._sorted
+        if layouts != usual:
+            asked = [self._usual_layout if own == other else own for own, other in zip(layouts, usual, strict=True)]
+            as_saved = self._sorting(asked).sorted(asked)
+        order = self._order_of(as_saved, salts)
+        each = list(map(resumed, (naming.name for naming in self._namings), matches, order.laps))
+        for number, own in enumerate(each):
+            if not any(own.taken) and own.change and layouts[number] != usual[number]:
+                as_saved[number] = self._sorted[number]
+                each[number] = own._replace(taken=[0] * len(self._sorted[number].queues))
+            elif not set(self._usual_layout.units) <= set(layouts[number].units):
+                _log.warning(
+                    "The source %r stays classed by %s alone, as when it began, so its batches may be less full.",
+                    self._namings[number].name,
+                    layouts[number].units[0],
+                )
+        return (order if layouts == usual else self._order_of(as_saved, salts)), each
+
+    def _sorting(self, layouts: Sequence[Layout]) -> Sorting:
+        units = {unit for layout in (self._usual_layout, *layouts) for unit in layout.units}
+        mixture = self._view.mixture
+        if mixture and (mixture.by == "tokens" or mixture.weighs("tokens")):
+            units.add("tokens")
+        return Sorting(self._view, self._sources, self._task, Needs("seconds" in units, "tokens" in units), self._skip)
+
+    def _order_of(self, each: Sequence[Sorted], salts: Sequence[int]) -> StreamOrder:
+        sources = [
+            Source(source.name, own.queues, source.places, salt)
+            for source, own, salt in zip(self._sources, each, salts, strict=True)
+        ]
+        rates = self._weighing.rates(None)
+        if not any(rates):
+            raise Error(NO_ROWS)
+        return StreamOrder(sources, rates, self._settings)
+
+    def _refuse_rows_over_the_budget(self) -> None:
+        budget = self._settings.budget
+        for source, own in zip(self._sources, self._sorted, strict=True):
+            costs = budget.charged(own.queues.longest())
+            budget.limits(*costs)
+            budget.check(*costs, partial(_longest_of, source, own.queues), of_all_rows=False)
+
+
+def _longest_of(source: SourceRows, queues: Queues, unit: str, queue: int) -> Place:
+    return source.view.place(queues.header.longest_rows[unit][queue])
+
+
+def _with_rows(sources: Sequence[SourceRows]) -> list[SourceRows]:
+    kept = [source for source in sources if len(source.places)]
+    if not kept:
+        raise Error(NO_ROWS)
+    for source in sources:
+        if not len(source.places):
+            _log.warning("The source %r has no rows left, so the others take its share.", source.name)
+    return kept

@@ -1,0 +1,75 @@
+"""A pass over one source, which shows a `Sorter` its rows' costs and where they lie."""
+
+from collections.abc import Iterable, Mapping
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.corpus.columns import Numbers
+from wavefeed.corpus.table import Table
+from wavefeed.corpus.view import View
+from wavefeed.faults import Fault
+from wavefeed.loader.costs import TaskCosts
+from wavefeed.plan.stream.queues import Header
+from wavefeed.plan.stream.sorting import Shards, Sorter, Stretch
+
+_ZONE_BYTES = 1e9  # of groups that are read whole, in one zone of all sources; up to three are in use at once
+
+
+class Layout(NamedTuple):
+    """How a source is sorted. A run keeps that which it began with, as its counts are of those queues."""
+
+    units: tuple[str, ...]
+    zones: int | None = None
+
+
+class Costed(NamedTuple):
+    """Consecutive rows of a source."""
+
+    rows: View
+    costs: TaskCosts
+    bad: Mapping[int, Fault]
+
+
+def surveyed(stretches: Iterable[Costed], layout: Layout, rivals: int, scratch: BinaryIO) -> tuple[Sorter, Header]:
+    """`rivals` counts the sources of the stream whose groups are read whole."""
+    sorter = Sorter(layout.units, scratch)
+    groups = _Groups()
+    for rows, costs, bad in stretches:
+        is_bad = np.zeros(len(rows), bool)
+        is_bad[list(bad)] = True
+        sorter.add(Stretch(rows.keys(), rows.gathered(groups.homes, np.uint32), costs.most, costs.variants, is_bad))
+    shards = Shards(groups.held_bytes() * rivals / _ZONE_BYTES) if groups.used else None
+    return sorter, sorter.header(shards, layout.zones)
+
+
+class _Groups:
+    """A group of rows in a shard is known by the least of their keys, which no filter changes."""
+
+    def __init__(self) -> None:
+        self.used: dict[Table, NDArray[np.bool_]] = {}
+        self._keys: dict[Table, NDArray[np.uint32]] = {}
+
+    def homes(self, table: Table, numbers: Numbers) -> NDArray[np.uint32]:
+        """The key of each row's group, or its own if it is in none."""
+        homes = table.keys(numbers)
+        groups = table.groups(numbers)
+        is_grouped = groups >= 0
+        if is_grouped.any():
+            if table not in self.used:
+                self._keys[table] = _least_keys(table)
+                self.used[table] = np.zeros(len(table.summary.group_bytes), bool)
+            self.used[table][groups[is_grouped]] = True
+            homes[is_grouped] = self._keys[table][groups[is_grouped]]
+        return homes
+
+    def held_bytes(self) -> int:
+        return sum(int(np.array(table.summary.group_bytes)[used].sum()) for table, used in self.used.items())
+
+
+def _least_keys(table: Table) -> NDArray[np.uint32]:
+    least = np.full(len(table.summary.group_bytes) + 1, np.iinfo(np.uint32).max, np.uint32)  # the last is for group -1
+    for stretch in View([table]).stretches():
+        np.minimum.at(least, table.groups(stretch.numbers()), stretch.keys())
+    return least

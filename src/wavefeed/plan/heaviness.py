@@ -1,0 +1,26 @@
+"""Ranking batches by the memory that they may need, for any model."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.plan.budget import Costs
+
+
+def heaviest_first(longest: Sequence[Costs], sizes: NDArray[np.int64], count: int) -> list[int]:
+    """The numbers of up to `count` batches, given their longest row in each unit and their rows.
+
+    Which batch is worst depends on the model, so the measures take turns: rows times longest row, the same with the
+    length squared (attention), rows times seconds times tokens (a transducer), and rows alone.
+    """
+    measures = [
+        *(sizes * length for length in longest),
+        *(sizes * length**2 for length in longest),
+        sizes * np.prod(longest, axis=0),
+        sizes,
+    ]
+    rankings = np.array([np.argsort(-measure, kind="stable")[:count] for measure in measures])
+    taking_turns = rankings.T.ravel().tolist()
+    return list(islice(dict.fromkeys(taking_turns), count))

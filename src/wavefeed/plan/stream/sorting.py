@@ -1,0 +1,191 @@
+"""Sorting a source's rows into queues, a stretch at a time, in memory that does not grow with the source."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.errors import Error, SettingError
+from wavefeed.plan.budget import UNITS, Costs, RowCosts
+from wavefeed.plan.stream.classes import BAD, Integers, classes_of
+from wavefeed.plan.stream.queues import WORD, Header, Queues, arrays_in, words_of
+from wavefeed.randomness import scrambled
+
+SKETCH_HASHES = 256
+_SKETCH_BITS = 40
+_MOST_ZONES = 4096
+_CELL_ROWS = 8192  # so many are shuffled in under a millisecond
+_SHARDED_ZONE_ROWS = 1 << 15
+_WORDS_AT_ONCE = 1 << 22
+
+
+class Stretch(NamedTuple):
+    """Consecutive rows of a source."""
+
+    keys: NDArray[np.uint32]
+    homes: NDArray[np.uint32]
+    """What decides each row's zone: the key of its group in a shard, or else its own."""
+    most: RowCosts
+    variants: Sequence[RowCosts]
+    is_bad: NDArray[np.bool_]
+
+
+class Shards(NamedTuple):
+    """How a source that lies in shards is read."""
+
+    held_zones: float
+    """The bytes of its groups that are read whole, in multiples of what one zone may have."""
+
+
+class _Longest(NamedTuple):
+    lengths: Costs
+    """At most, and then in each variant."""
+    row: int
+
+
+class Sorter:
+    """It is shown all stretches in turn, and keeps them in `scratch`. It then gives the header, and the arrays."""
+
+    def __init__(self, units: Sequence[str], scratch: BinaryIO) -> None:
+        self._units = list(units)
+        self._scratch = scratch
+        self._stretches = 0
+        self._rows = 0
+        self._variants = 1
+        self._sizes: dict[int, int] = {}
+        self._longest: dict[str, dict[int, _Longest]] = {}
+        self._tokens = 0
+        self._digests = {"rows": hashlib.sha256()}
+        self._members = 0
+        self._sketch = np.empty(0, np.uint64)
+
+    def add(self, stretch: Stretch) -> None:
+        rows = len(stretch.keys)
+        if self._rows + rows > np.iinfo(WORD).max:
+            raise Error("a source of a stream holds at most 4 billion rows. Open its parts apart, and mix them.")
+        if self._rows and set(self._longest) != {unit for unit in UNITS if getattr(stretch.most, unit) is not None}:
+            raise SettingError(
+                "the task gives costs in some unit for only a part of a source's rows. Give all or none."
+            )
+        self._variants = max(1, len(stretch.variants))
+        classes = classes_of(stretch.most, self._units, rows) * self._variants + stretch.keys % self._variants
+        classes[stretch.is_bad] = BAD
+        zones = (scrambled(stretch.homes, ("zone",)) % np.uint64(_MOST_ZONES)).astype(np.uint16)
+        distinct, queue_of_row, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+        for own, size in zip(distinct.tolist(), sizes.tolist(), strict=True):
+            self._sizes[own] = self._sizes.get(own, 0) + size
+        for unit in UNITS:
+            if getattr(stretch.most, unit) is not None:
+                lengths = [getattr(costs, unit) for costs in (stretch.most, *stretch.variants)]
+                self._add_lengths(unit, np.where(stretch.is_bad, 0.0, lengths), distinct, queue_of_row)
+        self._digests["rows"].update(stretch.keys.astype(WORD).data)
+        self._add_members(stretch.keys, classes, zones)
+        for array in (distinct, queue_of_row.astype(np.int32), stretch.keys, zones):
+            np.save(self._scratch, array)
+        self._stretches += 1
+        self._rows += rows
+
+    def header(self, shards: Shards | None, zones: int | None) -> Header:
+        """By default there are as many `zones` as keep the cells small, and the reads of shards local."""
+        classes = sorted(self._sizes)
+        sizes = [self._sizes[own] for own in classes]
+        if zones is None:
+            wanted = max(sizes) / _CELL_ROWS
+            if shards:
+                wanted = max(wanted, self._rows / _SHARDED_ZONE_ROWS, shards.held_zones)
+            zones = 1
+            while zones < min(wanted, _MOST_ZONES):
+                zones *= 2
+        longest = {unit: self._in_order(known, classes) for unit, known in self._longest.items()}
+        return Header(
+            units=self._units,
+            variants=self._variants,
+            zones=zones,
+            is_sharded=shards is not None,
+            holds_bytes=bool(shards and shards.held_zones),
+            classes=classes,
+            sizes=sizes,
+            longest={unit: np.array([own.lengths for own in each]).T.tolist() for unit, each in longest.items()},
+            longest_rows={unit: [own.row for own in each] for unit, each in longest.items()},
+            tokens=self._tokens,
+            digests={name: digest.hexdigest()[:16] for name, digest in self._digests.items()},
+            members=f"{self._members % 2**64:016x}",
+            sketch=self._sketch.tolist(),
+        )
+
+    def in_memory(self, header: Header) -> Queues:
+        words = np.empty(words_of(header), WORD)
+        self._fill(words, header)
+        return Queues(header.as_bytes() + words.tobytes())
+
+    def write(self, header: Header, file: BinaryIO) -> None:
+        file.write(header.as_bytes())
+        start = file.tell()
+        for first in range(0, words_of(header), _WORDS_AT_ONCE):  # a full disk is an error here, and a crash in a map
+            file.write(np.zeros(min(_WORDS_AT_ONCE, words_of(header) - first), WORD).data)
+        file.flush()
+        words = np.memmap(file.name, WORD, "r+", start)
+        self._fill(words, header)
+        words.flush()
+
+    def _add_lengths(self, unit: str, lengths: Costs, classes: Integers, queue_of_row: Integers) -> None:
+        """`lengths` are those at most and in each variant, shaped (1 + variants, rows)."""
+        self._digests.setdefault(unit, hashlib.sha256()).update(np.ascontiguousarray(lengths.T, "<f8").data)
+        if unit == "tokens":
+            self._tokens += int(np.rint(lengths[0]).astype(np.int64).sum())
+        longest = np.zeros((len(lengths), len(classes)))
+        for own, each in zip(longest, lengths, strict=True):
+            np.maximum.at(own, queue_of_row, each)
+        reaching = np.flatnonzero(lengths[0] == longest[0][queue_of_row])
+        first_to_reach = reaching[np.unique(queue_of_row[reaching], return_index=True)[1]] + self._rows
+        known = self._longest.setdefault(unit, {})
+        for own_class, own, row in zip(classes.tolist(), longest.T, first_to_reach.tolist(), strict=True):
+            before = known.get(own_class, _Longest(own, row))
+            known[own_class] = _Longest(
+                np.maximum(own, before.lengths), row if own[0] > before.lengths[0] else before.row
+            )
+
+    def _add_members(self, keys: NDArray[np.uint32], classes: Integers, zones: NDArray[np.uint16]) -> None:
+        cells = scrambled(classes * _MOST_ZONES + zones, ("cell",))
+        hashes = scrambled(cells + keys, ("member",))
+        self._members += int(hashes.sum())
+        hashes >>= np.uint64(64 - _SKETCH_BITS)
+        if len(self._sketch) == SKETCH_HASHES:
+            hashes = hashes[hashes < self._sketch[-1]]
+        self._sketch = np.union1d(self._sketch, hashes)[:SKETCH_HASHES]
+
+    def _in_order(self, known: dict[int, _Longest], classes: list[int]) -> list[_Longest]:
+        """Bad rows keep a place in the stream, so that they are counted. They stand in for rows of a middle class."""
+        each = [known[own] for own in classes]
+        if classes[0] == BAD and len(classes) > 1:
+            rows_so_far = np.cumsum([self._sizes[own] for own in classes[1:]])
+            each[0] = each[1 + int(np.searchsorted(rows_so_far, rows_so_far[-1] // 2))]
+        return each
+
+    def _fill(self, words: NDArray[np.uint32], header: Header) -> None:
+        sizes, starts, places, keys = arrays_in(words, header)
+        counts = sum(np.bincount(cells, minlength=sizes.size) for cells, _ in self._cells(header))
+        free = np.cumsum(counts) - counts
+        sizes[:] = np.reshape(counts, sizes.shape)
+        starts[:] = free.reshape(sizes.shape)
+        first = 0
+        for cells, own_keys in self._cells(header):
+            by_cell = np.sort(cells << 32 | np.arange(len(cells)))
+            order = by_cell & 0xFFFFFFFF
+            own_counts = np.bincount(cells, minlength=sizes.size)
+            own_starts = np.cumsum(own_counts) - own_counts
+            slots = (free - own_starts)[by_cell >> 32] + np.arange(len(cells))
+            places[slots] = first + order
+            keys[slots] = own_keys[order]
+            free += own_counts
+            first += len(cells)
+
+    def _cells(self, header: Header) -> Iterator[tuple[Integers, NDArray[np.uint32]]]:
+        """For each stretch, its rows' cells and keys."""
+        self._scratch.seek(0)
+        for _ in range(self._stretches):
+            classes, queue_of_row, keys, zones = (np.load(self._scratch) for _ in range(4))
+            queues = np.searchsorted(header.classes, classes)[queue_of_row]
+            yield (zones % header.zones).astype(np.int64) * len(header.classes) + queues, keys

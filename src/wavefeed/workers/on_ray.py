@@ -1,0 +1,75 @@
+"""Mapping a function over jobs on a Ray cluster, in order, as a `Pool` does on this machine."""
+
+import logging
+import pickle
+import uuid
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from functools import partial
+from typing import Any
+
+import cloudpickle
+
+from wavefeed.errors import Error, SettingError
+from wavefeed.workers.threads import OneThread
+
+ENGINES = ("local", "ray")
+_RETRIES = 8
+_loaded: dict[str, Any] = {}
+
+
+def map_on_ray(
+    function: Callable[[Any], Any], jobs: Iterable[Any], *, at_once: int | None = None, gpus: float = 0.0
+) -> Generator[Any, None, None]:
+    """The result for each job. Ray holds `at_once` of them, or two for each core that the cluster has at the time."""
+    try:
+        import ray
+    except ImportError:
+        raise SettingError("engine='ray' needs another package. Install wavefeed[ray].") from None
+    connects_here = not ray.is_initialized()
+    if connects_here:
+        try:
+            ray.init(address="auto", logging_level=logging.ERROR, log_to_driver=False)
+        except ConnectionError:
+            raise SettingError("no Ray cluster was found. Run `ray start --head`, or set RAY_ADDRESS.") from None
+    pending: deque[Any] = deque()
+    try:
+        if gpus and not ray.cluster_resources().get("GPU"):
+            raise SettingError("device='cuda', but the Ray cluster has no GPU.")
+        # Without max_calls=0, Ray would start a new process, and so load the model again, for each job on a GPU.
+        task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES, max_calls=0)(_run)
+        stored_function = ray.put(cloudpickle.dumps(function))
+        submit = partial(task.remote, uuid.uuid4().hex, [stored_function])  # in a list, so that Ray does not fetch it
+        for job in jobs:
+            pending.append(submit(job))
+            while len(pending) >= (at_once or 2 * max(1, ray.cluster_resources().get("CPU", 1))):
+                yield _unwrapped(ray.get(pending.popleft()))
+        while pending:
+            yield _unwrapped(ray.get(pending.popleft()))
+    except ray.exceptions.RayError as error:
+        raise Error(f"Ray gave up on a shard: {error}\nRun the same job again, and it will go on.") from None
+    finally:
+        for reference in pending:
+            ray.cancel(reference, force=True)
+        if connects_here:
+            ray.shutdown()
+
+
+def _run(token: str, function: list[Any], job: Any) -> Any:
+    """Run a job in one of Ray's workers, which keeps the function, with its model, for the later jobs."""
+    import ray
+
+    try:
+        if token not in _loaded:
+            _loaded.clear()
+            _loaded[token] = pickle.loads(ray.get(function[0]))
+        with OneThread()():
+            return _loaded[token](job)
+    except (Error, OSError) as error:
+        return error
+
+
+def _unwrapped(result: Any) -> Any:
+    if isinstance(result, Exception):
+        raise result
+    return result
