@@ -35,7 +35,7 @@ lint: .venv/has-dev
 bench: .venv/has-bench .venv/lhotse-2 .venv/dali-spdl
 	$(BIN)/python -m benchmarks $(ARGS)
 
-bench-scale: .venv/has-bench .venv/lhotse-2
+bench-scale: .venv/has-bench .venv/lhotse-2 .venv/grain
 	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 bench-remote: .venv/has-bench
@@ -47,6 +47,9 @@ bench-parity: .venv/has-bench
 # Two versions of Lhotse cannot share an environment, so the pre-release has a folder of its own.
 .venv/lhotse-2: | $(BIN)/python
 	$(BIN)/python -m pip install --no-deps --target $@ lhotse==2.0.0a7
+
+.venv/grain: | $(BIN)/python
+	$(BIN)/python -m pip install --target $@ grain==0.2.19
 
 # DALI runs on the CPU here, so the CUDA libraries that it requires are left out, and its other needs are listed.
 .venv/dali-spdl: | $(BIN)/python

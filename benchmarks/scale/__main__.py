@@ -1,4 +1,4 @@
-"""Write manifests of each size, and measure wavefeed and both Lhotses on them, each figure in a new process."""
+"""Write manifests of each size, and measure wavefeed and its peers on them, each figure in a new process."""
 
 import argparse
 import json
@@ -6,13 +6,15 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.scale import cutting, indexing, manifests, tokens
+from benchmarks.scale import cutting, indexing, manifests, short_rows, tokens
 
 Figures = dict[str, float]
 PARTS = ("wavefeed", "formats", "cuts", "tokens", "lhotse")
+STREAM_PARTS = ("quality", "stream", "stream-peers", "billion")
 
 
 def measured(module: str, *arguments: object, **environment: str) -> Figures:
@@ -40,6 +42,17 @@ def ours(folder: Path, rows: int, runs: int) -> None:
         show("wavefeed: a mixture", [measured("ours", "mixture", manifest, WAVEFEED_CACHE=cache)])
         show("wavefeed: 256 ranks", [measured("ours", "ranks", manifest, WAVEFEED_CACHE=cache)])
         show("wavefeed: three epochs", [measured("ours", "epochs", manifest, WAVEFEED_CACHE=cache)])
+
+
+def stream(folder: Path, rows: int, runs: int) -> None:
+    pattern = short_rows.manifests(folder, rows)
+    with tempfile.TemporaryDirectory(dir=folder) as cache:
+        measure = partial(measured, "streams", WAVEFEED_CACHE=cache)
+        show(f"a stream of {rows:,} rows: indexing", [measure("index", pattern)])
+        show("sorting", [measure("sort", pattern)])
+        for percent in (0, 50, 99):
+            show(f"a start at {percent}%", [measure("start", pattern, percent) for _ in range(runs)])
+        show("the same with nothing in the page cache", [measure("start", pattern, 99, "cold") for _ in range(runs)])
 
 
 def formats(folder: Path, rows: int, runs: int) -> None:
@@ -80,8 +93,10 @@ def token_counts(folder: Path, rows: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--only", nargs="+", choices=[*STREAM_PARTS, *PARTS], default=[*STREAM_PARTS, *PARTS])
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument("--stream-rows", type=int, default=100_000_000, help="they take 250 bytes of disk each")
+    parser.add_argument("--grain", type=Path, default=Path(".venv/grain"), help="where Grain is installed")
     parser.add_argument("--runs", type=int, default=3, help="runs of each of wavefeed's timings")
     parser.add_argument("--lhotse-2", type=Path, default=Path(".venv/lhotse-2"), help="where Lhotse 2 is installed")
     parser.add_argument("--lhotse-epoch", type=int, default=1_000_000, help="above these rows, Lhotse samples 1%%")
@@ -89,7 +104,29 @@ def main() -> None:
     options = parser.parse_args()
 
     options.data.mkdir(parents=True, exist_ok=True)
-    for rows in options.rows:
+    if "quality" in options.only:
+        show("batches of a stream and of epochs", [measured("streams", "quality", options.data)])
+    if "stream" in options.only:
+        stream(options.data, options.stream_rows, options.runs)
+    if "stream-peers" in options.only:
+        rows = options.stream_rows
+        show(
+            "Grain",
+            [
+                measured(
+                    "grain_peer",
+                    options.data,
+                    rows,
+                    PYTHONPATH=str(options.grain),
+                    ENABLE_PYGRAIN_PROMETHEUS_TELEMETRY="false",
+                )
+            ],
+        )
+        arguments = (short_rows.cuts(options.data, rows), rows, 0.001, "indexed")
+        show("Lhotse 2, indexed", [measured("theirs", *arguments, PYTHONPATH=str(options.lhotse_2))])
+    if "billion" in options.only:
+        show("a billion rows on 1,024 ranks", [measured("streams", "billion", options.data, 10**9)])
+    for rows in options.rows if set(PARTS) & set(options.only) else ():
         print(f"\n{rows:,} rows", flush=True)
         if "wavefeed" in options.only:
             ours(options.data, rows, options.runs)

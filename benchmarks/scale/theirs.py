@@ -11,7 +11,7 @@ from lhotse.dataset import DynamicBucketingSampler
 
 from benchmarks.loaders import BATCH_SECONDS
 from benchmarks.peers import sampler
-from benchmarks.scale.gauges import megabytes, timed
+from benchmarks.scale.gauges import megabytes, private_megabytes, timed
 
 
 def main(manifest: Path, rows: int, share: float, indexed: bool) -> dict[str, float]:
@@ -31,21 +31,23 @@ def main(manifest: Path, rows: int, share: float, indexed: bool) -> dict[str, fl
         first = seen = len(next(batches))
 
     states, sampling = {}, 0.0
-    for mark in sorted({0.01, share}):
+    for mark in sorted({min(0.01, share), share}):
         began = time.perf_counter()
         while seen < mark * rows:
             seen += len(next(batches))
         sampling += time.perf_counter() - began
         states[mark] = pickle.dumps(running.state_dict())
-    figures[f"sample an epoch, at the pace of its first {share:.0%}, s"] = sampling * rows / (seen - first)
+    figures[f"sample an epoch, at the pace of its first {share:.1%}, s"] = sampling * rows / (seen - first)
     figures["peak memory, MB"] = megabytes("VmHWM")
+    figures["private memory, MB"] = private_megabytes()
+    del batches, running
 
     for mark, state in states.items():
         resumed = opened()
-        with timed(figures, f"resume at {mark:.0%}"):
+        with timed(figures, f"resume at {mark:.1%}"):
             resumed.load_state_dict(pickle.loads(state))
             next(iter(resumed))
-    return figures | {"state, bytes": len(states[0.01])}
+    return figures | {"state, bytes": len(states[share])}
 
 
 if __name__ == "__main__":
