@@ -73,5 +73,7 @@ def test_the_oldest_declared_version_trains_and_resumes(package, tests):
     version = next(distributions(name=package, path=path.split(os.pathsep))).version
     assert version == "{}.{}.0".format(*WORKING[package][0])
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--disable-warnings", HERE / tests]
-    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+    # A newer huggingface_hub names a plugin for pytest, which the older one on the path lacks.
+    environment = {"PYTHONPATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_timeout"}
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]
