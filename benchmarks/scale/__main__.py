@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.scale import cutting, indexing, manifests, short_rows, tokens
+from benchmarks.scale import chores, cutting, indexing, manifests, short_rows, tokens
 
 Figures = dict[str, float]
-PARTS = ("wavefeed", "formats", "cuts", "tokens", "lhotse")
+PARTS = ("wavefeed", "formats", "cuts", "tokens", "chores", "lhotse")
 STREAM_PARTS = ("quality", "stream", "stream-peers", "billion")
 
 
@@ -91,6 +91,14 @@ def token_counts(folder: Path, rows: int) -> None:
                 )
 
 
+def all_chores(folder: Path, rows: int) -> None:
+    manifest = manifests.plain(folder, rows)
+    with tempfile.TemporaryDirectory(dir=folder) as cache, tempfile.TemporaryDirectory(dir=folder) as out:
+        measured("ours", "index", manifest, WAVEFEED_CACHE=cache)
+        for name in chores.NAMES:
+            show(name, [measured("chores", name, manifest, out, WAVEFEED_CACHE=cache)])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*STREAM_PARTS, *PARTS], default=[*STREAM_PARTS, *PARTS])
@@ -136,6 +144,8 @@ def main() -> None:
             cuts(options.data, rows, options.runs)
         if "tokens" in options.only:
             token_counts(options.data, rows)
+        if "chores" in options.only:
+            all_chores(options.data, rows)
         if "lhotse" in options.only:
             arguments = (manifests.cuts(options.data, rows), rows, 0.99 if rows <= options.lhotse_epoch else 0.01)
             show("Lhotse 1.33, lazy", [measured("theirs", *arguments, "lazy")])

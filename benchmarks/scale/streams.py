@@ -115,6 +115,8 @@ def billion(folder: Path, rows: str) -> None:
                 keys = np.arange(first, first + 4 * len(seconds), dtype=np.uint32)
                 sorter.add(Stretch(keys, keys, RowCosts(np.tile(seconds, 4), None), [], np.zeros(len(keys), bool)))
             sorter.write(sorter.header(None, None), file)
+            file.flush()
+        figures["peak memory of sorting, MB"] = megabytes("VmHWM")
         scratch.close()
 
         def opened() -> StreamOrder:
@@ -160,6 +162,8 @@ def quality(folder: Path) -> None:
             dealt = list(map(list, zip(*each, strict=True)))
         _describe(f"{name}: ", [[seconds[own] for own in step] for step in dealt])
         figures[f"{name}: padding of text, %"] = _padding([tokens[own] for step in dealt for own in step])
+        if not options:
+            continue  # an epoch has fewer than 500 steps
         joined = list(map(np.concatenate, dealt))
         totals = np.cumsum([(seconds[own[own >= 200_000]].sum(), seconds[own].sum()) for own in joined], axis=0)
         small, both = (totals[500:] - totals[:-500]).T

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from wavefeed.tasks.parts.padding import pad
     from wavefeed.tasks.task import Task
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AudioInput",
     "Batch",
@@ -82,7 +82,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         """Import on first use, because torch takes seconds and most commands do without it."""
         if name not in __all__:
-            raise AttributeError(f"module 'wavefeed' has no attribute {name!r}")
+            hint = _import_module("wavefeed.hints").nearest(name, __all__)
+            raise AttributeError(f"module 'wavefeed' has no attribute {name!r}.{hint}")
         module = _import_module(f"wavefeed.{_HOMES.get(name, name)}")
         globals()[name] = getattr(module, name) if name in _HOMES else module
         return globals()[name]

@@ -3,9 +3,9 @@
 import errno
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 _Raised = TypeVar("_Raised", bound=BaseException)
 
@@ -73,9 +73,23 @@ def is_fault_of_the_run(error: BaseException) -> bool:
 
 
 class ColumnError(Error, KeyError):
-    """A row was asked for a column that its corpus does not have."""
+    """A column or a row was asked for by a name that the corpus does not have."""
 
     __str__ = Exception.__str__  # KeyError would print the message's repr
+
+
+def is_list(value: object) -> TypeGuard[Sequence[Any]]:
+    """Whether a setting is a list, a tuple or any other sequence but text, such as one from Hydra."""
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
+
+
+def as_list_or_dict(value: object) -> list[Any] | dict[Any, Any]:
+    """For `json.dumps` as `default=`: any other sequence or mapping, such as one from Hydra, as a plain one."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if is_list(value):
+        return list(value)
+    raise SettingError(f"expected text, numbers, or lists or dicts of those, not {type(value).__name__}.")
 
 
 def whole_number(name: str, value: object, *, least: int) -> int:

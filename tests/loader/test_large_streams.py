@@ -13,6 +13,7 @@ from streams import Words, lognormal, stream
 
 import wavefeed as wf
 from wavefeed.corpus import view
+from wavefeed.plan.stream import sorting
 from wavefeed.storage import seals
 
 
@@ -32,6 +33,9 @@ def as_large(monkeypatch):
     def change():
         monkeypatch.setattr(view, "_LARGE_ROWS", 10)
         monkeypatch.setattr(view, "STRETCH_ROWS", 250)
+        monkeypatch.setattr(sorting, "_ROWS_AT_ONCE", 300)
+
+    monkeypatch.setattr(sorting, "_CELL_ROWS", 2)
 
     return change
 

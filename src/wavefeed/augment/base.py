@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wavefeed.audio.samples import Samples
-from wavefeed.errors import Error, SettingError, real_number, share
+from wavefeed.errors import Error, SettingError, is_list, real_number, share
 from wavefeed.limits import CHANNELS
 
 
@@ -49,7 +49,7 @@ def power(samples: Samples) -> float:
 
 def decibels(name: str, value: Any) -> tuple[float, float]:
     """A setting that is one number or a range, as a range."""
-    ends = [real_number(name, end) for end in (value if isinstance(value, tuple | list) else (value, value))]
+    ends = [real_number(name, end) for end in (value if is_list(value) else (value, value))]
     if len(ends) != 2 or not -200 <= ends[0] <= ends[1] <= 200:
         raise SettingError(f"{name} must be decibels, as one number or as (lowest, highest), not {value!r}.")
     return ends[0], ends[1]

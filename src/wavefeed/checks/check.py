@@ -10,7 +10,8 @@ import numpy as np
 from wavefeed.checks import comparisons, report
 from wavefeed.checks.findings import KINDS, Finding, found_at
 from wavefeed.checks.inspection import Facts, inspect
-from wavefeed.checks.outputs import checked_output, write_rows, writing
+from wavefeed.checks.outputs import write_rows
+from wavefeed.corpus.chores.output_file import checked_output, writing
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.doubts import doubts_about
 from wavefeed.corpus.open import open as open_corpus
@@ -50,11 +51,13 @@ class Checked:
 
     def write_clean(self, path: str | os.PathLike[str]) -> None:
         """Write the rows without errors as JSON Lines, with absolute paths and with every duration."""
-        write_rows(checked_output(path, self._inputs), self.clean, map(float, self._facts["seconds"][self._good]))
+        write_rows(
+            checked_output(path, map(view_of, self._inputs)), self.clean, map(float, self._facts["seconds"][self._good])
+        )
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """Write one page of HTML that needs nothing else, with plots, the findings, and some clips to listen to."""
-        with writing(checked_output(path, self._inputs)) as file:
+        with writing(checked_output(path, map(view_of, self._inputs))) as file:
             file.write(
                 report.page(self._corpus, self._facts, self.findings, verdict_of(self), deep=self._deep).encode()
             )

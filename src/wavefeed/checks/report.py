@@ -1,34 +1,25 @@
 """The report: one page that needs no script and no other file. Every part is capped, so it stays small."""
 
-import base64
-import html
-import io
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from itertools import chain, groupby, islice, zip_longest
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 
-from wavefeed.audio.clip import Clip, decoded, stated_duration
-from wavefeed.audio.resample import resample
-from wavefeed.audio.samples import Samples
+from wavefeed.audio.clip import stated_duration
+from wavefeed.audio.player import player_of
 from wavefeed.checks import charts
 from wavefeed.checks.findings import KINDS, Finding
 from wavefeed.checks.inspection import Facts
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.row import Row, probed_duration
-from wavefeed.display.spectrogram import png_of
-from wavefeed.display.text import visible
 from wavefeed.errors import Error
+from wavefeed.shown_text import as_html
 
 _FINDINGS_A_KIND = 30
-_CHARACTERS = 400
 _WORST_CLIPS = 9
 _TYPICAL_QUANTILES = (0.25, 0.5, 0.75)
-_CLIP_SECONDS = 20
-_PLAYED_RATE = 24_000
 _KINDS_FOR_THE_EAR = ("silence", "clipping", "upsampled", "text_too", "wrong")  # how their names begin
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
 
@@ -37,7 +28,7 @@ def page(corpus: Corpus, facts: Facts, findings: list[Finding], verdict: str, *,
     """The report's HTML. `findings` are grouped by kind, with the worst first."""
     worst = findings[0].severity if findings else "fine"
     heading = _heading(worst, deep)
-    name = _text(view_of(corpus).name)
+    name = as_html(view_of(corpus).name)
     style = files(__package__).joinpath("report.css").read_text()
     if deep:
         depth = "All audio was decoded."
@@ -61,14 +52,6 @@ def _heading(worst: str, deep: bool) -> str:
     if not deep:
         return "No faults in the headers"
     return "Ready, with warnings" if worst == "warning" else "Ready to train"
-
-
-def _text(value: object) -> str:
-    """A value as escaped, shortened text for between tags. Users' text goes into no attribute."""
-    text = visible(str(value)[: 2 * _CHARACTERS])
-    if len(text) > _CHARACTERS:
-        text = text[:_CHARACTERS] + "…"
-    return html.escape(text, quote=False)
 
 
 def _figures(facts: Facts) -> str:
@@ -122,8 +105,8 @@ def _details(name: str, findings: list[Finding], *, unfolded: bool) -> str:
     """The section that lists the findings of the kind `name`."""
     kind = KINDS[name]
     items = "".join(
-        f'<li><span class="place">{_text(found.file)}:{found.line}</span> '
-        f"<b>{_text(found.id or '')}</b> {_text(found.message)}</li>"
+        f'<li><span class="place">{as_html(found.file)}:{found.line}</span> '
+        f"<b>{as_html(found.id or '')}</b> {as_html(found.message)}</li>"
         for found in findings[:_FINDINGS_A_KIND]
     )
     unlisted = len(findings) - _FINDINGS_A_KIND
@@ -180,27 +163,13 @@ def _card(row: Row, finding: Finding | None) -> Iterator[str]:
         clip = row.clip()
         # A whole file is played as it is, whatever duration the manifest gives it.
         stated = None if clip.start is None else stated_duration(clip)
-        seconds = stated or probed_duration(row)
-        played = Clip(clip.location, start=clip.start or 0, duration=min(seconds, _CLIP_SECONDS), channel=clip.channel)
-        samples, rate = decoded(played)
+        player = player_of(clip, stated or probed_duration(row))
     except Error:
         return
-    sound = base64.b64encode(_mp3_of(samples, rate)).decode()
-    picture = base64.b64encode(png_of(samples)).decode()
     cause = ""
     if finding:
-        cause = f'<p class="{finding.severity} cause"><b>{KINDS[finding.kind].title}:</b> {_text(finding.message)}</p>'
-    part = f", of which the first {_CLIP_SECONDS} are here" if seconds > _CLIP_SECONDS else ""
-    nyquist_khz = rate / 2000
-    yield (
-        f'<article><h3>{_text(row.id)}</h3><p class="place">{seconds:.2f} s{part}; 0 to {nyquist_khz:g} kHz</p>'
-        f'<img alt="Spectrogram" src="data:image/png;base64,{picture}">'
-        f'<audio controls src="data:audio/mpeg;base64,{sound}"></audio>'
-        f'<p dir="auto">{_text(row.get("text", ""))}</p>{cause}</article>'
-    )
-
-
-def _mp3_of(samples: Samples, rate: int) -> bytes:
-    file = io.BytesIO()
-    soundfile.write(file, resample(samples, rate, _PLAYED_RATE).clip(-1, 1), _PLAYED_RATE, format="MP3")
-    return file.getvalue()
+        cause = (
+            f'<p class="{finding.severity} cause"><b>{KINDS[finding.kind].title}:</b> {as_html(finding.message)}</p>'
+        )
+    text = as_html(row.get("text", ""))
+    yield f'<article><h3>{as_html(row.id)}</h3>{player}<p dir="auto">{text}</p>{cause}</article>'

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from wavefeed.audio.samples import Samples
-from wavefeed.display.spectrogram import powers
+from wavefeed.audio.spectrogram import powers
 
 _SILENT_DB = -60
 _CLIPPED_SHARE = 0.001

@@ -3,6 +3,7 @@
 import logging
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -12,9 +13,23 @@ from wavefeed.cli import bench, check, demo, ls, prepare, stats
 from wavefeed.cli.printing import complain
 from wavefeed.errors import Error, SettingError
 
-_app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for _command in (demo.demo, ls.ls, stats.stats, check.check, prepare.prepare, prepare.pack, bench.bench):
-    _app.command()(_command)
+_EXAMPLES: dict[Callable[..., None], list[str]] = {
+    demo.demo: ["", "--copy-to demo"],
+    ls.ls: ["train.jsonl", "train.jsonl --limit 2 --json"],
+    stats.stats: ["train.jsonl --batch-seconds 200 --ranks 8", "recipe.yaml --batch-seconds 200 --steps 1000"],
+    check.check: [
+        "train.jsonl --deep --report report.html",
+        "train.jsonl --against test.jsonl --write-clean clean.jsonl",
+    ],
+    prepare.prepare: ["train.jsonl fbank fbank/ --set n_mels=128"],
+    prepare.pack: ["train.jsonl shards/ --codec flac"],
+    bench.bench: ["train.jsonl"],
+}
+
+_app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for _command, _examples in _EXAMPLES.items():
+    _lines = (f"  wavefeed {_command.__name__} {arguments}".rstrip() for arguments in _examples)
+    _app.command(epilog="\n".join(["\b", "Examples:", *_lines]))(_command)  # \b keeps the lines apart
 
 
 def _print_version(asked: bool) -> None:

@@ -30,11 +30,12 @@ def bench(
         str, typer.Option(metavar="NAME", help="fbank, logmel, whisper-mel or a front end. With none, what is stored.")
     ] = "fbank",
     settings: Settings = None,
-    batch_seconds: Annotated[float, typer.Option(help="The loader's budget.")] = 200,
+    batch_seconds: Annotated[float, typer.Option(metavar="N", help="The loader's budget.")] = 200,
     workers: Annotated[
-        list[int] | None, typer.Option(min=0, help="A number to try. May be repeated. By default 0, 1, 2, 4 and so on.")
+        list[int] | None,
+        typer.Option(metavar="N", min=0, help="A number to try. May be repeated. By default 0, 1, 2, 4 and so on."),
     ] = None,
-    seconds: Annotated[float, typer.Option(help="How long each is timed.")] = 3,
+    seconds: Annotated[float, typer.Option(metavar="N", help="How long each is timed.")] = 3,
     as_json: Json = False,
 ) -> None:
     """Time the loader on a corpus: its speed by workers, where the time goes, and the setting to use."""

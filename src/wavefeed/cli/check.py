@@ -8,8 +8,8 @@ import typer
 
 from wavefeed.cli.options import Engine, Json, Manifest, opening
 from wavefeed.cli.printing import print_json
-from wavefeed.display.text import visible
 from wavefeed.errors import Error, SettingError
+from wavefeed.shown_text import visible
 
 if TYPE_CHECKING:
     from wavefeed.checks.findings import Finding
@@ -29,13 +29,16 @@ def check(
     against: Annotated[str | None, typer.Option(metavar="TEST", help="Find what is shared with this test set.")] = None,
     write_clean: Annotated[Path | None, typer.Option(metavar="OUT", help="Write the rows without errors here.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a page with plots and clips.")] = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="Findings to list of each kind.")] = _SHOWN,
+    limit: Annotated[
+        int, typer.Option("--limit", "-n", metavar="N", min=0, help="Findings to list of each kind.")
+    ] = _SHOWN,
     engine: Engine = "local",
     as_json: Json = False,
 ) -> None:
     """Find every fault in a corpus, in one pass."""
     from wavefeed.checks import check as checking
-    from wavefeed.checks.outputs import checked_output
+    from wavefeed.corpus.chores.output_file import checked_output
+    from wavefeed.corpus.corpus import view_of
 
     try:
         inputs = [checking.opened(path, engine=engine, **options) for path in (manifest, against) if path is not None]
@@ -43,7 +46,7 @@ def check(
         if as_json and not isinstance(error, SettingError):
             _print_document([checking.unopened(manifest, error)], 0, deep)
         raise
-    outputs = [checked_output(path, inputs).absolute() for path in (write_clean, report) if path]
+    outputs = [checked_output(path, map(view_of, inputs)).absolute() for path in (write_clean, report) if path]
     if len(set(outputs)) < len(outputs):
         raise SettingError("--write-clean and --report name the same file.")
     loaded_tokenizer = _tokenizer(tokenizer) if tokenizer else tokenizer

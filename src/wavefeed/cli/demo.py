@@ -2,15 +2,31 @@
 
 import textwrap
 from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from wavefeed.cli.options import Json
 from wavefeed.cli.printing import print_json, print_table
 
 
-def demo(as_json: Json = False) -> None:
+def demo(
+    copy_to: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Only copy the corpus here, to try things on.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Make batches from a small corpus that ships with wavefeed, and show their padding and speed."""
-    from wavefeed.demo import run
+    from wavefeed.demo import copied_to, run
 
+    if copy_to is not None:
+        manifest = str(copied_to(copy_to))
+        if as_json:
+            print_json({"manifest": manifest})
+        else:
+            print(f"The demo corpus is in {manifest}")
+        return
     result = run()
     if as_json:
         print_json(asdict(result))
@@ -31,4 +47,4 @@ def demo(as_json: Json = False) -> None:
     print(f"\nPadding  {result.padding:.1%} of all frames, against {result.padding_unsorted:.1%} without buckets.")
     print("         A larger corpus has more rows of each length, and pads about 1%.")
     print(f"Speed    {result.audio_seconds_per_second:,.0f} s of audio a second, from MP3, on one core.")
-    print("\nNext: `wavefeed stats YOUR_MANIFEST`, and the README's example.")
+    print("\nNext: `wavefeed stats YOUR_MANIFEST`, or the tutorial in docs/tutorial.md.")

@@ -17,7 +17,8 @@ def ls(
     manifest: Manifest,
     options: dict[str, Any],
     limit: Annotated[
-        int | None, typer.Option("--limit", "-n", min=0, help=f"Rows to list: {_TABLE_ROWS}, or all with --json.")
+        int | None,
+        typer.Option("--limit", "-n", metavar="N", min=0, help=f"Rows to list: {_TABLE_ROWS}, or all with --json."),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -13,7 +13,7 @@ import typer
 
 from wavefeed.errors import SettingError, one_of
 
-Manifest = Annotated[str, typer.Argument(metavar="CORPUS", help="A manifest, folder, URL or quoted glob.")]
+Manifest = Annotated[str, typer.Argument(metavar="CORPUS", help="A manifest, recipe, folder, URL or quoted glob.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Engine = Annotated[str, typer.Option(metavar="local|ray", help="Local processes, or the running Ray cluster.")]
 Settings = Annotated[

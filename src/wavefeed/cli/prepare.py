@@ -17,7 +17,9 @@ from wavefeed.cli.printing import complain, print_json
 _SHOWN = 5
 
 Out = Annotated[str, typer.Argument(metavar="OUT", help="A folder or its URL: empty, or of the same job.")]
-Workers = Annotated[int | None, typer.Option(min=0, help="Processes. By default one a core, or two a GPU.")]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", min=0, help="Processes. By default one a core, or two a GPU.")
+]
 OutStorage = Annotated[
     list[str] | None,
     typer.Option("--out-storage-option", metavar="NAME=VALUE", help="For OUT, where it differs from the corpus's."),
@@ -39,14 +41,14 @@ def prepare(
     settings: Settings = None,
     name: Annotated[str | None, typer.Option(metavar="COLUMN", help="The result's column.")] = None,
     dtype: Annotated[str | None, typer.Option(metavar="float16|float32", help="For arrays of floats.")] = None,
-    codebooks: Annotated[int | None, typer.Option(help="How many of a codec's to keep.")] = None,
+    codebooks: Annotated[int | None, typer.Option(metavar="N", help="How many of a codec's to keep.")] = None,
     channel: Annotated[
         str | None, typer.Option(metavar="N|all", help="One channel, from 0, or each by itself.")
     ] = None,
     cmvn: Annotated[bool, typer.Option("--cmvn", help="Also write OUT/am.mvn.")] = False,
     version: Annotated[str | None, typer.Option(metavar="TEXT", help="Stands for a function's behaviour.")] = None,
     device: Annotated[str, typer.Option(metavar="NAMES", help="cpu; cuda for all GPUs; or cuda:0,cuda:1.")] = "cpu",
-    shard_rows: Annotated[int | None, typer.Option(help="The rows that are committed at once.")] = None,
+    shard_rows: Annotated[int | None, typer.Option(metavar="N", help="The rows that are committed at once.")] = None,
     workers: Workers = None,
     engine: Engine = "local",
     out_storage: OutStorage = None,
@@ -85,7 +87,7 @@ def pack(
     channel: Annotated[
         str | None, typer.Option(metavar="all", help="Keep the channels of audio that is encoded.")
     ] = None,
-    shard_rows: Annotated[int, typer.Option(help="The rows in a shard.")] = 1000,
+    shard_rows: Annotated[int, typer.Option(metavar="N", help="The rows in a shard.")] = 1000,
     workers: Workers = None,
     engine: Engine = "local",
     out_storage: OutStorage = None,

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from wavefeed.display.text import visible
+from wavefeed.shown_text import visible
 
 
 def complain(kind: str, message: str) -> None:

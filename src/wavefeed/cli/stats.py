@@ -9,8 +9,8 @@ import typer
 import wavefeed
 from wavefeed.cli.options import Json, opening
 from wavefeed.cli.printing import print_json, print_table
-from wavefeed.display.text import visible
 from wavefeed.errors import SettingError, one_of
+from wavefeed.shown_text import visible
 
 if TYPE_CHECKING:
     from wavefeed.checks.forecast import Forecast, StreamForecast
@@ -26,19 +26,23 @@ def stats(
     ],
     options: dict[str, Any],
     batch_seconds: Annotated[
-        float | None, typer.Option(help="Show the epoch that a loader with this budget runs.")
+        float | None, typer.Option(metavar="N", help="Show the epoch that a loader with this budget runs.")
     ] = None,
-    steps: Annotated[int | None, typer.Option(min=1, help="Show a stream of so many steps in its place.")] = None,
-    quadratic_seconds: Annotated[float | None, typer.Option(help="A row of L seconds costs L + L²/this.")] = None,
-    ranks: Annotated[int, typer.Option(min=1, help="The ranks that share the batches.")] = 1,
-    seed: Annotated[int, typer.Option(min=0, help="The loader's seed.")] = 0,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Show a stream of so many steps in its place.")
+    ] = None,
+    quadratic_seconds: Annotated[
+        float | None, typer.Option(metavar="N", help="A row of L seconds costs L + L²/this.")
+    ] = None,
+    ranks: Annotated[int, typer.Option(metavar="N", min=1, help="The ranks that share the batches.")] = 1,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="The loader's seed.")] = 0,
     weights: Annotated[
-        list[float] | None, typer.Option("--weight", help="A source's share. Give one for each.")
+        list[float] | None, typer.Option("--weight", metavar="N", help="A source's share. Give one for each.")
     ] = None,
-    by: Annotated[str, typer.Option(help="What the weights share: seconds or rows.")] = "seconds",
-    temperature: Annotated[float, typer.Option(help="Values above 1 even the shares out.")] = 1.0,
-    until: Annotated[str | None, typer.Option(help="An epoch ends when the first source is used up, or all.")] = None,
-    hours: Annotated[float | None, typer.Option(help="Instead of --until: the hours of an epoch.")] = None,
+    by: Annotated[str, typer.Option(metavar="seconds|rows", help="What the weights share.")] = "seconds",
+    temperature: Annotated[float, typer.Option(metavar="N", help="Values above 1 even the shares out.")] = 1.0,
+    until: Annotated[str | None, typer.Option(metavar="first|all", help="The sources that an epoch uses up.")] = None,
+    hours: Annotated[float | None, typer.Option(metavar="N", help="Instead of --until: the hours of an epoch.")] = None,
     as_json: Json = False,
 ) -> None:
     """Count a corpus's rows, hours, speakers and sources, and show the epoch or the stream of a loader."""

@@ -6,18 +6,22 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, SupportsIndex, TypeVar, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, overload
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.corpus import derive, predicates, prepared
+from wavefeed.corpus import derive, notebook, predicates, prepared
+from wavefeed.corpus.chores import figures, ordering
+from wavefeed.corpus.chores.combining import balanced, concatenated
+from wavefeed.corpus.chores.saving import save
 from wavefeed.corpus.columns import Seconds
 from wavefeed.corpus.duration_filter import lasting
 from wavefeed.corpus.join import joined
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.select import checked_places, places_of
+from wavefeed.corpus.row import Row, cells_of
+from wavefeed.corpus.select import checked_places, place_of_id, places_of, places_with_id
 from wavefeed.corpus.sizes import sizes_of
 from wavefeed.corpus.sources import Options, view_of_source
 from wavefeed.corpus.split import checked_shares, groups_by, parts_of
@@ -28,14 +32,30 @@ from wavefeed.corpus.timeline.windows import Windowing
 from wavefeed.corpus.view import View
 from wavefeed.errors import SettingError, one_of, real_number, whole_number
 from wavefeed.faults import Faults
+from wavefeed.hints import UnknownOption, with_hints
 
 _Value = TypeVar("_Value")
+_SHOWN_ROWS = 5  # from each end
+_FIRST_GUESSES = {
+    "map": "Use with_columns(NAME=function) for a column, or a task for the audio.",
+    "shuffle": "A loader shuffles. For a random part, use split.",
+    "train_test_split": "Use split([0.95, 0.05]).",
+    "column_names": "Use columns.",
+    "head": "Slice it, as in corpus[:10].",
+    "describe": "Use counts(COLUMN), or the command `wavefeed stats`.",
+    "resample": "Give the task rate=, or features at that rate.",
+    "cast_column": "Give the task rate=, or features at that rate.",
+    "trim_to_supervisions": "Use segments().",
+    "cut_into_windows": "Use chunks(seconds), or windows(seconds) to keep segments whole.",
+    "to_file": "Use save(path).",
+}
 
 
 class Corpus:
     """An immutable table of rows, held in a memory-mapped file. Get one from `wavefeed.open` or `wavefeed.mix`.
 
-    Index it for a row, or slice it for a smaller corpus. Slices, filters and splits copy none of the file.
+    Index it with a place or an id for a row, or slice it for a smaller corpus. `a + b` has the rows of both. Slices,
+    filters and splits copy none of the file.
     """
 
     def __init__(self, view: View) -> None:
@@ -90,6 +110,51 @@ class Corpus:
         """
         return sizes_of(self._view, read, size, key)
 
+    def column(self, name: str) -> pa.ChunkedArray:
+        """One column's values in the rows' order, as an Arrow array. Its `to_pylist` and `to_numpy` convert it."""
+        return figures.column_of(self._view, name)
+
+    def counts(self, column: str) -> dict[Any, dict[str, float]]:
+        """The `rows` and `hours` that have each value of a column, with the most hours first."""
+        return figures.counts_of(self._view, column)
+
+    def to_pandas(self, columns: Iterable[str] | None = None) -> Any:
+        """A pandas frame of these columns, or of all. Paths are as the manifest wrote them."""
+        return figures.as_frame(self._view, self.columns if columns is None else _names([columns]))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the rows as a .jsonl or .parquet manifest with absolute paths, which opens from anywhere as they are.
+
+        No audio is copied, unless it was given as bytes. `wavefeed.pack` stores the audio too.
+        """
+        save(self._view, path)
+
+    def sort(self, *columns: str, reverse: bool = False) -> "Corpus":
+        """The rows by these columns, or by duration. Equal ones keep their order, and those without a value go last."""
+        return Corpus(ordering.in_order(self._view, _names(columns) or ["duration"], reverse=bool(reverse)))
+
+    def unique(self, *columns: str) -> "Corpus":
+        """The first of all rows that are equal in these columns, or in their id. Rows without a value all stay."""
+        return Corpus(ordering.without_repeats(self._view, _names(columns) or ["id"]))
+
+    def balance(
+        self,
+        column: str,
+        weights: Mapping[Any, float] | None = None,
+        *,
+        temperature: float | None = None,
+        by: str = "seconds",
+        until: str | None = None,
+        hours: float | None = None,
+    ) -> "Corpus":
+        """A mixture with a source for each value of a column, such as "language". By default all get equal shares.
+
+        With a `temperature`, shares are the sizes to the power of 1 / temperature. All options are as for
+        `wavefeed.mix`. The rows come grouped by their values, and their columns stay as they are.
+        """
+        return Corpus(balanced(self._view, column, weights, by=by, temperature=temperature, until=until, hours=hours))
+
+    @with_hints({"min_duration": "Use min_seconds=.", "max_duration": "Use max_seconds=."})
     def filter(
         self,
         keep: Callable[[Row], object] | pc.Expression | None = None,
@@ -153,11 +218,12 @@ class Corpus:
         return tuple(Corpus(self._view.where(parts == part)) for part in range(len(shares)))
 
     def with_columns(self, /, **columns: Any) -> "Corpus":
-        """The same rows with columns added or replaced. Each is a constant, or a function of a row as it is here.
+        """The same rows with columns added or replaced. Each is a constant, an Arrow expression or a function of a row.
 
-        A function is called whenever its column is read, in workers too, so it must always give the same value. Those
-        for `id`, `audio`, `start`, `end`, `duration`, `channel`, `messages` and a `source` that picks the root are
-        called now. `text=None` leaves the corpus without transcripts.
+        Expressions and functions see the row as it is here. An expression, such as `pc.utf8_lower(pc.field("text"))`,
+        is computed now and is much the faster. A function is called whenever its column is read, in workers too, so
+        it must always give the same value. Those for `id`, `audio`, `start`, `end`, `duration`, `channel`, `messages`
+        and a `source` that picks the root are called now. `text=None` leaves the corpus without transcripts.
         """
         return Corpus(derive.with_columns(self._view, columns))
 
@@ -167,7 +233,8 @@ class Corpus:
         Args:
             table: A manifest's path, a corpus, a dict of columns, a list of dicts, a pandas frame, an Arrow table or
                 a Hugging Face dataset. Its columns replace those of the same name. Those of a manifest or a
-                corpus keep their own root.
+                corpus keep their own root. It may also be `wavefeed.Results`, or what they gather: each key of a
+                result is then a column, or else the result is the column `result`.
             on: The column that both have. No two rows of `table` may share a value.
             missing: For a row that `table` lacks: "raise", or "keep" it as it is, with None in new columns.
         """
@@ -246,12 +313,18 @@ class Corpus:
         return len(self._view)
 
     @overload
-    def __getitem__(self, place: SupportsIndex) -> Row: ...
+    def __getitem__(self, place: SupportsIndex | str) -> Row: ...
     @overload
-    def __getitem__(self, place: slice) -> "Corpus": ...
-    def __getitem__(self, place: SupportsIndex | slice) -> "Row | Corpus":
+    def __getitem__(self, place: slice | list[Any]) -> "Corpus": ...
+    def __getitem__(self, place: SupportsIndex | str | slice | list[Any]) -> "Row | Corpus":
         if isinstance(place, slice):
             return Corpus(self._view.at(np.arange(*place.indices(len(self)))))
+        if isinstance(place, str):
+            return self._view.row(place_of_id(self._view, place))
+        if isinstance(place, list) or np.ndim(place) == 1:  # type: ignore[arg-type]
+            return self.select(place)  # type: ignore[arg-type]
+        if not hasattr(place, "__index__"):
+            raise UnknownOption(f"index a corpus with a place, an id, a slice or a list, not {type(place).__name__}.")
         place = operator.index(place)
         if not -len(self) <= place < len(self):
             raise IndexError(f"there is no row {place} in a corpus of {len(self):,}.")
@@ -259,6 +332,26 @@ class Corpus:
 
     def __iter__(self) -> Iterator[Row]:
         return map(self._view.row, range(len(self)))
+
+    def __contains__(self, row: object) -> bool:
+        """Whether it has a row with this id, or one that equals this row."""
+        return bool(len(places_with_id(self._view, row))) if isinstance(row, str) else any(own == row for own in self)
+
+    def __add__(self, other: "Corpus") -> "Corpus":
+        return Corpus(concatenated(self._view, other._view)) if isinstance(other, Corpus) else NotImplemented
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            hint = f" {_FIRST_GUESSES[name]}" if name in _FIRST_GUESSES else ""
+            raise AttributeError(f"'Corpus' object has no attribute {name!r}.{hint}", name=name, obj=self)
+
+    def _repr_html_(self) -> str:
+        view = self._view
+        shown = [*range(len(view))[:_SHOWN_ROWS], *range(len(view))[_SHOWN_ROWS:][-_SHOWN_ROWS:]]
+        rows = {place: cells_of(view.row(place)) for place in shown}
+        sources = [(source.name, len(source.places)) for source in view.sources()] if view.mixture else []
+        return notebook.corpus_page(view.name, view.known_durations(), rows, sources)
 
     def __repr__(self) -> str:
         view = self._view
@@ -271,6 +364,11 @@ class Corpus:
 def view_of(corpus: Corpus) -> View:
     """The view behind a corpus. The rest of wavefeed works on that, so that `Corpus` need export little."""
     return corpus._view
+
+
+def _names(given: Iterable[Any]) -> list[str]:
+    """Names that are given one by one, or as a list."""
+    return [name for own in given for name in ([own] if isinstance(own, str) or not isinstance(own, Iterable) else own)]
 
 
 def _without_unreadable(view: View) -> View:

@@ -11,12 +11,14 @@ from typing import Any, BinaryIO, NamedTuple
 import cloudpickle
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from wavefeed.corpus import prepared
+from wavefeed.corpus import expressions, prepared
 from wavefeed.corpus.columns import ABSENT, ArrowFile, Column, Constant, Numbers, PickedRoots, Root, Roots, Stored
 from wavefeed.corpus.measure import Measure
 from wavefeed.corpus.new_roles import END_CORRECTION, NewRoles
 from wavefeed.corpus.noting import NotingRow
+from wavefeed.corpus.predicates import read_by
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.table import Facts, Table
 from wavefeed.corpus.view import View
@@ -24,6 +26,7 @@ from wavefeed.errors import SettingError
 from wavefeed.index import urls
 from wavefeed.index.values import to_array
 from wavefeed.manifests import conversations
+from wavefeed.manifests.chunk import Column as Values
 from wavefeed.storage.addresses import protocol_of
 from wavefeed.storage.cache import key_of, made_once, share
 
@@ -34,20 +37,29 @@ _ROOT_OF = "wavefeed:root:"  # before a column's name, for a stored column that 
 class NewColumn(NamedTuple):
     """A column that is to be added, or is to replace another."""
 
-    value_of: Callable[[Row], Any]
-    """Is called with a row as it was before."""
+    value_of: Callable[[Row], Any] | None
+    """Is called with a row as it was before. It may be None where there is `values_of`."""
     constant: Constant | None = None
     """The column itself, if its value is the same for all rows and can be fingerprinted."""
     root_of: Callable[[Row], Root] | None = None
     """Gives the root of the row's value, where that may be another than the table's."""
     facts: Facts | None = None
     """What is recorded about it, if it holds prepared arrays."""
+    values_of: Callable[[Table, Numbers], pa.Array | None] | None = None
+    """Gives the values of many rows at once, or None if they must go one by one."""
+    expression: pc.Expression | None = None
 
 
 def with_columns(view: View, given: Mapping[str, Any]) -> View:
     """`Corpus.with_columns`. Only the columns that say which row or which audio it is are computed now."""
     has_own_roots = any(table.own_roots for table in view.tables)
-    return derived(view, {name: _new_column(value, has_own_roots) for name, value in given.items()}, store_all=False)
+    columns = {
+        name: _of_expression(view, name, value)
+        if isinstance(value, pc.Expression)
+        else _new_column(value, has_own_roots)
+        for name, value in given.items()
+    }
+    return derived(view, columns, store_all=False)
 
 
 def derived(view: View, columns: Mapping[str, NewColumn], *, store_all: bool) -> View:
@@ -61,11 +73,29 @@ def derived(view: View, columns: Mapping[str, NewColumn], *, store_all: bool) ->
     return view.over([_derived(table, partial(numbers_in, which), columns, store_all) for which, table in tables])
 
 
+def _of_expression(view: View, name: str, expression: pc.Expression) -> NewColumn:
+    """Paths that are made from a column with a root of its own keep that."""
+    read = list(dict.fromkeys(column for table in view.tables for column in read_by(expression, table).values()))
+    if "duration" in read:
+        view.durations()
+    rooted = [column for column in read if any(column in table.own_roots for table in view.tables)]
+    root_of = partial(_root_of, "audio" if "audio" in read else rooted[0]) if rooted else None
+    values_of = partial(expressions.computed, expression, view.tables[0].names.get(name, name))
+    return NewColumn(None, root_of=root_of, values_of=values_of, expression=expression)
+
+
+def _root_of(column: str, row: Row) -> Root:
+    return row._table.root(row._number, column)
+
+
 def _new_column(given: Any, has_own_roots: bool) -> NewColumn:
     if callable(given):
         return NewColumn(given, root_of=partial(_root_taken_over, given) if has_own_roots else None)
     if hasattr(given, "__len__") and not isinstance(given, str):
-        raise SettingError("with_columns takes constants and functions of a row. For a value for each row, use join.")
+        raise SettingError(
+            "with_columns takes constants, Arrow expressions and functions of a row. "
+            "For a value for each row, use join."
+        )
     is_plain = type(given) in (str, int, float, bool, type(None))
     return NewColumn(lambda row: given, Constant(given) if is_plain else None)
 
@@ -88,11 +118,15 @@ def _derived(table: Table, numbers: Callable[[], Numbers], given: Mapping[str, N
     identifying = {"id", table.end, *_locating_columns(table), *_CLIP_COLUMNS}
     if table.starts and not {"start", "duration", table.end}.isdisjoint(new):
         raise SettingError("the times of random chunks are drawn, and cannot be set. Set those of their recordings.")
-    now = {name: column for name, column in new.items() if store_all or name in identifying}
+    now = {
+        name: column
+        for name, column in new.items()
+        if store_all or name in identifying or (column.expression is not None and table.content is None)
+    }
     later = {name: column for name, column in new.items() if name not in now}
 
     result = _with_stored(table, numbers(), now) if now else table
-    result = _with_computed(result, table, later)
+    result = _with_computed(result, table, numbers, later)
     replaced = [name for name in result.values if result.values[name] is not table.values.get(name)]
     added = [name for name in dict.fromkeys([*now, *replaced]) if _is_the_users(name) and name not in table.columns]
     cleared = {"text"} if "text" in new and new["text"].constant == ABSENT else set()  # as columns={"text": None}
@@ -133,7 +167,7 @@ def _locating_columns(table: Table) -> set[str]:
 def _with_stored(table: Table, numbers: Numbers, new: Mapping[str, NewColumn]) -> Table:
     """`table` with these columns computed now, and stored in a file that is named after its content."""
     rows = View([table], numbers)
-    values = {name: list(rows.each(column.value_of)) for name, column in new.items()}
+    values = {name: _values_of(column, rows) for name, column in new.items()}
     roles = NewRoles(table, numbers, values)
     arrays = {name: to_array(own) for name, own in values.items() if name not in roles.arrays} | roles.arrays
 
@@ -169,6 +203,14 @@ def _with_stored(table: Table, numbers: Numbers, new: Mapping[str, NewColumn]) -
     return replace(result, durations=Measure(table.cache_file(".npy", file.path.name, folders), table.size, durations))
 
 
+def _values_of(column: NewColumn, rows: View) -> Values:
+    values = column.values_of and column.values_of(rows.tables[0], rows.numbers())
+    if values is None:
+        assert column.value_of
+        return list(rows.each(column.value_of))
+    return values
+
+
 def _picked_anew(table: Table, stored: Mapping[str, Column]) -> Roots:
     """The table's roots, which follow a new value of the column that picks them."""
     if isinstance(table.roots, PickedRoots):
@@ -199,13 +241,23 @@ def _stored(table: Table, numbers: Numbers, arrays: Mapping[str, pa.Array]) -> A
     return ArrowFile(made_once(path, write, private=True))
 
 
-def _with_computed(table: Table, before: Table, new: Mapping[str, NewColumn]) -> Table:
-    """`table` with columns that are computed whenever they are read, from the rows of `before`."""
-    values = {name: column.constant or Computed(before, column.value_of) for name, column in new.items()}
+def _with_computed(table: Table, before: Table, numbers: Callable[[], Numbers], new: Mapping[str, NewColumn]) -> Table:
+    """`table` with columns that follow from the rows of `before`. A function is called whenever its column is read."""
+    values: dict[str, Column] = {}
+    known: dict[str, Any] = {}  # what stands for each column that is no function's
+    for name, column in new.items():
+        if column.expression is not None:
+            values[name] = expressions.cached(column.expression, name, before, numbers())
+            known[name] = [values[name].identity]
+        elif column.constant:
+            values[name] = column.constant
+            known[name] = column.constant.value
+        else:
+            assert column.value_of
+            values[name] = Computed(before, column.value_of)
     own_roots = {name: own for name, own in table.own_roots.items() if name not in new}
     own_roots |= {name: Computed(before, column.root_of) for name, column in new.items() if column.root_of}
-    constants = {name: column.constant.value for name, column in new.items() if column.constant}
-    content = key_of(table.content, constants) if table.content and len(constants) == len(new) else None
+    content = key_of(table.content, known) if table.content and len(known) == len(new) else None
     return replace(table, values={**table.values, **values}, own_roots=own_roots, content=content)
 
 

@@ -3,24 +3,32 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
+from types import NoneType
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wavefeed.corpus import file_names, prepared
-from wavefeed.corpus.columns import Root
+from wavefeed.corpus.column_values import whole_column
+from wavefeed.corpus.columns import Numbers, Root
 from wavefeed.corpus.derive import NewColumn, derived
 from wavefeed.corpus.row import Row
+from wavefeed.corpus.table import Table
 from wavefeed.corpus.view import View
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, is_list
+from wavefeed.index.values import to_array
 from wavefeed.manifests import conversations
 from wavefeed.manifests.formats.in_memory import batches_of
+from wavefeed.manifests.roles import role_of
 from wavefeed.storage.addresses import is_command, is_relative, parse, protocol_of
 from wavefeed.storage.pipes import understood
 
 _SAMPLED_PATHS = 32
+_PLAIN_KINDS = ({str}, {int}, {float}, {bool})
 _ROOT_CORRECTION = (
     "A relative path that join brings in now starts from its own manifest's folder, and in release 0.1 from the "
     "corpus's. For that release's rows, join plain values: join([dict(row) for row in other])."
@@ -31,7 +39,11 @@ def joined(view: View, other: Any, on: str, *, keep_unmatched: bool) -> View:
     """`Corpus.join`. `other` is a view, whose columns keep their roots, or else a table of plain values."""
     columns = _columns_of_view(other, on) if isinstance(other, View) else _columns_of(other)
     match = _Match(columns, on, keep_unmatched)
-    new = {name: NewColumn(partial(match.value, name)) for name in columns if name not in (on, "id")}
+    new = {
+        name: NewColumn(partial(match.value, name), values_of=partial(match.values, name))
+        for name in columns
+        if name not in (on, "id")
+    }
     if isinstance(other, View):
         for name, column in new.items():
             root_of = partial(_root_in, other, match, name) if _keeps_root(view, other, name, columns[name]) else None
@@ -53,10 +65,32 @@ class _Match:
         self._columns = columns
         self._on = on
         self._keep_unmatched = keep_unmatched
-        self._places: dict[str, int] = {}
-        for place, key in enumerate(columns[on]):
-            if key is not None and self._places.setdefault(str(key), place) != place:
-                raise Error(f"the table to join has {on} {key!r} twice. Keep one row for it.")
+        self._keys = pa.array([None if key is None else str(key) for key in columns[on]], pa.string())
+        first_places = pc.index_in(self._keys, self._keys, skip_nulls=True)
+        repeated = pc.index(pc.not_equal(first_places, pa.array(np.arange(len(self._keys)))), True).as_py()
+        if repeated >= 0:
+            raise Error(f"the table to join has {on} {columns[on][repeated]!r} twice. Keep one row for it.")
+        self._found: dict[Table, pa.Array] = {}
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {key: place for place, key in enumerate(self._keys.to_pylist())}
+
+    def values(self, name: str, table: Table, numbers: Numbers) -> pa.Array | None:
+        """`value` for all these rows. None where some are unmatched and may have a value, or are an error."""
+        values = self._columns[name]
+        kinds = set(map(type, values)) - {NoneType}
+        if self._on not in table.names or role_of(name) not in (None, "text") or kinds not in _PLAIN_KINDS:
+            return None
+        if table not in self._found:
+            keys = whole_column(View([table], numbers), table.names[self._on])
+            if keys.type != pa.string():
+                return None
+            self._found[table] = pc.index_in(keys, self._keys, skip_nulls=True).combine_chunks()
+        places = self._found[table]
+        if places.null_count and (name in table.names or not self._keep_unmatched):
+            return None
+        return to_array(values).take(places)
 
     def place(self, row: Row) -> int | None:
         """Where the other table has `row`, or None if it has not and that is allowed."""
@@ -145,7 +179,11 @@ def _columns_of_view(view: View, key: str) -> dict[str, list[Any]]:
 
 
 def _columns_of(table: Any) -> dict[str, list[Any]]:
-    """A dict of columns, a list of dicts, a pandas frame, an Arrow table or a Hugging Face dataset, by column."""
+    """A dict of columns, a list of dicts, results, a pandas frame, an Arrow table or a dataset, by column."""
+    if callable(getattr(table, "gather", None)):
+        table = table.gather()
+    if is_list(table) and len(table) and all(isinstance(pair, tuple) and len(pair) == 2 for pair in table):
+        return _columns_of_results(table)
     if hasattr(table, "iloc"):
         table = pa.Table.from_pandas(table)
     if isinstance(table, Mapping):
@@ -159,5 +197,22 @@ def _columns_of(table: Any) -> dict[str, list[Any]]:
         return columns
     if not isinstance(table, Sequence):
         table = [row for batch in batches_of(table) for row in batch.to_pylist()]
+    if not all(isinstance(row, Mapping) for row in table):
+        raise SettingError(
+            "to join a list, give dicts such as {'id': ..., 'text': ...}, or pairs of an id and a result."
+        )
     names = dict.fromkeys(name for row in table for name in row)
     return {name: [row.get(name) for row in table] for name in names}
+
+
+def _columns_of_results(pairs: Sequence[tuple[Any, Any]]) -> dict[str, list[Any]]:
+    """A result that is a dict gives a column for each key, and any other the column `result`."""
+    results = [result for _, result in pairs]
+    columns = {"result": results}
+    if all(isinstance(result, Mapping) for result in results):
+        names = dict.fromkeys(name for result in results for name in result)
+        columns = {str(name): [result.get(name) for result in results] for name in names}
+    plain = {
+        name: [own.tolist() if hasattr(own, "tolist") else own for own in values] for name, values in columns.items()
+    }
+    return plain | {"id": [key for key, _ in pairs]}

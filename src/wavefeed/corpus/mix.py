@@ -8,10 +8,19 @@ from wavefeed.corpus.labels import aligned, labelled, making_room
 from wavefeed.corpus.mixture import Mixture, Source
 from wavefeed.corpus.selection import Run, Selection
 from wavefeed.corpus.view import View
-from wavefeed.errors import Error, SettingError, one_of, real_number
+from wavefeed.errors import Error, SettingError
+from wavefeed.hints import with_hints
 from wavefeed.index.schema import SCHEMA
 
 
+@with_hints(
+    {
+        "probabilities": "Use weights=, with by='rows'.",
+        "stopping_strategy": "Use until='first' or until='all'.",
+        "stop_early": "Use until='first' or until='all'.",
+        "seed": "The loader has the seed.",
+    }
+)
 def mix(
     corpora: Sequence[Corpus] | Mapping[str, Corpus],
     weights: Iterable[float] | Mapping[str, float] | None = None,
@@ -35,10 +44,6 @@ def mix(
         column: The column that names each row's source. One that has this name already becomes `original_NAME`.
     """
     named = _named(corpora)
-    one_of("by", by, ("seconds", "rows", "tokens"))
-    one_of("until", "first" if until is None else until, ("first", "all"))
-    if until is not None and hours is not None:
-        raise SettingError("until= and hours= both say when an epoch ends. Give one.")
     if not isinstance(column, str) or column in (*SCHEMA.names, "messages"):
         raise SettingError(f"column={column!r} cannot name the source. Choose a name such as 'source'.")
 
@@ -59,14 +64,13 @@ def mix(
         runs += [run.shifted(start) for run in view.selection.runs]
         start += view.table_rows
 
-    mixture = Mixture(
-        tuple(parts),
-        None if weights is None else _checked_weights(weights, list(named)),
-        by,
-        real_number("temperature", temperature, above=0),
-        until or "first",
-        None if hours is None else real_number("hours", hours, above=0),
-    )
+    mixture = Mixture.checked(parts, list(named), weights, by=by, temperature=temperature, until=until, hours=hours)
+    (first, *others) = named.values()
+    if not others and temperature != 1 and first.mixture is None and column in first.columns:
+        raise SettingError(
+            f"mix weighs whole corpora, and column= only says where to put their names. To even out the values of "
+            f"{column!r}, use corpus.balance({column!r}, temperature={temperature!r})."
+        )
     tables = [labelled(table, column, label) for table, label in zip(aligned(tables, column), labels, strict=True)]
     return Corpus(View(tables, Selection(runs), mixture))
 
@@ -83,15 +87,3 @@ def _named(corpora: Sequence[Corpus] | Mapping[str, Corpus]) -> dict[str, View]:
         if not len(corpus):
             raise Error(f"the source {name!r} has no rows. Has a filter left them all out?")
     return {name: corpus._view for name, corpus in zip(names, given, strict=True)}
-
-
-def _checked_weights(weights: Iterable[float] | Mapping[str, float], names: list[str]) -> tuple[float, ...]:
-    if isinstance(weights, Mapping):
-        if set(weights) != set(names):
-            raise SettingError(f"weights names {list(weights)}, but the sources are {names}.")
-        weights = [weights[name] for name in names]
-    given = weights if isinstance(weights, Iterable) else ()
-    checked = tuple(real_number("a weight", weight, least=0) for weight in given)
-    if len(checked) != len(names) or not any(checked):
-        raise SettingError(f"weights must be one number for each of the {len(names)} sources, not all 0.")
-    return checked

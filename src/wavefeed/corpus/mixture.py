@@ -1,19 +1,21 @@
 """How much of each source an epoch of a mixture holds. The figures are the same on every machine."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from wavefeed import exact
 from wavefeed.corpus.columns import Numbers, Seconds
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, one_of, real_number
 
 _Dot = Callable[[list[float], list[float]], float]
+UNITS = ("rows", "seconds", "tokens")
+"""Those in which a mixture can be weighed, in the order of `Size`."""
 _TIE = 1e-12  # a quota that is within this share of itself from a half could be rounded either way
 _MOST_ULPS = 8
 _MOST_TIES = 8
@@ -57,13 +59,44 @@ class Mixture:
     until: str
     hours: float | None
 
+    @classmethod
+    def checked(
+        cls,
+        parts: "Sequence[Source | Mixture]",
+        names: list[str],
+        weights: Iterable[float] | Mapping[Any, float] | None,
+        *,
+        by: str,
+        temperature: float,
+        until: str | None,
+        hours: float | None,
+    ) -> "Mixture":
+        """The mixture of parts with these names, from the settings as users give them."""
+        one_of("by", by, UNITS)
+        one_of("until", "first" if until is None else until, ("first", "all"))
+        if until is not None and hours is not None:
+            raise SettingError("until= and hours= both say when an epoch ends. Give one.")
+        return cls(
+            tuple(parts),
+            None if weights is None else _checked_weights(weights, names),
+            by,
+            real_number("temperature", temperature, above=0),
+            until or "first",
+            None if hours is None else real_number("hours", hours, above=0),
+        )
+
+    @property
+    def has_shares(self) -> bool:
+        """Whether a loader draws its rows otherwise than once each."""
+        return any(map(self.weighs, UNITS))
+
     @property
     def needs_seconds(self) -> bool:
         """Whether its quotas depend on the rows' durations."""
         return self.weighs("seconds")
 
     def weighs(self, unit: str) -> bool:
-        """Whether its shares depend on the rows' "seconds" or "tokens"."""
+        """Whether its shares depend on the sources' "rows", "seconds" or "tokens"."""
         has_weights = self.weights is not None or self.temperature != 1
         inner = any(isinstance(part, Mixture) and part.weighs(unit) for part in self.parts)
         return (self.by == unit and has_weights) or (unit == "seconds" and self.hours is not None) or inner
@@ -205,3 +238,16 @@ def _rounded(rows: float) -> int:
 def _dot_off_by(ulps: int, left: list[float], right: list[float]) -> float:
     dot = exact.dot(left, right)
     return dot + ulps * math.ulp(dot)
+
+
+def _checked_weights(weights: Iterable[float] | Mapping[Any, float], names: list[str]) -> tuple[float, ...]:
+    if isinstance(weights, Mapping):
+        weights = {str(name): weight for name, weight in weights.items()}
+        if set(weights) != set(names):
+            raise SettingError(f"weights names {list(weights)}, but the sources are {names}.")
+        weights = [weights[name] for name in names]
+    given = weights if isinstance(weights, Iterable) else ()
+    checked = tuple(real_number("a weight", weight, least=0) for weight in given)
+    if len(checked) != len(names) or not any(checked):
+        raise SettingError(f"weights must be one number for each of the {len(names)} sources, not all 0.")
+    return checked

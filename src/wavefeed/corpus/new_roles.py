@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from wavefeed.corpus.column_values import as_python
 from wavefeed.corpus.columns import Numbers
 from wavefeed.corpus.table import Table
 from wavefeed.faults import Fault
 from wavefeed.index import role_values
 from wavefeed.index.role_values import BadValues
 from wavefeed.index.schema import KEY
+from wavefeed.index.values import JSON
+from wavefeed.manifests.chunk import Column, listed
 
 _TEXT_ROLES = ("id", "audio", "text")
 _NUMBER_ROLES = ("start", "duration", "channel")
@@ -26,7 +29,7 @@ END_CORRECTION = (
 class NewRoles:
     """The columns with a role among `values`, which are new for the rows of these `numbers` in `table`."""
 
-    def __init__(self, table: Table, numbers: Numbers, values: Mapping[str, list[Any]]) -> None:
+    def __init__(self, table: Table, numbers: Numbers, values: Mapping[str, Column]) -> None:
         self._table = table
         self._numbers = numbers
         self._values = values
@@ -61,7 +64,7 @@ class NewRoles:
 
     def _times_with_end(self, column: str, new: Mapping[str, role_values.Numbers]) -> dict[str, role_values.Numbers]:
         """The starts and durations, where some row's end or the start before it is new. Otherwise nothing."""
-        ends = self._given(column)
+        ends = listed(self._given(column))
         start = new["start"] if "start" in new else self._before("start")
         duration = new["duration"] if "duration" in new else self._before("duration")
         new_end = [end != old for end, old in zip(ends, self._cells_before(column), strict=True)]
@@ -74,8 +77,11 @@ class NewRoles:
         self.ended = int((~_same(new_start, start) | ~_same(new_duration, duration)).sum())
         return {"start": new_start, "duration": new_duration} if self.ended else {}
 
-    def _given(self, column: str) -> list[Any]:
-        return list(map(_plain, self._values[column]))
+    def _given(self, column: str) -> Column:
+        values = self._values[column]
+        if isinstance(values, pa.Array):
+            return as_python(values) if values.type == JSON else values
+        return list(map(_plain, values))
 
     def _before(self, role: str) -> role_values.Numbers:
         return np.array(self._cells_before(role), np.float64)
@@ -87,7 +93,7 @@ class NewRoles:
 
     def _fault(self, bad: BadValues) -> Fault:
         column = self._table.end if bad.role == "end" else bad.role
-        value = self._values[str(column)][bad.rows[0]]
+        value = listed(self._given(str(column)))[bad.rows[0]]
         place = self._table.place(int(self._numbers[bad.rows[0]]))
         return Fault(place, f"the new {bad.role} {bad.rule}, but it is {value!r}.")
 

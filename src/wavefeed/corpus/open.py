@@ -5,8 +5,10 @@ from typing import Any
 
 from wavefeed.corpus.annotating import Annotations
 from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.recipes.recipe import is_recipe, opened_recipe
 from wavefeed.corpus.sources import Options, view_of_source
 from wavefeed.errors import one_of, real_number
+from wavefeed.hints import with_hints
 from wavefeed.manifests.formats import FORMATS
 from wavefeed.manifests.formats.own import ReadRows
 from wavefeed.manifests.roles import checked_choices
@@ -15,7 +17,21 @@ from wavefeed.storage.access import Access
 from wavefeed.storage.paths import path_of
 from wavefeed.workers.on_ray import ENGINES
 
+_RATE = "Audio is resampled by the task: give it rate=, or features at that rate."
 
+
+@with_hints(
+    {
+        "sample_rate": _RATE,
+        "sampling_rate": _RATE,
+        "streaming": "A corpus is always read where it lies. Leave it out.",
+        "data_dir": "Use root=.",
+        "cache_dir": "Set the variable WAVEFEED_CACHE.",
+        "name": "Use config=.",
+        "min_duration": "Use corpus.filter(min_seconds=).",
+        "max_duration": "Use corpus.filter(max_seconds=).",
+    }
+)
 def open(
     path: Folder | Any,
     *,
@@ -44,7 +60,8 @@ def open(
     Args:
         path: The path or URL of a manifest, a shard or a folder; a glob, or a list of any of these; or a Hugging Face
             `Dataset`, an Arrow table, a pandas frame, Lhotse's `CutSet`, or rows as dicts.
-            A corpus's rows keep their roots.
+            A corpus's rows keep their roots. It may also be a recipe: a YAML file, or its content from Hydra. The
+            options below then hold for each source that does not have its own.
         root: The folder or URL that relative paths start from. By default the manifest's folder, or wherever else the
             audio is found. A dict gives a folder for each value of the `source` column, "*" for the rest.
         columns: The manifest's own name for "id", "audio", "text", "duration", "start", "end", "channel" or
@@ -73,12 +90,15 @@ def open(
         engine: With "ray", a Ray cluster indexes many manifests, probes durations, counts tokens and runs `check`.
             All its machines must have the cache folder and the corpus at the same paths.
     """
+    given = {name: value for name, value in locals().items() if name != "path"}
     if format is not None and not callable(format):
         one_of("format", format, FORMATS)
     one_of("on_error", on_error, ("raise", "skip"))
     one_of("engine", engine, ENGINES)
     storage_options = {} if storage_options is None else storage_options
     access = Access(storage_options, allow_commands, timeout, retries, cache_gb, patience)
+    if is_recipe(path, given, access):
+        return opened_recipe(path, given, access, open)
     options = Options(
         access,
         checked_root(root),

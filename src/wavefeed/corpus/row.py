@@ -4,6 +4,7 @@ import math
 import os
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from types import TracebackType
 from typing import Any
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from wavefeed.audio.clip import Clip, clip_at
 from wavefeed.audio.load import WHOLE_FILE, Channel, Span, probe_seconds
 from wavefeed.audio.samples import Samples
-from wavefeed.corpus import file_names
+from wavefeed.corpus import file_names, notebook
 from wavefeed.corpus.cut import Cut, array_in_step, clip_in_step, spells_numbers
 from wavefeed.corpus.table import Facts, Table
 from wavefeed.errors import ColumnError, Error
@@ -188,6 +189,9 @@ class Row(Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"<Row {place_of(self)}>"
 
+    def _repr_html_(self) -> str:
+        return notebook.row_page(cells_of(self), lambda: self.clips)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """It goes without its corpus, whose selection may be large."""
         visit = {"_variant": self._variant, "_offset": self._offset}
@@ -254,6 +258,16 @@ def results_in_turn(function: Callable[[Row], Any], row: Row, numbers: Iterable[
         row._number = row._index = number
         results.append(function(row))
     return results
+
+
+def cells_of(row: Row) -> notebook.Cells:
+    """Its values as far as they are known, without probing."""
+
+    def known_seconds() -> float | None:
+        seconds = row._known_duration()
+        return None if math.isnan(seconds) else seconds
+
+    return {column: known_seconds if column == "duration" else partial(row._cell, column) for column in row}
 
 
 def place_of(row: Row) -> Place:

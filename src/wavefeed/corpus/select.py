@@ -7,11 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from wavefeed.corpus.column_values import whole_column
 from wavefeed.corpus.columns import Numbers
 from wavefeed.corpus.predicates import column_of
 from wavefeed.corpus.table import Table
 from wavefeed.corpus.view import View
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import ColumnError, Error, SettingError
+from wavefeed.index.values import flags_in
 
 
 def checked_places(given: NDArray[Any], rows: int) -> Numbers:
@@ -24,6 +26,21 @@ def checked_places(given: NDArray[Any], rows: int) -> Numbers:
     if len(outside):
         raise SettingError(f"there is no row {outside[0]} in a corpus of {rows:,}.")
     return given.astype(np.int64) % max(1, rows)
+
+
+def places_with_id(view: View, key: str) -> Numbers:
+    is_it = pc.equal(whole_column(view, "id").cast(pa.string()), key).fill_null(False)
+    return np.flatnonzero(flags_in(is_it))
+
+
+def place_of_id(view: View, key: str) -> int:
+    places = places_with_id(view, key)
+    if len(places) == 1:
+        return int(places[0])
+    remedy = " Use corpus.unique() to keep the first of each." if len(places) else ""
+    if not len(places) and key in view.tables[0].names:
+        remedy = f" For the column, use corpus.column({key!r})."
+    raise ColumnError(f"{view.name}: {len(places) or 'no'} rows have the id {key!r}.{remedy}")
 
 
 def places_of(view: View, ids: list[str]) -> Numbers:

@@ -74,6 +74,10 @@ class Selection:
     def __len__(self) -> int:
         return self.firsts[-1]
 
+    def key(self) -> str:
+        """Stands for its numbers."""
+        return str([(run.start, run.stop, run.key()) for run in self.runs])
+
     def number(self, place: int) -> int:
         which = bisect_right(self.firsts, place) - 1
         run = self.runs[which]

@@ -19,7 +19,7 @@ from wavefeed.corpus.split import rows_of_split
 from wavefeed.corpus.table import Table
 from wavefeed.corpus.text_files import with_text_files
 from wavefeed.corpus.view import View
-from wavefeed.errors import SettingError, redacted
+from wavefeed.errors import SettingError, is_list, redacted
 from wavefeed.faults import BadLinesWarning, DoubtWarning, FailedRowsWarning
 from wavefeed.index.cache import SHARD_SUFFIXES, Sources
 from wavefeed.index.schema import CUT, LINE, Summary
@@ -86,7 +86,7 @@ def view_of_source(given: Any, options: Options) -> View:
     """The rows of paths, or of an object in memory. It warns of whatever their indexes leave out."""
     if isinstance(given, str | os.PathLike):
         given = [given]
-    are_paths = isinstance(given, list | tuple) and given and all(isinstance(one, str | os.PathLike) for one in given)
+    are_paths = is_list(given) and len(given) > 0 and all(isinstance(one, str | os.PathLike) for one in given)
     is_on_hub = are_paths and len(given) == 1 and hub.is_dataset(given[0]) and not callable(options.format)
     if options.config is not None and not is_on_hub:
         raise SettingError("config= is for a dataset on the Hugging Face hub, given as hf://datasets/OWNER/NAME.")
@@ -177,7 +177,7 @@ def _of_own_format(manifest: Manifest, format: OwnFormat) -> Table:
 def _of_object(manifest: Manifest, given: Any) -> Table:
     if isinstance(given, Iterator) and not hasattr(given, "read"):
         given = list(given)
-    has_rows = isinstance(given, list | tuple) and any(isinstance(row, Row) for row in given)
+    has_rows = is_list(given) and any(isinstance(row, Row) for row in given)
     digest, read = in_memory.read(list(map(_with_cut, given)) if has_rows else given)
     sources = Sources(transcript_files(manifest), digest)
     indexing = Indexing.of(

@@ -29,6 +29,12 @@ def json_line(values: dict[str, Any]) -> bytes:
 
 def standing_alone(row: Row, side_files: SideFiles, changes: dict[str, Any]) -> dict[str, Any]:
     """The row's values with absolute paths, and then `changes`, which give the duration. A None is left out."""
+    values = with_absolute_paths(row, side_files) | changes
+    return {_harmless_name(column, values): value for column, value in values.items() if value is not None}
+
+
+def with_absolute_paths(row: Row, side_files: SideFiles) -> dict[str, Any]:
+    """The row's values but for its duration, and how it was cut if that applies to any of its files."""
     values: dict[str, Any] = {column: row[column] for column in row if column != "duration"}
     for column in ("audio", *(column for column, _ in side_files.in_row(row))):
         paths = [absolute(row._locate(path, column)) for path in file_names.texts_in(values.get(column))]
@@ -40,8 +46,7 @@ def standing_alone(row: Row, side_files: SideFiles, changes: dict[str, Any]) -> 
     )
     if next(side_files.in_row(row), None):
         values[CUT] = row._cut()
-    values |= changes
-    return {_harmless_name(column, values): value for column, value in values.items() if value is not None}
+    return values
 
 
 def columns_in_cache(row: Row) -> Iterator[str]:

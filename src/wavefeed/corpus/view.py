@@ -18,7 +18,9 @@ from wavefeed.corpus.mixture import Mixture, Quota
 from wavefeed.corpus.row import Row, probed_duration
 from wavefeed.corpus.selection import Run, Selection
 from wavefeed.corpus.table import Table
+from wavefeed.errors import ColumnError
 from wavefeed.faults import Fault, Faults, Place
+from wavefeed.hints import nearest
 
 _Result = TypeVar("_Result")
 _NAMED_TABLES = 3
@@ -89,6 +91,16 @@ class View:
     def columns(self) -> tuple[str, ...]:
         return self.tables[0].listed
 
+    def column_named(self, name: object) -> str:
+        """The column that a name stands for in any of its tables, such as "text" for a manifest's own "txt"."""
+        for table in self.tables:
+            if isinstance(name, str) and name in table.names:
+                return table.names[name]
+        raise ColumnError(
+            f"there is no column {name!r}.{nearest(name, self.columns)} The columns are "
+            f"{', '.join(map(repr, self.columns))}."
+        )
+
     @property
     def table_rows(self) -> int:
         """The rows of all its tables, whether it has them or not."""
@@ -128,38 +140,39 @@ class View:
     def of_runs(self, runs: Sequence[Run]) -> "View":
         return View(self.tables, Selection(runs), self.mixture, thorough=self.thorough)
 
-    def stretches(self) -> Iterator["View"]:
+    def stretches(self, rows: int | None = None) -> Iterator["View"]:
         """Its rows in turn, so many at a time that arrays of them stay small."""
-        for first in range(0, len(self), STRETCH_ROWS):
-            yield self.at(np.arange(first, min(first + STRETCH_ROWS, len(self))))
+        rows = rows or STRETCH_ROWS
+        for first in range(0, len(self), rows):
+            yield self.at(np.arange(first, min(first + rows, len(self))))
 
     def sources(self) -> list[SourceRows]:
         """Its rows by source. A view that is no mixture is its own one source."""
         if self.mixture is None:
             return [SourceRows(self.name, self, range(len(self)))]
         runs = self.selection.runs
-        as_mixed = {
-            (run.start, run.stop): (run, first) for run, first in zip(runs, self.selection.firsts, strict=False)
-        }
+        starts = [run.start for run in runs]
         all_numbers = cache(self.numbers)
         sources = []
         for source in self.mixture.sources():
             places: range | Numbers
-            if (source.start, source.stop) in as_mixed:
-                run, first = as_mixed[source.start, source.stop]
-                places = range(first, first + len(run))
+            first = bisect_left(starts, source.start)
+            last = bisect_left(starts, source.stop)
+            own = runs[first:last]
+            if own and (own[0].start, own[-1].stop) == (source.start, source.stop):
+                places = range(self.selection.firsts[first], self.selection.firsts[last])
             else:
                 numbers = all_numbers()
                 places = np.flatnonzero((source.start <= numbers) & (numbers < source.stop))
-                run = Run(source.start, source.stop, numbers[places] - source.start)
-            sources.append(SourceRows(source.name, View(self.tables, Selection([run])), places))
+                own = (Run(source.start, source.stop, numbers[places] - source.start),)
+            sources.append(SourceRows(source.name, View(self.tables, Selection(own)), places))
         return sources
 
     def own_tables(self) -> "View":
-        """A view of one run, without the tables that lie outside that."""
-        (run,) = self.selection.runs
-        tables = self.tables[bisect_left(self._starts, run.start) : bisect_left(self._starts, run.stop)]
-        return View(tables, Selection([run.shifted(-run.start)]))
+        """The same rows, without the tables that lie outside its runs."""
+        runs = self.selection.runs
+        tables = self.tables[bisect_left(self._starts, runs[0].start) : bisect_left(self._starts, runs[-1].stop)]
+        return View(tables, Selection([run.shifted(-runs[0].start) for run in runs]))
 
     def on_engine(self, engine: str) -> "View":
         return self.over([replace(table, engine=engine) for table in self.tables])
@@ -283,7 +296,7 @@ class View:
         tables = [table.content for table in self.tables]
         if None in tables:
             return None
-        return f"{tables} {[(run.start, run.stop, run.key()) for run in self.selection.runs]}"
+        return f"{tables} {self.selection.key()}"
 
     def cache_file(self, suffix: str, *key: object) -> Path:
         """As `Table.cache_file`, for something that is derived from all its tables."""

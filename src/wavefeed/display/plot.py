@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from wavefeed.corpus.row import Row
-from wavefeed.display.text import visible
 from wavefeed.errors import SettingError
+from wavefeed.shown_text import visible
 from wavefeed.text.marks import IGNORED
 
 _SIGNALS = ("speech", "input_features", "input_values", "dec_target", "labels")

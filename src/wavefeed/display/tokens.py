@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from wavefeed.display.text import visible
 from wavefeed.errors import SettingError
+from wavefeed.shown_text import visible
 from wavefeed.text.marks import IGNORED
 
 

@@ -1,7 +1,7 @@
 """Whatever a task is given as `features=`, behind one interface."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,11 @@ def extractor_for(features: MakeFrames) -> "Extractor":
     """Ours run on the kernel directly, which needs no torch. A subclass that has its own `__call__` is called."""
     if isinstance(features, type) or not callable(features):
         raise SettingError(f"features must be an extractor such as wavefeed.features.Fbank(), not {features!r}.")
+    if hasattr(features, "model_input_names") or hasattr(features, "feature_extractor"):
+        raise SettingError(
+            f"{type(features).__name__} makes whole batches for one model, and features= takes a function from samples "
+            "to frames. Use wavefeed.tasks.Processor(processor), tasks.Whisper(processor) or one of wavefeed.features."
+        )
     if not isinstance(features, Features):
         return Extractor(features)
     return KernelExtractor(features) if type(features).__call__ is Features.__call__ else SubclassExtractor(features)
@@ -52,7 +57,10 @@ class Extractor:
 
     def frames(self, samples: Samples, rng: np.random.Generator | None) -> tuple[Frames, int]:
         """A clip's frames, which the caller may change, and how many of them are its own and not padding."""
-        values = np.asarray(self._called(samples, rng), np.float32).copy()
+        given = self._called(samples, rng)
+        if given is None or isinstance(given, Mapping):
+            raise SettingError(f"features= must give an array of frames for one clip, not {type(given).__name__}.")
+        values = np.asarray(given, np.float32).copy()
         if self._frame_count is None:
             return values, len(values)
         most = self._frame_count(len(samples))

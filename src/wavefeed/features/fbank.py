@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from wavefeed.errors import Error, SettingError, one_of, real_number, whole_number
+from wavefeed.errors import Error, SettingError, is_list, one_of, real_number, whole_number
 from wavefeed.features.base import Features, Settings
 from wavefeed.features.cmvn import Cmvn
 from wavefeed.features.lfr import low_frame_rate
@@ -78,7 +78,7 @@ class Fbank(Features):
         for name in ("dither", "preemphasis", "low_freq", "energy_floor"):
             real_number(name, getattr(self, name), least=0)
         if self.lfr is not None:
-            if not isinstance(self.lfr, tuple | list) or len(self.lfr) != 2:
+            if not is_list(self.lfr) or len(self.lfr) != 2:
                 raise SettingError(f"lfr must be two numbers such as (7, 6), not {self.lfr!r}.")
             object.__setattr__(self, "lfr", tuple(whole_number("lfr", part, least=1) for part in self.lfr))
         length = self._samples_in("frame_length_ms", least=2)

@@ -5,6 +5,7 @@ alter it: a dict would gain the keys of other rows' dicts.
 """
 
 import json
+from collections.abc import Sequence
 from types import NoneType
 from typing import Any
 
@@ -89,6 +90,31 @@ def numbers_at(column: pa.ChunkedArray, rows: NDArray[np.int64], dtype: DTypeLik
     wanted = pa.from_numpy_dtype(dtype)
     found: NDArray[Any] = numbers_in(part if part.type == wanted else part.cast(wanted), dtype, missing)[rows - first]
     return found
+
+
+def taken(column: pa.ChunkedArray, rows: NDArray[np.int64]) -> pa.Array:
+    """The values of some rows, in any order. Arrow's own `take` would first join all the chunks."""
+    ends = np.cumsum([len(chunk) for chunk in column.chunks])
+    chunk_of = np.searchsorted(ends, rows, side="right")
+    order = np.argsort(chunk_of, kind="stable")
+    pieces = [pa.array([], column.type)]
+    for places in np.split(order, np.flatnonzero(np.diff(chunk_of[order])) + 1) if len(rows) else ():
+        chunk = column.chunk(chunk_of[places[0]])
+        pieces.append(chunk.take(rows[places] - (ends[chunk_of[places[0]]] - len(chunk))))
+    return in_places(pieces, order)
+
+
+def in_places(pieces: Sequence[pa.Array], places: NDArray[np.integer]) -> pa.Array:
+    """One array of the values of all pieces in turn, each at its place. Their types may differ."""
+    values = pa.concat_arrays(of_one_type(pieces))
+    return values if (np.diff(places) > 0).all() else values.take(np.argsort(places))
+
+
+def of_one_type(pieces: Sequence[pa.Array]) -> list[pa.Array]:
+    kind = CommonType()
+    for piece in pieces:
+        kind.include(piece)
+    return [converted(piece, kind.type) for piece in pieces]
 
 
 def flags_in(column: pa.ChunkedArray) -> NDArray[np.bool_]:

@@ -16,6 +16,7 @@ from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.distributed.agreement import check_agreement
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import SettingError, real_number, whole_number
+from wavefeed.hints import with_hints
 from wavefeed.loader import state
 from wavefeed.loader.bad_rows import BadRows, Skipped
 from wavefeed.loader.batch import Batch
@@ -30,6 +31,7 @@ from wavefeed.loader.lateness import Watch
 from wavefeed.loader.pipeline import Delivery, Pipeline, Workers
 from wavefeed.loader.stats import Stats
 from wavefeed.loader.stream.stream import Stream
+from wavefeed.plan import first_guesses
 from wavefeed.plan.budget import Budget, Costs
 from wavefeed.plan.identity import differences_between_ranks
 from wavefeed.plan.inputs import epochs_of
@@ -71,6 +73,8 @@ class Loader:
         allow_changes: What `load_state_dict` takes by default, for trainers that call it themselves.
         shuffle: Group and order the rows anew each epoch. Otherwise they come longest first, or in the corpus's
             order if `batch_rows` is the only budget.
+        shortest_first: Give the batches from the shortest rows to the longest. With `shuffle`, that is in the first
+            epoch only, as in SortaGrad.
         bucket: Group rows of like length, which saves padding. With False any rows may meet, and every batch has as
             many as fit the budget at the longest row's length.
         drop_last: Leave out of each epoch the batches that are smaller than the others, and the last few that do not go
@@ -91,6 +95,7 @@ class Loader:
 
     batch_sampler = _BatchSampler()
 
+    @with_hints(first_guesses.OF_LOADERS)
     def __init__(
         self,
         corpus: Corpus,
@@ -104,6 +109,7 @@ class Loader:
         steps: int | None = None,
         allow_changes: bool = False,
         shuffle: bool = True,
+        shortest_first: bool = False,
         bucket: bool = True,
         drop_last: bool = False,
         seed: int = 0,
@@ -130,8 +136,9 @@ class Loader:
         self._allow_changes = bool(allow_changes)
         if steps is not None:
             steps = whole_number("steps", steps, least=1)
-            if not shuffle:
-                raise SettingError("a stream is always shuffled. Leave out steps= or shuffle=False.")
+            if not shuffle or shortest_first:
+                other = "shortest_first=" if shortest_first else "shuffle=False"
+                raise SettingError(f"a stream is always shuffled. Leave out steps= or {other}.")
         seed = whole_number("seed", seed, least=0)
         if workers is not None:
             workers = whole_number("workers", workers, least=0)
@@ -149,15 +156,16 @@ class Loader:
         self._order: Order
         self._stream: Stream | None = None
         if steps is None:
-            costs, bad = planned_costs(corpus, task, self._budget, shuffle=bool(shuffle), skip=skip)
+            costs, bad = planned_costs(corpus, task, self._budget, shuffle=bool(shuffle or shortest_first), skip=skip)
             seconds = costs.most.seconds
             without_audio = 0 if seconds is None else int((seconds == 0).sum())
-            self._varied = bool(costs.variants)
+            self._varied = bool(costs.variants and shuffle)
             self._order = epochs_of(
                 view,
                 costs.most,
                 self._budget,
                 shuffle=shuffle,
+                shortest_first=bool(shortest_first),
                 seed=seed,
                 bucket=bucket,
                 drop_last=drop_last,

@@ -1,10 +1,11 @@
 """The bounds on JSON that is read, and the values that are written as JSON."""
 
+from collections.abc import Mapping
 from datetime import date, time
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from wavefeed.errors import Error
+from wavefeed.errors import Error, as_list_or_dict, is_list
 from wavefeed.limits import NESTING
 
 TOO_DEEP = f"It is nested past the limit of {NESTING} levels"
@@ -30,4 +31,6 @@ def plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, date | time | PurePath):
         return str(value)
+    if isinstance(value, Mapping) or is_list(value):
+        return as_list_or_dict(value)
     raise Error(f"a column holds {type(value).__name__} values, which cannot be indexed. Remove that column.")

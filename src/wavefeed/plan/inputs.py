@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wavefeed.corpus.mixture import Quota
 from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError, whole_number
 from wavefeed.plan.budget import Budget, Costs, RowCosts
@@ -24,6 +25,7 @@ def epochs_of(
     *,
     shuffle: bool,
     seed: int,
+    shortest_first: bool = False,
     bucket: bool = True,
     drop_last: bool = False,
     durations: Costs | None = None,
@@ -47,11 +49,15 @@ def epochs_of(
     budget.check(*costs, place=lambda unit, row: f"row {row}" if view is None else view.place(row))
     groups = None if view is None else _groups_of(view)
     if not bucket:
+        if shortest_first:
+            raise SettingError("bucket=False keeps rows unsorted, but shortest_first= sorts them. Leave one out.")
         refuse_unsorted_packing(budget)
         costs = _levelled(costs)
         variants = [costs] * len(variants)
     has_random_starts = view is not None and view.has_random_starts
-    inputs = Inputs(count, costs, budget, bool(shuffle), seed, shares, groups, variants, has_random_starts)
+    inputs = Inputs(
+        count, costs, budget, bool(shuffle), seed, shares, groups, variants, has_random_starts, shortest_first
+    )
     order = FullBatches if drop_last else EpochOrder
     return order(inputs, "" if view is None else view.fingerprint())
 
@@ -67,20 +73,46 @@ def _levelled(costs: RowCosts) -> RowCosts:
 
 
 def _shares_of(view: View, durations: Costs | None) -> Shares | None:
-    """None for a corpus that is no mixture. Sources that repeat or are empty are logged."""
+    """None for a corpus that is no mixture. What an epoch leaves out or repeats is logged."""
     mixture = view.mixture
     if mixture is None:
         return None
     if durations is None and mixture.needs_seconds:
         durations = view.durations()
     quotas, *others = mixture.roundings(view.numbers(), durations)
-    for name, places, rows in quotas:
-        if not len(places):
-            _log.warning("The source %r has no rows left, so the others take its share.", name)
-        elif rows > len(places):
-            times = rows / len(places)
-            _log.warning("The source %r repeats: an epoch takes its %d rows %.3g times.", name, len(places), times)
+    if summary := _summary_of(quotas):
+        _log.warning("%s", summary)
     return Shares(quotas, durations if mixture.by == "seconds" else None, others)
+
+
+def _summary_of(quotas: Sequence[Quota]) -> str:
+    """How an epoch differs from one pass over all rows, in a few sentences however many the sources are."""
+    sentences = []
+    rows = sum(len(quota.places) for quota in quotas)
+    left_out = sum(max(0, len(quota.places) - quota.rows) for quota in quotas if quota.rows)
+    if left_out:
+        sentences.append(
+            f"An epoch of this mixture leaves out {left_out:,} of its {rows:,} rows ({left_out / rows:.0%}), which "
+            "come in later epochs."
+        )
+    if unweighted := sum(len(quota.places) for quota in quotas if not quota.rows):
+        sentences.append(f"{unweighted:,} rows have a weight of 0, and never come.")
+    if repeating := [quota for quota in quotas if quota.rows > len(quota.places)]:
+        repeats = sum(quota.rows - len(quota.places) for quota in repeating)
+        name, places, taken = max(repeating, key=lambda quota: quota.rows / len(quota.places))
+        others = f", the most of {len(repeating):,} that do" if len(repeating) > 1 else ""
+        sentences.append(
+            f"Repeats are {repeats / sum(quota.rows for quota in quotas):.0%} of an epoch's rows. The source {name!r} "
+            f"repeats: an epoch takes its {len(places)} rows {taken / len(places):.3g} times{others}."
+        )
+    if empty := [quota.name for quota in quotas if not len(quota.places)]:
+        sentences.append(of_empty_sources(empty))
+    return " ".join([*sentences, "corpus.sources lists each source."]) if sentences else ""
+
+
+def of_empty_sources(names: Sequence[str]) -> str:
+    others = f" Nor have {len(names) - 1:,} more." if len(names) > 1 else ""
+    return f"The source {names[0]!r} has no rows left, so the others take its share.{others}"
 
 
 def _groups_of(view: View) -> Groups | None:

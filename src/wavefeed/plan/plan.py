@@ -11,6 +11,8 @@ from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.distributed.agreement import check_agreement
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import SettingError, whole_number
+from wavefeed.hints import with_hints
+from wavefeed.plan import first_guesses
 from wavefeed.plan.budget import Budget, RowCosts
 from wavefeed.plan.identity import differences_between_ranks
 from wavefeed.plan.inputs import epochs_of
@@ -29,6 +31,7 @@ class Plan:
         batch_seconds, batch_rows, batch_tokens, shuffle, bucket, drop_last, seed, rank, world_size: As for `Loader`.
     """
 
+    @with_hints(first_guesses.OF_PLANS)
     def __init__(
         self,
         seconds: Corpus | Sequence[float] | NDArray[np.number],

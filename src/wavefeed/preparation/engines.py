@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from wavefeed.errors import SettingError, one_of, whole_number
+from wavefeed.errors import SettingError, is_list, one_of, whole_number
 from wavefeed.workers.cores import own_share_of_cores
 from wavefeed.workers.on_ray import ENGINES, map_on_ray
 from wavefeed.workers.pool import Pool
@@ -67,8 +67,7 @@ class Engine:
 
         from wavefeed.loader.device import checked_device
 
-        is_list = isinstance(self.device, list | tuple) and len(self.device) > 0
-        given = self.device if is_list else [self.device]
+        given = self.device if is_list(self.device) and self.device else [self.device]
         devices = [str(checked_device(one)) for one in given]  # type: ignore[arg-type]
         gpus = torch.cuda.device_count()
         every = [f"cuda:{number}" for number in range(gpus)]

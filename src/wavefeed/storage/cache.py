@@ -12,7 +12,7 @@ import platformdirs
 import pyarrow as pa
 from filelock import FileLock
 
-from wavefeed.errors import RunError
+from wavefeed.errors import RunError, as_list_or_dict
 from wavefeed.storage.seals import is_sound, seal
 
 
@@ -26,7 +26,7 @@ def cache_folder() -> Path:
 
 def key_of(*parts: object) -> str:
     """A file name that stands for `parts`, which must be JSON-safe."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=as_list_or_dict).encode()).hexdigest()[:24]
 
 
 @contextmanager

@@ -66,6 +66,7 @@ class SavedSource:
             len(self.classes) == len(self.sizes) == len(self.taken) == len(self.marks)
             and all(isinstance(count, int) and count >= 0 for count in self.taken)
             and all(0 <= turn < self.zones for turn, _ in self.marks)
+            and self.zones in [2**power for power in range(13)]
             and min(self.sizes) > 0
             and math.isfinite(self.lead)
             and set(self.units) <= set(UNITS)

@@ -78,7 +78,9 @@ class Sorting:
         own_bad = {row: bad[places[row]] for row in np.flatnonzero(np.isin(places, list(bad))).tolist()}
         whole = Costed(source.view.own_tables(), _costs_at(costs, places), own_bad)
         sorter, header = surveyed([whole], layout, self._rivals, io.BytesIO())
-        return Sorted(sorter.in_memory(header), own_bad)
+        data = io.BytesIO()
+        sorter.write(header, data)
+        return Sorted(Queues(data.getvalue()), own_bad)
 
     def _cached(self, source: SourceRows, layout: Layout, seen: object) -> Sorted:
         """`seen` are the costs of a few rows, for whatever a fingerprint cannot see."""
@@ -86,9 +88,7 @@ class Sorting:
         content = own.content()
         code = fingerprint([self.task, None if content else own.tables])
         rivals = self._rivals if _holds_bytes(own) else 0
-        key = key_of(
-            _VERSION, content, own.selection.runs[0].key(), code.digits, seen, self.needs, self.skip, layout, rivals
-        )
+        key = key_of(_VERSION, content, own.selection.key(), code.digits, seen, self.needs, self.skip, layout, rivals)
         while True:
             queues = Queues.of_file(self._file(source, layout, None if code.unseen else key))
             suspects = _bad_places(queues)

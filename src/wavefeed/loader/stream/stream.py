@@ -17,9 +17,9 @@ from wavefeed.loader.stream.sorted_sources import Sorted, Sorting
 from wavefeed.loader.stream.survey import Layout
 from wavefeed.loader.stream.weights import GivenWeights, Weighing
 from wavefeed.plan.budget import UNITS, Needs
-from wavefeed.plan.inputs import NO_ROWS, refuse_unsorted_packing
+from wavefeed.plan.inputs import NO_ROWS, of_empty_sources, refuse_unsorted_packing
 from wavefeed.plan.order import Position
-from wavefeed.plan.stream.dealer import Progress
+from wavefeed.plan.stream.dealer import NEARLY_A_BATCH, Progress
 from wavefeed.plan.stream.queues import Queues
 from wavefeed.plan.stream.source import Source
 from wavefeed.plan.stream.stream_order import Settings, StreamOrder, StreamPosition
@@ -52,9 +52,10 @@ class Stream:
         ]
         self._refuse_rows_over_the_budget()
         self.order = self._order_of(self._sorted, range(len(self._sources)))
-        for source, steps in zip(self._sources, self.order.lap_steps(1), strict=True):
-            if steps < 0.99:
-                _log.warning("The source %r does not fill a batch, and no batch has a row twice.", source.name)
+        batches_of_each = zip(self._sources, self.order.lap_steps(1), strict=True)
+        if small := [source.name for source, batches in batches_of_each if batches < NEARLY_A_BATCH]:
+            others = f" Nor do {len(small) - 1:,} more." if len(small) > 1 else ""
+            _log.warning("The source %r does not fill a batch, and no batch has a row twice.%s", small[0], others)
 
     def bad_rows(self) -> dict[int, Fault]:
         """The rows whose costs cannot be found, by their places."""
@@ -181,7 +182,6 @@ def _with_rows(sources: Sequence[SourceRows]) -> list[SourceRows]:
     kept = [source for source in sources if len(source.places)]
     if not kept:
         raise Error(NO_ROWS)
-    for source in sources:
-        if not len(source.places):
-            _log.warning("The source %r has no rows left, so the others take its share.", source.name)
+    if empty := [source.name for source in sources if not len(source.places)]:
+        _log.warning("%s", of_empty_sources(empty))
     return kept

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from wavefeed import exact
-from wavefeed.corpus.mixture import Mixture, Size, nothing_to_weigh
+from wavefeed.corpus.mixture import UNITS, Mixture, Size, nothing_to_weigh
 from wavefeed.corpus.view import SourceRows, View, is_large
 from wavefeed.errors import SettingError, real_number
 from wavefeed.plan.stream.queues import Queues
@@ -83,7 +83,7 @@ class Weighing:
 
     def _passes(self, mixture: Mixture) -> list[float]:
         mixture = replace(mixture, hours=None)  # it says only how long an epoch is
-        amounts = (self._amounts(unit if mixture.weighs(unit) else "rows") for unit in Size._fields)
+        amounts = (self._amounts(unit if mixture.weighs(unit) else "rows") for unit in UNITS)
         sizes = dict(zip(self._kept, map(Size, *amounts), strict=True))
         passes = mixture.passes([sizes.get(number, Size(0, 0, 0)) for number in range(len(self._all_names))])
         return [passes[number] for number in self._kept]
@@ -104,7 +104,7 @@ class Weighing:
 
         if not is_large(self._view):
             return microseconds() / 1e6
-        file = own.cache_file(".total", own.selection.runs[0].key(), queues.header.members)
+        file = own.cache_file(".total", own.selection.key(), queues.header.members)
         return int(made_once(file, lambda out: out.write(b"%d" % microseconds())).read_bytes()) / 1e6
 
 

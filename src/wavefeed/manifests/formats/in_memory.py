@@ -13,7 +13,7 @@ import pyarrow as pa
 import soundfile
 from numpy.typing import NDArray
 
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, is_list
 from wavefeed.manifests.chunk import CHUNK_ROWS, NAME, Chunk, chunks_of_rows, in_chunks
 from wavefeed.manifests.formats import huggingface
 from wavefeed.manifests.json_values import plain
@@ -124,7 +124,9 @@ def _rows_of(given: Any) -> Iterable[Any]:
     if hasattr(given, "iloc"):
         return given.astype(object).where(given.notna(), None).to_dict("records")  # type: ignore[no-any-return]
     if isinstance(given, Mapping):
-        lengths = {len(values) if isinstance(values, list | tuple | np.ndarray) else None for values in given.values()}
+        lengths = {
+            len(values) if is_list(values) or isinstance(values, np.ndarray) else None for values in given.values()
+        }
         if len(lengths) != 1 or None in lengths:
             raise SettingError("give a dict as columns of equal length, such as {'audio': [...], 'text': [...]}.")
         return (dict(zip(given, values, strict=True)) for values in zip(*given.values(), strict=True))

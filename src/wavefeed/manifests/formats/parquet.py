@@ -1,5 +1,6 @@
 """Parquet files, whose rows name their audio or embed it. Indexing reads what is embedded only if it is in lists."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from wavefeed.errors import Error
-from wavefeed.manifests.chunk import CHUNK_ROWS, GROUP, Chunk
+from wavefeed.manifests.chunk import CHUNK_ROWS, GROUP, Chunk, listed
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.readers.arrow import chunks_of, is_binary, is_embedded, lists_embedded, lists_located, located
@@ -21,6 +22,8 @@ from wavefeed.storage.paths import AnyPath, location_of
 from wavefeed.workers.threads import in_threads
 
 _FILES_AT_ONCE = 4
+_NOTES = b"wavefeed:saved"
+_VERSION = 1
 
 
 class _RowGroup(NamedTuple):
@@ -28,6 +31,7 @@ class _RowGroup(NamedTuple):
 
     table: pa.Table
     embedded_bytes: int
+    json_columns: list[str]
 
 
 def _sources(manifest: Manifest) -> list[AnyPath]:
@@ -36,12 +40,36 @@ def _sources(manifest: Manifest) -> list[AnyPath]:
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
     files = [location_of(path, manifest.access) for path in _sources(manifest)]
-    return chunks_of(manifest, _batches(manifest, files))
+    json_columns: list[str] = []
+    for chunk in chunks_of(manifest, _batches(manifest, files, json_columns)):
+        try:
+            parsed = {name: [own and json.loads(own) for own in listed(chunk.columns[name])] for name in json_columns}
+        except (KeyError, TypeError, ValueError):
+            raise Error(
+                f"{manifest.name}: its columns of JSON were changed after it was saved. Save it again."
+            ) from None
+        yield chunk.with_columns(parsed) if parsed else chunk
 
 
-def _batches(manifest: Manifest, files: list[Location]) -> Iterator[pa.RecordBatch]:
+def saved_notes(json_columns: list[str]) -> dict[bytes, str]:
+    """The metadata of a file from `Corpus.save`. It holds nested values as JSON text, as Parquet's types alter them."""
+    return {_NOTES: json.dumps({"version": _VERSION, "json": json_columns})}
+
+
+def _json_columns(file: Location, schema: pa.Schema) -> list[str]:
+    notes = json.loads((schema.metadata or {}).get(_NOTES, "{}"))
+    if notes.get("version", _VERSION) != _VERSION:
+        raise Error(
+            f"{shown(file)} has format version {notes['version']!r}, which is not {_VERSION}. Upgrade wavefeed."
+        )
+    return [name for name in notes.get("json", ()) if name in schema.names]
+
+
+def _batches(manifest: Manifest, files: list[Location], json_columns: list[str]) -> Iterator[pa.RecordBatch]:
+    """`json_columns` is kept to those of the file that the latest batch is from."""
     for groups in in_threads(_row_groups, files, _FILES_AT_ONCE):
         if groups:
+            json_columns[:] = groups[0].json_columns
             table = _with_group_numbers(manifest, groups)
             yield from table.combine_chunks().to_batches(CHUNK_ROWS)
 
@@ -49,7 +77,7 @@ def _batches(manifest: Manifest, files: list[Location]) -> Iterator[pa.RecordBat
 def _with_group_numbers(manifest: Manifest, groups: list[_RowGroup]) -> pa.Table:
     """A file's rows as one table, in which each row group that embeds anything has its own number under `GROUP`."""
     tables = []
-    for table, embedded_bytes in groups:
+    for table, embedded_bytes, _ in groups:
         if embedded_bytes:
             number = len(manifest.group_bytes)
             manifest.group_bytes.append(embedded_bytes)
@@ -90,7 +118,7 @@ def _row_group(file: Location, parquet: pq.ParquetFile, group: int) -> _RowGroup
         columns |= located(name, paths, cells)
         if any(has_bytes):
             embedded_bytes += leaf.total_uncompressed_size
-    return _RowGroup(pa.table(columns), embedded_bytes)
+    return _RowGroup(pa.table(columns), embedded_bytes, _json_columns(file, schema))
 
 
 def _cells(file: Location, group: int, name: str, data: pa.Array) -> list[str | None]:

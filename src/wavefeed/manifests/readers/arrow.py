@@ -73,7 +73,7 @@ def chunks_of(manifest: Manifest, batches: Iterable[pa.RecordBatch], *, in_shard
     for batch in batches:
         if not len(batch):
             continue
-        columns = {name: _column(values) for name, values in zip(batch.schema.names, batch.columns, strict=True)}
+        columns = {name: as_column(values) for name, values in zip(batch.schema.names, batch.columns, strict=True)}
         lines = range(rows_read + 1, rows_read + len(batch) + 1)
         if in_shards and _points_into_a_file(columns):
             columns[GROUP] = [next(groups) for _ in lines]
@@ -86,7 +86,7 @@ def _points_into_a_file(columns: dict[str, Column]) -> bool:
     return any("#bytes=" in str(values[0]) for values in columns.values())
 
 
-def _column(values: pa.Array) -> Column:
+def as_column(values: pa.Array) -> Column:
     """`values` as one of the Arrow types that a chunk may hold, or else as Python values."""
     kind = values.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):

@@ -40,6 +40,17 @@ def shuffled_epoch(shape: Shape, seed: int, epoch: int) -> Epoch:
     return Epoch(rows[order], new_bounds)
 
 
+def in_rising_order(epoch: Epoch, cost: NDArray[np.float64]) -> Epoch:
+    """The same batches, by their costliest rows."""
+    costs = cost[epoch.rows]
+    starts = epoch.bounds[:-1]
+    order, bounds = in_turns(
+        epoch.bounds, np.lexsort((np.minimum.reduceat(costs, starts), np.maximum.reduceat(costs, starts)))
+    )
+    repeats, variants = (None if own is None else own[order] for own in (epoch.repeats, epoch.variants))
+    return Epoch(epoch.rows[order], bounds, repeats, variants)
+
+
 def in_turns(bounds: NDArray[np.int64], turns: NDArray[np.intp]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The order of slots, and the new bounds, when the batches come in the order `turns`."""
     sizes = np.diff(bounds)[turns]

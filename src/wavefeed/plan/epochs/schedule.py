@@ -12,7 +12,7 @@ from wavefeed.distributed.ranks import Ranks
 from wavefeed.exact import microseconds
 from wavefeed.plan.budget import Budget, Costs, RowCosts, budgeted, stacked
 from wavefeed.plan.epochs.deal import deal, steps_left
-from wavefeed.plan.epochs.epoch import Epoch, shuffled_epoch
+from wavefeed.plan.epochs.epoch import Epoch, in_rising_order, shuffled_epoch
 from wavefeed.plan.epochs.mixed_epoch import mixed_epoch, unshuffled_mixed_epoch
 from wavefeed.plan.epochs.packed_shape import packed_shape
 from wavefeed.plan.epochs.shape import Shape, bucketed_shape, unsorted_shape, zoned_shape
@@ -49,6 +49,7 @@ class Inputs:
     variants: Sequence[RowCosts] = ()
     """The costs of each variant of the rows, such as a speed. The plan chooses among them."""
     has_random_starts: bool = False
+    shortest_first: bool = False
 
 
 class Schedule:
@@ -66,6 +67,9 @@ class Schedule:
             self.costs_fingerprint = _fingerprint([*by_variant, np.array([self.budget.pack or 0])], "<f8")
         else:
             self.costs_fingerprint = _fingerprint(list(inputs.costs), "<f8")
+        self._rising_cost = budgeted("seconds", cost) if inputs.shortest_first else None
+        if inputs.shortest_first:
+            self.costs_fingerprint += " shortest first"
 
         sources = _sources(inputs, cost)
         first_windows, _ = sources[0]
@@ -101,6 +105,12 @@ class Schedule:
 
     def epoch(self, number: int) -> Epoch:
         """The batches of one epoch, before they are dealt to the ranks."""
+        epoch = self._usual_epoch(number)
+        if self._rising_cost is None or (self.shuffle and number):
+            return epoch
+        return in_rising_order(epoch, self._rising_cost)
+
+    def _usual_epoch(self, number: int) -> Epoch:
         if self.slots and self.shuffle:
             return mixed_epoch(self.shape, self.slots, self._weights, self.seed, number)
         if self.slots:

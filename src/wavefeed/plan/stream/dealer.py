@@ -22,6 +22,8 @@ from wavefeed.randomness import drawn_below, scrambled
 
 _SLACK_STEPS = 8
 """A source may lead by its share of so many steps. With less, sources would take turns, and so would lengths."""
+NEARLY_A_BATCH = 0.99
+"""Loads are rounded down, so those of a full batch come to a little less than 1."""
 _MOST_DROPPED_IN_A_ROW = 1000
 _Key = tuple[int | str, ...]
 
@@ -77,7 +79,7 @@ class Dealer:
             shares, self.lap_loads / step, np.where(self._holds_bytes, self._local_loads / step, np.inf), ranks
         )
         for source, pool in pools.items():
-            if self._drop_last and self.lap_loads[pool.shares > 0].sum() < 0.99 * FULL:
+            if self._drop_last and self.lap_loads[pool.shares > 0].sum() < NEARLY_A_BATCH * FULL:
                 raise self._never_full(source)
         return pools
 

@@ -64,9 +64,11 @@ class Queues:
         self.classes = np.array(self.header.classes, np.int64)
         self.sizes = np.array(self.header.sizes, np.int64)
         self.rows = int(self.sizes.sum())
-        self.cell_sizes, self._starts, self._places, self._keys = arrays_in(
-            np.frombuffer(view[end:], WORD), self.header
-        )
+        cells = self.header.zones * len(self)
+        words = np.frombuffer(view[end:], WORD)
+        sizes, starts, self._places, self._keys = np.split(words, [cells, 2 * cells, 2 * cells + self.rows])
+        self.cell_sizes = sizes.reshape(self.header.zones, -1)
+        self._starts = starts.reshape(self.header.zones, -1)
 
     @classmethod
     def of_file(cls, file: Path) -> "Queues":
@@ -89,15 +91,3 @@ class Queues:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (Queues.of_file, (self._file,)) if self._file else (Queues, (self._data,))
-
-
-def words_of(header: Header) -> int:
-    """The length of all four arrays."""
-    return 2 * header.zones * len(header.sizes) + 2 * sum(header.sizes)
-
-
-def arrays_in(words: NDArray[np.uint32], header: Header) -> list[NDArray[np.uint32]]:
-    """The cells' sizes and starts, shaped (zones, queues), and the rows' places and keys."""
-    cells = header.zones * len(header.sizes)
-    sizes, starts, places, keys = np.split(words, [cells, 2 * cells, 2 * cells + sum(header.sizes)])
-    return [sizes.reshape(header.zones, -1), starts.reshape(header.zones, -1), places, keys]

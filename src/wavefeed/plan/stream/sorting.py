@@ -1,7 +1,7 @@
 """Sorting a source's rows into queues, a stretch at a time, in memory that does not grow with the source."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wavefeed.errors import Error, SettingError
 from wavefeed.plan.budget import UNITS, Costs, RowCosts
 from wavefeed.plan.stream.classes import BAD, Integers, classes_of
-from wavefeed.plan.stream.queues import WORD, Header, Queues, arrays_in, words_of
+from wavefeed.plan.stream.queues import WORD, Header
 from wavefeed.randomness import scrambled
 
 SKETCH_HASHES = 256
@@ -18,7 +18,8 @@ _SKETCH_BITS = 40
 _MOST_ZONES = 4096
 _CELL_ROWS = 8192  # so many are shuffled in under a millisecond
 _SHARDED_ZONE_ROWS = 1 << 15
-_WORDS_AT_ONCE = 1 << 22
+_ROWS_AT_ONCE = 1 << 22
+_RECORD = np.dtype([("place", WORD), ("key", WORD), ("class", WORD), ("zone", "<u2")])
 
 
 class Stretch(NamedTuple):
@@ -45,13 +46,22 @@ class _Longest(NamedTuple):
     row: int
 
 
+class _Kept(NamedTuple):
+    """One stretch in the scratch file. Its records are in the order of their zones, as if there were the most."""
+
+    classes: Integers
+    """Those that the records' numbers stand for."""
+    starts: Integers
+    """The record at which each of those zones begins."""
+
+
 class Sorter:
-    """It is shown all stretches in turn, and keeps them in `scratch`. It then gives the header, and the arrays."""
+    """It is shown all stretches in turn, and keeps them in `scratch`. It then gives a header, and writes all."""
 
     def __init__(self, units: Sequence[str], scratch: BinaryIO) -> None:
         self._units = list(units)
         self._scratch = scratch
-        self._stretches = 0
+        self._kept: list[_Kept] = []
         self._rows = 0
         self._variants = 1
         self._sizes: dict[int, int] = {}
@@ -73,7 +83,10 @@ class Sorter:
         classes = classes_of(stretch.most, self._units, rows) * self._variants + stretch.keys % self._variants
         classes[stretch.is_bad] = BAD
         zones = (scrambled(stretch.homes, ("zone",)) % np.uint64(_MOST_ZONES)).astype(np.uint16)
-        distinct, queue_of_row, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+        counts = np.bincount(classes - BAD)
+        distinct = np.flatnonzero(counts) + BAD
+        sizes = counts[distinct - BAD]
+        queue_of_row = (np.cumsum(counts > 0) - 1)[classes - BAD]
         for own, size in zip(distinct.tolist(), sizes.tolist(), strict=True):
             self._sizes[own] = self._sizes.get(own, 0) + size
         for unit in UNITS:
@@ -82,9 +95,7 @@ class Sorter:
                 self._add_lengths(unit, np.where(stretch.is_bad, 0.0, lengths), distinct, queue_of_row)
         self._digests["rows"].update(stretch.keys.astype(WORD).data)
         self._add_members(stretch.keys, classes, zones)
-        for array in (distinct, queue_of_row.astype(np.int32), stretch.keys, zones):
-            np.save(self._scratch, array)
-        self._stretches += 1
+        self._keep(distinct, queue_of_row, stretch.keys, zones)
         self._rows += rows
 
     def header(self, shards: Shards | None, zones: int | None) -> Header:
@@ -115,20 +126,47 @@ class Sorter:
             sketch=self._sketch.tolist(),
         )
 
-    def in_memory(self, header: Header) -> Queues:
-        words = np.empty(words_of(header), WORD)
-        self._fill(words, header)
-        return Queues(header.as_bytes() + words.tobytes())
-
     def write(self, header: Header, file: BinaryIO) -> None:
+        """Write the bytes of `Queues`. Some zones at a time are gathered from all stretches, and sorted."""
         file.write(header.as_bytes())
-        start = file.tell()
-        for first in range(0, words_of(header), _WORDS_AT_ONCE):  # a full disk is an error here, and a crash in a map
-            file.write(np.zeros(min(_WORDS_AT_ONCE, words_of(header) - first), WORD).data)
-        file.flush()
-        words = np.memmap(file.name, WORD, "r+", start)
-        self._fill(words, header)
-        words.flush()
+        tables_at = file.tell()
+        sizes = np.zeros((header.zones, len(header.classes)), np.int64)
+        places_at = tables_at + 2 * sizes.size * WORD.itemsize
+        keys_at = places_at + self._rows * WORD.itemsize
+        zones_at_once = max(1, header.zones * _ROWS_AT_ONCE // self._rows)
+        for first in range(0, header.zones, zones_at_once):
+            own_sizes = sizes[first : first + zones_at_once]
+            records, cells = self._in_zones(header, first, first + len(own_sizes))
+            own_sizes[:] = np.bincount(cells, minlength=own_sizes.size).reshape(own_sizes.shape)
+            order = np.argsort(cells << 32 | records["place"])
+            for field, start in (("place", places_at), ("key", keys_at)):
+                file.seek(start + int(sizes[:first].sum()) * WORD.itemsize)
+                file.write(records[field][order].data)
+        file.seek(tables_at)
+        file.write(np.concatenate([sizes.ravel(), np.cumsum(sizes) - sizes.ravel()]).astype(WORD).data)
+
+    def _keep(
+        self, classes: Integers, class_of_row: Integers, keys: NDArray[np.uint32], zones: NDArray[np.uint16]
+    ) -> None:
+        order = np.argsort(zones, kind="stable")
+        records = np.rec.fromarrays([self._rows + order, keys[order], class_of_row[order], zones[order]], dtype=_RECORD)
+        starts = self._rows + np.searchsorted(records["zone"], np.arange(_MOST_ZONES + 1))
+        self._scratch.write(records.tobytes())
+        self._kept.append(_Kept(classes, starts))
+
+    def _in_zones(self, header: Header, first: int, stop: int) -> tuple[NDArray[np.void], Integers]:
+        """The records of these zones, and their cells, counted from the first zone's."""
+        width = _MOST_ZONES // header.zones
+        records = []
+        cells = []
+        for classes, starts in self._kept:
+            start, end = starts[[first * width, stop * width]].tolist()
+            self._scratch.seek(start * _RECORD.itemsize)
+            own = np.frombuffer(self._scratch.read((end - start) * _RECORD.itemsize), _RECORD)
+            queues = np.searchsorted(header.classes, classes)[own["class"]]
+            records.append(own)
+            cells.append((own["zone"].astype(np.int64) // width - first) * len(header.classes) + queues)
+        return np.concatenate(records), np.concatenate(cells)
 
     def _add_lengths(self, unit: str, lengths: Costs, classes: Integers, queue_of_row: Integers) -> None:
         """`lengths` are those at most and in each variant, shaped (1 + variants, rows)."""
@@ -154,7 +192,8 @@ class Sorter:
         hashes >>= np.uint64(64 - _SKETCH_BITS)
         if len(self._sketch) == SKETCH_HASHES:
             hashes = hashes[hashes < self._sketch[-1]]
-        self._sketch = np.union1d(self._sketch, hashes)[:SKETCH_HASHES]
+        smallest = np.sort(np.concatenate([self._sketch, hashes]))
+        self._sketch = smallest[np.append(True, smallest[1:] != smallest[:-1])][:SKETCH_HASHES]
 
     def _in_order(self, known: dict[int, _Longest], classes: list[int]) -> list[_Longest]:
         """Bad rows keep a place in the stream, so that they are counted. They stand in for rows of a middle class."""
@@ -163,29 +202,3 @@ class Sorter:
             rows_so_far = np.cumsum([self._sizes[own] for own in classes[1:]])
             each[0] = each[1 + int(np.searchsorted(rows_so_far, rows_so_far[-1] // 2))]
         return each
-
-    def _fill(self, words: NDArray[np.uint32], header: Header) -> None:
-        sizes, starts, places, keys = arrays_in(words, header)
-        counts = sum(np.bincount(cells, minlength=sizes.size) for cells, _ in self._cells(header))
-        free = np.cumsum(counts) - counts
-        sizes[:] = np.reshape(counts, sizes.shape)
-        starts[:] = free.reshape(sizes.shape)
-        first = 0
-        for cells, own_keys in self._cells(header):
-            by_cell = np.sort(cells << 32 | np.arange(len(cells)))
-            order = by_cell & 0xFFFFFFFF
-            own_counts = np.bincount(cells, minlength=sizes.size)
-            own_starts = np.cumsum(own_counts) - own_counts
-            slots = (free - own_starts)[by_cell >> 32] + np.arange(len(cells))
-            places[slots] = first + order
-            keys[slots] = own_keys[order]
-            free += own_counts
-            first += len(cells)
-
-    def _cells(self, header: Header) -> Iterator[tuple[Integers, NDArray[np.uint32]]]:
-        """For each stretch, its rows' cells and keys."""
-        self._scratch.seek(0)
-        for _ in range(self._stretches):
-            classes, queue_of_row, keys, zones = (np.load(self._scratch) for _ in range(4))
-            queues = np.searchsorted(header.classes, classes)[queue_of_row]
-            yield (zones % header.zones).astype(np.int64) * len(header.classes) + queues, keys

@@ -1,0 +1,1 @@
+"""What `Corpus` does with whole columns: reading, counting, sorting, combining and saving."""

@@ -1,0 +1,79 @@
+"""Sorting rows, and leaving out those that repeat."""
+
+import zlib
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wavefeed.corpus.chores.figures import values_of
+from wavefeed.corpus.chores.paths import with_folder
+from wavefeed.corpus.column_values import ROWS_AT_ONCE, gathered_values, stored_values
+from wavefeed.corpus.columns import Numbers
+from wavefeed.corpus.table import Table
+from wavefeed.corpus.view import View
+from wavefeed.errors import SettingError
+from wavefeed.index.values import JSON, flags_in
+
+_MOST_RANKED = 1 << 16
+
+
+def in_order(view: View, names: Sequence[str], *, reverse: bool) -> View:
+    """`Corpus.sort`."""
+    keys: dict[str, pa.Array] = {}
+    for name in names:
+        values = values_of(view, name)
+        if values.type == JSON:
+            raise SettingError(f"the column {name!r} is nested or mixes types. Sort by one of texts or numbers.")
+        if values.type != pa.null():
+            keys[str(len(keys))] = _quick_to_sort(values)
+    if not keys:
+        return view
+    order = pc.sort_indices(pa.table(keys), [(key, "descending" if reverse else "ascending") for key in keys])
+    return view.at(order.to_numpy().astype(np.int64))
+
+
+def _quick_to_sort(values: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """Texts that repeat are replaced by their ranks. Arrow sorts one array much faster than many chunks."""
+    if values.type != pa.string():
+        return values.combine_chunks()
+    if len(pc.unique(values[:ROWS_AT_ONCE])) > _MOST_RANKED:
+        return values.cast(pa.large_string()).combine_chunks()
+    distinct = pc.unique(values).drop_null()
+    return pc.index_in(values, distinct.take(pc.sort_indices(distinct))).combine_chunks()
+
+
+def without_repeats(view: View, names: Sequence[str]) -> View:
+    """`Corpus.unique`. Values are compared by 96 bits of hashes, so that no copy of them is held."""
+    columns = [view.column_named(name) for name in names]
+    if "duration" in columns:
+        view.durations()
+    hashes = np.zeros((2, len(view)), np.int64)
+    has_value = np.zeros(len(view), bool)
+    for number, rows in enumerate(view.stretches(ROWS_AT_ONCE)):
+        own = slice(number * ROWS_AT_ONCE, (number + 1) * ROWS_AT_ONCE)
+        for column in columns:
+            texts = gathered_values(rows, partial(_comparable, column))
+            has_value[own] |= flags_in(pa.chunked_array([texts.is_valid()]))
+            hashes[:, own] = hashes[:, own] * 1_000_003 + _hashes(texts)
+    order = np.lexsort(hashes)
+    is_repeat = np.zeros(len(view), bool)
+    is_repeat[order[1:]] = (np.diff(hashes[0][order]) == 0) & (np.diff(hashes[1][order]) == 0)
+    return view.where(~(is_repeat & has_value))
+
+
+def _comparable(column: str, table: Table, numbers: Numbers) -> pa.Array:
+    """The values as text. Two manifests may have one relative path for different audio."""
+    texts = stored_values(column, table, numbers).cast(pa.string())
+    return with_folder(texts, table, numbers, column) if column == "audio" else texts
+
+
+def _hashes(texts: pa.Array) -> NDArray[np.int64]:
+    """Two for each, shaped (2, texts). They hold within this process."""
+    coded = texts.cast(pa.binary()).fill_null(b"\xff").dictionary_encode()
+    distinct = coded.dictionary.to_numpy(zero_copy_only=False)
+    both = [np.fromiter(map(function, distinct), np.int64, len(distinct)) for function in (zlib.crc32, hash)]
+    return np.array(both)[:, coded.indices.to_numpy()]

@@ -1,0 +1,150 @@
+"""NeMo's `input_cfg`, as a recipe. Its weights are shares of rows, and without any, all sources get the same."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from operator import methodcaller
+
+import pyarrow.compute as pc
+
+from wavefeed.corpus.recipes.entry import Entry, located
+from wavefeed.corpus.recipes.nodes import Node, unknown_key
+from wavefeed.corpus.recipes.ours import constant_columns
+from wavefeed.storage.addresses import protocol_of
+
+PATH_KEYS = ("input_cfg", "manifest_filepath", "cuts_path", "shar_path")
+_TYPES = ("group", "nemo", "nemo_tarred", "lhotse", "lhotse_shar", "multimodal_conversation")
+_TARS = ("tarred_audio_filepaths", "tarred_audio_filepath")
+_FIELDS = ("text_field", "lang_field", "skip_missing_manifest_entries")
+_LIMITS = {"min_duration": "min_seconds", "max_duration": "max_seconds"}
+_OF_ITS_LOADER = (  # they say how NeMo reads, and nothing of the rows
+    *("shuffle", "shard_seed", "metadata_only", "force_finite", "max_open_streams", "force_map_dataset"),
+    *("force_iterable_dataset", "audio_locator_tag", "token_equivalent_duration", "language"),
+)
+_KEYS = ("type", "weight", "tags", "corpus", *PATH_KEYS, *_TARS, *_FIELDS, *_OF_ITS_LOADER)
+_MOST_ENTRIES = 100_000
+
+
+def training_part(node: Node) -> Node | None:
+    """The part of a file that describes NeMo's data, or None if it is no file of NeMo's."""
+    if node.is_list:
+        first = next(iter(node.each()), node)
+        return node if first.is_mapping and not {"type", *PATH_KEYS}.isdisjoint(first.mapping()) else None
+    keys = node.mapping() if node.is_mapping else {}
+    for outer in ("model", "data", "train_ds"):
+        if outer in keys and (found := training_part(keys[outer])):
+            return found
+    return None if keys.keys().isdisjoint(PATH_KEYS) else node
+
+
+@dataclass
+class Reader:
+    """`parse` reads a further file that a group names. It gives its node and its folder."""
+
+    folder: str
+    parse: Callable[[str], tuple[Node, str]]
+    entries: int = 0
+
+    def whole(self, node: Node) -> Entry:
+        """A list of sources, or the settings of a whole loader."""
+        if node.is_list:
+            return self._group(node, node, {})
+        given = {key: own for key, own in node.mapping().items() if not own.is_null}
+        used = (*PATH_KEYS, *_TARS, *_FIELDS, *_LIMITS, "tags")
+        unused = [key for key in given if key not in used]
+        for key in unused:
+            if get_close_matches(key, used, cutoff=0.9):
+                raise given[key].error(unknown_key(key, used))
+        if unused:
+            warnings.warn(
+                f"{node.file}: only the data is read. Give the loader and the task the rest: {', '.join(unused)}.",
+                stacklevel=5,
+            )
+        entry = self._entry(node, given, {})
+        if limits := {ours: given[key].number() for key, ours in _LIMITS.items() if key in given}:
+            entry.steps.append((node, methodcaller("filter", **{key: own for key, own in limits.items() if own > 0})))
+        return entry
+
+    def _group(self, node: Node, listed: Node, fields: Mapping[str, Node]) -> Entry:
+        if not listed.is_list:
+            inner, folder = self.parse(self._path(listed))
+            inner = Node(inner.file, inner.node, listed.depth + 1)  # so that a file which names itself comes to an end
+            return Reader(folder, self.parse, self.entries)._group(
+                node, inner.mapping().get("input_cfg", inner) if inner.is_mapping else inner, fields
+            )
+        sources = []
+        for item in listed.each():
+            self.entries += 1
+            if self.entries > _MOST_ENTRIES:
+                raise item.error(f"a recipe may have at most {_MOST_ENTRIES:,} sources.")
+            given = {key: own for key, own in item.mapping(_KEYS).items() if not own.is_null}
+            if "type" in given and given["type"].text() not in _TYPES:
+                raise given["type"].error(
+                    f"the type {given['type'].text()!r} cannot be read. These can: {', '.join(_TYPES)}."
+                )
+            sources.append(self._entry(item, given, fields))
+        if not sources:
+            raise listed.error("this lists no corpus.")
+        if all(source.weight is None for source in sources):
+            for source in sources:
+                source.weight = 1
+        return Entry(node, sources=sources, mixing={"by": "rows"})
+
+    def _entry(self, node: Node, given: Mapping[str, Node], inherited: Mapping[str, Node]) -> Entry:
+        fields = {**inherited, **{key: given[key] for key in _FIELDS if key in given}}
+        kind = next((key for key in ("input_cfg", "shar_path", "cuts_path", "manifest_filepath") if key in given), None)
+        if kind is None:
+            raise node.error(f"this names no data. Give one of {', '.join(PATH_KEYS)}.")
+        if kind == "input_cfg":
+            entry = self._group(node, given[kind], fields)
+        else:
+            entry = self._manifests(given[kind], next((given[key] for key in _TARS if key in given), None))
+            self._take_fields(entry, fields if kind == "manifest_filepath" else {})
+        entry.name = given["corpus"].text() if "corpus" in given else entry.name
+        entry.weight = given["weight"].number() if "weight" in given else None
+        if "tags" in given:
+            entry.steps.append((given["tags"], constant_columns(given["tags"])))
+        return entry
+
+    def _manifests(self, node: Node, tars: Node | None) -> Entry:
+        """One path; or a list of paths, each alone or in a list with its weight."""
+        if not node.is_list:
+            options = {"root": os.path.dirname(self._path(tars.each()[0])), "format": "nemo-tarred"} if tars else {}
+            return Entry(node, node.text(), paths=[self._path(node)], options=options)
+        items = node.each()
+        all_tars = tars.each() if tars else [None] * len(items)
+        if len(all_tars) != len(items):
+            raise node.error(
+                f"there are {len(items)} manifests, and {len(all_tars)} patterns of tars. Give each its own."
+            )
+        sources = []
+        for item, own_tars in zip(items, all_tars, strict=True):
+            if not 1 <= len(item.each()) <= 2:
+                raise item.error("expected a path here, or a path and its weight.")
+            path, *weight = item.each()
+            sources.append(self._manifests(path, own_tars))
+            sources[-1].weight = weight[0].number() if weight else None
+        return Entry(node, sources=sources, mixing={"by": "rows"})
+
+    def _take_fields(self, entry: Entry, fields: Mapping[str, Node]) -> None:
+        if "text_field" in fields and fields["text_field"].text() != "text":
+            entry.options["columns"] = {"text": fields["text_field"].text()}
+        if "skip_missing_manifest_entries" in fields and fields["skip_missing_manifest_entries"].flag():
+            entry.options["on_error"] = "skip"
+        if "lang_field" in fields:
+            name = fields["lang_field"].text()
+            entry.steps.append(
+                (
+                    fields["lang_field"],
+                    lambda own: own.with_columns(language=pc.field(name)) if name in own.columns else own,
+                )
+            )
+
+    def _path(self, node: Node) -> str:
+        """NeMo's relative paths start from the working folder. Any that lead nowhere there start from the file's."""
+        path = node.text().replace("_OP_", "{").replace("_CL_", "}")
+        first_folder = path.partition("/")[0]
+        is_from_here = not protocol_of(self.folder) and first_folder not in (".", "..") and os.path.exists(first_folder)
+        return located(path, os.getcwd() if is_from_here else self.folder)

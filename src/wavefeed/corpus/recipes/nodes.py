@@ -1,0 +1,123 @@
+"""YAML as values that know their lines. Nothing in it is constructed, so no tag can run code."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, Self
+
+import yaml
+
+from wavefeed.errors import SettingError
+
+_PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
+_INTEGER = re.compile(r"[-+]?(0|[1-9][\d_]*)")
+_FRACTION = re.compile(r"[-+]?((0|[1-9]\d*)\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_DEEPEST = 40
+
+
+@dataclass(frozen=True)
+class Node:
+    """YAML's own typing would make False of the language `no`, and 7 of `007`. So a value is typed by its use."""
+
+    file: str
+    node: yaml.Node
+    depth: int = 0
+
+    @classmethod
+    def parsed(cls, file: str, text: str) -> Self:
+        try:
+            node = yaml.compose(text, yaml.BaseLoader)
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            raise SettingError(f"{file}:{mark.line + 1}: this is not YAML: {error.problem or error.context}.") from None
+        except (yaml.YAMLError, RecursionError) as error:
+            raise SettingError(f"{file}: this is not YAML: {error}") from None
+        if node is None:
+            raise SettingError(f"{file}: the recipe is empty. List its corpora under `sources:`.")
+        return cls(file, node)
+
+    def __post_init__(self) -> None:
+        if self.node.tag not in _PLAIN_TAGS:
+            raise self.error(f"a recipe runs no code, and takes no tag such as {self.node.tag}. Write the plain value.")
+        if self.depth > _DEEPEST:
+            raise self.error("this is nested too deeply, or contains itself.")
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.node.start_mark.line + 1}"
+
+    def error(self, cause: str) -> SettingError:
+        return SettingError(f"{self.place}: {cause}")
+
+    @property
+    def is_mapping(self) -> bool:
+        return isinstance(self.node, yaml.MappingNode)
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.node, yaml.SequenceNode)
+
+    @property
+    def is_null(self) -> bool:
+        return not (self.is_mapping or self.is_list or self.node.style) and self.node.value in ("", "~", "null")
+
+    def mapping(self, known: Collection[str] | None = None) -> dict[str, "Node"]:
+        """Its values by key, with those of `<<`. A key that is not `known` is an error, and so is one given twice."""
+        if not self.is_mapping:
+            raise self.error("expected lines of `key: value` here.")
+        merged: dict[str, Node] = {}
+        own: dict[str, Node] = {}
+        for key, value in ((self._child(key), self._child(value)) for key, value in self.node.value):
+            name = key.text()
+            if name == "<<":
+                for other in value.each():
+                    merged = other.mapping(known) | merged
+            elif name in own:
+                raise key.error(f"{name!r} is given twice. Keep one.")
+            elif known is not None and name not in known:
+                raise key.error(unknown_key(name, known))
+            else:
+                own[name] = value
+        return merged | own
+
+    def each(self) -> list["Node"]:
+        """The items of a list, or else itself."""
+        return list(map(self._child, self.node.value)) if self.is_list else [self]
+
+    def text(self) -> str:
+        if self.is_mapping or self.is_list:
+            raise self.error("expected one value here. Put it in quotes if it has a colon or a brace.")
+        if "${" in self.node.value:
+            raise self.error("a recipe does not fill in ${...}. Write the value, or pass the resolved config to open.")
+        return str(self.node.value)
+
+    def value(self) -> Any:
+        """None, True, False or a number if it is plainly written as one, and else its text."""
+        text = self.text()
+        if self.is_null or self.node.style:
+            return None if self.is_null else text
+        if text.lower() in ("true", "false"):
+            return text.lower() == "true"
+        if _INTEGER.fullmatch(text):
+            return int(text.replace("_", ""))
+        return float(text) if _FRACTION.fullmatch(text) and not text.lstrip("+-").isdecimal() else text
+
+    def number(self) -> float:
+        value = self.value()
+        if type(value) not in (int, float):
+            raise self.error(f"expected a number here, not {self.text()!r}.")
+        return value  # type: ignore[no-any-return]
+
+    def flag(self) -> bool:
+        if self.text().lower() not in ("true", "false", "yes", "no"):
+            raise self.error(f"expected true or false here, not {self.text()!r}.")
+        return self.text().lower() in ("true", "yes")
+
+    def _child(self, node: yaml.Node) -> "Node":
+        return Node(self.file, node, self.depth + 1)
+
+
+def unknown_key(name: str, known: Collection[str]) -> str:
+    (closest,) = get_close_matches(name, known, n=1, cutoff=0)
+    return f"there is no key {name!r} here. The nearest is {closest!r}. The keys are {', '.join(sorted(known))}."

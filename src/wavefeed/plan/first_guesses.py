@@ -1,0 +1,33 @@
+"""What to tell someone who gives a loader or a plan the options of PyTorch, Lhotse or NeMo."""
+
+_ROWS = "Use batch_rows= for a fixed count of rows, or batch_seconds= for batches that are sized by their length."
+_SECONDS = "Use batch_seconds=. To leave out long rows, use corpus.filter(max_seconds=)."
+_BUCKETS = "Rows are bucketed by length without any setting. Leave it out."
+_SAMPLER = "It shuffles, buckets and shards by itself. Leave it out, and give a budget such as batch_seconds=."
+
+OF_PLANS = {
+    "batch_size": _ROWS,
+    "max_cuts": "Use batch_rows=.",
+    "max_duration": _SECONDS,
+    "batch_duration": _SECONDS,
+    "max_tokens": "Use batch_tokens=.",
+    "quadratic_duration": "Use quadratic_seconds= of wavefeed.Loader.",
+    "num_buckets": _BUCKETS,
+    "bucket_duration_bins": _BUCKETS,
+    "num_replicas": "Use world_size=.",
+    "generator": "Use seed=.",
+    "sampler": _SAMPLER,
+    "batch_sampler": _SAMPLER,
+}
+OF_LOADERS = OF_PLANS | {
+    "quadratic_duration": "Use quadratic_seconds=.",
+    "num_workers": "Use workers=, or leave it out for this rank's share of the cores.",
+    "max_steps": "Use steps=.",
+    "collate_fn": "The task makes the batches: subclass wavefeed.Task, and define collate.",
+    "pin_memory": "Batches are pinned once CUDA has started. Leave it out, or use device='cuda'.",
+    "persistent_workers": "The workers stay until loader.close(). Leave it out.",
+    "prefetch_factor": "Each worker is two batches ahead. Leave it out.",
+    "worker_init_fn": "Each row has its own random generator, so workers need no seeding. Leave it out.",
+    "timeout": "Use deadline=.",
+    "dataset": "Give the corpus first, as in Loader(corpus, task, batch_seconds=200).",
+}
