@@ -2,10 +2,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-system test-slow test-gpu lint bench bench-scale bench-remote bench-parity
+.PHONY: demo docs test test-system test-slow test-gpu lint bench bench-scale bench-remote bench-parity
 
 demo: .venv/has-core
 	$(BIN)/wavefeed demo
+
+# The manual as a site, in build/site. A broken link fails it.
+docs: .venv/has-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 # The quick tests, which need no network. A process that runs out of tests takes some of the other's.
 # Tests start many interpreters, and under PYTHONDONTWRITEBYTECODE each would compile the package again.

@@ -27,7 +27,7 @@ def show(title: str, runs: list[Figures]) -> None:
     for name in runs[0]:
         values = [run[name] for run in runs]
         spread = f" ({min(values):,.2f} to {max(values):,.2f})" if len(runs) > 1 else ""
-        print(f"    {name:<58}{median(values):,.2f}{spread}", flush=True)
+        print(f"    {name:<70} {median(values):,.2f}{spread}", flush=True)
 
 
 def ours(folder: Path, rows: int, runs: int) -> None:

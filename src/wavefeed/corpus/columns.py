@@ -17,6 +17,7 @@ from wavefeed.index.values import JSON
 from wavefeed.manifests.annotations.segment import with_usual_keys
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.addresses import is_command, is_relative, joined, without_root_variable
+from wavefeed.storage.cache import release_pages
 from wavefeed.storage.pipes import as_pipe
 
 Numbers = NDArray[np.int64]
@@ -55,10 +56,13 @@ class ArrowFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.contents = read_index(path)
+        self.contents, self._data = read_index(path)
 
     def columns(self) -> dict[str, "Stored"]:
         return {name: Stored(self, name) for name in self.contents.column_names}
+
+    def release_pages(self) -> None:
+        release_pages(self._data)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ArrowFile, (self.path,)
@@ -68,7 +72,7 @@ class Stored(Column):
     """A column of an Arrow file."""
 
     def __init__(self, file: ArrowFile, name: str) -> None:
-        self._file = file
+        self.file = file
         self._name = name
         self.array: pa.ChunkedArray = file.contents[name]
         self._is_json = self.array.type == JSON
@@ -88,14 +92,14 @@ class Stored(Column):
 
     def mapped_anew(self) -> "Stored":
         """The same column, for one pass over much of it. The pages that are read leave this process with it."""
-        return Stored(ArrowFile(self._file.path), self._name)
+        return Stored(ArrowFile(self.file.path), self._name)
 
     @property
     def identity(self) -> str:
-        return f"{self._file.path.parent.name}/{self._file.path.name}/{self._name}"
+        return f"{self.file.path.parent.name}/{self.file.path.name}/{self._name}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stored, (self._file, self._name)
+        return Stored, (self.file, self._name)
 
 
 @dataclass(frozen=True, eq=False)

@@ -222,10 +222,11 @@ def _picked_anew(table: Table, stored: Mapping[str, Column]) -> Roots:
 
 def _stored(table: Table, numbers: Numbers, arrays: Mapping[str, pa.Array]) -> ArrowFile:
     """A file of columns that are as long as `table`, from their values in the rows of these numbers."""
-    places = np.full(table.size, -1)
-    places[numbers] = np.arange(len(numbers))
-    taken = pa.array(places, mask=places < 0)
-    columns = pa.table({name: array.take(taken) for name, array in arrays.items()})
+    columns = pa.table(dict(arrays))
+    if len(numbers) != table.size or (np.diff(numbers) != 1).any():
+        places = np.full(table.size, -1)
+        places[numbers] = np.arange(len(numbers))
+        columns = columns.take(pa.array(places, mask=places < 0))
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, columns.schema) as writer:
         writer.write_table(columns)

@@ -40,6 +40,7 @@ def cached(expression: pc.Expression, name: str, table: Table, numbers: Numbers)
                 yield {_VALUE: pa.nulls(len(own))}
                 continue
             values = _of_near_rows(expression, name, table, first + np.flatnonzero(own))
+            table.release_pages()
             yield {_VALUE: values if own.all() else values.take(pa.array(np.cumsum(own) - 1, mask=~own))}
 
     key = hashlib.sha256(pickle.dumps(expression) + np.packbits(is_wanted).tobytes()).hexdigest()

@@ -1,7 +1,7 @@
 """Looking a corpus's rows up in another table."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
@@ -65,7 +65,10 @@ class _Match:
         self._columns = columns
         self._on = on
         self._keep_unmatched = keep_unmatched
-        self._keys = pa.array([None if key is None else str(key) for key in columns[on]], pa.string())
+        keys = columns[on]
+        if _types_of(keys) != {str}:
+            keys = [None if key is None else str(key) for key in keys]
+        self._keys = pa.array(keys, pa.string())
         first_places = pc.index_in(self._keys, self._keys, skip_nulls=True)
         repeated = pc.index(pc.not_equal(first_places, pa.array(np.arange(len(self._keys)))), True).as_py()
         if repeated >= 0:
@@ -79,14 +82,16 @@ class _Match:
     def values(self, name: str, table: Table, numbers: Numbers) -> pa.Array | None:
         """`value` for all these rows. None where some are unmatched and may have a value, or are an error."""
         values = self._columns[name]
-        kinds = set(map(type, values)) - {NoneType}
-        if self._on not in table.names or role_of(name) not in (None, "text") or kinds not in _PLAIN_KINDS:
+        if self._on not in table.names or role_of(name) not in (None, "text") or _types_of(values) not in _PLAIN_KINDS:
             return None
         if table not in self._found:
             keys = whole_column(View([table], numbers), table.names[self._on])
             if keys.type != pa.string():
                 return None
-            self._found[table] = pc.index_in(keys, self._keys, skip_nulls=True).combine_chunks()
+            if not keys.null_count and keys.equals(pa.chunked_array([self._keys])):  # as results come
+                self._found[table] = pa.array(np.arange(len(keys)))
+            else:
+                self._found[table] = pc.index_in(keys, self._keys, skip_nulls=True).combine_chunks()
         places = self._found[table]
         if places.null_count and (name in table.names or not self._keep_unmatched):
             return None
@@ -103,6 +108,10 @@ class _Match:
     def value(self, name: str, row: Row) -> Any:
         place = self.place(row)
         return _cell(row, name) if place is None else self._columns[name][place]
+
+
+def _types_of(values: Iterable[Any]) -> set[type]:
+    return set(map(type, values)) - {NoneType}
 
 
 def _cell(row: Row, name: str) -> Any:
@@ -182,7 +191,7 @@ def _columns_of(table: Any) -> dict[str, list[Any]]:
     """A dict of columns, a list of dicts, results, a pandas frame, an Arrow table or a dataset, by column."""
     if callable(getattr(table, "gather", None)):
         table = table.gather()
-    if is_list(table) and len(table) and all(isinstance(pair, tuple) and len(pair) == 2 for pair in table):
+    if is_list(table) and len(table) and set(map(type, table)) == {tuple} and set(map(len, table)) == {2}:
         return _columns_of_results(table)
     if hasattr(table, "iloc"):
         table = pa.Table.from_pandas(table)
@@ -209,10 +218,10 @@ def _columns_of_results(pairs: Sequence[tuple[Any, Any]]) -> dict[str, list[Any]
     """A result that is a dict gives a column for each key, and any other the column `result`."""
     results = [result for _, result in pairs]
     columns = {"result": results}
-    if all(isinstance(result, Mapping) for result in results):
+    if all(issubclass(kind, Mapping) for kind in set(map(type, results))):
         names = dict.fromkeys(name for result in results for name in result)
         columns = {str(name): [result.get(name) for result in results] for name in names}
-    plain = {
-        name: [own.tolist() if hasattr(own, "tolist") else own for own in values] for name, values in columns.items()
-    }
-    return plain | {"id": [key for key, _ in pairs]}
+    for name, values in columns.items():
+        if any(hasattr(kind, "tolist") for kind in _types_of(values)):
+            columns[name] = [own.tolist() if hasattr(own, "tolist") else own for own in values]
+    return columns | {"id": [key for key, _ in pairs]}

@@ -119,6 +119,11 @@ class Table:
         cuts = np.searchsorted(numbers[order], np.arange(_STRETCH_ROWS, self.size, _STRETCH_ROWS))
         return filter(len, np.split(order, cuts))
 
+    def release_pages(self) -> None:
+        """For a long pass, between its stretches."""
+        for file in {column.file for column in self.values.values() if isinstance(column, Stored)}:
+            file.release_pages()
+
     def cache_file(self, suffix: str, *key: object) -> Path:
         """A name for something that is derived from this table. It changes whenever probed durations are forgotten.
 

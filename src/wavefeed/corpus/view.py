@@ -145,6 +145,8 @@ class View:
         rows = rows or STRETCH_ROWS
         for first in range(0, len(self), rows):
             yield self.at(np.arange(first, min(first + rows, len(self))))
+            for table in self.tables if len(self) > rows else ():
+                table.release_pages()
 
     def sources(self) -> list[SourceRows]:
         """Its rows by source. A view that is no mixture is its own one source."""

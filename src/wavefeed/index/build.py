@@ -28,6 +28,7 @@ from wavefeed.storage.addresses import is_command, is_relative, parse, without_r
 from wavefeed.storage.cache import share
 from wavefeed.storage.pipes import as_pipe, understood
 
+_BATCH_BYTES = 1 << 24
 _SAMPLE_PATHS = 32
 _SAMPLED_ROWS = 1000
 _PLAINLY_ABSOLUTE = r"^(/|\w+://)[^|]*$"  # and no pipe, whose file may be relative
@@ -51,8 +52,23 @@ def write_index(out: BinaryIO, manifest: Manifest, chunks: Iterable[Chunk]) -> N
         if not survey.has_secrets():
             share(out)
         with pa.ipc.new_file(out, schema) as writer:
-            for batch in scratch:
-                writer.write_batch(widened(batch, schema, id=survey.namesakes.told_apart(batch)))
+            for table in _joined(widened(batch, schema, id=survey.namesakes.told_apart(batch)) for batch in scratch):
+                writer.write_table(table)
+
+
+def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """The same rows in fewer batches. Each costs every process that opens the index some memory and time."""
+    waiting = []
+    size = 0
+    for batch in batches:
+        waiting.append(batch)
+        size += batch.nbytes
+        if size >= _BATCH_BYTES:
+            yield pa.Table.from_batches(waiting).combine_chunks()
+            waiting = []
+            size = 0
+    if waiting:
+        yield pa.Table.from_batches(waiting).combine_chunks()
 
 
 class _Survey:

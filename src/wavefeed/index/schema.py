@@ -86,8 +86,8 @@ class Summary:
         return cls(**fields)
 
 
-def read_index(path: Path) -> pa.Table:
-    """The file's columns, mapped into memory. While they are, a shared lock tells others that the file is in use."""
+def read_index(path: Path) -> tuple[pa.Table, pa.Buffer]:
+    """The file's columns and its bytes, mapped. While they are, a shared lock tells others that it is in use."""
     if not is_sound(path):
         raise RunError(
             f"{path}: this index is missing or damaged. Open the corpus again, and it is made anew. "
@@ -97,6 +97,7 @@ def read_index(path: Path) -> pa.Table:
         with pa.memory_map(str(path)) as mapping:  # the pages outlive it, and take up no file descriptor
             with suppress(OSError):  # a file system may have no locks
                 fcntl.flock(mapping.fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB)
-            return pa.ipc.open_file(mapping).read_all()
+            data = mapping.read_buffer()
+            return pa.ipc.open_file(data).read_all(), data
     except (OSError, pa.ArrowInvalid) as error:
         raise RunError(f"{path}: the index cannot be read ({error}). Delete it, and open the corpus again.") from None

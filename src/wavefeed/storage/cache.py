@@ -1,7 +1,9 @@
 """The user's cache folder: entries that appear whole or not at all, and are made by one process at a time."""
 
+import ctypes
 import hashlib
 import json
+import mmap
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -82,6 +84,14 @@ def mapped(path: Path) -> pa.Buffer:
     """A file's bytes, in pages that all processes share. Unlike Python's own mapping, this holds no file descriptor."""
     with pa.memory_map(str(path)) as mapping:
         return mapping.read_buffer()
+
+
+def release_pages(whole_file: pa.Buffer) -> None:
+    """Let the pages of a mapped file leave this process. They stay in the page cache, and come back when read.
+
+    Otherwise a pass over a column would count the whole of it as memory in use.
+    """
+    ctypes.CDLL(None).madvise(ctypes.c_void_p(whole_file.address), ctypes.c_size_t(whole_file.size), mmap.MADV_DONTNEED)
 
 
 def is_another_users(path: Path) -> bool:

@@ -59,10 +59,12 @@ def without_repeats(view: View, names: Sequence[str]) -> View:
             texts = gathered_values(rows, partial(_comparable, column))
             has_value[own] |= flags_in(pa.chunked_array([texts.is_valid()]))
             hashes[:, own] = hashes[:, own] * 1_000_003 + _hashes(texts)
-    order = np.lexsort(hashes)
-    is_repeat = np.zeros(len(view), bool)
-    is_repeat[order[1:]] = (np.diff(hashes[0][order]) == 0) & (np.diff(hashes[1][order]) == 0)
-    return view.where(~(is_repeat & has_value))
+    order = np.argsort(hashes[1])
+    is_new = np.ones(len(view), bool)
+    is_new[1:] = (np.diff(hashes[0][order]) != 0) | (np.diff(hashes[1][order]) != 0)
+    is_kept = ~has_value
+    is_kept[np.minimum.reduceat(order, np.flatnonzero(is_new))] = True
+    return view.where(is_kept)
 
 
 def _comparable(column: str, table: Table, numbers: Numbers) -> pa.Array:
@@ -73,7 +75,5 @@ def _comparable(column: str, table: Table, numbers: Numbers) -> pa.Array:
 
 def _hashes(texts: pa.Array) -> NDArray[np.int64]:
     """Two for each, shaped (2, texts). They hold within this process."""
-    coded = texts.cast(pa.binary()).fill_null(b"\xff").dictionary_encode()
-    distinct = coded.dictionary.to_numpy(zero_copy_only=False)
-    both = [np.fromiter(map(function, distinct), np.int64, len(distinct)) for function in (zlib.crc32, hash)]
-    return np.array(both)[:, coded.indices.to_numpy()]
+    encoded = texts.cast(pa.binary()).fill_null(b"\xff").to_numpy(zero_copy_only=False)
+    return np.array([np.fromiter(map(function, encoded), np.int64, len(encoded)) for function in (zlib.crc32, hash)])

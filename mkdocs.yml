@@ -1,0 +1,85 @@
+site_name: wavefeed
+site_description: A fast, exact data loader for speech and audio models
+site_dir: build/site
+strict: true
+use_directory_urls: false  # so that the site opens from its folder, with no server
+
+validation:
+  absolute_links: warn
+  anchors: warn
+  omitted_files: warn
+  unrecognized_links: warn
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections, navigation.footer]
+  palette:
+    primary: deep purple
+
+hooks: [scripts/site_hooks.py]
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            extensions: [scripts/site_docstrings.py]
+            filters: ["!^_"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+            docstring_section_style: list
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+
+nav:
+  - index.md
+  - Tutorial: tutorial.md
+  - Guides:
+      - guides/whisper.md
+      - guides/audio-llm.md
+      - guides/codec-tts.md
+      - guides/own-task.md
+      - guides/many-gpus.md
+      - guides/from-lhotse.md
+      - guides/from-nemo.md
+      - guides/from-datasets.md
+      - Example scripts: examples.md
+  - Reference:
+      - corpora.md
+      - formats.md
+      - audio.md
+      - recordings.md
+      - remote.md
+      - mixing.md
+      - recipes.md
+      - loader.md
+      - streams.md
+      - distributed.md
+      - tasks.md
+      - models.md
+      - features.md
+      - augmenting.md
+      - preparing.md
+      - checking.md
+      - migrating.md
+      - performance.md
+      - scaling.md
+      - upgrading.md
+      - architecture.md
+  - API:
+      - api/corpus.md
+      - api/loader.md
+      - api/tasks.md
+      - api/signal.md
+      - api/tools.md
