@@ -117,3 +117,9 @@ def test_a_commands_help_has_an_example_and_no_names_of_types(command):
     assert f"Examples:\n    wavefeed {command}" in text
     assert not re.search(r"--[\w-]+ +<", text)
     assert "<bool>" not in text
+
+
+def test_a_warning_names_the_users_line(path):
+    with pytest.warns(UserWarning, match="have no audio") as caught:
+        wf.Loader(wf.open([{"id": "a", "duration": 0}]), Draws(), batch_seconds=1)
+    assert caught[0].filename == __file__

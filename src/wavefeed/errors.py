@@ -1,8 +1,10 @@
 """The errors that wavefeed raises, and the checks of settings that every part shares."""
 
 import errno
+import inspect
 import math
 import re
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeGuard, TypeVar
@@ -124,3 +126,13 @@ def one_of(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a setting that is not among `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise SettingError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Give a warning at the line of the user's code that led here, however many calls of ours lie between."""
+    level = 1
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "wavefeed":
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, category, stacklevel=level)

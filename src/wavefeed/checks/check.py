@@ -17,7 +17,7 @@ from wavefeed.corpus.doubts import doubts_about
 from wavefeed.corpus.open import open as open_corpus
 from wavefeed.corpus.side_files import SideFiles
 from wavefeed.corpus.view import View
-from wavefeed.errors import Error, SettingError, redacted
+from wavefeed.errors import Error, SettingError, redacted, warn
 from wavefeed.faults import BadLinesWarning, DoubtWarning, Fault, Place, fault_of
 from wavefeed.text.encoding import Tokenizer
 
@@ -106,7 +106,7 @@ def check(
     if against is not None:
         test = view_of(inputs[1])
         if skipped := _skipped_lines(inputs[1]):
-            warnings.warn(f"{test.name}: its {skipped:,} unreadable lines were not compared.", stacklevel=2)
+            warn(f"{test.name}: its {skipped:,} unreadable lines were not compared.")
         findings += comparisons.against(view, found.facts, test, deep=deep)
     return Checked(inputs, found.facts, findings, deep)
 

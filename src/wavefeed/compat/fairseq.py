@@ -1,7 +1,6 @@
 """The speech-to-speech dataset of ArTST and SpeechT5, for fairseq."""
 
 import os
-import warnings
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.file_names import TARGET_AUDIO
 from wavefeed.corpus.open import open as open_corpus
 from wavefeed.corpus.row import blame
+from wavefeed.errors import warn
 from wavefeed.features.logmel import LogMel
 from wavefeed.tasks.parts.audio_input import standardised
 from wavefeed.tasks.parts.padding import lengths, mask, pad
@@ -90,7 +90,7 @@ def _kept_rows(path: str | os.PathLike[str], most: int | None, least: int | None
     long = sizes > (np.inf if most is None else most)
     if short.any() or long.any():
         message = f"{path}: left out {short.sum():,} short and {long.sum():,} long rows of {len(corpus):,}."
-        warnings.warn(message, stacklevel=3)
+        warn(message)
     return corpus.select(~(short | long))
 
 
@@ -126,6 +126,7 @@ class SpeechToSpeechDataset(_Base):
         }
 
     def collater(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
+        """The batch of these items."""
         return self._task.collate(samples) if samples else {}
 
     def collater_audio(self, audios: list[torch.Tensor], audio_size: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -154,17 +155,21 @@ class SpeechToSpeechDataset(_Base):
         return torch.from_numpy(wave)
 
     def num_tokens(self, index: int) -> int:
+        """What an item counts for in fairseq's `max_tokens`: its source's samples."""
         return int(self._sizes[index])
 
     def size(self, index: int) -> tuple[int, int]:
+        """The sizes of an item's source and target, by which fairseq filters."""
         return int(self._sizes[index]), self._corpus[index]["target_samples"]
 
     @property
     def sizes(self) -> NDArray[np.int64]:
+        """The samples of each item's source."""
         return self._sizes
 
     @property
     def can_reuse_epoch_itr_across_epochs(self) -> bool:
+        """Whether fairseq may keep its iterator from one epoch to the next."""
         return True
 
     def ordered_indices(self) -> NDArray[np.intp]:

@@ -1,7 +1,6 @@
 """FunASR's audio datasets."""
 
 import os
-import warnings
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -14,7 +13,7 @@ from torch.utils.data import Dataset
 from wavefeed.audio import load
 from wavefeed.compat.funasr_index import corpus_for, has_sharding_sampler, share_of
 from wavefeed.corpus.row import Row, blame
-from wavefeed.errors import SettingError
+from wavefeed.errors import SettingError, warn
 from wavefeed.storage.ark import matrix_at
 from wavefeed.tasks.parts.layout import Layout
 from wavefeed.tasks.parts.padding import pad
@@ -71,9 +70,11 @@ class IndexedDatasetJsonl(Dataset[Item | str]):
             }
 
     def get_source_len(self, item: Item | str) -> int:
+        """An item's `source_len`, by which FunASR's samplers make batches."""
         return 0 if isinstance(item, str) else item.get("source_len", 0)
 
     def get_target_len(self, item: Item | str) -> int:
+        """An item's `target_len`, by which FunASR's samplers make batches."""
         return 0 if isinstance(item, str) else item.get("target_len", 0)
 
 
@@ -86,7 +87,7 @@ class _SpeechIndex(IndexedDatasetJsonl):
         left_out = len(corpus) - len(spoken)
         if left_out:
             message = f"{path}: left out {left_out:,} of {len(corpus):,} rows, which hold text alone."
-            warnings.warn(message, stacklevel=3)
+            warn(message)
         self._corpus = share_of(spoken, shard)
 
 
@@ -116,12 +117,15 @@ class _SpeechDataset(Dataset[Item]):
         return len(self.index_ds)
 
     def get_source_len(self, index: int) -> Any:
+        """An item's `source_len`, by which FunASR's samplers make batches."""
         return self.index_ds.get_source_len(self.index_ds[index])
 
     def get_target_len(self, index: int) -> Any:
+        """An item's `target_len`, by which FunASR's samplers make batches."""
         return self.index_ds.get_target_len(self.index_ds[index])
 
     def collator(self, samples: list[Item]) -> Item:
+        """The batch of these items."""
         batch: Item = {}
         for key, first in samples[0].items():
             batch[key] = [sample[key] for sample in samples]

@@ -1,7 +1,6 @@
 """Which rows one of FunASR's datasets has, under the settings of its `dataset_conf`."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ from wavefeed.corpus.open import open as open_corpus
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.sources import Options
 from wavefeed.distributed.ranks import distributed_ranks
-from wavefeed.errors import Error, SettingError, whole_number
+from wavefeed.errors import Error, SettingError, warn, whole_number
 from wavefeed.manifests.readers.file_lists import listed_files, lists_manifests
 from wavefeed.storage.paths import address_of, path_of
 
@@ -50,7 +49,7 @@ def corpus_for(path: str | os.PathLike[str], settings: Mapping[str, Any]) -> Cor
         message = f"{path}: left out {len(corpus) - len(kept):,} of {len(corpus):,} rows, by the limits {limits}."
         if not len(kept):
             raise SettingError(message)
-        warnings.warn(message, stacklevel=4)
+        warn(message)
     return kept
 
 

@@ -34,6 +34,8 @@ MAX_LENGTH = 2048
 
 @dataclass
 class DataArguments:
+    """Where the captions and the stored features lie, under the original's names."""
+
     data_path: str = "./MusicCaps"
     feat_folder: str = "./MusicCaps/music_feat"
 

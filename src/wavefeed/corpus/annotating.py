@@ -1,7 +1,6 @@
 """Giving a corpus's rows their segments: from the files that `annotations=` names, or from a column of another name."""
 
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
@@ -15,7 +14,7 @@ import pyarrow as pa
 from wavefeed.corpus.columns import ArrowFile, Column, SegmentLists, Stored
 from wavefeed.corpus.row import Row, blame, stated
 from wavefeed.corpus.table import Table
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, warn
 from wavefeed.faults import BadLinesWarning, Fault, Place, error_at
 from wavefeed.index.cache import Sources, cached_index
 from wavefeed.index.column_file import notes_of, write_columns
@@ -101,10 +100,9 @@ def with_segments_in(table: Table, column: str, *, is_chosen: bool) -> Table:
     if not is_chosen and "text" not in table.columns and not table.summary.known_as:
         values = [lists.at(number) for number in range(min(table.size, _SAMPLED_ROWS))]
         if any(has_text(value) and "start" not in value[0] for value in values):
-            warnings.warn(
+            warn(
                 f"{table.name}: its rows are whole recordings, whose text lies in their segments. Call .segments() or "
-                ".windows() on the corpus. With columns={'segments': 'segments'}, it opens without this warning.",
-                stacklevel=5,
+                ".windows() on the corpus. With columns={'segments': 'segments'}, it opens without this warning."
             )
     return _with_columns(table, {SEGMENTS: SegmentLists(lists)}, column)
 
@@ -144,16 +142,15 @@ def annotated(tables: list[Table], annotations: Annotations, encoding: str, *, s
             columns[SEGMENTS] = SegmentLists(file.columns()[SEGMENTS])
         results.append(_with_columns(table, columns, [folder.name, file.path.name]))
     if nowhere := sorted(set.intersection(*unused)):
-        warnings.warn(
+        warn(
             f"{paths[0]}: annotated recordings that the corpus lacks: {len(nowhere):,}, such as {nowhere[0]!r}. A name "
-            "must be a row's id, its recording, or its audio file's name without the suffix.",
-            stacklevel=4,
+            "must be a row's id, its recording, or its audio file's name without the suffix."
         )
     if faults:
         message = (
             f"Bad lines of annotations: {len(faults):,}. Their recordings have no segments. The first: {faults[0]}"
         )
-        warnings.warn(message, BadLinesWarning, stacklevel=4)
+        warn(message, BadLinesWarning)
         summary = results[0].summary
         summary = replace(summary, faults=[*summary.faults, *faults], skipped=summary.skipped + len(faults))
         results[0] = replace(results[0], summary=summary)

@@ -3,7 +3,6 @@
 import copy
 import operator
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, overload
@@ -30,7 +29,7 @@ from wavefeed.corpus.timeline.chunks import Chunking
 from wavefeed.corpus.timeline.cut_table import InStep
 from wavefeed.corpus.timeline.windows import Windowing
 from wavefeed.corpus.view import View
-from wavefeed.errors import SettingError, one_of, real_number, whole_number
+from wavefeed.errors import SettingError, one_of, real_number, warn, whole_number
 from wavefeed.faults import Faults
 from wavefeed.hints import UnknownOption, with_hints
 
@@ -379,7 +378,7 @@ def _without_unreadable(view: View) -> View:
     faults = view.where(may_skip).probe(keep_faults=True)
     if not faults:
         return view
-    warnings.warn(f"Left out the rows whose audio has no duration, such as {Faults(faults)}", stacklevel=3)
+    warn(f"Left out the rows whose audio has no duration, such as {Faults(faults)}")
     return view.where(~np.isin(view.numbers(), list(faults)))
 
 

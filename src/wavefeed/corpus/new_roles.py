@@ -1,7 +1,6 @@
 """Checking new values for columns that have a role, by the rules of a manifest."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 from wavefeed.corpus.column_values import as_python
 from wavefeed.corpus.columns import Numbers
 from wavefeed.corpus.table import Table
+from wavefeed.errors import warn
 from wavefeed.faults import Fault
 from wavefeed.index import role_values
 from wavefeed.index.role_values import BadValues
@@ -42,10 +42,9 @@ class NewRoles:
         except BadValues as bad:
             raise self._fault(bad).as_error() from None
         if self.ended:
-            warnings.warn(
+            warn(
                 f"{table.name}: the new {table.end!r} makes segments of {self.ended:,} rows, as it would in a "
-                "manifest. Give start and duration to say so without this warning, or give it another name.",
-                stacklevel=2,
+                "manifest. Give start and duration to say so without this warning, or give it another name."
             )
 
     def _check(self) -> None:

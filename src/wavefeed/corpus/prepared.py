@@ -1,7 +1,6 @@
 """Columns of arrays that `wavefeed.prepare` made, and what is recorded about them."""
 
 import os
-import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,7 @@ from wavefeed.corpus.predicates import column_of
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.table import Facts, Table
 from wavefeed.corpus.view import View
-from wavefeed.errors import SettingError
+from wavefeed.errors import SettingError, warn
 from wavefeed.manifests.roles import role_of
 from wavefeed.storage.addresses import is_command, protocol_of
 from wavefeed.storage.cache import key_of
@@ -67,10 +66,9 @@ def has_other_audio(before: Row, after: Row) -> bool:
 
 def outdated(table: Table, columns: Collection[str], remedy: str = _USUAL_REMEDY) -> Table:
     """`table` with these prepared columns emptied, as they are not of its rows' audio."""
-    warnings.warn(
+    warn(
         f"{table.name}: the rows' audio has changed, so the prepared {', '.join(map(repr, columns))} can no longer "
-        f"be used. {remedy}",
-        stacklevel=2,
+        f"be used. {remedy}"
     )
     emptied = [name for column in columns for name in (column, length_column(column)) if name in table.values]
     return replace(

@@ -1,7 +1,6 @@
 """From what `wavefeed.open` is given to a view: each source's index is found or built, and made into a table."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,7 +18,7 @@ from wavefeed.corpus.split import rows_of_split
 from wavefeed.corpus.table import Table
 from wavefeed.corpus.text_files import with_text_files
 from wavefeed.corpus.view import View
-from wavefeed.errors import SettingError, is_list, redacted
+from wavefeed.errors import SettingError, is_list, redacted, warn
 from wavefeed.faults import BadLinesWarning, DoubtWarning, FailedRowsWarning
 from wavefeed.index.cache import SHARD_SUFFIXES, Sources
 from wavefeed.index.schema import CUT, LINE, Summary
@@ -113,7 +112,7 @@ def view_of_source(given: Any, options: Options) -> View:
     if options.layouts:
         tables = [with_text_files(table, options.encoding) for table in tables]
     for doubt in (doubt for table in tables[:_DOUBTED_TABLES] for doubt in doubts_about(table)):
-        warnings.warn(f"{doubt.place.file}: {redacted(doubt.cause)}", DoubtWarning, stacklevel=3)
+        warn(f"{doubt.place.file}: {redacted(doubt.cause)}", DoubtWarning)
     view = View(aligned(tables))
     return view if options.split is None else rows_of_split(view, options.split)
 
@@ -289,10 +288,10 @@ def _with_roots_of(rows: Sequence[Any], table: Table) -> Table:
 def _warn_of_omissions(table: Table) -> None:
     summary = table.summary
     for note in summary.notes:
-        warnings.warn(note, stacklevel=4)
+        warn(note)
     if summary.failed_rows:
-        warnings.warn(summary.failed_rows, FailedRowsWarning, stacklevel=4)
+        warn(summary.failed_rows, FailedRowsWarning)
     if summary.skipped:
         first = "".join(f"\n  {fault}" for fault in summary.faults[:_SHOWN_FAULTS])
         message = f"{table.name}: bad rows left out: {summary.skipped:,}. The first:{first}"
-        warnings.warn(message, BadLinesWarning, stacklevel=4)
+        warn(message, BadLinesWarning)

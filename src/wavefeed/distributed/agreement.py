@@ -8,12 +8,11 @@ import json
 import os
 import sys
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from wavefeed.distributed.ranks import Ranks, distributed_ranks
-from wavefeed.errors import Error
+from wavefeed.errors import Error, warn
 from wavefeed.storage.cache import key_of
 
 PATIENCE_SECONDS = 30.0
@@ -45,10 +44,9 @@ def check_agreement(plan: Mapping[str, Any], ranks: Ranks, describe: Describe) -
             meeting.refuse_a_deadlock(describe, counting_those_gone=late)
         if late:
             meeting.leave()
-            warnings.warn(
+            warn(
                 f"Not all {ranks.world_size} ranks began this loop within {PATIENCE_SECONDS:g} s, so they were not "
-                "compared. For a loader that one rank uses alone, pass rank=0 and world_size=1.",
-                stacklevel=4,
+                "compared. For a loader that one rank uses alone, pass rank=0 and world_size=1."
             )
             return
         time.sleep(pause)

@@ -1,14 +1,13 @@
 """Checking that a model reads the audio that it is given. Many take any keyword, and ignore those that they lack."""
 
 import inspect
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from torch.nn import Module
 from torch.utils.hooks import RemovableHandle
 
-from wavefeed.errors import SettingError
+from wavefeed.errors import SettingError, warn
 
 _AUDIO_KEYS = frozenset(["speech", "input_features", "input_values", "audio_input_features"])
 
@@ -29,10 +28,9 @@ class ModelCheck:
         watched = dict.fromkeys([model, *_outermost_of_transformers(model)])
         self._hooks = [own.register_forward_pre_hook(_refuse_unread_audio, with_kwargs=True) for own in watched]
         if any(getattr(getattr(own, "config", None), "ctc_loss_reduction", None) == "sum" for own in watched):
-            warnings.warn(
+            warn(
                 "The model's CTC loss is a sum, but batches are weighted as means, so the gradient depends on how rows "
-                "are batched. Load the model with ctc_loss_reduction='mean'.",
-                stacklevel=1,
+                "are batched. Load the model with ctc_loss_reduction='mean'."
             )
 
     def after_step(self) -> None:

@@ -7,12 +7,12 @@ import fcntl
 import os
 import struct
 import threading
-import warnings
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from wavefeed.errors import warn
 from wavefeed.kernels import machine
 from wavefeed.kernels.compiler_process import CompilerProcess
 from wavefeed.kernels.object_file import Claimed, ObjectFile
@@ -158,11 +158,10 @@ def _kernel(name: str, parts: tuple[Arguments, ...]) -> _Kernel:
 
 def _warn_once(fault: str) -> None:
     if _warned.acquire(blocking=False) and _is_first_on_stderr():
-        warnings.warn(
+        warn(
             f"wavefeed runs slower code, because {fault}\n"
             "If `python -c 'import numba'` fails too, run `pip install --upgrade numba llvmlite`.",
             RuntimeWarning,
-            stacklevel=1,
         )
 
 

@@ -1,13 +1,12 @@
 """Warnings about uses of a loader that work, but seldom give what was meant."""
 
-import warnings
 from contextlib import suppress
 
 import numpy as np
 
 from wavefeed.corpus.row import CUT_TO_TEXT
 from wavefeed.corpus.view import View
-from wavefeed.errors import Error
+from wavefeed.errors import Error, warn
 from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
 from wavefeed.plan.budget import Budget
 from wavefeed.plan.order import Position
@@ -25,10 +24,9 @@ def warn_of_unused_text(view: View, task: Task) -> None:
         rows = map(view.row, range(0, len(view), max(1, len(view) // _SAMPLED_ROWS)))
         if not any(has_text(row[SEGMENTS]) for row in rows):
             return
-        warnings.warn(
+        warn(
             f"{view.name}: its text lies in its segments, which {type(task).__name__} leaves unused. {CUT_TO_TEXT} "
-            "To do without the text, clear it with corpus.with_columns(segments=None).",
-            stacklevel=3,
+            "To do without the text, clear it with corpus.with_columns(segments=None)."
         )
 
 
@@ -36,10 +34,9 @@ def warn_of_unbounded_batches(budget: Budget, without_audio: int, rows: int) -> 
     """Rows of text alone may cost no seconds, and any number of them fits `batch_seconds`."""
     if not without_audio or budget.rows or budget.tokens or budget.pack:
         return
-    warnings.warn(
+    warn(
         f"{without_audio:,} of {rows:,} rows have no audio, so batch_seconds does not bound "
-        "their batches. Give batch_tokens or batch_rows too.",
-        stacklevel=3,
+        "their batches. Give batch_tokens or batch_rows too."
     )
 
 
@@ -57,11 +54,10 @@ def warn_of_cropped_shares(view: View, task: Task) -> None:
     heard /= heard.sum()
     worst = int((weighed - heard).argmax())
     if weighed[worst] - heard[worst] > _NOTICEABLE_SHARE:
-        warnings.warn(
+        warn(
             f"The source {quotas[worst].name!r} has a share of {weighed[worst]:.0%}, but gives {heard[worst]:.0%} of "
             f"the audio, as Crop keeps only {seconds:g} s of each row. For shares of what the model hears, use "
-            f"corpus.chunks({seconds:g}, random=True) in place of Crop.",
-            stacklevel=3,
+            f"corpus.chunks({seconds:g}, random=True) in place of Crop."
         )
 
 
@@ -80,11 +76,10 @@ class Restarts:
         self._latest_start = (start, jumps)
         if self._may_warn and self._unfinished_batches > _BATCHES_OF_A_LOOK:
             self._may_warn = False
-            warnings.warn(
+            warn(
                 f"A loop over this loader was left early, so epoch {start.epoch} starts again with the same rows. Its "
                 "later rows never come this way. Keep one iterator, or call loader.set_epoch with a new number before "
-                "each loop.",
-                stacklevel=4,
+                "each loop."
             )
 
     def count_batch(self, *, last: bool) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 import time
-import warnings
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +14,7 @@ from wavefeed.corpus.columns import Numbers
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.distributed.agreement import check_agreement
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
-from wavefeed.errors import SettingError, real_number, whole_number
+from wavefeed.errors import SettingError, real_number, warn, whole_number
 from wavefeed.hints import with_hints
 from wavefeed.loader import state
 from wavefeed.loader.bad_rows import BadRows, Skipped
@@ -396,10 +395,9 @@ class _Pass(Iterator[Batch]):
         loader._restarts.count_start(start, loader._cursor.jumps)
         self._compare(start)
         if start.consumed >= loader._order.end:
-            warnings.warn(
+            warn(
                 f"This stream has given its {len(loader):,} steps, so the loop is empty. To go on, load its state "
-                "into a loader with more steps.",
-                stacklevel=3,
+                "into a loader with more steps."
             )
         loader._bad_rows.begin_loop()
         self._position = start

@@ -1,14 +1,13 @@
 """`wavefeed.pack`"""
 
 import os
-import warnings
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from wavefeed.audio.load import ALL_CHANNELS
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.side_files import SideFiles
-from wavefeed.errors import SettingError, one_of, whole_number
+from wavefeed.errors import SettingError, one_of, warn, whole_number
 from wavefeed.preparation.engines import Engine
 from wavefeed.preparation.job import destination, run_job
 from wavefeed.preparation.work.copy import Copy
@@ -51,9 +50,8 @@ def pack(
             raise SettingError("channel='all' is for shards: the toolkits differ over several channels. Leave out to=.")
     work = Copy(side_files, rate, codec, channel) if to is None else Export(side_files, to, rate, codec)
     for column in sorted(side_files.labels):
-        warnings.warn(
+        warn(
             f"The column {column!r} looks like audio, but leads to no file in any row that was tried. It is kept as "
-            "text, and no audio is stored for it.",
-            stacklevel=2,
+            "text, and no audio is stored for it."
         )
     return run_job(corpus, side_files, work, folder, Engine(engine, workers), shard_rows)

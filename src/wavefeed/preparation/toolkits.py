@@ -2,7 +2,6 @@
 
 import gzip
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from urllib.parse import quote
 
 from wavefeed.corpus.side_files import SPEAKERS
 from wavefeed.corpus.standalone import json_line
+from wavefeed.errors import warn
 from wavefeed.preparation.work.work import RECORDING, Values
 from wavefeed.storage.addresses import protocol_of
 from wavefeed.storage.destination import Destination
@@ -146,10 +146,9 @@ def _kaldi(out: Destination, rows: Iterable[Values]) -> None:
 
     speakers_by_key = [speaker for _, speaker in sorted(tables["utt2spk"].items())]
     if speakers_by_key != sorted(speakers_by_key):
-        warnings.warn(
+        warn(
             "Kaldi's scripts want each id to begin with its speaker, and these do not. Set them with "
-            "corpus.with_columns(id=...).",
-            stacklevel=2,
+            "corpus.with_columns(id=...)."
         )
     for name, table in tables.items():
         if table:
@@ -181,7 +180,7 @@ def _with_keys(rows: Iterable[Values], spelt: Callable[[str], str]) -> Iterator[
         yield key, row
     repeats = seen.total() - len(seen)
     if repeats:
-        warnings.warn(f"Repeated ids, which were given a number: {repeats:,}.", stacklevel=2)
+        warn(f"Repeated ids, which were given a number: {repeats:,}.")
 
 
 TOOLKITS = {

@@ -5,13 +5,13 @@ Where a store has conditional requests, the request itself says which version it
 
 import re
 import threading
-import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 from email.utils import formatdate
 from typing import Any, NamedTuple
 
+from wavefeed.errors import warn
 from wavefeed.storage.versions import RemoteVersion
 
 _PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
@@ -104,10 +104,9 @@ def _of_web(request: Request) -> bytes:
     size = len(data) if is_whole else int(total) if total.isdecimal() else None
     request.check(RemoteVersion(size, response.headers.get("ETag") or response.headers.get("Last-Modified")))
     if request.span and is_whole and request.span != (0, len(data)):
-        warnings.warn(
+        warn(
             f"The server at {response.url.host} ignores ranges, and sends a whole file for each part of it. "
-            "Copy the corpus to a disk, or to a server that takes ranges.",
-            stacklevel=1,
+            "Copy the corpus to a disk, or to a server that takes ranges."
         )
         return data[slice(*request.span)]
     return data

@@ -6,11 +6,10 @@ conversation again with a mark in its place.
 
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from wavefeed.errors import Error
+from wavefeed.errors import Error, warn
 from wavefeed.text.marks import ANSWER, Turn
 
 Render = Callable[[Sequence[Turn], bool], str]
@@ -100,10 +99,7 @@ def check_extras(turn: Turn, text: str, *, is_last: bool) -> None:
         raise Error("an answer calls a tool, but there is no chat template that writes calls. Use one that does.")
     reasonings = [str(turn.extras[name]).strip() for name in _REASONING if name in turn.extras]
     if is_last and not all(reasoning in text for reasoning in reasonings):
-        warnings.warn(
-            "Some answers have reasoning, but there is no chat template that writes it, so it is not trained on.",
-            stacklevel=1,
-        )
+        warn("Some answers have reasoning, but there is no chat template that writes it, so it is not trained on.")
 
 
 def _marked(turns: Sequence[Turn], places: Sequence[int]) -> list[Turn]:

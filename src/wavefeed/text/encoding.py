@@ -4,7 +4,6 @@ import copy
 import hashlib
 import inspect
 import reprlib
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -12,7 +11,7 @@ from typing import Any, Protocol
 
 import cloudpickle
 
-from wavefeed.errors import SettingError
+from wavefeed.errors import SettingError, warn
 from wavefeed.text.marks import BREAK
 from wavefeed.text.special_tokens import AllowedSpecial, SpecialTokens, ignoring_breaks
 from wavefeed.text.word_counts import Count, WordCounts, cuts_at_spaces
@@ -92,9 +91,7 @@ class TextEncoder:
         """Warn if most of a text is unknown to the tokenizer. `ids` hold the text's, and perhaps others."""
         if self._unknown is not None and self._unknown in ids and self._is_mostly_unknown(text):
             self._unknown = None  # once is enough
-            warnings.warn(
-                f"Most of a row's text is unknown to the tokenizer: {reprlib.repr(text)}. {TO_CAPITALS}", stacklevel=1
-            )
+            warn(f"Most of a row's text is unknown to the tokenizer: {reprlib.repr(text)}. {TO_CAPITALS}")
 
     @property
     def fingerprint(self) -> str:

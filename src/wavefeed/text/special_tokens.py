@@ -1,11 +1,10 @@
 """Keeping a row's text from becoming control tokens, as "<|im_end|>" in a transcript would end the answer there."""
 
 import re
-import warnings
 from collections.abc import Collection
 from typing import Any
 
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, warn
 from wavefeed.text.marks import BREAK
 
 AllowedSpecial = Collection[str] | str
@@ -44,10 +43,9 @@ class SpecialTokens:
         """`text` with `BREAK` inside each barred token."""
         for place, token in reversed(self.spelt_in(text)):
             text = text[: place + 1] + BREAK + text[place + 1 :]
-            warnings.warn(
+            warn(
                 f"A row's text spells the special token {token!r}, which is encoded as plain text. If it stands for "
-                f"the token, pass allowed_special=[{token!r}] to the task.",
-                stacklevel=1,
+                f"the token, pass allowed_special=[{token!r}] to the task."
             )
         return text
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing
@@ -17,7 +16,7 @@ import pyarrow.parquet as pq
 from wavefeed.corpus.chores.output_file import checked_output, stored_beside, writing
 from wavefeed.corpus.chores.portable import Batch, portable_batches
 from wavefeed.corpus.view import View
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, warn
 from wavefeed.index.column_file import Scratch, widened
 from wavefeed.index.values import JSON, CommonType
 from wavefeed.manifests.formats.parquet import saved_notes
@@ -39,12 +38,11 @@ def save(view: View, out: str | os.PathLike[str]) -> None:
     if view.has_random_starts:
         raise SettingError("random chunks move in each epoch, so they cannot be saved. Save their recordings.")
     if view.mixture is not None and view.mixture.has_shares:
-        warnings.warn(f"{path} gets each row once, and no weights. A recipe in YAML keeps those.", stacklevel=3)
+        warn(f"{path} gets each row once, and no weights. A recipe in YAML keeps those.")
     if prepared := sorted({column for table in view.tables for column in table.prepared}):
-        warnings.warn(
+        warn(
             f"{path} names the arrays in {', '.join(map(repr, prepared))}, but cannot record how they were prepared. "
-            "So features are made from the audio again, and a codec's rate is not checked. wavefeed.pack keeps that.",
-            stacklevel=3,
+            "So features are made from the audio again, and a codec's rate is not checked. wavefeed.pack keeps that."
         )
     with writing(path) as file:
         write(file, portable_batches(view, partial(stored_beside, path)))

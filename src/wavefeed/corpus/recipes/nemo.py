@@ -1,7 +1,6 @@
 """NeMo's `input_cfg`, as a recipe. Its weights are shares of rows, and without any, all sources get the same."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from wavefeed.corpus.recipes.entry import Entry, located
 from wavefeed.corpus.recipes.nodes import Node, unknown_key
 from wavefeed.corpus.recipes.ours import constant_columns
+from wavefeed.errors import warn
 from wavefeed.storage.addresses import protocol_of
 
 PATH_KEYS = ("input_cfg", "manifest_filepath", "cuts_path", "shar_path")
@@ -58,10 +58,7 @@ class Reader:
             if get_close_matches(key, used, cutoff=0.9):
                 raise given[key].error(unknown_key(key, used))
         if unused:
-            warnings.warn(
-                f"{node.file}: only the data is read. Give the loader and the task the rest: {', '.join(unused)}.",
-                stacklevel=5,
-            )
+            warn(f"{node.file}: only the data is read. Give the loader and the task the rest: {', '.join(unused)}.")
         entry = self._entry(node, given, {})
         if limits := {ours: given[key].number() for key, ours in _LIMITS.items() if key in given}:
             entry.steps.append((node, methodcaller("filter", **{key: own for key, own in limits.items() if own > 0})))

@@ -1,6 +1,5 @@
 """Making a table of stretches, which has its parent's columns."""
 
-import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from wavefeed.corpus.table import Table
 from wavefeed.corpus.timeline.cut_columns import Cuts, End, FrameCount, Frames, Inherited, Numbered, Picked
 from wavefeed.corpus.timeline.stretches import Stretches
 from wavefeed.corpus.view import View
-from wavefeed.errors import SettingError, real_number
+from wavefeed.errors import SettingError, real_number, warn
 from wavefeed.index.schema import CUT, KEY, SCHEMA
 from wavefeed.manifests.annotations.segment import UNANNOTATED
 from wavefeed.manifests.chunk import GROUP
@@ -68,10 +67,9 @@ class InStep:
                 continue
             rate = _steady_frame_rate(rows, column)
             if rate:
-                warnings.warn(
+                warn(
                     f"The column {column!r} looks like {rate:.0f} frames a second, but is not cut with the rows. Pass "
-                    f"frame_rates={{{column!r}: RATE}} to cut it, or whole=[{column!r}] to keep it so.",
-                    stacklevel=5,
+                    f"frame_rates={{{column!r}: RATE}} to cut it, or whole=[{column!r}] to keep it so."
                 )
 
 

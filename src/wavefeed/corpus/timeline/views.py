@@ -1,6 +1,5 @@
 """The three ways to cut a corpus. Each table is cut by itself, and one warning counts all that is left out."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from wavefeed.corpus.timeline.segments import segments_of
 from wavefeed.corpus.timeline.tracks import ListedSegments, RowSegments
 from wavefeed.corpus.timeline.windows import Windowing
 from wavefeed.corpus.view import View
-from wavefeed.errors import SettingError
+from wavefeed.errors import SettingError, warn
 from wavefeed.manifests.annotations.segment import SEGMENTS
 
 _NO_ROWS = np.zeros(0, np.int64)
@@ -92,7 +91,7 @@ def _cut(view: View, call: str, pieces_of: Callable[[_Rows, Notes], Iterator[Pie
         for piece in own:
             left_out += piece.left_out
     if counts := "; ".join(f"{cause}: {count:,}" for cause, count in left_out.items() if count):
-        warnings.warn(f"{view.name}: {call}() left out {counts}.", stacklevel=4)
+        warn(f"{view.name}: {call}() left out {counts}.")
     return joined(view, pieces)
 
 

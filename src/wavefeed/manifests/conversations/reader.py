@@ -1,12 +1,11 @@
 """From a row's columns to its conversation: finding the messages, and giving each tag its clip."""
 
 import copy
-import warnings
 from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from wavefeed.errors import Error
+from wavefeed.errors import Error, warn
 from wavefeed.manifests.conversations.mentions import Mention, malformed, mention_at
 from wavefeed.manifests.conversations.messages import Messages, from_json, not_messages
 from wavefeed.text.marks import AUDIO, Turn
@@ -153,10 +152,9 @@ def _with_tags_filled(
     if named and len(clips) > tags:
         # The turns place their own clips, so nothing says where another would go. Often it repeats one of them.
         if not {clip.path for clip in clips[tags:]} <= {mention.path for mention in named}:
-            warnings.warn(
+            warn(
                 f"Some rows name clips within their turns, and have another in `{clips[0].column}` without a tag. "
-                "That clip is not part of the conversation. To use it, write <audio> where it belongs.",
-                stacklevel=1,
+                "That clip is not part of the conversation. To use it, write <audio> where it belongs."
             )
         clips = clips[:tags]
     if missing := len(clips) - tags:

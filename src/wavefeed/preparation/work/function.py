@@ -2,7 +2,6 @@
 
 import json
 import sys
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
@@ -14,7 +13,7 @@ from wavefeed.corpus.prepared import FEATURES, column_for
 from wavefeed.corpus.row import Row
 from wavefeed.corpus.standalone import Store
 from wavefeed.corpus.table import Facts
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, warn
 from wavefeed.fingerprints.fingerprint import Fingerprint, fingerprint
 from wavefeed.fingerprints.first_fingerprint import first_fingerprint
 from wavefeed.manifests.json_values import plain
@@ -48,7 +47,7 @@ class Function(Work):
                     f"{cause}. If it still gives the same results, pass version={stored.get('version')!r}. "
                     "Otherwise give another folder."
                 )
-            warnings.warn(f"To run this job again you will need version=: {cause}.", stacklevel=1)
+            warn(f"To run this job again you will need version=: {cause}.")
         return {**stored, "version": self._version} if stored and is_released else stored
 
     def __call__(self, row: Row, store: Store) -> Result:

@@ -1,6 +1,5 @@
 """How much a model takes. A row past a limit is refused before training, and never cut."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from wavefeed.corpus.corpus import Corpus, view_of
 from wavefeed.corpus.timeline.windows import PREVIOUS_TEXT
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, warn
 from wavefeed.faults import Fault
 from wavefeed.manifests.annotations.segment import SEGMENTS
 
@@ -43,7 +42,7 @@ def rows_within(limits: Iterable[Limit], corpus: Corpus) -> Corpus:
         over = kept & (_sizes(limit, corpus) > limit.most)
         if over.any():
             message = f"Left out {over.sum():,} of {len(corpus):,} rows, for having over {limit.most:g} {limit.unit}."
-            warnings.warn(message, stacklevel=3)
+            warn(message)
         kept &= ~over
     return corpus.select(kept)
 

@@ -1,6 +1,5 @@
 """From turns to the ids that a processor gives them, with labels on the assistant's answers."""
 
-import warnings
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.audio.samples import Samples
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, warn
 from wavefeed.tasks.parts.processors.chat_template import TRIAL_TURNS, ChatTemplate
 from wavefeed.tasks.parts.processors.trials import Values, called, parts_of, trial_clip
 from wavefeed.text.answers import Answer, Frame, text_and_answers, turns_to_use
@@ -140,7 +139,7 @@ class ChatTokens:
                 return slice(first, place + 1)
             if spelling.strip():
                 break
-        warnings.warn("The chat template ends an answer with no special token, so nothing teaches it.", stacklevel=1)
+        warn("The chat template ends an answer with no special token, so nothing teaches it.")
         return slice(first, after)
 
     def _called(self, texts: list[str], clips: list[Samples], **options: Any) -> Values:
