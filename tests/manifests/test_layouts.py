@@ -10,7 +10,8 @@ from tokenizer_kinds import byte_bpe
 
 import wavefeed as wf
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+# GigaSpeech and WenetSpeech are known as utterances, so a warning says that `segments` gives those.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*(Giga|Wenet)Speech.json. its rows are whole")
 DOUBTS = {"unread_transcripts", "doubtful_text", "unused_times", "times_not_in_seconds", "file_in_several_rows"}
 WITH_RECIPES = (
     "Emilia LibriTTS VoxCeleb GigaSpeech WenetSpeech TED-LIUM MuST-C MLS VCTK AISHELL-1 SPGISpeech FLEURS VoxPopuli"
@@ -161,3 +162,26 @@ def test_the_tasks_language_stands_in_for_one_that_the_model_lacks(top):
         wf.open(imitations.common_voice(top).path), wf.tasks.Whisper(tokenizer, language="en"), workers=0
     )
     assert tokenizer.decode(batch["labels"][0, 0]) == "<|en|>"
+
+
+@pytest.mark.parametrize("name", ["GigaSpeech", "WenetSpeech"])
+def test_a_list_of_whole_recordings_says_how_to_get_the_utterances(top, name):
+    imitation = CORPORA[name](top)
+    with pytest.warns(UserWarning, match=r"whole recordings.*Call \.segments\(\)"):
+        wf.open(imitation.path)
+    with warnings.catch_warnings(action="error"):
+        assert_rows(wf.open(imitation.path, columns={"segments": "segments"}), imitation)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("suffix", [".jsonl", ".parquet"])
+@pytest.mark.parametrize("name", CORPORA)
+def test_it_is_the_same_after_saving(top, tmp_path, name, suffix):
+    imitation = CORPORA[name](top)
+    corpus = wf.open(imitation.path)
+    corpus.save(tmp_path / f"saved{suffix}")
+    saved = wf.open(tmp_path / f"saved{suffix}")
+    if "original_target" in saved.columns:  # as `target`, a class would be taken for the text
+        saved = saved.with_columns(target=lambda row: row["original_target"])
+    saved = assert_rows(saved, imitation)
+    assert [row.id for row in saved] == [row.id for row in (corpus.segments() if imitation.segmented else corpus)]

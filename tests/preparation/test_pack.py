@@ -106,7 +106,7 @@ def test_parquet_is_packed_and_shards_are_read_in_windows(tmp_path):
     write_shards(manifest := make_corpus(tmp_path / "data", [0.2] * 12), 5)
     packed = pack(wf.open(tmp_path / "data/parquet"), tmp_path / "out")
     assert_same_audio(packed, wf.open(manifest))
-    assert packed._view.tables[0].groups() is not None
+    assert packed._view.tables[0].summary.group_bytes
 
 
 def test_every_file_that_a_row_names_goes_along(tmp_path):

@@ -97,7 +97,7 @@ def with_segments_in(table: Table, column: str, *, is_chosen: bool) -> Table:
     lists = table.values[table.names[column]]
     if not isinstance(lists, Stored) or lists.array.type != JSON:
         return table
-    if not is_chosen and "text" not in table.columns and not table.summary.known_as:
+    if not is_chosen and "text" not in table.columns:
         values = [lists.at(number) for number in range(min(table.size, _SAMPLED_ROWS))]
         if any(has_text(value) and "start" not in value[0] for value in values):
             warn(

@@ -54,6 +54,8 @@ def with_segments_in_samples(manifest: Manifest, chunk: Chunk) -> Chunk:
 
     `wav` may also be a dict that holds all three. The duration may be the whole file's, so it is not used.
     """
+    if "audio" in chunk.columns:  # these rows were read so before, and saved
+        return chunk
     locations = []
     for row in chunk.rows():
         own = row["wav"] if isinstance(row["wav"], dict) else row | {"file": row["wav"]}
