@@ -22,6 +22,7 @@ CHORES: dict[str, Callable[[wf.Corpus, Path], Any]] = {
     "sort by audio": lambda corpus, out: corpus.sort("audio"),
     "unique ids": lambda corpus, out: corpus.unique(),
     "unique texts": lambda corpus, out: corpus.unique("text"),
+    "unique audio": lambda corpus, out: corpus.unique("audio"),
     "a + b": lambda corpus, out: corpus + corpus,
     "a row by its id": lambda corpus, out: corpus[corpus[-1].id],
     "to_pandas": lambda corpus, out: corpus.to_pandas(),

@@ -69,10 +69,7 @@ class _Match:
         if _types_of(keys) != {str}:
             keys = [None if key is None else str(key) for key in keys]
         self._keys = pa.array(keys, pa.string())
-        first_places = pc.index_in(self._keys, self._keys, skip_nulls=True)
-        repeated = pc.index(pc.not_equal(first_places, pa.array(np.arange(len(self._keys)))), True).as_py()
-        if repeated >= 0:
-            raise Error(f"the table to join has {on} {columns[on][repeated]!r} twice. Keep one row for it.")
+        _refuse_repeats(keys, on)
         self._found: dict[Table, pa.Array] = {}
 
     @cached_property
@@ -108,6 +105,17 @@ class _Match:
     def value(self, name: str, row: Row) -> Any:
         place = self.place(row)
         return _cell(row, name) if place is None else self._columns[name][place]
+
+
+def _refuse_repeats(keys: list[Any], on: str) -> None:
+    """Only keys that share a hash are compared, which is several times faster than a set of them all."""
+    hashes = np.fromiter(map(hash, keys), np.int64, len(keys))
+    rising = np.sort(hashes)
+    seen = set()
+    for place in np.flatnonzero(np.isin(hashes, rising[1:][rising[1:] == rising[:-1]])).tolist():
+        if keys[place] is not None and keys[place] in seen:
+            raise Error(f"the table to join has {on} {keys[place]!r} twice. Keep one row for it.")
+        seen.add(keys[place])
 
 
 def _types_of(values: Iterable[Any]) -> set[type]:

@@ -271,6 +271,8 @@ class View:
         """Probe the durations that are not known. With `keep_faults`, give the bad rows' faults by their numbers."""
         faults: dict[int, Fault] = {}
         for part in self.parts():
+            if part.table.durations.all_stated or not len(part.numbers):
+                continue
             mapper = Mapper(probed_duration, View([part.table]).numbered, keep_faults, threads=True)
             find = partial(mapper.spread, label="Probing durations", engine=self.engine)
             own = part.table.durations.fill(part.numbers, find)

@@ -1,5 +1,6 @@
 """What a format is given: the manifest, the settings of `wavefeed.open`, and a place for what it finds out."""
 
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from wavefeed.storage.paths import AnyPath, RemotePath, address_of, files_under,
 from wavefeed.workers.threads import in_threads
 
 _HEAD_CHARACTERS = 1 << 20
+_FIRST_LINES = re.compile(r"(?:\s*+[^\n]++\n){200}")
+_JSON_DOCUMENT = re.compile(r"\s*(\[|\{\s*\n)")
 _GROUP_ROWS = 100
 _KEPT_FAULTS = 100_000
 _Found = TypeVar("_Found")
@@ -117,7 +120,9 @@ class Manifest:
         for first, passage in text.passages(
             self.path, self.encoding, whole_lines=False, size=_HEAD_CHARACTERS, errors=self._errors
         ):
-            for numbers, lines in blocks_of(first, passage):
+            # The first item of an indented JSON document may have any number of lines.
+            few_lines = None if _JSON_DOCUMENT.match(passage) else _FIRST_LINES.match(passage)
+            for numbers, lines in blocks_of(first, few_lines[0] if few_lines else passage):
                 return list(zip(numbers, lines, strict=True))
         return []
 

@@ -27,7 +27,7 @@ class SpecialTokens:
         self._barred = {token: number for token, number in self.ids.items() if len(token) > 1}
         for token in self.allowed:
             self._barred.pop(token, None)
-        starts = "".join({token[0] for token in self._barred})
+        starts = "".join(sorted({token[0] for token in self._barred}))
         self._lengths = sorted({len(token) for token in self._barred})
         self._possible_start = re.compile(f"[{re.escape(starts)}]") if starts else None
 

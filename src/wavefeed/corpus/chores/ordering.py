@@ -19,6 +19,7 @@ from wavefeed.errors import SettingError
 from wavefeed.index.values import JSON, flags_in
 
 _MOST_RANKED = 1 << 16
+_SAMPLED_TEXTS = 4096
 
 
 def in_order(view: View, names: Sequence[str], *, reverse: bool) -> View:
@@ -53,18 +54,26 @@ def without_repeats(view: View, names: Sequence[str]) -> View:
         view.durations()
     hashes = np.zeros((2, len(view)), np.int64)
     has_value = np.zeros(len(view), bool)
+    firsts = [np.empty(0, np.int64)]
     for number, rows in enumerate(view.stretches(ROWS_AT_ONCE)):
         own = slice(number * ROWS_AT_ONCE, (number + 1) * ROWS_AT_ONCE)
         for column in columns:
             texts = gathered_values(rows, partial(_comparable, column))
             has_value[own] |= flags_in(pa.chunked_array([texts.is_valid()]))
             hashes[:, own] = hashes[:, own] * 1_000_003 + _hashes(texts)
-    order = np.argsort(hashes[1])
-    is_new = np.ones(len(view), bool)
-    is_new[1:] = (np.diff(hashes[0][order]) != 0) | (np.diff(hashes[1][order]) != 0)
+        firsts.append(own.start + _firsts_of(hashes[:, own]))
+    candidates = np.concatenate(firsts)
     is_kept = ~has_value
-    is_kept[np.minimum.reduceat(order, np.flatnonzero(is_new))] = True
+    is_kept[candidates[_firsts_of(hashes[:, candidates])]] = True
     return view.where(is_kept)
+
+
+def _firsts_of(hashes: NDArray[np.int64]) -> Numbers:
+    """Where each distinct pair of hashes first comes, in rising order."""
+    order = np.argsort(hashes[1])
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (np.diff(hashes[0][order]) != 0) | (np.diff(hashes[1][order]) != 0)
+    return np.sort(np.minimum.reduceat(order, np.flatnonzero(is_new)))
 
 
 def _comparable(column: str, table: Table, numbers: Numbers) -> pa.Array:
@@ -75,5 +84,8 @@ def _comparable(column: str, table: Table, numbers: Numbers) -> pa.Array:
 
 def _hashes(texts: pa.Array) -> NDArray[np.int64]:
     """Two for each, shaped (2, texts). They hold within this process."""
+    if len(pc.unique(texts[:_SAMPLED_TEXTS])) < min(len(texts), _SAMPLED_TEXTS) / 2:  # each is hashed once
+        coded = texts.dictionary_encode(null_encoding="encode")
+        return _hashes(coded.dictionary)[:, coded.indices.to_numpy()]
     encoded = texts.cast(pa.binary()).fill_null(b"\xff").to_numpy(zero_copy_only=False)
     return np.array([np.fromiter(map(function, encoded), np.int64, len(encoded)) for function in (zlib.crc32, hash)])

@@ -18,7 +18,7 @@ from wavefeed.corpus.columns import Numbers
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.view import SourceRows, View, is_large
 from wavefeed.faults import Fault
-from wavefeed.fingerprints.fingerprint import fingerprint
+from wavefeed.fingerprints.fingerprint import Fingerprint, fingerprint
 from wavefeed.loader.costs import TaskCosts, stream_costs
 from wavefeed.loader.stream.survey import Costed, Layout, surveyed
 from wavefeed.plan.budget import Needs, RowCosts
@@ -86,14 +86,15 @@ class Sorting:
         """`seen` are the costs of a few rows, for whatever a fingerprint cannot see."""
         own = source.view.own_tables()
         content = own.content()
-        code = fingerprint([self.task, None if content else own.tables])
+        code = [self._task_fingerprint, *([] if content else [fingerprint(own.tables)])]
+        is_all_seen = not any(part.unseen for part in code)
         rivals = self._rivals if _holds_bytes(own) else 0
-        key = key_of(_VERSION, content, own.selection.key(), code.digits, seen, self.needs, self.skip, layout, rivals)
+        key = key_of(_VERSION, content, own.selection.key(), code, seen, self.needs, self.skip, layout, rivals)
         while True:
-            queues = Queues.of_file(self._file(source, layout, None if code.unseen else key))
+            queues = Queues.of_file(self._file(source, layout, key if is_all_seen else None))
             suspects = _bad_places(queues)
             bad = self._faults_among(source, suspects, queues) if len(suspects) else {}
-            if len(bad) == len(suspects) or code.unseen:
+            if len(bad) == len(suspects) or not is_all_seen:
                 return Sorted(queues, bad)
             key = key_of(key, sorted(bad))  # some have been mended
 
@@ -125,6 +126,10 @@ class Sorting:
         good = _places_in(queues, len(queues) - 1)[:1]
         _, bad = self._costs(source.view.at(np.concatenate([suspects, good])), refusing=False)
         return {int(suspects[place]): fault for place, fault in bad.items() if place < len(suspects)}
+
+    @cached_property
+    def _task_fingerprint(self) -> Fingerprint:
+        return fingerprint(self.task)
 
     @cached_property
     def _spots(self) -> list[Numbers]:

@@ -77,9 +77,8 @@ class Sequences:
 
         self.encode = Encoder(tokenizer, allowed_special=allowed_special)
         vocabulary = tokenizer.get_vocab() if hasattr(tokenizer, "get_vocab") else {}
-        self._special: dict[str, int] = {
-            token[2:-2]: number for token, number in vocabulary.items() if token.startswith("<|")
-        }
+        special = ((token[2:-2], number) for token, number in vocabulary.items() if token.startswith("<|"))
+        self._special: dict[str, int] = dict(sorted(special))  # so that the task has one fingerprint in all processes
         if not {"endoftext", "notimestamps"} <= self._special.keys():
             raise SettingError("tasks.Whisper takes a Whisper model's processor or tokenizer.")
         self.end = self._special["endoftext"]
