@@ -118,7 +118,24 @@ def test_a_stream_runs_once_and_resumes_from_any_checkpoint(tmp_path, moment, op
     torch.testing.assert_close(whole.model.scores, trained_plainly(points(tmp_path, steps=11), 1, accumulate))
     for checkpoint in sorted(tmp_path.glob("out/*.ckpt")):
         resumed = run(tmp_path, points(tmp_path, steps=11), checkpoint, **options)
+        assert resumed.seen == whole.seen[len(whole.seen) - len(resumed.seen) :], checkpoint
         assert torch.equal(resumed.model.scores, whole.model.scores), checkpoint
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_finished_stream_goes_on_with_more_steps_and_its_last_batches_count(tmp_path, moment):
+    first = run(tmp_path, points(tmp_path, steps=6), saving=MOMENTS[moment], accumulate_grad_batches=3)
+    checkpoint = tmp_path / "out/epoch=0-step=2.ckpt"
+    resumed = run(tmp_path, points(tmp_path, steps=11), checkpoint, accumulate_grad_batches=3)
+    assert first.seen + resumed.seen == [batch.ids for batch in points(tmp_path, steps=11)]
+    torch.testing.assert_close(resumed.model.scores, trained_plainly(points(tmp_path, steps=11), 1, 3))
+    assert resumed.validated
+
+
+def test_the_short_last_epoch_of_a_stream_is_stepped_and_validated(tmp_path):
+    module = run(tmp_path, points(tmp_path, steps=8), limit_train_batches=6, accumulate_grad_batches=3)
+    torch.testing.assert_close(module.model.scores, trained_plainly(points(tmp_path, steps=8), 1, 3))
+    assert [epoch for epoch, _ in module.validated] == [0, 1]
 
 
 def test_a_stream_goes_on_with_other_ranks_and_another_budget(tmp_path):

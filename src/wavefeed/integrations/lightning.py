@@ -71,6 +71,8 @@ class LoaderCallback(Callback):
         assert self._loader is not None
         self._take(self._loader, batch)
         self._model_check.before_step(pl_module, batch)
+        if is_stream(self._loader):
+            _end_epoch_by(trainer, batch_idx + 1 + steps_left(self._loader))
         if not self._weights:
             self._weights.extend(self._weights_of_step(trainer, self._loader, batch_idx))
         self._weight = self._weights.popleft()
@@ -140,7 +142,8 @@ class LoaderCallback(Callback):
         self._saved = {}
         self._loader = loader
         self._accumulates = pl_module.automatic_optimization
-        if saved and trainer.fit_loop.restarting:
+        # After a whole epoch Lightning does not call it a restart, as set_epoch would do. A stream ignores set_epoch.
+        if saved and (trainer.fit_loop.restarting or (is_stream(loader) and trainer.ckpt_path)):
             self._resume(trainer, loader, saved)
         self._settle(trainer)
 
@@ -160,3 +163,12 @@ class LoaderCallback(Callback):
             progress.current.increment_by(done - progress.current.processed)
         else:
             progress.increment_by(-saved["unstepped"], progress.is_last_batch)
+
+
+def _end_epoch_by(trainer: Trainer, batches: int) -> None:
+    """Lightning takes its last optimiser step, and validates, only if it knows which batch is the epoch's last."""
+    if batches >= trainer.num_training_batches:
+        return
+    if trainer.val_check_batch == trainer.num_training_batches:
+        trainer.val_check_batch = batches
+    trainer.fit_loop.max_batches = batches
