@@ -91,12 +91,19 @@ def token_counts(folder: Path, rows: int) -> None:
                 )
 
 
-def all_chores(folder: Path, rows: int) -> None:
+def all_chores(folder: Path, rows: int, runs: int) -> None:
+    """Each run has a cache that holds the index alone."""
     manifest = manifests.plain(folder, rows)
     with tempfile.TemporaryDirectory(dir=folder) as cache, tempfile.TemporaryDirectory(dir=folder) as out:
         measured("ours", "index", manifest, WAVEFEED_CACHE=cache)
+        of_the_index = set(Path(cache).rglob("*.*"))
         for name in chores.NAMES:
-            show(name, [measured("chores", name, manifest, out, WAVEFEED_CACHE=cache)])
+            figures = []
+            for _ in range(runs):
+                figures.append(measured("chores", name, manifest, out, WAVEFEED_CACHE=cache))
+                for file in {*Path(cache).rglob("*.*"), *Path(out).iterdir()} - of_the_index:
+                    file.unlink()
+            show(name, figures)
 
 
 def main() -> None:
@@ -145,7 +152,7 @@ def main() -> None:
         if "tokens" in options.only:
             token_counts(options.data, rows)
         if "chores" in options.only:
-            all_chores(options.data, rows)
+            all_chores(options.data, rows, options.runs)
         if "lhotse" in options.only:
             arguments = (manifests.cuts(options.data, rows), rows, 0.99 if rows <= options.lhotse_epoch else 0.01)
             show("Lhotse 1.33, lazy", [measured("theirs", *arguments, "lazy")])

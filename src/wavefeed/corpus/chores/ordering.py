@@ -64,7 +64,7 @@ def without_repeats(view: View, names: Sequence[str]) -> View:
         firsts.append(own.start + _firsts_of(hashes[:, own]))
     candidates = np.concatenate(firsts)
     is_kept = ~has_value
-    is_kept[candidates[_firsts_of(hashes[:, candidates])]] = True
+    is_kept[candidates[_firsts_of(hashes.take(candidates, axis=1))]] = True
     return view.where(is_kept)
 
 
