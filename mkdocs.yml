@@ -17,6 +17,7 @@ theme:
   palette:
     primary: deep purple
 
+extra_css: [site.css]
 hooks: [scripts/site_hooks.py]
 
 plugins:
@@ -38,12 +39,12 @@ plugins:
             docstring_section_style: list
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 
 nav:
-  - index.md
+  - Overview: index.md
   - Tutorial: tutorial.md
   - Guides:
       - guides/whisper.md
