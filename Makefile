@@ -71,7 +71,7 @@ bench-parity: .venv/has-bench
 
 .venv/oldest: | $(BIN)/python
 	$(BIN)/python -m pip install --no-deps --target $@ transformers==5.3.0 lightning==2.6.0 tokenizers==0.22.2 \
-		huggingface_hub==1.33.0
+		huggingface_hub==1.33.0 httpx==0.28.1 httpcore==1.0.9 kernels==0.10.5
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -111,3 +111,4 @@ def in_a_plain_loop(loader):
 FOLDER.mkdir()
 train = {"trainer": under_trainer, "lightning": under_lightning, "plain": in_a_plain_loop}[TRAINER]
 (FOLDER / "scores.json").write_text(json.dumps(train(points(FOLDER, rows=41)).tolist()))
+torch.distributed.destroy_process_group()  # or a thread of gloo's may abort the process as it exits

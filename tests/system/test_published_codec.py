@@ -23,7 +23,7 @@ def test_the_two_commands_of_the_docs_with_the_published_mimi(tmp_path, monkeypa
         r"```sh\n(wavefeed prepare [^\n]*mimi[^\n]*)\n```\s+```python\n(.*?)```", page, re.DOTALL
     ).groups()
     rows = [dict(row) | {"audio": row.path("audio"), "caption": "A calm voice."} for row in wf.open(MANIFEST)[:6]]
-    (tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / shlex.split(command)[2]).write_text("\n".join(map(json.dumps, rows)))
     monkeypatch.chdir(tmp_path)
     assert run_wavefeed(*shlex.split(command)[1:]).returncode == 0
     exec(code, names := {})

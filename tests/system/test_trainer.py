@@ -208,6 +208,7 @@ KILLED_AND_CHANGED = """
 import json, os, signal, sys
 from pathlib import Path
 
+import torch
 import transformers
 from regression import Classifier, Points
 from streams import lognormal, source
@@ -234,6 +235,7 @@ arguments = transformers.TrainingArguments(
     ddp_backend="gloo", report_to="none", disable_tqdm=True,
 )
 Watched(Classifier(), arguments, train_dataset=loader).train(resume_from_checkpoint=second or None)
+torch.distributed.destroy_process_group()
 """
 
 
