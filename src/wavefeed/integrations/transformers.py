@@ -80,7 +80,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def training_step(self, model: Any, inputs: Batch, num_items_in_batch: Any = None) -> Any:
         self._batch = inputs
         self.current_gradient_accumulation_steps = 1
-        weight = next(self._weights)
+        # Some versions, such as 5.3, have Accelerate divide by the count of batches too. Under DeepSpeed it never does.
+        divisor = 1 if self.is_deepspeed_enabled else self.accelerator.gradient_accumulation_steps
+        weight = next(self._weights) * divisor
         compute_loss = self.compute_loss
 
         def weighted_loss(*given: Any, **options: Any) -> Any:
@@ -91,7 +93,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             num_items = self._get_num_items_in_batch([inputs], self.args.device)
             loss = super().training_step(model, inputs, num_items)
         self._model_check.after_step()
-        return loss
+        return loss / divisor
 
     def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> int | None:
         """The count that makes the loss a mean over this batch alone."""
