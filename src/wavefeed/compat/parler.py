@@ -1,7 +1,6 @@
 """The collators and dataset loading of Parler-TTS, as CapSpeech trains it."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence, Sized
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import numpy as np
 from wavefeed.audio.load import load_audio
 from wavefeed.audio.resample import resample
 from wavefeed.audio.samples import Samples
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, warn
 from wavefeed.tasks.parts.padding import lengths, pad
 from wavefeed.tensors import as_tensors
 from wavefeed.text.marks import IGNORED
@@ -168,7 +167,7 @@ def load_multiple_datasets(
 
 def _with_audio(dataset: Any, name: str, exists: Callable[[dict[str, Any]], bool], logger: Any) -> Any:
     """The dataset without the rows whose audio is missing, which are reported."""
-    report = warnings.warn if logger is None else logger.warning
+    report = warn if logger is None else logger.warning
 
     def exists_or_reported(row: dict[str, Any]) -> bool:
         found = exists(row)

@@ -272,7 +272,7 @@ class View:
         faults: dict[int, Fault] = {}
         for part in self.parts():
             if part.table.durations.all_stated or not len(part.numbers):
-                continue
+                continue  # `fill` would find nothing to do, but a view and a mapper for each of many tables take time
             mapper = Mapper(probed_duration, View([part.table]).numbered, keep_faults, threads=True)
             find = partial(mapper.spread, label="Probing durations", engine=self.engine)
             own = part.table.durations.fill(part.numbers, find)
