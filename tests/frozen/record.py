@@ -1,4 +1,4 @@
-"""Record expected/ and released/ by running the release. See README.md."""
+"""Record expected/ and released/ by running a release. See README.md."""
 
 import hashlib
 import json
@@ -11,12 +11,10 @@ from pathlib import Path
 
 import wavefeed as wf
 
-from . import batches, commands, findings, folders, loaders, plans, signatures, trainers
+from . import batches, commands, cuts, findings, folders, loaders, plans, signatures, trainers
 from .inputs import Inputs
 from .recordings import EXPECTED
 
-RELEASE = "70189e5"
-RELEASE_DIGEST = "022f52bfb57584c4b9dce507f96c895e89d73e65a26cf0712b8b2dba8b238781"
 SOURCE = Path("/tmp/wavefeed-frozen/source")  # `prepare` writes its source's path into the folder
 SOURCE_TIME = 1_700_000_000  # and hashes the files' times into its receipts
 WIDTH = 120
@@ -60,7 +58,8 @@ def loader_recording(case):
 
 
 def write_released_folders():
-    shutil.rmtree(folders.RELEASED, ignore_errors=True)
+    for name in folders.LOCAL_JOBS | folders.MEMORY_JOBS:
+        shutil.rmtree(folders.RELEASED / name, ignore_errors=True)
     SOURCE.mkdir(parents=True)
     try:
         for name, content in folders.source_files().items():
@@ -90,7 +89,7 @@ def descriptions(module, examples=()):
     return {name: signatures.description_of(name, value, examples) for name, value in exported.items()}
 
 
-def record(scratch):
+def record_first_release(scratch):
     inputs = Inputs(scratch)
     write("plans", {name: case(inputs) for name, case in plans.CASES.items()})
     write("loaders", {name: loader_recording(case(inputs)) for name, case in loaders.CASES.items()})
@@ -110,11 +109,39 @@ def record(scratch):
     write("trainers", {name: trainer_recording(run(inputs, scratch / name)) for name, run in trainers.RUNS.items()})
 
 
+def record_second_release(scratch):
+    states = {}
+    for name, make in cuts.CORPORA.items():
+        corpus = make(scratch)
+        for kind in cuts.KINDS:
+            state = cuts.saved_state(corpus, kind)
+            states[f"{name}: {kind}"] = {"state": state, "rest": cuts.rest(corpus, kind, state)}
+    write("cut-states", states)
+
+    shutil.rmtree(cuts.STORED, ignore_errors=True)
+    cuts.STORED.mkdir()
+    stored = {}
+    with cuts.pairs_in_memory() as pairs:
+        for name, store in (cuts.JOBS | cuts.SAVES).items():
+            store(pairs, cuts.STORED / name)
+            corpus = cuts.opened(cuts.copy_of(name, scratch))
+            state = cuts.state_after_a_row(corpus)
+            stored[name] = {"contents": cuts.contents(corpus), "state": state, "rest": cuts.ids_after(corpus, state)}
+    write("cut-files", stored)
+
+
+RELEASES = {  # by the digest of their source
+    "022f52bfb57584c4b9dce507f96c895e89d73e65a26cf0712b8b2dba8b238781": record_first_release,  # 70189e5
+    "b313b72f26d51e000fd0af34f22ad438bf592da72bd487fa96d76cbc19c841b8": record_second_release,  # 73a3a0b
+}
+
+
 def main():
-    if source_digest() != RELEASE_DIGEST:
+    record = RELEASES.get(source_digest())
+    if record is None:
         sys.exit(
-            f"{Path(wf.__file__).parent} is not the source of commit {RELEASE}, so nothing was recorded. "
-            "Put the src/ of a checkout of that commit on PYTHONPATH."
+            f"{Path(wf.__file__).parent} is not the source of a release, so nothing was recorded. "
+            "Put the src/ of a checkout of a release on PYTHONPATH."
         )
     logging.getLogger("wavefeed").setLevel(logging.ERROR)
     EXPECTED.mkdir(exist_ok=True)
