@@ -108,6 +108,11 @@ def on_ranks(make, world_size, state=None, steps=None):
     return [batch for step in zip(*batches, strict=True) for batch in step], loaders[0].state_dict()
 
 
+def as_version_1(state):
+    """A mixture's state without the rows of its epoch, which version 3 added."""
+    return state | {"version": 1, "costs": state["costs"].rpartition(" of ")[0]} if state["version"] == 3 else state
+
+
 def torchrun(ranks, script, *arguments, **environment):
     """Real processes on loopback, with gloo."""
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--local-addr=127.0.0.1"]

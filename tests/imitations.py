@@ -428,7 +428,7 @@ def clotho(top):
 def esc50(opened):
     def imitation(top):
         rows = clips(
-            [top / f"audio/1-10003{n}-A-0.wav" for n in (0, 1)], texts=[None] * 2, label="dog", target="0", fold="1"
+            [top / f"audio/1-10003{n}-A-0.wav" for n in (0, 1)], texts=[None] * 2, label="dog", target=0, fold=1
         )
         lines = [f"1-10003{n}-A-0.wav,1,0,dog,True,10003{n},A" for n in (0, 1)]
         write(top / "meta/esc50.csv", "filename,fold,target,category,esc10,src_file,take", *lines)

@@ -3,10 +3,10 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from wavefeed.corpus.mixture import Quota
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.plan.budget import Budget, RowCosts
 from wavefeed.plan.epochs.schedule import Inputs, Schedule, Shares
+from wavefeed.tables.mixture import Quota
 
 seconds_of_a_row = st.floats(0, 10) | st.sampled_from([0.1, 1.0, 10 / 3, 10.0])
 

@@ -31,7 +31,7 @@ def path(tmp_path_factory):
         (lambda corpus: corpus.filter(max_duration=20), "Use max_seconds="),
         (lambda corpus: wf.open(corpus, sampling_rate=8000), "give it rate="),
         (lambda corpus: wf.mix([corpus], probabilities=[1]), "Use weights="),
-        (lambda corpus: corpus[1.5], "a place, an id, a slice or a list"),
+        (lambda corpus: corpus[1.5], "a position, an id, a slice or a list"),
     ],
 )
 def test_another_librarys_option_names_ours_and_is_still_a_type_error(path, call, message):

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from wavefeed.corpus.corpus import Corpus
     from wavefeed.corpus.mix import mix
     from wavefeed.corpus.open import open
-    from wavefeed.corpus.row import Row
     from wavefeed.distributed.results import Results, loss_weights
     from wavefeed.errors import Error
     from wavefeed.loader.batch import Batch
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from wavefeed.plan.plan import Plan
     from wavefeed.preparation.pack import pack
     from wavefeed.preparation.prepare import prepare
+    from wavefeed.tables.row import Row
     from wavefeed.tasks.parts.audio_input import AudioInput
     from wavefeed.tasks.parts.limit import Limit
     from wavefeed.tasks.parts.padding import pad
@@ -64,7 +64,7 @@ _HOMES = {
     "Loader": "loader.loader",
     "Plan": "plan.plan",
     "Results": "distributed.results",
-    "Row": "corpus.row",
+    "Row": "tables.row",
     "Task": "tasks.task",
     "check": "checks.check",
     "largest_budget": "loader.budget_search",

@@ -142,13 +142,20 @@ def test_what_cannot_be_cut_in_step_is_never_passed_for_it(pair, tmp_path):
         pair.chunks(1, frame_rates=FRAME_RATES | {"km": 100})[0].array("km")
     with pytest.raises(wf.Error, match=r"no whole number of frames.*seconds=1\.04"):
         pair.chunks(1.03, frame_rates=FRAME_RATES)
-    with pytest.warns(UserWarning, match="looks like") as caught:
-        pair.chunks(1, whole=["voiced"])
-    assert [str(own.message).split()[2:7:3] for own in caught] == [
-        ["'km'", "50"],
-        ["'pitch'", "100"],
-        ["'codes'", "25"],
-    ]
+
+
+def test_evident_frame_rates_give_what_stated_ones_do(pair):
+    for found, stated in zip(pair.chunks(1), pair.chunks(1, frame_rates=FRAME_RATES), strict=True):
+        for name in FRAME_RATES:
+            assert np.array_equal(found.array(name), stated.array(name))
+
+
+def test_an_unclear_frame_rate_is_an_error():
+    corpus = wf.open([{"audio": "a.wav", "duration": 10, "units": list(range(370))}])
+    with pytest.raises(wf.Error, match=r"about 37 values a second.*frame_rates=\{'units': RATE\}.*whole="):
+        corpus.chunks(1)
+    assert corpus.chunks(1, frame_rates={"units": 37})[1]["units"] == list(range(37, 74))
+    assert len(corpus.chunks(1, whole=["units"])[1]["units"]) == 370
 
 
 def test_a_segments_pair_may_be_as_long_as_it_or_as_its_file(tmp_path):

@@ -3,7 +3,7 @@
 from helpers import write_jsonl
 
 import wavefeed as wf
-from wavefeed.corpus import mapper
+from wavefeed.tables import mapper
 
 CALLS = []
 

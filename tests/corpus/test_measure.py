@@ -8,15 +8,15 @@ import pytest
 from helpers import make_corpus, table_of
 
 import wavefeed as wf
-from wavefeed.corpus import mapper, view
+from wavefeed.tables import mapper
 
 
 @pytest.fixture
 def probed(monkeypatch):
     """The ids of the rows whose durations are probed."""
     seen = []
-    probe = view.probed_duration
-    monkeypatch.setattr(view, "probed_duration", lambda row: seen.append(row.id) or probe(row))
+    probe = wf.Row.probe_duration
+    monkeypatch.setattr(wf.Row, "probe_duration", lambda row: seen.append(row.id) or probe(row))
     return seen
 
 

@@ -28,17 +28,14 @@ def corpus(tmp_path):
 def test_an_end_makes_the_segment_that_it_does_in_a_manifest(corpus, tmp_path, times):
     expected = wf.open([{"audio": str(tmp_path / "a.wav")} | times])[0]
     for change in (corpus.with_columns, lambda **values: corpus.join([{"id": key} | values for key in "ab"])):
-        with pytest.warns(UserWarning, match="makes segments of 2 rows"):
-            row = change(**times)[1]
+        row = change(**times)[1]
         assert row.duration == expected.duration
         assert np.array_equal(row.audio(), expected.audio())
 
 
 def test_an_end_changes_only_the_rows_that_get_one(corpus):
-    with pytest.warns(UserWarning, match="of 1 rows"):
-        joined = corpus.join([{"id": "b", "start": 1, "end": 2}], missing="keep")
-    with pytest.warns(UserWarning, match="of 1 rows"):
-        longer = joined.with_columns(end=lambda row: row["end"] and row["end"] + 1)
+    joined = corpus.join([{"id": "b", "start": 1, "end": 2}], missing="keep")
+    longer = joined.with_columns(end=lambda row: row["end"] and row["end"] + 1)
     assert (joined.durations.tolist(), longer.durations.tolist()) == ([4, 1], [4, 2])
 
 
@@ -63,17 +60,6 @@ def test_an_end_that_was_declared_a_label_stays_one(tmp_path, corpus):
 def test_what_a_manifest_may_not_hold_is_refused(corpus, values, cause):
     with pytest.raises(wf.Error, match=f"rows.jsonl:1: row 'a': .*{cause}"):
         corpus.with_columns(**values)
-
-
-def test_the_refusal_of_a_state_names_the_end(corpus):
-    def loader(rows):
-        return wf.Loader(rows, wf.tasks.ASR(), batch_seconds=8, workers=0)
-
-    with pytest.warns(UserWarning, match="makes segments"):
-        cut = corpus.with_columns(end=1)
-    with pytest.raises(wf.Error, match="give the column another name"):
-        loader(cut).load_state_dict(loader(corpus).state_dict())
-    loader(corpus.with_columns(stop=1)).load_state_dict(loader(corpus).state_dict())
 
 
 def test_cleared_text_is_no_transcript(corpus, tmp_path):

@@ -8,13 +8,13 @@ from fractions import Fraction
 from itertools import islice
 
 import pytest
-from helpers import Draws
+from helpers import Draws, as_version_1
 from hypothesis import given
 from hypothesis import strategies as st
 
 import wavefeed as wf
 from wavefeed import exact
-from wavefeed.corpus import mixture
+from wavefeed.tables import mixture
 
 SOURCES = {"a": (2.0, 200), "b": (10.0, 10), "c": (1.0, 40)}
 # Release 0.1 saved this after six batches, where BLAS rounded the quotas of 7.5, 13.5 and 30 rows to 7, 13 and 30.
@@ -48,9 +48,9 @@ def test_a_state_goes_on_under_the_rounding_that_it_was_saved_under(monkeypatch,
     monkeypatch.setattr(mixture, "_MOST_TIES", most_ties)
     loader = loader_of()
     fresh = loader.state_dict()
-    assert fresh["costs"] == "f861ac1e349c0803/cc9ddaf82dd3abee"  # as that release had it with 8, 14 and 30 rows
+    assert fresh["costs"] == "f861ac1e349c0803/cc9ddaf82dd3abee of 52"  # as that release had it with 8, 14 and 30 rows
     loader.load_state_dict(SAVED)
-    assert loader.state_dict() == SAVED
+    assert as_version_1(loader.state_dict()) == SAVED
     assert [" ".join(batch.ids) for batch in loader] == REST_OF_THAT_EPOCH
     assert [" ".join(batch.ids) for batch in islice(loader, 2)] == TOP_OF_THE_NEXT
     loader.load_state_dict(fresh)

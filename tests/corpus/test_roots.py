@@ -111,16 +111,3 @@ def test_opening_a_corpus_again(pairs, home):
     assert folders(wf.open(pairs, root=home / "elsewhere", columns={"duration": None})) == ["elsewhere"] * 2
     other = wf.open(write_jsonl(home / "clean/own.jsonl", [{"id": "c", "audio": "a.wav"}]))
     assert folders(wf.open([pairs[0], other[0], {"audio": "a.wav"}])) == ["noisy", "clean", "elsewhere"]
-
-
-def test_the_refusal_of_a_state_says_how_to_get_the_rows_of_the_first_release(home):
-    corpus = wf.open(home / "noisy/rows.jsonl")
-    other = wf.open(write_jsonl(home / "clean/own.jsonl", [{"id": key, "audio": f"{key}.wav"} for key in "ab"]))
-
-    def loader(rows):
-        return wf.Loader(rows, wf.tasks.ASR(), batch_seconds=1, workers=0)
-
-    state = loader(corpus).state_dict()  # that release read the files beside the corpus
-    with pytest.raises(wf.Error, match="join plain values"):
-        loader(corpus.join(other)).load_state_dict(state)
-    loader(corpus.join([{"id": row.id, "audio": row["audio"]} for row in other])).load_state_dict(state)

@@ -9,12 +9,11 @@ import pytest
 from helpers import make_corpus, table_of
 
 import wavefeed as wf
-from wavefeed.corpus import table
 
 
 @pytest.fixture
 def corpus(tmp_path, monkeypatch):
-    monkeypatch.setattr(table, "_STRETCH_ROWS", 64)
+    monkeypatch.setattr("wavefeed.tables.view.PASS_ROWS", 64)
     return table_of(
         tmp_path / "u",
         1 + np.arange(300) % 17,
@@ -64,7 +63,7 @@ def test_text_length_is_in_characters(corpus):
     assert ids(corpus.filter(min_chars=2, max_chars=6)) == [r.id for r in corpus if 2 <= len(r["text"] or "") <= 6]
     assert len(corpus.with_columns(text=lambda row: row.id).filter(max_chars=2)) == 10
     with pytest.raises(wf.Error, match="no text to measure"):
-        wf.open(corpus._view.name, columns={"text": None}).filter(min_chars=1)
+        wf.open(corpus.view.name, columns={"text": None}).filter(min_chars=1)
 
 
 def test_select(corpus):
@@ -119,7 +118,7 @@ def test_none_copies_the_table(cache, corpus):
     parts = (
         corpus.filter(pc.field("snr") > 1, min_chars=1, max_seconds=9).select(range(50)).split([1, 1], apart="speaker")
     )
-    assert all(part._view.tables == corpus._view.tables for part in parts)
+    assert all(part.view.tables == corpus.view.tables for part in parts)
     for _ in range(500):  # Arrow's threads free a filter's scratch memory after it has returned
         time.sleep(0.01 * (pa.total_allocated_bytes() > held))
     assert (set(cache.rglob("*")), pa.total_allocated_bytes() <= held) == (files, True)

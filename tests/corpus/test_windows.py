@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wavefeed as wf
-from wavefeed.corpus.timeline import segment_file, stretches
+from wavefeed.timeline import segment_file
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -71,7 +71,11 @@ def test_each_segment_is_whole_in_one_window_or_is_counted(recordings, seconds, 
     ]
     by_text = {own["text"]: own | {"audio": row["audio"]} for row in talks for own in row["segments"]}
     corpus = wf.open(talks if nested else as_rows(talks))
-    windows, counted = with_count(lambda: corpus.windows(seconds, max_gap=max_gap, apart=apart, no_speech=1))
+    options = {"max_gap": max_gap, "apart": apart, "no_speech": 1}
+    windows, counted = with_count(lambda: corpus.windows(seconds, on_error="skip", **options))
+    if counted:
+        with pytest.raises(wf.Error, match=r"would lose segments.*on_error='skip'"):
+            corpus.windows(seconds, **options)
 
     used = Counter(text for row in windows for text in row["text"].split())
     assert set(used.values()) <= {1}
@@ -124,7 +128,7 @@ def test_windows_take_as_many_segments_as_fit(nested):
     assert gaps == [(40, 70, ""), (70, 90, ""), *([(95, 100, "")] if nested else [])]
 
 
-def test_a_share_of_the_stretches_without_speech_is_kept():
+def test_a_fraction_of_the_time_spans_without_speech_is_kept():
     corpus = wf.open([talk(name=f"r{n}", duration=3000, language="de") for n in range(10)] + [talk((0, 1, "a"))])
     quiet = corpus.windows(30, no_speech=0.1).filter(max_chars=0)
     assert 75 < len(quiet) < 125
@@ -147,23 +151,23 @@ def test_each_cause_is_counted():
     )
     corpus = wf.open([row, {"id": "bare", "audio": "bare.wav", "duration": 5}])
     with pytest.warns(UserWarning, match="windows") as caught:
-        assert spans(corpus.windows(30, apart="speaker")) == [(85, 100, "kept late")]
+        assert spans(corpus.windows(30, apart="speaker", on_error="skip")) == [(85, 100, "kept late")]
     assert str(caught[0].message).partition("left out ")[2].split("; ") == [
         "rows without segments: 1",
         "segments that reach outside their row: 1",
         "segments without text: 1",
+        "segments that overlap an unannotated time span: 1",
         "segments that are longer than a window: 1",
-        "segments that overlap an unannotated stretch, or a segment that is not used: 1",
-        "segments that overlap one which apart= keeps from them: 2",
-        "segments in a run of overlapping ones that is longer than a window: 2",
+        "segments that overlap one that apart= separates from them: 2",
+        "segments that overlap each other for longer than a window: 2",
         "segments of no length: 1.",
     ]
     for _ in range(2):  # also from the cache
-        with pytest.warns(UserWarning, match="outside their row: 1; .* no length: 1; .* unannotated stretch: 1"):
+        with pytest.warns(UserWarning, match="outside their row: 1; .* no length: 1; .* unannotated time span: 1"):
             assert len(corpus.segments()) == 8
 
 
-def test_no_window_spans_an_unannotated_stretch():
+def test_no_window_spans_unannotated_audio():
     corpus = wf.open(
         [talk((0, 1, "a"), (9, 10, "b"), duration=20, unannotated=[{"start": 4, "end": 6}, {"start": 14, "end": None}])]
     )
@@ -171,11 +175,15 @@ def test_no_window_spans_an_unannotated_stretch():
     assert spans(corpus.segments().windows(30, no_speech=1)) == [(0, 1, "a"), (9, 10, "b")]
 
 
-def test_a_second_row_for_the_same_stretch_is_not_said_twice():
+def test_a_second_row_for_the_same_times_is_not_said_twice():
     rows = [{"audio": "a.wav", "start": n, "duration": 1, "text": f"{to}{n}", "to": to} for n in (0, 2) for to in "xy"]
     assert spans(wf.open(rows).filter(pc.field("to") == "y").windows(30)) == [(0, 3, "y0 y2")]
-    with pytest.warns(UserWarning, match="very times and speaker of another: 2"):
-        assert spans(wf.open(rows).windows(30)) == [(0, 3, "x0 x2")]
+    with pytest.raises(wf.Error, match="as a second translation does: 2"):
+        wf.open(rows).windows(30)
+    with pytest.warns(UserWarning, match="as a second translation does: 2"):
+        assert spans(wf.open(rows).windows(30, on_error="skip")) == [(0, 3, "x0 x2")]
+    cues = [{name: value for name, value in row.items() if name != "to"} for row in rows]
+    assert spans(wf.open(cues).windows(30)) == [(0, 3, "x0 y0 x2 y2")]
 
 
 def test_segments_are_ordinary_rows(tmp_path):
@@ -197,7 +205,7 @@ def test_segments_are_ordinary_rows(tmp_path):
     }
     rows = wf.open(write_jsonl(tmp_path / "m.jsonl", [row])).segments()
     assert dict(rows[1]) == {
-        "id": "a.wav@1#1",
+        "id": "a.wav@1@3-4",
         "audio": "a.wav",
         "text": "b 2",
         "duration": 1,
@@ -211,7 +219,7 @@ def test_segments_are_ordinary_rows(tmp_path):
     }
     assert np.array_equal(rows[1].audio(), samples[48_000:64_000])
     assert dict(pickle.loads(pickle.dumps(rows))[0]) == dict(rows[0])
-    assert rows.select(["a.wav@1#0"])[0]["speaker"] == "s"
+    assert rows.select([rows[0].id])[0]["speaker"] == "s"
     assert len(rows.filter(pc.field("year") > 1990, min_chars=2)) == 1
     assert wf.check(rows).findings == []
     assert spans(wf.pack(rows.windows(30), tmp_path / "packed", workers=0).segments()) == [(0, 1, "a"), (2, 3, "b 2")]
@@ -267,7 +275,7 @@ def test_the_result_does_not_depend_on_how_it_is_found(monkeypatch, tmp_path):
     flat = spans(wf.open(as_rows(talks)).windows(9))
     monkeypatch.setenv("WAVEFEED_CACHE", str(tmp_path))
     monkeypatch.setattr(segment_file, "_BATCH_SEGMENTS", 20)
-    monkeypatch.setattr(stretches, "_BLOCK_SIZE", 15)
+    monkeypatch.setattr("wavefeed.timeline.spans._BLOCK_SIZE", 15)
     parsed = []
     by_arrow = segment_file._parsed_by_arrow
     monkeypatch.setattr(segment_file, "_parsed_by_arrow", lambda *given: parsed.append(by_arrow(*given)) or parsed[-1])
@@ -292,7 +300,7 @@ def test_unused_timed_text_is_warned_of():
     for rows in (corpus, corpus.chunks(5)):
         with pytest.warns(UserWarning, match=r"which ASR leaves unused.*corpus\.segments\(\).*corpus\.windows\(30\)"):
             wf.Loader(rows, wf.tasks.ASR(), batch_rows=1)
-    with pytest.raises(wf.Error, match=r"its text lies in its segments\. Call corpus\.segments"):
+    with pytest.raises(wf.Error, match=r"its text is in its segments\. Call corpus\.segments"):
         corpus[0].text()
     wf.Loader(corpus.with_columns(segments=None), wf.tasks.ASR(), batch_rows=1)
     wf.Loader(corpus.windows(30), wf.tasks.ASR(), batch_rows=1)

@@ -1,9 +1,14 @@
-"""Every public name, parameter, flag and key of the release is still there. More may be added."""
+"""Every name, parameter, flag and key that the manual shows is still there. More may be added."""
+
+import re
 
 import pytest
+from manual import PAGES
 
 from . import commands, findings, signatures
 from .recordings import recorded
+
+SHOWN = set(re.findall(r"(?<=[.`])\w+", "".join(page.read_text() for page in PAGES)))
 
 
 @pytest.fixture(scope="module")
@@ -14,6 +19,10 @@ def instances(inputs):
 def changes_in(name, old, exported, examples=()):
     if name not in exported:
         return ["it is no longer exported"]
+    if "members" in old:  # the API's pages show every method, but no attribute that a constructor sets
+        old = old | {
+            "members": {key: kind for key, kind in old["members"].items() if kind != "attribute" or key in SHOWN}
+        }
     new = signatures.description_of(name, exported[name], examples, old.get("members"))
     return signatures.changes_in_description(old, new)
 

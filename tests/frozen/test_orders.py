@@ -1,6 +1,7 @@
 """The order of an epoch, the draws and the saved states are those of the release."""
 
 import pytest
+from helpers import as_version_1
 
 from . import batches, loaders, plans
 from .recordings import assert_same, recorded
@@ -27,13 +28,14 @@ class TestLoader:
         return recorded("loaders")[name]
 
     def test_order_and_draws(self, case, expected):
-        assert loaders.order(case) == expected["order"]
+        order = loaders.order(case)
+        assert order | {"state after it": as_version_1(order["state after it"])} == expected["order"]
 
     def test_heaviest_batches(self, case, expected):
         assert loaders.heaviest(case) == expected["heaviest"]
 
     def test_the_same_state_is_saved(self, case, expected):
-        assert loaders.saved_state(case) == expected["state"]
+        assert as_version_1(loaders.saved_state(case)) == expected["state"]
 
     def test_a_released_state_continues(self, case, expected):
         assert loaders.rest_of_epoch(case, expected["state"]) == expected["rest"]

@@ -14,7 +14,6 @@ import soundfile
 from helpers import make_corpus, noise, write_jsonl
 
 import wavefeed as wf
-from wavefeed.corpus import view
 from wavefeed.index import build as index
 from wavefeed.index import cache as cached
 
@@ -106,8 +105,8 @@ def test_after_a_fault_only_that_row_is_probed_again(tmp_path, monkeypatch):
         with pytest.raises(wf.Error, match=r"train\.jsonl:2: row 'u1': .*1\.wav does not exist"):
             ask(wf.open(path))
     (tmp_path / "aside").rename(tmp_path / "1.wav")
-    probed, probe = [], view.probed_duration
-    monkeypatch.setattr(view, "probed_duration", lambda row: probed.append(row.id) or probe(row))
+    probed, probe = [], wf.Row.probe_duration
+    monkeypatch.setattr(wf.Row, "probe_duration", lambda row: probed.append(row.id) or probe(row))
     assert wf.open(path).durations.tolist() == [0.1, 0.2, 0.3]
     assert probed == ["u1"]
 
@@ -138,8 +137,8 @@ def test_progress_shows_on_terminals_only(tmp_path):
 
 
 def test_many_manifests_are_indexed_by_workers_and_a_bad_one_is_raised_here(tmp_path, cache, monkeypatch):
-    monkeypatch.setattr("wavefeed.corpus.indexing._WORTH_WORKERS_BYTES", 0)
-    monkeypatch.setattr("wavefeed.corpus.indexing.own_share_of_cores", lambda: 2)
+    monkeypatch.setattr("wavefeed.opening.indexing._WORTH_WORKERS_BYTES", 0)
+    monkeypatch.setattr("wavefeed.opening.indexing.own_share_of_cores", lambda: 2)
     for part in range(5):
         write_jsonl(tmp_path / f"part{part}.jsonl", [{"id": f"{part}-{n}", "duration": 1 + n} for n in range(3)])
     with monkeypatch.context() as patch:

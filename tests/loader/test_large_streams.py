@@ -12,9 +12,9 @@ from stand_ins import ArrayDraws
 from streams import Words, lognormal, stream
 
 import wavefeed as wf
-from wavefeed.corpus import view
 from wavefeed.plan.stream import sorting
 from wavefeed.storage import seals
+from wavefeed.tables import view
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def manifests(tmp_path, cache):
 def as_large(monkeypatch):
     def change():
         monkeypatch.setattr(view, "_LARGE_ROWS", 10)
-        monkeypatch.setattr(view, "STRETCH_ROWS", 250)
+        monkeypatch.setattr(view, "PASS_ROWS", 250)
         monkeypatch.setattr(sorting, "_ROWS_AT_ONCE", 300)
 
     monkeypatch.setattr(sorting, "_CELL_ROWS", 2)

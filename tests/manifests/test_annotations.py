@@ -325,7 +325,7 @@ def test_annotations_may_lie_in_another_folder_and_edits_are_seen(tmp_path):
     for text in ("fine", "good"):
         (tmp_path / "subs/b/1.srt").write_text(CUE.replace("fine", text))
         rows = wf.open(tmp_path / "audio", annotations=tmp_path / "subs").segments()
-        assert [(row.id, row["text"]) for row in rows] == [("b/1.wav#0", text)]
+        assert [(row.id, row["text"]) for row in rows] == [("b/1.wav@0-0.5", text)]
     (tmp_path / "all.ctm").write_text("1 1 0 1 a\n")
     with pytest.raises(wf.Error, match=r"'1' could be of this row's audio, or of a/1\.wav"):
         wf.open(tmp_path / "audio", annotations=tmp_path / "all.ctm")

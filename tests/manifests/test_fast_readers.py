@@ -42,11 +42,11 @@ def read(text, name, passage_characters=1 << 21):
                 corpus = wf.open(path, on_error="skip")
         except wf.Error as error:
             return str(error).replace(folder, "")
-        (table,) = corpus._view.tables
+        (table,) = corpus.view.tables
         rows = [
             (table.place(row.index).line, {name: row[name] for name in row if name != "duration"}) for row in corpus
         ]
-        return rows, [str(fault).replace(folder, "") for fault in table.summary.faults]
+        return rows, [str(fault).replace(folder, "") for fault in table.origin.summary.faults]
 
 
 @settings(max_examples=150)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import wavefeed as wf
 from wavefeed.manifests import text as reading
 from wavefeed.manifests.formats import jsonl
+from wavefeed.tables.field import ROOT
 
 FIRST = (
     '{"id": "a", "audio": "x/a.wav", "text": "t", "duration": 1.5, "offset": 1, "n": 1, "f": 0.5, "s": "", "z": null}'
@@ -38,9 +39,13 @@ lines = objects | objects | st.sampled_from(["", "{} {}", '{"id":', '"b"}', '{"n
 def read(text):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         (path := Path(folder, "m.jsonl")).write_text(text, encoding="utf-8")
-        (table,) = wf.open(path, on_error="skip")._view.tables
-        cells = [{name: column.at(row) for name, column in table.values.items()} for row in range(table.size)]
-        return repr(cells).replace("-0.0", "0.0"), [str(fault).replace(folder, "") for fault in table.summary.faults]
+        (table,) = wf.open(path, on_error="skip").view.tables
+        cells = [
+            {name: table.column(name).at(row) for name in table.fields if name != ROOT} for row in range(table.size)
+        ]
+        return repr(cells).replace("-0.0", "0.0"), [
+            str(fault).replace(folder, "") for fault in table.origin.summary.faults
+        ]
 
 
 @settings(max_examples=400)

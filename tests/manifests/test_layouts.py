@@ -88,7 +88,7 @@ def test_what_is_left_out_is_counted_and_the_old_rows_can_be_had(top):
     with pytest.warns(UserWarning, match=r"clips without text are left out: 1, such as .*p315.*layouts=False"):
         corpus = assert_rows(wf.open(top), imitation)
     assert [row.id for row in corpus] == [row.id for row in old[:2]]
-    with pytest.raises(wf.Error, match=r"now read as VCTK.*layouts=False"):
+    with pytest.raises(wf.Error, match=r"rows was 3 and is 2.*allow_changes=True"):
         wf.Loader(corpus, Draws(), batch_rows=1).load_state_dict(state)
 
 

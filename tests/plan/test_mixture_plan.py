@@ -27,8 +27,8 @@ def test_one_order_exact_length_quotas_budgets_and_distinct_visits(case, world_s
     ]
     counts = np.bincount(flat(steps), minlength=len(seconds))
     for quota in quotas:
-        assert counts[quota.places].sum() == quota.rows
-        assert np.ptp(counts[quota.places]) <= 1
+        assert counts[quota.positions].sum() == quota.rows
+        assert np.ptp(counts[quota.positions]) <= 1
 
     batches, budget = [batch for step in steps for batch in step], schedule.budget
     assert sum(batch.filler for batch in batches) == max(0, len(batches) - counts.sum())
@@ -45,7 +45,7 @@ def test_one_order_exact_length_quotas_budgets_and_distinct_visits(case, world_s
 def test_subsampled_rows_are_new_until_all_have_come(case, first):
     schedule, quotas, *_ = case
     for quota in quotas:
-        laps, own = len(quota.places) / quota.rows, set(quota.places.tolist())
+        laps, own = len(quota.positions) / quota.rows, set(quota.positions.tolist())
         epochs = [own.intersection(flat(dealt(schedule, first + e, 0, 1))) for e in range(math.ceil(laps))]
         assert set().union(*epochs) == own
         assert len(set().union(*epochs[: math.floor(laps)])) == math.floor(laps) * quota.rows
@@ -57,7 +57,7 @@ def test_membership_changes_each_epoch(case):
     schedule, quotas, seconds, _ = case
     epochs = [Counter(tuple(sorted(step[0].rows)) for step in dealt(schedule, epoch, 0, 1)) for epoch in range(5)]
     largest = max(map(len, epochs[0]))
-    room = len(seconds) > 2 * largest or all(quota.rows <= len(quota.places) for quota in quotas)
+    room = len(seconds) > 2 * largest or all(quota.rows <= len(quota.positions) for quota in quotas)
     if schedule.shuffle and largest > 1 and epochs[0].total() > 1 and room:
         assert all(epochs[n] != epochs[n + 1] for n in range(4))
 

@@ -13,7 +13,7 @@ class Ends(Order):
     visits = 2
 
     def __init__(self):
-        self.identity = {"costs": "ends"}
+        self.identity = {"costs": "ends", "rows": 2}
 
     def length(self, ranks):
         return 2
@@ -44,7 +44,7 @@ class Seen(wf.Task):
 def test_a_visit_decides_the_start_the_variant_and_the_draws(manifest):
     chunks = wf.open(manifest)[1:2].with_columns(clean="1.wav").chunks(0.24, random=True)
     loader = wf.Loader(chunks, Seen(), batch_rows=1, workers=0)
-    loader._order = Ends()
+    loader._order = loader._usual_epochs = Ends()
     first = next(iter(loader))
     loader.load_state_dict(loader.state_dict())
     (second,) = loader
@@ -53,4 +53,4 @@ def test_a_visit_decides_the_start_the_variant_and_the_draws(manifest):
     assert np.array_equal(second["clips"], [own[:3840]] * 2)
     assert [(batch["variant"], batch["duration"]) for batch in (first, second)] == [(0, 0.24), (2, 0.24)]
     assert first["draw"] != second["draw"]
-    assert loader.state_dict() == {"version": 1, "epoch": 1, "consumed": 0, "costs": "ends"}
+    assert loader.state_dict() == {"version": 1, "epoch": 1, "consumed": 0, "costs": "ends", "rows": 2}

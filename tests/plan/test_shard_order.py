@@ -88,7 +88,7 @@ def test_each_row_group_is_unpacked_once_and_the_spool_is_bounded(large, cache, 
     unpacked, unpack = [], cells._unpack
     monkeypatch.setattr(cells, "_unpack", lambda *given: (unpacked.append(given[1]), unpack(*given)))
     monkeypatch.setattr(cells, "SPOOL_BYTES", 4096 * 30)
-    monkeypatch.setattr(windows, "_HELD_BYTES", 10 * large._view.tables[0].summary.group_bytes[1])
+    monkeypatch.setattr(windows, "_HELD_BYTES", 10 * large.view.tables[0].origin.summary.group_bytes[1])
     for batch in wf.Loader(large[:6000], Cells(), batch_seconds=200, workers=0):
         assert batch["draw"].tolist() == list(map(int, batch.ids))
     assert sorted(unpacked) == list(range(60))
@@ -109,8 +109,8 @@ def test_windows_keep_the_plans_properties(case, group_rows, world_size, mixed):
     assert (len(epochs[0]), flat(epochs[1])) == (len(epochs[1]), flat(dealt(schedule, 1, 0, 1)))
     counts = np.bincount(flat(epochs[1]), minlength=like.rows)
     for quota in quotas:
-        assert counts[quota.places].sum() == (quota.rows if mixed else len(quota.places))
-        assert np.ptp(counts[quota.places]) <= 1
+        assert counts[quota.positions].sum() == (quota.rows if mixed else len(quota.positions))
+        assert np.ptp(counts[quota.positions]) <= 1
     found = [batch for step in epochs[1] for batch in step if not batch.filler]
     assert len({visit for batch in found for visit in zip(batch.rows, batch.repeats, strict=True)}) == counts.sum()
     for rows in (batch.rows for batch in found):

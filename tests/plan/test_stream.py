@@ -117,7 +117,7 @@ class Counted(Draws):
 
 
 def words_of(corpus):
-    return np.concatenate([table.values["words"].array.to_numpy() for table in corpus._view.tables])
+    return np.concatenate([table.column("words").mapped().to_numpy() for table in corpus.view.tables])
 
 
 def rows_in(steps):
@@ -245,7 +245,7 @@ def test_few_groups_of_a_parquet_file_are_in_use_at_once(tmp_path, monkeypatch):
     table = pa.table({"id": np.arange(80_000), "duration": seconds, "audio": [b"%d" % n for n in range(80_000)]})
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=100)
     corpus = wf.open(tmp_path / "a.parquet")
-    monkeypatch.setattr(survey, "_ZONE_BYTES", sum(corpus._view.tables[0].summary.group_bytes) / 15)
+    monkeypatch.setattr(survey, "_ZONE_BYTES", sum(corpus.view.tables[0].origin.summary.group_bytes) / 15)
     steps = list(planned(stream(corpus, Draws(), batch_seconds=200, steps=1200), 2))
     groups = [set((np.concatenate(step) // 100).tolist()) for step in steps]
     first_uses = {group: number for number, own in reversed(list(enumerate(groups))) for group in own}

@@ -106,7 +106,7 @@ def test_parquet_is_packed_and_shards_are_read_in_windows(tmp_path):
     write_shards(manifest := make_corpus(tmp_path / "data", [0.2] * 12), 5)
     packed = pack(wf.open(tmp_path / "data/parquet"), tmp_path / "out")
     assert_same_audio(packed, wf.open(manifest))
-    assert packed._view.tables[0].summary.group_bytes
+    assert packed.view.tables[0].origin.summary.group_bytes
 
 
 def test_every_file_that_a_row_names_goes_along(tmp_path):
@@ -197,7 +197,8 @@ def test_funasr_and_nemo_get_their_own_keys(awkward, tmp_path):
         assert run_in_process("pack", tmp_path / "my data/m.jsonl", tmp_path / to, "--to", to).returncode == 0
     item = IndexDSJsonlRankFull(str(tmp_path / "funasr/data.jsonl"))[2]
     assert (item["target"], item["source_len"], soundfile.info(item["source"]).duration) == ('="é 2', 100, 1)
-    assert json.loads((tmp_path / "nemo/manifest.json").read_text().splitlines()[2]) == {
+    line = json.loads((tmp_path / "nemo/manifest.json").read_text().splitlines()[2])
+    assert {key: value for key, value in line.items() if not key.startswith("wavefeed:")} == {
         "audio_filepath": str(tmp_path / "my data/it's.flac"),
         "duration": 1,
         "offset": 0.5,

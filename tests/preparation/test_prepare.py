@@ -25,7 +25,6 @@ from helpers import (
 
 import wavefeed as wf
 from wavefeed.augment import Gain, SpecAugment
-from wavefeed.corpus.row import place_of
 from wavefeed.features import Fbank, LogMel, WhisperMel
 from wavefeed.preparation.engines import Engine
 from wavefeed.tasks import ASR, CTC, Captioning, SpeechLLM
@@ -48,7 +47,7 @@ def decoded(monkeypatch):
     seen, read = [], wf.Row.audio
 
     def noted(row, *rest, **options):
-        seen.append(place_of(row).id)
+        seen.append(row.place.id)
         return read(row, *rest, **options)
 
     monkeypatch.setattr(wf.Row, "audio", noted)
@@ -118,8 +117,8 @@ def test_the_container_is_plain_tar_and_npy_and_moves(fbank, tmp_path):
         assert moved.prepared == fbank.prepared
     assert wf.check(moved).ok
     state = tmp_path / "moved/wavefeed.json"
-    state.write_text(state.read_text().replace('"version": 1', '"version": 2'))
-    with pytest.raises(wf.Error, match=r"format version 2.*Upgrade"):
+    state.write_text(state.read_text().replace('"version": 2', '"version": 3'))
+    with pytest.raises(wf.Error, match=r"format version 3.*Upgrade"):
         wf.open(tmp_path / "moved")
 
 

@@ -11,7 +11,7 @@ import soundfile
 from helpers import noise, write_jsonl, write_tar
 
 import wavefeed as wf
-from wavefeed.corpus import side_files
+from wavefeed.tables import side_files
 
 NAMES = ("noisy", "clean", "first", "second")
 

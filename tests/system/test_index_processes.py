@@ -12,7 +12,7 @@ def test_processes_that_open_together_index_and_probe_once(tmp_path, cache):
     path = make_corpus(tmp_path / "data", [0.1] * 5, state_durations=False)
     script = """
         import sys, time, wavefeed as wf
-        from wavefeed.corpus.mapper import Mapper
+        from wavefeed.tables.mapper import Mapper
         from wavefeed.index import build as index
 
         def announced(function, word):

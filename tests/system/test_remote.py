@@ -149,7 +149,7 @@ def test_reads_are_concurrent_and_only_of_what_the_task_reads(server):
 
 
 def test_retries_and_time_outs(server):
-    corpus, turn = wf.open(server.folder / "train.jsonl", root=server.url, timeout=0.2, retries=2), count()
+    corpus, turn = wf.open(server.folder / "train.jsonl", root=server.url, timeout=0.2, retries=2, patience=0), count()
     server.refuse = lambda request: [500, 429, None][next(turn) % 3]
     assert len(corpus[0].audio()) == 3200
     server.refuse, server.delay = lambda request: None, lambda request: 0 if next(turn) % 3 else 2
@@ -158,10 +158,10 @@ def test_retries_and_time_outs(server):
     with pytest.raises(wf.Error, match=r"row 'u0': .*0\.wav cannot be read in 3 attempts \(HTTP status 503"):
         corpus[0].audio()
     with pytest.raises(wf.Error, match="cannot be read in 2 attempts"):
-        wf.open(f"{server.url}/train.jsonl", retries=1)
+        wf.open(f"{server.url}/train.jsonl", retries=1, patience=0)
     server.refuse, server.delay = lambda request: None, lambda request: 2
     with pytest.raises(wf.Error, match="no answer came in time"):
-        wf.open(server.folder / "train.jsonl", root=server.url, timeout=0.05, retries=1)[0].audio()
+        wf.open(server.folder / "train.jsonl", root=server.url, timeout=0.05, retries=1, patience=0)[0].audio()
 
 
 def test_a_missing_file_is_asked_for_once(server):

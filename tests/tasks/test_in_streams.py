@@ -10,7 +10,7 @@ from task_inputs import caption_corpus, codes_corpus, write_pairs
 
 import wavefeed as wf
 from wavefeed import tasks
-from wavefeed.corpus import view
+from wavefeed.tables import view
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -60,7 +60,7 @@ def test_whisper_guesses_no_language(two, tokenizer):
             wf.Loader(corpus, wf.tasks.Whisper(tokenizer), batch_rows=1)
     with pytest.raises(wf.Error, match="a Whisper model's"):
         wf.tasks.Whisper(byte_bpe())
-    assert list(only_batch(wf.open(two._view.name, columns={"text": None}), wf.tasks.Whisper(tokenizer))) == [
+    assert list(only_batch(wf.open(two.view.name, columns={"text": None}), wf.tasks.Whisper(tokenizer))) == [
         "input_features"
     ]
 

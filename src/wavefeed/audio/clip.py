@@ -102,93 +102,77 @@ class Clip:
         span = Span(
             (own.start or 0) + start, seconds, file_seconds, own.in_step and own.start is not None, own.overshoot
         )
-        return clip_at(self._location, span, self._channel)
+        return Clip.of_span(self._location, span, self._channel)
 
     def audio(self, rate: int | None = None, *, channel: Channel = None) -> Samples:
         """Its float32 samples at `rate` (None keeps the file's), with full scale at 1.0. Nothing else is decoded.
 
         They are one-dimensional. A `channel` given here replaces the clip's own, and "all" gives (channels, samples).
         """
-        samples, _ = decoded(self, rate, channel)
+        samples, _ = self.decoded(rate, channel)
         return samples
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Clip) and self._identity() == other._identity()
+        return isinstance(other, Clip) and self.identity() == other.identity()
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        return hash(self.identity())
 
     def __repr__(self) -> str:
         given = {"start": self._span.start, "duration": self._span.seconds, "channel": self._channel}
         options = "".join(f", {name}={value!r}" for name, value in given.items() if value is not None)
         return f"Clip({shown(self._location)!r}{options})"
 
-    def _identity(self) -> tuple[object, ...]:
+    # The rest is for wavefeed's other parts, and the manual does not show it.
+
+    @classmethod
+    def of_span(cls, location: str, span: Span, channel: int | None = None, probed: float | None = None) -> "Clip":
+        """A clip from values that are checked already. `probed` is the duration that its file was found to have."""
+        clip = cls.__new__(cls)
+        clip._location, clip._span, clip._channel, clip._probed = location, span, channel, probed
+        return clip
+
+    @property
+    def stated_duration(self) -> float | None:
+        """The duration that the clip was given, if any."""
+        return self._span.seconds
+
+    def identity(self) -> tuple[object, ...]:
+        """All that tells the clip from others, with any secret in its location."""
         folder = getattr(self._location, "folder", "")  # where a command's relative paths start from
         return str(self._location), folder, self._span.start, self._span.seconds, self._channel
 
+    def in_all_channels(self) -> "Clip":
+        """The same time span, without a choice of a channel."""
+        return Clip.of_span(self._location, self._span)
 
-# What the rest of wavefeed needs of a clip. These are no methods, because a method of a public class stays for good.
+    def decoded(
+        self, rate: int | None = None, channel: Channel = None, excerpt: Excerpt | None = None
+    ) -> tuple[Samples, int]:
+        """As `audio`, with the sample rate. An `excerpt` is a part whose start is chosen among the file's samples."""
+        channel = self._channel if channel is None else channel
+        samples, rate = load_span(self._location, self._span, rate, channel, excerpt)
+        seconds = samples.shape[-1] / rate
+        if self._probed is not None and excerpt is None and abs(seconds - self._probed) > 2 * TOLERANCE_SECONDS:
+            raise Error(
+                f"{shown(self._location)} lasts {seconds:.2f} s, but lasted {self._probed:.2f} s when it was probed. "
+                "If the audio was meant to change, open the corpus once with refresh=True."
+            )
+        return samples, rate
 
+    def fetch(self) -> None:
+        """Read the bytes that decoding will need, so that a remote blob has them by then."""
+        fetch_span(self._location, self._span)
 
-def clip_at(location: str, span: Span, channel: int | None = None, probed: float | None = None) -> Clip:
-    """A clip from values that are checked already. `probed` is the duration that its file was found to have."""
-    clip = Clip.__new__(Clip)
-    clip._location = location
-    clip._span = span
-    clip._channel = channel
-    clip._probed = probed
-    return clip
+    def inspected(self) -> Inspection:
+        """What the file's header says. It raises whatever the header and the file's end show to be wrong."""
+        return inspect_span(self._location, self._span, self._channel)
 
-
-def in_all_channels(clip: Clip) -> Clip:
-    """The same stretch, without a choice of a channel."""
-    return clip_at(clip._location, clip._span)
-
-
-def stated_duration(clip: Clip) -> float | None:
-    """The duration that the clip was given, if any."""
-    return clip._span.seconds
-
-
-def identity_of(clip: Clip) -> tuple[object, ...]:
-    """All that tells the clip from others, with any secret in its location."""
-    return clip._identity()
-
-
-def decoded(clip: Clip, rate: int | None = None, channel: Channel = None) -> tuple[Samples, int]:
-    """As `Clip.audio`, with the samples' rate."""
-    samples, rate = load_span(clip._location, clip._span, rate, clip._channel if channel is None else channel)
-    seconds = samples.shape[-1] / rate
-    if clip._probed is not None and abs(seconds - clip._probed) > 2 * TOLERANCE_SECONDS:
-        raise Error(
-            f"{shown(clip._location)} lasts {seconds:.2f} s, but lasted {clip._probed:.2f} s when it was probed. "
-            "If the audio was meant to change, open the corpus once with refresh=True."
-        )
-    return samples, rate
-
-
-def decoded_excerpt(clip: Clip, rate: int, excerpt: Excerpt, channel: Channel = None) -> Samples:
-    """As `Clip.audio` of a part, whose place is chosen among the file's own samples."""
-    samples, _ = load_span(clip._location, clip._span, rate, clip._channel if channel is None else channel, excerpt)
-    return samples
-
-
-def fetch(clip: Clip) -> None:
-    """Read the bytes that decoding the clip will need, so that a remote blob has them by then."""
-    fetch_span(clip._location, clip._span)
-
-
-def inspected(clip: Clip) -> Inspection:
-    """What the header of the clip's file says. It raises whatever that and the file's end show to be wrong."""
-    return inspect_span(clip._location, clip._span, clip._channel)
-
-
-def stored_features(clip: Clip) -> NDArray[np.float32] | None:
-    """The features that lie at the clip's location in place of audio, as in a Kaldi ark, or else None."""
-    matrix = matrix_at(clip._location)
-    if matrix is None:
-        return None
-    if clip.start is not None:
-        raise Error("it is a segment of stored features, which cannot be cut. Open with columns={'start': None}.")
-    return matrix.read()
+    def stored_features(self) -> NDArray[np.float32] | None:
+        """The features that are stored at the location in place of audio, as in a Kaldi ark, or else None."""
+        matrix = matrix_at(self._location)
+        if matrix is None:
+            return None
+        if self.start is not None:
+            raise Error("it is a segment of stored features, which cannot be cut. Open with columns={'start': None}.")
+        return matrix.read()

@@ -16,8 +16,8 @@ from wavefeed.audio.load import Channel
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.crop import Crop, excerpt, samples_kept
 from wavefeed.augment.specaugment import Masks, SpecAugment
-from wavefeed.corpus.columns import Seconds
 from wavefeed.errors import Error, SettingError, real_number
+from wavefeed.tables.column import Seconds
 from wavefeed.timing import stage
 
 Augmentation = Callable[..., Any]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wavefeed.audio.clip import Clip, decoded_excerpt
+from wavefeed.audio.clip import Clip
 from wavefeed.audio.load import Channel, Excerpt
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.base import as_samples
@@ -44,7 +44,7 @@ def excerpt(clip: Clip, rate: int, count: int, rng: np.random.Generator, channel
     """`count` samples from anywhere in a clip, or all that it has. Of a long clip, nothing else is decoded."""
     seconds = count / rate + _SPARE_SECONDS
     if clip.duration > seconds + _LEAST_SAVING_SECONDS:
-        return decoded_excerpt(clip, rate, Excerpt(rng.random(), seconds), channel)[..., :count]
+        return clip.decoded(rate, channel, Excerpt(rng.random(), seconds))[0][..., :count]
     return _drawn_part(clip.audio(rate, channel=channel), count, rng)
 
 

@@ -10,7 +10,7 @@ from wavefeed.augment.base import Sometimes, decibels, power
 from wavefeed.augment.crop import excerpt
 from wavefeed.augment.sounds import Sounds
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.row import Row
+from wavefeed.tables.row import Row
 
 _FAINTEST_POWER = 1e-30  # below it, float32 no longer measures a power
 

@@ -11,7 +11,7 @@ from wavefeed.audio.samples import Samples
 from wavefeed.augment.base import Sometimes, power
 from wavefeed.augment.sounds import Sounds
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.row import Row
+from wavefeed.tables.row import Row
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from wavefeed.audio.samples import Samples
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.row import Row, blame
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError, is_fault_of_the_run
+from wavefeed.tables.row import Row, blame
 from wavefeed.timing import uncounted
 
 _ATTEMPTS = 8
@@ -25,7 +25,7 @@ class Sounds:
         self._what = what
         odds = np.zeros(len(corpus))
         durations = corpus.durations  # which also finds a missing file before training
-        for _, places, rows in view_of(corpus).quotas(durations):
+        for _, places, rows in corpus.view.quotas(durations):
             odds[places] = rows / max(1, len(places))
         self._ends = np.cumsum(odds)
 

@@ -10,15 +10,15 @@ import numpy as np
 from wavefeed.checks import comparisons, report
 from wavefeed.checks.findings import KINDS, Finding, found_at
 from wavefeed.checks.inspection import Facts, inspect
-from wavefeed.checks.outputs import write_rows
-from wavefeed.corpus.chores.output_file import checked_output, writing
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.doubts import doubts_about
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.open import open as open_corpus
-from wavefeed.corpus.side_files import SideFiles
-from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError, redacted, warn
+from wavefeed.export.output_file import checked_output, writing
+from wavefeed.export.save import save_json_lines
 from wavefeed.faults import BadLinesWarning, DoubtWarning, Fault, Place, fault_of
+from wavefeed.opening.misreadings import find_misreadings
+from wavefeed.tables.side_files import SideFiles
+from wavefeed.tables.view import View
 from wavefeed.text.encoding import Tokenizer
 
 
@@ -51,19 +51,18 @@ class Checked:
 
     def write_clean(self, path: str | os.PathLike[str]) -> None:
         """Write the rows without errors as JSON Lines, with absolute paths and with every duration."""
-        write_rows(
-            checked_output(path, map(view_of, self._inputs)), self.clean, map(float, self._facts["seconds"][self._good])
-        )
+        self.clean.view.probe(keep_faults=True)
+        save_json_lines(self.clean.view, checked_output(path, (corpus.view for corpus in self._inputs)))
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """Write one page of HTML that needs nothing else, with plots, the findings, and some clips to listen to."""
-        with writing(checked_output(path, map(view_of, self._inputs))) as file:
+        with writing(checked_output(path, (corpus.view for corpus in self._inputs))) as file:
             file.write(
                 report.page(self._corpus, self._facts, self.findings, verdict_of(self), deep=self._deep).encode()
             )
 
     def __repr__(self) -> str:
-        return f"<Checked {view_of(self._corpus).name}: {verdict_of(self)}>"
+        return f"<Checked {self._corpus.view.name}: {verdict_of(self)}>"
 
 
 def verdict_of(checked: Checked) -> str:
@@ -97,14 +96,14 @@ def check(
     if isinstance(corpus, Corpus) and options and (against is None or isinstance(against, Corpus)):
         raise SettingError(f"{next(iter(options))}= is for opening a path, and this corpus is open already.")
     inputs = [opened(given, engine=engine, **options) for given in (corpus, against) if given is not None]
-    view = view_of(inputs[0])
+    view = inputs[0].view
     deep = bool(deep)
     side_files = SideFiles.of(view)
     found = inspect(view, deep=deep, side_files=side_files, tokenizer=tokenizer)
     findings = [*_bad_lines(view), *_doubts(view), *_columns_without_files(view, side_files), *found.findings]
     findings += comparisons.within(view, found, deep=deep)
     if against is not None:
-        test = view_of(inputs[1])
+        test = inputs[1].view
         if skipped := _skipped_lines(inputs[1]):
             warn(f"{test.name}: its {skipped:,} unreadable lines were not compared.")
         findings += comparisons.against(view, found.facts, test, deep=deep)
@@ -128,26 +127,26 @@ def unopened(path: str, error: Error) -> Finding:
 
 def _bad_lines(view: View) -> Iterator[Finding]:
     for table in view.tables:
-        faults = table.summary.faults
+        faults = table.origin.summary.faults
         for fault in faults:
             yield found_at(fault, fault.kind or "unreadable_line")
-        if more := table.summary.skipped - len(faults):
-            last = Place(table.name, faults[-1].place.line)
+        if more := table.origin.summary.skipped - len(faults):
+            last = Place(table.origin.name, faults[-1].place.line)
             yield found_at(Fault(last, f"{more:,} more lines after this are unreadable."), "unreadable_line")
 
 
 def _doubts(view: View) -> Iterator[Finding]:
-    return (found_at(doubt, str(doubt.kind)) for table in view.tables for doubt in doubts_about(table))
+    return (found_at(doubt, str(doubt.kind)) for table in view.tables for doubt in find_misreadings(table))
 
 
 def _columns_without_files(view: View, side_files: SideFiles) -> Iterator[Finding]:
     for column in sorted(side_files.labels):
         cause = f"the column {column!r} looks like audio, but leads to no file in any row that was tried."
-        yield found_at(Fault(Place(view.tables[0].name, 1), cause), "column_without_files")
+        yield found_at(Fault(Place(view.tables[0].origin.name, 1), cause), "column_without_files")
 
 
 def _skipped_lines(corpus: Corpus) -> int:
-    return sum(table.summary.skipped for table in view_of(corpus).tables)
+    return sum(table.origin.summary.skipped for table in corpus.view.tables)
 
 
 def _counted(count: int, word: str) -> str:

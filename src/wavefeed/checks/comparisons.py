@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wavefeed.checks.findings import Finding, found_in, mention
 from wavefeed.checks.inspection import Facts, Inspected, inspect, speaker_of
-from wavefeed.corpus.view import View
+from wavefeed.tables.view import View
 
 # A pace is in characters a second.
 _FASTEST = 45.0  # in any language

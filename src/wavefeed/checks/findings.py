@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
-from wavefeed.corpus.row import Row, place_of
 from wavefeed.errors import redacted
 from wavefeed.faults import Fault, Place
+from wavefeed.tables.row import Row
 
 
 class Kind(NamedTuple):
@@ -81,12 +81,12 @@ def found_at(fault: Fault, kind: str, place: int = -1) -> Finding:
 
 
 def found_in(row: Row, kind: str, cause: str) -> Finding:
-    return found_at(Fault(place_of(row), cause), kind, row.index)
+    return found_at(Fault(row.place, cause), kind, row.index)
 
 
 def mention(row: Row) -> str:
     """How a finding names another row."""
-    place = place_of(row)
+    place = row.place
     return f"row {place.id!r} ({place.file}:{place.line})"
 
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.corpus.columns import Numbers
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.row import Row
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.loader.stream.stream import Stream
 from wavefeed.plan.budget import Budget, Costs, RowCosts
 from wavefeed.plan.epochs.deal import split_tail
 from wavefeed.plan.inputs import epochs_of
 from wavefeed.plan.stream.stream_order import Settings
+from wavefeed.tables.column import Numbers
+from wavefeed.tables.row import Row
 from wavefeed.tasks.task import Task
 
 _MOST_PLANNED_ROWS = 1_000_000
@@ -58,7 +58,7 @@ class _Durations(Task):
 
 def forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int) -> Forecast:
     """The forecast for the first epoch of a task whose costs are the durations."""
-    view = view_of(corpus)
+    view = corpus.view
     durations = view.durations()
     order = epochs_of(view, RowCosts(durations, None), budget, shuffle=True, seed=seed)
     steps = order.length(Ranks(0, ranks))
@@ -72,7 +72,7 @@ def forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int) -> Forecast:
 
 def stream_forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int, steps: int) -> StreamForecast:
     """The same for a stream of so many steps."""
-    view = view_of(corpus)
+    view = corpus.view
     order = Stream(view, _Durations(), Settings(steps, budget, seed), skip=False).order
     rows = []
     sources = []

@@ -12,23 +12,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.audio.clip import Clip, decoded, inspected, stated_duration
+from wavefeed.audio.clip import Clip
 from wavefeed.audio.load import ALL_CHANNELS
 from wavefeed.checks.findings import Finding, found_in
 from wavefeed.checks.sound import heard_in
-from wavefeed.corpus.file_names import holds_audio
-from wavefeed.corpus.mapper import Mapper
-from wavefeed.corpus.prepared import CODES
-from wavefeed.corpus.row import Row, conversation_of, fault_at, location_of, message_clips, other_clip, stated, table_of
-from wavefeed.corpus.side_files import SPEAKERS, Content, SideFiles, paths_in
-from wavefeed.corpus.timeline.segment_file import OVERSHOOT_SECONDS
-from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError, is_fault_of_the_run
 from wavefeed.faults import Fault, fault_in
 from wavefeed.manifests.annotations.segment import SEGMENTS, is_timed, times_of
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
 from wavefeed.storage.arrays import NAMED_ARRAYS, read_all_arrays
+from wavefeed.tables.file_names import holds_audio
+from wavefeed.tables.mapper import Mapper
+from wavefeed.tables.prepared import CODES
+from wavefeed.tables.row import Row
+from wavefeed.tables.side_files import SPEAKERS, Content, SideFiles, paths_in
+from wavefeed.tables.view import View
 from wavefeed.text.encoding import Encode, Tokenizer, bare_encoder, special_id
+from wavefeed.timeline.segment_file import OVERSHOOT_SECONDS
 
 FACTS = np.dtype(
     [("seconds", "f8"), ("rate", "i4"), ("channels", "i4"), ("characters", "i4")]
@@ -72,7 +72,7 @@ def inspect(
     """Look at each row. In a deep pass, its `audio` hash is of its samples. Otherwise it is of a few of its bytes."""
     if tokenizer is not None:
         bare_encoder(tokenizer)  # a wrong tokenizer is refused here, and not in each row
-    mapper = Mapper(_Inspector(deep, side_files, tokenizer), view.unselected().numbered, threads=view.slow)
+    mapper = Mapper(_Inspector(deep, side_files, tokenizer), view.unselected().numbered, threads=view.is_slow)
     whole = Inspected(np.zeros(len(view), FACTS), [], {})
     for place, seen in enumerate(mapper.spread(view.numbers(), label, view.engine)):
         assert not isinstance(seen, Fault)
@@ -150,12 +150,12 @@ class _Look:
         except Exception as error:
             if is_fault_of_the_run(error) or (isinstance(error, SettingError) and not fault_in(error)):
                 raise
-            fault = fault_at(self._row, error)
+            fault = self._row.fault(error)
             self.add(fault.kind or usual_kind, fault.cause)
 
     def at_labels(self) -> None:
         row = self._row
-        if table_of(row).summary.roles["id"]:  # a path that stands in for an id may well repeat
+        if row.table.origin.summary.roles["id"]:  # a path that stands in for an id may well repeat
             self.facts["id"] = _hash(row.id.encode())
         if (speaker := speaker_of(row)) is not None:
             self.facts["speaker"] = _hash(speaker.encode())
@@ -169,11 +169,11 @@ class _Look:
 
     def at_audio(self) -> None:
         row = self._row
-        clips = message_clips(row)
+        clips = row.message_clips()
         if clips or (clips is not None and row.get("audio") is None):
             self.facts["seconds"] = sum(map(self._at_clip, clips))
         elif row.get("audio") is None and any(row.get(name) is not None for name in (CODES, "caption")):
-            self.facts["seconds"] = stated(row, "duration") or np.nan
+            self.facts["seconds"] = row.stated("duration") or np.nan
         else:
             self.facts["seconds"] = self._at_clip(row.clip())
 
@@ -205,7 +205,7 @@ class _Look:
             except (Error, ValueError) as error:
                 if is_fault_of_the_run(error):
                     raise
-                fault = fault_at(self._row, error)
+                fault = self._row.fault(error)
                 kind = "missing_side_file" if fault.kind == "missing_audio" else "misshapen_side_file"
                 self.add(kind, f"{column}: {fault.cause}")
 
@@ -216,27 +216,27 @@ class _Look:
             values = matrix.read()
             self.widths["audio"] = values.shape[1]
             self.facts["audio"] = _hash(values.tobytes())
-            return stated_duration(clip) or matrix.rows * FRAME_SECONDS
-        header = inspected(clip)
+            return clip.stated_duration or matrix.rows * FRAME_SECONDS
+        header = clip.inspected()
         self.facts["rate"] = header.rate
         self.facts["channels"] = header.channels
         self.facts["audio"] = 0 if self._deep else _hash(header.sketch)
         if header.seconds < _FRAME_SECONDS:
             self.add("too_short", f"it lasts {header.seconds * 1000:.1f} ms, less than one frame of 25 ms.")
         elif self._deep:
-            samples, rate = decoded(clip)
+            samples, rate = clip.decoded()
             heard = dict(heard_in(samples, rate))
             self.facts["audio"] = 0 if "silence" in heard else _hash(samples.tobytes())
             for kind, cause in heard.items():
                 self.add(kind, cause)
-        return stated_duration(clip) or header.seconds
+        return clip.stated_duration or header.seconds
 
     def _at_other_audio(self, column: str, content: Content) -> None:
         row = self._row
-        locations: list[str] = [location_of(row, path, column) for path in paths_in(row, column)]
+        locations: list[str] = [row.locate(path, column) for path in paths_in(row, column)]
         for location in locations or [row.path(column)]:  # which says what a value that is no path should be
             if content == Content.AUDIO or holds_audio(location):
-                (decoded if self._deep else inspected)(other_clip(row, location, column))
+                (Clip.decoded if self._deep else Clip.inspected)(row.other_clip(location, column))
 
     def _at_arrays(self, column: str) -> None:
         value = self._row[column]
@@ -245,7 +245,7 @@ class _Look:
             arrays = {f"{column}[{name!r}]": array for name, array in named.items()}
         else:
             arrays = {column: self._row.array(column)}
-        if table_of(self._row).prepared.get(column, {}).get("channel") == ALL_CHANNELS:
+        if self._row.table.prepared.get(column, {}).get("channel") == ALL_CHANNELS:
             arrays = {name: array[0] for name, array in arrays.items()}
         for name, array in arrays.items():
             _refuse_misshapen(array, column)
@@ -253,14 +253,14 @@ class _Look:
                 self.widths[name] = len(array)
             elif column == SPEAKER_VECTOR:
                 self.widths[name] = array.size
-            elif array.ndim > 1 or column not in table_of(self._row).prepared:  # otherwise it may run along time
+            elif array.ndim > 1 or column not in self._row.table.prepared:  # otherwise it may run along time
                 self.widths[name] = array.shape[-1]
 
 
 def _converses(row: Row) -> bool:
     """Whether the row holds a conversation. A malformed one counts, as it is reported when its audio is looked at."""
     try:
-        return conversation_of(row) is not None
+        return row.conversation() is not None
     except Error:
         return True
 

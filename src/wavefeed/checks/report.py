@@ -7,15 +7,14 @@ from itertools import chain, groupby, islice, zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.audio.clip import stated_duration
 from wavefeed.audio.player import player_of
 from wavefeed.checks import charts
 from wavefeed.checks.findings import KINDS, Finding
 from wavefeed.checks.inspection import Facts
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.row import Row, probed_duration
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error
 from wavefeed.shown_text import as_html
+from wavefeed.tables.row import Row
 
 _FINDINGS_A_KIND = 30
 _WORST_CLIPS = 9
@@ -28,7 +27,7 @@ def page(corpus: Corpus, facts: Facts, findings: list[Finding], verdict: str, *,
     """The report's HTML. `findings` are grouped by kind, with the worst first."""
     worst = findings[0].severity if findings else "fine"
     heading = _heading(worst, deep)
-    name = as_html(view_of(corpus).name)
+    name = as_html(corpus.view.name)
     style = files(__package__).joinpath("report.css").read_text()
     if deep:
         depth = "All audio was decoded."
@@ -162,8 +161,8 @@ def _card(row: Row, finding: Finding | None) -> Iterator[str]:
     try:
         clip = row.clip()
         # A whole file is played as it is, whatever duration the manifest gives it.
-        stated = None if clip.start is None else stated_duration(clip)
-        player = player_of(clip, stated or probed_duration(row))
+        stated = None if clip.start is None else clip.stated_duration
+        player = player_of(clip, stated or row.probe_duration())
     except Error:
         return
     cause = ""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.features.base import Features
 from wavefeed.kernels.kernel import finish_compiles
 from wavefeed.loader.batch import Batch
@@ -34,7 +34,7 @@ class Trial:
 
 def usual_workers(corpus: Corpus) -> list[int]:
     """The numbers of workers to try: powers of two, up to the cores. Where they wait for a store, up to twice that."""
-    workers_a_core = 2 if view_of(corpus).slow else 1
+    workers_a_core = 2 if corpus.view.is_slow else 1
     most = min(_MOST_WORKERS, usable_cores() * workers_a_core)
     powers_of_two = [2**power for power in range(most.bit_length())]
     return sorted({0, *powers_of_two, most})

@@ -37,8 +37,7 @@ def check(
 ) -> None:
     """Find every fault in a corpus, in one pass."""
     from wavefeed.checks import check as checking
-    from wavefeed.corpus.chores.output_file import checked_output
-    from wavefeed.corpus.corpus import view_of
+    from wavefeed.export.output_file import checked_output
 
     try:
         inputs = [checking.opened(path, engine=engine, **options) for path in (manifest, against) if path is not None]
@@ -46,7 +45,8 @@ def check(
         if as_json and not isinstance(error, SettingError):
             _print_document([checking.unopened(manifest, error)], 0, deep)
         raise
-    outputs = [checked_output(path, map(view_of, inputs)).absolute() for path in (write_clean, report) if path]
+    views = [corpus.view for corpus in inputs]
+    outputs = [checked_output(path, views).absolute() for path in (write_clean, report) if path]
     if len(set(outputs)) < len(outputs):
         raise SettingError("--write-clean and --report name the same file.")
     loaded_tokenizer = _tokenizer(tokenizer) if tokenizer else tokenizer

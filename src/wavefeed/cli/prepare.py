@@ -112,14 +112,13 @@ def _channel(given: str | None) -> Any:
 
 def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> int:
     """Run a job with the flags that both commands share, and print its result. It gives 1 if any row failed."""
-    from wavefeed.corpus.corpus import view_of
     from wavefeed.faults import FailedRowsWarning
     from wavefeed.manifests.formats.output import FAILED
     from wavefeed.storage.destination import Destination
 
     warnings.simplefilter("ignore", FailedRowsWarning)  # they are listed below
     made = job(workers=workers, engine=engine, storage_options=storage_options(storage) or None)
-    root = view_of(made).tables[0].roots.at(0)
+    root = made.view.tables[0].roots("audio").at(0)
     out = Destination(root.folder, root.access)
     with out.path(FAILED).open("rb") as file:
         failed = [json.loads(line) for line in file]

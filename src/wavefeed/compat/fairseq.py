@@ -9,12 +9,12 @@ import torch
 from numpy.typing import NDArray
 
 from wavefeed.audio.resample import resample
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.file_names import TARGET_AUDIO
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.open import open as open_corpus
-from wavefeed.corpus.row import blame
 from wavefeed.errors import warn
 from wavefeed.features.logmel import LogMel
+from wavefeed.tables.file_names import TARGET_AUDIO
+from wavefeed.tables.row import blame
 from wavefeed.tasks.parts.audio_input import standardised
 from wavefeed.tasks.parts.padding import lengths, mask, pad
 from wavefeed.tasks.speech_to_speech import EPSILON, SPEAKER, SpeechToSpeech
@@ -66,13 +66,13 @@ def load_audio(manifest_path: str | os.PathLike[str], max_keep: int | None, min_
     speakers.
     """
     kept = _kept_rows(manifest_path, max_keep, min_keep)
-    view = view_of(kept)
+    view = kept.view
 
     def column(name: str) -> list[Any]:
         return [row[name] for row in kept]
 
     return (
-        view.tables[0].summary.root,
+        view.tables[0].origin.summary.root,
         column("audio"),
         view.numbers().tolist(),
         view.table_rows,

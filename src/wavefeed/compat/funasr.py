@@ -12,9 +12,9 @@ from torch.utils.data import Dataset
 
 from wavefeed.audio import load
 from wavefeed.compat.funasr_index import corpus_for, has_sharding_sampler, share_of
-from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import SettingError, warn
 from wavefeed.storage.ark import matrix_at
+from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.parts.layout import Layout
 from wavefeed.tasks.parts.padding import pad
 from wavefeed.tasks.speech_llm import PROMPT, aligned_prompt

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.open import open as open_corpus
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.sources import Options
 from wavefeed.distributed.ranks import distributed_ranks
 from wavefeed.errors import Error, SettingError, warn, whole_number
 from wavefeed.manifests.readers.file_lists import listed_files, lists_manifests
+from wavefeed.opening.sources import Options
 from wavefeed.storage.paths import address_of, path_of
+from wavefeed.tables.row import Row
 
 __all__: list[str] = []
 
@@ -76,7 +76,7 @@ def share_of(corpus: Corpus, shard: bool) -> Corpus:
     Every row is in one rank's share. A short share repeats its last row, so that all are equally long.
     """
     if not len(corpus):
-        raise Error(f"{view_of(corpus).name}: no row has audio. Give each its path as `source`.")
+        raise Error(f"{corpus.view.name}: no row has audio. Give each its path as `source`.")
     ranks = distributed_ranks() if shard else None
     if not ranks:
         return corpus

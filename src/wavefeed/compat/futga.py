@@ -9,8 +9,8 @@ import torch
 from torch.utils.data import Dataset
 
 from wavefeed.corpus.open import open as open_corpus
-from wavefeed.corpus.row import blame
 from wavefeed.errors import SettingError
+from wavefeed.tables.row import blame
 from wavefeed.tasks.captioning import ARRAYS, PLACEHOLDER, TEMPLATE
 from wavefeed.tasks.parts.captions import captions_in, drawn_caption, timed_caption
 from wavefeed.tasks.parts.feature_folder import FeatureFolder

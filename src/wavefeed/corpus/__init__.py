@@ -1,1 +1,1 @@
-"""Corpora: manifests, the index that they are read into, and rows."""
+"""The public face of tables: `Corpus`, `open`, `mix` and recipes."""

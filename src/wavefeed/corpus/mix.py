@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from wavefeed.columns.combining import mixed
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.labels import aligned, labelled, making_room
-from wavefeed.corpus.mixture import Mixture, Source
-from wavefeed.corpus.selection import Run, Selection
-from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError
 from wavefeed.hints import with_hints
 from wavefeed.index.schema import SCHEMA
+from wavefeed.tables.view import View
 
 
 @with_hints(
@@ -47,32 +45,15 @@ def mix(
     if not isinstance(column, str) or column in (*SCHEMA.names, "messages"):
         raise SettingError(f"column={column!r} cannot name the source. Choose a name such as 'source'.")
 
-    parts: list[Source | Mixture] = []
-    tables = []
-    labels: list[str | None] = []
-    runs: list[Run] = []
-    start = 0
-    for name, view in named.items():
-        # In a list, an inner mixture has no name of its own to put before those of its sources.
-        nameless = view.mixture is not None and column in view.columns and not isinstance(corpora, Mapping)
-        if view.mixture is None:
-            parts.append(Source(name, start, start + view.table_rows))
-        else:
-            parts.append(view.mixture.within("" if nameless else f"{name}/", start))
-        tables += [making_room(table, column) for table in view.tables]
-        labels += [None if nameless else name] * len(view.tables)
-        runs += [run.shifted(start) for run in view.selection.runs]
-        start += view.table_rows
-
-    mixture = Mixture.checked(parts, list(named), weights, by=by, temperature=temperature, until=until, hours=hours)
+    settings = {"by": by, "temperature": temperature, "until": until, "hours": hours}
+    view = mixed(named, column, weights, are_named=isinstance(corpora, Mapping), **settings)
     (first, *others) = named.values()
     if not others and temperature != 1 and first.mixture is None and column in first.columns:
         raise SettingError(
             f"mix weighs whole corpora, and column= only says where to put their names. To even out the values of "
             f"{column!r}, use corpus.balance({column!r}, temperature={temperature!r})."
         )
-    tables = [labelled(table, column, label) for table, label in zip(aligned(tables, column), labels, strict=True)]
-    return Corpus(View(tables, Selection(runs), mixture))
+    return Corpus(view)
 
 
 def _named(corpora: Sequence[Corpus] | Mapping[str, Corpus]) -> dict[str, View]:
@@ -80,10 +61,10 @@ def _named(corpora: Sequence[Corpus] | Mapping[str, Corpus]) -> dict[str, View]:
     given = list(corpora.values()) if isinstance(corpora, Mapping) else corpora
     if not isinstance(given, Sequence) or not given or not all(isinstance(corpus, Corpus) for corpus in given):
         raise SettingError("mix takes a list or a dict of corpora from wavefeed.open, such as mix([one, other]).")
-    names = list(map(str, corpora)) if isinstance(corpora, Mapping) else [corpus._view.name for corpus in given]
+    names = list(map(str, corpora)) if isinstance(corpora, Mapping) else [corpus.view.name for corpus in given]
     counts = Counter(names)
-    names = [f"{name}#{place}" if counts[name] > 1 else name for place, name in enumerate(names)]
+    names = [f"{name}#{index}" if counts[name] > 1 else name for index, name in enumerate(names)]
     for name, corpus in zip(names, given, strict=True):
         if not len(corpus):
-            raise Error(f"the source {name!r} has no rows. Has a filter left them all out?")
-    return {name: corpus._view for name, corpus in zip(names, given, strict=True)}
+            raise Error(f"the source {name!r} has no rows. Has a filter dropped them all?")
+    return {name: corpus.view for name, corpus in zip(names, given, strict=True)}

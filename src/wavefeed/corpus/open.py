@@ -3,16 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wavefeed.corpus.annotating import Annotations
-from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.columns.split import rows_of_split
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.recipes.recipe import is_recipe, opened_recipe
-from wavefeed.corpus.sources import Options, view_of_source
 from wavefeed.errors import one_of, real_number
 from wavefeed.hints import with_hints
 from wavefeed.manifests.formats import FORMATS
 from wavefeed.manifests.formats.own import ReadRows
 from wavefeed.manifests.roles import checked_choices
 from wavefeed.manifests.roots import Folder, checked_root
+from wavefeed.opening.annotating import Annotations
+from wavefeed.opening.sources import Options, view_of_source
 from wavefeed.storage.access import Access
 from wavefeed.storage.paths import path_of
 from wavefeed.workers.on_ray import ENGINES
@@ -51,7 +52,7 @@ def open(
     storage_options: Mapping[str, Any] | None = None,
     timeout: float = Access.timeout,
     retries: int = Access.retries,
-    patience: float | None = None,
+    patience: float = Access.patience,
     cache_gb: float | None = None,
     engine: str = "local",
 ) -> Corpus:
@@ -60,7 +61,7 @@ def open(
     Args:
         path: The path or URL of a manifest, a shard or a folder; a glob, or a list of any of these; or a Hugging Face
             `Dataset`, an Arrow table, a pandas frame, Lhotse's `CutSet`, or rows as dicts.
-            A corpus's rows keep their roots. It may also be a recipe: a YAML file, or its content from Hydra. The
+            A corpus keeps its roots and weights. It may also be a recipe: a YAML file, or its content from Hydra. The
             options below then hold for each source that does not have its own.
         root: The folder or URL that relative paths start from. By default the manifest's folder, or wherever else the
             audio is found. A dict gives a folder for each value of the `source` column, "*" for the rest.
@@ -85,7 +86,7 @@ def open(
         storage_options: For fsspec's filesystem, such as keys and an endpoint; or a dict of those by protocol.
         timeout: The seconds that a request may take. It doubles whenever one runs out.
         retries: How often a failed request is made again, with growing pauses, at the least.
-        patience: The seconds for which a store that is away is waited for. By default 600, or 0 with fewer `retries`.
+        patience: Seconds to keep retrying while remote storage is unavailable.
         cache_gb: Keep up to this much remote audio on the local disk.
         engine: With "ray", a Ray cluster indexes many manifests, probes durations, counts tokens and runs `check`.
             All its machines must have the cache folder and the corpus at the same paths.
@@ -116,8 +117,11 @@ def open(
         engine=engine,
     )
     if isinstance(path, Corpus):
-        changes = (root, annotations, transcripts, config, split)
-        if all(own is None for own in changes) and not (options.choices or access.options or refresh or time_rate != 1):
-            return path if engine == "local" else Corpus(view_of(path).on_engine(engine))
-        path = list(path)
+        view = path.view
+        view = view if engine == "local" else view.over(table.with_origin(engine=engine) for table in view.tables)
+        changes = (root, annotations, transcripts, config)
+        if all(one is None for one in changes) and not (options.choices or access.options or refresh or time_rate != 1):
+            view = view if options.split is None else rows_of_split(view, options.split)
+            return path if view is path.view else Corpus(view)
+        path = view
     return Corpus(view_of_source(path, options))

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wavefeed.corpus.row import Row
 from wavefeed.errors import SettingError
 from wavefeed.shown_text import visible
+from wavefeed.tables.row import Row
 from wavefeed.text.marks import IGNORED
 
 _SIGNALS = ("speech", "input_features", "input_values", "dec_target", "labels")

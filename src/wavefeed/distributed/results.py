@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import distributed
 
-from wavefeed.corpus.row import Row
+from wavefeed.columns.join import Gathered, mark_of
 from wavefeed.distributed.ranks import distributed_ranks
 from wavefeed.errors import SettingError
+from wavefeed.tables.row import Row
 from wavefeed.tensors import map_tensors
 
 
@@ -60,7 +61,7 @@ class Results:
     """Collects one result for each row on each rank, to gather them all at the end."""
 
     def __init__(self) -> None:
-        self._rows: dict[int, tuple[str, Any]] = {}
+        self._rows: dict[int, tuple[str, Any, str]] = {}
 
     def add(self, batch: Batch, results: Iterable[Any]) -> None:
         """Keep one of `results` for each row of `batch`, unless that is a filler. Tensors are copied to the CPU."""
@@ -72,7 +73,7 @@ class Results:
         if not batch.filler:
             for row, result in zip(batch.rows, map_tensors(lambda tensor: tensor.detach().cpu(), results), strict=True):
                 own = result.copy() if isinstance(result, np.ndarray) else map_tensors(torch.clone, result)
-                self._rows.setdefault(row.index, (row.id, own))
+                self._rows.setdefault(row.index, (row.id, own, mark_of(row)))
 
     def gather(self, *, group: Any = None) -> list[tuple[str, Any]]:
         """The id and result of every row, once each and in the corpus's order. All ranks call it, and all get them."""
@@ -81,4 +82,6 @@ class Results:
             parts *= distributed.get_world_size(group)
             distributed.all_gather_object(parts, self._rows, group=group)
         rows = {place: row for part in reversed(parts) for place, row in part.items()}
-        return [rows[place] for place in sorted(rows)]
+        gathered = Gathered(rows[place][:2] for place in sorted(rows))
+        gathered.marks = [rows[place][2] for place in sorted(rows)]
+        return gathered

@@ -9,6 +9,7 @@ import dis
 import hashlib
 import importlib.util
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
@@ -22,7 +23,6 @@ import numpy as np
 
 from wavefeed.features.base import Features
 from wavefeed.features.extractor import settings_of
-from wavefeed.fingerprints.first_fingerprint import is_installed, is_own, names_in
 
 _BOOKKEEPING = ("__", "_abc_")
 """How the names begin under which Python keeps facts about a class or a module."""
@@ -165,3 +165,26 @@ def _own_imports(code: CodeType, package: str | None) -> Iterator[ModuleType]:
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _own_imports(inner, package)
+
+
+def names_in(code: CodeType) -> Iterator[str]:
+    """The names that `code` uses, with those of the code nested in it."""
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from names_in(inner)
+
+
+def is_own(module: str | None) -> bool:
+    """Whether a module is the user's own code, and not installed."""
+    package = (module or "__main__").partition(".")[0]
+    if package in sys.stdlib_module_names or package == "wavefeed":
+        return False
+    if package == "__main__":
+        return True
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return not is_installed(file)
+
+
+def is_installed(file: str) -> bool:
+    return file.startswith(sysconfig.get_path("purelib")) or "-packages/" in file

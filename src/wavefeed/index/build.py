@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import chain, islice
 from typing import BinaryIO
 
@@ -18,12 +18,12 @@ from wavefeed.index import urls
 from wavefeed.index.column_file import Scratch, widened
 from wavefeed.index.fields import Fields
 from wavefeed.index.role_values import BadValues
-from wavefeed.index.schema import CUT, SCHEMA, Summary
+from wavefeed.index.schema import SCHEMA, Summary
 from wavefeed.index.values import CommonType, to_array
 from wavefeed.manifests import conversations
-from wavefeed.manifests.chunk import GROUP, NAME, Chunk, listed
+from wavefeed.manifests.chunk import HIDDEN_PREFIX, NAME, Chunk, listed
 from wavefeed.manifests.manifest import Manifest
-from wavefeed.manifests.roles import Roles, usual_form
+from wavefeed.manifests.roles import Roles, usual_form, with_original_names
 from wavefeed.storage.addresses import is_command, is_relative, parse, without_root_variable
 from wavefeed.storage.cache import share
 from wavefeed.storage.pipes import as_pipe, understood
@@ -114,29 +114,19 @@ class _Survey:
         manifest = self._manifest
         roles = self.roles.names
         with_roles = [role for role in SCHEMA.names if role in ("id", "duration") or roles.get(role)]
-        others = [name for name in self._types if name not in (*SCHEMA.names, GROUP, CUT)]
+        others = [name for name in self._types if name not in SCHEMA.names and not name.startswith(HIDDEN_PREFIX)]
         spellings = {usual_form(name): name for name in others if usual_form(name) not in self._types}
-        return Summary(
+        findings = {field.name: vars(manifest)[field.name] for field in fields(Summary) if field.name in vars(manifest)}
+        return replace(
+            Summary(**findings),
             columns=with_roles + others,
             roles=roles,
             aliases=spellings | _names_with_roles(self.roles),
             relative_paths=self._relative_paths,
-            root=manifest.root,
-            other_roots=manifest.other_roots,
-            overshoot_seconds=manifest.overshoot_seconds,
-            known_as=manifest.known_as,
-            inferred=manifest.inferred,
-            unread_transcripts=manifest.unread_transcripts,
             declared=list(manifest.choices),
-            title=manifest.title,
             notes=[*manifest.notes, *_left_out(manifest)],
-            failed_rows=manifest.failed_rows,
             skips=manifest.skip,
-            skipped=manifest.skipped,
-            faults=manifest.faults,
-            group_bytes=manifest.group_bytes,
             urls=self._urls,
-            prepared=manifest.prepared,
         )
 
 
@@ -159,16 +149,16 @@ def _good_rows(manifest: Manifest, chunk: Chunk, roles: Roles) -> pa.RecordBatch
     """The chunk's good rows, if it has any. The others are reported to the manifest."""
     roles.update(chunk)
     while chunk.lines:
-        fields = Fields(chunk, roles, manifest.time_rate)
+        with_roles = Fields(chunk, roles, manifest.time_rate)
         try:
-            return pa.record_batch(fields.arrays() | _other_arrays(chunk, roles) | fields.ends_in_seconds())
+            return pa.record_batch(with_roles.arrays() | _other_arrays(chunk, roles) | with_roles.ends_in_seconds())
         except BadValues as bad:
             faulty = bad.rows
             for row in faulty:
-                manifest.fault(chunk.lines[row], fields.cause(row, bad), row_id=fields.label(row))
+                manifest.fault(chunk.lines[row], with_roles.cause(row, bad), row_id=with_roles.label(row))
         except UnicodeEncodeError:
             faulty = _report_broken_text(manifest, chunk)
-        chunk = chunk.only(sorted(set(range(len(chunk.lines))) - set(faulty)))
+        chunk = manifest.without_rows(chunk, faulty)
     return None
 
 
@@ -179,11 +169,8 @@ def _names_with_roles(roles: Roles) -> dict[str, str]:
 
 def _other_arrays(chunk: Chunk, roles: Roles) -> dict[str, pa.Array]:
     taken = {NAME, *_names_with_roles(roles)}
-    return {
-        f"original_{name}" if name in SCHEMA.names else name: to_array(column)
-        for name, column in chunk.columns.items()
-        if name not in taken
-    }
+    others = {name: to_array(column) for name, column in chunk.columns.items() if name not in taken}
+    return with_original_names(others, SCHEMA.names.__contains__)
 
 
 def _report_broken_text(manifest: Manifest, chunk: Chunk) -> list[int]:

@@ -20,8 +20,6 @@ LINE = "wavefeed:line"
 """The column of each row's line in its manifest."""
 KEY = "wavefeed:key"
 """The column of a checksum of each row's name. A corpus's fingerprint, which saved states hold, is made of these."""
-CUT = "wavefeed:cut"
-"""The column that says how a row was cut from a longer one, so that its other files are too. Rows do not list it."""
 SCHEMA = pa.schema(
     {
         "id": pa.string(),

@@ -20,6 +20,8 @@ _SIGNING = re.compile(
     r"(x-amz-.*|x-goog-.*|.*signature|.*token|.*accesskeyid|expires|policy|key-pair-id|sig|se|st|ske|skt)=",
     re.IGNORECASE,
 )
+_OF_A_SIGNATURE = re.compile(r"(?:^|&)(?:[\w-]*signature|sig|token)=", re.IGNORECASE)
+_AZURE_SIGNING = re.compile(r"(s[vprs]|srt|spr|sip|sdd|sk(oid|tid|s|v))=")
 
 
 def has_urls(values: pa.Array) -> bool:
@@ -37,6 +39,17 @@ def has_secrets(values: pa.Array) -> bool:
 def without_secrets(location: str) -> str:
     """`location` less the login and the query of a URL."""
     return replace_secrets(location, lambda secret: "").rstrip("?").replace("?#", "#")
+
+
+def without_signatures(text: str) -> str:
+    """`text` less the logins and the signatures of its URLs, which change whenever they are renewed."""
+
+    def unsigned(secret: str) -> str:
+        if not _OF_A_SIGNATURE.search(secret):
+            return "" if secret.endswith("@") else secret
+        return "&".join(one for one in secret.split("&") if not (_SIGNING.match(one) or _AZURE_SIGNING.match(one)))
+
+    return replace_secrets(text, unsigned)
 
 
 def query_hash(location: str | None) -> int:

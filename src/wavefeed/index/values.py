@@ -63,10 +63,10 @@ def converted(array: pa.Array, to: pa.DataType) -> pa.Array:
     return array.cast(to)
 
 
-def numbers_in(column: pa.ChunkedArray, dtype: DTypeLike, missing: float = 0) -> NDArray[Any]:
+def numbers_in(column: pa.Array | pa.ChunkedArray, dtype: DTypeLike, missing: float = 0) -> NDArray[Any]:
     """A column of that type as an array. Arrow's own `to_numpy` imports pandas, which takes a third of a second."""
     parts = [np.empty(0, dtype)]
-    for chunk in filter(len, column.chunks):
+    for chunk in filter(len, getattr(column, "chunks", [column])):
         validity, data = chunk.buffers()
         own = slice(chunk.offset, chunk.offset + len(chunk))
         numbers = np.frombuffer(data, dtype, own.stop)[own]
@@ -94,20 +94,35 @@ def numbers_at(column: pa.ChunkedArray, rows: NDArray[np.int64], dtype: DTypeLik
 
 def taken(column: pa.ChunkedArray, rows: NDArray[np.int64]) -> pa.Array:
     """The values of some rows, in any order. Arrow's own `take` would first join all the chunks."""
-    ends = np.cumsum([len(chunk) for chunk in column.chunks])
-    chunk_of = np.searchsorted(ends, rows, side="right")
-    order = np.argsort(chunk_of, kind="stable")
-    pieces = [pa.array([], column.type)]
-    for places in np.split(order, np.flatnonzero(np.diff(chunk_of[order])) + 1) if len(rows) else ():
-        chunk = column.chunk(chunk_of[places[0]])
-        pieces.append(chunk.take(rows[places] - (ends[chunk_of[places[0]]] - len(chunk))))
-    return in_places(pieces, order)
+    is_rising = (rows[1:] > rows[:-1]).all()
+    if len(rows) and is_rising and rows[-1] - rows[0] == len(rows) - 1:
+        chunks = column[rows[0] : rows[-1] + 1].chunks
+        return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+    starts = np.cumsum([0, *map(len, column.chunks)])
+    order = np.arange(len(rows)) if is_rising else np.argsort(rows)
+    rising = rows[order]
+    bounds = np.searchsorted(rising, starts)
+    pieces = [
+        column.chunk(chunk).take(rising[bounds[chunk] : bounds[chunk + 1]] - starts[chunk])
+        for chunk in np.flatnonzero(np.diff(bounds)).tolist()
+    ]
+    return in_positions(pieces or [pa.array([], column.type)], order)
 
 
-def in_places(pieces: Sequence[pa.Array], places: NDArray[np.integer]) -> pa.Array:
-    """One array of the values of all pieces in turn, each at its place. Their types may differ."""
-    values = pa.concat_arrays(of_one_type(pieces))
-    return values if (np.diff(places) > 0).all() else values.take(np.argsort(places))
+def in_positions(pieces: Sequence[pa.Array], positions: NDArray[np.integer]) -> pa.Array:
+    """One array of the values of all pieces in turn, each at its position. Their types may differ."""
+    values = pieces[0] if len(pieces) == 1 else pa.concat_arrays(of_one_type(pieces))
+    if (positions[1:] > positions[:-1]).all():
+        return values
+    inverse = np.empty(len(positions), np.int64)
+    inverse[positions] = np.arange(len(positions))
+    return values.take(inverse)
+
+
+def as_python(values: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """Stored values as a row gives them."""
+    listed: list[Any] = values.to_pylist()
+    return [text and json.loads(text) for text in listed] if values.type == JSON else listed
 
 
 def of_one_type(pieces: Sequence[pa.Array]) -> list[pa.Array]:
@@ -117,7 +132,7 @@ def of_one_type(pieces: Sequence[pa.Array]) -> list[pa.Array]:
     return [converted(piece, kind.type) for piece in pieces]
 
 
-def flags_in(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+def flags_in(column: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
     """The same for a column of booleans."""
     return numbers_in(column.cast(pa.int8()), np.int8).astype(bool)
 

@@ -12,8 +12,7 @@ from wavefeed.errors import SettingError
 from wavefeed.integrations.model_check import ModelCheck
 from wavefeed.integrations.versions import refuse_other_version
 from wavefeed.loader.batch import Batch
-from wavefeed.loader.loader import Loader, coming_batches
-from wavefeed.loader.trainers import is_stream, latest_attributes, position_of, state_at, steps_left, world_size_of
+from wavefeed.loader.loader import Loader
 
 __all__ = ["LoaderCallback"]
 
@@ -56,7 +55,7 @@ class LoaderCallback(Callback):
 
     def _take(self, loader: object, batch: Any) -> None:
         """Remember the attributes of the loader's latest batch, and give them back to `batch`."""
-        self._attributes = latest_attributes(loader) if isinstance(loader, Loader) else {}
+        self._attributes = loader.latest_attributes if isinstance(loader, Loader) else {}
         self._restore(None, (batch,), {})
 
     def _restore(self, module: object, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
@@ -71,8 +70,8 @@ class LoaderCallback(Callback):
         assert self._loader is not None
         self._take(self._loader, batch)
         self._model_check.before_step(pl_module, batch)
-        if is_stream(self._loader):
-            _end_epoch_by(trainer, batch_idx + 1 + steps_left(self._loader))
+        if self._loader.is_stream:
+            _end_epoch_by(trainer, batch_idx + 1 + self._loader.steps_left())
         if not self._weights:
             self._weights.extend(self._weights_of_step(trainer, self._loader, batch_idx))
         self._weight = self._weights.popleft()
@@ -87,7 +86,7 @@ class LoaderCallback(Callback):
         """Lightning divides each loss by the count of batches that it accumulates, and the weights undo that."""
         accumulated = trainer.accumulate_grad_batches if self._accumulates else 1
         batches = int(min(accumulated - first % accumulated, trainer.num_training_batches - first))
-        counts = [self._attributes["num_targets"], *(own.num_targets for own in coming_batches(loader, batches - 1))]
+        counts = [self._attributes["num_targets"], *(own.num_targets for own in loader.coming_batches(batches - 1))]
         return weights_of(counts) * accumulated
 
     def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: torch.Tensor) -> None:
@@ -104,7 +103,7 @@ class LoaderCallback(Callback):
         self._settle(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self._loader is not None and is_stream(self._loader) and not steps_left(self._loader):
+        if self._loader is not None and self._loader.is_stream and not self._loader.steps_left():
             trainer.should_stop = True
 
     def _settle(self, trainer: Trainer) -> None:
@@ -112,7 +111,7 @@ class LoaderCallback(Callback):
         loader: Any = trainer.train_dataloader
         self._weights.clear()
         self._unstepped = 0
-        self._settled = position_of(loader)
+        self._settled = loader.position
 
     # Lightning restores a loader by itself, but not once configure_optimizers has read estimated_stepping_batches,
     # and it ends the epoch by a count of batches that is wrong on another number of ranks. A checkpoint amid an
@@ -121,11 +120,11 @@ class LoaderCallback(Callback):
     def state_dict(self) -> dict[str, Any]:
         if self._loader is None:
             return self._saved
-        position = state_at(self._loader, self._settled) if self._unstepped else self._loader.state_dict()
+        position = self._loader.state_at(self._settled) if self._unstepped else self._loader.state_dict()
         return {
             "version": _VERSION,
             "loader": position,
-            "ranks": world_size_of(self._loader),
+            "ranks": self._loader.world_size,
             "unstepped": self._unstepped,
         }
 
@@ -143,7 +142,7 @@ class LoaderCallback(Callback):
         self._loader = loader
         self._accumulates = pl_module.automatic_optimization
         # After a whole epoch Lightning does not call it a restart, as set_epoch would do. A stream ignores set_epoch.
-        if saved and (trainer.fit_loop.restarting or (is_stream(loader) and trainer.ckpt_path)):
+        if saved and (trainer.fit_loop.restarting or (loader.is_stream and trainer.ckpt_path)):
             self._resume(trainer, loader, saved)
         self._settle(trainer)
 
@@ -153,12 +152,12 @@ class LoaderCallback(Callback):
         if whole_epoch:  # a mixture that was saved under other quotas may be a batch longer or shorter
             trainer.fit_loop.max_batches = len(loader)
         progress: Any = trainer.fit_loop.epoch_loop.batch_progress
-        if saved["ranks"] != world_size_of(loader) and not is_stream(loader) and progress.current.ready:
+        if saved["ranks"] != loader.world_size and not loader.is_stream and progress.current.ready:
             batches = int(trainer.num_training_batches)
             if progress.is_last_batch:
                 done = batches
             else:
-                taken = len(loader) - steps_left(loader)
+                taken = len(loader) - loader.steps_left()
                 done = min(taken, batches - 1)
             progress.current.increment_by(done - progress.current.processed)
         else:

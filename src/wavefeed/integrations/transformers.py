@@ -18,7 +18,6 @@ from wavefeed.errors import SettingError
 from wavefeed.integrations.evaluation import Evaluation
 from wavefeed.integrations.model_check import ModelCheck
 from wavefeed.integrations.versions import refuse_other_version
-from wavefeed.loader import trainers
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
 
@@ -68,7 +67,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return _loader(test_dataset, "test_dataset")
 
     def num_examples(self, dataloader: Loader) -> int:
-        return trainers.rows_an_epoch(dataloader)
+        return dataloader.epoch_rows
 
     # Weighting
 
@@ -155,12 +154,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def set_initial_training_values(self, args: Any, dataloader: Loader) -> tuple[Any, ...]:
         values = super().set_initial_training_values(args, dataloader)
         epochs, self._steps_an_epoch, *others, self._planned_steps = values
-        if trainers.is_stream(dataloader):
+        if dataloader.is_stream:
             epochs = self._plan_stream(args, dataloader)
             others[-1] = self._step_in_epoch * args.gradient_accumulation_steps + self._batches_left
         elif self._saved:
             self._epoch = self._saved["loader"]["epoch"]
-            self._batches_left = trainers.steps_left(dataloader)
+            self._batches_left = dataloader.steps_left()
             steps_left = math.ceil(self._batches_left / args.gradient_accumulation_steps)
             self._step_in_epoch = self._steps_an_epoch - steps_left
             if args.max_steps > 0:
@@ -173,7 +172,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         """A stream is one epoch, whatever `num_train_epochs` says. Return the epochs to run: that one, or none."""
         accumulated = args.gradient_accumulation_steps
         self._epoch = 0
-        self._batches_left = trainers.steps_left(stream)
+        self._batches_left = stream.steps_left()
         self._step_in_epoch = self._saved["step"] if self._saved else 0
         self._steps_an_epoch = self._step_in_epoch + math.ceil(self._batches_left / accumulated)
         if args.max_steps > max(self._steps_an_epoch, math.ceil(len(stream) / accumulated)):

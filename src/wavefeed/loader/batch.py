@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import torch
 
-from wavefeed.corpus.row import Row
 from wavefeed.display.tokens import token_view
 from wavefeed.errors import whole_number
+from wavefeed.tables.row import Row
 from wavefeed.tensors import map_tensors
 
 

@@ -5,15 +5,15 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from wavefeed.corpus.prefetch import Prefetch
-from wavefeed.corpus.row import Row, blame, fault_at, known_duration, offset_of, place_of
-from wavefeed.corpus.timeline.random_starts import audible
-from wavefeed.corpus.view import View
 from wavefeed.errors import SettingError, is_fault_of_the_run, whole_number
 from wavefeed.faults import Fault
 from wavefeed.plan.order import Visit
 from wavefeed.randomness import row_generator
+from wavefeed.tables.prefetch import Prefetch
+from wavefeed.tables.row import Row, blame
+from wavefeed.tables.view import View
 from wavefeed.tasks.task import Task, collates_arrays
+from wavefeed.timeline.random_starts import audible
 from wavefeed.timing import stage, timed
 from wavefeed.workers.activity import working_on
 from wavefeed.workers.transport import in_mailbox
@@ -58,16 +58,18 @@ class BatchMaker:
     @property
     def begin(self) -> Callable[[Job], Job] | None:
         """What a pool is to do with a job while it works on the one before."""
-        return self._prefetching if self.tables.slow else None
+        return self._prefetching if self.tables.is_slow else None
 
     def __call__(self, job: Job) -> Made:
         with timed("task") as clock, job.prefetch.in_use() if job.prefetch else nullcontext():
             rows, examples, skipped = self._examples(job)
             values = self._collated(rows, examples) if rows else {}
             targets = count_targets(self.task, values, len(rows)) if rows and not collates_arrays(self.task) else None
-        seconds = clock.audio_seconds or sum(map(known_duration, rows))  # a task on stored arrays decodes nothing
+        seconds = clock.audio_seconds or sum(
+            row.known_duration() or 0.0 for row in rows
+        )  # a task on stored arrays decodes nothing
         places = [row.index for row in rows]
-        return Made(values, places, skipped, targets, seconds, dict(clock.seconds), list(map(offset_of, rows)))
+        return Made(values, places, skipped, targets, seconds, dict(clock.seconds), [row.offset for row in rows])
 
     def _rows(self, job: Job) -> list[Row]:
         visits = zip(job.numbers, job.visits, strict=True)
@@ -90,7 +92,7 @@ class BatchMaker:
             except Exception as error:
                 if not self.skip or is_fault_of_the_run(error):
                     raise
-                skipped.append((visit.row, fault_at(row, error)))
+                skipped.append((visit.row, row.fault(error)))
             else:
                 rows.append(row)
                 examples.append(example)
@@ -107,7 +109,7 @@ class BatchMaker:
                 else:
                     batch = self.task.collate(examples)
         except Exception as error:
-            error.add_note(f"Raised in collate, for the batch that begins with {place_of(rows[0])}.")
+            error.add_note(f"Raised in collate, for the batch that begins with {rows[0].place}.")
             raise
         if not isinstance(batch, Mapping):
             raise SettingError(f"{type(self.task).__name__}.collate must return a dict, not {type(batch).__name__}.")

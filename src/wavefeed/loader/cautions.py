@@ -4,12 +4,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from wavefeed.corpus.row import CUT_TO_TEXT
-from wavefeed.corpus.view import View
 from wavefeed.errors import Error, warn
 from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
 from wavefeed.plan.budget import Budget
 from wavefeed.plan.order import Position
+from wavefeed.tables.row import CUT_TO_TEXT
+from wavefeed.tables.view import View
 from wavefeed.tasks.task import Task, crop_seconds
 
 _SAMPLED_ROWS = 16
@@ -48,8 +48,8 @@ def warn_of_cropped_shares(view: View, task: Task) -> None:
         return
     durations = np.nan_to_num(view.readable_durations())
     quotas = [quota for quota in view.quotas(durations) if quota.rows]
-    weighed = np.array([quota.rows * durations[quota.places].mean() for quota in quotas])
-    heard = np.array([quota.rows * np.minimum(durations[quota.places], seconds).mean() for quota in quotas])
+    weighed = np.array([quota.rows * durations[quota.positions].mean() for quota in quotas])
+    heard = np.array([quota.rows * np.minimum(durations[quota.positions], seconds).mean() for quota in quotas])
     weighed /= weighed.sum()
     heard /= heard.sum()
     worst = int((weighed - heard).argmax())

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError
 from wavefeed.faults import Fault, Faults
 from wavefeed.plan.budget import Budget, Costs, Needs, RowCosts, stacked
@@ -33,7 +33,7 @@ def planned_costs(
 
     Such a row keeps a place in the plan, at a typical cost, so that one rank counts it in each epoch.
     """
-    mixture = view_of(corpus).mixture
+    mixture = corpus.view.mixture
 
     def find(rows: Corpus) -> TaskCosts:
         durations = rows.durations if mixture and mixture.needs_seconds else None
@@ -85,7 +85,7 @@ def _costs(task: Task, needs: Needs, varied: bool, corpus: Corpus, *, keep_alike
 
 def _despite_faults(corpus: Corpus, find: Callable[[Corpus], TaskCosts]) -> tuple[TaskCosts, dict[int, Fault]]:
     """`find` of the rows that allow it, with the median for the others, and those others' faults by their places."""
-    view = view_of(corpus).thoroughly()
+    view = corpus.view.thoroughly()
     numbers = view.numbers()
     good = np.ones(len(view), bool)
     bad: dict[int, Fault] = {}

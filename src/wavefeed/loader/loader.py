@@ -5,18 +5,18 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn, Self
 
 import torch
 
-from wavefeed.corpus.columns import Numbers
-from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.distributed.agreement import check_agreement
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import SettingError, real_number, warn, whole_number
 from wavefeed.hints import with_hints
-from wavefeed.loader import state
+from wavefeed.loader import migrations, state
 from wavefeed.loader.bad_rows import BadRows, Skipped
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.batch_maker import BatchMaker
@@ -32,10 +32,12 @@ from wavefeed.loader.stats import Stats
 from wavefeed.loader.stream.stream import Stream
 from wavefeed.plan import first_guesses
 from wavefeed.plan.budget import Budget, Costs
+from wavefeed.plan.epochs.epoch_order import EpochOrder
 from wavefeed.plan.identity import differences_between_ranks
 from wavefeed.plan.inputs import epochs_of
 from wavefeed.plan.order import Order, Position, Step
-from wavefeed.plan.stream.stream_order import Settings
+from wavefeed.plan.stream.stream_order import Settings, StreamPosition
+from wavefeed.tables.column import Numbers
 from wavefeed.tasks.task import Task
 from wavefeed.workers.worker import UnwantedJobError
 
@@ -149,28 +151,22 @@ class Loader:
             features = DeviceFeatures(task, checked_device(features_on, "features_on"))
             task = features.task
 
-        view = view_of(corpus)
+        view = corpus.view
         skip = self._bad_rows.allowed
         warn_of_unused_text(view, task)
         self._order: Order
         self._stream: Stream | None = None
         if steps is None:
-            costs, bad = planned_costs(corpus, task, self._budget, shuffle=bool(shuffle or shortest_first), skip=skip)
+            shuffles = bool(shuffle or shortest_first)
+            self._costs = partial(planned_costs, corpus, task, self._budget, shuffle=shuffles, skip=skip)
+            costs, bad = self._costs()
             seconds = costs.most.seconds
             without_audio = 0 if seconds is None else int((seconds == 0).sum())
             self._varied = bool(costs.variants and shuffle)
-            self._order = epochs_of(
-                view,
-                costs.most,
-                self._budget,
-                shuffle=shuffle,
-                shortest_first=bool(shortest_first),
-                seed=seed,
-                bucket=bucket,
-                drop_last=drop_last,
-                durations=costs.durations,
-                variants=costs.variants,
-            )
+            options: dict[str, Any] = {"shortest_first": bool(shortest_first), "bucket": bucket, "drop_last": drop_last}
+            self._epochs = partial(epochs_of, budget=self._budget, shuffle=shuffle, seed=seed, **options)
+            self._order = self._epochs(rows=view, costs=costs.most, durations=costs.durations, variants=costs.variants)
+            self._usual_epochs = self._order
             self._cursor = Cursor()
         else:
             settings = Settings(steps, self._budget, seed, bool(bucket), bool(drop_last), view.has_random_starts)
@@ -188,7 +184,8 @@ class Loader:
         self._stats = Stats()
         self._compared = False
         """Whether the ranks have compared their plans since a state was last loaded, or weights set."""
-        self._latest_attributes: dict[str, Any] = {}
+        self.latest_attributes: dict[str, Any] = {}
+        """Those of the last batch, for trainers that rebuild a batch without them."""
 
     def __len__(self) -> int:
         """The steps of a whole epoch: the same on every rank and in every epoch, also after a resume. Or `steps`."""
@@ -239,18 +236,20 @@ class Loader:
     def load_state_dict(self, state_dict: Mapping[str, Any], *, allow_changes: bool | None = None) -> None:
         """Make the next loop go on from a saved position, on any number of ranks and workers.
 
-        With `allow_changes`, a stream also goes on under another budget, other weights and other sources, and logs each
-        change. A source that is the same or has only lost rows goes on where it was, and any other starts at its top.
+        With `allow_changes`, it also resumes over other rows or settings, and logs each change. An epoch resumes at the
+        same fraction of its rows. In a stream, a source that is the same or has only lost rows resumes where it was,
+        and any other starts at its top.
         """
-        state.refuse_other_kind(state_dict, is_stream=self._stream is not None)
+        state.refuse_other_kind(state_dict, is_stream=self.is_stream)
+        allowed = self._allow_changes if allow_changes is None else allow_changes
         position: Position
         if self._stream:
-            allowed = self._allow_changes if allow_changes is None else allow_changes
-            position = self._stream.load(state_dict, allow_changes=allowed)
-            self._order = self._stream.order
+            stream = self._stream.as_saved(state_dict)
+            position = stream.load(state_dict, allow_changes=allowed)
+            self._stream, self._order = stream, stream.order
         else:
-            corrections = (own for table in view_of(self._corpus).tables for own in table.corrections)
-            position, self._order = state.from_state(state_dict, self._order, corrections)
+            usual, others = self._usual_epochs, self._former_epochs()
+            position, self._order = state.from_state(state_dict, usual, others, allow_changes=allowed)
         self._cursor.load(position)
         self._compared = False
 
@@ -299,13 +298,62 @@ class Loader:
         where = f"at row {position.consumed:,} of {self._order.visits:,} in epoch {position.epoch}"
         if self._stream:
             where = f"at step {position.consumed:,}"
-        return f"<Loader {type(self._task).__name__} on {view_of(self._corpus).name}: {budget}, {steps}; {where}>"
+        return f"<Loader {type(self._task).__name__} on {self._corpus.view.name}: {budget}, {steps}; {where}>"
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    # These are for the integrations with trainers, and the manual does not show them.
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether the loader was given `steps`."""
+        return self._stream is not None
+
+    @property
+    def world_size(self) -> int:
+        """The number of ranks that share the data."""
+        return self._ranks.world_size
+
+    @property
+    def epoch_rows(self) -> int:
+        """The rows of an epoch on all ranks together, counting repeats."""
+        return self._order.visits * (self.world_size if self._stream else 1)
+
+    @property
+    def position(self) -> Position:
+        """The position after the last batch, which is much quicker to take than a stream's state."""
+        return self._cursor.position
+
+    def state_at(self, earlier: Position) -> dict[str, Any]:
+        """Return the state of a position that the loader has had, under any weights that were set since."""
+        now = self.position
+        if self._stream and isinstance(earlier, StreamPosition) and isinstance(now, StreamPosition):
+            earlier = self._stream.order.reweighted(earlier, now.rates, now.weights)
+        return self._state_at(earlier)
+
+    def steps_left(self) -> int:
+        """Return the steps that the next loop will take."""
+        return self._order.steps_left(self._cursor.start(), self._ranks)
+
+    def coming_batches(self, count: int) -> list[Batch]:
+        """Return the batches that follow the last one, for a trainer that fetches one at a time. The position stays."""
+        latest = _latest_pass[self]()
+        return latest.coming(count) if latest and count else []
+
+    def _former_epochs(self) -> Iterator[EpochOrder]:
+        """Yield the orders that earlier releases made of the same settings."""
+        view = self._corpus.view
+        former = migrations.with_former_keys(view)
+        if former is not None or view.mixture:
+            costs, _ = self._costs()
+            epochs = partial(self._epochs, costs=costs.most, durations=costs.durations, variants=costs.variants)
+            yield from () if former is None else [epochs(former)]
+            for quotas in migrations.former_quotas(view, costs.durations):
+                yield epochs(view if former is None else former, quotas=quotas)
 
     @property
     def _ranks(self) -> Ranks:
@@ -321,7 +369,7 @@ class Loader:
         return self._stream.state_at(position) if self._stream else state.to_state(position, self._order)
 
     def _lengths_at(self, places: Numbers | None) -> list[Costs]:
-        rows = self._corpus if places is None else Corpus(view_of(self._corpus).at(places))
+        rows = self._corpus if places is None else Corpus(self._corpus.view.at(places))
         return all_lengths(rows, self._task, varied=self._varied, skip=self._bad_rows.allowed)
 
     def _batches_of(self, steps: list[Step]) -> list[Batch]:
@@ -374,7 +422,7 @@ class _Pass(Iterator[Batch]):
         loader._cursor.hand_out(self._position, last=step.consumed == end)
         self._deliveries = deliveries
 
-        loader._latest_attributes = dict(vars(batch))
+        loader.latest_attributes = dict(vars(batch))
         loader._restarts.count_batch(last=step.consumed == end)
         _latest_pass[loader] = weakref.ref(self)
         loader._stats.count(made, filler=batch.filler, skipped=len(skipped), asked=asked, first=first)
@@ -436,12 +484,6 @@ class _Pass(Iterator[Batch]):
 
 
 _latest_pass = weakref.WeakKeyDictionary[Loader, weakref.ref[_Pass]]()
-
-
-def coming_batches(loader: Loader, count: int) -> list[Batch]:
-    """A look at those that follow the last one handed out, for a trainer that fetches one at a time."""
-    latest = _latest_pass[loader]()
-    return latest.coming(count) if latest and count else []
 
 
 def _log_restart(error: UnwantedJobError) -> None:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from wavefeed.corpus.view import View
 from wavefeed.errors import Error, RunError
 from wavefeed.faults import Fault
 from wavefeed.loader.bad_rows import Skipped
@@ -24,6 +23,7 @@ from wavefeed.loader.head_start import Begun, HeadStart, Route
 from wavefeed.loader.lateness import Watch
 from wavefeed.plan.order import Step, Visit
 from wavefeed.randomness import shuffled
+from wavefeed.tables.view import View
 from wavefeed.tasks.task import collates_arrays
 from wavefeed.tensors import as_tensors
 from wavefeed.workers.cores import own_share_of_cores

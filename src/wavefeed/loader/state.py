@@ -1,31 +1,40 @@
-"""The saved form of a position in an epoch. Users keep these in checkpoints, so every version must load for good."""
+"""The saved form of a position in an epoch. Users keep these in checkpoints, so every version must load."""
 
+import logging
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from wavefeed.errors import SettingError, whole_number
+from wavefeed.plan.epochs.epoch_order import EpochOrder
 from wavefeed.plan.identity import differences
 from wavefeed.plan.order import Order, Position
 
 VERSION = 1  # covers the keys, and the order that is made of them
 STREAM_VERSION = 2
+MIXTURE_VERSION = 3
+"""As version 1, for an epoch that is not as long as its corpus. "costs" then ends in the epoch's rows."""
 NO_STATE = "this is not a loader's state. Pass what loader.state_dict() returned, whole."
+ALLOW_CHANGES = "pass allow_changes=True to load_state_dict or, under a trainer, to the loader"
+_EPOCH_ROWS = " of "  # the keys never change, because torch.distributed.checkpoint loads by them
+_log = logging.getLogger("wavefeed")
 
 
 def to_state(position: Position, order: Order) -> dict[str, Any]:
-    return {"version": VERSION, "epoch": position.epoch, "consumed": position.consumed, **order.identity}
+    state = {"version": VERSION, "epoch": position.epoch, "consumed": position.consumed, **order.identity}
+    if order.visits != state["rows"]:
+        state |= {"version": MIXTURE_VERSION, "costs": f"{state['costs']}{_EPOCH_ROWS}{order.visits}"}
+    return state
 
 
 def refuse_other_kind(state: object, *, is_stream: bool) -> None:
-    """Refuse what is no loader's state, or is that of epochs for a stream or the reverse."""
+    """Raise an error for what is no loader's state, or is a state of epochs for a stream or the reverse."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise SettingError(NO_STATE)
     version = state["version"]
-    if version not in (VERSION, STREAM_VERSION):
-        raise SettingError(
-            f"the state has version {version!r}, which is not {VERSION} or {STREAM_VERSION}. Upgrade wavefeed."
-        )
-    if is_stream and version == VERSION:
+    if version not in (VERSION, STREAM_VERSION, MIXTURE_VERSION):
+        raise SettingError(f"the state has version {version!r}, which this release does not know. Upgrade wavefeed.")
+    if is_stream and version != STREAM_VERSION:
         raise SettingError("the state is of epochs, and this loader is a stream. Leave steps= out, or start afresh.")
     if not is_stream and version == STREAM_VERSION:
         raise SettingError(
@@ -33,23 +42,34 @@ def refuse_other_kind(state: object, *, is_stream: bool) -> None:
         )
 
 
-def from_state(state: Mapping[str, Any], order: Order, corrections: Iterable[str]) -> tuple[Position, Order]:
-    """The position that `state` holds, and the order that it is in: `order`, or that as an earlier release made it.
-
-    A refusal adds `corrections`, which say how the corpus's rows differ from an earlier release's.
-    """
+def from_state(
+    state: Mapping[str, Any], order: EpochOrder, others: Iterable[EpochOrder], *, allow_changes: bool
+) -> tuple[Position, EpochOrder]:
+    """Return the position that `state` holds, and its order: `order`, or else the first of `others` that matches."""
     if not {"epoch", "consumed", *order.identity} <= state.keys():
         raise SettingError(NO_STATE)
-    order = order.as_saved(state)
-    if found := differences(state, order.identity, "{} was {!r} and is {!r}"):
-        refusal = (
-            f"the state is of another corpus or other settings: {'; '.join(found)}. "
-            f"Restore them, or start an epoch afresh with loader.set_epoch({state['epoch']!r}). "
-            "Only a run with steps= can go on after changes, by allow_changes=True."
-        )
-        raise SettingError("\n".join([refusal, *dict.fromkeys(corrections)]))
     epoch = whole_number("the state's epoch", state["epoch"], least=0)
     consumed = whole_number("the state's consumed", state["consumed"], least=0)
-    if consumed >= order.visits:
-        raise SettingError(f"the state is damaged: it has consumed {consumed} of {order.visits} rows.")
-    return Position(epoch, consumed), order
+    costs, _, epoch_rows = str(state["costs"]).partition(_EPOCH_ROWS)
+    state = {**state, "costs": costs}
+    for candidate in chain([order], others):
+        if not differences(state, candidate.identity, ""):
+            if consumed >= candidate.visits:
+                raise SettingError(f"the state is damaged: it has consumed {consumed} of {candidate.visits} rows.")
+            return Position(epoch, consumed), candidate
+    changes = "; ".join(differences(state, order.identity, "{} was {!r} and is {!r}"))
+    if not allow_changes:
+        raise SettingError(
+            f"the state is of another corpus or other settings: {changes}. Restore them or, to resume at the same "
+            f"fraction of epoch {epoch}, {ALLOW_CHANGES}."
+        )
+    if not epoch_rows.isdecimal():
+        # An earlier release did not record the length of a mixture's epoch, which is taken to have grown with the rows.
+        scale = order.visits / order.identity["rows"] if state["version"] == VERSION and "/" in costs else 1
+        epoch_rows = str(max(1, round(whole_number("the state's rows", state["rows"], least=1) * scale)))
+    position = order.position_near(epoch, consumed / max(1, int(epoch_rows)))
+    _log.warning(
+        "Since the state was saved, %s. Epoch %d resumes at %.0f%% of its rows, so some rows may repeat or be missed.",
+        *(changes, epoch, 100 * position.consumed / order.visits),
+    )
+    return position, order

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias, TypeVar
 import pyarrow as pa
 
 CHUNK_ROWS = 16_384
+HIDDEN_PREFIX = "wavefeed:"
+"""Begins the names of the columns that wavefeed keeps for itself. Rows do not list them."""
 GROUP = "wavefeed:group"
 """A column that numbers the stretches of shards, whose rows are best read together."""
 NAME = "wavefeed:name"

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 from wavefeed.errors import Error, redacted
 from wavefeed.faults import Fault, Place
 from wavefeed.manifests import text
-from wavefeed.manifests.chunk import blocks_of
+from wavefeed.manifests.chunk import Chunk, blocks_of
+from wavefeed.manifests.roles import role_of
 from wavefeed.manifests.roots import GivenRoot
 from wavefeed.storage.access import Access
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, files_under, path_of
@@ -21,6 +22,7 @@ _HEAD_CHARACTERS = 1 << 20
 _FIRST_LINES = re.compile(r"(?:\s*+[^\n]++\n){200}")
 _JSON_DOCUMENT = re.compile(r"\s*(\[|\{\s*\n)")
 _GROUP_ROWS = 100
+_LOCATING = ("audio", "start", "end", "duration", "channel")
 _KEPT_FAULTS = 100_000
 _Found = TypeVar("_Found")
 
@@ -86,6 +88,9 @@ class Manifest:
     """Those of the first rows that were skipped."""
     left_out: dict[str, tuple[int, str]] = field(default_factory=dict)
     """For each kind of thing that a layout has left out, their count and the first."""
+    dropped: list[Chunk] = field(default_factory=list)
+    """The rows that were read and then dropped. Their speech is still in the recordings of other rows."""
+    is_read: bool = False
     _found: dict[object, Any] = field(default_factory=dict)
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
@@ -158,6 +163,17 @@ class Manifest:
         if names:
             count, first = self.left_out.get(what, (0, names[0]))
             self.left_out[what] = count + len(names), first
+
+    def without_rows(self, chunk: Chunk, rows: Collection[int]) -> Chunk:
+        """The chunk without the rows at these positions, whose audio and times are kept in `dropped`."""
+        if not rows:
+            return chunk
+        chosen = self.choices.values()
+        locating = {
+            name: cells for name, cells in chunk.columns.items() if name in chosen or role_of(name) in _LOCATING
+        }
+        self.dropped.append(Chunk(chunk.lines, locating, decimal_commas=chunk.decimal_commas).only(sorted(rows)))
+        return chunk.only(sorted(set(range(len(chunk.lines))).difference(rows)))
 
     def leave_note(self, key: object, note: str) -> None:
         """Add a warning, unless there is one under `key`."""

@@ -1,6 +1,7 @@
 """Roles say which of a manifest's columns is the id, the audio, the text and so on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
+from typing import TypeVar
 
 from wavefeed.errors import SettingError, one_of
 from wavefeed.faults import error_at
@@ -30,6 +31,8 @@ NAMES = {  # for each role, the names that it goes by, the preferred one first
     "end": ("end",),
     "channel": ("channel", "channel_selector"),
 }
+ORIGINAL = "original_"
+_Value = TypeVar("_Value")
 _ROLES = {name: role for role, names in NAMES.items() for name in names}
 _RANKS = {name: rank for names in NAMES.values() for rank, name in enumerate(names)}
 
@@ -42,6 +45,17 @@ def usual_form(name: str) -> str:
 def role_of(name: str) -> str | None:
     """The role that a column of this name has, unless `columns=` says otherwise."""
     return _ROLES.get(usual_form(name))
+
+
+def original_name(name: str, taken: Container[str]) -> str:
+    """The name for a column that must give up its own: `original_NAME`, with the prefix again while that is taken."""
+    name = ORIGINAL + name
+    return original_name(name, taken) if name in taken else name
+
+
+def with_original_names(columns: Mapping[str, _Value], must_yield: Callable[[str], object]) -> dict[str, _Value]:
+    """The columns, with `original_name` for each that must give up its name."""
+    return {original_name(name, columns) if must_yield(name) else name: value for name, value in columns.items()}
 
 
 def _rank(name: str) -> int:

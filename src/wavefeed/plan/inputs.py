@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wavefeed.corpus.mixture import Quota
-from wavefeed.corpus.view import View
 from wavefeed.errors import Error, SettingError, whole_number
 from wavefeed.plan.budget import Budget, Costs, RowCosts
 from wavefeed.plan.epochs.epoch_order import EpochOrder
 from wavefeed.plan.epochs.full_batches import FullBatches
 from wavefeed.plan.epochs.schedule import Inputs, Shares
 from wavefeed.plan.epochs.windows import Groups
+from wavefeed.tables.mixture import Quota
+from wavefeed.tables.view import View
 
 _log = logging.getLogger("wavefeed")
 NO_ROWS = "there are no rows to make batches of. Has a filter left them all out?"
@@ -30,6 +30,7 @@ def epochs_of(
     drop_last: bool = False,
     durations: Costs | None = None,
     variants: Sequence[RowCosts] = (),
+    quotas: Sequence[Quota] | None = None,
 ) -> EpochOrder:
     """The epochs over a corpus, or over so many rows of no corpus. A row that exceeds the budget alone is refused.
 
@@ -37,11 +38,12 @@ def epochs_of(
         costs: Those that `budget.needs`.
         durations: What a mixture is to weigh its rows by, in place of their own.
         variants: The costs of each variant of the rows, such as a speed.
+        quotas: Those to use in place of the mixture's.
     """
     seed = whole_number("seed", seed, least=0)
     view = None if isinstance(rows, int) else rows
     count = rows if isinstance(rows, int) else len(rows)
-    shares = None if view is None else _shares_of(view, durations)
+    shares = None if view is None else _shares_of(view, durations, quotas)
     if not count or (shares and not any(quota.rows for quota in shares.quotas)):
         raise Error(NO_ROWS)
     costs = budget.charged(costs)
@@ -72,40 +74,41 @@ def _levelled(costs: RowCosts) -> RowCosts:
     return RowCosts._make(None if own is None else np.full(len(own), own.max()) for own in costs)
 
 
-def _shares_of(view: View, durations: Costs | None) -> Shares | None:
+def _shares_of(view: View, durations: Costs | None, quotas: Sequence[Quota] | None) -> Shares | None:
     """None for a corpus that is no mixture. What an epoch leaves out or repeats is logged."""
     mixture = view.mixture
     if mixture is None:
         return None
     if durations is None and mixture.needs_seconds:
         durations = view.durations()
-    quotas, *others = mixture.roundings(view.numbers(), durations)
-    if summary := _summary_of(quotas):
-        _log.warning("%s", summary)
-    return Shares(quotas, durations if mixture.by == "seconds" else None, others)
+    if quotas is None:
+        quotas = mixture.quotas(view.numbers(), durations)
+        if summary := _summary_of(quotas):
+            _log.warning("%s", summary)
+    return Shares(quotas, durations if mixture.by == "seconds" else None)
 
 
 def _summary_of(quotas: Sequence[Quota]) -> str:
     """How an epoch differs from one pass over all rows, in a few sentences however many the sources are."""
     sentences = []
-    rows = sum(len(quota.places) for quota in quotas)
-    left_out = sum(max(0, len(quota.places) - quota.rows) for quota in quotas if quota.rows)
+    rows = sum(len(quota.positions) for quota in quotas)
+    left_out = sum(max(0, len(quota.positions) - quota.rows) for quota in quotas if quota.rows)
     if left_out:
         sentences.append(
             f"An epoch of this mixture leaves out {left_out:,} of its {rows:,} rows ({left_out / rows:.0%}), which "
             "come in later epochs."
         )
-    if unweighted := sum(len(quota.places) for quota in quotas if not quota.rows):
+    if unweighted := sum(len(quota.positions) for quota in quotas if not quota.rows):
         sentences.append(f"{unweighted:,} rows have a weight of 0, and never come.")
-    if repeating := [quota for quota in quotas if quota.rows > len(quota.places)]:
-        repeats = sum(quota.rows - len(quota.places) for quota in repeating)
-        name, places, taken = max(repeating, key=lambda quota: quota.rows / len(quota.places))
+    if repeating := [quota for quota in quotas if quota.rows > len(quota.positions)]:
+        repeats = sum(quota.rows - len(quota.positions) for quota in repeating)
+        name, places, taken = max(repeating, key=lambda quota: quota.rows / len(quota.positions))
         others = f", the most of {len(repeating):,} that do" if len(repeating) > 1 else ""
         sentences.append(
             f"Repeats are {repeats / sum(quota.rows for quota in quotas):.0%} of an epoch's rows. The source {name!r} "
             f"repeats: an epoch takes its {len(places)} rows {taken / len(places):.3g} times{others}."
         )
-    if empty := [quota.name for quota in quotas if not len(quota.places)]:
+    if empty := [quota.name for quota in quotas if not len(quota.positions)]:
         sentences.append(of_empty_sources(empty))
     return " ".join([*sentences, "corpus.sources lists each source."]) if sentences else ""
 
@@ -117,13 +120,13 @@ def of_empty_sources(names: Sequence[str]) -> str:
 
 def _groups_of(view: View) -> Groups | None:
     """None for a corpus without shards."""
-    if not any(table.summary.group_bytes for table in view.tables):
+    if not any(table.origin.summary.group_bytes for table in view.tables):
         return None
     of_rows = np.full(len(view), -1)
     sizes: list[int] = []
-    for part in view.parts():
-        if part.table.summary.group_bytes:
+    for part in view.parts(by_slot=True):
+        if part.table.origin.summary.group_bytes:
             own = part.table.groups(part.numbers)
-            of_rows[part.places] = np.where(own < 0, -1, own + len(sizes))
-            sizes += part.table.summary.group_bytes
+            of_rows[part.positions] = np.where(own < 0, -1, own + len(sizes))
+            sizes += part.table.origin.summary.group_bytes
     return Groups(of_rows, np.array(sizes))

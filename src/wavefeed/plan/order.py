@@ -1,7 +1,7 @@
 """The contract between a plan and the loader: an order gives steps, and a step gives visits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -97,7 +97,3 @@ class Order(ABC):
     @abstractmethod
     def heaviest(self, lengths_at: LengthsAt, count: int) -> list[Step]:
         """The steps most likely to exhaust memory."""
-
-    def as_saved(self, identity: Mapping[str, Any]) -> "Order":
-        """The order that an earlier release made of the same settings, if `identity` is of one. Otherwise itself."""
-        return self

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.distributed.agreement import check_agreement
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import SettingError, whole_number
@@ -53,7 +53,7 @@ class Plan:
         epochs = partial(epochs_of, shuffle=shuffle, seed=seed, bucket=bucket, drop_last=drop_last)
         self._drop_last = drop_last
         if isinstance(seconds, Corpus):
-            view = view_of(seconds)
+            view = seconds.view
             if view.has_random_starts:
                 raise SettingError("a Plan gives only rows, so random chunks would never move. Use a wavefeed.Loader.")
             costs = RowCosts.of(view.durations, tokens, needs, len(view))

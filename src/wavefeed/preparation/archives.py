@@ -18,7 +18,7 @@ from typing import Any, ClassVar
 import fsspec
 import pyarrow as pa
 
-from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.open import open as open_corpus
 from wavefeed.errors import Error
 from wavefeed.manifests.readers.members import COMPRESSED_SUFFIXES, COMPRESSIONS, members_of
@@ -105,9 +105,9 @@ def _corpus_of(members: dict[str, str], tars: list[Path], options: dict[str, Any
     tables = [name for name in members if name.endswith((".tsv", ".csv", ".jsonl", "metadata.parquet"))]
     folder = os.path.commonpath([os.path.dirname(name) for name in [*audio, *tables] or members] or [""])
     corpus = open_corpus(f"{_PROTOCOL}://{folder}", **options)
-    table = view_of(corpus).tables[0]
+    table = corpus.view.tables[0]
     is_librispeech = any(name.endswith(".trans.txt") for name in members)
-    if table.name.endswith(folder) and not (table.summary.known_as or is_librispeech):
+    if table.origin.name.endswith(folder) and not (table.origin.summary.known_as or is_librispeech):
         # Nothing but audio and sidecars: these are shards, whose other members are columns too.
         return open_corpus(tars, **options)
     prefix = f"{_PROTOCOL}://"

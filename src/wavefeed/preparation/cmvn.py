@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.prepared import length_column
 from wavefeed.errors import SettingError
 from wavefeed.features.cmvn import Cmvn
 from wavefeed.preparation.engines import Engine
@@ -20,6 +19,7 @@ from wavefeed.storage.access import Location
 from wavefeed.storage.arrays import array_at
 from wavefeed.storage.destination import Destination
 from wavefeed.storage.files import is_slow
+from wavefeed.tables.prepared import length_column
 from wavefeed.workers.threads import in_threads
 
 _JOB_ROWS = 1000

@@ -13,26 +13,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus import prepared
-from wavefeed.corpus.columns import Root
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.detached import Detached, Origin
-from wavefeed.corpus.row import fault_at
-from wavefeed.corpus.side_files import SideFiles
-from wavefeed.corpus.sources import Options, view_of_source
-from wavefeed.corpus.standalone import columns_in_cache, json_line, standing_alone
-from wavefeed.corpus.table import Facts
-from wavefeed.errors import Error, SettingError
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.errors import Error, SettingError, warn
+from wavefeed.export.standalone import columns_in_cache, for_storing, json_line, standing_alone
 from wavefeed.faults import Fault
+from wavefeed.index.urls import without_signatures
 from wavefeed.manifests.formats.output import FAILED, ROWS, STATE, VERSION, read_state
+from wavefeed.manifests.json_values import plain
+from wavefeed.manifests.roles import original_name
+from wavefeed.opening.sources import Options, view_of_source
 from wavefeed.preparation.engines import Engine
-from wavefeed.preparation.receipts import NO_RESULT, Receipts, without_secrets
+from wavefeed.preparation.receipts import NO_RESULT, Receipts
 from wavefeed.preparation.shards import Shard, ShardWriter
 from wavefeed.preparation.spool import RowSpool, Spool
 from wavefeed.preparation.work.work import RECORDING, Values, Work
 from wavefeed.progress import progress
 from wavefeed.storage.access import Access
 from wavefeed.storage.destination import Destination
+from wavefeed.tables import prepared
+from wavefeed.tables.cut import span_columns
+from wavefeed.tables.detached import Detached, outline_of
+from wavefeed.tables.field import ROOT, Facts
+from wavefeed.tables.side_files import SideFiles
+from wavefeed.tables.stored_fields import FORMER_CUT, PART, Parts
+from wavefeed.tables.view import View
 
 _FAILURES_AT_THE_START = 200
 _SHOWN_SETTINGS = 4
@@ -45,16 +49,20 @@ def destination(corpus: Corpus, out: str | os.PathLike[str], storage_options: An
         raise SettingError(f"the first argument must be a corpus from wavefeed.open, not {type(corpus).__name__}.")
     if not len(corpus):
         raise Error("the corpus has no rows. Has a filter left them all out?")
-    if view_of(corpus).has_random_starts:
+    if corpus.view.has_random_starts:
         raise SettingError(
             "random chunks move in each epoch, so they cannot be stored. Store the recordings and cut those, or leave "
             "random=True out."
         )
-    tables = view_of(corpus).tables
-    own = tables[0].access
-    options = own.options if storage_options is None else storage_options
-    folder = Destination(out, Access(options, own.allow_commands, own.timeout, own.retries, patience=own.patience))
-    if any(isinstance(table.roots, Root) and _is_folder(table.roots.folder, folder) for table in tables):
+    tables = corpus.view.tables
+    access = tables[0].origin.access
+    options = access.options if storage_options is None else storage_options
+    folder = Destination(
+        out, Access(options, access.allow_commands, access.timeout, access.retries, patience=access.patience)
+    )
+    if any(
+        root.is_constant and _is_folder(root.at(0).folder, folder) for root in (table.column(ROOT) for table in tables)
+    ):
         raise SettingError(f"{folder} is the input's own folder, which is never changed. Choose another.")
     return folder
 
@@ -76,7 +84,7 @@ def run_job(
     except OSError as error:
         raise Error(
             f"cannot write {error.filename or out}: {error.strerror or error}. What is done is kept: "
-            "mend that, and run the same job again."
+            "fix that, and run the same job again."
         ) from None
 
 
@@ -86,7 +94,7 @@ class _Job:
     def __init__(
         self, corpus: Corpus, side_files: SideFiles, work: Work, out: Destination, rows: RowSpool, results: Spool
     ) -> None:
-        self._corpus = corpus
+        self._view = for_storing(corpus.view)
         self._side_files = side_files
         self._work = work
         self._out = out
@@ -111,6 +119,8 @@ class _Job:
             settings["shard_rows"] = shard_rows
         state = {"version": VERSION, "job": self._work.job, "finished": False, "settings": settings}
         self._refuse_other_settings(state)
+        if self._keeps_former_ids():
+            state["former_ids"] = True
         state["corpus"] = self._take_stock()
         self._refuse_other_corpus(state)
         shards = self._shards(shard_rows)
@@ -121,7 +131,13 @@ class _Job:
         self._finish(state)
 
     def _refuse_other_settings(self, state: Values) -> None:
-        stored = self._work.continuing(self._before["settings"] if self._receipts.files else None)
+        stored = self._before["settings"] if self._receipts.files else None
+        if self._work.unhashable:
+            cause = f"the function uses a {self._work.unhashable}, in which a change cannot be seen"
+            if stored:
+                fix = f"If it still gives the same results, pass version={stored.get('version')!r}."
+                raise SettingError(f"{cause}. {fix} Otherwise give another folder.")
+            warn(f"To run this job again you will need version=: {cause}.")
         if stored is None:
             return
         then = {"job": self._before["job"]} | stored
@@ -145,26 +161,46 @@ class _Job:
                 f"{self._out} was made from other rows, or from other values in them. Give another folder."
             )
 
+    def _keeps_former_ids(self) -> bool:
+        """Whether the folder has these very rows under the ids of release 0.2. It keeps those, as states hold them."""
+        view = self._view
+        former = view.over(table.with_former_values() for table in view.tables)
+        if (self._before.get("version") == 1 or self._before.get("former_ids")) and former.tables != view.tables:
+            digest = hashlib.sha256()
+            deque(self._detached(former, digest.update), maxlen=0)
+            self._view = former if digest.hexdigest()[:24] == self._before.get("corpus") else view
+        return self._view is former
+
     def _take_stock(self) -> str:
         """Spool the rows and find the results that there are. Gives a digest of all their values."""
         digest = hashlib.sha256()
-        origins = {table: Origin.of(table) for table in view_of(self._corpus).tables}
-        with progress("Reading rows", len(self._corpus)) as advance:
-            for place, row in enumerate(self._corpus):
-                try:
-                    detached, cells = Detached.of(row, origins).as_json()
-                    digest.update(without_secrets(cells).encode())
-                except Exception as error:
-                    self._faults[place] = fault_at(row, error)
-                    continue
-                self._row_at[place] = self._rows.add(detached)
-                self._result_at[place] = self._find_result(detached, place)
-                advance(1)
+        self._faults.clear()
+        for detached in self._detached(self._view, digest.update):
+            self._row_at[detached.position] = self._rows.add(detached)
+            self._result_at[detached.position] = self._find_result(detached)
         return digest.hexdigest()[:24]
 
-    def _find_result(self, detached: Detached, place: int) -> int:
-        """Where the row's result is. One that lacks a file will not do: release 0.1 stored fewer kinds of them."""
-        for offset in self._receipts.find(detached, place):
+    def _detached(self, view: View, digest: Callable[[bytes], None]) -> Iterator[Detached]:
+        """Each row that can be read, with its cells as they come back from JSON."""
+        outlines = {table: outline_of(table) for table in view.tables}
+        with progress("Reading rows", len(view)) as advance:
+            for row in view.rows():
+                try:
+                    detached = Detached.of(row, outlines[row.table])
+                    names = [*row.table.columns, *([FORMER_CUT] if detached.cells.get(FORMER_CUT) else [])]
+                    cells = json.dumps(
+                        {name: detached.cells[name] for name in names}, ensure_ascii=False, default=plain
+                    )
+                    digest(without_signatures(cells).encode())
+                except Exception as error:
+                    self._faults[row.index] = row.fault(error)
+                    continue
+                yield detached._replace(cells=detached.cells | json.loads(cells))
+                advance(1)
+
+    def _find_result(self, detached: Detached) -> int:
+        """Where the row's result is. One that lacks a file of the row will not do."""
+        for offset in self._receipts.find(detached):
             self._any_result_fits = True
             row = detached.row()
             wanted = {*self._work.columns_to_store(row), *columns_in_cache(row)}
@@ -192,17 +228,18 @@ class _Job:
             for number, places in shards.items():
                 self._receipts.withdraw(number)
                 own = places.tolist()
-                sent.append(Shard(number, own, list(map(self._row, own))))
-                yield Shard(number, own, list(map(self._row, own)))  # a copy, as a function may change a row's lists
+                sent.append(Shard(number, list(map(self._row, own))))
+                yield Shard(number, list(map(self._row, own)))  # a copy, as a function may change a row's lists
 
         results = engine.map(ShardWriter(self._work, self._out), jobs(), len(shards), heavy=self._work.heavy)
         with closing(results), progress(self._work.job.capitalize(), sum(map(len, shards.values()))) as advance:
             for written in results:
                 shard = sent.popleft()
-                self._result_at[shard.places] = self._receipts.commit(shard, written)
-                outcomes = zip(shard.places, written.outcomes, strict=True)
+                positions = [row.position for row in shard.rows]
+                self._result_at[positions] = self._receipts.commit(shard, written)
+                outcomes = zip(positions, written.outcomes, strict=True)
                 self._faults |= {place: outcome for place, outcome in outcomes if isinstance(outcome, Fault)}
-                advance(len(shard.places))
+                advance(len(positions))
                 if len(self._faults) >= _FAILURES_AT_THE_START and not self._receipts.files:
                     break
 
@@ -211,7 +248,7 @@ class _Job:
         faults = dict(sorted(self._faults.items()))
         with out.writing(FAILED) as file:
             for place, fault in faults.items():
-                file.write(json_line({"id": self._corpus[place].id, "cause": str(fault)}))
+                file.write(json_line({"id": self._view.row(place).id, "cause": str(fault)}))
         done = int((self._result_at != NO_RESULT).sum())
         if not done:
             first = faults[min(faults)]
@@ -229,18 +266,28 @@ class _Job:
         self._write_state(state | counts | {"finished": True, "prepared": self._facts})
 
     def _finished_rows(self) -> Iterator[Values]:
+        parts, described = self._parts(), set[str]()
         for place in map(int, np.flatnonzero(self._result_at != NO_RESULT)):
-            detached = self._row(place)
-            row = detached.row()
+            row = self._row(place).row()
             result = self._results[int(self._result_at[place])]
             changes = result["values"]
             # What `prepare` replaces is kept under another name. A copy of a file in the cache replaces nothing.
-            replaced = changes.keys() & detached.cells.keys() - {"duration"}
+            replaced = [column for column in changes if column in row and column != "duration"]
             if replaced and not self._work.in_order:
                 before = standing_alone(row, self._side_files, dict.fromkeys(columns_in_cache(row)))
-                changes |= {f"original_{column}": before[column] for column in changes if column in before}
+                changes |= {original_name(column, before): before[column] for column in replaced if column in before}
+                changes |= {name: None for column in result["arrays"] for name in span_columns(column)}
+            changes |= self._work.hidden_values(row, changes)
+            changes[PART] = parts.column(np.array([place]), described)[0] if parts else None
             self._facts |= {column: self._work.facts() for column in result["arrays"]}
             yield standing_alone(row, self._side_files, changes)
+
+    def _parts(self) -> Parts:
+        """The output's parts. An array that the job has made is of its own row, whatever the column held before."""
+        first = self._results[int(self._result_at[(self._result_at != NO_RESULT).argmax()])]
+        made = [] if self._work.in_order else first["arrays"]
+        tables = (table.with_fields(dict.fromkeys(made)) for table in self._view.tables)
+        return Parts(self._view.over(tables), facts=False)
 
     def _written(self, write: Callable[[bytes], object]) -> str:
         """Write the index of the output, and give its digest."""
@@ -268,7 +315,7 @@ class _Job:
 
 def _kept_facts(corpus: Corpus) -> dict[str, Facts]:
     """What is recorded about the arrays that the corpus has already."""
-    view = view_of(corpus)
+    view = corpus.view
     facts = corpus.prepared
     for column in sorted({column for table in view.tables for column in table.prepared} - facts.keys()):
         if len(prepared.kinds_of(view, column)) > 1:

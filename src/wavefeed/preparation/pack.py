@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from wavefeed.audio.load import ALL_CHANNELS
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.side_files import SideFiles
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import SettingError, one_of, warn, whole_number
 from wavefeed.preparation.engines import Engine
 from wavefeed.preparation.job import destination, run_job
 from wavefeed.preparation.work.copy import Copy
 from wavefeed.preparation.work.export import Export
+from wavefeed.tables.side_files import SideFiles
 
 
 def pack(
@@ -43,7 +43,7 @@ def pack(
     """
     folder = destination(corpus, out, storage_options)
     shard_rows = whole_number("shard_rows", shard_rows, least=1)
-    side_files = SideFiles.of(view_of(corpus))
+    side_files = SideFiles.of(corpus.view)
     if channel is not None:
         one_of("channel", channel, [ALL_CHANNELS])
         if to is not None:

@@ -7,13 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from wavefeed.audio.load import ALL_CHANNELS, Channel, checked_channel
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.prepared import column_for, length_column
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.side_files import SideFiles
-from wavefeed.corpus.standalone import Store
-from wavefeed.corpus.table import Facts
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import SettingError, one_of, whole_number
+from wavefeed.export.standalone import Store
 from wavefeed.features.base import Features
 from wavefeed.features.named import EXTRACTORS, names_extractor
 from wavefeed.preparation.cmvn import cmvn_of
@@ -23,6 +19,10 @@ from wavefeed.preparation.work.features import Extraction
 from wavefeed.preparation.work.function import Function
 from wavefeed.preparation.work.work import Result, Values, Work
 from wavefeed.storage.destination import Destination
+from wavefeed.tables.field import Facts
+from wavefeed.tables.prepared import column_for, length_column
+from wavefeed.tables.row import Row
+from wavefeed.tables.side_files import SideFiles
 
 _CMVN = "am.mvn"
 _SHARDS = 32  # that a small corpus is cut into, so that all workers have some
@@ -91,7 +91,7 @@ def prepare(
         work = _WithCmvn(work, replace(runner, device="cpu"))
     usual = min(_MOST_ROWS, max(_FEWEST_ROWS, -(-len(corpus) // _SHARDS)))
     size = usual if shard_rows is None else whole_number("shard_rows", shard_rows, least=1)
-    return run_job(corpus, SideFiles.of(view_of(corpus)), work, folder, runner, size)
+    return run_job(corpus, SideFiles.of(corpus.view), work, folder, runner, size)
 
 
 def _work_for(
@@ -129,9 +129,7 @@ class _WithCmvn(Work):
         self._engine = engine
         self.settings = work.settings
         self.heavy = work.heavy
-
-    def continuing(self, stored: Values | None) -> Values | None:
-        return self._work.continuing(stored)
+        self.unhashable = work.unhashable
 
     def start(self, device: str) -> None:
         self._work.start(device)

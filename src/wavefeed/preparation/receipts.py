@@ -18,10 +18,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.detached import Detached
-from wavefeed.corpus.file_names import texts_in
-from wavefeed.errors import Error, replace_secrets
+from wavefeed.errors import Error
 from wavefeed.faults import Fault
+from wavefeed.index.urls import without_signatures
 from wavefeed.manifests import conversations
 from wavefeed.preparation.shards import Inputs, Shard, Written
 from wavefeed.preparation.spool import Spool
@@ -29,11 +28,12 @@ from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import is_command, is_relative, joined, parse, protocol_of
 from wavefeed.storage.destination import Destination
 from wavefeed.storage.pipes import understood
+from wavefeed.tables.detached import Detached
+from wavefeed.tables.file_names import texts_in
 from wavefeed.workers.threads import in_threads
 
 NO_RESULT = -1
 _RECEIPT = re.compile(r"receipts/(\d+)\.json")
-_SIGNED = re.compile(r"(?:^|&)(?:[\w-]*signature|sig|token)=", re.IGNORECASE)
 
 
 class Receipts:
@@ -65,10 +65,10 @@ class Receipts:
             order = np.argsort(own, kind="stable")
             self._known[inputs] = own[order], np.concatenate(offsets[inputs])[order]
 
-    def find(self, row: Detached, place: int) -> Iterator[int]:
+    def find(self, row: Detached) -> Iterator[int]:
         """Where in the spool each result is that was made from the same inputs as this row has."""
         for inputs, (keys, offsets) in self._known.items():
-            key = self._key(row, place, inputs).encode()
+            key = self._key(row, inputs).encode()
             yield from offsets[keys.searchsorted(key) : keys.searchsorted(key, "right")].tolist()
 
     def withdraw(self, number: int) -> None:
@@ -85,12 +85,12 @@ class Receipts:
                 raise Error(f"{name} was written, but is not in {self._out}. Give a folder that all machines share.")
         groups = defaultdict[Inputs, dict[str, Any]](dict)
         offsets = []
-        for row, place, outcome in zip(shard.rows, shard.places, written.outcomes, strict=True):
+        for row, outcome in zip(shard.rows, written.outcomes, strict=True):
             if isinstance(outcome, Fault):
                 offsets.append(NO_RESULT)
             else:
                 result = outcome.result._asdict()
-                groups[outcome.inputs][self._key(row, place, outcome.inputs)] = result
+                groups[outcome.inputs][self._key(row, outcome.inputs)] = result
                 offsets.append(self._results.add(result))
         if groups:
             listed = [inputs._asdict() | {"results": results} for inputs, results in groups.items()]
@@ -103,16 +103,11 @@ class Receipts:
             return json.load(file)
         return None
 
-    def _key(self, row: Detached, place: int, inputs: Inputs) -> str:
+    def _key(self, row: Detached, inputs: Inputs) -> str:
         """The hash under which a receipt holds a result. Released folders rely on every detail of it."""
         cells = list(map(row.value_of, inputs.columns))
-        text = json.dumps([cells, [_stamps(row, column) for column in inputs.files], self._in_order and place])
-        return hashlib.blake2b(without_secrets(text).encode(), digest_size=16).hexdigest()
-
-
-def without_secrets(text: str) -> str:
-    """`text` less the logins and the signed queries of its URLs, as a signature changes whenever it is renewed."""
-    return replace_secrets(text, lambda secret: "" if secret.endswith("@") or _SIGNED.search(secret) else secret)
+        text = json.dumps([cells, [_stamps(row, column) for column in inputs.files], self._in_order and row.position])
+        return hashlib.blake2b(without_signatures(text).encode(), digest_size=16).hexdigest()
 
 
 def _name(number: int) -> str:

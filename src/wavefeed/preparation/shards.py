@@ -7,18 +7,16 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
-from wavefeed.audio.clip import inspected
 from wavefeed.audio.load import TOLERANCE_SECONDS
-from wavefeed.corpus.detached import Detached
-from wavefeed.corpus.noting import NotingRow
-from wavefeed.corpus.prefetch import Prefetch
-from wavefeed.corpus.row import fault_at, probed_duration
-from wavefeed.corpus.standalone import Store, columns_in_cache, copied
 from wavefeed.errors import Error, SettingError, is_fault_of_the_run
+from wavefeed.export.standalone import Store, columns_in_cache, copied
 from wavefeed.faults import Fault, fault_in
 from wavefeed.preparation.work.work import Result, Work
 from wavefeed.storage.addresses import bytes_in
 from wavefeed.storage.destination import Destination
+from wavefeed.tables.detached import Detached
+from wavefeed.tables.noting import NotingRow
+from wavefeed.tables.prefetch import Prefetch
 
 _FETCHED_ROWS = 32
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")  # WebDataset ends a key at its first dot
@@ -43,10 +41,9 @@ class Done(NamedTuple):
 
 
 class Shard(NamedTuple):
-    """The rows that are to make one shard, with their places in the corpus."""
+    """The rows that are to make one shard."""
 
     number: int
-    places: list[int]
     rows: list[Detached]
 
 
@@ -81,8 +78,8 @@ class ShardWriter:
         keys: set[str] = set()
         with ExitStack() as stack:
             tar: BinaryIO | None = None
-            for place, row in zip(shard.places, self._fetched(shard.rows), strict=True):
-                key = _key(row.cells["id"], place, keys)
+            for row in self._fetched(shard.rows):
+                key = _key(row.cells["id"], row.position, keys)
                 files = _Files(name, key) if self.work.in_files else _Members(name, key, tar.tell() if tar else 0)
                 outcome = self._outcome(row, files.store)
                 written.outcomes.append(outcome)
@@ -127,8 +124,8 @@ class ShardWriter:
             seconds = detached.cells["duration"]
             if seconds is None:
                 with suppress(Error):  # work that needs the audio meets the same fault
-                    seconds = probed_duration(row)
-                    row = row.with_notes_on(detached.with_duration(seconds).row())
+                    seconds = row.probe_duration()
+                    row = NotingRow(detached._replace(cells=detached.cells | {"duration": seconds}).row(), row)
             result = self.work(row, store)
             for column in columns_in_cache(detached.row()):
                 if column not in result.values:
@@ -137,7 +134,7 @@ class ShardWriter:
             is_about_the_job = isinstance(error, SettingError) and not fault_in(error)
             if is_about_the_job or is_fault_of_the_run(error):
                 raise
-            return fault_at(row, error)
+            return row.fault(error)
         if "duration" not in result.values:
             result.values["duration"] = _within_its_file(detached, seconds)
         return Done(result, Inputs(tuple(sorted(row.read.union(_ALWAYS_READ))), tuple(sorted(row.followed))))
@@ -196,9 +193,9 @@ class _Members(_Files):
 
 def _within_its_file(detached: Detached, seconds: float) -> float:
     """A row's duration, less any overshoot that only its own format allows."""
-    if detached.origin.overshoot_seconds:
+    if detached.outline.origin.summary.overshoot_seconds:
         with suppress(Error):  # the work may have had no need of the audio
-            present = inspected(detached.row().clip()).seconds
+            present = detached.row().clip().inspected().seconds
             if present < seconds - TOLERANCE_SECONDS / 2:
                 return present
     return seconds

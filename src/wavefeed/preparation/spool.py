@@ -5,10 +5,9 @@ import os
 import tempfile
 from typing import Any
 
-from wavefeed.corpus.columns import Root
-from wavefeed.corpus.detached import Detached, Origin
 from wavefeed.manifests.json_values import plain
 from wavefeed.storage.cache import cache_folder
+from wavefeed.tables.detached import Detached
 
 
 class Spool:
@@ -43,29 +42,24 @@ class RowSpool:
 
     def __init__(self) -> None:
         self._spool = Spool()
-        self._origins: list[Origin] = []
-        self._origin_numbers: dict[int, int] = {}
-        self._roots: list[Root] = []
-        self._root_numbers: dict[Root, int] = {}
+        self._shared: list[Any] = []
+        self._numbers: dict[object, int] = {}
 
     def add(self, row: Detached) -> int:
         """Keep `row`, and give the offset by which to get it back."""
-        origin = self._origin_numbers.setdefault(id(row.origin), len(self._origins))
-        if origin == len(self._origins):
-            self._origins.append(row.origin)
-        roots = {column: self._root_number(root) for column, root in row.roots.items()}
-        return self._spool.add([origin, row.line, roots, row.cells])
+        roots = {column: self._number(root) for column, root in row.roots.items()}
+        return self._spool.add([self._number(row.outline), row.position, roots, row.cells])
 
     def __getitem__(self, offset: int) -> Detached:
-        origin, line, roots, cells = self._spool[offset]
-        roots = {column: self._roots[number] for column, number in roots.items()}
-        return Detached(self._origins[origin], line, roots, cells)
+        outline, position, roots, cells = self._spool[offset]
+        roots = {column: self._shared[number] for column, number in roots.items()}
+        return Detached(self._shared[outline], position, roots, cells)
 
     def close(self) -> None:
         self._spool.close()
 
-    def _root_number(self, root: Root) -> int:
-        if root not in self._root_numbers:
-            self._root_numbers[root] = len(self._roots)
-            self._roots.append(root)
-        return self._root_numbers[root]
+    def _number(self, shared: object) -> int:
+        if shared not in self._numbers:
+            self._numbers[shared] = len(self._shared)
+            self._shared.append(shared)
+        return self._numbers[shared]

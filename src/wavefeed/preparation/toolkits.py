@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import quote
 
-from wavefeed.corpus.side_files import SPEAKERS
-from wavefeed.corpus.standalone import json_line
 from wavefeed.errors import warn
+from wavefeed.export.standalone import json_line
+from wavefeed.manifests.roles import with_original_names
 from wavefeed.preparation.work.work import RECORDING, Values
 from wavefeed.storage.addresses import protocol_of
 from wavefeed.storage.destination import Destination
+from wavefeed.tables.side_files import SPEAKERS
 
 _OURS = ("id", "audio", "text", "duration", "start", RECORDING)
 _SUPERVISION_FIELDS = ("language", "speaker", "gender")
@@ -65,12 +66,8 @@ def _funasr(out: Destination, rows: Iterable[Values]) -> None:
 
 def _beside(own: Values, row: Values, outdated: tuple[str, ...] = ()) -> Values:
     """The toolkit's `own` fields, then the row's other columns. One whose name is taken becomes `original_NAME`."""
-    values = _present(own)
-    for name, value in _others(row).items():
-        if name not in outdated:
-            free_name = f"original_{name}" if name in own else name
-            values[free_name] = value
-    return values
+    others = {name: value for name, value in _others(row).items() if name not in outdated}
+    return _present(own) | with_original_names(others, own.__contains__)
 
 
 def _lhotse(out: Destination, rows: Iterable[Values]) -> None:

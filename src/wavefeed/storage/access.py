@@ -11,7 +11,6 @@ from wavefeed.errors import SettingError, real_number, whole_number
 from wavefeed.storage import registered
 from wavefeed.storage.versions import Version
 
-_USUAL_PATIENCE_SECONDS = 600.0
 _HTTP_OPTIONS = {"auth", "client_kwargs", "cookies", "headers", "params", "proxy", "ssl"}
 
 
@@ -24,7 +23,7 @@ class Access:
     timeout: float = 60.0
     retries: int = 6
     cache_gb: float | None = None
-    patience: float | None = None
+    patience: float = 600.0
     versions: Mapping[str, Version] = field(default_factory=dict, repr=False)
     """Those that were indexed, of the files that hold many rows, by their addresses."""
     edition: str = ""
@@ -43,15 +42,7 @@ class Access:
         whole_number("retries", self.retries, least=0)
         if self.cache_gb is not None:
             real_number("cache_gb", self.cache_gb, above=0)
-        if self.patience is not None:
-            real_number("patience", self.patience, least=0)
-
-    @property
-    def outage_seconds(self) -> float:
-        """How long a store is waited for. Whoever has lowered `retries` wants an error soon."""
-        if self.patience is None:
-            return _USUAL_PATIENCE_SECONDS if self.retries >= Access.retries else 0
-        return self.patience
+        real_number("patience", self.patience, least=0)
 
     def options_for(self, protocol: str) -> dict[str, Any]:
         """The options for one protocol's filesystem.

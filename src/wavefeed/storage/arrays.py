@@ -48,22 +48,25 @@ def array_at(location: str, name: str) -> NDArray[Any]:
 
 
 class Npy(NamedTuple):
-    """An array in a .npy file, of which some rows can be read alone."""
+    """An array in a .npy file, of which a part can be read alone."""
 
     location: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     data_start: int
 
-    def rows(self, part: slice) -> NDArray[Any]:
-        """A slice of its first axis, which has a start and a stop within it."""
-        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+    def part(self, axis: int, part: slice) -> NDArray[Any]:
+        """A slice along one axis, which has a start and a stop within it."""
+        step = math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize
         count = part.stop - part.start
+        firsts = (line * self.shape[axis] + part.start for line in range(math.prod(self.shape[:axis])))
         with open_blob(self.location) as blob:
-            data = blob.read(self.data_start + part.start * row_bytes, count * row_bytes)
-            if len(data) < count * row_bytes:
-                raise Error(f"{blob.name} is cut short. Write it again.")
-        return np.frombuffer(data, self.dtype).reshape(count, *self.shape[1:]).copy()
+            pieces = [blob.read(self.data_start + first * step, count * step) for first in firsts]
+            if any(len(piece) < count * step for piece in pieces):
+                raise Error(f"{blob.name} is truncated. Write it again.")
+        return np.frombuffer(bytearray().join(pieces), self.dtype).reshape(
+            *self.shape[:axis], count, *self.shape[axis + 1 :]
+        )
 
 
 def npy_at(location: str) -> Npy | None:

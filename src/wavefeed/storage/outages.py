@@ -35,7 +35,7 @@ class Attempts:
     def wait_for_next(self, error: BaseException, what: str) -> bool:
         """Count a failure, and pause. False if no more attempts are due. `what` tells of it in the log."""
         self.count += 1
-        if self.count > self._access.retries and self.seconds >= self._access.outage_seconds:
+        if self.count > self._access.retries and self.seconds >= self._access.patience:
             return False
         usual = min(_FIRST_PAUSE_SECONDS * 2 ** min(self.count - 1, 16), _LONGEST_PAUSE_SECONDS)
         pause = max(usual * _jitter.uniform(0.5, 1), min(_seconds_asked_for(error), _LONGEST_ASKED_SECONDS))

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus import prepared
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.row import Row, blame, table_of
-from wavefeed.corpus.sizes import sizes_of_files
-from wavefeed.corpus.table import Table
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import SettingError, real_number, whole_number
 from wavefeed.features.extractor import MakeFrames
 from wavefeed.plan.budget import LazyCosts
+from wavefeed.tables import prepared
+from wavefeed.tables.row import Row, blame
+from wavefeed.tables.sizes import sizes_of_files
+from wavefeed.tables.table import Table
 from wavefeed.tasks.parts.audio_input import AudioInput
 from wavefeed.tasks.parts.captions import captions_in, drawn_caption, timed_caption
 from wavefeed.tasks.parts.feature_folder import FeatureFolder
@@ -100,7 +100,7 @@ class Captioning(Task):
             if self._folder:
                 stored = self._folder.read(self._folder.locate(row.id))
             else:
-                stored = {name: stored_frames(row, column) for name, column in self._columns(table_of(row)).items()}
+                stored = {name: stored_frames(row, column) for name, column in self._columns(row.table).items()}
             if not stored:
                 return example | {"clip": self._speech.read(row, rng)}
             augmented = {name: self._speech._augmented_arrays(array, rng) for name, array in stored.items()}
@@ -132,13 +132,13 @@ class Captioning(Task):
         if self._folder:
             return
         for name in self._arrays:
-            prepared.refuse_outdated_column(view_of(corpus), prepared.column_for(name))
+            prepared.refuse_outdated_column(corpus.view, prepared.column_for(name))
         if not self._shared_columns(corpus):
             super()._refuse_unfit_features(corpus)
 
     def _seconds(self, corpus: Corpus) -> Any:
         """None for stored arrays, if neither their frame rate nor the rows' durations are stated."""
-        view = view_of(corpus)
+        view = corpus.view
         folder = self._folder
         columns = [] if folder else self._shared_columns(corpus)
         if not (folder or columns):
@@ -163,7 +163,7 @@ class Captioning(Task):
         return found
 
     def _shared_columns(self, corpus: Corpus) -> list[str]:
-        view = view_of(corpus)
+        view = corpus.view
         columns = sorted({column for table in view.tables for column in self._columns(table).values()})
         if any(len(prepared.kinds_of(view, column)) > 1 for column in columns):
             raise SettingError("the corpus's parts do not have the same prepared arrays. Prepare all alike.")

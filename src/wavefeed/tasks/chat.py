@@ -8,13 +8,13 @@ import numpy as np
 
 from wavefeed.audio.load import TOLERANCE_SECONDS
 from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus.columns import Seconds
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.row import Row, blame, conversation_of, message_clips
-from wavefeed.corpus.sizes import conversation_seconds
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.manifests import conversations
 from wavefeed.plan.budget import LazyCosts
+from wavefeed.tables.column import Seconds
+from wavefeed.tables.row import Row, blame
+from wavefeed.tables.sizes import conversation_seconds
 from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.padding import padded_columns
 from wavefeed.tasks.parts.processors.chat_tokens import ChatTokens
@@ -92,7 +92,7 @@ class Chat(Task):
                 source = self._dialogue(source, int(rng.integers(len(source.questions))))
                 clips = [self._speech.read(row, rng)]
             else:
-                clips = [self._speech.read(row, rng, clip) for clip in message_clips(row) or ()]
+                clips = [self._speech.read(row, rng, clip) for clip in row.message_clips() or ()]
             placeholders = [self._placeholders.count(clip.length) for clip in clips]
             arrays = self._tokens.arrays(self._tokens.of(*source, generate=self._generate), placeholders)
             check_length(len(arrays["input_ids"]), self._max_tokens)
@@ -116,7 +116,7 @@ class Chat(Task):
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
         """The length at which the processor would cut a clip, and `max_tokens`."""
-        limits = self._speech.limits(lambda: conversation_seconds(view_of(corpus)).max(axis=0), "seconds in a clip")
+        limits = self._speech.limits(lambda: conversation_seconds(corpus.view).max(axis=0), "seconds in a clip")
         if self._max_tokens:
             limits.append(Limit(self._lengths(corpus, margin=0), self._max_tokens, "tokens"))
         return limits
@@ -124,7 +124,7 @@ class Chat(Task):
     def _source(self, row: Row) -> _Exchange | _Dialogue:
         """All that a row's text depends on, escaped."""
         escaped = self._tokens.encode.special.escaped
-        if conversation := conversation_of(row):
+        if conversation := row.conversation():
             turns, tools = with_texts_changed([conversation.turns, conversation.tools], escaped)
             return _Dialogue(turns if turns[0].role == "system" else self._system + turns, tools)
         if row.get("prompt"):
@@ -139,7 +139,7 @@ class Chat(Task):
 
     def _seconds(self, corpus: Corpus) -> Seconds:
         """A row of text alone costs what a typical other row does, or any number of them would fit a batch."""
-        seconds: Seconds = self._speech.most_seconds(conversation_seconds(view_of(corpus))).sum(axis=0)
+        seconds: Seconds = self._speech.most_seconds(conversation_seconds(corpus.view)).sum(axis=0)
         return np.where(seconds > 0, seconds, np.median(seconds[seconds > 0])) if seconds.any() else seconds
 
     def _lengths(self, corpus: Corpus, *, margin: float) -> Counts:
@@ -149,7 +149,7 @@ class Chat(Task):
         texts = [*(prompt.text for prompt in self._prompts), *(turn.content for turn in self._system)]
         columns = [*conversations.COLUMNS, "prompt", *(name for prompt in self._prompts for name in prompt.columns)]
         counts = token_counts(corpus, self._source, partial(self._text_length, {}), "chat", key, texts, columns=columns)
-        for seconds in conversation_seconds(view_of(corpus)):
+        for seconds in conversation_seconds(corpus.view):
             present = seconds > 0
             counts[present] += self._placeholders.most(self._speech.most_samples(seconds[present] + margin)) - 1
         return counts

@@ -8,8 +8,8 @@ import numpy as np
 from wavefeed.audio.load import Channel
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus.row import Row
 from wavefeed.errors import whole_number
+from wavefeed.tables.row import Row
 from wavefeed.tasks.parts.audio_input import AudioInput, ClipInput
 from wavefeed.tasks.parts.padding import mask
 from wavefeed.tasks.task import Task

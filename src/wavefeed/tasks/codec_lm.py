@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus import prepared
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.prepared import CODES
-from wavefeed.corpus.row import Row, blame, prepared_facts
-from wavefeed.corpus.view import View
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError, whole_number
 from wavefeed.plan.budget import LazyCosts
+from wavefeed.tables import prepared
+from wavefeed.tables.prepared import CODES
+from wavefeed.tables.row import Row, blame
+from wavefeed.tables.view import View
 from wavefeed.tasks.parts.codes import are_prepared, codes_of, sizes_of_codes
 from wavefeed.tasks.parts.flat_codes import frames_of, ids_of
 from wavefeed.tasks.parts.limit import Limit, check_length
@@ -101,7 +101,7 @@ class CodecLM(Task):
         if not self._voice_prompt:
             return self
         bound = copy.copy(self)
-        bound._voices = VoicePrompts(view_of(corpus), self._both_lengths, self._max_tokens)
+        bound._voices = VoicePrompts(corpus.view, self._both_lengths, self._max_tokens)
         return bound
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
@@ -126,7 +126,7 @@ class CodecLM(Task):
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """A row's tokens with its longest voice prompt, and its stated duration, lengthened in the same proportion."""
-        view = view_of(corpus)
+        view = corpus.view
         own = cache(lambda: self._own_lengths(view))
 
         def tokens() -> Counts:
@@ -138,7 +138,7 @@ class CodecLM(Task):
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
         """`max_tokens` or `pack`."""
-        view = view_of(corpus)
+        view = corpus.view
         if len({codec["model"] for codec in prepared.kinds_of(view, CODES) if codec.get("kind") == "codes"}) > 1:
             raise SettingError("the corpus's parts have the codes of different codecs. Prepare all alike.")
         return [Limit(self._own_lengths(view), self._max_tokens, "tokens")] if self._max_tokens else []
@@ -162,7 +162,7 @@ class CodecLM(Task):
         return ids
 
     def _size_for(self, row: Row) -> int:
-        size = self._size or (prepared_facts(row, CODES) or {}).get("codebook_size")
+        size = self._size or (row.table.prepared.get(CODES) or {}).get("codebook_size")
         if size is None:
             raise SettingError("these codes are not from wavefeed.prepare, so give the codec's codebook_size=.")
         return int(size)

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wavefeed.corpus import prepared
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.prepared import CODES
-from wavefeed.corpus.row import Row, blame, prepared_facts
-from wavefeed.corpus.table import Facts
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError, real_number, whole_number
 from wavefeed.plan.budget import LazyCosts
+from wavefeed.tables import prepared
+from wavefeed.tables.field import Facts
+from wavefeed.tables.prepared import CODES
+from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.parts.codes import are_prepared, as_array, codes_of, sizes_of_codes
 from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.padding import lengths, mask, pad, round_up
@@ -164,7 +164,7 @@ class CodecTTS(Task):
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
-            self._meet(prepared_facts(row, CODES) or {})
+            self._meet(row.table.prepared.get(CODES) or {})
             texts = self._texts_among(row)
             if all(row.get(text.column) is None for text in texts):
                 raise Error(f"it has no {' and no '.join(text.column for text in texts)}. Give it one, or remove it.")
@@ -207,7 +207,7 @@ class CodecTTS(Task):
             return np.asarray(np.max(texts if self._generate else [*texts, steps()], axis=0))
 
         if self._generate:
-            return view_of(corpus).stated_durations(), tokens
+            return corpus.view.stated_durations(), tokens
         return lambda: steps() / self._frame_rate, tokens
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
@@ -223,7 +223,7 @@ class CodecTTS(Task):
         return limits
 
     def _meet_codecs(self, corpus: Corpus) -> None:
-        for codec in prepared.kinds_of(view_of(corpus), CODES):
+        for codec in prepared.kinds_of(corpus.view, CODES):
             self._meet(codec)
 
     def _meet(self, codec: Facts) -> None:
@@ -244,7 +244,7 @@ class CodecTTS(Task):
 
     def _steps(self, corpus: Corpus) -> Counts:
         """The length of each row's labels."""
-        view = view_of(corpus)
+        view = corpus.view
         if are_prepared(view):
             return prepared.lengths(view, CODES) + self._added_steps(int(self._codebooks))
 

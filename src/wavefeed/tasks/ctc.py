@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import Error, SettingError
+from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.asr import ASR
 from wavefeed.tasks.parts.audio_input import AudioInput, standardised
 from wavefeed.tasks.parts.padding import lengths, mask, pad

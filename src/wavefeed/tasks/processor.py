@@ -9,9 +9,9 @@ import numpy as np
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.row import Row, blame
 from wavefeed.errors import SettingError
 from wavefeed.plan.budget import LazyCosts
+from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.parts.limit import Limit
 from wavefeed.tasks.parts.padding import padded_columns
 from wavefeed.tasks.parts.processors.processor_input import ProcessorInput

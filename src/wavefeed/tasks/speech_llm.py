@@ -8,14 +8,14 @@ import numpy as np
 
 from wavefeed.audio.load import TOLERANCE_SECONDS
 from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus.columns import Seconds
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.row import Row, blame, conversation_of, message_clips
-from wavefeed.corpus.sizes import conversation_seconds
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import SettingError, one_of, whole_number
 from wavefeed.features.extractor import MakeFrames
 from wavefeed.manifests import conversations
 from wavefeed.plan.budget import LazyCosts
+from wavefeed.tables.column import Seconds
+from wavefeed.tables.row import Row, blame
+from wavefeed.tables.sizes import conversation_seconds
 from wavefeed.tasks.parts.audio_input import AudioInput, for_each_value
 from wavefeed.tasks.parts.layout import Layout, Script
 from wavefeed.tasks.parts.limit import Limit, check_length
@@ -121,7 +121,7 @@ class SpeechLLM(Task):
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
-            in_messages = None if self._aligned else message_clips(row)
+            in_messages = None if self._aligned else row.message_clips()
             if in_messages is None:
                 clips = [self._speech.read(row, rng)]
             else:
@@ -168,7 +168,7 @@ class SpeechLLM(Task):
     def _source(self, row: Row) -> _Source:
         """All that a row's text depends on, escaped."""
         escaped = self._layout.encode.special.escaped
-        if conversation := conversation_of(row):
+        if conversation := row.conversation():
             return _Dialogue(*with_texts_changed([conversation.turns, conversation.tools], escaped))
         prompt = escaped(row.text("prompt")) if row.get("prompt") else self._prompt
         return _Exchange(prompt, None if self._generate else escaped(row.text()))
@@ -240,4 +240,4 @@ class SpeechLLM(Task):
 
     def _clip_seconds(self, corpus: Corpus) -> Seconds:
         """The seconds of each row's first clip, its second and so on, shaped (clips, rows). 0 stands for no more."""
-        return corpus.durations[None] if self._aligned else conversation_seconds(view_of(corpus))
+        return corpus.durations[None] if self._aligned else conversation_seconds(corpus.view)

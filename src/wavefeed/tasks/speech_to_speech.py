@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.file_names import TARGET_AUDIO
-from wavefeed.corpus.row import Row, blame
-from wavefeed.corpus.sizes import clip_durations
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError, one_of, whole_number
 from wavefeed.features.logmel import LogMel
 from wavefeed.plan.budget import LazyCosts
+from wavefeed.tables.file_names import TARGET_AUDIO
+from wavefeed.tables.row import Row, blame
+from wavefeed.tables.sizes import clip_durations
 from wavefeed.tasks.parts.audio_input import AudioInput, ClipInput, standardised
 from wavefeed.tasks.parts.padding import integers, lengths, mask, pad
 from wavefeed.tasks.parts.pending import Pending
@@ -135,7 +135,7 @@ class SpeechToSpeech(Task):
 
         def seconds() -> NDArray[np.float64]:
             source = self._source.most_seconds(corpus.durations)
-            return np.maximum(source, clip_durations(view_of(corpus), lambda row: row.clip(TARGET_AUDIO)))
+            return np.maximum(source, clip_durations(corpus.view, lambda row: row.clip(TARGET_AUDIO)))
 
         return seconds, None
 

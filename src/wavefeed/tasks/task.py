@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.row import Row
 from wavefeed.errors import SettingError, real_number
 from wavefeed.features.base import Features
 from wavefeed.plan.budget import UNITS, LazyCosts, as_costs, budgeted
+from wavefeed.tables.row import Row
 from wavefeed.tasks.parts.audio_input import AudioInput
 from wavefeed.tasks.parts.limit import Limit, refuse_rows_past, rows_within
 from wavefeed.tensors import as_tensors
@@ -127,7 +127,7 @@ class Task(ABC):
             audio._refuse_unfit(corpus)
 
 
-# What the loader needs of a task. These are no methods, because a method of a public class stays for good.
+# What the loader needs of a task. These are functions, so that no attribute of a user's subclass can hide them.
 
 
 def collates_arrays(task: Task) -> bool:

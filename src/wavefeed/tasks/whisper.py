@@ -7,12 +7,11 @@ import numpy as np
 
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.row import Row, blame, table_of
-from wavefeed.corpus.timeline.windows import PREVIOUS_TEXT
 from wavefeed.errors import Error, SettingError, share, whole_number
 from wavefeed.features.whisper import FRAMES, WhisperMel, whole_recording
 from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
 from wavefeed.plan.budget import LazyCosts
+from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.parts.audio_input import AudioInput, ClipInput, windows_transposed
 from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.padding import integers, mask, pad
@@ -28,6 +27,7 @@ from wavefeed.tasks.parts.whisper_labels import (
 from wavefeed.tasks.task import Task
 from wavefeed.text.marks import IGNORED
 from wavefeed.text.special_tokens import AllowedSpecial
+from wavefeed.timeline.windows import PREVIOUS_TEXT
 
 _SECONDS = 30
 _LATEST_SECONDS = 0.1  # by which a segment may end past its row
@@ -181,7 +181,7 @@ class Whisper(Task):
     def _language_of(self, row: Row) -> str:
         """A corpus's layout may name a language that the model lacks. The task's then stands in, as it is meant to."""
         language = text_or(row, "language", self._language)
-        is_inferred = "language" in table_of(row).summary.inferred
+        is_inferred = "language" in row.table.origin.summary.inferred
         return (
             self._language
             if self._language and is_inferred and self._sequences.language(language) is None

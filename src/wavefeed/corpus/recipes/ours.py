@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.recipes.entry import Entry, Step, located
 from wavefeed.corpus.recipes.nodes import Node
 from wavefeed.manifests.annotations.segment import SEGMENTS
@@ -172,5 +172,5 @@ def _condition(node: Node) -> Callable[[pc.Expression], pc.Expression]:
 
 
 def _where(conditions: Mapping[str, Callable[[pc.Expression], pc.Expression]], corpus: Corpus) -> Corpus:
-    each = [condition(pc.field(view_of(corpus).column_named(name))) for name, condition in conditions.items()]
+    each = [condition(pc.field(corpus.view.column_named(name))) for name, condition in conditions.items()]
     return corpus.filter(reduce(and_, each)) if each else corpus

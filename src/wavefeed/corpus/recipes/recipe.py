@@ -4,19 +4,18 @@ import os
 import re
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from wavefeed.corpus.corpus import Corpus, view_of
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.recipes import nemo, ours
 from wavefeed.corpus.recipes.entry import Open
 from wavefeed.corpus.recipes.nodes import Node
-from wavefeed.corpus.sources import Options
 from wavefeed.errors import SettingError, is_list
+from wavefeed.opening.sources import Options
 from wavefeed.storage.access import Access
 from wavefeed.storage.paths import address_of, path_of
 
@@ -66,10 +65,10 @@ def opened_recipe(given: Any, options: dict[str, Any], access: Access, open_corp
     entry = nemo.Reader(folder, parse).whole(part) if part else ours.Reader(folder).entry(node)
     token = _being_opened.set((*_being_opened.get(), identity))
     try:
-        view = view_of(entry.opened(open_corpus, options))
+        view = entry.opened(open_corpus, options).view
     finally:
         _being_opened.reset(token)
-    return Corpus(view.over([replace(table, sources=(*table.sources, Path(identity))) for table in view.tables]))
+    return Corpus(view.over(table.with_origin(files=(*table.origin.files, Path(identity))) for table in view.tables))
 
 
 def _parsed(given: str | os.PathLike[str], encoding: str, access: Access) -> tuple[Node, str]:

@@ -14,9 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wavefeed.corpus.columns import Numbers
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.view import SourceRows, View, is_large
 from wavefeed.faults import Fault
 from wavefeed.fingerprints.fingerprint import Fingerprint, fingerprint
 from wavefeed.loader.costs import TaskCosts, stream_costs
@@ -24,8 +22,10 @@ from wavefeed.loader.stream.survey import Costed, Layout, surveyed
 from wavefeed.plan.budget import Needs, RowCosts
 from wavefeed.plan.stream.classes import BAD
 from wavefeed.plan.stream.queues import Queues
-from wavefeed.storage.cache import key_of, locked, made_once
+from wavefeed.storage.cache import key_of, locked
 from wavefeed.storage.seals import is_sound
+from wavefeed.tables.column import Numbers
+from wavefeed.tables.view import SourceRows, View
 from wavefeed.tasks.task import Task
 
 _VERSION = 1  # of the files, and of what our own tasks make of a row's cost
@@ -49,7 +49,7 @@ class Sorting:
     skip: bool
 
     def sorted(self, layouts: Sequence[Layout]) -> list[Sorted]:
-        if not is_large(self.view):
+        if not self.view.is_large:
             costs, bad = self._costs(self.view)
             return [self._in_memory(*own, costs, bad) for own in zip(self.sources, layouts, strict=True)]
         spots = self.view.at(np.concatenate(self._spots))
@@ -65,7 +65,7 @@ class Sorting:
 
     def sample(self) -> View:
         """All rows of a small corpus, and a few of each source of a large one."""
-        return self.view.at(np.concatenate(self._spots)) if is_large(self.view) else self.view
+        return self.view.at(np.concatenate(self._spots)) if self.view.is_large else self.view
 
     def _costs(self, rows: View, *, refusing: bool = True) -> tuple[TaskCosts, dict[int, Fault]]:
         return stream_costs(Corpus(rows), self.task, self.needs, skip=self.skip, refusing=refusing)
@@ -73,10 +73,12 @@ class Sorting:
     def _in_memory(self, source: SourceRows, layout: Layout, costs: TaskCosts, bad: dict[int, Fault]) -> Sorted:
         """`costs` and `bad` are those of the whole corpus."""
         places = (
-            np.arange(source.places.start, source.places.stop) if isinstance(source.places, range) else source.places
+            np.arange(source.positions.start, source.positions.stop)
+            if isinstance(source.positions, range)
+            else source.positions
         )
         own_bad = {row: bad[places[row]] for row in np.flatnonzero(np.isin(places, list(bad))).tolist()}
-        whole = Costed(source.view.own_tables(), _costs_at(costs, places), own_bad)
+        whole = Costed(source.view.trimmed(), _costs_at(costs, places), own_bad)
         sorter, header = surveyed([whole], layout, self._rivals, io.BytesIO())
         data = io.BytesIO()
         sorter.write(header, data)
@@ -84,7 +86,7 @@ class Sorting:
 
     def _cached(self, source: SourceRows, layout: Layout, seen: object) -> Sorted:
         """`seen` are the costs of a few rows, for whatever a fingerprint cannot see."""
-        own = source.view.own_tables()
+        own = source.view.trimmed()
         content = own.content()
         code = [self._task_fingerprint, *([] if content else [fingerprint(own.tables)])]
         is_all_seen = not any(part.unseen for part in code)
@@ -102,8 +104,10 @@ class Sorting:
         """Without a `key` the costs are found anew, though they may lead to a file that is there."""
         if key is None:
             return self._sorted_into_cache(source, layout)
-        link = source.view.own_tables().cache_file(".link", key)
-        made_once(link, lambda out: out.write(self._sorted_into_cache(source, layout).name.encode()))
+        rows = source.view.trimmed()
+        link = rows.cached(
+            ".link", None, [key], lambda out: out.write(self._sorted_into_cache(source, layout).name.encode())
+        )
         file = link.with_name(link.read_text())
         if is_sound(file):
             return file
@@ -111,14 +115,13 @@ class Sorting:
             return file if is_sound(file) else self._sorted_into_cache(source, layout)
 
     def _sorted_into_cache(self, source: SourceRows, layout: Layout) -> Path:
-        own = source.view.own_tables()
-        with tempfile.TemporaryFile(dir=own.cache_file("").parent) as scratch:
+        own = source.view.trimmed()
+        with tempfile.TemporaryFile(dir=own.cache_path("", None).parent) as scratch:
             sorter, header = surveyed(self._stretches(source), layout, self._rivals, scratch)
-            file = own.cache_file(".queues", _VERSION, vars(header))
-            return made_once(file, lambda out: sorter.write(header, out))
+            return own.cached(".queues", None, [_VERSION, vars(header)], lambda out: sorter.write(header, out))
 
     def _stretches(self, source: SourceRows) -> Iterator[Costed]:
-        for rows in source.view.stretches():
+        for rows in source.view.blocks():
             yield Costed(rows, *self._costs(rows))
 
     def _faults_among(self, source: SourceRows, suspects: Numbers, queues: Queues) -> dict[int, Fault]:
@@ -134,16 +137,16 @@ class Sorting:
     @cached_property
     def _spots(self) -> list[Numbers]:
         """The places of a few rows of each source."""
-        spread = (source.places[:: -(-len(source.places) // _SPOT_ROWS)] for source in self.sources)
+        spread = (source.positions[:: -(-len(source.positions) // _SPOT_ROWS)] for source in self.sources)
         return [np.array(places, np.int64) for places in spread]
 
     @cached_property
     def _rivals(self) -> int:
-        return sum(_holds_bytes(source.view.own_tables()) for source in self.sources)
+        return sum(_holds_bytes(source.view.trimmed()) for source in self.sources)
 
 
 def _holds_bytes(view: View) -> bool:
-    return any(any(table.summary.group_bytes) for table in view.tables)
+    return any(any(table.origin.summary.group_bytes) for table in view.tables)
 
 
 def _bad_places(queues: Queues) -> Numbers:

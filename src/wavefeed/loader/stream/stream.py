@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.corpus.view import SourceRows, View
 from wavefeed.errors import Error, SettingError
 from wavefeed.faults import Fault, Place
+from wavefeed.loader.migrations import with_former_keys
+from wavefeed.loader.state import ALLOW_CHANGES
 from wavefeed.loader.stream.changes import Resumed, changes_of_mixture, matched, resumed
 from wavefeed.loader.stream.saved import Naming, Saved, SavedSource
 from wavefeed.loader.stream.sorted_sources import Sorted, Sorting
@@ -23,6 +24,7 @@ from wavefeed.plan.stream.dealer import NEARLY_A_BATCH, Progress
 from wavefeed.plan.stream.queues import Queues
 from wavefeed.plan.stream.source import Source
 from wavefeed.plan.stream.stream_order import Settings, StreamOrder, StreamPosition
+from wavefeed.tables.view import SourceRows, View
 from wavefeed.tasks.task import Task
 
 _log = logging.getLogger("wavefeed")
@@ -47,7 +49,7 @@ class Stream:
         """Rows that stand for all, and are few enough for a pass."""
         self._weighing = Weighing(view, self._sources, [own.queues for own in self._sorted], skip=skip)
         self._namings = [
-            Naming(source.name, source.view.own_tables().name not in source.name, share)
+            Naming(source.name, source.view.trimmed().name not in source.name, share)
             for source, share in zip(self._sources, self._weighing.settings(), strict=True)
         ]
         self._refuse_rows_over_the_budget()
@@ -60,7 +62,7 @@ class Stream:
     def bad_rows(self) -> dict[int, Fault]:
         """The rows whose costs cannot be found, by their places."""
         each = zip(self._sources, self._sorted, strict=True)
-        return {int(source.places[row]): fault for source, own in each for row, fault in own.bad.items()}
+        return {int(source.positions[row]): fault for source, own in each for row, fault in own.bad.items()}
 
     def rows_without_audio(self) -> int:
         lengths = ((own.queues.sizes, own.queues.longest().seconds) for own in self._sorted)
@@ -80,6 +82,18 @@ class Stream:
         weights = position.weights or [None] * len(taken)
         sources = map(SavedSource.of, self._namings, order.laps, taken, position.progress.leads.tolist(), weights)
         return Saved(position.consumed, self._settings.as_saved(), list(sources)).as_state()
+
+    def as_saved(self, state: Mapping[str, Any]) -> "Stream":
+        """This stream, or the one with the keys of an earlier release if `state` has the same rows under those."""
+        saved = Saved.of(state, list(self._settings.as_saved())).sources
+
+        def count_known(stream: Stream) -> int:
+            digests = {one.queues.header.digests["rows"] for one in stream._sorted}
+            return sum(source.digests["rows"] in digests for source in saved)
+
+        former = with_former_keys(self._view) if count_known(self) < len(saved) else None
+        others = [] if former is None else [Stream(former, self._task, self._settings, skip=self._skip)]
+        return max([self, *others], key=count_known)
 
     def load(self, state: Mapping[str, Any], *, allow_changes: bool) -> StreamPosition:
         """The position that `state` holds. If it is refused, nothing changes."""
@@ -104,8 +118,8 @@ class Stream:
             changes.append("the sources have another order")
         if not allow_changes and (found := [*(own.change for own in each if own.change), *changes]):
             raise SettingError(
-                f"the state is of another corpus or other settings: {'; '.join(found)}. Restore them, or go on with "
-                "these: pass allow_changes=True to load_state_dict or, under a trainer, to the loader."
+                f"the state is of another corpus or other settings: {'; '.join(found)}. Restore them or, to resume "
+                f"with these, {ALLOW_CHANGES}."
             )
         for line in (*(f"{own.change}. {own.outcome}" for own in each if own.change), *(f"{own}." for own in changes)):
             _log.warning("Since the state was saved at step %d, %s", saved.step, line)
@@ -158,7 +172,7 @@ class Stream:
 
     def _order_of(self, each: Sequence[Sorted], salts: Sequence[int]) -> StreamOrder:
         sources = [
-            Source(source.name, own.queues, source.places, salt)
+            Source(source.name, own.queues, source.positions, salt)
             for source, own, salt in zip(self._sources, each, salts, strict=True)
         ]
         rates = self._weighing.rates(None)
@@ -179,9 +193,9 @@ def _longest_of(source: SourceRows, queues: Queues, unit: str, queue: int) -> Pl
 
 
 def _with_rows(sources: Sequence[SourceRows]) -> list[SourceRows]:
-    kept = [source for source in sources if len(source.places)]
+    kept = [source for source in sources if len(source.positions)]
     if not kept:
         raise Error(NO_ROWS)
-    if empty := [source.name for source in sources if not len(source.places)]:
+    if empty := [source.name for source in sources if not len(source.positions)]:
         _log.warning("%s", of_empty_sources(empty))
     return kept

@@ -6,13 +6,13 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.columns import Numbers
-from wavefeed.corpus.table import Table
-from wavefeed.corpus.view import View
 from wavefeed.faults import Fault
 from wavefeed.loader.costs import TaskCosts
 from wavefeed.plan.stream.queues import Header
 from wavefeed.plan.stream.sorting import Shards, Sorter, Stretch
+from wavefeed.tables.column import Numbers
+from wavefeed.tables.table import Table
+from wavefeed.tables.view import View
 
 _ZONE_BYTES = 1e9  # of groups that are read whole, in one zone of all sources; up to three are in use at once
 
@@ -59,17 +59,19 @@ class _Groups:
         if is_grouped.any():
             if table not in self.used:
                 self._keys[table] = _least_keys(table)
-                self.used[table] = np.zeros(len(table.summary.group_bytes), bool)
+                self.used[table] = np.zeros(len(table.origin.summary.group_bytes), bool)
             self.used[table][groups[is_grouped]] = True
             homes[is_grouped] = self._keys[table][groups[is_grouped]]
         return homes
 
     def held_bytes(self) -> int:
-        return sum(int(np.array(table.summary.group_bytes)[used].sum()) for table, used in self.used.items())
+        return sum(int(np.array(table.origin.summary.group_bytes)[used].sum()) for table, used in self.used.items())
 
 
 def _least_keys(table: Table) -> NDArray[np.uint32]:
-    least = np.full(len(table.summary.group_bytes) + 1, np.iinfo(np.uint32).max, np.uint32)  # the last is for group -1
-    for stretch in View([table]).stretches():
+    least = np.full(
+        len(table.origin.summary.group_bytes) + 1, np.iinfo(np.uint32).max, np.uint32
+    )  # the last is for group -1
+    for stretch in View([table]).blocks():
         np.minimum.at(least, table.groups(stretch.numbers()), stretch.keys())
     return least

@@ -7,11 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from wavefeed import exact
-from wavefeed.corpus.mixture import UNITS, Mixture, Size, nothing_to_weigh
-from wavefeed.corpus.view import SourceRows, View, is_large
 from wavefeed.errors import SettingError, real_number
 from wavefeed.plan.stream.queues import Queues
-from wavefeed.storage.cache import made_once
+from wavefeed.tables.mixture import UNITS, Mixture, Size, nothing_to_weigh
+from wavefeed.tables.view import SourceRows, View
 
 GivenWeights = Mapping[str, float] | Iterable[float]
 
@@ -26,7 +25,8 @@ class Weighing:
         self._skip = skip
         self._seconds: list[float] | None = None
         self._all_names = [source.name for source in view.mixture.sources()] if view.mixture else [view.name]
-        self._kept = [self._all_names.index(source.name) for source in sources]
+        indexes = {name: index for index, name in enumerate(self._all_names)}
+        self._kept = [indexes[source.name] for source in sources]
 
     def rates(self, weights: Sequence[float] | None) -> list[float]:
         """Those that follow from weights that `checked` gave, or else from the mixture's own."""
@@ -96,16 +96,16 @@ class Weighing:
         return self._seconds
 
     def _seconds_of(self, source: SourceRows, queues: Queues) -> float:
-        own = source.view.own_tables()
+        own = source.view.trimmed()
 
         def microseconds() -> int:
-            each = (rows.readable_durations() if self._skip else rows.durations() for rows in own.stretches())
+            each = (rows.readable_durations() if self._skip else rows.durations() for rows in own.blocks())
             return sum(int(exact.microseconds(np.nan_to_num(seconds)).sum()) for seconds in each)
 
-        if not is_large(self._view):
+        if not self._view.is_large:
             return microseconds() / 1e6
-        file = own.cache_file(".total", own.selection.key(), queues.header.members)
-        return int(made_once(file, lambda out: out.write(b"%d" % microseconds())).read_bytes()) / 1e6
+        file = own.cached(".total", [], [queues.header.members], lambda out: out.write(b"%d" % microseconds()))
+        return int(file.read_bytes()) / 1e6
 
 
 def _longest_name_of(source: str, names: Iterable[str]) -> str | None:

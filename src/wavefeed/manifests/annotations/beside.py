@@ -8,6 +8,7 @@ from wavefeed.manifests.annotations import nist
 from wavefeed.manifests.annotations.files import REGIONS, SUFFIXES, format_of, records_in, timelines_in
 from wavefeed.manifests.annotations.segment import SEGMENTS, BadLine, Timelines, is_timed
 from wavefeed.manifests.manifest import Manifest
+from wavefeed.manifests.roles import with_original_names
 
 _TAG = re.compile(r"[a-z]{2,3}([-_]\w+)*")  # a language before the suffix, as in talk.en-US.vtt
 
@@ -68,7 +69,7 @@ class Beside:
         if all(format_of(ending) == REGIONS for ending in endings):
             del of_records[SEGMENTS]
         added = of_records | timelines
-        return {f"original_{name}" if name in added else name: value for name, value in columns.items()} | added
+        return with_original_names(columns, added.__contains__) | added
 
     def finish(self) -> None:
         """Leave a note about the recordings that have several, once all have been read."""

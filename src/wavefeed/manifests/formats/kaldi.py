@@ -105,7 +105,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         own = slice(first, first + CHUNK_ROWS)
         columns = {"id": pa.concat_arrays(lines.keys[own].chunks)} | rows.columns(own)
         chunk = Chunk(lines.numbers[own].tolist(), columns | {name: table[own] for name, table in tables.items()})
-        yield chunk.only(np.flatnonzero(~is_bad[own]).tolist()) if is_bad[own].any() else chunk
+        yield manifest.without_rows(chunk, np.flatnonzero(is_bad[own]).tolist())
     if (texts := tables.get("text")) and texts.unused:
         manifest.notes.append(
             f"{files['text']}: {texts.unused:,} of its lines, such as {texts.first_unused!r}, "

@@ -14,7 +14,7 @@ from wavefeed.manifests.manifest import Manifest
 from wavefeed.storage.addresses import is_web
 from wavefeed.storage.paths import AnyPath, address_of, files_under
 
-VERSION = 1
+VERSION = 2
 STATE, ROWS, FAILED = "wavefeed.json", "rows.jsonl", "failed.jsonl"
 _SHARD = re.compile(r"shard-\d{6,}\.tar")
 
@@ -28,7 +28,7 @@ def read_state(path: AnyPath) -> dict[str, Any]:
         state["finished"] = bool(state["finished"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise Error(f"{path} is damaged, or is not wavefeed's ({error}). Copy it again.") from None
-    if version != VERSION:
+    if version not in (1, VERSION):
         raise Error(f"{path} has format version {version!r}, which is not {VERSION}. Upgrade wavefeed.")
     return state
 

@@ -23,7 +23,7 @@ from wavefeed.workers.threads import in_threads
 
 _FILES_AT_ONCE = 4
 _NOTES = b"wavefeed:saved"
-_VERSION = 1
+_VERSION = 2
 
 
 class _RowGroup(NamedTuple):
@@ -58,7 +58,7 @@ def saved_notes(json_columns: list[str]) -> dict[bytes, str]:
 
 def _json_columns(file: Location, schema: pa.Schema) -> list[str]:
     notes = json.loads((schema.metadata or {}).get(_NOTES, "{}"))
-    if notes.get("version", _VERSION) != _VERSION:
+    if notes.get("version", _VERSION) not in (1, _VERSION):
         raise Error(
             f"{shown(file)} has format version {notes['version']!r}, which is not {_VERSION}. Upgrade wavefeed."
         )

@@ -12,7 +12,7 @@ from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, BadLine, se
 from wavefeed.manifests.formats import delimited, json_document, jsonl, parquet
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.readers.sidecars import BadSidecar, columns_from
-from wavefeed.manifests.roles import role_of
+from wavefeed.manifests.roles import role_of, with_original_names
 from wavefeed.storage.paths import AnyPath, address_of, content_of
 
 Labels = dict[str, dict[str, Any] | None]
@@ -74,7 +74,7 @@ def table_by_file(manifest: Manifest, file: AnyPath) -> Labels:
         key = next((str(value) for name, value in row.items() if role_of(name) == "audio"), "").removeprefix("./")
         if not key or key in labels:
             raise error_at(file, number, "each row must name an audio file of its own. Open this table by itself.")
-        labels[key] = {f"original_{name}" if role_of(name) == "id" else name: value for name, value in row.items()}
+        labels[key] = with_original_names(row, lambda name: role_of(name) == "id")
     return labels
 
 

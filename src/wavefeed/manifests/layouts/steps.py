@@ -17,7 +17,7 @@ def without_skipped(manifest: Manifest, chunk: Chunk) -> Chunk:
     marks = listed(chunk.columns.get("_skipme", []))
     skipped = {row for row, mark in enumerate(marks) if mark and str(mark).lower() not in ("0", "false")}
     manifest.leave_out("rows that are marked _skipme", [f"line {chunk.lines[row]}" for row in sorted(skipped)])
-    return chunk.only([row for row in range(len(marks)) if row not in skipped]) if skipped else chunk
+    return manifest.without_rows(chunk, skipped)
 
 
 def with_a_row_for_each_clip(manifest: Manifest, chunk: Chunk) -> Chunk:

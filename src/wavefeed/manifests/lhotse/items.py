@@ -8,7 +8,7 @@ from typing import Any
 
 from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, segment, within
 from wavefeed.manifests.manifest import Manifest, found_once
-from wavefeed.manifests.roles import role_of
+from wavefeed.manifests.roles import role_of, with_original_names
 from wavefeed.manifests.roots import found_root
 from wavefeed.storage.addresses import is_relative, joined
 from wavefeed.storage.paths import AnyPath, path_of
@@ -232,4 +232,4 @@ def _labels(supervision: Item) -> Item:
 def _custom(item: Item) -> Item:
     """An item's custom fields, of which any that would take a role is renamed."""
     custom = item.get("custom") or {}
-    return {f"original_{name}" if role_of(name) else name: value for name, value in custom.items()}
+    return with_original_names(custom, role_of)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from wavefeed.manifests.chunk import Column
 from wavefeed.manifests.lhotse.items import LABELS, ROUNDING_SECONDS, Item
-from wavefeed.manifests.roles import role_of
+from wavefeed.manifests.roles import role_of, with_original_names
 
 _Fields = dict[str, pa.Array]
 _Columns = dict[str, Column]
@@ -78,7 +78,7 @@ def _labels(supervision: _Fields) -> _Columns:
 
 def _custom(item: _Fields) -> _Columns:
     custom = _fields(item["custom"]) if "custom" in item else {}
-    return {f"original_{name}" if role_of(name) else name: _as_column(values) for name, values in custom.items()}
+    return with_original_names({name: _as_column(values) for name, values in custom.items()}, role_of)
 
 
 def _as_column(values: pa.Array) -> Column:

@@ -7,7 +7,7 @@ from wavefeed.manifests.annotations.files import segments_in_json
 from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.json_values import check_nesting
 from wavefeed.manifests.manifest import Manifest
-from wavefeed.manifests.roles import role_of
+from wavefeed.manifests.roles import original_name, role_of
 
 TEXTS = ("txt", "lab", "text", "transcript", "normalized.txt")  # the preferred one first
 
@@ -28,7 +28,7 @@ def columns_from(manifest: Manifest, contents: dict[str, bytes]) -> dict[str, An
         fields = value if isinstance(value, dict) else {suffix: value}
         for key, item in fields.items():
             is_overruled = key == "text" and transcript_suffix is not None
-            name = f"original_{key}" if is_overruled or _is_of_the_recording(manifest, key) else key
+            name = original_name(key, ()) if is_overruled or _is_of_the_recording(manifest, key) else key
             columns[name] = item
         if manifest.annotation_ending in ("", "json") and (segments := segments_in_json(value)):
             columns.setdefault(SEGMENTS, segments)

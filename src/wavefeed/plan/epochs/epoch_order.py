@@ -1,18 +1,16 @@
 """Epochs, as an `Order`."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator
 
 from wavefeed.distributed.ranks import Ranks
+from wavefeed.plan.epochs.epoch import Epoch
 from wavefeed.plan.epochs.heaviest import heaviest
-from wavefeed.plan.epochs.schedule import Inputs, Schedule, mix_fingerprint
-from wavefeed.plan.identity import differing, with_mix
+from wavefeed.plan.epochs.schedule import Inputs, Schedule
 from wavefeed.plan.order import LengthsAt, Order, Position, Step
 
 
 class EpochOrder(Order):
-    """The order of saved states of version 1. `corpus` stands for the rows' ids and their order."""
+    """The order of epochs. `corpus` stands for the rows' ids and their order."""
 
     def __init__(self, inputs: Inputs, corpus: str) -> None:
         self.schedule = Schedule(inputs)
@@ -30,8 +28,6 @@ class EpochOrder(Order):
             "seed": inputs.seed,
         }
         self._has_random_starts = inputs.has_random_starts
-        # They are as long as the corpus, so they are kept only where a saved state may call for other quotas.
-        self._inputs = inputs if inputs.shares and inputs.shares.other_roundings else None
 
     def length(self, ranks: Ranks) -> int:
         return self.schedule.length(ranks)
@@ -51,15 +47,10 @@ class EpochOrder(Order):
     def heaviest(self, lengths_at: LengthsAt, count: int) -> list[Step]:
         return heaviest(self.schedule, lengths_at(None), count)
 
-    def as_saved(self, identity: Mapping[str, Any]) -> Order:
-        """Release 0.1 could round a mixture's quotas another way. A run that began so goes on so."""
-        inputs = self._inputs
-        if inputs is None or inputs.shares is None or differing(identity, self.identity) != ["mix"]:
-            return self
-        roundings = [inputs.shares.quotas, *inputs.shares.other_roundings]
-        for quotas in roundings[1:]:
-            others = [own for own in roundings if own is not quotas]
-            candidate = replace(inputs, shares=inputs.shares._replace(quotas=quotas, other_roundings=others))
-            if mix_fingerprint(candidate) == with_mix(identity)["mix"]:
-                return EpochOrder(candidate, self.identity["corpus"])
-        return self
+    def position_near(self, epoch: int, fraction: float) -> Position:
+        """The start of the batch that is under way when this fraction of an epoch's rows has come."""
+        bounds = self._epoch(epoch).bounds[:-1]
+        return Position(epoch, int(bounds[bounds <= round(fraction * self.visits)].max(initial=0)))
+
+    def _epoch(self, number: int) -> Epoch:
+        return self.schedule.epoch(number)

@@ -38,16 +38,16 @@ class FullBatches(EpochOrder):
     def steps_left(self, start: Position, ranks: Ranks) -> int:
         if not start.consumed:
             return self.length(ranks)
-        return int((self._full(start.epoch).bounds > start.consumed).sum()) // ranks.world_size
+        return int((self._epoch(start.epoch).bounds > start.consumed).sum()) // ranks.world_size
 
     def _dealt(self, start: Position, ranks: Ranks) -> Iterator[Step]:
-        epoch = self._full(start.epoch)
+        epoch = self._epoch(start.epoch)
         spare = int((epoch.bounds > start.consumed).sum()) % ranks.world_size
         bounds = epoch.bounds[: len(epoch.bounds) - spare]
         steps = deal(replace(epoch, bounds=bounds), start.consumed, ranks)
         return (replace(step, consumed=self.visits) if step.consumed == bounds[-1] else step for step in steps)
 
-    def _full(self, number: int) -> Epoch:
+    def _epoch(self, number: int) -> Epoch:
         epoch = self.schedule.epoch(number)
         is_full = np.diff(epoch.bounds) >= self._size
         order, bounds = in_turns(epoch.bounds, np.argsort(~is_full, kind="stable"))

@@ -31,8 +31,6 @@ class Shares(NamedTuple):
     quotas: Sequence[Quota]
     seconds: Costs | None
     """Each row's duration, if the shares are of seconds."""
-    other_roundings: Sequence[Sequence[Quota]] = ()
-    """The other quotas that a saved state may have been made under."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,13 +137,8 @@ class Schedule:
         return self.slots.most(by_variant) if self.slots else by_variant[0]
 
 
-def mix_fingerprint(inputs: Inputs) -> str:
-    """`Schedule.mix_fingerprint` of a mixture, found without shaping it."""
-    return _fingerprint_of_sources(_sources(inputs, inputs.budget.cost(*inputs.costs)), _weights(inputs))
-
-
 class _AllRows(NamedTuple):
-    places: NDArray[np.int64]
+    positions: NDArray[np.int64]
     rows: int
 
 

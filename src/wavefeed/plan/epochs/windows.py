@@ -27,7 +27,7 @@ class Quota(Protocol):
     """What an epoch takes from one source."""
 
     @property
-    def places(self) -> Integers:
+    def positions(self) -> Integers:
         """The source's rows, by their places in the corpus."""
 
     @property
@@ -49,15 +49,15 @@ def windowed(
 ) -> list[tuple[list[Integers], int]]:
     """Each source's rows by window, and its quota. Without a `seed`, windows are of neighbouring groups."""
     if not groups or cost is None:
-        return [([quota.places], quota.rows) for quota in quotas]
+        return [([quota.positions], quota.rows) for quota in quotas]
     share = _share_of_a_batch(cost, budget)
-    rivals = sum(_holds_bytes(quota.places, groups) for quota in quotas)
+    rivals = sum(_holds_bytes(quota.positions, groups) for quota in quotas)
     sources = []
     for number, quota in enumerate(quotas):
-        batches_of_all_rows = int(microseconds(share[quota.places]).sum()) / 1e6
-        batches = batches_of_all_rows * min(1, quota.rows / len(quota.places))
+        batches_of_all_rows = int(microseconds(share[quota.positions]).sum()) / 1e6
+        batches = batches_of_all_rows * min(1, quota.rows / len(quota.positions))
         key = None if seed is None else (seed, number)
-        sources.append((_windows_of(quota.places, groups, batches, rivals, key), quota.rows))
+        sources.append((_windows_of(quota.positions, groups, batches, rivals, key), quota.rows))
     return sources
 
 

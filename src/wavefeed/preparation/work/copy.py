@@ -3,33 +3,25 @@
 from functools import partial
 from pathlib import PurePath
 
-from wavefeed.audio.clip import Clip, decoded, in_all_channels, inspected, stated_duration, stored_features
+from wavefeed.audio.clip import Clip
 from wavefeed.audio.encode import CODECS, encoded, suffix_of
 from wavefeed.audio.load import Channel
-from wavefeed.corpus.file_names import holds_audio
-from wavefeed.corpus.prepared import CODES, FEATURES
-from wavefeed.corpus.row import (
-    Row,
-    conversation_of,
-    cut_of,
-    location_of,
-    mentioned_clip,
-    other_clip,
-    stated,
-    table_of,
-    with_message_clips,
-)
-from wavefeed.corpus.side_files import Content, SideFiles, paths_in
-from wavefeed.corpus.standalone import Store, absolute, copied, json_line
-from wavefeed.corpus.table import Facts
+from wavefeed.columns.same_audio import COPIED_FROM, COPIED_START, file_digest
 from wavefeed.errors import one_of, whole_number
-from wavefeed.index.schema import CUT
+from wavefeed.export.standalone import Store, absolute, copied, json_line
 from wavefeed.manifests import conversations
 from wavefeed.manifests.conversations import Mention
 from wavefeed.preparation.work.work import Result, Values, Work, channel_setting, stored
 from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.arrays import NAMED_ARRAYS
 from wavefeed.storage.files import open_blob
+from wavefeed.tables.cut import ORIGINAL_SECONDS, ORIGINAL_START
+from wavefeed.tables.field import Facts
+from wavefeed.tables.file_names import holds_audio
+from wavefeed.tables.prepared import CODES, FEATURES
+from wavefeed.tables.row import Row
+from wavefeed.tables.side_files import Content, SideFiles, paths_in
+from wavefeed.timeline.neighbours import NEIGHBOUR_COLUMNS, REGION
 
 HEAD_BYTES = 64
 _ROUNDING_SECONDS = 0.01
@@ -53,15 +45,13 @@ class Copy(Work):
 
     def __call__(self, row: Row, store: Store) -> Result:
         result = Result({}, [])
-        result.values.update(with_message_clips(row, partial(self._message_clip, store, row)))
-        may_lack_audio = conversation_of(row) or table_of(row).prepared or row.get(CODES) is not None
+        result.values.update(row.with_message_clips(partial(self._message_clip, store, row)))
+        may_lack_audio = row.conversation() or row.table.prepared or row.get(CODES) is not None
         if row.get("audio") is not None or not may_lack_audio:
             self._store_own_audio(row.clip(), store, result)
         for column, content in self._side_columns(row):
             copies = [self._side_file(store, row, column, content, path) for path in paths_in(row, column)]
             result.values[column] = copies if isinstance(row[column], list) else copies[0]
-        if cut_of(row):
-            result.values[CUT] = None  # its files are now its own parts
         if row.get("text") is not None:
             store("txt", row["text"].encode())
         store("json", json_line(_other_columns(row, result.values)))
@@ -70,11 +60,25 @@ class Copy(Work):
     def columns_to_store(self, row: Row) -> list[str]:
         return [column for column, _ in self._side_columns(row)]
 
+    def hidden_values(self, row: Row, values: Values) -> Values:
+        """The row's files hold just its own parts, and its audio notes where it was copied from."""
+        hidden = dict.fromkeys(name for name in row.table.fields if name.startswith((ORIGINAL_START, ORIGINAL_SECONDS)))
+        if row.stated(ORIGINAL_SECONDS) is not None:
+            hidden |= {ORIGINAL_START: values.get("start"), ORIGINAL_SECONDS: values["duration"]}
+        return hidden | self._of_copied_audio(row, values)
+
+    def _of_copied_audio(self, row: Row, values: Values) -> Values:
+        if not values.get("audio"):
+            return {}
+        source = row.stated(COPIED_FROM) or file_digest(row.table.full_paths().at(row.number))
+        start = (row.stated(COPIED_START) or 0) + (row.stated("start") or 0) - (values["start"] or 0)
+        return dict.fromkeys([REGION, *NEIGHBOUR_COLUMNS]) | {COPIED_FROM: source, COPIED_START: round(start, 9)}
+
     def facts(self) -> Facts:
         return {"kind": "stored"}
 
     def _message_clip(self, store: Store, row: Row, place: int, mention: Mention) -> Mention:
-        copy = self._clip(store, f"clip{place}.", mentioned_clip(row, mention))
+        copy = self._clip(store, f"clip{place}.", row.mentioned_clip(mention))
         return mention._replace(path=copy["audio"], start=None)
 
     def _side_columns(self, row: Row) -> list[tuple[str, Content]]:
@@ -83,7 +87,7 @@ class Copy(Work):
         return [(column, content) for column, content in columns if content != Content.OTHER and paths_in(row, column)]
 
     def _store_own_audio(self, clip: Clip, store: Store, result: Result) -> None:
-        frames = stored_features(clip)
+        frames = clip.stored_features()
         if frames is None:
             result.values.update(self._clip(store, "", clip))
         else:
@@ -91,12 +95,11 @@ class Copy(Work):
             result.arrays.append(FEATURES)
 
     def _side_file(self, store: Store, row: Row, column: str, content: Content, path: str) -> str:
-        location = location_of(row, path, column)
-        cut = cut_of(row)
-        if cut and column in cut["frame_rates"]:
+        location = row.locate(path, column)
+        if row.cut(column) and row.table.fields[column].frame_rate:
             return str(stored(store, column, row.array(column), 0)[column])
         if content == Content.AUDIO or (content == Content.UNKNOWN and holds_audio(location)):
-            return str(self._clip(store, f"{column}.", other_clip(row, location, column))["audio"])
+            return str(self._clip(store, f"{column}.", row.other_clip(location, column))["audio"])
         if content == Content.UNKNOWN:
             return absolute(location) if parse(location).open_ended else copied(location, column, store)
         suffix = PurePath(location).suffix if location.endswith(tuple(NAMED_ARRAYS)) else ".npy"
@@ -106,16 +109,16 @@ class Copy(Work):
     def _clip(self, store: Store, prefix: str, clip: Clip) -> Values:
         """Store a clip, and give its `audio`, `duration`, `start` and `channel` from then on."""
         channel = clip.channel if self._channel else None  # among all channels, a row still picks its own
-        with_channels = in_all_channels(clip) if self._channel else clip
+        with_channels = clip.in_all_channels() if self._channel else clip
         if not (self._rate or self._codec or is_command(clip.location)) and is_whole_file(with_channels):
             with open_blob(clip.location, whole=True) as blob:
                 suffix = None if blob.open_ended else suffix_of(blob.read(0, HEAD_BYTES))
                 if suffix and self._copies(suffix, clip.location):
-                    seconds = inspected(clip).seconds
+                    seconds = clip.inspected().seconds
                     copy = store(prefix + suffix, blob.read(0, blob.size))
-                    duration = stated_duration(clip) or seconds
+                    duration = clip.stated_duration or seconds
                     return {"audio": copy, "duration": duration, "start": clip.start, "channel": channel}
-        samples, rate = decoded(clip, self._rate, self._channel)
+        samples, rate = clip.decoded(self._rate, self._channel)
         codec = self._codec or self._usual_codec
         data = encoded(samples, rate, codec, exact=not (self._rate or self._codec or self.in_files))
         seconds = samples.shape[-1] / rate
@@ -132,14 +135,14 @@ def is_whole_file(clip: Clip) -> bool:
         return False
     if clip.start is None and clip.channel is None:
         return True
-    whole = inspected(Clip(clip.location))
-    as_long = abs(whole.seconds - (stated_duration(clip) or whole.seconds)) <= _ROUNDING_SECONDS
+    whole = Clip(clip.location).inspected()
+    as_long = abs(whole.seconds - (clip.stated_duration or whole.seconds)) <= _ROUNDING_SECONDS
     return as_long and (clip.channel is None or whole.channels == 1)
 
 
 def _other_columns(row: Row, changes: Values) -> Values:
     """The row's JSON, for readers that take a shard by itself. A place in the old files would only mislead them."""
-    values = {column: stated(row, column) for column in row if column not in ("audio", "text", *changes)}
-    values["duration"] = changes.get("duration", stated(row, "duration"))
+    values = {column: row.stated(column) for column in row if column not in ("audio", "text", *changes)}
+    values["duration"] = changes.get("duration", row.stated("duration"))
     values |= {name: changes[name] for name in conversations.TURN_COLUMNS if name in changes}
     return {column: value for column, value in values.items() if value is not None}

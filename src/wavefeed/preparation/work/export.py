@@ -4,20 +4,21 @@ import re
 import shlex
 from collections.abc import Callable, Iterable
 
-from wavefeed.audio.clip import Clip, inspected
+from wavefeed.audio.clip import Clip
 from wavefeed.audio.decoders.detect import decoding
 from wavefeed.audio.encode import suffix_of
 from wavefeed.audio.load import probe_seconds
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.side_files import SideFiles
-from wavefeed.corpus.standalone import Store
 from wavefeed.errors import SettingError, one_of
+from wavefeed.export.standalone import Store
 from wavefeed.preparation.toolkits import TOOLKITS
 from wavefeed.preparation.work.copy import HEAD_BYTES, Copy, is_whole_file
 from wavefeed.preparation.work.work import RECORDING, Result, Values
 from wavefeed.storage.addresses import is_command, protocol_of
 from wavefeed.storage.destination import Destination
 from wavefeed.storage.embedded import is_in_cache
+from wavefeed.tables.cut import ORIGINAL_START
+from wavefeed.tables.row import Row
+from wavefeed.tables.side_files import SideFiles
 
 _WIDELY_READ = ("wav", "flac", "mp3", "ogg", "opus")
 _WRITTEN_FILE = re.compile(r"audio/\d{6,}/[\w.-]+")
@@ -40,7 +41,7 @@ class Export(Copy):
 
     def __call__(self, row: Row, store: Store) -> Result:
         clip = row.clip()
-        header = inspected(clip)
+        header = clip.inspected()
         if recording := self._recording_in_place(clip):
             return Result({"duration": header.seconds, "channel": None, RECORDING: recording}, [])
         exact = Clip(clip.location, start=clip.start, duration=header.seconds, channel=clip.channel)
@@ -52,6 +53,14 @@ class Export(Copy):
 
     def columns_to_store(self, row: Row) -> list[str]:
         return []
+
+    def hidden_values(self, row: Row, values: Values) -> Values:
+        """The other files stay whole. So where the audio is cut out, their times count from the new file's start."""
+        if not values.get("audio") or values["start"] == row.stated("start"):
+            return {}
+        names = [name for name in row.table.fields if name.startswith(ORIGINAL_START)]
+        starts = {name: round((row.stated(name) or 0) - row.stated("start"), 9) for name in names}
+        return starts | self._of_copied_audio(row, values)
 
     def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:
         def placed(row: Values) -> Values:

@@ -1,14 +1,14 @@
 """Preparing features."""
 
 from wavefeed.audio.load import Channel
-from wavefeed.corpus.prepared import FEATURES
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.standalone import Store
-from wavefeed.corpus.table import Facts
+from wavefeed.export.standalone import Store
 from wavefeed.features.base import Features
 from wavefeed.features.extractor import extractor_for
 from wavefeed.preparation.work.work import Result, Work, channel_setting, for_each_channel, stored
 from wavefeed.randomness import drawn_below, row_generator
+from wavefeed.tables.field import Facts
+from wavefeed.tables.prepared import FEATURES
+from wavefeed.tables.row import Row
 
 
 class Extraction(Work):

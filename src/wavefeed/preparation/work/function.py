@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.corpus.cut import time_axis
-from wavefeed.corpus.prepared import FEATURES, column_for
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.standalone import Store
-from wavefeed.corpus.table import Facts
-from wavefeed.errors import Error, SettingError, warn
+from wavefeed.errors import Error
+from wavefeed.export.standalone import Store
 from wavefeed.fingerprints.fingerprint import Fingerprint, fingerprint
-from wavefeed.fingerprints.first_fingerprint import first_fingerprint
 from wavefeed.manifests.json_values import plain
-from wavefeed.preparation.work.work import Result, Values, Work, stored
+from wavefeed.preparation.work.work import Result, Work, stored
+from wavefeed.tables.cut import time_axis
+from wavefeed.tables.field import Facts
+from wavefeed.tables.prepared import FEATURES, column_for
+from wavefeed.tables.row import Row
 
 
 class Function(Work):
@@ -31,24 +30,10 @@ class Function(Work):
         self._function = function
         self._column = column or FEATURES
         self._dtype = dtype
-        self._is_named = version is not None
         found = fingerprint(function) if version is None else Fingerprint(str(version), None)
         self._version = found.digits
-        self._unseen = found.unseen
+        self.unhashable = found.unseen
         self.settings = {"version": self._version, "column": self._column, "dtype": dtype}
-
-    def continuing(self, stored: Values | None) -> Values | None:
-        """Without `version=`, the function must be seen whole. A folder of release 0.1 continues as it would have."""
-        is_released = stored and not self._is_named and stored.get("version") == first_fingerprint(self._function)
-        if self._unseen:
-            cause = f"the function uses a {self._unseen}, in which a change cannot be seen"
-            if stored and not is_released:
-                raise SettingError(
-                    f"{cause}. If it still gives the same results, pass version={stored.get('version')!r}. "
-                    "Otherwise give another folder."
-                )
-            warn(f"To run this job again you will need version=: {cause}.")
-        return {**stored, "version": self._version} if stored and is_released else stored
 
     def __call__(self, row: Row, store: Store) -> Result:
         torch = sys.modules.get("torch")

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 
 from wavefeed.audio.load import Channel
 from wavefeed.audio.samples import Samples
-from wavefeed.corpus.prepared import CODES, FEATURES
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.standalone import Store
-from wavefeed.corpus.table import Facts
 from wavefeed.errors import SettingError, whole_number
+from wavefeed.export.standalone import Store
 from wavefeed.preparation.work.precision import without_tf32
 from wavefeed.preparation.work.work import Result, Work, channel_setting, for_each_channel, stored
+from wavefeed.tables.field import Facts
+from wavefeed.tables.prepared import CODES, FEATURES
+from wavefeed.tables.row import Row
 
 _WAVEFORM_CODECS = ("dac", "encodec", "mimi")
 """These take the bare samples. Any other codec gets what its feature extractor gives."""

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from wavefeed.audio.load import Channel
 from wavefeed.audio.samples import Samples
-from wavefeed.corpus.prepared import length_column
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.standalone import Store
-from wavefeed.corpus.table import Facts
 from wavefeed.errors import Error
+from wavefeed.export.standalone import Store
 from wavefeed.storage.destination import Destination
+from wavefeed.tables.field import Facts
+from wavefeed.tables.prepared import length_column
+from wavefeed.tables.row import Row
 
 RECORDING = "wavefeed:recording"
 """A value that is for `Work.finish` alone."""
@@ -41,15 +41,14 @@ class Work(ABC):
     heavy = False
     """Whether starting it takes long."""
     in_order = False
-    """Whether shard n must hold the n-th stretch of rows. Otherwise a result serves any row that has its inputs."""
+    """Whether shard n must hold the n-th range of rows. Otherwise a result serves any row that has its inputs."""
     in_files = False
     """Whether it stores single files, and no shards."""
     outputs: tuple[str, ...] = ()
     """The files that `finish` may write."""
 
-    def continuing(self, stored: Values | None) -> Values | None:
-        """The settings of the results that a folder holds, if any, as this release would write them."""
-        return stored
+    unhashable: str | None = None
+    """The type of a value that shapes its results, but that its settings cannot cover."""
 
     def start(self, device: str) -> None:  # noqa: B027
         """Load whatever is not worth sending."""
@@ -62,6 +61,10 @@ class Work(ABC):
         """The row's columns whose files it copies, beside its audio. An earlier result that lacks one is made again."""
         return []
 
+    def hidden_values(self, row: Row, values: Values) -> Values:
+        """The row's hidden columns that change with these results."""
+        return {}
+
     @abstractmethod
     def facts(self) -> Facts:
         """What the output records about its arrays."""
@@ -71,7 +74,7 @@ class Work(ABC):
 
 
 def channel_setting(channel: Channel) -> Values:
-    """For a job's settings and facts. Those of a job without it stay as release 0.1 wrote them."""
+    """For a job's settings and facts. A job that was given no channel stores none."""
     return {} if channel is None else {"channel": channel}
 
 

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.audio.clip import Clip, stored_features
+from wavefeed.audio.clip import Clip
 from wavefeed.audio.load import ALL_CHANNELS, Channel, checked_channel
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.chain import Augmentation, Chain
-from wavefeed.corpus import prepared
-from wavefeed.corpus.columns import Seconds
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.prepared import FEATURES
-from wavefeed.corpus.row import Row, blame, prepared_facts
-from wavefeed.corpus.table import Facts
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError, whole_number
 from wavefeed.features.base import Features
 from wavefeed.features.extractor import MakeFrames, extended, extractor_for
+from wavefeed.tables import prepared
+from wavefeed.tables.column import Seconds
+from wavefeed.tables.field import Facts
+from wavefeed.tables.prepared import FEATURES
+from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.parts.limit import Limit
 from wavefeed.tasks.parts.padding import channel_count, integers, pad, round_up
 from wavefeed.tasks.parts.pending import Contents, Pending, PendingClip, refuse_overflow
@@ -95,7 +95,7 @@ class AudioInput:
         """For `Task.example`: the `values` and `length` of the row's own audio, or of another `clip` of it."""
         with blame(row):
             if clip is None:
-                facts = None if self._samples_only else prepared_facts(row, FEATURES)
+                facts = None if self._samples_only else row.table.prepared.get(FEATURES)
                 if facts and row[FEATURES]:
                     length = row[prepared.length_column(FEATURES)]
                     return self._of_stored(
@@ -105,7 +105,7 @@ class AudioInput:
                         length,
                     )
                 clip = row.clip()
-            frames = stored_features(clip)
+            frames = clip.stored_features()
             if frames is None:
                 chain = self._augment.chosen(row.variant)
                 samples, time_scale = chain.samples_of(clip, self._rate, rng, self._channel)
@@ -205,7 +205,7 @@ class AudioInput:
         """Refuse, before training, prepared features that cannot serve."""
         if self._samples_only:
             return
-        view = view_of(corpus)
+        view = corpus.view
         if self._extractor is None:
             prepared.refuse_outdated_column(view, FEATURES)
         kinds = prepared.kinds_of(view, FEATURES)
@@ -218,7 +218,7 @@ class AudioInput:
 
     def _prepared_lengths(self, corpus: Corpus) -> NDArray[np.int64] | None:
         """Each row's `length`, where only its prepared features can tell."""
-        view = view_of(corpus)
+        view = corpus.view
         if self._extractor or not any(prepared.kinds_of(view, FEATURES)):
             return None
         return prepared.lengths(view, FEATURES)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus import prepared
-from wavefeed.corpus.prepared import CODES
-from wavefeed.corpus.row import Row, refuse_outdated
-from wavefeed.corpus.sizes import sizes_of_files
-from wavefeed.corpus.view import View
 from wavefeed.storage.arrays import array_at
+from wavefeed.tables import prepared
+from wavefeed.tables.prepared import CODES
+from wavefeed.tables.row import Row
+from wavefeed.tables.sizes import sizes_of_files
+from wavefeed.tables.view import View
 from wavefeed.tasks.parts.texts import Counts
 
 
@@ -20,7 +20,7 @@ def codes_of(row: Row) -> Any:
     """The row's codes, unchecked. Lists stay lists, as they may be of unequal length."""
     codes = row[CODES]
     if codes is None:
-        refuse_outdated(row, CODES)
+        row.refuse_outdated(CODES)
     return codes if codes is None or isinstance(codes, list) else row.array(CODES)
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.row import Row
 from wavefeed.errors import Error
+from wavefeed.tables.row import Row
 
 
 def stored_frames(row: Row, column: str, *, by_channel: bool = False) -> NDArray[Any]:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Mapping
 
-from wavefeed.corpus.row import Row
 from wavefeed.errors import Error
+from wavefeed.tables.row import Row
 
 _FIELD = re.compile(r"\{(\w+)\}")
 

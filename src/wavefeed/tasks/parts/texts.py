@@ -6,9 +6,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.corpus import Corpus, view_of
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.sizes import sizes_of
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.tables.row import Row
+from wavefeed.tables.sizes import sizes_of
 
 Counts = NDArray[np.int64]
 MOST_KEPT_PROMPTS = 4096
@@ -29,4 +29,4 @@ def token_counts(
     columns: Sequence[str] | None = None,
 ) -> Counts:
     """As `Corpus.measure`, in whole numbers. `columns` names all that `read` reads, if that is known."""
-    return sizes_of(view_of(corpus), read, count, key, columns).astype(np.int64)
+    return sizes_of(corpus.view, read, count, key, columns).astype(np.int64)

@@ -9,10 +9,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.corpus.row import Row
-from wavefeed.corpus.split import groups_by
-from wavefeed.corpus.view import View
+from wavefeed.columns.split import groups_by
 from wavefeed.faults import Faults
+from wavefeed.tables.row import Row
+from wavefeed.tables.view import View
 from wavefeed.tasks.parts.texts import Counts
 
 _CANDIDATES = 8
@@ -30,7 +30,7 @@ class VoicePrompts:
     def __init__(self, view: View, lengths_of: Callable[[View], tuple[Counts, Counts]], most: int | None) -> None:
         self._rows = view.unselected()
         self._selection = view.selection
-        usable, (lengths, own_lengths) = _readable(View(view.tables, np.unique(view.numbers())), lengths_of)
+        usable, (lengths, own_lengths) = _readable(self._rows.at(np.unique(view.numbers())), lengths_of)
         span = int(lengths.max(initial=0)) + 1
         speakers = _speakers(usable) * span
         order = np.argsort(speakers + lengths, kind="stable")
@@ -45,19 +45,22 @@ class VoicePrompts:
         self._in_order = usable.numbers()[order]
         is_alone = (end - start == 1) & (self._in_order[end - 1] == usable.numbers())
         end[is_alone] = start[is_alone]
-        self._ranges = np.zeros((view.table_rows, 2), np.int64)
-        self._ranges[usable.numbers()] = np.column_stack([start, end])
-        self._longest = np.zeros(view.table_rows, np.int32)
-        self._longest[usable.numbers()] = np.where(end > start, lengths[order][end - 1], 0)
+        self._numbers = np.append(usable.numbers(), view.table_rows)  # the last stands for all rows that are not usable
+        self._ranges = np.column_stack([np.append(start, 0), np.append(end, 0)])
+        self._longest = np.append(np.where(end > start, lengths[order][end - 1], 0), 0)
 
     def longest(self, view: View) -> Counts:
         """The most tokens that each row's prompt can have. 0 for a row that gets none."""
-        return self._longest[view.numbers()].astype(np.int64)
+        return self._longest[self._indexes(view.numbers())]
+
+    def _indexes(self, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+        indexes = np.searchsorted(self._numbers, numbers)
+        return np.where(self._numbers[indexes] == numbers, indexes, -1)
 
     def drawn(self, row: Row, rng: np.random.Generator) -> Row | None:
         """None if the speaker has no other row that fits."""
         number = self._selection.number(row.index)
-        start, end = self._ranges[number]
+        start, end = self._ranges[self._indexes(np.array([number]))[0]]
         others = [other for other in self._in_order[start:end].tolist() if other != number]
         if not others:
             return None
@@ -67,9 +70,7 @@ class VoicePrompts:
 
 def _speakers(view: View) -> NDArray[np.int64]:
     """A number for each row's speaker. Two manifests may well use one name for two people, so each has its own."""
-    names = groups_by(view, "speaker")
-    for table, part in enumerate(view.parts()):
-        names[part.places] += table * len(view)
+    names = groups_by(view, "speaker") + view.slots.of(view.numbers()) * len(view)
     return np.asarray(np.unique(names, return_inverse=True)[1], np.int64)
 
 

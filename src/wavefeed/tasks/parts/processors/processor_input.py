@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.chain import Augmentation
-from wavefeed.corpus.columns import Seconds
 from wavefeed.errors import Error
+from wavefeed.tables.column import Seconds
 from wavefeed.tasks.parts.audio_input import AudioInput, ClipInput
 from wavefeed.tasks.parts.limit import Limit
 from wavefeed.tasks.parts.padding import mask, round_up

@@ -1,0 +1,1 @@
+"""Operations on whole columns: adding, joining, filtering, sorting, splitting and combining."""

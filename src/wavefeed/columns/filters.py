@@ -1,0 +1,61 @@
+"""Filtering rows by an expression, by the length of their text, and by their duration."""
+
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wavefeed.columns.expressions import Evaluated, read_by
+from wavefeed.errors import warn
+from wavefeed.faults import Faults
+from wavefeed.index.values import flags_in, numbers_in
+from wavefeed.tables.column import BLOCK_ROWS, Numbers
+from wavefeed.tables.selection import Run
+from wavefeed.tables.view import View
+
+
+def without_unreadable(view: View) -> View:
+    """Drop the rows that have no duration, if their manifests were opened with on_error="skip"."""
+    if not any(table.origin.summary.skips and not table.durations.all_stated for table in view.tables):
+        return view
+    may_skip = view.gathered(lambda table, numbers: table.origin.summary.skips, bool)
+    faults = view.where(may_skip).probe(keep_faults=True)
+    if not faults:
+        return view
+    warn(f"Left out the rows whose audio has no duration, such as {Faults(faults)}")
+    return view.where(~np.isin(view.numbers(), list(faults)))
+
+
+def matching(view: View, expression: pc.Expression) -> View:
+    """Return the rows for which `expression` is true, and not null."""
+    if any("duration" in read_by(expression, table).values() for table in view.tables):
+        view = without_unreadable(view)
+        view.probe(keep_faults=False)
+    return view.where(flags_in(view.values(partial(Evaluated, expression))))
+
+
+def text_lengths(view: View) -> Numbers:
+    """Return the characters of each row's text, and 0 for a row without one."""
+    lengths = [pc.utf8_length(block.array("text").cast(pa.string())) for block in view.blocks(BLOCK_ROWS)]
+    return numbers_in(pa.chunked_array(lengths, pa.int32()), np.int32).astype(np.int64)
+
+
+def lasting(view: View, least: float, most: float) -> View:
+    """Return the rows whose duration is within the limits. Those of a large corpus are found once, and cached."""
+    if not view.is_large:
+        seconds = view.durations()
+        return view.where((least <= seconds) & (seconds <= most))
+
+    def write(rows: View, file: BinaryIO) -> None:
+        for block in rows.blocks():
+            seconds = block.durations()
+            kept = block.numbers()[(least <= seconds) & (seconds <= most)]
+            file.write(kept.astype(Run.stored_type(rows.table_rows)).data)
+
+    def filtered(run: Run) -> Run:
+        rows = view.of_runs([run]).trimmed()
+        return Run.of_file(run.start, run.stop, rows.cached(".rows", ["duration"], [least, most], partial(write, rows)))
+
+    return view.of_runs([filtered(run) if len(run) else run for run in view.selection.runs])

@@ -1,0 +1,41 @@
+"""Columns for users: as Arrow's arrays, and as counts."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from wavefeed.errors import SettingError
+from wavefeed.index.values import JSON, as_python
+from wavefeed.tables.view import View
+
+
+def probed_values(view: View, name: object) -> pa.ChunkedArray:
+    """Return a column by any of its names, as it is stored. All durations are probed."""
+    column = view.column_named(name)
+    return pa.chunked_array([view.durations()]) if column == "duration" else view.values(column)
+
+
+def as_arrow(values: pa.ChunkedArray, column: str) -> pa.ChunkedArray:
+    """Return stored values with Arrow's nested types in place of JSON text."""
+    try:
+        return pa.chunked_array([pa.array(as_python(values))]) if values.type == JSON else values
+    except (pa.ArrowException, OverflowError):
+        raise SettingError(
+            f"the column {column!r} mixes types. Give it one type with with_columns, or read it row by row."
+        ) from None
+
+
+def counts_of(view: View, name: str) -> dict[Any, dict[str, float]]:
+    """`Corpus.counts`. A row whose audio cannot be read counts, with no hours."""
+    table = pa.table({"value": probed_values(view, name), "seconds": np.nan_to_num(view.readable_durations())})
+    totals = table.group_by("value", use_threads=False).aggregate([("seconds", "count"), ("seconds", "sum")])
+    totals = totals.sort_by([("seconds_sum", "descending"), ("seconds_count", "descending")])
+    counts: dict[Any, dict[str, float]] = {}
+    for value, rows, seconds in zip(*(as_python(totals[name]) for name in totals.column_names), strict=True):
+        if isinstance(value, list | dict):
+            raise SettingError(f"the column {name!r} holds lists or dicts. Count a column of texts or numbers.")
+        total = counts.setdefault(value, {"rows": 0, "hours": 0.0})
+        total["rows"] += rows
+        total["hours"] += seconds / 3600
+    return counts

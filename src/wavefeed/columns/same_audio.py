@@ -1,0 +1,89 @@
+"""Finding the rows that share audio: overlapping time spans of one file."""
+
+import hashlib
+import os
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wavefeed.audio.load import TOLERANCE_SECONDS
+from wavefeed.index.urls import without_signatures
+from wavefeed.index.values import numbers_in
+from wavefeed.manifests import conversations
+from wavefeed.tables.column import Either, Numbers, Seconds
+from wavefeed.tables.cut import ORIGINAL_SECONDS, ORIGINAL_START
+from wavefeed.tables.table import Table
+from wavefeed.tables.view import View
+from wavefeed.timeline.neighbours import in_tracks
+
+COPIED_FROM = "wavefeed:copied_from"
+COPIED_START = "wavefeed:copied_start"
+"""Hidden columns of audio that `pack` has copied: `file_digest` of its source, and its start in the source."""
+_ROUNDING_SECONDS = 0.001  # a copy's duration is a whole number of samples
+
+
+def file_digest(location: str) -> str:
+    return hashlib.blake2b(without_signatures(location).encode(errors="surrogatepass"), digest_size=8).hexdigest()
+
+
+def overlapping_clips(view: View) -> tuple[Numbers, Numbers]:
+    """Return the position of each clip's row, and a number for each clip that is equal for clips that share audio."""
+    rows, files, starts, seconds, channels = _clips(view)
+    names = pc.replace_substring(files, "/./", "/").cast(pa.large_string()).dictionary_encode()
+    codes = numbers_in(pa.chunked_array([chunk.indices for chunk in names.chunks], pa.int32()), np.int32, -1)
+    shared = np.flatnonzero((codes >= 0) & (np.bincount(codes + 1)[codes + 1] > 1))
+    shared = shared[~_are_placeholders(files.take(shared), codes[shared], starts[shared], seconds[shared])]
+    codes, channels = codes[shared].astype(np.int64), channels[shared]
+    is_mixed_down = np.isin(codes, codes[np.isnan(channels)])
+    _, tracks = np.unique(codes << 16 | np.where(is_mixed_down, 0, channels).astype(np.int64), return_inverse=True)
+    groups = np.zeros(len(shared), np.int64)
+    for track in in_tracks(tracks, starts[shared], seconds[shared] - _ROUNDING_SECONDS):
+        begins, ends, _ = track.on_one_line()
+        is_first = begins >= np.append(0, np.maximum.accumulate(ends)[:-1])
+        groups[track.numbers] = track.numbers[is_first][np.cumsum(is_first) - 1]
+    return rows[shared], groups
+
+
+def _clips(view: View) -> tuple[Numbers, pa.ChunkedArray, Seconds, Seconds, Seconds]:
+    """Return each clip's row, file, start, duration and channel. A random chunk may be anywhere in its original."""
+
+    def times(usual: str, of_random: str) -> Seconds:
+        def of_table(table: Table, numbers: Numbers) -> Seconds:
+            return table.column(of_random if table.fields["start"].starts else usual).numbers(numbers)
+
+        return view.gathered(of_table, float)
+
+    files = view.values(Table.full_paths).cast(pa.string())
+    starts, seconds, channels = (
+        times("start", ORIGINAL_START),
+        times("duration", ORIGINAL_SECONDS),
+        view.floats("channel"),
+    )
+    if (is_copy := view.has_values(COPIED_FROM)).any():
+        sources = view.values(lambda table: Either(table.column(COPIED_FROM), table.full_paths())).to_pylist()
+        pairs = zip(sources, is_copy, strict=True)
+        files = pa.chunked_array(
+            [[name if copied else name and file_digest(name) for name, copied in pairs]], pa.string()
+        )
+        starts = np.where(is_copy, np.nan_to_num(starts) + view.floats(COPIED_START), starts)
+    rows = np.arange(len(view))
+    if not any(conversations.may_be_among(table.names) for table in view.tables):
+        return rows, files, starts, seconds, channels
+    clips = [
+        (row, clip) for row, clips in enumerate(view.each(lambda row: row.message_clips())) for clip in clips or ()
+    ]
+    more = np.array([(row, clip.start, clip.stated_duration, clip.channel) for row, clip in clips], float).reshape(
+        -1, 4
+    )
+    rows, starts, seconds, channels = np.concatenate([[rows, starts, seconds, channels], more.T], axis=1)
+    files = pa.chunked_array([*files.chunks, [str(clip.location) for _, clip in clips]], pa.string())
+    return rows.astype(np.int64), files, starts, seconds, channels
+
+
+def _are_placeholders(files: pa.ChunkedArray, codes: Numbers, starts: Seconds, seconds: Seconds) -> np.ndarray:
+    """Return whether each clip names a file that does not exist, and that whole rows give different durations."""
+    whole = pa.table({"code": codes, "file": files, "seconds": seconds}).filter(np.isnan(starts) & ~np.isnan(seconds))
+    ranges = whole.group_by(["code", "file"]).aggregate([("seconds", "min"), ("seconds", "max")])
+    odd = ranges.filter(pc.field("seconds_max") - pc.field("seconds_min") > 2 * TOLERANCE_SECONDS).to_pylist()
+    return np.isin(codes, [row["code"] for row in odd if "://" not in row["file"] and not os.path.exists(row["file"])])

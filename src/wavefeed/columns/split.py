@@ -1,0 +1,85 @@
+"""Dividing rows into groups by a column, and into parts at random."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wavefeed.columns.same_audio import overlapping_clips
+from wavefeed.errors import Error, SettingError, real_number, whole_number
+from wavefeed.exact import sum_in_turn
+from wavefeed.faults import Fault
+from wavefeed.manifests.splits import is_of_split
+from wavefeed.randomness import shuffled
+from wavefeed.tables.column import Numbers
+from wavefeed.tables.view import View
+
+
+def groups_by(view: View, name: str) -> Numbers:
+    """Return each row's rank among the distinct values of a column, as text. Every row must have a value."""
+    column = view.column_named(name)
+    if len(view) and isinstance(view.row(0).stated(column), list | dict):
+        raise SettingError(f"{view.name}: the column {name!r} must hold text or numbers.")
+    codes, texts = view.codes(column)
+    blank = pc.index(pc.equal(texts, pa.scalar("", texts.type)).fill_null(True), True).as_py()
+    if blank >= 0:
+        raise Fault(
+            view.place(int((codes == blank).argmax())), f"it has no {name!r}. Give it one, or filter it out."
+        ).as_error()
+    ranks: Numbers = np.argsort(pc.sort_indices(texts).to_numpy())[codes]
+    return ranks
+
+
+def split(view: View, shares: Iterable[float], seed: int, apart: str | None) -> list[View]:
+    """`Corpus.split`. Rows that share audio or a value of `apart` stay together. Each part gets at least one group."""
+    fractions = [real_number("a share", share, above=0) for share in shares] if isinstance(shares, Iterable) else []
+    if len(fractions) < 2:
+        raise SettingError(f"split takes the share of each part, such as split([0.95, 0.05]), not {shares!r}.")
+    separate = np.arange(len(view)) if apart is None else groups_by(view, apart)
+    groups = _merged(separate, *overlapping_clips(view))
+    sizes = np.bincount(groups)
+    if len(sizes) < len(fractions):
+        unit = "rows" if apart is None else f"values of {apart!r}"
+        if (groups != separate).any():
+            unit = "groups of rows that share audio. Add recordings, or cut them without overlap"
+        raise Error(f"{len(fractions)} parts cannot be made of {len(sizes)} {unit}.")
+    order = shuffled(len(sizes), "split", whole_number("seed", seed, least=0))
+    middles = np.cumsum(sizes[order]) - sizes[order] / 2
+    wanted_ends = np.cumsum(fractions)[:-1] / sum_in_turn(fractions) * len(groups)
+    cuts = [0]
+    for part, nearest in enumerate(np.searchsorted(middles, wanted_ends).tolist(), 1):
+        parts_left = len(fractions) - part
+        cuts.append(min(max(nearest, cuts[-1] + 1), len(sizes) - parts_left))
+    parts = np.empty(len(sizes), np.int64)
+    parts[order] = np.repeat(np.arange(len(fractions)), np.diff([*cuts, len(sizes)]))
+    return [view.where(parts[groups] == part) for part in range(len(fractions))]
+
+
+def _merged(groups: Numbers, rows: Numbers, links: Numbers) -> Numbers:
+    """Return the rows' groups, where those of `rows` that have the same link are merged. Their order stays."""
+    leaders = np.arange(groups.max(initial=-1) + 1)
+    while True:
+        linked = leaders[groups[rows]]
+        least = np.full(len(links), len(leaders))
+        np.minimum.at(least, links, linked)
+        if (least[links] == linked).all():
+            ranks: Numbers = np.cumsum(leaders == np.arange(len(leaders)))[leaders] - 1
+            return ranks[groups]
+        np.minimum.at(leaders, linked, least[links])
+        while (leaders[leaders] != leaders).any():
+            leaders = leaders[leaders]
+
+
+def rows_of_split(view: View, split: str) -> View:
+    """Return the rows whose `split` column has this value. Without the column, the split must have chosen the files."""
+    if "split" not in view.columns:
+        names = ([table.origin.name, *(file.name for file in table.origin.files)] for table in view.tables)
+        if all(any(is_of_split(name, split) for name in of_table) for of_table in names):
+            return view
+        raise SettingError(f"{view.name}: it has no column or file for the split {split!r}. Remove split=.")
+    groups = groups_by(view, "split")
+    values = [str(view.row(int(first))["split"]) for first in np.unique(groups, return_index=True)[1]]
+    if split not in values:
+        raise SettingError(f"{view.name}: it has no split {split!r}. Pass one of {', '.join(map(repr, values))}.")
+    return view.where(groups == values.index(split))

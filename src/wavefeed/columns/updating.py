@@ -1,0 +1,154 @@
+"""Giving a table new columns, with all that follows from them. `with_columns` and `join` both end here."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from wavefeed.columns.new_roles import NewRoles
+from wavefeed.errors import SettingError
+from wavefeed.index import urls
+from wavefeed.index.schema import KEY, SCHEMA
+from wavefeed.manifests import conversations
+from wavefeed.storage.addresses import is_command, protocol_of
+from wavefeed.storage.cache import share
+from wavefeed.tables import prepared
+from wavefeed.tables.column import ArrowFile, Either
+from wavefeed.tables.cut import ORIGINAL_SECONDS, span_columns
+from wavefeed.tables.field import ROOT, Field, hidden
+from wavefeed.tables.measure import Measure
+from wavefeed.tables.roots import PickedRoots, Root
+from wavefeed.tables.row import Row
+from wavefeed.tables.table import Table
+from wavefeed.tables.view import View
+from wavefeed.timeline.cut_table import Ends
+from wavefeed.timeline.moving import moved
+from wavefeed.timeline.neighbours import carried_over
+
+_ROOT_OF = "wavefeed:root:"  # before a column's name, for a stored column that picks each row's root
+
+
+def stored_columns(table: Table) -> set[str]:
+    """Return the columns that say which row or which audio it is. Their values are always computed and checked."""
+    return {"id", "channel", *filter(None, [table.origin.end]), *_locating_columns(table)}
+
+
+def _locating_columns(table: Table) -> set[str]:
+    """Return the columns that a probed duration depends on. It is cached under their content."""
+    of_conversations = [*conversations.TURN_COLUMNS, *conversations.CLIP_COLUMNS]
+    if not conversations.may_be_among(table.names):
+        of_conversations = ["messages", "conversations"]
+    picking = (name for name, field in table.fields.items() if field.picks_root)
+    return {"audio", "duration", "start", *(table.names.get(name, name) for name in of_conversations), *picking}
+
+
+class Update:
+    """New columns for some rows of a table. `rows` gives those, and is called only if they are needed."""
+
+    def __init__(self, table: Table, rows: Callable[[], View]) -> None:
+        self._before = table
+        self._rows = rows
+        self._arrays: dict[str, pa.Array] = {}
+        self._roots: dict[str, list[Root]] = {}
+        self._notes: dict[str, dict[str, Any]] = {}
+        self.fields: dict[str, Field] = {}
+        """The new fields that need no storing."""
+
+    def store(self, name: str, values: pa.Array | pa.ChunkedArray, roots: list[Root] | None, **notes: Any) -> None:
+        """Add a column from its values for the rows, and their roots if those are not the table's."""
+        if self._before.fields["start"].starts and name in ("start", "duration", self._before.origin.end):
+            raise SettingError(
+                "the times of random chunks are drawn, and cannot be set. Set those of their recordings."
+            )
+        self._arrays[name] = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        self._notes[name] = notes
+        if roots:
+            self._roots[name] = roots
+
+    def table(self) -> Table:
+        before = self._before
+        table, stored = self._with_stored() if self._arrays else (before, [])
+        table = table.with_fields(self.fields)
+        changed = {*stored, *self.fields}
+        is_cut = ORIGINAL_SECONDS in before.fields
+        if changed & {"channel", *_locating_columns(before)} and len(rows := self._rows()):
+            table = carried_over(rows, table)
+            end = before.origin.end
+            if changed & {"start", "duration"} and end in before.listed and end not in changed:
+                ends = Either(Ends(table.column("start"), table.durations), before.column(end), before.column(end))
+                table = table.with_fields({end: table.fields[end]._replace(column=ends)})
+            if changed & {"start", "duration"} and is_cut:
+                table = moved(rows, table, changed)
+            kept = [name for name in before.prepared if name not in changed]
+            if kept and any(map(_has_other_audio, rows.rows(), rows.over([table]).rows())):
+                table = prepared.outdated(table, kept)
+        span = hidden(table.column("start")), hidden(table.durations)
+        added = changed.difference(SCHEMA.names) if is_cut else ()
+        return table.with_fields(
+            {key: field for name in added for key, field in zip(span_columns(name), span, strict=True)}
+        )
+
+    def _with_stored(self) -> tuple[Table, list[str]]:
+        """Return the table with the stored columns, and their names. Their file is named after its content."""
+        before = self._before
+        checked = NewRoles(self._rows(), self._arrays).arrays
+        arrays = {name: values for name, values in self._arrays.items() if name not in checked} | checked
+        choices: dict[str, dict[Root, int]] = {name: {} for name in self._roots}
+        for name, picks in choices.items():
+            arrays[_ROOT_OF + name] = pa.array([picks.setdefault(root, len(picks)) for root in self._roots[name]])
+        file = _stored(self._rows(), arrays)
+        stored = file.columns()
+
+        fields = {}
+        for name in dict.fromkeys([*self._arrays, *checked]):
+            roots = {str(pick): root for root, pick in choices.get(name, {}).items()}
+            picked = PickedRoots(stored[_ROOT_OF + name], roots) if len(roots) > 1 else roots.get("0")
+            field = before.new_field(name, stored[name], roots=picked, **self._notes.get(name, {}))
+            fields[name] = hidden(stored[name]) if name == KEY else field
+            if field.picks_root:
+                fields[ROOT] = hidden(PickedRoots(stored[name], before.origin.roots_by_source))
+        folders = {name: [root.folder for root in picks] for name, picks in choices.items()}
+        if not _locating_columns(before).isdisjoint(fields):
+            probed = before.cache_path(".npy", file.path.name, folders)
+            durations = Measure(probed, before.size, stored.get("duration", before.durations.stated))
+            fields["duration"] = fields.get("duration", before.fields["duration"])._replace(measure=durations)
+        is_slow = any(protocol_of(folder) for each in folders.values() for folder in each)
+        is_slow = before.origin.is_slow or is_slow or any(map(urls.has_urls, arrays.values()))
+        return before.with_origin(is_slow=is_slow).with_fields(fields), [*self._arrays, *checked]
+
+
+def _stored(rows: View, arrays: dict[str, pa.Array]) -> ArrowFile:
+    """Return a file of columns that are as long as the rows' table, from their values in these rows."""
+    (batch,) = rows.spread(lambda block: arrays, rows.table.size)
+    columns = pa.table(batch)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, columns.schema) as writer:
+        writer.write_table(columns)
+    content = sink.getvalue()
+    is_secret = any(map(urls.has_secrets, arrays.values()))
+
+    def write(file: BinaryIO) -> None:
+        if not is_secret:
+            share(file)
+        file.write(content)
+
+    key = [hashlib.sha256(content).hexdigest(), os.getuid() if is_secret else None]
+    return ArrowFile(rows.cached(".columns", None, key, write, private=True))
+
+
+def _has_other_audio(before: Row, after: Row) -> bool:
+    """Return whether a change has given a row another clip. Taking its audio away gives it no other."""
+    if after.stated("audio") is None:
+        return before.stated("audio") is None and after.stated("start") != before.stated("start")
+    return before.stated("audio") is None or _sound_of(before) != _sound_of(after)
+
+
+def _sound_of(row: Row) -> tuple[object, ...]:
+    """Return all that decides a row's samples. The duration of a whole file does not."""
+    clip = row.clip()
+    location = (
+        clip.location if protocol_of(clip.location) or is_command(clip.location) else os.path.normpath(clip.location)
+    )
+    return str(location), clip.start, None if clip.start is None else clip.stated_duration, clip.channel

@@ -1,1 +1,0 @@
-"""What `Corpus` does with whole columns: reading, counting, sorting, combining and saving."""

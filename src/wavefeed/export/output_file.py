@@ -1,0 +1,43 @@
+"""Writing a file for the user: whole or not at all, and never over what was read."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from wavefeed.errors import SettingError
+from wavefeed.storage.addresses import AUDIO_SUFFIXES
+from wavefeed.storage.cache import replacing
+from wavefeed.tables.view import View
+
+
+def checked_output(out: str | os.PathLike[str], inputs: Iterable[View]) -> Path:
+    path = Path(out).expanduser()
+    sources = (source for view in inputs for table in view.tables for source in table.origin.files)
+    if path.exists() and (
+        path.suffix.lower() in AUDIO_SUFFIXES or any(os.path.exists(file) and path.samefile(file) for file in sources)
+    ):
+        raise SettingError(f"{path} is part of the input, which is never changed. Choose another name.")
+    if path.is_dir() or not path.parent.is_dir() or path.suffix.lower() == ".gz":
+        raise SettingError(f"{path} cannot be written. Give a file's name, without .gz, in a folder that exists.")
+    return path
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with replacing(path) as file:
+            yield file
+    except OSError as error:
+        raise SettingError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def stored_beside(manifest: Path, suffix: str, data: bytes) -> str:
+    """Keep a file that was given as bytes in the folder NAME-files, and give its path."""
+    folder = manifest.absolute().with_name(f"{manifest.stem}-files")
+    folder.mkdir(exist_ok=True)
+    file = folder / f"{hashlib.sha256(data).hexdigest()[:32]}.{suffix.rpartition('.')[2]}"
+    file.write_bytes(data)
+    return str(file)

@@ -1,0 +1,114 @@
+"""A view's rows as batches of columns that mean the same from any folder.
+
+Ordinary rows are made a column at a time. Conversations, pipes and the like go row by row.
+"""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wavefeed.export.standalone import Store, columns_in_cache, copied, for_storing, hidden_columns, with_absolute_paths
+from wavefeed.index.schema import SCHEMA
+from wavefeed.index.values import JSON
+from wavefeed.manifests import conversations
+from wavefeed.manifests.roles import role_of, with_original_names
+from wavefeed.storage.addresses import protocol_of
+from wavefeed.tables import file_names
+from wavefeed.tables.column import BLOCK_ROWS, as_stored
+from wavefeed.tables.roots import with_folders
+from wavefeed.tables.row import Row
+from wavefeed.tables.side_files import SideFiles
+from wavefeed.tables.stored_fields import PART, Parts
+from wavefeed.tables.view import Batch, View
+
+_UNUSUAL_PATH = r"^[${]|\|\s*$|:\d+:\d+$|/embedded/|^[^/]*:([^/]|$)"
+_PLAIN_FILE = r"^[^|:?\n]*\.(wav|flac|mp3|ogg|opus|m4a|npy)$"
+_MAY_NAME_A_FILE = r"\.[A-Za-z][A-Za-z0-9]{0,11}($|[\"?#:])|\|\s*($|\")|/embedded/|#(bytes|cell)="
+_ALWAYS_FILES = re.compile(r"codes|speaker_embedding|target_audio")
+_ROWS_IN_PYTHON = 1 << 13
+
+
+class _NotPlain(Exception):
+    """These rows must go one by one."""
+
+
+def stored_batches(view: View, store: Store) -> Iterator[Batch]:
+    """Yield all that a manifest needs to give the same corpus. `store` keeps the files that were given as bytes."""
+    view = for_storing(view)
+    parts = Parts(view)
+    renamed = {name for name in view.columns if _would_gain_a_role(view, name)}
+    described: set[str] = set()
+    done = 0
+    for batch in portable_batches(view, store):
+        positions = np.arange(done, done := done + len(batch["id"]))
+        marks = {PART: pa.array(parts.column(positions, described))} if parts else {}
+        yield with_original_names(batch, renamed.__contains__) | marks
+
+
+def portable_batches(view: View, store: Store | None) -> Iterator[Batch]:
+    """Yield the user's columns with absolute paths, and the hidden ones."""
+    side_files = SideFiles.of(view)
+    columns = [*view.columns, *hidden_columns(*view.tables)]
+
+    def values_of(row: Row) -> dict[str, object]:
+        copies = {column: copied(row[column], column, store) for column in columns_in_cache(row)} if store else {}
+        return with_absolute_paths(row, side_files) | copies
+
+    for block in view.blocks(BLOCK_ROWS):
+        try:
+            yield {name: _plain(block, name, side_files) for name in columns}
+        except _NotPlain:
+            for few in block.blocks(_ROWS_IN_PYTHON):
+                rows = list(few.each(values_of))
+                batch = {name: as_stored([row.get(name) for row in rows]) for name in columns}
+                yield batch | {"duration": few.array("duration")}
+
+
+def _plain(rows: View, name: str, side_files: SideFiles) -> pa.Array:
+    if any(conversations.may_be_among(table.names) or name in table.prepared for table in rows.tables):
+        raise _NotPlain
+    values = rows.array(name)
+    if values.type not in (pa.string(), JSON):
+        return values
+    if name == "audio":
+        is_plain = not _any_match(values, _UNUSUAL_PATH)
+    elif name in SCHEMA.names or not _any_match(values, _MAY_NAME_A_FILE):
+        if _ALWAYS_FILES.fullmatch(name) and values.type != JSON:
+            raise _NotPlain
+        return values
+    elif not file_names.may_name_other_audio(name) or name in side_files.labels:
+        if _any_match(values, "/embedded/"):
+            raise _NotPlain
+        return values
+    else:
+        is_plain = pc.all(pc.match_substring_regex(values, _PLAIN_FILE)).as_py()
+    roots = [table.roots(name) for table in rows.tables]
+    if not is_plain or not all(root.is_constant for root in roots):
+        raise _NotPlain
+    if any(protocol_of(root.at(0).folder) for root in roots) and _any_match(values, r"^[^/:]*(/|$)"):
+        raise _NotPlain
+    if len(roots) == 1:
+        return with_folders(values, [roots[0].at(0)])
+    return rows.array(lambda table: table.full_paths(name))
+
+
+def _any_match(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
+
+
+def _would_gain_a_role(view: View, name: str) -> bool:
+    """Return whether an ordinary column would change the rows' audio, text or times when they are opened again."""
+    role = role_of(name)
+    if role == "end":
+        return not all(_agrees_with_times(block, name) for block in view.blocks(BLOCK_ROWS))
+    return role not in (None, name) and not (role in view.columns and view.has_values(role).all())
+
+
+def _agrees_with_times(rows: View, name: str) -> bool:
+    if rows.array(name).type not in (pa.float64(), pa.int64(), pa.null()):
+        return False
+    end, start, duration = map(rows.floats, (name, "start", "duration"))
+    return bool((np.isnan(end) | ((abs(start + duration - end) < 1e-6) & (duration > 0))).all())

@@ -1,0 +1,99 @@
+"""The indexes of manifests: each is found in the cache or built, and many are built in parallel."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import cloudpickle
+
+from wavefeed.index import build
+from wavefeed.index.cache import Sources, as_last_refreshed, cached_index, is_indexed, refreshed
+from wavefeed.index.schema import VERSION
+from wavefeed.manifests.chunk import Chunk
+from wavefeed.manifests.manifest import Manifest
+from wavefeed.progress import progress
+from wavefeed.storage.cache import cache_folder, key_of
+from wavefeed.storage.paths import address_of
+from wavefeed.workers.cores import own_share_of_cores
+from wavefeed.workers.on_ray import map_on_ray
+from wavefeed.workers.pool import Pool
+
+Read = Callable[[Manifest], Iterator[Chunk]]
+_WORTH_WORKERS_BYTES = 100e6  # less would be indexed before they have started
+_BYTES_OF_A_REQUEST = 5e6  # what could be indexed in the time that a remote file takes at the least
+_MOST_WORKERS = 16
+
+
+@dataclass(frozen=True)
+class Indexing:
+    """All that it takes to find or build one index, in any process."""
+
+    manifest: Manifest
+    read: Read
+    folder: Path
+    sources: Sources
+
+    @classmethod
+    def of(cls, manifest: Manifest, sources: Sources, read: Read, *key: object) -> "Indexing":
+        settings = [manifest.skip, manifest.choices, manifest.annotation_ending, manifest.layouts, manifest.time_rate]
+        transcripts = manifest.transcripts and address_of(manifest.transcripts)
+        folder = cache_folder() / key_of(VERSION, settings, transcripts, *key)
+        marked = refreshed(folder, sources) if manifest.refresh else as_last_refreshed(folder, sources)
+        return cls(manifest, read, folder, marked)
+
+    def index(self) -> Path:
+        return cached_index(self.folder, self.sources, self._write)
+
+    def dropped_rows(self, beside: BinaryIO) -> list[Chunk]:
+        """Return the rows that the index lacks. The manifest is read again, unless this process has just indexed it."""
+        if not self.manifest.is_read:
+            with tempfile.NamedTemporaryFile(dir=Path(beside.name).parent) as scratch:
+                self._write(scratch)  # type: ignore[arg-type]
+        return self.manifest.dropped
+
+    def _write(self, out: BinaryIO) -> None:
+        self.manifest.is_read = True
+        build.write_index(out, self.manifest, self.read(self.manifest))
+
+
+def build_in_parallel(indexings: Sequence[Indexing], engine: str) -> None:
+    """Build the indexes that are missing, if that is worth other processes. Any error is left for `index` to raise."""
+    if len(indexings) < 2:
+        return
+    missing = [one for one in indexings if not is_indexed(one.folder, one.sources)]
+    if len(missing) < 2:
+        return
+    jobs = map(cloudpickle.dumps, missing)  # a format's reader may be a closure
+    if engine == "ray":
+        _await_all(map_on_ray(_built, jobs), len(missing))
+        return
+    workers = min(own_share_of_cores(), _MOST_WORKERS, len(missing))
+    if workers > 1 and sum(map(_bytes_of, missing)) > _WORTH_WORKERS_BYTES:
+        with closing(Pool(_built, workers)) as pool:
+            _await_all(pool.map(jobs), len(missing))
+
+
+def _await_all(results: Iterator[bool], count: int) -> None:
+    with progress("Indexing manifests", count) as advance:
+        for is_built in results:
+            if not is_built:
+                break
+            advance(1)
+
+
+def _built(indexing: bytes) -> bool:
+    try:
+        pickle.loads(indexing).index()
+    except Exception:  # the parent meets it again, and raises it with its type and traceback
+        return False
+    return True
+
+
+def _bytes_of(indexing: Indexing) -> float:
+    return sum(
+        file.stat().st_size if isinstance(file, Path) else _BYTES_OF_A_REQUEST for file in indexing.sources.files
+    )

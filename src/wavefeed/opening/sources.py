@@ -1,0 +1,188 @@
+"""From what `wavefeed.open` is given to a view: each source's index is found or built, and made into a table."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from wavefeed.columns.split import rows_of_split
+from wavefeed.errors import SettingError, is_list, redacted, warn
+from wavefeed.export.in_memory import FRAME_ROOT, as_dicts
+from wavefeed.faults import BadLinesWarning, DoubtWarning, FailedRowsWarning
+from wavefeed.index.cache import SHARD_SUFFIXES, Sources
+from wavefeed.manifests import hub, roots
+from wavefeed.manifests.annotations.segment import SEGMENTS
+from wavefeed.manifests.detect import find_manifests
+from wavefeed.manifests.formats import FORMATS, in_memory
+from wavefeed.manifests.formats.own import OwnFormat, ReadRows
+from wavefeed.manifests.layouts.known import HEADERS
+from wavefeed.manifests.layouts.reading import as_known_tables, with_layouts
+from wavefeed.manifests.layouts.transcripts import transcript_files, with_transcripts
+from wavefeed.manifests.manifest import Manifest
+from wavefeed.opening.annotating import Annotations, annotated, with_segments_in
+from wavefeed.opening.indexing import Indexing, Read, build_in_parallel
+from wavefeed.opening.misreadings import find_misreadings
+from wavefeed.opening.numbers import with_numbers
+from wavefeed.opening.tables import table_of, with_roots_of
+from wavefeed.opening.text_files import with_text_files
+from wavefeed.storage.access import Access
+from wavefeed.storage.addresses import is_web
+from wavefeed.storage.cache import key_of
+from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under, versions_of
+from wavefeed.storage.versions import Version
+from wavefeed.tables import prepared
+from wavefeed.tables.row import Row
+from wavefeed.tables.stored_fields import restored
+from wavefeed.tables.table import Table, aligned
+from wavefeed.tables.view import View
+
+_SHOWN_FAULTS = 5
+_CHECKED_TABLES = 4  # of many manifests that are opened together, and so are likely alike
+
+
+@dataclass(frozen=True)
+class Options:
+    """The settings of `wavefeed.open`, checked."""
+
+    access: Access = field(default_factory=Access)
+    root: roots.GivenRoot | None = None
+    choices: dict[str, str | None] = field(default_factory=dict)
+    format: str | ReadRows | None = None
+    encoding: str = "utf-8"
+    skip: bool = False
+    annotations: Annotations = field(default_factory=Annotations)
+    transcripts: AnyPath | None = None
+    time_rate: float = 1.0
+    layouts: bool = True
+    config: str | None = None
+    split: str | None = None
+    refresh: bool = False
+    engine: str = "local"
+
+    def manifest(self, path: AnyPath) -> Manifest:
+        roles = {role: name for role, name in self.choices.items() if role != SEGMENTS}
+        ending = self.annotations.ending if self.choices.get(SEGMENTS, SEGMENTS) == SEGMENTS else None
+        return Manifest(
+            path,
+            self.encoding,
+            self.access,
+            self.skip,
+            roles,
+            self.root,
+            ending,
+            layouts=self.layouts,
+            known_headers=HEADERS if self.layouts else (),
+            split=self.split,
+            transcripts=self.transcripts,
+            time_rate=self.time_rate,
+            refresh=self.refresh,
+        )
+
+
+def view_of_source(given: Any, options: Options) -> View:
+    """Return the rows of paths, or of an object in memory. A warning counts whatever their indexes lack."""
+    if isinstance(given, str | os.PathLike):
+        given = [given]
+    are_paths = is_list(given) and len(given) > 0 and all(isinstance(one, str | os.PathLike) for one in given)
+    is_on_hub = are_paths and len(given) == 1 and hub.is_dataset(given[0]) and not callable(options.format)
+    if options.config is not None and not is_on_hub:
+        raise SettingError("config= is for a dataset on the Hugging Face hub, given as hf://datasets/OWNER/NAME.")
+    if is_on_hub:
+        tables, options = _on_hub(given[0], options)
+    elif callable(options.format):
+        if not are_paths:
+            raise SettingError("a function as format= reads a path. For rows that you have, leave format= out.")
+        paths = [path for pattern in given for path in expanded(pattern, options.access)]
+        tables = [_of_own_format(options.manifest(path), OwnFormat(options.format)) for path in paths]
+    elif are_paths:
+        found = find_manifests(given, options.format, options.access, options.manifest)
+        tables = _of_formats(found, options.engine)
+    else:
+        tables = [_of_object(options.manifest(Path("dataset")), given)]
+    if options.engine != "local":
+        tables = [table.with_origin(engine=options.engine) for table in tables]
+    for table in tables:
+        _warn_of_omissions(table)
+    if options.annotations.ending is not None and (column := options.choices.get(SEGMENTS, SEGMENTS)):
+        tables = [with_segments_in(table, column, is_chosen=SEGMENTS in options.choices) for table in tables]
+    if options.annotations.files:
+        tables = annotated(tables, options.annotations, options.encoding, skip=options.skip)
+    if options.layouts:
+        tables = [with_text_files(table, options.encoding) for table in tables]
+    view = restored(View(aligned(tables)))
+    if any(options.choices.get(role) not in (None, role) for role in ("audio", "start", "end", "channel")):
+        view = view.over(prepared.outdated(table, list(table.prepared)) for table in view.tables)
+    for sign in (sign for table in view.tables[:_CHECKED_TABLES] for sign in find_misreadings(table)):
+        warn(f"{sign.place.file}: {redacted(sign.cause)}", DoubtWarning)
+    return view if options.split is None else rows_of_split(view, options.split)
+
+
+def _on_hub(url: str, options: Options) -> tuple[list[Table], Options]:
+    """The tables of a dataset's split, and the options that are still to be applied."""
+    paths, split = hub.shards_of(url, options.config, options.split, options.access)
+    if split is None:
+        found = find_manifests(
+            [address_of(paths[0])], str(options.format or "") or None, options.access, options.manifest
+        )
+        return _of_formats(found, options.engine), options
+    manifest = options.manifest(paths[0])
+    manifest.parts = paths
+    manifest.title = "/".join(filter(None, [url.rstrip("/"), options.config, split]))
+    return _of_formats([(manifest, paths[0].suffix[1:])], options.engine), replace(options, split=None)
+
+
+def _indexing(
+    manifest: Manifest, format: str, sources: Sources, read: Read, shards: Sequence[AnyPath] = ()
+) -> tuple[Indexing, dict[str, Version]]:
+    """Also return the shards' versions. They are taken first, so that a shard that changes meanwhile is an error."""
+    versions = versions_of([*shards, *(file for file in sources.files if file.suffix.lower() in SHARD_SUFFIXES)])
+    return Indexing.of(manifest, sources, read, address_of(manifest.path), format, manifest.encoding), versions
+
+
+def _of_formats(found: Iterable[tuple[Manifest, str]], engine: str) -> list[Table]:
+    """The table of each manifest, given with the name of its format."""
+    openings = []
+    for manifest, name in found:
+        format = with_layouts(FORMATS[name], name)
+        listing = key_of(list(manifest.files), list(map(address_of, manifest.parts)), format.listing(manifest))
+        sources = Sources(format.sources(manifest), listing)
+        openings.append((name, *_indexing(manifest, name, sources, format.read, format.shards(manifest))))
+    build_in_parallel([indexing for _, indexing, _ in openings], engine)
+    tables = ((name, indexing.manifest, table_of(indexing, versions)) for name, indexing, versions in openings)
+    return [with_numbers(table, manifest) if name == "csv" else table for name, manifest, table in tables]
+
+
+def _of_own_format(manifest: Manifest, format: OwnFormat) -> Table:
+    if not manifest.path.exists():
+        raise SettingError(f"{manifest.path}: no such file or folder.")
+    if manifest.path.is_dir() and not is_web(address_of(manifest.path)):
+        manifest.files = files_under(manifest.path)
+    sources = Sources([*format.sources(manifest), *transcript_files(manifest)], format.digest(manifest))
+    return table_of(*_indexing(manifest, format.name, sources, lambda one: with_transcripts(one, format.read(one))))
+
+
+def _of_object(manifest: Manifest, given: Any) -> Table:
+    view = given if isinstance(given, View) else None
+    if view is not None or (isinstance(given, Iterator) and not hasattr(given, "read")):
+        given = list(given if view is None else view.rows())
+    has_rows = is_list(given) and any(isinstance(row, Row) for row in given)
+    digest, read = in_memory.read(as_dicts(given, view) if has_rows else given)
+    sources = Sources(transcript_files(manifest), digest)
+    indexing = Indexing.of(
+        manifest, sources, lambda one: with_transcripts(one, as_known_tables(one, read(one))), digest
+    )
+    table = table_of(indexing, home=given.attrs.get(FRAME_ROOT) if hasattr(given, "iloc") else None)
+    return with_roots_of(given, table) if has_rows and manifest.given_root is None else table
+
+
+def _warn_of_omissions(table: Table) -> None:
+    summary = table.origin.summary
+    for note in summary.notes:
+        warn(note)
+    if summary.failed_rows:
+        warn(summary.failed_rows, FailedRowsWarning)
+    if summary.skipped:
+        first = "".join(f"\n  {fault}" for fault in summary.faults[:_SHOWN_FAULTS])
+        message = f"{table.origin.name}: bad rows left out: {summary.skipped:,}. The first:{first}"
+        warn(message, BadLinesWarning)

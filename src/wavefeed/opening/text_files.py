@@ -1,0 +1,32 @@
+"""NeMo's `text_filepath`, which names the file that holds a row's transcript."""
+
+from functools import partial
+
+from wavefeed.columns.with_columns import with_columns
+from wavefeed.errors import Error
+from wavefeed.manifests.text import codec_for
+from wavefeed.storage.files import open_blob
+from wavefeed.tables.row import Row
+from wavefeed.tables.table import Table
+from wavefeed.tables.view import View
+
+_COLUMN = "text_filepath"
+
+
+def with_text_files(table: Table, encoding: str) -> Table:
+    """Give each row without text that of its file. The file is read each time, so an edit is seen."""
+    rows = View([table])
+    if _COLUMN not in table.columns or "text" in table.origin.summary.declared or rows.has_values("text").all():
+        return table
+    return with_columns(rows, {"text": partial(_text_of, encoding=encoding)}).table
+
+
+def _text_of(row: Row, encoding: str) -> str | None:
+    text: str | None = row.get("text")
+    if text is not None or row[_COLUMN] is None:
+        return text
+    with open_blob(row.path(_COLUMN), whole=True) as blob:
+        try:
+            return " ".join(blob.read(0, blob.size).decode(codec_for(encoding)).splitlines()).strip()
+        except UnicodeError:
+            raise Error(f"{blob.name} is not {encoding} text. Name its encoding with encoding=.") from None

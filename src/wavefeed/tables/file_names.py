@@ -1,0 +1,96 @@
+"""Telling from a value alone whether it names a file, and of which kind."""
+
+import os
+import re
+from typing import Any
+
+from wavefeed.audio.encode import suffix_of
+from wavefeed.manifests.roles import ORIGINAL, role_of
+from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_command, is_web
+from wavefeed.storage.arrays import NAMED_ARRAYS
+from wavefeed.storage.embedded import is_in_cache
+from wavefeed.storage.files import open_blob
+from wavefeed.storage.pipes import understood
+
+TARGET_AUDIO = "target_audio"
+"""The column that is audio by its name, whatever its values look like."""
+
+_HEAD_BYTES = 64
+_PART_OF_A_FILE = re.compile(r"#bytes=\d+\+\d+\Z|#cell=\d+,\d+,|\.ark:\d+\Z|\.zip:\d+:\d+\Z")
+_FILE_NAME = re.compile(r"[^\n]+\.[A-Za-z][A-Za-z0-9]{0,11}")
+_OFTEN_NOT_AUDIO = (".au", ".mp4", ".webm")  # Australia's domain, and video
+_NEVER_FILES = ("caption", "prompt", "recording")
+
+
+def texts_in(value: Any) -> list[str]:
+    """A text or a path, or a list of nothing but texts, as a list. Any other value holds none."""
+    if isinstance(value, str | os.PathLike):
+        return [os.fspath(value)]
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return value
+    return []
+
+
+def may_name_other_audio(column: str) -> bool:
+    """Whether a column can hold clips beside the row's own.
+
+    A second `path` or `file`, a `recording` or an `original_audio` only says where the row's own audio came from.
+    """
+    if column in _NEVER_FILES or column.startswith(ORIGINAL):
+        return False
+    return column == "source" or role_of(column) not in ("id", "audio")
+
+
+def is_audio_name(text: str, own_audio: str | None) -> bool:
+    """Whether `text` is the path, URL or decoding pipe of audio, in a row whose own audio is at `own_audio`.
+
+    A web address or a video is more often where a row came from than a clip. So it counts only beside one like it.
+    """
+    if "\n" in text:
+        return False
+    if is_command(text):
+        return understood(text) is not None
+    name = _without_query(text).lower()
+    if not name.endswith(AUDIO_SUFFIXES):
+        return False
+    if own_audio is None:
+        return True
+    if is_web(text) and not is_web(own_audio):
+        return False
+    return not name.endswith(_OFTEN_NOT_AUDIO) or _without_query(own_audio).lower().endswith(_OFTEN_NOT_AUDIO)
+
+
+def is_array_name(text: str) -> bool:
+    return text.endswith((".npy", *NAMED_ARRAYS))
+
+
+def is_file_name(text: str) -> bool:
+    """Whether `text` ends as the name of a file does. Many texts that name none do too."""
+    return is_nameless(text) or _FILE_NAME.fullmatch(text) is not None
+
+
+def is_nameless(text: str) -> bool:
+    """Whether `text` locates bytes without a suffix to tell their kind: in a shard, an archive or the cache."""
+    return _PART_OF_A_FILE.search(text) is not None or is_in_cache(text)
+
+
+def head_of(location: str) -> bytes:
+    """The first bytes at `location`, which tell their kind."""
+    with open_blob(location, ahead=False) as blob:
+        return blob.read(0, _HEAD_BYTES)
+
+
+def holds_audio(location: str) -> bool:
+    """Whether the bytes at `location` begin as audio does."""
+    return audio_suffix(head_of(location)) is not None
+
+
+def audio_suffix(head: bytes) -> str | None:
+    """The usual suffix of audio that begins with `head`, or None if that is no audio."""
+    if head.startswith(b"RIFF") and head[8:12] != b"WAVE":  # WebP or AVI
+        return None
+    return suffix_of(head)
+
+
+def _without_query(text: str) -> str:
+    return text.partition("?")[0] if is_web(text) else text

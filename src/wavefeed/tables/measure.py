@@ -1,0 +1,93 @@
+"""A cached number for each row that is costly to find: a duration, a count of tokens, the length of a side file."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+from wavefeed.faults import Fault
+from wavefeed.index.values import numbers_in
+from wavefeed.storage.cache import locked, replacing
+from wavefeed.storage.seals import is_sound, seal
+from wavefeed.tables.column import Column, Numbers, Stored
+
+Floats = NDArray[np.float64]
+
+
+class Measure(Column):
+    """A number for each of `size` rows. Each is found at most once, and is then kept in `file` for all processes.
+
+    NaN stands for a number that nobody has asked for, or whose row is bad. Those in `stated` are known from the start.
+    """
+
+    def __init__(self, file: Path, size: int, stated: Stored | None = None) -> None:
+        self.file = file
+        self.stated = stated
+        self.all_stated = stated is not None and not stated.array.null_count
+        self._size = size
+        self._known: Floats | None = None
+
+    @property
+    def identity(self) -> str:
+        return f"{self.file.parent.name}/{self.file.name}"
+
+    def at(self, number: int) -> float | None:
+        value = self.stated.at(number) if self.stated and self.all_stated else float(self.known()[number])
+        return None if np.isnan(value) else value
+
+    def values(self, numbers: Numbers) -> pa.Array:
+        return pa.array(self.numbers(numbers), from_pandas=True)
+
+    def numbers(self, numbers: Numbers, dtype: DTypeLike = np.float64, missing: float = np.nan) -> Floats:
+        """Return what is known of these rows. A column that states all values is not copied whole."""
+        if self.stated and self.all_stated and self._known is None:
+            return self.stated.numbers(numbers)
+        return self.known()[numbers]
+
+    def release_pages(self) -> None:
+        if self.stated:
+            self.stated.release_pages()
+
+    def known(self) -> Floats:
+        """Return all that is known so far, read-only."""
+        if self._known is None:
+            if not self.all_stated and is_sound(self.file):
+                self._known = np.load(self.file, mmap_mode="r")
+            elif self.stated is None:
+                self._known = np.full(self._size, np.nan)
+            else:
+                self._known = numbers_in(self.stated.array, np.float64, np.nan)
+            self._known.setflags(write=False)
+        return self._known
+
+    def fill(self, numbers: Numbers, find: Callable[[Numbers], Iterable[float | Fault]]) -> dict[int, Fault]:
+        """Call `find` for those of these rows that are unknown, and return its faults by their rows' numbers.
+
+        One process does this while any others wait. Whatever it has found is kept, also after an error or Ctrl-C.
+        """
+        faults: dict[int, Fault] = {}
+        if self.all_stated or not np.isnan(self.known()[numbers]).any():
+            return faults
+        with locked(self.file.with_suffix(".lock")):
+            self._known = None  # another process may have done the work meanwhile
+            values = np.array(self.known())
+            missing = numbers[np.isnan(values[numbers])]
+            try:
+                for position, found in enumerate(find(missing)):
+                    if isinstance(found, Fault):
+                        faults[int(missing[position])] = found
+                    else:
+                        values[missing[position]] = found
+            finally:
+                if not np.isnan(values[missing]).all():
+                    with replacing(self.file) as file:
+                        np.save(file, values)
+                    seal(self.file)
+                    self._known = None
+        return faults
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Measure, (self.file, self._size, self.stated)

@@ -1,0 +1,251 @@
+"""How much of each source an epoch of a mixture holds. The numbers are the same on every machine."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from wavefeed import exact
+from wavefeed.errors import Error, SettingError, one_of, real_number
+from wavefeed.tables.column import Numbers, Seconds
+from wavefeed.tables.selection import positions_by_code
+
+_Dot = Callable[[list[float], list[float]], float]
+UNITS = ("rows", "seconds", "tokens")
+"""Those in which a mixture can be weighed, in the order of `Size`."""
+_TIE = 1e-12  # a quota that is within this share of itself from a half could be rounded either way
+_MOST_ULPS = 8
+_MOST_TIES = 8
+
+
+@dataclass(frozen=True)
+class Source:
+    """The rows that a view numbers from `start` up to `stop`."""
+
+    name: str
+    start: int
+    stop: int
+
+
+class Quota(NamedTuple):
+    """What an epoch takes from one source."""
+
+    name: str
+    positions: Numbers
+    """Where the source's rows are in the corpus."""
+    rows: int
+    """How many rows an epoch takes from them, counting repeats."""
+
+
+class Size(NamedTuple):
+    """How large a source is. In a unit that nothing weighs, its rows may stand for the true amount."""
+
+    rows: float
+    seconds: float
+    tokens: float
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The settings of `wavefeed.mix`. They are applied to whichever rows a corpus has kept."""
+
+    parts: "tuple[Source | Mixture, ...]"
+    weights: tuple[float, ...] | None
+    by: str
+    temperature: float
+    until: str
+    hours: float | None
+
+    @classmethod
+    def checked(
+        cls,
+        parts: "Sequence[Source | Mixture]",
+        names: list[str],
+        weights: Iterable[float] | Mapping[Any, float] | None,
+        *,
+        by: str,
+        temperature: float,
+        until: str | None,
+        hours: float | None,
+    ) -> "Mixture":
+        """The mixture of parts with these names, from the settings as users give them."""
+        one_of("by", by, UNITS)
+        one_of("until", "first" if until is None else until, ("first", "all"))
+        if until is not None and hours is not None:
+            raise SettingError("until= and hours= both say when an epoch ends. Give one.")
+        return cls(
+            tuple(parts),
+            None if weights is None else _checked_weights(weights, names),
+            by,
+            real_number("temperature", temperature, above=0),
+            until or "first",
+            None if hours is None else real_number("hours", hours, above=0),
+        )
+
+    @property
+    def has_shares(self) -> bool:
+        """Whether a loader draws its rows otherwise than once each."""
+        return any(map(self.weighs, UNITS))
+
+    @property
+    def needs_seconds(self) -> bool:
+        """Whether its quotas depend on the rows' durations."""
+        return self.weighs("seconds")
+
+    def weighs(self, unit: str) -> bool:
+        """Whether its shares depend on the sources' "rows", "seconds" or "tokens"."""
+        has_weights = self.weights is not None or self.temperature != 1
+        inner = any(isinstance(part, Mixture) and part.weighs(unit) for part in self.parts)
+        return (self.by == unit and has_weights) or (unit == "seconds" and self.hours is not None) or inner
+
+    def passes(self, sizes: Sequence[Size]) -> list[float]:
+        """How often each source is gone through in the same time, given the size of each."""
+        return list(self._passes(dict(zip(self.sources(), sizes, strict=True)), exact.dot).values())
+
+    def settings(self, *, outermost: bool = True) -> Iterator[str]:
+        """For each source, the settings that decide its share of a stream, in words."""
+        total = math.fsum(self.weights or ())
+        for number, part in enumerate(self.parts):
+            words = "by size" if self.weights is None else f"{self.weights[number] / total:.12g}"
+            words += f" in {self.by}"
+            if self.temperature != 1:
+                words += f" at temperature {self.temperature!r}"
+            if not outermost:
+                words += f" until {self.until}" if self.hours is None else f" of {self.hours!r} hours"
+            if isinstance(part, Mixture):
+                yield from (f"{words}, and within that {inner}" for inner in part.settings(outermost=False))
+            else:
+                yield words
+
+    def within(self, prefix: str, offset: int) -> Self:
+        """The same mixture as a part of another, in whose view its rows begin at `offset`."""
+        return self._with_sources(lambda old: Source(prefix + old.name, old.start + offset, old.stop + offset))
+
+    def renumbered(self, starts: Mapping[int, int]) -> Self:
+        """The same mixture over other tables. `starts` gives the new number for that of each table's first row."""
+        return self._with_sources(lambda old: Source(old.name, starts[old.start], starts[old.stop]))
+
+    def _with_sources(self, change: Callable[[Source], Source]) -> Self:
+        parts = (part._with_sources(change) if isinstance(part, Mixture) else change(part) for part in self.parts)
+        return replace(self, parts=tuple(parts))
+
+    def quotas(self, numbers: Numbers, seconds: Seconds | None) -> list[Quota]:
+        """The quotas for the rows of these numbers. `seconds` are their durations, if it `needs_seconds`."""
+        return next(self.roundings(numbers, seconds))
+
+    def roundings(self, numbers: Numbers, seconds: Seconds | None) -> Iterator[list[Quota]]:
+        """Yield the quotas, and then any others that a state from release 0.1 may have been saved under.
+
+        That release took a dot product from BLAS and powers from NumPy, whose last bits depend on the processor. So
+        it could round a quota of exactly 7.5 rows either way. Up to `_MOST_TIES` such quotas are rounded in every
+        combination, and any more as they would be by a dot product that is a few bits off.
+        """
+        if self.weighs("tokens"):
+            raise SettingError("a mixture by tokens has no epochs. Give the loader steps=, or mix by seconds or rows.")
+        positions = dict(zip(self.sources(), self.positions(numbers), strict=True))
+        lengths = exact.microseconds(seconds) if seconds is not None and self.needs_seconds else None
+        sizes = {
+            source: Size(len(rows), len(rows) if lengths is None else int(lengths[rows].sum()) / 1e6, len(rows))
+            for source, rows in positions.items()
+        }
+
+        def quotas(counts: Iterable[int]) -> list[Quota]:
+            return [Quota(source.name, positions[source], rows) for source, rows in zip(sizes, counts, strict=True)]
+
+        unrounded = self._unrounded(sizes, exact.dot)
+        usual = tuple(map(_rounded, unrounded))
+        yield quotas(usual)
+        choices = [{_rounded(rows * (1 - _TIE)), _rounded(rows * (1 + _TIE))} for rows in unrounded]
+        if sum(len(either) > 1 for either in choices) <= _MOST_TIES:
+            others = set(product(*choices))
+        else:
+            dots = (partial(_dot_off_by, ulps) for ulps in range(-_MOST_ULPS, _MOST_ULPS + 1))
+            others = {tuple(map(_rounded, self._unrounded(sizes, dot))) for dot in dots}
+        yield from map(quotas, sorted(others - {usual}))
+
+    def sources(self) -> Iterator[Source]:
+        for part in self.parts:
+            yield from part.sources() if isinstance(part, Mixture) else [part]
+
+    def positions(self, numbers: Numbers) -> list[Numbers]:
+        """Return where each source's rows are among `numbers`."""
+        stops = [source.stop for source in self.sources()]
+        return positions_by_code(np.searchsorted(stops, numbers, side="right"), len(stops))
+
+    def _unrounded(self, sizes: Mapping[Source, Size], dot: _Dot) -> list[float]:
+        """The rows that an epoch takes from each source, in the order of the sources."""
+        return [passes * sizes[source].rows for source, passes in self._passes(sizes, dot).items()]
+
+    def _passes(self, sizes: Mapping[Source, Size], dot: _Dot) -> dict[Source, float]:
+        """How often an epoch goes through each source. An inner mixture is as large as its own epoch."""
+        inner = [part._passes(sizes, dot) if isinstance(part, Mixture) else {part: 1.0} for part in self.parts]
+        part_sizes = [_size_of(passes, sizes) for passes in inner]
+        amounts = [getattr(size, self.by) for size in part_sizes]
+        for passes, size, amount in zip(inner, part_sizes, amounts, strict=True):
+            if size.rows and not amount:
+                raise nothing_to_weigh(next(iter(passes)).name, self.by)
+        weights = [weight if size.rows else 0 for weight, size in zip(self.weights or amounts, part_sizes, strict=True)]
+        scales = self._scales(weights, amounts, [size.seconds for size in part_sizes], dot)
+        return {
+            source: passes * scale for part, scale in zip(inner, scales, strict=True) for source, passes in part.items()
+        }
+
+    def _scales(self, weights: list[float], amounts: list[float], seconds: list[float], dot: _Dot) -> list[float]:
+        """How often an epoch goes through each part, so that the `amounts` that they give follow the `weights`."""
+        heaviest = max(weights)
+        if not heaviest:
+            return [0.0] * len(weights)
+        scales = [
+            exact.power(weight / heaviest, 1 / self.temperature) / amount if weight else 0.0
+            for weight, amount in zip(weights, amounts, strict=True)
+        ]
+        if self.hours is not None:
+            factor = self.hours * 3600 / (dot(scales, seconds) or math.inf)
+            return [scale * factor for scale in scales]
+        once = max(scales) if self.until == "first" else min(filter(None, scales))
+        return [scale / once for scale in scales]
+
+
+def nothing_to_weigh(source: str, unit: str) -> Error:
+    if unit == "tokens":
+        return Error(f"the source {source!r} has no tokens to weigh. Mix with by='rows' or by='seconds'.")
+    return Error(
+        f"the source {source!r} has no seconds of audio to weigh. Mix with by='rows' or, for a loader with steps=, "
+        "with by='tokens'."
+    )
+
+
+def _size_of(passes: Mapping[Source, float], sizes: Mapping[Source, Size]) -> Size:
+    """The size of so many passes through some sources."""
+    return Size(
+        exact.sum_in_turn(sizes[source].rows * times for source, times in passes.items()),
+        exact.sum_in_turn(sizes[source].seconds * times for source, times in passes.items()),
+        exact.sum_in_turn(sizes[source].tokens * times for source, times in passes.items()),
+    )
+
+
+def _rounded(rows: float) -> int:
+    """A source that has any share gives at least one row. A half goes to the even neighbour."""
+    return max(1, round(rows)) if rows else 0
+
+
+def _dot_off_by(ulps: int, left: list[float], right: list[float]) -> float:
+    dot = exact.dot(left, right)
+    return dot + ulps * math.ulp(dot)
+
+
+def _checked_weights(weights: Iterable[float] | Mapping[Any, float], names: list[str]) -> tuple[float, ...]:
+    if isinstance(weights, Mapping):
+        weights = {str(name): weight for name, weight in weights.items()}
+        if set(weights) != set(names):
+            raise SettingError(f"weights names {list(weights)}, but the sources are {names}.")
+        weights = [weights[name] for name in names]
+    given = weights if isinstance(weights, Iterable) else ()
+    checked = tuple(real_number("a weight", weight, least=0) for weight in given)
+    if len(checked) != len(names) or not any(checked):
+        raise SettingError(f"weights must be one number for each of the {len(names)} sources, not all 0.")
+    return checked

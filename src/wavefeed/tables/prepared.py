@@ -1,0 +1,66 @@
+"""Columns of arrays that `wavefeed.prepare` made, and what is recorded about them."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from wavefeed.errors import SettingError, warn
+from wavefeed.manifests.roles import role_of
+from wavefeed.tables.column import ABSENT, Numbers
+from wavefeed.tables.field import Facts, Field
+from wavefeed.tables.table import Table
+from wavefeed.tables.view import View
+
+FEATURES = "features"
+CODES = "codes"
+_USUAL_FIX = "Prepare the corpus again, or set that column to None in the same call."
+
+
+def column_for(name: str) -> str:
+    """Return the column for a result of this name. An array called "audio" must not replace the audio."""
+    return f"{name}_prepared" if role_of(name) else name
+
+
+def length_column(column: str) -> str:
+    """Return the column that holds the frames of each row's array."""
+    return f"{column}_length"
+
+
+def kinds_of(view: View, column: str) -> list[Facts]:
+    """Return the distinct facts about `column` among the view's rows. Rows without any give {}."""
+    kinds: list[Facts] = []
+    for part in view.parts():
+        facts = part.table.prepared.get(column, {})
+        if len(part.numbers) and facts not in kinds:
+            kinds.append(facts)
+    return kinds
+
+
+def lengths(view: View, column: str) -> Numbers:
+    """Return the frames of each row's array, without reading it. A row that has no prepared array gets 0."""
+
+    def lengths_in(table: Table, numbers: Numbers) -> Numbers | int:
+        return table.column(length_column(column)).numbers(numbers, np.int64, 0) if column in table.prepared else 0
+
+    return view.gathered(lengths_in, np.int64)
+
+
+def refuse_outdated_column(view: View, column: str) -> None:
+    """Raise an error for a task that would give the audio in place of a prepared array that no longer fits it."""
+    if any(column in table.fields and table.fields[column].is_outdated for table in view.tables):
+        raise SettingError(
+            f"the corpus's {column!r} was prepared from other audio than its rows have now. Prepare it again, or read "
+            f"the audio with corpus.with_columns({column}=None)."
+        )
+
+
+def outdated(table: Table, columns: Collection[str], fix: str = _USUAL_FIX) -> Table:
+    """Return `table` with these prepared columns emptied, because they were not made from its rows' audio."""
+    if not columns:
+        return table
+    warn(
+        f"{table.origin.name}: the rows' audio has changed, so the prepared {', '.join(map(repr, columns))} can no "
+        f"longer be used. {fix}"
+    )
+    emptied = {name: Field(ABSENT) for name in map(length_column, columns) if name in table.fields}
+    return table.with_fields(emptied | dict.fromkeys(columns, Field(ABSENT, is_outdated=True)))

@@ -1,0 +1,357 @@
+"""One row of a corpus."""
+
+import os
+import reprlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.audio.clip import Clip
+from wavefeed.audio.load import WHOLE_FILE, Channel, Span, probe_seconds
+from wavefeed.audio.samples import Samples
+from wavefeed.errors import ColumnError, Error
+from wavefeed.exact import sum_in_turn
+from wavefeed.faults import Fault, Place, fault_of, naming
+from wavefeed.index.schema import SCHEMA
+from wavefeed.manifests import conversations
+from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
+from wavefeed.manifests.conversations import Conversation, Mention
+from wavefeed.storage.access import Location
+from wavefeed.storage.arrays import array_at
+from wavefeed.tables import file_names, notebook
+from wavefeed.tables.cut import ORIGINAL_SECONDS, ORIGINAL_START, Cut, span_columns, spells_numbers
+from wavefeed.tables.field import Visibility
+from wavefeed.tables.table import Table
+
+CUT_TO_TEXT = (
+    "Call corpus.segments() on the recordings for a row of each segment, or corpus.windows(30) for rows of up to 30 s."
+)
+_NO_CLIPS = frozenset([*SCHEMA.names, *conversations.TURN_COLUMNS])
+
+
+class Row(Mapping[str, Any]):
+    """A read-only mapping from column names to one row's values. A value that this row lacks is None."""
+
+    __slots__ = ("_index", "_probe_corpus", "_variant", "number", "offset", "table")
+
+    def __init__(
+        self,
+        table: Table,
+        number: int,
+        index: int | Callable[[int], int] | None = None,
+        *,
+        variant: int | None = None,
+        offset: float | None = None,
+        probe_corpus: Callable[[], None] | None = None,
+    ) -> None:
+        """`index` may be a function of the number. `offset` is where a random chunk starts in its recording."""
+        self.table = table
+        self.number = number
+        self.offset = offset
+        self._index = index
+        self._variant = variant
+        self._probe_corpus = probe_corpus
+
+    @property
+    def id(self) -> str:
+        """The manifest's id, or else the audio path as written. The id of a cut row ends in its time span."""
+        return str(self.stated("id"))
+
+    @property
+    def index(self) -> int:
+        """Its position in the corpus that it came from, so that `corpus[row.index]` is this row."""
+        if callable(self._index):
+            return self._index(self.number)
+        return self.number if self._index is None else self._index
+
+    @property
+    def variant(self) -> int | None:
+        """Which of the task's variants, such as speeds, the plan chose for this visit. None if it chose none."""
+        return self._variant
+
+    @property
+    def duration(self) -> float:
+        """Seconds. If the manifest does not say, the missing durations of this row's corpus are probed first."""
+        seconds = self.known_duration()
+        if seconds is None and self._probe_corpus:
+            self._probe_corpus()
+            seconds = self.known_duration()
+        if seconds is None:
+            with blame(self):
+                return self.probe_duration()
+        return seconds
+
+    def audio(self, rate: int | None = None, *, channel: Channel = None) -> Samples:
+        """Return float32 samples at the sample rate `rate` (None keeps the file's), with full scale at 1.0.
+
+        Channels are averaged, unless the caller or the row picks one. `channel="all"` gives (channels, samples).
+        """
+        with blame(self):
+            return self.clip().audio(rate, channel=channel)
+
+    def clip(self, column: str = "audio") -> Clip:
+        """Return the clip that `column` names.
+
+        A manifest's start, duration and channel apply to its `audio` alone. In a row from `segments`, `windows` or
+        `chunks`, the other clips are cut to the same time span.
+        """
+        with blame(self):
+            if column == "audio" or self.table.names.get(column) == "audio":
+                return self._audio_clip()
+            return self.other_clip(self.path(column), self.table.names[column])
+
+    @property
+    def clips(self) -> list[Clip]:
+        """All its audio: `audio`, then the clips in its messages, then those in other columns, in their order."""
+        with blame(self):
+            first = [] if self.stated("audio") is None else [self.clip()]
+            conversation = self.conversation()
+            mentions = [each for each in conversation.mentions if each.column != "audio"] if conversation else []
+            mentioning = {mention.column for mention in mentions}
+            others = [clip for column in self if column not in mentioning for clip in self._other_clips(column)]
+            return [*first, *map(self.mentioned_clip, mentions), *others]
+
+    def text(self, column: str = "text") -> str:
+        """Return the transcript, or the text in another column. A row that has none is an error that names it."""
+        with blame(self):
+            text = self.get(column) if column == "text" else self[column]
+            if column == "text" and text is None:
+                if has_text(self.get(SEGMENTS)):
+                    raise Error(f"its text is in its segments. {CUT_TO_TEXT}")
+                raise Error(
+                    "it has no transcript. Give it one, remove it, or name the column with columns={'text': NAME}."
+                )
+            if not isinstance(text, str):
+                raise Error(
+                    f"{column!r} must be text, not {reprlib.repr(text)}. Correct it, or set it with with_columns."
+                )
+            return text
+
+    def array(self, column: str) -> NDArray[Any]:
+        """Return the array that `column` holds or names: a prepared one, a .npy file, a matrix in an ark, or lists.
+
+        From a .npz, .safetensors or .pkl file, it is the only array there, or else the one named as the column is. A
+        text of whole numbers gives those numbers. Of frame labels, a cut row gives the frames in its time span.
+        """
+        with blame(self):
+            value = self[column]
+            if isinstance(value, str) and spells_numbers(value):
+                return _whole_numbers(value, column)
+            if isinstance(value, str | os.PathLike):
+                name = self.table.names[column]
+                rate = self.table.fields[name].frame_rate
+                cut = self.cut(name)
+                return (
+                    cut.frames(self.path(column), name, rate) if cut and rate else array_at(self.path(column), column)
+                )
+            if value is None:
+                self.refuse_outdated(column)
+                raise Error(f"it has no {column!r}. Give it a path or an array, or remove the row.")
+            try:
+                return np.asarray(value.numpy(force=True) if hasattr(value, "detach") else value)
+            except ValueError:
+                raise Error(f"{column!r} holds lists of unequal length. Write it again.") from None
+
+    def path(self, column: str) -> str:
+        """Return the location of the file that `column` names. A relative path starts from the column's root."""
+        with blame(self):
+            path = self[column]
+            if not isinstance(path, str | os.PathLike):
+                self.refuse_outdated(column)
+                raise Error(f"{column!r} must be a path, not {path!r}.")
+            return self.locate(os.fspath(path), self.table.names[column])
+
+    def get(self, column: str, default: Any = None) -> Any:
+        """Return the value, or `default` if the corpus lacks the column or this row lacks a value."""
+        value = self[column] if column in self.table.names else None
+        return default if value is None else value
+
+    def __getitem__(self, column: str) -> Any:
+        name = self.table.names.get(column)
+        if name is None:
+            missing = ColumnError(f"there is no column {column!r}. The columns are {', '.join(map(repr, self))}.")
+            raise naming(missing, self.place)
+        return self.duration if name == "duration" else self.stated(name)
+
+    def __contains__(self, column: object) -> bool:
+        name = self.table.names.get(column) if isinstance(column, str) else None
+        return name is not None and self.table.fields[name].visibility == Visibility.LISTED
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.table.listed)
+
+    def __len__(self) -> int:
+        return len(self.table.listed)
+
+    def __repr__(self) -> str:
+        return f"<Row {self.place}>"
+
+    def _repr_html_(self) -> str:
+        return notebook.row_page(self.cells(), lambda: self.clips)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the row without its corpus, whose selection may be large."""
+        return Row, (self.table, self.number, self.index), (None, {"_variant": self._variant, "offset": self.offset})
+
+    # The rest is for wavefeed's other parts, and the manual does not show it.
+
+    @property
+    def place(self) -> Place:
+        """Where the row stands in its manifest. Every message about the row begins with this."""
+        return self.table.place(self.number)
+
+    def fault(self, error: Exception) -> Fault:
+        """Return `error` as a fault of this row."""
+        return fault_of(error, self.place)
+
+    def stated(self, column: str) -> Any:
+        """Return the value in any of the table's fields, or None if there is no such field. No duration is probed."""
+        field = self.table.fields.get(column)
+        if field is None:
+            return None
+        return field.column.at(self.number) if self.offset is None else field.column.drawn(self.number, self.offset)
+
+    def cells(self) -> notebook.Cells:
+        """Return a function for each value, which probes nothing."""
+        return {name: self.known_duration if name == "duration" else partial(self.stated, name) for name in self}
+
+    def locate(self, path: str, column: str) -> Location:
+        """Return the location of a path that the row gives in `column`."""
+        location: Location = self.table.roots(column).at(self.number).locate(path, column)
+        return location
+
+    def known_duration(self) -> float | None:
+        """Return the duration, or None if it would have to be probed."""
+        stated: float | None = self.stated("duration")
+        return self.table.durations.at(self.number) if stated is None else stated
+
+    def probe_duration(self) -> float:
+        """Return the duration by the header of the audio file, or by those of all clips in the row's messages."""
+        if self.stated("audio") is None and (clips := self.message_clips()) is not None:
+            return sum_in_turn(clip.duration for clip in clips)
+        clip = self._audio_clip()
+        return probe_seconds(clip.location, clip.start)
+
+    def refuse_outdated(self, column: str) -> None:
+        """Raise an error if the column's prepared arrays were dropped."""
+        if column in self.table.fields and self.table.fields[column].is_outdated:
+            raise Error(f"its {column!r} was prepared from other audio than it has now. Prepare the corpus again.")
+
+    def cut(self, column: str) -> Cut | None:
+        """Return how the file in `column` is cut with the row, or None if it is read whole."""
+        field = self.table.fields[column]
+        if field.is_whole or self.stated(ORIGINAL_SECONDS) is None:
+            return None
+        pairs = [(ORIGINAL_START, ORIGINAL_SECONDS), span_columns(column)]
+        spans = [(self.stated(start), self.stated(total)) for start, total in pairs if self.stated(total) is not None]
+        return Cut(
+            self.stated("start") or 0.0,
+            self.duration,
+            spans[-1:] if field.facts else spans,
+            lambda: probe_seconds(self._audio_clip().location),
+        )
+
+    def other_clip(self, location: str, column: str) -> Clip:
+        """Return the row's clip of a file that one of its other columns names."""
+        cut = self.cut(column)
+        return cut.clip(location) if cut else Clip.of_span(location, WHOLE_FILE)
+
+    def names_audio_file(self, text: str) -> bool:
+        """Return whether a text in one of the row's other columns has the form of a location of audio."""
+        if not file_names.is_audio_name(text, None):
+            return False
+        audio = self.stated("audio")
+        return audio is None or file_names.is_audio_name(text, self.locate(audio, "audio"))
+
+    def conversation(self) -> Conversation | None:
+        """Return the row's conversation, or None if it has none."""
+        values = self._conversation_values()
+        return conversations.read(values, _may_be_audio) if values else None
+
+    def message_clips(self) -> list[Clip] | None:
+        """Return the clips in the row's conversation, or None if it has none."""
+        conversation = self.conversation()
+        return None if conversation is None else list(map(self.mentioned_clip, conversation.mentions))
+
+    def mentioned_clip(self, mention: Mention) -> Clip:
+        """Return the clip of one mention in the row's conversation."""
+        if mention.column == conversations.OWN_AUDIO:
+            return self._audio_clip()
+        location = self.locate(mention.file(), self.table.names[mention.column])
+        return Clip.of_span(location, WHOLE_FILE if mention.start is None else Span(mention.start, mention.duration))
+
+    def with_message_clips(self, change: Callable[[int, Mention], Mention]) -> dict[str, Any]:
+        """Return the columns that name the clips of the row's conversation, with each mention changed."""
+        values = self._conversation_values()
+        changed = conversations.with_clips(values, _may_be_audio, change) if values else {}
+        return {self.table.names[column]: value for column, value in changed.items()}
+
+    def _conversation_values(self) -> dict[str, Any]:
+        names = self.table.names
+        columns = [name for name in conversations.COLUMNS if name in names] if conversations.may_be_among(names) else []
+        return {column: value for column in columns if (value := self.stated(names[column])) is not None}
+
+    def _audio_clip(self) -> Clip:
+        path = self.stated("audio")
+        if path is None:
+            raise Error(f"it has no audio. {self._fix_for_no_audio()}", kind="missing_audio")
+        table = self.table
+        is_cut = ORIGINAL_SECONDS in table.fields
+        span = Span(self.stated("start"), self.stated("duration"), None, is_cut, table.origin.summary.overshoot_seconds)
+        probed = table.durations.at(self.number) if span.seconds is None else None
+        return Clip.of_span(self.locate(path, "audio"), span, self.stated("channel"), probed)
+
+    def _fix_for_no_audio(self) -> str:
+        if self.conversation():
+            return "Its clips are in its messages, which tasks.Chat and tasks.SpeechLLM read."
+        if "audio" not in self.table.columns:
+            return f"Name its column, one of {', '.join(map(repr, self))}, with columns={{'audio': NAME}}."
+        return "Give it a path, or drop such rows with corpus.filter(lambda row: row['audio'])."
+
+    def _other_clips(self, column: str) -> list[Clip]:
+        """Return the clips that a column names. A path is known by its suffix, and nameless bytes by their start."""
+        if column in _NO_CLIPS or column in self.table.prepared or not file_names.may_name_other_audio(column):
+            return []
+
+        def is_audio(text: str) -> bool:
+            if file_names.is_nameless(text):
+                return file_names.holds_audio(self.locate(text, column))
+            return self.names_audio_file(text)
+
+        paths = file_names.texts_in(self.stated(column))
+        if column != file_names.TARGET_AUDIO and not all(map(is_audio, paths)):
+            return []
+        return [self.other_clip(self.locate(path, column), column) for path in paths]
+
+
+class blame:
+    """A block whose errors name a row. They keep their types."""
+
+    __slots__ = ("_row",)
+
+    def __init__(self, row: Row) -> None:
+        self._row = row
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if isinstance(error, Exception):
+            named = naming(error, self._row.place)
+            if named is not error:
+                raise named from error.__cause__
+
+
+def _may_be_audio(text: str) -> bool:
+    return file_names.is_nameless(text) or file_names.is_audio_name(text, None)
+
+
+def _whole_numbers(text: str, column: str) -> NDArray[np.int64]:
+    try:
+        return np.array(text.split(), np.int64)
+    except (ValueError, OverflowError):
+        raise Error(f"{column!r} must be whole numbers between spaces, not {reprlib.repr(text)}.") from None

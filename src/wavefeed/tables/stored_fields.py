@@ -1,0 +1,171 @@
+"""Storing what a view's fields and mixture say, in a hidden column. Users keep these rows, so each version must open.
+
+Rows that have the same fields and source make a **part**. Each row holds its part's key in the column `PART`, and the
+first row of a part also holds its description as JSON. So the rows stay an ordinary manifest, and can be concatenated.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from wavefeed.errors import Error
+from wavefeed.index.values import to_array
+from wavefeed.storage.cache import key_of
+from wavefeed.tables.column import ABSENT, Numbers
+from wavefeed.tables.cut import ORIGINAL_SECONDS, ORIGINAL_START
+from wavefeed.tables.field import hidden
+from wavefeed.tables.mixture import Mixture, Source
+from wavefeed.tables.table import Table
+from wavefeed.tables.view import Batch, View
+
+VERSION = 2
+PART = "wavefeed:part"
+FORMER_CUT = "wavefeed:cut"
+"""The column in which version 1 described how a row was cut."""
+_FIELD_NOTES = ("facts", "frame_rate", "is_whole", "names_source")
+_SETTINGS = ("by", "temperature", "until", "hours")
+
+_Description = dict[str, Any]
+
+
+class Parts:
+    """The parts of a view. It is false if they have nothing to describe. `facts` says whether to describe those."""
+
+    def __init__(self, view: View, *, facts: bool = True) -> None:
+        mixture = view.mixture if view.mixture and view.mixture.has_shares else None
+        notes = [name for name in _FIELD_NOTES if (facts or name != "facts") and (mixture or name != "names_source")]
+        fields = {table: _fields_of(table, notes) for table in view.tables}
+        descriptions: list[_Description] = [{"fields": fields[table]} for table in view.slot_tables]
+        if mixture:
+            paths = list(_paths_in(mixture))
+            key = key_of(paths)
+            stops = [source.stop for source in mixture.sources()]
+            for description, source in zip(
+                descriptions, np.searchsorted(stops, view.slots.starts, "right"), strict=False
+            ):
+                description |= {"mixture": key, **paths[source]}
+        self._view = view
+        self._is_needed = bool(mixture) or any(fields.values())
+        self.texts = list(map(_text_of, descriptions))
+        """For each slot, its key and its description."""
+
+    def __bool__(self) -> bool:
+        return self._is_needed
+
+    def slots(self, positions: Numbers) -> Numbers:
+        return self._view.slots.of(self._view.numbers(positions))
+
+    def column(self, positions: Numbers, described: set[str]) -> list[str]:
+        """Return `PART` for these rows. `described` has the keys whose descriptions were given before."""
+        slots, firsts, indexes = np.unique(self.slots(positions), return_index=True, return_inverse=True)
+        values = np.array([self.texts[slot].partition(" ")[0] for slot in slots], object)[indexes]
+        for first in np.sort(firsts):
+            if values[first] not in described:
+                described.add(values[first])
+                values[first] = self.texts[slots[indexes[first]]]
+        return list(values)
+
+
+def _fields_of(table: Table, notes: Sequence[str]) -> dict[str, Any]:
+    fields = {name: table.fields[name]._asdict() for name in table.listed}
+    noted = {name: {note: field[note] for note in notes if field[note]} for name, field in fields.items()}
+    return {name: field for name, field in noted.items() if field}
+
+
+def _text_of(description: _Description) -> str:
+    return f"{key_of(description)[:12]} {json.dumps({'version': VERSION, **description})}"
+
+
+def _paths_in(mixture: Mixture) -> Iterator[_Description]:
+    """Yield each source's name, and its index and weight in each mixture from the outermost one."""
+    for index, part in enumerate(mixture.parts):
+        level = {"index": index, "weight": mixture.weights and mixture.weights[index]}
+        level |= {name: getattr(mixture, name) for name in _SETTINGS}
+        for inner in _paths_in(part) if isinstance(part, Mixture) else [{"source": part.name, "levels": []}]:
+            yield {"source": inner["source"], "levels": [level, *inner["levels"]]}
+
+
+def restored(view: View) -> View:
+    """Return rows that were just opened, with the fields and the mixture that they were stored with."""
+    view = view.over(_from_version_1(table) if FORMER_CUT in table.fields else table for table in view.tables)
+    if not any(PART in table.fields for table in view.tables):
+        return view
+    codes, texts = view.codes(PART)
+    keys, _, bodies = zip(*((text or "").partition(" ") for text in texts.to_pylist()), strict=True)
+    try:
+        described = {key: json.loads(body) for key, body in zip(keys, bodies, strict=True) if body}
+        described[""] = {"fields": {}}
+        if newer := {description.get("version", VERSION) for description in described.values()} - {VERSION}:
+            raise Error(f"{view.name} has format version {newer.pop()!r}, which is not {VERSION}. Upgrade wavefeed.")
+        parts = sorted(set(keys), key=lambda key: ([level["index"] for level in described[key].get("levels", ())], key))
+        indexes = {key: index for index, key in enumerate(parts)}
+        return _by_part(view, [described[key] for key in parts], np.array([indexes[key] for key in keys])[codes])
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise Error(
+            f"{view.name}: a description of the rows in its column {PART!r} is missing or damaged. The first row of "
+            "each kind held one, with any weights and frame rates. Restore those rows, or remove the column."
+        ) from None
+
+
+def _by_part(view: View, descriptions: list[_Description], parts: Numbers) -> View:
+    """Return the view with a slot for each part of each table."""
+    mixtures = {description.get("mixture") for description in descriptions}
+    if len(mixtures) > 1:
+        raise Error(f"{view.name}: some of its rows have a mixture's weights. Open those apart, and use wavefeed.mix.")
+    numbers = view.numbers()
+    old_slots = view.slots.of(numbers)
+    pairs, slots = np.unique(parts * len(view.tables) + old_slots, return_inverse=True)
+    noted: dict[tuple[int, str], Table] = {}
+    tables = []
+    for part, index in zip(*np.divmod(pairs, len(view.tables)), strict=True):
+        table, fields = view.tables[index], descriptions[part]["fields"]
+        if (index, repr(fields)) not in noted:
+            known = {
+                name: {note: fields[name][note] for note in _FIELD_NOTES if note in fields[name]} for name in fields
+            }
+            changes = {name: table.fields[name]._replace(**known[name]) for name in known if name in table.fields}
+            noted[index, repr(fields)] = table.with_fields({PART: None, **changes})
+        tables.append(noted[index, repr(fields)])
+    starts = np.cumsum([0, *(table.size for table in tables)])
+    bounds = starts[np.searchsorted(pairs // len(view.tables), np.arange(len(descriptions) + 1))].tolist()
+    mixture = _mixture_of(list(zip(descriptions, bounds, bounds[1:], strict=False)), 0) if mixtures.pop() else None
+    assert not isinstance(mixture, Source)
+    selection = numbers - np.array(view.slots.starts)[old_slots] + starts[slots]
+    return View(tables, None if starts[-1] == len(view) and (selection == numbers).all() else selection, mixture)
+
+
+def _mixture_of(parts: list[tuple[_Description, int, int]], depth: int) -> Mixture | Source:
+    """Return the mixture at this depth of parts that have these ranges of numbers."""
+    first, start, _ = parts[0]
+    if len(first["levels"]) == depth:
+        return Source(str(first["source"]), start, parts[-1][2])
+    groups = [list(group) for _, group in groupby(parts, lambda part: part[0]["levels"][depth]["index"])]
+    weights = tuple(group[0][0]["levels"][depth]["weight"] for group in groups)
+    settings = {name: first["levels"][depth][name] for name in _SETTINGS}
+    inner = tuple(_mixture_of(group, depth + 1) for group in groups)
+    return Mixture(inner, None if None in weights else weights, **settings)
+
+
+def _from_version_1(table: Table) -> Table:
+    """Return the table with today's hidden columns in place of `FORMER_CUT`."""
+    rows = View([table])
+
+    def batches() -> Iterator[Batch]:
+        for block in rows.blocks(1 << 14):
+            cuts = table.column(FORMER_CUT).each(block.numbers())
+            starts, totals, parts = [], [], []
+            for start, cut in zip(np.nan_to_num(block.floats("start")).tolist(), cuts, strict=True):
+                is_whole = not cut or (cut["file_start"] is None and start == cut["start"])
+                starts.append(None if is_whole else round(start - cut["start"], 9))
+                totals.append(cut and float(cut["of"]))
+                fields = {name: {"frame_rate": rate} for name, rate in cut["frame_rates"].items()} if cut else {}
+                parts.append(cut and _text_of({"fields": fields | {name: {"is_whole": True} for name in cut["whole"]}}))
+            yield {ORIGINAL_START: to_array(starts), ORIGINAL_SECONDS: to_array(totals), PART: pa.array(parts)}
+
+    columns = rows.cached_columns([FORMER_CUT, "start"], [VERSION], batches).columns()
+    fields = {name: hidden(column) for name, column in columns.items()}
+    return table.with_fields(fields | {FORMER_CUT: hidden(ABSENT)._replace(former=table.column(FORMER_CUT))})
