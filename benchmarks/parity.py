@@ -1,13 +1,11 @@
-"""What must not be slower than something of our own: this tree than the release, and a user's task than ours.
+"""A user's task against a built-in one that does the same work.
 
 `python -m benchmarks.parity` runs the two sides of each pair in turn, each run in a process of its own.
 """
 
 import argparse
-import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,10 +17,7 @@ import wavefeed as wf
 from benchmarks import corpus, run
 from benchmarks.__main__ import spread
 from benchmarks.loaders import BATCH_SECONDS
-from benchmarks.scale import manifests
 
-RELEASE = "70189e5"
-INDEXED_ROWS = 1_000_000
 PART_SECONDS = 2
 PARTS_AN_EPOCH = 2000
 
@@ -31,7 +26,6 @@ class Side(NamedTuple):
     label: str
     measure: str
     """The name of a function in this file, which takes a path and gives a speed."""
-    released: bool = False
 
 
 class Pair(NamedTuple):
@@ -41,14 +35,7 @@ class Pair(NamedTuple):
     reference: Side
 
 
-def _against_release(title: str, data: str, measure: str) -> Pair:
-    return Pair(title, data, Side("this tree", measure), Side("the release", measure, released=True))
-
-
 PAIRS = {
-    "wav": _against_release("WAV to fbank, in seconds of audio a second", "wav", "built_in"),
-    "flac": _against_release("FLAC to fbank, in seconds of audio a second", "flac", "built_in"),
-    "index": _against_release("Indexing JSON Lines, in rows a second", "rows", "indexing"),
     "copy": Pair("WAV to fbank by a copy of ASR", "wav", Side("the copy", "copied"), Side("ASR", "built_in")),
     "part": Pair("2 s of a 10 min FLAC, in parts a second", "long", Side("clip.part", "parts"), Side("Crop", "crops")),
 }
@@ -67,14 +54,6 @@ def copied(manifest: Path) -> float:
 
     run.LOADERS["copy"] = loader
     return run.speed("copy", manifest)
-
-
-def indexing(manifest: Path) -> float:
-    opened = wf.open  # which imports all that it needs
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["WAVEFEED_CACHE"] = cache
-        began = time.perf_counter()
-        return len(opened(manifest)) / (time.perf_counter() - began)
 
 
 def parts(file: Path) -> float:
@@ -103,8 +82,6 @@ def _parts_a_second(file: Path, task: Any) -> float:
 
 def _data(kind: str, folder: Path, hours: float) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    if kind == "rows":
-        return manifests.plain(folder, INDEXED_ROWS)
     if kind != "long":
         return corpus.make(folder, hours, kind)
     file = folder / "ten-minutes.flac"
@@ -114,17 +91,16 @@ def _data(kind: str, folder: Path, hours: float) -> Path:
     return file
 
 
-def _measured(side: Side, data: Path, release: str) -> float:
-    environment = os.environ | ({"PYTHONPATH": f"{release}/src"} if side.released else {})
+def _measured(side: Side, data: Path) -> float:
     command = [sys.executable, "-m", "benchmarks.parity", "--measure", side.measure, str(data)]
-    return float(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout)
+    return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def _compare(pair: Pair, data: Path, release: str, runs: int) -> None:
+def _compare(pair: Pair, data: Path, runs: int) -> None:
     found: dict[Side, list[float]] = {pair.ours: [], pair.reference: []}
     for number in range(runs):
         for side in reversed(found) if number % 2 else found:  # so that neither is always the first
-            found[side].append(_measured(side, data, release))
+            found[side].append(_measured(side, data))
     print(f"\n{pair.title}: median (least to most) of {runs} runs")
     for side, speeds in found.items():
         print(f"  {side.label:<13}{spread(speeds)}")
@@ -143,12 +119,9 @@ def main() -> None:
         name, data = options.measure
         print(globals()[name](Path(data)))
         return
-    with tempfile.TemporaryDirectory() as release:
-        archive = subprocess.run(["git", "archive", RELEASE, "src"], check=True, stdout=subprocess.PIPE).stdout
-        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
-        for name in options.only:
-            pair = PAIRS[name]
-            _compare(pair, _data(pair.data, options.data.absolute(), options.hours), release, options.runs)
+    for name in options.only:
+        pair = PAIRS[name]
+        _compare(pair, _data(pair.data, options.data.absolute(), options.hours), options.runs)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import wavefeed as wf
 from benchmarks import corpus, remote_segments, servers
 from benchmarks.loaders import BATCH_SECONDS
-from wavefeed.workers.threads import usable_cores
+from wavefeed.workers.cores import usable_cores
 
 DELAY_SECONDS = 0.03
 SHARD_ROWS, GROUP_ROWS = 1000, 100  # Hugging Face writes audio in row groups of 100

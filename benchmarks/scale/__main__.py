@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.scale import chores, cutting, indexing, manifests, short_rows, tokens
+from benchmarks.scale import cutting, indexing, manifests, operations, short_rows, tokens
 
 Figures = dict[str, float]
-PARTS = ("wavefeed", "formats", "cuts", "tokens", "chores", "lhotse")
+PARTS = ("wavefeed", "formats", "cuts", "tokens", "operations", "lhotse")
 STREAM_PARTS = ("quality", "stream", "stream-peers", "billion")
 
 
@@ -91,16 +91,16 @@ def token_counts(folder: Path, rows: int) -> None:
                 )
 
 
-def all_chores(folder: Path, rows: int, runs: int) -> None:
+def all_operations(folder: Path, rows: int, runs: int) -> None:
     """Each run has a cache that holds the index alone."""
     manifest = manifests.plain(folder, rows)
     with tempfile.TemporaryDirectory(dir=folder) as cache, tempfile.TemporaryDirectory(dir=folder) as out:
         measured("ours", "index", manifest, WAVEFEED_CACHE=cache)
         of_the_index = set(Path(cache).rglob("*.*"))
-        for name in chores.NAMES:
+        for name in operations.NAMES:
             figures = []
             for _ in range(runs):
-                figures.append(measured("chores", name, manifest, out, WAVEFEED_CACHE=cache))
+                figures.append(measured("operations", name, manifest, out, WAVEFEED_CACHE=cache))
                 for file in {*Path(cache).rglob("*.*"), *Path(out).iterdir()} - of_the_index:
                     file.unlink()
             show(name, figures)
@@ -151,8 +151,8 @@ def main() -> None:
             cuts(options.data, rows, options.runs)
         if "tokens" in options.only:
             token_counts(options.data, rows)
-        if "chores" in options.only:
-            all_chores(options.data, rows, options.runs)
+        if "operations" in options.only:
+            all_operations(options.data, rows, options.runs)
         if "lhotse" in options.only:
             arguments = (manifests.cuts(options.data, rows), rows, 0.99 if rows <= options.lhotse_epoch else 0.01)
             show("Lhotse 1.33, lazy", [measured("theirs", *arguments, "lazy")])

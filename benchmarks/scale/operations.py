@@ -1,4 +1,4 @@
-"""One chore on a corpus that is indexed already. Prints its time and memory as JSON."""
+"""One operation on a corpus that is indexed already. Prints its time and memory as JSON."""
 
 import json
 import sys
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import wavefeed as wf
 from benchmarks.scale.gauges import megabytes, timed
 
-CHORES: dict[str, Callable[[wf.Corpus, Path], Any]] = {
+OPERATIONS: dict[str, Callable[[wf.Corpus, Path], Any]] = {
     "column": lambda corpus, out: corpus.column("text"),
     "column of a filtered corpus": lambda corpus, out: corpus.filter(max_seconds=20).column("text"),
     "counts": lambda corpus, out: corpus.counts("speaker"),
@@ -38,16 +38,16 @@ CHORES: dict[str, Callable[[wf.Corpus, Path], Any]] = {
     "save as Parquet": lambda corpus, out: corpus.save(out / "saved.parquet"),
     "save after a sort": lambda corpus, out: corpus.sort().save(out / "saved.jsonl"),
 }
-NAMES = (*CHORES, "join")
+NAMES = (*OPERATIONS, "join")
 
 
 def main(name: str, manifest: Path, out: Path) -> dict[str, float]:
-    """The private memory is what the chore adds at its peak, without the index's mapped pages."""
+    """The private memory is what the operation adds at its peak, without the index's mapped pages."""
     corpus = wf.open(manifest)
-    chore = CHORES.get(name)
-    if chore is None:
+    operation = OPERATIONS.get(name)
+    if operation is None:
         results = list(zip(corpus.column("id").to_pylist(), corpus.durations.tolist(), strict=True))
-        chore = lambda corpus, out: corpus.join(results)  # noqa: E731
+        operation = lambda corpus, out: corpus.join(results)  # noqa: E731
     figures: dict[str, float] = {}
     seen = [megabytes("RssAnon")]
 
@@ -58,7 +58,7 @@ def main(name: str, manifest: Path, out: Path) -> dict[str, float]:
 
     threading.Thread(target=watch, daemon=True).start()
     with timed(figures, "time"):
-        chore(corpus, out)
+        operation(corpus, out)
     return figures | {"private memory, MB": max(seen) - seen[0], "peak with mapped files, MB": megabytes("VmHWM")}
 
 
