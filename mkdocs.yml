@@ -76,7 +76,7 @@ nav:
       - migrating.md
       - performance.md
       - scaling.md
-      - upgrading.md
+      - changelog.md
       - architecture.md
   - API:
       - api/corpus.md

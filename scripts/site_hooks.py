@@ -1,4 +1,4 @@
-"""MkDocs's hooks. They make a page of the example scripts, and lead the manual's links to those there."""
+"""MkDocs's hooks. They make pages of the example scripts and the changelog, and point the manual's links there."""
 
 import re
 from pathlib import Path
@@ -17,6 +17,8 @@ def on_files(files: Files, config: Any) -> Files:
         for script in sorted(folder.glob("*.py")):
             parts.append(f"### `{script.name}`\n\n```python\n{script.read_text()}```")
     files.append(File.generated(config, "examples.md", content="\n\n".join(parts)))
+    changelog = (_EXAMPLES.parent / "CHANGELOG.md").read_text().replace("](docs/", "](")
+    files.append(File.generated(config, "changelog.md", content=changelog))
     return files
 
 
@@ -25,4 +27,4 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
         anchor = Path(link[2]).name.replace(".", "")
         return f"]({link[1]}examples.md{'#' if anchor else ''}{anchor})"
 
-    return _LINK.sub(on_the_site, markdown)
+    return _LINK.sub(on_the_site, markdown).replace("](../CHANGELOG.md", "](changelog.md")
