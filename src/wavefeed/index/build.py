@@ -22,7 +22,7 @@ from wavefeed.index.schema import SCHEMA, Summary
 from wavefeed.index.values import CommonType, to_array
 from wavefeed.manifests import conversations
 from wavefeed.manifests.chunk import HIDDEN_PREFIX, NAME, Chunk, listed
-from wavefeed.manifests.manifest import Manifest
+from wavefeed.manifests.manifest import Findings, Manifest
 from wavefeed.manifests.roles import Roles, usual_form, with_original_names
 from wavefeed.storage.addresses import is_command, is_relative, parse, without_root_variable
 from wavefeed.storage.cache import share
@@ -116,7 +116,7 @@ class _Survey:
         with_roles = [role for role in SCHEMA.names if role in ("id", "duration") or roles.get(role)]
         others = [name for name in self._types if name not in SCHEMA.names and not name.startswith(HIDDEN_PREFIX)]
         spellings = {usual_form(name): name for name in others if usual_form(name) not in self._types}
-        findings = {field.name: vars(manifest)[field.name] for field in fields(Summary) if field.name in vars(manifest)}
+        findings = {field.name: vars(manifest)[field.name] for field in fields(Findings)}
         return replace(
             Summary(**findings),
             columns=with_roles + others,

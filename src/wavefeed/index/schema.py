@@ -5,12 +5,12 @@ import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from wavefeed.errors import RunError
 from wavefeed.faults import Fault, Place
+from wavefeed.manifests.manifest import Findings
 from wavefeed.storage.seals import is_sound
 
 VERSION = 10
@@ -35,8 +35,8 @@ SCHEMA = pa.schema(
 """The columns that every index has."""
 
 
-@dataclass(frozen=True)
-class Summary:
+@dataclass
+class Summary(Findings):
     """What an index says about itself."""
 
     columns: list[str] = field(default_factory=list)
@@ -46,33 +46,12 @@ class Summary:
     """The column that each of those names stands for, and that each plain spelling of another column's name does."""
     relative_paths: list[str] = field(default_factory=list)
     """Some audio paths, by which to find the root."""
-    root: str = ""
-    """The folder that the manifest names for its audio, or ""."""
-    other_roots: list[str] = field(default_factory=list)
-    overshoot_seconds: float = 0.0
-    known_as: list[str] = field(default_factory=list)
-    inferred: list[str] = field(default_factory=list)
-    unread_transcripts: str = ""
-    """These five are as the `Manifest` had them."""
     declared: list[str] = field(default_factory=list)
     """The roles that `columns=` or a layout has decided, about which there is no doubt."""
-    title: str = ""
-    """What the rows' line numbers count in, if that is not the manifest."""
-    notes: list[str] = field(default_factory=list)
-    """Warnings to give whenever it is opened."""
-    failed_rows: str = ""
-    """The warning about rows that `prepare` or `pack` left out, or ""."""
     skips: bool = False
     """Whether bad lines are left out."""
-    skipped: int = 0
-    faults: list[Fault] = field(default_factory=list)
-    """Those of the first lines that were left out."""
-    group_bytes: list[int] = field(default_factory=list)
-    """For each group of rows in a shard, the bytes that are read whole for any of them."""
     urls: bool = False
     """Whether any column holds a URL."""
-    prepared: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """What is recorded about each column of prepared arrays."""
 
     def as_metadata(self) -> dict[str, str]:
         return {"wavefeed": json.dumps(asdict(self))}

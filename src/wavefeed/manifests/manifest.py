@@ -35,31 +35,9 @@ class KnownHeader(NamedTuple):
     """For a table between tabs that has no header: a pattern by which its first line is known."""
 
 
-@dataclass
-class Manifest:
-    """A manifest that is being read, with the settings of `wavefeed.open` and what its format finds out."""
-
-    path: AnyPath
-    encoding: str
-    access: Access
-    skip: bool
-    choices: dict[str, str | None]
-    given_root: GivenRoot | None
-    annotation_ending: str | None = ""
-    """How the annotation files to read beside each recording end, such as "en.vtt". "" takes any, and None none."""
-    layouts: bool = True
-    """Whether a corpus that is known by its shape is read as such, and not as its plain format."""
-    known_headers: Sequence[KnownHeader] = ()
-    split: str | None = None
-    """The split that is wanted. It chooses among files here, and among rows later."""
-    transcripts: AnyPath | None = None
-    time_rate: float = 1.0
-    """The units of its times in a second."""
-    refresh: bool = False
-    parts: list[AnyPath] = field(default_factory=list)
-    """The shards or audio files, if it is several."""
-    files: dict[str, AnyPath] = field(default_factory=dict)
-    """All that it holds, by relative path, if it is a folder."""
+@dataclass(kw_only=True)
+class Findings:
+    """What reading a manifest finds out about it. Its index keeps all of this."""
 
     title: str = ""
     """What the rows' line numbers count in, if that is not `path`."""
@@ -86,6 +64,33 @@ class Manifest:
     skipped: int = 0
     faults: list[Fault] = field(default_factory=list)
     """Those of the first rows that were skipped."""
+
+
+@dataclass
+class Manifest(Findings):
+    """A manifest that is being read, with the settings of `wavefeed.open`."""
+
+    path: AnyPath
+    encoding: str
+    access: Access
+    skip: bool
+    choices: dict[str, str | None]
+    given_root: GivenRoot | None
+    annotation_ending: str | None = ""
+    """How the annotation files to read beside each recording end, such as "en.vtt". "" takes any, and None none."""
+    layouts: bool = True
+    """Whether a corpus that is known by its shape is read as such, and not as its plain format."""
+    known_headers: Sequence[KnownHeader] = ()
+    split: str | None = None
+    """The split that is wanted. It chooses among files here, and among rows later."""
+    transcripts: AnyPath | None = None
+    time_rate: float = 1.0
+    """The units of its times in a second."""
+    refresh: bool = False
+    parts: list[AnyPath] = field(default_factory=list)
+    """The shards or audio files, if it is several."""
+    files: dict[str, AnyPath] = field(default_factory=dict)
+    """All that it holds, by relative path, if it is a folder."""
     left_out: dict[str, tuple[int, str]] = field(default_factory=dict)
     """For each kind of thing that a layout has left out, their count and the first."""
     dropped: list[Chunk] = field(default_factory=list)
