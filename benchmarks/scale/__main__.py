@@ -67,7 +67,7 @@ def formats(folder: Path, rows: int, runs: int) -> None:
 
 def cuts(folder: Path, segments: int, runs: int) -> None:
     """Each run has a cache that holds the index alone. The cut is then made again, from the cache."""
-    for shape, names in (("nested", ("windows", "segments", "chunks")), ("flat", ("windows",))):
+    for shape, names in (("nested", ("windows", "segments", "chunks")), ("flat", ("windows", "balanced"))):
         manifest = cutting.manifest_of(folder, segments, nested=shape == "nested")
         with tempfile.TemporaryDirectory(dir=folder) as cache:
             show(f"{shape} segments: indexing", [measured("cutting", "open", manifest, WAVEFEED_CACHE=cache)])

@@ -13,10 +13,17 @@ CUTS = {
     "windows": lambda corpus: corpus.windows(30, apart="speaker", no_speech=0.1),
     "segments": lambda corpus: corpus.segments(),
     "chunks": lambda corpus: corpus.chunks(5, random=True),
+    "balanced": lambda corpus: _balanced(corpus).windows(30),
     "open": lambda corpus: corpus,
 }
 _SEGMENTS_A_RECORDING = 500
+_SPEAKERS = 10_000
 _TEXT = "and these are the sixty or so characters of one spoken segment"
+
+
+def _balanced(corpus: wf.Corpus) -> wf.Corpus:
+    rows = len(corpus)
+    return corpus.with_columns(voice=lambda row: row.index * _SPEAKERS // rows).balance("voice")
 
 
 def manifest_of(folder: Path, segments: int, *, nested: bool) -> Path:
