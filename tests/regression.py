@@ -42,7 +42,8 @@ def trained_plainly(loader, epochs, accumulate):
     """Each step descends on the mean over all its targets."""
     model = Classifier()
     optimizer = torch.optim.SGD(model.parameters(), RATE)
-    for _ in range(epochs):
+    for epoch in range(epochs):
+        loader.set_epoch(epoch)
         batches = iter(loader)
         while window := list(islice(batches, accumulate)):
             if labels := [batch["labels"].flatten() for batch in window if not batch.filler]:

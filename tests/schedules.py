@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.plan.budget import Budget, RowCosts
+from wavefeed.plan.epochs.deal import Rest
 from wavefeed.plan.epochs.schedule import Inputs, Schedule, Shares
+from wavefeed.plan.order import Position
 from wavefeed.tables.mixture import Quota
 
 seconds_of_a_row = st.floats(0, 10) | st.sampled_from([0.1, 1.0, 10 / 3, 10.0])
@@ -19,8 +21,9 @@ def schedule_of(seconds, tokens, budget, *, shuffle, **options):
 
 
 def dealt(schedule, epoch, consumed, world_size):
-    """Each step's batch on each rank."""
-    ranks = [list(schedule.steps(epoch, consumed, Ranks(rank, world_size))) for rank in range(world_size)]
+    """Each step's batch on each rank, in the order of the epoch's sequence."""
+    batches, start = schedule.epoch(epoch), Position(epoch, consumed)
+    ranks = [list(Rest(batches, start, Ranks(rank, world_size)).steps()) for rank in range(world_size)]
     return list(zip(*ranks, strict=True))
 
 

@@ -57,6 +57,6 @@ def visits_in(steps):
 
 def planned(loader, ranks):
     """The rows of each rank's batch in each step, straight from the order, which is much quicker than batches."""
-    order = loader._order
-    for dealt, position in order.dealt(loader._cursor.position, ranks):
+    order = loader._sampler.order
+    for dealt, position in order.dealt(loader.sampler.position, ranks):
         yield np.split(order.step_of(dealt.queues, dealt.taken, position).rows, np.cumsum(dealt.sizes)[:-1])

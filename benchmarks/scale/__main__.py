@@ -14,7 +14,7 @@ from benchmarks.scale import cutting, indexing, manifests, operations, short_row
 
 Figures = dict[str, float]
 PARTS = ("wavefeed", "formats", "cuts", "tokens", "operations", "lhotse")
-STREAM_PARTS = ("quality", "stream", "stream-peers", "billion")
+STREAM_PARTS = ("balance", "quality", "stream", "stream-peers", "billion")
 
 
 def measured(module: str, *arguments: object, **environment: str) -> Figures:
@@ -119,6 +119,8 @@ def main() -> None:
     options = parser.parse_args()
 
     options.data.mkdir(parents=True, exist_ok=True)
+    for ranks in (1, 8, 64) if "balance" in options.only else ():
+        show(f"an epoch on {ranks} ranks", [measured("balance", ranks)])
     if "quality" in options.only:
         show("batches of a stream and of epochs", [measured("streams", "quality", options.data)])
     if "stream" in options.only:

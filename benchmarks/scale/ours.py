@@ -67,19 +67,19 @@ def mixture(manifest: Path) -> None:
 def ranks(manifest: Path) -> None:
     """256 ranks take half an epoch, and 200 the rest."""
     from wavefeed.distributed.ranks import Ranks
-    from wavefeed.plan.epochs.deal import deal
+    from wavefeed.plan.order import Position
 
     corpus = wf.open(manifest)
-    schedule, seconds = make_loader(corpus)._order.schedule, corpus.durations
-    epoch, seen, consumed, loads = schedule.epoch(0), [], 0, []
-    for world_size, count in ((256, schedule.length(Ranks(0, 256)) // 2), (200, None)):
-        dealt = [list(islice(deal(epoch, consumed, Ranks(rank, world_size)), count)) for rank in range(world_size)]
+    order, seconds = make_loader(corpus)._sampler.order, corpus.durations
+    position, seen, loads = Position(0, 0), [], []
+    for world_size, count in ((256, order.length(Ranks(0, 256)) // 2), (200, None)):
+        dealt = [list(islice(order.steps(position, Ranks(rank, world_size)), count)) for rank in range(world_size)]
         for step in zip(*dealt, strict=True):
-            (consumed,) = {batch.consumed for batch in step}
+            (position,) = {batch.position for batch in step}
             seen += [batch.rows for batch in step if not batch.filler]
             padded = [len(batch.rows) * seconds[batch.rows].max() for batch in step]
             loads.append(np.mean(padded) / max(padded))
-    figures["steps an epoch"] = schedule.length(Ranks(0, 256))
+    figures["steps an epoch"] = order.length(Ranks(0, 256))
     figures["rows that did not come exactly once"] = int(
         (np.bincount(np.concatenate(seen), minlength=len(corpus)) != 1).sum()
     )

@@ -81,7 +81,7 @@ def sort(pattern: Path) -> None:
         loader = _loader(pattern)
     figures["peak memory with mapped files, MB"] = megabytes("VmHWM")
     for percent in PERCENTS:
-        state = json.dumps(loader._state_at(_position_at(loader._order, percent, RANKS)))
+        state = json.dumps(loader.state_at(_position_at(loader._sampler.order, percent, RANKS)))
         (pattern.parent / f"{percent}.state").write_text(state)
     figures["state, bytes"] = len(state)
 
@@ -154,7 +154,7 @@ def quality(folder: Path) -> None:
         "stream with batch_tokens=800": {"steps": 3000, "batch_tokens": 800},
         "stream with quadratic_seconds=15": {"steps": 3000, "quadratic_seconds": 15},
     }.items():
-        order = wf.Loader(corpus, Cells(tokens), batch_seconds=BATCH_SECONDS, workers=0, **options)._order
+        order = wf.Loader(corpus, Cells(tokens), batch_seconds=BATCH_SECONDS, workers=0, **options)._sampler.order
         if isinstance(order, StreamOrder):
             dealt = _rows_of_stream(order, order.start, 8, 3000)
         else:

@@ -8,7 +8,6 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from recogniser import Recogniser, make_loader, read_options
 
 import wavefeed as wf
-from wavefeed.integrations.lightning import LoaderCallback
 
 
 class Module(LightningModule):
@@ -37,7 +36,6 @@ trainer = Trainer(
     max_epochs=options.epochs,
     accumulate_grad_batches=options.accumulate,
     callbacks=[
-        LoaderCallback(),
         ModelCheckpoint(options.out, every_n_train_steps=1, save_last=True, enable_version_counter=False),
     ],
     logger=False,

@@ -14,6 +14,7 @@ from scipy import signal
 import wavefeed as wf
 from wavefeed.augment import Crop, Gain, Noise, Reverb, SpecAugment, Speed
 from wavefeed.features import Fbank, WhisperMel
+from wavefeed.plan.order import Position
 from wavefeed.tasks import ASR, CTC, Captioning, CodecAudio, SpeechLLM, SpeechToSpeech
 
 RATE = 16_000
@@ -237,7 +238,8 @@ def test_batches_depend_on_neither_workers_nor_ranks_and_resume_exactly(manifest
 def test_the_budget_and_len_hold_after_a_change_of_speed(manifest, shuffle):
     corpus, speeds = wf.open(manifest), {}
     loader = wf.Loader(corpus, ASR(augment=[Speed([0.5, 1, 2])]), batch_seconds=4, shuffle=shuffle, workers=0)
-    for _ in range(25):
+    for epoch in range(25):
+        loader.set_epoch(epoch)
         batches = list(loader)
         assert len(batches) == len(loader)
         assert sorted(key for batch in batches for key in batch.ids) == sorted(row.id for row in corpus)
@@ -259,7 +261,7 @@ def test_a_budget_in_tokens_holds_too(manifest):
 
 def planned_seconds(loader, corpus, factors, epoch):
     """Each batch's rows' seconds at the planned speeds."""
-    steps = list(loader._order.schedule.steps(epoch, 0, loader._ranks))
+    steps = list(loader._sampler.order.steps(Position(epoch, 0), loader._ranks))
     return steps, [corpus.durations[step.rows] / np.array(factors)[step.variants] for step in steps]
 
 
@@ -286,7 +288,7 @@ def test_any_mixture_at_any_speeds_keeps_its_budget_and_quotas(tmp_path_factory,
         assert len(steps) == len(varied)
         assert all(len(batch) * max(batch) <= 25 + 1e-9 for batch in batches)
         visits = [visit for step in steps for visit in zip(step.rows.tolist(), step.repeats, strict=True)]
-        assert len(set(visits)) == len(visits) == plain._order.visits
+        assert len(set(visits)) == len(visits) == plain._sampler.order.visits
 
 
 def test_a_plain_function_is_an_augmentation(tmp_path):

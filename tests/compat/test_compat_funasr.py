@@ -143,8 +143,9 @@ def test_with_funasrs_front_end_tokenizer_and_sampler(samples, tables, tmp_path)
     ]
     path = write_jsonl(tmp_path / "m.jsonl", rows * 3)
     tokens = [line.split()[0] for line in (resources / "paraformer.words.txt").read_text().splitlines()]
+    common = [word for word in rows[1]["target"].split() if word in tokens and word != "first"]
     (tmp_path / "seg_dict").write_text(
-        "".join(f"{word} {word}\n" for word in [*rows[0]["target"], "it", "was"]) + "first fir@@ st\n"
+        "".join(f"{word} {word}\n" for word in [*rows[0]["target"], "it", "was", *common]) + "first fir@@ st\n"
     )
     frontend = tables.frontend_classes["WavFrontend"](cmvn_file=str(mvn), lfr_m=7, lfr_n=6, dither=0.0)
     fbank = wf.features.Fbank(window="hamming", lfr=(7, 6), cmvn=mvn)

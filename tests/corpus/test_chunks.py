@@ -248,10 +248,14 @@ def test_what_would_stop_random_chunks_from_moving_is_refused():
             wf.Loader(other, Starts(), batch_rows=2).load_state_dict(state)
 
 
-def test_crop_in_a_mixture_points_to_chunks():
+def test_weights_count_what_crop_and_chunks_leave():
     mixture = wf.mix({"long": lasting(*[250] * 4), "short": lasting(*[5] * 200)}, weights=[1, 1])
-    with pytest.warns(UserWarning, match=r"'long' has a share of 50%, but gives 2% .*chunks\(5, random=True\)"):
-        wf.Loader(mixture, wf.tasks.CodecAudio(augment=[wf.augment.Crop(5)]), batch_seconds=50)
+    for kind in ({}, {"steps": 400}):
+        task = Starts()
+        task.audio = wf.AudioInput(augment=[wf.augment.Crop(5)])
+        loader = wf.Loader(mixture, task, batch_rows=2, workers=0, **kind)
+        sources = [row["source"] for batch in loader for row in batch.rows]
+        assert sources.count("long") == pytest.approx(len(sources) / 2, rel=0.05)
     rows = visited(mixture.chunks(5, random=True))
     assert sum(row.duration for row in rows if row["source"] == "long") == sum(row.duration for row in rows) / 2
 
@@ -299,7 +303,7 @@ def test_the_promises_of_the_loader_hold(view, seed, ranks, later_ranks, budget)
     loader = make()
     alone, next_epoch = list(loader), list(loader)
     together, _ = on_ranks(make, ranks)
-    assert visits(together) == visits(alone)  # 1 and 7: neither the order nor the draws depend on the ranks
+    assert sorted(visits(together)) == sorted(visits(alone))  # 7: the draws do not depend on the ranks
     assert len(alone) == len(next_epoch) == len(loader)  # 2
     assert len(together) == ranks * len(make(rank=0, world_size=ranks))
     assert len(ids_of(alone)) == sum(source["epoch_rows"] for source in corpus.sources)  # 3
@@ -310,7 +314,7 @@ def test_the_promises_of_the_loader_hold(view, seed, ranks, later_ranks, budget)
     begun, state = on_ranks(make, ranks, steps=1)
     if state["consumed"]:
         rest, _ = on_ranks(make, later_ranks, state)
-        assert visits(begun + rest) == visits(alone)  # 6
+        assert sorted(visits(begun + rest)) == sorted(visits(alone))  # 6
 
 
 @pytest.mark.system

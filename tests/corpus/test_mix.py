@@ -115,7 +115,9 @@ def test_from_two_ranks_to_three_to_one(make):
     for world_size, steps in ((2, 2), (3, 1), (1, None)):
         batches, state = on_ranks(make, world_size, state, steps)
         seen += [pair for batch in batches for pair in zip(batch.ids, batch["draw"].tolist(), strict=True)]
-    assert seen == [pair for batch in make() for pair in zip(batch.ids, batch["draw"].tolist(), strict=True)]
+    assert sorted(seen) == sorted(
+        pair for batch in make() for pair in zip(batch.ids, batch["draw"].tolist(), strict=True)
+    )
 
 
 def test_a_state_survives_a_move_and_names_other_shares(tmp_path, make):

@@ -295,11 +295,12 @@ def test_a_cut_follows_changed_segments():
         assert rows.windows(10)[0]["segments"][0]["text"] == change("a")
 
 
-def test_unused_timed_text_is_warned_of():
+def test_unused_timed_text_is_an_error():
     corpus = wf.open([talk(*SPANS)])
-    for rows in (corpus, corpus.chunks(5)):
-        with pytest.warns(UserWarning, match=r"which ASR leaves unused.*corpus\.segments\(\).*corpus\.windows\(30\)"):
-            wf.Loader(rows, wf.tasks.ASR(), batch_rows=1)
+    with pytest.raises(wf.Error, match=r"which ASR would not use.*corpus\.segments\(\).*corpus\.windows\(30\)"):
+        wf.Loader(corpus, wf.tasks.ASR(), batch_rows=1)
+    for audio_alone in (corpus.chunks(5), corpus.with_columns(text=None)):
+        wf.Loader(audio_alone, wf.tasks.ASR(), batch_rows=1)
     with pytest.raises(wf.Error, match=r"its text is in its segments\. Call corpus\.segments"):
         corpus[0].text()
     wf.Loader(corpus.with_columns(segments=None), wf.tasks.ASR(), batch_rows=1)

@@ -1,5 +1,7 @@
 import pytest
 
+from wavefeed.plan.epochs import schedule
+
 from .inputs import Inputs
 
 
@@ -14,6 +16,12 @@ def _own_cache_and_one_rank(tmp_path_factory):
         for name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture
+def ranks_in_turn(monkeypatch):
+    """The releases dealt batches to the ranks in turn, which is what blocks of one step do."""
+    monkeypatch.setattr(schedule, "BLOCK_STEPS", 1)
 
 
 @pytest.fixture(scope="package")

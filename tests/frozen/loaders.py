@@ -107,9 +107,12 @@ CASES = {
 }
 
 
-def loader_of(case, rank=0, world_size=1):
+def loader_of(case, rank=0, world_size=1, state=None):
     corpus, task, settings = case
-    return wf.Loader(corpus, task, workers=0, rank=rank, world_size=world_size, **settings)
+    loader = wf.Loader(corpus, task, workers=0, rank=rank, world_size=world_size, **settings)
+    if state:
+        loader.load_state_dict(state)
+    return loader
 
 
 def digest_of(batches):
@@ -121,23 +124,26 @@ def digest_of(batches):
     return f"{len(steps)} batches {digest(steps)}"
 
 
-def order(case):
+def order(case, start=None):
     """All of epoch 0 on one rank, and then one rank's share of epochs 1 and 2."""
-    alone = loader_of(case)
+    alone = loader_of(case, state=start)
+    alone.set_epoch(0)  # or an unshuffled loader would stay in this epoch
     found = {"steps": len(alone), "epoch 0": digest_of(alone), "state after it": alone.state_dict()}
-    shared = loader_of(case, rank=20, world_size=24)
-    shared.set_epoch(1)
-    return found | {f"epoch {epoch} on rank 20 of 24": digest_of(shared) for epoch in (1, 2)}
+    shared = loader_of(case, rank=20, world_size=24, state=start)
+    for epoch in (1, 2):
+        shared.set_epoch(epoch)
+        found[f"epoch {epoch} on rank 20 of 24"] = digest_of(shared)
+    return found
 
 
-def heaviest(case):
+def heaviest(case, start=None):
     """The rows of the heaviest batches, with their draws or lengths."""
-    return digest_of(loader_of(case).heaviest(3))
+    return digest_of(loader_of(case, state=start).heaviest(3))
 
 
-def saved_state(case):
+def saved_state(case, start=None):
     """The state half-way through epoch 1."""
-    loader = loader_of(case, world_size=RANKS_AT_SAVING)
+    loader = loader_of(case, world_size=RANKS_AT_SAVING, state=start)
     loader.set_epoch(1)
     for _ in islice(loader, len(loader) // 2):
         pass

@@ -187,9 +187,9 @@ def test_an_error_that_was_made_ahead_waits_for_its_turn(watched, epoch):
 
 
 @pytest.mark.parametrize("taken", [2, STEPS - 1])
-def test_a_loop_that_is_left_early_starts_again(watched, epoch, taken):
-    list(islice(watched.loader, taken))
-    watched.run(epoch)
+def test_a_loop_that_is_left_early_is_resumed(watched, epoch, taken):
+    first = list(islice(watched.loader, taken))
+    assert_same_batches([*first, *watched.loader], watched.expected(epoch))
     watched.wait_for(epoch + 1)
     watched.run(epoch + 1)
 

@@ -62,13 +62,6 @@ def test_a_thread_that_dies_fails_its_jobs_and_the_loop_can_go_on(tmp_path, monk
         assert ids_of(batches) == ["u0", "u1", "u2"]
 
 
-def test_a_loop_that_is_left_early_and_begun_again_is_warned_of_once(tmp_path):
-    loader = wf.Loader(table_of(tmp_path / "u", [1] * 9), ArrayDraws(), batch_rows=1, workers=0)
-    with pytest.warns(UserWarning, match="left early, so epoch 0 starts again") as caught:
-        assert len({tuple(ids_of(islice(loader, 4))) for _ in range(3)}) == 1
-    assert len(caught) == 1
-
-
 def test_a_look_a_new_epoch_and_an_unshuffled_loop_are_not(tmp_path):
     corpus = table_of(tmp_path / "u", [1] * 9)
     shuffled, in_order = (wf.Loader(corpus, ArrayDraws(), batch_rows=1, workers=0, shuffle=on) for on in (True, False))

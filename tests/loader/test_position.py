@@ -47,7 +47,7 @@ def test_iter_has_no_side_effects(make):
     assert loader.state_dict() == source.state_dict()
     assert_same_batches(take(loader, 2), expected[3:5])
     assert loader.state_dict()["consumed"] == sum(len(batch.ids) for batch in expected[:5])  # not what is prefetched
-    assert_same_batches(list(loader), expected)  # the loaded position is spent
+    assert_same_batches(list(loader), expected[5:])
 
 
 @pytest.mark.parametrize("world_size", [1, 3])
@@ -72,7 +72,9 @@ def test_from_two_ranks_to_three_to_one(make):
             seen += [pair for batch in step for pair in zip(batch.ids, batch["draw"].tolist(), strict=True)]
         state = loaders[0].state_dict()
         assert all(loader.state_dict() == state for loader in loaders)
-    assert seen == [pair for batch in make() for pair in zip(batch.ids, batch["draw"].tolist(), strict=True)]
+    assert sorted(seen) == sorted(
+        pair for batch in make() for pair in zip(batch.ids, batch["draw"].tolist(), strict=True)
+    )
 
 
 def test_set_epoch_keeps_a_loaded_position_only_in_its_epoch(make):
@@ -125,7 +127,7 @@ def test_a_state_says_what_differs(make, manifest, tmp_path):
             resumed(wf.Loader(wf.open(write_jsonl(tmp_path / "m.jsonl", changed)), Draws(), batch_seconds=3), state)
     for bad, cause in [
         ({}, "not a loader's state"),
-        (state | {"version": 2}, "version 2"),
+        (state | {"version": 9}, "version 9"),
         (state | {"consumed": 40}, "damaged"),
     ]:
         with pytest.raises(wf.Error, match=cause):

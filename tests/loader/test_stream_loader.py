@@ -32,7 +32,7 @@ def test_a_stream_is_one_run_of_its_steps_however_it_is_looped_over(parts):
     whole = list(stream(parts["a"], batch_seconds=60, steps=12))
     loader = stream(parts["a"], batch_seconds=60, steps=12)
     early = iter(loader)
-    batches = [next(early), *islice(loader, 4), next(early)]
+    batches = [next(early), next(early), *islice(loader, 4), next(early)]
     loader.set_epoch(3)
     assert_same_batches([*batches, *loader], whole)
     assert (len(loader), len(whole), loader.state_dict()["step"], list(early)) == (12, 12, 12, [])
@@ -170,7 +170,7 @@ def test_a_change_is_refused_or_else_logged_and_no_row_is_lost_or_early(parts, c
     # Each row's first lap is the visit that it had before, or else its next one.
     resumed.load_state_dict(state, allow_changes=True)
     ids = [row.id for row in corpus]
-    steps = resumed._order.steps(resumed._cursor.position, resumed._ranks)
+    steps = resumed._sampler.order.steps(resumed.sampler.position, resumed._ranks)
     in_first_lap = Counter(
         ids[visit.row] for step in islice(steps, 1700) for visit in step.visits() if not visit.repeat
     )
@@ -193,7 +193,7 @@ def test_an_altered_source_starts_at_its_top_and_the_others_go_on(parts, alter, 
     again = Counter(key[0] for key in visits_in(before) & visits_in(after))
     assert again["b"] > 50
     assert again["a"] < 5
-    assert "It starts at its top." in caplog.text
+    assert "It starts at its top, in a new order." in caplog.text
 
 
 def test_a_corpus_may_move_and_become_one_source_of_a_mixture(parts, tmp_path):

@@ -44,7 +44,7 @@ class Seen(wf.Task):
 def test_a_visit_decides_the_start_the_variant_and_the_draws(manifest):
     chunks = wf.open(manifest)[1:2].with_columns(clean="1.wav").chunks(0.24, random=True)
     loader = wf.Loader(chunks, Seen(), batch_rows=1, workers=0)
-    loader._order = loader._usual_epochs = Ends()
+    loader._sampler.order = loader._sampler._usual = Ends()
     first = next(iter(loader))
     loader.load_state_dict(loader.state_dict())
     (second,) = loader

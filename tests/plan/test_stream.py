@@ -234,7 +234,7 @@ def test_zones_change_no_promise(monkeypatch):
     monkeypatch.setattr(sorting, "_CELL_ROWS", 4)
     corpus = source("a", lognormal(4000))
     loader = stream(corpus, batch_seconds=200, steps=300)
-    assert loader._order.sources[0].queues.header.zones >= 16
+    assert loader._sampler.order.sources[0].queues.header.zones >= 16
     steps = list(planned(loader, 2))
     assert np.ptp(np.bincount(rows_in(steps))) <= 2
     assert padding(steps, corpus.durations) < 0.03

@@ -50,11 +50,3 @@ def test_forward_must_name_the_audio(manifest, tmp_path, train):
     with pytest.raises(ValueError, match=r"'speech', but LlamaForCausalLM\.forward does not name"):
         train(transformers.LlamaForCausalLM(config), loader, tmp_path)
     assert train(Hearing(config), loader, tmp_path) == 1
-
-
-@pytest.mark.parametrize("train", [by_lightning, by_transformers])
-def test_a_summed_ctc_loss_is_warned_of(manifest, tmp_path, train):
-    loader = wf.Loader(wf.open(manifest).with_columns(text="3"), wf.tasks.CTC(Numbers()), batch_rows=2, workers=0)
-    config = transformers.Wav2Vec2Config(conv_dim=[4] * 7, mask_time_prob=0, **SIZES)
-    with pytest.warns(UserWarning, match="ctc_loss_reduction='mean'"):
-        train(transformers.Wav2Vec2ForCTC(config), loader, tmp_path)

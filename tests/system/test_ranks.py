@@ -8,6 +8,7 @@ from helpers import table_of, torchrun
 
 SCRIPT = """
     import json, sys, time, warnings
+    from itertools import islice
     from pathlib import Path
     import torch, wavefeed as wf
     from wavefeed.distributed import agreement
@@ -28,11 +29,11 @@ SCRIPT = """
     def make(corpus=corpus, **options):
         return wf.Loader(corpus, Targets(), **{"batch_seconds": 12, "workers": 0, "on_error": "skip"} | options)
 
-    def attempt(name, loader):
+    def attempt(name, loader, steps=1):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                next(iter(loader))
+                list(islice(loader, steps))
                 found[name] = str(caught[0].message) if caught else "ran"
             except wf.Error as error:
                 found[name] = str(error)
@@ -55,11 +56,13 @@ SCRIPT = """
     agreement.PATIENCE_SECONDS = 1.5
     if rank == 0:
         attempt("alone", make(seed=5, rank=0, world_size=1))
-        attempt("peek", make(seed=6))
+        attempt("peek", make(shuffle=False, batch_rows=1))
+        attempt("evaluation alone", make(shuffle=False, batch_rows=2), None)
     torch.distributed.barrier()
-    attempt("after a peek", make(seed=7))
-    time.sleep(2.5 * odd)
-    attempt("late", make(seed=10 + odd))
+    time.sleep(0.5 * (rank == 0))
+    attempt("after a peek", make(shuffle=False, batch_rows=1), None)
+    time.sleep(4 * odd)
+    attempt("late", make(seed=10 + odd, batch_rows=1), 2)
     torch.distributed.barrier()
     agreement.PATIENCE_SECONDS = 60
 
@@ -103,7 +106,11 @@ def test_a_mismatch_is_an_error_on_every_rank(found, name, cause):
 
 def test_ranks_that_agree_run_and_one_alone_does_not_hang(found):
     assert {own[name] for own in found for name in ("same", "after a peek")} == {found[0]["alone"]} == {"ran"}
-    assert "were not compared" in found[0]["peek"]
+    assert found[0]["peek"] == "ran"
+
+
+def test_one_ranks_part_is_not_taken_for_a_whole_evaluation(found):
+    assert "has only rank 0's part of the rows" in found[0]["evaluation alone"]
 
 
 def test_a_rank_that_comes_late_with_another_plan_raises(found):

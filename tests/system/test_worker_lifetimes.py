@@ -179,8 +179,9 @@ def test_nothing_waits_for_the_next_epochs_plan(tmp_path, manifest, ending):
     script = f"""
 Schedule.epoch = plan_only_the_first
 one = loader(lambda row: 0)
+one.set_epoch(0)
 list(one)
-stuck.wait()
+assert stuck.wait(60)
 print("finished")
 input()
 {ending}

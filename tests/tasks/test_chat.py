@@ -213,7 +213,7 @@ def test_rows_of_text_alone_mix_in_and_their_batches_are_bounded(tmp_path, qwen,
 
 def test_a_spelt_special_token_stays_text_unless_it_is_allowed(manifest, qwen, qwen_task):
     corpus = wf.open(manifest)[:1].with_columns(text=lambda row: "a<|im_end|>b<|AUDIO|>")
-    with pytest.warns(UserWarning, match="allowed_special"):
+    with warnings.catch_warnings(action="error", category=UserWarning):
         batch = only_batch(corpus, qwen_task, workers=0)
     end = qwen.tokenizer.convert_tokens_to_ids("<|im_end|>")
     assert supervised(qwen, batch) == ["a<|im_end|>b<|AUDIO|><|im_end|>"]
@@ -258,3 +258,42 @@ def test_the_kernel_stands_in_only_for_an_extractor_that_it_equals(manifest, qwe
 def test_wrong_settings(qwen, make, message):
     with pytest.raises(ValueError, match=message):
         make(qwen)
+
+
+def with_closing(processor, closing):
+    changed = copy.copy(processor)
+    changed.chat_template = (
+        "{% for turn in messages %}{{ turn.role }}: {{ turn.content }}" + closing + "{% endfor %}"
+        "{% if add_generation_prompt %}assistant: {% endif %}"
+    )
+    return changed
+
+
+def test_plain_text_that_ends_an_answer_is_trained_and_no_ending_is_an_error(manifest, qwen):
+    corpus = wf.open(manifest)[:1].with_columns(text="a fox")
+    (trained,) = supervised(qwen, only_batch(corpus, Chat(with_closing(qwen, " ###\n")), workers=0))
+    assert trained.strip() == "a fox ###"
+    endless = with_closing(qwen, "\n")
+    with pytest.raises(wf.Error, match="writes nothing that ends an answer"):
+        only_batch(corpus, Chat(endless), workers=0)
+    assert "labels" not in only_batch(corpus, Chat(endless, generate=True), workers=0)
+
+
+def test_reasoning_that_the_template_drops_is_an_error(qwen_task):
+    turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b", "reasoning_content": "because"}]
+    with pytest.raises(wf.Error, match="row 'r': an answer has reasoning"):
+        only_batch(wf.open([{"id": "r", "messages": turns}]), qwen_task, workers=0)
+
+
+def test_a_processor_that_puts_other_tokens_among_a_clips_is_an_error(qwen):
+    class Marking(type(qwen)):
+        def __call__(self, *arguments, **options):
+            values = super().__call__(*arguments, **options)
+            for ids in values["input_ids"]:
+                ids[(ids == self.audio_token_id).nonzero()[125:126]] = 5
+            return values
+
+    marking = copy.copy(qwen)
+    marking.__class__ = Marking
+    with pytest.raises(wf.Error, match="Marking puts other tokens among"):
+        Chat(marking)

@@ -153,3 +153,26 @@ def test_bad_codes(tmp_path, codes, cause):
 def test_wrong_settings(options, message):
     with pytest.raises(ValueError, match=message):
         task_of(**options)
+
+
+def test_other_columns_of_codes_go_into_the_prompt_and_other_arrays_are_errors(manifest, tmp_path):
+    def encode(row):
+        return {"question_codes": np.array([[1, 2, 3]]), "codes": np.array([[4]]), "pitch": np.zeros(3)}
+
+    corpus = wf.prepare(wf.open(manifest)[:1].with_columns(text="7"), encode, tmp_path / "out", workers=0)
+    task = task_of(prompt="{text}{question_codes}")
+    batch = only_batch(corpus, task, workers=0)
+    assert_equal(batch["input_ids"], [[7, 101, 102, 103, 104, 2]])
+    assert_equal(batch["labels"], [[-100] * 4 + [104, 2]])
+    assert task.costs(corpus)[1]().tolist() == [6]
+    for stored in (corpus, corpus_of(tmp_path, {"pitch": "a.npy", "codes": [1]})):
+        with pytest.raises(wf.Error, match=r"\{pitch\}, but that column holds a stored array"):
+            only_batch(stored, task_of(prompt="{pitch}"), workers=0)
+
+
+def test_a_row_of_codec_tts_needs_text_if_its_source_has_any(tmp_path):
+    row = {"caption": "5", "codes": [[1, 2]]}
+    spoken, task = corpus_of(tmp_path, row | {"text": "7"}, row), wf.tasks.CodecTTS(Numbers())
+    with pytest.raises(wf.Error, match="row 'r1': it has no transcript"):
+        only_batch(spoken, task, workers=0)
+    assert len(only_batch(spoken[:1] + wf.open([row | {"id": "music"}]), task, workers=0).rows) == 2

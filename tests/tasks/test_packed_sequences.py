@@ -144,8 +144,8 @@ def test_any_corpus_keeps_any_budget(tmp_path_factory, rows, budget, weight, wor
 
     batches, _ = on_ranks(make, world_size)
     assert len(batches) == world_size * len(make(rank=0, world_size=world_size))
-    assert len(ids_of(batches)) == sum(source["epoch_rows"] for source in corpus.sources)
-    assert weight or len(set(ids_of(batches))) == len(rows)
+    assert len(ids_of(batches)) == (sum(source["epoch_rows"] for source in corpus.sources) if shuffle else len(rows))
+    assert (weight and shuffle) or len(set(ids_of(batches))) == len(rows)
     for batch in batches:
         assert len(batch["sequences"]) <= budget.get("batch_rows", budget.get("batch_tokens", 10**9) // 50)
         assert batch["seconds"] <= budget.get("batch_seconds", np.inf)

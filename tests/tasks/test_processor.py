@@ -4,8 +4,10 @@ import pickle
 import pytest
 import soundfile
 import torch
+import transformers
 from helpers import assert_same_batches, make_corpus, noise, only_batch
 from processors import assert_as_processor, processor_of
+from tokenizer_kinds import byte_bpe
 
 import wavefeed as wf
 from wavefeed.demo import MANIFEST
@@ -136,7 +138,7 @@ def test_dia_gets_its_processors_batch(corpus):
 
 
 def test_a_transcript_that_the_tokenizer_does_not_know_is_caught(corpus):
-    with pytest.warns(UserWarning, match="unknown to the tokenizer"):
+    with pytest.raises(wf.Error, match="unknown to the tokenizer"):
         only_batch(corpus.with_columns(text=lambda row: "LOUD WORDS"), Processor(processor_of("w2v_bert")), workers=0)
 
 
@@ -153,3 +155,9 @@ def test_a_transcript_that_the_tokenizer_does_not_know_is_caught(corpus):
 def test_wrong_settings(kind, options, message):
     with pytest.raises(ValueError, match=message):
         Processor(processor_of(kind), **options)
+
+
+def test_a_contrastive_models_processor_is_an_error():
+    processor = transformers.ClapProcessor(transformers.ClapFeatureExtractor(), byte_bpe())
+    with pytest.raises(wf.Error, match="ClapProcessor is for a contrastive model"):
+        Processor(processor)

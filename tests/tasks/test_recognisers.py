@@ -29,8 +29,8 @@ def test_whisper_takes_language_and_task_row_by_row(two, tokenizer):
     task = wf.tasks.Whisper(tokenizer, language="en", n_mels=128)
     batch = only_batch(corpus, task)
     assert [tokenizer.decode(labels[labels != -100]) for labels in batch["labels"]] == [
-        "<|en|><|transcribe|><|notimestamps|>c<|endoftext|>",
-        "<|de|><|translate|><|notimestamps|>ab c<|endoftext|>",
+        "<|en|><|transcribe|><|notimestamps|> c<|endoftext|>",
+        "<|de|><|translate|><|notimestamps|> ab c<|endoftext|>",
     ]
     theirs = transformers.WhisperFeatureExtractor(128)([row.audio() for row in two], sampling_rate=16_000)
     np.testing.assert_allclose(batch["input_features"], theirs.input_features, atol=1e-3)
@@ -44,7 +44,7 @@ def test_a_whisper_row_costs_30_seconds(manifest, tokenizer):
 
 def test_whisper_refuses_or_filters_before_training(tmp_path, tokenizer):
     corpus = wf.open(make_corpus(tmp_path, [30.0, 30.01, 1.0, 1.0]))
-    corpus = corpus.with_columns(text=lambda row: "@" * {"u2": 445, "u3": 444}.get(row.id, 1))
+    corpus = corpus.with_columns(text=lambda row: "@" * {"u2": 444, "u3": 443}.get(row.id, 1))
     task = wf.tasks.Whisper(tokenizer, language="en")
     for rows, cause in [(corpus, r"row 'u1': it has 30\.01 seconds"), (corpus[2:], "row 'u2': it has 449 tokens")]:
         with pytest.raises(wf.Error, match=cause):
@@ -83,7 +83,8 @@ def test_ctc_follows_its_processor(two, tmp_path, masked):
     if masked:
         assert_equal(batch["attention_mask"], np.array(theirs.attention_mask))
     assert_rows_stand_alone(corpus, task, list(batch))
-    with pytest.raises(wf.Error, match=r"row 'u0': most of its transcript is unknown.*upper"):
+    assert "labels" not in only_batch(two.with_columns(text=None), task)
+    with pytest.raises(wf.Error, match=r"row 'u0': most of the text 'abc abc' is unknown.*upper"):
         only_batch(two.with_columns(text="abc abc"), task)
 
 

@@ -65,8 +65,56 @@ def test_a_stretch_without_speech_gets_the_no_speech_token(tokenizer, talk):
         assert labels_of(tokenizer, talk.windows(5, no_speech=1), **options)[1] == "<|nospeech|>"
 
 
-def test_plain_labels_get_a_leading_space_when_asked_or_beside_timed_ones(tokenizer, talk):
-    for options, space in [({}, ""), ({"leading_space": True}, " "), ({"timestamps": 1e-9}, " ")]:
+@pytest.mark.parametrize(
+    ("text", "space"),
+    [
+        ("Bye", " "),
+        ("안녕", " "),
+        ("Привет", " "),
+        ("12", " "),
+        ("你好", ""),
+        ("「はい」", ""),
+        ("3个", ""),
+        ("ไทย", ""),
+    ],
+)
+def test_labels_begin_with_a_space_in_scripts_that_have_spaces(tokenizer, talk, text, space):
+    rows = talk.segments()[:1].with_columns(text=text)
+    assert labels_of(tokenizer, rows) == [f"{PREFIX}<|notimestamps|>{space}{text}"]
+    assert labels_of(tokenizer, rows.windows(5), timestamps=True) == [f"{PREFIX}<|0.00|>{space}{text}<|1.50|>"]
+
+
+def test_a_translation_is_the_target_of_the_rows_that_translate(tokenizer, talk):
+    def targets(corpus, **options):
+        return [labels.rpartition("|> ")[2] for labels in labels_of(tokenizer, corpus, **options)]
+
+    plain = talk.segments()
+    both = plain.join({"id": [row.id for row in plain], "translation": ["One!", "Two!", None]})
+    assert targets(both) == ["Hello.", "Again.", "Bye."]
+    assert targets(both[:2] + plain[2:], task="translate") == ["One!", "Two!", "Bye."]
+    assert targets(both[:2].with_columns(task=lambda row: "translate" if row.index else None)) == ["Hello.", "Two!"]
+    lowered = both[:2].with_columns(text=lambda row: row["translation"].lower().strip("!"))
+    assert targets(lowered, task="translate") == ["one", "two"]
+    assert targets(both[:2].with_columns(text=None), task="translate") == ["One!", "Two!"]
+    with pytest.raises(wf.Error, match="its task is to translate, but it has no 'translation'"):
+        targets(both, task="translate")
+
+
+@pytest.mark.parametrize("settings", [{}, {"steps": 20}])
+def test_a_state_from_before_the_leading_space_loads_exactly(tokenizer, talk, settings):
+    def loader(**options):
+        task = wf.tasks.Whisper(tokenizer, language="en", **options)
+        return wf.Loader(talk.segments(), task, batch_tokens=14, workers=0, **settings)
+
+    released, resumed = loader(leading_space=False), loader()
+    batches = iter(released)
+    next(batches)
+    resumed.load_state_dict(released.state_dict())
+    assert [batch.ids for batch in resumed] == [batch.ids for batch in batches]
+
+
+def test_the_leading_space_can_be_chosen(tokenizer, talk):
+    for options, space in [({"leading_space": False}, ""), ({"leading_space": True}, " "), ({"timestamps": 1e-9}, " ")]:
         assert labels_of(tokenizer, talk.windows(5), **options)[1] == f"{PREFIX}<|notimestamps|>{space}Bye."
 
 
@@ -126,7 +174,7 @@ def test_times_that_would_be_wrong_are_refused(tokenizer, talk):
 def test_a_transcript_may_spell_its_own_times(tokenizer, talk):
     rows = talk.segments()[:1].with_columns(text="<|0.10|> One.<|0.80|><|1.00|>")
     assert labels_of(tokenizer, rows) == [f"{PREFIX}<|0.10|> One.<|0.80|><|1.00|>"]
-    assert labels_of(tokenizer, rows, timestamps=False) == [f"{PREFIX}<|notimestamps|>One."]
+    assert labels_of(tokenizer, rows, timestamps=False) == [f"{PREFIX}<|notimestamps|> One."]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -171,7 +219,7 @@ def test_whole_recordings_are_those_of_hugging_faces_extractor(tokenizer, tmp_pa
     np.testing.assert_allclose(batch["input_features"][..., :-2], theirs.input_features[..., :-1], atol=1e-3)
 
 
-def test_a_task_warns_of_text_that_it_leaves_unused(tokenizer, talk):
+def test_text_that_a_task_would_leave_unused_is_an_error(tokenizer, talk):
     for task in (wf.tasks.Whisper(tokenizer, language="en"), wf.tasks.ASR()):
-        with pytest.warns(UserWarning, match=r"leaves unused.*windows\("):
+        with pytest.raises(wf.Error, match=r"would not use.*windows\("):
             wf.Loader(talk, task, batch_rows=1)

@@ -1,7 +1,8 @@
 """A task's list of augmentations, and what it does to lengths.
 
 An augmentation is a function of `(samples, rate, rng)`. It says whatever else there is to know in attributes, which
-docs/augmenting.md lists: `stretch`, `crop_seconds`, `planned_variants`, `scales_time` and `on_frames`.
+docs/augmenting.md lists: `stretch`, `crop_seconds`, `planned_variants`, `scales_time`, `on_frames` and
+`in_evaluation`.
 """
 
 import math
@@ -71,6 +72,12 @@ class Chain:
     def draws_masks(self) -> bool:
         """Whether all that it does to frames can be drawn as `masks`, and applied elsewhere."""
         return all(map(_draws_masks, self.on_frames))
+
+    def for_evaluation(self) -> "Chain":
+        """Return the steps that evaluation keeps: those that ask for it, and by default those that crop."""
+        steps = [*(step.function for step in self.on_samples), *self.on_frames]
+        kept = [step for step in steps if getattr(step, "in_evaluation", getattr(step, "crop_seconds", None))]
+        return self if len(kept) == len(steps) else Chain(kept)
 
     def chosen(self, variant: int | None) -> "Chain":
         """The chain with the variant that the plan chose, if it chose one."""

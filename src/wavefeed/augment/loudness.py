@@ -25,6 +25,11 @@ class Loudness(Sometimes):
         super().__post_init__()
         decibels("lufs", self.lufs)
 
+    @property
+    def in_evaluation(self) -> bool:
+        """Whether evaluation keeps it. With one loudness for every clip, it is normalisation."""
+        return self.p == 1 and len(set(decibels("lufs", self.lufs))) == 1
+
     def _applied(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
         gain = rng.uniform(*decibels("lufs", self.lufs)) - loudness(samples, rate)
         return samples * np.float32(10 ** (gain / 20)) if math.isfinite(gain) else samples

@@ -9,7 +9,7 @@ import numpy as np
 from wavefeed.columns.split import groups_by
 from wavefeed.errors import Error, SettingError
 from wavefeed.tables.column import Column, Constant, Derived
-from wavefeed.tables.mixture import Mixture, Source
+from wavefeed.tables.mixture import AS_LARGE, Mixture, Source
 from wavefeed.tables.selection import Run, Selection, positions_by_code
 from wavefeed.tables.table import Table, aligned
 from wavefeed.tables.view import View
@@ -102,7 +102,7 @@ def balanced(view: View, name: str, weights: Weights, **settings: Any) -> View:
     if settings["temperature"] is None:
         settings["temperature"] = 1.0
         weights = [1.0] * len(sources) if weights is None else weights
-    mixture = Mixture.checked(sources, [source.name for source in sources], weights, **settings)
+    mixture = Mixture.checked(sources, [source.name for source in sources], weights, usual_until=AS_LARGE, **settings)
     return View(tables, Selection(runs), mixture)
 
 

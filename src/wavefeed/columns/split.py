@@ -10,9 +10,9 @@ from wavefeed.columns.same_audio import overlapping_clips
 from wavefeed.errors import Error, SettingError, real_number, whole_number
 from wavefeed.exact import sum_in_turn
 from wavefeed.faults import Fault
-from wavefeed.manifests.splits import is_of_split
 from wavefeed.randomness import shuffled
 from wavefeed.tables.column import Numbers
+from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 
 
@@ -37,7 +37,7 @@ def split(view: View, shares: Iterable[float], seed: int, apart: str | None) -> 
     if len(fractions) < 2:
         raise SettingError(f"split takes the share of each part, such as split([0.95, 0.05]), not {shares!r}.")
     separate = np.arange(len(view)) if apart is None else groups_by(view, apart)
-    groups = _merged(separate, *overlapping_clips(view))
+    groups = separate if _has_one_clip(view) else _merged(separate, *overlapping_clips(view))
     sizes = np.bincount(groups)
     if len(sizes) < len(fractions):
         unit = "rows" if apart is None else f"values of {apart!r}"
@@ -56,6 +56,15 @@ def split(view: View, shares: Iterable[float], seed: int, apart: str | None) -> 
     return [view.where(parts[groups] == part) for part in range(len(fractions))]
 
 
+def _has_one_clip(view: View) -> bool:
+    """Return whether all rows name the same whole file, as in a dry run. There is then no audio to hold out."""
+    for rows in (view.sample(2), view):
+        files = rows.values(Table.full_paths).unique()
+        if len(files) != 1 or files.null_count or rows.has_values("start").any():
+            return False
+    return True
+
+
 def _merged(groups: Numbers, rows: Numbers, links: Numbers) -> Numbers:
     """Return the rows' groups, where those of `rows` that have the same link are merged. Their order stays."""
     leaders = np.arange(groups.max(initial=-1) + 1)
@@ -69,17 +78,3 @@ def _merged(groups: Numbers, rows: Numbers, links: Numbers) -> Numbers:
         np.minimum.at(leaders, linked, least[links])
         while (leaders[leaders] != leaders).any():
             leaders = leaders[leaders]
-
-
-def rows_of_split(view: View, split: str) -> View:
-    """Return the rows whose `split` column has this value. Without the column, the split must have chosen the files."""
-    if "split" not in view.columns:
-        names = ([table.origin.name, *(file.name for file in table.origin.files)] for table in view.tables)
-        if all(any(is_of_split(name, split) for name in of_table) for of_table in names):
-            return view
-        raise SettingError(f"{view.name}: it has no column or file for the split {split!r}. Remove split=.")
-    groups = groups_by(view, "split")
-    values = [str(view.row(int(first))["split"]) for first in np.unique(groups, return_index=True)[1]]
-    if split not in values:
-        raise SettingError(f"{view.name}: it has no split {split!r}. Pass one of {', '.join(map(repr, values))}.")
-    return view.where(groups == values.index(split))

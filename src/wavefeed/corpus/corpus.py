@@ -148,8 +148,9 @@ class Corpus:
     ) -> "Corpus":
         """A mixture with a source for each value of a column, such as "language". By default all get equal shares.
 
-        With a `temperature`, shares are the sizes to the power of 1 / temperature. All options are as for
-        `wavefeed.mix`. The rows come grouped by their values, and their columns stay as they are.
+        With a `temperature`, shares are the sizes to the power of 1 / temperature. By default an epoch is as large
+        as the corpus, in the unit `by`. The other options are as for `wavefeed.mix`. The rows come grouped by their
+        values, and their columns stay as they are.
         """
         return Corpus(balanced(self.view, column, weights, by=by, temperature=temperature, until=until, hours=hours))
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wavefeed.columns.split import rows_of_split
+from wavefeed.columns.named_splits import rows_of_split
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.recipes.recipe import is_recipe, opened_recipe
 from wavefeed.errors import one_of, real_number

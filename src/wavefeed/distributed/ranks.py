@@ -21,6 +21,14 @@ class Ranks:
             raise SettingError(f"rank={self.rank} is not below world_size={self.world_size}. Ranks count from 0.")
 
 
+_of_trainer: list[Ranks] = []
+
+
+def use_ranks(ranks: Ranks | None) -> None:
+    """Make a trainer's data-parallel ranks the default, where several processes share one model. None ends that."""
+    _of_trainer[:] = [ranks] if ranks else []
+
+
 def given_ranks(rank: int | None, world_size: int | None) -> Ranks | None:
     """The ranks that the `rank=` and `world_size=` settings give, or None if both are left out."""
     if rank is None and world_size is None:
@@ -41,8 +49,8 @@ def distributed_ranks() -> Ranks | None:
 
 
 def current_ranks() -> Ranks:
-    """The ranks of torch.distributed if it is initialised, or else those in the launcher's variables."""
-    ranks = distributed_ranks()
+    """The ranks of a trainer, of torch.distributed if it is initialised, or else in the launcher's variables."""
+    ranks = _of_trainer[0] if _of_trainer else distributed_ranks()
     if ranks:
         return ranks
     rank = os.environ.get("RANK", "")

@@ -1,5 +1,6 @@
 """Losses and results across ranks."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence, Sized
 from typing import Any, Protocol
 
@@ -8,8 +9,8 @@ import torch
 from torch import distributed
 
 from wavefeed.columns.join import Gathered, mark_of
-from wavefeed.distributed.ranks import distributed_ranks
-from wavefeed.errors import SettingError
+from wavefeed.distributed.ranks import Ranks, distributed_ranks
+from wavefeed.errors import Error, SettingError
 from wavefeed.tables.row import Row
 from wavefeed.tensors import map_tensors
 
@@ -20,6 +21,7 @@ class Batch(Protocol):
     rows: Sequence[Row]
     filler: bool
     num_targets: int
+    ranks: Ranks
 
 
 def loss_weights(batches: Sequence[Batch], *, group: Any = None) -> torch.Tensor:
@@ -62,6 +64,7 @@ class Results:
 
     def __init__(self) -> None:
         self._rows: dict[int, tuple[str, Any, str]] = {}
+        self._ranks: set[Ranks] = set()
 
     def add(self, batch: Batch, results: Iterable[Any]) -> None:
         """Keep one of `results` for each row of `batch`, unless that is a filler. Tensors are copied to the CPU."""
@@ -70,6 +73,7 @@ class Results:
             raise SettingError(f"give a list or a tensor with one result for each row, not {type(results).__name__}.")
         if len(results) != len(batch.rows):
             raise SettingError(f"the batch has {len(batch.rows)} rows, but there are {len(results)} results.")
+        self._ranks.add(batch.ranks)
         if not batch.filler:
             for row, result in zip(batch.rows, map_tensors(lambda tensor: tensor.detach().cpu(), results), strict=True):
                 own = result.copy() if isinstance(result, np.ndarray) else map_tensors(torch.clone, result)
@@ -77,11 +81,18 @@ class Results:
 
     def gather(self, *, group: Any = None) -> list[tuple[str, Any]]:
         """The id and result of every row, once each and in the corpus's order. All ranks call it, and all get them."""
-        parts = [self._rows]
+        parts = [(self._rows, self._ranks)]
         if distributed_ranks():
             parts *= distributed.get_world_size(group)
-            distributed.all_gather_object(parts, self._rows, group=group)
-        rows = {place: row for part in reversed(parts) for place, row in part.items()}
-        gathered = Gathered(rows[place][:2] for place in sorted(rows))
-        gathered.marks = [rows[place][2] for place in sorted(rows)]
+            distributed.all_gather_object(parts, parts[0], group=group)
+        for size, count in Counter(one.world_size for one in set().union(*(ranks for _, ranks in parts))).items():
+            if count < size:
+                raise Error(
+                    f"the results are of {count} of the loader's {size} ranks, so rows are missing. Initialise "
+                    "torch.distributed, and run the loop on all ranks. For one process alone, give the loader rank=0 "
+                    "and world_size=1, and a slice of the corpus if it is to do only a part."
+                )
+        rows = {position: row for part, _ in reversed(parts) for position, row in part.items()}
+        gathered = Gathered(rows[position][:2] for position in sorted(rows))
+        gathered.marks = [rows[position][2] for position in sorted(rows)]
         return gathered

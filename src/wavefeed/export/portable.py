@@ -14,14 +14,18 @@ from wavefeed.export.standalone import Store, columns_in_cache, copied, for_stor
 from wavefeed.index.schema import SCHEMA
 from wavefeed.index.values import JSON
 from wavefeed.manifests import conversations
+from wavefeed.manifests.chunk import GROUP
 from wavefeed.manifests.roles import role_of, with_original_names
 from wavefeed.storage.addresses import protocol_of
 from wavefeed.tables import file_names
 from wavefeed.tables.column import BLOCK_ROWS, as_stored
+from wavefeed.tables.field import hidden
+from wavefeed.tables.group_keys import GROUP_KEY, group_keys
 from wavefeed.tables.roots import with_folders
 from wavefeed.tables.row import Row
 from wavefeed.tables.side_files import SideFiles
 from wavefeed.tables.stored_fields import PART, Parts
+from wavefeed.tables.table import Table
 from wavefeed.tables.view import Batch, View
 
 _UNUSUAL_PATH = r"^[${]|\|\s*$|:\d+:\d+$|/embedded/|^[^/]*:([^/]|$)"
@@ -37,7 +41,7 @@ class _NotPlain(Exception):
 
 def stored_batches(view: View, store: Store) -> Iterator[Batch]:
     """Yield all that a manifest needs to give the same corpus. `store` keeps the files that were given as bytes."""
-    view = for_storing(view)
+    view = for_storing(view.over(map(_with_group_keys, view.tables)))
     parts = Parts(view)
     renamed = {name for name in view.columns if _would_gain_a_role(view, name)}
     described: set[str] = set()
@@ -46,6 +50,10 @@ def stored_batches(view: View, store: Store) -> Iterator[Batch]:
         positions = np.arange(done, done := done + len(batch["id"]))
         marks = {PART: pa.array(parts.column(positions, described))} if parts else {}
         yield with_original_names(batch, renamed.__contains__) | marks
+
+
+def _with_group_keys(table: Table) -> Table:
+    return table.with_fields({GROUP_KEY: hidden(group_keys(table))}) if GROUP in table.fields else table
 
 
 def portable_batches(view: View, store: Store | None) -> Iterator[Batch]:

@@ -1,4 +1,4 @@
-"""Lightning, on loaders. Add the callback to the trainer, and give it a `wavefeed.Loader` as any other."""
+"""Lightning, on loaders. Give a trainer a `wavefeed.Loader` in place of a DataLoader."""
 
 from collections import deque
 from typing import Any
@@ -6,13 +6,18 @@ from typing import Any
 import lightning
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.trainer.connectors.data_connector import _parse_num_batches
+from torch.utils.hooks import RemovableHandle
 
+from wavefeed.distributed.ranks import Ranks, use_ranks
 from wavefeed.distributed.results import weights_of
 from wavefeed.errors import SettingError
 from wavefeed.integrations.model_check import ModelCheck
+from wavefeed.integrations.summed_loss import SummedLoss, weight_of_sum
 from wavefeed.integrations.versions import refuse_other_version
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
+from wavefeed.plan.order import Position
 
 __all__ = ["LoaderCallback"]
 
@@ -20,12 +25,27 @@ refuse_other_version("lightning", lightning.__version__)
 _VERSION = 1
 
 
+class Registration(Callback):
+    """Puts a `LoaderCallback` in its place, unless the user has added one. Lightning would refuse two."""
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        others: list[Callback] = [callback for callback in trainer.callbacks if callback is not self]  # type: ignore[attr-defined]
+        if not any(isinstance(callback, LoaderCallback) for callback in others):
+            added = LoaderCallback()
+            added._needs_loader = False
+            added.setup(trainer, pl_module, stage)
+            trainer.callbacks = [added, *others]  # type: ignore[attr-defined]
+
+
 class LoaderCallback(Callback):
-    """The callback that runs a loader exactly under Lightning.
+    """The callback that runs a loader exactly under Lightning. Every trainer gets one by itself.
 
     It weights each batch's gradient by its targets, resumes on any number of ranks, and keeps a batch's attributes.
-    `training_step` must return a mean over its batch.
+    Validation, test and prediction give each row once, without augmentation. `training_step` must return a mean over
+    its batch, or the summed loss of one of transformers' CTC models.
     """
+
+    _needs_loader = True
 
     def __init__(self) -> None:
         self._loader: Loader | None = None
@@ -35,27 +55,57 @@ class LoaderCallback(Callback):
         self._weights = deque[torch.Tensor]()
         """Those of the batches that are still to come in this optimiser step."""
         self._unstepped = 0
-
-    # Casting to a precision rebuilds a batch without its attributes, and so does DDP on a GPU.
+        self._hook: RemovableHandle | None = None
+        self._summed_loss: SummedLoss | None = None
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self._hook = pl_module.register_forward_pre_hook(self._restore, with_kwargs=True)
+        sampling = getattr(trainer.strategy, "distributed_sampler_kwargs", None)
+        shares_model = sampling and sampling["num_replicas"] < trainer.world_size
+        use_ranks(Ranks(sampling["rank"], sampling["num_replicas"]) if sampling and shares_model else None)
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self._hook.remove()
+        use_ranks(None)
+        if self._hook:
+            self._hook.remove()
+        if self._summed_loss:
+            self._summed_loss.close()
+        self._hook = self._summed_loss = None
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Replace each loader with its form for evaluation, which may have another length."""
+        loop: Any = trainer._active_loop
+        given = loop._combined_loader.flattened
+        loaders = [loader.for_evaluation() if isinstance(loader, Loader) else loader for loader in given]
+        replaced = [number for number, loader in enumerate(loaders) if loader is not given[number]]
+        if not replaced:
+            return
+        stage: Any = getattr(loop, "_stage", trainer.state.stage)
+        limit = getattr(trainer, f"limit_{stage.dataloader_prefix}_batches")
+        lengths = loop.max_batches if trainer.predicting else loop._max_batches
+        for number in replaced:
+            lengths[number] = _parse_num_batches(stage, len(loaders[number]), limit)
+        loop._combined_loader.flattened = loaders
+        loop.reset()
+
+    on_test_start = on_validation_start
+    on_predict_start = on_validation_start
+
+    # Casting to a precision rebuilds a batch without its attributes, and so does DDP on a GPU.
 
     def on_validation_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         loop: Any = trainer._active_loop
-        self._take(loop._combined_loader.flattened[dataloader_idx], batch)
+        self._take(pl_module, loop._combined_loader.flattened[dataloader_idx], batch)
 
     on_test_batch_start = on_validation_batch_start
     on_predict_batch_start = on_validation_batch_start
 
-    def _take(self, loader: object, batch: Any) -> None:
+    def _take(self, module: LightningModule, loader: object, batch: Any) -> None:
         """Remember the attributes of the loader's latest batch, and give them back to `batch`."""
         self._attributes = loader.latest_attributes if isinstance(loader, Loader) else {}
+        if self._attributes and not self._hook:
+            self._hook = module.register_forward_pre_hook(self._restore, with_kwargs=True)
         self._restore(None, (batch,), {})
 
     def _restore(self, module: object, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
@@ -67,51 +117,74 @@ class LoaderCallback(Callback):
     # Lightning fetches one batch at a time, so at a step's first batch the callback looks at the others.
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
-        assert self._loader is not None
-        self._take(self._loader, batch)
+        if self._loader is None:
+            return
+        self._loader.confirm_loop()
+        self._take(pl_module, self._loader, batch)
+        self._summed_loss = self._summed_loss or SummedLoss(pl_module)
         self._model_check.before_step(pl_module, batch)
         if self._loader.is_stream:
             _end_epoch_by(trainer, batch_idx + 1 + self._loader.steps_left())
         if not self._weights:
             self._weights.extend(self._weights_of_step(trainer, self._loader, batch_idx))
         self._weight = self._weights.popleft()
+        self._weight_of_sum = weight_of_sum(self._attributes)
+        self._divisor = trainer.accumulate_grad_batches if self._accumulates else 1
+        self._scale = self._divisor
         self._unstepped += self._accumulates
         engine = getattr(trainer.strategy, "deepspeed_engine", None)
         if engine is not None and self._accumulates:  # or its steps would run across the end of an epoch
             engine.set_gradient_accumulation_boundary(not self._weights)
         if engine is not None:  # it divides by the count of batches once more
-            self._weight = self._weight * engine.gradient_accumulation_steps()
+            self._scale *= engine.gradient_accumulation_steps()
 
     def _weights_of_step(self, trainer: Trainer, loader: Loader, first: int) -> torch.Tensor:
-        """Lightning divides each loss by the count of batches that it accumulates, and the weights undo that."""
         accumulated = trainer.accumulate_grad_batches if self._accumulates else 1
         batches = int(min(accumulated - first % accumulated, trainer.num_training_batches - first))
         counts = [self._attributes["num_targets"], *(own.num_targets for own in loader.coming_batches(batches - 1))]
-        return weights_of(counts) * accumulated
+        return weights_of(counts)
 
     def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: torch.Tensor) -> None:
+        """Lightning has divided the loss by the count of batches that it accumulates, and the weight undoes that."""
+        if self._loader is None or self._summed_loss is None:
+            return
         self._model_check.after_step()
-        loss.register_hook(lambda gradient: gradient * self._weight.to(gradient.dtype))
+        is_sum = self._summed_loss.is_in(loss * self._divisor)
+        weight = (torch.tensor(self._weight_of_sum) if is_sum else self._weight) * self._scale
+        loss.register_hook(lambda gradient: gradient * weight.to(gradient.dtype))
 
     def on_before_optimizer_step(
         self, trainer: Trainer, pl_module: LightningModule, optimizer: torch.optim.Optimizer
     ) -> None:
-        if not self._weights:  # under DeepSpeed, this is called after every batch
-            self._settle(trainer)
+        if self._loader is not None and not self._weights:  # under DeepSpeed, this is called after every batch
+            self._settle(self._loader.sampler.position)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._settle(trainer)
+        self._follow(trainer, self._loader)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._loader is not None and self._loader.is_stream and not self._loader.steps_left():
             trainer.should_stop = True
 
-    def _settle(self, trainer: Trainer) -> None:
-        """Note the loader's position between two optimiser steps, for a checkpoint amid the next."""
+    def _follow(self, trainer: Trainer, previous: Loader | None) -> None:
+        """Take the trainer's present loader. A stream that was made again resumes where the `previous` one is."""
         loader: Any = trainer.train_dataloader
+        if not isinstance(loader, Loader):
+            combined: Any = trainer.fit_loop._combined_loader
+            if self._needs_loader or any(isinstance(part, Loader) for part in combined.flattened):
+                raise SettingError("the training data must be one wavefeed.Loader. Combine corpora with wavefeed.mix.")
+            self._loader = None
+            return
+        if previous is not None and previous is not loader and previous.is_stream and loader.is_stream:
+            loader.load_state_dict(previous.state_dict())
+        self._loader = loader
+        self._settle(loader.sampler.start())
+
+    def _settle(self, position: Position) -> None:
+        """Note the loader's position between two optimiser steps, for a checkpoint amid the next."""
         self._weights.clear()
         self._unstepped = 0
-        self._settled = loader.position
+        self._settled = position
 
     # Lightning restores a loader by itself, but not once configure_optimizers has read estimated_stepping_batches,
     # and it ends the epoch by a count of batches that is wrong on another number of ranks. A checkpoint amid an
@@ -134,17 +207,15 @@ class LoaderCallback(Callback):
         self._saved = state_dict
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        loader = trainer.train_dataloader
-        if not isinstance(loader, Loader):
-            raise SettingError("the training data must be one wavefeed.Loader. Combine corpora with wavefeed.mix.")
-        saved = self._saved
-        self._saved = {}
-        self._loader = loader
+        saved, self._saved = self._saved, {}
         self._accumulates = pl_module.automatic_optimization
+        self._follow(trainer, None)
+        loader = self._loader
         # After a whole epoch Lightning does not call it a restart, as set_epoch would do. A stream ignores set_epoch.
-        if saved and (trainer.fit_loop.restarting or (loader.is_stream and trainer.ckpt_path)):
+        if loader is not None and saved and (trainer.fit_loop.restarting or (loader.is_stream and trainer.ckpt_path)):
             self._resume(trainer, loader, saved)
-        self._settle(trainer)
+            trainer.fit_loop.setup_data()  # if the loader is due to be made again, no hook would tell
+            self._follow(trainer, loader)
 
     def _resume(self, trainer: Trainer, loader: Loader, saved: dict[str, Any]) -> None:
         whole_epoch = trainer.fit_loop.max_batches == len(loader)

@@ -7,7 +7,7 @@ from typing import Any
 from torch.nn import Module
 from torch.utils.hooks import RemovableHandle
 
-from wavefeed.errors import SettingError, warn
+from wavefeed.errors import SettingError
 
 _AUDIO_KEYS = frozenset(["speech", "input_features", "input_values", "audio_input_features"])
 
@@ -25,13 +25,8 @@ class ModelCheck:
     def before_step(self, model: Module, batch: Mapping[str, Any]) -> None:
         if self._passed or self._hooks or not _AUDIO_KEYS.intersection(batch):
             return
-        watched = dict.fromkeys([model, *_outermost_of_transformers(model)])
+        watched = dict.fromkeys([model, *outermost_of_transformers(model)])
         self._hooks = [own.register_forward_pre_hook(_refuse_unread_audio, with_kwargs=True) for own in watched]
-        if any(getattr(getattr(own, "config", None), "ctc_loss_reduction", None) == "sum" for own in watched):
-            warn(
-                "The model's CTC loss is a sum, but batches are weighted as means, so the gradient depends on how rows "
-                "are batched. Load the model with ctc_loss_reduction='mean'."
-            )
 
     def after_step(self) -> None:
         self._passed = self._passed or bool(self._hooks)
@@ -40,12 +35,12 @@ class ModelCheck:
         self._hooks = []
 
 
-def _outermost_of_transformers(module: Module) -> Iterator[Module]:
+def outermost_of_transformers(module: Module) -> Iterator[Module]:
     if hasattr(module, "main_input_name"):
         yield module
     else:
         for child in module.children():
-            yield from _outermost_of_transformers(child)
+            yield from outermost_of_transformers(child)
 
 
 def _refuse_unread_audio(module: Module, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:

@@ -5,7 +5,8 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,18 @@ from typing import Any
 import torch
 import transformers
 
-from wavefeed.distributed.results import loss_weights
+from wavefeed.distributed.ranks import Ranks, use_ranks
+from wavefeed.distributed.results import loss_weights, mean_over_ranks
 from wavefeed.errors import SettingError
 from wavefeed.integrations.evaluation import Evaluation
+from wavefeed.integrations.generation import generate_by_row
 from wavefeed.integrations.model_check import ModelCheck
+from wavefeed.integrations.summed_loss import SummedLoss, weight_of_sum
 from wavefeed.integrations.versions import refuse_other_version
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
+from wavefeed.plan.order import Position
+from wavefeed.tasks.task import generate_options
 
 __all__ = ["Seq2SeqTrainer", "Trainer"]
 
@@ -31,8 +37,9 @@ _VERSION = 1
 class Trainer(transformers.Trainer):  # type: ignore[misc]
     """A Trainer that weights each batch's loss by its targets, saves the loader's state, and resumes from it.
 
-    It resumes on any number of ranks. The model's loss must be a mean over the batch. The loader's budget sizes
-    batches, not `per_device_*_batch_size`.
+    It resumes on any number of ranks. The model's loss must be a mean over the batch, or the summed loss of one of
+    transformers' CTC models. The loader's budget sizes batches, not `per_device_*_batch_size`. Evaluation gives each
+    row once, without augmentation.
     """
 
     loss_is_scaled_for_ga = False  # so Trainer divides by the count of batches, which `training_step` sets to 1
@@ -46,12 +53,29 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 "auto_find_batch_size cannot change a loader's budget. Leave it out, and try the model on "
                 "loader.heaviest() to find a budget that fits."
             )
+        use_ranks(self._data_parallel_ranks())
         self._batch = Batch()
         self._model_check = ModelCheck()
         self._weights = iter(torch.ones(0))
         self._saved: dict[str, Any] | None = None
         self._step_in_epoch = 0
         self._batches_left = 0
+        self._fetched: tuple[int, Position] | None = None
+        """The global step at which batches were last fetched, and the loader's position before them."""
+        self._trained_rows = 0
+
+    def _data_parallel_ranks(self) -> Ranks | None:
+        """Return the ranks that get different batches, if neighbouring processes share one model."""
+        config = getattr(self.accelerator, "parallelism_config", None)
+        if getattr(config, "sp_size", 1) > 1:
+            raise SettingError(
+                "DeepSpeed's sequence parallelism cuts up the batches of a DataLoader, and cannot run a loader. Use "
+                "context parallelism: set cp_size in place of sp_size."
+            )
+        sharing = self.get_tp_size() * self.get_cp_size()
+        if sharing == 1:
+            return None
+        return Ranks(self.accelerator.process_index // sharing, self.accelerator.num_processes // sharing)
 
     def get_train_dataloader(self) -> Loader:
         return _loader(self.train_dataset, "train_dataset")
@@ -61,18 +85,33 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             eval_dataset = self.eval_dataset[eval_dataset]
         if eval_dataset is None:
             eval_dataset = self.eval_dataset
-        return _loader(eval_dataset, "eval_dataset")
+        return _loader(eval_dataset, "eval_dataset").for_evaluation()
 
     def get_test_dataloader(self, test_dataset: Any) -> Loader:
-        return _loader(test_dataset, "test_dataset")
+        return _loader(test_dataset, "test_dataset").for_evaluation()
 
     def num_examples(self, dataloader: Loader) -> int:
         return dataloader.epoch_rows
 
+    def log(self, logs: dict[str, float], *arguments: Any, **options: Any) -> None:
+        if "train_samples_per_second" in logs:  # Trainer counts per_device_train_batch_size rows in each batch
+            rows = float(mean_over_ranks(self._trained_rows)) * self.get_train_dataloader().world_size
+            logs["train_samples_per_second"] = round(rows / logs["train_runtime"], 3)
+        super().log(logs, *arguments, **options)
+
+    def _prepare_inputs(self, inputs: Any) -> Any:
+        prepared = super()._prepare_inputs(inputs)
+        if isinstance(inputs, Batch) and isinstance(prepared, Batch):
+            vars(prepared).update(vars(inputs))
+        return prepared
+
     # Weighting
 
     def get_batch_samples(self, epoch_iterator: Iterator[Batch], num_batches: int, device: Any) -> tuple[Any, None]:
+        loader = self.get_train_dataloader()
+        self._fetched = self.state.global_step, getattr(epoch_iterator, "position", loader.sampler.position)
         batches = list(islice(epoch_iterator, num_batches))
+        loader.confirm_loop()
         self._weights = iter(loss_weights(batches))
         return batches, None
 
@@ -81,11 +120,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self.current_gradient_accumulation_steps = 1
         # Some versions, such as 5.3, have Accelerate divide by the count of batches too. Under DeepSpeed it never does.
         divisor = 1 if self.is_deepspeed_enabled else self.accelerator.gradient_accumulation_steps
-        weight = next(self._weights) * divisor
+        weight = next(self._weights)
+        self._trained_rows += 0 if inputs.filler else len(inputs.rows)
         compute_loss = self.compute_loss
 
         def weighted_loss(*given: Any, **options: Any) -> Any:
-            return compute_loss(*given, **options) * weight
+            loss = compute_loss(*given, **options)
+            return loss * (weight_of_sum(vars(inputs)) if self._summed_loss.is_in(loss) else weight) * divisor
 
         self._model_check.before_step(self.model, inputs)
         with _replaced(self, "compute_loss", weighted_loss):
@@ -94,14 +135,15 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self._model_check.after_step()
         return loss / divisor
 
-    def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> int | None:
-        """The count that makes the loss a mean over this batch alone."""
-        if self.compute_loss_func is None:
+    def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> float | None:
+        """Return the count that makes the loss a mean over this batch alone, also if ranks have a part of it each."""
+        parts = self.get_cp_size() if self.model.training else 1
+        if self.compute_loss_func is None and not (parts > 1 and self.model_accepts_loss_kwargs):
             return None
         count = max(1, self._batch.num_targets)
         if self.args.average_tokens_across_devices:
             count *= self.accelerator.num_processes // self.get_tp_size()
-        return count
+        return count / parts if parts > 1 else count
 
     # Evaluation. Trainer's own gathers a step at a time, which needs equally large batches on all ranks.
 
@@ -117,13 +159,18 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             raise SettingError("batch_eval_metrics is not supported. Use preprocess_logits_for_metrics to save memory.")
         evaluation = Evaluation(self)
         prediction_step = self.prediction_step
+        summed_loss = SummedLoss(self.model)
+        self._evaluated = dataloader
 
         def recorded(model: Any, batch: Batch, *given: Any, **options: Any) -> tuple[None, None, None]:
             self._batch = batch
-            evaluation.add(batch, *prediction_step(model, batch, *given, **options))
+            loss, logits, labels = prediction_step(model, batch, *given, **options)
+            if loss is not None and summed_loss.is_in(loss):
+                loss = loss / len(batch.rows)
+            evaluation.add(batch, loss, logits, labels)
             return None, None, None
 
-        with _replaced(self, "prediction_step", recorded):
+        with _replaced(self, "prediction_step", recorded), closing(summed_loss):
             output = super().evaluation_loop(
                 dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
             )
@@ -135,9 +182,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if self.args.should_save:
             folder = Path(self._get_output_dir(trial=trial), f"checkpoint-{self.state.global_step}")
             folder.mkdir(parents=True, exist_ok=True)
+            loader = self.get_train_dataloader()
+            step, before = self._fetched or (None, loader.sampler.position)
+            is_amid_step = step == self.state.global_step  # as at SIGTERM: the step's batches must come again
             saved = {
                 "version": _VERSION,
-                "loader": self.get_train_dataloader().state_dict(),
+                "loader": loader.state_at(before) if is_amid_step else loader.state_dict(),
                 "step": self.state.global_step,
                 "planned_steps": self._planned_steps,
             }
@@ -145,11 +195,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         super()._save_checkpoint(model, trial)
 
     def _inner_training_loop(self, *arguments: Any, resume_from_checkpoint: str | None = None, **options: Any) -> Any:
-        self._saved = None
+        self._saved = self._fetched = None
+        self._trained_rows = 0
         if resume_from_checkpoint is not None and not self.args.ignore_data_skip:
             self._saved = _saved_in(resume_from_checkpoint)
             self.get_train_dataloader().load_state_dict(self._saved["loader"])
-        return super()._inner_training_loop(*arguments, resume_from_checkpoint=resume_from_checkpoint, **options)
+        with closing(SummedLoss(self.model)) as self._summed_loss:
+            return super()._inner_training_loop(*arguments, resume_from_checkpoint=resume_from_checkpoint, **options)
 
     def set_initial_training_values(self, args: Any, dataloader: Loader) -> tuple[Any, ...]:
         values = super().set_initial_training_values(args, dataloader)
@@ -226,7 +278,18 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
-    """This module's `Trainer`, with `predict_with_generate`."""
+    """This module's `Trainer`, with `predict_with_generate`. Whisper generates each row in its language and task."""
+
+    def prediction_step(self, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
+        config = getattr(self.model, "generation_config", None)
+        rows = inputs.rows if isinstance(inputs, Batch) and hasattr(config, "lang_to_id") else ()
+        of_rows = [generate_options(self._evaluated.running_task(), row) for row in rows]
+        if not config or not any(of_rows):
+            return super().prediction_step(model, inputs, *arguments, **options)
+        with _replaced(
+            self.model, "generate", partial(generate_by_row, self.model.generate, of_rows, config.pad_token_id)
+        ):
+            return super().prediction_step(model, inputs, *arguments, **options)
 
 
 @contextmanager

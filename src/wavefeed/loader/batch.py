@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 
 from wavefeed.display.tokens import token_view
+from wavefeed.distributed.ranks import Ranks
 from wavefeed.errors import whole_number
 from wavefeed.tables.row import Row
 from wavefeed.tensors import map_tensors
@@ -21,6 +22,8 @@ class Batch(dict[str, Any]):
     """True only for a stand-in that keeps the ranks in step. It repeats a row: give it no weight."""
     num_targets: int
     """What a mean loss on this batch is a mean over, such as its supervised tokens. 0 for a filler."""
+    ranks: Ranks = Ranks(0, 1)
+    """Which rank's part of the rows it is from."""
 
     @property
     def ids(self) -> list[str]:

@@ -43,6 +43,7 @@ class Made(NamedTuple):
     stages: Mapping[str, float] = {}
     offsets: Sequence[float | None] = ()
     """Where in its recording each of the rows starts, if it is a random chunk."""
+    variants: Sequence[int | None] = ()
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class BatchMaker:
     task: Task
     seed: int
     skip: bool
+    variants: int = 0
+    """How many variants a row's generator chooses among, where the plan has not chosen."""
     fetched_columns: set[str] = field(default_factory=lambda: {"audio"})
 
     @property
@@ -69,7 +72,8 @@ class BatchMaker:
             row.known_duration() or 0.0 for row in rows
         )  # a task on stored arrays decodes nothing
         places = [row.index for row in rows]
-        return Made(values, places, skipped, targets, seconds, dict(clock.seconds), [row.offset for row in rows])
+        offsets, variants = [row.offset for row in rows], [row.variant for row in rows]
+        return Made(values, places, skipped, targets, seconds, dict(clock.seconds), offsets, variants)
 
     def _rows(self, job: Job) -> list[Row]:
         visits = zip(job.numbers, job.visits, strict=True)
@@ -84,11 +88,14 @@ class BatchMaker:
         examples = []
         skipped = []
         for row, visit in zip(self._rows(job), job.visits, strict=True):
+            rng = row_generator(self.seed, job.epoch, visit.row, visit.repeat)
+            if visit.variant is None and self.variants:
+                row = Row(row.table, row.number, row.index, variant=int(rng.integers(self.variants)), offset=row.offset)
             working_on(row)
             try:
                 with blame(row):
                     row = audible(row, visit.draw)
-                    example = self.task.example(row, row_generator(self.seed, job.epoch, visit.row, visit.repeat))
+                    example = self.task.example(row, rng)
             except Exception as error:
                 if not self.skip or is_fault_of_the_run(error):
                     raise

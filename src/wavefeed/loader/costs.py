@@ -21,24 +21,27 @@ class TaskCosts(NamedTuple):
     most: RowCosts
     """Whichever variant a row gets."""
     variants: list[RowCosts]
-    """Those of each variant. Where all cost the same there are none, and each row's generator chooses."""
+    """Those of each variant. Where all cost the same there are none, and each row's generator chooses one."""
     durations: Costs | None = None
     """Where a mixture is weighed by them."""
+    variant_count: int = 0
 
 
 def planned_costs(
-    corpus: Corpus, task: Task, budget: Budget, *, shuffle: bool, skip: bool
+    corpus: Corpus, task: Task, budget: Budget, *, skip: bool, with_durations: bool = False, **options: Any
 ) -> tuple[TaskCosts, dict[int, Fault]]:
     """The costs that a plan needs and, with `skip`, the fault of each row that is known to be bad, by its place.
 
     Such a row keeps a place in the plan, at a typical cost, so that one rank counts it in each epoch.
     """
     mixture = corpus.view.mixture
+    needs_durations = mixture and mixture.needs_seconds and (options["shuffle"] or with_durations)
+    is_sorted = bool(options["shuffle"] or options["shortest_first"])
 
     def find(rows: Corpus) -> TaskCosts:
-        durations = rows.durations if mixture and mixture.needs_seconds else None
+        durations = rows.durations if needs_durations else None
         refuse_unfit(task, rows)
-        return _costs(task, budget.needs(shuffle=shuffle), shuffle, rows)._replace(durations=durations)
+        return _costs(task, budget.needs(shuffle=is_sorted), is_sorted, rows)._replace(durations=durations)
 
     return _despite_faults(corpus, find) if skip else (find(corpus), {})
 
@@ -77,10 +80,11 @@ def _costs(task: Task, needs: Needs, varied: bool, corpus: Corpus, *, keep_alike
         return RowCosts.of(*costs, needs, len(corpus))
 
     most = checked(task.costs(corpus))
-    variants = list(map(checked, task.variant_costs(corpus))) if varied else []
+    of_variants = task.variant_costs(corpus)
+    variants = list(map(checked, of_variants)) if varied else []
     if variants and not keep_alike and all(own is None or (own == own[0]).all() for own in stacked(variants)):
         variants = []
-    return TaskCosts(most, variants)
+    return TaskCosts(most, variants, variant_count=len(of_variants))
 
 
 def _despite_faults(corpus: Corpus, find: Callable[[Corpus], TaskCosts]) -> tuple[TaskCosts, dict[int, Fault]]:
@@ -104,7 +108,7 @@ def _despite_faults(corpus: Corpus, find: Callable[[Corpus], TaskCosts]) -> tupl
     most, *variants = (
         RowCosts(_filled(own.seconds, good), _filled(own.tokens, good)) for own in (found.most, *found.variants)
     )
-    return TaskCosts(most, variants, _filled(found.durations, good)), bad
+    return TaskCosts(most, variants, _filled(found.durations, good), found.variant_count), bad
 
 
 def _filled(costs: Costs | None, good: NDArray[np.bool_]) -> Costs | None:

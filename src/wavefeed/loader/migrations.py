@@ -1,20 +1,15 @@
-"""The orders that earlier releases made of the same corpus and settings. They are tried when a state does not match."""
-
-from collections.abc import Iterator
-from itertools import islice
+"""A corpus as earlier releases ordered it. This is tried only when a state does not match."""
 
 from wavefeed.index.schema import KEY
-from wavefeed.plan.budget import Costs
-from wavefeed.tables.mixture import Quota
 from wavefeed.tables.view import View
 
 
-def with_former_keys(view: View) -> View | None:
-    """Return the view as releases 0.1 and 0.2 keyed it, without the queries of URLs. None if that is the same."""
-    has_others = any(table.fields[KEY].former for table in view.tables)
-    return view.over(table.with_former_values() for table in view.tables) if has_others else None
+def as_released(view: View) -> View:
+    """Return the view with keys that lack the queries of URLs, and with the shorter epoch of `balance`.
 
-
-def former_quotas(view: View, durations: Costs | None) -> Iterator[list[Quota]]:
-    """Yield the other ways in which release 0.1 may have rounded a mixture's quotas."""
-    return islice(view.mixture.roundings(view.numbers(), durations), 1, None) if view.mixture else iter(())
+    If neither applies, it is the same object.
+    """
+    if any(table.fields[KEY].former for table in view.tables):
+        view = view.over(table.with_former_values() for table in view.tables)
+    mixture = view.mixture and view.mixture.as_released()
+    return view if mixture == view.mixture else view.with_mixture(mixture)

@@ -172,7 +172,7 @@ class Pipeline:
         if targets is None:
             targets = count_targets(self.maker.task, made.values, len(made.places))
         batch = Batch(self.features(made.values) if self.features else made.values)
-        batch.rows = list(map(self.view.row, made.places, made.offsets))
+        batch.rows = list(map(self.view.row, made.places, made.offsets, made.variants))
         batch.filler = filler
         batch.num_targets = 0 if filler else targets
         return batch.to(self.device, non_blocking=self.device.type == "cuda") if self.device else batch

@@ -1,6 +1,7 @@
 """The saved form of a position in an epoch. Users keep these in checkpoints, so every version must load."""
 
 import logging
+import re
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any
@@ -11,19 +12,21 @@ from wavefeed.plan.identity import differences
 from wavefeed.plan.order import Order, Position
 
 VERSION = 1  # covers the keys, and the order that is made of them
-STREAM_VERSION = 2
-MIXTURE_VERSION = 3
-"""As version 1, for an epoch that is not as long as its corpus. "costs" then ends in the epoch's rows."""
+EXTENDED_VERSION = 3
+"""As version 1, where "costs" ends in the rows of an epoch, and in `Position.used` if that is not empty."""
+STREAM_VERSIONS = (2, 4)
 NO_STATE = "this is not a loader's state. Pass what loader.state_dict() returned, whole."
 ALLOW_CHANGES = "pass allow_changes=True to load_state_dict or, under a trainer, to the loader"
-_EPOCH_ROWS = " of "  # the keys never change, because torch.distributed.checkpoint loads by them
+# The keys never change, because torch.distributed.checkpoint loads by them.
+_COSTS = re.compile(r"(?P<costs>.*?)( of (?P<rows>\d+)( using (?P<used>\d+:([0-9a-f]{2})+))?)?", re.DOTALL)
 _log = logging.getLogger("wavefeed")
 
 
 def to_state(position: Position, order: Order) -> dict[str, Any]:
     state = {"version": VERSION, "epoch": position.epoch, "consumed": position.consumed, **order.identity}
-    if order.visits != state["rows"]:
-        state |= {"version": MIXTURE_VERSION, "costs": f"{state['costs']}{_EPOCH_ROWS}{order.visits}"}
+    if position.used or order.visits != state["rows"]:
+        costs = f"{state['costs']} of {order.visits}{position.used and f' using {position.used}'}"
+        state |= {"version": EXTENDED_VERSION, "costs": costs}
     return state
 
 
@@ -32,14 +35,12 @@ def refuse_other_kind(state: object, *, is_stream: bool) -> None:
     if not isinstance(state, Mapping) or "version" not in state:
         raise SettingError(NO_STATE)
     version = state["version"]
-    if version not in (VERSION, STREAM_VERSION, MIXTURE_VERSION):
+    if version not in (VERSION, EXTENDED_VERSION, *STREAM_VERSIONS):
         raise SettingError(f"the state has version {version!r}, which this release does not know. Upgrade wavefeed.")
-    if is_stream and version != STREAM_VERSION:
+    if is_stream and version not in STREAM_VERSIONS:
         raise SettingError("the state is of epochs, and this loader is a stream. Leave steps= out, or start afresh.")
-    if not is_stream and version == STREAM_VERSION:
-        raise SettingError(
-            "the state has version 2, which is that of a stream, and this loader has epochs. Give it steps=."
-        )
+    if not is_stream and version in STREAM_VERSIONS:
+        raise SettingError("the state is that of a stream, and this loader has epochs. Give it steps=.")
 
 
 def from_state(
@@ -50,20 +51,22 @@ def from_state(
         raise SettingError(NO_STATE)
     epoch = whole_number("the state's epoch", state["epoch"], least=0)
     consumed = whole_number("the state's consumed", state["consumed"], least=0)
-    costs, _, epoch_rows = str(state["costs"]).partition(_EPOCH_ROWS)
+    found = _COSTS.fullmatch(str(state["costs"]))
+    assert found
+    costs, epoch_rows = found["costs"], found["rows"]
     state = {**state, "costs": costs}
     for candidate in chain([order], others):
         if not differences(state, candidate.identity, ""):
             if consumed >= candidate.visits:
                 raise SettingError(f"the state is damaged: it has consumed {consumed} of {candidate.visits} rows.")
-            return Position(epoch, consumed), candidate
+            return Position(epoch, consumed, used=found["used"] or ""), candidate
     changes = "; ".join(differences(state, order.identity, "{} was {!r} and is {!r}"))
     if not allow_changes:
         raise SettingError(
             f"the state is of another corpus or other settings: {changes}. Restore them or, to resume at the same "
             f"fraction of epoch {epoch}, {ALLOW_CHANGES}."
         )
-    if not epoch_rows.isdecimal():
+    if not epoch_rows:
         # An earlier release did not record the length of a mixture's epoch, which is taken to have grown with the rows.
         scale = order.visits / order.identity["rows"] if state["version"] == VERSION and "/" in costs else 1
         epoch_rows = str(max(1, round(whole_number("the state's rows", state["rows"], least=1) * scale)))

@@ -21,7 +21,7 @@ from wavefeed.workers.threads import in_threads
 _HEAD_CHARACTERS = 1 << 20
 _FIRST_LINES = re.compile(r"(?:\s*+[^\n]++\n){200}")
 _JSON_DOCUMENT = re.compile(r"\s*(\[|\{\s*\n)")
-_GROUP_ROWS = 100
+GROUP_ROWS = 100
 _LOCATING = ("audio", "start", "end", "duration", "channel")
 _KEPT_FAULTS = 100_000
 _Found = TypeVar("_Found")
@@ -192,7 +192,7 @@ class Manifest(Findings):
         """The group of each row in turn, for a shard whose rows can be read singly."""
         while True:
             self.group_bytes.append(0)
-            yield from [len(self.group_bytes) - 1] * _GROUP_ROWS
+            yield from [len(self.group_bytes) - 1] * GROUP_ROWS
 
     def fault(
         self,

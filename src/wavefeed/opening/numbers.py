@@ -26,13 +26,14 @@ _SAMPLED_ROWS = 64
 
 def with_numbers(table: Table, manifest: Manifest) -> Table:
     """Return the table with numbers in each column that holds only numbers, unless its name is of an id or a text."""
-    texts = {name: table.column(name).mapped() for name in table.columns if not _stays_text(name)}
+    texts = {name: table.column(name).mapped() for name in table.columns if not _stays_text(name, table)}
     candidates = {name: values for name, values in texts.items() if values is not None and _may_be_numbers(values)}
     if not candidates:
         return table
 
     def batches() -> Iterator[Batch]:
-        has_decimal_commas = any(";" in line and "\t" not in line for _, line in manifest.head[:3])
+        head = [] if manifest.files else manifest.head[:3]
+        has_decimal_commas = any(";" in line and "\t" not in line for _, line in head)
         numbers = {name: _as_numbers(values, has_decimal_commas) for name, values in candidates.items()}
         if found := {name: values.combine_chunks() for name, values in numbers.items() if values is not None}:
             yield found
@@ -41,8 +42,9 @@ def with_numbers(table: Table, manifest: Manifest) -> Table:
     return table.with_fields({name: table.fields[name]._replace(column=column) for name, column in numbers.items()})
 
 
-def _stays_text(name: str) -> bool:
-    is_known = name in (*SCHEMA.names, *conversations.COLUMNS) or role_of(name) in ("id", "audio", "text")
+def _stays_text(name: str, table: Table) -> bool:
+    roles = ("id", "audio", "text") if "text" in table.listed else ("id", "audio")
+    is_known = name in (*SCHEMA.names, *conversations.COLUMNS) or role_of(name) in roles
     return is_known or _IDS_AND_TEXTS.fullmatch(usual_form(name)) is not None
 
 

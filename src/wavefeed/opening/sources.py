@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from wavefeed.columns.split import rows_of_split
+from wavefeed.columns.named_splits import rows_of_split
 from wavefeed.errors import SettingError, is_list, redacted, warn
 from wavefeed.export.in_memory import FRAME_ROOT, as_dicts
 from wavefeed.faults import BadLinesWarning, DoubtWarning, FailedRowsWarning
@@ -24,6 +24,7 @@ from wavefeed.opening.annotating import Annotations, annotated, with_segments_in
 from wavefeed.opening.indexing import Indexing, Read, build_in_parallel
 from wavefeed.opening.misreadings import find_misreadings
 from wavefeed.opening.numbers import with_numbers
+from wavefeed.opening.split_names import with_splits_of_files, with_splits_of_manifests
 from wavefeed.opening.tables import table_of, with_roots_of
 from wavefeed.opening.text_files import with_text_files
 from wavefeed.storage.access import Access
@@ -100,8 +101,8 @@ def view_of_source(given: Any, options: Options) -> View:
         tables = _of_formats(found, options.engine)
     else:
         tables = [_of_object(options.manifest(Path("dataset")), given)]
-    if options.engine != "local":
-        tables = [table.with_origin(engine=options.engine) for table in tables]
+    opening = key_of([table.durations.identity for table in tables], options.split)
+    tables = [table.with_origin(engine=options.engine, opening=opening) for table in tables]
     for table in tables:
         _warn_of_omissions(table)
     if options.annotations.ending is not None and (column := options.choices.get(SEGMENTS, SEGMENTS)):
@@ -109,7 +110,7 @@ def view_of_source(given: Any, options: Options) -> View:
     if options.annotations.files:
         tables = annotated(tables, options.annotations, options.encoding, skip=options.skip)
     if options.layouts:
-        tables = [with_text_files(table, options.encoding) for table in tables]
+        tables = [with_text_files(table, options.encoding) for table in with_splits_of_manifests(tables)]
     view = restored(View(aligned(tables)))
     if any(options.choices.get(role) not in (None, role) for role in ("audio", "start", "end", "channel")):
         view = view.over(prepared.outdated(table, list(table.prepared)) for table in view.tables)
@@ -147,10 +148,17 @@ def _of_formats(found: Iterable[tuple[Manifest, str]], engine: str) -> list[Tabl
         format = with_layouts(FORMATS[name], name)
         listing = key_of(list(manifest.files), list(map(address_of, manifest.parts)), format.listing(manifest))
         sources = Sources(format.sources(manifest), listing)
-        openings.append((name, *_indexing(manifest, name, sources, format.read, format.shards(manifest))))
-    build_in_parallel([indexing for _, indexing, _ in openings], engine)
-    tables = ((name, indexing.manifest, table_of(indexing, versions)) for name, indexing, versions in openings)
-    return [with_numbers(table, manifest) if name == "csv" else table for name, manifest, table in tables]
+        is_delimited = name == "csv" or (
+            name == "folder" and any(file.suffix in (".csv", ".tsv") for file in sources.files)
+        )
+        openings.append((name, is_delimited, *_indexing(manifest, name, sources, format.read, format.shards(manifest))))
+    build_in_parallel([indexing for _, _, indexing, _ in openings], engine)
+    tables = []
+    for name, is_delimited, indexing, versions in openings:
+        manifest, table = indexing.manifest, table_of(indexing, versions)
+        table = with_numbers(table, manifest) if is_delimited else table
+        tables.append(with_splits_of_files(table, manifest, name) if manifest.layouts else table)
+    return tables
 
 
 def _of_own_format(manifest: Manifest, format: OwnFormat) -> Table:

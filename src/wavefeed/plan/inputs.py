@@ -43,7 +43,7 @@ def epochs_of(
     seed = whole_number("seed", seed, least=0)
     view = None if isinstance(rows, int) else rows
     count = rows if isinstance(rows, int) else len(rows)
-    shares = None if view is None else _shares_of(view, durations, quotas)
+    shares = None if view is None else _shares_of(view, durations, quotas, shuffle)
     if not count or (shares and not any(quota.rows for quota in shares.quotas)):
         raise Error(NO_ROWS)
     costs = budget.charged(costs)
@@ -74,11 +74,13 @@ def _levelled(costs: RowCosts) -> RowCosts:
     return RowCosts._make(None if own is None else np.full(len(own), own.max()) for own in costs)
 
 
-def _shares_of(view: View, durations: Costs | None, quotas: Sequence[Quota] | None) -> Shares | None:
-    """None for a corpus that is no mixture. What an epoch leaves out or repeats is logged."""
+def _shares_of(view: View, durations: Costs | None, quotas: Sequence[Quota] | None, shuffle: bool) -> Shares | None:
+    """None for a corpus that is no mixture. Unless it is shuffled, every row comes once, whatever the weights."""
     mixture = view.mixture
     if mixture is None:
         return None
+    if quotas is None and not shuffle:
+        mixture = mixture.unweighted()
     if durations is None and mixture.needs_seconds:
         durations = view.durations()
     if quotas is None:

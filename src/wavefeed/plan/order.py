@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ class Visit(NamedTuple):
     repeat: int = 0
     """Which of the row's visits in this epoch it is. In a stream, that is the lap."""
     variant: int | None = None
-    """Which of the task's variants it gets, such as a speed. None leaves that to the row's generator."""
+    """Which of the task's variants it gets, such as a speed. With None, the row's generator chooses."""
     draw: float | None = None
     """A number from [0, 1), which decides where the row starts if it is a random chunk."""
 
@@ -37,10 +37,12 @@ class Position:
     epoch: int
     consumed: int
     """The visits of this epoch that have been handed out. A stream is one epoch, which it counts in steps."""
+    used: str = field(default="", kw_only=True)
+    """Empty if those are the epoch's first. Else the row at which a block begins, and a bit for each of its batches."""
 
     def as_compared(self) -> dict[str, Any]:
         """What ranks compare of it, JSON-safe."""
-        return {"epoch": self.epoch, "consumed": self.consumed}
+        return {"epoch": self.epoch, "consumed": self.consumed, "used": self.used}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,14 @@
 """The plan on its own, as a batch sampler."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefeed.columns.named_splits import refuse_held_out_rows
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.distributed.agreement import check_agreement
+from wavefeed.distributed.agreement import Meeting
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.hints import with_hints
@@ -56,13 +56,14 @@ class Plan:
             view = seconds.view
             if view.has_random_starts:
                 raise SettingError("a Plan gives only rows, so random chunks would never move. Use a wavefeed.Loader.")
+            if shuffle:
+                refuse_held_out_rows(view)
             costs = RowCosts.of(view.durations, tokens, needs, len(view))
             self._order = epochs(view, costs, budget)
         else:
             costs = RowCosts.of(seconds, tokens, needs, len(seconds))
             self._order = epochs(len(seconds), costs, budget)
         self._epoch = 0
-        self._compared = False
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch that iterating gives."""
@@ -83,8 +84,8 @@ class Plan:
         return self._given_ranks or current_ranks()
 
     def _batches(self, start: Position, ranks: Ranks) -> Iterator[list[int]]:
-        if not self._compared:
-            check_agreement(self._order.identity | asdict(start), ranks, differences_between_ranks)
-            self._compared = True
-        for step in self._order.steps(start, ranks):
+        for number, step in enumerate(self._order.steps(start, ranks)):
+            if number < 2:  # as in a loader, so that one rank alone can look at the first batch
+                plan = self._order.identity | start.as_compared()
+                Meeting(plan, ranks, differences_between_ranks, brief=not number).wait()
             yield step.rows.tolist()

@@ -7,7 +7,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Container, Iterator
 from contextlib import closing
-from itertools import count
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,11 @@ from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError, warn
 from wavefeed.export.standalone import columns_in_cache, for_storing, json_line, standing_alone
 from wavefeed.faults import Fault
+from wavefeed.index.role_values import checksums
 from wavefeed.index.urls import without_signatures
 from wavefeed.manifests.formats.output import FAILED, ROWS, STATE, VERSION, read_state
 from wavefeed.manifests.json_values import plain
+from wavefeed.manifests.manifest import GROUP_ROWS
 from wavefeed.manifests.roles import original_name
 from wavefeed.opening.sources import Options, view_of_source
 from wavefeed.preparation.engines import Engine
@@ -34,6 +36,7 @@ from wavefeed.tables import prepared
 from wavefeed.tables.cut import span_columns
 from wavefeed.tables.detached import Detached, outline_of
 from wavefeed.tables.field import ROOT, Facts
+from wavefeed.tables.group_keys import GROUP_KEY
 from wavefeed.tables.side_files import SideFiles
 from wavefeed.tables.stored_fields import FORMER_CUT, PART, Parts
 from wavefeed.tables.view import View
@@ -267,7 +270,8 @@ class _Job:
 
     def _finished_rows(self) -> Iterator[Values]:
         parts, described = self._parts(), set[str]()
-        for place in map(int, np.flatnonzero(self._result_at != NO_RESULT)):
+        done = np.flatnonzero(self._result_at != NO_RESULT)
+        for place, group_key in zip(map(int, done), self._group_keys(done), strict=False):
             row = self._row(place).row()
             result = self._results[int(self._result_at[place])]
             changes = result["values"]
@@ -278,9 +282,17 @@ class _Job:
                 changes |= {original_name(column, before): before[column] for column in replaced if column in before}
                 changes |= {name: None for column in result["arrays"] for name in span_columns(column)}
             changes |= self._work.hidden_values(row, changes)
+            changes |= {} if group_key is None else {GROUP_KEY: group_key}
             changes[PART] = parts.column(np.array([place]), described)[0] if parts else None
             self._facts |= {column: self._work.facts() for column in result["arrays"]}
             yield standing_alone(row, self._side_files, changes)
+
+    def _group_keys(self, done: NDArray[np.intp]) -> Iterator[int | None]:
+        """Yield the key of each finished row's group, if the output is shards of audio."""
+        if not self._work.in_order or self._work.in_files:
+            yield from repeat(None)
+        for rows in self._view.at(done).blocks(GROUP_ROWS):
+            yield from repeat(int(checksums(rows.array("id")).to_numpy().min()), len(rows))
 
     def _parts(self) -> Parts:
         """The output's parts. An array that the job has made is of its own row, whatever the column held before."""

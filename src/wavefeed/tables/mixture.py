@@ -17,6 +17,8 @@ from wavefeed.tables.selection import positions_by_code
 _Dot = Callable[[list[float], list[float]], float]
 UNITS = ("rows", "seconds", "tokens")
 """Those in which a mixture can be weighed, in the order of `Size`."""
+AS_LARGE = "as large as the corpus"
+"""The `until` of `balance`."""
 _TIE = 1e-12  # a quota that is within this share of itself from a half could be rounded either way
 _MOST_ULPS = 8
 _MOST_TIES = 8
@@ -71,6 +73,7 @@ class Mixture:
         temperature: float,
         until: str | None,
         hours: float | None,
+        usual_until: str = "first",
     ) -> "Mixture":
         """The mixture of parts with these names, from the settings as users give them."""
         one_of("by", by, UNITS)
@@ -82,7 +85,7 @@ class Mixture:
             None if weights is None else _checked_weights(weights, names),
             by,
             real_number("temperature", temperature, above=0),
-            until or "first",
+            until or (usual_until if hours is None else "first"),
             None if hours is None else real_number("hours", hours, above=0),
         )
 
@@ -120,6 +123,16 @@ class Mixture:
                 yield from (f"{words}, and within that {inner}" for inner in part.settings(outermost=False))
             else:
                 yield words
+
+    def unweighted(self) -> Self:
+        """The same sources, with each of their rows once in an epoch."""
+        parts = tuple(part.unweighted() if isinstance(part, Mixture) else part for part in self.parts)
+        return replace(self, parts=parts, weights=None, temperature=1.0, until="first", hours=None)
+
+    def as_released(self) -> Self:
+        """The same with the epoch that release 0.2 gave to `balance`."""
+        parts = tuple(part.as_released() if isinstance(part, Mixture) else part for part in self.parts)
+        return replace(self, parts=parts, until="first" if self.until == AS_LARGE else self.until)
 
     def within(self, prefix: str, offset: int) -> Self:
         """The same mixture as a part of another, in whose view its rows begin at `offset`."""
@@ -205,6 +218,9 @@ class Mixture:
         ]
         if self.hours is not None:
             factor = self.hours * 3600 / (dot(scales, seconds) or math.inf)
+            return [scale * factor for scale in scales]
+        if self.until == AS_LARGE:
+            factor = exact.sum_in_turn(amounts) / dot(scales, amounts)
             return [scale * factor for scale in scales]
         once = max(scales) if self.until == "first" else min(filter(None, scales))
         return [scale / once for scale in scales]

@@ -70,7 +70,7 @@ class Row(Mapping[str, Any]):
 
     @property
     def variant(self) -> int | None:
-        """Which of the task's variants, such as speeds, the plan chose for this visit. None if it chose none."""
+        """Which of the task's variants, such as speeds, the loader has applied. None if the task has none."""
         return self._variant
 
     @property

@@ -42,6 +42,8 @@ class Origin:
     """The column that says where a segment ends, or would if it were added."""
     is_slow: bool = False
     """Whether its audio may be worth fetching before it is needed."""
+    opening: str = ""
+    """Equal for the tables that one call of `open` gave."""
     engine: str = "local"
     """Where its rows are probed, measured and checked."""
 
@@ -155,6 +157,8 @@ def aligned(tables: Sequence[Table]) -> list[Table]:
 
     def with_all(table: Table) -> Table:
         fields = {name: table.fields.get(name, Field(ABSENT)) for name in columns}
+        if "text" in fields and "text" not in table.columns:  # so that a task can tell that this table has no texts
+            fields["text"] = fields["text"]._replace(column=ABSENT)
         fields |= {name: fields[name]._replace(visibility=Visibility.CLEARED) for name in columns}
         fields |= {name: fields[name]._replace(visibility=Visibility.LISTED) for name in listed}
         return table.with_fields(dict.fromkeys(columns)).with_fields(fields)

@@ -225,10 +225,10 @@ class View:
         """Return the numbers of the rows at `positions`, or of all rows."""
         return self.selection.numbers(positions)
 
-    def row(self, position: int, offset: float | None = None) -> Row:
+    def row(self, position: int, offset: float | None = None, variant: int | None = None) -> Row:
         """Return a row as users get it. `offset` is where a random chunk starts in its recording."""
         table, number = self._table_with(self.selection.number(position))
-        return Row(table, number, position, offset=offset, probe_corpus=self.probe_once)
+        return Row(table, number, position, variant=variant, offset=offset, probe_corpus=self.probe_once)
 
     def rows(self) -> Iterator[Row]:
         return map(self.row, range(len(self)))

@@ -25,8 +25,8 @@ class ASR(wf.Task):
         rate: The rate that audio is resampled to. By default that of `features`, or else 16,000 Hz.
         augment: Any of `wavefeed.augment`, and functions from (samples, rate, rng) to samples, applied in turn. A
             function that can lengthen a clip gives the largest factor as its attribute `stretch`.
-        allowed_special: The special tokens that a row's text may spell, such as ["<laugh>"], or "all". Any other
-            stays plain text.
+        allowed_special: The control tokens that a row's text may spell, such as ["<sep>"], or "all". Any other stays
+            plain text. A token that was added for transcripts, such as "<laugh>", needs no mention.
     """
 
     reads_text = True

@@ -85,7 +85,13 @@ class Captioning(Task):
         self._arrays = tuple(arrays)
         if timed:
             self._speech.refuse_crop("the timed caption")
-        self._layout = Layout(tokenizer, eos_id=eos_id, audio_token_id=audio_token_id, allowed_special=allowed_special)
+        self._layout = Layout(
+            tokenizer,
+            eos_id=eos_id,
+            audio_token_id=audio_token_id,
+            allowed_special=allowed_special,
+            templates=[template],
+        )
         self._text = template.replace(PLACEHOLDER, AUDIO)
         self._slots = whole_number("slots", slots, least=1)
         self._timed = bool(timed)

@@ -60,8 +60,6 @@ class Chat(Task):
         augment, allowed_special: As for `ASR`.
     """
 
-    reads_text = True
-
     def __init__(
         self,
         processor: Any,
@@ -79,8 +77,9 @@ class Chat(Task):
         self._prompts = _templates(prompt)
         self._system = [] if system is None else [Turn("system", system)]
         self._generate = bool(generate)
+        self.reads_text = not generate
         self._max_tokens = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
-        self._tokens = ChatTokens(processor, allowed_special)
+        self._tokens = ChatTokens(processor, allowed_special, [system or "", *(one.text for one in self._prompts)])
         self._speech = ProcessorInput(extractor, self._tokens.audio_values, augment)
         self._speech.refuse_crop("the text")
         self._placeholders = Placeholders(self._tokens.placeholders_for, self._speech.rate, self._speech.reach)

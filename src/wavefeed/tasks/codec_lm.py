@@ -1,10 +1,11 @@
 """Text to speech by a plain language model, as Orpheus and Llasa train it."""
 
 import copy
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,11 +30,18 @@ from wavefeed.text.encoding import TextEncoder, Tokenizer, special_id, starts_wi
 from wavefeed.text.marks import IGNORED
 from wavefeed.text.special_tokens import AllowedSpecial
 
-_CODES_FIELD = "{codes}"
+_CODES_FIELD = re.compile(r"\{((?:\w+_)?codes)\}")
+
+
+class _Codes(NamedTuple):
+    """The codes in one column."""
+
+    column: str
+
 
 _Written = str | Sequence[str | int]
-_Piece = Template | int | None
-"""Text, a token's id, or None for the codes."""
+_Piece = Template | int | _Codes
+"""Text, a token's id, or codes."""
 
 
 class CodecLM(Task):
@@ -45,7 +53,8 @@ class CodecLM(Task):
     Args:
         tokenizer: The language model's.
         prompt, answer: Each is a text, or a list of texts and token ids, and nothing is added to it. `{name}` stands
-            for the row's value in that column. By default BOS and "{text}", and then "{codes}" and EOS.
+            for the row's value in that column, and for its codes if the name is `codes` or ends in `_codes`. By default
+            BOS and "{text}", and then "{codes}" and EOS.
         first_code_id: By default the id after the tokenizer's last.
         codebook_size: By default the one that a prepared corpus records.
         codebooks: Use only the first so many.
@@ -76,10 +85,20 @@ class CodecLM(Task):
     ) -> None:
         if generate and pack:
             raise SettingError("pack= is for training: a model generates after one row in each sequence.")
-        self._encode = TextEncoder(tokenizer, allowed_special)
         self._prompt = list(_pieces(_usual_prompt(tokenizer) if prompt is None else prompt))
         self._answer = list(_pieces(_usual_answer(tokenizer) if answer is None else answer))
-        if not self._prompt or None in self._prompt or self._answer.count(None) != 1 or self._answer[-1] is None:
+        pieces = self._prompt + self._answer
+        reserved = [
+            piece.text if isinstance(piece, Template) else piece for piece in pieces if not isinstance(piece, _Codes)
+        ]
+        self._encode = TextEncoder(tokenizer, allowed_special, reserved=reserved)
+        codes = _Codes(CODES)
+        if (
+            not self._prompt
+            or codes in self._prompt
+            or self._answer.count(codes) != 1
+            or isinstance(pieces[-1], _Codes)
+        ):
             raise SettingError("there must be a prompt, and then an answer with {codes} once and a token that ends it.")
         self._first_id = _first_id(tokenizer, first_code_id)
         self._size = None if codebook_size is None else whole_number("codebook_size", codebook_size, least=1)
@@ -139,7 +158,9 @@ class CodecLM(Task):
     def length_limits(self, corpus: Corpus) -> list[Limit]:
         """`max_tokens` or `pack`."""
         view = corpus.view
-        if len({codec["model"] for codec in prepared.kinds_of(view, CODES) if codec.get("kind") == "codes"}) > 1:
+        columns = [piece.column for piece in self._prompt + self._answer if isinstance(piece, _Codes)]
+        codecs = [codec for column in columns for codec in prepared.kinds_of(view, column)]
+        if len({codec["model"] for codec in codecs if codec.get("kind") == "codes"}) > 1:
             raise SettingError("the corpus's parts have the codes of different codecs. Prepare all alike.")
         return [Limit(self._own_lengths(view), self._max_tokens, "tokens")] if self._max_tokens else []
 
@@ -147,8 +168,9 @@ class CodecLM(Task):
         with blame(row):
             runs = [integers([])]
             for piece in pieces:
-                if piece is None:
-                    runs.append(ids_of(frames_of(codes_of(row), self._codebooks), self._first_id, self._size_for(row)))
+                if isinstance(piece, _Codes):
+                    frames = frames_of(codes_of(row, piece.column), self._codebooks)
+                    runs.append(ids_of(frames, self._first_id, self._size_for(row)))
                 else:
                     runs.append(integers([piece] if isinstance(piece, int) else self._text_ids(row, piece)))
             return np.concatenate(runs)
@@ -156,26 +178,37 @@ class CodecLM(Task):
     def _text_ids(self, row: Row, template: Template) -> list[int]:
         """Codes are often added to a tokenizer as ordinary tokens, which escaping leaves alone."""
         ids = self._encode.of_escaped(template.filled(row, self._encode.special.escaped))
+        if "text" in template.columns:
+            self._encode.refuse_unknown(row.text(), ids)
         for number in ids:
             if number >= self._first_id and number < self._first_id + self._size_for(row):
                 raise Error(f"its text gives the id {number}, which is a code's. Check the text, and first_code_id=.")
         return ids
 
     def _size_for(self, row: Row) -> int:
-        size = self._size or (row.table.prepared.get(CODES) or {}).get("codebook_size")
+        facts = (
+            row.table.prepared.get(piece.column, {})
+            for piece in self._answer + self._prompt
+            if isinstance(piece, _Codes)
+        )
+        size = self._size or next((codec["codebook_size"] for codec in facts if "codebook_size" in codec), None)
         if size is None:
             raise SettingError("these codes are not from wavefeed.prepare, so give the codec's codebook_size=.")
         return int(size)
 
     def _own_lengths(self, view: View) -> Counts:
-        return self._text_lengths(view, self._prompt) if self._generate else self._whole_lengths(view)
+        return self._lengths(view, self._prompt) if self._generate else self._whole_lengths(view)
 
     def _both_lengths(self, view: View) -> tuple[Counts, Counts]:
         whole = self._whole_lengths(view)
         return whole, self._own_lengths(view) if self._generate else whole
 
     def _whole_lengths(self, view: View) -> Counts:
-        return self._text_lengths(view, self._prompt + self._answer) + self._code_counts(view)
+        return self._lengths(view, self._prompt + self._answer)
+
+    def _lengths(self, view: View, pieces: list[_Piece]) -> Counts:
+        codes = (self._code_counts(view, piece.column) for piece in pieces if isinstance(piece, _Codes))
+        return sum(codes, self._text_lengths(view, pieces))
 
     def _text_lengths(self, view: View, pieces: list[_Piece]) -> Counts:
         encode = self._encode
@@ -191,12 +224,14 @@ class CodecLM(Task):
         )
         return counts + sum(isinstance(piece, int) for piece in pieces)
 
-    def _code_counts(self, view: View) -> Counts:
+    def _code_counts(self, view: View, column: str) -> Counts:
         codebooks = self._codebooks
-        if not are_prepared(view):
-            return sizes_of_codes(view, lambda codes: frames_of(codes, codebooks).size, ["flat codes", codebooks])
-        stored = view.gathered(lambda table, numbers: table.prepared[CODES]["codebooks"], np.int64)
-        return prepared.lengths(view, CODES) * (codebooks or stored)
+        if not are_prepared(view, column):
+            return sizes_of_codes(
+                view, lambda codes: frames_of(codes, codebooks).size, ["flat codes", codebooks], column
+            )
+        stored = view.gathered(lambda table, numbers: table.prepared[column]["codebooks"], np.int64)
+        return prepared.lengths(view, column) * (codebooks or stored)
 
 
 def _pieces(written: _Written) -> Iterator[_Piece]:
@@ -205,11 +240,9 @@ def _pieces(written: _Written) -> Iterator[_Piece]:
         if not are_texts:
             yield from (whole_number("a token's id", number, least=0) for number in run)
             continue
-        for place, text in enumerate("".join(map(str, run)).split(_CODES_FIELD)):
-            if place:
-                yield None
+        for position, text in enumerate(_CODES_FIELD.split("".join(map(str, run)))):
             if text:
-                yield Template(text)
+                yield _Codes(text) if position % 2 else Template(text)
 
 
 def _usual_prompt(tokenizer: Tokenizer) -> _Written:
@@ -221,7 +254,7 @@ def _usual_answer(tokenizer: Tokenizer) -> _Written:
     eos = special_id(tokenizer, "eos")
     if eos is None:
         raise SettingError("the tokenizer has no end token. Say what ends the codes, as in answer=['{codes}', 2].")
-    return [_CODES_FIELD, eos]
+    return ["{codes}", eos]
 
 
 def _first_id(tokenizer: Any, given: int | None) -> int:

@@ -17,7 +17,7 @@ from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.parts.codes import are_prepared, as_array, codes_of, sizes_of_codes
 from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.padding import lengths, mask, pad, round_up
-from wavefeed.tasks.parts.texts import Counts, token_counts
+from wavefeed.tasks.parts.texts import Counts, source_has, token_counts
 from wavefeed.tasks.task import Task
 from wavefeed.text.encoding import TextEncoder, Tokenizer, special_id
 from wavefeed.text.marks import IGNORED
@@ -42,7 +42,8 @@ class _Text(NamedTuple):
     """Where its padding goes."""
 
     def read(self, row: Row) -> str:
-        return "" if row.get(self.column) is None else row.text(self.column)
+        is_needed = self.column == "text" and source_has(row, "text")
+        return row.text(self.column) if is_needed or row.get(self.column) is not None else ""
 
     def counts(self, corpus: Corpus) -> Counts:
         key = ("full", self.column, self.encode.fingerprint)
@@ -54,8 +55,8 @@ class CodecTTS(Task):
 
     A row has `text`, which is spoken; `caption`, which describes the voice; and `codes`, shaped (codebooks, frames),
     as an array, as lists or as the path of a .npy file. Both texts get their tokenizer's special tokens. A corpus
-    without one of the two columns gives batches without its keys. A row without a value gets an empty text, but needs
-    one of the two.
+    without one of the two columns gives batches without its keys. A row without a caption gets an empty one. A row
+    without text is an error, unless it has a caption and is from a source that has no texts at all.
 
     Args:
         tokenizer: For the spoken text.

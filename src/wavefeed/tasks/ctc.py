@@ -6,21 +6,19 @@ from typing import Any
 import numpy as np
 
 from wavefeed.augment.chain import Augmentation
-from wavefeed.errors import Error, SettingError
-from wavefeed.tables.row import Row, blame
+from wavefeed.errors import SettingError
+from wavefeed.tables.row import Row
 from wavefeed.tasks.asr import ASR
 from wavefeed.tasks.parts.audio_input import AudioInput, standardised
 from wavefeed.tasks.parts.padding import lengths, mask, pad
-from wavefeed.text.encoding import TO_CAPITALS, special_id
 from wavefeed.text.marks import IGNORED
 from wavefeed.text.special_tokens import AllowedSpecial
 
 _EPSILON = 1e-7  # Wav2Vec2FeatureExtractor's
-_FEW_TOKENS = 4
 
 
 class CTC(ASR):
-    """Batches of `input_values`, `attention_mask` and `labels`.
+    """Batches of `input_values`, `attention_mask` and `labels`. A corpus without transcripts gives no labels.
 
     Args:
         tokenizer: The model's processor, whose settings are the defaults below, or a tokenizer. A feature extractor
@@ -55,24 +53,19 @@ class CTC(ASR):
         self._speech = AudioInput(rate=rate, augment=augment, samples_only=True)
         self._normalize = getattr(extractor, "do_normalize", True) if normalize is None else normalize
         self._masked = getattr(extractor, "return_attention_mask", True) if attention_mask is None else attention_mask
-        self._unknown = special_id(tokenizer, "unk")
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
-        with blame(row):
-            example = super().example(row, rng)
-            samples = example["speech"].values
-            ids = example.get("text", np.zeros(0))
-            if len(ids) > _FEW_TOKENS and (ids == self._unknown).mean() > 0.5:
-                raise Error(f"most of its transcript is unknown to the tokenizer. {TO_CAPITALS}")
-        return {"samples": standardised(samples, _EPSILON) if self._normalize else samples, "ids": ids}
+        example = super().example(row, rng)
+        samples = example.pop("speech").values
+        return example | {"samples": standardised(samples, _EPSILON) if self._normalize else samples}
 
     def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
         clips = [example["samples"] for example in examples]
         batch = {"input_values": pad(clips, 0)}
         if self._masked:
             batch["attention_mask"] = mask(lengths(clips), max(map(len, clips)))
-        if self._encode:
-            batch["labels"] = pad([example["ids"] for example in examples], IGNORED)
+        if "text" in examples[0]:
+            batch["labels"] = pad([example["text"] for example in examples], IGNORED)
         return batch
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
@@ -80,4 +73,4 @@ class CTC(ASR):
         return None
 
     def _is_transcribed(self, columns: Container[str]) -> bool:
-        return self._encode is not None
+        return self._encode is not None and "text" in columns

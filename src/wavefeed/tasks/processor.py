@@ -75,7 +75,7 @@ class Processor(Task):
             if self._labels:
                 return {"clip": clip, **self._labels.of(row.text())}
             self._encode.special.refuse_in(row.text())
-            self._encode(row.text())  # which warns if most of it is unknown
+            self._encode(row.text())  # which raises an error if most of it is unknown
             return {"clip": clip, "text": row.text(), "seed": int(rng.integers(2**63))}
 
     def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
@@ -115,6 +115,10 @@ def _refuse_other_families(processor: Any) -> None:
         raise SettingError(f"{name} is that of an audio LLM. Use tasks.Chat.")
     if name.startswith("Whisper"):
         raise SettingError("Whisper's labels need a language and a task. Use tasks.Whisper.")
+    if name.startswith(("Clap", "PeAudio")):
+        raise SettingError(
+            f"{name} is for a contrastive model, which takes no labels. Write a wavefeed.Task that calls it."
+        )
     if name.startswith(("Musicgen", "Parler")):
         raise SettingError(f"{name} makes no labels. Prepare the codes, and use tasks.CodecTTS.")
 

@@ -75,8 +75,6 @@ class SpeechLLM(Task):
         allowed_special, features, rate, augment: As for `ASR`.
     """
 
-    reads_text = True
-
     def __init__(
         self,
         tokenizer: Tokenizer,
@@ -107,12 +105,19 @@ class SpeechLLM(Task):
             raise SettingError(f"template must hold {{audio}} once, as {TEMPLATE!r} does.")
         self._speech = AudioInput(features=features, rate=rate, augment=augment)
         self._speech.refuse_crop("the text")
-        self._layout = Layout(tokenizer, eos_id=eos_id, audio_token_id=audio_token_id, allowed_special=allowed_special)
+        self._layout = Layout(
+            tokenizer,
+            eos_id=eos_id,
+            audio_token_id=audio_token_id,
+            allowed_special=allowed_special,
+            templates=[prompt, template or TEMPLATE],
+        )
         self._chat = template is None and bool(getattr(tokenizer, "chat_template", None))
         self._slots = slots
         self._prompt = prompt
         self._template = template or TEMPLATE
         self._generate = bool(generate)
+        self.reads_text = not generate
         self._max_tokens = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
         if pack is not None:
             self.pack_tokens = whole_number("pack", pack, least=1)
@@ -181,7 +186,9 @@ class SpeechLLM(Task):
             question = Turn("user", f"{source.prompt}\n{AUDIO}" if source.prompt else AUDIO)
             return self._script(_Dialogue([question, *(Turn("assistant", answer) for answer in answers)], None))
         text = self._template.replace("{audio}", AUDIO).replace("{prompt}", source.prompt)
-        return Script(text + ANSWER * len(answers), answers)
+        return Script(
+            text + ANSWER * len(answers), answers, questions=[] if source.prompt == self._prompt else [source.prompt]
+        )
 
     def _text_length(self, frames: dict[object, Frame], source: _Source) -> int:
         """A row's tokens without its slots. `frames` keeps those of the latest prompts."""

@@ -12,6 +12,7 @@ from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import SettingError, real_number
 from wavefeed.features.base import Features
 from wavefeed.plan.budget import UNITS, LazyCosts, as_costs, budgeted
+from wavefeed.tables.column import Seconds
 from wavefeed.tables.row import Row
 from wavefeed.tasks.parts.audio_input import AudioInput
 from wavefeed.tasks.parts.limit import Limit, refuse_rows_past, rows_within
@@ -31,7 +32,7 @@ class Task(ABC):
     batch's examples come in an order in which filling one sequence after another needs no more than were planned."""
 
     reads_text: bool = False
-    """Whether it trains on transcripts. A loader then warns of a corpus whose text lies unused in its segments."""
+    """Whether it trains on transcripts. A corpus whose text is only in its segments is then an error."""
 
     @abstractmethod
     def example(self, row: Row, rng: np.random.Generator) -> Any:
@@ -126,6 +127,14 @@ class Task(ABC):
         for audio in _audio_inputs(self).values():
             audio._refuse_unfit(corpus)
 
+    def _generate_options(self, row: Row) -> dict[str, str]:
+        """Return the arguments that make a model's `generate` begin as this row's labels do."""
+        return {}
+
+    def _as_released(self) -> Self:
+        """Return a copy with the costs of release 0.2 if they differ, for a saved state that does not match."""
+        return self
+
 
 # What the loader needs of a task. These are functions, so that no attribute of a user's subclass can hide them.
 
@@ -143,10 +152,25 @@ def refuse_unfit(task: Task, corpus: Corpus) -> None:
     refuse_rows_past(task.length_limits(corpus), corpus)
 
 
-def crop_seconds(task: Task) -> float | None:
-    """The most that the task's augmentations leave of a clip, if they cut it."""
-    longest = [audio._crop_seconds() for audio in _audio_inputs(task).values()]
-    return min(filter(None, longest), default=None)
+def heard_seconds(task: Task, durations: Seconds) -> Seconds:
+    """Return how much of clips of these durations the task's augmentations leave."""
+    crops = [crop for audio in _audio_inputs(task).values() for crop in audio._crop_seconds()]
+    return np.minimum(durations, min(crops)) if crops else durations
+
+
+def without_augmentation(task: Task) -> Task:
+    """Return the task for evaluation. The tasks that it wraps lose their augmentation too."""
+    parts: dict[str, Any] = {name: audio._for_evaluation() for name, audio in _audio_inputs(task).items()}
+    parts |= {name: without_augmentation(inner) for name, inner in vars(task).items() if isinstance(inner, Task)}
+    return task if all(part is vars(task)[name] for name, part in parts.items()) else _with_inputs(task, parts)
+
+
+def as_released(task: Task) -> Task:
+    return task._as_released()
+
+
+def generate_options(task: Task, row: Row) -> dict[str, str]:
+    return task._generate_options(row)
 
 
 def leaving_features(task: Task) -> tuple[Task, list[Features]]:

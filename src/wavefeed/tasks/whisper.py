@@ -1,7 +1,8 @@
 """Hugging Face's Whisper."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import copy
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.parts.audio_input import AudioInput, ClipInput, windows_transposed
 from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.padding import integers, mask, pad
-from wavefeed.tasks.parts.texts import Counts, text_or, token_counts
+from wavefeed.tasks.parts.texts import Counts, source_has, text_or, token_counts
 from wavefeed.tasks.parts.whisper_labels import (
     TASKS,
     Sequences,
@@ -32,6 +33,7 @@ from wavefeed.timeline.windows import PREVIOUS_TEXT
 _SECONDS = 30
 _LATEST_SECONDS = 0.1  # by which a segment may end past its row
 _SAMPLED_ROWS = 32
+_TRANSLATION = "translation"
 _USE_WINDOWS = "Make the rows with corpus.windows(30)"
 
 
@@ -58,12 +60,13 @@ class Whisper(Task):
         language: A code, a tag such as "en-US" or a name, for rows without a `language` column. By default the
             tokenizer's.
         task: "transcribe" or "translate", for rows without a `task` column. By default the tokenizer's, or the first.
+            To translate, the labels are a row's `translation`, or its `text` if its corpus has no such column.
         timestamps: The share of the rows with `segments` whose labels give their times, or True or False. By default
             only a transcript that spells its times, as in "<|0.00|> Hello.<|1.20|>", gives them.
         context: The share of the rows whose `previous_text` comes before their labels, or True or False. Batches then
             have `decoder_input_ids` too.
-        leading_space: Begin the text of plain labels with a space, as the model learnt it. By default only with
-            `timestamps` or `context`, whose texts always do.
+        leading_space: Begin the text of plain labels with a space, as the model learnt it. By default it has one
+            unless its script has no spaces, as in Chinese, Japanese and Thai.
         long_form: Give whole recordings for `generate`, as `input_features` and `attention_mask`, without labels.
         n_mels: By default the processor's, or else 80.
         max_tokens: The longest labels that the model takes.
@@ -94,7 +97,8 @@ class Whisper(Task):
         self._sequences.prefix(self._language or "en", self._task)  # which refuses either now, if it is unknown
         self._timestamps = None if timestamps is None else _share_of_rows("timestamps", timestamps)
         self._context = _share_of_rows("context", context)
-        self._leading_space = bool(self._timestamps or self._context) if leading_space is None else bool(leading_space)
+        self._leading_space = None if leading_space is None else bool(leading_space)
+        self._sequences.always_spaced = bool(leading_space)
         self._max_tokens = whole_number("max_tokens", max_tokens, least=1)
         self._long_form = bool(long_form)
         self.reads_text = not long_form
@@ -112,7 +116,7 @@ class Whisper(Task):
             if self._long_form:
                 frames = whole_recording(self._features, clip.values)
                 return {"clip": ClipInput(frames, self._features.frame_count(clip.length))}
-            if "text" not in row:
+            if not self._has_labels(row):
                 return {"clip": clip}
             self._speech.refuse_crop("the transcript")
             return {"clip": clip} | self._drawn_labels(self._target(row), clip.time_scale, rng)
@@ -134,15 +138,36 @@ class Whisper(Task):
         """30 s, and the longest labels that a row can get. With `long_form`, its duration if that is more."""
         if self._long_form:
             return lambda: np.maximum(self._speech.most_seconds(corpus.durations), _SECONDS), None
-        return np.full(len(corpus), float(_SECONDS)), self._lengths(corpus) if "text" in corpus.columns else None
+        return np.full(len(corpus), float(_SECONDS)), self._lengths(corpus) if self._has_labels(
+            corpus.columns
+        ) else None
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
         """30 s, and `max_tokens`."""
         limits = self._speech.limits(lambda: corpus.durations)
-        if "text" in corpus.columns and not self._long_form:
+        if self._has_labels(corpus.columns) and not self._long_form:
             self._refuse_without_columns(corpus)
             limits.append(Limit(self._lengths(corpus), self._max_tokens, "tokens"))
         return limits
+
+    def _generate_options(self, row: Row) -> dict[str, str]:
+        if self._sequences.is_english_only:
+            return {}
+        options = {"task": text_or(row, "task", self._task)}
+        if language := self._language_of(row):
+            options["language"] = self._sequences.spelling(self._sequences.prefix(language, options["task"])[0])
+        return options
+
+    def _as_released(self) -> Self:
+        released = copy.copy(self)
+        released._sequences = copy.copy(self._sequences)
+        released._sequences.always_spaced = True
+        if self._leading_space is None:
+            released._leading_space = bool(self._timestamps or self._context)
+        return released
+
+    def _has_labels(self, columns: Container[str]) -> bool:
+        return "text" in columns or (_TRANSLATION in columns and self._task == "translate")
 
     def _refuse_without_columns(self, corpus: Corpus) -> None:
         if self._context and PREVIOUS_TEXT not in corpus.columns:
@@ -153,17 +178,24 @@ class Whisper(Task):
                 raise SettingError(f"timestamps= needs rows with {SEGMENTS!r}. {_USE_WINDOWS}.")
 
     def _lengths(self, corpus: Corpus) -> Counts:
-        settings = (self._timestamps, bool(self._context), self._leading_space, self._max_tokens)
+        settings = (
+            self._timestamps,
+            bool(self._context),
+            self._leading_space,
+            self._sequences.always_spaced,
+            self._max_tokens,
+        )
         key = (self._language, self._task, settings, self._sequences.encode.fingerprint)
         return token_counts(corpus, self._target, self._most_tokens, "whisper", key)
 
     def _target(self, row: Row) -> _Target:
-        text = row.text()
+        task = text_or(row, "task", self._task)
+        text = _translation(row) if task == "translate" else row.text()
         segments = row.get(SEGMENTS)
         context = text_or(row, PREVIOUS_TEXT, "").strip() if self._context else ""
         if not text.strip() and isinstance(segments, list) and not has_text(segments):
             return _Target(None, "", None, 0, context)
-        prefix = self._sequences.prefix(self._language_of(row), text_or(row, "task", self._task))
+        prefix = self._sequences.prefix(self._language_of(row), task)
         timed = None
         timed_share = self._timestamps or 0
         if has_time_marks(text):
@@ -174,8 +206,8 @@ class Whisper(Task):
             timed = timed_in_segments(segments, text, row.duration)
         if timed and timed_share and max(own.end or own.start for own in timed) > row.duration + _LATEST_SECONDS:
             raise Error(f"its times reach past its {row.duration:g} s. They must count from the row's own start.")
-        if self._leading_space and text.strip():
-            text = f" {text.strip()}"
+        if self._leading_space is not False and text.strip():
+            text = self._sequences.spaced(text.strip())
         return _Target(prefix, text, timed, timed_share if timed else 0, context)
 
     def _language_of(self, row: Row) -> str:
@@ -221,6 +253,17 @@ class Whisper(Task):
         targets = sequence[1:].copy()
         targets[:context_tokens] = IGNORED
         return {"labels": targets, "decoder_input_ids": sequence[:-1]}
+
+
+def _translation(row: Row) -> str:
+    """Return the text to translate into. The row's `text` stays if it is the translation, perhaps normalised."""
+    if not source_has(row, _TRANSLATION):
+        return row.text()
+    if row.get(_TRANSLATION) is None:
+        raise Error(f"its task is to translate, but it has no {_TRANSLATION!r}. Give it one, or remove the row.")
+    translation, text = row.text(_TRANSLATION), text_or(row, "text", "")
+    letters = {"".join(filter(str.isalnum, spelt.casefold())) for spelt in (translation, text)}
+    return text if text and len(letters) == 1 else translation
 
 
 def _share_of_rows(name: str, value: float) -> float:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from wavefeed.errors import Error, warn
+from wavefeed.errors import Error
 from wavefeed.text.marks import ANSWER, Turn
 
 Render = Callable[[Sequence[Turn], bool], str]
@@ -87,19 +87,24 @@ def text_and_answers(
     if answers is None:
         answers = [_rewritten(text, render, turns, place, end_tokens, generate) for place in places]
     for place, answer in zip(places, answers, strict=True):
-        check_extras(turns[place], text[answer.start : answer.end], is_last=place == len(turns) - 1)
+        check_extras(
+            turns[place], text[answer.start : answer.end], needs_reasoning=place == len(turns) - 1 and not generate
+        )
     return text, answers
 
 
-def check_extras(turn: Turn, text: str, *, is_last: bool) -> None:
+def check_extras(turn: Turn, text: str, *, needs_reasoning: bool) -> None:
     """Make sure that an answer's text lost nothing. Many templates drop the reasoning of earlier turns on purpose."""
     if not turn.extras:
         return
     if any(call["function"]["name"] not in text for call in turn.extras.get("tool_calls", ())):
         raise Error("an answer calls a tool, but there is no chat template that writes calls. Use one that does.")
     reasonings = [str(turn.extras[name]).strip() for name in _REASONING if name in turn.extras]
-    if is_last and not all(reasoning in text for reasoning in reasonings):
-        warn("Some answers have reasoning, but there is no chat template that writes it, so it is not trained on.")
+    if needs_reasoning and turn.trained and not all(reasoning in text for reasoning in reasonings):
+        raise Error(
+            "an answer has reasoning, but there is no chat template that writes it. Use a template that does, move the "
+            "reasoning into the answer's content, or remove it with corpus.with_columns(messages=...)."
+        )
 
 
 def _marked(turns: Sequence[Turn], places: Sequence[int]) -> list[Turn]:

@@ -4,20 +4,20 @@ import copy
 import hashlib
 import inspect
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, Protocol
 
 import cloudpickle
 
-from wavefeed.errors import SettingError, warn
+from wavefeed.errors import Error, SettingError
 from wavefeed.text.marks import BREAK
-from wavefeed.text.special_tokens import AllowedSpecial, SpecialTokens, ignoring_breaks
+from wavefeed.text.special_tokens import AllowedSpecial, Reserved, SpecialTokens, ignoring_breaks
 from wavefeed.text.word_counts import Count, WordCounts, cuts_at_spaces
 
 Encode = Callable[[str], list[int]]
-TO_CAPITALS = "If the vocabulary is in capitals, use corpus.with_columns(text=lambda row: row['text'].upper())."
+_TO_CAPITALS = "If the vocabulary is in capitals, use corpus.with_columns(text=lambda row: row['text'].upper())."
 _SPELT_UNKNOWN = ("<unk>", "[unk]")
 _FEW_LETTERS = 4
 
@@ -32,11 +32,12 @@ class Tokenizer(Protocol):
 class Encoder:
     """Any kind of tokenizer, as a function from a row's text to its ids: no BOS, EOS, padding, cut or sampling.
 
-    A special token that the text spells stays text. A text that is mostly unknown to the tokenizer gives a warning.
+    A control token that the text spells stays text, and a token that was added for transcripts, such as "<laugh>",
+    becomes that token. A text that is mostly unknown to the tokenizer is an error.
 
     Args:
         tokenizer: A Hugging Face tokenizer, a SentencePiece processor, or anything with `encode(str) -> list[int]`.
-        allowed_special: The special tokens that a text may spell, such as ["<laugh>"], or "all".
+        allowed_special: The control tokens that a text may spell, such as ["<sep>"], or "all".
     """
 
     def __init__(self, tokenizer: Tokenizer, *, allowed_special: AllowedSpecial = ()) -> None:
@@ -61,37 +62,43 @@ class TextEncoder:
     With `wrapped`, ids have the special tokens that the tokenizer puts round a model's input.
     """
 
-    def __init__(self, tokenizer: Tokenizer, allowed_special: AllowedSpecial = (), *, wrapped: bool = False) -> None:
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        allowed_special: AllowedSpecial = (),
+        *,
+        wrapped: bool = False,
+        reserved: Reserved = (),
+    ) -> None:
         self.tokenizer = tokenizer
         self._wrapped = wrapped
         self._encode = _encoder(tokenizer, special_tokens=wrapped)
         self._encode_bare = _encoder(tokenizer, special_tokens=False) if wrapped else self._encode
         self._unknown = special_id(tokenizer, "unk")
-        self.special = SpecialTokens(tokenizer, allowed_special)
+        self.special = SpecialTokens(tokenizer, allowed_special, reserved)
 
     def __call__(self, text: str) -> list[int]:
         """The ids of a row's text."""
-        return self.of_escaped(self.special.escaped(text))
+        ids = self.of_escaped(self.special.escaped(text))
+        self.refuse_unknown(text, ids)
+        return ids
 
     def of_escaped(self, text: str) -> list[int]:
         """The ids of a text in which whatever came from a row has been through `special.escaped`."""
-        ids = self._with_breaks(text) if BREAK in text else self._encode(text)
-        self.warn_if_unknown(text, ids)
-        return ids
+        return self._with_breaks(text) if BREAK in text else self._encode(text)
 
     def count(self, text: str) -> int:
         """The number of ids that a row's text has."""
         return self.count_of_escaped(self.special.escaped(text))
 
     def count_of_escaped(self, text: str) -> int:
-        """The length of `of_escaped`, without its warning."""
+        """The length of `of_escaped`."""
         return len(self._with_breaks(text)) if BREAK in text else self._count(text)
 
-    def warn_if_unknown(self, text: str, ids: list[int]) -> None:
-        """Warn if most of a text is unknown to the tokenizer. `ids` hold the text's, and perhaps others."""
+    def refuse_unknown(self, text: str, ids: Container[int]) -> None:
+        """Raise an error if most of a text is unknown to the tokenizer. `ids` hold the text's, and perhaps others."""
         if self._unknown is not None and self._unknown in ids and self._is_mostly_unknown(text):
-            self._unknown = None  # once is enough
-            warn(f"Most of a row's text is unknown to the tokenizer: {reprlib.repr(text)}. {TO_CAPITALS}")
+            raise Error(f"most of the text {reprlib.repr(text)} is unknown to the tokenizer. {_TO_CAPITALS}")
 
     @property
     def fingerprint(self) -> str:

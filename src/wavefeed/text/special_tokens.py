@@ -5,24 +5,32 @@ from collections.abc import Collection
 from typing import Any
 
 from wavefeed.errors import Error, SettingError, warn
+from wavefeed.text.control_tokens import is_named_as_control, tokens_in_use
 from wavefeed.text.marks import BREAK
 
 AllowedSpecial = Collection[str] | str
-"""The special tokens that a row's text may spell, or "all"."""
+"""The control tokens that a row's text may spell, or "all"."""
+Reserved = Collection[str | int]
+"""The templates and the token ids from which a task builds its sequences."""
 
 
 class SpecialTokens:
     """The special tokens of a Hugging Face tokenizer that a row's text must not give. Other tokenizers parse none.
 
-    The unknown token is not among them: it controls nothing, and transcripts spell it on purpose.
+    They are its control tokens. The unknown token and tokens such as "<laugh>" control nothing, and transcripts spell
+    them on purpose.
     """
 
-    def __init__(self, tokenizer: Any, allowed: AllowedSpecial) -> None:
+    def __init__(self, tokenizer: Any, allowed: AllowedSpecial, reserved: Reserved = ()) -> None:
         if isinstance(allowed, str) and allowed != "all":
             raise SettingError(f"allowed_special must be 'all' or a list of tokens, such as [{allowed!r}].")
         self.ids = _special_ids(tokenizer)
         """All of them, whether allowed or not, by their spellings."""
-        self.allowed = sorted(self.ids if allowed == "all" else allowed)
+        numbers = {part for part in reserved if isinstance(part, int)}
+        in_use = tokens_in_use(tokenizer, self.ids, [part for part in reserved if isinstance(part, str)])
+        self._in_use = {token: number for token, number in self.ids.items() if token in in_use or number in numbers}
+        for_text = [token for token in self.ids if token not in self._in_use and not is_named_as_control(token)]
+        self.allowed = sorted(self.ids if allowed == "all" else {*allowed, *for_text})
         # A token of one character cannot be told from that character.
         self._barred = {token: number for token, number in self.ids.items() if len(token) > 1}
         for token in self.allowed:
@@ -43,10 +51,11 @@ class SpecialTokens:
         """`text` with `BREAK` inside each barred token."""
         for place, token in reversed(self.spelt_in(text)):
             text = text[: place + 1] + BREAK + text[place + 1 :]
-            warn(
-                f"A row's text spells the special token {token!r}, which is encoded as plain text. If it stands for "
-                f"the token, pass allowed_special=[{token!r}] to the task."
-            )
+            if token not in self._in_use:
+                warn(
+                    f"A row's text spells {token!r}, which has the name of a control token and is encoded as plain "
+                    f"text. If it stands for the token, pass allowed_special=[{token!r}] to the task."
+                )
         return text
 
     def refuse_in(self, text: str) -> None:

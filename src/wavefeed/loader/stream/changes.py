@@ -9,12 +9,16 @@ from wavefeed.plan.stream.queues import Header
 
 
 class Resumed(NamedTuple):
-    """Where one source goes on."""
+    """Where one source resumes."""
 
     taken: list[int]
     lead: float = 0.0
     change: str | None = None
-    outcome: str = "It starts at its top."
+    starts_again: bool = False
+
+    @property
+    def outcome(self) -> str:
+        return "It starts at its top, in a new order." if self.starts_again else "It resumes where it was."
 
 
 def matched(
@@ -41,19 +45,20 @@ def resumed(name: str, saved: SavedSource | None, laps: Laps) -> Resumed:
     header = laps.queues.header
     top = [0] * len(header.sizes)
     if saved is None:
-        return Resumed(top, change=f"the source {name!r} is new")
+        return Resumed(top, change=f"the source {name!r} is new", starts_again=True)
     if saved.has_same_rows(header):
         return Resumed(saved.taken, saved.lead)
-    goes_on = "It goes on where it was."
     if saved.has_same_queues(header):
         change = f"the rows of the source {name!r} have another order or slightly other lengths"
-        return Resumed(saved.taken, saved.lead, change, goes_on)
+        return Resumed(saved.taken, saved.lead, change)
     before = sum(saved.sizes)
     if saved.has_only_lost_rows(header):
         change = f"the source {name!r} has lost {before - laps.queues.rows:,} of its {before:,} rows"
-        return Resumed(saved.taken_of(laps), saved.lead, change, goes_on)
+        if not saved.has_same_zones(header):
+            change += ", and has other groups in its shards" + (", so some rows may repeat" if saved.zones > 1 else "")
+        return Resumed(saved.taken_of(laps), saved.lead, change)
     change = f"the source {name!r} has other rows or other lengths ({before:,} rows before, {laps.queues.rows:,} now)"
-    return Resumed(top, change=change)
+    return Resumed(top, change=change, starts_again=True)
 
 
 def changes_of_mixture(

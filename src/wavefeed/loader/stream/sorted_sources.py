@@ -28,7 +28,7 @@ from wavefeed.tables.column import Numbers
 from wavefeed.tables.view import SourceRows, View
 from wavefeed.tasks.task import Task
 
-_VERSION = 1  # of the files, and of what our own tasks make of a row's cost
+_VERSION = 2  # of the files, and of what our own tasks make of a row's cost
 _SPOT_ROWS = 32
 
 
@@ -62,10 +62,6 @@ class Sorting:
             found.append(self._cached(source, layout, seen))
         self._costs(spots)  # for what the task refuses of the sources together
         return found
-
-    def sample(self) -> View:
-        """All rows of a small corpus, and a few of each source of a large one."""
-        return self.view.at(np.concatenate(self._spots)) if self.view.is_large else self.view
 
     def _costs(self, rows: View, *, refusing: bool = True) -> tuple[TaskCosts, dict[int, Fault]]:
         return stream_costs(Corpus(rows), self.task, self.needs, skip=self.skip, refusing=refusing)

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from wavefeed.distributed.ranks import Ranks
 from wavefeed.errors import Error, SettingError
-from wavefeed.faults import Fault, Place
-from wavefeed.loader.migrations import with_former_keys
-from wavefeed.loader.state import ALLOW_CHANGES
+from wavefeed.faults import Place
+from wavefeed.loader import migrations
+from wavefeed.loader.cursor import StreamCursor
+from wavefeed.loader.sampler import Sampler
+from wavefeed.loader.state import ALLOW_CHANGES, refuse_other_kind
 from wavefeed.loader.stream.changes import Resumed, changes_of_mixture, matched, resumed
-from wavefeed.loader.stream.saved import Naming, Saved, SavedSource
+from wavefeed.loader.stream.saved import MATCHES, Naming, Saved, SavedSource
 from wavefeed.loader.stream.sorted_sources import Sorted, Sorting
 from wavefeed.loader.stream.survey import Layout
 from wavefeed.loader.stream.weights import GivenWeights, Weighing
@@ -25,13 +28,17 @@ from wavefeed.plan.stream.queues import Queues
 from wavefeed.plan.stream.source import Source
 from wavefeed.plan.stream.stream_order import Settings, StreamOrder, StreamPosition
 from wavefeed.tables.view import SourceRows, View
-from wavefeed.tasks.task import Task
+from wavefeed.tasks.task import Task, as_released, heard_seconds
 
 _log = logging.getLogger("wavefeed")
 
 
-class Stream:
+class Stream(Sampler):
     """`order` is replaced when a state is loaded, as that says how its sources were sorted and shuffled."""
+
+    order: StreamOrder
+    cursor: StreamCursor
+    plans_variants = True
 
     def __init__(self, view: View, task: Task, settings: Settings, *, skip: bool) -> None:
         if not settings.bucket:
@@ -45,9 +52,8 @@ class Stream:
         self._usual_layout = Layout(tuple(unit for unit in UNITS if getattr(needs, unit)))
         sorting = self._sorting([self._usual_layout])
         self._sorted = sorting.sorted([self._usual_layout] * len(self._sources))
-        self.sample = sorting.sample()
-        """Rows that stand for all, and are few enough for a pass."""
-        self._weighing = Weighing(view, self._sources, [own.queues for own in self._sorted], skip=skip)
+        queues = [one.queues for one in self._sorted]
+        self._weighing = Weighing(view, self._sources, queues, partial(heard_seconds, task), skip=skip)
         self._namings = [
             Naming(source.name, source.view.trimmed().name not in source.name, share)
             for source, share in zip(self._sources, self._weighing.settings(), strict=True)
@@ -58,45 +64,64 @@ class Stream:
         if small := [source.name for source, batches in batches_of_each if batches < NEARLY_A_BATCH]:
             others = f" Nor do {len(small) - 1:,} more." if len(small) > 1 else ""
             _log.warning("The source %r does not fill a batch, and no batch has a row twice.%s", small[0], others)
-
-    def bad_rows(self) -> dict[int, Fault]:
-        """The rows whose costs cannot be found, by their places."""
+        self.cursor = StreamCursor(self.order.start)
         each = zip(self._sources, self._sorted, strict=True)
-        return {int(source.positions[row]): fault for source, own in each for row, fault in own.bad.items()}
+        self.bad = {int(source.positions[row]): fault for source, one in each for row, fault in one.bad.items()}
+        lengths = ((one.sizes, one.longest().seconds) for one in queues)
+        self.rows_without_audio = sum(
+            int(sizes[seconds == 0].sum()) for sizes, seconds in lengths if seconds is not None
+        )
 
-    def rows_without_audio(self) -> int:
-        lengths = ((own.queues.sizes, own.queues.longest().seconds) for own in self._sorted)
-        return sum(int(sizes[seconds == 0].sum()) for sizes, seconds in lengths if seconds is not None)
+    def rows_in_all(self, ranks: Ranks) -> int:
+        return self.order.visits * ranks.world_size
 
-    def weighted(self, position: Position, given: GivenWeights) -> StreamPosition:
-        assert isinstance(position, StreamPosition)
-        weights = self._weighing.checked(given)
-        if weights == position.weights:
-            return position
-        return self.order.reweighted(position, self._weighing.rates(weights), weights)
+    def describe(self, steps: str) -> str:
+        return f"{steps}; at step {self.cursor.position.consumed:,}"
+
+    def set_weights(self, weights: GivenWeights) -> None:
+        checked = self._weighing.checked(weights)
+
+        def weighted(position: Position) -> Position:
+            assert isinstance(position, StreamPosition)
+            if checked == position.weights:
+                return position
+            return self.order.reweighted(position, self._weighing.rates(checked), checked)
+
+        self.cursor.change(weighted)
 
     def state_at(self, position: Position) -> dict[str, Any]:
+        now = self.cursor.position
         assert isinstance(position, StreamPosition)
+        assert isinstance(now, StreamPosition)
+        position = self.order.reweighted(position, now.rates, now.weights)
         order = self.order
         taken = [position.progress.taken[own].tolist() for own in order.kinds.queues_of()]
         weights = position.weights or [None] * len(taken)
         sources = map(SavedSource.of, self._namings, order.laps, taken, position.progress.leads.tolist(), weights)
         return Saved(position.consumed, self._settings.as_saved(), list(sources)).as_state()
 
-    def as_saved(self, state: Mapping[str, Any]) -> "Stream":
-        """This stream, or the one with the keys of an earlier release if `state` has the same rows under those."""
-        saved = Saved.of(state, list(self._settings.as_saved())).sources
+    def load(self, saved: Mapping[str, Any], *, allow_changes: bool) -> None:
+        refuse_other_kind(saved, is_stream=True)
+        stream = self._as_saved(Saved.of(saved, list(self._settings.as_saved())).sources)
+        position = stream._position_of(saved, allow_changes=allow_changes)
+        vars(self).update(vars(stream), cursor=self.cursor)
+        self.cursor.load(position)
 
-        def count_known(stream: Stream) -> int:
-            digests = {one.queues.header.digests["rows"] for one in stream._sorted}
-            return sum(source.digests["rows"] in digests for source in saved)
+    def _as_saved(self, saved: Sequence[SavedSource]) -> "Stream":
+        """Return this stream, or the one that an earlier release made if more of the saved sources match that."""
 
-        former = with_former_keys(self._view) if count_known(self) < len(saved) else None
-        others = [] if former is None else [Stream(former, self._task, self._settings, skip=self._skip)]
-        return max([self, *others], key=count_known)
+        def count_matches(stream: Stream) -> int:
+            headers = [one.queues.header for one in stream._sorted]
+            each = zip(matched(saved, stream._namings, headers), stream._namings, headers, strict=True)
+            return sum(match.count_matches(naming, header) for match, naming, header in each if match)
 
-    def load(self, state: Mapping[str, Any], *, allow_changes: bool) -> StreamPosition:
-        """The position that `state` holds. If it is refused, nothing changes."""
+        view, task = migrations.as_released(self._view), as_released(self._task)
+        if (view is self._view and task is self._task) or count_matches(self) == MATCHES * len(saved):
+            return self
+        return max([self, Stream(view, task, self._settings, skip=self._skip)], key=count_matches)
+
+    def _position_of(self, state: Mapping[str, Any], *, allow_changes: bool) -> StreamPosition:
+        """Return the position that `state` holds, and take the order that it is in."""
         settings = self._settings.as_saved()
         saved = Saved.of(state, list(settings))
         if saved.settings["seed"] != settings["seed"]:
@@ -140,7 +165,7 @@ class Stream:
     def _resumed(
         self, saved: Sequence[SavedSource], matches: Sequence[SavedSource | None]
     ) -> tuple[StreamOrder, list[Resumed]]:
-        """A source that goes on stays sorted as it was. One that starts at its top is sorted in the usual way."""
+        """A source that resumes stays sorted as it was. One that starts again is sorted as usual, and reshuffled."""
         unused = count(max((source.salt for source in saved), default=-1) + 1)
         salts = [match.salt if match else next(unused) for match in matches]
         usual = [Layout(tuple(own.queues.header.units), own.queues.header.zones) for own in self._sorted]
@@ -151,8 +176,11 @@ class Stream:
             as_saved = self._sorting(asked).sorted(asked)
         order = self._order_of(as_saved, salts)
         each = list(map(resumed, (naming.name for naming in self._namings), matches, order.laps))
+        again = [number for number, one in enumerate(each) if one.starts_again and matches[number]]
+        for number in again:
+            salts[number] = next(unused)
         for number, own in enumerate(each):
-            if not any(own.taken) and own.change and layouts[number] != usual[number]:
+            if own.starts_again and layouts[number] != usual[number]:
                 as_saved[number] = self._sorted[number]
                 each[number] = own._replace(taken=[0] * len(self._sorted[number].queues))
             elif not set(self._usual_layout.units) <= set(layouts[number].units):
@@ -161,7 +189,7 @@ class Stream:
                     self._namings[number].name,
                     layouts[number].units[0],
                 )
-        return (order if layouts == usual else self._order_of(as_saved, salts)), each
+        return (order if layouts == usual and not again else self._order_of(as_saved, salts)), each
 
     def _sorting(self, layouts: Sequence[Layout]) -> Sorting:
         units = {unit for layout in (self._usual_layout, *layouts) for unit in layout.units}

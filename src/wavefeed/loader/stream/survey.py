@@ -10,7 +10,8 @@ from wavefeed.faults import Fault
 from wavefeed.loader.costs import TaskCosts
 from wavefeed.plan.stream.queues import Header
 from wavefeed.plan.stream.sorting import Shards, Sorter, Stretch
-from wavefeed.tables.column import Numbers
+from wavefeed.tables.column import Column, Numbers
+from wavefeed.tables.group_keys import group_keys
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 
@@ -45,33 +46,22 @@ def surveyed(stretches: Iterable[Costed], layout: Layout, rivals: int, scratch: 
 
 
 class _Groups:
-    """A group of rows in a shard is known by the least of their keys, which no filter changes."""
+    """Finds each row's group in its shard, and which groups are used."""
 
     def __init__(self) -> None:
         self.used: dict[Table, NDArray[np.bool_]] = {}
-        self._keys: dict[Table, NDArray[np.uint32]] = {}
+        self._keys: dict[Table, Column] = {}
 
     def homes(self, table: Table, numbers: Numbers) -> NDArray[np.uint32]:
         """The key of each row's group, or its own if it is in none."""
-        homes = table.keys(numbers)
+        if table not in self._keys:
+            self._keys[table] = group_keys(table)
         groups = table.groups(numbers)
-        is_grouped = groups >= 0
-        if is_grouped.any():
-            if table not in self.used:
-                self._keys[table] = _least_keys(table)
-                self.used[table] = np.zeros(len(table.origin.summary.group_bytes), bool)
-            self.used[table][groups[is_grouped]] = True
-            homes[is_grouped] = self._keys[table][groups[is_grouped]]
-        return homes
+        if (groups >= 0).any():
+            used = self.used.setdefault(table, np.zeros(len(table.origin.summary.group_bytes), bool))
+            used[groups[groups >= 0]] = True
+        keys = self._keys[table].numbers(numbers, np.int64, -1)
+        return np.where(keys < 0, table.keys(numbers), keys).astype(np.uint32)
 
     def held_bytes(self) -> int:
         return sum(int(np.array(table.origin.summary.group_bytes)[used].sum()) for table, used in self.used.items())
-
-
-def _least_keys(table: Table) -> NDArray[np.uint32]:
-    least = np.full(
-        len(table.origin.summary.group_bytes) + 1, np.iinfo(np.uint32).max, np.uint32
-    )  # the last is for group -1
-    for stretch in View([table]).blocks():
-        np.minimum.at(least, table.groups(stretch.numbers()), stretch.keys())
-    return least

@@ -1,7 +1,7 @@
 """From weights, which users give in seconds, rows or tokens, to how often each source is gone through."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,16 +9,22 @@ import numpy as np
 from wavefeed import exact
 from wavefeed.errors import SettingError, real_number
 from wavefeed.plan.stream.queues import Queues
+from wavefeed.tables.column import Seconds
 from wavefeed.tables.mixture import UNITS, Mixture, Size, nothing_to_weigh
 from wavefeed.tables.view import SourceRows, View
 
 GivenWeights = Mapping[str, float] | Iterable[float]
+_Heard = Callable[[Seconds], Seconds]
 
 
 class Weighing:
     """It is given the sources that have rows, and each list that it takes or gives has one entry for each of those."""
 
-    def __init__(self, view: View, sources: Sequence[SourceRows], queues: Sequence[Queues], *, skip: bool) -> None:
+    def __init__(
+        self, view: View, sources: Sequence[SourceRows], queues: Sequence[Queues], heard: _Heard, *, skip: bool
+    ) -> None:
+        """`heard` gives the seconds that the model gets of rows of some durations."""
+        self._heard = heard
         self._view = view
         self._sources = sources
         self._queues = queues
@@ -100,11 +106,12 @@ class Weighing:
 
         def microseconds() -> int:
             each = (rows.readable_durations() if self._skip else rows.durations() for rows in own.blocks())
-            return sum(int(exact.microseconds(np.nan_to_num(seconds)).sum()) for seconds in each)
+            return sum(int(exact.microseconds(self._heard(np.nan_to_num(seconds))).sum()) for seconds in each)
 
         if not self._view.is_large:
             return microseconds() / 1e6
-        file = own.cached(".total", [], [queues.header.members], lambda out: out.write(b"%d" % microseconds()))
+        key = [queues.header.members, str(self._heard(np.array([np.inf])))]
+        file = own.cached(".total", [], key, lambda out: out.write(b"%d" % microseconds()))
         return int(file.read_bytes()) / 1e6
 
 

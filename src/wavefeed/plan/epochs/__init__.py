@@ -1,1 +1,1 @@
-"""The order of epochs. Saved states of version 1 rely on every detail of it, so it is frozen."""
+"""The order of epochs. Saved states rely on every detail of its sequence of batches, so that is frozen."""

@@ -27,6 +27,10 @@ class Epoch:
     """In a mixture, which of its row's visits each of `rows` is."""
     variants: NDArray[np.int32] | None = None
     """Where rows have variants, such as speeds, the one that each of `rows` takes."""
+    longest: NDArray[np.float32] | None = None
+    """The cost of each batch's longest row, if the ranks of a step are to get similar ones."""
+    block_steps: int = 1
+    """How many steps of batches are sorted together for that."""
 
 
 def shuffled_epoch(shape: Shape, seed: int, epoch: int) -> Epoch:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from wavefeed.distributed.ranks import Ranks
+from wavefeed.plan.epochs.deal import Rest
 from wavefeed.plan.epochs.epoch import Epoch
 from wavefeed.plan.epochs.heaviest import heaviest
 from wavefeed.plan.epochs.schedule import Inputs, Schedule
@@ -11,6 +12,8 @@ from wavefeed.plan.order import LengthsAt, Order, Position, Step
 
 class EpochOrder(Order):
     """The order of epochs. `corpus` stands for the rows' ids and their order."""
+
+    drops_last = False
 
     def __init__(self, inputs: Inputs, corpus: str) -> None:
         self.schedule = Schedule(inputs)
@@ -33,16 +36,16 @@ class EpochOrder(Order):
         return self.schedule.length(ranks)
 
     def steps(self, start: Position, ranks: Ranks) -> Iterator[Step]:
-        steps = self._dealt(start, ranks)
+        epoch = self.schedule.balanced(self._epoch(start.epoch), start.epoch, ranks)
+        steps = Rest(epoch, start, ranks, drop_last=self.drops_last).steps()
         return (
             (step.with_draws(self.schedule.seed, start.epoch) for step in steps) if self._has_random_starts else steps
         )
 
-    def _dealt(self, start: Position, ranks: Ranks) -> Iterator[Step]:
-        return self.schedule.steps(start.epoch, start.consumed, ranks)
-
     def steps_left(self, start: Position, ranks: Ranks) -> int:
-        return self.schedule.steps_left(start.epoch, start.consumed, ranks)
+        if not start.consumed:
+            return self.length(ranks)
+        return len(Rest(self._epoch(start.epoch), start, ranks, drop_last=self.drops_last))
 
     def heaviest(self, lengths_at: LengthsAt, count: int) -> list[Step]:
         return heaviest(self.schedule, lengths_at(None), count)

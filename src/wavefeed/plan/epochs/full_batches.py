@@ -1,18 +1,13 @@
 """Epochs with `drop_last`: no batch is smaller than the others, none is split, and none is a filler."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
 
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.errors import Error
-from wavefeed.plan.epochs.deal import deal
 from wavefeed.plan.epochs.epoch import Epoch, in_turns
 from wavefeed.plan.epochs.epoch_order import EpochOrder
 from wavefeed.plan.epochs.schedule import Inputs
 from wavefeed.plan.epochs.shape import fitting
-from wavefeed.plan.order import Position, Step
 
 
 class FullBatches(EpochOrder):
@@ -20,6 +15,8 @@ class FullBatches(EpochOrder):
 
     The position counts the rows of full batches. An epoch's last step counts all that are left as consumed.
     """
+
+    drops_last = True
 
     def __init__(self, inputs: Inputs, corpus: str) -> None:
         super().__init__(inputs, corpus)
@@ -34,18 +31,6 @@ class FullBatches(EpochOrder):
                 "ranks. Lower the budget, or leave drop_last out."
             )
         return self._batches // ranks.world_size
-
-    def steps_left(self, start: Position, ranks: Ranks) -> int:
-        if not start.consumed:
-            return self.length(ranks)
-        return int((self._epoch(start.epoch).bounds > start.consumed).sum()) // ranks.world_size
-
-    def _dealt(self, start: Position, ranks: Ranks) -> Iterator[Step]:
-        epoch = self._epoch(start.epoch)
-        spare = int((epoch.bounds > start.consumed).sum()) % ranks.world_size
-        bounds = epoch.bounds[: len(epoch.bounds) - spare]
-        steps = deal(replace(epoch, bounds=bounds), start.consumed, ranks)
-        return (replace(step, consumed=self.visits) if step.consumed == bounds[-1] else step for step in steps)
 
     def _epoch(self, number: int) -> Epoch:
         epoch = self.schedule.epoch(number)

@@ -1,8 +1,8 @@
 """Costs, a budget and a seed, made into the batches of any epoch."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.exact import microseconds
 from wavefeed.plan.budget import Budget, Costs, RowCosts, budgeted, stacked
-from wavefeed.plan.epochs.deal import deal, steps_left
 from wavefeed.plan.epochs.epoch import Epoch, in_rising_order, shuffled_epoch
 from wavefeed.plan.epochs.mixed_epoch import mixed_epoch, unshuffled_mixed_epoch
 from wavefeed.plan.epochs.packed_shape import packed_shape
@@ -19,8 +18,9 @@ from wavefeed.plan.epochs.shape import Shape, bucketed_shape, unsorted_shape, zo
 from wavefeed.plan.epochs.slots import Slots
 from wavefeed.plan.epochs.varied_slots import VariedSlots
 from wavefeed.plan.epochs.windows import Groups, Quota, windowed
-from wavefeed.plan.order import Step
 
+BLOCK_STEPS = 32
+"""With so many steps sorted together, the mean rank does about 97% of the slowest one's work."""
 _Sources = list[tuple[list[NDArray[np.int64]], int]]
 """Each source's rows by window, and its quota."""
 
@@ -87,15 +87,15 @@ class Schedule:
             self.shape = self._shaped(by_variant)
         self._batches = len(self.shape.bounds()) - 1
 
+        lengths = [self.budget.cost(*costs) for costs in inputs.variants] if self.varied else [cost]
+        self._lengths = np.array(lengths, np.float32) if self.shuffle and cost is not None else None
+        """Each row's cost in each variant."""
+        holds_bytes = inputs.groups is not None and inputs.groups.sizes.any()
+        self._window_batches = self._batches // max(len(windows) for windows, _ in sources) if holds_bytes else None
+
     def length(self, ranks: Ranks) -> int:
         """The steps of a whole epoch."""
         return -(-self._batches // ranks.world_size)
-
-    def steps(self, epoch: int, consumed: int, ranks: Ranks) -> Iterator[Step]:
-        return deal(self.epoch(epoch), consumed, ranks)
-
-    def steps_left(self, epoch: int, consumed: int, ranks: Ranks) -> int:
-        return steps_left(self.epoch(epoch), consumed, ranks) if consumed else self.length(ranks)
 
     def ends_with_filler(self, ranks: Ranks) -> bool:
         """Whether the last step of a whole epoch is a filler on this rank."""
@@ -107,6 +107,25 @@ class Schedule:
         if self._rising_cost is None or (self.shuffle and number):
             return epoch
         return in_rising_order(epoch, self._rising_cost)
+
+    def balanced(self, epoch: Epoch, number: int, ranks: Ranks) -> Epoch:
+        """Return an epoch with what it takes to give the ranks of a step similar lengths, unless its order is sorted.
+
+        Where groups of rows are read whole, a block is no longer than a window of them.
+        """
+        steps = BLOCK_STEPS
+        if self._window_batches is not None and self._window_batches < self._batches:
+            steps = min(steps, self._window_batches // ranks.world_size)
+        if (
+            self._lengths is None
+            or ranks.world_size == 1
+            or steps < 2
+            or (self._rising_cost is not None and not number)
+        ):
+            return epoch
+        variants = 0 if epoch.variants is None else epoch.variants[: epoch.bounds[-1]]
+        lengths = self._lengths[variants, epoch.rows[: epoch.bounds[-1]]]
+        return replace(epoch, longest=np.maximum.reduceat(lengths, epoch.bounds[:-1]), block_steps=steps)
 
     def _usual_epoch(self, number: int) -> Epoch:
         if self.slots and self.shuffle:

@@ -96,13 +96,16 @@ class Dealer:
             key = ("round", self._seed, number, wanted, dropped)
             stock = self._stock(progress, pools[leader], wanted, ranks)
             dealt, is_full = self._round(progress.taken, stock, leader, wanted, key)
-            progress = self._after(progress, dealt, shares, ranks)
+            after = self._after(progress, dealt, shares, ranks)
             if is_full or not self._drop_last:
+                progress = after
                 rounds.append(dealt)
                 wanted -= len(dealt.sizes)
                 dropped = 0
             elif (dropped := dropped + 1) > _MOST_DROPPED_IN_A_ROW:
                 raise self._never_full(leader)
+            else:  # rows that are dropped do not count towards their source's share
+                progress = progress._replace(taken=after.taken)
         queues, taken, sizes = zip(*rounds, strict=True)
         return Dealt(np.concatenate(queues), np.concatenate(taken), [size for own in sizes for size in own]), progress
 

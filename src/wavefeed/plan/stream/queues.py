@@ -45,6 +45,8 @@ class Header:
     """A digest of which rows lie in which cell, in any order."""
     sketch: list[int]
     """The smallest of the rows' hashes that `members` sums. A source that has only lost rows has no new ones."""
+    sketch_of_rows: list[int]
+    """The same for hashes of the rows and their classes alone, which do not depend on the shards."""
 
     def as_bytes(self) -> bytes:
         text = json.dumps(asdict(self)).encode()

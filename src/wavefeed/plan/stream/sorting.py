@@ -69,7 +69,7 @@ class Sorter:
         self._tokens = 0
         self._digests = {"rows": hashlib.sha256()}
         self._members = 0
-        self._sketch = np.empty(0, np.uint64)
+        self._sketch = self._sketch_of_rows = np.empty(0, np.uint64)
 
     def add(self, stretch: Stretch) -> None:
         rows = len(stretch.keys)
@@ -124,6 +124,7 @@ class Sorter:
             digests={name: digest.hexdigest()[:16] for name, digest in self._digests.items()},
             members=f"{self._members % 2**64:016x}",
             sketch=self._sketch.tolist(),
+            sketch_of_rows=self._sketch_of_rows.tolist(),
         )
 
     def write(self, header: Header, file: BinaryIO) -> None:
@@ -189,11 +190,8 @@ class Sorter:
         cells = scrambled(classes * _MOST_ZONES + zones, ("cell",))
         hashes = scrambled(cells + keys, ("member",))
         self._members += int(hashes.sum())
-        hashes >>= np.uint64(64 - _SKETCH_BITS)
-        if len(self._sketch) == SKETCH_HASHES:
-            hashes = hashes[hashes < self._sketch[-1]]
-        smallest = np.sort(np.concatenate([self._sketch, hashes]))
-        self._sketch = smallest[np.append(True, smallest[1:] != smallest[:-1])][:SKETCH_HASHES]
+        self._sketch = _with_smallest(self._sketch, hashes)
+        self._sketch_of_rows = _with_smallest(self._sketch_of_rows, scrambled((classes << 32) + keys, ("row",)))
 
     def _in_order(self, known: dict[int, _Longest], classes: list[int]) -> list[_Longest]:
         """Bad rows keep a place in the stream, so that they are counted. They stand in for rows of a middle class."""
@@ -202,3 +200,12 @@ class Sorter:
             rows_so_far = np.cumsum([self._sizes[own] for own in classes[1:]])
             each[0] = each[1 + int(np.searchsorted(rows_so_far, rows_so_far[-1] // 2))]
         return each
+
+
+def _with_smallest(sketch: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    hashes = hashes >> np.uint64(64 - _SKETCH_BITS)
+    if len(sketch) == SKETCH_HASHES:
+        hashes = hashes[hashes < sketch[-1]]
+    smallest = np.sort(np.concatenate([sketch, hashes]))
+    distinct: NDArray[np.uint64] = smallest[np.append(True, smallest[1:] != smallest[:-1])]
+    return distinct[:SKETCH_HASHES]

@@ -182,8 +182,16 @@ class AudioInput:
             variants.append(variant)
         return variants
 
-    def _crop_seconds(self) -> float | None:
-        return float(self._augment.longest(np.array([np.inf]))[0]) if self._augment.crops else None
+    def _crop_seconds(self) -> list[float]:
+        return [step.crop_seconds for step in self._augment.on_samples if step.crop_seconds is not None]
+
+    def _for_evaluation(self) -> "AudioInput":
+        kept = self._augment.for_evaluation()
+        if kept is self._augment:
+            return self
+        other = copy.copy(self)
+        other._augment = kept
+        return other
 
     def _batchable(self) -> Features | None:
         """Its features, if the loader could compute them."""

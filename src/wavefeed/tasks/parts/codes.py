@@ -16,25 +16,25 @@ from wavefeed.tables.view import View
 from wavefeed.tasks.parts.texts import Counts
 
 
-def codes_of(row: Row) -> Any:
+def codes_of(row: Row, column: str = CODES) -> Any:
     """The row's codes, unchecked. Lists stay lists, as they may be of unequal length."""
-    codes = row[CODES]
+    codes = row[column]
     if codes is None:
-        row.refuse_outdated(CODES)
-    return codes if codes is None or isinstance(codes, list) else row.array(CODES)
+        row.refuse_outdated(column)
+    return codes if codes is None or isinstance(codes, list) else row.array(column)
 
 
-def are_prepared(view: View) -> bool:
+def are_prepared(view: View, column: str = CODES) -> bool:
     """Whether `prepare` made every row's codes, so that their lengths are in a column."""
-    return all(codec.get("kind") == "codes" for codec in prepared.kinds_of(view, CODES))
+    return all(codec.get("kind") == "codes" for codec in prepared.kinds_of(view, column))
 
 
-def sizes_of_codes(view: View, size: Callable[[Any], int], key: object) -> Counts:
+def sizes_of_codes(view: View, size: Callable[[Any], int], key: object, column: str = CODES) -> Counts:
     """`size` of each row's codes, which is never 0. Those of files are kept under `key`, so each is opened once."""
-    sizes = np.fromiter(view.each(lambda row: 0 if _in_file(row) else size(codes_of(row))), np.int64)
+    sizes = np.fromiter(view.each(lambda row: 0 if _in_file(row, column) else size(codes_of(row, column))), np.int64)
     in_files = sizes == 0
     sizes[in_files] = sizes_of_files(
-        view.where(in_files), lambda row: row.path(CODES), lambda path: size(array_at(path, CODES)), key
+        view.where(in_files), lambda row: row.path(column), lambda path: size(array_at(path, column)), key
     )
     return sizes
 
@@ -43,5 +43,5 @@ def as_array(values: Any) -> NDArray[Any]:
     return values.numpy(force=True) if hasattr(values, "detach") else np.asarray(values)
 
 
-def _in_file(row: Row) -> bool:
-    return isinstance(row[CODES], str | os.PathLike)
+def _in_file(row: Row, column: str) -> bool:
+    return isinstance(row[column], str | os.PathLike)

@@ -37,6 +37,8 @@ class Script(NamedTuple):
     """If so, the answers too are the template's text, in which special tokens count."""
     trained: Sequence[bool] = ()
     """Whether each answer is supervised. By default all are."""
+    questions: Sequence[str] = ()
+    """The parts of `text` that came from a row."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,10 @@ class Layout:
         eos_id: int | None = None,
         audio_token_id: int | None = None,
         allowed_special: AllowedSpecial = (),
+        templates: Sequence[str] = (),
     ) -> None:
         self.tokenizer = tokenizer
         self.template_source = getattr(tokenizer, "chat_template", None)
-        self.encode = TextEncoder(tokenizer, allowed_special)
         eos = special_id(tokenizer, "eos") if eos_id is None else whole_number("eos_id", eos_id, least=0)
         if eos is None:
             raise SettingError("the tokenizer has no end-of-sequence token. Give its id as eos_id=.")
@@ -71,6 +73,7 @@ class Layout:
         self.pad = eos if pad is None else pad
         self._bos = [bos] if bos is not None and starts_with_bos(tokenizer) else []
         self._slot = self.pad if audio_token_id is None else whole_number("audio_token_id", audio_token_id, least=0)
+        self.encode = TextEncoder(tokenizer, allowed_special, reserved=[*templates, self.eos, self._slot])
         added_tokens = getattr(tokenizer, "added_tokens_decoder", {})
         self._added = {number: str(token) for number, token in added_tokens.items()}
 
@@ -81,19 +84,22 @@ class Layout:
         if any(AUDIO in turn.content for turn in spoken):
             raise Error("an answer holds a clip, but this model answers in text. Move the clip to a question.")
         trained = [turn.trained for turn in spoken]
+        questions = [turn.content.replace(AUDIO, " ") for turn in turns if turn.role != "assistant"]
         if not chat_template:
             for turn in spoken:
-                check_extras(turn, turn.content, is_last=True)
+                check_extras(turn, turn.content, needs_reasoning=turn is turns[-1] and not generate)
             lines = [f"{turn.role.upper()}: {ANSWER if turn.role == 'assistant' else turn.content}" for turn in turns]
             if generate:
                 lines.append("ASSISTANT: ")
-            return Script("\n".join(lines), [turn.content for turn in spoken], trained=trained)
+            return Script("\n".join(lines), [turn.content for turn in spoken], trained=trained, questions=questions)
 
         render = partial(self._rendered, {"tools": tools} if tools else {})
         text, answers = text_and_answers(render, turns, self._added.values(), generate=generate)
         bounds = [0, *(bound for answer in answers for bound in (answer.start, answer.end)), len(text)]
         pieces = [text[start:end] for start, end in pairwise(bounds)]
-        return Script(ANSWER.join(pieces[::2]), pieces[1::2], from_chat_template=True, trained=trained)
+        return Script(
+            ANSWER.join(pieces[::2]), pieces[1::2], from_chat_template=True, trained=trained, questions=questions
+        )
 
     def text_length(self, script: Script, *, generate: bool) -> int:
         """The number of tokens that `causal` gives, without the clips' slots."""
@@ -114,6 +120,8 @@ class Layout:
         runs = [[self._slot] * next(counts) if span.ids is None else span.ids for span in spans]
         sizes = list(map(len, runs))
         ids = np.array([number for run in runs for number in run], np.int64)
+        for text in (*script.answers, *script.questions):
+            self.encode.refuse_unknown(text, ids)
         arrays = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
@@ -127,7 +135,7 @@ class Layout:
     def aligned(self, prompt: str, transcript: str) -> Arrays:
         """The arrays for an aligned model: the prompt, one slot for each token of the transcript, and one for EOS."""
         before = self._bos + self.encode.of_escaped(prompt)
-        target = [*self._encoded(self.encode.special.escaped(transcript)), self.eos]
+        target = [*(self.encode(transcript) if transcript else []), self.eos]
         place = np.arange(len(before) + len(target))
         in_target = place >= len(before)
         before_eos = place < place[-1]

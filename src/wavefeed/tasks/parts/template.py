@@ -7,6 +7,7 @@ from wavefeed.errors import Error
 from wavefeed.tables.row import Row
 
 _FIELD = re.compile(r"\{(\w+)\}")
+_ARRAY_FILE = re.compile(r"\.(npy|npz|safetensors|pkl|pt|ark:\d+)$")
 
 
 class Template:
@@ -27,5 +28,9 @@ class Template:
             value = row.text() if column == "text" else row[column]
             if not isinstance(value, str | int | float):
                 raise Error(f"the template has {{{column}}}, but its {column!r} is {value!r}. Give it a text.")
+            if row.table.names[column] in row.table.prepared or (column != "text" and _ARRAY_FILE.search(str(value))):
+                raise Error(
+                    f"the template has {{{column}}}, but that column holds a stored array. Name a column of text."
+                )
             text += escaped(str(value)) + after
         return text

@@ -30,3 +30,10 @@ def token_counts(
 ) -> Counts:
     """As `Corpus.measure`, in whole numbers. `columns` names all that `read` reads, if that is known."""
     return sizes_of(corpus.view, read, count, key, columns).astype(np.int64)
+
+
+def source_has(row: Row, column: str) -> bool:
+    """Return whether the corpus that the row came from has `column`. Combining corpora fills it in with None."""
+    if column not in row:
+        return False
+    return row.get(column) is not None or not row.table.column(row.table.names[column]).is_constant

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from wavefeed.errors import Error, SettingError, one_of
 from wavefeed.manifests.annotations.segment import IS_CUT, times_of, with_usual_keys
-from wavefeed.text.encoding import Encoder
+from wavefeed.text.encoding import TextEncoder
 from wavefeed.text.languages import language_code
 from wavefeed.text.special_tokens import AllowedSpecial
 
@@ -23,6 +23,10 @@ _TICK_SECONDS = 0.02
 _LAST_TICK = 1500
 _CONTEXT_TOKENS = 223
 _TIME_MARK = re.compile(r"<\|(\d+(?:\.\d+)?)\|>")
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Chinese characters. Korean has spaces.
+_WITHOUT_SPACES = re.compile(
+    "[\\W\\d_]*[\u0e00-\u109f\u1780-\u17ff\u3005-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af]"
+)
 
 
 class Timed(NamedTuple):
@@ -75,21 +79,24 @@ class Sequences:
     def __init__(self, tokenizer: Any, allowed_special: AllowedSpecial) -> None:
         from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
-        self.encode = Encoder(tokenizer, allowed_special=allowed_special)
         vocabulary = tokenizer.get_vocab() if hasattr(tokenizer, "get_vocab") else {}
         special = ((token[2:-2], number) for token, number in vocabulary.items() if token.startswith("<|"))
         self._special: dict[str, int] = dict(sorted(special))  # so that the task has one fingerprint in all processes
         if not {"endoftext", "notimestamps"} <= self._special.keys():
             raise SettingError("tasks.Whisper takes a Whisper model's processor or tokenizer.")
         self.end = self._special["endoftext"]
+        self.is_english_only = self.end == _ENGLISH_ONLY_EOS
         self._untimed = self._special["notimestamps"]
+        self.encode = TextEncoder(tokenizer, allowed_special, reserved=range(self.end, self._untimed + _LAST_TICK + 2))
+        self.always_spaced = False
+        """Whether a text begins with a space in every script."""
         codes = TO_LANGUAGE_CODE | {code: code for code in TO_LANGUAGE_CODE.values()}
         self._languages = {name: self._special[code] for name, code in codes.items() if code in self._special}
 
     def prefix(self, language: str, task: str) -> list[int]:
         """The language's and the task's tokens."""
         one_of("task", task, TASKS)
-        if self.end == _ENGLISH_ONLY_EOS:  # such a model was trained without either token
+        if self.is_english_only:  # such a model was trained without either token
             return []
         if not language:
             raise Error("its language is unknown. Pass language= to the task, or give the corpus a `language` column.")
@@ -105,6 +112,13 @@ class Sequences:
         name = tag.lower().strip("<|> ")
         return self._languages.get(name, self._languages.get(language_code(name)))
 
+    def spelling(self, number: int) -> str:
+        return next(f"<|{name}|>" for name, other in self._special.items() if other == number)
+
+    def spaced(self, text: str) -> str:
+        """Return a text as the model learnt it: after a space, unless its script has no spaces."""
+        return text if not self.always_spaced and _WITHOUT_SPACES.match(text) else f" {text}"
+
     def plain(self, prefix: list[int], text: str) -> list[int]:
         return [*prefix, self._untimed, *self.encode(text), self.end]
 
@@ -115,7 +129,7 @@ class Sequences:
         for start, end, text in _in_ticks(stretches, scale):
             ids.append(first_time + int(start))
             if end is not None:
-                ids += [*self.encode(f" {text}"), first_time + int(end)]
+                ids += [*self.encode(self.spaced(text)), first_time + int(end)]
         return [*ids, self.end]
 
     def no_speech(self) -> list[int]:
@@ -124,7 +138,7 @@ class Sequences:
     def before_labels(self, context: str, room: int) -> tuple[list[int], int]:
         """All that the decoder is given first, with at most `room` more tokens than SOT; and how many are context."""
         most = min(_CONTEXT_TOKENS, room - 1)
-        ids = self.encode(f" {context}")[-most:] if context and most > 0 else []
+        ids = self.encode(self.spaced(context))[-most:] if context and most > 0 else []
         lead = [self._token("startofprev"), *ids] if ids else []
         return [*lead, self._token("startoftranscript")], len(ids)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.audio.samples import Samples
-from wavefeed.errors import Error, SettingError, warn
+from wavefeed.errors import Error, SettingError
 from wavefeed.tasks.parts.processors.chat_template import TRIAL_TURNS, ChatTemplate
 from wavefeed.tasks.parts.processors.trials import Values, called, parts_of, trial_clip
 from wavefeed.text.answers import Answer, Frame, text_and_answers, turns_to_use
@@ -30,7 +30,7 @@ class Tokens(NamedTuple):
 class ChatTokens:
     """It tokenizes by itself, as it needs offsets and no audio, and checks on a trial that the processor agrees."""
 
-    def __init__(self, processor: Any, allowed_special: AllowedSpecial) -> None:
+    def __init__(self, processor: Any, allowed_special: AllowedSpecial, prompts: Sequence[str]) -> None:
         extractor, tokenizer = parts_of(processor)
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise SettingError("Chat needs the places of tokens in a text. Load the processor with use_fast=True.")
@@ -39,7 +39,9 @@ class ChatTokens:
         self._audio_token: str = processor.audio_token
         self.audio_id: int = tokenizer.convert_tokens_to_ids(self._audio_token)
         self.template = ChatTemplate(processor)
-        self.encode = TextEncoder(tokenizer, allowed_special)
+        of_processor = [value for name, value in vars(processor).items() if name.endswith("_token")]
+        reserved = [str(part) for part in (self.template.source, self._audio_token, *of_processor, *prompts)]
+        self.encode = TextEncoder(tokenizer, allowed_special, reserved=reserved)
         self._backend = ignoring_breaks(tokenizer.backend_tokenizer)
         self._added = {number: str(token) for number, token in tokenizer.added_tokens_decoder.items()}
         pad = special_id(tokenizer, "pad")
@@ -52,6 +54,8 @@ class ChatTokens:
         self._clip_text = self._audio_token
         self._wrapped = False
         self.side = "right"
+        self._closing = self.template.rendered(None, TRIAL_TURNS, False).rpartition(TRIAL_TURNS[-1].content)[2].rstrip()
+        """What the template writes after the last answer."""
         self._learn()
 
     def of(self, turns: Sequence[Turn], tools: Any, *, generate: bool) -> Tokens:
@@ -66,7 +70,7 @@ class ChatTokens:
             self.encode.special.refuse_leaks(text, ids)
         supervised = np.zeros(len(ids), bool)
         for answer in answers:
-            self.encode.warn_if_unknown(text[answer.start : answer.end], ids)
+            self.encode.refuse_unknown(text[answer.start : answer.end], ids)
             if answer.trained and not generate:
                 supervised[self._places(answer, text, ids, encoding.offsets)] = True
         return Tokens(np.array(ids, np.int64), supervised)
@@ -117,7 +121,13 @@ class ChatTokens:
     def placeholders_for(self, samples: int) -> int:
         """The processor's own count."""
         values = self._called([self._audio_token], [np.zeros(samples, np.float32)])
-        return int((values["input_ids"] == self.audio_id).sum())
+        positions = np.flatnonzero(values["input_ids"][0] == self.audio_id)
+        if (np.diff(positions) > 1).any():
+            raise SettingError(
+                f"{type(self._processor).__name__} puts other tokens among a clip's {self._audio_token}, which Chat "
+                "would lose. Write a wavefeed.Task that calls it."
+            )
+        return len(positions)
 
     def _wrapping_tokens(self) -> int:
         return int(self._backend.num_special_tokens_to_add(False)) if self._wrapped else 0
@@ -130,7 +140,7 @@ class ChatTokens:
         return [span for number, span in zip(encoding.ids, encoding.offsets, strict=True) if number in self._added]
 
     def _places(self, answer: Answer, text: str, ids: list[int], offsets: list[tuple[int, int]]) -> slice:
-        """An answer's tokens, through the one that ends its turn. Only white space may lie before that one."""
+        """Return an answer's tokens, through the special token or else the plain text that ends its turn."""
         first = next((place for place, (_, end) in enumerate(offsets) if end > answer.start), len(ids))
         after = next((place for place in range(first, len(ids)) if offsets[place][0] >= answer.end), len(ids))
         for place in range(after, len(ids)):
@@ -139,8 +149,15 @@ class ChatTokens:
                 return slice(first, place + 1)
             if spelling.strip():
                 break
-        warn("The chat template ends an answer with no special token, so nothing teaches it.")
-        return slice(first, after)
+        if self._closing and text.startswith(self._closing, answer.end):
+            end = answer.end + len(self._closing)
+            return slice(first, next((place for place in range(after, len(ids)) if offsets[place][0] >= end), len(ids)))
+        if after == len(ids) and ids[-1] in self._added:  # the tokenizer has appended it
+            return slice(first, after)
+        raise SettingError(
+            "the chat template writes nothing that ends an answer, so the model would never learn to stop. Make "
+            "processor.chat_template write {{ eos_token }} after each answer."
+        )
 
     def _called(self, texts: list[str], clips: list[Samples], **options: Any) -> Values:
         """`padding=True` at the top level would reach the feature extractor too."""
@@ -161,7 +178,8 @@ class ChatTokens:
         self._types = {key: int(value[is_audio.argmax()]) for key, value in row.items() if key not in self.padding}
         self.padding |= dict.fromkeys(self._types, 0)
         for self._clip_text, self._wrapped in product((self._audio_token, self._written_clip()), (False, True)):  # noqa: B020
-            ours = self.arrays(self.of(TRIAL_TURNS, None, generate=False), [int(is_audio.sum())])
+            ids = self._backend.encode(self._text(None, TRIAL_TURNS, False), add_special_tokens=self._wrapped).ids
+            ours = self.arrays(Tokens(np.array(ids, np.int64), np.zeros(len(ids), bool)), [int(is_audio.sum())])
             if all(np.array_equal(ours[key], value) for key, value in row.items()):
                 return
         raise SettingError(

@@ -39,7 +39,7 @@ class RecogniserLabels:
 
     def of(self, text: str) -> Arrays:
         escaped = self.encode.special.escaped(text)
-        arrays = {"labels": np.array(self._before + self.encode.of_escaped(escaped) + self._after, np.int64)}
+        arrays = {"labels": np.array(self._before + self.encode(text) + self._after, np.int64)}
         if self._blank:
             arrays["decoder_input_ids"] = np.array(self.encode.of_escaped(self._blank + escaped), np.int64)
         return arrays

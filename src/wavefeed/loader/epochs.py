@@ -1,0 +1,63 @@
+"""The epochs over a corpus: their order, cursor and saved state."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.distributed.ranks import Ranks
+from wavefeed.loader import migrations, state
+from wavefeed.loader.costs import planned_costs
+from wavefeed.loader.cursor import Cursor
+from wavefeed.loader.sampler import Sampler
+from wavefeed.plan.budget import Budget
+from wavefeed.plan.epochs.epoch_order import EpochOrder
+from wavefeed.plan.inputs import epochs_of
+from wavefeed.plan.order import Position
+from wavefeed.tasks.task import Task, as_released, heard_seconds
+
+
+class Epochs(Sampler):
+    """`options` are those of `epochs_of`."""
+
+    def __init__(self, corpus: Corpus, task: Task, budget: Budget, cursor: Cursor, skip: bool, **options: Any) -> None:
+        self._view = corpus.view
+        self._task = task
+        self._costs = partial(planned_costs, corpus, budget=budget, skip=skip, **options)
+        self._epochs = partial(epochs_of, budget=budget, **options)
+        costs, self.bad = self._costs(task=task)
+        heard = None if costs.durations is None else heard_seconds(task, costs.durations)
+        self._usual: EpochOrder = self._epochs(
+            rows=self._view, costs=costs.most, durations=heard, variants=costs.variants
+        )
+        self.order = self._usual
+        self.cursor = cursor
+        self.rows_without_audio = 0 if costs.most.seconds is None else int((costs.most.seconds == 0).sum())
+        self.plans_variants = self._usual.schedule.varied
+        self.variants = costs.variant_count
+
+    def state_at(self, position: Position) -> dict[str, Any]:
+        return state.to_state(position, self.order)
+
+    def load(self, saved: Mapping[str, Any], *, allow_changes: bool) -> None:
+        state.refuse_other_kind(saved, is_stream=False)
+        position, self.order = state.from_state(saved, self._usual, self._former_orders(), allow_changes=allow_changes)
+        self.cursor.load(position)
+
+    def rows_in_all(self, ranks: Ranks) -> int:
+        return self.order.visits
+
+    def describe(self, steps: str) -> str:
+        position = self.cursor.position
+        where = f"at row {position.consumed:,} of {self.order.visits:,} in epoch {position.epoch}"
+        return f"{steps.replace('steps', 'steps an epoch')}; {where}"
+
+    def _former_orders(self) -> Iterator[EpochOrder]:
+        """Yield the orders that earlier releases made of the same settings."""
+        view, task = migrations.as_released(self._view), as_released(self._task)
+        if view is not self._view or task is not self._task or view.mixture:
+            costs, _ = self._costs(task=task, with_durations=True)
+            for quotas in view.mixture.roundings(view.numbers(), costs.durations) if view.mixture else [None]:
+                yield self._epochs(
+                    rows=view, costs=costs.most, durations=costs.durations, variants=costs.variants, quotas=quotas
+                )
