@@ -9,7 +9,7 @@ pytestmark = [pytest.mark.system, pytest.mark.filterwarnings("ignore")]
 
 
 @pytest.mark.parametrize("name", recorded("trainers"))
-def test_a_released_state_continues(inputs, tmp_path, name):
+def test_a_released_state_continues(inputs, tmp_path, name, ranks_in_turn):
     run = trainers.RUNS[name](inputs, tmp_path)
     expected = recorded("trainers")[name]
     assert run.saved_state() == expected["state"]

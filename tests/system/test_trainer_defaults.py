@@ -101,7 +101,7 @@ def ctc_model():
 
 @pytest.mark.parametrize("rows", [1, 2, 5])
 def test_a_summed_ctc_loss_gives_the_step_of_one_batch(manifest, tmp_path, rows):
-    corpus, task = wf.open(manifest)[5:10].with_columns(text="3 4", duration=0.25), wf.tasks.CTC(Numbers())
+    corpus, task = wf.open(manifest)[5:10].with_columns(text="3 4", start=0.0, duration=0.25), wf.tasks.CTC(Numbers())
     plain = ctc_model()
     loss = plain(**only_batch(corpus, task, workers=0)).loss
     loss.backward()

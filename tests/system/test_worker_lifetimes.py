@@ -116,7 +116,8 @@ def test_breaking_out_keeps_workers_until_close_or_collection(manifest, started)
     loader = wf.Loader(wf.open(manifest), Draws(), batch_rows=2, workers=2)
     first = next(iter(loader))
     workers = started()
-    assert_same_batches([next(iter(loader)) for _ in range(5)], [first] * 5)
+    expected = list(wf.Loader(wf.open(manifest), Draws(), batch_rows=2, workers=0))
+    assert_same_batches([first, *(next(iter(loader)) for _ in range(5))], expected[:6])
     assert set(started()) == set(workers)
     running = iter(loader)
     next(running)
@@ -126,7 +127,7 @@ def test_breaking_out_keeps_workers_until_close_or_collection(manifest, started)
     assert psutil.Process().num_fds() <= files + 1  # the index
     assert set(threading.enumerate()) <= threads
 
-    assert len(list(running)) == 19
+    assert_same_batches(list(running), expected[7:])
     workers = started()
     del loader, running
     assert_all_end(workers)

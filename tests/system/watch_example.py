@@ -7,10 +7,10 @@ import signal
 import sys
 from pathlib import Path
 
-from wavefeed.loader import loader
+from wavefeed.loader.loop import Loop
 
 script, out = map(Path, sys.argv[1:3])
-take, taken = loader._Pass.__next__, 0
+take, taken = Loop.__next__, 0
 
 
 def watched(self):
@@ -28,6 +28,6 @@ def watched(self):
     return batch
 
 
-loader._Pass.__next__ = watched
+Loop.__next__ = watched
 sys.path[0], sys.argv = str(script.parent), sys.argv[1:]
 runpy.run_path(str(script), run_name="__main__")
