@@ -32,7 +32,7 @@ def lhotse(seconds: np.ndarray, ranks: int) -> Steps:
             batches.append(np.array([cut.duration for cut in batch]))
             return batch
 
-    cuts = CutSet(MonoCut(str(number), 0, duration, 0) for number, duration in enumerate(seconds.tolist()))
+    cuts = CutSet([MonoCut(str(number), 0, duration, 0) for number, duration in enumerate(seconds.tolist())])
     options = {"num_buckets": 30, "buffer_size": 20_000, "sync_buckets": True, "shuffle": True}
     for _ in Recording(cuts, max_duration=BATCH_SECONDS, rank=0, world_size=ranks, **options):
         pass

@@ -52,10 +52,6 @@ class BadLinesWarning(UserWarning):
     """Counts the lines that a manifest was opened without. `wavefeed.check` lists them, and so turns it off."""
 
 
-class DoubtWarning(UserWarning):
-    """Says that a manifest may have been misread. `wavefeed.check` makes a finding of that, and so turns it off."""
-
-
 class FailedRowsWarning(UserWarning):
     """Counts the rows that `prepare` or `pack` left out. Their commands list them, and so turn it off."""
 

@@ -15,3 +15,5 @@ SEEK_TABLE_BYTES = 8_000_000_000
 """Seek tables in the cache."""
 SEEK_TABLE_MEMORY_BYTES = 1 << 25
 """Seek tables in the memory of one process."""
+WORKBOOK_BYTES = 1 << 31
+"""An Excel workbook, unpacked."""

@@ -1,6 +1,7 @@
-"""The guards for layouts that are not known, and the remedies of errors. Each remedy is read from its message."""
+"""A misread manifest gives the right reading or an error. Each error's fix is read from its message."""
 
 import ast
+import json
 import os
 import re
 import shutil
@@ -15,12 +16,11 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def doubted(path, kind):
-    """The one warning of opening `path`, which is also a finding."""
-    with pytest.warns(UserWarning, match=re.escape(str(path))) as caught:
-        wf.open(path)
-    (warning,) = caught
+    """The error of opening `path` and training on its text, which is also a finding."""
+    with pytest.raises(wf.Error, match=re.escape(str(path))) as caught:
+        wf.Loader(wf.open(path), wf.tasks.ASR(), batch_rows=1)
     (finding,) = (own for own in wf.check(path).findings if own.kind == kind)
-    assert str(warning.message).endswith(finding.message)
+    assert str(caught.value).endswith(finding.message)
     return finding.message
 
 
@@ -58,8 +58,20 @@ def test_a_table_within_the_folder_is_named(tmp_path):
 
 
 def test_a_transcript_under_another_name(tmp_path):
-    path = write_jsonl(tmp_path / "m.jsonl", [{"audio": "a.wav", "normalized_text": TEXTS[0]}])
+    row = {"audio": "a.wav", "duration": 1, "normalized_text": TEXTS[0]}
+    assert wf.open(iter([row]))[0]["text"] == TEXTS[0]
+    path = write_jsonl(tmp_path / "m.jsonl", [row | {"raw_text": TEXTS[1]}])
     assert mended(path, doubted(path, "unread_transcripts"))[0]["text"] == TEXTS[0]
+    assert len(wf.Loader(wf.open(path).with_columns(text=None), wf.tasks.ASR(), batch_rows=1)) == 1
+
+
+def test_a_format_that_is_not_read_is_named(tmp_path):
+    sound(tmp_path / "talk.wav", 0)
+    write(tmp_path / "talk.eaf", "<ANNOTATION_DOCUMENT/>")
+    assert "talk.eaf may hold it" in doubted(tmp_path, "unread_transcripts")
+    assert "talk.eaf" in message_of(wf.open(tmp_path).segments)
+    write(tmp_path / "talk.srt", "1", "00:00:00,000 --> 00:00:00,500", TEXTS[0])
+    assert wf.open(tmp_path).segments()[0]["text"] == TEXTS[0]
 
 
 def test_transcripts_are_never_matched_by_guess_or_lost(tmp_path):
@@ -76,21 +88,62 @@ def test_transcripts_are_never_matched_by_guess_or_lost(tmp_path):
 @pytest.mark.parametrize(
     "names", ["start,stop", "begin,end", "onset,offset", "start_time,end_time", "Begin Time,End Time", "tmin,tmax"]
 )
-@pytest.mark.parametrize("rows", [1, 2])
-def test_times_that_nothing_uses(tmp_path, names, rows):
+def test_times_under_other_names(tmp_path, names):
+    samples = sound(tmp_path / "talk.wav", 0, 9)
+    path = write(tmp_path / "m.csv", f"audio,{names},text", f"talk.wav,0.5,2,{TEXTS[0]}", f"talk.wav,3,4.5,{TEXTS[1]}")
+    corpus = wf.open(path)
+    assert [row.audio().tolist() for row in corpus] == [samples[8000:32_000].tolist(), samples[48_000:72_000].tolist()]
+    assert wf.check(path).ok
+
+
+@pytest.mark.parametrize("more", [{}, {"duration": 9}])
+def test_times_that_may_be_of_a_word_in_the_clip(tmp_path, more):
     sound(tmp_path / "talk.wav", 0, 9)
-    path = write(
-        tmp_path / "m.csv", f"audio,{names},text", *[f"talk.wav,0.5,2,{TEXTS[0]}", f"talk.wav,3,4.5,{TEXTS[1]}"][:rows]
-    )
-    assert [len(row.audio()) for row in mended(path, doubted(path, "unused_times"))] == [24_000] * rows
+    path = write_jsonl(tmp_path / "m.jsonl", [{"audio": "talk.wav", "start_time": 1, "end_time": 2.5} | more])
+    message = doubted(path, "unused_times")
+    assert mended(path, message).durations.tolist() == [1.5]
+    assert mended(path, message.partition("If the rows")[2]).durations.tolist() == [9]
+
+
+@pytest.mark.parametrize("names", ["start,end", "begin_ms,end_ms"])
+def test_milliseconds_that_fill_their_file(tmp_path, names):
+    samples = sound(tmp_path / "talk.wav", 0, 5)
+    path = write(tmp_path / "m.csv", f"audio,{names},text", "talk.wav,0,1500,one", "talk.wav,3000,4500,two")
+    assert (wf.open(path)[1].audio() == samples[48_000:72_000]).all()
+
+
+def test_manifests_that_need_different_corrections_are_an_error(tmp_path):
+    sound(tmp_path / "talk.wav", 0, 5)
+    paths = [
+        write(tmp_path / f"{unit}.csv", "audio,start,end", f"talk.wav,0,{2 * unit}", f"talk.wav,{3 * unit},{5 * unit}")
+        for unit in (1000, 1)
+    ]
+    assert "time_rate=1000" in message_of(lambda: wf.open(paths))
 
 
 def test_one_file_under_several_rows(tmp_path):
     sound(tmp_path / "talk.wav", 0, 3)
     path = write(tmp_path / "m.csv", "audio,a,b,text", f"talk.wav,0,1,{TEXTS[0]}", f"talk.wav,1,3,{TEXTS[1]}")
-    assert "columns={'start': NAME, 'end': NAME}" in doubted(path, "file_in_several_rows")
-    assert wf.open(path, columns={"start": "a", "end": "b"}).durations.tolist() == [1, 2]
+    assert mended(path, doubted(path, "file_in_several_rows")).durations.tolist() == [1, 2]
     assert wf.open(path, columns={"start": None}).durations.tolist() == [3, 3]
+
+
+def test_short_texts_under_one_long_file(tmp_path):
+    sound(tmp_path / "talk.wav", 0, 20)
+    path = write(tmp_path / "m.csv", "audio,text", *(f"talk.wav,sentence number {n}" for n in range(5)))
+    assert len(mended(path, doubted(path, "file_in_several_rows").partition("meant so")[2])) == 5
+
+
+def test_a_target_that_is_no_transcript():
+    rows = [{"path": f"{n}.wav", "target": n % 2, "transcript": f"words {n}"} for n in range(4)]
+    assert [wf.open(rows)[1][name] for name in ("text", "target")] == ["words 1", 1]
+    assert "text" not in wf.open([{"source": "noisy.wav", "target": "clean.wav"}]).columns
+
+
+def test_a_list_in_place_of_a_text(tmp_path):
+    path = write(tmp_path / "m.csv", "audio,transcription", 'a.wav,"[""one"", ""two""]"')
+    corpus = mended(path, doubted(path, "doubtful_text"))
+    assert corpus.with_columns(text=lambda row: " ".join(json.loads(row["transcription"])))[0]["text"] == "one two"
 
 
 @pytest.mark.parametrize("classes", [list("0123456789"), ["dog", "rain", "siren"]])
@@ -117,9 +170,8 @@ def test_times_in_samples(tmp_path, columns):
 def test_times_in_mixed_units(tmp_path):
     sound(tmp_path / "talk.wav", 0, 4)
     path = write_jsonl(tmp_path / "a.jsonl", [{"audio": "talk.wav", "start": 32_000, "duration": 1.5}])
-    remedy = re.search(r"use (corpus.*)\.$", doubted(path, "times_not_in_seconds"))[1]
-    with pytest.warns(UserWarning, match="starts are samples"):
-        corpus = eval(remedy, {"corpus": wf.open(path)})
+    message = doubted(path, "times_not_in_seconds")
+    corpus = eval(re.search(r"use (corpus.*)\.$", message)[1], {"corpus": mended(path, message)})
     assert (len(corpus[0].audio()), wf.check(corpus).findings) == (24_000, [])
     path = write_jsonl(tmp_path / "b.jsonl", [{"audio": "talk.wav", "start": 2000, "end": 3500, "duration": 1.5}])
     with pytest.raises(wf.Error, match=r"time_rate= and columns=\{'duration': None\}"):
@@ -134,6 +186,11 @@ def test_times_in_mixed_units(tmp_path):
         lambda n: {"audio": f"{n}.wav", "caption": "rain", "start_time": 30},
         lambda n: {"audio": "0.wav", "caption": f"caption {n}"},
         lambda n: {"audio": "0.wav", "text": f"answer {n}", "prompt": f"question {n}"},
+        lambda n: {"audio": f"{n}.wav", "text": str(n % 10), "speaker": "ada"},
+        lambda n: {"source": f"{n}.wav", "target": ["stop", "go"][n % 2], "audio": f"{n}.wav"},
+        lambda n: {"audio": f"{n}.wav", "text": ["on", "off"][n % 2], "description": f"take {n} in a car"},
+        lambda n: {"audio": f"{n // 2}.wav", "text": f"what annotator {n % 2} heard", "annotator": n % 2},
+        lambda n: {"audio": f"{n}.wav", "text": "[noise] hello [laughter]"},
         lambda n: {"audio": "0.wav", "text": "the same row again"},
         lambda n: {"audio": f"{n}.wav", "transcript": ["yes", "no"][n % 2]},
         lambda n: {"audio": f"{'ab'[n % 2]}/{n}.wav", "text": "ab"[n % 2]},
@@ -147,7 +204,9 @@ def test_no_guard_fires_on_a_right_corpus(tmp_path, row_of):
     if "duration" not in rows[0]:
         for name in {row["audio"] for row in rows}:
             sound(tmp_path / name, 0)
-    assert len(wf.open(write_jsonl(tmp_path / "m.jsonl", rows))) == 30
+    corpus = wf.open(write_jsonl(tmp_path / "m.jsonl", rows))
+    assert [row.get("start") for row in corpus] == [row.get("start") for row in rows]
+    assert len(wf.Loader(corpus, wf.tasks.ASR(), batch_rows=30)) == 1
 
 
 def test_lists_and_notes_in_a_folder_are_no_transcripts(tmp_path):

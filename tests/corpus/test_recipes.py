@@ -200,3 +200,25 @@ def test_every_command_takes_one(home, tmp_path):
     assert [len(wf.open(tmp_path / name)) for name in "pf"] == [3, 3]
     with pytest.raises(wf.Error, match="part of the input"):
         wf.check(path).write_clean(path)
+
+
+@pytest.mark.parametrize(
+    ("settings", "rows"),
+    [
+        ("manifest_filepath: 'nemo.json, nemo.json'", 16),
+        ("manifest_filepath: nemo.json, max_duration: .inf, min_duration: 0.25", 6),
+        ("manifest_filepath: nemo.json, is_tarred: false, tarred_audio_filepaths: tarred/audio_0.tar", 8),
+        ("input_cfg: [{type: nemo, manifest_filepath: nemo.json, slice_length: 100}]", 8),
+        ("manifest_filepath: manifests/manifest__OP_0..1_CL_.json, tarred_audio_filepaths: tarred/audio_1.tar", 4),
+        ("manifest_filepath: nemo.json, channel_selector: average", 8),
+    ],
+)
+def test_nemos_settings_mean_what_they_do_there(home, settings, rows):
+    corpus = wf.open(recipe(home, f"model: {{train_ds: {{{settings}}}}}"))
+    assert [row["language"] for row in corpus] == ["pl"] * rows
+
+
+def test_nemos_channel_selector(home):
+    assert wf.open(recipe(home, "{manifest_filepath: nemo.json, channel_selector: 1}"))[0].clip().channel == 1
+    with pytest.raises(wf.Error, match="a channel's number, or 'average'"):
+        wf.open(recipe(home, "{manifest_filepath: nemo.json, channel_selector: left}"))

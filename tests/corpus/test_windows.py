@@ -164,7 +164,7 @@ def test_each_cause_is_counted():
     ]
     for _ in range(2):  # also from the cache
         with pytest.warns(UserWarning, match="outside their row: 1; .* no length: 1; .* unannotated time span: 1"):
-            assert len(corpus.segments()) == 8
+            assert len(corpus.segments(on_error="skip")) == 8
 
 
 def test_no_window_spans_unannotated_audio():
@@ -306,3 +306,17 @@ def test_unused_timed_text_is_an_error():
     wf.Loader(corpus.with_columns(segments=None), wf.tasks.ASR(), batch_rows=1)
     wf.Loader(corpus.windows(30), wf.tasks.ASR(), batch_rows=1)
     wf.Loader(corpus, wf.tasks.CodecAudio(), batch_rows=1)
+
+
+@pytest.mark.parametrize("cut", [wf.Corpus.segments, lambda corpus, **options: corpus.windows(30, **options)])
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [({}, "rows without segments"), ({"segments": [{"start": 4, "end": 9, "text": "late"}]}, "outside their row")],
+)
+def test_no_recording_is_lost_unless_rows_are_skipped(cut, other, cause):
+    rows = [talk((0, 2, "kept")), {"id": "other", "audio": "other.wav", "duration": 5} | other]
+    with pytest.raises(wf.Error, match=f"'other'.*{cause}: 1.*on_error='skip'"):
+        cut(wf.open(rows))
+    for opening, cutting in ({"on_error": "skip"}, {}), ({}, {"on_error": "skip"}):
+        with pytest.warns(UserWarning, match=f"{cause}: 1"):
+            assert spans(cut(wf.open(rows, **opening), **cutting)) == [(0, 2, "kept")]

@@ -170,8 +170,7 @@ def test_all_that_whisper_writes_gives_the_same_segments(tmp_path):
     for kind in ("json", "srt", "vtt"):
         get_writer(kind, str(tmp_path))({"text": "all", "language": "en", "segments": said}, "talk.wav")
     wanted = [(own["start"], 0.2, own["text"].strip(), "en") for own in said]
-    with pytest.warns(UserWarning, match=r"several annotation files: 1.*\.json, \.srt, \.vtt.*annotations='\.vtt'"):
-        corpora = [wf.open(tmp_path)]
+    corpora = [wf.open(tmp_path)]
     assert corpora[0][0]["segments"] == [own | {"speaker": None} for own in said]
     for corpus in [*corpora, *(wf.open(tmp_path, annotations=ending) for ending in (".json", ".srt", ".vtt"))]:
         assert [(row["start"], row.duration, row["text"], row["language"]) for row in corpus.segments()] == wanted
@@ -276,8 +275,8 @@ GRID = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n9\n<exists>\n1
         ("srt", CUE + "2\n00:00:0", 6, "the times of cue 2 should follow"),
         ("srt", "<html>\n" + CUE, 1, "begins with a cue's number"),
         ("srt", (CUE + "2\n00:00:03,000 --> 00:00:04,000\nZoë").encode("cp1252"), 7, "not utf-8 text.*encoding="),
-        ("srt", CUE.encode("utf-16"), 1, "not utf-8 text.*encoding="),
-        ("vtt", CUE, 1, "begins with WEBVTT"),
+        ("srt", CUE.encode("utf-16-le"), 1, "not utf-8 text.*encoding="),
+        ("vtt", "<html>\n" + CUE, 1, "begins with WEBVTT"),
         ("vtt", "WEBVTT\n\n00:01.000 --> soon\nx\n", 3, "times are written as"),
         ("vtt", "WEBVTT\n\nsoon --> 00:01.000\nx\n", 3, "belongs to no cue"),
         ("TextGrid", GRID + '1\n3\n2\n"x"\n', 14, "ends at 2 s, before it starts"),
@@ -310,9 +309,9 @@ def test_a_bad_cue_can_be_skipped_with_its_recording(tmp_path):
 
 
 def test_no_language_is_guessed_among_several(tmp_path):
-    with pytest.warns(UserWarning, match=r"of several languages none.*annotations='\.en\.srt'"):
-        row = talk_with(tmp_path, {"de.srt": CUE.replace("fine", "gut"), "en.srt": CUE})
-    assert row.get("segments") is None
+    with pytest.raises(wf.Error, match=r"\.de\.srt, \.en\.srt have different texts\. Pass annotations='\.de\.srt'"):
+        talk_with(tmp_path, {"de.srt": CUE.replace("fine", "gut"), "en.srt": CUE})
+    assert "segments" not in wf.open(tmp_path, columns={"segments": None}).columns
     assert wf.open(tmp_path, annotations=".de.srt")[0]["segments"][0]["text"] == "gut"
 
 
@@ -351,10 +350,9 @@ def test_the_sides_of_a_pair_in_a_shard_are_one_row(tmp_path, sidecars):
         ("b_1.5", 0.25, 0.5),
     ]
     if not sidecars:
-        with pytest.warns(
-            UserWarning, match=r"KEY\.clean\.wav and KEY\.noisy\.wav .*columns=\{'audio': 'noisy\.wav'\}"
-        ):
-            assert len(wf.open(shard)) == 4
+        with pytest.raises(wf.Error, match=r"KEY\.clean\.wav and KEY\.noisy\.wav .*\{'audio': 'noisy\.wav'\}"):
+            wf.open(shard)
+        assert len(wf.open(shard, columns={"audio": "audio"})) == 4
 
 
 def test_lhotses_supervisions_are_segments(tmp_path):
@@ -385,9 +383,7 @@ def test_gigaspeechs_lists_keep_their_own_keys(tmp_path):
         for n in (0, 1)
     ]
     (tmp_path / "giga.json").write_text(json.dumps({"audios": [{"path": "r.opus", "duration": 9, "segments": said}]}))
-    with pytest.warns(UserWarning, match=r"Call \.segments\(\).*columns=\{'segments': 'segments'\}"):
-        wf.open(tmp_path / "giga.json")
-    corpus = wf.open(tmp_path / "giga.json", columns={"segments": "segments"})
+    corpus = wf.open(tmp_path / "giga.json")
     assert corpus[0]["segments"][1] == said[1] | {"start": 2, "end": 3.5, "text": "A", "speaker": None}
     assert [(row.id, row["start"], row["text"], row["subsets"]) for row in corpus.segments()] == [
         ("r_0", 0, "A", ["{XL}"]),

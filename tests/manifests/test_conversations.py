@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shutil
 import warnings
 
@@ -52,11 +53,34 @@ def forms(folder):
     def tagged(*tags):
         return [TURNS[0].replace("<audio>", tags[0]), TURNS[1], TURNS[2].replace("<audio>", tags[1]), TURNS[3]]
 
+    parts = in_parts(lambda name: {"type": "audio", "audio": name})["messages"]
+    wrong = [{"role": "assistant", "content": [{"type": "text", "text": "A cat."}]}]
     return {
         "ms-swift": {"messages": messages(TURNS), "audios": PATHS},
         "sharegpt": {"conversations": sharegpt(TURNS), "audios": PATHS},
         "alpaca": {"instruction": TURNS[2], "input": "", "output": TURNS[3], "history": [TURNS[:2]], "audios": PATHS},
         "funasr": {"messages": messages(tagged(*(f"<|startofspeech|>!{name}<|endofspeech|>" for name in PATHS)))},
+        "qwen-audio": {"conversations": sharegpt(tagged(*(f"<audio>{name}</audio>" for name in PATHS)))},
+        "gemini": {"messages": messages(TURNS, names=("User ", "model")), "audios": PATHS},
+        "query": {"query": TURNS[2], "response": TURNS[3], "history": [TURNS[:2]], "audios": PATHS},
+        "completion": {"prompt": parts[:3], "completion": parts[3:]},
+        "trl-pair": {"prompt": parts[:3], "chosen": parts[3:], "rejected": wrong},
+        "trl-whole-pair": {"chosen": parts, "rejected": parts[:3] + wrong},
+        "factory-pair": {
+            "conversations": sharegpt(TURNS)[:3],
+            "chosen": sharegpt(TURNS)[3],
+            "rejected": wrong[0],
+            "audios": PATHS,
+        },
+        "swift-pair": {"messages": messages(TURNS), "rejected_response": "A cat.", "audios": PATHS},
+        "alpaca-pair": {
+            "instruction": TURNS[2],
+            "chosen": TURNS[3],
+            "rejected": "A cat.",
+            "history": [TURNS[:2]],
+            "audios": PATHS,
+        },
+        "kto": {"messages": messages(TURNS), "label": True, "audios": PATHS},
         "openai": in_parts(
             lambda name: {"type": "input_audio", "input_audio": {"data": encoded(name), "format": "wav"}}
         ),
@@ -79,6 +103,8 @@ def forms(folder):
 FORMS = [
     *("ms-swift", "sharegpt", "alpaca", "funasr", "openai", "data url", "audio_url", "audio_url object", "audio"),
     *("path", "url", "bare parts", "samples", "nemo", "nemo segments", "nemo sharegpt"),
+    *("qwen-audio", "gemini", "query", "completion", "trl-pair", "trl-whole-pair", "factory-pair", "swift-pair"),
+    *("alpaca-pair", "kto"),
 ]
 
 
@@ -159,8 +185,8 @@ def test_a_clip_without_a_tag_comes_first(folder, task, columns, question):
     assert torch.equal(batch["speech"][0], torch.from_numpy(CLIPS["a.wav"]))
 
 
-def test_a_clip_that_has_no_place_is_warned_of(folder, task):
-    with pytest.warns(UserWarning, match="without a tag"):
+def test_a_clip_that_has_no_place_is_an_error(folder, task):
+    with pytest.raises(wf.Error, match=r"no tag places 'ab.wav'"):
         only_batch(opened(folder, forms(folder)["path"] | {"audios": ["ab.wav"]}), task, workers=0)
 
 
@@ -172,7 +198,7 @@ def test_a_clip_that_has_no_place_is_warned_of(folder, task):
         ({"messages": messages(TURNS), "audios": ["a.wav", "absent.wav"]}, "absent.wav"),
         ({"messages": messages([[{"type": "image", "image": "x.png"}], "A."])}, "not text or audio"),
         ({"messages": [{"role": "assistant", "content": "A.", "loss_scale": 0.5}]}, "loss_scale=0.5"),
-        (in_parts(lambda name: {"type": "audio", "audio": [0.1, 0.2]}), "with their rate"),
+        (in_parts(lambda name: {"type": "audio", "audio": [0.1, 0.2]}), "without a sample rate"),
     ],
 )
 def test_a_fault_is_an_error_of_each_task_and_a_finding_of_check(folder, task, chat, row, cause):
@@ -181,3 +207,30 @@ def test_a_fault_is_an_error_of_each_task_and_a_finding_of_check(folder, task, c
         with pytest.raises(wf.Error, match=cause):
             only_batch(corpus, own, workers=0)
     assert any(cause in str(finding) for finding in wf.check(corpus).findings)
+
+
+@pytest.mark.parametrize(("column", "good", "bad"), [("label", True, False), ("kto_tag", "true", "false")])
+def test_a_rejected_answer_is_an_error_whose_fixes_work(folder, task, column, good, bad):
+    rows = [forms(folder)["ms-swift"] | {"id": str(value), column: value} for value in (good, bad)]
+    corpus = wf.open(rows, root=folder)
+    with pytest.raises(wf.Error, match=f"marked as a bad one by {column}") as caught:
+        only_batch(corpus, task, workers=0)
+    fixes = re.search(r"with (corpus.filter.*?\))\. .* use (corpus.*?\))\.", str(caught.value)).groups()
+    assert [len(only_batch(eval(fix, {"corpus": corpus}), task, workers=0).ids) for fix in fixes] == [1, 2]
+
+
+def test_an_unknown_role_is_an_error(folder, task):
+    with pytest.raises(wf.Error, match="the role 'assistent'"):
+        only_batch(
+            opened(folder, {"messages": messages(TURNS, names=("user", "assistent")), "audios": PATHS}), task, workers=0
+        )
+
+
+def test_samples_without_a_rate_must_be_the_rows_own_audio(folder):
+    def row_with(samples):
+        turns = messages([[{"type": "audio", "audio": samples}], "A fox."])
+        return wf.open([{"audio": str(folder / "a.wav"), "messages": turns}])[0]
+
+    assert [clip.duration for clip in row_with(CLIPS["a.wav"]).message_clips()] == [0.5]
+    with pytest.raises(wf.Error, match="not the row's audio"):
+        row_with(CLIPS["a.wav"][:5000]).message_clips()

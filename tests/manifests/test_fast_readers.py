@@ -38,7 +38,7 @@ def read(text, name, passage_characters=1 << 21):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         (path := Path(folder, name)).write_text(text, encoding="utf-8")
         try:
-            with patch.object(reading, "_PASSAGE_CHARACTERS", passage_characters):
+            with patch.object(reading, "_PASSAGE_BYTES", passage_characters):
                 corpus = wf.open(path, on_error="skip")
         except wf.Error as error:
             return str(error).replace(folder, "")

@@ -55,7 +55,7 @@ def test_gzip(tmp_path):
         wf.open(path)
 
 
-@pytest.mark.parametrize("encoding", ["gb18030", "utf-16"])
+@pytest.mark.parametrize("encoding", ["gb18030", "utf-16-le"])
 def test_another_encoding_must_be_named(tmp_path, encoding):
     (tmp_path / "train.jsonl").write_bytes(LINES.encode(encoding))
     with pytest.raises(wf.Error, match=r"train\.jsonl:1: .*encoding="):
@@ -156,8 +156,10 @@ def test_kaldi_joins_text_by_id(tmp_path):
     (tmp_path / "wav.scp").write_text("007 my clips/a b.wav\nb\tb.wav\nc  c.wav\n")
     (tmp_path / "text").write_text("b\n007 one  two\nd spare\ne spare\n")
     for _ in range(2):  # the second time from the cache
-        with pytest.warns(UserWarning, match="2 of its lines, such as 'd', have no audio"):
-            assert listed(tmp_path) == [
+        with pytest.raises(wf.Error, match=r"text without audio in wav.scp, such as d\..*on_error='skip'"):
+            wf.open(tmp_path)
+        with pytest.warns(UserWarning, match="are left out: 2, such as d"):
+            assert listed(tmp_path, on_error="skip") == [
                 ("007", "my clips/a b.wav", "one  two"),
                 ("b", "b.wav", ""),
                 ("c", "c.wav", None),
@@ -211,7 +213,7 @@ def test_ljspeech_relatives(tmp_path, content, row):
     [
         ("a|x|x\nb|x|y|z\n", r"metadata\.csv:2: row 'b': 4 fields"),
         ("a|x|y|z\n", "2 or 3 fields"),
-        ("".join(f"{n}|text {n}|Zoë\n" for n in range(9)), "repeats as a speaker's name"),
+        ("".join(f"{n}|text {n}|{'Zoë ' * 20}\n" for n in range(9)), "repeats as a speaker's name"),
     ],
 )
 def test_ljspeech_faults(tmp_path, content, cause):

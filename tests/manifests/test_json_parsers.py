@@ -53,7 +53,7 @@ def read(text):
 @example(['{"id": 7}', '{"id": 1.50}'])
 def test_both_parsers_agree(later):
     text = "\n".join([FIRST, *later])
-    with patch.object(reading, "_PASSAGE_CHARACTERS", len(FIRST)):
+    with patch.object(reading, "_PASSAGE_BYTES", len(FIRST)):
         fast = read(text)
         with patch.object(jsonl, "parsed_by_arrow", lambda *_: None):
             assert fast == read(text)
@@ -61,7 +61,7 @@ def test_both_parsers_agree(later):
 
 def test_arrow_takes_plain_lines_with_any_line_ends():
     with (
-        patch.object(reading, "_PASSAGE_CHARACTERS", len(FIRST)),
+        patch.object(reading, "_PASSAGE_BYTES", len(FIRST)),
         patch.object(jsonl, "chunk_of", wraps=jsonl.chunk_of) as slow,
     ):
         read("\r\n".join([FIRST] * 20))

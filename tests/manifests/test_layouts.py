@@ -92,12 +92,14 @@ def test_what_is_left_out_is_counted_and_the_old_rows_can_be_had(top):
         wf.Loader(corpus, Draws(), batch_rows=1).load_state_dict(state)
 
 
-def test_an_edit_of_the_labels_is_seen_and_lines_without_audio_are_counted(top):
+def test_an_edit_of_the_labels_is_seen_and_lines_without_audio_are_an_error(top):
     path = imitations.mls(top).path
     wf.open(path)
     write(path / "transcripts.txt", "10_20_000000\tedited", "11_20_000000\tb", "12_20_000000\tno audio")
+    with pytest.raises(wf.Error, match=r"labels whose audio is not there, such as 12_20_000000.*on_error='skip'"):
+        wf.open(path)
     with pytest.warns(UserWarning, match="labels whose audio is not there are left out: 1, such as 12_20_000000"):
-        assert wf.open(path)[0]["text"] == "edited"
+        assert wf.open(path, on_error="skip")[0]["text"] == "edited"
 
 
 def test_texts_that_are_not_line_for_line_are_refused(top):
@@ -165,11 +167,10 @@ def test_the_tasks_language_stands_in_for_one_that_the_model_lacks(top):
 
 
 @pytest.mark.parametrize("name", ["GigaSpeech", "WenetSpeech"])
-def test_a_list_of_whole_recordings_says_how_to_get_the_utterances(top, name):
+def test_a_list_of_whole_recordings_opens_with_no_warning(top, name):
     imitation = CORPORA[name](top)
-    with pytest.warns(UserWarning, match=r"whole recordings.*Call \.segments\(\)"):
-        wf.open(imitation.path)
     with warnings.catch_warnings(action="error"):
+        assert_rows(wf.open(imitation.path), imitation)
         assert_rows(wf.open(imitation.path, columns={"segments": "segments"}), imitation)
 
 

@@ -72,8 +72,8 @@ def test_shar(cuts, tmp_path, opened):
         assert np.array_equal(row.audio(), cut.load_audio()[0])
         assert np.array_equal(row.clip("target_audio").audio(), cut.target_audio.load_audio()[0])
         assert row["score"] == cut.score
-    with pytest.warns(UserWarning, match="of a Shar.*Open its folder"):
-        wf.open(tmp_path / "shar/recording.*.tar")
+    with pytest.raises(wf.Error, match=r"of a Shar.*Open its folder"):
+        wf.Loader(wf.open(tmp_path / "shar/recording.*.tar"), wf.tasks.ASR(), batch_rows=1)
     (tmp_path / "shar/recording.000001.tar").unlink()
     with pytest.raises(wf.Error, match=r"cuts\.000001\.jsonl\.gz:1: .*no recording tar"):
         wf.open(tmp_path / "shar" / opened)
@@ -153,6 +153,23 @@ def test_plain_items_are_read_as_any_others(tmp_path, as_cuts):
         results.append(read_plain(*given))
         return results[-1]
 
-    with patch.object(reading, "_PASSAGE_CHARACTERS", 600), patch.object(plain_items, name, noted):
+    with patch.object(reading, "_PASSAGE_BYTES", 600), patch.object(plain_items, name, noted):
         assert rows(tmp_path / "fast") == slow
     assert sum(result is not None for result in results) >= 3
+
+
+def test_trimmed_cuts_with_a_neighbour(tmp_path):
+    def opened(overlap, **options):
+        source = lhotse.AudioSource("file", [0], "a.wav")
+        cut = lhotse.Recording("a", [source], 16_000, 160_000, 10.0).to_cut()
+        cut.supervisions = [
+            lhotse.SupervisionSegment(text, "a", start, seconds, text=text)
+            for text, start, seconds in [("before", 1, 2 + overlap), ("after", 3, 2)]
+        ]
+        cut.trim_to_supervisions(**options).to_file(path := tmp_path / f"cuts{overlap}{len(options)}.jsonl")
+        return [row["text"] for row in wf.open(path)]
+
+    assert opened(0.01) == ["before", "after"]
+    with pytest.raises(wf.Error, match=r"trim_to_supervisions\(keep_overlapping=False\)"):
+        opened(0.5)
+    assert opened(0.5, keep_overlapping=False) == ["before", "after"]

@@ -2,6 +2,7 @@
 
 import io
 import tarfile
+import warnings
 
 import datasets
 import numpy as np
@@ -83,8 +84,11 @@ def test_keys_with_dots_odd_names_links_and_strays(tmp_path, wav):
             link = tarfile.TarInfo(name)
             link.type, link.linkname = kind, "t.one.wav"
             tar.addfile(link)
-    with pytest.warns(UserWarning, match="no audio are left out: 2"):
-        corpus = wf.open(path)
+    with pytest.raises(wf.Error, match=r"links in place of audio.*on_error='skip'"):
+        wf.open(path)
+    with pytest.warns(UserWarning, match=r"left out: 1, such as '(soft.wav|stray.txt)'") as caught:
+        corpus = wf.open(path, on_error="skip")
+    assert len(caught) == 2
     expected = {"rec_11.70_13.97": "a", "rec_11.71_14.00": "b", "../../up": None, "t.one": None, "t.two": None}
     assert {row.id: row["text"] for row in corpus} == expected | {"x" * 150 + ".mic": "long", "hard": None}
     assert corpus.durations.tolist() == [0.1] * 7
@@ -199,3 +203,11 @@ def test_a_folder_of_several_splits_is_not_joined(tmp_path, wav):
         write_tar(tmp_path / name, {"a.wav": wav})
     with pytest.raises(wf.Error, match="several splits"):
         wf.open(tmp_path)
+
+
+def test_small_text_members_are_values_and_a_readme_is_no_sample(tmp_path, wav):
+    members = {"README.txt": b"About this set", "a.wav": wav, "a.txt": b"tea", "a.spk": b"ada", "a.lang": b"en\n"}
+    with warnings.catch_warnings(action="error"):
+        (row,) = wf.open(write_tar(tmp_path / "a.tar", members | {"a.blob": b"\0\1"}))
+    assert (row["text"], row["speaker"], row["lang"]) == ("tea", "ada", "en")
+    assert "#bytes=" in row["blob"]

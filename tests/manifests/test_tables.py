@@ -102,12 +102,11 @@ def test_other_columns_joined_files_and_names_of_ones_own(tmp_path):
         ('audio,start\na.wav,"1,234"\n', "ambiguous"),
         ("audio;start\na.wav;1.234,5\n", "must be a number"),
         ("id,audio,duration\na,a.wav,3\nTotal,,3\n", ":3: row 'Total': it has neither"),
-        ("audio,duration\na.wav,0:03\n", "must be a number"),
+        ("audio,duration\na.wav,0:03:00:12\n", "must be a number"),
         ("audio,text,text\na.wav,b,c\n", "names a column twice"),
         ("a.wav,hello\nb.wav,text\nc.wav,more\n", "needs a header"),
         ("Title\na|x\nb|y\n", "Remove any title"),
         ("audio,text\na.wav,é\n".encode("cp1252"), ":2: .*encoding="),
-        (CSV.encode("utf-16"), "encoding="),
         (CSV.encode("utf-16-le"), "encoding="),
     ],
 )
@@ -196,8 +195,10 @@ def test_librispeechs_tree(tmp_path):
     for n in range(3):
         soundfile.write(home / f"19-198-000{n}.flac", noise(0.1), 16_000)
     (home / "19-198.trans.txt").write_text("19-198-0001 B C\n19-198-0000 A\n")
+    with pytest.raises(wf.Error, match=r"clips without text.*on_error='skip'"):
+        wf.open(tmp_path)
     with pytest.warns(UserWarning, match=r"left out: 1, such as dev/19/198/19-198-0002"):
-        assert [(row.id, row["text"], row["speaker"], row.duration) for row in wf.open(tmp_path)] == [
+        assert [(row.id, row["text"], row["speaker"], row.duration) for row in wf.open(tmp_path, on_error="skip")] == [
             ("19-198-0001", "B C", "19", 0.1),
             ("19-198-0000", "A", "19", 0.1),
         ]

@@ -99,8 +99,11 @@ class Clip:
             elif own.start is not None:
                 seconds = left
         file_seconds = own.seconds if own.start is None else own.file_seconds
-        span = Span(
-            (own.start or 0) + start, seconds, file_seconds, own.in_step and own.start is not None, own.overshoot
+        span = own._replace(
+            start=(own.start or 0) + start,
+            seconds=seconds,
+            file_seconds=file_seconds,
+            in_step=own.in_step and own.start is not None,
         )
         return Clip.of_span(self._location, span, self._channel)
 

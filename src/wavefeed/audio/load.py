@@ -22,6 +22,8 @@ ALL_CHANNELS = "all"
 _SKETCH_BYTES = 512
 _LARGEST_SAMPLE = 2.0**32  # some programs write floats on the scale of 32-bit integers
 _MARGIN_SECONDS = 0.05  # more than resampling reads around a segment, between the usual rates
+_LEAST_COMPARED = 1024  # samples, among which two channels do not cancel by chance
+_COMPARED_STEP = 61
 
 Channel = int | Literal["all"] | None
 """One channel, counted from 0; all of them; or None for their average."""
@@ -36,9 +38,11 @@ class Span(NamedTuple):
     file_seconds: float | None = None
     """What the whole file must last, where the stretch is a part of a clip that said so."""
     in_step: bool = False
-    """Whether it was cut together with stretches of other files. It then has as many samples as they, at any rate."""
+    """Whether it was cut together with stretches of other files, which must then be as long."""
     overshoot: float = 0.0
     """The seconds by which it may end past its file, where its format allows more than the usual tolerance."""
+    has_timed_text: bool = False
+    """Whether its times are those of a subtitle or the like, which may follow the file's timestamps."""
 
 
 class Excerpt(NamedTuple):
@@ -120,7 +124,7 @@ def load_span(
         narrowest = min(rate, decoder.converted_rate or rate)  # what a pipe's lower rate has lost stays lost
         narrow_count = resampled_length(count, decoder.rate, narrowest)
         wanted = Stretch(rate, round(start * rate), resampled_length(narrow_count, narrowest, rate))
-        if span.in_step and span.start is not None and span.seconds and not excerpt:
+        if span.start is not None and span.seconds and not excerpt:
             is_all_there = count >= round(span.seconds * decoder.rate) - 1
             wanted = wanted._replace(count=round(span.seconds * rate)) if is_all_there else wanted
         if not wanted.count:
@@ -221,7 +225,7 @@ def _samples_of(decoder: Decoder, span: Span) -> tuple[int, int]:
     """The first sample of `span`, and how many it has."""
     if not decoder.length:
         raise Error(f"{decoder.name} holds no samples. {REPLACE}")
-    start, duration, stated, in_step, overshoot = span
+    start, duration, stated, in_step, overshoot, has_timed_text = span
     seconds = decoder.length / decoder.rate
     tolerance = max(TOLERANCE_SECONDS, decoder.slack_seconds)
     if start is None:
@@ -241,6 +245,12 @@ def _samples_of(decoder: Decoder, span: Span) -> tuple[int, int]:
         )
     if start is None:
         return 0, decoder.length
+    if has_timed_text and (gap := decoder.first_gap()) is not None and start + (duration or seconds) > gap:
+        raise Error(
+            f"{decoder.name} has a gap in its timestamps after {gap:.1f} s, so later times are ambiguous. For times as "
+            "a player shows them, convert it with `ffmpeg -i FILE -af aresample=async=1 NEW.flac`. For times from a "
+            "model such as Whisper, convert it without -af."
+        )
     first = round(min(start, seconds) * decoder.rate)
     if first >= decoder.length:
         raise Error(
@@ -266,8 +276,22 @@ def _samples_of(decoder: Decoder, span: Span) -> tuple[int, int]:
 def _mono(channels: Samples, channel: int | None) -> Samples:
     if channel is not None or channels.shape[1] == 1:
         return np.ascontiguousarray(channels[:, channel or 0])
+    if (
+        channels.shape[1] == 2
+        and len(channels) >= _LEAST_COMPARED
+        and _cancel(channels[::_COMPARED_STEP])
+        and _cancel(channels)
+    ):
+        return (channels[:, 0] - channels[:, 1]) / 2
     total = channels[:, 0] + channels[:, 1]  # NumPy's mean() is many times slower along so short an axis
     for column in channels.T[2:]:
         total += column
     total /= channels.shape[1]
     return total
+
+
+def _cancel(pair: Samples) -> bool:
+    """Return whether the sum of two channels is 20 dB below their difference, as when one's polarity is reversed."""
+    left, right = pair.T.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        return bool(100 * np.square(left + right).sum() < np.square(left - right).sum())

@@ -15,8 +15,8 @@ from wavefeed.corpus.open import open as open_corpus
 from wavefeed.errors import Error, SettingError, redacted, warn
 from wavefeed.export.output_file import checked_output, writing
 from wavefeed.export.save import save_json_lines
-from wavefeed.faults import BadLinesWarning, DoubtWarning, Fault, Place, fault_of
-from wavefeed.opening.misreadings import find_misreadings
+from wavefeed.faults import BadLinesWarning, Fault, Place, fault_of
+from wavefeed.opening.misreadings import find_misreadings, misreadings_allowed
 from wavefeed.tables.side_files import SideFiles
 from wavefeed.tables.view import View
 from wavefeed.text.encoding import Tokenizer
@@ -100,7 +100,7 @@ def check(
     deep = bool(deep)
     side_files = SideFiles.of(view)
     found = inspect(view, deep=deep, side_files=side_files, tokenizer=tokenizer)
-    findings = [*_bad_lines(view), *_doubts(view), *_columns_without_files(view, side_files), *found.findings]
+    findings = [*_bad_lines(view), *_misreadings(view), *_columns_without_files(view, side_files), *found.findings]
     findings += comparisons.within(view, found, deep=deep)
     if against is not None:
         test = inputs[1].view
@@ -114,8 +114,7 @@ def opened(given: Any, **options: Any) -> Corpus:
     """A corpus, opened without its bad lines. Those become findings, so they are no warning."""
     if isinstance(given, Corpus):
         return open_corpus(given, engine=options.get("engine", "local"))
-    with warnings.catch_warnings(action="ignore", category=BadLinesWarning):
-        warnings.simplefilter("ignore", DoubtWarning)
+    with warnings.catch_warnings(action="ignore", category=BadLinesWarning), misreadings_allowed():
         options["on_error"] = "skip"
         return open_corpus(given, **options)
 
@@ -135,8 +134,10 @@ def _bad_lines(view: View) -> Iterator[Finding]:
             yield found_at(Fault(last, f"{more:,} more lines after this are unreadable."), "unreadable_line")
 
 
-def _doubts(view: View) -> Iterator[Finding]:
-    return (found_at(doubt, str(doubt.kind)) for table in view.tables for doubt in find_misreadings(table))
+def _misreadings(view: View) -> Iterator[Finding]:
+    for table in view.tables:
+        for misreading in find_misreadings(table):
+            yield found_at(Fault(Place(table.origin.name, 1), misreading.cause), misreading.kind)
 
 
 def _columns_without_files(view: View, side_files: SideFiles) -> Iterator[Finding]:

@@ -27,11 +27,11 @@ KINDS = {  # in the order in which they are shown
     "missing_text": Kind("error", "Missing text", "Transcribe the rows, or remove them."),
     "missing_side_file": Kind("error", "Missing side files", "Make the files, or correct their paths."),
     "misshapen_side_file": Kind("error", "Misshapen side files", "Make them again, as the others were made."),
+    "doubtful_text": Kind("error", "Text that is no transcript", "Name the text with columns=."),
+    "unused_times": Kind("error", "Times that nothing uses", "Name the start and the end with columns=."),
+    "times_not_in_seconds": Kind("error", "Times that are not seconds", "Give their unit with time_rate=."),
+    "file_in_several_rows": Kind("error", "One file under several rows", "Name the rows' times with columns=."),
     "unread_transcripts": Kind("warning", "Transcripts that nothing read", "Pass the option that the message names."),
-    "doubtful_text": Kind("warning", "Text that looks like a class or a speaker", "Name the text with columns=."),
-    "unused_times": Kind("warning", "Times that nothing uses", "Name the start and the end with columns=."),
-    "times_not_in_seconds": Kind("warning", "Times that are not seconds", "Give their unit with time_rate=."),
-    "file_in_several_rows": Kind("warning", "One file under several rows", "Name the rows' times with columns=."),
     "column_without_files": Kind(
         "warning", "Columns that look like audio", "Put the files in place, unless these are only labels."
     ),

@@ -1,5 +1,6 @@
 """The `wavefeed` command. Each subcommand imports what it needs when it runs, so that --help is quick."""
 
+import io
 import logging
 import sys
 import warnings
@@ -50,6 +51,8 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     logging.getLogger("wavefeed").addHandler(logging.NullHandler())  # `stats` shows a mixture's repeats itself
     try:

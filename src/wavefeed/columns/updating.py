@@ -37,7 +37,7 @@ def stored_columns(table: Table) -> set[str]:
 
 def _locating_columns(table: Table) -> set[str]:
     """Return the columns that a probed duration depends on. It is cached under their content."""
-    of_conversations = [*conversations.TURN_COLUMNS, *conversations.CLIP_COLUMNS]
+    of_conversations = [*conversations.TURN_COLUMNS, *conversations.CLIP_COLUMNS, *conversations.PART_COLUMNS]
     if not conversations.may_be_among(table.names):
         of_conversations = ["messages", "conversations"]
     picking = (name for name, field in table.fields.items() if field.picks_root)

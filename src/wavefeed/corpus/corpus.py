@@ -237,18 +237,24 @@ class Corpus:
             table = table.view
         return Corpus(joined(self.view, table, on, keep_unmatched=missing == "keep"))
 
-    def segments(self, *, frame_rates: Mapping[str, float] | None = None, whole: Iterable[str] = ()) -> "Corpus":
+    def segments(
+        self, *, on_error: str | None = None, frame_rates: Mapping[str, float] | None = None, whole: Iterable[str] = ()
+    ) -> "Corpus":
         """A row for each of the rows' `segments`, with its text and speaker. Rows that are segments already stay.
 
         Like `windows` and `chunks`, it decodes nothing, and a warning counts whatever it drops. A row's other
         clips, its lists of timed things and its frame labels are cut with it.
 
         Args:
+            on_error: For a row without segments, or a segment outside its row: "raise" an error, or "skip" it. By
+                default as the corpus was opened.
             frame_rates: The frames a second of each column of frame labels, as in {"km": 50}, where their lengths
                 do not make that evident.
             whole: Columns that are not to be cut, such as a clip of the speaker's voice.
         """
-        return Corpus(Cutting(filters.without_unreadable(self.view), frame_rates, whole).segments())
+        return Corpus(
+            Cutting(filters.without_unreadable(self.view), frame_rates, whole).segments(skip=_skips(on_error))
+        )
 
     def windows(
         self,
@@ -270,15 +276,12 @@ class Corpus:
             max_gap: The longest pause between two segments of one window, in seconds.
             apart: "speaker", or another key of the segments. Those that differ in it share no window.
             no_speech: The fraction to keep of the pauses between windows, as rows with no segments and empty text.
-            on_error: For a segment that fits in no window: "raise" an error, or "skip" it. By default as the corpus was
-                opened.
+            on_error: As for `segments`, and also for a segment that fits in no window.
             frame_rates, whole: As for `segments`.
         """
         windowing = Windowing.checked(seconds, max_gap, apart, no_speech)
-        if on_error is not None:
-            one_of("on_error", on_error, ("raise", "skip"))
         cutting = Cutting(filters.without_unreadable(self.view), frame_rates, whole)
-        return Corpus(cutting.windows(windowing, skip=None if on_error is None else on_error == "skip"))
+        return Corpus(cutting.windows(windowing, skip=_skips(on_error)))
 
     def chunks(
         self,
@@ -377,3 +380,10 @@ def _range(unit: str, least: float | None, most: float | None) -> tuple[float, f
     if low > high:
         raise SettingError(f"min_{unit}={low:g} is more than max_{unit}={high:g}.")
     return low, high
+
+
+def _skips(on_error: str | None) -> bool | None:
+    if on_error is None:
+        return None
+    one_of("on_error", on_error, ("raise", "skip"))
+    return on_error == "skip"

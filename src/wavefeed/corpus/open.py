@@ -66,12 +66,13 @@ def open(
         root: The folder or URL that relative paths start from. By default the manifest's folder, or wherever else the
             audio is found. A dict gives a folder for each value of the `source` column, "*" for the rest.
         columns: The manifest's own name for "id", "audio", "text", "duration", "start", "end", "channel" or
-            "segments", where it is not a usual one. None for a name says that no column has that role.
+            "segments", where it is not a usual one. None for a name says that no column has that role. For
+            TextGrids, "segments" names the tier of speech.
         format: The format's name, which by default is recognised. Or your own: a function that is given the path, and
             gives a dict for each row.
-        annotations: Files that give the rows their `segments`: RTTM, STM or CTM, with any UEM; or subtitles, TextGrids
-            or Whisper's JSON, each named as its recording. A path, a folder, a glob or a list. By default they are
-            looked for beside the audio, and an ending such as ".en.vtt" chooses among those.
+        annotations: Files that give the rows their `segments`: RTTM, STM or CTM, with any UEM; or subtitles, TextGrids,
+            timed labels or Whisper's JSON, each named as its recording. A path, a folder, a glob or a list. By default
+            they are looked for beside the audio, and an ending such as ".en.vtt" chooses among those.
         transcripts: The rows' text: a file with an id or a file's name and its text on each line, or a folder with
             NAME.txt for each clip.
         time_rate: The units of the manifest's start, end and duration in a second: 16_000 for samples at that rate.
@@ -79,9 +80,9 @@ def open(
         split: Take only the files or the rows of this split, such as "train".
         layouts: Read a public corpus that is known by its shape as such. With False, only its format counts.
         refresh: Forget what the cache holds about this corpus, such as the durations of audio that was replaced.
-        encoding: That of the manifest and of the annotations.
-        on_error: With "skip", bad lines are left out and counted in a warning. So are rows whose audio cannot be
-            read, when a filter needs their durations.
+        encoding: That of the manifest and of the annotations, unless a file has a byte-order mark.
+        on_error: With "skip", bad lines, clips without their text and texts without their audio are left out and
+            counted in a warning. So are rows whose audio cannot be read, when a filter needs their durations.
         allow_commands: Run the manifest's shell commands, where they do more than decode. Only if you trust it.
         storage_options: For fsspec's filesystem, such as keys and an endpoint; or a dict of those by protocol.
         timeout: The seconds that a request may take. It doubles whenever one runs out.

@@ -28,8 +28,8 @@ from wavefeed.tables.stored_fields import PART, Parts
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import Batch, View
 
-_UNUSUAL_PATH = r"^[${]|\|\s*$|:\d+:\d+$|/embedded/|^[^/]*:([^/]|$)"
-_PLAIN_FILE = r"^[^|:?\n]*\.(wav|flac|mp3|ogg|opus|m4a|npy)$"
+_UNUSUAL_PATH = r"^[${]|\|\s*$|:\d+:\d+$|/embedded/|^[^/]*:([^/]|$)|\\"
+_PLAIN_FILE = r"^[^|:?\n\\]*\.(wav|flac|mp3|ogg|opus|m4a|npy)$"
 _MAY_NAME_A_FILE = r"\.[A-Za-z][A-Za-z0-9]{0,11}($|[\"?#:])|\|\s*($|\")|/embedded/|#(bytes|cell)="
 _ALWAYS_FILES = re.compile(r"codes|speaker_embedding|target_audio")
 _ROWS_IN_PYTHON = 1 << 13

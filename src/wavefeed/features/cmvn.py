@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wavefeed.errors import Error
+from wavefeed.text_decoding import decoded
 
 _Vectors = tuple[NDArray[np.float64], NDArray[np.float64]]
 _VARIANCE_FLOOR = 1e-20  # Kaldi's
@@ -27,7 +28,7 @@ class Cmvn:
     def read(cls, path: str | PathLike[str]) -> "Cmvn":
         """The normalisation in a file of any of the three formats."""
         try:
-            shift, scale = _parse(Path(path).read_text(encoding="utf-8-sig").strip())
+            shift, scale = _parse(decoded(Path(path).read_bytes()).strip())
             if shift.ndim != 1 or shift.shape != scale.shape or not np.isfinite([shift, scale]).all():
                 raise ValueError("its two vectors must be finite and equally long")
         except OSError as error:

@@ -194,8 +194,10 @@ def _report_broken_text(manifest: Manifest, chunk: Chunk) -> list[int]:
 
 def _paths_in_conversations(chunk: Chunk) -> Iterator[str]:
     if conversations.may_be_among(chunk.columns):
-        for column in (*conversations.TURN_COLUMNS, "audios", "sound"):
+        for column in (*conversations.TURN_COLUMNS, *conversations.PART_COLUMNS, "audios", "sound"):
             for cell in listed(chunk.columns.get(column, [])[:_SAMPLED_ROWS]):
+                if isinstance(cell, str) and column in conversations.PART_COLUMNS:
+                    cell = [{"role": "user", "content": cell}]
                 yield from conversations.clip_paths([cell] if isinstance(cell, str) and "." in cell else cell)
 
 

@@ -57,6 +57,7 @@ class Fields:
     def cause(self, row: int, bad: BadValues) -> str:
         """What is wrong with one of the rows in `bad`."""
         name, value = self._cell(row, bad.role)
+        value = int(value) if type(value) is float and value.is_integer() else value  # Arrow reads 1 as 1.0
         shown = reprlib.repr(redacted(value) if isinstance(value, str) else value)
         return (
             f"{name!r} is {shown}, but the {bad.role} {bad.rule}. "

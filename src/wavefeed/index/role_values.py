@@ -22,6 +22,7 @@ _DISAGREES = (
 )
 _PLAIN_NUMBER = r"^\d+(\.\d+)?$"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_CLOCK = re.compile(r"(?:(\d{1,6}):(?=[0-5]?\d:))?(\d{1,6}):([0-5]\d(?:\.\d+)?)")
 
 Numbers = NDArray[np.float64]
 """One for each row, with NaN where a row has none."""
@@ -118,7 +119,7 @@ def _as_numbers(values: list[Any], role: str, decimal_commas: bool) -> Numbers:
         numbers = np.array(values)
         numbers[np.isnan(numbers)] = np.inf
         return numbers
-    return np.array([_number(value) for value in _with_points(values, role, decimal_commas)], np.float64)
+    return np.array([number_in(value) for value in _with_points(values, role, decimal_commas)], np.float64)
 
 
 def _with_points(values: list[Any], role: str, decimal_commas: bool) -> list[Any]:
@@ -133,11 +134,15 @@ def _with_points(values: list[Any], role: str, decimal_commas: bool) -> list[Any
     return [text.replace(",", ".") if "," in text else value for text, value in zip(texts, values, strict=True)]
 
 
-def _number(value: object) -> float:
+def number_in(value: object) -> float:
+    """Return a number or a clock time such as 1:02:03.5 as a float, with NaN for a blank and infinity for all else."""
     if value is None or (isinstance(value, str) and not value.strip()):
         return math.nan
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return math.inf
+    if isinstance(value, str) and ":" in value:
+        clock = _CLOCK.fullmatch(value.strip())
+        return round(3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3]), 9) if clock else math.inf
     try:
         number = float(value)
     except (ValueError, OverflowError):

@@ -14,7 +14,10 @@ _SAMPLED_ROWS = 16
 
 
 def refuse_unused_text(view: View, task: Task) -> None:
-    """Raise an error for recordings whose text is in their segments. Chunks and cleared texts have none on purpose."""
+    """Raise an error for text that was not read, or lies in segments. Chunks and cleared texts have none on purpose."""
+    for table in view.tables if task.reads_text else ():
+        if table.origin.summary.unread_transcripts and "text" not in table.columns:
+            raise SettingError(f"{table.origin.name}: {table.origin.summary.unread_transcripts}")
     if not task.reads_text or SEGMENTS not in view.columns or "text" in view.tables[0].columns:
         return
     is_unused = False

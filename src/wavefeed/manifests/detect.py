@@ -1,6 +1,7 @@
 """Detection turns the paths that `wavefeed.open` is given into manifests, each with its format."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -8,6 +9,9 @@ from pathlib import Path
 
 from wavefeed.errors import Error, SettingError
 from wavefeed.faults import error_at
+from wavefeed.manifests.annotations.beside import reading_of
+from wavefeed.manifests.annotations.files import format_of, timelines_in
+from wavefeed.manifests.annotations.segment import Ambiguous, BadLine
 from wavefeed.manifests.formats import FORMATS, shar
 from wavefeed.manifests.layouts.finding import audio_for_labels, tables_among, tree_of
 from wavefeed.manifests.manifest import Manifest
@@ -15,13 +19,14 @@ from wavefeed.manifests.readers.file_lists import listed_files, lists_manifests
 from wavefeed.manifests.readers.members import COMPRESSED_SUFFIXES, compressed_error
 from wavefeed.manifests.splits import is_of_split
 from wavefeed.storage.access import Access
-from wavefeed.storage.addresses import is_web, shown
-from wavefeed.storage.paths import AnyPath, RemotePath, address_of, expanded, files_under
+from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_web, shown, without_audio_suffix
+from wavefeed.storage.paths import AnyPath, RemotePath, address_of, content_of, expanded, files_under
 
 Given = str | os.PathLike[str]
 _MANIFEST_SUFFIXES = {".jsonl", ".tsv", ".csv", ".scp", ".list"}
 _SPLITS = ("train", "test", "valid", "dev")
 _SHOWN_NAMES = 6
+_PARQUET_AS_TAR = re.compile(r"parquet_\d+\.tar$")
 _Make = Callable[[AnyPath], Manifest]
 _Found = list[tuple[Manifest, str]]
 
@@ -33,6 +38,21 @@ def find_manifests(
 
     Shards or audio files that follow each other are one manifest, so that thousands need only one index.
     """
+    for manifest, name in _found(given, format, access, make):
+        is_parquet = name == "tar" and format is None and _has_parquet_shards(manifest)
+        yield manifest, "parquet" if is_parquet else name
+
+
+def _has_parquet_shards(manifest: Manifest) -> bool:
+    """Return whether its tars are CosyVoice's, which are Parquet files. Those of a list become its parts."""
+    if not _PARQUET_AS_TAR.search(manifest.parts[0].name if manifest.parts else manifest.first_line):
+        return False
+    manifest.parts = manifest.parts or listed_files(manifest)
+    with manifest.parts[0].open("rb") as file:
+        return bool(file.read(4) == b"PAR1")
+
+
+def _found(given: Sequence[Given], format: str | None, access: Access, make: _Make) -> Iterator[tuple[Manifest, str]]:
     paths = [path for pattern in given for path in expanded(pattern, access)]
     _refuse_compressed(given, paths)
     for joint_format, run in groupby(paths, lambda path: _joint_format(path, format)):
@@ -120,7 +140,7 @@ def _manifests_in_folder(folder: AnyPath, format: str | None, make: _Make) -> _F
     if chosen:
         return [found for file in chosen for found in _manifests_at(file, format, make)]
     candidates = [name for name, path in files.items() if _may_be_manifest(name, path)]
-    if not candidates:
+    if not candidates or _are_annotations(candidates, files, manifest):
         return [_audio_in(folder, format, make)]
     with suppress(Error):
         manifest, name = _audio_in(folder, format, make)
@@ -130,6 +150,17 @@ def _manifests_in_folder(folder: AnyPath, format: str | None, make: _Make) -> _F
         f"{folder}: this folder holds {', '.join(candidates[:_SHOWN_NAMES])}. Give the path of the manifest that "
         "you mean, or pass format='folder' for the audio files alone."
     )
+
+
+def _are_annotations(names: list[str], files: dict[str, AnyPath], folder: Manifest) -> bool:
+    """Return whether tables are each named after an audio file, and list times and texts, as Whisper's do."""
+    audio = [name for name in files if name.lower().endswith(AUDIO_SUFFIXES)]
+    if not {*audio, *map(without_audio_suffix, audio)}.issuperset(name.rpartition(".")[0] for name in names):
+        return False
+    try:
+        return timelines_in(content_of(files[names[0]]), format_of(names[0]), reading_of(folder)) is not None
+    except (BadLine, Ambiguous):
+        return True
 
 
 def _audio_in(folder: AnyPath, format: str | None, make: _Make) -> tuple[Manifest, str]:

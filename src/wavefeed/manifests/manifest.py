@@ -52,7 +52,11 @@ class Findings:
     inferred: list[str] = field(default_factory=list)
     """The columns that those have added."""
     unread_transcripts: str = ""
-    """A warning that its rows have no text, though files near them seem to hold it."""
+    """The error for whoever needs its text, if its rows have none though files near them seem to hold it."""
+    has_read_tier: bool = False
+    """Whether `columns=` has named a tier, which has given the segments."""
+    is_stored: bool = False
+    """Whether wavefeed wrote it, so that it cannot have been misread."""
     notes: list[str] = field(default_factory=list)
     """Warnings about what is left out."""
     failed_rows: str = ""
@@ -81,6 +85,8 @@ class Manifest(Findings):
     layouts: bool = True
     """Whether a corpus that is known by its shape is read as such, and not as its plain format."""
     known_headers: Sequence[KnownHeader] = ()
+    tier: str | None = None
+    """What `columns=` names as the segments, which may be tiers of the annotation files."""
     split: str | None = None
     """The split that is wanted. It chooses among files here, and among rows later."""
     transcripts: AnyPath | None = None
@@ -108,10 +114,6 @@ class Manifest(Findings):
     def home(self) -> AnyPath:
         """The folder where relative paths are looked for first."""
         return self.path if self.files else self.path.parent
-
-    @property
-    def codec(self) -> str:
-        return text.codec_for(self.encoding)
 
     @property
     def _errors(self) -> str:
@@ -163,11 +165,20 @@ class Manifest(Findings):
 
         return self.once(("files", folder if isinstance(folder, str) else address_of(folder)), listed)
 
-    def leave_out(self, what: str, names: Sequence[str]) -> None:
-        """Count things that are left out, for a warning."""
+    def lose(self, what: str, names: Sequence[str], count: int | None = None) -> None:
+        """Raise an error for things that would vanish from the corpus or, if bad rows are skipped, count them."""
+        if names and not self.skip:
+            raise Error(
+                f"{self.name}: it has {what}, such as {redacted(names[0])}. Add what is missing, or pass "
+                "on_error='skip' to drop them."
+            )
+        self.leave_out(what, names, count)
+
+    def leave_out(self, what: str, names: Sequence[str], count: int | None = None) -> None:
+        """Count things that are known to be missing or unwanted, for a warning."""
         if names:
-            count, first = self.left_out.get(what, (0, names[0]))
-            self.left_out[what] = count + len(names), first
+            before, first = self.left_out.get(what, (0, names[0]))
+            self.left_out[what] = before + (count or len(names)), first
 
     def without_rows(self, chunk: Chunk, rows: Collection[int]) -> Chunk:
         """The chunk without the rows at these positions, whose audio and times are kept in `dropped`."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from wavefeed.errors import SettingError
-from wavefeed.storage.addresses import is_relative, protocol_of, shown
+from wavefeed.storage.addresses import from_windows, is_of_windows, is_relative, protocol_of, shown
 from wavefeed.storage.paths import AnyPath, RemotePath
 
 Folder = str | os.PathLike[str]
@@ -44,6 +44,8 @@ def found_root(home: AnyPath, named: Sequence[str], paths: Sequence[str]) -> str
     candidates = [start / folder for start in starts for folder in named]
     candidates.append(home.absolute())
     for root in candidates:
-        if any(os.path.exists(root / path) for path in paths):
+        if any(
+            os.path.exists(root / (from_windows(path, str(root)) if is_of_windows(path) else path)) for path in paths
+        ):
             return str(root)
     return str(candidates[0])

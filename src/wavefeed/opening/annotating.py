@@ -1,7 +1,6 @@
 """Giving a corpus's rows their segments: from the files that `annotations=` names, or from a column of another name."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -12,19 +11,19 @@ import numpy as np
 import pyarrow as pa
 
 from wavefeed.errors import Error, SettingError, warn
-from wavefeed.faults import BadLinesWarning, Fault, Place, error_at
+from wavefeed.faults import BadLinesWarning, Fault, Place
 from wavefeed.index.cache import Sources, cached_index
 from wavefeed.index.column_file import notes_of, write_columns
 from wavefeed.index.schema import VERSION
 from wavefeed.index.values import JSON, to_array
 from wavefeed.manifests.annotations import nist
-from wavefeed.manifests.annotations.beside import is_annotation, splits_of
-from wavefeed.manifests.annotations.files import REGIONS, SUFFIXES, format_of, records_in, timelines_in
-from wavefeed.manifests.annotations.segment import SEGMENTS, BadLine, Timelines, has_text, within
+from wavefeed.manifests.annotations.files import REGIONS, SUFFIXES, Reading, format_of, is_annotation, may_have_times
+from wavefeed.manifests.annotations.named import NamedFiles
+from wavefeed.manifests.annotations.segment import SEGMENTS, Timelines, within
 from wavefeed.manifests.chunk import columns_of, in_chunks, listed
 from wavefeed.storage.access import Access
 from wavefeed.storage.cache import cache_folder, key_of
-from wavefeed.storage.paths import AnyPath, address_of, content_of, expanded, files_under
+from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under, path_of
 from wavefeed.tables.column import ArrowFile
 from wavefeed.tables.field import Field
 from wavefeed.tables.row import Row, blame
@@ -33,8 +32,8 @@ from wavefeed.tables.view import View
 from wavefeed.timeline.segment_file import SegmentLists
 
 Given = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
-_SAMPLED_ROWS = 8
 _MATCHED_BY = ("id", "audio", "recording", "start", "channel")
+_NAMES_ITS_FILE = "rttm_filepath"  # in NeMo's manifests
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,8 @@ class Annotations:
     """How the files to read beside each recording end. "" takes any, and None none."""
     files: tuple[tuple[str, AnyPath], ...] = ()
     """Other files to read, each with its path below the folder that was given, or else with its name."""
+    column: str | None = None
+    """The column in which each row names one of those files. They then go by their addresses."""
 
     @classmethod
     def checked(cls, given: Given, access: Access) -> "Annotations":
@@ -56,7 +57,7 @@ class Annotations:
         ending = ""
         files: list[tuple[str, AnyPath]] = []
         for item in map(os.fspath, items):
-            if item.startswith(".") and "/" not in item and _is_readable(item) and not os.path.exists(item):
+            if item.startswith(".") and "/" not in item and may_have_times(item) and not os.path.exists(item):
                 ending = item[1:].lower()
             else:
                 files += (file for path in expanded(item, access) for file in _files_at(path))
@@ -66,29 +67,28 @@ class Annotations:
         return cls(None if has_segments else ending, tuple(files))
 
 
-def _is_readable(name: str) -> bool:
-    return is_annotation(name) or format_of(name) == "json"
-
-
 def _files_at(path: AnyPath) -> list[tuple[str, AnyPath]]:
-    kinds = ", ".join(f".{suffix}" for suffix in (*SUFFIXES, "json"))
+    kinds = ", ".join(f".{suffix}" for suffix in (*SUFFIXES, "json", "txt"))
     if path.is_dir():
         files = files_under(path)
-        names = list(filter(is_annotation, files)) or list(filter(_is_readable, files))
+        has_records = any(format_of(name) in nist.FORMATS for name in files)
+        names = list(filter(is_annotation if has_records else may_have_times, files))
         if not names:
             raise SettingError(f"{path}: this folder holds no annotations. Their names end in {kinds}.")
         return [(name, files[name]) for name in names]
     if not path.exists():
         raise SettingError(f"{path}: no such file or folder.")
-    if not _is_readable(path.name):
+    if not may_have_times(path.name):
         raise SettingError(f"{path}: an annotation file is known by its suffix. Give it one of {kinds}.")
     return [(path.name, path)]
 
 
 def with_segments_in(table: Table, column: str, *, is_chosen: bool) -> Table:
-    """`table` with the lists in `column` as its segments. It warns if all the text lies there under other names."""
+    """Return `table` with the lists in `column` as its segments. `column` may also have named a tier."""
+    if table.origin.summary.has_read_tier:
+        column = SEGMENTS
     if column not in table.names:
-        if is_chosen:
+        if is_chosen and column != SEGMENTS:
             columns = ", ".join(map(repr, table.columns))
             raise SettingError(
                 f"{table.origin.name}: columns= names {column!r} as the segments, but there are {columns}."
@@ -97,27 +97,32 @@ def with_segments_in(table: Table, column: str, *, is_chosen: bool) -> Table:
     lists = table.column(table.names[column])
     if getattr(lists.mapped(), "type", None) != JSON:
         return table
-    if not is_chosen and "text" not in table.columns:
-        values = [lists.at(number) for number in range(min(table.size, _SAMPLED_ROWS))]
-        if any(has_text(value) and "start" not in value[0] for value in values):
-            warn(
-                f"{table.origin.name}: its rows are whole recordings, whose text is in their segments. Call "
-                ".segments() or .windows() on the corpus, or pass columns={'segments': 'segments'} to keep them whole."
-            )
     segments = Field(SegmentLists(lists), aliases=table.fields[SEGMENTS].aliases if column == SEGMENTS else ())
     return table.with_fields({SEGMENTS: segments}, keep_replaced=table.names[column] != SEGMENTS)
 
 
-def annotated(tables: list[Table], annotations: Annotations, encoding: str, *, skip: bool) -> list[Table]:
+def with_files_that_rows_name(table: Table, reading: Reading, *, skip: bool) -> Table:
+    """Return the table with the segments of the RTTM file that each row names, as far as those exist."""
+    if _NAMES_ITS_FILE not in table.columns or SEGMENTS in table.columns:
+        return table
+    rows = View([table])
+    named = set(rows.each(lambda row: row.get(_NAMES_ITS_FILE) and str(row.path(_NAMES_ITS_FILE))))
+    paths = {name: path_of(name, table.origin.access) for name in sorted(filter(None, named))}
+    files = tuple((name, path) for name, path in paths.items() if is_annotation(name) and path.is_file())
+    return annotated([table], Annotations(None, files, _NAMES_ITS_FILE), reading, skip=skip)[0] if files else table
+
+
+def annotated(tables: list[Table], annotations: Annotations, reading: Reading, *, skip: bool) -> list[Table]:
     """The tables with what these files say about their rows. It warns of recordings that no row has."""
-    read = _Read(annotations, encoding, skip)
+    read = _Read(annotations, tables, reading, skip)
     paths = [path for _, path in annotations.files]
     results = []
     unused: list[set[str]] = []
     faults: list[Fault] = []
     for table in tables:
         names = [[name, address_of(path)] for name, path in annotations.files]
-        folder = cache_folder() / key_of(VERSION, View([table]).digest(_MATCHED_BY), names, encoding, skip)
+        matched_by = [*_MATCHED_BY, *filter(None, [annotations.column])]
+        folder = cache_folder() / key_of(VERSION, View([table]).digest(matched_by), names, list(reading), skip)
         file = ArrowFile(cached_index(folder, Sources(paths), partial(read.write, table=table)))
         notes = notes_of(file.contents)
         unused.append(set(notes["unused"]))
@@ -125,7 +130,7 @@ def annotated(tables: list[Table], annotations: Annotations, encoding: str, *, s
         columns = {name: column for name, column in file.columns().items() if name != _NUMBER}
         fields = {name: Field(SegmentLists(column) if name == SEGMENTS else column) for name, column in columns.items()}
         results.append(table.with_fields(fields, keep_replaced=True))
-    if nowhere := sorted(set.intersection(*unused)):
+    if not annotations.column and (nowhere := sorted(set.intersection(*unused))):
         warn(
             f"{paths[0]}: annotated recordings that the corpus lacks: {len(nowhere):,}, such as {nowhere[0]!r}. A name "
             "must be a row's id, its recording, or its audio file's name without the suffix."
@@ -147,12 +152,11 @@ _NUMBER = "wavefeed:number"  # so that the file has its rows even if it has no o
 class _Read:
     """What some annotation files say. They are parsed only if a table's columns are not in the cache."""
 
-    def __init__(self, annotations: Annotations, encoding: str, skip: bool) -> None:
-        self._files = annotations.files
+    def __init__(self, annotations: Annotations, tables: list[Table], reading: Reading, skip: bool) -> None:
+        self._annotations = annotations
+        self._tables = tables
         self._has_segments = annotations.ending is None
-        self._encoding = encoding
-        self._skip = skip
-        self._faults: list[Fault] = []
+        self._files = NamedFiles(reading, skip, self._is_recording)
 
     def write(self, out: BinaryIO, table: Table) -> None:
         """Write the columns for the rows of `table`."""
@@ -165,21 +169,21 @@ class _Read:
                 columns = {name: to_array(listed(values)) for name, values in columns_of(some).items()}
                 yield {_NUMBER: pa.array(np.array(numbers))} | columns
             notes["unused"] = sorted(self._by_name.keys() - owners.keys())
-            notes["faults"] = list(map(asdict, self._faults))
+            notes["faults"] = list(map(asdict, self._files.faults))
 
         write_columns(out, batches(), notes)
 
     def _columns_of(self, row: Row, owners: dict[str, str]) -> dict[str, Any]:
         """What is said about one row. `owners` holds the audio that each name has been found to stand for."""
         audio = row.stated("audio")
-        path = PurePosixPath((audio or "").partition("?")[0])
-        stems = [row.id.rpartition(".")[0], row.get("recording"), path.stem, path.name]
-        name = next((stem for stem in (row.id, *stems) if isinstance(stem, str) and stem in self._by_name), None)
+        column = self._annotations.column
+        own_file = str(row.path(column)).rpartition(".")[0] if column and row.get(column) else None
+        name = next((name for name in (own_file, *_names_of(row)) if name in self._by_name), None)
         timelines: dict[str, Any] = {SEGMENTS: None} if self._has_segments else {}
         if name is None:
             return timelines
         with blame(row):
-            if owners.setdefault(name, audio) != audio:
+            if owners.setdefault(name, audio) != audio and name != own_file:
                 raise Error(
                     f"the annotations of {name!r} could be of this row's audio, or of {owners[name]}. Name the "
                     "recordings by the rows' ids, or open the files apart."
@@ -196,37 +200,18 @@ class _Read:
 
     @cached_property
     def _by_name(self) -> dict[str, Timelines]:
-        records = []
-        by_name: dict[str, Timelines] = {}
-        origins = defaultdict[str, list[AnyPath]](list)
-        spoilt = set()
-        for name, path in self._files:
-            format = format_of(name)
-            stem = list(splits_of(name))[-1 if format in ("srt", "vtt") else 0][0]
-            try:
-                if format not in nist.FORMATS:
-                    by_name[stem] = timelines_in(content_of(path), format, self._encoding)
-                    origins[stem].append(path)
-                    continue
-                for record in records_in(content_of(path), format, self._encoding):
-                    if isinstance(record, BadLine):
-                        spoilt.add(self._report(path, record))
-                    else:
-                        records.append((format, record))
-            except BadLine as bad:
-                self._report(path, bad)
-        formats = {format for format, _ in records} - {REGIONS}
-        twice = next((paths for paths in origins.values() if len(paths) > 1), None)
-        if twice or len(formats) + bool(by_name) > 1:
-            which = " and ".join(map(str, twice)) if twice else "files of several formats"
-            raise SettingError(f"annotations= names {which}, and each would give the segments. Name one kind.")
-        for name, timelines in nist.timelines_by_recording(record for _, record in records).items():
-            by_name[name] = timelines | by_name.get(name, {})
-        return {name: timelines for name, timelines in by_name.items() if name not in spoilt}
+        return self._files.read(self._annotations.files)
 
-    def _report(self, path: AnyPath, bad: BadLine) -> str | None:
-        """Raise or keep a fault, and give the recording that it spoils."""
-        if not self._skip:
-            raise error_at(path, bad.line, bad.cause) from None
-        self._faults.append(Fault(Place(str(path), bad.line), bad.cause))
-        return bad.recording
+    @cached_property
+    def _row_names(self) -> set[str]:
+        return {name for table in self._tables for names in View([table]).each(_names_of) for name in names}
+
+    def _is_recording(self, name: str) -> bool:
+        return bool(self._annotations.column) or name in self._row_names
+
+
+def _names_of(row: Row) -> list[str]:
+    """Return what annotations may call a row, the preferred name first."""
+    path = PurePosixPath((row.stated("audio") or "").partition("?")[0])
+    names = (row.id, row.id.rpartition(".")[0], row.get("recording"), path.stem, path.name)
+    return [name for name in names if isinstance(name, str)]

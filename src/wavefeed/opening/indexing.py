@@ -39,7 +39,14 @@ class Indexing:
 
     @classmethod
     def of(cls, manifest: Manifest, sources: Sources, read: Read, *key: object) -> "Indexing":
-        settings = [manifest.skip, manifest.choices, manifest.annotation_ending, manifest.layouts, manifest.time_rate]
+        settings = [
+            manifest.skip,
+            manifest.choices,
+            manifest.annotation_ending,
+            manifest.layouts,
+            manifest.time_rate,
+            manifest.tier,
+        ]
         transcripts = manifest.transcripts and address_of(manifest.transcripts)
         folder = cache_folder() / key_of(VERSION, settings, transcripts, *key)
         marked = refreshed(folder, sources) if manifest.refresh else as_last_refreshed(folder, sources)

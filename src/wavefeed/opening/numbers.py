@@ -44,7 +44,10 @@ def with_numbers(table: Table, manifest: Manifest) -> Table:
 
 def _stays_text(name: str, table: Table) -> bool:
     roles = ("id", "audio", "text") if "text" in table.listed else ("id", "audio")
-    is_known = name in (*SCHEMA.names, *conversations.COLUMNS) or role_of(name) in roles
+    of_conversations = {*conversations.COLUMNS} - {*conversations.VERDICTS, *conversations.PART_COLUMNS}
+    if conversations.may_be_among(table.names):
+        of_conversations.update(conversations.PART_COLUMNS)
+    is_known = name in (*SCHEMA.names, *of_conversations) or role_of(name) in roles
     return is_known or _IDS_AND_TEXTS.fullmatch(usual_form(name)) is not None
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from wavefeed.columns.named_splits import rows_of_split
-from wavefeed.errors import SettingError, is_list, redacted, warn
+from wavefeed.errors import SettingError, is_list, warn
 from wavefeed.export.in_memory import FRAME_ROOT, as_dicts
-from wavefeed.faults import BadLinesWarning, DoubtWarning, FailedRowsWarning
+from wavefeed.faults import BadLinesWarning, FailedRowsWarning
 from wavefeed.index.cache import SHARD_SUFFIXES, Sources
 from wavefeed.manifests import hub, roots
+from wavefeed.manifests.annotations.files import Reading
 from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.detect import find_manifests
 from wavefeed.manifests.formats import FORMATS, in_memory
@@ -20,9 +21,9 @@ from wavefeed.manifests.layouts.known import HEADERS
 from wavefeed.manifests.layouts.reading import as_known_tables, with_layouts
 from wavefeed.manifests.layouts.transcripts import transcript_files, with_transcripts
 from wavefeed.manifests.manifest import Manifest
-from wavefeed.opening.annotating import Annotations, annotated, with_segments_in
+from wavefeed.opening.annotating import Annotations, annotated, with_files_that_rows_name, with_segments_in
 from wavefeed.opening.indexing import Indexing, Read, build_in_parallel
-from wavefeed.opening.misreadings import find_misreadings
+from wavefeed.opening.misreadings import correction_of, refuse_misreadings
 from wavefeed.opening.numbers import with_numbers
 from wavefeed.opening.split_names import with_splits_of_files, with_splits_of_manifests
 from wavefeed.opening.tables import table_of, with_roots_of
@@ -39,7 +40,6 @@ from wavefeed.tables.table import Table, aligned
 from wavefeed.tables.view import View
 
 _SHOWN_FAULTS = 5
-_CHECKED_TABLES = 4  # of many manifests that are opened together, and so are likely alike
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,12 @@ class Options:
     refresh: bool = False
     engine: str = "local"
 
+    @property
+    def reading(self) -> Reading:
+        """How annotation files are read. What `columns=` names as the segments may be one of their tiers."""
+        tier = self.choices.get(SEGMENTS)
+        return Reading(self.encoding, self.time_rate, None if tier == SEGMENTS else tier)
+
     def manifest(self, path: AnyPath) -> Manifest:
         roles = {role: name for role, name in self.choices.items() if role != SEGMENTS}
         ending = self.annotations.ending if self.choices.get(SEGMENTS, SEGMENTS) == SEGMENTS else None
@@ -74,6 +80,7 @@ class Options:
             ending,
             layouts=self.layouts,
             known_headers=HEADERS if self.layouts else (),
+            tier=self.reading.tier if self.annotations.ending is not None else None,
             split=self.split,
             transcripts=self.transcripts,
             time_rate=self.time_rate,
@@ -85,6 +92,19 @@ def view_of_source(given: Any, options: Options) -> View:
     """Return the rows of paths, or of an object in memory. A warning counts whatever their indexes lack."""
     if isinstance(given, str | os.PathLike):
         given = [given]
+    elif isinstance(given, Iterator) and not hasattr(given, "read"):
+        given = list(given)
+    tables, left = _tables_of(given, options)
+    while (correction := correction_of(tables)) and not (correction.time_rate and options.time_rate != 1):
+        options = replace(
+            options, choices=options.choices | correction.columns, time_rate=correction.time_rate or options.time_rate
+        )
+        tables, left = _tables_of(given, options)
+    return _view_of(tables, left)
+
+
+def _tables_of(given: Any, options: Options) -> tuple[list[Table], Options]:
+    """Return the table of each manifest, and the options that are still to be applied."""
     are_paths = is_list(given) and len(given) > 0 and all(isinstance(one, str | os.PathLike) for one in given)
     is_on_hub = are_paths and len(given) == 1 and hub.is_dataset(given[0]) and not callable(options.format)
     if options.config is not None and not is_on_hub:
@@ -101,6 +121,10 @@ def view_of_source(given: Any, options: Options) -> View:
         tables = _of_formats(found, options.engine)
     else:
         tables = [_of_object(options.manifest(Path("dataset")), given)]
+    return tables, options
+
+
+def _view_of(tables: list[Table], options: Options) -> View:
     opening = key_of([table.durations.identity for table in tables], options.split)
     tables = [table.with_origin(engine=options.engine, opening=opening) for table in tables]
     for table in tables:
@@ -108,14 +132,14 @@ def view_of_source(given: Any, options: Options) -> View:
     if options.annotations.ending is not None and (column := options.choices.get(SEGMENTS, SEGMENTS)):
         tables = [with_segments_in(table, column, is_chosen=SEGMENTS in options.choices) for table in tables]
     if options.annotations.files:
-        tables = annotated(tables, options.annotations, options.encoding, skip=options.skip)
+        tables = annotated(tables, options.annotations, options.reading, skip=options.skip)
+    elif options.layouts and SEGMENTS not in options.choices:
+        tables = [with_files_that_rows_name(table, options.reading, skip=options.skip) for table in tables]
     if options.layouts:
         tables = [with_text_files(table, options.encoding) for table in with_splits_of_manifests(tables)]
-    view = restored(View(aligned(tables)))
+    view = restored(View(aligned(refuse_misreadings(tables))))
     if any(options.choices.get(role) not in (None, role) for role in ("audio", "start", "end", "channel")):
         view = view.over(prepared.outdated(table, list(table.prepared)) for table in view.tables)
-    for sign in (sign for table in view.tables[:_CHECKED_TABLES] for sign in find_misreadings(table)):
-        warn(f"{sign.place.file}: {redacted(sign.cause)}", DoubtWarning)
     return view if options.split is None else rows_of_split(view, options.split)
 
 
@@ -172,8 +196,8 @@ def _of_own_format(manifest: Manifest, format: OwnFormat) -> Table:
 
 def _of_object(manifest: Manifest, given: Any) -> Table:
     view = given if isinstance(given, View) else None
-    if view is not None or (isinstance(given, Iterator) and not hasattr(given, "read")):
-        given = list(given if view is None else view.rows())
+    if view is not None:
+        given = list(view.rows())
     has_rows = is_list(given) and any(isinstance(row, Row) for row in given)
     digest, read = in_memory.read(as_dicts(given, view) if has_rows else given)
     sources = Sources(transcript_files(manifest), digest)

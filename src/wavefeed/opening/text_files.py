@@ -4,11 +4,11 @@ from functools import partial
 
 from wavefeed.columns.with_columns import with_columns
 from wavefeed.errors import Error
-from wavefeed.manifests.text import codec_for
 from wavefeed.storage.files import open_blob
 from wavefeed.tables.row import Row
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
+from wavefeed.text_decoding import NotText, decoded
 
 _COLUMN = "text_filepath"
 
@@ -27,6 +27,6 @@ def _text_of(row: Row, encoding: str) -> str | None:
         return text
     with open_blob(row.path(_COLUMN), whole=True) as blob:
         try:
-            return " ".join(blob.read(0, blob.size).decode(codec_for(encoding)).splitlines()).strip()
-        except UnicodeError:
-            raise Error(f"{blob.name} is not {encoding} text. Name its encoding with encoding=.") from None
+            return " ".join(decoded(blob.read(0, blob.size), encoding).splitlines()).strip()
+        except NotText as error:
+            raise Error(f"{blob.name}: {error}") from None

@@ -7,23 +7,15 @@ from urllib.parse import quote
 
 from wavefeed.errors import redacted
 
+VIDEO_SUFFIXES = (".mkv", ".mov", ".avi", ".m4v", ".wmv", ".3gp", ".ts", ".mts", ".m2ts")
+"""In a folder, such a file is no row if its audio has been extracted beside it."""
 AUDIO_SUFFIXES = (
-    ".wav",
-    ".flac",
-    ".mp3",
-    ".ogg",
-    ".oga",
-    ".opus",
-    ".m4a",
-    ".mp4",
-    ".aac",
-    ".webm",
-    ".mka",
-    ".sph",
-    ".aif",
-    ".aiff",
-    ".au",
+    *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".au", ".snd", ".caf", ".sph", ".nist"),
+    *(".wv1", ".wv2", ".flac", ".wv", ".mp3", ".mp2", ".ogg", ".oga", ".opus", ".spx", ".m4a", ".m4b", ".mp4", ".aac"),
+    *(".webm", ".weba", ".mka", ".ac3", ".eac3", ".wma", ".asf", ".amr", ".awb", *VIDEO_SUFFIXES),
 )
+"""Those of all formats that are read."""
+_DRIVE = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://|(odps|oss):")
 _WEB = ("http", "https")
 _ROOT_VARIABLE = re.compile(r"(?:\$\{?|\{)\w*(?:root|folder|dir)\}?/+", re.IGNORECASE)
@@ -102,6 +94,21 @@ def is_relative(location: str) -> bool:
 
 def without_audio_suffix(path: str) -> str:
     return path.rpartition(".")[0] if path.lower().endswith(AUDIO_SUFFIXES) else path
+
+
+def from_windows(path: str, folder: str) -> str:
+    """Return a Windows path as a path from `folder`. Of an absolute one, that is the part that is found there."""
+    if protocol_of(path) or (not protocol_of(folder) and os.path.lexists(os.path.join(folder, path))):
+        return path
+    parts = path.replace("\\", "/").split("/")
+    if not _DRIVE.match(path):
+        return "/".join(parts)
+    endings = ("/".join(parts[first:]) for first in range(1, len(parts)) if parts[first])
+    return next((ending for ending in endings if os.path.exists(os.path.join(folder, ending))), path)
+
+
+def is_of_windows(path: str) -> bool:
+    return ("\\" in path or path[1:3] == ":/") and not is_command(path)
 
 
 def without_root_variable(path: str) -> str:

@@ -7,6 +7,7 @@ import io
 import os
 from collections.abc import Callable
 from contextvars import ContextVar
+from unicodedata import normalize
 
 from wavefeed.errors import Error, RunError, is_fault_of_the_run
 from wavefeed.storage.access import Access, Location, located
@@ -51,7 +52,7 @@ def open_file(location: str, *, whole: bool = False, ahead: bool = True) -> Blob
 
 def _local(name: str, address: Address, location: str) -> Blob:
     try:
-        file = io.FileIO(address.file)
+        file = _opened(address.file)
     except FileNotFoundError:
         raise Error(f"{address.file} does not exist. {_remedy_for_missing(location)}", kind="missing_audio") from None
     except (OSError, ValueError) as error:
@@ -69,6 +70,19 @@ def _local(name: str, address: Address, location: str) -> Blob:
     blob.path = str(address.file) if address.start is None else None
     blob.open_ended = address.open_ended
     return blob
+
+
+def _opened(path: str) -> io.FileIO:
+    """Open a file. Its name may have a space at one end, which a table loses, or another form of its accents."""
+    try:
+        return io.FileIO(path)
+    except FileNotFoundError:
+        folder, name = os.path.split(path)
+        spellings = {os.path.join(folder, f" {name}"), f"{path} ", normalize("NFC", path), normalize("NFD", path)}
+        found = list(filter(os.path.isfile, spellings))
+        if len(found) != 1:
+            raise
+        return io.FileIO(found[0])
 
 
 def refuse_changed(file: str, stat: os.stat_result, access: Access, *, pin: bool) -> None:

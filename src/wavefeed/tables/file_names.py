@@ -6,7 +6,7 @@ from typing import Any
 
 from wavefeed.audio.encode import suffix_of
 from wavefeed.manifests.roles import ORIGINAL, role_of
-from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_command, is_web
+from wavefeed.storage.addresses import AUDIO_SUFFIXES, VIDEO_SUFFIXES, is_command, is_web
 from wavefeed.storage.arrays import NAMED_ARRAYS
 from wavefeed.storage.embedded import is_in_cache
 from wavefeed.storage.files import open_blob
@@ -18,7 +18,7 @@ TARGET_AUDIO = "target_audio"
 _HEAD_BYTES = 64
 _PART_OF_A_FILE = re.compile(r"#bytes=\d+\+\d+\Z|#cell=\d+,\d+,|\.ark:\d+\Z|\.zip:\d+:\d+\Z")
 _FILE_NAME = re.compile(r"[^\n]+\.[A-Za-z][A-Za-z0-9]{0,11}")
-_OFTEN_NOT_AUDIO = (".au", ".mp4", ".webm")  # Australia's domain, and video
+_OFTEN_NOT_AUDIO = (".au", ".mp4", ".webm", *VIDEO_SUFFIXES)  # Australia's domain, and video
 _NEVER_FILES = ("caption", "prompt", "recording")
 
 

@@ -10,7 +10,14 @@ import pyarrow.compute as pc
 
 from wavefeed.errors import Error
 from wavefeed.storage.access import Access, Location
-from wavefeed.storage.addresses import is_command, is_relative, joined, without_root_variable
+from wavefeed.storage.addresses import (
+    from_windows,
+    is_command,
+    is_of_windows,
+    is_relative,
+    joined,
+    without_root_variable,
+)
 from wavefeed.storage.cache import key_of
 from wavefeed.storage.pipes import as_pipe
 from wavefeed.tables.column import Column, Derived, Numbers
@@ -42,7 +49,7 @@ class Root(Column):
         """Return the location of a path that is given in `column`."""
         if isinstance(path, Location):  # a function of a row took it from `row.path`, perhaps of another corpus
             return Location(path, path.access, path.folder, column, path.root)
-        path = as_pipe(without_root_variable(path))
+        path = as_pipe(without_root_variable(from_windows(path, self.folder) if is_of_windows(path) else path))
         if is_command(path):
             return Location(path, self.access, self.folder, column)
         if is_relative(path):

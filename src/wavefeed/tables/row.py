@@ -30,6 +30,8 @@ from wavefeed.tables.table import Table
 CUT_TO_TEXT = (
     "Call corpus.segments() on the recordings for a row of each segment, or corpus.windows(30) for rows of up to 30 s."
 )
+_USUAL_RATES = (8000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
+_ROUNDING_SECONDS = 0.01
 _NO_CLIPS = frozenset([*SCHEMA.names, *conversations.TURN_COLUMNS])
 
 
@@ -279,6 +281,14 @@ class Row(Mapping[str, Any]):
 
     def mentioned_clip(self, mention: Mention) -> Clip:
         """Return the clip of one mention in the row's conversation."""
+        if mention.samples:
+            clip = self.mentioned_clip(mention._replace(samples=None))
+            if all(abs(mention.samples / rate - clip.duration) > _ROUNDING_SECONDS for rate in _USUAL_RATES):
+                raise Error(
+                    f"a turn has {mention.samples:,} samples without a sample rate, which are not the row's audio of "
+                    f"{clip.duration:.2f} s. Give them as {{'array': ..., 'sampling_rate': 16000}}."
+                )
+            return clip
         if mention.column == conversations.OWN_AUDIO:
             return self._audio_clip()
         location = self.locate(mention.file(), self.table.names[mention.column])
@@ -301,7 +311,10 @@ class Row(Mapping[str, Any]):
             raise Error(f"it has no audio. {self._fix_for_no_audio()}", kind="missing_audio")
         table = self.table
         is_cut = ORIGINAL_SECONDS in table.fields
-        span = Span(self.stated("start"), self.stated("duration"), None, is_cut, table.origin.summary.overshoot_seconds)
+        overshoot = table.origin.summary.overshoot_seconds
+        span = Span(
+            self.stated("start"), self.stated("duration"), None, is_cut, overshoot, is_cut and "text" in table.columns
+        )
         probed = table.durations.at(self.number) if span.seconds is None else None
         return Clip.of_span(self.locate(path, "audio"), span, self.stated("channel"), probed)
 

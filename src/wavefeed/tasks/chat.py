@@ -124,6 +124,8 @@ class Chat(Task):
         """All that a row's text depends on, escaped."""
         escaped = self._tokens.encode.special.escaped
         if conversation := row.conversation():
+            if not self._generate:
+                conversation.refuse_rejected()
             turns, tools = with_texts_changed([conversation.turns, conversation.tools], escaped)
             return _Dialogue(turns if turns[0].role == "system" else self._system + turns, tools)
         if row.get("prompt"):

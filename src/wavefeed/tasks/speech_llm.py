@@ -174,6 +174,8 @@ class SpeechLLM(Task):
         """All that a row's text depends on, escaped."""
         escaped = self._layout.encode.special.escaped
         if conversation := row.conversation():
+            if not self._generate:
+                conversation.refuse_rejected()
             return _Dialogue(*with_texts_changed([conversation.turns, conversation.tools], escaped))
         prompt = escaped(row.text("prompt")) if row.get("prompt") else self._prompt
         return _Exchange(prompt, None if self._generate else escaped(row.text()))

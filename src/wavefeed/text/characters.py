@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from wavefeed.errors import Error, SettingError
+from wavefeed.text_decoding import NotText, decoded
 
 _SPACES = (" ", "<space>", "▁")
 _SPELT_OUT = re.compile(r"[\u4e00-\u9fa5a-z0-9]")  # FunASR's rule: Chinese characters, letters and digits
@@ -85,9 +86,11 @@ class CharTokenizer:
 
 def _read(path: str | os.PathLike[str]) -> str:
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise Error(f"{path}: cannot be read as UTF-8 text: {getattr(error, 'strerror', error)}.") from None
+        return decoded(Path(path).read_bytes())
+    except (OSError, NotText) as error:
+        raise Error(
+            f"{path}: cannot be read as UTF-8 text: {getattr(error, 'strerror', 'it has another encoding')}."
+        ) from None
 
 
 def _read_seg_dict(path: str | os.PathLike[str]) -> dict[str, list[str]]:

@@ -1,6 +1,6 @@
-"""The three ways to cut a corpus. Each table is cut once, and one warning counts all that is dropped."""
+"""The three ways to cut a corpus. Each table is cut once. Lost speech is an error. A warning counts the rest."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from wavefeed.errors import SettingError, warn
 from wavefeed.faults import Fault
 from wavefeed.manifests.annotations.segment import SEGMENTS, UNANNOTATED
 from wavefeed.tables.column import Numbers
+from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 from wavefeed.timeline import causes
 from wavefeed.timeline.causes import Counts
@@ -30,14 +31,16 @@ class _Rows(NamedTuple):
     """Those that have a list of segments."""
     segments: SegmentFile | None
 
-    def as_segments(self, dropped: Counts) -> View:
-        """Return the others that are segments themselves, having a start or a text. The rest are counted."""
+    def as_segments(self, without: list[View]) -> View:
+        """Return the others that are segments themselves, having a start or a text. The rest go to `without`."""
         others = self.all.where(~np.isin(self.all.numbers(), self.listing.numbers())) if self.segments else self.all
         is_segment = others.has_values("text")
         if self.segments is None:
             is_segment |= others.has_values("start")
-        dropped[causes.NO_SEGMENTS] += int((~is_segment).sum())
-        return others if is_segment.all() else others.where(is_segment)
+        if is_segment.all():
+            return others
+        without.append(others.where(~is_segment))
+        return others.where(is_segment)
 
 
 class Cutting:
@@ -51,17 +54,22 @@ class Cutting:
         self._view = with_settings(view, frame_rates, whole)
         self._rate_order = list(map(view.column_named, frame_rates or ()))
         self._dropped = Counts()
+        self._without_segments: list[View] = []
         self._view.durations()
         self._parts = self._view.parts()
 
-    def segments(self) -> View:
+    def segments(self, *, skip: bool | None) -> View:
+        """Return the segments. With None for `skip`, each table skips as it did when it was opened."""
+
         def pieces(rows: _Rows) -> Iterator[Piece]:
             if rows.segments:
                 yield segments_of(_following(rows.listing), rows.segments, self._rate_order)
-            if len(others := rows.as_segments(self._dropped)):
+            if len(others := rows.as_segments(self._without_segments)):
                 yield Piece.uncut(others)
 
-        return self._joined("segments", self._pieces(pieces))
+        found = self._pieces(pieces)
+        self._refuse_losses("segments()", found, [causes.OUTSIDE], skip)
+        return self._joined("segments", found)
 
     def windows(self, windowing: Windowing, *, skip: bool | None) -> View:
         """Return the windows. With None for `skip`, each table skips as it did when it was opened."""
@@ -83,19 +91,12 @@ class Cutting:
                 rows = _Rows(rows.all, listing, SegmentFile.of(listing) if len(listing) else None)
             if rows.segments:
                 yield windowing.piece(ListedSegments(_following(rows.listing), rows.segments), self._rate_order)
-            if len(others := rows.as_segments(self._dropped)):
+            if len(others := rows.as_segments(self._without_segments)):
                 tracks = RowSegments(with_frame_rates(others, strict=False), slots_of(others))
                 yield windowing.piece(tracks, self._rate_order)
 
         found = self._pieces(pieces)
-        for table, of_table in zip(view.tables, found, strict=True):
-            for piece in () if (table.origin.summary.skips if skip is None else skip) else of_table:
-                for cause in filter(piece.dropped.get, causes.LOSSES):
-                    raise Fault(
-                        table.place(piece.dropped[causes.EXAMPLE + cause] - 1),
-                        f"windows({windowing.seconds:g}) would lose {cause}: {piece.dropped[cause]:,}, of which the "
-                        f"first is here. {causes.LOSSES[cause]}, or pass on_error='skip' to drop them and their text.",
-                    ).as_error()
+        self._refuse_losses(f"windows({windowing.seconds:g})", found, causes.LOSSES, skip)
         return self._joined("windows", found)
 
     def chunks(self, chunking: Chunking) -> View:
@@ -108,6 +109,26 @@ class Cutting:
             for rows, ready in zip(each, following, strict=True)
         ]
         return self._joined("chunks", pieces)
+
+    def _refuse_losses(self, call: str, found: list[list[Piece]], losses: Collection[str], skip: bool | None) -> None:
+        def skips(table: Table) -> bool:
+            return table.origin.summary.skips if skip is None else skip
+
+        for rows in self._without_segments if any(found) else ():
+            if not skips(rows.table):
+                raise Fault(
+                    rows.table.place(int(rows.numbers()[0])),
+                    f"{call} would lose {causes.NO_SEGMENTS}: {len(rows):,}, of which the first is here. Give them "
+                    "subtitles or the like, or pass on_error='skip' to drop them.",
+                ).as_error()
+        for table, of_table in zip(self._view.tables, found, strict=True):
+            for piece in () if skips(table) else of_table:
+                for cause in filter(piece.dropped.get, losses):
+                    raise Fault(
+                        table.place(piece.dropped[causes.EXAMPLE + cause] - 1),
+                        f"{call} would lose {cause}: {piece.dropped[cause]:,}, of which the first is here. "
+                        f"{causes.LOSSES[cause]}, or pass on_error='skip' to drop them and their text.",
+                    ).as_error()
 
     def _pieces(self, pieces_of: Callable[[_Rows], Iterator[Piece]]) -> list[list[Piece]]:
         return [list(pieces_of(rows)) if (rows := self._rows(part.rows())) else [] for part in self._parts]
@@ -126,11 +147,14 @@ class Cutting:
     def _joined(self, call: str, pieces: list[list[Piece]]) -> View:
         view = self._view
         if len(view) and not any(pieces) and not self._dropped[causes.BAD_SEGMENTS]:
+            if unread := view.tables[0].origin.summary.unread_transcripts:
+                raise SettingError(f"{view.name}: {call}() needs times, and no row has any. Also, {unread}")
             raise SettingError(
                 f"{view.name}: {call}() needs times, and no row has any. Put subtitles or the like beside the audio, "
                 "name their files with annotations=, or name the column that lists them with "
                 "columns={'segments': NAME}. To cut rows of one length, call chunks()."
             )
+        self._dropped[causes.NO_SEGMENTS] += sum(map(len, self._without_segments))
         dropped = sum((piece.dropped for of_table in pieces for piece in of_table), self._dropped)
         counts = (
             f"{cause}: {count:,}" for cause, count in dropped.items() if count and not cause.startswith(causes.EXAMPLE)

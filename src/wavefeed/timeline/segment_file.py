@@ -17,7 +17,7 @@ from wavefeed.index import role_values
 from wavefeed.index.column_file import notes_of
 from wavefeed.index.role_values import BadValues
 from wavefeed.index.values import JSON, as_python, flags_in, numbers_in, to_array
-from wavefeed.manifests.annotations.segment import DIGITS, IS_CUT, KEYS, SEGMENTS, Segment, with_usual_keys
+from wavefeed.manifests.annotations.segment import DIGITS, IS_CUT, KEYS, OPEN_END, SEGMENTS, Segment, with_usual_keys
 from wavefeed.manifests.chunk import Column as Values
 from wavefeed.manifests.chunk import columns_of, listed
 from wavefeed.tables.column import ArrowFile, Column, Derived, Flags, Numbers, Seconds
@@ -201,6 +201,8 @@ def _batch(rows: Numbers, row_seconds: Seconds, columns: dict[str, Values]) -> B
     role_values.refuse(np.isnan(end) & ~is_last, "end", "is missing, which only the last one's may be")
     end = np.where(np.isnan(end), np.maximum(start, row_seconds), end)
 
+    if OPEN_END in others:
+        end = np.where([value is True for value in listed(others.pop(OPEN_END))], np.minimum(end, row_seconds), end)
     is_cut = (end > row_seconds + OVERSHOOT_SECONDS) | (start >= row_seconds)
     if IS_CUT in others:
         is_cut |= np.array([value is True for value in listed(others.pop(IS_CUT))], bool)

@@ -86,6 +86,9 @@ class ContainerDecoder(Decoder):
     def reaches(self, end: int) -> bool:
         return self._tracks.reaches(end)
 
+    def first_gap(self) -> float | None:
+        return self._tracks.first_gap()
+
 
 def _tracks_in(blob: Blob, form: Format) -> list[TrackDecoder]:
     if form.kind not in _FILES_IN:

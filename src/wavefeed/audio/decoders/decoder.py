@@ -8,6 +8,8 @@ from wavefeed.limits import SAMPLES
 from wavefeed.storage.blobs import Blob
 
 REPLACE = "Replace the file, or remove the row."
+GAP_SECONDS = 0.25
+"""By how much timestamps must run ahead of the samples to count as a gap."""
 
 
 class Unsupported(Error):
@@ -70,6 +72,10 @@ class Decoder(ABC):
         """Whether the samples up to `end` are there, as far as that can be told quickly. Nothing may be read after."""
         last_needed = max(0, end - 1 - int(self.slack_seconds * self.rate))
         return len(self.read(last_needed, 1)) > 0
+
+    def first_gap(self) -> float | None:
+        """Return the second after which its timestamps first run ahead of its samples, if they do."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the decoder holds besides the file."""

@@ -55,12 +55,12 @@ class FlacDecoder(Decoder):
         self._blob.stretch(before.offset, after.offset - before.offset)
 
     def reaches(self, end: int) -> bool:
-        """Whether its last frame is whole. libsndfile decodes it, so that a check never waits for the compiler."""
+        """Whether its last frame is whole. A library decodes it, so that a check never waits for the compiler."""
         last = flac_search.last_frame(self._blob, self._info) or self._by_table(self.length - 1, self.length)[0]
         frames = self._blob.stretch(last.offset, self._blob.size)
         count = self.length - last.sample
         try:
-            return len(flac_frames.by_libsndfile(self._blob.name, self._info, frames, count)) == count
+            return len(flac_frames.by_library(self._blob.name, self._info, frames, count)) == count
         except soundfile.LibsndfileError:
             return False
 

@@ -1,5 +1,6 @@
 """FLAC's frames (RFC 9639), in a file of their own or in an Ogg: their headers, and decoding a run of them."""
 
+import io
 from contextlib import closing, suppress
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ STREAM_INFO_BYTES = 34
 LONGEST_HEADER = 16
 _LONGEST_FRAME = 65_535  # in samples
 _LENGTH_BITS = 36
-_KERNEL_DEPTHS = (8, 16, 24)
+_USUAL_DEPTHS = (8, 16, 24)
 _MOST_ORDER = 32  # of a predictor
 _ONLY_BLOCK = b"\x80\0\0\x22"  # the header of a STREAMINFO that no other metadata follows
 
@@ -106,7 +107,7 @@ def frame_header(head: bytes) -> FrameHeader | None:
 
 def by_kernel(info: StreamInfo, frames: bytes, count: int) -> tuple[Samples, int] | None:
     """The first `count` samples of `frames`, and the bytes that they took. None if the kernel does not serve."""
-    if info.bits not in _KERNEL_DEPTHS:
+    if info.bits not in _USUAL_DEPTHS:
         return None
     out = np.empty((info.channels, count), np.float32)
     with suppress(Unavailable):
@@ -123,22 +124,38 @@ def run_kernel(data: NDArray[np.uint8], bits: int, longest: int, out: Samples) -
     return call("flac.frames", Arguments(data, bits, values, weights, out), wait=False)
 
 
-def by_libsndfile(name: str, info: StreamInfo, frames: bytes, count: int) -> Samples:
-    """The same samples from libFLAC, which takes any stream and names any fault.
+def by_library(name: str, info: StreamInfo, frames: bytes, count: int) -> Samples:
+    """The same samples from libFLAC, which names any fault, or from FFmpeg for a depth that libsndfile lacks.
 
     It is given a header of our own, so that it judges the frames alone, as the kernel does.
     """
     facts = info.rate << 44 | (info.channels - 1) << 41 | (info.bits - 1) << 36 | (2**_LENGTH_BITS - 1)
     header = MARK + _ONLY_BLOCK + 2 * info.longest_frame.to_bytes(2) + bytes(6) + facts.to_bytes(8) + bytes(16)
+    if info.bits not in _USUAL_DEPTHS:
+        return _by_ffmpeg(header + frames, info.channels)[:count]
     with closing(SndfileDecoder(MemoryBlob(name, header + frames))) as decoder:
         return decoder.read(0, count)
+
+
+def _by_ffmpeg(file: bytes, channels: int) -> Samples:
+    """Return the samples up to the first damaged frame. FFmpeg scales them to 16 or 32 bits."""
+    import av
+
+    blocks = [np.zeros((0, channels), np.float32)]
+    with suppress(av.FFmpegError), av.open(io.BytesIO(file), format="flac") as container:
+        stream = container.streams.audio[0]
+        stream.codec_context.options = {"err_detect": "crccheck+explode"}
+        for frame in container.decode(stream):
+            integers = np.frombuffer(frame.planes[0], f"i{frame.format.bytes}", frame.samples * channels)
+            blocks.append((integers / 2.0 ** (frame.format.bits - 1)).astype(np.float32).reshape(-1, channels))
+    return np.concatenate(blocks)
 
 
 def decoded(blob: Blob, info: StreamInfo, frames: bytes, count: int) -> Samples:
     """The `count` samples of these frames of `blob`, shaped (samples, channels)."""
     check_size(blob.name, count * info.channels)
     answer = by_kernel(info, frames, count)
-    samples = answer[0] if answer else by_libsndfile(blob.name, info, frames, count)
+    samples = answer[0] if answer else by_library(blob.name, info, frames, count)
     if len(samples) < count:
         raise damaged(blob, "some of its frames cannot be decoded")
     return samples

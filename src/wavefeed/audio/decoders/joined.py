@@ -43,6 +43,14 @@ class JoinedDecoder(Decoder):
     def reaches(self, end: int) -> bool:
         return all(part.reaches(count) for part, _, count in self._shares(0, end))
 
+    def first_gap(self) -> float | None:
+        before = 0
+        for part in self._parts:
+            if (gap := part.first_gap()) is not None:
+                return before / self.rate + gap
+            before += part.length
+        return None
+
     def close(self) -> None:
         for part in self._parts:
             part.close()

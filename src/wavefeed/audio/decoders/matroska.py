@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from wavefeed.audio.decoders import ebml, opus
-from wavefeed.audio.decoders.decoder import Decoder, cut_short, damaged
+from wavefeed.audio.decoders.decoder import GAP_SECONDS, Decoder, cut_short, damaged
 from wavefeed.audio.decoders.joined import joined
 from wavefeed.audio.decoders.matroska_walk import BLOCKS, DISCARD_PADDING, ENTERED, INFO, MARK, TRACKS, Walk
 from wavefeed.audio.decoders.packets import PacketDecoder
@@ -18,6 +18,7 @@ from wavefeed.audio.decoders.seek_table import Points, SeekTable, seek_table
 from wavefeed.storage.blobs import Blob, BlobPart, MemoryBlob
 
 _TICK = 0x2AD7B1
+_CLUSTER_TIME = 0xE7
 _DURATION = 0x4489
 _TRACK_TYPE = 0x83
 _CODEC = 0x86
@@ -129,6 +130,13 @@ class _Pass:
         self._audio_end = 0
         self._padding = 0
         """The samples to drop at the end."""
+        self._tick_seconds = 0.001
+        self._cluster_time = 0
+        self._last_block = (0, b"")
+        """The time of its cluster, and its body."""
+        self._ahead: float | None = None
+        """By how many seconds the blocks' times were first ahead of the samples."""
+        self._gap: float | None = None
 
     def table(self) -> SeekTable:
         for kind, offset, end, body in self._walk:
@@ -148,12 +156,14 @@ class _Pass:
         keep = max(0, self._counted - skip - self._padding)
         end = self._walk.end
         facts = {"end": end, "track": self._track, "skip": skip, "keep": keep, "lowest_rate": self._lowest_rate}
-        return self._points.table(facts, header=np.frombuffer(self._header, np.uint8))
+        return self._points.table(facts | {"gap": self._gap}, header=np.frombuffer(self._header, np.uint8))
 
     def _note(self, kind: int, body: bytes) -> None:
         """Take in an element that is no block."""
         if kind == INFO:
             self._note_duration(dict(ebml.children(self._blob, body)))
+        elif kind == _CLUSTER_TIME:
+            self._cluster_time = int.from_bytes(body[:8])
         elif kind == TRACKS:
             self._choose_track()
         elif kind == DISCARD_PADDING and self._in_audio:
@@ -163,10 +173,10 @@ class _Pass:
 
     def _note_duration(self, info: dict[int, bytes]) -> None:
         duration = info.get(_DURATION, b"")
+        self._tick_seconds = (int.from_bytes(info.get(_TICK, b"")[:8]) or 1_000_000) / _NANOSECONDS
         if len(duration) in (4, 8):
             (ticks,) = struct.unpack(">f" if len(duration) == 4 else ">d", duration)
-            tick_nanoseconds = int.from_bytes(info.get(_TICK, b"")[:8]) or 1_000_000
-            self._declared_seconds = ticks * tick_nanoseconds / _NANOSECONDS
+            self._declared_seconds = ticks * self._tick_seconds
 
     def _choose_track(self) -> None:
         tracks = self._walk.tracks
@@ -189,10 +199,26 @@ class _Pass:
         if offset >= self._points.due:
             self._add_point(self._codec, offset)
         self._waiting += packets
+        self._last_block = (self._cluster_time, body)
+        if self._ahead is None:
+            self._ahead = self._last_time()
         self._audio_end = end
 
     def _add_point(self, codec: opus.Opus, offset: int) -> None:
+        before = self._counted / opus.CLOCK
         self._counted += sum(codec.counts(self._waiting))
+        if (
+            self._gap is None
+            and self._ahead is not None
+            and self._last_time() - self._ahead > self._counted / opus.CLOCK + GAP_SECONDS
+        ):
+            self._gap = before
         self._lowest_rate = max(self._lowest_rate, codec.lowest_rate(self._waiting))
         self._waiting = []
         self._points.add(self._counted, offset)
+
+    def _last_time(self) -> float:
+        """Return the second at which the last block of audio begins."""
+        cluster_time, body = self._last_block
+        _, place = ebml.number_at(body, 0)
+        return (cluster_time + int.from_bytes(body[place : place + 2], signed=True)) * self._tick_seconds

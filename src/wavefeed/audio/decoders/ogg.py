@@ -9,7 +9,7 @@ import numpy as np
 
 from wavefeed.audio.decoders import ogg_pages, opus, vorbis
 from wavefeed.audio.decoders.containers import ContainerDecoder
-from wavefeed.audio.decoders.decoder import Decoder, cut_short, damaged
+from wavefeed.audio.decoders.decoder import GAP_SECONDS, Decoder, cut_short, damaged
 from wavefeed.audio.decoders.flac_frames import FlacPackets
 from wavefeed.audio.decoders.joined import joined
 from wavefeed.audio.decoders.ogg_pages import Packets, Page, pages
@@ -115,6 +115,7 @@ class _Stream:
         """The samples that lie before the time 0."""
         self._late = 0
         """The samples that lie after the time at which the stream ends."""
+        self._gap: float | None = None
         self._end = 0
 
     def add(self, page: Page) -> None:
@@ -141,7 +142,7 @@ class _Stream:
         keep = max(0, self._counted - skip - self._late)
         facts = {"end": end, "stream": self.serial, "skip": skip, "keep": keep, "lowest_rate": self._lowest_rate}
         header, setup = (np.frombuffer(packet, np.uint8) for packet in self._needed_headers())
-        return self._points.table(facts, header=header, setup=setup)
+        return self._points.table(facts | {"gap": self._gap}, header=header, setup=setup)
 
     def _without_headers(self, packets: list[bytes]) -> list[bytes]:
         """Keep the headers among these packets, and make the codec once they are all there."""
@@ -166,6 +167,13 @@ class _Stream:
     def _note_time(self, page: Page, count: int) -> None:
         """Compare the time of a page, on which `count` samples end, with the samples so far."""
         ahead = page.granule - self._counted
+        if (
+            self._codec
+            and self._ahead is not None
+            and self._gap is None
+            and ahead - self._ahead > GAP_SECONDS * self._codec.clock
+        ):
+            self._gap = (self._counted - count) / self._codec.clock
         self._late = 0
         if page.ends_stream:
             self._late = max(0, (self._ahead or 0) - ahead)

@@ -48,7 +48,8 @@ class PacketDecoder(Decoder):
     """A stream of packets, decoded at `rate`.
 
     `packets_in` gives the whole packets in the bytes between two of the table's points. The table's facts say how many
-    samples to `skip` at the start and to `keep` after those, at the codec's clock, and the stream's `lowest_rate`.
+    samples to `skip` at the start and to `keep` after those, at the codec's clock, and the stream's `lowest_rate` and
+    first `gap`.
     """
 
     def __init__(
@@ -62,6 +63,10 @@ class PacketDecoder(Decoder):
         self.rate = rate
         self.channels = codec.channels
         self.length = table.facts["keep"] // self._step
+
+    def first_gap(self) -> float | None:
+        gap: float | None = self._table.facts["gap"]
+        return gap
 
     def at_rate(self, rate: int) -> Decoder:
         facts = self._table.facts

@@ -25,7 +25,7 @@ from wavefeed.storage.cache import Unwritable, key_of
 POINT_BYTES = 1 << 13
 """The usual distance between two points. Half of it is read in vain at either end of a segment."""
 
-_FORMAT = 3  # raise it whenever a table of the same file would differ
+_FORMAT = 4  # raise it whenever a table of the same file would differ
 _LEAST_BYTES_FOR_MEMORY = 1 << 16
 _LEAST_BYTES_FOR_DISK = 1 << 19
 _OVERHEAD_BYTES = 1024  # of a table in memory, beside its arrays

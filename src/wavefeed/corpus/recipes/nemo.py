@@ -1,14 +1,18 @@
 """NeMo's `input_cfg`, as a recipe. Its weights are shares of rows, and without any, all sources get the same."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from operator import methodcaller
+from functools import reduce
+from operator import methodcaller, or_
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefeed.corpus.recipes.entry import Entry, located
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.recipes.entry import Entry, Step, located
 from wavefeed.corpus.recipes.nodes import Node, unknown_key
 from wavefeed.corpus.recipes.ours import constant_columns
 from wavefeed.errors import warn
@@ -17,13 +21,14 @@ from wavefeed.storage.addresses import protocol_of
 PATH_KEYS = ("input_cfg", "manifest_filepath", "cuts_path", "shar_path")
 _TYPES = ("group", "nemo", "nemo_tarred", "lhotse", "lhotse_shar", "multimodal_conversation")
 _TARS = ("tarred_audio_filepaths", "tarred_audio_filepath")
-_FIELDS = ("text_field", "lang_field", "skip_missing_manifest_entries")
+_FIELDS = ("text_field", "lang_field", "skip_missing_manifest_entries", "channel_selector")
 _LIMITS = {"min_duration": "min_seconds", "max_duration": "max_seconds"}
 _OF_ITS_LOADER = (  # they say how NeMo reads, and nothing of the rows
     *("shuffle", "shard_seed", "metadata_only", "force_finite", "max_open_streams", "force_map_dataset"),
-    *("force_iterable_dataset", "audio_locator_tag", "token_equivalent_duration", "language"),
+    *("force_iterable_dataset", "audio_locator_tag", "token_equivalent_duration", "language", "slice_length"),
 )
 _KEYS = ("type", "weight", "tags", "corpus", *PATH_KEYS, *_TARS, *_FIELDS, *_OF_ITS_LOADER)
+_SHARDS = re.compile(r"audio_[{(\[<]?(\d+)(?:\.\.(\d+))?[})\]>]?\.tar")
 _MOST_ENTRIES = 100_000
 
 
@@ -52,7 +57,10 @@ class Reader:
         if node.is_list:
             return self._group(node, node, {})
         given = {key: own for key, own in node.mapping().items() if not own.is_null}
-        used = (*PATH_KEYS, *_TARS, *_FIELDS, *_LIMITS, "tags")
+        flags = {key: given[key].flag() for key in ("is_tarred", "use_lhotse") if key in given}
+        if flags.get("is_tarred") is False and not flags.get("use_lhotse"):
+            given = {key: own for key, own in given.items() if key not in _TARS}
+        used = (*PATH_KEYS, *_TARS, *_FIELDS, *_LIMITS, "tags", "is_tarred")
         unused = [key for key in given if key not in used]
         for key in unused:
             if get_close_matches(key, used, cutoff=0.9):
@@ -60,7 +68,9 @@ class Reader:
         if unused:
             warn(f"{node.file}: only the data is read. Give the loader and the task the rest: {', '.join(unused)}.")
         entry = self._entry(node, given, {})
-        if limits := {ours: given[key].number() for key, ours in _LIMITS.items() if key in given}:
+        if limits := {
+            ours: given[key].number() for key, ours in _LIMITS.items() if key in given and not _is_infinite(given[key])
+        }:
             entry.steps.append((node, methodcaller("filter", **{key: own for key, own in limits.items() if own > 0})))
         return entry
 
@@ -98,7 +108,10 @@ class Reader:
             entry = self._group(node, given[kind], fields)
         else:
             entry = self._manifests(given[kind], next((given[key] for key in _TARS if key in given), None))
-            self._take_fields(entry, fields if kind == "manifest_filepath" else {})
+            if kind == "manifest_filepath":
+                self._take_fields(entry, fields)
+            if "channel_selector" in fields and fields["channel_selector"].text() != "average":
+                entry.steps.append((fields["channel_selector"], _channel_step(fields["channel_selector"])))
         entry.name = given["corpus"].text() if "corpus" in given else entry.name
         entry.weight = given["weight"].number() if "weight" in given else None
         if "tags" in given:
@@ -109,7 +122,12 @@ class Reader:
         """One path; or a list of paths, each alone or in a list with its weight."""
         if not node.is_list:
             options = {"root": os.path.dirname(self._path(tars.each()[0])), "format": "nemo-tarred"} if tars else {}
-            return Entry(node, node.text(), paths=[self._path(node)], options=options)
+            has_several = "," in node.text() and "{" not in node.text() and not os.path.exists(self._path(node))
+            paths = (
+                [self._located(text.strip()) for text in node.text().split(",")] if has_several else [self._path(node)]
+            )
+            steps = [(tars, _shards_step([self._path(pattern) for pattern in tars.each()]))] if tars else []
+            return Entry(node, node.text(), paths=paths, options=options, steps=steps)
         items = node.each()
         all_tars = tars.each() if tars else [None] * len(items)
         if len(all_tars) != len(items):
@@ -130,18 +148,46 @@ class Reader:
             entry.options["columns"] = {"text": fields["text_field"].text()}
         if "skip_missing_manifest_entries" in fields and fields["skip_missing_manifest_entries"].flag():
             entry.options["on_error"] = "skip"
-        if "lang_field" in fields:
-            name = fields["lang_field"].text()
-            entry.steps.append(
-                (
-                    fields["lang_field"],
-                    lambda own: own.with_columns(language=pc.field(name)) if name in own.columns else own,
-                )
-            )
+        is_given = "lang_field" in fields
+        name = fields["lang_field"].text() if is_given else "lang"
+
+        def with_language(corpus: Corpus) -> Corpus:
+            is_wanted = name in corpus.columns and (is_given or "language" not in corpus.columns)
+            return corpus.with_columns(language=pc.field(name)) if is_wanted else corpus
+
+        entry.steps.append((fields.get("lang_field", entry.node), with_language))
 
     def _path(self, node: Node) -> str:
+        return self._located(node.text())
+
+    def _located(self, text: str) -> str:
         """NeMo's relative paths start from the working folder. Any that lead nowhere there start from the file's."""
-        path = node.text().replace("_OP_", "{").replace("_CL_", "}")
+        path = text.replace("_OP_", "{").replace("_CL_", "}")
         first_folder = path.partition("/")[0]
         is_from_here = not protocol_of(self.folder) and first_folder not in (".", "..") and os.path.exists(first_folder)
         return located(path, os.getcwd() if is_from_here else self.folder)
+
+
+def _is_infinite(node: Node) -> bool:
+    return node.text().lower().lstrip("+.") == "inf"
+
+
+def _channel_step(node: Node) -> Step:
+    if not node.text().isdecimal():
+        raise node.error("channel_selector must be a channel's number, or 'average'.")
+    return methodcaller("with_columns", channel=int(node.text()))
+
+
+def _shards_step(patterns: list[str]) -> Step:
+    """Return the step that keeps the rows of these tars. NeMo reads no others, whatever its manifest lists."""
+    ranges = [_SHARDS.fullmatch(os.path.basename(pattern)) for pattern in patterns]
+
+    def of_shards(corpus: Corpus) -> Corpus:
+        if not all(ranges):
+            return corpus
+        shard = pc.field("shard_id").cast(pa.int64())
+        within = [(shard >= int(found[1])) & (shard <= int(found[2] or found[1])) for found in ranges if found]
+        kept = corpus.filter(reduce(or_, within))
+        return kept if len(kept) < len(corpus) else corpus
+
+    return of_shards

@@ -1,16 +1,24 @@
 """The annotation files that lie beside a recording, in a folder or a shard."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from wavefeed.errors import Error
 from wavefeed.manifests.annotations import nist
-from wavefeed.manifests.annotations.files import REGIONS, SUFFIXES, format_of, records_in, timelines_in
-from wavefeed.manifests.annotations.segment import SEGMENTS, BadLine, Timelines, is_timed
+from wavefeed.manifests.annotations.files import (
+    REGIONS,
+    TABLES,
+    Reading,
+    agreed,
+    format_of,
+    in_preferred_order,
+    is_annotation,
+    records_in,
+    timelines_in,
+)
+from wavefeed.manifests.annotations.segment import SEGMENTS, Ambiguous, BadLine, Timelines, is_timed
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.roles import with_original_names
-
-_TAG = re.compile(r"[a-z]{2,3}([-_]\w+)*")  # a language before the suffix, as in talk.en-US.vtt
 
 
 class AnnotationFile(NamedTuple):
@@ -19,90 +27,68 @@ class AnnotationFile(NamedTuple):
     content: bytes
 
 
-def is_annotation(name: str) -> bool:
-    return format_of(name) in SUFFIXES
+def reading_of(manifest: Manifest) -> Reading:
+    return Reading(manifest.encoding, manifest.time_rate, manifest.tier)
 
 
-def splits_of(name: str) -> Iterable[tuple[str, str]]:
-    """Each way to take an annotation file's name for that of a recording and an ending, such as "en.vtt"."""
-    stem, _, suffix = name.rpartition(".")
-    yield stem, suffix
-    shorter, _, tag = stem.rpartition(".")
-    if _TAG.fullmatch(tag):
-        yield shorter, f"{tag}.{suffix}"
+def may_be_annotation(name: str) -> bool:
+    return is_annotation(name) or format_of(name) in TABLES
 
 
-class Beside:
-    """Reads each recording's annotations for one manifest, and counts the recordings that have several."""
+def is_wanted(manifest: Manifest, ending: str) -> bool:
+    """Return whether a file with this ending may give segments, under the manifest's settings."""
+    if manifest.tier is not None:
+        return format_of(ending) in ("textgrid", "txt")
+    chosen = manifest.annotation_ending
+    return chosen is not None and (chosen in ("", ending.lower()) or ending.lower() == REGIONS)
 
-    def __init__(self, manifest: Manifest) -> None:
-        self.manifest = manifest
-        self._doubtful = 0
-        self._first_doubt: tuple[str, list[str]] = ("", [])
 
-    def is_wanted(self, ending: str) -> bool:
-        """Whether a file with this ending may be read, under the manifest's settings."""
-        chosen = self.manifest.annotation_ending
-        return chosen is not None and (chosen in ("", ending.lower()) or ending.lower() == REGIONS)
+def with_annotations(
+    manifest: Manifest, columns: dict[str, Any], key: str, files: Mapping[str, AnnotationFile]
+) -> dict[str, Any] | None:
+    """Return a recording's columns with those from its `files`, or None if one is bad, which is reported.
 
-    def added_to(self, columns: dict[str, Any], key: str, files: Mapping[str, AnnotationFile]) -> dict[str, Any] | None:
-        """A recording's columns, with those from its `files`. None if one of these is at fault, which is reported.
-
-        Segments that its JSON has given come first, unless an ending was chosen.
-        """
-        if not files:
-            return columns
-        json_first = is_timed(columns.get(SEGMENTS)) and not self.manifest.annotation_ending
-        endings = self._chosen(key, files, json_first)
-        timelines: Timelines = {}
-        records: list[nist.Record] = []
-        for ending in endings:
-            try:
-                if format_of(ending) in nist.FORMATS:
-                    records += self._records(key, format_of(ending), files[ending].content)
-                else:
-                    timelines = timelines_in(files[ending].content, format_of(ending), self.manifest.encoding)
-            except BadLine as bad:
-                self.manifest.fault(bad.line, bad.cause, files[ending].name)
-                return None
-        of_records = nist.timelines_by_recording(records).get(key, {SEGMENTS: []})
-        if all(format_of(ending) == REGIONS for ending in endings):
-            del of_records[SEGMENTS]
-        added = of_records | timelines
-        return with_original_names(columns, added.__contains__) | added
-
-    def finish(self) -> None:
-        """Leave a note about the recordings that have several, once all have been read."""
-        if self._doubtful:
-            key, endings = self._first_doubt
-            self.manifest.notes.append(
-                f"{self.manifest.name}: recordings with several annotation files: {self._doubtful:,}, such as {key!r} "
-                f"with {', '.join(f'.{ending}' for ending in endings)}. Of several formats the first is read, and of "
-                f"several languages none. Choose with annotations='.{endings[-1]}'."
+    Segments that its JSON or its text file has given come first, unless an ending was chosen.
+    """
+    if not files:
+        return columns
+    found: dict[str, Timelines] = {}
+    if is_timed(columns.get(SEGMENTS)) and not manifest.annotation_ending:
+        found["json"] = {SEGMENTS: columns[SEGMENTS]}
+    regions = [ending for ending in files if format_of(ending) == REGIONS]
+    ending = ""
+    try:
+        for ending in in_preferred_order({*files, *found}.difference(regions)):
+            if ending in files and (timelines := _read(manifest, files[ending], ending, is_spare=bool(found))):
+                found[ending] = timelines
+        added = agreed(found)
+        chosen = next((ending for ending in found if found[ending] is added), "")
+        if regions:
+            records: list[nist.Record | BadLine] = []
+            for ending in [*regions, *[chosen][: format_of(chosen) in nist.FORMATS]]:
+                timelines_in(files[ending].content, format_of(ending), reading_of(manifest))  # which checks its lines
+                records += records_in(files[ending].content, format_of(ending), manifest.encoding)
+            together = nist.timelines_by_recording(
+                r._replace(recording=key) for r in records if isinstance(r, nist.Record)
             )
+            added = added | {name: items for name, items in together.get(key, {}).items() if name != SEGMENTS}
+    except BadLine as bad:
+        manifest.fault(bad.line, bad.cause, files[ending].name)
+        return None
+    except Ambiguous as error:
+        raise Error(f"{manifest.name}: recording {key!r}: {error}") from None
+    if chosen == "json":
+        added = {name: items for name, items in added.items() if name != SEGMENTS}
+    return with_original_names(columns, added.__contains__) | added
 
-    def _chosen(self, key: str, files: Mapping[str, AnnotationFile], json_first: bool) -> list[str]:
-        """The endings of the files to read: at most one with segments, and any regions."""
-        regions = [ending for ending in files if format_of(ending) == REGIONS]
-        rivals = sorted(files.keys() - regions, key=lambda own: ("." in own, SUFFIXES.index(format_of(own)), own))
-        if json_first:
-            rivals.insert(0, "json")
-        if len(rivals) > 1:
-            self._doubtful += 1
-            if self._doubtful == 1:
-                self._first_doubt = key, rivals
-        tags = {ending.rpartition(".")[0] for ending in rivals}
-        if json_first or (len(tags) > 1 and "" not in tags):
-            return regions
-        return [*rivals[:1], *regions]
 
-    def _records(self, key: str, format: str, content: bytes) -> list[nist.Record]:
-        """The records under the recording's own name. A file that knows only one may call it anything."""
-        records = []
-        for record in records_in(content, format, self.manifest.encoding):
-            if isinstance(record, BadLine):
-                raise record
-            records.append(record)
-        if len({record.recording for record in records}) > 1:
-            raise BadLine(1, "it covers several recordings. Give its path as annotations=, in place of this name.")
-        return [record._replace(recording=key) for record in records]
+def _read(manifest: Manifest, file: AnnotationFile, ending: str, *, is_spare: bool) -> Timelines | None:
+    """A file that is only compared with a preferred one may be bad."""
+    try:
+        timelines = timelines_in(file.content, format_of(ending), reading_of(manifest))
+    except (BadLine, Ambiguous):
+        if not is_spare:
+            raise
+        return None
+    manifest.has_read_tier = manifest.tier is not None
+    return timelines

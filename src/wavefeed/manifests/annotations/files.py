@@ -1,72 +1,121 @@
-"""From an annotation file's bytes to what it says, by its suffix."""
+"""From annotation files to what they say. A suffix says which files to look at, and the content says what each is."""
 
-import codecs
 import json
-from collections.abc import Callable, Iterator
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from wavefeed.manifests.annotations import nist
-from wavefeed.manifests.annotations.segment import SEGMENTS, BadLine, Segment, Timelines, is_timed, segment
-from wavefeed.manifests.annotations.subtitles import read_srt, read_vtt
+from wavefeed.manifests.annotations.segment import SEGMENTS, Ambiguous, BadLine, Timelines, letters_of
+from wavefeed.manifests.annotations.subtitles import READERS, format_by_content
 from wavefeed.manifests.annotations.textgrid import read_textgrid
-from wavefeed.manifests.text import codec_for
+from wavefeed.manifests.annotations.timed_lines import read_timed_lines
+from wavefeed.manifests.annotations.whisper_json import segments_in_json
+from wavefeed.text_decoding import NotText, decoded
 
-_OF_ONE_RECORDING: dict[str, Callable[[str], Timelines]] = {"textgrid": read_textgrid, "srt": read_srt, "vtt": read_vtt}
-SUFFIXES = (*_OF_ONE_RECORDING, *nist.FORMATS)
-"""In lower case, the preferred one first."""
+SUFFIXES = ("textgrid", *READERS, "aud", *nist.FORMATS)
+"""Those of files that are always annotations, in lower case, the preferred one first."""
+TABLES = ("tsv", "csv")
+TEXTS = ("txt", "lab", "text", "transcript", "normalized.txt")  # the preferred one first
+"""Files with these suffixes, and tables, are annotations if their lines have times."""
+UNREAD = ("eaf", "trs", "cha", "exb", "ttml", "dfxp", "srv1", "srv2", "srv3", "lrc", "smi", "scc", "stl", "sub", "docx")
+"""Those of annotations that are not read, and that an error names."""
 REGIONS = "uem"
-"""The one of them that holds no segments, and goes with any of the others."""
+"""The one that holds no segments, and goes with any of the others."""
+_PREFERRED = ("json", *SUFFIXES, *TABLES, *TEXTS)
+_TAG = re.compile(r"[a-z]{2,3}([-_]\w+)*")  # a language before the suffix, as in talk.en-US.vtt
+
+
+class Reading(NamedTuple):
+    """The settings of `wavefeed.open` that say how an annotation file is read."""
+
+    encoding: str
+    time_rate: float = 1.0
+    tier: str | None = None
 
 
 def format_of(name: str) -> str:
-    """A file's last suffix in lower case, without its dot."""
+    """Return a file's last suffix in lower case, without its dot."""
     return name.rpartition(".")[2].lower()
 
 
-def timelines_in(content: bytes, format: str, encoding: str) -> Timelines:
-    """What a file about one recording says: subtitles, a TextGrid or Whisper's JSON."""
-    text = _decoded(content, format, encoding)
+def is_annotation(name: str) -> bool:
+    return format_of(name) in SUFFIXES
+
+
+def may_have_times(name: str) -> bool:
+    """Return whether a file's suffix is one that annotations can have."""
+    return format_of(name) in _PREFERRED
+
+
+def splits_of(name: str) -> Iterable[tuple[str, str]]:
+    """Yield each way to take an annotation file's name for that of a recording and an ending, such as "en.vtt"."""
+    stem, _, suffix = name.rpartition(".")
+    yield stem, suffix
+    shorter, _, tag = stem.rpartition(".")
+    if _TAG.fullmatch(tag):
+        yield shorter, f"{tag}.{suffix}"
+
+
+def timelines_in(content: bytes, format: str, reading: Reading) -> Timelines | None:
+    """Return what a file about one recording says, or None if it is text, a table or JSON without times."""
+    text = _decoded(content, reading.encoding)
+    if format in nist.FORMATS:
+        return _of_one_recording(text, format)
     if format != "json":
-        return _OF_ONE_RECORDING[format](text)
+        return timelines_of_text(text, format, reading)
     try:
         segments = segments_in_json(json.loads(text))
     except (ValueError, RecursionError) as error:
-        raise BadLine(getattr(error, "lineno", 1), f"bad JSON: {getattr(error, 'msg', error)}. Mend it.") from None
-    if segments is None:
-        raise BadLine(1, "it holds no `segments` or `chunks` with times, as Whisper writes them. Leave it out.")
-    return {SEGMENTS: segments}
+        raise BadLine(getattr(error, "lineno", 1), f"bad JSON: {getattr(error, 'msg', error)}. Correct it.") from None
+    return None if segments is None else {SEGMENTS: segments}
+
+
+def timelines_of_text(text: str, format: str, reading: Reading) -> Timelines | None:
+    if format == "textgrid" or text.startswith('File type = "ooTextFile'):
+        return read_textgrid(text, reading.tier)
+    format = format_by_content(text) or format
+    if format in READERS:
+        return READERS[format](text)
+    return read_timed_lines(text, format, reading.time_rate, reading.tier)
 
 
 def records_in(content: bytes, format: str, encoding: str) -> Iterator[nist.Record | BadLine]:
-    """The records of a file in one of NIST's formats."""
-    return nist.records_in(_decoded(content, format, encoding), format)
+    """Yield the records of a file in one of NIST's formats."""
+    return nist.records_in(_decoded(content, encoding), format)
 
 
-def segments_in_json(value: Any) -> list[Segment] | None:
-    """The segments in a result of Whisper, or of transformers' pipeline, whose last chunk may have no end."""
-    if not isinstance(value, dict):
-        return None
-    if value.get(SEGMENTS) == [] or is_timed(value.get(SEGMENTS)):
-        return list(value[SEGMENTS])
-    chunks = value.get("chunks")
-    if not isinstance(chunks, list) or not chunks or not all(map(_is_chunk, chunks)):
-        return None
-    return [segment(own["timestamp"][0], own["timestamp"][1], own.get("text"), own.get("speaker")) for own in chunks]
+def in_preferred_order(endings: Iterable[str]) -> list[str]:
+    """Return the endings of a recording's files that may give its segments. Any without a language rule out others."""
+    ordered = sorted(endings, key=lambda ending: (_PREFERRED.index(format_of(ending)), ending))
+    return [ending for ending in ordered if "." not in ending] or ordered
 
 
-def _is_chunk(chunk: Any) -> bool:
-    return isinstance(chunk, dict) and isinstance(chunk.get("timestamp"), list) and len(chunk["timestamp"]) == 2
+def agreed(by_ending: Mapping[str, Timelines]) -> Timelines:
+    """Return the first of several files of one recording that has text. All that have text must have the same."""
+    spoken = {ending: letters for ending, found in by_ending.items() if (letters := letters_of(found[SEGMENTS]))}
+    if len(set(spoken.values())) > 1:
+        raise Ambiguous(
+            f"its files {', '.join(f'.{ending}' for ending in spoken)} have different texts. Pass "
+            f"annotations='.{next(iter(spoken))}' or another of these, or columns={{'segments': None}} for none."
+        )
+    return by_ending[next(iter(spoken or by_ending))] if by_ending else {}
 
 
-def _decoded(content: bytes, format: str, encoding: str) -> str:
-    """The text, with plain line ends. Praat saves a TextGrid as UTF-16 by itself, once it holds more than ASCII."""
-    if format == "textgrid" and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    cause = f"this is not {encoding} text. Save it as UTF-8, or name its encoding with encoding=, such as 'cp1252'."
+def _of_one_recording(text: str, format: str) -> Timelines:
+    """A file that is named after its recording may call that anything in its lines."""
+    records = []
+    for record in nist.records_in(text, format):
+        if isinstance(record, BadLine):
+            raise record
+        records.append(record)
+    if len({record.recording for record in records}) > 1:
+        raise BadLine(1, "it covers several recordings. Give its path as annotations=, in place of this name.")
+    return next(iter(nist.timelines_by_recording(records).values()), {SEGMENTS: []})
+
+
+def _decoded(content: bytes, encoding: str) -> str:
     try:
-        text = content.decode(codec_for(encoding))
-    except UnicodeDecodeError as error:
-        raise BadLine(error.object.count(b"\n", 0, error.start) + 1, cause) from None
-    if "\0" in text:
-        raise BadLine(1, cause)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        return decoded(content, encoding)
+    except NotText as error:
+        raise BadLine(error.line, str(error)) from None

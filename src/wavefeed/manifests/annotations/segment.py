@@ -8,6 +8,8 @@ UNANNOTATED = "unannotated"
 """The column of the stretches about which the segments say nothing. An `end` of None is the end of the row."""
 IS_CUT = "cut"
 """A key that is true in a segment of which the row holds only a part, so that not all of its text is spoken there."""
+OPEN_END = "open_end"
+"""A key that is true in a last subtitle whose end only says how long it is shown. It may lie past the recording."""
 KEYS = {  # the names that each goes by in other people's lists, the preferred one first
     "start": ("start", "begin_time", "start_time", "begin", "offset"),
     "end": ("end", "end_time"),
@@ -30,6 +32,10 @@ class BadLine(Exception):
         self.line = line
         self.cause = cause
         self.recording = recording
+
+
+class Ambiguous(Exception):
+    """A recording's annotations can be read in several ways. Its message says how to choose. It is never skipped."""
 
 
 def segment(start: float, end: float | None, text: str | None = None, speaker: str | None = None) -> Segment:
@@ -75,6 +81,11 @@ def with_usual_keys(value: Any) -> Any:
 def has_text(value: Any) -> bool:
     """Whether a value is a list of segments, of which any has text."""
     return is_timed(value) and any(_first(item, "text") for item in value)
+
+
+def letters_of(segments: list[Segment]) -> str:
+    """Return the letters and digits of the segments' texts, by which two transcripts are compared."""
+    return "".join(filter(str.isalnum, "".join(str(_first(item, "text") or "") for item in segments).casefold()))
 
 
 def within(items: list[Segment], start: float, seconds: float) -> list[Segment]:

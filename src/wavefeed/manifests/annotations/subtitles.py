@@ -1,35 +1,40 @@
-"""SRT and WebVTT."""
+"""Finding the cues of SRT, WebVTT, ASS, and YouTube's SBV and JSON3. `cues.py` makes segments of them."""
 
-import html
+import json
 import re
 from collections.abc import Callable
-from itertools import pairwise
-from typing import NamedTuple
 
-from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, BadLine, Timelines, in_time_order, segment
+from wavefeed.manifests.annotations.cues import Cue, spoken
+from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, BadLine, Timelines
 
-_TIME = r"(?:(\d{1,6}):)?([0-5]?\d):([0-5]?\d)(?:[,.](\d+))?"
+_TIME = r"((?:\d{1,6}:)?[0-5]?\d:[0-5]?\d(?:[,.]\d+)?)"
 _TIMES = re.compile(rf"{_TIME}\s*-->\s*{_TIME}(?:\s.*)?")  # settings or coordinates may follow
 _MEANT_AS_TIMES = re.compile(r"-?\d+:\d+.*-->|\d+:\d\d:\d\d[,.]\d+\W+\d+:\d")
-_SRT_MARKUP = re.compile(r"</?(?:[ibus]|font)(?:\s[^<>]*)?>|\{\\[^{}]*\}", re.IGNORECASE)
-_VTT_MARKUP = re.compile(r"<rt>[^<]*|</?(?:[cibuv]|lang|ruby|rt|font)(?:[.\s][^<>]*)?>|<[\d:.]+>")
-_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s+([^<>]+)>")
+_SBV_TIMES = re.compile(r"^(\d+:\d\d:\d\d\.\d+),(\d+:\d\d:\d\d\.\d+) *$", re.MULTILINE)
 _NO_CUE = re.compile(r"NOTE(\s.*)?|STYLE|REGION")
-_FLASH_SECONDS = 0.02  # YouTube shows each finished line once more, for 10 ms
-_ADJOINING_SECONDS = 0.05
+_BEGINNINGS = {
+    "vtt": re.compile(r"\s*WEBVTT"),
+    "ass": re.compile(r"\s*\[Script Info\]"),
+    "srt": re.compile(rf"\s*\d+ *\n{_TIME} *-->"),
+    "sbv": _SBV_TIMES,
+}
 
 
-class _Cue(NamedTuple):
-    start: float
-    end: float
-    lines: list[str]
-    speaker: str | None = None
+def format_by_content(text: str) -> str | None:
+    """Return the format of subtitles that begin as this text does, if there is one."""
+    return next((format for format, beginning in _BEGINNINGS.items() if beginning.match(text)), None)
+
+
+def clock_seconds(time: str) -> float:
+    """Return the seconds of a time such as 1:02:03,5, 02:03.5 or 3.5."""
+    parts = reversed(time.replace(",", ".").split(":"))
+    return round(sum(float(part) * 60.0**power for power, part in enumerate(parts)), DIGITS)
 
 
 def read_srt(text: str) -> Timelines:
     """Cues are found by their times, so a missing or a stray blank line does no harm."""
     lines = [line.strip() for line in text.split("\n")]
-    cues: list[_Cue] = []
+    cues: list[Cue] = []
     for number, line in enumerate(lines, 1):
         after_blank = number == 1 or not lines[number - 2]
         next_line = lines[number] if number < len(lines) else ""
@@ -45,7 +50,7 @@ def read_srt(text: str) -> Timelines:
             raise BadLine(number, "an SRT file begins with a cue's number and its times. Remove what comes before.")
         else:
             cues[-1].lines.append(line)
-    return _timelines(cues, lambda line: _SRT_MARKUP.sub("", line))
+    return {SEGMENTS: spoken(cues)}
 
 
 def read_vtt(text: str) -> Timelines:
@@ -53,7 +58,7 @@ def read_vtt(text: str) -> Timelines:
     first = next((number for number, line in enumerate(lines, 1) if line), 1)
     if not lines[first - 1].startswith("WEBVTT"):
         raise BadLine(first, "a WebVTT file begins with WEBVTT. Add that line, or name the file .srt if it is one.")
-    cues: list[_Cue] = []
+    cues: list[Cue] = []
     in_cue = False  # and not in the header, a note or a style
     for number, line in enumerate(lines[first:], first + 1):
         after_blank = not lines[number - 2]
@@ -71,61 +76,56 @@ def read_vtt(text: str) -> Timelines:
             cues[-1].lines.append(line)
         elif after_blank:
             raise BadLine(number, "this text belongs to no cue. Give it times, or remove the blank line before it.")
-    voiced = [cue._replace(speaker=_only_voice(cue)) for cue in cues]
-    return _timelines(voiced, lambda line: html.unescape(_VTT_MARKUP.sub("", line)))
+    return {SEGMENTS: spoken(cues)}
 
 
-def _cue_at(number: int, line: str, example: str) -> _Cue:
+def read_sbv(text: str) -> Timelines:
+    return read_srt(_SBV_TIMES.sub(r"\1 --> \2", text))
+
+
+def read_ass(text: str) -> Timelines:
+    """The last line of Format before a Dialogue names its fields."""
+    names = ["layer", "start", "end", "style", "name", "marginl", "marginr", "marginv", "effect", "text"]
+    cues = []
+    for number, line in enumerate(text.split("\n"), 1):
+        kind, _, rest = line.partition(":")
+        if kind == "Format" and "Start" in rest:
+            names = [name.strip().lower() for name in rest.split(",")]
+        elif kind == "Dialogue":
+            fields = dict(zip(names, map(str.strip, rest.split(",", len(names) - 1)), strict=False))
+            cue = _cue_at(number, f"{fields.get('start')} --> {fields.get('end')}", "0:01:02.50,0:01:04.00")
+            if "\\p1" not in fields.get("text", "\\p1"):  # which begins a drawing
+                cues.append(cue._replace(lines=fields["text"].split("\\n"), speaker=fields.get("name") or None))
+    return {SEGMENTS: spoken(cues)}
+
+
+def read_json3(text: str) -> Timelines:
+    try:
+        cues = []
+        for event in json.loads(text)["events"]:
+            if (words := "".join(part["utf8"] for part in event.get("segs", ()))).strip():
+                start = event["tStartMs"]
+                cues.append(Cue(start / 1000, (start + event.get("dDurationMs", 0)) / 1000, [words]))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise BadLine(1, "this is not YouTube's JSON3, with a list of `events`. Download it again.") from None
+    return {SEGMENTS: spoken(cues)}
+
+
+def _cue_at(number: int, line: str, example: str) -> Cue:
     found = _TIMES.fullmatch(line)
     if found is None:
         raise BadLine(number, f"a cue's times are written as {example}. Mend them.")
-    start = _seconds(*found.groups()[:4])
-    end = _seconds(*found.groups()[4:])
+    start, end = map(clock_seconds, found.groups())
     if end < start:
         raise BadLine(number, f"this cue ends at {end:g} s, before it starts at {start:g} s. Correct its times.")
-    return _Cue(start, end, [])
+    return Cue(start, end, [])
 
 
-def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
-    whole = int(hours or 0) * 3600 + int(minutes) * 60 + int(seconds)
-    return round(whole + float(f"0.{fraction or 0}"), DIGITS)
-
-
-def _only_voice(cue: _Cue) -> str | None:
-    voices = {html.unescape(name).strip() for line in cue.lines for name in _VOICE.findall(line)}
-    return voices.pop() if len(voices) == 1 else None
-
-
-def _timelines(cues: list[_Cue], without_markup: Callable[[str], str]) -> Timelines:
-    plain = []
-    for cue in sorted(cues, key=lambda cue: cue[:2]):
-        lines = (" ".join(without_markup(line).split()) for line in cue.lines)
-        plain.append(cue._replace(lines=list(filter(None, lines))))
-    if _are_rolling(plain):
-        plain = _unrolled(plain)
-    segments = [segment(cue.start, cue.end, " ".join(cue.lines), cue.speaker) for cue in plain]
-    return {SEGMENTS: in_time_order(segments)}
-
-
-def _are_rolling(cues: list[_Cue]) -> bool:
-    """Whether cues show the line before again, above their own. Elsewhere a repeated line was said twice."""
-    repeating = [cue for before, cue in pairwise(cues) if _repeated_lines(before, cue)]
-    return any(map(_is_flash, repeating)) or len(repeating) >= max(2, len(cues) / 2)
-
-
-def _unrolled(cues: list[_Cue]) -> list[_Cue]:
-    """Each cue with its new lines alone. Those that have none are left out."""
-    later = [cue._replace(lines=cue.lines[_repeated_lines(before, cue) :]) for before, cue in pairwise(cues)]
-    return [cue for cue in (cues[0], *later) if cue.lines]
-
-
-def _repeated_lines(before: _Cue, cue: _Cue) -> int:
-    """How many of the cue's first lines are the last lines of the one before."""
-    if cue.start > before.end + _ADJOINING_SECONDS:
-        return 0
-    most = len(cue.lines) if _is_flash(cue) else len(cue.lines) - 1
-    return next((count for count in range(most, 0, -1) if cue.lines[:count] == before.lines[-count:]), 0)
-
-
-def _is_flash(cue: _Cue) -> bool:
-    return cue.end - cue.start <= _FLASH_SECONDS
+READERS: dict[str, Callable[[str], Timelines]] = {
+    "srt": read_srt,
+    "vtt": read_vtt,
+    "ass": read_ass,
+    "ssa": read_ass,
+    "sbv": read_sbv,
+    "json3": read_json3,
+}

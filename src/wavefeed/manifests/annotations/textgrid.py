@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
-from wavefeed.manifests.annotations.segment import SEGMENTS, BadLine, Segment, Timelines, in_time_order, segment
+from wavefeed.manifests.annotations.segment import BadLine, Segment, Timelines, in_time_order, segment
+from wavefeed.manifests.annotations.tiers import timelines_of
 
 _TOKEN = re.compile(
     r'(?P<text>"(?:[^"]|"")*+"(?=\s|\Z))'
@@ -13,13 +13,6 @@ _TOKEN = re.compile(
     r"|(?P<name>![^\n]*|\[ *\d* *\] *:?|[A-Za-z]+\??:?|<exists>|=)"  # also a comment, and an index
     r"|(?P<other>\S+)"
 )
-_LEVELS = {  # the tiers that are named after what they hold, from the coarsest on
-    "utterances": ("utterance", "sentence", "segment", "phrase", "transcript", "transcription", "text", "ortho"),
-    "words": ("word",),
-    "syllables": ("syllable",),
-    "phones": ("phone", "phoneme"),
-}
-_LEVEL_OF = {name: level for level, names in _LEVELS.items() for name in names}
 _POINTS = "points"
 
 
@@ -60,17 +53,15 @@ class _Values:
         return token[0]
 
 
-def read_textgrid(text: str) -> Timelines:
-    """The coarsest tiers give `segments`. Finer ones, and marks at points in time, give columns of their own.
-
-    A tier is named after its speaker, after its level, or after both, as in "anna - words".
-    """
+def read_textgrid(text: str, chosen: str | None) -> Timelines:
+    """Return what its tiers say. `chosen` names those of speech. Marks at points in time give the column `points`."""
     values = _Values(text)
     if not values.text().startswith("ooTextFile") or values.text() != "TextGrid":
         raise values.fault("this is not a TextGrid. Save it again from Praat, as a text file.")
     values.number()  # the start and the end of the whole
     values.number()
-    by_column = defaultdict[str, list[Segment]](list)
+    tiers = []
+    points: list[Segment] = []
     for _ in range(int(values.number())):
         kind = values.text()
         if kind not in ("IntervalTier", "TextTier"):
@@ -79,25 +70,14 @@ def read_textgrid(text: str) -> Timelines:
         values.number()  # the start and the end of the tier
         values.number()
         if kind == "TextTier":
-            by_column[_POINTS] += (point | {"tier": name} for point in _marks(values, None, are_points=True))
+            points += (point | {"tier": name} for point in _marks(values, are_points=True))
         else:
-            level, speaker = _level_and_speaker(name)
-            by_column[level] += _marks(values, speaker, are_points=False)
+            tiers.append((name, list(_marks(values, are_points=False))))
     values.refuse_more()
-    coarsest = next((level for level in _LEVELS if by_column.get(level)), None)
-    by_column[SEGMENTS] = by_column.pop(coarsest) if coarsest else []
-    return {column: in_time_order(own) for column, own in by_column.items() if own or column == SEGMENTS}
+    return timelines_of(tiers, chosen) | ({_POINTS: in_time_order(points)} if points else {})
 
 
-def _level_and_speaker(tier: str) -> tuple[str, str | None]:
-    speaker, _, last = tier.rpartition(" - ")
-    level = _LEVEL_OF.get(last.strip().lower().removesuffix("s"))
-    if level is None:
-        return "utterances", tier or None
-    return level, speaker or None
-
-
-def _marks(values: _Values, speaker: str | None, *, are_points: bool) -> Iterator[Segment]:
+def _marks(values: _Values, *, are_points: bool) -> Iterator[Segment]:
     """A tier's intervals or points. Those without text are its gaps."""
     for _ in range(int(values.number())):
         start = values.number()
@@ -106,4 +86,4 @@ def _marks(values: _Values, speaker: str | None, *, are_points: bool) -> Iterato
             raise values.fault(f"this interval ends at {end:g} s, before it starts at {start:g} s. Correct its times.")
         text = " ".join(values.text().split())
         if text:
-            yield segment(start, end, text, speaker)
+            yield segment(start, end, text)

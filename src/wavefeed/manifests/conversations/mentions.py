@@ -32,6 +32,8 @@ class Mention(NamedTuple):
     """Gives the file's bytes, for audio that is written into the row."""
     start: float | None = None
     duration: float | None = None
+    samples: int | None = None
+    """The length of samples that were written without their rate. They stand for a clip in another column."""
 
     def file(self) -> str:
         """Its path. Audio that is written into the row gets one in the cache."""
@@ -45,6 +47,13 @@ def malformed(cause: str) -> Error:
 def names_a_clip(part: dict[str, Any]) -> bool:
     """False for a bare {"type": "audio"}, which is a tag for a clip in another column."""
     return any(part.get(key) is not None for key in _SOURCES)
+
+
+def bare_samples_in(part: dict[str, Any]) -> int | None:
+    """Return the number of samples that a part holds without their rate, as in Unsloth's notebooks."""
+    value = part.get("audio")
+    is_bare = isinstance(value, list | np.ndarray) and len(value) > 0 and part.get("sampling_rate") is None
+    return len(part["audio"]) if is_bare else None
 
 
 def mention_at(holder: Any, key: int | str, column: str) -> Mention:

@@ -5,42 +5,66 @@ import re
 from functools import partial
 from typing import Any
 
-from wavefeed.manifests.conversations.mentions import PART_TYPES, Mention, malformed, mention_in, names_a_clip
+from wavefeed.manifests.conversations.mentions import (
+    PART_TYPES,
+    Mention,
+    bare_samples_in,
+    malformed,
+    mention_in,
+    names_a_clip,
+)
 from wavefeed.text.marks import ANSWER, AUDIO, BREAK, Turn
 
-_TAG_OR_PATH = re.compile(r"<(?:audio|sound|speech)>|<\|startofspeech\|>\s*!(.+?)\s*<\|endofspeech\|>")
+_TAG_OR_PATH = re.compile(
+    r"<\|startofspeech\|>\s*!(.+?)\s*<\|endofspeech\|>|<audio>\s*+([^<>\n]*[^<>\s])?\s*</audio>|<(?:audio|sound|speech)>"
+)
 _OUR_MARKS = re.compile(f"[{AUDIO}{ANSWER}{BREAK}]")
 _CALLS = ("function_call", "tool_call")
-_ROLES = {"human": "user", "gpt": "assistant", "observation": "tool", "tool_response": "tool"}
-_ROLES |= {role: role for role in ("user", "assistant", "system", "tool")} | dict.fromkeys(_CALLS, "assistant")
+_SPELLINGS = {
+    "user": ("user", "human"),
+    "assistant": ("assistant", "gpt", "model", "bot", "ai", *_CALLS),
+    "system": ("system", "developer"),
+    "tool": ("tool", "observation", "tool_response", "function", "ipython"),
+}
+_ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings}
 _LOSS_KEYS = ("loss", "weight", "loss_scale")
 _PASSED_ON = ("reasoning_content", "reasoning", "thinking", "name", "tool_call_id")
 
 
 class Messages:
-    """Reads the messages of one column in turn.
+    """Reads messages in turn.
 
     Args:
-        column: The column that holds them.
         tags_in_answers: Whether "<audio>" in an answer stands for a clip. Otherwise it is text, such as HTML.
     """
 
-    def __init__(self, column: str, *, tags_in_answers: bool) -> None:
+    def __init__(self, *, tags_in_answers: bool) -> None:
         self.turns: list[Turn] = []
         self.mentions: list[Mention | None] = []
         """One for each `AUDIO` in the turns. None is a tag, whose clip lies in another column."""
-        self._column = column
+        self.unknown_role: str | None = None
+        self._column = ""
         self._tags_in_answers = tags_in_answers
         self._last_was_typed = False
 
-    def add(self, message: Any) -> None:
+    def add_text(self, holder: Any, column: str, role: str) -> None:
+        """Add a turn whose text is the whole of a column."""
+        self._column = column
+        if not isinstance(holder[column], str):
+            raise not_messages(column)
+        self.turns.append(Turn(role, self._text(holder, column, role)))
+
+    def add(self, message: Any, column: str) -> None:
+        self._column = column
         if not isinstance(message, dict):
             raise not_messages(self._column)
         written_role = message.get("role") or message.get("from")
         key = "content" if message.get("value") is None else "value"
         if not isinstance(written_role, str) or (message.get(key) is None and not message.get("tool_calls")):
             raise not_messages(self._column)
-        role = _ROLES.get(written_role.lower(), written_role)
+        role = role_in(message) or written_role
+        if role not in _SPELLINGS:
+            self.unknown_role = written_role
         extras = {name: message[name] for name in _PASSED_ON if message.get(name) is not None}
         if message.get("tool_calls"):
             extras["tool_calls"] = _tool_calls(message["tool_calls"])
@@ -84,11 +108,14 @@ class Messages:
         raise malformed(f"its {self._column} have a part of the type {kind!r}, which is not text or audio. Remove it.")
 
     def _clip(self, part: dict[str, Any]) -> str:
-        self.mentions.append(mention_in(part, self._column) if names_a_clip(part) else None)
+        if samples := bare_samples_in(part):
+            self.mentions.append(Mention(self._column, None, lambda path, keep_times: None, samples=samples))
+        else:
+            self.mentions.append(mention_in(part, self._column) if names_a_clip(part) else None)
         return AUDIO
 
     def _text(self, holder: dict[str, Any], key: str, role: str) -> str:
-        """The text at `holder[key]`, with `AUDIO` for each tag and for each path that is written as FunASR does."""
+        """The text at `holder[key]`, with `AUDIO` for each tag and for each path, as FunASR and Qwen-Audio write it."""
         text: str = holder[key]
         if _OUR_MARKS.search(text):
             raise malformed(f"its {self._column} hold a control character (U+0000 to U+0002). Remove it.")
@@ -98,11 +125,12 @@ class Messages:
 
         def marked(found: re.Match[str]) -> str:
             nonlocal paths_before
-            if role == "assistant" and (found[1] or not self._tags_in_answers):
+            path = found[1] or found[2]
+            if role == "assistant" and (path or not self._tags_in_answers):
                 return found[0]
             replace = partial(_replace_path, holder, key, paths_before)
-            paths_before += bool(found[1])
-            self.mentions.append(Mention(self._column, found[1], replace) if found[1] else None)
+            paths_before += bool(path)
+            self.mentions.append(Mention(self._column, path, replace) if path else None)
             return AUDIO
 
         text = _TAG_OR_PATH.sub(marked, text)
@@ -111,6 +139,11 @@ class Messages:
                 "write a clip as <|startofspeech|>!PATH<|endofspeech|>, in a turn that is not the assistant's."
             )
         return text
+
+
+def role_in(message: dict[str, Any]) -> str | None:
+    """Return a message's role in our spelling, if it is known."""
+    return _ROLES.get(str(message.get("role") or message.get("from")).strip().lower())
 
 
 def not_messages(column: str) -> Exception:
@@ -132,7 +165,7 @@ def from_json(value: Any, what: str) -> Any:
 
 def _replace_path(holder: dict[str, Any], key: str, place: int, path: str, keep_times: bool) -> None:
     text = holder[key]
-    found = [own for own in _TAG_OR_PATH.finditer(text) if own[1]][place]
+    found = [own for own in _TAG_OR_PATH.finditer(text) if own[1] or own[2]][place]
     holder[key] = f"{text[: found.start()]}<|startofspeech|>!{path}<|endofspeech|>{text[found.end() :]}"
 
 

@@ -1,13 +1,13 @@
 """From a row's columns to its conversation: finding the messages, and giving each tag its clip."""
 
 import copy
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from wavefeed.errors import Error, warn
+from wavefeed.errors import Error
 from wavefeed.manifests.conversations.mentions import Mention, malformed, mention_at
-from wavefeed.manifests.conversations.messages import Messages, from_json, not_messages
+from wavefeed.manifests.conversations.messages import Messages, from_json, not_messages, role_in
 from wavefeed.text.marks import AUDIO, Turn
 
 TURN_COLUMNS = ("messages", "conversations", "conversation")
@@ -15,7 +15,12 @@ CLIP_COLUMNS = ("audios", "sound", "speech")
 """The columns that hold the clips for which tags stand. Without any, a tag stands for the row's own audio."""
 OWN_AUDIO = "audio"
 _ALPACA = ("instruction", "input", "output", "history")
-COLUMNS = (*TURN_COLUMNS, *CLIP_COLUMNS, *_ALPACA, "system", "tools", "text", OWN_AUDIO)
+PART_COLUMNS = ("prompt", "completion", "chosen", "query", "response")
+"""The columns that hold a part of a conversation, as text or as messages."""
+_PAIRS = (("prompt", "completion"), ("prompt", "chosen"), ("query", "response"))
+_SIGNS = (*_PAIRS, ("instruction", "output"), ("instruction", "chosen"), ("chosen", "rejected"))
+VERDICTS = ("kto_tag", "label")
+COLUMNS = (*TURN_COLUMNS, *CLIP_COLUMNS, *_ALPACA, *PART_COLUMNS, *VERDICTS, "system", "tools", "text", OWN_AUDIO)
 """All that a conversation depends on."""
 
 Values = Mapping[str, Any]
@@ -30,32 +35,61 @@ class Conversation(NamedTuple):
     """One for each `AUDIO` in the turns."""
     tools: Any = None
     """The descriptions of the tools that the assistant may call."""
+    rejection: tuple[str, Any] | None = None
+    """The column and the value that mark its answer as a bad one."""
+
+    def refuse_rejected(self) -> None:
+        """Raise an error if its answer must not be learned."""
+        if self.rejection:
+            column, value = self.rejection
+            raise Error(
+                f"its answer is marked as a bad one by {column}={value!r}. Train on the others, with "
+                f"corpus.filter(lambda row: row[{column!r}] != {value!r}). If {column!r} means something else, use "
+                f"corpus.with_columns({column}=None)."
+            )
 
 
 def may_be_among(columns: Container[str]) -> bool:
     """Whether rows with these columns can hold conversations."""
-    return any(name in columns for name in TURN_COLUMNS) or ("instruction" in columns and "output" in columns)
+    return any(name in columns for name in TURN_COLUMNS) or any(a in columns and b in columns for a, b in _SIGNS)
 
 
 def read(values: Values, is_audio: IsAudio) -> Conversation | None:
     """The row's conversation, or None if it has none."""
-    column, written = _messages_in(values)
-    if column is None:
+    parts = _parts_in(values)
+    if not parts:
         return None
-    if not isinstance(written, list) or not written:
-        raise not_messages(column)
     clips = _clips_in(values, is_audio)
-    messages = Messages(column, tags_in_answers=bool(clips))
-    for message in written:
-        messages.add(message)
-    if column != "messages" and "text" in values and not messages.mentions and not _has_other_clips(clips):
+    messages = Messages(tags_in_answers=bool(clips))
+    for column, written in parts:
+        if isinstance(written, str) and column in PART_COLUMNS:
+            messages.add_text(values, column, "user" if column in ("prompt", "query") else "assistant")
+            continue
+        if not isinstance(written, list) or not written:
+            raise not_messages(column)
+        for message in written:
+            messages.add(message, column)
+    is_named = parts[0][0] in ("messages", "prompt")
+    if not is_named and "text" in values and not messages.mentions and not _has_other_clips(clips):
         return None  # a transcribed clip, with a column that merely has such a name
+    if messages.unknown_role is not None:
+        raise malformed(f"a turn has the role {messages.unknown_role!r}. Write user, assistant, system or tool.")
 
     turns = messages.turns
     if isinstance(system := values.get("system"), str) and system and turns[0].role != "system":
         turns = [Turn("system", system), *turns]
     turns, mentions = _with_tags_filled(turns, messages.mentions, clips, OWN_AUDIO in values)
-    return Conversation(turns, mentions, from_json(values.get("tools") or None, "`tools`") or None)
+    return Conversation(
+        turns, mentions, from_json(values.get("tools") or None, "`tools`") or None, _rejection_in(values)
+    )
+
+
+def _rejection_in(values: Values) -> tuple[str, Any] | None:
+    """A `label` of 0 is more often a class."""
+    for column in VERDICTS:
+        if str(values.get(column)).lower() in (("false", "0") if column == "kto_tag" else ("false",)):
+            return column, values[column]
+    return None
 
 
 def with_clips(values: Values, is_audio: IsAudio, change: Callable[[int, Mention], Mention]) -> dict[str, Any]:
@@ -76,39 +110,65 @@ def with_clips(values: Values, is_audio: IsAudio, change: Callable[[int, Mention
 
 def clip_paths(cell: Any) -> list[str]:
     """The paths in one column's messages or list of clips, however malformed it is."""
-    messages = Messages("", tags_in_answers=False)
+    messages = Messages(tags_in_answers=False)
     for place, item in enumerate(cell if isinstance(cell, list) else ()):
         with suppress(Error):
             if isinstance(item, dict) and ("role" in item or "from" in item):
-                messages.add(item)
+                messages.add(item, "")
             else:
                 messages.mentions.append(mention_at(cell, place, ""))
     return [mention.path for mention in messages.mentions if mention and mention.path]
 
 
-def _messages_in(values: Values) -> tuple[str | None, Any]:
-    """The column that holds the messages, and those. The names other than `messages` also serve for labels."""
-    if "messages" in values:
-        return "messages", values["messages"]
-    for column in TURN_COLUMNS:
-        written = values.get(column)
-        if isinstance(written, list) and any(isinstance(own, dict) and {"from", "role"} & {*own} for own in written):
-            return column, written
-    if isinstance(values.get("instruction"), str) and "output" in values:
-        return "instruction", list(_of_alpaca(values))
-    return None, None
+def _parts_in(values: Values) -> list[tuple[str, Any]]:
+    """Return the columns that hold the conversation, in its order, each with its messages or its text."""
+    chosen = values.get("chosen")
+    answer = (
+        [("chosen", [chosen] if isinstance(chosen, dict) else chosen)] if isinstance(chosen, str | dict | list) else []
+    )
+    is_whole = _are_messages(chosen) and sum(map(_is_question, values["chosen"])) > 0
+    for column in TURN_COLUMNS:  # the names other than `messages` also serve for labels
+        if column in values and (column == "messages" or _are_messages(values[column])):
+            is_open = _are_messages(values[column]) and _is_question(values[column][-1])
+            return [(column, values[column]), *(answer if is_open and not is_whole else ())]
+    if is_whole:
+        return answer
+    if isinstance(values.get("instruction"), str) and ("output" in values or answer):
+        return [("instruction", _of_alpaca(values)), *(() if "output" in values else answer)]
+    for question, reply in _PAIRS:
+        if all(isinstance(values.get(name), str) or _are_messages(values.get(name)) for name in (question, reply)):
+            history = [("history", _history_in(values))] if question == "query" and values.get("history") else []
+            return [*history, (question, values[question]), (reply, values[reply])]
+    return []
 
 
-def _of_alpaca(values: Values) -> Iterable[dict[str, Any]]:
+def _are_messages(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict) and {"from", "role"} & {*item} for item in value)
+
+
+def _is_question(message: Any) -> bool:
+    return isinstance(message, dict) and role_in(message) in ("user", "tool")
+
+
+def _history_in(values: Values) -> list[dict[str, Any]]:
     history = values.get("history") or []
     if not isinstance(history, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
         raise malformed("`history` must be a list of pairs, each of a question and its answer.")
+    return [
+        message for asked, answer in history for message in (_question(asked), {"role": "assistant", "content": answer})
+    ]
+
+
+def _of_alpaca(values: Values) -> list[dict[str, Any]]:
     question = "\n".join(str(values[name]) for name in ("instruction", "input") if values.get(name))
-    for asked, answer in [*history, (question, values["output"])]:
-        if "<|startofspeech|>" in str(asked):
-            raise malformed("beside an `instruction`, write a clip as <audio>, and list its path in `audios`.")
-        yield {"role": "user", "content": asked}
-        yield {"role": "assistant", "content": answer}
+    answers = [{"role": "assistant", "content": values["output"]}] if "output" in values else []
+    return [*_history_in(values), _question(question), *answers]
+
+
+def _question(text: Any) -> dict[str, Any]:
+    if "<|startofspeech|>" in str(text) or "</audio>" in str(text):
+        raise malformed("in an `instruction` or a `history`, write a clip as <audio>, and list its path in `audios`.")
+    return {"role": "user", "content": text}
 
 
 def _clips_in(values: Values, is_audio: IsAudio) -> list[Mention]:
@@ -140,10 +200,14 @@ def _with_tags_filled(
     turns: list[Turn], mentions: list[Mention | None], clips: list[Mention], has_audio: bool
 ) -> tuple[list[Turn], list[Mention]]:
     """Give the n-th tag the n-th clip. As in ms-swift, missing tags are put at the start of the first question."""
-    tags = mentions.count(None)
-    named = [mention for mention in mentions if mention]
+    named = [mention for mention in mentions if mention and not mention.samples]
+    tags = len(mentions) - len(named)
     if tags and not clips and has_audio:
         clips = [_own_audio(None)]  # whatever its name looks like
+    if tags > len(clips) and any(mention and mention.samples for mention in mentions):
+        raise malformed(
+            "a turn has samples without a sample rate. Give them as {'array': ..., 'sampling_rate': 16000}."
+        )
     if tags > len(clips):
         raise malformed(
             f"its turns have {tags} tags such as <audio>, but it has {len(clips)} clips for them. "
@@ -151,11 +215,13 @@ def _with_tags_filled(
         )
     if named and len(clips) > tags:
         # The turns place their own clips, so nothing says where another would go. Often it repeats one of them.
-        if not {clip.path for clip in clips[tags:]} <= {mention.path for mention in named}:
-            warn(
-                f"Some rows name clips within their turns, and have another in `{clips[0].column}` without a tag. "
-                "That clip is not part of the conversation. To use it, write <audio> where it belongs."
-            )
+        paths = [mention.path for mention in named]
+        for clip in clips[tags:] if all(map(_is_plain_file, paths)) else ():
+            if clip.column != OWN_AUDIO and _is_plain_file(clip.path) and clip.path not in paths:
+                raise malformed(
+                    f"its turns name their own clips, and no tag places {clip.path!r} of `{clip.column}`. Write "
+                    "<audio> where it belongs, or remove it."
+                )
         clips = clips[:tags]
     if missing := len(clips) - tags:
         first = next((place for place, turn in enumerate(turns) if turn.role != "system"), 0)
@@ -166,4 +232,14 @@ def _with_tags_filled(
         ]
         mentions = [None] * len(clips)
     waiting = iter(clips)
-    return turns, [mention or next(waiting) for mention in mentions]
+    return turns, [
+        mention
+        if mention and not mention.samples
+        else next(waiting)._replace(samples=mention.samples if mention else None)
+        for mention in mentions
+    ]
+
+
+def _is_plain_file(path: str | None) -> bool:
+    """A copy in a shard, or in the cache, may be of a clip that has another name elsewhere in the row."""
+    return path is not None and "#" not in path and "/embedded/" not in path

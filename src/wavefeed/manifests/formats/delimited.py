@@ -1,7 +1,9 @@
-"""Tables under a header: CSV with commas or semicolons, and TSV, in which a quote never spans fields or lines."""
+"""Tables under a header: CSV with commas or semicolons, and TSV, in which a quote never spans fields."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from wavefeed.errors import Error
@@ -9,8 +11,15 @@ from wavefeed.faults import error_at
 from wavefeed.limits import LINE_CHARACTERS
 from wavefeed.manifests.chunk import Chunk, Column, in_chunks, listed
 from wavefeed.manifests.format import Format
-from wavefeed.manifests.manifest import Manifest
-from wavefeed.manifests.readers.header import Header, find_header, note_titles, unquoted_fields
+from wavefeed.manifests.manifest import Manifest, found_once
+from wavefeed.manifests.readers.header import (
+    Header,
+    find_header,
+    note_titles,
+    quotes_commas,
+    unquoted_fields,
+    without_comment_mark,
+)
 from wavefeed.manifests.readers.passages import Passages
 from wavefeed.manifests.readers.plain_table import plain_columns
 from wavefeed.manifests.roles import role_of
@@ -20,6 +29,9 @@ from wavefeed.storage.paths import AnyPath
 _COMMON_VOICE_COLUMNS = {"client_id", "path", "sentence"}
 _CLIP_DURATIONS = "clip_durations.tsv"
 _UNCLOSED_FIELD = re.compile(r'[ \t]*"(?:[^"]++|"")*+\Z')  # a quote opens, and only doubled ones follow it
+_TOTAL = re.compile(r"(grand |sub)?(total|sum)\b:?", re.IGNORECASE)
+_CLOSING = re.compile(r'(?:[^"]++|"")*+"')
+_MOST_LINES_OF_A_FIELD = 1000
 _Lines = Iterator[tuple[int, str]]
 _Rows = Iterator[tuple[int, list[str]]]
 
@@ -43,7 +55,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         )
     note_titles(manifest, header)
     passages = Passages(manifest, header.line)
-    names = list(header.names) or next(_split_lines(manifest, header, passages))[1]
+    names = list(header.names) or without_comment_mark(manifest, next(_split_lines(manifest, header, passages))[1])
     given_names = [name for name in names if name]
     if len(set(given_names)) < len(given_names):
         raise error_at(manifest.path, header.line, "the header names a column twice. Give each its own name.")
@@ -68,7 +80,8 @@ def _parts(
     while passages.load():
         first, text = passages.rest()
         columns = plain_columns(text, header.delimiter, names, may_be_empty=text_names, filled=content[:1])
-        if columns is not None:
+        has_writers_quotes = header.delimiter == "\t" and '\t"' in text and _quotes_commas(manifest)
+        if columns is not None and not has_writers_quotes and not _TOTAL.match(text.rstrip().rpartition("\n")[2]):
             passages.drop()
             yield range(first, first + len(columns[names[0]])), columns
             continue
@@ -109,7 +122,7 @@ def _whole_rows(manifest: Manifest, header: Header, names: list[str], rows: _Row
             manifest.fault(number, cause, row_id=row[0])
             continue
         padded = (row + [""] * width)[:width]
-        if content_positions and not any(padded[position] for position in content_positions):
+        if content_positions and not any(padded[at] for at in content_positions if at or not _TOTAL.fullmatch(row[0])):
             manifest.fault(number, "it has neither audio nor text. If it is a total, remove it.", row_id=row[0])
             continue
         yield number, padded
@@ -123,7 +136,7 @@ def _audio_and_text_positions(manifest: Manifest, names: list[str]) -> list[int]
 
 def _rule_for_fields(delimiter: str) -> str:
     if delimiter == "\t":
-        return "A field cannot hold a tab or a line break."
+        return "A field cannot hold a tab, and one with a line break must be in quotes."
     return f"A field that holds {delimiter!r} must be in quotes."
 
 
@@ -133,8 +146,10 @@ def _split_lines(manifest: Manifest, header: Header, passages: Passages) -> _Row
     lines = passages.lines(of_this_passage=True)
     delimiter = header.delimiter
     if delimiter == "\t":
-        for number, line in lines:
-            yield number, unquoted_fields(line, delimiter)
+        has_columns = any("\t" in line for _, line in manifest.head)
+        commas_are_quoted = _quotes_commas(manifest)
+        for number, line in _with_quoted_breaks(lines, passages) if has_columns else lines:
+            yield number, unquoted_fields(line, delimiter, commas_are_quoted=commas_are_quoted)
         return
     field_pattern = _field_pattern(delimiter)
     for number, line in lines:
@@ -161,6 +176,26 @@ def _split_lines(manifest: Manifest, header: Header, passages: Passages) -> _Row
                     raise error_at(manifest.path, number, cause)
                 manifest.fault(number, cause)
                 break
+
+
+_quotes_commas = found_once(quotes_commas)
+
+
+def _with_quoted_breaks(lines: _Lines, passages: Passages) -> _Lines:
+    """Join the lines of a TSV's row. A quote spans lines only if it closes before any tab, so it takes in no row."""
+    waiting = deque[tuple[int, str]]()
+    while first := (waiting.popleft() if waiting else next(lines, None)):
+        number, line = first
+        while '"' in line and not waiting and _UNCLOSED_FIELD.match(line.rpartition("\t")[2]):
+            for following in islice(passages.lines(), _MOST_LINES_OF_A_FIELD):
+                waiting.append(following)
+                if "\t" in following[1] or '"' in following[1].replace('""', ""):
+                    break
+            if not waiting or not _CLOSING.fullmatch(waiting[-1][1].partition("\t")[0]):
+                break
+            line = "\n".join([line, *(text for _, text in waiting)])
+            waiting.clear()
+        yield number, line
 
 
 def _field_pattern(delimiter: str) -> re.Pattern[str]:

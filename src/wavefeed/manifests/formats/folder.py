@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
-from wavefeed.manifests.annotations.beside import AnnotationFile, Beside, is_annotation, splits_of
+from wavefeed.manifests.annotations.beside import AnnotationFile, is_wanted, may_be_annotation, with_annotations
+from wavefeed.manifests.annotations.files import TEXTS, splits_of
 from wavefeed.manifests.chunk import Chunk, chunks_of_rows
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.manifest import Manifest, found_once
-from wavefeed.manifests.readers.sidecars import TEXTS, BadSidecar, columns_from
-from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_web
+from wavefeed.manifests.readers.sidecars import BadSidecar, columns_from
+from wavefeed.storage.addresses import AUDIO_SUFFIXES, VIDEO_SUFFIXES, is_web
 from wavefeed.storage.paths import AnyPath, address_of, content_of, files_under
 from wavefeed.workers.threads import in_threads
 
@@ -32,7 +33,9 @@ class Clip(NamedTuple):
 def _clips(manifest: Manifest) -> list[Clip]:
     if manifest.files:
         files = manifest.files
-        ids = {name: name for name in files if name.lower().endswith(AUDIO_SUFFIXES)}
+        names = [name for name in files if name.lower().endswith(AUDIO_SUFFIXES)]
+        extracted = {_stem(name) for name in names if not name.lower().endswith(VIDEO_SUFFIXES)}
+        ids = {name: name for name in names if not (name.lower().endswith(VIDEO_SUFFIXES) and _stem(name) in extracted)}
     else:  # given one by one
         files = _files_beside(manifest.parts)
         ids = _ids_by_address(manifest.parts)
@@ -52,11 +55,10 @@ def _annotations_by_stem(
     manifest: Manifest, files: dict[str, AnyPath], stems: set[str]
 ) -> dict[str, dict[str, AnyPath]]:
     """The annotation files by their endings, under the longest of `stems` that each one's name begins with."""
-    beside = Beside(manifest)
     found = defaultdict[str, dict[str, AnyPath]](dict)
-    for name in filter(is_annotation, files):
+    for name in filter(may_be_annotation, files):
         stem, ending = next((split for split in splits_of(name) if split[0] in stems), ("", ""))
-        if stem and beside.is_wanted(ending):
+        if stem and is_wanted(manifest, ending):
             found[stem][ending] = files[name]
     return found
 
@@ -99,7 +101,6 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
     clips = _clips(manifest)
-    beside = Beside(manifest)
     all_contents = in_threads(_contents, clips)
     for number, (clip, (sidecars, annotations)) in enumerate(zip(clips, all_contents, strict=True), 1):
         try:
@@ -107,10 +108,9 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
         except BadSidecar as cause:
             manifest.fault(number, str(cause), row_id=clip.id)
             continue
-        with_timelines = beside.added_to(columns, clip.id, annotations)
+        with_timelines = with_annotations(manifest, columns, clip.id, annotations)
         if with_timelines is not None:
             yield number, with_timelines | {"id": clip.id, "audio": clip.location}
-    beside.finish()
 
 
 def _contents(clip: Clip) -> tuple[dict[str, bytes], dict[str, AnnotationFile]]:

@@ -107,10 +107,9 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         chunk = Chunk(lines.numbers[own].tolist(), columns | {name: table[own] for name, table in tables.items()})
         yield manifest.without_rows(chunk, np.flatnonzero(is_bad[own]).tolist())
     if (texts := tables.get("text")) and texts.unused:
-        manifest.notes.append(
-            f"{files['text']}: {texts.unused:,} of its lines, such as {texts.first_unused!r}, "
-            f"have no audio in {file.name} and are left out."
-        )
+        is_shared = files["text"].name.startswith("text") and "_wav.scp" in file.name  # by train_wav.scp and others
+        lose = manifest.leave_out if is_shared else manifest.lose
+        lose(f"lines of {files['text'].name} without audio in {file.name}", [str(texts.first_unused)], texts.unused)
 
 
 def _lists_features(scp_name: str, first_line: str) -> bool:

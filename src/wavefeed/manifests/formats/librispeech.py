@@ -29,11 +29,7 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
             text = rest[0] if rest else ""
             speaker, chapter = _speaker_and_chapter(key)
             yield number, {"id": key, "audio": clip, "text": text, "speaker": speaker, "chapter": chapter}
-    if unused_clips:
-        example = min(unused_clips.values())
-        manifest.notes.append(
-            f"{manifest.path}: clips without text are left out: {len(unused_clips):,}, such as {example}."
-        )
+    manifest.lose("clips without text", sorted(unused_clips.values()))
 
 
 def _speaker_and_chapter(key: str) -> tuple[str, str | None]:

@@ -1,5 +1,6 @@
 """Tables between `|`: LJSpeech's `id|text|normalised text`, its relatives with a speaker, or any under a header."""
 
+import csv
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -18,6 +19,9 @@ from wavefeed.storage.paths import AnyPath
 _TEXTS_PER_SPEAKER = 4  # a third field with this many transcripts for each of its values is taken for a speaker
 _LANGUAGE = re.compile(r"[A-Za-z]{2,3}([-_]\w+)?")
 _TAG = re.compile(r"[\w.-]{1,64}", re.ASCII)
+_IN_QUOTES = re.compile(r'"(?:[^"]|""){1,100000}+"')
+_LINES_TO_SEE_PADDING = 8
+_LONGEST_NAME = 40
 _Lines = Iterator[tuple[int, str]]
 
 
@@ -58,9 +62,20 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 
 def _filled_lines(manifest: Manifest, start: int) -> _Lines:
+    is_padded = _is_padded_with_commas([line for _, line in manifest.head])
     for number, line in manifest.lines():
+        if is_padded or (line.startswith('"') and _IN_QUOTES.fullmatch(line)):  # Excel has saved it as CSV
+            line = ",".join(next(csv.reader([line]))).rstrip("," if is_padded else "")
         if number >= start and line.strip("| \t"):  # an empty row may be "||"
             yield number, line
+
+
+def _is_padded_with_commas(lines: list[str]) -> bool:
+    """Return whether a spreadsheet has split the lines at their commas, and has given all of them as many cells."""
+    ending = "," if len(lines) >= _LINES_TO_SEE_PADDING else ",,"
+    if not any(line.endswith(ending) for line in lines) or all(line.endswith(",") for line in lines):
+        return False
+    return len({len(next(csv.reader([line[: csv.field_size_limit()]]))) for line in lines}) == 1
 
 
 def _whole_rows(manifest: Manifest, lines: _Lines, width: int, first_number: int) -> Iterator[tuple[int, list[str]]]:
@@ -90,10 +105,11 @@ def _names_by_content(manifest: Manifest, fields: list[list[str]]) -> tuple[str,
     if len(fields) == 2:
         return ("text",)
     ids, second, third = fields
-    if manifest.layouts and _are_speakers(third, beside=second):
+    if manifest.layouts and (_are_speakers(third, beside=second) or _are_names(third, beside=second)):
         manifest.known_as.append("Mellotron")
         return ("text", "speaker")
-    if manifest.layouts and _are_speakers(second, beside=third) and ids[0].lower().endswith(AUDIO_SUFFIXES):
+    are_tags = _are_speakers(second, beside=third) and ids[0].lower().endswith(AUDIO_SUFFIXES)
+    if manifest.layouts and (are_tags or _are_names(second, beside=third)):
         manifest.known_as.append("VITS")
         return ("speaker", "text")
     return ("raw_text", "text")
@@ -110,6 +126,14 @@ def _are_speakers(values: list[str], beside: list[str]) -> bool:
     has_digits = all(any(map(str.isdecimal, value)) for value in values)
     is_beside_prose = 2 * sum(_TAG.fullmatch(other) is None for other in beside) > len(beside)
     return is_beside_prose and (len(set(values)) < len(set(beside)) or (has_digits and not is_other_form))
+
+
+def _are_names(values: list[str], beside: list[str]) -> bool:
+    """Return whether short values repeat beside different texts, and are no other spelling of those."""
+    if 2 * len(set(values)) > len(set(beside)) or not all(0 < len(value) <= _LONGEST_NAME for value in values):
+        return False
+    letters = [["".join(filter(str.isalnum, text.lower())) for text in column] for column in (values, beside)]
+    return not any(value == other for value, other in zip(*letters, strict=True))
 
 
 def _columns_by_position(path: AnyPath, names: tuple[str, ...], fields: list[list[str]]) -> dict[str, list[Any]]:

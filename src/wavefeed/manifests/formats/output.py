@@ -68,6 +68,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
     state = _finished(manifest.path.with_name(STATE))
     rows = manifest.path.with_name(ROWS)
     manifest.title = str(rows)
+    manifest.is_stored = True
     manifest.prepared = state["prepared"]
     in_shards = state["job"] == "pack" and not state["settings"]["to"]
     groups = manifest.shard_groups()

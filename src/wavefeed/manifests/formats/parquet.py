@@ -32,6 +32,7 @@ class _RowGroup(NamedTuple):
     table: pa.Table
     embedded_bytes: int
     json_columns: list[str]
+    is_saved: bool
 
 
 def _sources(manifest: Manifest) -> list[AnyPath]:
@@ -70,6 +71,7 @@ def _batches(manifest: Manifest, files: list[Location], json_columns: list[str])
     for groups in in_threads(_row_groups, files, _FILES_AT_ONCE):
         if groups:
             json_columns[:] = groups[0].json_columns
+            manifest.is_stored = groups[0].is_saved
             table = _with_group_numbers(manifest, groups)
             yield from table.combine_chunks().to_batches(CHUNK_ROWS)
 
@@ -77,7 +79,7 @@ def _batches(manifest: Manifest, files: list[Location], json_columns: list[str])
 def _with_group_numbers(manifest: Manifest, groups: list[_RowGroup]) -> pa.Table:
     """A file's rows as one table, in which each row group that embeds anything has its own number under `GROUP`."""
     tables = []
-    for table, embedded_bytes, _ in groups:
+    for table, embedded_bytes, *_ in groups:
         if embedded_bytes:
             number = len(manifest.group_bytes)
             manifest.group_bytes.append(embedded_bytes)
@@ -118,7 +120,7 @@ def _row_group(file: Location, parquet: pq.ParquetFile, group: int) -> _RowGroup
         columns |= located(name, paths, cells)
         if any(has_bytes):
             embedded_bytes += leaf.total_uncompressed_size
-    return _RowGroup(pa.table(columns), embedded_bytes, _json_columns(file, schema))
+    return _RowGroup(pa.table(columns), embedded_bytes, _json_columns(file, schema), _NOTES in (schema.metadata or {}))
 
 
 def _cells(file: Location, group: int, name: str, data: pa.Array) -> list[str | None]:

@@ -6,21 +6,42 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from wavefeed.manifests.annotations.beside import AnnotationFile, Beside, is_annotation
+from wavefeed.errors import Error
+from wavefeed.manifests.annotations.beside import AnnotationFile, is_wanted, may_be_annotation, with_annotations
+from wavefeed.manifests.annotations.files import TEXTS
 from wavefeed.manifests.chunk import GROUP, Chunk, chunks_of_rows
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats.output import refuse_unfinished
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.readers.file_lists import listed_files
 from wavefeed.manifests.readers.members import COMPRESSED_SUFFIXES, Member, members_of
-from wavefeed.manifests.readers.sidecars import TEXTS, BadSidecar, columns_from
+from wavefeed.manifests.readers.sidecars import BadSidecar, columns_from
 from wavefeed.storage.addresses import AUDIO_SUFFIXES, shown
 from wavefeed.storage.paths import AnyPath, location_of
+from wavefeed.text_decoding import NotText, decoded
 from wavefeed.workers.threads import in_threads
 
 _SIDECAR_SUFFIXES = tuple(f".{suffix}" for suffix in (*TEXTS, "json", "cls"))
 _FIELD = re.compile(r"(\.[^\W\d][^./]*)+$")  # the last dotted parts that begin with a letter, such as .speaker
 _SHARDS_AT_ONCE = 8
+_VALUE_BYTES = 1 << 16
+_BINARY = (
+    *AUDIO_SUFFIXES,
+    ".npy",
+    ".npz",
+    ".pt",
+    ".pth",
+    ".pkl",
+    ".pyd",
+    ".safetensors",
+    ".bin",
+    ".png",
+    ".jpg",
+    ".jpeg",
+)
+_ABOUT_THE_SHARD = re.compile(
+    r"(^|/)(readme|licen[sc]e|copying|changelog|notice|metadata|manifest|info)[^/]*$", re.IGNORECASE
+)
 
 
 def _recognises(manifest: Manifest) -> bool:
@@ -51,25 +72,18 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
     shards = [location_of(shard, manifest.access) for shard in _shards(manifest)]
-    listings = in_threads(partial(members_of, is_small=_is_sidecar), shards, _SHARDS_AT_ONCE)
-    beside = Beside(manifest)
+    listings = in_threads(partial(members_of, is_small=_is_read), shards, _SHARDS_AT_ONCE)
     number = 0
-    unused = 0
-    first_unused = ""
     for shard, (members, links) in zip(shards, listings, strict=True):
         groups = manifest.shard_groups()
-        unused += links
-        if links and not first_unused:
-            first_unused = f"a link in {shown(shard)}"
+        manifest.lose("links in place of audio", [f"{name!r} in {shown(shard)}" for name in links])
         by_key = _by_key(members, manifest.choices.get("audio") or "")
         if shard is shards[0] and "audio" not in manifest.choices:
-            _note_pairs(manifest, by_key)
+            _refuse_pairs(manifest, by_key)
+        manifest.lose("samples without audio", [f"{name!r} in {shown(shard)}" for name in _without_audio(by_key)])
         for key, row_members in by_key.items():
             clips = [member for member in row_members if _is_audio(member)]
             if not clips:
-                unused += len(row_members)
-                if not first_unused:
-                    first_unused = f"{row_members[0].name!r} in {shown(shard)}"
                 continue
             number += 1
             try:
@@ -77,18 +91,22 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
             except BadSidecar as cause:
                 manifest.fault(number, f"in {shown(shard)}, {cause}", row_id=key)
                 continue
-            with_timelines = beside.added_to(row, key, _annotations(beside, shard, key, row_members))
+            with_timelines = with_annotations(manifest, row, key, _annotations(manifest, shard, key, row_members))
             if with_timelines is not None:
                 yield number, with_timelines | {GROUP: next(groups)}
-    beside.finish()
-    if unused:
-        manifest.notes.append(
-            f"{manifest.name}: members that belong to no audio are left out: {unused:,}, such as {first_unused}."
-        )
+
+
+def _without_audio(by_key: dict[str, list[Member]]) -> list[str]:
+    """Return a member of each sample that lacks its audio. A README or a file of another kind is no sample."""
+    if not (lacking := [key for key, members in by_key.items() if not any(map(_is_audio, members))]):
+        return []
+    fields = {member.name[len(key) :] for key in by_key.keys() - lacking for member in by_key[key]}
+    of_samples = ([member.name for member in by_key[key] if member.name[len(key) :] in fields] for key in lacking)
+    return [names[0] for names in of_samples if names and not _ABOUT_THE_SHARD.search(names[0])]
 
 
 def _row(manifest: Manifest, key: str, members: list[Member], clips: list[Member]) -> dict[str, Any]:
-    """The row of the members that share a key. Sidecars give their contents, and other members their locations."""
+    """The row of the members that share a key. Small texts give their contents, and other members their locations."""
     fields = {member.name[len(key) + 1 :]: member for member in members}
     if len(fields) < len(members):
         raise BadSidecar("two members have the same name. Give each sample its own key.")
@@ -99,40 +117,53 @@ def _row(manifest: Manifest, key: str, members: list[Member], clips: list[Member
     contents = {}
     locations = {}
     for field, member in fields.items():
-        if member.content is not None and not is_annotation(field):
+        if member.content is not None and _is_value(manifest, field, member.content):
             contents[field] = member.content
         elif member is not audio or field == chosen_field:
             locations[field] = member.location
     return locations | columns_from(manifest, contents) | {"id": key, "audio": audio.location}
 
 
-def _annotations(beside: Beside, shard: str, key: str, members: list[Member]) -> dict[str, AnnotationFile]:
+def _is_value(manifest: Manifest, field: str, content: bytes) -> bool:
+    if f".{field}".lower().endswith(_SIDECAR_SUFFIXES):
+        return True
+    try:
+        return not may_be_annotation(field) and "".join(decoded(content, manifest.encoding).split()).isprintable()
+    except NotText:
+        return False
+
+
+def _annotations(manifest: Manifest, shard: str, key: str, members: list[Member]) -> dict[str, AnnotationFile]:
     files = {}
     for name, _, content in members:
         ending = name[len(key) + 1 :]
-        if content is not None and is_annotation(ending) and beside.is_wanted(ending):
+        if content is not None and may_be_annotation(ending) and is_wanted(manifest, ending):
             files[ending] = AnnotationFile(f"{shown(shard)}/{name}", content)
     return files
 
 
-def _note_pairs(manifest: Manifest, by_key: dict[str, list[Member]]) -> None:
-    """Warn if the rows look like the sides of pairs. Only the user can tell, and say which side is the audio."""
+def _refuse_pairs(manifest: Manifest, by_key: dict[str, list[Member]]) -> None:
+    """Raise an error if the rows look like the sides of pairs. Only the user can say which side is the audio."""
     fields = defaultdict[str, set[str]](set)
     for key, members in by_key.items():
         short_key = _FIELD.sub("", key)
-        if key != short_key:
+        if key != short_key and len(members) == 1:  # a clip with a transcript of its own is a row
             fields[short_key].update(member.name[len(short_key) + 1 :] for member in members if _is_audio(member))
     kinds = {tuple(sorted(own)) for own in fields.values()}
     if len(fields) < 2 or len(kinds) > 1 or len(sides := kinds.pop()) < 2:
         return
-    manifest.notes.append(
-        f"{manifest.name}: {' and '.join(f'KEY.{side}' for side in sides)} are read as rows of their own. If they "
-        f"belong together, name the one that is the row's audio, as in columns={{'audio': {sides[-1]!r}}}."
+    raise Error(
+        f"{manifest.name}: {' and '.join(f'KEY.{side}' for side in sides)} look like the sides of pairs. Pass "
+        f"columns={{'audio': {sides[-1]!r}}} with the side that is each row's audio, or columns={{'audio': 'audio'}} "
+        "for a row of each clip."
     )
 
 
-def _is_sidecar(name: str) -> bool:
-    return name.lower().endswith(_SIDECAR_SUFFIXES) or is_annotation(name)
+def _is_read(name: str, size: int) -> bool:
+    name = name.lower()
+    return not name.endswith(_BINARY) and (
+        size <= _VALUE_BYTES or name.endswith(_SIDECAR_SUFFIXES) or may_be_annotation(name)
+    )
 
 
 def _is_audio(member: Member) -> bool:

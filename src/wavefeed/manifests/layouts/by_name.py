@@ -24,6 +24,8 @@ class ByName:
     """Templates for how the path of a row's audio may end. Its suffix does not count."""
     folders: tuple[str, ...]
     """Templates for where to look, from the manifest's folder, without `root=`. The first with audio is taken."""
+    has_gaps: bool = False
+    """Whether every copy of the corpus lacks some audio, as those of YouTube's videos do."""
 
     def files(self, manifest: Manifest, constants: Mapping[str, str]) -> dict[str, AnyPath]:
         """The audio files and tars to look among, by their paths from their folder."""
@@ -35,7 +37,7 @@ class ByName:
         return [(address_of(file), file.suffix == ".tar" and version_of(file)) for file in files]
 
     def added_to(self, manifest: Manifest, chunk: Chunk, constants: Mapping[str, str]) -> Chunk:
-        """The rows with their `audio`. Those that lack it are left out and counted, unless all do."""
+        """The rows with their `audio`. If no audio is there at all, they stay without it."""
         if any(role_of(name) == "audio" for name in chunk.columns):
             return chunk
         clips = manifest.once((self, "clips"), lambda: _clips_in(manifest, self.files(manifest, constants)))
@@ -49,7 +51,7 @@ class ByName:
             return chunk
         locations = [_found(clips, own) for own in names]
         lost = [own[0] for own, location in zip(names, locations, strict=True) if location is None]
-        manifest.leave_out("rows whose audio is not found", lost)
+        (manifest.leave_out if self.has_gaps else manifest.lose)("rows whose audio is not found", lost)
         chunk = chunk.with_columns({"audio": locations})
         return chunk.only([row for row, location in enumerate(locations) if location]) if lost else chunk
 
@@ -75,7 +77,7 @@ def _clips_in(manifest: Manifest, files: dict[str, AnyPath]) -> _Clips:
     locations = [(name, address_of(file)) for name, file in files.items() if file.suffix != ".tar"]
     if not locations:
         for file in files.values():
-            members, _ = members_of(location_of(file, manifest.access), is_small=lambda name: False)
+            members, _ = members_of(location_of(file, manifest.access), is_small=lambda name, size: False)
             locations += ((own.name, own.location) for own in members if own.name.lower().endswith(AUDIO_SUFFIXES))
     clips: _Clips = defaultdict(list)
     for name, location in locations:

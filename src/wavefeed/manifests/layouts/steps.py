@@ -1,9 +1,13 @@
 """The changes to a known table that are more than new columns."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
+from wavefeed.manifests.annotations.segment import SEGMENTS, is_timed
 from wavefeed.manifests.chunk import Chunk, columns_of, listed
 from wavefeed.manifests.formats import delimited
 from wavefeed.manifests.manifest import Manifest, found_once
@@ -65,6 +69,43 @@ def with_segments_in_samples(manifest: Manifest, chunk: Chunk) -> Chunk:
     return chunk.with_columns({"audio": locations})
 
 
+def with_embedded_audio(manifest: Manifest, chunk: Chunk) -> Chunk:
+    """CosyVoice keeps each file's bytes in `audio_data`, and its former path in `wav`."""
+    return replace(
+        chunk, columns={"audio" if name == "audio_data" else name: cells for name, cells in chunk.columns.items()}
+    )
+
+
+def has_regions(chunk: Chunk) -> bool:
+    return SEGMENTS not in chunk.columns and any(
+        is_timed(_as_list(cell)) for cell in listed(chunk.columns["labels"][:100])
+    )
+
+
+def with_regions_as_segments(manifest: Manifest, chunk: Chunk) -> Chunk:
+    """Label Studio lists a recording's regions in `labels`, and their texts in `transcription`."""
+    segments: list[list[dict[str, Any]] | None] = []
+    kept = []
+    for position, (line, row) in enumerate(zip(chunk.lines, chunk.rows(), strict=True)):
+        regions, texts = _as_list(row.get("labels")), _as_list(row.get("transcription"))
+        if len(regions) != len(texts) or (regions and not is_timed(regions)):
+            manifest.fault(
+                line, f"it has {len(regions)} regions and {len(texts)} in its transcription. Give each a text."
+            )
+            continue
+        kept.append(position)
+        timed = [region | {"text": text} for region, text in zip(regions, texts, strict=True)]
+        segments.append([{key: item for key, item in one.items() if key != "channel"} for one in timed] or None)
+    return chunk.only(kept).with_columns({SEGMENTS: segments})
+
+
+def _as_list(cell: Any) -> list[Any]:
+    """A list may be JSON text, and a list of one text is written as that text."""
+    with suppress(ValueError, RecursionError):
+        cell = json.loads(cell) if isinstance(cell, str) and cell.startswith("[") else cell
+    return cell if isinstance(cell, list) else [cell] if cell else []
+
+
 def first_of(column: str, chunk: Chunk) -> Any:
     """The first row's value."""
     return next(iter(listed(chunk.columns[column][:1])), None)
@@ -93,6 +134,9 @@ def common_voice_table(manifest: Manifest) -> list[AnyPath]:
 
 def with_common_voice(manifest: Manifest, chunk: Chunk) -> Chunk:
     """CoVoST 2's translations, with the `sentence` and the `client_id` of each clip."""
+    if "split" in chunk.columns:  # as its get_covost_splits.py has them by default
+        splits = listed(chunk.columns["split"])
+        chunk = chunk.with_columns({"split": ["train" if split == "train_covost" else split for split in splits]})
     if "sentence" in chunk.columns:
         return chunk
     known = _common_voice_rows(manifest)
@@ -103,7 +147,7 @@ def with_common_voice(manifest: Manifest, chunk: Chunk) -> Chunk:
         return chunk
     found = [known.get(path) for path in listed(chunk.columns["path"])]
     lost = [path for path, own in zip(listed(chunk.columns["path"]), found, strict=True) if own is None]
-    manifest.leave_out("clips that validated.tsv lacks", lost)
+    manifest.lose("clips that validated.tsv lacks", lost)
     chunk = chunk.only([row for row, own in enumerate(found) if own])
     kept = list(filter(None, found))
     return chunk.with_columns({"sentence": [own[0] for own in kept], "client_id": [own[1] for own in kept]})

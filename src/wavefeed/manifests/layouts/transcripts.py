@@ -6,19 +6,18 @@ from contextlib import suppress
 from functools import partial
 
 from wavefeed.errors import Error, SettingError
-from wavefeed.manifests.annotations.beside import is_annotation
+from wavefeed.manifests.annotations.files import TEXTS, UNREAD, format_of, is_annotation, splits_of
 from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.chunk import Chunk, listed
 from wavefeed.manifests.layouts.labels import Labels, one_transcript, transcript_lines
 from wavefeed.manifests.manifest import Manifest, found_once
 from wavefeed.manifests.readers.header import find_header
-from wavefeed.manifests.readers.sidecars import TEXTS
 from wavefeed.manifests.roles import role_of
 from wavefeed.storage.addresses import AUDIO_SUFFIXES, without_audio_suffix
-from wavefeed.storage.paths import AnyPath, files_under
+from wavefeed.storage.paths import AnyPath, address_of, files_under
 
 _PLAIN_SUFFIXES = (*(f".{suffix}" for suffix in TEXTS), ".trn", ".trans")
-_LIST_SUFFIXES = (*_PLAIN_SUFFIXES, ".tsv", ".csv", ".json", ".jsonl", ".list", ".data", "")
+_LIST_SUFFIXES = (*_PLAIN_SUFFIXES, ".tsv", ".csv", ".xlsx", ".json", ".jsonl", ".list", ".data", "")
 _NO_TRANSCRIPTS = re.compile(r"readme|licen[sc]e|annotations$|speaker|utt2|spk|segments|dur", re.IGNORECASE)
 _TRIED_FILES = 24
 _TRIED_LINES = 50
@@ -56,7 +55,9 @@ def with_transcripts(manifest: Manifest, chunks: Iterable[Chunk]) -> Iterator[Ch
                 raise Error(f"{manifest.transcripts}: {key!r} could be {owners[key]} or {names[0]}. Open those apart.")
             texts.append((labels[key] or {}).get("text") if key else None)
         yield chunk.with_columns({"text": texts})
-    manifest.leave_out("transcripts whose audio is not there", sorted(labels.keys() - owners.keys()))
+    is_for_these_alone = address_of(manifest.transcripts).startswith(f"{address_of(manifest.home).rstrip('/')}/")
+    lose = manifest.lose if is_for_these_alone and manifest.files else manifest.leave_out
+    lose("transcripts whose audio is not there", sorted(labels.keys() - owners.keys()))
     if without_text:
         manifest.notes.append(
             f"{manifest.name}: rows without a transcript: {len(without_text):,}, such as {without_text[0]!r}. "
@@ -105,6 +106,8 @@ def _remedy(manifest: Manifest, names: set[str]) -> str | None:
     for name, file in others.items():
         if file.name.startswith("cuts.") and manifest.parts[0].name.startswith("recording."):
             return f"they are of a Shar, whose cuts hold it. Open its folder, {manifest.home}."
+        if format_of(name) in UNREAD and not names.isdisjoint(stem for stem, _ in splits_of(file.name)):
+            return f"{file} may hold it, in a format that is not read. Export such files as TextGrid, SRT or WebVTT."
         is_plain = name.lower().endswith(_PLAIN_SUFFIXES)
         if (is_plain or is_annotation(name)) and file.name.removesuffix(file.suffix) in names and "/" in name:
             folder = str(manifest.home / name.partition("/")[0])

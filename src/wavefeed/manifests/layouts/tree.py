@@ -32,6 +32,8 @@ class TreeLayout:
     """A pattern for the names of other files that `read` takes from the same folder."""
     gives: str = "text"
     """What a clip is left out for lacking, if its labels do not list it. "" keeps all."""
+    has_gaps: bool = False
+    """Whether it is published with clips that lack labels, or labels that lack clips. Otherwise those are an error."""
     unlisted: Mapping[str, str] = field(default_factory=dict)
     """The columns of a clip that is kept, though its labels do not list it."""
     columns: Mapping[str, Recipe] = field(default_factory=dict)
@@ -76,7 +78,7 @@ class TreeLayout:
                 manifest.note_inferred(name)
             yield result
         if self.gives:
-            manifest.leave_out("labels whose audio is not there", files.unused())
+            self._drop(manifest, "labels whose audio is not there", files.unused())
 
     def _labelled(self, manifest: Manifest, row: dict[str, Any], files: "_LabelFiles") -> dict[str, Any] | None:
         """The row with what its path and its labels say. None if it is left out."""
@@ -92,9 +94,12 @@ class TreeLayout:
             return None if found is None else of_path | own | found | {"id": row["id"], "audio": row["audio"]}
         has_own = self.gives in map(role_of, own) or self.gives in own
         if self.labels and self.gives and not has_own and manifest.choices.get("text", "") is not None:
-            manifest.leave_out(f"clips without {self.gives}", [row["id"]])
+            self._drop(manifest, f"clips without {self.gives}", [row["id"]])
             return None
         return of_path | (dict(self.unlisted) if file else {}) | own
+
+    def _drop(self, manifest: Manifest, what: str, names: list[str]) -> None:
+        (manifest.leave_out if self.has_gaps else manifest.lose)(what, names)
 
     def _match(self, address: str) -> re.Match[str] | None:
         return re.fullmatch(self.clip, address)

@@ -49,12 +49,16 @@ def rows_of_cut(manifest: Manifest, cut: Item) -> list[Item]:
     start = cut["start"]
     duration = cut["duration"]
     supervisions = sorted(cut.get("supervisions") or (), key=lambda supervision: supervision["start"])
+    supervisions = [supervision for supervision in supervisions if not _only_touches(supervision, duration)]
     if cut.get("recording"):
         audio = _audio(cut["recording"], cut["channel"]) | {"start": start}
     else:
         audio = {"audio": _matrix_location(manifest, cut["features"], start, duration)}
     if any(supervision.get("text") and _overhangs(supervision, duration) for supervision in supervisions):
-        raise Refusal("a supervision reaches outside the cut, so its text is not all spoken. Use trim_to_supervisions.")
+        raise Refusal(
+            "a supervision reaches outside the cut, so its text is not all spoken. Make the cuts with "
+            "trim_to_supervisions(keep_overlapping=False)."
+        )
     row = _custom(cut) | _labels_of_cut(supervisions) | audio | {"id": cut["id"], "duration": duration}
     if manifest.annotation_ending is not None and supervisions and not _is_one_segment(supervisions, duration):
         row["supervisions"] = supervisions
@@ -77,6 +81,12 @@ def _segment(supervision: Item, cut_duration: float) -> Item:
     more = {name: supervision[name] for name in ("language", "gender") if supervision.get(name) is not None}
     more["sid"] = supervision.get("id")
     return segment(start, end, supervision.get("text"), supervision.get("speaker")) | more
+
+
+def _only_touches(supervision: Item, cut_duration: float) -> bool:
+    """Return whether a supervision is a neighbour's, which trimming has kept for an overlap that is only rounding."""
+    inside = min(supervision["start"] + supervision["duration"], cut_duration) - max(supervision["start"], 0)
+    return inside <= _OVERHANG_SECONDS and inside < cut_duration / 2 and _overhangs(supervision, cut_duration)
 
 
 def _overhangs(supervision: Item, cut_duration: float) -> bool:

@@ -17,7 +17,7 @@ class Header(NamedTuple):
     line: int
     delimiter: str
     titles: int
-    """The number of lines above it that hold anything."""
+    """The number of lines above it that hold anything but a comment."""
     names: tuple[str, ...] = ()
     """Those of a known table that has no header. `line` is then its first row."""
 
@@ -25,8 +25,11 @@ class Header(NamedTuple):
 def find_header(manifest: Manifest, delimiters: str = "\t,;|") -> Header | None:
     """The line near the top that names the most roles, unless what is above it looks like rows."""
     top = [(number, line) for number, line in manifest.head[:_MOST_TITLE_ROWS] if line.strip(',;|\t" ')]
-    if top and (known := _known_header(manifest, *top[0], delimiters)):
-        return known
+    for number, line in top:
+        if known := _known_header(manifest, number, line, delimiters):
+            return known
+        if not line.startswith("#"):
+            break
     lines = [line for _, line in top]
     best = None
     best_score = (0, 0)
@@ -34,7 +37,7 @@ def find_header(manifest: Manifest, delimiters: str = "\t,;|") -> Header | None:
         for delimiter in delimiters:
             score = _score_as_header(manifest, lines, position, delimiter)
             if score is not None and score > best_score:
-                best = Header(number, delimiter, titles=position)
+                best = Header(number, delimiter, titles=sum(not above.startswith("#") for above in lines[:position]))
                 best_score = score
         roles_named, _ = best_score
         rows_have_begun = best is not None and any(suffix in line.lower() for suffix in AUDIO_SUFFIXES)
@@ -57,6 +60,8 @@ def _score_as_header(manifest: Manifest, lines: list[str], position: int, delimi
     """The numbers of roles and of columns that the line at `position` names, or None if it cannot be the header."""
     names = _filled_fields(lines[position], delimiter)
     roles = _roles_named(manifest, names)
+    if lines[position].startswith("#") and len(roles) < 2:
+        return None
     if roles.isdisjoint(("id", "audio", "text")) or any(name.lower().endswith(AUDIO_SUFFIXES) for name in names):
         return None
     if len(names) == 1 and any("\t" in below for below in lines[position + 1 :]):
@@ -90,8 +95,15 @@ def _are_titles(lines: list[str], delimiter: str, width: int) -> bool:
 
 def _filled_fields(line: str, delimiter: str) -> list[str]:
     """The fields that are not empty, without their quotes."""
-    fields = (field.strip().strip('"').strip() for field in line.split(delimiter))
+    fields = (field.strip().strip('"').strip() for field in line.lstrip("#").split(delimiter))
     return [field for field in fields if field]
+
+
+def without_comment_mark(manifest: Manifest, names: list[str]) -> list[str]:
+    """Return the names in a header that may be written as a comment, as AudioSet's is."""
+    first = names[0].lstrip("# ")
+    is_known = role_of(first) or any(first in header.names for header in manifest.known_headers)
+    return [first, *names[1:]] if is_known else names
 
 
 def note_titles(manifest: Manifest, header: Header) -> None:
@@ -102,16 +114,28 @@ def note_titles(manifest: Manifest, header: Header) -> None:
         )
 
 
-def unquoted_fields(line: str, delimiter: str) -> list[str]:
+def quotes_commas(manifest: Manifest) -> bool:
+    """Return whether a table between tabs may be Excel's, which quotes just the fields that hold a comma or a quote."""
+    fields = [field for _, line in manifest.head if line.count('"') % 2 == 0 for field in line.split("\t")]
+    for field in fields:
+        inner = field[1:-1] if _QUOTED.fullmatch(field) else None
+        if ("," in field or '"' in field) and (inner is None or not ("," in inner or '"' in inner)):
+            return False
+    return "client_id" not in manifest.first_line
+
+
+def unquoted_fields(line: str, delimiter: str, *, commas_are_quoted: bool = False) -> list[str]:
     """The fields of a line in which no quote spans a delimiter, without the quotes that a CSV writer added.
 
-    A transcript may well begin and end with a quote. But only a CSV writer doubles those within, or quotes an id.
+    A transcript may well begin and end with a quote. But only a CSV writer doubles those within, spans lines or quotes
+    an id.
     """
     fields = [field.strip() for field in line.split(delimiter)]
     if '"' not in line:
         return fields
     all_quoted = all(map(_QUOTED.fullmatch, fields))
     for position, field in enumerate(fields):
-        if all_quoted or ('""' in field and _QUOTED.fullmatch(field)):
+        has_reason = '""' in field or "\n" in field or (commas_are_quoted and "," in field)
+        if all_quoted or (has_reason and _QUOTED.fullmatch(field)):
             fields[position] = field[1:-1].replace('""', '"')
     return fields

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wavefeed.errors import Error
 from wavefeed.limits import LINE_CHARACTERS
 from wavefeed.storage.access import Location
-from wavefeed.storage.addresses import bytes_in
+from wavefeed.storage.addresses import AUDIO_SUFFIXES, bytes_in
 from wavefeed.storage.blobs import Blob, BlobFile
 from wavefeed.storage.files import open_blob
 
@@ -34,8 +34,8 @@ def compressed_error(name: object, pattern: str) -> Error:
     )
 
 
-def members_of(shard: Location, is_small: Callable[[str], bool]) -> tuple[list[Member], int]:
-    """A shard's files, with the content of those whose names pass `is_small`, and a count of links and the like."""
+def members_of(shard: Location, is_small: Callable[[str, int], bool]) -> tuple[list[Member], list[str]]:
+    """Return a shard's files, with the content of those whose name and size pass `is_small`, and its links to audio."""
     with open_blob(shard) as blob:
         if blob.read(0, 8).startswith(tuple(COMPRESSIONS)):
             raise compressed_error(blob.name, blob.name)
@@ -49,10 +49,10 @@ def members_of(shard: Location, is_small: Callable[[str], bool]) -> tuple[list[M
 
 
 def _list_members(
-    shard: Location, blob: Blob, tar: tarfile.TarFile, is_small: Callable[[str], bool]
-) -> tuple[list[Member], int]:
+    shard: Location, blob: Blob, tar: tarfile.TarFile, is_small: Callable[[str, int], bool]
+) -> tuple[list[Member], list[str]]:
     members = []
-    others = 0
+    links = []
     targets: dict[str, tarfile.TarInfo] = {}  # for each name, the entry that holds its bytes
     for entry in tar:
         target = targets.get(entry.linkname, entry) if entry.islnk() else entry
@@ -60,18 +60,18 @@ def _list_members(
         if target.size < 0 or target.offset_data + target.size > blob.size:
             raise tarfile.ReadError(f"it ends within {target.name!r}")
         if not target.isreg() or target.issparse():
-            if not target.isdir():
-                others += 1
+            if not target.isdir() and entry.name.lower().endswith(AUDIO_SUFFIXES):
+                links.append(entry.name)
             continue
         is_hidden = entry.name.rpartition("/")[2].startswith(".")
         if is_hidden:
             continue
         content = None
-        if is_small(entry.name) and target.size <= LINE_CHARACTERS:
+        if is_small(entry.name, target.size) and target.size <= LINE_CHARACTERS:
             content = blob.read(target.offset_data, target.size)
         location = bytes_in(shard, target.offset_data, target.size)
         members.append(Member(entry.name.removeprefix("./"), location, content))
-    return members, others
+    return members, links
 
 
 def _check_end_mark(blob: Blob, offset: int) -> None:

@@ -1,15 +1,22 @@
 """The small files that lie beside a clip, in a folder or a shard: its transcript, and JSON."""
 
 import json
+import re
 from typing import Any
 
-from wavefeed.manifests.annotations.files import segments_in_json
-from wavefeed.manifests.annotations.segment import SEGMENTS
+from wavefeed.errors import Error
+from wavefeed.manifests.annotations.beside import is_wanted, reading_of
+from wavefeed.manifests.annotations.cues import without_speaker_labels
+from wavefeed.manifests.annotations.files import TEXTS, timelines_of_text
+from wavefeed.manifests.annotations.segment import SEGMENTS, Ambiguous, BadLine
+from wavefeed.manifests.annotations.timed_lines import without_extent
+from wavefeed.manifests.annotations.whisper_json import OF_WHISPER_CPP, segments_in_json
 from wavefeed.manifests.json_values import check_nesting
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.roles import original_name, role_of
+from wavefeed.text_decoding import NotText, decoded
 
-TEXTS = ("txt", "lab", "text", "transcript", "normalized.txt")  # the preferred one first
+_MAY_HAVE_TIMES = re.compile(r"\A\W*(\d|WEBVTT|start|File type|Script Info)|\t")
 
 
 class BadSidecar(Exception):
@@ -18,38 +25,66 @@ class BadSidecar(Exception):
 
 def columns_from(manifest: Manifest, contents: dict[str, bytes]) -> dict[str, Any]:
     """The columns that a clip's sidecars give it. `contents` are by what follows the clip's key in their names."""
-    transcript_suffix = next((suffix for suffix in TEXTS if suffix in contents), None)
+    values = {suffix: _decoded(manifest, suffix, content) for suffix, content in contents.items()}
+    timed = _take_timed(manifest, values)
+    transcript_suffix = next((suffix for suffix in TEXTS if suffix in values), None)
     columns: dict[str, Any] = {}
-    for suffix, content in contents.items():
-        value = _decoded(manifest, suffix, content)
-        if suffix != "json":
-            columns[suffix] = value
-            continue
-        fields = value if isinstance(value, dict) else {suffix: value}
+    for suffix, value in values.items():
+        fields = _fields_of_json(manifest, value) if suffix == "json" else {suffix: value}
         for key, item in fields.items():
-            is_overruled = key == "text" and transcript_suffix is not None
-            name = original_name(key, ()) if is_overruled or _is_of_the_recording(manifest, key) else key
-            columns[name] = item
-        if manifest.annotation_ending in ("", "json") and (segments := segments_in_json(value)):
-            columns.setdefault(SEGMENTS, segments)
+            is_overruled = suffix == "json" and key == "text" and transcript_suffix is not None
+            columns[original_name(key, ()) if is_overruled or _is_of_the_recording(manifest, key) else key] = item
     if transcript_suffix is not None:
-        columns["text"] = columns.pop(transcript_suffix)
-    return columns
+        columns["text"] = without_extent(without_speaker_labels(columns.pop(transcript_suffix)))
+    if "spk" in values:
+        columns.setdefault("speaker", values["spk"])
+    return columns | {name: items for name, items in timed.items() if name not in columns}
+
+
+def _take_timed(manifest: Manifest, values: dict[str, Any]) -> dict[str, Any]:
+    """Take the texts whose lines have times out of `values`, and return what the preferred one says."""
+    found: dict[str, Any] = {}
+    for suffix in (suffix for suffix in TEXTS if suffix in values and _MAY_HAVE_TIMES.search(values[suffix])):
+        wanted = is_wanted(manifest, suffix)
+        try:
+            timelines = timelines_of_text(values[suffix], suffix, reading_of(manifest))
+        except BadLine as bad:
+            if wanted:
+                raise BadSidecar(f"line {bad.line} of its .{suffix}: {bad.cause}") from None
+            timelines = {}
+        except Ambiguous as error:
+            if wanted:
+                raise Error(f"{manifest.name}: in a .{suffix} file, {error}") from None
+            timelines = {}
+        if timelines is not None:
+            del values[suffix]
+            found = found or (timelines if wanted else {})
+            manifest.has_read_tier = manifest.tier is not None
+    return found
+
+
+def _fields_of_json(manifest: Manifest, value: Any) -> dict[str, Any]:
+    segments = segments_in_json(value)
+    fields = dict(value) if isinstance(value, dict) else {"json": value} if segments is None else {}
+    if segments is not None and isinstance(fields.get(OF_WHISPER_CPP), list):
+        del fields[OF_WHISPER_CPP]
+        fields = (fields.pop("result") if isinstance(fields.get("result"), dict) else {}) | fields  # with the language
+    if segments is not None and manifest.annotation_ending in ("", "json"):
+        fields.setdefault(SEGMENTS, segments)
+    return fields
 
 
 def _decoded(manifest: Manifest, suffix: str, content: bytes) -> Any:
     """A sidecar's text, or its value if it is JSON."""
     try:
-        text = content.decode(manifest.codec).strip().replace("\r\n", "\n")
-        if "\0" in text:
-            raise UnicodeError
+        text = decoded(content, manifest.encoding).strip()
         if suffix.endswith("json"):
             return check_nesting(json.loads(text), text)
         return text
-    except UnicodeError:
+    except NotText:
         raise BadSidecar(f"its .{suffix} is not {manifest.encoding} text. Name its encoding with encoding=.") from None
     except (ValueError, RecursionError) as error:
-        raise BadSidecar(f"its .{suffix} is bad JSON: {error}. Mend it.") from None
+        raise BadSidecar(f"its .{suffix} is bad JSON: {error}. Correct it.") from None
 
 
 def _is_of_the_recording(manifest: Manifest, key: str) -> bool:

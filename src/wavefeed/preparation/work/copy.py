@@ -144,5 +144,7 @@ def _other_columns(row: Row, changes: Values) -> Values:
     """The row's JSON, for readers that take a shard by itself. A place in the old files would only mislead them."""
     values = {column: row.stated(column) for column in row if column not in ("audio", "text", *changes)}
     values["duration"] = changes.get("duration", row.stated("duration"))
-    values |= {name: changes[name] for name in conversations.TURN_COLUMNS if name in changes}
+    values |= {
+        name: changes[name] for name in (*conversations.TURN_COLUMNS, *conversations.PART_COLUMNS) if name in changes
+    }
     return {column: value for column, value in values.items() if value is not None}

@@ -1,11 +1,11 @@
 """One pass through a track, which makes its table of packets and shows whether it is whole.
 
-Samples are counted. Timestamps may be rounded or have gaps, so they only tell a gap from a missing end.
+Samples are counted. Timestamps may be rounded or have gaps, so they only show a gap, and tell it from a missing end.
 """
 
 from typing import Any
 
-from wavefeed.audio.decoders.decoder import REPLACE, changes_midway, cut_short
+from wavefeed.audio.decoders.decoder import GAP_SECONDS, REPLACE, changes_midway, cut_short
 from wavefeed.audio.decoders.pyav.codecs import codec_of
 from wavefeed.audio.decoders.pyav.mp4 import agrees, stated_length
 from wavefeed.audio.decoders.pyav.packet_table import WHOLE, PacketList, Summary
@@ -31,7 +31,13 @@ def survey(blob: Blob, form: Format, kept_frames: list[Any]) -> SeekTable:
         locator = _Locator(blob, form)
         packets = PacketList()
         last = None
+        tick = float(track.stream.time_base) if form.kind in _MAY_HAVE_GAPS else 0.0
+        origin = max(0, track.stream.start_time or 0)
+        gap = None
         for last in track.packets():
+            if gap is None and packets.samples and last.pts is not None:
+                counted = packets.samples / counter.rate_and_channels[0]
+                gap = counted if (last.pts - origin) * tick > counted + GAP_SECONDS else None
             samples, trimmed = counter.count(last)
             packets.add(locator.offset_of(last), last.size, samples, trimmed)
         held_back = counter.finish()
@@ -47,7 +53,9 @@ def survey(blob: Blob, form: Format, kept_frames: list[Any]) -> SeekTable:
         if held_back or counter.is_reconfigured or not locator.has_found_all:
             codec = codec._replace(warm_up=None)
         kept_frames += counter.frames or []
-        return packets.table(Summary(rate, channels, length, codec), extradata)
+        table = packets.table(Summary(rate, channels, length, codec), extradata)
+        table.facts["gap"] = gap
+        return table
 
 
 class _Counter:

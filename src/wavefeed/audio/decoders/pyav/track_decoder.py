@@ -72,6 +72,10 @@ class TrackDecoder(Decoder):
     def reaches(self, end: int) -> bool:
         return True  # a cut is found when it is opened
 
+    def first_gap(self) -> float | None:
+        gap: float | None = self._table.facts["gap"]
+        return gap
+
     def drop_slack(self) -> None:
         """Make its length no more than its packets give, as it must be where other audio follows."""
         if self._surveyed.codec.warm_up is not None:

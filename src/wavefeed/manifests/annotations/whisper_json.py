@@ -1,0 +1,40 @@
+"""The JSON of Whisper, WhisperX, stable-ts, whisper.cpp and transformers' pipeline, and any list of timed texts."""
+
+from typing import Any
+
+from wavefeed.manifests.annotations.cues import Cue, spoken
+from wavefeed.manifests.annotations.segment import SEGMENTS, Segment, is_timed, segment
+
+OF_WHISPER_CPP = "transcription"
+
+
+def segments_in_json(value: Any) -> list[Segment] | None:
+    """Return the segments in a tool's result, or None if it is none. A pipeline's last chunk may have no end."""
+    if isinstance(value, list):
+        return list(value) if is_timed(value) else _of_chunks(value)
+    if not isinstance(value, dict):
+        return None
+    if value.get(SEGMENTS) == [] or is_timed(value.get(SEGMENTS)):
+        return list(value[SEGMENTS])
+    if isinstance(items := value.get(OF_WHISPER_CPP), list) and all(map(_has_offsets, items)):
+        return spoken([Cue(*_seconds_of(item), [str(item.get("text", ""))], item.get("speaker")) for item in items])
+    return _of_chunks(value.get("speakers")) or _of_chunks(value.get("chunks"))
+
+
+def _has_offsets(item: Any) -> bool:
+    offsets = item.get("offsets") if isinstance(item, dict) else None
+    return isinstance(offsets, dict) and all(isinstance(offsets.get(key), int) for key in ("from", "to"))
+
+
+def _seconds_of(item: dict[str, Any]) -> tuple[float, float]:
+    return item["offsets"]["from"] / 1000, item["offsets"]["to"] / 1000
+
+
+def _of_chunks(chunks: Any) -> list[Segment] | None:
+    if not isinstance(chunks, list) or not chunks or not all(map(_is_chunk, chunks)):
+        return None
+    return [segment(one["timestamp"][0], one["timestamp"][1], one.get("text"), one.get("speaker")) for one in chunks]
+
+
+def _is_chunk(chunk: Any) -> bool:
+    return isinstance(chunk, dict) and isinstance(chunk.get("timestamp"), list) and len(chunk["timestamp"]) == 2
