@@ -21,7 +21,7 @@ test: .venv/has-dev
 test-system: .venv/has-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'system and not slow'
 
-test-slow: .venv/has-dev .venv/deepspeed .venv/oldest
+test-slow: .venv/has-dev .venv/deepspeed .venv/oldest .venv/minimums .venv/clouds
 	$(BIN)/pytest -m slow
 
 # Every claim about GPUs, and then features_on= beside Lhotse's and DALI's features on the GPU.
@@ -72,6 +72,16 @@ bench-parity: .venv/has-bench
 .venv/oldest: | $(BIN)/python
 	$(BIN)/python -m pip install --no-deps --target $@ transformers==5.3.0 lightning==2.6.0 tokenizers==0.22.2 \
 		huggingface_hub==1.33.0 httpx==0.28.1 httpcore==1.0.9 kernels==0.10.5
+
+# The clients of Google's and Azure's stores, which the tests point at a stand-in on loopback.
+.venv/clouds: | $(BIN)/python
+	$(BIN)/python -m pip install --target $@ adlfs gcsfs
+
+# An environment with the lowest version of each dependency.
+.venv/minimums: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv $@
+	$@/bin/pip install $$($(PYTHON) scripts/minimums.py)
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,8 @@
 import io
 import json
+import logging.handlers
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -8,6 +10,7 @@ import sys
 import tarfile
 import textwrap
 import time
+from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
@@ -45,6 +48,19 @@ def waiting_call(*arguments, wait=True):
 def unavailable_call(*arguments, wait=True):
     """In place of a module's `call`, it makes the plain code run."""
     raise Unavailable
+
+
+@contextmanager
+def logged(pattern):
+    """The block must log a message that has this pattern."""
+    handler = logging.handlers.BufferingHandler(10_000)
+    logging.getLogger("wavefeed").addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger("wavefeed").removeHandler(handler)
+    messages = [record.getMessage() for record in handler.buffer]
+    assert any(re.search(pattern, message) for message in messages), messages
 
 
 def write_jsonl(path, rows):

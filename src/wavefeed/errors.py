@@ -2,6 +2,7 @@
 
 import errno
 import inspect
+import logging
 import math
 import re
 import warnings
@@ -16,6 +17,7 @@ _SECRETS = re.compile(
     r"""(?<=://)(?:[^\s/@:"']+:(?!\d+/)[^\s@"']*|[^\s/@"']+)@|(?<=\?)[^\s"'#<>|\\]*[^\s"'#<>|\\:,.)]"""
 )
 _URL = re.compile(r"""://[^\s"'<>]+""")
+_OF_A_COMMAND = re.compile(r"""( (?:-H|--header|-u|--user|--password)[ =])(?:'[^']*'|"[^"]*"|\S+)""")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT)
 
@@ -26,9 +28,10 @@ def replace_secrets(text: str, replacement: Callable[[str], str]) -> str:
 
 
 def redacted(text: str) -> str:
-    """`text` with stars in place of the login and the query of each URL in it."""
+    """`text` with stars in place of the login and the query of each URL in it, and of curl's headers."""
     if "://" not in text:
         return text
+    text = _OF_A_COMMAND.sub(r"\1***", text) if "curl " in text or "wget " in text else text
     return replace_secrets(text, lambda secret: "***@" if secret.endswith("@") else "***")
 
 
@@ -128,6 +131,20 @@ def one_of(name: str, value: object, choices: Collection[str]) -> None:
         raise SettingError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
+def _with_text_fit_to_show(record: logging.LogRecord) -> bool:
+    record.msg, record.args = fit_to_show(record.getMessage()), ()
+    return True
+
+
+_log = logging.getLogger("wavefeed")
+_log.addFilter(_with_text_fit_to_show)
+
+
+def log_note(message: str) -> None:
+    """Log something about the data that needs no action. The command prints it too."""
+    _log.warning(message, extra={"is_note": True})
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Give a warning at the line of the user's code that led here, however many calls of ours lie between."""
     level = 1
@@ -135,4 +152,4 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "wavefeed":
         frame = frame.f_back
         level += 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(fit_to_show(message), category, stacklevel=level)

@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from helpers import Numbers, assert_equal, by_soxr, make_corpus, matrix_bytes, noise, only_batch, write_ark, write_jsonl
+from helpers import (
+    Numbers,
+    assert_equal,
+    by_soxr,
+    logged,
+    make_corpus,
+    matrix_bytes,
+    noise,
+    only_batch,
+    write_ark,
+    write_jsonl,
+)
 from tokenizer_kinds import KINDS, assert_supervised, tokenizer_of
 
 import wavefeed as wf
@@ -66,7 +77,7 @@ def test_index_items(path):
         "alone",
     ]
     assert [(index.get_source_len(index[n]), index.get_target_len(index[n])) for n in (0, 2)] == [(90, 2), (0, 0)]
-    with pytest.warns(UserWarning, match="left out 1 of 3 rows, which hold text alone"):
+    with logged("left out 1 of 3 rows, which hold text alone"):
         assert len(funasr.AudioDataset(path)) == 2
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import soundfile
-from helpers import assert_same_batches, by_soxr, ids_of, noise, on_ranks, only_batch, write_jsonl
+from helpers import assert_same_batches, by_soxr, ids_of, logged, noise, on_ranks, only_batch, write_jsonl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stand_ins import Starts
@@ -170,7 +170,7 @@ def test_a_segments_pair_may_be_as_long_as_it_or_as_its_file(tmp_path):
 def test_prepared_frames_are_cut_only_when_asked(tmp_path):
     soundfile.write(tmp_path / "a.wav", noise(3), 16_000)
     stored = wf.prepare(wf.open(tmp_path / "a.wav"), wf.features.Fbank(), tmp_path / "out", workers=0)
-    with pytest.warns(UserWarning, match=r"prepared 'features' can no longer be used.*frame_rates="):
+    with logged(r"prepared 'features' can no longer be used.*frame_rates="):
         computed = only_batch(stored.chunks(1), wf.tasks.ASR(features=wf.features.Fbank()), workers=0)
     cut = only_batch(stored.chunks(1, frame_rates={"features": 100}), wf.tasks.ASR(), workers=0)
     assert cut["speech_lengths"].tolist() == [100, 100, 98]

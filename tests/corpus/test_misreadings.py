@@ -7,7 +7,7 @@ import re
 import shutil
 
 import pytest
-from helpers import write_jsonl, write_tar
+from helpers import logged, write_jsonl, write_tar
 from imitations import TEXTS, sound, write
 
 import wavefeed as wf
@@ -80,9 +80,8 @@ def test_transcripts_are_never_matched_by_guess_or_lost(tmp_path):
     lines = write(tmp_path / "t.txt", "a one", "c two")
     with pytest.raises(wf.Error, match="'a' could be x/a or y/a"):
         wf.open(tmp_path, transcripts=lines)
-    with pytest.warns(UserWarning, match="rows without a transcript: 1|transcripts whose audio is not there") as caught:
+    with logged("rows without a transcript: 1"), logged("transcripts whose audio is not there"):
         assert [row["text"] for row in wf.open(tmp_path / "y", transcripts=lines)] == ["one", None]
-    assert len(caught) == 2
 
 
 @pytest.mark.parametrize(
@@ -252,12 +251,10 @@ def test_root_is_not_advised_where_it_cannot_help(tmp_path, cache):
 @pytest.mark.parametrize(
     "source", [lambda top: [{"audio": str(top / "a.wav")}], lambda top: top, lambda top: f"{top}/*.wav"]
 )
-def test_replaced_audio_is_probed_again_as_its_error_says(tmp_path, source):
+def test_replaced_audio_is_probed_again(tmp_path, source):
     sound(tmp_path / "a.wav", 0, 1)
     assert wf.open(source(tmp_path)).chunks(1).durations.tolist() == [1]
     stat = (tmp_path / "a.wav").stat()
     sound(tmp_path / "a.wav", 0, 2)
     os.utime(tmp_path / "a.wav", ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert "once with refresh=True" in message_of(wf.open(source(tmp_path))[0].audio)
-    wf.open(source(tmp_path), refresh=True)
     assert wf.open(source(tmp_path)).chunks(1).durations.tolist() == [1, 1]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from helpers import Numbers, noise, only_batch, write_jsonl
+from helpers import Numbers, logged, noise, only_batch, write_jsonl
 
 import wavefeed as wf
 
@@ -90,7 +90,7 @@ def prepared(corpus, tmp_path):
     ],
 )
 def test_prepared_arrays_do_not_outlive_their_audio(prepared, tmp_path, change):
-    with pytest.warns(UserWarning, match="'features', 'codes' can no longer be used"):
+    with logged("'features', 'codes' can no longer be used"):
         changed = change(prepared, tmp_path)
     assert changed.prepared == {}
     batch = only_batch(changed[1:], wf.tasks.ASR(features=FBANK), workers=0)

@@ -5,7 +5,7 @@ import textwrap
 
 import pyarrow.compute as pc
 import pytest
-from helpers import Draws, ids_of, make_corpus, run_wavefeed, write_jsonl, write_tar
+from helpers import Draws, ids_of, logged, make_corpus, run_wavefeed, write_jsonl, write_tar
 from omegaconf import OmegaConf
 
 import wavefeed as wf
@@ -132,7 +132,7 @@ def test_short_forms_anchors_other_recipes_and_configs_in_memory(home, monkeypat
         ("path: read.jsonl\nwhere: {acent: de}", ":2: there is no column 'acent'. Did you mean 'accent'"),
         ("path: read.jsonl\ntemperature: 2", ":2: `temperature:` is for a mixture"),
         ("path: read.jsonl\nsources: [read.jsonl]", ":1: give either"),
-        ("sources:\n\ta: read.jsonl", ":2: this is not YAML"),
+        ("sources:\n\ta: read.jsonl", ":2: this YAML cannot be read"),
         ("path: ${data}/read.jsonl", ":1: a recipe does not fill in"),
         ("sources: [recipe.yaml]", "is among its own sources"),
         ("&all {sources: [*all]}", "contains itself"),
@@ -180,7 +180,7 @@ def test_nemos_input_cfg(home, monkeypatch):
     assert "tarred/audio_1.tar" in row.clip().location
 
     whole = "model:\n  train_ds:\n    input_cfg: nemo.yaml\n    max_duration: 0.45\n    batch_duration: 600"
-    with pytest.warns(UserWarning, match="only the data is read.*batch_duration"):
+    with logged("only the data is read.*batch_duration"):
         assert len(wf.open(recipe(home, whole))) == 16
     monkeypatch.chdir(home)
     assert len(wf.open(OmegaConf.load("nemo.yaml"))) == len(corpus) == 32

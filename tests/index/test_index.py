@@ -114,7 +114,7 @@ def test_after_a_fault_only_that_row_is_probed_again(tmp_path, monkeypatch):
 def test_audio_that_changed_since_it_was_probed(tmp_path):
     path = make_corpus(tmp_path, [0.5], state_durations=False)
     assert wf.open(path)[0].duration == 0.5
-    soundfile.write(tmp_path / "0.wav", noise(2), 16_000)
+    soundfile.write(tmp_path / "0.wav", noise(2, 4000), 4000)  # of the same size
     with pytest.raises(wf.Error, match=r"lasted 0\.50 s when it was probed.*refresh=True"):
         wf.open(path)[0].audio()
     assert wf.open(path, refresh=True)[0].duration == wf.open(path)[0].duration == 2

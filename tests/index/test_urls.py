@@ -68,7 +68,7 @@ def usual_umask():
 def test_only_its_owner_may_read_what_holds_a_secret(tmp_path, cache, values, mode):
     wf.open(write_jsonl(tmp_path / "m.jsonl", [{"id": "a"} | values]))
     (index,) = cache.rglob("*.arrow")
-    wf.open([{"id": "a"}]).join([{"id": "a"} | values])
+    wf.open(write_jsonl(tmp_path / "ids.jsonl", [{"id": "a"}])).join([{"id": "a"} | values])
     (joined,) = cache.rglob("*.columns")
     assert [stat.S_IMODE(file.stat().st_mode) for file in (index, joined)] == [mode, mode]
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
-from helpers import Draws, assert_same_batches, ids_of, make_corpus, run_wavefeed, write_jsonl, write_shards
+from helpers import Draws, assert_same_batches, ids_of, logged, make_corpus, run_wavefeed, write_jsonl, write_shards
 from stand_ins import ArrayDraws, Fussy, Starts
 from streams import Words, lognormal, run, source, stream, visits_in
 
@@ -37,7 +37,7 @@ def test_a_stream_is_one_run_of_its_steps_however_it_is_looped_over(parts):
     assert_same_batches([*batches, *loader], whole)
     assert (len(loader), len(whole), loader.state_dict()["step"], list(early)) == (12, 12, 12, [])
     assert "12 steps on rank 0 of 1; at step 12" in repr(loader)
-    with pytest.warns(UserWarning, match="has given its 12 steps"):
+    with logged("has given its 12 steps"):
         assert not list(loader)
 
     longer = stream(parts["a"], batch_seconds=60, steps=20)
@@ -284,3 +284,14 @@ def test_the_forecast_is_of_the_very_stream(tmp_path):
     assert figures["padding"] == pytest.approx(1 - sum(map(sum, seconds)) / sum(len(own) * max(own) for own in seconds))
     assert figures["sources"][1]["laps"] == sum(count for key, count in visits_in(steps).items() if key[0] == "b") / 300
     assert "balance of ranks" in run_wavefeed("stats", *paths, *flags).stdout
+
+
+def test_a_large_streams_cached_costs_follow_the_values_that_they_came_from(tmp_path, monkeypatch):
+    monkeypatch.setattr("wavefeed.tables.view.View.is_large", True)
+    corpus = wf.open([{"id": str(n), "audio": f"{n}.wav", "duration": 1.0} for n in range(200)])
+    for seconds in (1.0, 9.0):
+        changes = [{"id": str(n), "duration": seconds if n == 3 else 1.0} for n in range(200)]
+        by_function = corpus.with_columns(duration=lambda row, seconds=seconds: seconds if row.id == "3" else 1.0)
+        for changed in corpus.join(changes), by_function:
+            batches = list(wf.Loader(changed, Draws(), batch_seconds=10, steps=40, workers=0))
+            assert {len(batch.ids) > 1 for batch in batches if "3" in batch.ids} == {seconds == 1}

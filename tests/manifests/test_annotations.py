@@ -8,7 +8,7 @@ import pytest
 import soundfile
 import srt
 import webvtt
-from helpers import noise, write_jsonl, write_tar
+from helpers import logged, noise, write_jsonl, write_tar
 from praatio import textgrid
 
 import wavefeed as wf
@@ -331,7 +331,7 @@ def test_annotations_may_lie_in_another_folder_and_edits_are_seen(tmp_path):
 
 
 def test_annotations_that_fit_no_row_are_counted(tmp_path):
-    with pytest.warns(UserWarning, match="recordings that the corpus lacks: 1, such as 'm9'"):
+    with logged("recordings that the corpus lacks: 1, such as 'm9'"):
         meetings(tmp_path, "all.ctm", "m0 1 0 1 a\nm9 1 0 1 b\n")
 
 

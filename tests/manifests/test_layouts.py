@@ -4,7 +4,7 @@ import warnings
 
 import imitations
 import pytest
-from helpers import Draws, only_batch, write_jsonl
+from helpers import Draws, logged, only_batch, write_jsonl
 from imitations import CORPORA, TEXTS, assert_rows, assert_same_samples, sound, write
 from tokenizer_kinds import byte_bpe
 
@@ -85,7 +85,7 @@ def test_what_is_left_out_is_counted_and_the_old_rows_can_be_had(top):
     sound(top / "wav48_silence_trimmed/p315/p315_001_mic1.flac", 3)
     old = wf.open(top, layouts=False, columns={"text": None})
     state = wf.Loader(old, Draws(), batch_rows=1).state_dict()
-    with pytest.warns(UserWarning, match=r"clips without text are left out: 1, such as .*p315.*layouts=False"):
+    with logged(r"clips without text are left out: 1, such as .*p315.*layouts=False"):
         corpus = assert_rows(wf.open(top), imitation)
     assert [row.id for row in corpus] == [row.id for row in old[:2]]
     with pytest.raises(wf.Error, match=r"rows was 3 and is 2.*allow_changes=True"):
@@ -112,18 +112,18 @@ def test_texts_that_are_not_line_for_line_are_refused(top):
 def test_audio_that_is_found_by_name_may_be_elsewhere_or_lacking(top, tmp_path):
     imitation = imitations.audiocaps(top)
     (top / "val").rename(tmp_path / "clips")
-    with pytest.warns(UserWarning, match="audio files are not found.*root="):
+    with logged("audio files are not found.*root="):
         wf.open(imitation.path)
     assert_rows(wf.open(imitation.path, root=tmp_path), imitation)
     write(imitation.path, imitation.path.read_text(), "5,removed,0,gone from the web")
-    with pytest.warns(UserWarning, match="rows whose audio is not found are left out: 1, such as removed"):
+    with logged("rows whose audio is not found are left out: 1, such as removed"):
         assert_rows(wf.open(imitation.path, root=tmp_path), imitation)
 
 
 def test_rows_that_nemo_would_skip_are_left_out_and_counted(top):
     marks = ["", "wrong language", 0, 1, None, False]
     path = write_jsonl(top / "m.json", [{"id": str(n), "_skipme": mark} for n, mark in enumerate(marks)])
-    with pytest.warns(UserWarning, match="marked _skipme are left out: 2, such as line 2"):
+    with logged("marked _skipme are left out: 2, such as line 2"):
         assert [row.id for row in wf.open(path)] == ["0", "2", "4", "5"]
     assert len(wf.open(path, layouts=False)) == 6
 

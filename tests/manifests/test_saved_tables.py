@@ -10,7 +10,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import run_wavefeed, write_jsonl
+from helpers import logged, run_wavefeed, write_jsonl
 from imitations import sound, write
 
 import wavefeed as wf
@@ -144,7 +144,7 @@ def test_audioset(tmp_path):
     path = write(
         tmp_path / "eval_segments.csv", *head, '--PJ, 30.000, 40.000, "/m/09x0r,/t/dd1"', 'gone, 0.000, 10.000, "/m/1"'
     )
-    with pytest.warns(UserWarning, match="not found are left out: 1"):
+    with logged("not found are left out: 1"):
         (row,) = wf.open(path)
     assert (row.id, row["labels"], row["split"]) == ("--PJ", ["/m/09x0r", "/t/dd1"], "eval")
     assert (row.audio() == samples).all()

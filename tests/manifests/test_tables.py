@@ -58,11 +58,10 @@ def listed(corpus):
         lambda text, d: text.replace(f"{d}1.5{d}", f'{d}"1,5"{d}' if d == "," else f"{d} 1,5 {d}"),
     ],
 )
-def test_a_table_as_people_save_it(tmp_path, clean, delimiter, saved):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+def test_a_table_as_people_save_it(tmp_path, caplog, clean, delimiter, saved):
+    with warnings.catch_warnings(action="error"):
         assert listed(opened(tmp_path, text := saved(clean, delimiter))) == CLEAN
-    assert ["the header is line 4" in str(warning.message) for warning in caught] == [True] * text.startswith("Export")
+    assert ["the header is line 4" in message for message in caplog.messages] == [True] * text.startswith("Export")
 
 
 @given(

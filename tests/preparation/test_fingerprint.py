@@ -10,6 +10,7 @@ import threading
 import numpy as np
 import pytest
 import torch
+from helpers import logged
 
 import wavefeed as wf
 
@@ -89,7 +90,7 @@ def test_what_cannot_be_fingerprinted_needs_a_version_and_the_remedy_works(tmp_p
         return {"value": 1}
 
     run = functools.partial(wf.prepare, wf.open(manifest)[:2], function, tmp_path / "out", workers=0)
-    with pytest.warns(UserWarning, match="you will need version="):
+    with logged("you will need version="):
         run()
     with pytest.raises(wf.Error, match="uses a lock") as refused:
         run()

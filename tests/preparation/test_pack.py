@@ -13,6 +13,7 @@ from command import run_in_process
 from helpers import (
     Numbers,
     assert_same_batches,
+    logged,
     make_corpus,
     matrix_bytes,
     noise,
@@ -140,7 +141,7 @@ def test_a_rerun_mends_only_the_shard_that_had_a_failure(tmp_path):
     whole = (clip := tmp_path / "data/4.wav").read_bytes()
     clip.write_bytes(whole[:999])
     with pytest.warns(UserWarning, match="left out: 1"):
-        assert len(pack(corpus, out, shard_rows=3)) == 8
+        assert len(pack(corpus, out, shard_rows=3, on_error="skip")) == 8
     assert "cut short" in json.loads((out / "failed.jsonl").read_text())["cause"]
     times = [path.stat().st_mtime_ns for path in sorted(out.glob("*.tar"))]
     clip.write_bytes(whole)
@@ -161,14 +162,14 @@ def test_an_export_opens_as_the_same_rows(awkward, tmp_path, to, name, options):
         assert_same_audio(pack(awkward, tmp_path / "out", to=to, **options), awkward, atol=2**-15)
     exported = sorted(wf.open(tmp_path / "out" / name), key=lambda row: row["text"])
     assert_same_audio(exported, awkward, atol=2**-15)
-    assert exported[0].id == "plain"
+    assert exported[0].id == ("p!plain" if to == "kaldi" else "plain")  # where ids must sort by speaker
     assert bool(options) != (str(tmp_path / "my data/a.wav") == exported[0]["audio"])
 
 
 def test_lhotse_validates_and_loads_its_export(awkward, tmp_path):
     import lhotse
 
-    with pytest.warns(UserWarning, match="given a number: 1"):
+    with logged("given a number: 1"):
         pack(awkward, tmp_path / "out", to="lhotse")
     cuts = lhotse.CutSet.from_file(tmp_path / "out/cuts.jsonl.gz").to_eager()
     lhotse.validate(cuts, read_data=True)

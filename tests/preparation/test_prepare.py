@@ -278,15 +278,25 @@ def test_failed_rows_are_listed_and_tried_again(tmp_path):
     manifest = make_corpus(tmp_path / "data", [0.3, 0.01, 0.3, 0.3])
     (tmp_path / "data/2.wav").rename(tmp_path / "away.wav")
     done = run_in_process(
-        "prepare", manifest, "fbank", tmp_path / "out", "--set", "lfr=7,6", "--set", "window=hamming", "--json"
+        "prepare",
+        manifest,
+        "fbank",
+        tmp_path / "out",
+        "--set",
+        "lfr=7,6",
+        "--set",
+        "window=hamming",
+        "--json",
+        "--on-error",
+        "skip",
     )
     report = json.loads(done.stdout)
-    assert (done.returncode, report["rows"], [row["id"] for row in report["failed"]]) == (1, 2, ["u1", "u2"])
+    assert (done.returncode, report["rows"], [row["id"] for row in report["failed"]]) == (0, 2, ["u1", "u2"])
     assert "train.jsonl:3: row 'u2'" in done.stderr
     assert "too short" in (tmp_path / "out/failed.jsonl").read_text()
     (tmp_path / "away.wav").rename(tmp_path / "data/2.wav")
     with pytest.warns(UserWarning, match="Rows that failed, and are left out: 1"):
-        again = prepare(wf.open(manifest), Fbank(lfr=(7, 6), window="hamming"), tmp_path / "out")
+        again = prepare(wf.open(manifest), Fbank(lfr=(7, 6), window="hamming"), tmp_path / "out", on_error="skip")
     assert [row.id for row in again] == ["u0", "u2", "u3"]
 
 

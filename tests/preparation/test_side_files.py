@@ -95,15 +95,16 @@ def test_a_missing_or_broken_clip_is_a_finding_and_fails_its_row(source, tmp_pat
     found = [(finding.id, finding.kind, finding.message.partition(":")[0]) for finding in wf.check(source).findings]
     assert found == [("r0", "missing_side_file", "clean"), ("r2", "misshapen_side_file", "voices")]
     with pytest.warns(UserWarning, match="Rows that failed, and are left out: 2"):
-        assert [row.id for row in wf.pack(wf.open(source), tmp_path / "packed", workers=0)] == ["r1"]
+        assert [row.id for row in wf.pack(wf.open(source), tmp_path / "packed", workers=0, on_error="skip")] == ["r1"]
 
 
 def test_a_column_that_leads_to_no_file_at_all_is_text_and_is_reported(source, tmp_path):
     corpus = wf.open(source).with_columns(episode=lambda row: f"{row.id}.mp3")
     checked = wf.check(corpus)
     assert (checked.ok, [finding.kind for finding in checked.findings]) == (True, ["column_without_files"])
-    with pytest.warns(UserWarning, match="'episode' looks like audio"):
-        packed = wf.pack(corpus, tmp_path / "packed", workers=0)
+    with pytest.raises(wf.Error, match=r"'episode' names audio.*on_error='skip'"):
+        wf.pack(corpus, tmp_path / "packed", workers=0)
+    packed = wf.pack(corpus, tmp_path / "packed", workers=0, on_error="skip")
     assert [row["episode"] for row in packed] == ["r0.mp3", "r1.mp3", "r2.mp3"]
 
 

@@ -5,6 +5,7 @@ import re
 import shutil
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import datasets.data_files
 import pytest
 import web
 from helpers import assert_same_batches, make_corpus, write_shards, write_tar
@@ -35,6 +36,10 @@ class Hub(web.Handler):
     def do_GET(self):
         path = unquote(urlsplit(self.path).path)
         found = re.fullmatch(r"(/api)?/datasets/someone/speech(?:/([\w-]+)/(\w+)/?(.*))?", path)
+        self.server.calls.append(path)
+        if path.startswith("/signed/"):
+            _, _, signature, self.path = path.split("/", 3)
+            return super().do_GET() if signature == self.server.signature else self.answer(403, b"")
         if not found or self.headers.get("Authorization") != f"Bearer {TOKEN}":
             return self.answer(404, b"{}", {"X-Error-Code": "RepoNotFound"})
         _, call, revision, name = found.groups()
@@ -42,6 +47,9 @@ class Hub(web.Handler):
         folder = self.server.folder / commit
         if call == "resolve":
             self.path = f"/{commit}/{name}"
+            if self.server.signature:
+                elsewhere = self.server.url.replace("127.0.0.1", "localhost")
+                return self.answer(302, b"", {"Location": f"{elsewhere}/signed/{self.server.signature}{self.path}"})
             return super().do_GET()
         if call == "paths-info":
             wanted = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
@@ -86,7 +94,7 @@ def hub(tmp_path, cache, monkeypatch):
             if card:
                 (server.folder / server.main / "README.md").write_text(card)
 
-        server.push = push
+        server.push, server.calls, server.signature = push, [], None
         server.open = lambda name=NAME, **options: wf.open(
             name, storage_options={"endpoint": server.url, "token": TOKEN}, **options
         )
@@ -166,3 +174,56 @@ def test_a_gated_dataset_is_denied_at_once(hub):
     with pytest.raises(wf.Error, match="access is denied"):
         hub.open(f"{NAME}/a.tar")
     assert len(hub.seen) == 1
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "data/train-00000-of-00002 data/train-00001-of-00002 data/other-00000-of-00001 test/a",
+        "train/shard-00000-of-00001 test/shard-00000-of-00001",
+        "train test invalidated",
+        "train/a test/train_station",
+        "my_train_set/0 data/dev-clean/0 testing/deep/0 contest/0",
+        "a-train.1 valid_2 eval3 latest",
+        "de/train/a fr/train/a fr/test/a",
+        "a b/c __skipped__/train",
+    ],
+)
+def test_without_a_card_the_splits_are_those_of_datasets(hub, names):
+    hub.push({f"{name}.tar": "tar/0.tar" for name in names.split()})
+    folder = hub.folder / hub.main
+    patterns = datasets.data_files.get_data_patterns(str(folder))
+    expected = datasets.data_files.DataFilesDict.from_patterns(patterns, str(folder))
+    for split, files in expected.items():
+        found = {row["audio"].partition(hub.main)[2].partition("#")[0] for row in hub.open(split=str(split))}
+        assert found == {file.removeprefix(str(folder)) for file in files}
+    with pytest.raises(wf.Error, match="it has no split") as caught:
+        hub.open(split="none")
+    assert set(re.findall(r"'(\w+)'", str(caught.value).partition("one of")[2])) == set(map(str, expected))
+
+
+def test_a_metadata_file_does_not_hide_the_card(hub):
+    hub.push({"de/part-0.parquet": "parquet/0.parquet", "speakers/metadata.csv": "0.wav"}, CARD)
+    assert ids(hub.open(split="train")) == [0, 1, 2, 3]
+
+
+def test_the_parquet_conversion(hub):
+    names = ["de/train-part0/0000.parquet", "de/train-part1/0000.parquet", "fr/partial-train/0000.parquet"]
+    hub.push({name: f"parquet/{n}.parquet" for n, name in enumerate(names)})
+    assert ids(hub.open(config="de")) == list(range(8))
+    with pytest.raises(wf.Error, match=r"only the first 5 GB.*split='partial-train'"):
+        hub.open(config="fr", split="train")
+    assert ids(hub.open(config="fr", split="partial-train")) == [8, 9, 10, 11]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_signed_address_is_reused_and_renewed_and_gets_no_token(hub, workers):
+    hub.push({f"train/{n}.tar": f"tar/{n}.tar" for n in range(3)})
+    hub.signature = "first"
+    with wf.Loader(hub.open(), wf.tasks.ASR(), batch_rows=4, workers=workers) as loader:
+        hub.calls.clear()
+        for hub.signature in ("second", "third"):
+            assert sum(len(batch.ids) for batch in loader) == 12
+    assert 3 <= sum("/resolve/" in path for path in hub.calls) <= 6
+    assert not [path for path in hub.calls if path.startswith("/api/")]
+    assert not [path for _, path, headers in hub.seen if "Authorization" in headers]

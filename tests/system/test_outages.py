@@ -2,12 +2,16 @@
 
 import os
 import shutil
+import subprocess
+import sys
+import threading
 import time
 from email.utils import formatdate
 from itertools import count
 
 import numpy as np
 import pytest
+import web
 from helpers import assert_same_batches, make_corpus, write_shards
 from web import serving
 
@@ -126,3 +130,30 @@ def test_a_replaced_shard_is_refused_until_it_is_opened_again(server, kind, cond
     with pytest.raises(wf.Error, match="has changed since the corpus was opened"):
         batches(corpus, workers=workers, on_error="skip")
     assert_same_batches(batches(wf.open(url)), batches(wf.open(server.folder / "train.jsonl")[3:]))
+
+
+@pytest.mark.parametrize("is_hanging", [False, True])
+def test_a_program_ends_while_its_fetches_wait_for_a_store(tmp_path, is_hanging):
+    program = """
+import sys, time, wavefeed as wf
+
+class Texts(wf.Task):
+    def example(self, row, rng):
+        time.sleep(0.1)
+        return row.text()
+
+    def collate(self, examples):
+        return {"text": examples}
+
+rows = [{"audio": f"{sys.argv[1]}/{n}.wav", "duration": 1.0, "text": "words"} for n in range(8)]
+batches = iter(wf.Loader(wf.open(rows, timeout=600), Texts(), batch_rows=4, workers=0))
+print(len(next(batches).ids))
+"""
+    released = threading.Event()
+    with web.serving(tmp_path) as server:
+        server.refuse = lambda request: (is_hanging and released.wait() and None) or 503
+        try:
+            run = subprocess.run([sys.executable, "-c", program, server.url], capture_output=True, timeout=100)
+        finally:
+            released.set()
+    assert (run.returncode, run.stdout, bool(server.seen)) == (0, b"4\n", True)

@@ -118,7 +118,7 @@ def test_prepared_channels_give_the_same_batch(stereo, tmp_path):
 
 def test_pack_keeps_the_channels_of_what_it_encodes(stereo, tmp_path):
     chunks = stereo[:1].chunks(0.5)
-    for name, options, channels in [("mono", {}, 1), ("all", {"channel": "all"}, 2)]:
+    for name, options, channels in [("mono", {"channel": "mono"}, 1), ("all", {}, 2)]:
         packed = wf.pack(chunks, tmp_path / name, codec="flac", workers=0, **options)
         joined = np.concatenate([row.audio(channel="all") for row in packed], axis=1)
         np.testing.assert_allclose(joined, STEREO[0] if channels == 2 else STEREO[0].mean(0)[None], atol=2**-15)

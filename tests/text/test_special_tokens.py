@@ -5,7 +5,7 @@ import warnings
 import pytest
 import tokenizers
 import transformers
-from helpers import only_batch
+from helpers import logged, only_batch
 from tokenizer_kinds import byte_bpe
 
 import wavefeed as wf
@@ -29,13 +29,14 @@ def saying(manifest, text):
 
 
 @pytest.mark.parametrize("name", TASKS)
-def test_a_spelt_token_stays_text_unless_it_is_allowed(manifest, name):
+def test_a_spelt_token_stays_text_unless_it_is_allowed(manifest, name, monkeypatch):
+    monkeypatch.setattr("wavefeed.text.special_tokens._logged", set())
     make, key = TASKS[name]
     tokenizer = byte_bpe(WHISPERS)
     number = tokenizer.convert_tokens_to_ids(TOKEN)
     corpus = saying(manifest, f"a fox{TOKEN} jumps")
     is_in_use = name == "Whisper"  # which reserves all ids from its end token on
-    with warnings.catch_warnings(action="error") if is_in_use else pytest.warns(UserWarning, match="allowed_special"):
+    with warnings.catch_warnings(action="error") if is_in_use else logged("allowed_special"):
         ids = only_batch(corpus, make(tokenizer), workers=0)[key][0]
     assert number not in ids
     assert f"a fox{TOKEN} jumps" in tokenizer.decode(ids[ids >= 0])

@@ -12,7 +12,7 @@ from wavefeed.checks.findings import KINDS, Finding, found_at
 from wavefeed.checks.inspection import Facts, inspect
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.open import open as open_corpus
-from wavefeed.errors import Error, SettingError, redacted, warn
+from wavefeed.errors import Error, SettingError, log_note, redacted
 from wavefeed.export.output_file import checked_output, writing
 from wavefeed.export.save import save_json_lines
 from wavefeed.faults import BadLinesWarning, Fault, Place, fault_of
@@ -56,7 +56,7 @@ class Checked:
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """Write one page of HTML that needs nothing else, with plots, the findings, and some clips to listen to."""
-        with writing(checked_output(path, (corpus.view for corpus in self._inputs))) as file:
+        with writing(checked_output(path, (corpus.view for corpus in self._inputs)), self._corpus.view) as file:
             file.write(
                 report.page(self._corpus, self._facts, self.findings, verdict_of(self), deep=self._deep).encode()
             )
@@ -105,7 +105,7 @@ def check(
     if against is not None:
         test = inputs[1].view
         if skipped := _skipped_lines(inputs[1]):
-            warn(f"{test.name}: its {skipped:,} unreadable lines were not compared.")
+            log_note(f"{test.name}: its {skipped:,} unreadable lines were not compared.")
         findings += comparisons.against(view, found.facts, test, deep=deep)
     return Checked(inputs, found.facts, findings, deep)
 

@@ -50,11 +50,19 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     complain("warning", str(message))
 
 
+class _Notes(logging.Handler):
+    """Prints the notes about the data. Each command shows the rest of the log in its own way."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, "is_note", False):
+            complain("note", record.getMessage())
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
-    logging.getLogger("wavefeed").addHandler(logging.NullHandler())  # `stats` shows a mixture's repeats itself
+    logging.getLogger("wavefeed").addHandler(_Notes())
     try:
         _app(prog_name="wavefeed")
     except Error as error:

@@ -65,6 +65,7 @@ def _open_options(
     layouts: Annotated[bool, typer.Option(help="Read a known public corpus as such.")] = True,
     refresh: Annotated[bool, typer.Option("--refresh", help="Forget its cached index and durations.")] = False,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The manifest's text encoding.")] = "utf-8",
+    on_error: Annotated[str, typer.Option(metavar="raise|skip", help="With skip, go on without bad rows.")] = "raise",
     storage: Annotated[
         list[str] | None,
         typer.Option(
@@ -89,6 +90,7 @@ def _open_options(
         "layouts": layouts,
         "refresh": refresh,
         "encoding": encoding,
+        "on_error": on_error,
         "storage_options": storage_options(storage),
         "allow_commands": allow_commands,
     }

@@ -71,7 +71,7 @@ def prepare(
         device=device.split(",") if "," in device else device,
         shard_rows=shard_rows,
     )
-    raise typer.Exit(_run(job, workers, engine, out_storage, as_json))
+    _run(job, workers, engine, out_storage, as_json)
 
 
 @opening
@@ -85,7 +85,8 @@ def pack(
     rate: Annotated[int | None, typer.Option(metavar="HZ", help="Resample. By default bytes are copied.")] = None,
     codec: Annotated[str | None, typer.Option(metavar="flac|wav|opus|mp3", help="Encode the audio anew.")] = None,
     channel: Annotated[
-        str | None, typer.Option(metavar="all", help="Keep the channels of audio that is encoded.")
+        str | None,
+        typer.Option(metavar="mono|all", help="For encoded audio: average its channels, or keep unused ones too."),
     ] = None,
     shard_rows: Annotated[int, typer.Option(metavar="N", help="The rows in a shard.")] = 1000,
     workers: Workers = None,
@@ -102,16 +103,15 @@ def pack(
         job = partial(
             wavefeed.pack, corpus, out, to=to, rate=rate, codec=codec, channel=_channel(channel), shard_rows=shard_rows
         )
-        status = _run(job, workers, engine, out_storage, as_json)
-    raise typer.Exit(status)
+        _run(job, workers, engine, out_storage, as_json)
 
 
 def _channel(given: str | None) -> Any:
     return int(given) if given and given.isdecimal() else given
 
 
-def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> int:
-    """Run a job with the flags that both commands share, and print its result. It gives 1 if any row failed."""
+def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> None:
+    """Run a job with the flags that both commands share, and print its result."""
     from wavefeed.faults import FailedRowsWarning
     from wavefeed.manifests.formats.output import FAILED
     from wavefeed.storage.destination import Destination
@@ -128,8 +128,7 @@ def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: lis
         print(f"{out}: {len(made):,} rows.")
     if failed:
         causes = "".join(f"\n  {row['cause']}" for row in failed[:_SHOWN])
-        complain("error", f"rows that failed: {len(failed):,}. All are in {out.path(FAILED)}. The first:{causes}")
-    return 1 if failed else 0
+        complain("warning", f"rows that failed: {len(failed):,}. All are in {out.path(FAILED)}. The first:{causes}")
 
 
 def _chosen(what: str, settings: list[str] | None) -> Any:

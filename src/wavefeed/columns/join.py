@@ -83,6 +83,8 @@ def joined(view: View, other: Any, on: str, *, keep_unmatched: bool) -> View:
             update.store(name, values, new_roots, facts=codecs.get(given))
         return update.table()
 
+    if isinstance(other, View):
+        view = view.over(table.with_sources_of(other.tables) for table in view.tables)
     return view.over(map(updated, view.parts()))
 
 

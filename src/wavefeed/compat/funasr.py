@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 
 from wavefeed.audio import load
 from wavefeed.compat.funasr_index import corpus_for, has_sharding_sampler, share_of
-from wavefeed.errors import SettingError, warn
+from wavefeed.errors import SettingError, log_note
 from wavefeed.storage.ark import matrix_at
 from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.parts.layout import Layout
@@ -87,7 +87,7 @@ class _SpeechIndex(IndexedDatasetJsonl):
         left_out = len(corpus) - len(spoken)
         if left_out:
             message = f"{path}: left out {left_out:,} of {len(corpus):,} rows, which hold text alone."
-            warn(message)
+            log_note(message)
         self._corpus = share_of(spoken, shard)
 
 

@@ -16,7 +16,7 @@ from wavefeed.columns.combining import balanced, concatenated
 from wavefeed.columns.join import joined
 from wavefeed.columns.split import split
 from wavefeed.columns.with_columns import with_columns
-from wavefeed.errors import SettingError, one_of, real_number
+from wavefeed.errors import SettingError, fit_to_show, one_of, real_number
 from wavefeed.export.in_memory import as_frame
 from wavefeed.export.save import save
 from wavefeed.hints import UnknownOption, with_hints
@@ -363,7 +363,7 @@ class Corpus:
         seconds = view.stated_durations()
         hours = "" if seconds is None else f" ({seconds.sum() / 3600:,.2f} hours)"
         mixed = "" if view.mixture is None else f", mixed by {view.mixture.by}"
-        return f"<Corpus {view.name}{mixed}: {len(self):,} rows{hours} of {', '.join(self.columns)}>"
+        return fit_to_show(f"<Corpus {view.name}{mixed}: {len(self):,} rows{hours} of {', '.join(self.columns)}>")
 
 
 def _names(given: Iterable[Any]) -> list[str]:

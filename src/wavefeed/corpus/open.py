@@ -1,12 +1,12 @@
 """`wavefeed.open`: from paths, a dataset or rows to a corpus."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from wavefeed.columns.named_splits import rows_of_split
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.recipes.recipe import is_recipe, opened_recipe
-from wavefeed.errors import one_of, real_number
+from wavefeed.errors import is_list, one_of, real_number
 from wavefeed.hints import with_hints
 from wavefeed.manifests.formats import FORMATS
 from wavefeed.manifests.formats.own import ReadRows
@@ -84,7 +84,8 @@ def open(
         on_error: With "skip", bad lines, clips without their text and texts without their audio are left out and
             counted in a warning. So are rows whose audio cannot be read, when a filter needs their durations.
         allow_commands: Run the manifest's shell commands, where they do more than decode. Only if you trust it.
-        storage_options: For fsspec's filesystem, such as keys and an endpoint; or a dict of those by protocol.
+        storage_options: For fsspec's filesystem, such as keys and an endpoint; or a dict of those by protocol
+            or by origin. Credentials go only to the servers of `path` and `root`, or else to the only one of the audio.
         timeout: The seconds that a request may take. It doubles whenever one runs out.
         retries: How often a failed request is made again, with growing pauses, at the least.
         patience: Seconds to keep retrying while remote storage is unavailable.
@@ -99,6 +100,7 @@ def open(
     one_of("engine", engine, ENGINES)
     storage_options = {} if storage_options is None else storage_options
     access = Access(storage_options, allow_commands, timeout, retries, cache_gb, patience)
+    access = access.for_addresses(_addresses_in(path, root, annotations, transcripts))
     if is_recipe(path, given, access):
         return opened_recipe(path, given, access, open)
     options = Options(
@@ -126,3 +128,10 @@ def open(
             return path if view is path.view else Corpus(view)
         path = view
     return Corpus(view_of_source(path, options))
+
+
+def _addresses_in(path: Any, root: Any, *others: Any) -> Iterator[str]:
+    """Yield the paths and URLs among the arguments. Rows in memory are data, so their URLs do not count."""
+    for given in (path, list(root.values()) if isinstance(root, Mapping) else root, *others):
+        is_paths = is_list(given) and len(given) and isinstance(given[0], str)
+        yield from (item for item in (given if is_paths else [given]) if isinstance(item, str))

@@ -26,18 +26,20 @@ def checked_output(out: str | os.PathLike[str], inputs: Iterable[View]) -> Path:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[BinaryIO]:
+def writing(path: Path, source: View) -> Iterator[BinaryIO]:
+    """Write a file that only the readers of `source` can read."""
     try:
-        with replacing(path) as file:
+        with replacing(path, readers=source.readers_at(path)) as file:
             yield file
     except OSError as error:
         raise SettingError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def stored_beside(manifest: Path, suffix: str, data: bytes) -> str:
+def stored_beside(manifest: Path, source: View, suffix: str, data: bytes) -> str:
     """Keep a file that was given as bytes in the folder NAME-files, and give its path."""
     folder = manifest.absolute().with_name(f"{manifest.stem}-files")
     folder.mkdir(exist_ok=True)
+    source.readers_at(folder).restrict(folder)
     file = folder / f"{hashlib.sha256(data).hexdigest()[:32]}.{suffix.rpartition('.')[2]}"
     file.write_bytes(data)
     return str(file)

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -18,9 +18,11 @@ from wavefeed.errors import Error, SettingError
 from wavefeed.export.output_file import checked_output, stored_beside, writing
 from wavefeed.export.portable import stored_batches
 from wavefeed.index.column_file import Scratch, widened
+from wavefeed.index.urls import has_secrets
 from wavefeed.index.values import JSON, CommonType
 from wavefeed.manifests.formats.parquet import saved_notes
 from wavefeed.storage.addresses import protocol_of
+from wavefeed.storage.readers import OWNER
 from wavefeed.tables.view import Batch, View
 
 _CONTROLS = r"[\x00-\x1f\x{85}\x{2028}\x{2029}]"
@@ -38,13 +40,21 @@ def save(view: View, out: str | os.PathLike[str]) -> None:
         raise Error("there are no rows to save. Has a filter dropped them all?")
     if view.has_random_starts:
         raise SettingError("random chunks move in each epoch, so they cannot be saved. Save their recordings.")
-    with writing(path) as file:
-        write(file, stored_batches(view, partial(stored_beside, path)))
+    with writing(path, view) as file:
+        write(file, _batches(view, path, file))
 
 
 def save_json_lines(view: View, path: Path) -> None:
-    with writing(path) as file:
-        _write_json_lines(file, stored_batches(view, partial(stored_beside, path)))
+    with writing(path, view) as file:
+        _write_json_lines(file, _batches(view, path, file))
+
+
+def _batches(view: View, path: Path, file: BinaryIO) -> Iterator[Batch]:
+    """Yield what is to be stored. The file becomes private before a secret is written to it."""
+    for batch in stored_batches(view, partial(stored_beside, path, view)):
+        if any(map(has_secrets, batch.values())):
+            OWNER.restrict(file.fileno())
+        yield batch
 
 
 def _write_json_lines(file: BinaryIO, batches: Iterable[Batch]) -> None:

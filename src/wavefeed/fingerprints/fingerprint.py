@@ -23,6 +23,7 @@ import numpy as np
 
 from wavefeed.features.base import Features
 from wavefeed.features.extractor import settings_of
+from wavefeed.workers.sending import to_workers
 
 _BOOKKEEPING = ("__", "_abc_")
 """How the names begin under which Python keeps facts about a class or a module."""
@@ -89,7 +90,8 @@ class _Walk:
     def _as_pickled(self, value: Any) -> list[Any]:
         try:
             reduce = copyreg.dispatch_table.get(type(value))
-            stored = reduce(value) if reduce else value.__reduce_ex__(4)
+            with to_workers():  # or a secret would stand as a random key
+                stored = reduce(value) if reduce else value.__reduce_ex__(4)
             if isinstance(stored, str):  # it is known by that name, as what lru_cache gives is
                 return [stored, getattr(value, "__wrapped__", None)]
             return [type(value), *(list(part) if isinstance(part, Iterator) else part for part in stored)]

@@ -20,6 +20,7 @@ from wavefeed.index.fields import Fields
 from wavefeed.index.role_values import BadValues
 from wavefeed.index.schema import SCHEMA, Summary
 from wavefeed.index.values import CommonType, to_array
+from wavefeed.limits import COLUMNS
 from wavefeed.manifests import conversations
 from wavefeed.manifests.chunk import HIDDEN_PREFIX, NAME, Chunk, listed
 from wavefeed.manifests.manifest import Findings, Manifest
@@ -29,6 +30,7 @@ from wavefeed.storage.cache import share
 from wavefeed.storage.pipes import as_pipe, understood
 
 _BATCH_BYTES = 1 << 24
+_MOST_ORIGINS = 16
 _SAMPLE_PATHS = 32
 _SAMPLED_ROWS = 1000
 _PLAINLY_ABSOLUTE = r"^(/|\w+://)[^|]*$"  # and no pipe, whose file may be relative
@@ -82,6 +84,7 @@ class _Survey:
         self._relative_paths: list[str] = []
         self._urls = False
         self._secrets = False
+        self._origins: set[str] = set()
 
     def include(self, chunk: Chunk, batch: pa.RecordBatch) -> None:
         self.namesakes.include(batch)
@@ -91,6 +94,12 @@ class _Survey:
             if urls.has_urls(array):
                 self._urls = True
                 self._secrets = self._secrets or urls.has_secrets(array)
+                if name == "audio" and len(self._origins) < _MOST_ORIGINS:
+                    self._origins |= urls.origins_in(array)
+        if len(self._types) > COLUMNS:
+            raise Error(
+                f"{self._manifest.name}: it is past the limit of {COLUMNS:,} columns. Keep such values in one object."
+            )
         if len(self._relative_paths) < _SAMPLE_PATHS:
             self._relative_paths += islice(_relative_files(chunk, batch), _SAMPLE_PATHS)
 
@@ -124,9 +133,10 @@ class _Survey:
             aliases=spellings | _names_with_roles(self.roles),
             relative_paths=self._relative_paths,
             declared=list(manifest.choices),
-            notes=[*manifest.notes, *_left_out(manifest)],
+            left_out_notes=list(_left_out(manifest)),
             skips=manifest.skip,
             urls=self._urls,
+            origins=sorted(self._origins)[:_MOST_ORIGINS],
         )
 
 

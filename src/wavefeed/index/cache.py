@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from wavefeed.errors import Error
-from wavefeed.storage.cache import is_another_users, key_of, locked, replacing
+from wavefeed.storage.cache import cache_folder, is_another_users, key_of, locked, replacing
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, version_of
+from wavefeed.storage.readers import Readers
 from wavefeed.storage.seals import is_sound, seal, seal_of
 from wavefeed.workers.threads import in_threads
 
@@ -27,6 +28,21 @@ class Sources(NamedTuple):
     files: Sequence[AnyPath]
     listing: str = ""
     """Stands for the names of any others."""
+
+
+def folder_for(name: str, readers_at: Callable[[Path], Readers]) -> Path:
+    """Return the cache's folder for an index and all that is found from it, which only its sources' readers can enter.
+
+    Where another user has made that folder and we cannot enter it, we get one of our own.
+    """
+    folder = cache_folder() / name
+    if is_another_users(folder):
+        folder = folder.with_name(f"{name}-{os.getuid()}")
+    readers = readers_at(folder)
+    with suppress(OSError):  # whoever writes to it meets the same error
+        folder.mkdir(readers.mode, parents=True, exist_ok=True)
+    readers.restrict(folder)
+    return folder
 
 
 def cached_index(folder: Path, sources: Sources, write: Callable[[BinaryIO], None]) -> Path:

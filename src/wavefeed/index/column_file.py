@@ -63,12 +63,12 @@ def write_columns(out: BinaryIO, batches: Iterable[dict[str, pa.Array]], notes: 
                 types[name].include(array)
                 has_secrets = has_secrets or urls.has_secrets(array)
             scratch.add(pa.record_batch(columns))
-        if not has_secrets:
-            share(out)
         schema = pa.schema({name: kind.type for name, kind in types.items()}, {_NOTES: json.dumps(notes)})
         with pa.ipc.new_file(out, schema) as writer:
             for batch in scratch:
                 writer.write_batch(widened(batch, schema))
+    if not has_secrets:
+        share(out)
 
 
 def notes_of(columns: pa.Table) -> Any:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.index.schema import SCHEMA
+from wavefeed.limits import SECONDS
 from wavefeed.manifests.chunk import Column, listed
 
 _ROUNDING_SECONDS = 0.1
@@ -65,6 +66,8 @@ def checked_times(start: Numbers, duration: Numbers, end: Numbers) -> tuple[Numb
     """The start and the duration that these three come to. A row with a start or an end is a segment."""
     start = np.where(np.isnan(start) & ~np.isnan(end), 0, start)
     span = np.round(end - start, 9)
+    for role, seconds in ("start", start), ("end", end), ("duration", duration):
+        refuse(seconds > SECONDS, role, f"is past the limit of {SECONDS:,} seconds (for another unit, pass time_rate=)")
     refuse(span <= 0, "end", "must come after the start")
     refuse(abs(span - duration) > _ROUNDING_SECONDS, "end", _DISAGREES)
     return start, np.where(np.isnan(duration), span, duration)

@@ -48,10 +48,14 @@ class Summary(Findings):
     """Some audio paths, by which to find the root."""
     declared: list[str] = field(default_factory=list)
     """The roles that `columns=` or a layout has decided, about which there is no doubt."""
+    left_out_notes: list[str] = field(default_factory=list)
+    """A sentence for each kind of thing that was left out."""
     skips: bool = False
     """Whether bad lines are left out."""
     urls: bool = False
     """Whether any column holds a URL."""
+    origins: list[str] = field(default_factory=list)
+    """Some of those of the audio's URLs."""
 
     def as_metadata(self) -> dict[str, str]:
         return {"wavefeed": json.dumps(asdict(self))}

@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.errors import replace_secrets
+from wavefeed.storage.origins import origin_of
 
 QUERY = "wavefeed:query"
 """A column, only while an index is built: for a row that is named after a URL, a hash of what its query asks for."""
 
-_LOGIN_OR_QUERY = r"://[^\s\"]*[@?]"
+_LOGIN_OR_QUERY = r"://[^\s\"]*[@?]|\b(curl|wget) .*(-H|--header|-u|--user|--password)\b"
+_OF_A_VIDEO = r"://(\w+\.)?(youtube\.com|youtu\.be)/"  # whose query only names it
 # The parameters that make up a signature, at AWS, Google, Azure and CDNs. They change whenever it is renewed.
 _SIGNING = re.compile(
     r"(x-amz-.*|x-goog-.*|.*signature|.*token|.*accesskeyid|expires|policy|key-pair-id|sig|se|st|ske|skt)=",
@@ -32,8 +34,23 @@ def has_urls(values: pa.Array) -> bool:
 
 
 def has_secrets(values: pa.Array) -> bool:
-    """Whether any URL among `values` has a login or a query."""
-    return has_urls(values) and bool(pc.any(pc.match_substring_regex(values, _LOGIN_OR_QUERY)).as_py())
+    """Return whether any URL among `values` has a login or a query, or is fetched by a command with credentials."""
+    if not has_urls(values):
+        return False
+    found = values.filter(pc.match_substring_regex(values, _LOGIN_OR_QUERY))
+    return bool(
+        pc.any(pc.match_substring_regex(pc.replace_substring_regex(found, _OF_A_VIDEO, ""), _LOGIN_OR_QUERY)).as_py()
+    )
+
+
+def is_secret(text: str) -> bool:
+    """Return the same of one text."""
+    return "://" in text and re.search(_LOGIN_OR_QUERY, re.sub(_OF_A_VIDEO, "", text)) is not None
+
+
+def origins_in(values: pa.Array) -> set[str]:
+    heads = pc.extract_regex(values, r"^(?P<head>\w+://[^/?#\s]*)").drop_null().field("head")
+    return set(map(origin_of, pc.unique(heads).to_pylist()))
 
 
 def without_secrets(location: str) -> str:

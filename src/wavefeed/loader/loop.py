@@ -9,7 +9,7 @@ from typing import Protocol
 
 from wavefeed.distributed.agreement import Meeting
 from wavefeed.distributed.ranks import Ranks
-from wavefeed.errors import warn
+from wavefeed.errors import log_note
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.head_start import Route
 from wavefeed.loader.pipeline import Delivery, Pipeline, Workers
@@ -129,7 +129,7 @@ class Loop(Iterator[Batch]):
         cursor = loader._sampler.cursor
         start = cursor.start()
         if start.consumed >= loader._sampler.order.end:
-            warn(
+            log_note(
                 f"This stream has given its {len(loader):,} steps, so the loop is empty. To continue, load its state "
                 "into a loader with more steps."
             )

@@ -7,6 +7,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import pyarrow as pa
 
+from wavefeed.errors import Error
+from wavefeed.limits import SPARSE_COLUMNS
+
 CHUNK_ROWS = 16_384
 HIDDEN_PREFIX = "wavefeed:"
 """Begins the names of the columns that wavefeed keeps for itself. Rows do not list them."""
@@ -81,4 +84,9 @@ def columns_of(rows: Iterable[dict[str, Any]]) -> dict[str, Column]:
     """A column for every name that any row has, in the order in which the names first appear."""
     rows = list(rows)
     names = dict.fromkeys(chain.from_iterable(rows))
+    if len(names) > SPARSE_COLUMNS and len(names) * len(rows) > 10 * sum(map(len, rows)):
+        raise Error(
+            f"the rows have {len(names):,} different keys, such as {list(names)[-1]!r}, and each has few of them. The "
+            f"limit for that is {SPARSE_COLUMNS:,}. Keep such values in one object in each row."
+        )
     return {name: [row.get(name) for row in rows] for name in names}

@@ -75,7 +75,7 @@ def _refuse_compressed(given: Sequence[Given], paths: list[AnyPath]) -> None:
 
 def _joint_format(path: AnyPath, format: str | None) -> str | None:
     """The format that takes many files like this one as the parts of one manifest, if there is one."""
-    if isinstance(path, Path) and not path.is_file():
+    if isinstance(path, Path) and not os.path.isfile(path):
         return None
     for name, kind in FORMATS.items():
         if format in (None, name) and path.suffix.lower() in kind.suffixes:
@@ -90,6 +90,8 @@ def _title_of(given: Sequence[Given], parts: list[AnyPath]) -> str:
 
 
 def _manifests_at(path: AnyPath, format: str | None, make: _Make) -> _Found:
+    if isinstance(path, Path) and not os.path.exists(path):
+        raise SettingError(f"{path}: no such file or folder.")
     if _is_web_folder(path) or path.is_dir():
         return _manifests_in_folder(path, format, make)
     if not path.exists():

@@ -6,17 +6,25 @@ from typing import Any
 from urllib.parse import unquote
 
 from wavefeed.errors import Error, SettingError
-from wavefeed.manifests.splits import USUAL_SPLITS, is_of_split
+from wavefeed.manifests.plain_yaml import plain_yaml
+from wavefeed.manifests.splits import USUAL_SPLITS
 from wavefeed.storage.access import Access
+from wavefeed.storage.addresses import AUDIO_SUFFIXES
 from wavefeed.storage.paths import AnyPath, RemotePath, content_of, files_under
 from wavefeed.storage.remote import Remote
 
 _DATASET = re.compile(r"hf://datasets/(?P<name>[^/@*]+/[^/@*]+)(?:@(?P<revision>refs/\w+/\w+|[^/]+))?/?")
-_SHARDED = re.compile(r"(?P<split>[^/]+)-\d{5}-of-\d{5}[^/]*$")
+_SHARDED = re.compile(r"data/(?P<split>[^/]+)-\d{5}-of-\d{5}[^/]*")
+_IN_A_FOLDERS_NAME = r"(^|[-._ 0-9/])({})([-._ 0-9][^/]*)?/"
+_IN_THE_FILES_NAME = r"(^|[-._ 0-9/])({})[-._ 0-9][^/]*$"
+_CONVERTED = re.compile(r"(?P<config>[^/]+)/(?P<split>[^/]+?)(-part\d+)?/\d{4}\.parquet")
+_METADATA = re.compile(r"(^|/)metadata\.(csv|jsonl|parquet)$")
+_NO_SHARD = re.compile(r"(^|/)(metadata\.parquet$|__[^/]*/)")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _SHARDS = (".parquet", ".tar")
 _DEFAULT = "default"
 _SHOWN_NAMES = 20
+_MOST_WILDCARDS = 8
 
 _Splits = dict[str, list[str]]
 """The names of each split's files."""
@@ -34,16 +42,22 @@ def shards_of(url: str, config: str | None, split: str | None, access: Access) -
     """
     folder = RemotePath(_pinned(url, access), access)
     files = files_under(folder)
-    shards = [name for name in files if name.endswith(_SHARDS)]
-    if not shards or any(name.rpartition("/")[2].startswith("metadata.") for name in files):
+    shards = [name for name in files if name.endswith(_SHARDS) and not _NO_SHARD.search(name)]
+    configs, default = _stated_configs(files.get("README.md"), shards) if shards else ({}, None)
+    is_stated = any(names for splits in configs.values() for names in splits.values())
+    has_audio = any(name.lower().endswith(AUDIO_SUFFIXES) for name in files)
+    if not shards or (not is_stated and has_audio and any(_METADATA.search(name) for name in files)):
         if config is not None:
             raise SettingError(
                 f"{url}: it holds no Parquet files or tars, so give its folder's path in place of config=."
             )
         return [folder], None
-    configs, default = _stated_configs(files.get("README.md"), shards)
-    configs = configs or _inferred_configs(shards)
+    configs = configs or _inferred_configs(shards, config)
     splits = configs[_chosen(url, "config", config or default, configs)]
+    if partial := next((name for name in splits if name.startswith("partial-") and split in (None, name[8:])), None):
+        raise SettingError(
+            f"{url}: the hub has converted only the first 5 GB of this split. Pass split={partial!r} for that part."
+        )
     split = _chosen(url, "split", split, splits)
     names = [name for name in splits[split] if name.endswith(".parquet")] or splits[split]
     if not names:
@@ -81,14 +95,14 @@ def _stated_configs(card: AnyPath | None, shards: list[str]) -> tuple[dict[str, 
     """The configs that the YAML at the top of a dataset's README gives, and which is the default."""
     import yaml
 
-    header = re.match(rb"\s*---\r?\n(.*?)\n---", content_of(card) if card else b"", re.DOTALL)
+    header = re.match(rb"(?:\xef\xbb\xbf)?\s*---[ \r]*\n(.*?)\n---", content_of(card) if card else b"", re.DOTALL)
     configs = {}
     default = None
     try:
-        for stated in ((header and yaml.load(header[1], yaml.CBaseLoader)) or {}).get("configs") or ():
+        for stated in ((header and plain_yaml(header[1])) or {}).get("configs") or ():
             name = stated.get("config_name", _DEFAULT)
             configs[name] = _stated_splits(stated, shards)
-            if stated.get("default") == "true" or (name == _DEFAULT and default is None):
+            if str(stated.get("default")).lower() == "true" or (name == _DEFAULT and default is None):
                 default = name
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, re.error) as error:
         raise Error(f"{card}: its configs cannot be read ({error}). Give the paths of its files instead.") from None
@@ -99,7 +113,7 @@ def _stated_splits(config: dict[str, Any], shards: list[str]) -> _Splits:
     folder = f"{config['data_dir'].strip('/')}/" if config.get("data_dir") else ""
     given = config.get("data_files")
     if not given:
-        return _inferred_splits([name for name in shards if name.startswith(folder)])
+        return _inferred_splits(shards, folder)
     has_splits = isinstance(given, list) and isinstance(given[0], dict)
     by_split = {own["split"]: own["path"] for own in given} if has_splits else {"train": given}
     splits = {}
@@ -110,32 +124,43 @@ def _stated_splits(config: dict[str, Any], shards: list[str]) -> _Splits:
 
 
 def _pattern(glob: str) -> re.Pattern[str]:
-    parts = re.split(r"(\*\*/?|[*?]|\[[^\]]+\])", glob.removeprefix("./"))
+    if glob.count("*") > _MOST_WILDCARDS:
+        raise re.error(f"a pattern has more than {_MOST_WILDCARDS} wildcards")
+    parts = re.split(r"(\*\*/?|[*?]|\[[^\]]+\])", re.sub(r"\*{3,}", "**", glob.removeprefix("./")))
     return re.compile(
-        "".join(_WILDCARDS.get(part, part if part.startswith("[") else re.escape(part)) for part in parts)
+        "".join(
+            _WILDCARDS.get(part, part.replace("[!", "[^") if part.startswith("[") else re.escape(part))
+            for part in parts
+        )
     )
 
 
-def _inferred_configs(shards: list[str]) -> dict[str, _Splits]:
-    """Without a card, folders that lie above the splits' files are configs, if there are several."""
-    by_folder = defaultdict(list)
-    for name in shards:
-        folder, slash, _ = name.removeprefix("data/").partition("/")
-        by_folder[folder if slash and not _usual_split(folder) else _DEFAULT].append(name)
-    return {config: _inferred_splits(names) for config, names in by_folder.items()}
+def _inferred_configs(shards: list[str], wanted: str | None) -> dict[str, _Splits]:
+    """Without a card there is one config, unless the files are the hub's conversion, or the user names a folder."""
+    converted = [_CONVERTED.fullmatch(name) for name in shards]
+    if all(converted) and not all(name.startswith("data/") for name in shards):
+        configs = defaultdict[str, _Splits](lambda: defaultdict(list))
+        for found in filter(None, converted):
+            configs[found["config"]][found["split"]].append(found[0])
+        return configs
+    for folder in (f"{wanted}/", f"data/{wanted}/") if wanted else ():
+        if any(name.startswith(folder) for name in shards):
+            return {str(wanted): _inferred_splits(shards, folder)}
+    return {_DEFAULT: _inferred_splits(shards, "")}
 
 
-def _inferred_splits(shards: list[str]) -> _Splits:
-    splits = defaultdict(list)
-    for name in shards:
-        sharded = _SHARDED.search(name)
-        folder = name.rpartition("/")[0].rpartition("/")[2]
-        is_converted = (
-            re.search(r"/\d{4}\.parquet$", name) and folder != "data"
-        )  # as on the branch refs/convert/parquet
-        splits[sharded["split"] if sharded else folder if is_converted else _usual_split(name) or "train"].append(name)
-    return splits
-
-
-def _usual_split(path: str) -> str | None:
-    return next((split for split, words in USUAL_SPLITS.items() if any(is_of_split(path, own) for own in words)), None)
+def _inferred_splits(shards: list[str], folder: str) -> _Splits:
+    """Return the splits that `datasets` finds in a folder. The first rule that any file meets decides for all."""
+    paths = {name: name.removeprefix(folder) for name in shards if name.startswith(folder)}
+    sharded = defaultdict(list)
+    for name, path in paths.items():
+        if found := _SHARDED.fullmatch(path):
+            sharded[found["split"]].append(name)
+    if sharded:
+        return sharded
+    for rule in (_IN_A_FOLDERS_NAME, _IN_THE_FILES_NAME):
+        patterns = {split: re.compile(rule.format("|".join(words))) for split, words in USUAL_SPLITS.items()}
+        splits = {split: [name for name in paths if pattern.search(paths[name])] for split, pattern in patterns.items()}
+        if any(splits.values()):
+            return {split: names for split, names in splits.items() if names}
+    return {"train": list(paths)}

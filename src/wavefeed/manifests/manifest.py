@@ -58,7 +58,7 @@ class Findings:
     is_stored: bool = False
     """Whether wavefeed wrote it, so that it cannot have been misread."""
     notes: list[str] = field(default_factory=list)
-    """Warnings about what is left out."""
+    """Remarks for the log."""
     failed_rows: str = ""
     """A warning about the rows that `prepare` or `pack` left out, if it is their output."""
     group_bytes: list[int] = field(default_factory=list)
@@ -175,7 +175,7 @@ class Manifest(Findings):
         self.leave_out(what, names, count)
 
     def leave_out(self, what: str, names: Sequence[str], count: int | None = None) -> None:
-        """Count things that are known to be missing or unwanted, for a warning."""
+        """Count things that are known to be missing or unwanted, for the log."""
         if names:
             before, first = self.left_out.get(what, (0, names[0]))
             self.left_out[what] = before + (count or len(names)), first
@@ -192,7 +192,7 @@ class Manifest(Findings):
         return chunk.only(sorted(set(range(len(chunk.lines))).difference(rows)))
 
     def leave_note(self, key: object, note: str) -> None:
-        """Add a warning, unless there is one under `key`."""
+        """Add a remark for the log, unless there is one under `key`."""
         self.once(("note", key), lambda: self.notes.append(note))
 
     def note_inferred(self, column: str) -> None:

@@ -4,15 +4,15 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from wavefeed.errors import Error, SettingError, warn
+from wavefeed.errors import Error, SettingError, log_note, warn
 from wavefeed.faults import BadLinesWarning, Fault, Place
-from wavefeed.index.cache import Sources, cached_index
+from wavefeed.index.cache import Sources, cached_index, folder_for
 from wavefeed.index.column_file import notes_of, write_columns
 from wavefeed.index.schema import VERSION
 from wavefeed.index.values import JSON, to_array
@@ -22,8 +22,8 @@ from wavefeed.manifests.annotations.named import NamedFiles
 from wavefeed.manifests.annotations.segment import SEGMENTS, Timelines, within
 from wavefeed.manifests.chunk import columns_of, in_chunks, listed
 from wavefeed.storage.access import Access
-from wavefeed.storage.cache import cache_folder, key_of
-from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under, path_of
+from wavefeed.storage.cache import key_of
+from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under, path_of, readers_of_paths
 from wavefeed.tables.column import ArrowFile
 from wavefeed.tables.field import Field
 from wavefeed.tables.row import Row, blame
@@ -117,24 +117,33 @@ def annotated(tables: list[Table], annotations: Annotations, reading: Reading, *
     read = _Read(annotations, tables, reading, skip)
     paths = [path for _, path in annotations.files]
     results = []
+    has_matches = False
     unused: list[set[str]] = []
     faults: list[Fault] = []
     for table in tables:
         names = [[name, address_of(path)] for name, path in annotations.files]
         matched_by = [*_MATCHED_BY, *filter(None, [annotations.column])]
-        folder = cache_folder() / key_of(VERSION, View([table]).digest(matched_by), names, list(reading), skip)
+        folder = folder_for(
+            key_of(VERSION, View([table]).digest(matched_by), names, list(reading), skip),
+            partial(readers_of_paths, paths),
+        )
         file = ArrowFile(cached_index(folder, Sources(paths), partial(read.write, table=table)))
         notes = notes_of(file.contents)
         unused.append(set(notes["unused"]))
         faults = [Fault(Place(**fault["place"]), fault["cause"]) for fault in notes["faults"]]
         columns = {name: column for name, column in file.columns().items() if name != _NUMBER}
         fields = {name: Field(SegmentLists(column) if name == SEGMENTS else column) for name, column in columns.items()}
-        results.append(table.with_fields(fields, keep_replaced=True))
+        files = (*table.origin.files[:1], *(path for path in paths if isinstance(path, Path)), *table.origin.files[1:])
+        results.append(table.with_fields(fields, keep_replaced=True).with_origin(files=files))
+        has_matches = has_matches or notes["has_matches"]
     if not annotations.column and (nowhere := sorted(set.intersection(*unused))):
-        warn(
+        message = (
             f"{paths[0]}: annotated recordings that the corpus lacks: {len(nowhere):,}, such as {nowhere[0]!r}. A name "
             "must be a row's id, its recording, or its audio file's name without the suffix."
         )
+        if not has_matches:
+            raise SettingError(message)
+        log_note(message)
     if faults:
         message = (
             f"Bad lines of annotations: {len(faults):,}. Their recordings have no segments. The first: {faults[0]}"
@@ -168,6 +177,7 @@ class _Read:
             for numbers, some in in_chunks(rows):
                 columns = {name: to_array(listed(values)) for name, values in columns_of(some).items()}
                 yield {_NUMBER: pa.array(np.array(numbers))} | columns
+            notes["has_matches"] = bool(owners)
             notes["unused"] = sorted(self._by_name.keys() - owners.keys())
             notes["faults"] = list(map(asdict, self._files.faults))
 

@@ -5,22 +5,25 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import cloudpickle
 
 from wavefeed.index import build
-from wavefeed.index.cache import Sources, as_last_refreshed, cached_index, is_indexed, refreshed
+from wavefeed.index.cache import Sources, as_last_refreshed, cached_index, folder_for, is_indexed, refreshed
 from wavefeed.index.schema import VERSION
 from wavefeed.manifests.chunk import Chunk
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.progress import progress
-from wavefeed.storage.cache import cache_folder, key_of
-from wavefeed.storage.paths import address_of
+from wavefeed.storage.cache import key_of
+from wavefeed.storage.paths import address_of, readers_of_paths
+from wavefeed.storage.readers import Readers
 from wavefeed.workers.cores import own_share_of_cores
 from wavefeed.workers.on_ray import map_on_ray
 from wavefeed.workers.pool import Pool
+from wavefeed.workers.sending import to_workers
 
 Read = Callable[[Manifest], Iterator[Chunk]]
 _WORTH_WORKERS_BYTES = 100e6  # less would be indexed before they have started
@@ -38,7 +41,15 @@ class Indexing:
     sources: Sources
 
     @classmethod
-    def of(cls, manifest: Manifest, sources: Sources, read: Read, *key: object) -> "Indexing":
+    def of(
+        cls,
+        manifest: Manifest,
+        sources: Sources,
+        read: Read,
+        *key: object,
+        readers_at: Callable[[Path], Readers] | None = None,
+    ) -> "Indexing":
+        """`readers_at` says who may read a copy of rows that are not from files."""
         settings = [
             manifest.skip,
             manifest.choices,
@@ -48,7 +59,8 @@ class Indexing:
             manifest.tier,
         ]
         transcripts = manifest.transcripts and address_of(manifest.transcripts)
-        folder = cache_folder() / key_of(VERSION, settings, transcripts, *key)
+        readers_at = readers_at or partial(readers_of_paths, [manifest.path, *sources.files[:16]])
+        folder = folder_for(key_of(VERSION, settings, transcripts, *key), readers_at)
         marked = refreshed(folder, sources) if manifest.refresh else as_last_refreshed(folder, sources)
         return cls(manifest, read, folder, marked)
 
@@ -74,7 +86,8 @@ def build_in_parallel(indexings: Sequence[Indexing], engine: str) -> None:
     missing = [one for one in indexings if not is_indexed(one.folder, one.sources)]
     if len(missing) < 2:
         return
-    jobs = map(cloudpickle.dumps, missing)  # a format's reader may be a closure
+    with to_workers():
+        jobs = list(map(cloudpickle.dumps, missing))  # a format's reader may be a closure
     if engine == "ray":
         _await_all(map_on_ray(_built, jobs), len(missing))
         return

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import and_
 from pathlib import Path
 from typing import Any
 
 from wavefeed.columns.named_splits import rows_of_split
-from wavefeed.errors import SettingError, is_list, warn
+from wavefeed.errors import SettingError, is_list, log_note, warn
 from wavefeed.export.in_memory import FRAME_ROOT, as_dicts
 from wavefeed.faults import BadLinesWarning, FailedRowsWarning
 from wavefeed.index.cache import SHARD_SUFFIXES, Sources
@@ -32,6 +34,7 @@ from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import is_web
 from wavefeed.storage.cache import key_of
 from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under, versions_of
+from wavefeed.storage.readers import Readers, team_at
 from wavefeed.storage.versions import Version
 from wavefeed.tables import prepared
 from wavefeed.tables.row import Row
@@ -200,18 +203,30 @@ def _of_object(manifest: Manifest, given: Any) -> Table:
         given = list(view.rows())
     has_rows = is_list(given) and any(isinstance(row, Row) for row in given)
     digest, read = in_memory.read(as_dicts(given, view) if has_rows else given)
+    tables = {row.table for row in given if isinstance(row, Row)} if has_rows else set()
+
+    def readers_at(copy: Path) -> Readers:
+        return reduce(and_, (table.origin.readers_at(copy) for table in tables), team_at(copy))
+
     sources = Sources(transcript_files(manifest), digest)
     indexing = Indexing.of(
-        manifest, sources, lambda one: with_transcripts(one, as_known_tables(one, read(one))), digest
+        manifest,
+        sources,
+        lambda one: with_transcripts(one, as_known_tables(one, read(one))),
+        digest,
+        readers_at=readers_at,
     )
     table = table_of(indexing, home=given.attrs.get(FRAME_ROOT) if hasattr(given, "iloc") else None)
+    table = table.with_sources_of(tables)
     return with_roots_of(given, table) if has_rows and manifest.given_root is None else table
 
 
 def _warn_of_omissions(table: Table) -> None:
     summary = table.origin.summary
     for note in summary.notes:
-        warn(note)
+        log_note(note)
+    for note in summary.left_out_notes:
+        (warn if summary.skips else log_note)(note)
     if summary.failed_rows:
         warn(summary.failed_rows, FailedRowsWarning)
     if summary.skipped:

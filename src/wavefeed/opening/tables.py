@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import pyarrow.compute as pc
 
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, redacted
 from wavefeed.index import build
 from wavefeed.index.column_file import write_columns
 from wavefeed.index.role_values import checksums
@@ -18,10 +18,12 @@ from wavefeed.manifests.manifest import Manifest
 from wavefeed.opening.indexing import Indexing
 from wavefeed.storage.addresses import protocol_of
 from wavefeed.storage.cache import key_of
+from wavefeed.storage.paths import address_of, needs_keys
 from wavefeed.storage.versions import Version
 from wavefeed.tables.column import BLOCK_ROWS, ArrowFile, Column
 from wavefeed.tables.field import ROOT, Field, hidden
 from wavefeed.tables.measure import Measure
+from wavefeed.tables.probed_files import changes_since_probing
 from wavefeed.tables.roots import SOURCE, PickedRoots, Root
 from wavefeed.tables.row import Row
 from wavefeed.tables.table import Origin, Table
@@ -41,11 +43,15 @@ def table_of(indexing: Indexing, versions: Mapping[str, Version] | None = None, 
     files: tuple[Path, ...] = ()
     if versions is not None:
         written = str(path.stat().st_mtime_ns if isinstance(path, Path) else (path.facts or {}).get("mtime"))
-        files = tuple(file for file in (path, *indexing.sources.files) if isinstance(file, Path))
-    table = _table(manifest, ArrowFile(index), written, versions or {}, home)
+        files = tuple(source for source in (path, *indexing.sources.files) if isinstance(source, Path))
+    file = ArrowFile(index)
+    table = _table(manifest, file, written, versions or {}, home)
+    while changes := changes_since_probing(table):
+        written = key_of(written, changes)
+        table = _table(manifest, file, written, versions or {}, home)
     table = _with_query_keys(table.with_origin(files=files))
     summary = table.origin.summary
-    if (summary.skipped or any("left out" in note for note in summary.notes)) and has_segments(rows := View([table])):
+    if (summary.skipped or summary.left_out_notes) and has_segments(rows := View([table])):
         return recorded(rows, _dropped_rows(rows, indexing), [fault.place.line for fault in summary.faults])
     return table
 
@@ -60,7 +66,9 @@ def _table(
         named = [summary.root, *summary.other_roots]
         root = roots.found_root(Path(home) if home else manifest.home, named, summary.relative_paths)
     probed = file.path.with_name(f"{file.path.stem}-{key_of(root, written)}.npy")
-    access = replace(manifest.access, edition=probed.stem, versions=versions)
+    access = replace(
+        manifest.access.for_audio_at(summary.origins, manifest.name), edition=probed.stem, versions=versions
+    )
 
     columns = file.columns()
     listed = [name for name in summary.columns if not name.startswith(HIDDEN_PREFIX)]
@@ -78,12 +86,18 @@ def _table(
     else:
         raise SettingError(f"root= is a dict of folders by source, but the corpus has no {SOURCE!r} column.")
 
-    is_remote = any(map(protocol_of, [root] if isinstance(root, str) else root.values()))
+    folders = [root] if isinstance(root, str) else list(root.values())
+    is_remote = any(map(protocol_of, folders))
+    urls = [
+        *filter(protocol_of, [address_of(manifest.path), *folders]),
+        *(f"{origin}://" for origin in summary.origins),
+    ]
     is_named_by_title = summary.title and not manifest.parts  # a format may count the lines of a file beside it
     origin = Origin(
         name=str(manifest.path.with_name(Path(summary.title).name)) if is_named_by_title else manifest.name,
         access=access,
-        summary=summary,
+        summary=replace(summary, root=redacted(summary.root), relative_paths=[]),
+        needs_keys=any(needs_keys(url, access) for url in urls),
         roots_by_source=by_source,
         end=next(iter(summary.roles["end"]), None if "end" in listed else "end"),
         is_slow=summary.urls or any(summary.group_bytes) or is_remote,

@@ -21,6 +21,7 @@ import pyarrow as pa
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.open import open as open_corpus
 from wavefeed.errors import Error
+from wavefeed.limits import refuse_expansion
 from wavefeed.manifests.readers.members import COMPRESSED_SUFFIXES, COMPRESSIONS, members_of
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.addresses import AUDIO_SUFFIXES, parse, protocol_of
@@ -69,12 +70,15 @@ def _decompressed(archive: AnyPath, stage: Path) -> Path:
     if plain.exists():
         return plain
     try:
-        stage.mkdir(parents=True, exist_ok=True)
+        stage.mkdir(0o700, parents=True, exist_ok=True)
         with archive.open("rb") as file, replacing(plain) as out:
             head = file.read(8)
             file.seek(0)
             kind = next((name for mark, name in COMPRESSIONS.items() if head.startswith(mark)), None)
-            shutil.copyfileobj(_OPENERS[kind](file) if kind else file, out, _COPIED_BYTES)
+            content = _OPENERS[kind](file) if kind else file
+            while data := content.read(_COPIED_BYTES):
+                out.write(data)
+                refuse_expansion(archive, file.tell(), out.tell())
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         remedy = f"Make room in {stage.parent}" if getattr(error, "errno", None) else "Copy it again"
         raise Error(f"{archive} cannot be decompressed: {error}. {remedy}.") from None

@@ -6,19 +6,20 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Container, Iterator
-from contextlib import closing
-from itertools import count, repeat
+from contextlib import closing, suppress
+from itertools import count, islice, repeat
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import Error, SettingError, warn
+from wavefeed.errors import Error, SettingError, log_note, one_of
 from wavefeed.export.standalone import columns_in_cache, for_storing, json_line, standing_alone
 from wavefeed.faults import Fault
 from wavefeed.index.role_values import checksums
-from wavefeed.index.urls import without_signatures
+from wavefeed.index.urls import is_secret, without_signatures
 from wavefeed.manifests.formats.output import FAILED, ROWS, STATE, VERSION, read_state
 from wavefeed.manifests.json_values import plain
 from wavefeed.manifests.manifest import GROUP_ROWS
@@ -31,7 +32,10 @@ from wavefeed.preparation.spool import RowSpool, Spool
 from wavefeed.preparation.work.work import RECORDING, Values, Work
 from wavefeed.progress import progress
 from wavefeed.storage.access import Access
+from wavefeed.storage.addresses import is_command, parse, protocol_of
 from wavefeed.storage.destination import Destination
+from wavefeed.storage.embedded import is_in_cache
+from wavefeed.storage.readers import OWNER, readers_of
 from wavefeed.tables import prepared
 from wavefeed.tables.cut import span_columns
 from wavefeed.tables.detached import Detached, outline_of
@@ -43,6 +47,8 @@ from wavefeed.tables.view import View
 
 _FAILURES_AT_THE_START = 200
 _SHOWN_SETTINGS = 4
+_SAMPLED_FILES = 4
+_ROWS_AT_ONCE = 256
 _LEFT_OVER = re.compile(r"(shard|arrays)-\d+\.tar|audio/\d+/.*|.*\.partial")
 
 
@@ -60,14 +66,38 @@ def destination(corpus: Corpus, out: str | os.PathLike[str], storage_options: An
     tables = corpus.view.tables
     access = tables[0].origin.access
     options = access.options if storage_options is None else storage_options
+    origins = access.origins if storage_options is None else frozenset()
     folder = Destination(
-        out, Access(options, access.allow_commands, access.timeout, access.retries, patience=access.patience)
+        out,
+        Access(
+            options, access.allow_commands, access.timeout, access.retries, patience=access.patience, origins=origins
+        ),
     )
+    if folder.local:
+        folder.readers = corpus.view.readers_at(Path(folder.address)) & readers_of(
+            _audio_files(corpus.view), Path(folder.address)
+        )
     if any(
         root.is_constant and _is_folder(root.at(0).folder, folder) for root in (table.column(ROOT) for table in tables)
     ):
         raise SettingError(f"{folder} is the input's own folder, which is never changed. Choose another.")
     return folder
+
+
+def _audio_files(view: View) -> Iterator[Path]:
+    for row in view.sample(_SAMPLED_FILES).rows():
+        with suppress(Exception):  # the job meets the same error, and names the row
+            location = row.path("audio")
+            if not (protocol_of(location) or is_command(location) or is_in_cache(location)):
+                yield Path(parse(location).file)
+
+
+def skips_rows(corpus: Corpus, on_error: str | None) -> bool:
+    """Return whether a job goes on without the rows that fail."""
+    if on_error is None:
+        return all(table.origin.summary.skips for table in corpus.view.tables)
+    one_of("on_error", on_error, ("raise", "skip"))
+    return on_error == "skip"
 
 
 def _is_folder(root: str, out: Destination) -> bool:
@@ -77,12 +107,12 @@ def _is_folder(root: str, out: Destination) -> bool:
 
 
 def run_job(
-    corpus: Corpus, side_files: SideFiles, work: Work, out: Destination, engine: Engine, shard_rows: int
+    corpus: Corpus, side_files: SideFiles, work: Work, out: Destination, engine: Engine, shard_rows: int, *, skip: bool
 ) -> Corpus:
     """Do whatever is still to be done in `out`, and open that."""
     try:
         with out.lock(), closing(RowSpool()) as rows, closing(Spool()) as results:
-            _Job(corpus, side_files, work, out, rows, results).run(engine, shard_rows)
+            _Job(corpus, side_files, work, out, rows, results).run(engine, shard_rows, skip=skip)
             return Corpus(view_of_source(out.address, Options(out.access)))
     except OSError as error:
         raise Error(
@@ -116,7 +146,7 @@ class _Job:
         self._before = read_state(out.path(STATE)) if self._sizes else {}
         self._receipts = Receipts(out, self._sizes, results, in_order=work.in_order)
 
-    def run(self, engine: Engine, shard_rows: int) -> None:
+    def run(self, engine: Engine, shard_rows: int, *, skip: bool) -> None:
         settings = json.loads(json.dumps(self._work.settings))
         if self._work.in_order:
             settings["shard_rows"] = shard_rows
@@ -127,11 +157,11 @@ class _Job:
         state["corpus"] = self._take_stock()
         self._refuse_other_corpus(state)
         shards = self._shards(shard_rows)
-        if not shards and self._is_finished() and self._before["settings"] == settings:
+        if not shards and (skip or not self._faults) and self._is_finished() and self._before["settings"] == settings:
             return
         self._write_state(state)
         self._work_on(shards, engine)
-        self._finish(state)
+        self._finish(state, skip=skip)
 
     def _refuse_other_settings(self, state: Values) -> None:
         stored = self._before["settings"] if self._receipts.files else None
@@ -140,7 +170,7 @@ class _Job:
             if stored:
                 fix = f"If it still gives the same results, pass version={stored.get('version')!r}."
                 raise SettingError(f"{cause}. {fix} Otherwise give another folder.")
-            warn(f"To run this job again you will need version=: {cause}.")
+            log_note(f"To run this job again you will need version=: {cause}.")
         if stored is None:
             return
         then = {"job": self._before["job"]} | stored
@@ -178,9 +208,12 @@ class _Job:
         """Spool the rows and find the results that there are. Gives a digest of all their values."""
         digest = hashlib.sha256()
         self._faults.clear()
-        for detached in self._detached(self._view, digest.update):
-            self._row_at[detached.position] = self._rows.add(detached)
-            self._result_at[detached.position] = self._find_result(detached)
+        rows = self._detached(self._view, digest.update)
+        while some := list(islice(rows, _ROWS_AT_ONCE)):
+            self._receipts.ask_about_remote_files(some)
+            for detached in some:
+                self._row_at[detached.position] = self._rows.add(detached)
+                self._result_at[detached.position] = self._find_result(detached)
         return digest.hexdigest()[:24]
 
     def _detached(self, view: View, digest: Callable[[bytes], None]) -> Iterator[Detached]:
@@ -195,11 +228,16 @@ class _Job:
                         {name: detached.cells[name] for name in names}, ensure_ascii=False, default=plain
                     )
                     digest(without_signatures(cells).encode())
+                    self._note_secrets(cells, *(root.folder for root in detached.roots.values()))
                 except Exception as error:
                     self._faults[row.index] = row.fault(error)
                     continue
                 yield detached._replace(cells=detached.cells | json.loads(cells))
                 advance(1)
+
+    def _note_secrets(self, *texts: str) -> None:
+        if any(map(is_secret, texts)):
+            self._out.readers = OWNER
 
     def _find_result(self, detached: Detached) -> int:
         """Where the row's result is. One that lacks a file of the row will not do."""
@@ -238,6 +276,7 @@ class _Job:
         with closing(results), progress(self._work.job.capitalize(), sum(map(len, shards.values()))) as advance:
             for written in results:
                 shard = sent.popleft()
+                self._note_secrets(repr([done.result for done in written.outcomes if not isinstance(done, Fault)]))
                 positions = [row.position for row in shard.rows]
                 self._result_at[positions] = self._receipts.commit(shard, written)
                 outcomes = zip(positions, written.outcomes, strict=True)
@@ -246,7 +285,7 @@ class _Job:
                 if len(self._faults) >= _FAILURES_AT_THE_START and not self._receipts.files:
                     break
 
-    def _finish(self, state: Values) -> None:
+    def _finish(self, state: Values, *, skip: bool) -> None:
         out = self._out
         faults = dict(sorted(self._faults.items()))
         with out.writing(FAILED) as file:
@@ -256,6 +295,11 @@ class _Job:
         if not done:
             first = faults[min(faults)]
             raise Error(f"{first}\nAll {len(faults):,} rows that were tried failed. See {out.path(FAILED)}.")
+        if faults and not skip:
+            raise Error(
+                f"{faults[min(faults)]}\nRows that failed: {len(faults):,}, which {out.path(FAILED)} lists. The others "
+                "are kept. Fix these rows and run the same job again, or pass on_error='skip' to finish without them."
+            )
         with out.writing(ROWS) as file:
             digest = self._written(file.write)
         self._work.finish(out, self._finished_rows, done)
@@ -315,7 +359,10 @@ class _Job:
         before = self._before
         if not before.get("finished") or before["failed"] != len(self._faults):
             return False
-        return bool(before["outputs"] == self._outputs(self._sizes) and before["digest"] == self._written(len))
+        if before["outputs"] != self._outputs(self._sizes) or before["digest"] != self._written(len):
+            return False
+        with self._out.path(ROWS).open("rb") as file:
+            return bool(sum(line.endswith(b"\n") for line in file) >= before["rows"])
 
     def _outputs(self, there: Container[str]) -> Values:
         """Whether each of the files that the last step writes is there."""

@@ -14,7 +14,7 @@ from wavefeed.features.base import Features
 from wavefeed.features.named import EXTRACTORS, names_extractor
 from wavefeed.preparation.cmvn import cmvn_of
 from wavefeed.preparation.engines import Engine
-from wavefeed.preparation.job import destination, run_job
+from wavefeed.preparation.job import destination, run_job, skips_rows
 from wavefeed.preparation.work.features import Extraction
 from wavefeed.preparation.work.function import Function
 from wavefeed.preparation.work.work import Result, Values, Work
@@ -41,6 +41,7 @@ def prepare(
     channel: Channel = None,
     cmvn: bool = False,
     version: str | None = None,
+    on_error: str | None = None,
     device: str | Sequence[str] = "cpu",
     workers: int | None = None,
     engine: str = "local",
@@ -50,7 +51,6 @@ def prepare(
     """Compute something once for every row, store it in the folder `out`, and open that as a corpus.
 
     Run it again to go on after a kill, or to follow edits: only the rows whose inputs have changed are computed.
-    Rows that fail are left out, counted in a warning and listed in `out/failed.jsonl`.
 
     Args:
         corpus: From `wavefeed.open`. Its columns are all kept.
@@ -64,7 +64,10 @@ def prepare(
         channel: For features or a model: one channel, from 0; or "all", which takes each by itself, and stores their
             results along a first axis. By default the row's own, or else the average.
         cmvn: Also write the frames' mean and scale to `out/am.mvn`.
-        version: Stands for a function's behaviour. By default a hash of its code and of the values that it uses.
+        version: Stands for a function's behaviour. By default a hash of its code and of the values that it uses, and
+            the files that it opens.
+        on_error: For rows that fail, which `out/failed.jsonl` lists: "raise" an error once all others are stored, or
+            "skip" them. By default as the corpus was opened.
         device: For a model or a function: "cuda" for all GPUs, or a list of devices. Workers take them in turn.
         workers: The number of processes; 0 works in this one. By default one for each core, or two for each GPU. On
             Ray, the most shards in flight.
@@ -91,7 +94,7 @@ def prepare(
         work = _WithCmvn(work, replace(runner, device="cpu"))
     usual = min(_MOST_ROWS, max(_FEWEST_ROWS, -(-len(corpus) // _SHARDS)))
     size = usual if shard_rows is None else whole_number("shard_rows", shard_rows, least=1)
-    return run_job(corpus, SideFiles.of(corpus.view), work, folder, runner, size)
+    return run_job(corpus, SideFiles.of(corpus.view), work, folder, runner, size, skip=skips_rows(corpus, on_error))
 
 
 def _work_for(
@@ -130,6 +133,7 @@ class _WithCmvn(Work):
         self.settings = work.settings
         self.heavy = work.heavy
         self.unhashable = work.unhashable
+        self.reads_other_files = work.reads_other_files
 
     def start(self, device: str) -> None:
         self._work.start(device)

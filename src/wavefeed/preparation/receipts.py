@@ -2,7 +2,7 @@
 
 A receipt gives each result under a hash of all that it was made from: the columns that were read, and the path, size
 and time of the local files that they led to. So a result finds its row wherever that stands in the corpus, and an edit
-to another column costs nothing.
+to another column costs nothing. Beside a result are the versions of its remote files and of any that a function read.
 """
 
 import hashlib
@@ -10,7 +10,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -22,12 +22,15 @@ from wavefeed.errors import Error
 from wavefeed.faults import Fault
 from wavefeed.index.urls import without_signatures
 from wavefeed.manifests import conversations
-from wavefeed.preparation.shards import Inputs, Shard, Written
+from wavefeed.preparation.opened_files import are_unchanged, visible_here
+from wavefeed.preparation.shards import Done, Inputs, Shard, Written
 from wavefeed.preparation.spool import Spool
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import is_command, is_relative, joined, parse, protocol_of
 from wavefeed.storage.destination import Destination
 from wavefeed.storage.pipes import understood
+from wavefeed.storage.remote import Denied, Missing, Remote
+from wavefeed.storage.versions import RemoteVersion
 from wavefeed.tables.detached import Detached
 from wavefeed.tables.file_names import texts_in
 from wavefeed.workers.threads import in_threads
@@ -46,6 +49,9 @@ class Receipts:
         _real.cache_clear()  # a link may have been moved since the last job
         self.files: dict[int, list[str]] = {}
         """The files of each shard that is committed."""
+        self._remote_columns: set[str] = set()
+        self._versions: dict[str, str | None] = {}
+        """Those of the remote files that were last asked about."""
         self._names = {int(match[1]): name for name in sizes if (match := _RECEIPT.fullmatch(name))}
 
         keys = defaultdict[Inputs, list[NDArray[Any]]](list)
@@ -54,10 +60,17 @@ class Receipts:
         for number, receipt in zip(self._names, receipts, strict=True):
             if receipt and all(sizes.get(name) == size for name, size in receipt["files"].items()):
                 self.files[number] = list(receipt["files"])
-                for group in receipt["groups"]:
+                for group in receipt["groups"] if are_unchanged(receipt.get("opened", {})) else ():
                     inputs = Inputs(tuple(group["columns"]), tuple(group["files"]))
-                    keys[inputs].append(np.array(list(group["results"]), "S"))
-                    offsets[inputs].append(np.array(list(map(results.add, group["results"].values()))))
+                    valid = {
+                        key: result
+                        for key, result in group["results"].items()
+                        if are_unchanged(result.get("opened", {}))
+                    }
+                    keys[inputs].append(np.array(list(valid), "S"))
+                    offsets[inputs].append(np.array(list(map(results.add, valid.values())), np.int64))
+                    if any("remote" in result for result in valid.values()):
+                        self._remote_columns.update(inputs.files)
         self._known: dict[Inputs, tuple[NDArray[Any], NDArray[Any]]] = {}
         """For each set of inputs, the sorted keys of the results that were made from such, and their offsets."""
         for inputs in keys:
@@ -69,7 +82,23 @@ class Receipts:
         """Where in the spool each result is that was made from the same inputs as this row has."""
         for inputs, (keys, offsets) in self._known.items():
             key = self._key(row, inputs).encode()
-            yield from offsets[keys.searchsorted(key) : keys.searchsorted(key, "right")].tolist()
+            for offset in offsets[keys.searchsorted(key) : keys.searchsorted(key, "right")].tolist():
+                then = self._results[offset].get("remote") if self._remote_columns else None
+                now = self._versions_for(row, inputs) if then else []
+                if all(new in (None, old) for old, new in zip(then or (), now, strict=False)):
+                    yield offset
+
+    def ask_about_remote_files(self, rows: Sequence[Detached]) -> None:
+        """Learn the present versions of the rows' remote files, which `find` then compares."""
+        self._ask({file for row in rows for file in _remote_files(row, self._remote_columns)})
+
+    def _ask(self, files: set[Location]) -> None:
+        new = [file for file in files if file not in self._versions]
+        self._versions = {file: self._versions[file] for file in files if file in self._versions}
+        self._versions |= zip(new, in_threads(_remote_version, new), strict=True)
+
+    def _versions_for(self, row: Detached, inputs: Inputs) -> list[str | None]:
+        return [self._versions.get(file) for file in _remote_files(row, inputs.files)]
 
     def withdraw(self, number: int) -> None:
         """Remove a shard's receipt before the shard is written, lest the old receipt vouch for it."""
@@ -85,16 +114,24 @@ class Receipts:
                 raise Error(f"{name} was written, but is not in {self._out}. Give a folder that all machines share.")
         groups = defaultdict[Inputs, dict[str, Any]](dict)
         offsets = []
-        for row, outcome in zip(shard.rows, written.outcomes, strict=True):
+        outcomes = list(zip(shard.rows, written.outcomes, strict=True))
+        self._ask(
+            {file for row, done in outcomes if isinstance(done, Done) for file in _remote_files(row, done.inputs.files)}
+        )
+        for row, outcome in outcomes:
             if isinstance(outcome, Fault):
                 offsets.append(NO_RESULT)
             else:
-                result = outcome.result._asdict()
+                more = {"remote": self._versions_for(row, outcome.inputs), "opened": visible_here(outcome.opened)}
+                result = outcome.result._asdict() | {name: value for name, value in more.items() if value}
                 groups[outcome.inputs][self._key(row, outcome.inputs)] = result
                 offsets.append(self._results.add(result))
         if groups:
             listed = [inputs._asdict() | {"results": results} for inputs, results in groups.items()]
-            self._out.write(_name(shard.number), json.dumps({"files": written.sizes, "groups": listed}).encode())
+            opened = {"opened": visible_here(written.opened)} if written.opened else {}
+            self._out.write(
+                _name(shard.number), json.dumps({"files": written.sizes, "groups": listed} | opened).encode()
+            )
             self.files[shard.number] = list(written.sizes)
         return offsets
 
@@ -116,12 +153,30 @@ def _name(number: int) -> str:
 
 def _stamps(row: Detached, column: str) -> list[object]:
     """What tells the files that a column names from others, and from their other versions."""
-    cell = row.value_of(column)
-    paths = texts_in(cell) or (conversations.clip_paths(cell) if column in conversations.COLUMNS else [])
     try:
-        return [_stamp(row.root_of(column).locate(path, column)) for path in paths]
+        return list(map(_stamp, _locations(row, column)))
     except (OSError, ValueError):
         return []
+
+
+def _locations(row: Detached, column: str) -> list[Location]:
+    cell = row.value_of(column)
+    paths = texts_in(cell) or (conversations.clip_paths(cell) if column in conversations.COLUMNS else [])
+    return [row.root_of(column).locate(path, column) for path in paths]
+
+
+def _remote_files(row: Detached, columns: Iterable[str]) -> list[Location]:
+    locations = (location for column in columns for location in _locations(row, column))
+    return [Location(parse(one).file, one.access) for one in locations if protocol_of(one) and not is_command(one)]
+
+
+def _remote_version(file: Location) -> str | None:
+    """Return None for a file that cannot be asked about, such as one whose address has expired."""
+    known = file.access.versions.get(file)
+    with suppress(Missing, Denied):
+        version = known if isinstance(known, RemoteVersion) else RemoteVersion.of(Remote(str(file), file.access).info())
+        return f"{version.size} {(version.tag or '').strip(chr(34))}"
+    return None
 
 
 def _stamp(location: Location) -> object:

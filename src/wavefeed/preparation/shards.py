@@ -3,16 +3,18 @@
 import re
 import tarfile
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import BinaryIO, NamedTuple
 
 from wavefeed.audio.load import TOLERANCE_SECONDS
 from wavefeed.errors import Error, SettingError, is_fault_of_the_run
 from wavefeed.export.standalone import Store, columns_in_cache, copied
 from wavefeed.faults import Fault, fault_in
+from wavefeed.preparation.opened_files import OpenedFiles, Stamps
 from wavefeed.preparation.work.work import Result, Work
-from wavefeed.storage.addresses import bytes_in
+from wavefeed.storage.addresses import bytes_in, without_audio_suffix
 from wavefeed.storage.destination import Destination
 from wavefeed.tables.detached import Detached
 from wavefeed.tables.noting import NotingRow
@@ -38,6 +40,8 @@ class Done(NamedTuple):
 
     result: Result
     inputs: Inputs
+    opened: Stamps
+    """The files that a function read for this row alone."""
 
 
 class Shard(NamedTuple):
@@ -53,6 +57,8 @@ class Written(NamedTuple):
     sizes: dict[str, int]
     """Those of the files that it wrote, by their names."""
     outcomes: list[Done | Fault]
+    opened: Stamps
+    """The files that a function has read for all its rows."""
 
 
 def shard_name(work: Work, number: int) -> str:
@@ -69,12 +75,13 @@ class ShardWriter:
     out: Destination
     device: str = "cpu"
     _started: bool = False
+    _opened: OpenedFiles | None = None
     _fetched_columns: set[str] = field(default_factory=lambda: {"audio"})
 
     def __call__(self, shard: Shard) -> Written:
         self._start()
         name = shard_name(self.work, shard.number)
-        written = Written({}, [])
+        written = Written({}, [], {})
         keys: set[str] = set()
         with ExitStack() as stack:
             tar: BinaryIO | None = None
@@ -95,7 +102,7 @@ class ShardWriter:
             if tar:
                 tar.write(_END_MARK)
                 written.sizes[name] = tar.tell()
-        return written
+        return written._replace(opened=dict(self._opened.shared)) if self._opened else written
 
     def _start(self) -> None:
         if self._started:
@@ -105,6 +112,7 @@ class ShardWriter:
 
             torch.cuda.set_device(self.device)
         self.work.start(self.device)
+        self._opened = OpenedFiles() if self.work.reads_other_files else None
         self._started = True
 
     def _fetched(self, rows: list[Detached]) -> Iterator[Detached]:
@@ -126,7 +134,15 @@ class ShardWriter:
                 with suppress(Error):  # work that needs the audio meets the same fault
                     seconds = row.probe_duration()
                     row = NotingRow(detached._replace(cells=detached.cells | {"duration": seconds}).row(), row)
-            result = self.work(row, store)
+            names = (
+                [PurePath(str(detached.cells.get(column))).name for column in ("id", "audio")] if self._opened else []
+            )
+            with (
+                self._opened.watching([*names, *map(without_audio_suffix, names)])
+                if self._opened
+                else nullcontext(Stamps()) as opened
+            ):
+                result = self.work(row, store)
             for column in columns_in_cache(detached.row()):
                 if column not in result.values:
                     result.values[column] = copied(row[column], column, store)
@@ -137,7 +153,7 @@ class ShardWriter:
             return row.fault(error)
         if "duration" not in result.values:
             result.values["duration"] = _within_its_file(detached, seconds)
-        return Done(result, Inputs(tuple(sorted(row.read.union(_ALWAYS_READ))), tuple(sorted(row.followed))))
+        return Done(result, Inputs(tuple(sorted(row.read.union(_ALWAYS_READ))), tuple(sorted(row.followed))), opened)
 
 
 def _key(row_id: str, place: int, taken: set[str]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import quote
 
-from wavefeed.errors import warn
+from wavefeed.errors import Error, log_note
 from wavefeed.export.standalone import json_line
 from wavefeed.manifests.roles import with_original_names
 from wavefeed.preparation.work.work import RECORDING, Values
@@ -120,14 +120,13 @@ def _kaldi(out: Destination, rows: Iterable[Values]) -> None:
     recording_ids: dict[str, str] = {}
     keys_by_speaker: defaultdict[str, list[str]] = defaultdict(list)
     has_segments = False
-    for key, row in _with_keys(rows, _one_word):
-        speaker = _kaldi_speaker(key, row)
+    for key, speaker, row in _in_speaker_order(rows):
         keys_by_speaker[speaker].append(key)
         tables["utt2spk"][key] = speaker
         tables["utt2dur"][key] = row["duration"]
         tables["wav.scp"][key] = row["audio"]
         if "text" in row:
-            tables["text"][key] = " ".join(row["text"].splitlines())
+            tables["text"][key] = _kaldi_text(row)
         if "start" in row:
             has_segments = True
         recording_id = recording_ids.setdefault(row["audio"], key)
@@ -141,16 +140,46 @@ def _kaldi(out: Destination, rows: Iterable[Values]) -> None:
     else:
         tables["segments"] = {}
 
-    speakers_by_key = [speaker for _, speaker in sorted(tables["utt2spk"].items())]
-    if speakers_by_key != sorted(speakers_by_key):
-        warn(
-            "Kaldi's scripts want each id to begin with its speaker, and these do not. Set them with "
-            "corpus.with_columns(id=...)."
+    if tables["text"] and (without := sorted(tables["utt2spk"].keys() - tables["text"].keys())):
+        raise Error(
+            f"Kaldi needs a text for every row or for none, and {without[0]!r} has none. Use "
+            "corpus.filter(min_chars=1), and give another folder."
         )
     for name, table in tables.items():
         if table:
             lines = "".join(f"{key} {value}\n" for key, value in sorted(table.items()))
             out.write(name, lines.encode())
+
+
+def _in_speaker_order(rows: Iterable[Values]) -> list[tuple[str, str, Values]]:
+    """Return each row with its key and its speaker. Kaldi needs keys that sort as their speakers do.
+
+    Where the ids do not, each gets its speaker before it, as Kaldi's recipes do.
+    """
+    needed = ("id", "audio", "text", "start", "duration")
+    keyed = [
+        (key, _kaldi_speaker(key, row), {name: row[name] for name in needed if name in row})
+        for key, row in _with_keys(rows, _one_word)
+    ]
+    for form in ("{key}", "{speaker}-{key}", "{speaker}!{key}"):  # "!" sorts before any other character of a name
+        renamed = [(form.format(key=key, speaker=speaker), speaker, row) for key, speaker, row in keyed]
+        speakers = [speaker for _, speaker in sorted({key: speaker for key, speaker, _ in renamed}.items())]
+        if len(speakers) == len(keyed) and speakers == sorted(speakers):
+            if form != "{key}":
+                log_note(f"Kaldi needs ids that sort by speaker, so each begins with that, as in {renamed[0][0]!r}.")
+            return renamed
+    raise Error("Kaldi needs ids that sort by speaker, and no prefix gives such. Remove '!' from the speakers' names.")
+
+
+def _kaldi_text(row: Values) -> str:
+    """Kaldi allows no space but the plain one, no control character, and none of its own symbols."""
+    text = re.sub(r"[^\S ]|[\x00-\x1f\x7f-\x9f]", " ", " ".join(row["text"].splitlines()))
+    if found := re.search(r"(?<!\w)(</?s>|#0)(?!\w)", text):
+        raise Error(
+            f"the text of {row['id']!r} holds {found[0]}, which Kaldi keeps for itself. Remove it with "
+            "corpus.with_columns(text=...), and give another folder."
+        )
+    return text
 
 
 def _kaldi_speaker(key: str, row: Values) -> str:
@@ -177,7 +206,7 @@ def _with_keys(rows: Iterable[Values], spelt: Callable[[str], str]) -> Iterator[
         yield key, row
     repeats = seen.total() - len(seen)
     if repeats:
-        warn(f"Repeated ids, which were given a number: {repeats:,}.")
+        log_note(f"Repeated ids, which were given a number: {repeats:,}.")
 
 
 TOOLKITS = {

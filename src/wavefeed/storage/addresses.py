@@ -20,10 +20,10 @@ _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://|(odps|oss):")
 _WEB = ("http", "https")
 _ROOT_VARIABLE = re.compile(r"(?:\$\{?|\{)\w*(?:root|folder|dir)\}?/+", re.IGNORECASE)
 _PART = re.compile(
-    r"#bytes=(?P<start>\d+)\+(?P<size>\d+)$"  # a tar's member
-    r"|#cell=(?P<group>\d+),(?P<row>\d+),(?P<column>.+)$"  # a Parquet file's cell
-    r"|(?<=\.zip):(?P<zipped>\d+):(?P<stored>\d+)$"  # fairseq's form for an uncompressed zip
-    r"|(?::(?P<offset>\d+)|(?<=\.npy))(?:\[(?P<range>[\d:,]+)\])?$"  # Kaldi's
+    r"#bytes=(?P<start>\d{1,18})\+(?P<size>\d{1,18})$"  # a tar's member
+    r"|#cell=(?P<group>\d{1,18}),(?P<row>\d{1,18}),(?P<column>.+)$"  # a Parquet file's cell
+    r"|(?<=\.zip):(?P<zipped>\d{1,18}):(?P<stored>\d{1,18})$"  # fairseq's form for an uncompressed zip
+    r"|(?::(?P<offset>\d{1,18})|(?<=\.npy))(?:\[(?P<range>[\d:,]{1,80})\])?$"  # Kaldi's
 )
 
 

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
 
 from wavefeed.storage.cache import cache_folder, locked, replacing
@@ -16,15 +17,16 @@ _BLOCK_BYTES = 4096  # the least that a file takes up
 
 
 class BoundedCache:
-    """The folder `name` of the cache, with one file for each key."""
+    """The folder `name` of the cache, with one file for each key. `private` entries are each user's own."""
 
-    def __init__(self, name: str, most_bytes: float) -> None:
+    def __init__(self, name: str, most_bytes: float, *, private: bool = True) -> None:
+        self._private = private
         self._folder = cache_folder() / name
         self._most = most_bytes
 
     def opened(self, key: str, write: Callable[[BinaryIO], object]) -> io.FileIO:
         """The entry, which one process makes with `write` if it is missing. Once open, it outlives being cleared."""
-        path = self._folder / key[:2] / key
+        path = self._path_of(key)
         file = _opened(path)
         if file:
             return file
@@ -32,7 +34,7 @@ class BoundedCache:
             file = _opened(path)  # another process may have made it meanwhile
             if file:
                 return file
-            with replacing(path) as out:
+            with replacing(path, private=self._private) as out:
                 write(out)
                 file = io.FileIO(out.name)
         self._count(_room(os.fstat(file.fileno()).st_size))
@@ -51,7 +53,10 @@ class BoundedCache:
     def remove(self, key: str) -> None:
         """Drop the entry, if there is one and it can be dropped."""
         with suppress(OSError):
-            (self._folder / key[:2] / key).unlink()
+            self._path_of(key).unlink()
+
+    def _path_of(self, key: str) -> Path:
+        return self._folder / key[:2] / (f"{key}-{os.getuid()}" if self._private else key)
 
     def _count(self, added: int) -> None:
         """Add to the recorded total, and clear entries if that is too large or is not known."""

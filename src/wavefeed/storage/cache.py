@@ -15,6 +15,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from wavefeed.errors import RunError, as_list_or_dict
+from wavefeed.storage.readers import EVERYONE, Readers
 from wavefeed.storage.seals import is_sound, seal
 
 
@@ -46,17 +47,20 @@ def locked(lock: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, private: bool = False, readers: Readers = EVERYONE) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only once it is complete. The caller holds a lock.
 
     A `private` file is readable by its owner alone from the moment that it exists, until it is passed to `share`.
+    Nobody but `readers` can read the finished file.
     """
     partial = path.with_name(path.name + ".partial")  # a fixed name, so that a killed writer's file does not pile up
-    mode = 0o600 if private else 0o666
+    mode = 0o600 if private else 0o666 & readers.mode
     try:
         partial.unlink(missing_ok=True)
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            readers.restrict(file.fileno())
             yield file
+            readers.restrict(file.fileno())
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -69,12 +73,14 @@ def share(file: BinaryIO) -> None:
     os.fchmod(file.fileno(), Path(file.name).parent.stat().st_mode & 0o666)
 
 
-def made_once(path: Path, write: Callable[[BinaryIO], object], *, private: bool = False) -> Path:
+def made_once(
+    path: Path, write: Callable[[BinaryIO], object], *, private: bool = False, readers: Readers = EVERYONE
+) -> Path:
     """`path`, which the first process to find it missing or damaged makes with `write`."""
     if not is_sound(path):
         with locked(path.with_suffix(".lock")):
             if not is_sound(path):
-                with replacing(path, private=private) as file:
+                with replacing(path, private=private, readers=readers) as file:
                     write(file)
                 seal(path)
     return path
@@ -95,5 +101,5 @@ def release_pages(whole_file: pa.Buffer) -> None:
 
 
 def is_another_users(path: Path) -> bool:
-    """Whether `path` is a private file that another user of a shared cache has made."""
-    return path.exists() and not os.access(path, os.R_OK)
+    """Whether `path` is a private file or folder that another user of a shared cache has made."""
+    return os.path.exists(path) and not os.access(path, os.R_OK)

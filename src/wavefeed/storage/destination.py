@@ -14,6 +14,7 @@ from wavefeed.storage.access import Access, Location
 from wavefeed.storage.addresses import is_web, joined, protocol_of, shown
 from wavefeed.storage.cache import cache_folder, key_of, replacing
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, files_under, path_of
+from wavefeed.storage.readers import EVERYONE
 from wavefeed.storage.remote import Missing, Remote
 
 
@@ -25,7 +26,9 @@ class Destination:
             raise SettingError("the output must be the path of a folder, or its URL in a store that can be written to.")
         path = path_of(os.fspath(folder).removeprefix("file://"), access)
         self.address = address_of(path)
-        self.access = access
+        self.access = access.for_addresses([self.address])
+        self.readers = EVERYONE
+        """Who may read what is written from now on, if it is local."""
         self.local = not protocol_of(self.address)
         if self.local and os.path.exists(self.address) and not os.path.isdir(self.address):
             raise SettingError(f"{self} is a file. Give a folder for the output.")
@@ -56,7 +59,7 @@ class Destination:
         path = self.path(name)
         if isinstance(path, Path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as file:
+            with replacing(path, readers=self.readers) as file:
                 yield file
             return
         with tempfile.NamedTemporaryFile(prefix="wavefeed-") as staged:
@@ -79,6 +82,7 @@ class Destination:
         """A lock against other jobs. For a remote folder, it holds only against those on this machine."""
         folder = Path(self.address) if self.local else cache_folder() / key_of("output", self.address)
         folder.mkdir(parents=True, exist_ok=True)
+        self.readers.restrict(folder)
         return FileLock(folder / ".lock")
 
 

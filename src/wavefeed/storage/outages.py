@@ -2,12 +2,14 @@
 
 import logging
 import random
+import re
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 from wavefeed.storage.access import Access
+from wavefeed.workers import abandoning
 
 _log = logging.getLogger("wavefeed")
 _FIRST_PAUSE_SECONDS = 0.1
@@ -46,20 +48,26 @@ class Attempts:
         _log.log(
             level, "%s. Trying again in %.1f s, after attempt %d and %.0f s.", what, pause, self.count, self.seconds
         )
-        time.sleep(pause)
+        abandoning.pause(pause)
         return True
 
 
 def http_status(error: BaseException) -> int:
     """The status that an error carries, or 0."""
     status = _from_answer(error, "status", "status_code", "HTTPStatusCode")
+    if type(error).__module__.startswith("gcsfs"):
+        status = getattr(error, "code", None)
+    elif type(error) is OSError and str(error).startswith("Forbidden"):  # as gcsfs reports it
+        status = 403
     return status if isinstance(status, int) else 0
 
 
 def _seconds_asked_for(error: BaseException) -> float:
-    """What the header Retry-After says, in seconds or as a date."""
+    """What the header Retry-After says, in seconds or as a date, or the hub's RateLimit."""
     headers = _from_answer(error, "headers", "headers", "HTTPHeaders") or {}
     asked = str(headers.get("retry-after") or "")
+    if not asked and http_status(error) == 429 and (reset := re.search(r"\bt=(\d+)", headers.get("ratelimit") or "")):
+        asked = reset[1]
     if asked.isdecimal():
         return float(asked)
     with suppress(ValueError):

@@ -2,6 +2,7 @@
 
 import glob
 import io
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -10,15 +11,18 @@ from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, TypeAlias
 from urllib.parse import unquote
 
-from wavefeed.errors import Error, SettingError
+from wavefeed.errors import Error, SettingError, redacted
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.addresses import is_web, joined, protocol_of, shown
 from wavefeed.storage.blobs import BlobFile, RemoteBlob
+from wavefeed.storage.origins import may_hold_secrets
+from wavefeed.storage.readers import EVERYONE, Readers, readers_of, team_at
 from wavefeed.storage.remote import Denied, Missing, Remote
 from wavefeed.storage.versions import LocalVersion, RemoteVersion, Version
 from wavefeed.workers.threads import in_threads
 
 _BRACES = re.compile(r"(?:\{|_OP_)(\d+)\.\.(\d+)(?:\}|_CL_)")  # the second form is NeMo's
+_LONGEST_PATH = 4000
 _MOST_EXPANDED = 1_000_000
 
 
@@ -83,6 +87,10 @@ AnyPath: TypeAlias = Path | RemotePath
 
 def path_of(given: str | os.PathLike[str], access: Access) -> AnyPath:
     text = os.fspath(given)
+    if not protocol_of(text) and (len(text) > _LONGEST_PATH or "\0" in text):
+        raise SettingError(
+            f"{text[:60]!r} is no path: it holds a NUL, or is past the limit of {_LONGEST_PATH:,} characters."
+        )
     return RemotePath(str(text), access) if protocol_of(text) else Path(text).expanduser()
 
 
@@ -92,6 +100,20 @@ def address_of(path: AnyPath) -> str:
 
 def location_of(path: AnyPath, access: Access) -> Location:
     return Location(address_of(path), access)
+
+
+def needs_keys(url: str, access: Access) -> bool:
+    """Return whether a URL may be closed to others. A store's client may find keys without being given any."""
+    options = access.options.get(protocol_of(url) or "", access.options)
+    return redacted(url) != url or may_hold_secrets(access.options) or not (is_web(url) or options.get("anon"))
+
+
+def readers_of_paths(paths: Sequence[AnyPath], copy: Path) -> Readers:
+    """Return who may read a copy of these files."""
+    remote = [path for path in paths[:1] if isinstance(path, RemotePath)]
+    if remote:
+        return team_at(copy) if needs_keys(remote[0].url, remote[0].access) else EVERYONE
+    return readers_of((path for path in paths if isinstance(path, Path)), copy)
 
 
 def version_of(path: AnyPath) -> str | None:
@@ -164,6 +186,11 @@ def expanded(pattern: str | os.PathLike[str], access: Access) -> list[AnyPath]:
     if isinstance(path, Path) and os.path.lexists(path):
         return [path]
     braces = _BRACES.search(text)
+    if (
+        braces
+        and math.prod(abs(float(last) - float(first)) + 1 for first, last in _BRACES.findall(text)) > _MOST_EXPANDED
+    ):
+        raise SettingError(f"{shown(text)}: its ranges may hold at most {_MOST_EXPANDED:,} numbers together.")
     if braces:
         return [found for name in _names_in_range(text, braces) for found in expanded(name, access)]
     if is_web(text) or not any(mark in text for mark in "*?["):
@@ -181,8 +208,8 @@ def expanded(pattern: str | os.PathLike[str], access: Access) -> list[AnyPath]:
 def _names_in_range(text: str, braces: re.Match[str]) -> Iterator[str]:
     """`text` with each number of the range in place of the braces, as wide as the first."""
     first, last = braces.groups()
-    numbers = range(int(first), int(last) + 1)
-    if not 0 < len(numbers) <= _MOST_EXPANDED:
+    numbers = range(int(first), int(last) + 1) if len(first + last) < 30 else range(0)
+    if not numbers or numbers[-1] - numbers[0] >= _MOST_EXPANDED:
         raise SettingError(f"{shown(text)}: a range must rise, and hold at most {_MOST_EXPANDED:,} numbers.")
     before = text[: braces.start()]
     after = text[braces.end() :]

@@ -4,7 +4,6 @@ Each known program is a function that takes the pipe so far and the words of its
 a word that it does not know, or one that is missing, it raises KeyError, ValueError or StopIteration.
 """
 
-import math
 import os
 import re
 import shlex
@@ -13,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import takewhile
 
+from wavefeed.limits import SECONDS
 from wavefeed.storage.addresses import AUDIO_SUFFIXES
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*"|\\.""")
@@ -25,7 +25,7 @@ _SOX_SHORT_FORMS = {"--rate": "-r", "--channels": "-c", "--bits": "-b"}
 _SOX_PLAIN_OUTPUT = {("-t", "wav"), ("-b", "16"), ("-e", "signed"), ("-e", "signed-integer")}
 _FFMPEG_PLAIN_OUTPUT = {("-f", "wav"), ("-acodec", "pcm_s16le"), ("-c:a", "pcm_s16le"), ("-sample_fmt", "s16")}
 _FFMPEG_IGNORED = ("-v", "-loglevel", "-threads", "-ab", "-b:a")  # a bit rate means nothing for a WAV
-_IN_SAMPLES = re.compile(r"(.+):(\d+):(\d+)")
+_IN_SAMPLES = re.compile(r"(.+):(\d{1,18}):(\d{1,18})")
 
 
 @dataclass(frozen=True)
@@ -121,8 +121,8 @@ def _can_be_cut(pipe: Pipe) -> bool:
 
 def _cut(pipe: Pipe, start: float, seconds: float | None) -> Pipe:
     _require(_can_be_cut(pipe))
-    _require(0 <= start < math.inf)
-    _require(seconds is None or 0 < seconds < math.inf)
+    _require(0 <= start <= SECONDS)
+    _require(seconds is None or 0 < seconds <= SECONDS)
     return replace(pipe, start=start, seconds=seconds)
 
 

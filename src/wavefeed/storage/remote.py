@@ -14,8 +14,10 @@ from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import is_web, protocol_of, shown
 from wavefeed.storage.bounded import BoundedCache
 from wavefeed.storage.cache import key_of
+from wavefeed.storage.origins import KeepingToOrigin, may_hold_secrets, origin_of
 from wavefeed.storage.outages import Attempts, http_status
 from wavefeed.storage.versions import Changed, RemoteVersion
+from wavefeed.workers.abandoning import Abandoned
 
 _Answer = TypeVar("_Answer")
 _EXTRAS = {"s3": "s3", "s3a": "s3", "oss": "oss", "http": "http", "https": "http", "hf": "hub"}
@@ -102,7 +104,14 @@ class Remote:
     def listing(self, method: str, **options: Any) -> dict[str, dict[str, Any]]:
         """The URLs and facts that fsspec's `find` or `glob` gives."""
         self._forget_listings()
-        found = self._called(method, self._path, detail=True, **options)
+        if method == "find" and options.get("maxdepth") == 1 and origin_of(self.url) == "az":  # adlfs ignores the depth
+            listed = self._called("ls", self._path, detail=True)
+            within = self._filesystem()._strip_protocol(self.url).rstrip("/") + "/"  # it also lists names that begin so
+            found = {
+                one["name"]: one for one in listed if one["type"] != "directory" and one["name"].startswith(within)
+            }
+        else:
+            found = self._called(method, self._path, detail=True, **options)
         url_of = partial(_url_of, self.url, self._filesystem()._strip_protocol(self.url))
         return {url_of(name): facts for name, facts in found.items()}
 
@@ -167,6 +176,8 @@ class Remote:
         while True:
             try:
                 return ask(timeout)
+            except Abandoned:
+                raise
             except Exception as caught:
                 error = (
                     caught.__cause__ if isinstance(caught, FileNotFoundError) and is_web(self.url) else None
@@ -202,9 +213,9 @@ class Remote:
         if isinstance(error, FileNotFoundError) or status in (404, 410):
             return Missing(f"{name} does not exist. Correct the address.", kind="missing_audio")
         if isinstance(error, PermissionError) or status in (401, 403) or "Credentials" in type(error).__name__:
-            return Denied(
-                f"{name}: access is denied ({cause}). Give the keys in storage_options=, or renew the address."
-            )
+            origin = origin_of(self.url)
+            keys = f"storage_options={{{origin!r}: {{...}}}}" if self._access.options else "storage_options="
+            return Denied(f"{name}: access is denied ({cause}). Give the keys in {keys}, or renew the address.")
         is_wrong_address = isinstance(error, stores.WebPage) and not self._access.edition  # no corpus is open yet
         if is_wrong_address or _is_wrong_request(error) or 400 <= status < 500:
             return Error(f"{name} cannot be {action} ({cause}). Check the address and storage_options=.")
@@ -229,14 +240,16 @@ class Remote:
         """fsspec's filesystem for this URL. Each process makes one for each set of options."""
         protocol = protocol_of(self.url) or ""
         kind = _filesystem_class(protocol)
-        options = kind._get_kwargs_from_urls(self.url) | self._access.options_for(protocol)
+        options = kind._get_kwargs_from_urls(self.url) | self._access.options_for(self.url)
         options = _OPTIONS.get(protocol, {}) | options
         if protocol in ("s3", "s3a"):  # its own pool has 10 connections, which would cap the requests in flight
             options["config_kwargs"] = {"max_pool_connections": 64} | options.get("config_kwargs", {})
+        if is_web(self.url) and may_hold_secrets(options):
+            options = KeepingToOrigin.added_to(options, origin_of(self.url))
         key = ("filesystem", os.getpid(), kind, repr(options))
         if key not in self._access.known:
             try:
-                self._access.known[key] = kind(**options)
+                self._access.known.setdefault(key, kind(**options))
             except Exception as error:
                 cause = self._without_secrets(f"{type(error).__name__}: {error}")
                 raise SettingError(

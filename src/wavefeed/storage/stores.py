@@ -3,19 +3,22 @@
 Where a store has conditional requests, the request itself says which version it is for. Any other is asked afterwards.
 """
 
+import asyncio
 import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 from email.utils import formatdate
+from functools import partial
 from typing import Any, NamedTuple
 
 from wavefeed.errors import warn
+from wavefeed.storage import hub_files
 from wavefeed.storage.versions import RemoteVersion
+from wavefeed.workers.abandoning import result_of
 
 _PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
-_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 class OtherVersion(Exception):
@@ -54,18 +57,32 @@ def read(request: Request) -> bytes:
 def call(filesystem: Any, seconds: float, method: str, *given: Any, **options: Any) -> Any:
     """The result of a filesystem's method, unless it takes longer than `seconds`."""
     function = getattr(filesystem, method)
-    if filesystem.async_impl:
-        return function(*given, timeout=seconds, **options)
+    options |= {"timeout": seconds} if filesystem.async_impl else {}
+    return in_time(partial(function, *given, **options), seconds, _lock_of(filesystem))
+
+
+def _lock_of(filesystem: Any) -> "threading.Lock | None":
+    """The hub limits calls to its API. So threads ask in turn, and all but the first find the answer in its cache."""
+    is_hub = type(filesystem).__name__ == "HfFileSystem"
+    return vars(filesystem).setdefault("wavefeed_lock", threading.Lock()) if is_hub else None
+
+
+def in_time(function: Callable[[], Any], seconds: float, lock: "threading.Lock | None" = None) -> Any:
+    """Return the result of a blocking call, or raise `TimeoutError`. With a `lock`, such calls take turns."""
     answer: Future[Any] = Future()
 
     def run() -> None:
+        is_held = lock and lock.acquire(timeout=seconds / 2)
         try:
-            answer.set_result(function(*given, **options))
+            answer.set_result(function())
         except Exception as error:
             answer.set_exception(error)
+        finally:
+            if lock and is_held:
+                lock.release()
 
     threading.Thread(target=run, daemon=True).start()  # a blocking call cannot be stopped, only left behind
-    return answer.result(seconds)
+    return result_of(answer, seconds)
 
 
 def _of_any_store(request: Request, **options: Any) -> bytes:
@@ -145,22 +162,30 @@ def _of_oss(request: Request) -> bytes:
 
 
 def _of_hub(request: Request) -> bytes:
-    """A commit's files never change, and the hub limits requests. So the version is checked in a commit's listing."""
-    path = _at_a_commit(request) if request.version else None
-    if path:
-        request = request._replace(path=path)
-        request.check(RemoteVersion.of(request.call("info")))
-        request = request._replace(version=None)
-    return _of_any_store(request, cache_type="none")  # or it would fetch 5 MB for each range
+    """A commit's files never change, so a version is checked only to choose the commit."""
+    path = request.path
+    if not hub_files.is_at_a_commit(path):
+        path = (
+            in_time(partial(_at_a_commit, request), request.seconds, _lock_of(request.filesystem))
+            if request.version
+            else None
+        ) or path
+        if path != request.path:
+            request.check(RemoteVersion.of(request._replace(path=path).call("info")))
+        elif request.version:
+            return _of_any_store(request, cache_type="none")  # or it would fetch 5 MB for each range
+    filesystem = request.filesystem
+    url = hub_files.url_at_a_commit(filesystem, path) or call(filesystem, request.seconds, "url", path)
+    file = hub_files.HubFile(url, filesystem.token)
+    file = request.known.setdefault(("hub file", url), file) if request.span else file
+    return bytes(in_time(partial(file.read, request.span and _range(request.span), request.seconds), request.seconds))
 
 
 def _at_a_commit(request: Request) -> str | None:
     """The file's path at the commit that this process first saw. None for a bucket, or a mirror without commits."""
-    place = request.call("resolve_path")
+    place = request.filesystem.resolve_path(request.path)
     if not hasattr(place, "revision"):
         return None
-    if _COMMIT.fullmatch(place.revision):
-        return request.path
     key = ("commit", place.repo_type, place.repo_id, place.revision)
     if key not in request.known:
         options = {"repo_type": place.repo_type, "revision": place.revision, "timeout": request.seconds}
@@ -170,9 +195,11 @@ def _at_a_commit(request: Request) -> str | None:
 
 
 def _awaited(request: Request, function: Callable[[], Any]) -> Any:
-    from fsspec.asyn import sync
-
-    return sync(request.filesystem.loop, function, timeout=request.seconds)
+    future = asyncio.run_coroutine_threadsafe(function(), request.filesystem.loop)
+    try:
+        return result_of(future, request.seconds)
+    finally:
+        future.cancel()
 
 
 def _range(span: tuple[int, int]) -> str:

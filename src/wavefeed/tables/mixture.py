@@ -11,6 +11,7 @@ import numpy as np
 
 from wavefeed import exact
 from wavefeed.errors import Error, SettingError, one_of, real_number
+from wavefeed.limits import EPOCH_ROWS
 from wavefeed.tables.column import Numbers, Seconds
 from wavefeed.tables.selection import positions_by_code
 
@@ -22,6 +23,7 @@ AS_LARGE = "as large as the corpus"
 _TIE = 1e-12  # a quota that is within this share of itself from a half could be rounded either way
 _MOST_ULPS = 8
 _MOST_TIES = 8
+_WEIGHT = 1e30
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,11 @@ class Mixture:
             return [Quota(source.name, positions[source], rows) for source, rows in zip(sizes, counts, strict=True)]
 
         unrounded = self._unrounded(sizes, exact.dot)
+        if not sum(unrounded) <= EPOCH_ROWS:
+            raise SettingError(
+                f"an epoch of this mixture would have {sum(unrounded):.3g} rows, past the limit of {EPOCH_ROWS:,}. "
+                "Correct its weights or hours=, or give the loader steps=."
+            )
         usual = tuple(map(_rounded, unrounded))
         yield quotas(usual)
         choices = [{_rounded(rows * (1 - _TIE)), _rounded(rows * (1 + _TIE))} for rows in unrounded]
@@ -264,4 +271,6 @@ def _checked_weights(weights: Iterable[float] | Mapping[Any, float], names: list
     checked = tuple(real_number("a weight", weight, least=0) for weight in given)
     if len(checked) != len(names) or not any(checked):
         raise SettingError(f"weights must be one number for each of the {len(names)} sources, not all 0.")
+    if not all(not weight or 1 / _WEIGHT <= weight <= _WEIGHT for weight in checked):
+        raise SettingError(f"a weight must be 0, or within the limits of {1 / _WEIGHT:g} and {_WEIGHT:g}.")
     return checked

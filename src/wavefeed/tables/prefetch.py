@@ -1,11 +1,12 @@
 """Fetching some rows' remote bytes in threads, while the rows before them are worked on. Tasks never run in those."""
 
 import os
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
@@ -19,6 +20,7 @@ from wavefeed.storage.files import fetched_ahead, is_slow, open_blob
 from wavefeed.tables.file_names import is_array_name, texts_in
 from wavefeed.tables.row import Row
 from wavefeed.timing import stage
+from wavefeed.workers.abandoning import Jobs
 
 _THREADS = 32
 
@@ -39,6 +41,9 @@ class Prefetch:
         self._started: set[str] = set()
         self._blobs: dict[str, Future[Blob]] = {}
         self._warming = defaultdict[str, list[Future[None]]](list)
+        self._jobs = Jobs()
+        if self._rows:
+            weakref.finalize(self, self._jobs.abandon)
         for column in list(columns):
             self._start(column)
 
@@ -55,6 +60,7 @@ class Prefetch:
             for future in chain[Future[Any]](self._blobs.values(), *self._warming.values()):
                 future.cancel()
             self._blobs.clear()
+            self._jobs.abandon()
 
     def _blob(self, location: Location) -> Blob | None:
         self._read.add(location.column)
@@ -79,13 +85,13 @@ class Prefetch:
         location = clip.location
         if not is_slow(location):
             return
-        submit = _threads(os.getpid()).submit
+        submit = partial(self._jobs.submit, _threads(os.getpid()))
         address = parse(location)
         in_part = clip.start is not None or (address.start is not None and address.size is None)
         if location not in self._blobs:
-            self._blobs[location] = submit(open_blob, location, whole=not in_part)
+            self._blobs[location] = submit(partial(open_blob, location, whole=not in_part))
         if in_part and not address.cell:
-            self._warming[location].append(submit(_warm, self._blobs[location].result, clip))
+            self._warming[location].append(submit(partial(_warm, self._blobs[location].result, clip)))
 
 
 def _files_in(row: Row, column: str) -> list[Clip]:

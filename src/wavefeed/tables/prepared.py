@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from wavefeed.errors import SettingError, warn
+from wavefeed.errors import SettingError, log_note
 from wavefeed.manifests.roles import role_of
 from wavefeed.tables.column import ABSENT, Numbers
 from wavefeed.tables.field import Facts, Field
@@ -58,7 +58,7 @@ def outdated(table: Table, columns: Collection[str], fix: str = _USUAL_FIX) -> T
     """Return `table` with these prepared columns emptied, because they were not made from its rows' audio."""
     if not columns:
         return table
-    warn(
+    log_note(
         f"{table.origin.name}: the rows' audio has changed, so the prepared {', '.join(map(repr, columns))} can no "
         f"longer be used. {fix}"
     )

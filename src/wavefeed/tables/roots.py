@@ -3,13 +3,14 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.errors import Error
-from wavefeed.storage.access import Access, Location
+from wavefeed.storage.access import Access, Location, withheld_url
 from wavefeed.storage.addresses import (
     from_windows,
     is_command,
@@ -41,6 +42,9 @@ class Root(Column):
 
     def at(self, number: int) -> "Root":
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Root, (withheld_url(self.folder), self.access)
 
     def __fspath__(self) -> str:
         return self.folder

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from wavefeed.audio.clip import Clip
 from wavefeed.audio.load import WHOLE_FILE, Channel, Span, probe_seconds
 from wavefeed.audio.samples import Samples
-from wavefeed.errors import ColumnError, Error
+from wavefeed.errors import ColumnError, Error, fit_to_show
 from wavefeed.exact import sum_in_turn
 from wavefeed.faults import Fault, Place, fault_of, naming
 from wavefeed.index.schema import SCHEMA
@@ -190,7 +190,7 @@ class Row(Mapping[str, Any]):
         return len(self.table.listed)
 
     def __repr__(self) -> str:
-        return f"<Row {self.place}>"
+        return fit_to_show(f"<Row {self.place}>")
 
     def _repr_html_(self) -> str:
         return notebook.row_page(self.cells(), lambda: self.clips)

@@ -1,6 +1,6 @@
 """A table: a size, an origin, and fields by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from wavefeed.manifests.chunk import GROUP
 from wavefeed.manifests.roles import original_name
 from wavefeed.storage.access import Access
 from wavefeed.storage.cache import key_of
+from wavefeed.storage.readers import EVERYONE, Readers, readers_of, team_at
 from wavefeed.tables.column import ABSENT, Column, Numbers
 from wavefeed.tables.field import ROOT, Facts, Field, Visibility, hidden
 from wavefeed.tables.measure import Measure
@@ -37,6 +38,8 @@ class Origin:
     summary: Summary = field(default_factory=Summary)
     files: tuple[Path, ...] = ()
     """The local files that it was read from."""
+    needs_keys: bool = False
+    """Whether it or its audio lies in a store that may be closed to others."""
     roots_by_source: Mapping[str, Root] = field(default_factory=dict)
     end: str | None = None
     """The column that says where a segment ends, or would if it were added."""
@@ -46,6 +49,10 @@ class Origin:
     """Equal for the tables that one call of `open` gave."""
     engine: str = "local"
     """Where its rows are probed, measured and checked."""
+
+    def readers_at(self, copy: Path) -> Readers:
+        """Return who may read a file at this path that is made from its rows."""
+        return readers_of(self.files, copy) & (team_at(copy) if self.needs_keys else EVERYONE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +147,14 @@ class Table:
     def groups(self, numbers: Numbers) -> Numbers:
         """Return each of these rows' group in its shard, or -1 for a row that is in none."""
         return self.column(GROUP).numbers(numbers, np.int64, -1) if GROUP in self.fields else np.full(len(numbers), -1)
+
+    def with_sources_of(self, others: "Collection[Table]") -> "Table":
+        """Return the table as one that also holds values of these, so that their readers limit its own."""
+        origins = [self.origin, *(table.origin for table in others)]
+        files = (*(file for origin in origins for file in origin.files[:2]), *self.origin.files[2:])
+        return self.with_origin(
+            files=tuple(dict.fromkeys(files)), needs_keys=any(origin.needs_keys for origin in origins)
+        )
 
     def cache_path(self, suffix: str, *key: object) -> Path:
         """Return the path for a derived file. It begins with the index's name, so that the two are removed together."""

@@ -5,7 +5,8 @@ import hashlib
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import and_
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
@@ -19,9 +20,12 @@ from wavefeed.hints import nearest
 from wavefeed.index.column_file import write_columns
 from wavefeed.index.values import flags_in, in_positions, numbers_in, of_one_type
 from wavefeed.storage.cache import is_another_users, key_of, made_once
+from wavefeed.storage.readers import Readers, readers_of
+from wavefeed.storage.seals import is_sound
 from wavefeed.tables.column import BLOCK_ROWS, ArrowFile, Column, Flags, Numbers, Seconds
 from wavefeed.tables.mapper import Mapper
 from wavefeed.tables.mixture import Mixture, Quota
+from wavefeed.tables.probed_files import note_sizes
 from wavefeed.tables.row import Row, blame
 from wavefeed.tables.selection import Run, Selection, Slots
 from wavefeed.tables.table import Table
@@ -323,7 +327,14 @@ class View:
         for part in () if all(table.durations.all_stated for table in self.tables) else self.parts():
             mapper = Mapper(Row.probe_duration, View([part.table]).numbered, keep_faults, threads=True)
             find = partial(mapper.spread, label="Probing durations", engine=self.engine)
-            if found := part.table.durations.fill(part.numbers, find):
+            durations = part.table.durations
+            unknown = (
+                part.numbers[:0] if durations.all_stated else part.numbers[np.isnan(durations.known()[part.numbers])]
+            )
+            found = durations.fill(part.numbers, find)
+            if len(unknown) > len(found) and part.table.origin.access.edition == durations.file.stem:
+                note_sizes(part.table, unknown)
+            if found:
                 is_bad = np.isin(part.numbers, list(found))
                 pairs = zip(self.numbers()[part.positions][is_bad].tolist(), part.numbers[is_bad].tolist(), strict=True)
                 faults |= {in_view: found[in_table] for in_view, in_table in pairs}
@@ -395,7 +406,14 @@ class View:
         path = self.cache_path(suffix, columns, *key)
         if is_another_users(path):
             path = path.with_stem(f"{path.stem}-{os.getuid()}")
-        return made_once(path, write, private=private)
+        if is_sound(path):
+            return path
+        readers = (readers_of(table.origin.files, path.parent) for table in self.tables)
+        return made_once(path, write, private=private, readers=reduce(and_, readers))
+
+    def readers_at(self, copy: Path) -> Readers:
+        """Return who may read a file or a folder at this path that is made from these rows."""
+        return reduce(and_, (table.origin.readers_at(copy) for table in self.tables))
 
     def cached_columns(
         self,

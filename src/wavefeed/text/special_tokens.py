@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from wavefeed.errors import Error, SettingError, warn
+from wavefeed.errors import Error, SettingError, log_note
 from wavefeed.text.control_tokens import is_named_as_control, tokens_in_use
 from wavefeed.text.marks import BREAK
 
@@ -12,6 +12,9 @@ AllowedSpecial = Collection[str] | str
 """The control tokens that a row's text may spell, or "all"."""
 Reserved = Collection[str | int]
 """The templates and the token ids from which a task builds its sequences."""
+
+_logged: set[str] = set()
+"""The tokens that this process has logged as spelt in a text."""
 
 
 class SpecialTokens:
@@ -51,8 +54,9 @@ class SpecialTokens:
         """`text` with `BREAK` inside each barred token."""
         for place, token in reversed(self.spelt_in(text)):
             text = text[: place + 1] + BREAK + text[place + 1 :]
-            if token not in self._in_use:
-                warn(
+            if token not in self._in_use and token not in _logged:
+                _logged.add(token)
+                log_note(
                     f"A row's text spells {token!r}, which has the name of a control token and is encoded as plain "
                     f"text. If it stands for the token, pass allowed_special=[{token!r}] to the task."
                 )

@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from wavefeed.errors import SettingError, real_number
+from wavefeed.limits import CHUNKS_A_ROW
 from wavefeed.manifests.annotations.segment import SEGMENTS, UNANNOTATED, Segment, within
 from wavefeed.tables.column import Numbers, Seconds
 from wavefeed.tables.table import Table
@@ -77,6 +78,11 @@ class Chunking:
     def piece(self, rows: View, listing: View, segments: SegmentFile | None, rate_order: list[str]) -> Piece:
         """Return the chunks of some rows of one table. Those that are `listing` have `segments`."""
         parent = rows.table
+        if (longest := rows.durations().max(initial=0)) > CHUNKS_A_ROW * (self.seconds if self.random else self.hop):
+            raise SettingError(
+                f"{rows.name}: a row of {longest:g} s would give more than {CHUNKS_A_ROW:,} chunks, the limit. "
+                "Correct its duration, or make the chunks or their hop longer."
+            )
 
         def found(dropped: Counts) -> Iterator[Found]:
             bounds = np.full((2, parent.size if segments else 0), -1)

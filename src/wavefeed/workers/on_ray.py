@@ -11,6 +11,7 @@ from typing import Any
 import cloudpickle
 
 from wavefeed.errors import Error, SettingError
+from wavefeed.workers.sending import to_workers
 from wavefeed.workers.threads import OneThread
 
 ENGINES = ("local", "ray")
@@ -38,10 +39,12 @@ def map_on_ray(
             raise SettingError("device='cuda', but the Ray cluster has no GPU.")
         # Without max_calls=0, Ray would start a new process, and so load the model again, for each job on a GPU.
         task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES, max_calls=0)(_run)
-        stored_function = ray.put(cloudpickle.dumps(function))
+        with to_workers():
+            stored_function = ray.put(cloudpickle.dumps(function))
         submit = partial(task.remote, uuid.uuid4().hex, [stored_function])  # in a list, so that Ray does not fetch it
         for job in jobs:
-            pending.append(submit(job))
+            with to_workers():
+                pending.append(submit(job))
             while len(pending) >= (at_once or 2 * max(1, ray.cluster_resources().get("CPU", 1))):
                 yield _unwrapped(ray.get(pending.popleft()))
         while pending:

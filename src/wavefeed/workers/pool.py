@@ -13,6 +13,7 @@ import cloudpickle
 
 from wavefeed.errors import SettingError
 from wavefeed.workers.activity import activity_of
+from wavefeed.workers.sending import to_workers
 from wavefeed.workers.threads import OneThread
 from wavefeed.workers.ticket import Ticket, Tickets
 from wavefeed.workers.worker import JOBS_A_WORKER, UnwantedJobError, Worker, WorkerError
@@ -176,9 +177,10 @@ def _pickled_for_each(
     function: Callable[[Job], Result], workers: int, for_worker: Callable[[int], Callable[[Job], Result]] | None
 ) -> list[bytes]:
     """The pickle of each worker's function. One that they share is pickled once, and not at all without workers."""
-    if for_worker:
-        return [cloudpickle.dumps(for_worker(number)) for number in range(workers)]
-    return [cloudpickle.dumps(function)] * workers if workers else []
+    with to_workers():
+        if for_worker:
+            return [cloudpickle.dumps(for_worker(number)) for number in range(workers)]
+        return [cloudpickle.dumps(function)] * workers if workers else []
 
 
 def _want(tickets: Iterable[Ticket]) -> None:

@@ -7,10 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar, cast
 
 from threadpoolctl import ThreadpoolController
+
+from wavefeed.workers.abandoning import Jobs
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
@@ -43,13 +45,15 @@ def in_threads(function: Callable[[_Job], _Result], jobs: Sequence[_Job], thread
         yield from map(function, jobs)
         return
     pool = ThreadPoolExecutor(threads)
+    started = Jobs()
     pending: deque[Future[_Result]] = deque()
     try:
         for job in jobs:
-            pending.append(pool.submit(function, job))
+            pending.append(started.submit(pool, partial(function, job)))
             if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
+        started.abandon()
         pool.shutdown(wait=False, cancel_futures=True)

@@ -5,6 +5,8 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any
 
+from wavefeed.workers.sending import to_workers
+
 
 class Ticket(Future[Any]):
     """A job, and the future of its result."""
@@ -12,7 +14,8 @@ class Ticket(Future[Any]):
     def __init__(self, job: Any, *, wanted: bool = True) -> None:
         super().__init__()
         self.job = job
-        self.pickled_job = pickle.dumps(job)
+        with to_workers():
+            self.pickled_job = pickle.dumps(job)
         self.wanted = wanted
         """False while nobody means to ask for the result: the job was sent on a guess, or has been abandoned."""
 

@@ -27,6 +27,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from wavefeed.errors import SettingError
+from wavefeed.workers.sending import to_workers
 
 _SMALL_BYTES = 1 << 14  # smaller buffers stay in the pickle
 _ALIGNMENT = 64
@@ -81,7 +82,8 @@ class Writer:
             return small
 
         stream = io.BytesIO()
-        _Pickler(stream, protocol=5, buffer_callback=keep_in_pickle).dump(result)
+        with to_workers():
+            _Pickler(stream, protocol=5, buffer_callback=keep_in_pickle).dump(result)
         return [*spans, self._placed(stream.getbuffer())]
 
     def _refuse_kept_arrays(self) -> None:

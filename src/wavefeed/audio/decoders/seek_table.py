@@ -139,7 +139,7 @@ def _table_or_fault(blob: Blob, make: Callable[[Blob], SeekTable]) -> SeekTable:
 
 def _from_disk(key: str, make: Callable[[], SeekTable]) -> SeekTable:
     """The table in the cache, which one process makes while the others wait."""
-    cache = BoundedCache("seek", limits.SEEK_TABLE_BYTES)
+    cache = BoundedCache("seek", limits.SEEK_TABLE_BYTES, private=False)
     with suppress(Unwritable):  # reading audio needs no cache
         return _decoded(cache.checked(key, lambda: _encoded(make())))
     return make()

@@ -15,7 +15,7 @@ from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.recipes.entry import Entry, Step, located
 from wavefeed.corpus.recipes.nodes import Node, unknown_key
 from wavefeed.corpus.recipes.ours import constant_columns
-from wavefeed.errors import warn
+from wavefeed.errors import log_note
 from wavefeed.storage.addresses import protocol_of
 
 PATH_KEYS = ("input_cfg", "manifest_filepath", "cuts_path", "shar_path")
@@ -66,7 +66,7 @@ class Reader:
             if get_close_matches(key, used, cutoff=0.9):
                 raise given[key].error(unknown_key(key, used))
         if unused:
-            warn(f"{node.file}: only the data is read. Give the loader and the task the rest: {', '.join(unused)}.")
+            log_note(f"{node.file}: only the data is read. Give the loader and the task the rest: {', '.join(unused)}.")
         entry = self._entry(node, given, {})
         if limits := {
             ours: given[key].number() for key, ours in _LIMITS.items() if key in given and not _is_infinite(given[key])

@@ -9,11 +9,13 @@ from typing import Any, Self
 import yaml
 
 from wavefeed.errors import SettingError
+from wavefeed.manifests.plain_yaml import refuse_vast
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][\d_]*)")
 _FRACTION = re.compile(r"[-+]?((0|[1-9]\d*)\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DEEPEST = 40
+_LONGEST_NUMBER = 100
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,13 @@ class Node:
     @classmethod
     def parsed(cls, file: str, text: str) -> Self:
         try:
-            node = yaml.compose(text, yaml.BaseLoader)
+            refuse_vast(text)
+            node = yaml.compose(text, yaml.CBaseLoader)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
-            raise SettingError(f"{file}:{mark.line + 1}: this is not YAML: {error.problem or error.context}.") from None
+            raise SettingError(
+                f"{file}:{mark.line + 1}: this YAML cannot be read: {error.problem or error.context}."
+            ) from None
         except (yaml.YAMLError, RecursionError) as error:
             raise SettingError(f"{file}: this is not YAML: {error}") from None
         if node is None:
@@ -99,6 +104,8 @@ class Node:
             return None if self.is_null else text
         if text.lower() in ("true", "false"):
             return text.lower() == "true"
+        if len(text) > _LONGEST_NUMBER:
+            return text
         if _INTEGER.fullmatch(text):
             return int(text.replace("_", ""))
         return float(text) if _FRACTION.fullmatch(text) and not text.lstrip("+-").isdecimal() else text

@@ -5,7 +5,8 @@ import re
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from wavefeed.manifests.annotations.segment import OPEN_END, Segment, segment
+from wavefeed.limits import CUE_CHARACTERS
+from wavefeed.manifests.annotations.segment import OPEN_END, BadLine, Segment, segment
 
 _MARKUP = re.compile(
     r"<rt>[^<]*|</?(?:[cibusv]|lang|ruby|rt|font|span)(?:[.\s][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}|\{/?[ibu]\}|\{y:\w+\}"
@@ -15,7 +16,7 @@ _MARKUP = re.compile(
 _LINE_BREAK = re.compile(r"\n|<br\s*/?>|\\N")
 _HIGHLIGHT = re.compile(r"<(u|b|font)(?:\s[^<>]*)?>.*?</\1>|\{\\1c&[^{}]*\}.*?\{\\r\}", re.IGNORECASE | re.DOTALL)
 _ENTITY = re.compile(r"&(?:amp;(?=#))?(#\d{1,7}|#x[0-9a-f]{1,6}|\w{2,8});", re.IGNORECASE)
-_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s+([^<>]+)>")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*+)?\s++([^<>]++)>")
 _TURN_MARK = re.compile(r"(?:^|(?<= ))>>+(?: |$)")
 _TOOL_LABEL = re.compile(r"(?i:\[\[([^][]+)\]\]|\[([^][]+)\]:|[(\[](speaker[ _]?[\w?]+)[)\]]|(speaker[ _]?\d+):)\s*")
 _NAME_LABEL = re.compile(r"([^\W\d][\w.'-]*(?: [\w.'-]+){0,3}): (?=\S)")
@@ -66,6 +67,8 @@ def _without_markup(text: str) -> str:
 
 def _plain(cue: Cue) -> Cue:
     written = "\n".join(cue.lines)
+    if len(written) > CUE_CHARACTERS:
+        raise BadLine(1, f"the cue at {cue.start:g} s is past the limit of {CUE_CHARACTERS:,} characters. Split it.")
     voices = {html.unescape(name).strip() for name in _VOICE.findall(written)}
     lines = list(filter(None, map(_without_markup, _LINE_BREAK.split(written))))
     lit = _HIGHLIGHT.search(written)

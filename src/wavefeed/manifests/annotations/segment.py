@@ -57,11 +57,11 @@ def times_of(item: Segment) -> tuple[float, float | None] | None:
     """An item's start and end under any of their names, or None if it has no such numbers."""
     start = _first(item, "start")
     end = _first(item, "end")
-    if not _is_number(start):
+    if not is_number(start):
         return None
-    if _is_number(end):
+    if is_number(end):
         return start, end
-    if end is None and _is_number(item.get("duration")):
+    if end is None and is_number(item.get("duration")):
         return start, round(start + item["duration"], DIGITS)
     return (start, None) if end is None and "end" in item else None
 
@@ -131,5 +131,6 @@ def _first(item: Segment, key: str) -> Any:
     return next((item[name] for name in KEYS[key] if item.get(name) is not None), None)
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+def is_number(value: Any) -> bool:
+    """Return whether a value is a number that a float can hold."""
+    return isinstance(value, float) or (type(value) is int and value.bit_length() < 64)

@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Callable
 
+from wavefeed.limits import CUE_CHARACTERS
 from wavefeed.manifests.annotations.cues import Cue, spoken
 from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, BadLine, Timelines
 
 _TIME = r"((?:\d{1,6}:)?[0-5]?\d:[0-5]?\d(?:[,.]\d+)?)"
 _TIMES = re.compile(rf"{_TIME}\s*-->\s*{_TIME}(?:\s.*)?")  # settings or coordinates may follow
-_MEANT_AS_TIMES = re.compile(r"-?\d+:\d+.*-->|\d+:\d\d:\d\d[,.]\d+\W+\d+:\d")
+_MEANT_AS_TIMES = re.compile(r"-?\d++:\d.*-->|\d++:\d\d:\d\d[,.]\d++\W++\d++:\d")
 _SBV_TIMES = re.compile(r"^(\d+:\d\d:\d\d\.\d+),(\d+:\d\d:\d\d\.\d+) *$", re.MULTILINE)
 _NO_CUE = re.compile(r"NOTE(\s.*)?|STYLE|REGION")
 _BEGINNINGS = {
@@ -25,6 +26,14 @@ def format_by_content(text: str) -> str | None:
     return next((format for format, beginning in _BEGINNINGS.items() if beginning.match(text)), None)
 
 
+def short_lines(text: str) -> list[str]:
+    """Return the lines without the space around them, unless one is past the limit."""
+    lines = [line.strip() for line in text.split("\n")]
+    for number in (number for number, line in enumerate(lines, 1) if len(line) > CUE_CHARACTERS):
+        raise BadLine(number, f"this line is past the limit of {CUE_CHARACTERS:,} characters. Split it, or remove it.")
+    return lines
+
+
 def clock_seconds(time: str) -> float:
     """Return the seconds of a time such as 1:02:03,5, 02:03.5 or 3.5."""
     parts = reversed(time.replace(",", ".").split(":"))
@@ -33,7 +42,7 @@ def clock_seconds(time: str) -> float:
 
 def read_srt(text: str) -> Timelines:
     """Cues are found by their times, so a missing or a stray blank line does no harm."""
-    lines = [line.strip() for line in text.split("\n")]
+    lines = short_lines(text)
     cues: list[Cue] = []
     for number, line in enumerate(lines, 1):
         after_blank = number == 1 or not lines[number - 2]
@@ -54,7 +63,7 @@ def read_srt(text: str) -> Timelines:
 
 
 def read_vtt(text: str) -> Timelines:
-    lines = [line.strip() for line in text.split("\n")]
+    lines = short_lines(text)
     first = next((number for number, line in enumerate(lines, 1) if line), 1)
     if not lines[first - 1].startswith("WEBVTT"):
         raise BadLine(first, "a WebVTT file begins with WEBVTT. Add that line, or name the file .srt if it is one.")
@@ -106,7 +115,7 @@ def read_json3(text: str) -> Timelines:
             if (words := "".join(part["utf8"] for part in event.get("segs", ()))).strip():
                 start = event["tStartMs"]
                 cues.append(Cue(start / 1000, (start + event.get("dDurationMs", 0)) / 1000, [words]))
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         raise BadLine(1, "this is not YouTube's JSON3, with a list of `events`. Download it again.") from None
     return {SEGMENTS: spoken(cues)}
 

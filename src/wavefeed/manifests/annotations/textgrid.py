@@ -9,8 +9,8 @@ from wavefeed.manifests.annotations.tiers import timelines_of
 
 _TOKEN = re.compile(
     r'(?P<text>"(?:[^"]|"")*+"(?=\s|\Z))'
-    r"|(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?=\s|\Z))"
-    r"|(?P<name>![^\n]*|\[ *\d* *\] *:?|[A-Za-z]+\??:?|<exists>|=)"  # also a comment, and an index
+    r"|(?P<number>[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?(?=\s|\Z))"
+    r"|(?P<name>![^\n]*|\[ *+\d*+ *+\] *:?|[A-Za-z]+\??:?|<exists>|=)"  # also a comment, and an index
     r"|(?P<other>\S+)"
 )
 _POINTS = "points"

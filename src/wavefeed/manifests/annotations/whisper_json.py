@@ -3,7 +3,7 @@
 from typing import Any
 
 from wavefeed.manifests.annotations.cues import Cue, spoken
-from wavefeed.manifests.annotations.segment import SEGMENTS, Segment, is_timed, segment
+from wavefeed.manifests.annotations.segment import SEGMENTS, Segment, is_number, is_timed, segment
 
 OF_WHISPER_CPP = "transcription"
 
@@ -23,7 +23,7 @@ def segments_in_json(value: Any) -> list[Segment] | None:
 
 def _has_offsets(item: Any) -> bool:
     offsets = item.get("offsets") if isinstance(item, dict) else None
-    return isinstance(offsets, dict) and all(isinstance(offsets.get(key), int) for key in ("from", "to"))
+    return isinstance(offsets, dict) and all(is_number(offsets.get(key)) for key in ("from", "to"))
 
 
 def _seconds_of(item: dict[str, Any]) -> tuple[float, float]:

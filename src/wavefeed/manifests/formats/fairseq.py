@@ -12,7 +12,7 @@ from wavefeed.manifests.manifest import Manifest, found_once
 from wavefeed.storage.paths import AnyPath
 
 _LABELS = ("wrd", "txt", "ltr", "phn", "km", "bpe")
-_ROW = re.compile(r'"?([^\t]+?)"?\t"?(\d+)"?')  # a path, a tab and a count, each perhaps in quotes
+_ROW = re.compile(r'"?([^\t]+?)"?\t"?(\d{1,18})"?')  # a path, a tab and a count, each perhaps in quotes
 _Line = tuple[int, str]
 
 

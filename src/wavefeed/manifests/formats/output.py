@@ -78,8 +78,13 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         if in_shards:
             chunk = replace(chunk, columns=chunk.columns | {GROUP: [next(groups) for _ in chunk.lines]})
         yield chunk
-    if count + manifest.skipped != state["rows"]:
-        manifest.notes.append(f"{rows} was written with {state['rows']:,} rows, and now has {count:,}.")
+    if (lost := state["rows"] - count - manifest.skipped) > 0:
+        if not manifest.skip:
+            raise Error(
+                f"{rows} was written with {state['rows']:,} rows, and now has {count:,}. Copy it again, or run the "
+                "same job again. If lines were removed on purpose, pass on_error='skip'."
+            )
+        manifest.leave_out("rows that it was written with", [f"line {count + 1}"], lost)
     if failed := state["failed"]:
         manifest.failed_rows = f"Rows that failed, and are left out: {failed:,}. See {rows.with_name(FAILED)}."
 

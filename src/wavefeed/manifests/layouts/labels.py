@@ -11,6 +11,7 @@ from wavefeed.manifests.annotations.files import format_of, records_in
 from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, BadLine, segment
 from wavefeed.manifests.formats import delimited, json_document, jsonl, parquet
 from wavefeed.manifests.manifest import Manifest
+from wavefeed.manifests.plain_yaml import plain_yaml
 from wavefeed.manifests.readers.sidecars import BadSidecar, columns_from
 from wavefeed.manifests.roles import role_of, with_original_names
 from wavefeed.storage.paths import AnyPath, address_of, content_of
@@ -95,7 +96,7 @@ def must_c_segments(manifest: Manifest, file: AnyPath) -> Labels:
     import yaml
 
     try:
-        items = yaml.load("".join(passage for _, passage in manifest.passages(file)), yaml.CBaseLoader)
+        items = plain_yaml("".join(passage for _, passage in manifest.passages(file)))
         times = [(float(item["offset"]), float(item["duration"]), item["wav"]) for item in items]
     except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
         raise Error(f"{file}: each item needs a wav, an offset and a duration ({error}). Copy it again.") from None

@@ -64,7 +64,10 @@ def _take_timed(manifest: Manifest, values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fields_of_json(manifest: Manifest, value: Any) -> dict[str, Any]:
-    segments = segments_in_json(value)
+    try:
+        segments = segments_in_json(value)
+    except BadLine as bad:
+        raise BadSidecar(f"in its .json, {bad.cause}") from None
     fields = dict(value) if isinstance(value, dict) else {"json": value} if segments is None else {}
     if segments is not None and isinstance(fields.get(OF_WHISPER_CPP), list):
         del fields[OF_WHISPER_CPP]

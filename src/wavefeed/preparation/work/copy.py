@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from wavefeed.audio.clip import Clip
 from wavefeed.audio.encode import CODECS, encoded, suffix_of
-from wavefeed.audio.load import Channel
+from wavefeed.audio.load import ALL_CHANNELS, Channel
 from wavefeed.columns.same_audio import COPIED_FROM, COPIED_START, file_digest
 from wavefeed.errors import one_of, whole_number
 from wavefeed.export.standalone import Store, absolute, copied, json_line
@@ -24,6 +24,7 @@ from wavefeed.tables.side_files import Content, SideFiles, paths_in
 from wavefeed.timeline.neighbours import NEIGHBOUR_COLUMNS, REGION
 
 HEAD_BYTES = 64
+MONO = "mono"
 _ROUNDING_SECONDS = 0.01
 
 
@@ -34,14 +35,15 @@ class Copy(Work):
     in_order = True
     _usual_codec = "flac"
 
-    def __init__(self, side_files: SideFiles, rate: int | None, codec: str | None, channel: Channel = None) -> None:
+    def __init__(self, side_files: SideFiles, rate: int | None, codec: str | None, channel: str | None = None) -> None:
         if codec is not None:
             one_of("codec", codec, CODECS)
         self._side_files = side_files
         self._rate = None if rate is None else whole_number("rate", rate, least=1)
         self._codec = codec
         self._channel = channel
-        self.settings = {"to": None, "rate": self._rate, "codec": codec} | channel_setting(channel)
+        self.settings = {"to": None, "rate": self._rate, "codec": codec}
+        self.settings |= channel_setting("all" if channel == ALL_CHANNELS else None)
 
     def __call__(self, row: Row, store: Store) -> Result:
         result = Result({}, [])
@@ -108,8 +110,9 @@ class Copy(Work):
 
     def _clip(self, store: Store, prefix: str, clip: Clip) -> Values:
         """Store a clip, and give its `audio`, `duration`, `start` and `channel` from then on."""
-        channel = clip.channel if self._channel else None  # among all channels, a row still picks its own
-        with_channels = clip.in_all_channels() if self._channel else clip
+        keeps_all = self._channel == ALL_CHANNELS or (self._channel is None and clip.channel is None)
+        channel = clip.channel if keeps_all else None  # among all channels, a row still picks its own
+        with_channels = clip.in_all_channels() if self._channel == ALL_CHANNELS else clip
         if not (self._rate or self._codec or is_command(clip.location)) and is_whole_file(with_channels):
             with open_blob(clip.location, whole=True) as blob:
                 suffix = None if blob.open_ended else suffix_of(blob.read(0, HEAD_BYTES))
@@ -118,7 +121,8 @@ class Copy(Work):
                     copy = store(prefix + suffix, blob.read(0, blob.size))
                     duration = clip.stated_duration or seconds
                     return {"audio": copy, "duration": duration, "start": clip.start, "channel": channel}
-        samples, rate = clip.decoded(self._rate, self._channel)
+        decoded: Channel = "all" if keeps_all else None
+        samples, rate = clip.decoded(self._rate, decoded)
         codec = self._codec or self._usual_codec
         data = encoded(samples, rate, codec, exact=not (self._rate or self._codec or self.in_files))
         seconds = samples.shape[-1] / rate

@@ -11,7 +11,7 @@ from wavefeed.audio.load import probe_seconds
 from wavefeed.errors import SettingError, one_of
 from wavefeed.export.standalone import Store
 from wavefeed.preparation.toolkits import TOOLKITS
-from wavefeed.preparation.work.copy import HEAD_BYTES, Copy, is_whole_file
+from wavefeed.preparation.work.copy import HEAD_BYTES, MONO, Copy, is_whole_file
 from wavefeed.preparation.work.work import RECORDING, Result, Values
 from wavefeed.storage.addresses import is_command, protocol_of
 from wavefeed.storage.destination import Destination
@@ -32,7 +32,7 @@ class Export(Copy):
 
     def __init__(self, side_files: SideFiles, to: str, rate: int | None, codec: str | None) -> None:
         one_of("to", to, TOOLKITS)
-        super().__init__(side_files, rate, codec)
+        super().__init__(side_files, rate, codec, MONO)
         if to == "kaldi" and codec not in (None, "wav", "flac"):
             raise SettingError(f"Kaldi does not read {codec}. Choose wav or flac.")
         self._to = to

@@ -32,6 +32,7 @@ class Function(Work):
         self._dtype = dtype
         found = fingerprint(function) if version is None else Fingerprint(str(version), None)
         self._version = found.digits
+        self.reads_other_files = version is None
         self.unhashable = found.unseen
         self.settings = {"version": self._version, "column": self._column, "dtype": dtype}
 

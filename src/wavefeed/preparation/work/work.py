@@ -44,6 +44,8 @@ class Work(ABC):
     """Whether shard n must hold the n-th range of rows. Otherwise a result serves any row that has its inputs."""
     in_files = False
     """Whether it stores single files, and no shards."""
+    reads_other_files = False
+    """Whether its results may depend on files that no row names."""
     outputs: tuple[str, ...] = ()
     """The files that `finish` may write."""
 
