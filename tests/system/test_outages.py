@@ -25,7 +25,7 @@ class Clock:
     def __init__(self):
         self.pauses = []
 
-    def sleep(self, seconds):
+    def pause(self, seconds):
         self.pauses.append(seconds)
 
     def monotonic(self):
@@ -38,6 +38,7 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     monkeypatch.setattr(outages, "time", clock := Clock())
+    monkeypatch.setattr(outages, "abandoning", clock)
     monkeypatch.setattr(outages.Attempts, "_last_logged", 0)
     return clock
 

@@ -39,8 +39,9 @@ def batches(corpus, workers=0):
 
 @pytest.mark.parametrize("name", ["train.jsonl", "tar/*.tar", "tar", "parquet/{0..2}.parquet", "", "1?.wav"])
 def test_the_same_batches_as_from_disk(store, proxy, name):
-    remote = wf.open(f"s3://corpus/data/{name}", storage_options=servers.s3_options(proxy.port))
-    assert_same_batches(batches(remote), batches(wf.open(store[0] / name)))
+    columns = {"text": None} if name.endswith(".wav") else None
+    remote = wf.open(f"s3://corpus/data/{name}", storage_options=servers.s3_options(proxy.port), columns=columns)
+    assert_same_batches(batches(remote), batches(wf.open(store[0] / name, columns=columns)))
 
 
 @pytest.mark.parametrize(("name", "workers"), [("train.jsonl", 2), ("tar/*.tar", 0), ("parquet/*.parquet", 0)])

@@ -92,16 +92,16 @@ def test_evaluation_hears_each_row_once_without_augmentation(manifest, tmp_path,
 
 
 def ctc_model():
-    torch.manual_seed(0)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     drops = "hidden_dropout activation_dropout attention_dropout final_dropout layerdrop mask_time_prob"
     config = transformers.Wav2Vec2Config(conv_dim=[4] * 7, **sizes, **dict.fromkeys(drops.split(), 0.0))
+    torch.manual_seed(0)
     return transformers.Wav2Vec2ForCTC(config)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 5])
 def test_a_summed_ctc_loss_gives_the_step_of_one_batch(manifest, tmp_path, rows):
-    corpus, task = wf.open(manifest)[5:10].with_columns(text="3 4", start=0.0, duration=0.25), wf.tasks.CTC(Numbers())
+    corpus, task = wf.open(manifest)[5:10].with_columns(text="3 4", start=0.0, duration=0.2), wf.tasks.CTC(Numbers())
     plain = ctc_model()
     loss = plain(**only_batch(corpus, task, workers=0)).loss
     loss.backward()

@@ -111,13 +111,14 @@ def test_a_program_that_breaks_out_ends_quietly(tmp_path, manifest):
 
 
 def test_breaking_out_keeps_workers_until_close_or_collection(manifest, started):
+    with wf.Loader(wf.open(manifest), Draws(), batch_rows=2, workers=0) as alone:
+        expected = list(alone)
     gc.collect()
     files, threads = psutil.Process().num_fds(), set(threading.enumerate())
     loader = wf.Loader(wf.open(manifest), Draws(), batch_rows=2, workers=2)
     first = next(iter(loader))
     workers = started()
-    expected = list(wf.Loader(wf.open(manifest), Draws(), batch_rows=2, workers=0))
-    assert_same_batches([first, *(next(iter(loader)) for _ in range(5))], expected[:6])
+    assert_same_batches([first, *(next(iter(loader)) for _ in range(5))], [first, *expected[:5]])
     assert set(started()) == set(workers)
     running = iter(loader)
     next(running)
@@ -127,7 +128,7 @@ def test_breaking_out_keeps_workers_until_close_or_collection(manifest, started)
     assert psutil.Process().num_fds() <= files + 1  # the index
     assert set(threading.enumerate()) <= threads
 
-    assert_same_batches(list(running), expected[7:])
+    assert_same_batches(list(running), expected[6:])
     workers = started()
     del loader, running
     assert_all_end(workers)
