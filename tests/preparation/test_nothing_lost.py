@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 import web
-from helpers import make_corpus, noise, write_jsonl
+from helpers import logged, make_corpus, noise, write_jsonl
 from imitations import sound, write
 
 import wavefeed as wf
@@ -42,9 +42,11 @@ def test_a_cut_index_is_an_error_whose_fixes_work(tmp_path):
     write(out / "rows.jsonl", *(out / "rows.jsonl").read_text().splitlines()[:3])
     with pytest.raises(wf.Error, match="written with 4 rows, and now has 3"):
         wf.open(out)
-    with pytest.warns(UserWarning, match="left out: 1"):
-        assert len(wf.open(out, on_error="skip")) == 3
+    assert len(wf.open(out, on_error="skip")) == 3
     assert len(wf.pack(corpus, out, workers=0)) == 4
+    write(out / "rows.jsonl", *(out / "rows.jsonl").read_text().splitlines()[1:])
+    with logged("written with 4 rows, of which 1 are no longer there"):
+        assert len(wf.open(out)) == len(wf.pack(corpus, out, workers=0)) == 3
 
 
 def test_pack_keeps_the_channels_that_a_row_uses(tmp_path):

@@ -20,7 +20,7 @@ from wavefeed.export.standalone import columns_in_cache, for_storing, json_line,
 from wavefeed.faults import Fault
 from wavefeed.index.role_values import checksums
 from wavefeed.index.urls import is_secret, without_signatures
-from wavefeed.manifests.formats.output import FAILED, ROWS, STATE, VERSION, read_state
+from wavefeed.manifests.formats.output import FAILED, ROWS, STATE, VERSION, is_cut_short, read_state
 from wavefeed.manifests.json_values import plain
 from wavefeed.manifests.manifest import GROUP_ROWS
 from wavefeed.manifests.roles import original_name
@@ -310,6 +310,7 @@ class _Job:
             if _LEFT_OVER.fullmatch(name):
                 out.remove(name)
         counts = {"rows": done, "failed": len(faults), "digest": digest, "outputs": self._outputs(there)}
+        counts["last_id"] = self._view.row(int(np.flatnonzero(self._result_at != NO_RESULT)[-1])).id
         self._write_state(state | counts | {"finished": True, "prepared": self._facts})
 
     def _finished_rows(self) -> Iterator[Values]:
@@ -361,8 +362,10 @@ class _Job:
             return False
         if before["outputs"] != self._outputs(self._sizes) or before["digest"] != self._written(len):
             return False
-        with self._out.path(ROWS).open("rb") as file:
-            return bool(sum(line.endswith(b"\n") for line in file) >= before["rows"])
+        with self._out.path(ROWS).open("rb") as file, suppress(ValueError):
+            ((count, last_line),) = deque(enumerate(file, 1), maxlen=1)
+            return not is_cut_short(before, count, json.loads(last_line).get("id"))
+        return False
 
     def _outputs(self, there: Container[str]) -> Values:
         """Whether each of the files that the last step writes is there."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from wavefeed.errors import Error
-from wavefeed.manifests.chunk import GROUP, Chunk
+from wavefeed.manifests.chunk import GROUP, Chunk, listed
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats import jsonl
 from wavefeed.manifests.manifest import Manifest
@@ -48,6 +48,11 @@ def _finished(path: AnyPath) -> dict[str, Any]:
     return state
 
 
+def is_cut_short(state: dict[str, Any], count: int, last_id: object) -> bool:
+    """Return whether an index of so many rows has lost its end. One that still has its last row was edited."""
+    return bool(count < state["rows"] and (last_id is None or last_id != state.get("last_id")))
+
+
 def _recognises(manifest: Manifest) -> bool:
     return manifest.path.name == STATE or (manifest.path.name == ROWS and bool(manifest.beside(STATE)))
 
@@ -73,18 +78,20 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
     in_shards = state["job"] == "pack" and not state["settings"]["to"]
     groups = manifest.shard_groups()
     count = 0
+    last_id = None
     for chunk in jsonl.read(manifest, rows):
         count += len(chunk.lines)
+        last_id = next(iter(listed(chunk.columns.get("id", [])[-1:])), last_id)
         if in_shards:
             chunk = replace(chunk, columns=chunk.columns | {GROUP: [next(groups) for _ in chunk.lines]})
         yield chunk
     if (lost := state["rows"] - count - manifest.skipped) > 0:
-        if not manifest.skip:
+        if is_cut_short(state, count, last_id) and not manifest.skip:
             raise Error(
                 f"{rows} was written with {state['rows']:,} rows, and now has {count:,}. Copy it again, or run the "
                 "same job again. If lines were removed on purpose, pass on_error='skip'."
             )
-        manifest.leave_out("rows that it was written with", [f"line {count + 1}"], lost)
+        manifest.notes.append(f"{rows} was written with {state['rows']:,} rows, of which {lost:,} are no longer there.")
     if failed := state["failed"]:
         manifest.failed_rows = f"Rows that failed, and are left out: {failed:,}. See {rows.with_name(FAILED)}."
 
