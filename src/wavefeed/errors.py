@@ -131,6 +131,14 @@ def one_of(name: str, value: object, choices: Collection[str]) -> None:
         raise SettingError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
+def says_skip(on_error: str | None) -> bool | None:
+    """Check an optional `on_error`, and return whether it is "skip". None leaves the choice to the corpus."""
+    if on_error is None:
+        return None
+    one_of("on_error", on_error, ("raise", "skip"))
+    return on_error == "skip"
+
+
 def _with_text_fit_to_show(record: logging.LogRecord) -> bool:
     record.msg, record.args = fit_to_show(record.getMessage()), ()
     return True

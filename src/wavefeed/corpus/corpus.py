@@ -16,7 +16,7 @@ from wavefeed.columns.combining import balanced, concatenated
 from wavefeed.columns.join import joined
 from wavefeed.columns.split import split
 from wavefeed.columns.with_columns import with_columns
-from wavefeed.errors import SettingError, fit_to_show, one_of, real_number
+from wavefeed.errors import SettingError, fit_to_show, one_of, real_number, says_skip
 from wavefeed.export.in_memory import as_frame
 from wavefeed.export.save import save
 from wavefeed.hints import UnknownOption, with_hints
@@ -253,7 +253,7 @@ class Corpus:
             whole: Columns that are not to be cut, such as a clip of the speaker's voice.
         """
         return Corpus(
-            Cutting(filters.without_unreadable(self.view), frame_rates, whole).segments(skip=_skips(on_error))
+            Cutting(filters.without_unreadable(self.view), frame_rates, whole).segments(skip=says_skip(on_error))
         )
 
     def windows(
@@ -281,7 +281,7 @@ class Corpus:
         """
         windowing = Windowing.checked(seconds, max_gap, apart, no_speech)
         cutting = Cutting(filters.without_unreadable(self.view), frame_rates, whole)
-        return Corpus(cutting.windows(windowing, skip=_skips(on_error)))
+        return Corpus(cutting.windows(windowing, skip=says_skip(on_error)))
 
     def chunks(
         self,
@@ -380,10 +380,3 @@ def _range(unit: str, least: float | None, most: float | None) -> tuple[float, f
     if low > high:
         raise SettingError(f"min_{unit}={low:g} is more than max_{unit}={high:g}.")
     return low, high
-
-
-def _skips(on_error: str | None) -> bool | None:
-    if on_error is None:
-        return None
-    one_of("on_error", on_error, ("raise", "skip"))
-    return on_error == "skip"

@@ -113,7 +113,7 @@ def with_files_that_rows_name(table: Table, reading: Reading, *, skip: bool) -> 
 
 
 def annotated(tables: list[Table], annotations: Annotations, reading: Reading, *, skip: bool) -> list[Table]:
-    """The tables with what these files say about their rows. It warns of recordings that no row has."""
+    """Return the tables with what these files say about their rows. Recordings that no row has are logged."""
     read = _Read(annotations, tables, reading, skip)
     paths = [path for _, path in annotations.files]
     results = []

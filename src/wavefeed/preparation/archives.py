@@ -92,7 +92,7 @@ def _members(archives: list[AnyPath], tars: list[Path], stage: Path) -> dict[str
     for archive, tar in zip(archives, tars, strict=True):
         stem = archive.name.partition(".t")[0]
         *_, top, folder, _ = f"_/_/{address_of(archive).partition('?')[0]}".split("/")
-        listed, _ = members_of(Location(str(tar)), is_small=lambda name, size: False)
+        listed, _ = members_of(Location(str(tar)))
         for member in listed:
             parts = (part for part in member.name.split("/") if part.strip("."))
             members["/".join([top or "_", folder or "_", stem, *parts])] = member.location

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import Error, SettingError, log_note, one_of
+from wavefeed.errors import Error, SettingError, log_note, says_skip
 from wavefeed.export.standalone import columns_in_cache, for_storing, json_line, standing_alone
 from wavefeed.faults import Fault
 from wavefeed.index.role_values import checksums
@@ -94,10 +94,8 @@ def _audio_files(view: View) -> Iterator[Path]:
 
 def skips_rows(corpus: Corpus, on_error: str | None) -> bool:
     """Return whether a job goes on without the rows that fail."""
-    if on_error is None:
-        return all(table.origin.summary.skips for table in corpus.view.tables)
-    one_of("on_error", on_error, ("raise", "skip"))
-    return on_error == "skip"
+    skip = says_skip(on_error)
+    return all(table.origin.summary.skips for table in corpus.view.tables) if skip is None else skip
 
 
 def _is_folder(root: str, out: Destination) -> bool:

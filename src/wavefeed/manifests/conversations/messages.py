@@ -50,8 +50,6 @@ class Messages:
     def add_text(self, holder: Any, column: str, role: str) -> None:
         """Add a turn whose text is the whole of a column."""
         self._column = column
-        if not isinstance(holder[column], str):
-            raise not_messages(column)
         self.turns.append(Turn(role, self._text(holder, column, role)))
 
     def add(self, message: Any, column: str) -> None:

@@ -102,7 +102,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 
 def _members(manifest: Manifest, shard: AnyPath) -> _Members:
-    members, _ = members_of(location_of(shard, manifest.access), is_small=lambda name, size: False)
+    members, _ = members_of(location_of(shard, manifest.access))
     groups = manifest.shard_groups()
     by_name = {member.name: (member.location, next(groups)) for member in members}
     # With --force_codec, the manifest keeps the suffix that the audio had before.

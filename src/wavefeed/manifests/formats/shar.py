@@ -85,7 +85,7 @@ def _values(manifest: Manifest, shard: _Shard) -> _Values:
     values: _Values = {}
     for field, file in shard.items():
         if file.suffix == ".tar":
-            members, _ = members_of(location_of(file, manifest.access), is_small=lambda name, size: False)
+            members, _ = members_of(location_of(file, manifest.access))
             data = (own for own in members if not own.name.endswith((".json", ".nodata", ".nometa", ".llc")))
             values[field] = {member.name.rpartition(".")[0]: member.location for member in data}
         elif field != "cuts":

@@ -77,7 +77,7 @@ def _clips_in(manifest: Manifest, files: dict[str, AnyPath]) -> _Clips:
     locations = [(name, address_of(file)) for name, file in files.items() if file.suffix != ".tar"]
     if not locations:
         for file in files.values():
-            members, _ = members_of(location_of(file, manifest.access), is_small=lambda name, size: False)
+            members, _ = members_of(location_of(file, manifest.access))
             locations += ((own.name, own.location) for own in members if own.name.lower().endswith(AUDIO_SUFFIXES))
     clips: _Clips = defaultdict(list)
     for name, location in locations:

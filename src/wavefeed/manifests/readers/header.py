@@ -107,7 +107,7 @@ def without_comment_mark(manifest: Manifest, names: list[str]) -> list[str]:
 
 
 def note_titles(manifest: Manifest, header: Header) -> None:
-    """Warn that the lines above the header are left out, unless the file begins with Excel's `sep=` line."""
+    """Note that the lines above the header are left out, unless the file begins with Excel's `sep=` line."""
     if header.titles and not manifest.first_line.lower().startswith("sep="):
         manifest.notes.append(
             f"{manifest.path}: the header is line {header.line}, and the lines above it are left out."

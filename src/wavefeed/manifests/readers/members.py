@@ -34,7 +34,9 @@ def compressed_error(name: object, pattern: str) -> Error:
     )
 
 
-def members_of(shard: Location, is_small: Callable[[str, int], bool]) -> tuple[list[Member], list[str]]:
+def members_of(
+    shard: Location, is_small: Callable[[str, int], bool] = lambda name, size: False
+) -> tuple[list[Member], list[str]]:
     """Return a shard's files, with the content of those whose name and size pass `is_small`, and its links to audio."""
     with open_blob(shard) as blob:
         if blob.read(0, 8).startswith(tuple(COMPRESSIONS)):
