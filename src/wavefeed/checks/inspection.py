@@ -21,6 +21,7 @@ from wavefeed.faults import Fault, fault_in
 from wavefeed.manifests.annotations.segment import SEGMENTS, is_timed, times_of
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
 from wavefeed.storage.arrays import NAMED_ARRAYS, read_all_arrays
+from wavefeed.storage.slow_disks import disk_is_slow
 from wavefeed.tables.file_names import holds_audio
 from wavefeed.tables.mapper import Mapper
 from wavefeed.tables.prepared import CODES
@@ -72,7 +73,8 @@ def inspect(
     """Look at each row. In a deep pass, its `audio` hash is of its samples. Otherwise it is of a few of its bytes."""
     if tokenizer is not None:
         bare_encoder(tokenizer)  # a wrong tokenizer is refused here, and not in each row
-    mapper = Mapper(_Inspector(deep, side_files, tokenizer), view.unselected().numbered, threads=view.is_slow)
+    inspector = _Inspector(deep, side_files, tokenizer)
+    mapper = Mapper(inspector, view.unselected().numbered, threads=True, is_slow=None if view.is_slow else disk_is_slow)
     whole = Inspected(np.zeros(len(view), FACTS), [], {})
     for place, seen in enumerate(mapper.spread(view.numbers(), label, view.engine)):
         assert not isinstance(seen, Fault)

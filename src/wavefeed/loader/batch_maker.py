@@ -1,8 +1,9 @@
 """The unit of a worker's work: one batch, from visits to what the task collates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from wavefeed.errors import SettingError, is_fault_of_the_run, whole_number
@@ -58,10 +59,10 @@ class BatchMaker:
     """How many variants a row's generator chooses among, where the plan has not chosen."""
     fetched_columns: set[str] = field(default_factory=lambda: {"audio"})
 
-    @property
-    def begin(self) -> Callable[[Job], Job] | None:
-        """What a pool is to do with a job while it works on the one before."""
-        return self._prefetching if self.tables.is_slow else None
+    def begin(self, job: Job) -> Job:
+        """Start to fetch a job's bytes. A pool calls this while it works on the job before."""
+        prefetch = Prefetch(partial(self._rows, job), self.fetched_columns, is_remote=self.tables.is_slow)
+        return job._replace(prefetch=prefetch)
 
     def __call__(self, job: Job) -> Made:
         with timed("task") as clock, job.prefetch.in_use() if job.prefetch else nullcontext():
@@ -78,9 +79,6 @@ class BatchMaker:
     def _rows(self, job: Job) -> list[Row]:
         visits = zip(job.numbers, job.visits, strict=True)
         return [self.tables.numbered(number, visit.row, visit.variant, visit.draw) for number, visit in visits]
-
-    def _prefetching(self, job: Job) -> Job:
-        return job._replace(prefetch=Prefetch(self._rows(job), self.fetched_columns))
 
     def _examples(self, job: Job) -> tuple[list[Row], list[Any], list[tuple[int, Fault]]]:
         """The good rows, their examples, and the rows that were skipped."""

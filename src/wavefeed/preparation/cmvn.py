@@ -18,9 +18,8 @@ from wavefeed.progress import progress
 from wavefeed.storage.access import Location
 from wavefeed.storage.arrays import array_at
 from wavefeed.storage.destination import Destination
-from wavefeed.storage.files import is_slow
 from wavefeed.tables.prepared import length_column
-from wavefeed.workers.threads import in_threads
+from wavefeed.workers.threads import in_threads_if_slow
 
 _JOB_ROWS = 1000
 
@@ -54,11 +53,8 @@ class _Summing:
 
     def __call__(self, arrays: list[_StoredArray]) -> NDArray[np.float64]:
         """The frames' count, sums and sums of squares, shaped (3, width)."""
-        first_location, _ = arrays[0]
-        sums_of = partial(_sums, by_channel=self.by_channel)
-        each_sums = in_threads(sums_of, arrays) if is_slow(first_location) else map(sums_of, arrays)
         total: Any = 0
-        for sums in each_sums:
+        for sums in in_threads_if_slow(partial(_sums, by_channel=self.by_channel), arrays):
             total = total + sums
         return np.asarray(total)
 

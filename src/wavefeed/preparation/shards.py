@@ -5,6 +5,7 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import PurePath
 from typing import BinaryIO, NamedTuple
 
@@ -116,9 +117,11 @@ class ShardWriter:
         self._started = True
 
     def _fetched(self, rows: list[Detached]) -> Iterator[Detached]:
-        """Each row in turn, with its remote bytes fetched while those before it are worked on."""
+        """Each row in turn, with its bytes fetched while those before it are worked on."""
         parts = [rows[first : first + _FETCHED_ROWS] for first in range(0, len(rows), _FETCHED_ROWS)]
-        ahead = (Prefetch([own.row() for own in part], self._fetched_columns) for part in [*parts, []])
+        ahead = (
+            Prefetch(partial(map, Detached.row, part), self._fetched_columns, is_remote=True) for part in [*parts, []]
+        )
         coming = next(ahead)
         for part in parts:
             current = coming

@@ -2,8 +2,10 @@
 
 import io
 import os
+import time
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +18,7 @@ _FIRST_READ_BYTES = 1 << 14
 _MOST_AHEAD_BYTES = 1 << 23
 _LARGEST_REQUEST_BYTES = 1 << 25
 _KEPT_BYTES = 1 << 26
+_COPIED_BYTES_A_SECOND = 1e9
 
 
 class Blob(ABC):
@@ -101,6 +104,11 @@ class BlobPart(Blob):
 class FileBlob(Blob):
     """The `size` bytes from `start` on of an open local file."""
 
+    waited = 0.0
+    """The seconds that opening and reading it have taken, beyond the time for copying its bytes."""
+    on_close: Callable[[float], None] | None = None
+    """It is told those seconds."""
+
     def __init__(self, name: str, file: io.FileIO, start: int, size: int) -> None:
         self.name = name
         self.size = size
@@ -109,17 +117,21 @@ class FileBlob(Blob):
 
     def read(self, offset: int, count: int) -> bytes:
         count = self._within(offset, count)
+        began = time.perf_counter()
         data = os.pread(self._file.fileno(), count, self._start + offset)
+        self.waited += time.perf_counter() - began - count / _COPIED_BYTES_A_SECOND
         return data if len(data) == count else self.array(offset, count).tobytes()
 
     def array(self, offset: int, count: int) -> NDArray[np.uint8]:
         data = np.empty(self._within(offset, count), np.uint8)
         filled = 0
+        began = time.perf_counter()
         while filled < len(data):
             got = os.preadv(self._file.fileno(), [data.data[filled:]], self._start + offset + filled)
             if not got:
                 break
             filled += got
+        self.waited += time.perf_counter() - began - filled / _COPIED_BYTES_A_SECOND
         return data[:filled]
 
     def identity(self) -> str:
@@ -129,6 +141,8 @@ class FileBlob(Blob):
 
     def close(self) -> None:
         self._file.close()
+        if self.on_close:
+            self.on_close(self.waited)
 
 
 class RemoteBlob(Blob):

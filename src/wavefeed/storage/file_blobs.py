@@ -5,6 +5,7 @@ A cell is read from a file that is opened here, so `cells.py` builds on this mod
 
 import io
 import os
+import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from unicodedata import normalize
@@ -16,19 +17,20 @@ from wavefeed.storage.blobs import Blob, FileBlob, MemoryBlob, RemoteBlob
 from wavefeed.storage.commands import output_of
 from wavefeed.storage.embedded import is_in_cache
 from wavefeed.storage.remote import Remote
+from wavefeed.storage.slow_disks import KeptBlob, disk_waits
 from wavefeed.storage.versions import Changed, LocalVersion
 
 fetched_ahead: ContextVar[Callable[[Location], Blob | None] | None] = ContextVar("fetched_ahead", default=None)
-"""A function that is asked first for each slow location, and gives its blob if that has been fetched."""
+"""A function that is asked first for each location of a corpus, and gives its blob if that has been fetched."""
 
 
 def is_slow(location: str) -> bool:
-    """Whether `location` is worth fetching before it is needed."""
+    """Whether `location` is worth fetching before it is needed, even beside a fast disk."""
     return bool(protocol_of(location) or "#cell=" in location) and not is_command(location)
 
 
 def already_fetched(location: Location) -> Blob | None:
-    """The blob that `fetched_ahead` has for a slow location, if any."""
+    """The blob that `fetched_ahead` has for a location, if any."""
     ask = fetched_ahead.get()
     return ask(location) if ask else None
 
@@ -38,19 +40,36 @@ def open_file(location: str, *, whole: bool = False, ahead: bool = True) -> Blob
     name = shown(location)
     if is_command(location):
         return MemoryBlob(name, output_of(located(location)))
-    if not is_slow(location):
-        return _local(name, parse(location), location)
-    location = located(location)
-    fetched = already_fetched(location)
-    if fetched:
+    if is_slow(location):
+        location = located(location)
+    if isinstance(location, Location) and (fetched := already_fetched(location)):
         return fetched
     address = parse(location)
-    if not protocol_of(address.file):
-        return _local(name, address, location)
-    return _remote(name, address, Remote(address.file, location.access), whole=whole, ahead=ahead)
+    if protocol_of(address.file):
+        return _remote(name, address, Remote(address.file, located(location).access), whole=whole, ahead=ahead)
+    blob = _local(name, address, location)
+    blob.on_close = disk_waits.add
+    return blob
 
 
-def _local(name: str, address: Address, location: str) -> Blob:
+def open_to_read_ahead(location: str) -> KeptBlob:
+    """Open a local file, or a range of its bytes, as a blob that keeps what is read."""
+    address = parse(location)
+    file = _local(shown(location), address, location)
+    identity = file.identity()
+
+    def open_again() -> Blob:
+        again = _local(file.name, address, location)
+        if again.identity() != identity:
+            again.close()
+            raise Changed(address.file)
+        return again
+
+    return KeptBlob(file, open_again)
+
+
+def _local(name: str, address: Address, location: str) -> FileBlob:
+    began = time.perf_counter()
     try:
         file = _opened(address.file)
     except FileNotFoundError:
@@ -69,6 +88,7 @@ def _local(name: str, address: Address, location: str) -> Blob:
     blob = FileBlob(name, file, address.start or 0, size)
     blob.path = str(address.file) if address.start is None else None
     blob.open_ended = address.open_ended
+    blob.waited = time.perf_counter() - began
     return blob
 
 

@@ -3,9 +3,9 @@
 from wavefeed.storage.access import Location, located
 from wavefeed.storage.addresses import is_command, parse, shown
 from wavefeed.storage.blobs import Blob, MemoryBlob
-from wavefeed.storage.file_blobs import already_fetched, fetched_ahead, is_slow, open_file
+from wavefeed.storage.file_blobs import already_fetched, fetched_ahead, is_slow, open_file, open_to_read_ahead
 
-__all__ = ["fetched_ahead", "is_slow", "open_blob"]
+__all__ = ["fetched_ahead", "is_slow", "open_blob", "open_to_read_ahead"]
 
 
 def open_blob(location: str, *, whole: bool = False, ahead: bool = True) -> Blob:

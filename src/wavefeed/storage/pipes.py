@@ -13,7 +13,8 @@ from functools import lru_cache
 from itertools import takewhile
 
 from wavefeed.limits import SECONDS
-from wavefeed.storage.addresses import AUDIO_SUFFIXES
+from wavefeed.storage.access import Location
+from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_relative, joined
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*"|\\.""")
 _SHELL = re.compile(r"""[$`;&<>(){}*?~#"'\[\n]""")
@@ -42,6 +43,12 @@ class Pipe:
     """The first sample and their count, in place of `start` and `seconds`."""
     speed: float = 1.0
     """It applies after any cut."""
+
+    def file_of(self, command: Location) -> Location:
+        """Return the location of the file that it reads, given that of its command."""
+        root = command.folder if is_relative(self.file) else ""
+        path = joined(root, self.file) if root else self.file
+        return Location(path, command.access, column=command.column, root=root)
 
 
 def as_pipe(location: str) -> str:

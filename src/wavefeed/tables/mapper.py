@@ -14,7 +14,7 @@ from wavefeed.tables.row import Row, blame
 from wavefeed.workers.cores import usable_cores
 from wavefeed.workers.on_ray import map_on_ray
 from wavefeed.workers.pool import Pool
-from wavefeed.workers.threads import in_threads
+from wavefeed.workers.threads import in_threads_if_slow
 
 _Result = TypeVar("_Result")
 _Job = tuple[int, Numbers]
@@ -26,8 +26,6 @@ _JOB_SECONDS = 0.05
 _RAY_JOB_SECONDS = 1.0
 _WORTH_WORKERS_SECONDS = 1.0  # less work would be done before they have started
 _MOST_WORKERS = 16
-_SLOW_SECONDS = 0.002  # of waiting for each row
-_ROWS_OF_GRACE = 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,8 @@ class Mapper(Generic[_Result]):
     """Whether a bad row gives its `Fault` in place of a result. Otherwise its error is raised."""
     threads: bool = False
     """Whether `function` may be called from many threads at once, as it is if it proves to mostly wait."""
+    is_slow: Callable[[], bool] | None = None
+    """Another test of that, for a function that computes much, and so also seems to wait on a busy machine."""
 
     def here(self, numbers: Numbers, first: int = 0) -> Iterator[_Result | Fault]:
         """Each result as it is asked for, from this thread. The rows' positions count from `first`."""
@@ -88,15 +88,7 @@ class Mapper(Generic[_Result]):
         """The rows are taken in turn until that proves slow, as it is over a network, and then many at once."""
         first, numbers = job
         rows = [self.find_row(number, position) for position, number in enumerate(numbers.tolist(), first)]
-        if not self.threads:
-            return list(map(self._result, rows))
-        results: list[_Result | Fault] = []
-        idle_before = _idle_seconds()
-        for row in rows:
-            if _idle_seconds() - idle_before >= _SLOW_SECONDS * (len(results) + _ROWS_OF_GRACE):
-                break
-            results.append(self._result(row))
-        return [*results, *in_threads(self._result, rows[len(results) :])]
+        return in_threads_if_slow(self._result, rows, self.is_slow) if self.threads else list(map(self._result, rows))
 
     def _result(self, row: Row, keep_faults: bool = True) -> _Result | Fault:
         try:
@@ -106,8 +98,3 @@ class Mapper(Generic[_Result]):
                 return row.fault(error)
             with blame(row):
                 raise
-
-
-def _idle_seconds() -> float:
-    """A clock that runs only while this thread waits."""
-    return time.perf_counter() - time.thread_time()

@@ -1,28 +1,35 @@
-"""Fetching some rows' remote bytes in threads, while the rows before them are worked on. Tasks never run in those."""
+"""Reading some rows' bytes in threads, while the rows before them are worked on. Tasks never run in those threads.
+
+Remote files are always read ahead, and local files while their disk proves slow.
+"""
 
 import os
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import chain
 from typing import Any
 
 from wavefeed.audio.clip import Clip
 from wavefeed.manifests import conversations
-from wavefeed.storage.access import Location
-from wavefeed.storage.addresses import parse
+from wavefeed.storage.access import Location, located
+from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.ark import matrix_at
 from wavefeed.storage.blobs import Blob
-from wavefeed.storage.files import fetched_ahead, is_slow, open_blob
+from wavefeed.storage.files import fetched_ahead, is_slow, open_blob, open_to_read_ahead
+from wavefeed.storage.pipes import understood
+from wavefeed.storage.slow_disks import KeptBlob, disk_is_slow
 from wavefeed.tables.file_names import is_array_name, texts_in
 from wavefeed.tables.row import Row
 from wavefeed.timing import stage
 from wavefeed.workers.abandoning import Jobs
 
 _THREADS = 32
+_SMALL_FILE_BYTES = 1 << 22
+_HEAD_BYTES = 1 << 16
 
 
 @cache
@@ -34,16 +41,17 @@ def _threads(process: int) -> ThreadPoolExecutor:
 class Prefetch:
     """The bytes of one batch of rows. It keeps `columns` up to date: those whose files the work is seen to read."""
 
-    def __init__(self, rows: list[Row], columns: set[str]) -> None:
-        self._rows = [row for row in rows if row.table.origin.is_slow]
+    def __init__(self, rows: Callable[[], Iterable[Row]], columns: set[str], *, is_remote: bool) -> None:
+        """`rows` is called only if something is to be fetched. `is_remote` says that some rows may name URLs."""
+        self._make_rows = rows
         self._columns = columns
+        self._is_remote = is_remote
         self._read: set[str] = set()
-        self._started: set[str] = set()
+        self._started: set[tuple[str, bool]] = set()
         self._blobs: dict[str, Future[Blob]] = {}
         self._warming = defaultdict[str, list[Future[None]]](list)
+        self._local = defaultdict[str, list[Future[KeptBlob]]](list)
         self._jobs = Jobs()
-        if self._rows:
-            weakref.finalize(self, self._jobs.abandon)
         for column in list(columns):
             self._start(column)
 
@@ -53,33 +61,57 @@ class Prefetch:
         token = fetched_ahead.set(self._blob)
         try:
             yield
-            if self._rows:
+            if self._read:
                 self._columns.intersection_update(self._read)
         finally:
             fetched_ahead.reset(token)
-            for future in chain[Future[Any]](self._blobs.values(), *self._warming.values()):
+            for future in chain[Future[Any]](self._blobs.values(), *self._warming.values(), *self._local.values()):
                 future.cancel()
             self._blobs.clear()
+            self._local.clear()
             self._jobs.abandon()
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        weakref.finalize(self, self._jobs.abandon)
+        return list(self._make_rows())
 
     def _blob(self, location: Location) -> Blob | None:
         self._read.add(location.column)
         self._columns.add(location.column)
         self._start(location.column)
+        if location in self._local:
+            return self._local_blob(self._local[location])
         if location not in self._blobs:
             return None
         with stage("fetch"):
             wait(self._warming[location])
             return self._blobs[location].result()
 
+    def _local_blob(self, futures: list[Future[KeptBlob]]) -> Blob | None:
+        """Return one blob with the bytes of all rows of a file. After errors, the work opens the file by itself."""
+        with stage("fetch"):
+            futures[:] = [future for future in futures if not future.exception()]
+        while len(futures) > 1:
+            futures[0].result().take_bytes_of(futures.pop().result())
+        return futures[0].result() if futures else None
+
     def _start(self, column: str) -> None:
-        if column in self._started:
-            return
-        self._started.add(column)
-        for row in self._rows:
-            with suppress(Exception):  # the work meets the same error, and names the row
-                for clip in _files_in(row, column):
-                    self._fetch(clip)
+        for is_local, is_needed in ((False, self._is_remote), (True, disk_is_slow())):
+            if not is_needed or (column, is_local) in self._started:
+                continue
+            self._started.add((column, is_local))
+            for row in self._rows:
+                with suppress(Exception):  # the work meets the same error, and names the row
+                    for clip in _files_in(row, column) if is_local or row.table.origin.is_slow else ():
+                        (self._read_ahead if is_local else self._fetch)(clip)
+
+    def _read_ahead(self, clip: Clip) -> None:
+        file = clip.location
+        if is_command(file) and (pipe := understood(located(file))):
+            file = pipe.file_of(located(file))
+        if not is_slow(file) and not is_command(file):
+            self._local[file].append(self._jobs.submit(_threads(os.getpid()), partial(_read_local, file, clip)))
 
     def _fetch(self, clip: Clip) -> None:
         location = clip.location
@@ -92,6 +124,15 @@ class Prefetch:
             self._blobs[location] = submit(partial(open_blob, location, whole=not in_part))
         if in_part and not address.cell:
             self._warming[location].append(submit(partial(_warm, self._blobs[location].result, clip)))
+
+
+def _read_local(file: str, clip: Clip) -> KeptBlob:
+    with open_to_read_ahead(file) as blob:
+        if blob.open_ended or clip.start is not None:
+            _warm(lambda: blob, clip)
+        else:  # of a large file, perhaps only a part will be wanted, as by Crop
+            blob.read(0, blob.size if blob.size <= _SMALL_FILE_BYTES else _HEAD_BYTES)
+        return blob
 
 
 def _files_in(row: Row, column: str) -> list[Clip]:

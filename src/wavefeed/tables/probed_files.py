@@ -17,7 +17,7 @@ from wavefeed.storage.cache import locked, replacing
 from wavefeed.storage.remote import Remote
 from wavefeed.tables.column import Numbers
 from wavefeed.tables.table import Table
-from wavefeed.workers.threads import in_threads
+from wavefeed.workers.threads import in_threads, in_threads_if_slow
 
 _LOCAL_FILES = 1000
 _REMOTE_FILES = 8
@@ -65,5 +65,5 @@ def _sizes(table: Table, numbers: list[int]) -> dict[int, int]:
         return None
 
     locations = table.full_paths().values(np.array(numbers, np.int64)).to_pylist()
-    sizes = in_threads(size_of, locations) if table.origin.is_slow else map(size_of, locations)
+    sizes = (in_threads if table.origin.is_slow else in_threads_if_slow)(size_of, locations)
     return {number: size for number, size in zip(numbers, sizes, strict=True) if size is not None}

@@ -3,6 +3,7 @@
 Sums come out differently on different numbers of threads, so work must run on one wherever it runs.
 """
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +17,9 @@ from wavefeed.workers.abandoning import Jobs
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
+
+_SLOW_SECONDS = 0.002  # of waiting for each job
+_JOBS_OF_GRACE = 4
 
 ONE_THREAD_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -37,6 +41,24 @@ class OneThread:
 
     def __call__(self) -> AbstractContextManager[object]:
         return cast(AbstractContextManager[object], self._libraries.limit(limits=1))
+
+
+def in_threads_if_slow(
+    function: Callable[[_Job], _Result], jobs: Sequence[_Job], is_slow: Callable[[], bool] | None = None
+) -> list[_Result]:
+    """Do the jobs in turn until `is_slow` says so, or by default until they prove to wait, and then many at once."""
+    results: list[_Result] = []
+    idle_before = _idle_seconds()
+    for job in jobs:
+        if is_slow() if is_slow else _idle_seconds() - idle_before >= _SLOW_SECONDS * (len(results) + _JOBS_OF_GRACE):
+            break
+        results.append(function(job))
+    return [*results, *in_threads(function, jobs[len(results) :])]
+
+
+def _idle_seconds() -> float:
+    """Read a clock that runs only while this thread waits."""
+    return time.perf_counter() - time.thread_time()
 
 
 def in_threads(function: Callable[[_Job], _Result], jobs: Sequence[_Job], threads: int = 32) -> Iterator[_Result]:

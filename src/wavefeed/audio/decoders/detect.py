@@ -18,7 +18,7 @@ from wavefeed.audio.decoders.sndfile import SndfileDecoder, open_sndfile
 from wavefeed.audio.decoders.wav import open_wav
 from wavefeed.errors import Error
 from wavefeed.storage.access import Location, located
-from wavefeed.storage.addresses import is_command, is_relative, joined, shown
+from wavefeed.storage.addresses import is_command, shown
 from wavefeed.storage.ark import BINARY_MARK, NUMPY_MARK
 from wavefeed.storage.blobs import Blob, BlobPart
 from wavefeed.storage.files import open_blob
@@ -48,8 +48,7 @@ def _piped(stack: ExitStack, command: Location, whole: bool) -> Decoder | None:
     pipe = understood(command)
     if pipe is None:
         return None
-    path = joined(command.folder, pipe.file) if is_relative(pipe.file) else pipe.file
-    file = Location(path, command.access, root=command.folder if is_relative(pipe.file) else "")
+    file = pipe.file_of(command)
     uncut = not pipe.start and pipe.seconds is None and pipe.samples is None
     try:
         return PipedDecoder(_opened(stack, file, whole and uncut), pipe)
