@@ -6,7 +6,8 @@ from itertools import pairwise
 import av
 import numpy as np
 import pytest
-from helpers import by_soxr, noise, unavailable_call, waiting_call
+import soundfile
+from helpers import by_soxr, noise, run_tool, unavailable_call, waiting_call
 from scipy.signal import correlate
 from sounds import SECONDS, by_ffmpeg, decibels, encode, speech
 
@@ -43,11 +44,11 @@ def test_speech_decoded_at_16_khz_agrees_with_ffmpeg_and_soxr(sounds, decoded_ra
 
 @pytest.mark.parametrize(
     ("name", "rate", "decoded_rate"),
-    [("celt.webm", 16_000, 48_000), ("silk.webm", 8000, 48_000), ("silk.webm", 24_000, 24_000)],
+    [("celt.webm", 22_050, 48_000), ("silk.webm", 8000, 48_000), ("silk.webm", 24_000, 24_000)],
 )
 def test_a_lower_rate_is_asked_for_only_where_it_holds_the_whole_band(sounds, decoded_rates, name, rate, decoded_rate):
     assert len(wf.load_audio(sounds[name], rate=rate)[0]) == SECONDS * rate
-    assert decoded_rates == [decoded_rate]
+    assert decoded_rates[-1] == decoded_rate
 
 
 def test_what_lies_above_the_new_band_does_not_alias(tmp_path):
@@ -113,3 +114,27 @@ def test_laced_blocks_in_a_cluster_of_unknown_size_with_a_gain(tmp_path, lacing)
     assert decibels(wf.load_audio(tmp_path / "a.webm", duration=2)[0], expected) > 60
     assert decibels(wf.load_audio(tmp_path / "a.webm", start=1.5, duration=0.5)[0], expected[72_000:]) > 60
     assert decibels(by_ffmpeg(tmp_path / "a.webm")[0][:96_000], expected) > 60, "this test writes a wrong file"
+
+
+@pytest.mark.parametrize(("channels", "kilobits"), [(1, 24), (1, 96), (2, 32), (2, 96), (2, 160)])
+def test_the_shortcuts_for_celt_give_the_features_of_libopus(tmp_path, samples, decoded_rates, channels, kilobits):
+    fbank = wf.features.Fbank()
+    for source in [samples / "ljspeech/wavs/LJ001-0001.wav", *(samples / "music").glob("*.ogg")]:
+        options = f"-t 10 -ar 48000 -ac {channels} -b:a {kilobits}k -application lowdelay".split()
+        run_tool("ffmpeg", "-y", "-i", source, *options, tmp_path / "a.opus")
+        by_libopus = soundfile.read(tmp_path / "a.opus", dtype="float32", always_2d=True)[0].mean(axis=1)
+        found, _ = wf.load_audio(tmp_path / "a.opus", rate=16_000)
+        expected = by_soxr(by_libopus, 48_000, 16_000)
+        assert decibels(found[200:-200], expected[200:-200]) > 100
+        assert (fbank(found) - fbank(expected)).abs().mean() < 0.003
+    assert decoded_rates[-1] == (48_000 if channels == 1 else 24_000)
+
+
+@pytest.mark.parametrize("options", ["-b:a 96k", "-b:a 48k -vbr off"])
+def test_channels_that_cancel_are_not_mixed_by_libopus(tmp_path, options):
+    voice = speech(48_000, 3) * (np.arange(144_000) // 24_000 % 3 == 1)
+    hiss = noise(9, channels=2) / 1000
+    path = encode(
+        tmp_path / "a.webm", np.c_[voice, -voice] + hiss, 48_000, "-application", "lowdelay", *options.split()
+    )
+    assert decibels(wf.load_audio(path, rate=16_000)[0], by_soxr(voice, 48_000, 16_000)) > 10

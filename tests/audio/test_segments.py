@@ -17,7 +17,7 @@ def is_opus(name):
 @pytest.mark.parametrize("name", KINDS)
 def test_a_whole_file_is_what_other_decoders_give(sounds, name):
     samples, rate = wf.load_audio(sounds[name], channel="all")
-    if name.endswith((".flac", ".ogg", ".opus", "24k.mp3")):  # FFmpeg and mpg123 differ on some frames at 24 kHz
+    if name.endswith((".flac", ".ogg", ".opus", "24k.mp3")):  # FFmpeg 5 has a wrong band edge at 24 kHz
         expected = soundfile.read(sounds[name], dtype="float32", always_2d=True)[0].T
     else:
         expected = by_ffmpeg(sounds[name], len(samples), decoder="libopus" if is_opus(name) else None)

@@ -2,6 +2,7 @@ import json
 from collections import Counter
 from itertools import islice
 
+import cloudpickle
 import numpy as np
 import pytest
 import soundfile
@@ -342,3 +343,22 @@ def test_speed_at_the_ends_of_a_clip(length):
     alone, followed = (Speed([1.1])(samples, RATE, rng()) for samples in (clip, np.pad(clip, (0, 2000))))
     assert len(alone) == (length if length < 5 else length * 10 // 11)
     assert length < 5 or (alone == followed[: len(alone)]).all()
+
+
+@pytest.mark.parametrize("kept_seconds", [0, 7, 100])
+def test_noises_are_decoded_once_as_far_as_they_fit_and_no_row_depends_on_that(sounds, monkeypatch, kept_seconds):
+    monkeypatch.setattr("wavefeed.augment.sounds._KEPT_SAMPLES", kept_seconds * 16_000)
+    corpus = wf.open([{"audio": str(sounds[name])} for name in ("stereo.mp3", "silk.opus")])
+    clip = noise(1)
+    expected = [wf.augment.Noise(corpus)(clip, 16_000, np.random.default_rng(seed)) for seed in range(12)]
+
+    decoded = []
+    load = wf.Clip.decoded
+    monkeypatch.setattr(wf.Clip, "decoded", lambda clip, *rest: decoded.append(clip.location) or load(clip, *rest))
+    augmentation = wf.augment.Noise(corpus)
+    size = len(cloudpickle.dumps(augmentation))
+    for seed in reversed(range(12)):
+        assert np.array_equal(augmentation(clip, 16_000, np.random.default_rng(seed)), expected[seed])
+    once = [decoded.count(row.path("audio")) == 1 for row in corpus]
+    assert once == [kept_seconds >= 6, kept_seconds >= 12]
+    assert len(cloudpickle.dumps(augmentation)) < size + 1000

@@ -1,7 +1,9 @@
 """A changed file of any container gives samples or a `wf.Error`: no crash, no hang and no vast allocation."""
 
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import mutating
 import pytest
@@ -29,3 +31,17 @@ def test_mutations_give_samples_or_an_error(tmp_path, count):
     assert run.returncode == 0, f"{list(left.iterdir())}\n{run.stderr[-3000:]}"
     read, refused = map(int, run.stdout.split())
     assert min(read, refused) > count * len(files) / 10
+
+
+@pytest.mark.parametrize("count", [pytest.param(20_000, marks=pytest.mark.slow), 300])
+def test_kernels_stay_within_their_arrays(sounds, tmp_path, count):
+    files = [sounds[name] for name in ("16k.ogg", "celt.webm")]
+    for rate, channels in ((44_100, 2), (24_000, 1), (22_050, 2)):
+        options = ("-q:a", "2", "-id3v2_version", "0")
+        files.append(encode(tmp_path / f"{rate}.mp3", speech(rate, 3, channels), rate, *options))
+    script = Path(__file__).parents[1] / "checked_kernels.py"
+    done = subprocess.run([sys.executable, script, str(count), *files], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    calls = json.loads(done.stdout)
+    assert {name.split(".")[0] for name in calls} == {"mp3", "avcodec", "matroska", "ogg", "opus", "convolution"}
+    assert min(calls.values()) > count / 2

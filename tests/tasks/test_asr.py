@@ -81,7 +81,7 @@ def test_real_speech_arrives_as_soxr_resamples_it(samples, suffix):
         for key, speech, length in zip(batch.ids, batch["speech"], batch["speech_lengths"], strict=True):
             expected = by_soxr(*soundfile.read(samples / "ljspeech" / key), 16_000)
             assert length == len(expected)
-            np.testing.assert_allclose(speech[:length], expected, atol=2e-6)
+            np.testing.assert_allclose(speech[:length], expected, atol=1e-5 if suffix == "mp3" else 2e-6)
             seen.append(key)
     assert sorted(seen) == [f"wavs/LJ001-000{n}.{suffix}" for n in range(1, 9)]
 

@@ -1,18 +1,43 @@
 """Convolution with a long response."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
 
 from wavefeed.audio.samples import Samples
+from wavefeed.kernels.fft_tables import places, radices, unit_roots
+from wavefeed.kernels.kernel import Arguments, Unavailable, call
+
+_PHASES = 16  # the samples for each point of the kernel's transform
+_SPARE_SCRATCH = 1040
+_BLOCK_SIZES = np.sort(np.outer(256 << np.arange(22), (4, 5, 6)).ravel())
 
 
-def convolved(samples: Samples, response: Samples) -> Samples:
-    """The whole convolution of one channel, and then zeros. It goes by blocks a few times as long as the response."""
-    tail = len(response) - 1
-    size = 1 << min(max(4 * tail, 1024), len(samples) + 2 * tail).bit_length()
-    step = size - tail
-    blocks = np.pad(samples, (0, -len(samples) % step)).reshape(-1, step)
-    pieces = np.fft.irfft(np.fft.rfft(blocks, size) * np.fft.rfft(response, size), size)
-    whole = np.zeros((len(blocks) + 1, step), np.float32)
-    whole[:-1] = pieces[:, :step]
-    whole[1:, :tail] += pieces[:, step:]
-    return whole.ravel()
+def convolved(samples: Samples, response: Samples, first: int) -> Samples:
+    """Return as many samples of the convolution as `samples` has, from `first` on, an index of `response`."""
+    tail = _PHASES * math.ceil((len(response) - 1) / _PHASES)
+    sizes = _BLOCK_SIZES[tail < _BLOCK_SIZES]
+    pairs = -(-len(samples) // (2 * (sizes - tail)))
+    best = ((2 * pairs + 1) * sizes * np.log2(sizes) ** 2).argmin()  # large blocks also fall out of the cache
+    size = int(sizes[best])
+    hop = size - tail
+    out = np.empty(2 * pairs[best] * hop, np.float32)
+    padded = np.zeros(len(out) + tail, np.float32)
+    before = tail - first
+    padded[before : before + len(samples)] = samples
+    weights = np.zeros(2 * size, np.float32)
+    weights[: len(response)] = response * np.float32(_PHASES / size)
+    scratch = np.empty(6 * size + _SPARE_SCRATCH, np.float32)
+    try:
+        call("convolution.blocks", _tables(size // _PHASES), Arguments(weights, hop, padded, scratch, out))
+    except Unavailable:
+        blocks = np.lib.stride_tricks.sliding_window_view(padded, size)[::hop]
+        out[:] = np.fft.irfft(np.fft.rfft(blocks) * np.fft.rfft(response, size))[:, tail:].ravel()
+    return out[: len(samples)]
+
+
+@lru_cache(maxsize=32)
+def _tables(points: int) -> Arguments:
+    order = places(points)
+    return Arguments(radices(points), unit_roots(points), order, order.argsort())

@@ -3,11 +3,12 @@
 import math
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from wavefeed.audio.decoders.decoder import REPLACE, Decoder, check_size
+from wavefeed.audio.decoders.decoder import REPLACE, Declined, Decoder, check_size
 from wavefeed.audio.decoders.detect import decoding
 from wavefeed.audio.resample import Stretch, needed_for, resampled_length, resampled_stretch
 from wavefeed.audio.samples import Samples
@@ -130,15 +131,13 @@ def load_span(
         if not wanted.count:
             raise Error(f"{decoder.name} is too short to give one sample at {rate} Hz. {REPLACE}")
 
-        source = decoder.at_rate(narrowest)
         narrowed = needed_for(wanted, narrowest)
-        needed = needed_for(narrowed, source.rate)
-        present = max(0, min(needed.count, source.length - needed.first))
-        decoded = source.read(needed.first, present) if present else np.zeros((0, source.channels), np.float32)
+        is_average = channel is None or decoder.channels == 1
+        decoded, needed, present = _decoded_for(decoder, narrowed, is_average)
 
-    missing_seconds = (present - len(decoded)) / source.rate
+    missing_seconds = (present - len(decoded)) / needed.rate
     if missing_seconds:
-        wanted = _shortened(wanted, (needed.first + len(decoded)) / source.rate)
+        wanted = _shortened(wanted, (needed.first + len(decoded)) / needed.rate)
     if missing_seconds > decoder.slack_seconds or wanted.count <= 0:
         raise Error(
             f"{decoder.name} is damaged or cut short: {max(0, wanted.count) / rate:.2f} s could be decoded "
@@ -155,8 +154,26 @@ def load_span(
     return np.ascontiguousarray(samples.T), rate
 
 
+def _decoded_for(decoder: Decoder, wanted: Stretch, is_average: bool) -> tuple[Samples, Stretch, int]:
+    """Decode what resampling to `wanted` needs. Return the samples, their range, and how many the file should hold."""
+
+    def read(source: Decoder) -> tuple[Samples, Stretch, int]:
+        needed = needed_for(wanted, source.rate)
+        present = max(0, min(needed.count, source.length - needed.first))
+        samples = source.read(needed.first, present) if present else np.zeros((0, source.channels), np.float32)
+        return samples, needed, present
+
+    if is_average and (shortcut := decoder.mono_for(wanted.rate)):
+        with suppress(Declined):
+            return read(shortcut)
+    return read(decoder.at_rate(wanted.rate))
+
+
 def _check_values(name: str, samples: Samples) -> None:
     """Refuse floats that are no sound. Vast ones would overflow in the resampler or in the features."""
+    with np.errstate(all="ignore"):
+        if samples.ndim == 1 and samples @ samples < _LARGEST_SAMPLE:  # several times faster than finding the peak
+            return
     peak = np.maximum(samples.max(initial=0), -samples.min(initial=0))
     if not np.isfinite(peak):
         raise Error(f"{name} holds NaN or infinite samples. {REPLACE}", kind="nan_samples")

@@ -40,7 +40,7 @@ def loudness(samples: Samples, rate: int) -> float:
 
 def _block_powers(samples: Samples, rate: int) -> NDArray[np.float64]:
     """The mean square of one weighted channel in each block. Blocks overlap by three quarters."""
-    squares = np.square(convolved(samples, _weighting(rate))[: len(samples)], dtype=np.float64)
+    squares = np.square(convolved(samples, _weighting(rate), 0), dtype=np.float64)
     step = max(1, round(_STEP_SECONDS * rate))
     steps = len(squares) // step
     if steps < _STEPS_A_BLOCK:

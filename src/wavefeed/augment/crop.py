@@ -1,5 +1,6 @@
 """A random part of a clip."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +47,15 @@ def excerpt(clip: Clip, rate: int, count: int, rng: np.random.Generator, channel
     if clip.duration > seconds + _LEAST_SAVING_SECONDS:
         return clip.decoded(rate, channel, Excerpt(rng.random(), seconds))[0][..., :count]
     return _drawn_part(clip.audio(rate, channel=channel), count, rng)
+
+
+def excerpt_of_samples(samples: Samples, rate: int, count: int, rng: np.random.Generator) -> Samples:
+    """The same as `excerpt`, with the same random numbers, for a clip that is decoded already."""
+    seconds = count / rate + _SPARE_SECONDS
+    if samples.shape[-1] / rate > seconds + _LEAST_SAVING_SECONDS:
+        first = int(rng.random() * (samples.shape[-1] - math.ceil(seconds * rate) + 1))
+        return samples[..., first : first + count]
+    return _drawn_part(samples, count, rng)
 
 
 def _drawn_part(samples: Samples, count: int, rng: np.random.Generator) -> Samples:

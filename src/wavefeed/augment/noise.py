@@ -7,7 +7,6 @@ import numpy as np
 
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.base import Sometimes, decibels, power
-from wavefeed.augment.crop import excerpt
 from wavefeed.augment.sounds import Sounds
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.tables.row import Row
@@ -40,13 +39,15 @@ class Noise(Sometimes):
         count = samples.shape[-1]
 
         def read(row: Row) -> Samples:
-            clip = row.clip()
-            by_channel = samples.ndim == 2 and clip.channel is None
-            noise = excerpt(clip, rate, count, rng, "all" if by_channel else None)
+            by_channel = samples.ndim == 2 and row.get("channel") is None
+            noise = self._sounds.excerpt(row, rate, count, rng, "all" if by_channel else None)
             if by_channel and len(noise) != len(samples):
                 noise = noise.mean(axis=0)
             length = noise.shape[-1]
-            return noise if length == count else noise[..., (np.arange(count) - rng.integers(length)) % length]
+            if length == count:
+                return noise
+            first = -rng.integers(length) % length
+            return np.tile(noise, 2 + count // length)[..., first : first + count]
 
         snr = rng.uniform(*decibels("snr", self.snr))
         noise = self._sounds.drawn(read, rng)
@@ -55,5 +56,4 @@ class Noise(Sometimes):
         noise_power = power(noise)
         if noise_power < _FAINTEST_POWER:
             return samples
-        noise *= np.float32(math.sqrt(power(samples) / noise_power / 10 ** (snr / 10)))
-        return samples + noise
+        return samples + noise * np.float32(math.sqrt(power(samples) / noise_power / 10 ** (snr / 10)))

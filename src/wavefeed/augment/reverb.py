@@ -36,8 +36,8 @@ class Reverb(Sometimes):
     def _applied(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
         def read(row: Row) -> Samples:
             if row.get("channel") is not None:
-                return row.audio(rate)[None]
-            responses = row.audio(rate, channel="all")
+                return self._sounds.audio(row, rate, None)[None]
+            responses = self._sounds.audio(row, rate, "all")
             return responses if samples.ndim == 2 and len(responses) == len(samples) else responses[:1]
 
         responses = self._sounds.drawn(read, rng)
@@ -47,6 +47,6 @@ class Reverb(Sometimes):
         strengths = np.abs(responses).max(axis=0)
         peak = int(strengths.argmax())
         pairs = zip(np.atleast_2d(samples), cycle(responses[:, : peak + count] / strengths[peak]))
-        wet = np.stack([convolved(*pair)[peak : peak + count] for pair in pairs]).reshape(samples.shape)
+        wet = np.stack([convolved(*pair, peak) for pair in pairs]).reshape(samples.shape)
         wet_power = power(wet)
         return wet * np.float32(math.sqrt(power(samples) / wet_power)) if wet_power else samples

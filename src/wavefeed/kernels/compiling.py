@@ -1,6 +1,6 @@
 """Compiling a kernel to machine code that stands alone. So a kernel may neither allocate nor raise.
 
-No access is bounds-checked.
+No access is bounds-checked, except in the tests that run a kernel under NUMBA_BOUNDSCHECK=1.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 from numba.np.arrayobj import populate_array
 
@@ -39,6 +40,16 @@ def compiled(function: _Function) -> _Function:
 def inlined(function: _Function) -> _Function:
     """A decorator like `compiled` that compiles anew at each call, so that constant arguments are known."""
     return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def element_address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int = 1) -> Any:
+    """For a primitive: return the address of `count` elements from `index` on, in the flattened array."""
+    fields = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        last = builder.add(index, index.type(count - 1))
+        for end in (index, last):
+            cgutils.do_boundscheck(context, builder, end, fields.nitems, 0)
+    return builder.gep(fields.data, [index])
 
 
 def machine_code(name: str, kinds: tuple[str, ...]) -> bytes:

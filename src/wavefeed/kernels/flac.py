@@ -1,23 +1,20 @@
 """FLAC's frames (RFC 9639) to floats, in one kernel.
 
 It takes only a stream in which everything is as it should be, and otherwise gives up. Every read of the stream stays
-within it, through `_window`, and every size is checked before it is used.
+within it, through `window`, and every size is checked before it is used.
 """
 
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 from numpy.typing import NDArray
 
-from wavefeed.kernels.compiling import compiled, inlined, primitive
+from wavefeed.kernels.bits import PADDING, SURE_BITS, leading_zeros, top, window, word_at
+from wavefeed.kernels.compiling import compiled, inlined
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
 
-_PADDING = 8
-_SURE_BITS = 57  # of a window, wherever in a byte it begins
 _MOST_ORDER = 32
 _BAD = -1
 _FIXED = np.array([[0, 0, 0, 0], [1, 0, 0, 0], [2, -1, 0, 0], [3, -3, 1, 0], [4, -6, 4, -1]])
@@ -38,43 +35,11 @@ def _crc_tables() -> NDArray[np.uint16]:
 _CRC: Any = _crc_tables()
 
 
-@primitive
-def _word(typing_context: Any, data: Any, offset: Any) -> Any:
-    """Eight bytes, most significant first."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.gep(context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]])
-        return builder.bswap(builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1))
-
-    return types.int64(data, types.int64), generate
-
-
-@primitive
-def _zeros(typing_context: Any, word: Any) -> Any:
-    """The zero bits before its first one."""
-    return types.int64(types.int64), lambda context, builder, _, args: builder.ctlz(args[0], ir.IntType(1)(0))
-
-
-@primitive
-def _top(typing_context: Any, word: Any, count: Any) -> Any:
-    """Its first 1 to 64 bits, as an unsigned number."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.lshr(args[0], builder.and_(builder.neg(args[1]), ir.IntType(64)(63)))
-
-    return types.int64(types.int64, types.int64), generate
-
-
-@inlined
-def _window(data: Bytes, bit: int) -> Any:
-    return _word(data, min(bit >> 3, len(data) - _PADDING)) << (bit & 7)
-
-
 @inlined
 def _rice(word: int, parameter: int) -> tuple[int, int]:
     """The number that a window begins with, and its bits. It is right only if the window holds that many."""
-    zeros = _zeros(word)
-    folded = _top(word << (zeros & 63), parameter + 1) + ((zeros - 1) << parameter)  # less the stop bit
+    zeros = leading_zeros(word)
+    folded = top(word << (zeros & 63), parameter + 1) + ((zeros - 1) << parameter)  # less the stop bit
     return (folded >> 1) ^ -(folded & 1), zeros + 1 + parameter
 
 
@@ -104,7 +69,7 @@ def _coded(
     """The samples from `done` to `last`. Reading codes waits on latency, so the prediction is done in its shadow."""
     end = 8 * len(data)
     while done < last:
-        word = _window(data, bit)
+        word = window(data, bit)
         if parameter < 13 and done + 4 <= last:  # four usually fit, and need not wait for a load each
             rest = word
             used = 0
@@ -112,19 +77,19 @@ def _coded(
                 values[np.uintp(done + n)], size = _rice(rest, parameter)
                 rest <<= size & 63
                 used += size
-            if used <= _SURE_BITS:
+            if used <= SURE_BITS:
                 for n in range(4):
                     _restored(values, done + n, done + n + 1, weights, shift, order)
                 done += 4
                 bit += used
                 continue
         zeros = 0
-        while _zeros(word) >= 16:
+        while leading_zeros(word) >= 16:
             zeros += 16
             bit += 16
             if bit >= end:
                 return _BAD
-            word = _window(data, bit)
+            word = window(data, bit)
         value, size = _rice(word, parameter)
         folded = ((value << 1) ^ (value >> 63)) + (zeros << parameter)
         values[done] = (folded >> 1) ^ -(folded & 1)
@@ -162,25 +127,25 @@ def _partition(
 @compiled
 def _plain(data: Bytes, bit: int, width: int, out: Integers) -> int:
     for n in range(len(out)):
-        out[n] = _window(data, bit + n * width) >> (64 - width) if width else 0
+        out[n] = window(data, bit + n * width) >> (64 - width) if width else 0
     return bit + len(out) * width
 
 
 @compiled
 def _residual(data: Bytes, bit: int, order: int, count: int, values: Integers, weights: Integers, shift: int) -> int:
-    word = _window(data, bit)
-    method, parts = _top(word, 2), 1 << _top(word << 2, 4)
+    word = window(data, bit)
+    method, parts = top(word, 2), 1 << top(word << 2, 4)
     size, width = count // parts, 4 + method
     bit += 6
     if method > 1 or size * parts != count or size < order:
         return _BAD
     for part in range(parts):
-        word = _window(data, bit)
+        word = window(data, bit)
         first = _MOST_ORDER + max(order, part * size)
         last = _MOST_ORDER + (part + 1) * size
-        parameter = _top(word, width)
+        parameter = top(word, width)
         if parameter == (1 << width) - 1:
-            bit = _plain(data, bit + width + 5, _top(word << width, 5), values[first:last])
+            bit = _plain(data, bit + width + 5, top(word << width, 5), values[first:last])
             _restored(values, first, last, weights, shift, order)
         else:
             bit = _partition(data, bit + width, parameter, values, first, last, weights, shift, order)
@@ -192,8 +157,8 @@ def _residual(data: Bytes, bit: int, order: int, count: int, values: Integers, w
 @compiled
 def _subframe(data: Bytes, bit: int, depth: int, count: int, values: Integers, weights: Integers) -> int:
     """Its samples go into `values`, from `_MOST_ORDER` on."""
-    word, out = _window(data, bit), values[_MOST_ORDER : _MOST_ORDER + count]
-    kind, wasted = _top(word, 7), _zeros(word << 8) + 1 if _top(word, 8) & 1 else 0
+    word, out = window(data, bit), values[_MOST_ORDER : _MOST_ORDER + count]
+    kind, wasted = top(word, 7), leading_zeros(word << 8) + 1 if top(word, 8) & 1 else 0
     bit, depth = bit + 8 + wasted, depth - wasted
     order = kind - 31 if kind >= 32 else kind - 8
     if depth < 1 or 1 < kind < 8 or 12 < kind < 32 or kind > 63 or order > count:
@@ -209,8 +174,8 @@ def _subframe(data: Bytes, bit: int, depth: int, count: int, values: Integers, w
         for n in range(_MOST_ORDER):
             weights[n] = _FIXED[order, n] if kind < 32 and n < order else 0
         if kind >= 32:
-            word = _window(data, bit)
-            precision, shift = _top(word, 4) + 1, word << 4 >> 59
+            word = window(data, bit)
+            precision, shift = top(word, 4) + 1, word << 4 >> 59
             if precision == 16 or shift < 0:
                 return _BAD
             bit = _plain(data, bit + 9, precision, weights[:order])
@@ -224,7 +189,7 @@ def _subframe(data: Bytes, bit: int, depth: int, count: int, values: Integers, w
 def _crc(data: Bytes, first: int, last: int) -> int:
     crc, whole = 0, last - (last - first) % 8
     for offset in range(first, whole, 8):
-        word, crc = _word(data, offset) ^ crc << 48, 0
+        word, crc = word_at(data, offset) ^ crc << 48, 0
         for n in range(8):
             crc ^= _CRC[n, word >> 8 * n & 255]
     for offset in range(whole, last):
@@ -235,15 +200,15 @@ def _crc(data: Bytes, first: int, last: int) -> int:
 @compiled
 def _header(data: Bytes, bit: int, channels: int, depth: int) -> tuple[int, int, int]:
     """Also gives the frame's samples, and how its channels are coded."""
-    word = _window(data, bit)
-    size, rate, layout, width = _top(word << 16, 4), _top(word << 20, 4), _top(word << 24, 4), _top(word << 28, 3)
-    if _top(word, 15) != 0x7FFC or size == 0 or rate == 15 or layout > _MID_SIDE:
+    word = window(data, bit)
+    size, rate, layout, width = top(word << 16, 4), top(word << 20, 4), top(word << 24, 4), top(word << 28, 3)
+    if top(word, 15) != 0x7FFC or size == 0 or rate == 15 or layout > _MID_SIDE:
         return _BAD, 0, 0
     if channels != (layout + 1 if layout < _LEFT_SIDE else 2) or (width and _DEPTHS[width] != depth):
         return _BAD, 0, 0
-    bit += 32 + 8 * max(1, _zeros(~(word << 32)))  # its number, which is coded as in UTF-8
+    bit += 32 + 8 * max(1, leading_zeros(~(word << 32)))  # its number, which is coded as in UTF-8
     if size in (6, 7):
-        count, bit = _top(_window(data, bit), 8 * (size - 5)) + 1, bit + 8 * (size - 5)
+        count, bit = top(window(data, bit), 8 * (size - 5)) + 1, bit + 8 * (size - 5)
     else:
         count = 192 if size == 1 else 144 << size if size < 6 else 1 << size
     return bit + 8 + (8 if rate == 12 else 16 if rate > 12 else 0), count, layout
@@ -269,7 +234,7 @@ def frames(data: Bytes, depth: int, values: Integers, weights: Integers, out: ND
             side = layout >= _LEFT_SIDE and channel == (layout != _SIDE_RIGHT)
             bit = _subframe(data, bit, depth + side, count, values[channel], weights)
         end = (bit + 7) // 8 + 2
-        if bit == _BAD or end > len(data) - _PADDING or _crc(data, offset, end):
+        if bit == _BAD or end > len(data) - PADDING or _crc(data, offset, end):
             return 0
         if layout >= _LEFT_SIDE:
             _to_left_and_right(values[0, _MOST_ORDER:], values[1, _MOST_ORDER:], count, layout)
@@ -284,11 +249,11 @@ def frames(data: Bytes, depth: int, values: Integers, weights: Integers, out: ND
 @compiled
 def _number(data: Bytes, offset: int) -> int:
     """The number of the frame at `offset`, or of its first sample. It is coded as in UTF-8."""
-    word = _window(data, 8 * (offset + 4))
-    ones = min(7, _zeros(~word))
-    number: int = _top(word << ones, 8 - ones)
+    word = window(data, 8 * (offset + 4))
+    ones = min(7, leading_zeros(~word))
+    number: int = top(word << ones, 8 - ones)
     for place in range(1, ones):
-        number = number << 6 | _top(word << (8 * place + 2), 6)
+        number = number << 6 | top(word << (8 * place + 2), 6)
     return number
 
 
@@ -296,8 +261,8 @@ def _number(data: Bytes, offset: int) -> int:
 def _is_like_the_first(data: Bytes, offset: int) -> bool:
     """Whether the frame at `offset` has the first one's way of numbering, and its codes of rate and depth."""
     shared_bits = 0x0001_0F0F
-    own: int = _top(_window(data, 8 * offset), 32)
-    first: int = _top(_window(data, 0), 32)
+    own: int = top(window(data, 8 * offset), 32)
+    first: int = top(window(data, 0), 32)
     return own & shared_bits == first & shared_bits
 
 

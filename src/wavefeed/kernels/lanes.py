@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from wavefeed.kernels.compiling import primitive
+from wavefeed.kernels.compiling import element_address, primitive
 from wavefeed.kernels.machine import processor
 
 LANES = 16 if "+avx512f" in processor()[1] else 8
@@ -34,18 +34,14 @@ register_model(LanesType)(_LanesModel)
 _lanes = LanesType()
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
-
-
 def _slot(context: Any, builder: Any, array_type: Any, array: Any, slot: Any) -> Any:
     first = builder.mul(slot, slot.type(LANES))
-    return builder.bitcast(_address(context, builder, array_type, array, first), _VECTOR.as_pointer())
+    return builder.bitcast(element_address(context, builder, array_type, array, first, LANES), _VECTOR.as_pointer())
 
 
 def _strided(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     array, first, stride, last = args[:4]
-    origin = _address(context, builder, signature.args[0], array, first)
+    origin = element_address(context, builder, signature.args[0], array, first)
     lanes = [last.type(lane) for lane in range(LANES)]
     clamped = [builder.select(builder.icmp_signed("<", lane, last), lane, last) for lane in lanes]
     return [builder.gep(origin, [builder.mul(lane, stride)]) for lane in clamped]
@@ -75,6 +71,17 @@ def load(typing_context: Any, array: Any, slot: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_slot(context, builder, signature.args[0], *args[:2]), align=4)
+
+    return _lanes(array, types.intp), generate
+
+
+@primitive
+def load_at(typing_context: Any, array: Any, first: Any) -> Any:
+    """The vector that begins at any element of a flat float32 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = element_address(context, builder, signature.args[0], args[0], args[1], LANES)
+        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
     return _lanes(array, types.intp), generate
 
@@ -120,7 +127,7 @@ def transpose_square(
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def rows(array_type: Any, values: Any, start: Any, step: Any) -> list[Any]:
-            origin = _address(context, builder, array_type, values, start)
+            origin = element_address(context, builder, array_type, values, start)
             return [builder.gep(origin, [builder.mul(step, step.type(row))]) for row in range(LANES)]
 
         vectors = _transposed(builder, rows(signature.args[0], *args[:3]))

@@ -20,6 +20,10 @@ class Damaged(Error):
     """A fault in a file's bytes, which any later reading of the same bytes would find again."""
 
 
+class Declined(Exception):
+    """A shortcut does not serve for these samples, so they must be decoded in full."""
+
+
 def damaged(blob: Blob, cause: str) -> Damaged:
     return Damaged(f"{blob.name} is damaged: {cause}. {REPLACE}")
 
@@ -67,6 +71,13 @@ class Decoder(ABC):
     def at_rate(self, rate: int) -> "Decoder":
         """A decoder that gives the same audio at `rate` as accurately as resampling would, or else this one."""
         return self
+
+    def mono_for(self, rate: int) -> "Decoder | None":
+        """A faster decoder for the average of the channels, accurate after resampling to `rate`, if there is one.
+
+        Its `read` may raise `Declined`.
+        """
+        return None
 
     def reaches(self, end: int) -> bool:
         """Whether the samples up to `end` are there, as far as that can be told quickly. Nothing may be read after."""

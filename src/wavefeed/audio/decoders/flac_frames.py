@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.audio.decoders.decoder import check_size, damaged
-from wavefeed.audio.decoders.packets import Codec
+from wavefeed.audio.decoders.packets import Codec, Counts, Packets
 from wavefeed.audio.decoders.sndfile import SndfileDecoder
 from wavefeed.audio.samples import Samples
 from wavefeed.kernels.kernel import Arguments, Unavailable, call
@@ -171,11 +171,11 @@ class FlacPackets(Codec):
         self.channels = self._info.channels
         self.longest_packet = self._info.longest_frame or _LONGEST_FRAME
 
-    def counts(self, packets: list[bytes], before: bytes | None = None) -> list[int]:
-        headers = [frame_header(packet[:LONGEST_HEADER]) for packet in packets]
+    def counts(self, packets: Packets, before: int | None = None) -> Counts:
+        headers = [frame_header(packet[:LONGEST_HEADER]) for packet in packets.as_bytes()]
         if None in headers:
             raise damaged(self._blob, "one of its packets is no frame of FLAC")
-        return [header.samples for header in headers if header]
+        return np.array([header.samples for header in headers if header], np.int64)
 
-    def decode(self, packets: list[bytes], counts: list[int], rate: int) -> Samples:
-        return decoded(self._blob, self._info, b"".join(packets), sum(counts))
+    def decode(self, packets: Packets, counts: Counts, rate: int) -> Samples:
+        return decoded(self._blob, self._info, b"".join(packets.as_bytes()), int(counts.sum()))

@@ -4,6 +4,7 @@ Samples are counted packet by packet, because a block's time is only given to th
 """
 
 import struct
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -13,8 +14,9 @@ from wavefeed.audio.decoders import ebml, opus
 from wavefeed.audio.decoders.decoder import GAP_SECONDS, Decoder, cut_short, damaged
 from wavefeed.audio.decoders.joined import joined
 from wavefeed.audio.decoders.matroska_walk import BLOCKS, DISCARD_PADDING, ENTERED, INFO, MARK, TRACKS, Walk
-from wavefeed.audio.decoders.packets import PacketDecoder
+from wavefeed.audio.decoders.packets import PacketDecoder, Packets
 from wavefeed.audio.decoders.seek_table import Points, SeekTable, seek_table
+from wavefeed.kernels.kernel import Arguments, Unavailable, call
 from wavefeed.storage.blobs import Blob, BlobPart, MemoryBlob
 
 _TICK = 0x2AD7B1
@@ -28,6 +30,7 @@ _ENCODINGS = 0x6D80
 _AUDIO = 2
 _XIPH_LACING = 1
 _FIXED_LACING = 2
+_SMALLEST_BLOCK = 7  # bytes, with its kind, its size and a packet
 _NANOSECONDS = 10**9
 _DECLARED_SLACK_SECONDS = 0.5
 
@@ -49,7 +52,17 @@ def open_matroska(blob: Blob, head: bytes) -> Decoder | None:
     return joined(blob, parts)
 
 
-def _packets_in(name: str, track: int, data: bytes) -> list[bytes]:
+def _packets_in(name: str, track: int, data: bytes) -> Packets:
+    padded = np.frombuffer(data + bytes(8), np.uint8)
+    starts, sizes = np.empty((2, len(data) // _SMALLEST_BLOCK), np.int64)
+    with suppress(Unavailable):
+        count = call("matroska.packets", Arguments(padded, track, starts, sizes), wait=False)
+        if count >= 0:
+            return Packets(padded, starts[:count], sizes[:count])
+    return _walked(name, track, data)
+
+
+def _walked(name: str, track: int, data: bytes) -> Packets:
     blob = MemoryBlob(name, data)
     packets = []
     for kind, _, _, body in ebml.elements(blob, ENTERED):
@@ -57,7 +70,7 @@ def _packets_in(name: str, track: int, data: bytes) -> list[bytes]:
             number, own = _block(blob, body)
             if number == track:
                 packets += own
-    return packets
+    return Packets.of(packets)
 
 
 def _block(blob: Blob, body: bytes) -> tuple[int, list[bytes]]:
@@ -206,14 +219,15 @@ class _Pass:
 
     def _add_point(self, codec: opus.Opus, offset: int) -> None:
         before = self._counted / opus.CLOCK
-        self._counted += sum(codec.counts(self._waiting))
+        packets = Packets.of(self._waiting)
+        self._counted += int(codec.counts(packets).sum())
         if (
             self._gap is None
             and self._ahead is not None
             and self._last_time() - self._ahead > self._counted / opus.CLOCK + GAP_SECONDS
         ):
             self._gap = before
-        self._lowest_rate = max(self._lowest_rate, codec.lowest_rate(self._waiting))
+        self._lowest_rate = max(self._lowest_rate, codec.lowest_rate(packets))
         self._waiting = []
         self._points.add(self._counted, offset)
 

@@ -1,20 +1,22 @@
-"""An MP3 file. We find and count its frames, and libsndfile's mpg123 decodes those that are wanted.
+"""An MP3 file. We find and count its frames, and FFmpeg or our kernel decodes those that are wanted."""
 
-Left to itself, libsndfile guesses a length and stops there, reads from the top to seek, and is wrong after a seek.
-"""
-
+import math
 from bisect import bisect_left
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property, partial
 
 import numpy as np
 
-from wavefeed.audio.decoders import id3, mp3_frames
-from wavefeed.audio.decoders.decoder import Damaged, Decoder, cut_short, damaged
-from wavefeed.audio.decoders.mp3_frames import DECODER_DELAY, HEADER_BYTES, Form, Tag
+from wavefeed.audio.decoders import avcodec, id3, mp3_frames
+from wavefeed.audio.decoders.decoder import Damaged, Declined, Decoder, cut_short, damaged
+from wavefeed.audio.decoders.mp3_constants import LONG_BANDS
+from wavefeed.audio.decoders.mp3_frames import DECODER_DELAY, Form, Tag
+from wavefeed.audio.decoders.mp3_tables import Band, tables_for
+from wavefeed.audio.decoders.packets import Packets
 from wavefeed.audio.decoders.seek_table import Chunks, Points, SeekTable, seek_table
 from wavefeed.audio.decoders.sndfile import SndfileDecoder
 from wavefeed.audio.samples import Samples
+from wavefeed.kernels.kernel import Arguments, Unavailable, call
 from wavefeed.storage.blobs import Blob, BlobPart, MemoryBlob
 
 _SLACK_SECONDS = 0.15  # encoders differ by a frame or two in what they count
@@ -24,6 +26,12 @@ _WARM_UP_FRAMES = 2  # for the overlap of blocks, and the filter bank's memory
 # Splicing leaves pieces of frames. More stray bytes than these are taken for sound that has been lost.
 _MOST_STRAY_FRAMES = 4
 _MOST_STRAY_SHARE = 0.001
+# FFmpeg 5 ends one band of 24 kHz files at line 330, where encoders end it at 332, so it scales two lines wrongly.
+_FIRST_RIGHT_AVCODEC = 62
+_SUBBAND_OVERLAP = 0.35  # how far below its own band a subband is still heard, in widths of a band
+_MOST_SUBBANDS = 24
+_MOST_SUBBANDS_AT_HALF_RATE = 12
+_SCRATCH = 8192
 
 
 def open_mp3(blob: Blob, head: bytes) -> "Mp3Decoder | None":
@@ -66,33 +74,33 @@ class Mp3Decoder(Decoder):
 
     def read(self, first: int, count: int) -> Samples:
         form = self._form
-        before, after = self._points(first, count)
-        frames = self._frames_between(before, after)
-        begin = first + self._skip - int(self._table.samples[before])
-        present = int(self._table.samples[after] - self._table.samples[before])
-        stop = min(begin + count, present)
+        frames, begin, stop = self._frames_for(first, count)
         if begin >= stop:
             return np.zeros((0, self.channels), np.float32)
+        bounds = mp3_frames.bounds_in(frames, form, 0)[: 1 - (-stop // form.frame_samples)]
+        if (len(bounds) - 1) * form.frame_samples < stop:
+            raise damaged(self._blob, "it has changed while it was read")
 
         # Earlier frames only fill the bit reservoir. So do the first of a split file, which need bytes that are gone.
-        reservoir = b""
-        passed = 0
-        offset = 0
-        warm_up_from = begin - _WARM_UP_FRAMES * form.frame_samples
-        while passed < stop:
-            frame = frames[offset : offset + mp3_frames.size_of(frames[offset : offset + HEADER_BYTES])]
-            if not frame:
-                raise damaged(self._blob, "it has changed while it was read")
-            if passed + form.frame_samples > warm_up_from and mp3_frames.bytes_drawn(form, frame) <= len(reservoir):
-                break
-            reservoir = (reservoir + mp3_frames.audio_data(form, frame))[-form.reservoir_bytes :]
-            passed += form.frame_samples
-            offset += len(frame)
+        skipped = max(0, begin // form.frame_samples - _WARM_UP_FRAMES)
+        reservoir = mp3_frames.reservoir_after(form, frames, bounds[: skipped + 1])
+        while skipped < len(bounds) - 1 and mp3_frames.bytes_drawn(form, frames, bounds[skipped]) > len(reservoir):
+            skipped += 1
+            reservoir = mp3_frames.reservoir_after(form, frames, bounds[: skipped + 1])
 
-        samples = self._decoded(reservoir, frames[offset:], max(0, stop - passed))
+        passed = skipped * form.frame_samples
+        samples = self._decoded(reservoir, frames, bounds[skipped:])[: max(0, stop - passed)]
         if passed > begin:
             return np.pad(samples, ((min(passed, stop) - begin, 0), (0, 0)))
         return samples[begin - passed :]
+
+    def mono_for(self, rate: int) -> Decoder | None:
+        subbands = 6 * math.ceil((32 * rate / self.rate + _SUBBAND_OVERLAP) / 6)
+        if subbands > _MOST_SUBBANDS or self.rate not in LONG_BANDS:
+            return None
+        # For lower rates, soxr's filter from half the rate is not quite that from the whole rate.
+        step = 2 if subbands <= _MOST_SUBBANDS_AT_HALF_RATE and self.rate <= 3 * rate else 1
+        return _LowBand(self, Band(subbands, step, self._skip % step))
 
     def fetch(self, first: int, count: int) -> None:
         self._table.bytes_between(self._blob, *self._points(first, count))
@@ -106,6 +114,13 @@ class Mp3Decoder(Decoder):
 
     def _frames(self) -> int:
         return int(self._table.samples[-1]) // self._form.frame_samples
+
+    def _frames_for(self, first: int, count: int) -> tuple[bytes, int, int]:
+        """Return the frames that these samples depend on, and where the samples begin and end among theirs."""
+        before, after = self._points(first, count)
+        origin = int(self._table.samples[before])
+        begin = first + self._skip - origin
+        return self._frames_between(before, after), begin, min(begin + count, int(self._table.samples[after]) - origin)
 
     def _points(self, first: int, count: int) -> tuple[int, int]:
         begin = first + self._skip
@@ -121,20 +136,61 @@ class Mp3Decoder(Decoder):
         runs = mp3_frames.runs(MemoryBlob(self._blob.name, data), self._form, 0)
         return b"".join(data[run.bounds[0] : run.bounds[-1]] for run in runs)
 
-    def _decoded(self, reservoir: bytes, frames: bytes, count: int) -> Samples:
-        """The first `count` samples of `frames`.
-
-        mpg123 is given a stream of our own: a tag, a silent frame that carries the bit reservoir, and the frames.
-        """
+    def _decoded(self, reservoir: bytes, frames: bytes, bounds: list[int]) -> Samples:
+        """Decode the frames between `bounds`, after a silent frame of our own that carries the bit reservoir."""
         form = self._form
-        tag = mp3_frames.tag_frame(form, frames=2 + count // form.frame_samples)
-        stream = tag + mp3_frames.silent_frame(form, end=reservoir) + frames
-        lead = form.frame_samples - DECODER_DELAY  # mpg123 drops that delay after any tag
-        with closing(SndfileDecoder(MemoryBlob(self._blob.name, stream))) as decoder:
-            samples = decoder.read(0, lead + count)[lead:]
-        if len(samples) < count:
+        silent = mp3_frames.silent_frame(form, end=reservoir)
+        stream = silent + frames[bounds[0] : bounds[-1]]
+        count = len(bounds) * form.frame_samples
+        if avcodec.versions()[0] >= _FIRST_RIGHT_AVCODEC:
+            ends = np.array(bounds, np.int64) + (len(silent) - bounds[0])
+            starts = np.append(0, ends[:-1])
+            packets = Packets(np.frombuffer(stream, np.uint8), starts, ends - starts)
+            samples = avcodec.decode("mp3float", b"", packets, self.channels, count)
+            if samples is not None:
+                return samples[form.frame_samples :]
+        # libsndfile's mpg123 takes some frames that FFmpeg does not. It needs a tag, and then drops the delay.
+        tag = mp3_frames.tag_frame(form, frames=1 + len(bounds))
+        with closing(SndfileDecoder(MemoryBlob(self._blob.name, tag + stream))) as decoder:
+            samples = decoder.read(0, count - DECODER_DELAY)
+        if len(samples) < count - DECODER_DELAY:
             raise damaged(self._blob, "some of its frames cannot be decoded")
-        return samples
+        return samples[form.frame_samples - DECODER_DELAY :]
+
+
+class _LowBand(Decoder):
+    """The lowest subbands of the average of an MP3's channels, from our kernel.
+
+    Its rounding is not the library's, so it waits for the compiler.
+    """
+
+    channels = 1
+
+    def __init__(self, whole: Mp3Decoder, band: Band) -> None:
+        self._whole = whole
+        self._band = band
+        self.rate = whole.rate // band.step
+        self.length = -(-whole.length // band.step)
+
+    def read(self, first: int, count: int) -> Samples:
+        form = self._whole._form
+        step = self._band.step
+        frames, begin, stop = self._whole._frames_for(first * step, (count - 1) * step + 1)
+        skipped = max(0, begin // form.frame_samples - _WARM_UP_FRAMES)
+        decoded_frames = max(0, -(-stop // form.frame_samples) - skipped)
+        out = np.zeros(decoded_frames * form.frame_samples // step, np.float32)
+        with suppress(Unavailable):
+            if not run_kernel(form, self._band, frames, skipped, out):
+                passed = skipped * form.frame_samples
+                return out[(begin - passed) // step :, None][: max(0, -((begin - stop) // step))]
+        raise Declined
+
+
+def run_kernel(form: Form, band: Band, frames: bytes, skipped: int, out: Samples) -> int:
+    """Write the low band of all frames but the first `skipped` over the zeros in `out`. Return 0 if that worked."""
+    padded = np.frombuffer(frames + bytes(8), np.uint8)
+    scratch = (np.zeros(len(padded), np.uint8), np.zeros((2, 39), np.int64), np.zeros(_SCRATCH, np.float32))
+    return call("mp3.mono", tables_for(form, band), Arguments(padded, skipped, *scratch, out))
 
 
 def _fills(tag: Tag, blob: Blob) -> bool:

@@ -95,20 +95,25 @@ def silent_frame(form: Form, start: bytes = b"", end: bytes = b"") -> bytes:
     return (header + bytes(form.side_bytes) + start).ljust(size_of(header) - len(end), b"\0") + end
 
 
-def audio_data(form: Form, frame: bytes) -> bytes:
-    """A frame's share of the stream of audio data, on which later frames may draw. That is the bit reservoir."""
-    return frame[_side_start(frame) + form.side_bytes :]
+def reservoir_after(form: Form, data: bytes, bounds: list[int]) -> bytes:
+    """Return the bit reservoir after the frames between `bounds`: the audio data on which later frames may draw."""
+    reservoir = b""
+    for number in reversed(range(len(bounds) - 1)):
+        reservoir = data[_side_start(data, bounds[number]) + form.side_bytes : bounds[number + 1]] + reservoir
+        if len(reservoir) >= form.reservoir_bytes:
+            break
+    return reservoir[-form.reservoir_bytes :]
 
 
-def bytes_drawn(form: Form, frame: bytes) -> int:
-    """How many bytes of the audio data before it a frame needs: the first 9 bits of its side information, or 8."""
-    start = _side_start(frame)
-    return int.from_bytes(frame[start : start + 2]) >> (7 if form.is_mpeg1 else 8)
+def bytes_drawn(form: Form, data: bytes, frame: int) -> int:
+    """Return how many bytes of the reservoir the frame at an offset needs: the first 9 or 8 bits after its header."""
+    start = _side_start(data, frame)
+    return int.from_bytes(data[start : start + 2]) >> (7 if form.is_mpeg1 else 8)
 
 
-def _side_start(frame: bytes) -> int:
-    has_checksum = not frame[1] & 1
-    return HEADER_BYTES + 2 * has_checksum
+def _side_start(data: bytes, frame: int) -> int:
+    has_checksum = not data[frame + 1] & 1
+    return frame + HEADER_BYTES + 2 * has_checksum
 
 
 class Tag(NamedTuple):
@@ -174,21 +179,27 @@ class Run(NamedTuple):
     """The bytes just before it that are neither frames nor tags."""
 
 
+def bounds_in(data: bytes, form: Form, start: int, origin: int = 0) -> list[int]:
+    """Return the offset of each whole frame in a row from `start` on, and then their end, each plus `origin`."""
+    sizes = sizes_of(form)
+    is_mono = form.channels == 1
+    end = len(data)
+    bounds = [origin + start]
+    while (
+        (size := sizes.get(data[start : start + 3])) and start + size <= end and (data[start + 3] >= _MONO) == is_mono
+    ):
+        start += size
+        bounds.append(origin + start)
+    return bounds
+
+
 def runs(blob: Blob, form: Form, offset: int) -> Iterator[Run]:
     """All frames from `offset` on. A long run comes in several parts."""
     chunks = Chunks(blob)
-    sizes = sizes_of(form)
-    is_mono = form.channels == 1
     stray_bytes = 0
     while offset < blob.size:
         data, place = chunks.at(offset, LARGEST_FRAME)
-        origin = offset - place
-        bounds = [offset]
-        while size := sizes.get(data[place : place + 3]):
-            if place + size > len(data) or (data[place + 3] >= _MONO) != is_mono:
-                break
-            place += size
-            bounds.append(origin + place)
+        bounds = bounds_in(data, form, place, offset - place)
         if len(bounds) > 1:
             yield Run(bounds, stray_bytes)
             offset = bounds[-1]

@@ -12,13 +12,16 @@ from wavefeed.audio.decoders.containers import ContainerDecoder
 from wavefeed.audio.decoders.decoder import GAP_SECONDS, Decoder, cut_short, damaged
 from wavefeed.audio.decoders.flac_frames import FlacPackets
 from wavefeed.audio.decoders.joined import joined
-from wavefeed.audio.decoders.ogg_pages import Packets, Page, pages
-from wavefeed.audio.decoders.packets import Codec, PacketDecoder
+from wavefeed.audio.decoders.ogg_pages import BEGINS_STREAM, ENDS_STREAM, PacketStream, Page, Run, ordinary_run, pages
+from wavefeed.audio.decoders.packets import Codec, PacketDecoder, Packets
 from wavefeed.audio.decoders.seek_table import Points, SeekTable, seek_table
 from wavefeed.storage.blobs import Blob, BlobPart, MemoryBlob
 
 _FLAC_MARK = b"\x7fFLAC"
 _FLAC_STREAM_INFO = 17  # where it lies in the first packet
+_CODEC_MARKS = (opus.MARK, vorbis.MARK, _FLAC_MARK)
+_PAGES_AT_ONCE = 256
+_SMALL_BYTES = 1 << 20
 _UNENDED = (
     "Copy it again. If its writer merely left the mark out, `ffmpeg -i FILE -c copy NEW.ogg` adds it. "
     "Or remove the row."
@@ -56,14 +59,27 @@ def _codec(blob: Blob, header: bytes, setup: bytes) -> Codec:
     return FlacPackets(blob, header[_FLAC_STREAM_INFO:])
 
 
-def _packets_in(name: str, stream: int, data: bytes) -> list[bytes]:
-    packets = Packets()
-    own_pages = (page for page in pages(MemoryBlob(name, data)) if page.stream == stream)
-    return [packet for page in own_pages for packet in packets.ending_on(page)]
+def _packets_in(name: str, stream: int, data: bytes) -> Packets:
+    run = ordinary_run(data)
+    if run is None or run.streams[0] != stream:
+        run = PacketStream().ending_on([page for page in pages(MemoryBlob(name, data)) if page.stream == stream])
+    return run.packets
+
+
+def _table_of_clip(blob: Blob) -> SeekTable | None:
+    """The table of a small file of one whole stream, in a few steps. None means that it must be read page by page."""
+    run = ordinary_run(blob.read(0, blob.size)) if blob.size <= _SMALL_BYTES else None
+    if run is None or not run.ended[0] or not run.packets.part(0, 1).as_bytes()[0].startswith(_CODEC_MARKS):
+        return None
+    if run.flags[0] != BEGINS_STREAM or any(flags & BEGINS_STREAM for flags in run.flags[1:]):
+        return None
+    return _Stream(blob, run.streams[0]).table_of_whole(run) if run.flags[-1] & ENDS_STREAM else None
 
 
 def _table_of_link(blob: Blob) -> SeekTable:
     """The table of the first link's first stream in a codec that is known here. Its fact `end` is the link's size."""
+    if table := _table_of_clip(blob):
+        return table
     last_pages: dict[int, Page] = {}
     stream: _Stream | None = None
     begun = False  # the first pages of all streams come before any other
@@ -73,7 +89,7 @@ def _table_of_link(blob: Blob) -> SeekTable:
             end = page.offset
             break
         if page.begins_stream:
-            if stream is None and page.body.startswith((opus.MARK, vorbis.MARK, _FLAC_MARK)):
+            if stream is None and page.body.startswith(_CODEC_MARKS):
                 stream = _Stream(blob, page.stream)
         else:
             _check_follows(blob, page, last_pages.get(page.stream))
@@ -102,11 +118,13 @@ class _Stream:
     def __init__(self, blob: Blob, serial: int) -> None:
         self.serial = serial
         self._blob = blob
-        self._packets = Packets()
+        self._packets = PacketStream()
+        self._waiting: list[Page] = []
         self._headers: list[bytes] = []
         self._codec: Codec | None = None
         self._points = Points()
-        self._last_packet: bytes | None = None
+        self._last_packet: int | None = None
+        """Its first byte."""
         self._lowest_rate = 0
         self._counted = 0
         self._ahead: int | None = None
@@ -119,24 +137,49 @@ class _Stream:
         self._end = 0
 
     def add(self, page: Page) -> None:
-        packets = self._packets.ending_on(page)
         self._end = page.offset + page.size
-        if self._codec and page.offset >= self._points.due:
-            self._points.add(self._counted, page.offset)
-        if not self._codec or self._last_packet is None:
-            packets = self._without_headers(packets)
-            if packets and not self._points.due:  # the audio begins on the page of the last header
-                raise damaged(self._blob, "its audio does not begin on a page of its own")
-        if packets and self._codec:
-            count = sum(self._codec.counts(packets, self._last_packet))
-            self._lowest_rate = max(self._lowest_rate, self._codec.lowest_rate(packets))
-            self._last_packet = packets[-1]
-            self._counted += count
-            self._note_time(page, count)
+        if self._codec is None:
+            self._add_headers(self._packets.ending_on([page]).packets)
+            return
+        self._waiting.append(page)
+        if len(self._waiting) == _PAGES_AT_ONCE:
+            self._count_waiting(self._codec)
+
+    def table_of_whole(self, run: Run) -> SeekTable:
+        """The table of a stream that has all of its pages in one run."""
+        self._end = self._blob.size
+        for page, ended in enumerate(run.ended, 1):
+            self._add_headers(run.packets.part(len(self._headers), ended))
+            if self._codec:
+                self._count(self._codec, run.after(page))
+                break
+        return self.table(self._end)
+
+    def _count_waiting(self, codec: Codec) -> None:
+        if self._waiting:
+            self._count(codec, self._packets.ending_on(self._waiting))
+            self._waiting = []
+
+    def _count(self, codec: Codec, run: Run) -> None:
+        totals = codec.counts(run.packets, self._last_packet).cumsum()
+        counted_before = self._counted
+        ended_before = 0
+        for offset, flags, granule, ended in zip(run.offsets, run.flags, run.granules, run.ended, strict=True):
+            if offset >= self._points.due:
+                self._points.add(self._counted, offset)
+            if ended > ended_before:
+                count = counted_before + int(totals[ended - 1]) - self._counted
+                self._counted += count
+                self._note_time(granule, bool(flags & ENDS_STREAM), count)
+            ended_before = ended
+        if ended_before:
+            self._lowest_rate = max(self._lowest_rate, codec.lowest_rate(run.packets))
+            self._last_packet = int(run.packets.data[run.packets.starts[-1]])
 
     def table(self, end: int) -> SeekTable:
         if self._codec is None:
             raise damaged(self._blob, "its headers are not whole")
+        self._count_waiting(self._codec)
         self._points.add(self._counted, self._end)
         skip = self._codec.pre_skip if isinstance(self._codec, opus.Opus) else self._early
         keep = max(0, self._counted - skip - self._late)
@@ -144,13 +187,14 @@ class _Stream:
         header, setup = (np.frombuffer(packet, np.uint8) for packet in self._needed_headers())
         return self._points.table(facts | {"gap": self._gap}, header=header, setup=setup)
 
-    def _without_headers(self, packets: list[bytes]) -> list[bytes]:
-        """Keep the headers among these packets, and make the codec once they are all there."""
-        while packets and self._codec is None:
-            self._headers.append(packets.pop(0))
+    def _add_headers(self, packets: Packets) -> None:
+        """Keep the headers that end on one page, and make the codec once they are all there."""
+        for packet in packets.as_bytes():
+            if self._codec:
+                raise damaged(self._blob, "its audio does not begin on a page of its own")
+            self._headers.append(packet)
             if self._has_all_headers():
                 self._codec = _codec(self._blob, *self._needed_headers())
-        return packets
 
     def _has_all_headers(self) -> bool:
         first = self._headers[0]
@@ -164,9 +208,9 @@ class _Stream:
         first = self._headers[0]
         return first, self._headers[-1] if first.startswith(vorbis.MARK) else b""
 
-    def _note_time(self, page: Page, count: int) -> None:
+    def _note_time(self, granule: int, is_last: bool, count: int) -> None:
         """Compare the time of a page, on which `count` samples end, with the samples so far."""
-        ahead = page.granule - self._counted
+        ahead = granule - self._counted
         if (
             self._codec
             and self._ahead is not None
@@ -175,7 +219,7 @@ class _Stream:
         ):
             self._gap = (self._counted - count) / self._codec.clock
         self._late = 0
-        if page.ends_stream:
+        if is_last:
             self._late = max(0, (self._ahead or 0) - ahead)
             if self._late > count:
                 raise damaged(self._blob, "its last page gives a time before that of the page before")

@@ -1,19 +1,19 @@
 """Opus's packets (RFC 6716 and 7845), decoded by the libopus that comes with PyAV.
 
-It is called directly, because FFmpeg would decode at 48 kHz whatever rate is wanted.
+libopus is called directly, because FFmpeg would decode at 48 kHz whatever rate is wanted. FFmpeg's own decoder is a
+quarter faster for CELT, and takes that in mono. In stereo it differs from libopus at transients.
 """
 
 import ctypes
 import struct
 from functools import cache
-from importlib import import_module
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wavefeed.audio.decoders import avcodec
 from wavefeed.audio.decoders.channel_order import in_wav_order
-from wavefeed.audio.decoders.decoder import damaged
-from wavefeed.audio.decoders.packets import Codec
+from wavefeed.audio.decoders.decoder import Declined, damaged
+from wavefeed.audio.decoders.packets import Codec, Counts, Packets
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import SettingError
 from wavefeed.kernels.kernel import Arguments, Unavailable, call
@@ -27,17 +27,24 @@ _HEADER = struct.Struct("<8sBBHIhB")
 _WARM_UP_SECONDS = 1.0
 _CELT_WARM_UP_SECONDS = 0.3
 _CELT_ALONE = 0x80  # and above, in a packet's first byte
+_STEREO = 4  # a flag in that byte
+_LEAST_CELT_BYTES = 3  # a shorter packet stands for a lost one, which each decoder conceals in its own way
 _LONGEST_PACKET = 5760
+_ALLOW_PHASE_INVERSION = (4046, 0)  # a request to libopus, without which its mono is not the average of its stereo
+_HALF_RATE = 24_000
+_MOST_RATE_FROM_HALF = 16_000  # whose band lies well below what CELT aliases at half its rate
+_COMPARED_PACKETS = 24  # one in so many is decoded in stereo too
+_CANCELLING = 4  # the ratio of the powers of difference and sum at which the channels are decoded apart
 _SURROUND = 1  # the family of mappings whose channels are loudspeakers
 _PLAIN_FAMILIES = (0, _SURROUND, 2, 255)
 
 # The top five bits of a packet's first byte choose one of 32 configurations: 12 of SILK, 4 hybrid and 16 of CELT.
-_FRAME_SAMPLES = (480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4
+_FRAME_SAMPLES = np.array((480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4)
 # SILK works at the rate that its band needs. Asked for less than 48 kHz, CELT drops samples without a filter, which
 # aliases: so only SILK is decoded at a lower rate than the file's.
 _LOWEST_RATES = (8000,) * 4 + (12_000,) * 4 + (16_000,) * 4 + (CLOCK,) * 20
 # By the first byte, whose last two bits say one frame, two, two, or as many as the next byte counts.
-_PACKET_SAMPLES = [samples * frames for samples in _FRAME_SAMPLES for frames in (1, 2, 2, 0) * 2]
+_PACKET_SAMPLES = np.outer(_FRAME_SAMPLES, (1, 2, 2, 0) * 2).ravel()
 
 
 class Opus(Codec):
@@ -55,74 +62,122 @@ class Opus(Codec):
         self.source_rate = next((rate for rate in _RATES if rate >= source_rate), CLOCK) if source_rate else CLOCK
         """The nearest rate of Opus's that holds the audio which was encoded."""
         self._gain = np.float32(10 ** (gain / 256 / 20))
+        self._header = header
+        self._is_plain = not family
         self._reorder = wav_order and family == _SURROUND
         # The streams in a packet, those of them that are stereo, and each channel's place among theirs.
         self._layout = header[_HEADER.size :] if family else bytes([1, self.channels > 1, 0, 1])
         if family not in _PLAIN_FAMILIES or not 0 < self.channels <= len(self._layout) - 2:
             raise damaged(blob, "its Opus header does not say how its channels are coded")
 
-    def counts(self, packets: list[bytes], before: bytes | None = None) -> list[int]:
-        return [(_PACKET_SAMPLES[packet[0]] or self._counted(packet)) if packet else 0 for packet in packets]
+    def counts(self, packets: Packets, before: int | None = None) -> Counts:
+        first_bytes = packets.first_bytes
+        counts: Counts = _PACKET_SAMPLES[first_bytes]
+        if not counts.all():  # some count their frames in their second byte
+            frames = packets.data[packets.starts + (packets.sizes > 1)] & 0x3F
+            counts = np.where(counts, counts, frames * (packets.sizes > 1) * _FRAME_SAMPLES[first_bytes >> 3])
+            if not counts.all() or counts.max() > _LONGEST_PACKET:
+                raise damaged(self._blob, "one of its Opus packets cannot be decoded")
+        return counts
 
-    def warm_up_in(self, packets: list[bytes]) -> int:
-        is_celt = self._layout[0] == 1 and all(packet[0] >= _CELT_ALONE for packet in packets if packet)
+    def warm_up_in(self, packets: Packets) -> int:
+        is_celt = self._layout[0] == 1 and packets.first_bytes.min(initial=255) >= _CELT_ALONE
         return int(_CELT_WARM_UP_SECONDS * CLOCK) if is_celt else self.warm_up
 
-    def lowest_rate(self, packets: list[bytes]) -> int:
+    def lowest_rate(self, packets: Packets) -> int:
         if self._layout[0] > 1:  # a packet's first byte speaks only of its first stream
             return CLOCK
-        first_bytes = {packet[0] for packet in packets if packet}
-        return max((_LOWEST_RATES[byte >> 3] for byte in first_bytes), default=_RATES[0])
+        return _LOWEST_RATES[packets.first_bytes.max(initial=0) >> 3]
 
     def can_give(self, rate: int) -> bool:
         return rate in _RATES
 
-    def decode(self, packets: list[bytes], counts: list[int], rate: int) -> Samples:
+    def mono_for(self, rate: int) -> tuple[Codec, int] | None:
+        if self.channels != 2 or not self._is_plain:
+            return None
+        return _Average(self._blob, self._header, self), _HALF_RATE if rate <= _MOST_RATE_FROM_HALF else CLOCK
+
+    def decode(self, packets: Packets, counts: Counts, rate: int) -> Samples:
+        samples = self._by_ffmpeg(packets, int(counts.sum())) if rate == CLOCK and self._is_plain else None
+        if samples is None:
+            samples = self._by_libopus(packets, counts, rate)
+        if self._gain != 1:
+            samples *= self._gain
+        return in_wav_order(samples) if self._reorder else samples
+
+    def _by_ffmpeg(self, packets: Packets, count: int) -> Samples | None:
+        """Return the samples, or None unless these are packets of CELT that FFmpeg decodes as libopus does."""
+        kinds = packets.first_bytes
+        if not count or kinds.min() < _CELT_ALONE or packets.sizes.min() < _LEAST_CELT_BYTES:
+            return None
+        if self.channels > 1 or (kinds & _STEREO).any():
+            return None
+        header = _HEADER.pack(MARK, 1, self.channels, 0, CLOCK, 0, 0)
+        return avcodec.decode("opus", header, packets, self.channels, count)
+
+    def _by_libopus(self, packets: Packets, counts: Counts, rate: int) -> Samples:
         library = _libopus()
         step = CLOCK // rate
-        samples = np.empty((sum(counts) // step, self.channels), np.float32)
+        samples = np.empty((counts.sum() // step, self.channels), np.float32)
         streams, stereo_streams = self._layout[:2]
         created = library.opus_multistream_decoder_create(
             rate, self.channels, streams, stereo_streams, self._layout[2:], None
         )
         if not created:
             raise damaged(self._blob, "its Opus header does not say how its channels are coded")
-        own_counts = np.array(counts, np.int64) // step
         try:
-            is_sound = _by_kernel(created, packets, own_counts, samples)
+            self._configure(ctypes.c_void_p(created))
+            is_sound = _by_kernel(created, packets, counts // step, samples)
         except Unavailable:
-            is_sound = _plainly(created, packets, own_counts, samples)
+            is_sound = _plainly(created, packets, counts // step, samples)
         finally:
             library.opus_multistream_decoder_destroy(ctypes.c_void_p(created))
         if not is_sound:
             raise damaged(self._blob, "one of its Opus packets cannot be decoded")
-        if self._gain != 1:
-            samples *= self._gain
-        return in_wav_order(samples) if self._reorder else samples
-
-    def _counted(self, packet: bytes) -> int:
-        """The samples of a packet whose second byte counts its frames."""
-        frames = packet[1] & 0x3F if len(packet) > 1 else 0
-        samples = frames * _FRAME_SAMPLES[packet[0] >> 3]
-        if not 0 < samples <= _LONGEST_PACKET:
-            raise damaged(self._blob, "one of its Opus packets cannot be decoded")
         return samples
 
+    def _configure(self, state: ctypes.c_void_p) -> None:
+        """Set options of a new decoder."""
 
-def _by_kernel(state: int, packets: list[bytes], counts: NDArray[np.int64], out: Samples) -> bool:
+
+class _Average(Opus):
+    """The average of a stereo stream's channels, which libopus mixes before it transforms them. It takes only CELT."""
+
+    def __init__(self, blob: Blob, header: bytes, stereo: Opus) -> None:
+        super().__init__(blob, header[:9] + b"\x01" + header[10:])
+        self._stereo = stereo
+
+    def decode(self, packets: Packets, counts: Counts, rate: int) -> Samples:
+        if packets.first_bytes.min() < _CELT_ALONE or self._may_cancel(packets, counts):
+            raise Declined
+        return super().decode(packets, counts, rate)
+
+    def _configure(self, state: ctypes.c_void_p) -> None:
+        if _libopus().opus_multistream_decoder_ctl(state, *_ALLOW_PHASE_INVERSION):
+            raise Declined
+
+    def _may_cancel(self, packets: Packets, counts: Counts) -> bool:
+        """Return whether one channel may have its polarity reversed, judging by some packets and the largest."""
+        chosen = np.append(np.arange(0, len(counts), _COMPARED_PACKETS), packets.sizes.argmax())
+        few = Packets(packets.data, packets.starts[chosen], packets.sizes[chosen])
+        left, right = self._stereo.decode(few, counts[chosen], _HALF_RATE).T
+        starts = (counts[chosen].cumsum() - counts[chosen]) // (CLOCK // _HALF_RATE)
+        excess = np.square(left - right) - _CANCELLING * np.square(left + right)
+        return bool((np.add.reduceat(excess, starts) > 0).any())
+
+
+def _by_kernel(state: int, packets: Packets, counts: Counts, out: Samples) -> bool:
     """Fill `out` from the decoder at the address `state`, and say whether each packet gave its count of samples."""
     function = ctypes.cast(_libopus().opus_multistream_decode_float, ctypes.c_void_p).value
-    data = np.frombuffer(b"".join(packets), np.uint8)
-    sizes = np.fromiter(map(len, packets), np.int64, len(packets))
-    return bool(call("opus.packets", Arguments(function, state, data, sizes, counts, out), wait=False))
+    return bool(call("opus.packets", Arguments(function, state, *packets, counts, out), wait=False))
 
 
-def _plainly(state: int, packets: list[bytes], counts: NDArray[np.int64], out: Samples) -> bool:
+def _plainly(state: int, packets: Packets, counts: Counts, out: Samples) -> bool:
     """The same without the kernel."""
     decode = _libopus().opus_multistream_decode_float
     target = out.ctypes.data
-    for packet, count in zip(packets, counts.tolist(), strict=True):
-        if count and decode(ctypes.c_void_p(state), packet, len(packet), ctypes.c_void_p(target), count, 0) != count:
+    for packet, count in zip(packets.as_bytes(), counts.tolist(), strict=True):
+        if decode(ctypes.c_void_p(state), packet, len(packet), ctypes.c_void_p(target), count, 0) != count:
             return False
         target += count * out.shape[1] * out.itemsize
     return True
@@ -130,9 +185,9 @@ def _plainly(state: int, packets: list[bytes], counts: NDArray[np.int64], out: S
 
 @cache
 def _libopus() -> ctypes.CDLL:
-    """libopus's functions. Names are looked up in PyAV's own module, and so in all the libraries that it links."""
-    library = ctypes.CDLL(import_module("av.codec.codec").__file__)
+    library = avcodec.libraries()
     if not hasattr(library, "opus_multistream_decoder_create"):
         raise SettingError("this PyAV was built without libopus. Install its wheel: pip install --only-binary av av")
     library.opus_multistream_decoder_create.restype = ctypes.c_void_p
+    library.opus_multistream_decoder_ctl.argtypes = (ctypes.c_void_p, ctypes.c_int)  # before its variable arguments
     return library

@@ -1,20 +1,46 @@
 """Audio that a container holds as a codec's packets, of which only those around the wanted samples are decoded."""
 
 from abc import ABC, abstractmethod
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wavefeed.audio.decoders.decoder import Decoder, damaged
 from wavefeed.audio.decoders.seek_table import SeekTable
 from wavefeed.audio.samples import Samples
 from wavefeed.storage.blobs import Blob
 
+Counts = NDArray[np.int64]
+
+
+class Packets(NamedTuple):
+    """Some packets that lie within one array of bytes. None is empty."""
+
+    data: NDArray[np.uint8]
+    starts: Counts
+    sizes: Counts
+
+    @classmethod
+    def of(cls, packets: list[bytes]) -> "Packets":
+        sizes = np.array([len(packet) for packet in packets if packet], np.int64)
+        return cls(np.frombuffer(b"".join(packets), np.uint8), sizes.cumsum() - sizes, sizes)
+
+    @property
+    def first_bytes(self) -> NDArray[np.uint8]:
+        return self.data[self.starts]
+
+    def part(self, first: int, stop: int | None = None) -> "Packets":
+        return Packets(self.data, self.starts[first:stop], self.sizes[first:stop])
+
+    def as_bytes(self) -> list[bytes]:
+        spans = zip(self.starts.tolist(), self.sizes.tolist(), strict=True)
+        return [self.data[start : start + size].tobytes() for start, size in spans]
+
 
 class Codec(ABC):
-    """One stream's way from packets to samples. It keeps nothing from one call to the next."""
+    """One stream's way from packets to samples. No call depends on an earlier one."""
 
     clock: int
     """The rate at which it counts samples."""
@@ -25,23 +51,27 @@ class Codec(ABC):
     """In samples."""
 
     @abstractmethod
-    def counts(self, packets: list[bytes], before: bytes | None = None) -> list[int]:
-        """The samples that each packet gives. `before` is the packet that was decoded last, if any was."""
+    def counts(self, packets: Packets, before: int | None = None) -> Counts:
+        """The samples that each packet gives. `before` is the first byte of the packet that was decoded last."""
 
     @abstractmethod
-    def decode(self, packets: list[bytes], counts: list[int], rate: int) -> Samples:
+    def decode(self, packets: Packets, counts: Counts, rate: int) -> Samples:
         """All that a new decoder gives for the packets, shaped (samples, channels). `rate` divides `clock`."""
 
-    def warm_up_in(self, packets: list[bytes]) -> int:
+    def warm_up_in(self, packets: Packets) -> int:
         """`warm_up`, or less if that does for these packets."""
         return self.warm_up
 
-    def lowest_rate(self, packets: list[bytes]) -> int:
+    def lowest_rate(self, packets: Packets) -> int:
         """The lowest rate at which these packets can be decoded with nothing lost."""
         return self.clock
 
     def can_give(self, rate: int) -> bool:
         return rate == self.clock
+
+    def mono_for(self, rate: int) -> "tuple[Codec, int] | None":
+        """As `Decoder.mono_for`: a codec of one channel, and the rate to decode at."""
+        return None
 
 
 class PacketDecoder(Decoder):
@@ -53,7 +83,7 @@ class PacketDecoder(Decoder):
     """
 
     def __init__(
-        self, blob: Blob, table: SeekTable, packets_in: Callable[[bytes], list[bytes]], codec: Codec, rate: int
+        self, blob: Blob, table: SeekTable, packets_in: Callable[[bytes], Packets], codec: Codec, rate: int
     ) -> None:
         self._blob = blob
         self._table = table
@@ -76,6 +106,14 @@ class PacketDecoder(Decoder):
             return self
         return PacketDecoder(self._blob, self._table, self._packets_in, self._codec, rate)
 
+    def mono_for(self, rate: int) -> Decoder | None:
+        if self.at_rate(rate) is not self or not (found := self._codec.mono_for(rate)):
+            return None
+        codec, lower = found
+        if lower > self.rate or self._table.facts["skip"] % (codec.clock // lower):
+            lower = self.rate
+        return PacketDecoder(self._blob, self._table, self._packets_in, codec, lower)
+
     def read(self, first: int, count: int) -> Samples:
         begin, end = self._on_clock(first, count)
         if begin >= end:
@@ -85,17 +123,17 @@ class PacketDecoder(Decoder):
         counts = self._codec.counts(packets)
 
         # Places are counted from the back, as the first packet may have begun before the point, or give nothing.
-        origin = int(self._table.samples[after]) - sum(counts)
+        origin = int(self._table.samples[after]) - int(counts.sum())
         if not 0 <= origin - self._table.samples[before] <= 2 * self._codec.longest_packet:
             raise damaged(self._blob, "it has changed while it was read")
-        ends = list(accumulate(counts, initial=origin))[1:]
+        ends = origin + counts.cumsum()
         warm_from = begin - self._codec.warm_up_in(packets)
-        low = bisect_right(ends, warm_from) if warm_from > origin else 0
-        high = bisect_left(ends, end) + 1
-        chosen = packets[low:high]
+        low = int(ends.searchsorted(warm_from, "right")) if warm_from > origin else 0
+        high = int(ends.searchsorted(end)) + 1
+        chosen = packets.part(low, high)
         samples = self._codec.decode(chosen, self._codec.counts(chosen) if low else counts[:high], self.rate)
 
-        lead = len(samples) - (ends[high - 1] - begin) // self._step
+        lead = len(samples) - (int(ends[high - 1]) - begin) // self._step
         if lead < 0:
             raise damaged(self._blob, "some of its packets give too few samples")
         return samples[lead : lead + (end - begin) // self._step]

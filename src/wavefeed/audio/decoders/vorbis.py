@@ -1,13 +1,13 @@
 """Vorbis's packets, decoded by FFmpeg."""
 
 import struct
-from itertools import pairwise
 
 import numpy as np
 
+from wavefeed.audio.decoders import avcodec
 from wavefeed.audio.decoders.channel_order import in_vorbis_order
 from wavefeed.audio.decoders.decoder import damaged
-from wavefeed.audio.decoders.packets import Codec
+from wavefeed.audio.decoders.packets import Codec, Counts, Packets
 from wavefeed.audio.samples import Samples
 from wavefeed.storage.blobs import Blob
 
@@ -38,34 +38,24 @@ class Vorbis(Codec):
         self._headers = bytes([2, len(header), len(_NO_COMMENTS)]) + header + _NO_COMMENTS + setup
         # A packet begins with a zero bit and the number of its mode.
         self._mode_mask = (2 << (len(long_modes) - 1).bit_length()) - 1
-        self._quarters = {2 * mode: (long if is_long else short) // 4 for mode, is_long in enumerate(long_modes)}
+        self._quarters = np.zeros(2 * _MOST_MODES, np.int64)
+        self._quarters[: 2 * len(long_modes) : 2] = [(long if is_long else short) // 4 for is_long in long_modes]
 
-    def counts(self, packets: list[bytes], before: bytes | None = None) -> list[int]:
+    def counts(self, packets: Packets, before: int | None = None) -> Counts:
         """A packet gives a quarter of its block's size and a quarter of that of the block before."""
-        try:
-            quarters = [self._quarters[packet[0] & self._mode_mask] for packet in [before or packets[0], *packets]]
-        except KeyError:
-            raise damaged(self._blob, "one of its Vorbis packets cannot be decoded") from None
-        counts = [earlier + later for earlier, later in pairwise(quarters)]
-        if before is None:
-            counts[0] = 0
+        quarters = self._quarters[packets.first_bytes & self._mode_mask]
+        if not quarters.all():
+            raise damaged(self._blob, "one of its Vorbis packets cannot be decoded")
+        counts: Counts = quarters.copy()
+        counts[1:] += quarters[:-1]
+        counts[:1] = 0 if before is None else counts[:1] + self._quarters[before & self._mode_mask]
         return counts
 
-    def decode(self, packets: list[bytes], counts: list[int], rate: int) -> Samples:
-        import av
-
-        context = av.CodecContext.create("vorbis", "r")
-        context.extradata = self._headers
-        fifo = av.AudioFifo()
-        try:
-            for packet in packets:
-                for frame in context.decode(av.Packet(packet)):
-                    fifo.write(frame)
-        except av.FFmpegError:
-            raise damaged(self._blob, "its Vorbis packets cannot be decoded") from None
-        if fifo.samples != sum(counts):
-            raise damaged(self._blob, "its Vorbis packets do not give the samples that they should")
-        return in_vorbis_order(np.asarray(fifo.read().to_ndarray().T))
+    def decode(self, packets: Packets, counts: Counts, rate: int) -> Samples:
+        samples = avcodec.decode("vorbis", self._headers, packets, self.channels, int(counts.sum()))
+        if samples is None:
+            raise damaged(self._blob, "its Vorbis packets cannot be decoded")
+        return in_vorbis_order(samples)
 
 
 def _long_modes(setup: bytes) -> list[bool]:
