@@ -40,6 +40,23 @@ def _qwen2_audio():
     return hf.Qwen2AudioProcessor(hf.WhisperFeatureExtractor(feature_size=128), tokenizer)
 
 
+class _OmniWithoutVision(hf.Qwen2_5OmniProcessor):
+    """Its processors of images and videos need torchvision."""
+
+    def check_argument_for_proper_class(self, argument_name, argument):
+        return None
+
+
+def _qwen_omni():
+    names = {"audio": "AUDIO", "image": "IMAGE", "video": "VIDEO"}
+    names |= {name: name for name in ("audio_bos", "audio_eos", "vision_bos", "vision_eos")}
+    tokens = {f"{name}_token": f"<|{spelling}|>" for name, spelling in names.items()}
+    tokenizer = byte_bpe(pad_token="<|endoftext|>", extra_special_tokens=tokens)
+    extractor = hf.WhisperFeatureExtractor(feature_size=128, chunk_length=300)
+    template = _FLAMINGO.replace("<sound>", "<|audio_bos|><|AUDIO|><|audio_eos|>")
+    return _OmniWithoutVision(hf.Qwen2VLImageProcessorPil(), None, extractor, tokenizer, template)
+
+
 def _audio_flamingo():
     tokenizer = byte_bpe(["<sound>"], pad_token="<|endoftext|>")
     return hf.AudioFlamingo3Processor(hf.WhisperFeatureExtractor(feature_size=128), tokenizer, _FLAMINGO)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+import transformers as hf
 from helpers import assert_same_batches, make_corpus, noise, only_batch, write_jsonl
 from processors import assert_as_processor, processor_of
 
@@ -297,3 +298,37 @@ def test_a_processor_that_puts_other_tokens_among_a_clips_is_an_error(qwen):
     marking.__class__ = Marking
     with pytest.raises(wf.Error, match="Marking puts other tokens among"):
         Chat(marking)
+
+
+@pytest.mark.filterwarnings("ignore")  # the processor's, about its missing parts for images
+def test_a_long_window_is_dropped_and_the_model_hears_the_same(tmp_path):
+    processor = processor_of("qwen_omni")
+    corpus = wf.open(make_corpus(tmp_path, [0.4001, 2.0, 31.3]))
+    task = Chat(processor, prompt=PROMPT)
+    batch = only_batch(corpus, task)
+    theirs = by_processor(processor, exchanges(corpus))
+    assert batch["input_features"].shape == (3, 128, 3133)
+    assert theirs["input_features"].shape == (3, 128, 30_000)
+    assert_as_processor(batch, theirs, but=["labels", "input_features", "feature_attention_mask"])
+    torch.testing.assert_close(
+        only_batch(corpus, task, features_on="cpu")["input_features"], batch["input_features"], atol=2e-3, rtol=0
+    )
+
+    small = {"num_attention_heads": 2, "num_key_value_heads": 2, "num_hidden_layers": 1, "hidden_size": 16}
+    config = hf.Qwen2_5OmniThinkerConfig(
+        audio_config={
+            "encoder_layers": 1,
+            "d_model": 16,
+            "encoder_attention_heads": 2,
+            "encoder_ffn_dim": 16,
+            "output_dim": 16,
+        },
+        vision_config={"depth": 1, "hidden_size": 16, "num_heads": 2, "intermediate_size": 16, "out_hidden_size": 16},
+        text_config=small | {"vocab_size": 16, "intermediate_size": 16},
+    )
+    model = hf.Qwen2_5OmniThinkerForConditionalGeneration(config).eval()
+    ours, expected = (
+        model.get_audio_features(values["input_features"], values["feature_attention_mask"]).last_hidden_state
+        for values in (batch, theirs)
+    )
+    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=0)

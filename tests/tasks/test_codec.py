@@ -24,7 +24,7 @@ def test_codec_audio(tmp_path):
     np.testing.assert_allclose(batch["input_values"][0, 0, :4410], by_soxr(noise(0.1), 16_000, 44_100), atol=1e-6)
     assert not batch["input_values"][0, 0, 4410:].any()
     assert_equal(batch["len_audio"], [[4410], [8820]])
-    assert_equal(batch["padding_mask"], [[1] * 4410 + [0] * 4806, [1] * 8820 + [0] * 396])
+    assert_equal(batch["padding_mask"], [[1] * 4410 + [0] * 4806, [1] * 8820 + [0] * 396], torch.int8)
 
 
 def test_a_clip_has_as_many_codes_beside_a_long_one(tmp_path):

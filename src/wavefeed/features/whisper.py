@@ -84,6 +84,26 @@ class WhisperMel(Features):
         return frames
 
 
+@dataclass(frozen=True, kw_only=True)
+class UnpaddedWhisperMel(WhisperMel):
+    """The frames that Whisper's extractor gives for a clip within a window of `window_samples`, and no others."""
+
+    window_samples: int
+    _window_seconds: ClassVar[float | None] = None
+    _window_frames: ClassVar[int | None] = None
+
+    def _padded(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
+        return frames
+
+    def _extended(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+        self._require(samples, 1)
+        return _with_edges(samples, min(max(0, self.window_samples - len(samples)), _FFT_SIZE + _HOP))
+
+    def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
+        frames = self._of_extended(self._extended(samples, rng), self._touching(len(samples)))
+        return frames[: self.frame_count(len(samples))]
+
+
 def whole_recording(features: WhisperMel, samples: NDArray[np.float32]) -> NDArray[np.float32]:
     """The features of a clip of any length, shaped (frames, n_mels). The last frame is of the silence after it."""
     return features._of_extended(_with_edges(samples, _FFT_SIZE + _HOP), features._touching(len(samples)))

@@ -48,6 +48,6 @@ class CodecAudio(Task):
         values, counts = self._speech.collate(inputs, multiple=self._multiple)
         return {
             "input_values": values if values.ndim == 3 else values[:, None],
-            "padding_mask": mask(counts, values.shape[-1]),
+            "padding_mask": mask(counts, values.shape[-1], np.int8),
             "len_audio": counts[:, None],
         }

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, SettingError
 from wavefeed.tasks.parts.processors.chat_template import TRIAL_TURNS, ChatTemplate
+from wavefeed.tasks.parts.processors.stand_ins import long_window
 from wavefeed.tasks.parts.processors.trials import Values, called, parts_of, trial_clip
 from wavefeed.text.answers import Answer, Frame, text_and_answers, turns_to_use
 from wavefeed.text.encoding import TextEncoder, special_id
@@ -36,6 +37,7 @@ class ChatTokens:
             raise SettingError("Chat needs the places of tokens in a text. Load the processor with use_fast=True.")
         self._processor = processor
         self._rate = extractor.sampling_rate
+        self._long_window = long_window(extractor)
         self._audio_token: str = processor.audio_token
         self.audio_id: int = tokenizer.convert_tokens_to_ids(self._audio_token)
         self.template = ChatTemplate(processor)
@@ -120,7 +122,9 @@ class ChatTokens:
 
     def placeholders_for(self, samples: int) -> int:
         """The processor's own count."""
-        values = self._called([self._audio_token], [np.zeros(samples, np.float32)])
+        padded = (samples // self._rate + 1) * self._rate  # the whole window would take half a second each time
+        audio = {"max_length": min(padded, self._long_window)} if self._long_window else None
+        values = self._called([self._audio_token], [np.zeros(samples, np.float32)], audio)
         positions = np.flatnonzero(values["input_ids"][0] == self.audio_id)
         if (np.diff(positions) > 1).any():
             raise SettingError(
@@ -159,10 +163,14 @@ class ChatTokens:
             "processor.chat_template write {{ eos_token }} after each answer."
         )
 
-    def _called(self, texts: list[str], clips: list[Samples], **options: Any) -> Values:
+    def _called(
+        self, texts: list[str], clips: list[Samples], audio_options: dict[str, Any] | None = None, **options: Any
+    ) -> Values:
         """`padding=True` at the top level would reach the feature extractor too."""
-        text_options = {"padding": True, **options}
-        return called(self._processor, text=texts, audio=clips, sampling_rate=self._rate, text_kwargs=text_options)
+        by_kind = {"text_kwargs": {"padding": True, **options}} | (
+            {"audio_kwargs": audio_options} if audio_options else {}
+        )
+        return called(self._processor, text=texts, audio=clips, sampling_rate=self._rate, **by_kind)
 
     def _learn(self) -> None:
         """Find what the processor does to the template's text, from a batch of two trial rows."""
@@ -170,7 +178,7 @@ class ChatTokens:
         bos = self._processor.tokenizer.bos_token
         options = {"add_special_tokens": False} if bos and text.startswith(bos) else {}  # as apply_chat_template does
         clips = [trial_clip(int(seconds * self._rate)) for seconds in _TRIAL_SECONDS]
-        theirs = self._called([text + text[-1] * 8, text], clips, **options)
+        theirs = self._called([text + text[-1] * 8, text], clips, None, **options)
         real = theirs["attention_mask"].astype(bool)
         self.side = "right" if real[:, 0].all() else "left"
         row = {key: value[1, real[1]] for key, value in theirs.items() if value.shape == real.shape}

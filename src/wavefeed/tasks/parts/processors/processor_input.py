@@ -55,8 +55,9 @@ class ProcessorInput(AudioInput):
                 return self._ask([own.values for own in inputs])
         longest = max(own.length for own in inputs)
         length = round_up(longest + stand_in.spare_frames, stand_in.joined)
-        frames, lengths = self.collate(inputs, value=stand_in.padding, multiple=length, time_last=stand_in.in_windows)
-        width = frames.shape[2] if stand_in.in_windows else length // stand_in.joined
+        time_last = stand_in.in_windows or stand_in.drops_window
+        frames, lengths = self.collate(inputs, value=stand_in.padding, multiple=length, time_last=time_last)
+        width = frames.shape[2] if time_last else length // stand_in.joined
         masks = {key: mask(lengths // stand_in.joined, width, dtype) for key, dtype in self._masks.items()}
         batch = {self._frames_key: frames, **masks}
         return batch if isinstance(frames, Pending) else self.with_frames_joined(batch)
@@ -104,7 +105,19 @@ class ProcessorInput(AudioInput):
         self._frames_key = next((key for key, value in theirs.items() if value.ndim == 3), "")
         self._masks = {key: value.dtype for key, value in theirs.items() if key != self._frames_key}
         rng = np.random.default_rng(0)
-        return _are_close(self.batch_of([self._of_samples(clip, rng) for clip in clips]), theirs)
+        ours = self.batch_of([self._of_samples(clip, rng) for clip in clips])
+        if stand_in.drops_window:
+            theirs = _without_window(theirs, self._frames_key, ours[self._frames_key].shape[2])
+        return _are_close(ours, theirs)
+
+
+def _without_window(values: Values, frames_key: str, length: int) -> Values:
+    """Cut frames and their mask to `length`, with zeros as padding. Without one such mask, nothing changes."""
+    masks = [value for key, value in values.items() if key != frames_key]
+    if len(masks) != 1 or masks[0].shape != values[frames_key][:, 0].shape or masks[0][:, length:].any():
+        return values
+    masked = values | {frames_key: values[frames_key] * masks[0][:, None]}
+    return {key: value[..., :length] for key, value in masked.items()}
 
 
 def _are_close(ours: Values, theirs: Values) -> bool:

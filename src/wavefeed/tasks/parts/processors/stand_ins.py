@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 from wavefeed.features.base import Features
 from wavefeed.features.front_ends.kaldi import Speech2TextFbank, W2vBertFbank
 from wavefeed.features.front_ends.stft import NemoMel
-from wavefeed.features.whisper import WhisperMel
+from wavefeed.features.whisper import UnpaddedWhisperMel, WhisperMel
+
+_WHISPER_SECONDS = 30
+_EDGE_FRAMES = 3  # after a clip, which touch it and so may hold its peak
 
 
 class StandIn(NamedTuple):
@@ -20,9 +23,23 @@ class StandIn(NamedTuple):
     joined: int = 1
     """So many frames become one, after the padding."""
     padding: float = 0.0
+    drops_window: bool = False
+    """A clip is shaped (width, frames). The processor pads it to a long window, and we pad only to the longest clip."""
+
+
+def long_window(extractor: Any) -> int | None:
+    """Return the samples to which Whisper's extractor pads, if that is more than Whisper's own 30 s.
+
+    Such a model, as Qwen2.5-Omni, picks each clip's frames by the mask, and so takes a batch of any length.
+    """
+    is_long = type(extractor).__name__ == "WhisperFeatureExtractor" and extractor.chunk_length > _WHISPER_SECONDS
+    return extractor.n_samples if is_long else None
 
 
 def _whisper(extractor: Any) -> StandIn:
+    if window := long_window(extractor):
+        features = UnpaddedWhisperMel(n_mels=extractor.feature_size, window_samples=window)
+        return StandIn(features, spare_frames=_EDGE_FRAMES, drops_window=True)
     return StandIn(WhisperMel(n_mels=extractor.feature_size), in_windows=True)
 
 
