@@ -35,39 +35,47 @@ class Race(NamedTuple):
     peers: dict[str, str]
 
 
-def _lhotses(who: str = "lhotse") -> dict[str, str]:
-    return {LHOTSE: who, LHOTSE_2: who}
-
-
 def _shape_race(name: str) -> Race:
-    loaders = _lhotses() | {DALI: "dali", SPDL: "spdl"}
+    loaders = {LHOTSE: "lhotse", LHOTSE_2: "lhotse", DALI: "dali", SPDL: "spdl"}
     return Race(SHAPES[name].title, "shape", name, "ours", {peer: loaders[peer] for peer in SHAPES[name].peers})
 
 
+_LHOTSE = {LHOTSE: "lhotse"}
 RACES = {name: _shape_race(name) for name in SHAPES} | {
-    "windows": Race("30 s windows of Ogg Opus", "windows", "opus-segments", "ours", _lhotses()),
-    "chunks": Race("2 s chunks of FLAC", "chunks", "flac-segments", "ours", _lhotses()),
-    "wav": Race("WAV to fbank", "speed", "wav", "ours", _lhotses() | {"DataLoader": "plain"}),
-    "flac": Race("FLAC to fbank", "speed", "flac", "ours", _lhotses() | {"DataLoader": "plain"}),
-    "mp3": Race("48 kHz MP3 to fbank", "speed", "mp3", "ours", _lhotses()),
+    "windows": Race("30 s windows of Ogg Opus", "windows", "opus-segments", "ours", _LHOTSE),
+    "chunks": Race("2 s chunks of FLAC", "chunks", "flac-segments", "ours", _LHOTSE),
+    "wav": Race("WAV to fbank", "speed", "wav", "ours", _LHOTSE | {"DataLoader": "plain"}),
+    "flac": Race("FLAC to fbank", "speed", "flac", "ours", _LHOTSE | {"DataLoader": "plain"}),
+    "mp3": Race("48 kHz MP3 to fbank", "speed", "mp3", "ours", _LHOTSE),
+    "packed": Race("The same, packed as 16 kHz WAV", "speed", "mp3", "ours-tar", {}),
     "tar": Race("FLAC in tar shards", "speed", "flac", "ours-tar", {"WebDataset": "webdataset"}),
-    "augment": Race("WAV, augmented", "speed", "wav", "ours-augmented", _lhotses("lhotse-augmented")),
+    "augment": Race("WAV, augmented", "speed", "wav", "ours-augmented", {LHOTSE: "lhotse-augmented"}),
+    "reverb": Race(
+        "WAV, with reverberation and MP3 noise", "speed", "wav", "ours-reverberated", {LHOTSE: "lhotse-reverberated"}
+    ),
+    "slow-disk": Race("WAV with 20 ms for each open, one worker", "slow_disk", "wav", "ours", {LHOTSE: "lhotse"}),
     "whisper": Race("WAV to Whisper batches", "speed", "wav", "ours-whisper", {"DataLoader": "plain-whisper"}),
     **{
         name: Race(f"WAV to {model} batches", "speed", "wav", f"ours-{name}", {"DataLoader": f"plain-{name}"})
         for name, model in PROCESSORS.items()
     },
     "s2s": Race("WAV to speech-to-speech", "speed", "wav", "ours-s2s", {"DataLoader": "plain-s2s"}),
-    "fbank": Race("Fbank alone, one core", "fbank", "wav", "ours", _lhotses()),
-    "prepare": Race("Preparing fbank", "prepare", "wav", "ours", _lhotses()),
+    "fbank": Race("Fbank alone, one core", "fbank", "wav", "ours", _LHOTSE),
+    "prepare": Race("Preparing fbank", "prepare", "wav", "ours", _LHOTSE),
     "waited": Race("Waiting beside a 50 ms step, in percent", "waited", "wav", "ours", {}),
-    "first": Race("Seconds to the first batch", "first", "wav", "ours", _lhotses()),
-    "first-ever": Race("The same, the first time on a machine", "first", "wav", "ours-unprepared", _lhotses()),
-    "first-ever-flac": Race("The first time, on FLAC", "first", "flac", "ours-unprepared", _lhotses()),
-    "first-ever-mp3": Race("The first time, on 48 kHz MP3", "first", "mp3", "ours-unprepared", _lhotses()),
+    "first": Race("Seconds to the first batch", "first", "wav", "ours", _LHOTSE),
+    "first-ever": Race("The same, the first time on a machine", "first", "wav", "ours-unprepared", _LHOTSE),
+    "first-ever-flac": Race("The first time, on FLAC", "first", "flac", "ours-unprepared", _LHOTSE),
+    "first-ever-mp3": Race("The first time, on 48 kHz MP3", "first", "mp3", "ours-unprepared", _LHOTSE),
 }
 PARTS = (*RACES, "seeking", "padding", "check")
-GROUPS = {"shapes": (*SHAPES, "seeking"), "processors": tuple(PROCESSORS)}
+_ON_THE_PAGE = ("wav", "flac", "mp3", "packed", "reverb", "slow-disk", "whisper", "first", "first-ever-mp3")
+GROUPS = {
+    "page": (*SHAPES, *_ON_THE_PAGE, "seeking", "padding"),
+    "all": PARTS,
+    "shapes": (*SHAPES, "seeking"),
+    "processors": tuple(PROCESSORS),
+}
 
 
 def measured(race: Race, label: str, who: str, manifest: Path) -> float:
@@ -81,7 +89,7 @@ def measured(race: Race, label: str, who: str, manifest: Path) -> float:
 
 def run(race: Race, manifest: Path, runs: int) -> Results:
     sides = {OURS: race.ours} | race.peers
-    runs *= 3 if race.measure == "first" else 1  # short, and most of each is the import of torch, which varies
+    runs *= 2 if race.measure == "first" else 1  # short, and most of each is the import of torch, which varies
     found: Results = {label: [] for label in sides}
     for path in manifest.parent.rglob("*.*"):  # into the page cache
         path.read_bytes()
@@ -126,7 +134,7 @@ def print_versions() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=(*GROUPS, *PARTS), default=PARTS)
+    parser.add_argument("--only", nargs="+", choices=(*GROUPS, *PARTS), default=["page"])
     parser.add_argument("--hours", type=float, default=4, help="the size of the corpus, but for the shapes")
     parser.add_argument("--runs", type=int, default=3, help="runs of each loader")
     parser.add_argument("--data", type=Path, default=Path(__file__).with_name("data"), help="where the corpus is kept")
@@ -142,7 +150,7 @@ def main() -> None:
     for name in (part for part in parts if part in RACES):
         race = RACES[name]
         results = run(race, manifest_for(race, folder, options.hours), options.runs)
-        if race.measure not in ("waited", "first"):
+        if race.peers and race.measure != "first":
             add_to_chart(race, results, folder)
         if name in SHAPES:
             shapes[name] = results

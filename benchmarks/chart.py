@@ -27,7 +27,7 @@ def draw(speeds: dict[str, Results], path: Path) -> None:
             axes.plot([min(runs), max(runs)], [place + shift] * 2, color="black", linewidth=0.8)
             axes.annotate(text, (max(runs), place + shift), (5, 0), textcoords="offset points", va="center", size=9)
     axes.set_yticks(range(len(speeds)), list(speeds))
-    axes.set_xlabel("Seconds of audio a second: the median, and a line from least to most")
+    axes.set_xlabel("Seconds of audio per second: the median, and a line from least to most")
     axes.set_xlim(0, 1.22 * axes.get_xlim()[1])
     axes.invert_yaxis()
     axes.xaxis.set_major_formatter("{x:,.0f}")

@@ -41,11 +41,15 @@ def make(folder: Path, hours: float, suffix: str) -> Path:
 
 
 def add_side_files(manifest: Path) -> None:
-    """What some races need beside the clips: Lhotse's manifest; shards of FLAC; and for WAV, noises and pairs."""
+    """Write what some races need beside the clips: Lhotse's manifest, shards, noises, responses and pairs."""
     from benchmarks import peers
 
     if manifest.with_name("0.flac").exists():
         wf.pack(corpus := wf.open(manifest), manifest.with_name("shards"), shard_rows=-(-len(corpus) // 16))
+    if manifest.with_name("0.wav").exists() and not manifest.with_name("responses.jsonl").exists():
+        _write_mp3_noises_and_responses(manifest.parent)
+    if manifest.with_name("0.mp3").exists():
+        wf.pack(wf.open(manifest), manifest.with_name("shards"), rate=RATE, codec="wav")
     if manifest.with_name("cuts.jsonl").exists():
         return
     if manifest.with_name("0.wav").exists():
@@ -56,6 +60,22 @@ def add_side_files(manifest: Path) -> None:
         write_rows(manifest.with_name("noises.jsonl"), noises)
         _pair_up(manifest)
     peers.cuts_in(manifest).to_file(manifest.with_name("cuts.jsonl"))
+
+
+def _write_mp3_noises_and_responses(folder: Path) -> None:
+    """Write 30 noises of a minute at 44.1 kHz, and 100 impulse responses of 0.3 to 1 s."""
+    rng = np.random.default_rng(3)
+    noises, responses = [], []
+    for number in range(30):
+        soundfile.write(folder / (name := f"noise{number}.mp3"), 0.1 * rng.standard_normal(60 * 44_100), 44_100)
+        noises.append({"id": name, "audio": name, "duration": 60.0, "rate": 44_100, "text": ""})
+    for number, count in enumerate(rng.integers(int(0.3 * RATE), RATE, 100).tolist()):
+        decay = 0.1 * np.exp(-7 * np.arange(count) / count) * rng.standard_normal(count)
+        decay[40] = 0.9
+        soundfile.write(folder / (name := f"response{number}.wav"), decay, RATE)
+        responses.append({"id": name, "audio": name, "duration": count / RATE, "text": ""})
+    write_rows(folder / "mp3-noises.jsonl", noises)
+    write_rows(folder / "responses.jsonl", responses)
 
 
 def _pair_up(manifest: Path) -> None:

@@ -40,6 +40,21 @@ def ours_augmented(manifest: Path, workers: int) -> Any:
     return ours(manifest, workers, [wf.augment.Speed(), noise, wf.augment.SpecAugment()])
 
 
+def ours_reverberated(manifest: Path, workers: int) -> Any:
+    import wavefeed as wf
+
+    reverb = wf.augment.Reverb(wf.open(manifest.with_name("responses.jsonl")))
+    noise = wf.augment.Noise(wf.open(manifest.with_name("mp3-noises.jsonl")))
+    return ours(manifest, workers, [wf.augment.Speed(), reverb, noise, wf.augment.SpecAugment()])
+
+
+def lhotse_reverberated(manifest: Path, workers: int) -> Any:
+    from benchmarks import peers
+
+    transforms = peers.augmentations(manifest.with_name("mp3-noises.jsonl"), manifest.with_name("responses.jsonl"))
+    return peers.lhotse_loader(peers.cuts_in(manifest), BATCH_SECONDS, workers, **transforms)
+
+
 def ours_whisper(manifest: Path, workers: int) -> Any:
     import wavefeed as wf
 
@@ -93,6 +108,8 @@ def _processor() -> Any:
 LOADERS: dict[str, Callable[[Path, int], Any]] = {
     "ours": ours,
     "ours-augmented": ours_augmented,
+    "ours-reverberated": ours_reverberated,
+    "lhotse-reverberated": lhotse_reverberated,
     "ours-whisper": ours_whisper,
     "ours-tar": lambda manifest, workers: ours(manifest.with_name("shards"), workers),
     "ours-s2s": ours_s2s,

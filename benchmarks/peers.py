@@ -14,6 +14,7 @@ from lhotse.dataset import (
     K2SpeechRecognitionDataset,
     OnTheFlyFeatures,
     PerturbSpeed,
+    ReverbWithImpulseResponse,
     SimpleCutSampler,
     SpecAugment,
 )
@@ -100,8 +101,11 @@ def windows_loader(
     return loader, [window.duration for window in windows]
 
 
-def augmentations(noises: Path) -> dict[str, Any]:
+def augmentations(noises: Path, responses: Path | None = None) -> dict[str, Any]:
     """What wavefeed's Speed, Noise and SpecAugment do by default: no time warp, and no padding with noise."""
     mix = CutMix(cuts_in(noises), snr=(10, 20), p=1.0, pad_to_longest=False, preserve_id=True, random_mix_offset=True)
     masks = SpecAugment(time_warp_factor=None, num_frame_masks=2, max_frames_mask_fraction=0.2, p=1.0)
-    return {"cut_transforms": [PerturbSpeed([0.9, 1.1], p=2 / 3), mix], "input_transforms": [masks]}
+    transforms = [PerturbSpeed([0.9, 1.1], p=2 / 3), mix]
+    if responses:  # before the mix, in which Lhotse would convolve each track
+        transforms.insert(1, ReverbWithImpulseResponse([cut.recording for cut in cuts_in(responses)], p=1.0))
+    return {"cut_transforms": transforms, "input_transforms": [masks]}

@@ -17,6 +17,7 @@ from benchmarks.rows import read_rows
 
 TIMED_SECONDS, WARM_UP_SECONDS = 5, 3
 STEP_SECONDS, STEPS = 0.05, 120
+OPEN_SECONDS = 0.02
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -39,6 +40,33 @@ def speed(who: str, manifest: Path) -> float:
 
     laps = timed_laps(counted_epoch, warm_up_seconds=WARM_UP_SECONDS, least_seconds=TIMED_SECONDS)
     return laps.count * sum(row["duration"] for row in rows) / laps.seconds
+
+
+def slow_disk(who: str, manifest: Path) -> float:
+    """Seconds of audio a second from one process, where each open of a clip waits for 20 ms."""
+    import soundfile
+
+    def wait_for(path: object) -> None:
+        if str(path).endswith(".wav"):
+            time.sleep(OPEN_SECONDS)
+
+    def open_in_c(file: Any, path: Any, *rest: Any, real: Any = soundfile.SoundFile.__init__, **named: Any) -> None:
+        wait_for(path)
+        real(file, path, *rest, **named)
+
+    if who == "ours":
+        loader = ours(manifest, 0)
+        sys.addaudithook(lambda event, arguments: wait_for(arguments[0]) if event == "open" else None)
+    else:
+        mock.patch.object(soundfile.SoundFile, "__init__", open_in_c).start()
+        loader = LOADERS[who](manifest, 1)
+    batches = _endless(loader)
+    next(batches)
+    frames, began = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - began) < 2 * TIMED_SECONDS:
+        batch = next(batches)
+        frames += int((batch["speech_lengths"] if who == "ours" else batch["supervisions"]["num_frames"]).sum())
+    return frames / shape_run.FRAMES_A_SECOND / elapsed
 
 
 def shape(who: str, manifest: Path) -> float:
@@ -116,11 +144,11 @@ def waited(who: str, manifest: Path) -> float:
 
 def compile_kernels(who: str, manifest: Path) -> float:
     """The seconds that it takes to compile what a batch needs. A timed run would end before its compilers did."""
-    from wavefeed.augment import Speed
+    from wavefeed.augment import Loudness, Speed
     from wavefeed.kernels.kernel import finish_compiles
 
     began = time.perf_counter()
-    next(iter(ours(manifest, 0, [Speed()])))
+    next(iter(ours(manifest, 0, [Speed(), Loudness()])))
     finish_compiles()
     return time.perf_counter() - began
 
@@ -144,6 +172,6 @@ def first(who: str, manifest: Path) -> float:
 
 
 if __name__ == "__main__":
-    functions = (speed, shape, windows, chunks, fbank, prepare, waited, compile_kernels, first)
+    functions = (speed, slow_disk, shape, windows, chunks, fbank, prepare, waited, compile_kernels, first)
     measures = {measure.__name__: measure for measure in functions}
     print(measures[sys.argv[1]](sys.argv[2], Path(sys.argv[3])))
