@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs test test-system test-slow test-gpu lint bench bench-scale bench-remote bench-parity
+.PHONY: demo docs test test-system test-slow test-gpu lint bench bench-scale bench-remote bench-parity bench-labelling
 
 demo: .venv/has-core
 	$(BIN)/wavefeed demo
@@ -47,6 +47,9 @@ bench-remote: .venv/has-bench
 
 bench-parity: .venv/has-bench
 	$(BIN)/python -m benchmarks.parity $(ARGS)
+
+bench-labelling: .venv/has-dev
+	$(BIN)/python -m benchmarks.labelling $(ARGS)
 
 # Two versions of Lhotse cannot share an environment, so the pre-release has a folder of its own.
 .venv/lhotse-2: | $(BIN)/python

@@ -48,6 +48,7 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - guides/whisper.md
+      - guides/label.md
       - guides/audio-llm.md
       - guides/codec-tts.md
       - guides/own-task.md

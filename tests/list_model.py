@@ -126,6 +126,15 @@ def groups_of_shared_audio(rows):
     return groups
 
 
+def without(rows, test):
+    """An overlap of 0.1 s is rounding."""
+
+    def shared_frames(row, other):
+        return (row.recording == other.recording) * (min(row.end, other.end) - max(row.start, other.start))
+
+    return [row for row in rows if all(shared_frames(row, other) <= 5 for other in test)]
+
+
 def runs_of(rows):
     """The rows in groups that overlap, in the order of time."""
     runs = []

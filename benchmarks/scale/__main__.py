@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.scale import cutting, indexing, manifests, operations, short_rows, tokens
+from benchmarks.scale import cutting, indexing, labels, manifests, operations, short_rows, tokens
 
 Figures = dict[str, float]
-PARTS = ("wavefeed", "formats", "cuts", "tokens", "operations", "lhotse")
+PARTS = ("wavefeed", "formats", "cuts", "tokens", "operations", "without", "prepare", "lhotse")
 STREAM_PARTS = ("balance", "quality", "stream", "stream-peers", "billion")
 
 
@@ -106,6 +106,14 @@ def all_operations(folder: Path, rows: int, runs: int) -> None:
             show(name, figures)
 
 
+def labelling(name: str, folder: Path, rows: int) -> None:
+    train, test = labels.manifests_of(folder, rows)
+    with tempfile.TemporaryDirectory(dir=folder) as cache, tempfile.TemporaryDirectory(dir=folder) as out:
+        measured("ours", "index", train, WAVEFEED_CACHE=cache)
+        for title in [name] if name == "without" else [name, "prepare again"]:
+            show(title, [measured("labels", name, train, test if name == "without" else out, WAVEFEED_CACHE=cache)])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*STREAM_PARTS, *PARTS], default=[*STREAM_PARTS, *PARTS])
@@ -155,6 +163,8 @@ def main() -> None:
             token_counts(options.data, rows)
         if "operations" in options.only:
             all_operations(options.data, rows, options.runs)
+        for name in sorted({"prepare", "without"} & set(options.only)):
+            labelling(name, options.data, rows)
         if "lhotse" in options.only:
             arguments = (manifests.cuts(options.data, rows), rows, 0.99 if rows <= options.lhotse_epoch else 0.01)
             show("Lhotse 1.33, lazy", [measured("theirs", *arguments, "lazy")])

@@ -1,5 +1,6 @@
 """Time and memory. Linux only."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,23 @@ def timed(figures: dict[str, float], name: str) -> Iterator[None]:
     began = time.perf_counter()
     yield
     figures[f"{name}, s"] = time.perf_counter() - began
+
+
+@contextmanager
+def watched(figures: dict[str, float]) -> Iterator[None]:
+    """Note a block's time, and the private memory that it adds at its peak, without the index's mapped pages."""
+    seen = [megabytes("RssAnon")]
+    has_ended = threading.Event()
+
+    def watch() -> None:
+        while not has_ended.wait(0.01):
+            seen.append(megabytes("RssAnon"))
+
+    threading.Thread(target=watch, daemon=True).start()
+    with timed(figures, "time"):
+        yield
+    has_ended.set()
+    figures |= {"private memory, MB": max(seen) - seen[0], "peak with mapped files, MB": megabytes("VmHWM")}
 
 
 def megabytes(*fields: str, process: int | str = "self") -> float:

@@ -2,8 +2,6 @@
 
 import json
 import sys
-import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +9,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 import wavefeed as wf
-from benchmarks.scale.gauges import megabytes, timed
+from benchmarks.scale.gauges import watched
 
 OPERATIONS: dict[str, Callable[[wf.Corpus, Path], Any]] = {
     "column": lambda corpus, out: corpus.column("text"),
@@ -42,24 +40,15 @@ NAMES = (*OPERATIONS, "join")
 
 
 def main(name: str, manifest: Path, out: Path) -> dict[str, float]:
-    """The private memory is what the operation adds at its peak, without the index's mapped pages."""
     corpus = wf.open(manifest)
     operation = OPERATIONS.get(name)
     if operation is None:
         results = list(zip(corpus.column("id").to_pylist(), corpus.durations.tolist(), strict=True))
         operation = lambda corpus, out: corpus.join(results)  # noqa: E731
     figures: dict[str, float] = {}
-    seen = [megabytes("RssAnon")]
-
-    def watch() -> None:
-        while not figures:
-            seen.append(megabytes("RssAnon"))
-            time.sleep(0.01)
-
-    threading.Thread(target=watch, daemon=True).start()
-    with timed(figures, "time"):
+    with watched(figures):
         operation(corpus, out)
-    return figures | {"private memory, MB": max(seen) - seen[0], "peak with mapped files, MB": megabytes("VmHWM")}
+    return figures
 
 
 if __name__ == "__main__":

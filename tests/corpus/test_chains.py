@@ -84,6 +84,18 @@ def start_of(row):
     return {"features": row.audio()[:1, None], "place": row.index}
 
 
+class Samples(wf.Task):
+    def example(self, row, rng):
+        return row.audio()
+
+    def collate_arrays(self, examples):
+        return {"speech": wf.pad(examples)}
+
+
+def starts_of(batch):
+    return {"features": batch["speech"][:, :1, None], "place": [row.index for row in batch.rows]}
+
+
 class Chain:
     """A corpus and its model. Each step takes a small number that varies it."""
 
@@ -173,10 +185,17 @@ class Chain:
 
     def join(self, n):
         ids = sorted({row.id for row in self.rows})[n % 2 :]
+        missing = "drop" if n > 1 else "keep"
         self.both(
-            lambda corpus: corpus.join({"id": ids, "label": [f"of {key}" for key in ids]}, missing="keep"),
-            lambda rows: [replace(row, label=f"of {row.id}") if row.id in ids else row for row in rows],
+            lambda corpus: corpus.join({"id": ids, "label": [f"of {key}" for key in ids]}, missing=missing),
+            lambda rows: [
+                replace(row, label=f"of {row.id}") if row.id in ids else row for row in rows if n < 2 or row.id in ids
+            ],
         )
+
+    def without(self, n):
+        part = slice(n % len(self.rows), n % len(self.rows) + 1)
+        self.both(lambda corpus: corpus.without(corpus[part], by="audio"), lambda rows: model.without(rows, rows[part]))
 
     @property
     def has_text(self):
@@ -217,11 +236,14 @@ class Chain:
         self.both(lambda corpus: corpus.save(path) or wf.open(path), model.stored)
 
     def prepare(self, n):
+        function, options = [(start_of, {}), (starts_of, {"task": Samples(), "batch_seconds": 9})][n % 2]
+        options |= {"version": "1", "shard_rows": 99, "workers": 0}
         self.both(
-            lambda corpus: wf.prepare(corpus, start_of, next(self.paths), version="1", shard_rows=99, workers=0),
+            lambda corpus: wf.prepare(corpus, function, next(self.paths), **options),
             lambda rows: [replace(row, features=row.start) for row in model.stored(rows)],
         )
         assert self.corpus.column("place").to_pylist() == list(range(len(self.rows)))
+        assert [span_of(start[0])[1] for start in self.corpus.arrays("features")] == [row.start for row in self.rows]
 
     def pack(self, n):
         self.both(lambda corpus: wf.pack(corpus, next(self.paths), workers=0), model.packed)
@@ -275,7 +297,7 @@ def check_row(row, expected):
 
 
 STEPS = [
-    *("filter", "slice", "sort", "unique", "split", "add", "mix", "balance", "with_columns", "join"),
+    *("filter", "slice", "sort", "unique", "split", "add", "mix", "balance", "with_columns", "join", "without"),
     *("segments", "windows", "chunks", "save", "prepare", "pack", "to_pandas", "reopen"),
 ]
 

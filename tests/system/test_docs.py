@@ -31,7 +31,7 @@ def start_store(stack, folder, monkeypatch):
 
 
 def write_inputs(folder):
-    """The demo corpus under the names that the manual uses, and its first clips as one talk with subtitles."""
+    """The demo corpus under the names that the manual uses, and its first clips as a long talk."""
     rows = list(map(json.loads, copied_to(folder).read_text().splitlines()))
     for name, own in {"train": rows, "read": rows[:72], "calls": rows[72:], "test": rows[:3]}.items():
         write_jsonl(folder / f"{name}.jsonl", own)
@@ -46,6 +46,9 @@ def write_inputs(folder):
     (folder / "talks").mkdir()
     soundfile.write(folder / "talks/a.mp3", talk, 16_000)
     (folder / "talks/a.srt").write_text("\n".join(cues))
+    (folder / "recordings").mkdir()
+    for number, half in enumerate(np.split(talk, 2)):
+        soundfile.write(folder / f"recordings/{number}.flac", half, 16_000)
 
 
 def printed_by_command(line):

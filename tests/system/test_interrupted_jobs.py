@@ -61,7 +61,7 @@ def test_two_jobs_at_once_do_the_work_once(manifest, tmp_path):
         wf.prepare(wf.open(sys.argv[1]), noted, sys.argv[2], workers=0)
     """
     both = [start_script(tmp_path, source, manifest, tmp_path / "out") for _ in range(2)]
-    assert sorted(len(output_of(process).split()) for process in both) == [0, 40]
+    assert sorted(key for process in both for key in output_of(process).split()) == sorted(f"u{n}" for n in range(40))
 
 
 @pytest.fixture
@@ -134,9 +134,15 @@ def test_ray_with_two_nodes_and_a_killed_worker(manifest, tmp_path, cluster, sto
                 os.kill(os.getpid(), signal.SIGKILL)
             return fbank(row.audio())
 
+        def heads(batch):
+            return {"features": batch["speech"][:, :3], "rows": [len(batch.rows)] * len(batch.rows)}
+
         corpus = wf.open(manifest)
         shutil.rmtree(os.environ["WAVEFEED_CACHE"])  # other machines have no index
         wf.prepare(corpus, frames, f"{folder}/ray", engine="ray", shard_rows=4)
+        batched = {"task": wf.tasks.ASR(), "batch_seconds": 3, "shard_rows": 4}
+        wf.prepare(corpus, heads, f"{folder}/batched", engine="ray", **batched)
+        wf.prepare(corpus, heads, f"{folder}/batched here", workers=0, **batched)
         wf.prepare(corpus, fbank, "s3://corpus/ray", engine="ray", shard_rows=4, cmvn=True, storage_options=options)
     """
     environment = cluster | {"WAVEFEED_CACHE": str(tmp_path / "cache")}
@@ -145,6 +151,7 @@ def test_ray_with_two_nodes_and_a_killed_worker(manifest, tmp_path, cluster, sto
     assert len(list(tmp_path.glob("node-*"))) == 2
     local = JOBS["prepare"](wf.open(manifest), tmp_path / "local")
     assert contents_of(wf.open(tmp_path / "ray")) == contents_of(local)
+    assert files_in(tmp_path / "batched") == files_in(tmp_path / "batched here")
     store[1].get("corpus/ray/", f"{tmp_path}/s3/", recursive=True)
     assert files_in(tmp_path / "s3") == files_in(tmp_path / "local")
 

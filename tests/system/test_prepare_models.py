@@ -132,3 +132,31 @@ def test_any_other_codec_gets_what_its_extractor_gives(corpus, tmp_path, kind, r
     batch = only_batch(stored[1:], task := CodecLM(Numbers(), first_code_id=10), workers=0)
     assert batch["input_ids"][0, 1:-1].tolist() == (codes.T + 10 + size * np.arange(codebooks)).ravel().tolist()
     assert task.costs(stored)[1]()[1] == batch["input_ids"].shape[1]
+
+
+@pytest.mark.parametrize(("kind", "largest"), [("mimi", 3), ("dac", 1)])
+def test_a_codec_runs_in_batches_only_where_the_codes_stay_the_same(tmp_path, monkeypatch, kind, largest):
+    from wavefeed.preparation.work.model import Codec
+
+    corpus = wf.open(make_corpus(tmp_path / "data", [0.9, 1.31, 0.08, 1.003]))
+    saved_model(kind, tmp_path / "model")
+    alone = wf.prepare(corpus, tmp_path / "model", tmp_path / "alone", workers=0)
+    batches, codes_of = [], Codec.codes_of
+    monkeypatch.setattr(Codec, "codes_of", lambda codec, clips: batches.append(clips) or codes_of(codec, clips))
+    batched = wf.prepare(corpus, tmp_path / "model", tmp_path / "batched", batch_rows=4, workers=0)
+    np.testing.assert_equal(arrays_of(batched, "codes"), arrays_of(alone, "codes"))
+    assert batched.prepared == alone.prepared
+    assert max(map(len, batches[-4 if largest == 1 else -2 :])) == largest
+
+
+@pytest.mark.gpu
+def test_a_class_gets_its_gpu_and_batches_on_it(corpus, tmp_path):
+    class Devices:
+        def __init__(self, device):
+            self.device = device
+
+        def __call__(self, batch):
+            return [str(batch["speech"].device) == self.device != "cpu"] * len(batch.rows)
+
+    stored = wf.prepare(corpus, Devices, tmp_path / "out", task=wf.tasks.ASR(), batch_rows=2, device="cuda")
+    assert stored.column("result").to_pylist() == [True] * 4

@@ -1,6 +1,5 @@
 """The faults that show only between rows: duplicates, odd ones out, and whatever is shared with a test set."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +8,8 @@ from numpy.typing import NDArray
 
 from wavefeed.checks.findings import Finding, found_in, mention
 from wavefeed.checks.inspection import Facts, Inspected, inspect, speaker_of
+from wavefeed.leaks.leak import COPY, OVERLAP, RUN, SENTENCE
+from wavefeed.leaks.without import leaks_of
 from wavefeed.tables.view import View
 
 # A pace is in characters a second.
@@ -22,7 +23,12 @@ _SLOW_LEEWAY = 1.5  # a further factor, for rows that are slower
 _LEAST_CHARACTERS = 12
 _LEAST_SECONDS = 3
 
-_OVERLAP_SECONDS = 0.1
+_LEAKS = {
+    COPY: ("shared_audio", "has the same audio"),
+    OVERLAP: ("shared_audio", "overlaps it in the same file"),
+    SENTENCE: ("shared_text", "has the same text"),
+    RUN: ("shared_text", "shares a run of ten words with it"),
+}
 _FIXED_WIDTH_COLUMNS = ("audio", "codes", "speaker_embedding")
 
 Hashes = NDArray[np.uint64]
@@ -43,9 +49,17 @@ def within(view: View, found: Inspected, *, deep: bool) -> Iterator[Finding]:
 def against(view: View, facts: Facts, test: View, *, deep: bool) -> Iterator[Finding]:
     """The findings from comparing a corpus with a test set: the audio, texts and speakers that they share."""
     theirs = inspect(test, deep=deep, label="Reading the test set").facts
-    yield from _shared_audio(view, facts, test, theirs, deep)
-    for place, other in _matches(facts["text"], theirs["text"]):
-        yield found_in(view.row(place), "shared_text", f"{mention(test.row(other))} has the same text.")
+    found = {
+        ("shared_audio", row): (other, _LEAKS[COPY][1])
+        for row, other in _matches(facts["audio"], theirs["audio"])
+        if deep
+    }
+    for cause, rows, others in leaks_of(view, test):
+        kind, how = _LEAKS[cause]
+        for row, other in zip(rows.tolist(), others.tolist(), strict=True):
+            found.setdefault((kind, row), (other, how))
+    for (kind, row), (other, how) in found.items():
+        yield found_in(view.row(row), kind, f"{mention(test.row(other))} {how}.")
     yield from _shared_speakers(view, facts, test, theirs)
 
 
@@ -81,16 +95,6 @@ def _misshapen(view: View, column: str, widths: NDArray[Any]) -> Iterator[Findin
     for place in odd:
         cause = f"{column}: it has {widths[place]} {what}, but most have {usual}."
         yield found_in(view.row(place), "misshapen_side_file", cause)
-
-
-def _shared_audio(view: View, facts: Facts, test: View, theirs: Facts, deep: bool) -> Iterator[Finding]:
-    our_hashes = _confirmed(view, facts, np.isin(facts["audio"], theirs["audio"]), deep)
-    their_hashes = _confirmed(test, theirs, np.isin(theirs["audio"], facts["audio"]), deep)
-    same = dict(_matches(our_hashes, their_hashes))
-    overlapping = dict(_overlaps(view, facts, test, theirs))
-    for place, other in (overlapping | same).items():
-        how = "has the same audio" if place in same else "overlaps it in the same file"
-        yield found_in(view.row(place), "shared_audio", f"{mention(test.row(other))} {how}.")
 
 
 def _shared_speakers(view: View, facts: Facts, test: View, theirs: Facts) -> Iterator[Finding]:
@@ -132,22 +136,6 @@ def _matches(ours: Hashes, theirs: Hashes, *, apart: bool = False) -> Iterator[t
         matching &= their_places != np.arange(len(ours))
     places = np.flatnonzero(matching)
     return zip(places.tolist(), their_places[places].tolist(), strict=True)
-
-
-def _overlaps(view: View, facts: Facts, test: View, theirs: Facts) -> Iterator[tuple[int, int]]:
-    """Each of our places whose clip overlaps one of theirs in the same file, with the first such place of theirs."""
-    spans = defaultdict[int, list[tuple[float, float, int]]](list)
-    for other, _ in _matches(theirs["file"], facts["file"]):
-        start = test.row(other).get("start", 0)
-        spans[theirs["file"][other]].append((start, start + theirs["seconds"][other], other))
-    for place, _ in _matches(facts["file"], theirs["file"]):
-        start = view.row(place).get("start", 0)
-        end = start + facts["seconds"][place]
-        for their_start, their_end, other in spans[facts["file"][place]]:
-            shared_seconds = np.minimum(end, their_end) - max(start, their_start)
-            if shared_seconds > _OVERLAP_SECONDS:
-                yield place, other
-                break
 
 
 def _odd_ones(values: NDArray[Any]) -> tuple[int, NDArray[np.intp]]:

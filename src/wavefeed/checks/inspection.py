@@ -1,9 +1,7 @@
 """Looking at each row by itself, in workers."""
 
 import hashlib
-import re
 import threading
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,12 +31,11 @@ from wavefeed.timeline.segment_file import OVERSHOOT_SECONDS
 
 FACTS = np.dtype(
     [("seconds", "f8"), ("rate", "i4"), ("channels", "i4"), ("characters", "i4")]
-    + [(name, "u8") for name in ("id", "audio", "file", "text", "speaker")]  # hashes, with 0 for none
+    + [(name, "u8") for name in ("id", "audio", "speaker")]  # hashes, with 0 for none
 )
 SPEAKER_VECTOR = "speaker_embedding"
 _FRAME_SECONDS = 0.025
 _SHOWN_CHARACTERS = 8
-_NOT_WORDS = re.compile(r"[\W_]+")
 _tokenizer_lock = threading.Lock()  # a tokenizer may not be thread-safe
 
 Facts = NDArray[np.void]
@@ -163,9 +160,7 @@ class _Look:
             self.facts["speaker"] = _hash(speaker.encode())
         self.text = str(row.get("text", "")).strip()
         if self.text:
-            words = _NOT_WORDS.sub("", unicodedata.normalize("NFKC", self.text).casefold())
             self.facts["characters"] = len(self.text)
-            self.facts["text"] = _hash(words.encode()) if words else 0
         elif "text" in row and all(row.get(name) is None for name in ("caption", SEGMENTS)) and not _converses(row):
             self.add("missing_text", "it has no transcript.")
 
@@ -213,7 +208,6 @@ class _Look:
 
     def _at_clip(self, clip: Clip) -> float:
         """Look at a clip, and give its seconds as the plan takes them."""
-        self.facts["file"] = _hash(ascii((str(clip.location), clip.channel)).encode())
         if matrix := matrix_at(clip.location):
             values = matrix.read()
             self.widths["audio"] = values.shape[1]

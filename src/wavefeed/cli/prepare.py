@@ -33,12 +33,22 @@ def prepare(
         str,
         typer.Argument(
             metavar="WHAT",
-            help="Features such as fbank or nemo; a codec's or an encoder's name or folder; or MODULE:FUNCTION.",
+            help="Features such as fbank; a codec's or an encoder's name or folder; or a function as MODULE:NAME.",
         ),
     ],
     out: Out,
     options: dict[str, Any],
     settings: Settings = None,
+    task: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:NAME", help="A task, or a function that returns one. WHAT then gets its batches."),
+    ] = None,
+    batch_seconds: Annotated[float | None, typer.Option(metavar="S", help="Maximum padded seconds in a batch.")] = None,
+    batch_rows: Annotated[int | None, typer.Option(metavar="N", help="Maximum rows in a batch.")] = None,
+    batch_tokens: Annotated[int | None, typer.Option(metavar="N", help="Maximum padded tokens in a batch.")] = None,
+    clip: Annotated[
+        str | None, typer.Option(metavar="COLUMN|N", help="Another column of audio, or a conversation's clip, from 0.")
+    ] = None,
     name: Annotated[str | None, typer.Option(metavar="COLUMN", help="The result's column.")] = None,
     dtype: Annotated[str | None, typer.Option(metavar="float16|float32", help="For arrays of floats.")] = None,
     codebooks: Annotated[int | None, typer.Option(metavar="N", help="How many of a codec's to keep.")] = None,
@@ -54,7 +64,7 @@ def prepare(
     out_storage: OutStorage = None,
     as_json: Json = False,
 ) -> None:
-    """Store features, codes or other arrays once, as a corpus. Run it again to go on."""
+    """Store features, codes or a model's results once, as a corpus. Run it again to resume."""
     corpus = wavefeed.open(manifest, **options)
     chosen = _chosen(what, settings)
     job = partial(
@@ -62,10 +72,15 @@ def prepare(
         corpus,
         chosen,
         out,
+        task=_task(task),
+        batch_seconds=batch_seconds,
+        batch_rows=batch_rows,
+        batch_tokens=batch_tokens,
         column=name,
+        clip=_number_or_name(clip),
         dtype=dtype,
         codebooks=codebooks,
-        channel=_channel(channel),
+        channel=_number_or_name(channel),
         cmvn=cmvn,
         version=version,
         device=device.split(",") if "," in device else device,
@@ -101,13 +116,25 @@ def pack(
     archives = archives_at(manifest, Access(options["storage_options"] or {}))
     with unpacked(archives, out, options) if archives else nullcontext(wavefeed.open(manifest, **options)) as corpus:
         job = partial(
-            wavefeed.pack, corpus, out, to=to, rate=rate, codec=codec, channel=_channel(channel), shard_rows=shard_rows
+            wavefeed.pack,
+            corpus,
+            out,
+            to=to,
+            rate=rate,
+            codec=codec,
+            channel=_number_or_name(channel),
+            shard_rows=shard_rows,
         )
         _run(job, workers, engine, out_storage, as_json)
 
 
-def _channel(given: str | None) -> Any:
-    return int(given) if given and given.isdecimal() else given
+def _number_or_name(given: str | None) -> Any:
+    return int(given) if given and given.removeprefix("-").isdecimal() else given
+
+
+def _task(name: str | None) -> Any:
+    found = name and imported(name)
+    return found() if callable(found) else found
 
 
 def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> None:

@@ -43,16 +43,18 @@ def mark_of(row: Row) -> str:
     return ascii([row.id, table.full_paths().at(row.number), *(table.column(name).at(row.number) for name in columns)])
 
 
-def joined(view: View, other: Any, on: str, *, keep_unmatched: bool) -> View:
+def joined(view: View, other: Any, on: str, missing: str) -> View:
     """`other` is a view, whose columns keep their roots, or else a table of plain values."""
     other = other.gather() if callable(getattr(other, "gather", None)) else other
     columns = _columns_of_view(other, on) if isinstance(other, View) else _columns_of(other)
     if on not in columns:
         raise SettingError(f"the table to join has no column {on!r}. Its columns are {', '.join(map(repr, columns))}.")
     picks = _matches(view, on, columns.pop(on), getattr(other, "marks", ()) if on == "id" else ())
-    if not keep_unmatched and (picks < 0).any():
+    if missing == "drop":
+        view, picks = view.where(picks >= 0), picks[picks >= 0]
+    if missing == "raise" and (picks < 0).any():
         row = view.row(int(picks.argmin()))
-        cause = f"the table to join has no row whose {on} is {row[on]!r}. Add one, or pass missing='keep'."
+        cause = f"the table to join has no row whose {on} is {row[on]!r}. Add one, or pass missing='keep' or 'drop'."
         raise Fault(row.place, cause).as_error()
     arrays = {name: _array(values) for name, values in columns.items() if name != "id"}
     rooted = [name for name in arrays if isinstance(other, View) and _keeps_root(view, other, name, arrays[name])]

@@ -4,10 +4,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from wavefeed.errors import SettingError
+from wavefeed.faults import Fault
 from wavefeed.index.values import JSON, as_python
 from wavefeed.tables.view import View
+from wavefeed.workers.threads import in_threads_if_slow
+
+_ARRAYS_AT_ONCE = 1024
 
 
 def probed_values(view: View, name: object) -> pa.ChunkedArray:
@@ -24,6 +29,26 @@ def as_arrow(values: pa.ChunkedArray, column: str) -> pa.ChunkedArray:
         raise SettingError(
             f"the column {column!r} mixes types. Give it one type with with_columns, or read it row by row."
         ) from None
+
+
+def stacked_arrays(view: View, name: str) -> NDArray[Any]:
+    """`Corpus.arrays`."""
+    column = view.column_named(name)
+    stacked = np.empty(0, np.float32)
+    for first in range(0, len(view), _ARRAYS_AT_ONCE):
+        rows = list(map(view.row, range(first, min(first + _ARRAYS_AT_ONCE, len(view)))))
+        for row, array in zip(rows, in_threads_if_slow(lambda row: row.array(column), rows), strict=True):
+            if not row.index:
+                stacked = np.empty((len(view), *array.shape), array.dtype)
+            if array.shape != stacked.shape[1:]:
+                cause = (
+                    f"its {name!r} is shaped {array.shape}, but the first row's is {stacked.shape[1:]}. Read arrays of "
+                    f"different shapes with row.array({name!r})."
+                )
+                raise Fault(row.place, cause).as_error()
+            stacked = stacked.astype(np.result_type(stacked, array), copy=False)
+            stacked[row.index] = array
+    return stacked
 
 
 def counts_of(view: View, name: str) -> dict[Any, dict[str, float]]:

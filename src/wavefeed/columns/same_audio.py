@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,13 +24,28 @@ COPIED_START = "wavefeed:copied_start"
 _ROUNDING_SECONDS = 0.001  # a copy's duration is a whole number of samples
 
 
+class Clips(NamedTuple):
+    """The clips of some rows. A start, a duration or a channel that is not stated is NaN."""
+
+    rows: Numbers
+    files: pa.ChunkedArray
+    starts: Seconds
+    seconds: Seconds
+    channels: Seconds
+
+
+def has_copies(view: View) -> bool:
+    """Return whether `pack` has copied the audio of any row."""
+    return any(COPIED_FROM in table.fields for table in view.tables)
+
+
 def file_digest(location: str) -> str:
     return hashlib.blake2b(without_signatures(location).encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
 
 def overlapping_clips(view: View) -> tuple[Numbers, Numbers]:
     """Return the position of each clip's row, and a number for each clip that is equal for clips that share audio."""
-    rows, files, starts, seconds, channels = _clips(view)
+    rows, files, starts, seconds, channels = clips_of(view, at_sources=has_copies(view))
     names = pc.replace_substring(files, "/./", "/").cast(pa.large_string()).dictionary_encode()
     codes = numbers_in(pa.chunked_array([chunk.indices for chunk in names.chunks], pa.int32()), np.int32, -1)
     shared = np.flatnonzero((codes >= 0) & (np.bincount(codes + 1)[codes + 1] > 1))
@@ -45,8 +61,11 @@ def overlapping_clips(view: View) -> tuple[Numbers, Numbers]:
     return rows[shared], groups
 
 
-def _clips(view: View) -> tuple[Numbers, pa.ChunkedArray, Seconds, Seconds, Seconds]:
-    """Return each clip's row, file, start, duration and channel. A random chunk may be anywhere in its original."""
+def clips_of(view: View, *, at_sources: bool) -> Clips:
+    """Return each row's audio, and the clips in its messages. A random chunk may be anywhere in its original.
+
+    With `at_sources`, a file is given by its digest, and a copy from `pack` as a time span of its source.
+    """
 
     def times(usual: str, of_random: str) -> Seconds:
         def of_table(table: Table, numbers: Numbers) -> Seconds:
@@ -60,7 +79,8 @@ def _clips(view: View) -> tuple[Numbers, pa.ChunkedArray, Seconds, Seconds, Seco
         times("duration", ORIGINAL_SECONDS),
         view.floats("channel"),
     )
-    if (is_copy := view.has_values(COPIED_FROM)).any():
+    if at_sources:
+        is_copy = view.has_values(COPIED_FROM)
         sources = view.values(lambda table: Either(table.column(COPIED_FROM), table.full_paths())).to_pylist()
         pairs = zip(sources, is_copy, strict=True)
         files = pa.chunked_array(
@@ -69,7 +89,7 @@ def _clips(view: View) -> tuple[Numbers, pa.ChunkedArray, Seconds, Seconds, Seco
         starts = np.where(is_copy, np.nan_to_num(starts) + view.floats(COPIED_START), starts)
     rows = np.arange(len(view))
     if not any(conversations.may_be_among(table.names) for table in view.tables):
-        return rows, files, starts, seconds, channels
+        return Clips(rows, files, starts, seconds, channels)
     clips = [
         (row, clip) for row, clips in enumerate(view.each(lambda row: row.message_clips())) for clip in clips or ()
     ]
@@ -77,8 +97,10 @@ def _clips(view: View) -> tuple[Numbers, pa.ChunkedArray, Seconds, Seconds, Seco
         -1, 4
     )
     rows, starts, seconds, channels = np.concatenate([[rows, starts, seconds, channels], more.T], axis=1)
-    files = pa.chunked_array([*files.chunks, [str(clip.location) for _, clip in clips]], pa.string())
-    return rows.astype(np.int64), files, starts, seconds, channels
+    files = pa.chunked_array(
+        [*files.chunks, [(file_digest if at_sources else str)(clip.location) for _, clip in clips]], pa.string()
+    )
+    return Clips(rows.astype(np.int64), files, starts, seconds, channels)
 
 
 def _are_placeholders(files: pa.ChunkedArray, codes: Numbers, starts: Seconds, seconds: Seconds) -> np.ndarray:

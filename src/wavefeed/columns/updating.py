@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -81,14 +82,24 @@ class Update:
                 table = table.with_fields({end: table.fields[end]._replace(column=ends)})
             if changed & {"start", "duration"} and is_cut:
                 table = moved(rows, table, changed)
-            kept = [name for name in before.prepared if name not in changed]
-            if kept and any(map(_has_other_audio, rows.rows(), rows.over([table]).rows())):
-                table = prepared.outdated(table, kept)
+        table = prepared.outdated(table, self._outdated(table, changed))
         span = hidden(table.column("start")), hidden(table.durations)
         added = changed.difference(SCHEMA.names) if is_cut else ()
         return table.with_fields(
             {key: field for name in added for key, field in zip(span_columns(name), span, strict=True)}
         )
+
+    def _outdated(self, table: Table, changed: set[str]) -> list[str]:
+        """Return the columns of prepared arrays whose clips differ in the new table."""
+        before = self._before
+        locating = {"channel", *_locating_columns(before)}
+        clips = {name: facts.get("clip") for name, facts in before.prepared.items() if name not in changed}
+        outdated = []
+        for clip in dict.fromkeys(clips.values()):
+            rows = self._rows() if changed & {clip, *locating} else None
+            if rows and any(map(partial(_has_other_audio, clip), rows.rows(), rows.over([table]).rows())):
+                outdated += [name for name in clips if clips[name] == clip]
+        return outdated
 
     def _with_stored(self) -> tuple[Table, list[str]]:
         """Return the table with the stored columns, and their names. Their file is named after its content."""
@@ -138,17 +149,26 @@ def _stored(rows: View, arrays: dict[str, pa.Array]) -> ArrowFile:
     return ArrowFile(rows.cached(".columns", None, key, write, private=True))
 
 
-def _has_other_audio(before: Row, after: Row) -> bool:
+def _has_other_audio(which: str | int | None, before: Row, after: Row) -> bool:
     """Return whether a change has given a row another clip. Taking its audio away gives it no other."""
-    if after.stated("audio") is None:
-        return before.stated("audio") is None and after.stated("start") != before.stated("start")
-    return before.stated("audio") is None or _sound_of(before) != _sound_of(after)
+    clips = _sounds_of(after, which)
+    if not clips:
+        return which is None and before.stated("audio") is None and after.stated("start") != before.stated("start")
+    return clips != _sounds_of(before, which)
 
 
-def _sound_of(row: Row) -> tuple[object, ...]:
-    """Return all that decides a row's samples. The duration of a whole file does not."""
-    clip = row.clip()
-    location = (
-        clip.location if protocol_of(clip.location) or is_command(clip.location) else os.path.normpath(clip.location)
-    )
-    return str(location), clip.start, None if clip.start is None else clip.stated_duration, clip.channel
+def _sounds_of(row: Row, which: str | int | None) -> list[tuple[object, ...]]:
+    """Return all that decides the samples that are prepared under `clip=which`. A whole file's duration does not."""
+    if isinstance(which, str):
+        clips = [] if row.get(which) is None else [row.clip(which)]
+    else:
+        audio = [] if row.stated("audio") is None else [row.clip()]
+        clips = (which is None and audio) or row.message_clips() or audio
+    return [
+        (_normalised(clip.location), clip.start, None if clip.start is None else clip.stated_duration, clip.channel)
+        for clip in clips
+    ]
+
+
+def _normalised(location: str) -> str:
+    return str(location if protocol_of(location) or is_command(location) else os.path.normpath(location))

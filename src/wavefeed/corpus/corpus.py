@@ -20,6 +20,7 @@ from wavefeed.errors import SettingError, fit_to_show, one_of, real_number, says
 from wavefeed.export.in_memory import as_frame
 from wavefeed.export.save import save
 from wavefeed.hints import UnknownOption, with_hints
+from wavefeed.leaks.without import without_leaks
 from wavefeed.opening.sources import Options, view_of_source
 from wavefeed.tables import notebook, prepared
 from wavefeed.tables.column import Seconds
@@ -107,6 +108,10 @@ class Corpus:
     def column(self, name: str) -> pa.ChunkedArray:
         """One column's values in the rows' order, as an Arrow array. Its `to_pylist` and `to_numpy` convert it."""
         return reading.as_arrow(reading.probed_values(self.view, name), name)
+
+    def arrays(self, column: str) -> NDArray[Any]:
+        """Return a column's arrays as one, shaped (rows, ...). All rows must have the same shape, as embeddings do."""
+        return reading.stacked_arrays(self.view, column)
 
     def counts(self, column: str) -> dict[Any, dict[str, float]]:
         """The `rows` and `hours` that have each value of a column, with the most hours first."""
@@ -209,6 +214,22 @@ class Corpus:
         """
         return tuple(map(Corpus, split(self.view, shares, seed, apart)))
 
+    def without(self, test: "Corpus", *, by: str | None = None) -> "Corpus":
+        """Return the rows that share neither audio nor text with a test set, and log how many were dropped, by cause.
+
+        Shared audio is an overlapping time span of the same file, or of a copy. Shared text is an equal sentence or a
+        run of ten words, in `text` or in `segments`, apart from case and punctuation.
+
+        Args:
+            test: The corpus that the rows must not leak from.
+            by: "audio" or "text", to compare only that. Use "audio" where all speakers read the same sentences.
+        """
+        if not isinstance(test, Corpus):
+            raise SettingError(f"without takes a corpus, as wavefeed.open gives it, not {type(test).__name__}.")
+        if by is not None:
+            one_of("by", by, ("audio", "text"))
+        return Corpus(without_leaks(self.view, test.view, by))
+
     def with_columns(self, /, **columns: Any) -> "Corpus":
         """The same rows with columns added or replaced. Each is a constant, an Arrow expression or a function of a row.
 
@@ -228,14 +249,14 @@ class Corpus:
                 corpus keep their own root. It may also be `wavefeed.Results`, or what they gather: each key of a
                 result is then a column, or else the result is the column `result`.
             on: The column that both have. No two rows of `table` may share a value.
-            missing: For a row that `table` lacks: "raise", or "keep" it as it is, with None in new columns.
+            missing: For a row that `table` lacks: "raise", "drop" it, or "keep" it, with None in new columns.
         """
-        one_of("missing", missing, ("raise", "keep"))
+        one_of("missing", missing, ("raise", "keep", "drop"))
         if isinstance(table, str | os.PathLike):
             table = view_of_source(table, Options())
         elif isinstance(table, Corpus):
             table = table.view
-        return Corpus(joined(self.view, table, on, keep_unmatched=missing == "keep"))
+        return Corpus(joined(self.view, table, on, missing))
 
     def segments(
         self, *, on_error: str | None = None, frame_rates: Mapping[str, float] | None = None, whole: Iterable[str] = ()

@@ -5,11 +5,8 @@ Installed code counts by name.
 """
 
 import copyreg
-import dis
 import hashlib
-import importlib.util
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
@@ -23,6 +20,8 @@ import numpy as np
 
 from wavefeed.features.base import Features
 from wavefeed.features.extractor import settings_of
+from wavefeed.fingerprints.imports import imported_code, is_own
+from wavefeed.workers.pickling import is_parametrized
 from wavefeed.workers.sending import to_workers
 
 _BOOKKEEPING = ("__", "_abc_")
@@ -84,6 +83,8 @@ class _Walk:
             return list(value.items())
         if isinstance(value, Features):
             return [type(value), settings_of(value)]
+        if is_parametrized(value):
+            return [type(value).__base__, vars(value)]
         code = _within_code(value)
         return self._as_pickled(value) if code is None else code
 
@@ -138,8 +139,8 @@ def _within_function(function: FunctionType) -> list[Any]:
     if not is_own(function.__globals__.get("__name__")):
         return [function.__qualname__, cells if "<locals>" in function.__code__.co_qualname else None]
     used = [function.__globals__[name] for name in names if name in function.__globals__]
-    imported = _own_imports(function.__code__, function.__globals__.get("__package__"))
-    reached = [_as_reached(own, names) for own in (*cells, *used, *imported)]
+    imported = imported_code(function.__code__, function.__globals__.get("__package__"))
+    reached = [*(_as_reached(value, names) for value in (*cells, *used)), *sorted(imported.items())]
     return [function.__code__, function.__defaults__, function.__kwdefaults__, reached]
 
 
@@ -152,41 +153,9 @@ def _members(owner: type | ModuleType) -> list[tuple[str, object]]:
     return [(name, own) for name, own in members if not name.startswith(_BOOKKEEPING) or isinstance(own, FunctionType)]
 
 
-def _own_imports(code: CodeType, package: str | None) -> Iterator[ModuleType]:
-    """The user's modules that the code imports as it runs. An import is its level, its names, and then its module."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for level, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
-        if step.opname != "IMPORT_NAME":
-            continue
-        with suppress(ImportError, ValueError):
-            name = importlib.util.resolve_name("." * level.argval + step.argval, package)
-            top = importlib.util.find_spec(name.partition(".")[0])
-            if top and is_own(top.name) and not is_installed(str(top.origin or top.submodule_search_locations)):
-                __import__(name, fromlist=taken.argval)
-                yield sys.modules[name]
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _own_imports(inner, package)
-
-
 def names_in(code: CodeType) -> Iterator[str]:
     """The names that `code` uses, with those of the code nested in it."""
     yield from code.co_names
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from names_in(inner)
-
-
-def is_own(module: str | None) -> bool:
-    """Whether a module is the user's own code, and not installed."""
-    package = (module or "__main__").partition(".")[0]
-    if package in sys.stdlib_module_names or package == "wavefeed":
-        return False
-    if package == "__main__":
-        return True
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return not is_installed(file)
-
-
-def is_installed(file: str) -> bool:
-    return file.startswith(sysconfig.get_path("purelib")) or "-packages/" in file

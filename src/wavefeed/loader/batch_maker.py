@@ -15,7 +15,7 @@ from wavefeed.tables.row import Row, blame
 from wavefeed.tables.view import View
 from wavefeed.tasks.task import Task, collates_arrays
 from wavefeed.timeline.random_starts import audible
-from wavefeed.timing import stage, timed
+from wavefeed.timing import Clock, stage, timed
 from wavefeed.workers.activity import working_on
 from wavefeed.workers.transport import in_mailbox
 
@@ -40,11 +40,11 @@ class Made(NamedTuple):
     """The place of each row that was left out, and why."""
     targets: int | None = None
     """None while `values` holds arrays, as `Task.count_targets` takes tensors."""
-    audio_seconds: float = 0.0
     stages: Mapping[str, float] = {}
     offsets: Sequence[float | None] = ()
     """Where in its recording each of the rows starts, if it is a random chunk."""
     variants: Sequence[int | None] = ()
+    row_seconds: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
@@ -66,30 +66,31 @@ class BatchMaker:
 
     def __call__(self, job: Job) -> Made:
         with timed("task") as clock, job.prefetch.in_use() if job.prefetch else nullcontext():
-            rows, examples, skipped = self._examples(job)
+            rows, examples, decoded, skipped = self._examples(job, clock)
             values = self._collated(rows, examples) if rows else {}
             targets = count_targets(self.task, values, len(rows)) if rows and not collates_arrays(self.task) else None
-        seconds = clock.audio_seconds or sum(
-            row.known_duration() or 0.0 for row in rows
-        )  # a task on stored arrays decodes nothing
+        # A task on stored arrays decodes nothing.
+        seconds = decoded if any(decoded) else [row.known_duration() or 0.0 for row in rows]
         places = [row.index for row in rows]
         offsets, variants = [row.offset for row in rows], [row.variant for row in rows]
-        return Made(values, places, skipped, targets, seconds, dict(clock.seconds), offsets, variants)
+        return Made(values, places, skipped, targets, dict(clock.seconds), offsets, variants, seconds)
 
     def _rows(self, job: Job) -> list[Row]:
         visits = zip(job.numbers, job.visits, strict=True)
         return [self.tables.numbered(number, visit.row, visit.variant, visit.draw) for number, visit in visits]
 
-    def _examples(self, job: Job) -> tuple[list[Row], list[Any], list[tuple[int, Fault]]]:
-        """The good rows, their examples, and the rows that were skipped."""
+    def _examples(self, job: Job, clock: Clock) -> tuple[list[Row], list[Any], list[float], list[tuple[int, Fault]]]:
+        """The good rows, their examples, the seconds that each has decoded, and the rows that were skipped."""
         rows = []
         examples = []
+        decoded = []
         skipped = []
         for row, visit in zip(self._rows(job), job.visits, strict=True):
             rng = row_generator(self.seed, job.epoch, visit.row, visit.repeat)
             if visit.variant is None and self.variants:
                 row = Row(row.table, row.number, row.index, variant=int(rng.integers(self.variants)), offset=row.offset)
             working_on(row)
+            clock.audio_seconds = 0
             try:
                 with blame(row):
                     row = audible(row, visit.draw)
@@ -101,9 +102,10 @@ class BatchMaker:
             else:
                 rows.append(row)
                 examples.append(example)
+                decoded.append(clock.audio_seconds)
             finally:
                 working_on(None)
-        return rows, examples, skipped
+        return rows, examples, decoded, skipped
 
     def _collated(self, rows: list[Row], examples: list[Any]) -> dict[str, Any]:
         try:

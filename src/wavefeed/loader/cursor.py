@@ -33,6 +33,10 @@ class Cursor:
         repeats = start.epoch == self._finished_epoch and start.consumed == 0
         return start if repeats else Position(start.epoch + 1, 0)
 
+    def start_after(self, epoch: int) -> Position | None:
+        """Return where a loop begins after one that has finished `epoch`, unless the cursor is moved."""
+        return self._after_epoch(epoch)
+
     def count_first(self, loop: object, start: Position, reached: Position, *, last: bool) -> None:
         """Count the first batch of a loop, which may prove to be a look."""
         is_first_look, loaded = self._look is None, self._loaded
@@ -115,6 +119,9 @@ class StreamCursor(Cursor):
     """A stream has no epochs. All loops share the one position, which has the weights too."""
 
     def expected_after(self, start: Position) -> None:
+        return None
+
+    def start_after(self, epoch: int) -> None:
         return None
 
     def count(self, reached: Position, *, last: bool) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.loader import migrations, state
@@ -23,6 +25,7 @@ class Epochs(Sampler):
     def __init__(self, corpus: Corpus, task: Task, budget: Budget, cursor: Cursor, skip: bool, **options: Any) -> None:
         self._view = corpus.view
         self._task = task
+        self._shuffles = bool(options["shuffle"])
         self._costs = partial(planned_costs, corpus, budget=budget, skip=skip, **options)
         self._epochs = partial(epochs_of, budget=budget, **options)
         costs, self.bad = self._costs(task=task)
@@ -43,6 +46,19 @@ class Epochs(Sampler):
         state.refuse_other_kind(saved, is_stream=False)
         position, self.order = state.from_state(saved, self._usual, self._former_orders(), allow_changes=allow_changes)
         self.cursor.load(position)
+
+    def weights(self) -> dict[str, float]:
+        view = self._view
+        if view.mixture is None:
+            return {view.name: 1.0}
+        needs_seconds = view.mixture.by == "seconds" or view.mixture.needs_seconds
+        seconds = heard_seconds(self._task, np.nan_to_num(view.readable_durations())) if needs_seconds else None
+        sizes = seconds if seconds is not None and view.mixture.by == "seconds" else np.ones(len(view))
+        mixture = view.mixture if self._shuffles else view.mixture.unweighted()
+        quotas = mixture.quotas(view.numbers(), seconds)
+        amounts = {name: rows and rows * float(sizes[positions].mean()) for name, positions, rows in quotas}
+        total = sum(amounts.values()) or 1
+        return {name: amount / total for name, amount in amounts.items()}
 
     def rows_in_all(self, ranks: Ranks) -> int:
         return self.order.visits

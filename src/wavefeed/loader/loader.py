@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn, Self
 
-import cloudpickle
 import torch
 
 from wavefeed.columns.named_splits import refuse_held_out_rows
@@ -28,6 +27,7 @@ from wavefeed.loader.epochs import Epochs
 from wavefeed.loader.lateness import Watch
 from wavefeed.loader.loop import Loop, log_restart
 from wavefeed.loader.pipeline import Delivery, Pipeline
+from wavefeed.loader.preview import preview
 from wavefeed.loader.sampler import Sampler
 from wavefeed.loader.stats import Stats
 from wavefeed.loader.stream.stream import Stream
@@ -36,7 +36,9 @@ from wavefeed.plan.budget import Budget, Costs
 from wavefeed.plan.order import Position, Step
 from wavefeed.plan.stream.stream_order import Settings
 from wavefeed.tables.column import Numbers
+from wavefeed.tables.row import Row
 from wavefeed.tasks.task import Task, without_augmentation
+from wavefeed.workers.pickling import pickled
 from wavefeed.workers.worker import UnwantedJobError
 
 
@@ -168,7 +170,7 @@ class Loader:
         maker = BatchMaker(view.unselected(), task, seed, skip, self._sampler.variants)
         self._pipeline = Pipeline(view, maker, self._sampler.bad, workers, device, features, watch)
         self._task_digest = None if task is self._given_task else self._digest_of_task()
-        self._stats = Stats()
+        self._stats = Stats(view)
         self._evaluation: Self | None = None
         self._latest_attributes: dict[str, Any] = {}
 
@@ -216,6 +218,20 @@ class Loader:
         """
         self._sampler.set_weights(weights)
 
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each source's fraction of the coming batches, by name, in the mixture's unit. It follows `set_weights`."""
+        return self._sampler.weights()
+
+    def preview(self, steps: int) -> list[list[Row]]:
+        """Return this rank's rows in each of the next steps, without reading audio or moving the position.
+
+        Within a loop, they are the steps that follow its last batch. After an epoch comes the next one.
+        """
+        latest = _latest_loop[self]() if self in _latest_loop else None
+        start = (latest and latest.next_position()) or self.sampler.start()
+        return preview(self._corpus.view, self._sampler, start, self._ranks, whole_number("steps", steps, least=0))
+
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out: small, JSON-safe, and equal on all ranks."""
         return self.state_at(self.sampler.position)
@@ -240,7 +256,8 @@ class Loader:
 
         They are `batches`, `rows`, `skipped_rows` and `audio_seconds`; `audio_seconds_per_second`; `waited_share`, the
         share of the loop's time that was spent waiting for a batch; `first_batch_seconds`, the waits for each loop's
-        first batch, which those two leave out; and `stage_seconds`, summed over the workers.
+        first batch, which those two leave out; `stage_seconds`, summed over the workers; and `sources`, with the
+        `rows` and `audio_seconds` of each source by name.
         """
         figures = self._stats.figures()
         if reset:
@@ -384,7 +401,7 @@ class Loader:
 
     def _digest_of_task(self) -> bytes | None:
         with suppress(Exception):  # workers would raise this error, and without them it is none
-            return hashlib.sha256(cloudpickle.dumps((self._given_task, self._corpus.view.tables))).digest()
+            return hashlib.sha256(pickled((self._given_task, self._corpus.view.tables))).digest()
         return None
 
     def _lengths_at(self, places: Numbers | None) -> list[Costs]:

@@ -11,6 +11,7 @@ from wavefeed.distributed.agreement import Meeting
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.errors import log_note
 from wavefeed.loader.batch import Batch
+from wavefeed.loader.cursor import StreamCursor
 from wavefeed.loader.head_start import Route
 from wavefeed.loader.pipeline import Delivery, Pipeline, Workers
 from wavefeed.loader.sampler import Sampler
@@ -107,6 +108,13 @@ class Loop(Iterator[Batch]):
         self._deliveries = deliveries
         loader._count_batch(self, delivery, asked, first=first)
         return delivery.batch
+
+    def next_position(self) -> Position | None:
+        """Return where its next batch begins, or None if it has ended or the loader has been moved."""
+        sampler = self._loader._sampler
+        if self._jumps != sampler.cursor.jumps or self.position.consumed >= sampler.order.end:
+            return None
+        return sampler.cursor.position if isinstance(sampler.cursor, StreamCursor) else self.position
 
     def confirm(self) -> None:
         """Say that the batches so far are for training, so that a single one is not taken for a look."""

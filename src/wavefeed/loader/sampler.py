@@ -40,5 +40,9 @@ class Sampler(ABC):
     def describe(self, steps: str) -> str:
         """Return its length and position in words, given a text for its steps."""
 
+    @abstractmethod
+    def weights(self) -> dict[str, float]:
+        """Return each source's fraction of what is given from now on, in the mixture's unit."""
+
     def set_weights(self, weights: Mapping[str, float] | Iterable[float]) -> None:
         raise SettingError("only a stream can change its weights. Give the loader steps=.")

@@ -5,7 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from wavefeed.loader.batch_maker import Made
+from wavefeed.tables.view import View
 
 STAGES = ("fetch", "decode", "resample", "augment", "features", "task", "collate")
 
@@ -27,15 +30,22 @@ class _Totals:
 class Stats:
     """It counts from a loop's first batch to its last, so the time between loops is in no figure."""
 
-    def __init__(self) -> None:
-        self._totals = _Totals()
+    def __init__(self, view: View) -> None:
+        self._view = view
+        sources = list(view.mixture.sources()) if view.mixture else []
+        self._names = [source.name for source in sources] or [view.name]
+        self._stops = np.array([source.stop for source in sources], np.int64)
+        self.reset()
         self._handed_out = 0.0
 
     def count(self, made: Made, *, filler: bool, skipped: int, asked: float, first: bool) -> None:
         """Count a batch. `asked` is when the consumer asked for it, and `first` whether it began a loop."""
         totals = self._totals
         now = time.perf_counter()
-        audio_seconds = 0.0 if filler else made.audio_seconds
+        audio_seconds = 0.0 if filler else sum(made.row_seconds)
+        if not filler:
+            sources = self._stops.searchsorted(self._view.numbers(np.array(made.places, np.int64)), "right")
+            np.add.at(self._by_source, sources, np.c_[np.ones(len(sources)), made.row_seconds])
         totals.batches += 1
         totals.rows += 0 if filler else len(made.places)
         totals.skipped_rows += skipped
@@ -52,6 +62,7 @@ class Stats:
 
     def reset(self) -> None:
         self._totals = _Totals()
+        self._by_source = np.zeros((len(self._names), 2))
 
     def figures(self) -> dict[str, Any]:
         totals = self._totals
@@ -65,4 +76,8 @@ class Stats:
             "waited_share": totals.waited_seconds / elapsed if elapsed else 0.0,
             "first_batch_seconds": totals.first_batch_seconds,
             "stage_seconds": {name: totals.stage_seconds[name] for name in STAGES},
+            "sources": {
+                name: {"rows": int(rows), "audio_seconds": seconds}
+                for name, (rows, seconds) in zip(self._names, self._by_source.tolist(), strict=True)
+            },
         }

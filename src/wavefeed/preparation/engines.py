@@ -1,6 +1,7 @@
-"""Where a job's shards are worked on: in local processes, or as Ray's tasks. Results come in order either way."""
+"""Where a job's shards are worked on: in local processes, or as Ray's tasks."""
 
 import copy
+import os
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -11,8 +12,6 @@ from wavefeed.workers.cores import own_share_of_cores
 from wavefeed.workers.on_ray import ENGINES, map_on_ray
 from wavefeed.workers.pool import Pool
 
-_WORKERS_A_GPU = 2  # one decodes while the other's clip is on the GPU
-
 
 @dataclass(frozen=True)
 class Engine:
@@ -21,6 +20,8 @@ class Engine:
     name: str
     workers: int | None
     device: str | Sequence[str] = "cpu"
+    workers_a_gpu: int = 2
+    """With two, one decodes while the other's clip is on the GPU. Work in batches decodes ahead by itself."""
 
     def __post_init__(self) -> None:
         one_of("engine", self.name, ENGINES)
@@ -31,16 +32,20 @@ class Engine:
         if self.name == "local":
             self._checked_devices()
 
-    def map(self, function: Any, jobs: Iterable[Any], count: int, *, heavy: bool) -> Generator[Any, None, None]:
-        """The results of `function` for `count` jobs, in order.
+    def map(
+        self, function: Any, jobs: Iterable[Any], count: int, *, heavy: bool, in_order: bool = True
+    ) -> Generator[Any, None, None]:
+        """The results of `function` for up to `count` jobs, in order or else as they are done.
 
         Each worker's copy of `function` has its own `device`. A `heavy` one is kept out of this process.
         """
         if not count:
             return
         if self.name == "ray":
-            gpus = 1 / _WORKERS_A_GPU if self.device == "cuda" else 0.0
-            yield from map_on_ray(_on_device(function, str(self.device)), jobs, at_once=self.workers, gpus=gpus)
+            gpus = 1 / self.workers_a_gpu if self.device == "cuda" else 0.0
+            yield from map_on_ray(
+                _on_device(function, str(self.device)), jobs, at_once=self.workers, gpus=gpus, in_order=in_order
+            )
             return
         devices = self._checked_devices()
         pool = Pool(
@@ -50,17 +55,17 @@ class Engine:
             for_worker=lambda number: _on_device(function, devices[number % len(devices)]),
         )
         with closing(pool):
-            yield from pool.map(jobs)
+            yield from pool.map(jobs) if in_order else pool.map_as_done(jobs)
 
     def _local_workers(self, devices: list[str], count: int, heavy: bool) -> int:
         if self.workers is not None:
             return min(self.workers, count)
-        usual = own_share_of_cores() if devices == ["cpu"] else _WORKERS_A_GPU * len(devices)
+        usual = own_share_of_cores() if devices == ["cpu"] else self.workers_a_gpu * len(devices)
         jobs_for_workers = count if heavy else count - 1  # this process takes a light job while they start
         return min(usual, jobs_for_workers)
 
     def _checked_devices(self) -> list[str]:
-        """The names of the devices to use, where "cuda" stands for every GPU."""
+        """The names of the devices to use, where "cuda" stands for every GPU, or under torchrun for this rank's."""
         if self.device == "cpu":
             return ["cpu"]
         import torch
@@ -74,6 +79,8 @@ class Engine:
         absent = [device for device in devices if device.startswith("cuda:") and device not in every]
         if absent:
             raise SettingError(f"there is no {absent[0]}: PyTorch finds {gpus} GPUs.")
+        if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1 and "LOCAL_RANK" in os.environ:
+            every = [every[int(os.environ["LOCAL_RANK"]) % gpus]] if gpus else []
         return every if devices == ["cuda"] else devices
 
 

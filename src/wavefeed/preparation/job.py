@@ -2,20 +2,19 @@
 
 import hashlib
 import json
-import os
 import re
 from collections import deque
-from collections.abc import Callable, Container, Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, suppress
 from itertools import count, islice, repeat
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import NDArray
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import Error, SettingError, log_note, says_skip
+from wavefeed.errors import Error, SettingError, log_note
 from wavefeed.export.standalone import columns_in_cache, for_storing, json_line, standing_alone
 from wavefeed.faults import Fault
 from wavefeed.index.role_values import checksums
@@ -25,21 +24,22 @@ from wavefeed.manifests.json_values import plain
 from wavefeed.manifests.manifest import GROUP_ROWS
 from wavefeed.manifests.roles import original_name
 from wavefeed.opening.sources import Options, view_of_source
+from wavefeed.preparation.batch_plan import PlannedShard, shards_of_batches
+from wavefeed.preparation.board import Board, Outcome, is_held
 from wavefeed.preparation.engines import Engine
+from wavefeed.preparation.last_run import LastRun
 from wavefeed.preparation.receipts import NO_RESULT, Receipts
 from wavefeed.preparation.shards import Shard, ShardWriter
 from wavefeed.preparation.spool import RowSpool, Spool
-from wavefeed.preparation.work.work import RECORDING, Values, Work
+from wavefeed.preparation.work.work import RECORDING, BatchWork, Values, Work
 from wavefeed.progress import progress
-from wavefeed.storage.access import Access
-from wavefeed.storage.addresses import is_command, parse, protocol_of
+from wavefeed.storage.cache import key_of
 from wavefeed.storage.destination import Destination
-from wavefeed.storage.embedded import is_in_cache
-from wavefeed.storage.readers import OWNER, readers_of
+from wavefeed.storage.readers import OWNER
 from wavefeed.tables import prepared
 from wavefeed.tables.cut import span_columns
 from wavefeed.tables.detached import Detached, outline_of
-from wavefeed.tables.field import ROOT, Facts
+from wavefeed.tables.field import Facts
 from wavefeed.tables.group_keys import GROUP_KEY
 from wavefeed.tables.side_files import SideFiles
 from wavefeed.tables.stored_fields import FORMER_CUT, PART, Parts
@@ -47,70 +47,35 @@ from wavefeed.tables.view import View
 
 _FAILURES_AT_THE_START = 200
 _SHOWN_SETTINGS = 4
-_SAMPLED_FILES = 4
 _ROWS_AT_ONCE = 256
+_NAMING_A_JOB = ("job", "settings", "corpus")
 _LEFT_OVER = re.compile(r"(shard|arrays)-\d+\.tar|audio/\d+/.*|.*\.partial")
-
-
-def destination(corpus: Corpus, out: str | os.PathLike[str], storage_options: Any) -> Destination:
-    """The folder that a job over `corpus` writes to, checked."""
-    if not isinstance(corpus, Corpus):
-        raise SettingError(f"the first argument must be a corpus from wavefeed.open, not {type(corpus).__name__}.")
-    if not len(corpus):
-        raise Error("the corpus has no rows. Has a filter left them all out?")
-    if corpus.view.has_random_starts:
-        raise SettingError(
-            "random chunks move in each epoch, so they cannot be stored. Store the recordings and cut those, or leave "
-            "random=True out."
-        )
-    tables = corpus.view.tables
-    access = tables[0].origin.access
-    options = access.options if storage_options is None else storage_options
-    origins = access.origins if storage_options is None else frozenset()
-    folder = Destination(
-        out,
-        Access(
-            options, access.allow_commands, access.timeout, access.retries, patience=access.patience, origins=origins
-        ),
-    )
-    if folder.local:
-        folder.readers = corpus.view.readers_at(Path(folder.address)) & readers_of(
-            _audio_files(corpus.view), Path(folder.address)
-        )
-    if any(
-        root.is_constant and _is_folder(root.at(0).folder, folder) for root in (table.column(ROOT) for table in tables)
-    ):
-        raise SettingError(f"{folder} is the input's own folder, which is never changed. Choose another.")
-    return folder
-
-
-def _audio_files(view: View) -> Iterator[Path]:
-    for row in view.sample(_SAMPLED_FILES).rows():
-        with suppress(Exception):  # the job meets the same error, and names the row
-            location = row.path("audio")
-            if not (protocol_of(location) or is_command(location) or is_in_cache(location)):
-                yield Path(parse(location).file)
-
-
-def skips_rows(corpus: Corpus, on_error: str | None) -> bool:
-    """Return whether a job goes on without the rows that fail."""
-    skip = says_skip(on_error)
-    return all(table.origin.summary.skips for table in corpus.view.tables) if skip is None else skip
-
-
-def _is_folder(root: str, out: Destination) -> bool:
-    if out.local:
-        return os.path.realpath(root) == os.path.realpath(out.address)
-    return root == out.address.rstrip("/")
 
 
 def run_job(
     corpus: Corpus, side_files: SideFiles, work: Work, out: Destination, engine: Engine, shard_rows: int, *, skip: bool
 ) -> Corpus:
-    """Do whatever is still to be done in `out`, and open that."""
+    """Do whatever is still to be done in `out`, and open that. If another process is doing the same job, help it."""
+
+    def new_job(stack: ExitStack, *, leads: bool) -> _Job:
+        spools = stack.enter_context(closing(RowSpool())), stack.enter_context(closing(Spool()))
+        return _Job(corpus, side_files, work, out, *spools, shard_rows, leads=leads)
+
     try:
-        with out.lock(), closing(RowSpool()) as rows, closing(Spool()) as results:
-            _Job(corpus, side_files, work, out, rows, results).run(engine, shard_rows, skip=skip)
+        lock = out.lock()
+        board = Board(Path(lock.lock_file).parent)
+        helped = None
+        if is_held(lock):
+            with ExitStack() as stack:
+                helped = new_job(stack, leads=False).help(engine, board, lock)
+        with lock, ExitStack() as stack:
+            if not (helped and _has_finished(out, helped, skip=skip)):
+                board.clear()
+                last_run = LastRun(corpus.view, work, out, shard_rows)
+                if not last_run.left_nothing_to_do():
+                    job = new_job(stack, leads=True)
+                    job.run(engine, board, skip=skip)
+                    last_run.record(job.receipts)
             return Corpus(view_of_source(out.address, Options(out.access)))
     except OSError as error:
         raise Error(
@@ -119,12 +84,30 @@ def run_job(
         ) from None
 
 
+def _has_finished(out: Destination, state: Values, *, skip: bool) -> bool:
+    """Return whether the process that this one has helped has finished their job."""
+    now = read_state(out.path(STATE))
+    return now["finished"] and (skip or not now["failed"]) and all(now[key] == state[key] for key in _NAMING_A_JOB)
+
+
 class _Job:
     """One run of a job. The rows and their results wait in spools, so its memory grows by two numbers a row."""
 
     def __init__(
-        self, corpus: Corpus, side_files: SideFiles, work: Work, out: Destination, rows: RowSpool, results: Spool
+        self,
+        corpus: Corpus,
+        side_files: SideFiles,
+        work: Work,
+        out: Destination,
+        rows: RowSpool,
+        results: Spool,
+        shard_rows: int,
+        *,
+        leads: bool,
     ) -> None:
+        self._corpus = corpus
+        self._shard_rows = shard_rows
+        self._root_folders: set[str] = set()
         self._view = for_storing(corpus.view)
         self._side_files = side_files
         self._work = work
@@ -138,31 +121,61 @@ class _Job:
         self._faults: dict[int, Fault] = {}
         self._facts = _kept_facts(corpus)
 
-        self._sizes = {name: size for name, size in out.sizes().items() if not name.endswith(".partial")}
+        listed = out.sizes() if leads else {}
+        self._sizes = {name: size for name, size in listed.items() if not name.endswith(".partial")}
         if self._sizes and STATE not in self._sizes:
             raise SettingError(f"{out} holds other files, such as {next(iter(self._sizes))}. Give an empty folder.")
-        self._before = read_state(out.path(STATE)) if self._sizes else {}
-        self._receipts = Receipts(out, self._sizes, results, in_order=work.in_order)
+        self._before = read_state(out.path(STATE)) if self._sizes or out.size(STATE) else {}
+        self.receipts = Receipts(out, self._sizes, results, in_order=work.in_order)
 
-    def run(self, engine: Engine, shard_rows: int, *, skip: bool) -> None:
+    def run(self, engine: Engine, board: Board, *, skip: bool) -> None:
+        state = self._new_state()
+        self._refuse_other_settings(state)
+        self._add_corpus(state)
+        self._refuse_other_corpus(state)
+        shards = self._shards()
+        is_settled = not shards and (skip or not self._faults)
+        if is_settled and self._is_finished() and self._before["settings"] == state["settings"]:
+            return
+        self._write_state(state)
+        for number in shards:
+            self.receipts.withdraw(number)
+        with board.posted(self._name(state), shards):
+            done = set(self._work_on(shards, board.claimed(shards), engine))
+            for number, (files, outcomes) in board.reports():
+                self._note_secrets(repr(outcomes))
+                self._take_in(shards[number].positions, self.receipts.add_report(number, files, outcomes), outcomes)
+                done.add(number)
+        abandoned = {number: shard for number, shard in shards.items() if number not in done}
+        if abandoned and not self._has_only_failed():  # a helper has died in them
+            deque(self._work_on(abandoned, abandoned, engine), maxlen=0)
+        self._finish(state, skip=skip)
+
+    def help(self, engine: Engine, board: Board, lock: FileLock) -> Values | None:
+        """Work on shards of the process that holds `lock`. Return the job's state, or None unless that is this job."""
+        state = self._new_state()
+        self._add_corpus(state)
+        with board.joined(self._name(state), lock) as shards:
+            deque(self._work_on(shards, board.claimed(shards), engine, board.report), maxlen=0)
+        return state if shards else None
+
+    def _new_state(self) -> Values:
         settings = json.loads(json.dumps(self._work.settings))
         if self._work.in_order:
-            settings["shard_rows"] = shard_rows
-        state = {"version": VERSION, "job": self._work.job, "finished": False, "settings": settings}
-        self._refuse_other_settings(state)
+            settings["shard_rows"] = self._shard_rows
+        return {"version": VERSION, "job": self._work.job, "finished": False, "settings": settings}
+
+    def _add_corpus(self, state: Values) -> None:
         if self._keeps_former_ids():
             state["former_ids"] = True
         state["corpus"] = self._take_stock()
-        self._refuse_other_corpus(state)
-        shards = self._shards(shard_rows)
-        if not shards and (skip or not self._faults) and self._is_finished() and self._before["settings"] == settings:
-            return
-        self._write_state(state)
-        self._work_on(shards, engine)
-        self._finish(state, skip=skip)
+
+    def _name(self, state: Values) -> str:
+        """Return a text that is equal for processes that would give the same results."""
+        return key_of([state[key] for key in _NAMING_A_JOB], sorted(self._root_folders))
 
     def _refuse_other_settings(self, state: Values) -> None:
-        stored = self._before["settings"] if self._receipts.files else None
+        stored = self._before["settings"] if self.receipts.files else None
         if self._work.unhashable:
             cause = f"the function uses a {self._work.unhashable}, in which a change cannot be seen"
             if stored:
@@ -185,7 +198,7 @@ class _Job:
         raise SettingError(message)
 
     def _refuse_other_corpus(self, state: Values) -> None:
-        if not self._receipts.files or self._before.get("corpus") == state["corpus"]:
+        if not self.receipts.files or self._before.get("corpus") == state["corpus"]:
             return
         if self._work.in_order or not self._any_result_fits:
             raise SettingError(
@@ -208,7 +221,7 @@ class _Job:
         self._faults.clear()
         rows = self._detached(self._view, digest.update)
         while some := list(islice(rows, _ROWS_AT_ONCE)):
-            self._receipts.ask_about_remote_files(some)
+            self.receipts.ask_about_remote_files(some)
             for detached in some:
                 self._row_at[detached.position] = self._rows.add(detached)
                 self._result_at[detached.position] = self._find_result(detached)
@@ -226,7 +239,9 @@ class _Job:
                         {name: detached.cells[name] for name in names}, ensure_ascii=False, default=plain
                     )
                     digest(without_signatures(cells).encode())
-                    self._note_secrets(cells, *(root.folder for root in detached.roots.values()))
+                    folders = [root.folder for root in detached.roots.values()]
+                    self._root_folders.update(folders)
+                    self._note_secrets(cells, *folders)
                 except Exception as error:
                     self._faults[row.index] = row.fault(error)
                     continue
@@ -239,7 +254,7 @@ class _Job:
 
     def _find_result(self, detached: Detached) -> int:
         """Where the row's result is. One that lacks a file of the row will not do."""
-        for offset in self._receipts.find(detached):
+        for offset in self.receipts.find(detached):
             self._any_result_fits = True
             row = detached.row()
             wanted = {*self._work.columns_to_store(row), *columns_in_cache(row)}
@@ -247,41 +262,65 @@ class _Job:
                 return offset
         return NO_RESULT
 
-    def _shards(self, size: int) -> dict[int, NDArray[np.intp]]:
-        """The places of the rows that each shard is still to hold, by its number."""
+    def _shards(self) -> dict[int, PlannedShard]:
+        """The rows that each shard is still to hold, by its number."""
+        size = self._shard_rows
         readable = self._row_at >= 0
-        pending = np.flatnonzero(readable & (self._result_at == NO_RESULT))
+        is_pending = readable & (self._result_at == NO_RESULT)
+        pending = np.flatnonzero(is_pending)
         if self._work.in_order:
             numbers = np.unique(pending // size).tolist()
-            return {n: n * size + np.flatnonzero(readable[n * size : (n + 1) * size]) for n in numbers}
-        free = (number for number in count() if number not in self._receipts.files)
-        return {next(free): pending[first : first + size] for first in range(0, len(pending), size)}
+            return {n: PlannedShard(n * size + np.flatnonzero(readable[n * size : (n + 1) * size])) for n in numbers}
+        if isinstance(self._work, BatchWork) and len(pending):
+            costs, faults = self._work.costs(self._corpus)
+            self._faults |= {position: fault for position, fault in faults.items() if is_pending[position]}
+            readable[list(faults)] = False
+            shards = shards_of_batches(self._work.budget, costs, self._view, readable, is_pending, size)
+        else:
+            shards = [PlannedShard(pending[first : first + size]) for first in range(0, len(pending), size)]
+        return dict(zip((number for number in count() if number not in self.receipts.files), shards, strict=False))
 
     def _row(self, place: int) -> Detached:
         return self._rows[int(self._row_at[place])]
 
-    def _work_on(self, shards: dict[int, NDArray[np.intp]], engine: Engine) -> None:
-        sent = deque[Shard]()
+    def _work_on(
+        self,
+        shards: Mapping[int, PlannedShard],
+        numbers: Iterable[int],
+        engine: Engine,
+        report: Callable[[int, list[str], list[Outcome]], None] | None = None,
+    ) -> Iterator[int]:
+        """Make and commit the shards of these numbers, and yield the number of each."""
 
-        def jobs() -> Iterator[Shard]:
-            for number, places in shards.items():
-                self._receipts.withdraw(number)
-                own = places.tolist()
-                sent.append(Shard(number, list(map(self._row, own))))
-                yield Shard(number, list(map(self._row, own)))  # a copy, as a function may change a row's lists
+        def shard(number: int) -> Shard:
+            """Each call gives new rows, because a function may change a row's lists."""
+            positions, batch_sizes = shards[number]
+            return Shard(number, list(map(self._row, positions.tolist())), batch_sizes)
 
-        results = engine.map(ShardWriter(self._work, self._out), jobs(), len(shards), heavy=self._work.heavy)
-        with closing(results), progress(self._work.job.capitalize(), sum(map(len, shards.values()))) as advance:
+        writer = ShardWriter(self._work, self._out)
+        results = engine.map(writer, map(shard, numbers), len(shards), heavy=self._work.heavy, in_order=False)
+        rows = sum(len(planned.positions) for planned in shards.values())
+        with closing(results), progress(self._work.job.capitalize(), rows) as advance:
             for written in results:
-                shard = sent.popleft()
-                self._note_secrets(repr([done.result for done in written.outcomes if not isinstance(done, Fault)]))
-                positions = [row.position for row in shard.rows]
-                self._result_at[positions] = self._receipts.commit(shard, written)
-                outcomes = zip(positions, written.outcomes, strict=True)
-                self._faults |= {place: outcome for place, outcome in outcomes if isinstance(outcome, Fault)}
-                advance(len(positions))
-                if len(self._faults) >= _FAILURES_AT_THE_START and not self._receipts.files:
+                outcomes = [done if isinstance(done, Fault) else done.result._asdict() for done in written.outcomes]
+                self._note_secrets(repr(outcomes))
+                self._take_in(
+                    shards[written.number].positions, self.receipts.commit(shard(written.number), written), outcomes
+                )
+                if report:
+                    report(written.number, list(written.sizes), outcomes)
+                advance(len(outcomes))
+                yield written.number
+                if self._has_only_failed():
                     break
+
+    def _take_in(self, positions: NDArray[np.intp], offsets: list[int], outcomes: list[Outcome]) -> None:
+        self._result_at[positions] = offsets
+        pairs = zip(positions.tolist(), outcomes, strict=True)
+        self._faults |= {position: outcome for position, outcome in pairs if isinstance(outcome, Fault)}
+
+    def _has_only_failed(self) -> bool:
+        return len(self._faults) >= _FAILURES_AT_THE_START and not self.receipts.files
 
     def _finish(self, state: Values, *, skip: bool) -> None:
         out = self._out
@@ -303,7 +342,7 @@ class _Job:
         self._work.finish(out, self._finished_rows, done)
 
         there = out.sizes()
-        committed = {name for names in self._receipts.files.values() for name in names}
+        committed = {name for names in self.receipts.files.values() for name in names}
         for name in there.keys() - committed:
             if _LEFT_OVER.fullmatch(name):
                 out.remove(name)

@@ -28,7 +28,8 @@ class OpenedFiles:
     function may have kept what it read.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_on: bool = False) -> None:
+        self.is_on = is_on
         self.shared: Stamps = {}
         self._read: Stamps = {}
         self._written: set[str] = set()
@@ -44,8 +45,11 @@ class OpenedFiles:
     @contextmanager
     def watching(self, row_names: Sequence[str]) -> Iterator[Stamps]:
         """Watch a call for one row. When the block ends, the dict that it gives holds that row's own files."""
-        _add_hook()
         of_row: Stamps = {}
+        if not self.is_on:
+            yield of_row
+            return
+        _add_hook()
         token = _watcher.set(self)
         try:
             yield of_row

@@ -8,7 +8,8 @@ from wavefeed.audio.load import ALL_CHANNELS
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError, one_of, whole_number
 from wavefeed.preparation.engines import Engine
-from wavefeed.preparation.job import destination, run_job, skips_rows
+from wavefeed.preparation.job import run_job
+from wavefeed.preparation.output_folder import destination, skips_rows
 from wavefeed.preparation.work.copy import MONO, Copy
 from wavefeed.preparation.work.export import Export
 from wavefeed.tables.side_files import SideFiles

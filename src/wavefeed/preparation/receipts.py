@@ -22,7 +22,7 @@ from wavefeed.errors import Error
 from wavefeed.faults import Fault
 from wavefeed.index.urls import without_signatures
 from wavefeed.manifests import conversations
-from wavefeed.preparation.opened_files import are_unchanged, visible_here
+from wavefeed.preparation.opened_files import Stamps, are_unchanged, visible_here
 from wavefeed.preparation.shards import Done, Inputs, Shard, Written
 from wavefeed.preparation.spool import Spool
 from wavefeed.storage.access import Location
@@ -36,6 +36,7 @@ from wavefeed.tables.file_names import texts_in
 from wavefeed.workers.threads import in_threads
 
 NO_RESULT = -1
+_MOST_NOTED_FILES = 10_000
 _RECEIPT = re.compile(r"receipts/(\d+)\.json")
 
 
@@ -49,6 +50,10 @@ class Receipts:
         _real.cache_clear()  # a link may have been moved since the last job
         self.files: dict[int, list[str]] = {}
         """The files of each shard that is committed."""
+        self.followed: set[str] = set()
+        """The columns that led to files for any result."""
+        self.opened: Stamps | None = {}
+        """The files that a function read for any result, or None if that is not known or they are too many."""
         self._remote_columns: set[str] = set()
         self._versions: dict[str, str | None] = {}
         """Those of the remote files that were last asked about."""
@@ -67,6 +72,7 @@ class Receipts:
                         for key, result in group["results"].items()
                         if are_unchanged(result.get("opened", {}))
                     }
+                    self._note(inputs, receipt.get("opened", {}), valid.values())
                     keys[inputs].append(np.array(list(valid), "S"))
                     offsets[inputs].append(np.array(list(map(results.add, valid.values())), np.int64))
                     if any("remote" in result for result in valid.values()):
@@ -126,6 +132,8 @@ class Receipts:
                 result = outcome.result._asdict() | {name: value for name, value in more.items() if value}
                 groups[outcome.inputs][self._key(row, outcome.inputs)] = result
                 offsets.append(self._results.add(result))
+        for inputs, results in groups.items():
+            self._note(inputs, visible_here(written.opened), results.values())
         if groups:
             listed = [inputs._asdict() | {"results": results} for inputs, results in groups.items()]
             opened = {"opened": visible_here(written.opened)} if written.opened else {}
@@ -134,6 +142,20 @@ class Receipts:
             )
             self.files[shard.number] = list(written.sizes)
         return offsets
+
+    def add_report(self, number: int, files: list[str], outcomes: Sequence[dict[str, Any] | Fault]) -> list[int]:
+        """The same for a shard that another process has committed."""
+        self.opened = None
+        if not all(isinstance(outcome, Fault) for outcome in outcomes):
+            self.files[number] = files
+        return [NO_RESULT if isinstance(outcome, Fault) else self._results.add(outcome) for outcome in outcomes]
+
+    def _note(self, inputs: Inputs, opened: Stamps, results: Iterable[dict[str, Any]]) -> None:
+        self.followed.update(inputs.files)
+        if self.opened is not None:
+            self.opened |= opened
+            self.opened.update(item for result in results for item in result.get("opened", {}).items())
+            self.opened = self.opened if len(self.opened) <= _MOST_NOTED_FILES else None
 
     def _read(self, name: str) -> Any:
         with suppress(ValueError), self._out.path(name).open("rb") as file:  # not every store writes all or nothing

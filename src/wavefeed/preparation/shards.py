@@ -2,24 +2,26 @@
 
 import re
 import tarfile
-from collections.abc import Iterator
-from contextlib import ExitStack, nullcontext, suppress
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import PurePath
+from itertools import accumulate, pairwise
 from typing import BinaryIO, NamedTuple
 
 from wavefeed.audio.load import TOLERANCE_SECONDS
-from wavefeed.errors import Error, SettingError, is_fault_of_the_run
+from wavefeed.errors import Error
 from wavefeed.export.standalone import Store, columns_in_cache, copied
-from wavefeed.faults import Fault, fault_in
+from wavefeed.faults import Fault
+from wavefeed.preparation.attempt import Attempt
+from wavefeed.preparation.batch_run import BatchRun
 from wavefeed.preparation.opened_files import OpenedFiles, Stamps
-from wavefeed.preparation.work.work import Result, Work
-from wavefeed.storage.addresses import bytes_in, without_audio_suffix
+from wavefeed.preparation.work.work import BatchWork, Result, Work
+from wavefeed.storage.addresses import bytes_in
 from wavefeed.storage.destination import Destination
 from wavefeed.tables.detached import Detached
-from wavefeed.tables.noting import NotingRow
 from wavefeed.tables.prefetch import Prefetch
+from wavefeed.tables.row import Row
 
 _FETCHED_ROWS = 32
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")  # WebDataset ends a key at its first dot
@@ -50,11 +52,14 @@ class Shard(NamedTuple):
 
     number: int
     rows: list[Detached]
+    batch_sizes: Sequence[int] = ()
+    """For work in batches: how many of the rows each takes in turn."""
 
 
 class Written(NamedTuple):
     """What a worker answers for a shard."""
 
+    number: int
     sizes: dict[str, int]
     """Those of the files that it wrote, by their names."""
     outcomes: list[Done | Fault]
@@ -76,20 +81,22 @@ class ShardWriter:
     out: Destination
     device: str = "cpu"
     _started: bool = False
-    _opened: OpenedFiles | None = None
+    _opened: OpenedFiles = field(default_factory=OpenedFiles)
+    _opened_ahead: OpenedFiles = field(default_factory=OpenedFiles)
+    """The same for the thread that decodes."""
     _fetched_columns: set[str] = field(default_factory=lambda: {"audio"})
 
     def __call__(self, shard: Shard) -> Written:
         self._start()
         name = shard_name(self.work, shard.number)
-        written = Written({}, [], {})
+        written = Written(shard.number, {}, [], {})
         keys: set[str] = set()
         with ExitStack() as stack:
             tar: BinaryIO | None = None
-            for row in self._fetched(shard.rows):
-                key = _key(row.cells["id"], row.position, keys)
+            for attempt in stack.enter_context(closing(self._attempts(shard))):
+                key = _key(attempt.detached.cells["id"], attempt.detached.position, keys)
                 files = _Files(name, key) if self.work.in_files else _Members(name, key, tar.tell() if tar else 0)
-                outcome = self._outcome(row, files.store)
+                outcome = self._outcome(attempt, files.store)
                 written.outcomes.append(outcome)
                 if isinstance(outcome, Fault):
                     continue
@@ -103,7 +110,7 @@ class ShardWriter:
             if tar:
                 tar.write(_END_MARK)
                 written.sizes[name] = tar.tell()
-        return written._replace(opened=dict(self._opened.shared)) if self._opened else written
+        return written._replace(opened=self._opened.shared | self._opened_ahead.shared)
 
     def _start(self) -> None:
         if self._started:
@@ -112,51 +119,46 @@ class ShardWriter:
             import torch
 
             torch.cuda.set_device(self.device)
-        self.work.start(self.device)
-        self._opened = OpenedFiles() if self.work.reads_other_files else None
+        self._opened, self._opened_ahead = (OpenedFiles(is_on=self.work.reads_other_files) for _ in range(2))
+        with self._opened.watching([]):
+            self.work.start(self.device)
         self._started = True
 
-    def _fetched(self, rows: list[Detached]) -> Iterator[Detached]:
+    def _attempts(self, shard: Shard) -> Generator[Attempt, None, None]:
         """Each row in turn, with its bytes fetched while those before it are worked on."""
-        parts = [rows[first : first + _FETCHED_ROWS] for first in range(0, len(rows), _FETCHED_ROWS)]
-        ahead = (
-            Prefetch(partial(map, Detached.row, part), self._fetched_columns, is_remote=True) for part in [*parts, []]
-        )
+        if isinstance(self.work, BatchWork):
+            bounds = pairwise(accumulate(shard.batch_sizes, initial=0))
+            batches = [shard.rows[first:stop] for first, stop in bounds]
+            yield from BatchRun(self.work, self._prefetch, self._opened, self._opened_ahead).attempts(batches)
+            return
+        parts = [shard.rows[first : first + _FETCHED_ROWS] for first in range(0, len(shard.rows), _FETCHED_ROWS)]
+        ahead = map(self._prefetch, [*parts, []])
         coming = next(ahead)
         for part in parts:
             current = coming
             coming = next(ahead)
             with current.in_use():
-                yield from part
+                yield from map(Attempt, part)
 
-    def _outcome(self, detached: Detached, store: Store) -> Done | Fault:
-        row = NotingRow(detached.row())
-        try:
-            seconds = detached.cells["duration"]
-            if seconds is None:
-                with suppress(Error):  # work that needs the audio meets the same fault
-                    seconds = row.probe_duration()
-                    row = NotingRow(detached._replace(cells=detached.cells | {"duration": seconds}).row(), row)
-            names = (
-                [PurePath(str(detached.cells.get(column))).name for column in ("id", "audio")] if self._opened else []
-            )
-            with (
-                self._opened.watching([*names, *map(without_audio_suffix, names)])
-                if self._opened
-                else nullcontext(Stamps()) as opened
-            ):
-                result = self.work(row, store)
-            for column in columns_in_cache(detached.row()):
-                if column not in result.values:
-                    result.values[column] = copied(row[column], column, store)
-        except Exception as error:
-            is_about_the_job = isinstance(error, SettingError) and not fault_in(error)
-            if is_about_the_job or is_fault_of_the_run(error):
-                raise
-            return row.fault(error)
+    def _prefetch(self, rows: list[Detached]) -> Prefetch:
+        return Prefetch(partial(map, Detached.row, rows), self._fetched_columns, is_remote=True)
+
+    def _outcome(self, attempt: Attempt, store: Store) -> Done | Fault:
+        result = attempt.fault or attempt.step(partial(self._result, attempt, store), self._opened)
+        if isinstance(result, Fault):
+            return result
         if "duration" not in result.values:
-            result.values["duration"] = _within_its_file(detached, seconds)
-        return Done(result, Inputs(tuple(sorted(row.read.union(_ALWAYS_READ))), tuple(sorted(row.followed))), opened)
+            result.values["duration"] = _within_its_file(attempt.detached, attempt.seconds)
+        row = attempt.row
+        inputs = Inputs(tuple(sorted(row.read.union(_ALWAYS_READ))), tuple(sorted(row.followed)))
+        return Done(result, inputs, attempt.opened)
+
+    def _result(self, attempt: Attempt, store: Store, row: Row) -> Result:
+        result = self.work.result(attempt.output, store) if isinstance(self.work, BatchWork) else self.work(row, store)
+        for column in columns_in_cache(attempt.detached.row()):
+            if column not in result.values:
+                result.values[column] = copied(row[column], column, store)
+        return result
 
 
 def _key(row_id: str, place: int, taken: set[str]) -> str:

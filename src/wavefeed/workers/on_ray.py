@@ -1,4 +1,4 @@
-"""Mapping a function over jobs on a Ray cluster, in order, as a `Pool` does on this machine."""
+"""Mapping a function over jobs on a Ray cluster, as a `Pool` does on this machine."""
 
 import logging
 import pickle
@@ -8,9 +8,8 @@ from collections.abc import Callable, Generator, Iterable
 from functools import partial
 from typing import Any
 
-import cloudpickle
-
 from wavefeed.errors import Error, SettingError
+from wavefeed.workers.pickling import pickled
 from wavefeed.workers.sending import to_workers
 from wavefeed.workers.threads import OneThread
 
@@ -20,7 +19,12 @@ _loaded: dict[str, Any] = {}
 
 
 def map_on_ray(
-    function: Callable[[Any], Any], jobs: Iterable[Any], *, at_once: int | None = None, gpus: float = 0.0
+    function: Callable[[Any], Any],
+    jobs: Iterable[Any],
+    *,
+    at_once: int | None = None,
+    gpus: float = 0.0,
+    in_order: bool = True,
 ) -> Generator[Any, None, None]:
     """The result for each job. Ray holds `at_once` of them, or two for each core that the cluster has at the time."""
     try:
@@ -34,21 +38,27 @@ def map_on_ray(
         except ConnectionError:
             raise SettingError("no Ray cluster was found. Run `ray start --head`, or set RAY_ADDRESS.") from None
     pending: deque[Any] = deque()
+
+    def next_result() -> Any:
+        reference = pending[0] if in_order else ray.wait(list(pending))[0][0]
+        pending.remove(reference)
+        return _unwrapped(ray.get(reference))
+
     try:
         if gpus and not ray.cluster_resources().get("GPU"):
             raise SettingError("device='cuda', but the Ray cluster has no GPU.")
         # Without max_calls=0, Ray would start a new process, and so load the model again, for each job on a GPU.
         task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES, max_calls=0)(_run)
         with to_workers():
-            stored_function = ray.put(cloudpickle.dumps(function))
+            stored_function = ray.put(pickled(function))
         submit = partial(task.remote, uuid.uuid4().hex, [stored_function])  # in a list, so that Ray does not fetch it
         for job in jobs:
             with to_workers():
                 pending.append(submit(job))
             while len(pending) >= (at_once or 2 * max(1, ray.cluster_resources().get("CPU", 1))):
-                yield _unwrapped(ray.get(pending.popleft()))
+                yield next_result()
         while pending:
-            yield _unwrapped(ray.get(pending.popleft()))
+            yield next_result()
     except ray.exceptions.RayError as error:
         raise Error(f"Ray gave up on a shard: {error}\nRun the same job again, and it will go on.") from None
     finally:

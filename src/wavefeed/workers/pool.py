@@ -5,14 +5,13 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import wait
+from concurrent.futures import FIRST_COMPLETED, wait
 from itertools import islice
 from typing import Generic, TypeVar
 
-import cloudpickle
-
 from wavefeed.errors import SettingError
 from wavefeed.workers.activity import activity_of
+from wavefeed.workers.pickling import pickled
 from wavefeed.workers.sending import to_workers
 from wavefeed.workers.threads import OneThread
 from wavefeed.workers.ticket import Ticket, Tickets
@@ -128,6 +127,27 @@ class Pool(Generic[Job, Result]):
             for ticket in pending:
                 ticket.abandon()
 
+    def map_as_done(self, jobs: Iterable[Job]) -> Generator[Result, None, None]:
+        """Each job's result as soon as it is made, so that none waits for a slower job before it."""
+        jobs = iter(jobs)
+        pending: list[Ticket] = []
+        try:
+            while self._workers:
+                for job in islice(jobs, JOBS_A_WORKER * len(self._workers) - len(pending)):
+                    pending.append(Ticket(job))
+                    self.queue.put(pending[-1])
+                if not pending:
+                    return
+                is_covering = self._cover_start and all(worker.starting for worker in self._workers)
+                done, _ = wait(pending, 0 if is_covering else None, FIRST_COMPLETED)
+                ticket = next((ticket for ticket in pending if ticket in done), pending[0])
+                pending.remove(ticket)
+                yield self._result(ticket)
+        finally:
+            for ticket in pending:
+                ticket.abandon()
+        yield from map(self._begin_and_run_here, jobs)
+
     def _first_here(self, jobs: Iterator[Job]) -> Iterator[Result]:
         """The first job's result, which this process makes before it starts the workers."""
         for job in islice(jobs, 1):
@@ -179,8 +199,8 @@ def _pickled_for_each(
     """The pickle of each worker's function. One that they share is pickled once, and not at all without workers."""
     with to_workers():
         if for_worker:
-            return [cloudpickle.dumps(for_worker(number)) for number in range(workers)]
-        return [cloudpickle.dumps(function)] * workers if workers else []
+            return [pickled(for_worker(number)) for number in range(workers)]
+        return [pickled(function)] * workers if workers else []
 
 
 def _want(tickets: Iterable[Ticket]) -> None:

@@ -78,6 +78,11 @@ class Stream(Sampler):
     def describe(self, steps: str) -> str:
         return f"{steps}; at step {self.cursor.position.consumed:,}"
 
+    def weights(self) -> dict[str, float]:
+        position = self.cursor.position
+        assert isinstance(position, StreamPosition)
+        return self._weighing.fractions(position.rates)
+
     def set_weights(self, weights: GivenWeights) -> None:
         checked = self._weighing.checked(weights)
 

@@ -48,6 +48,13 @@ class Weighing:
             rates.append(weight and weight / amount)
         return rates
 
+    def fractions(self, rates: Sequence[float]) -> dict[str, float]:
+        """Return what these rates give of every source, as a fraction in the mixture's unit."""
+        mixture = self._view.mixture
+        amounts = np.multiply(rates, self._amounts(mixture.by) if mixture else 1)
+        kept = zip((source.name for source in self._sources), (amounts / (amounts.sum() or 1)).tolist(), strict=True)
+        return dict.fromkeys(self._all_names, 0.0) | dict(kept)
+
     def settings(self) -> list[str]:
         """What the mixture says of each source's share, in words."""
         mixture = self._view.mixture

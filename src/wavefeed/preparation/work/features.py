@@ -1,10 +1,10 @@
 """Preparing features."""
 
-from wavefeed.audio.load import Channel
 from wavefeed.export.standalone import Store
 from wavefeed.features.base import Features
 from wavefeed.features.extractor import extractor_for
-from wavefeed.preparation.work.work import Result, Work, channel_setting, for_each_channel, stored
+from wavefeed.preparation.work.source import Source, no_array
+from wavefeed.preparation.work.work import Result, Work, for_each_channel, stored
 from wavefeed.randomness import drawn_below, row_generator
 from wavefeed.tables.field import Facts
 from wavefeed.tables.prepared import FEATURES
@@ -14,16 +14,18 @@ from wavefeed.tables.row import Row
 class Extraction(Work):
     """The work of `prepare` with one of `wavefeed.features`."""
 
-    def __init__(self, features: Features, column: str | None, dtype: str | None, channel: Channel) -> None:
+    def __init__(self, features: Features, column: str | None, dtype: str | None, source: Source) -> None:
         self._extractor = extractor_for(features)
-        self._column = column or FEATURES
+        self._column = column or source.column(FEATURES)
         self._dtype = dtype or "float32"
-        self._channel = channel
+        self._source = source
         self.settings = {**(self._extractor.settings or {}), "column": self._column, "dtype": self._dtype}
-        self.settings |= channel_setting(channel)
+        self.settings |= source.settings
 
     def __call__(self, row: Row, store: Store) -> Result:
-        samples = row.audio(self._extractor.rate, channel=self._channel)
+        samples = self._source.samples(row, self._extractor.rate)
+        if samples is None:
+            return no_array(self._column)
         # Only a result that is drawn may depend on the id. Any other also serves a row that has been renamed.
         rng = row_generator(0, 0, drawn_below(2**63, row.id)) if self.settings.get("dither") else None
         frames = for_each_channel(lambda channel: self._extractor.frames(channel, rng)[0], samples)
@@ -33,4 +35,4 @@ class Extraction(Work):
     def facts(self) -> Facts:
         extractor = self._extractor
         facts = {"kind": "features", "rate": extractor.rate, "bins": extractor.bins, "settings": extractor.settings}
-        return facts | channel_setting(self._channel)
+        return facts | self._source.settings

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,34 +21,51 @@ from wavefeed.tables.row import Row
 
 
 class Function(Work):
-    """The work of `prepare` with a user's function."""
+    """The work of `prepare` with a user's function, or with a class whose instance is one."""
 
     heavy = True  # for all that is known
 
     def __init__(
-        self, function: Callable[[Row], Any], column: str | None, dtype: str | None, version: str | None
+        self,
+        function: Callable[..., Any],
+        column: str | None,
+        dtype: str | None,
+        version: str | None,
+        also_shaped_by: object = None,
     ) -> None:
+        self._given = function
         self._function = function
         self._column = column or FEATURES
         self._dtype = dtype
-        found = fingerprint(function) if version is None else Fingerprint(str(version), None)
+        shaping = function if also_shaped_by is None else (function, also_shaped_by)
+        found = fingerprint(shaping) if version is None else Fingerprint(str(version), None)
         self._version = found.digits
         self.reads_other_files = version is None
         self.unhashable = found.unseen
         self.settings = {"version": self._version, "column": self._column, "dtype": dtype}
 
+    def start(self, device: str) -> None:
+        given = self._given
+        if isinstance(given.func if isinstance(given, partial) else given, type):
+            self._function = given(device)
+
     def __call__(self, row: Row, store: Store) -> Result:
+        return self.result(self._called(row), store)
+
+    def _called(self, argument: object) -> Any:
         torch = sys.modules.get("torch")
         with torch.no_grad() if torch else nullcontext():
-            found = self._function(row)
-        if found is None:
+            return self._function(argument)
+
+    def result(self, output: Any, store: Store) -> Result:
+        if output is None:
             raise Error("the function gave None for it.")
-        by_name = found if isinstance(found, Mapping) else {self._column: found}
+        by_name = output if isinstance(output, Mapping) else {self._column: output}
         result = Result({}, [])
         for name, given in by_name.items():
             if not isinstance(name, str):
                 raise Error(f"the function's results must have texts as names, not {name!r}.")
-            value = _without_tensor(given)
+            value = without_tensor(given)
             column = name if name == "text" and isinstance(value, str) else column_for(name)
             if isinstance(value, np.ndarray) and value.ndim:
                 frames = value.shape[time_axis(column, value.shape, value.dtype)]
@@ -61,7 +79,7 @@ class Function(Work):
         return {"kind": "function", "version": self._version}
 
 
-def _without_tensor(value: Any) -> Any:
+def without_tensor(value: Any) -> Any:
     torch = sys.modules.get("torch")  # the function may only now have imported it
     if not (torch and isinstance(value, torch.Tensor)):
         return value

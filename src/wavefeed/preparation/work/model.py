@@ -1,6 +1,7 @@
 """Preparing a codec's codes or an encoder's outputs, with a model from transformers.
 
-A model's output can depend on the padding beside a clip, so each clip goes through it alone.
+A model's output can depend on the padding beside a clip, so each clip goes through it alone, unless
+`batched_codec.py` knows better.
 """
 
 import hashlib
@@ -13,30 +14,31 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wavefeed.audio.load import Channel
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.export.standalone import Store
 from wavefeed.preparation.work.precision import without_tf32
-from wavefeed.preparation.work.work import Result, Work, channel_setting, for_each_channel, stored
+from wavefeed.preparation.work.source import Source, no_array
+from wavefeed.preparation.work.work import Result, Work, for_each_channel, stored
 from wavefeed.tables.field import Facts
 from wavefeed.tables.prepared import CODES, FEATURES
 from wavefeed.tables.row import Row
+from wavefeed.tasks.parts.padding import pad
 
 _WAVEFORM_CODECS = ("dac", "encodec", "mimi")
 """These take the bare samples. Any other codec gets what its feature extractor gives."""
 _MODEL_FILES = (".safetensors", ".bin", "config.json")
 
 
-def model_work(name: str, column: str | None, dtype: str | None, codebooks: int | None, channel: Channel) -> Work:
-    source = _Source(name)
-    if _is_codec(source.config):
+def model_work(name: str, column: str | None, dtype: str | None, codebooks: int | None, source: Source) -> Work:
+    checkpoint = _Checkpoint(name)
+    if _is_codec(checkpoint.config):
         if dtype:
             raise SettingError("dtype= is for floats, and codes are integers. Leave it out.")
-        return Codec(source, column or CODES, codebooks, channel)
+        return Codec(checkpoint, column or source.column(CODES), codebooks, source)
     if codebooks is not None:
         raise SettingError(f"codebooks= is for a codec with discrete codes, and {name!r} is none.")
-    return Encoder(source, column or FEATURES, dtype or "float32", channel)
+    return Encoder(checkpoint, column or source.column(FEATURES), dtype or "float32", source)
 
 
 def _is_codec(config: Any) -> bool:
@@ -48,7 +50,7 @@ def _is_codec(config: Any) -> bool:
     return has_codebooks and (hasattr(model, "encode") if model else False)
 
 
-class _Source:
+class _Checkpoint:
     """A model's folder, or one revision of it on the hub."""
 
     def __init__(self, name: str) -> None:
@@ -92,10 +94,10 @@ class _Model(Work):
     """Work that loads its model in each worker."""
 
     heavy = True
-    _source: _Source
+    _checkpoint: _Checkpoint
 
     def start(self, device: str) -> None:
-        model, report = self._source.loaded("AutoModel", dtype=torch.float32, output_loading_info=True)
+        model, report = self._checkpoint.loaded("AutoModel", dtype=torch.float32, output_loading_info=True)
         # transformers would fill them with random numbers, and only log it.
         if missing := sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key):
             raise SettingError(f"the model's files lack {len(missing)} of its weights, such as {missing[0]}.")
@@ -107,63 +109,82 @@ class _Model(Work):
 class Codec(_Model):
     """A clip's codes, shaped (codebooks, frames)."""
 
-    def __init__(self, source: _Source, column: str, codebooks: int | None, channel: Channel) -> None:
-        config = source.config
+    def __init__(self, checkpoint: _Checkpoint, column: str, codebooks: int | None, source: Source) -> None:
+        config = checkpoint.config
         if getattr(config, "audio_channels", 1) != 1 or getattr(config, "normalize", False):
             raise SettingError(
                 "this codec takes stereo, or needs a scale beside its codes. Use a mono one, as at 24 kHz, "
                 "which takes each channel by itself with channel='all'."
             )
-        self._source = source
+        self._checkpoint = checkpoint
         self._column = column
-        self._extractor = None if config.model_type in _WAVEFORM_CODECS else source.loaded("AutoFeatureExtractor")
-        self._rate = (self._extractor or config).sampling_rate
+        self._extractor = None if config.model_type in _WAVEFORM_CODECS else checkpoint.loaded("AutoFeatureExtractor")
+        self.rate = (self._extractor or config).sampling_rate
         self._size = getattr(config, "codebook_size", None) or math.prod(config.quantization_levels)
-        self._hop, most, usual = _layout_of(config, self._extractor)
+        self.hop, most, usual = _layout_of(config, self._extractor)
         self._codebooks = usual if codebooks is None else whole_number("codebooks", codebooks, least=1)
         if self._codebooks > most:
             raise SettingError(f"codebooks={codebooks}, but this codec has {most}.")
-        self.settings = {"model": source.identity, "codebooks": self._codebooks, "column": column}
-        self.settings |= channel_setting(channel)
-        self._channel = channel
+        self.settings = {"model": checkpoint.identity, "codebooks": self._codebooks, "column": column}
+        self.settings |= source.settings
+        self.source = source
+
+    @property
+    def is_causal(self) -> bool:
+        config = self._checkpoint.config
+        is_chunked = getattr(config, "chunk_length_s", None) is not None
+        return self._extractor is None and getattr(config, "use_causal_conv", False) and not is_chunked
 
     def __call__(self, row: Row, store: Store) -> Result:
-        codes = for_each_channel(self._codes_of, row.audio(self._rate, channel=self._channel))
+        samples = self.source.samples(row, self.rate)
+        codes = None if samples is None else for_each_channel(lambda clip: self.codes_of([clip])[0], samples)
+        return self.result(codes, store)
+
+    def result(self, codes: NDArray[Any] | None, store: Store) -> Result:
+        if codes is None:
+            return no_array(self._column)
         return Result(stored(store, self._column, codes, codes.shape[-1]), [self._column])
 
-    def _codes_of(self, samples: Samples) -> NDArray[Any]:
+    def codes_of(self, clips: list[Samples]) -> list[NDArray[Any]]:
+        """Encode one clip, or several as a padded batch."""
+        if not clips:
+            return []
         with torch.inference_mode(), without_tf32():
-            codes = self._model.encode(**self._arguments(samples)).audio_codes
+            codes = self._model.encode(**self._arguments(clips)).audio_codes
         # Each codebook encodes what those before it left, so the first few stand alone.
-        codes = codes.reshape(-1, codes.shape[-1])[: self._codebooks].cpu().numpy()
-        if len(codes) != self._codebooks:
+        codes = codes.reshape(len(clips), -1, codes.shape[-1])[:, : self._codebooks].cpu().numpy()
+        if codes.shape[1] != self._codebooks:
             raise SettingError(
-                f"the codec gives {len(codes)} codebooks, not {self._codebooks}. Set codebooks= to that."
+                f"the codec gives {codes.shape[1]} codebooks, not {self._codebooks}. Set codebooks= to that."
             )
-        return np.asarray(codes, np.int16 if self._size <= 2**15 else np.int32)
+        codes = np.asarray(codes, np.int16 if self._size <= 2**15 else np.int32)
+        if len(clips) == 1:
+            return [codes[0]]
+        return [padded[:, : -(-len(clip) // self.hop)] for padded, clip in zip(codes, clips, strict=True)]
 
-    def _arguments(self, samples: Samples) -> dict[str, Any]:
-        """Those of the model's `encode`, for one clip."""
+    def _arguments(self, clips: list[Samples]) -> dict[str, Any]:
+        """Those of the model's `encode`."""
         if self._extractor:
-            inputs = self._extractor(samples, sampling_rate=self._rate, return_tensors="pt").to(self._device)
+            (samples,) = clips
+            inputs = self._extractor(samples, sampling_rate=self.rate, return_tensors="pt").to(self._device)
             named = inspect.signature(self._model.encode).parameters
             return {key: value for key, value in inputs.items() if key in named}
-        config = self._source.config
-        wave = torch.from_numpy(np.pad(samples, (0, -len(samples) % self._hop))).to(self._device)[None, None]
+        config = self._checkpoint.config
+        wave = torch.from_numpy(pad(clips, multiple=self.hop)).to(self._device)[:, None]
         options = {"bandwidth": max(config.target_bandwidths)} if config.model_type == "encodec" else {}
         return {"input_values": wave, **options}
 
     def facts(self) -> Facts:
         return {
             "kind": "codes",
-            "model": self._source.identity,
-            "rate": self._rate,
-            "frame_rate": self._rate / self._hop,
+            "model": self._checkpoint.identity,
+            "rate": self.rate,
+            "frame_rate": self.rate / self.hop,
             "codebooks": self._codebooks,
             "codebook_size": self._size,
             "eos_id": self._size,
             "bos_id": self._size + 1,
-        } | channel_setting(self._channel)
+        } | self.source.settings
 
 
 class _Layout(NamedTuple):
@@ -189,28 +210,31 @@ def _layout_of(config: Any, extractor: Any) -> _Layout:
 class Encoder(_Model):
     """The last layer's output. Whisper's is cut to the clip, and a long clip goes through it 30 s at a time."""
 
-    def __init__(self, source: _Source, column: str, dtype: str, channel: Channel) -> None:
-        self._source = source
+    def __init__(self, checkpoint: _Checkpoint, column: str, dtype: str, source: Source) -> None:
+        self._checkpoint = checkpoint
         self._column = column
         self._dtype = dtype
-        self._extractor = source.loaded("AutoFeatureExtractor")
-        self._rate = self._extractor.sampling_rate
-        if source.config.model_type != "whisper" and any(
+        self._extractor = checkpoint.loaded("AutoFeatureExtractor")
+        self.rate = self._extractor.sampling_rate
+        if checkpoint.config.model_type != "whisper" and any(
             hasattr(self._extractor, name) for name in ("n_samples", "max_length", "nb_max_samples")
         ):
             raise SettingError(
-                f"a {source.config.model_type} model pads or cuts every clip to one length. "
+                f"a {checkpoint.config.model_type} model pads or cuts every clip to one length. "
                 "Give prepare a function that runs it as you want."
             )
-        self.settings = {"model": source.identity, "column": column, "dtype": dtype} | channel_setting(channel)
-        self._channel = channel
+        self.settings = {"model": checkpoint.identity, "column": column, "dtype": dtype} | source.settings
+        self.source = source
 
     def __call__(self, row: Row, store: Store) -> Result:
-        frames = for_each_channel(self._frames_of, row.audio(self._rate, channel=self._channel))
+        samples = self.source.samples(row, self.rate)
+        if samples is None:
+            return no_array(self._column)
+        frames = for_each_channel(self._frames_of, samples)
         return Result(stored(store, self._column, frames, frames.shape[-2], self._dtype), [self._column])
 
     def facts(self) -> Facts:
-        return {"kind": "encoder", "model": self._source.identity, "rate": self._rate} | channel_setting(self._channel)
+        return {"kind": "encoder", "model": self._checkpoint.identity, "rate": self.rate} | self.source.settings
 
     def _frames_of(self, samples: Samples) -> Samples:
         window = getattr(self._extractor, "n_samples", None)
@@ -224,6 +248,6 @@ class Encoder(_Model):
         return np.concatenate(pieces)
 
     def _encoded(self, samples: Samples) -> Samples:
-        inputs = self._extractor(samples, sampling_rate=self._rate, return_tensors="pt").to(self._device)
+        inputs = self._extractor(samples, sampling_rate=self.rate, return_tensors="pt").to(self._device)
         with torch.inference_mode(), without_tf32():
             return np.asarray(self._model(**inputs).last_hidden_state[0].cpu())

@@ -2,7 +2,7 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 
 from wavefeed.audio.load import Channel
 from wavefeed.audio.samples import Samples
+from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error
 from wavefeed.export.standalone import Store
+from wavefeed.faults import Fault
+from wavefeed.plan.budget import Budget, RowCosts
 from wavefeed.storage.destination import Destination
 from wavefeed.tables.field import Facts
 from wavefeed.tables.prepared import length_column
@@ -48,6 +51,7 @@ class Work(ABC):
     """Whether its results may depend on files that no row names."""
     outputs: tuple[str, ...] = ()
     """The files that `finish` may write."""
+    last_step: Callable[[Destination, Callable[[], Iterable[Values]], int], None] | None = None
 
     unhashable: str | None = None
     """The type of a value that shapes its results, but that its settings cannot cover."""
@@ -55,9 +59,9 @@ class Work(ABC):
     def start(self, device: str) -> None:  # noqa: B027
         """Load whatever is not worth sending."""
 
-    @abstractmethod
     def __call__(self, row: Row, store: Store) -> Result:
         """Work on one row, and pass the files that come of it to `store`."""
+        raise NotImplementedError
 
     def columns_to_store(self, row: Row) -> list[str]:
         """The row's columns whose files it copies, beside its audio. An earlier result that lacks one is made again."""
@@ -71,8 +75,34 @@ class Work(ABC):
     def facts(self) -> Facts:
         """What the output records about its arrays."""
 
-    def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:  # noqa: B027
+    def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:
         """Write whatever else is made of all the finished rows."""
+        if self.last_step:
+            self.last_step(out, rows, count)
+
+
+class BatchWork(Work):
+    """Work that takes rows in batches. `example` and `collate` run in a thread of their own, ahead of `run`."""
+
+    budget: Budget
+
+    @abstractmethod
+    def costs(self, corpus: Corpus) -> tuple[RowCosts, dict[int, Fault]]:
+        """Return what each row costs of the budget, and by position the faults of those whose cost is unknown."""
+
+    @abstractmethod
+    def example(self, row: Row) -> Any: ...
+
+    @abstractmethod
+    def collate(self, examples: list[Any]) -> Any: ...
+
+    @abstractmethod
+    def run(self, collated: Any, rows: list[Row]) -> Sequence[Any]:
+        """Return an output for each row."""
+
+    @abstractmethod
+    def result(self, output: Any, store: Store) -> Result:
+        """Pass the files of one row's output to `store`."""
 
 
 def channel_setting(channel: Channel) -> Values:

@@ -1,0 +1,104 @@
+"""Rows whose audio overlaps a test clip, in the same file or in a copy of it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wavefeed.columns.same_audio import Clips, clips_of, has_copies
+from wavefeed.index.values import numbers_in
+from wavefeed.leaks.copies import Copies, file_of
+from wavefeed.leaks.leak import COPY, OVERLAP, Leak
+from wavefeed.storage.access import Access
+from wavefeed.tables.column import Flags, Numbers
+from wavefeed.tables.selection import positions_by_code
+from wavefeed.tables.view import View
+
+_BLOCK_ROWS = 1 << 17
+_OVERLAP_SECONDS = 0.1  # neighbours overlap by as much, because their times are rounded
+_ROUNDING_SECONDS = 1e-6
+_COMPARED_PAIRS = 1 << 20  # at once
+
+
+def audio_leaks(view: View, test: View) -> Iterator[Leak]:
+    theirs = _TestClips(clips_of(test, at_sources=False))
+    at_sources = _TestClips(clips_of(test, at_sources=True)) if has_copies(view) or has_copies(test) else None
+    copies = Copies(list(theirs.by_file), _access_of(test), _access_of(view))
+    for first, block in zip(range(0, len(view), _BLOCK_ROWS), view.blocks(_BLOCK_ROWS), strict=True):
+        clips = clips_of(block, at_sources=False)
+        codes, names = _coded(clips.files)
+        found = [(OVERLAP, theirs.overlapped_by(clips, codes, _same_names(names, theirs)))]
+        if at_sources:
+            sources = clips_of(block, at_sources=True)
+            source_codes, digests = _coded(sources.files)
+            found.append((OVERLAP, at_sources.overlapped_by(sources, source_codes, _same_names(digests, at_sources))))
+        seconds = np.full(len(names) + 1, np.nan)  # of each file, where a row is all of it
+        is_whole = np.isnan(clips.starts)
+        seconds[codes[is_whole]] = clips.seconds[is_whole]
+        found.append((COPY, theirs.overlapped_by(clips, codes, copies.among(names, seconds[:-1]))))
+        for cause, pairs in found:
+            yield from (Leak(cause, first + rows, test_rows) for rows, test_rows in pairs)
+
+
+class _TestClips:
+    def __init__(self, clips: Clips) -> None:
+        self._clips = clips
+        codes, names = _coded(clips.files)
+        self.by_file = dict(zip(names, positions_by_code(codes + 1, len(names) + 1)[1:], strict=True))
+
+    def overlapped_by(
+        self, clips: Clips, codes: Numbers, same_files: Mapping[int, list[str]]
+    ) -> Iterator[tuple[Numbers, Numbers]]:
+        """Yield the rows of the clips that overlap one of these, and the test row of that one.
+
+        `codes` number the clips' files, and `same_files` gives for some of the numbers the test set's equal files.
+        """
+        by_code = defaultdict(list)
+        for index in np.flatnonzero(np.isin(codes, list(same_files))).tolist():
+            by_code[int(codes[index])].append(index)
+        for code, indexes in by_code.items():
+            theirs = np.concatenate([self.by_file[name] for name in same_files[code]])
+            for ours in np.array_split(np.array(indexes), -(-len(indexes) * len(theirs) // _COMPARED_PAIRS)):
+                overlaps = _overlaps(clips, ours[:, None], self._clips, theirs)
+                leaks = overlaps.any(axis=1)
+                yield clips.rows[ours[leaks]], self._clips.rows[theirs[overlaps.argmax(axis=1)[leaks]]]
+
+
+def _access_of(view: View) -> Access:
+    """Return the settings by which a view's files are reached: those of its first remote table, if it has one."""
+    return max(view.tables, key=lambda table: table.origin.is_slow).origin.access
+
+
+def _coded(files: pa.ChunkedArray) -> tuple[Numbers, list[str]]:
+    """Return each clip's index among the distinct files, or -1, and those files. A pipe stands for its file."""
+    coded = files.combine_chunks().dictionary_encode()
+    names: list[str] = coded.dictionary.to_pylist()
+    codes = numbers_in(coded.indices, np.int32, -1).astype(np.int64)
+    is_unusual = pc.match_substring_regex(coded.dictionary, r"/\.\.?/|\|\s*$")
+    if not pc.any(is_unusual).as_py():
+        return codes, names
+    indexes: dict[str, int] = {}
+    renumbered = [indexes.setdefault(file_of(name), len(indexes)) for name in names]
+    return np.array([*renumbered, -1])[codes], list(indexes)
+
+
+def _same_names(names: list[str], test: _TestClips) -> dict[int, list[str]]:
+    return {code: [name] for code, name in enumerate(names) if name in test.by_file}
+
+
+def _overlaps(clips: Clips, ours: Numbers, test: Clips, theirs: Numbers) -> Flags:
+    """Return whether each pair of clips of one file overlaps. Two different channels do not."""
+    starts, test_starts = np.nan_to_num(clips.starts[ours]), np.nan_to_num(test.starts[theirs])
+    seconds, test_seconds = (
+        np.nan_to_num(clips.seconds[ours], nan=np.inf),
+        np.nan_to_num(test.seconds[theirs], nan=np.inf),
+    )
+    shared = np.minimum(starts + seconds, test_starts + test_seconds) - np.maximum(starts, test_starts)
+    least = np.minimum(_OVERLAP_SECONDS, np.minimum(seconds, test_seconds) / 2)
+    # Rows without audio may all name one file that stands for none. Their durations then differ.
+    are_whole = np.isnan(clips.starts[ours]) & np.isnan(test.starts[theirs])
+    are_placeholders = are_whole & (abs(clips.seconds[ours] - test.seconds[theirs]) > 2 * _OVERLAP_SECONDS)
+    are_apart = abs(clips.channels[ours] - test.channels[theirs]) > 0
+    return np.asarray((shared > least + _ROUNDING_SECONDS) & ~are_placeholders & ~are_apart)

@@ -1,0 +1,19 @@
+"""What a comparison with a test set finds."""
+
+from typing import NamedTuple
+
+from wavefeed.tables.column import Numbers
+
+OVERLAP = "overlap a test clip in the same file"
+COPY = "have a copy of a test clip's audio"
+SENTENCE = "have a test sentence"
+RUN = "share a run of ten words with a test row"
+
+
+class Leak(NamedTuple):
+    """Some rows that leak for one cause. A row may be listed more than once."""
+
+    cause: str
+    rows: Numbers
+    test_rows: Numbers
+    """For each of those, a test row that it leaks from."""

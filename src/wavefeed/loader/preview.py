@@ -1,0 +1,24 @@
+"""The rows of a loader's coming steps."""
+
+from itertools import islice
+
+from wavefeed.distributed.ranks import Ranks
+from wavefeed.loader.sampler import Sampler
+from wavefeed.plan.order import Position, Visit
+from wavefeed.tables.row import Row
+from wavefeed.tables.view import View
+
+
+def preview(view: View, sampler: Sampler, start: Position | None, ranks: Ranks, count: int) -> list[list[Row]]:
+    """Return the rows of `count` steps from `start` on, or of as many as a stream has left."""
+
+    def row_of(visit: Visit) -> Row:
+        offset = view.numbered(view.selection.number(visit.row), visit.row, draw=visit.draw).offset
+        return view.row(visit.row, offset, visit.variant)
+
+    steps: list[list[Row]] = []
+    while start is not None and len(steps) < count:
+        for step in islice(sampler.order.steps(start, ranks), count - len(steps)):
+            steps.append([row_of(visit) for visit in step.visits() if visit.row not in sampler.bad])
+        start = sampler.cursor.start_after(start.epoch) if sampler.order.length(ranks) else None
+    return steps
