@@ -62,6 +62,7 @@ nav:
       - formats.md
       - audio.md
       - recordings.md
+      - tracks.md
       - remote.md
       - mixing.md
       - recipes.md

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -40,3 +41,18 @@ def train(
             optimizer.step()
             losses.append(loss.item())
         print(f"epoch {epoch}: loss {sum(losses) / len(losses):.4f}")
+
+
+def small_qwen2_audio() -> tuple[Any, Any]:
+    """Return a processor, and an untrained model that runs on a laptop."""
+    import transformers as hf
+
+    tokenizer = hf.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokenizer.add_tokens(["<|AUDIO|>", "<|audio_bos|>", "<|audio_eos|>"], special_tokens=True)
+    encoder = {"d_model": 16, "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 16}
+    decoder = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "vocab_size": len(tokenizer)}
+    decoder |= {"num_attention_heads": 2, "num_key_value_heads": 2}
+    audio_id = tokenizer.convert_tokens_to_ids("<|AUDIO|>")
+    config = hf.Qwen2AudioConfig(audio_config=encoder, text_config=decoder, audio_token_index=audio_id)
+    processor = hf.Qwen2AudioProcessor(hf.WhisperFeatureExtractor(feature_size=128), tokenizer)
+    return processor, hf.Qwen2AudioForConditionalGeneration(config)

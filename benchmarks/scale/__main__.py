@@ -14,7 +14,7 @@ from benchmarks.scale import cutting, indexing, labels, manifests, operations, s
 
 Figures = dict[str, float]
 PARTS = ("wavefeed", "formats", "cuts", "tokens", "operations", "without", "prepare", "lhotse")
-STREAM_PARTS = ("balance", "quality", "stream", "stream-peers", "billion")
+STREAM_PARTS = ("balance", "groups", "quality", "stream", "stream-peers", "billion")
 
 
 def measured(module: str, *arguments: object, **environment: str) -> Figures:
@@ -129,6 +129,8 @@ def main() -> None:
     options.data.mkdir(parents=True, exist_ok=True)
     for ranks in (1, 8, 64) if "balance" in options.only else ():
         show(f"an epoch on {ranks} ranks", [measured("balance", ranks)])
+    if "groups" in options.only:
+        show("a million rows in groups", [measured("groups", 10**6) for _ in range(options.runs)])
     if "quality" in options.only:
         show("batches of a stream and of epochs", [measured("streams", "quality", options.data)])
     if "stream" in options.only:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from wavefeed.tasks.parts.audio_input import AudioInput
     from wavefeed.tasks.parts.limit import Limit
     from wavefeed.tasks.parts.padding import pad
+    from wavefeed.tasks.parts.seeding import seeded
     from wavefeed.tasks.task import Task
 
 __version__ = "0.2.0"
@@ -50,6 +51,7 @@ __all__ = [
     "pack",
     "pad",
     "prepare",
+    "seeded",
     "tasks",
     "text",
 ]
@@ -75,6 +77,7 @@ _HOMES = {
     "pack": "preparation.pack",
     "pad": "tasks.parts.padding",
     "prepare": "preparation.prepare",
+    "seeded": "tasks.parts.seeding",
 }
 
 if not TYPE_CHECKING:

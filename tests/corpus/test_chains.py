@@ -5,7 +5,9 @@ A sample's value is its recording and its time, so the audio shows where a clip 
 
 import pickle
 import tempfile
+from collections import Counter
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import list_model as model
@@ -13,7 +15,7 @@ import numpy as np
 import pyarrow.compute as pc
 import pytest
 import soundfile
-from helpers import write_jsonl
+from helpers import Draws, write_jsonl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from list_model import FRAME_RATE, Refused
@@ -102,6 +104,7 @@ class Chain:
     def __init__(self, manifest, rows, folder):
         self.corpus = wf.open(manifest)
         self.rows = rows
+        self.knows_sources = True
         self.paths = (folder / str(number) for number in range(99))
 
     def both(self, of_corpus, of_rows):
@@ -140,6 +143,8 @@ class Chain:
         self.both(lambda corpus: corpus.unique(column), lambda rows: model.unique(rows, lambda row: vars(row)[column]))
 
     def split(self, n):
+        if not self.knows_sources:
+            return
         if model.groups_of_shared_audio(self.rows) < 2:
             with pytest.raises(wf.Error, match="parts cannot be made"):
                 self.corpus.split([3, 1])
@@ -180,7 +185,7 @@ class Chain:
         elif self.rows[0].is_cut:
             times = {"start": lambda row: row.get("start", 0) + 0.02, "duration": lambda row: row.duration - 0.04}
             self.both(lambda corpus: corpus.with_columns(**times), model.trimmed)
-        else:
+        elif not self.has_tracks:
             self.corpus = self.corpus.with_columns(audio=lambda row: row.path("audio"))
 
     def join(self, n):
@@ -194,8 +199,50 @@ class Chain:
         )
 
     def without(self, n):
+        if not self.knows_sources:
+            return
         part = slice(n % len(self.rows), n % len(self.rows) + 1)
         self.both(lambda corpus: corpus.without(corpus[part], by="audio"), lambda rows: model.without(rows, rows[part]))
+
+    @property
+    def has_tracks(self):
+        return "tracks" in self.corpus.columns
+
+    def tracks(self, n):
+        """Each row's file becomes the sum of two halves of itself."""
+        if not self.has_tracks:
+            self.both(
+                lambda corpus: corpus.with_columns(
+                    audio=None, tracks=lambda row: [{"audio": row.path("audio"), "gain": 0.5}] * 2
+                ),
+                lambda rows: [replace(row, features=None) for row in rows],
+            )
+
+    def concatenate(self, n):
+        """The model has no rows of several recordings, so the chain continues with the rows as they were."""
+        joined = self.corpus.concatenate(
+            1 + 2 * n, by="group" if n % 2 and all(row.group for row in self.rows) else None
+        )
+        if n == 2:
+            joined = wf.pack(joined, next(self.paths), workers=0)
+        found = []
+        for row in joined:
+            assert row.duration <= 1 + 2 * n or len(row["tracks"]) == 1
+            samples = row.audio(RATE)
+            spans = [
+                span_of(samples[round(one["at"] * RATE) :][: round(one["duration"] * RATE)]) for one in row["tracks"]
+            ]
+            texts = [{one.text for one in self.rows if (one.recording, *one.span) == span} for span in spans]
+            assert row.get("text") in {None if None in each else " ".join(each) for each in product(*texts)}
+            found += spans
+        assert set(found) == {(row.recording, *row.span) for row in self.rows}
+
+    def groups(self, n):
+        if all(row.group for row in self.rows):
+            loader = wf.Loader(self.corpus, Draws(), batch_rows=2, group_by="group", shuffle=False, workers=0)
+            batches = [[self.rows[row.index] for row in batch.rows] for batch in loader]
+            assert all(len({row.group for row in batch}) == len(batch) for batch in batches)
+            assert Counter(row for batch in batches for row in batch) == Counter(self.rows)
 
     @property
     def has_text(self):
@@ -246,6 +293,7 @@ class Chain:
         assert [span_of(start[0])[1] for start in self.corpus.arrays("features")] == [row.start for row in self.rows]
 
     def pack(self, n):
+        self.knows_sources &= not self.has_tracks
         self.both(lambda corpus: wf.pack(corpus, next(self.paths), workers=0), model.packed)
 
     def to_pandas(self, n):
@@ -299,6 +347,7 @@ def check_row(row, expected):
 STEPS = [
     *("filter", "slice", "sort", "unique", "split", "add", "mix", "balance", "with_columns", "join", "without"),
     *("segments", "windows", "chunks", "save", "prepare", "pack", "to_pandas", "reopen"),
+    *("tracks", "concatenate", "groups"),
 ]
 
 

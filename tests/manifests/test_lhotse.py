@@ -88,9 +88,7 @@ def test_cuts_that_lhotse_makes(tmp_path, cut):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda cut: cut.pad(3), "a MixedCut cannot"),
-        (lambda cut: cut.pad(3).tracks[1].cut, "a PaddingCut cannot"),
-        (lambda cut: cut.perturb_volume(2), "the transform Volume"),
+        (lambda cut: cut.perturb_tempo(2), "the transform Tempo"),
         (lambda cut: cut.with_channels([0, 2]), r"channels \[0, 2\]"),
         (lambda cut: cut.truncate(duration=1), "reaches outside the cut"),
     ],
@@ -111,16 +109,12 @@ def test_every_public_manifest_opens(samples):
     assert len(paths) >= 40
     for path in [*paths, samples / "music", samples / "ljspeech"]:
         with warnings.catch_warnings(action="ignore" if "sups" in path.name else "error"):
-            if "mix_cut_test" in path.parts:
-                with pytest.raises(wf.Error, match="MixedCut"):
-                    wf.open(path)
-                continue
             corpus = wf.open(path)
         assert len(corpus) == ROWS.get(path.name, len(corpus)), path
         assert (
             all(row["audio"] for row in corpus)
             if "audio" in corpus.columns
-            else {"messages", "recording"} & {*corpus.columns}
+            else {"messages", "recording", "tracks"} & {*corpus.columns}
         ), path
     assert wf.open(samples / "speecht5/SpeechLM/dataset/LibriSpeech/asr/train_sample100.tsv")[0]["text"].startswith(
         "CHAPTER ONE MISSUS"

@@ -24,7 +24,10 @@ def higher(samples):
 def voices(folder, clips):
     for n, samples in enumerate(clips):
         soundfile.write(folder / f"{n}.wav", higher(samples) if n % 2 else samples, RATE)
-    return write_jsonl(folder / "m.jsonl", [{"audio": f"{n}.wav", "label": "ab"[n % 2]} for n in range(len(clips))])
+    return write_jsonl(
+        folder / "m.jsonl",
+        [{"audio": f"{n}.wav", "label": name, "speaker": name} for n, name in enumerate("ab" * (len(clips) // 2))],
+    )
 
 
 def pairs(folder, clips):
@@ -55,6 +58,7 @@ def units(folder, clips):
 
 
 CORPORA = {"classification": voices, "enhancement": pairs, "diarization": meeting, "hubert": units}
+CORPORA |= {"separation": voices, "speaker_verification": voices}
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """A clip: a stretch of audio, as a value. Making one reads nothing."""
 
 import os
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,7 +75,7 @@ class Clip:
         if self._span.seconds is not None:
             return self._span.seconds
         if self._probed is None:
-            self._probed = probe_seconds(self._location, self._span.start)
+            self._probed = self.probed_duration()
         return self._probed
 
     def part(self, start: float, seconds: float | None = None) -> "Clip":
@@ -105,7 +106,7 @@ class Clip:
             file_seconds=file_seconds,
             in_step=own.in_step and own.start is not None,
         )
-        return Clip.of_span(self._location, span, self._channel)
+        return self.over(span, self._channel)
 
     def audio(self, rate: int | None = None, *, channel: Channel = None) -> Samples:
         """Its float32 samples at `rate` (None keeps the file's), with full scale at 1.0. Nothing else is decoded.
@@ -147,7 +148,23 @@ class Clip:
 
     def in_all_channels(self) -> "Clip":
         """The same time span, without a choice of a channel."""
-        return Clip.of_span(self._location, self._span)
+        return self.over(self._span, None)
+
+    def over(self, span: Span, channel: int | None) -> "Clip":
+        """Return another clip of the same file."""
+        return Clip.of_span(self._location, span, channel)
+
+    def file_seconds(self) -> float:
+        """Return the duration of its whole file."""
+        return probe_seconds(self._location)
+
+    def probed_duration(self) -> float:
+        """Return the seconds from its start to the end of its file."""
+        return probe_seconds(self._location, self._span.start)
+
+    def files(self, *, backgrounds: bool = True) -> Iterator["Clip"]:
+        """Yield the clips of real files that it is made of. Backgrounds are tracks that are scaled or looped to fit."""
+        yield self
 
     def decoded(
         self, rate: int | None = None, channel: Channel = None, excerpt: Excerpt | None = None

@@ -6,6 +6,7 @@ import io
 import soundfile
 
 from wavefeed.audio.clip import Clip
+from wavefeed.audio.load import Span
 from wavefeed.audio.resample import resample
 from wavefeed.audio.spectrogram import png_of
 
@@ -15,7 +16,7 @@ _PLAYED_RATE = 24_000
 
 def player_of(clip: Clip, seconds: float) -> str:
     """`seconds` is how long the clip lasts. Only its beginning is decoded."""
-    played = Clip(clip.location, start=clip.start or 0, duration=min(seconds, _PLAYED_SECONDS), channel=clip.channel)
+    played = clip.over(Span(clip.start or 0, min(seconds, _PLAYED_SECONDS)), clip.channel)
     samples, rate = played.decoded()
     mp3 = io.BytesIO()
     soundfile.write(mp3, resample(samples, rate, _PLAYED_RATE).clip(-1, 1), _PLAYED_RATE, format="MP3")

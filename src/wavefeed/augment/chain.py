@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.audio.clip import Clip
-from wavefeed.audio.load import Channel
+from wavefeed.audio.load import TOLERANCE_SECONDS, Channel
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.crop import Crop, excerpt, samples_kept
 from wavefeed.augment.specaugment import Masks, SpecAugment
@@ -102,13 +102,38 @@ class Chain:
         steps = self.on_samples
         if not steps:
             return clip.audio(rate, channel=channel), 1.0
-        first = steps[0]
+        if kept := self._samples_of_first_crop(rate):
+            return self._applied(steps[1:], excerpt(clip, rate, kept, rng, channel), rate, rng)
+        return self._applied(steps, clip.audio(rate, channel=channel), rate, rng)
+
+    def aligned_samples_of(
+        self, clips: Sequence[Clip], rate: int, rng: np.random.Generator, channel: Channel = None
+    ) -> list[tuple[Samples, float | None]]:
+        """Return the same for clips of one length, each with the same random numbers."""
+        seconds = [clip.duration for clip in clips]
+        if max(seconds) - min(seconds) > TOLERANCE_SECONDS:
+            raise Error(f"its clips last {min(seconds):.2f} and {max(seconds):.2f} s, so they cannot be aligned.")
+        steps, kept = self.on_samples, self._samples_of_first_crop(rate)
+        if kept and (spare := int(min(seconds) * rate) - kept) > 0:
+            start = int(rng.integers(spare + 1)) / rate
+            clips, steps = [clip.part(start, kept / rate) for clip in clips], steps[1:]
+        each = [clip.audio(rate, channel=channel) for clip in clips]
+        length, state, results = min(samples.shape[-1] for samples in each), rng.bit_generator.state, []
+        for samples in each:
+            rng.bit_generator.state = state
+            results.append(self._applied(steps, samples[..., :length], rate, rng))
+        return results
+
+    def _samples_of_first_crop(self, rate: int) -> int | None:
+        for first in self.on_samples[:1]:
+            if first.crop_seconds is not None and type(first.function).__call__ is Crop.__call__:
+                return samples_kept(first.crop_seconds, rate)
+        return None
+
+    def _applied(
+        self, steps: list[_OnSamples], samples: Samples, rate: int, rng: np.random.Generator
+    ) -> tuple[Samples, float | None]:
         time_scale = None if self.crops else 1.0
-        if first.crop_seconds is not None and type(first.function).__call__ is Crop.__call__:
-            samples = excerpt(clip, rate, samples_kept(first.crop_seconds, rate), rng, channel)
-            steps = steps[1:]
-        else:
-            samples = clip.audio(rate, channel=channel)
         for step in steps:
             count = samples.shape[-1]
             samples = step(samples, rate, rng)

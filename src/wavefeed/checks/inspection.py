@@ -167,9 +167,9 @@ class _Look:
     def at_audio(self) -> None:
         row = self._row
         clips = row.message_clips()
-        if clips or (clips is not None and row.get("audio") is None):
+        if clips or (clips is not None and not row.has_audio()):
             self.facts["seconds"] = sum(map(self._at_clip, clips))
-        elif row.get("audio") is None and any(row.get(name) is not None for name in (CODES, "caption")):
+        elif not row.has_audio() and any(row.get(name) is not None for name in (CODES, "caption")):
             self.facts["seconds"] = row.stated("duration") or np.nan
         else:
             self.facts["seconds"] = self._at_clip(row.clip())

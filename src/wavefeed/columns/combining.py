@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wavefeed.columns.label_lists import LabelLists
 from wavefeed.columns.split import groups_by
 from wavefeed.errors import Error, SettingError
 from wavefeed.tables.column import Column, Constant, Derived
@@ -82,7 +83,12 @@ def balanced(view: View, name: str, weights: Weights, **settings: Any) -> View:
     _refuse_weights(view, "balance", "Balance its sources, and mix those.")
     if not len(view):
         raise Error("there are no rows to balance. Has a filter dropped them all?")
-    groups = groups_by(view, name)
+    names: list[str] = []
+    if lists := LabelLists.of(view, name):
+        groups, names, weights = lists.sources(view, name, weights, settings["by"], settings["temperature"])
+        settings["temperature"] = 1.0
+    else:
+        groups = groups_by(view, name)
     count = int(groups.max()) + 1
     if count > _MOST_SOURCES:
         raise SettingError(f"{name!r} has {count:,} values, and balance takes {_MOST_SOURCES:,}. Group them first.")
@@ -97,7 +103,8 @@ def balanced(view: View, name: str, weights: Weights, **settings: Any) -> View:
         sizes = np.diff(old_starts) * (np.bincount(slots, minlength=len(old_tables)) > 0)
         tables += [old_tables[slot] for slot in np.flatnonzero(sizes)]
         runs.append(Run(start, start + int(sizes.sum()), numbers + (np.cumsum(sizes) - sizes - old_starts[:-1])[slots]))
-        sources.append(Source(str(view.row(int(positions[0]))[view.column_named(name)]), start, runs[-1].stop))
+        label = names[len(sources)] if names else str(view.row(int(positions[0]))[view.column_named(name)])
+        sources.append(Source(label, start, runs[-1].stop))
         start = runs[-1].stop
     if settings["temperature"] is None:
         settings["temperature"] = 1.0

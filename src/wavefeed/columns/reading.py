@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wavefeed.columns.label_lists import LabelLists
 from wavefeed.errors import SettingError
 from wavefeed.faults import Fault
 from wavefeed.index.values import JSON, as_python
@@ -53,6 +54,10 @@ def stacked_arrays(view: View, name: str) -> NDArray[Any]:
 
 def counts_of(view: View, name: str) -> dict[Any, dict[str, float]]:
     """`Corpus.counts`. A row whose audio cannot be read counts, with no hours."""
+    if lists := LabelLists.of(view, name):
+        totals = lists.totals().tolist(), lists.totals(np.nan_to_num(view.readable_durations())).tolist()
+        by_label = sorted(zip(lists.labels, *totals, strict=True), key=lambda each: (-each[2], -each[1], str(each[0])))
+        return {label: {"rows": int(rows), "hours": seconds / 3600} for label, rows, seconds in by_label}
     table = pa.table({"value": probed_values(view, name), "seconds": np.nan_to_num(view.readable_durations())})
     totals = table.group_by("value", use_threads=False).aggregate([("seconds", "count"), ("seconds", "sum")])
     totals = totals.sort_by([("seconds_sum", "descending"), ("seconds_count", "descending")])

@@ -8,12 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefeed.audio.load import TOLERANCE_SECONDS
+from wavefeed.audio.clip import Clip
+from wavefeed.audio.load import TOLERANCE_SECONDS, WHOLE_FILE
 from wavefeed.index.urls import without_signatures
 from wavefeed.index.values import numbers_in
 from wavefeed.manifests import conversations
+from wavefeed.manifests.tracks import TRACKS
 from wavefeed.tables.column import Either, Numbers, Seconds
 from wavefeed.tables.cut import ORIGINAL_SECONDS, ORIGINAL_START
+from wavefeed.tables.row import Row
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 from wavefeed.timeline.neighbours import in_tracks
@@ -45,7 +48,7 @@ def file_digest(location: str) -> str:
 
 def overlapping_clips(view: View) -> tuple[Numbers, Numbers]:
     """Return the position of each clip's row, and a number for each clip that is equal for clips that share audio."""
-    rows, files, starts, seconds, channels = clips_of(view, at_sources=has_copies(view))
+    rows, files, starts, seconds, channels = clips_of(view, at_sources=has_copies(view), backgrounds=False)
     names = pc.replace_substring(files, "/./", "/").cast(pa.large_string()).dictionary_encode()
     codes = numbers_in(pa.chunked_array([chunk.indices for chunk in names.chunks], pa.int32()), np.int32, -1)
     shared = np.flatnonzero((codes >= 0) & (np.bincount(codes + 1)[codes + 1] > 1))
@@ -61,8 +64,8 @@ def overlapping_clips(view: View) -> tuple[Numbers, Numbers]:
     return rows[shared], groups
 
 
-def clips_of(view: View, *, at_sources: bool) -> Clips:
-    """Return each row's audio, and the clips in its messages. A random chunk may be anywhere in its original.
+def clips_of(view: View, *, at_sources: bool, backgrounds: bool = True) -> Clips:
+    """Return each row's audio, and the clips in its messages and tracks. A random chunk may be anywhere.
 
     With `at_sources`, a file is given by its digest, and a copy from `pack` as a time span of its source.
     """
@@ -88,11 +91,17 @@ def clips_of(view: View, *, at_sources: bool) -> Clips:
         )
         starts = np.where(is_copy, np.nan_to_num(starts) + view.floats(COPIED_START), starts)
     rows = np.arange(len(view))
-    if not any(conversations.may_be_among(table.names) for table in view.tables):
+    if not any(conversations.may_be_among(table.names) or TRACKS in table.names for table in view.tables):
         return Clips(rows, files, starts, seconds, channels)
-    clips = [
-        (row, clip) for row, clips in enumerate(view.each(lambda row: row.message_clips())) for clip in clips or ()
-    ]
+
+    def inner_clips(row: Row) -> list[Clip]:
+        if not row.has_tracks():
+            return row.message_clips() or []
+        clip = row.clip()
+        is_random = row.table.fields["start"].starts
+        return list((clip.over(WHOLE_FILE, None) if is_random else clip).files(backgrounds=backgrounds))
+
+    clips = [(row, clip) for row, clips in enumerate(view.each(inner_clips)) for clip in clips]
     more = np.array([(row, clip.start, clip.stated_duration, clip.channel) for row, clip in clips], float).reshape(
         -1, 4
     )

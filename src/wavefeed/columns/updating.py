@@ -8,11 +8,13 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from wavefeed.audio.mix import Mix
 from wavefeed.columns.new_roles import NewRoles
 from wavefeed.errors import SettingError
 from wavefeed.index import urls
 from wavefeed.index.schema import KEY, SCHEMA
 from wavefeed.manifests import conversations
+from wavefeed.manifests.tracks import TRACKS, paths_in_tracks
 from wavefeed.storage.addresses import is_command, protocol_of
 from wavefeed.storage.cache import share
 from wavefeed.tables import prepared
@@ -42,7 +44,7 @@ def _locating_columns(table: Table) -> set[str]:
     if not conversations.may_be_among(table.names):
         of_conversations = ["messages", "conversations"]
     picking = (name for name, field in table.fields.items() if field.picks_root)
-    return {"audio", "duration", "start", *(table.names.get(name, name) for name in of_conversations), *picking}
+    return {"audio", TRACKS, "duration", "start", *(table.names.get(name, name) for name in of_conversations), *picking}
 
 
 class Update:
@@ -75,6 +77,8 @@ class Update:
         changed = {*stored, *self.fields}
         is_cut = ORIGINAL_SECONDS in before.fields
         if changed & {"channel", *_locating_columns(before)} and len(rows := self._rows()):
+            if TRACKS in changed:
+                _refuse_unused_tracks(rows.over([table]))
             table = carried_over(rows, table)
             end = before.origin.end
             if changed & {"start", "duration"} and end in before.listed and end not in changed:
@@ -149,11 +153,17 @@ def _stored(rows: View, arrays: dict[str, pa.Array]) -> ArrowFile:
     return ArrowFile(rows.cached(".columns", None, key, write, private=True))
 
 
+def _refuse_unused_tracks(rows: View) -> None:
+    for row in rows.where(rows.has_values("audio") & rows.has_values(TRACKS)).sample(1).rows():
+        if any(paths_in_tracks(row[TRACKS])):
+            raise SettingError("only a row without `audio` is the sum of its `tracks`. Also set audio=None.")
+
+
 def _has_other_audio(which: str | int | None, before: Row, after: Row) -> bool:
     """Return whether a change has given a row another clip. Taking its audio away gives it no other."""
     clips = _sounds_of(after, which)
     if not clips:
-        return which is None and before.stated("audio") is None and after.stated("start") != before.stated("start")
+        return which is None and not before.has_audio() and after.stated("start") != before.stated("start")
     return clips != _sounds_of(before, which)
 
 
@@ -162,10 +172,17 @@ def _sounds_of(row: Row, which: str | int | None) -> list[tuple[object, ...]]:
     if isinstance(which, str):
         clips = [] if row.get(which) is None else [row.clip(which)]
     else:
-        audio = [] if row.stated("audio") is None else [row.clip()]
+        audio = [row.clip()] if row.has_audio() else []
         clips = (which is None and audio) or row.message_clips() or audio
     return [
-        (_normalised(clip.location), clip.start, None if clip.start is None else clip.stated_duration, clip.channel)
+        clip.identity()
+        if isinstance(clip, Mix)
+        else (
+            _normalised(clip.location),
+            clip.start,
+            None if clip.start is None else clip.stated_duration,
+            clip.channel,
+        )
         for clip in clips
     ]
 

@@ -19,6 +19,7 @@ from wavefeed.columns.with_columns import with_columns
 from wavefeed.errors import SettingError, fit_to_show, one_of, real_number, says_skip
 from wavefeed.export.in_memory import as_frame
 from wavefeed.export.save import save
+from wavefeed.export.standalone import absolute
 from wavefeed.hints import UnknownOption, with_hints
 from wavefeed.leaks.without import without_leaks
 from wavefeed.opening.sources import Options, view_of_source
@@ -28,6 +29,7 @@ from wavefeed.tables.row import Row
 from wavefeed.tables.sizes import sizes_of
 from wavefeed.tables.view import View
 from wavefeed.timeline.chunks import Chunking
+from wavefeed.timeline.concatenating import concatenated_rows
 from wavefeed.timeline.cutting import Cutting
 from wavefeed.timeline.windows import Windowing
 
@@ -114,7 +116,7 @@ class Corpus:
         return reading.stacked_arrays(self.view, column)
 
     def counts(self, column: str) -> dict[Any, dict[str, float]]:
-        """The `rows` and `hours` that have each value of a column, with the most hours first."""
+        """The `rows` and `hours` that have each value of a column, or each label in its lists, the most hours first."""
         return reading.counts_of(self.view, column)
 
     def to_pandas(self, columns: Iterable[str] | None = None) -> Any:
@@ -155,7 +157,8 @@ class Corpus:
 
         With a `temperature`, shares are the sizes to the power of 1 / temperature. By default an epoch is as large
         as the corpus, in the unit `by`. The other options are as for `wavefeed.mix`. The rows come grouped by their
-        values, and their columns stay as they are.
+        values, and their columns stay as they are. In a column of lists, each label divides its share among its rows,
+        and a row gets the sum from all its labels.
         """
         return Corpus(balanced(self.view, column, weights, by=by, temperature=temperature, until=until, hours=hours))
 
@@ -328,6 +331,19 @@ class Corpus:
         """
         chunking = Chunking.checked(seconds, hop, min_seconds, random, min_lufs)
         return Corpus(Cutting(filters.without_unreadable(self.view), frame_rates, whole).chunks(chunking))
+
+    def concatenate(self, seconds: float, *, by: str | None = None) -> "Corpus":
+        """Return rows that join consecutive short rows end to end, as `tracks`. No audio is decoded.
+
+        Each new row has their joined `text`, a timed segment for each in `segments`, and the other values that they
+        agree on. Rows of different sources, languages or splits are never joined.
+
+        Args:
+            seconds: The maximum duration of a joined row. A row that is longer stays alone.
+            by: A column, such as "speaker". Only rows with the same value are joined.
+        """
+        seconds = real_number("seconds", seconds, above=0)
+        return Corpus(concatenated_rows(filters.without_unreadable(self.view), seconds, by, absolute))
 
     def __len__(self) -> int:
         return len(self.view)

@@ -10,12 +10,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefeed.export.standalone import Store, columns_in_cache, copied, for_storing, hidden_columns, with_absolute_paths
+from wavefeed.export.standalone import (
+    Store,
+    columns_in_cache,
+    for_storing,
+    hidden_columns,
+    with_absolute_paths,
+    with_copies,
+)
 from wavefeed.index.schema import SCHEMA
 from wavefeed.index.values import JSON
 from wavefeed.manifests import conversations
 from wavefeed.manifests.chunk import GROUP
 from wavefeed.manifests.roles import role_of, with_original_names
+from wavefeed.manifests.tracks import TRACKS
 from wavefeed.storage.addresses import protocol_of
 from wavefeed.tables import file_names
 from wavefeed.tables.column import BLOCK_ROWS, as_stored
@@ -62,7 +70,7 @@ def portable_batches(view: View, store: Store | None) -> Iterator[Batch]:
     columns = [*view.columns, *hidden_columns(*view.tables)]
 
     def values_of(row: Row) -> dict[str, object]:
-        copies = {column: copied(row[column], column, store) for column in columns_in_cache(row)} if store else {}
+        copies = {column: with_copies(row, column, store) for column in columns_in_cache(row)} if store else {}
         return with_absolute_paths(row, side_files) | copies
 
     for block in view.blocks(BLOCK_ROWS):
@@ -76,7 +84,7 @@ def portable_batches(view: View, store: Store | None) -> Iterator[Batch]:
 
 
 def _plain(rows: View, name: str, side_files: SideFiles) -> pa.Array:
-    if any(conversations.may_be_among(table.names) or name in table.prepared for table in rows.tables):
+    if any(conversations.may_be_among(table.names) or name in (TRACKS, *table.prepared) for table in rows.tables):
         raise _NotPlain
     values = rows.array(name)
     if values.type not in (pa.string(), JSON):

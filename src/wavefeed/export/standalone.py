@@ -5,12 +5,14 @@ import shlex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from wavefeed.index.schema import KEY, LINE
 from wavefeed.manifests.chunk import GROUP, HIDDEN_PREFIX
 from wavefeed.manifests.json_values import plain
 from wavefeed.manifests.roles import role_of, with_original_names
+from wavefeed.manifests.tracks import TRACKS, paths_in_tracks, with_paths_changed
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import is_command, is_relative, joined, protocol_of
 from wavefeed.storage.ark import NUMPY_MARK
@@ -78,6 +80,8 @@ def with_absolute_paths(row: Row, side_files: SideFiles) -> dict[str, Any]:
     for column in ("audio", *(column for column, _ in side_files.in_row(row))):
         if paths := [absolute(row.locate(path, column)) for path in file_names.texts_in(values.get(column))]:
             values[column] = paths if isinstance(values[column], list) else paths[0]
+    if TRACKS in values:
+        values[TRACKS] = with_paths_changed(values[TRACKS], lambda path: absolute(row.locate(path, TRACKS)))
     names = row.table.names
     return values | row.with_message_clips(
         lambda _, clip: clip._replace(path=clip.path and absolute(row.locate(clip.path, names[clip.column])))
@@ -86,7 +90,26 @@ def with_absolute_paths(row: Row, side_files: SideFiles) -> dict[str, Any]:
 
 def columns_in_cache(row: Row) -> Iterator[str]:
     """Yield the columns whose files were given as bytes. Those are in the cache, so whatever is kept needs copies."""
-    return (column for column in row if isinstance(value := row.stated(column), str) and is_in_cache(value))
+    for column in row:
+        value = row.stated(column)
+        if (
+            is_in_cache(value)
+            if isinstance(value, str)
+            else column == TRACKS and any(map(is_in_cache, paths_in_tracks(value)))
+        ):
+            yield column
+
+
+def with_copies(row: Row, column: str, store: Store) -> Any:
+    """Store the files of one of those columns, and return its new value."""
+    if isinstance(row[column], str):
+        return copied(row[column], column, store)
+    numbers = count()
+
+    def kept(path: str) -> str:
+        return copied(path, f"track{next(numbers)}", store) if is_in_cache(path) else absolute(row.locate(path, column))
+
+    return with_paths_changed(row[column], kept)
 
 
 def copied(location: str, column: str, store: Store) -> str:

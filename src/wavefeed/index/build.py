@@ -25,6 +25,7 @@ from wavefeed.manifests import conversations
 from wavefeed.manifests.chunk import HIDDEN_PREFIX, NAME, Chunk, listed
 from wavefeed.manifests.manifest import Findings, Manifest
 from wavefeed.manifests.roles import Roles, usual_form, with_original_names
+from wavefeed.manifests.tracks import TRACKS, paths_in_tracks
 from wavefeed.storage.addresses import is_command, is_relative, parse, without_root_variable
 from wavefeed.storage.cache import share
 from wavefeed.storage.pipes import as_pipe, understood
@@ -226,7 +227,10 @@ def _relative_files(chunk: Chunk, batch: pa.RecordBatch) -> Iterator[str]:
     """The relative paths of the files that the first rows' audio lies in."""
     locations = batch["audio"][:_SAMPLED_ROWS]
     of_rows = locations.filter(pc.invert(pc.match_substring_regex(locations, _PLAINLY_ABSOLUTE))).to_pylist()
-    for location in chain(of_rows, _paths_in_conversations(chunk)):
+    of_tracks = (
+        path for cell in listed(chunk.columns.get(TRACKS, [])[:_SAMPLED_ROWS]) for path in paths_in_tracks(cell)
+    )
+    for location in chain(of_rows, of_tracks, _paths_in_conversations(chunk)):
         location = as_pipe(without_root_variable(location))
         pipe = understood(location) if is_command(location) else None
         file = pipe.file if pipe else location

@@ -13,7 +13,7 @@ from wavefeed.faults import Fault, Place
 from wavefeed.manifests.manifest import Findings
 from wavefeed.storage.seals import is_sound
 
-VERSION = 11
+VERSION = 12
 """Part of every index's name. Raise it whenever a manifest would be indexed differently."""
 
 LINE = "wavefeed:line"

@@ -1,9 +1,10 @@
 """The unit of a worker's work: one batch, from visits to what the task collates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 from wavefeed.errors import SettingError, is_fault_of_the_run, whole_number
@@ -57,6 +58,8 @@ class BatchMaker:
     skip: bool
     variants: int = 0
     """How many variants a row's generator chooses among, where the plan has not chosen."""
+    group_rows: int = 1
+    """A row that is skipped takes the others of its group with it."""
     fetched_columns: set[str] = field(default_factory=lambda: {"audio"})
 
     def begin(self, job: Job) -> Job:
@@ -105,6 +108,10 @@ class BatchMaker:
                 decoded.append(clock.audio_seconds)
             finally:
                 working_on(None)
+        if skipped and self.group_rows > 1:
+            kept = {visit.row for visit in in_good_groups(job.visits, dict(skipped), self.group_rows)}
+            stays = [row.index in kept for row in rows]
+            return list(compress(rows, stays)), list(compress(examples, stays)), list(compress(decoded, stays)), skipped
         return rows, examples, decoded, skipped
 
     def _collated(self, rows: list[Row], examples: list[Any]) -> dict[str, Any]:
@@ -121,6 +128,14 @@ class BatchMaker:
         if not isinstance(batch, Mapping):
             raise SettingError(f"{type(self.task).__name__}.collate must return a dict, not {type(batch).__name__}.")
         return dict(batch)
+
+
+def in_good_groups(visits: list[Visit], bad: Container[int], group_rows: int) -> list[Visit]:
+    """Return the visits of the groups that have no bad row."""
+    if not bad:
+        return visits
+    groups = (visits[first : first + group_rows] for first in range(0, len(visits), group_rows))
+    return [visit for group in groups if not any(one.row in bad for one in group) for visit in group]
 
 
 def count_targets(task: Task, batch: dict[str, Any], rows: int) -> int:

@@ -64,9 +64,7 @@ class Epochs(Sampler):
         return self.order.visits
 
     def describe(self, steps: str) -> str:
-        position = self.cursor.position
-        where = f"at row {position.consumed:,} of {self.order.visits:,} in epoch {position.epoch}"
-        return f"{steps.replace('steps', 'steps an epoch')}; {where}"
+        return state.described(self.cursor.position, self.order, steps)
 
     def _former_orders(self) -> Iterator[EpochOrder]:
         """Yield the orders that earlier releases made of the same settings."""

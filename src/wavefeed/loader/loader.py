@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 import torch
 
 from wavefeed.columns.named_splits import refuse_held_out_rows
+from wavefeed.columns.split import groups_by
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import SettingError, real_number, whole_number
@@ -24,6 +25,7 @@ from wavefeed.loader.cursor import Cursor, EvaluationCursor, UnshuffledCursor
 from wavefeed.loader.device import checked_device
 from wavefeed.loader.device_features import DeviceFeatures
 from wavefeed.loader.epochs import Epochs
+from wavefeed.loader.groups import GroupEpochs, GroupStream
 from wavefeed.loader.lateness import Watch
 from wavefeed.loader.loop import Loop, log_restart
 from wavefeed.loader.pipeline import Delivery, Pipeline
@@ -33,6 +35,7 @@ from wavefeed.loader.stats import Stats
 from wavefeed.loader.stream.stream import Stream
 from wavefeed.plan import first_guesses
 from wavefeed.plan.budget import Budget, Costs
+from wavefeed.plan.groups.order import Grouping
 from wavefeed.plan.order import Position, Step
 from wavefeed.plan.stream.stream_order import Settings
 from wavefeed.tables.column import Numbers
@@ -82,6 +85,8 @@ class Loader:
             many as fit the budget at the longest row's length.
         drop_last: Leave out of each epoch the batches that are smaller than the others, and the last few that do not go
             round the ranks. No batch is then split, and none is a filler.
+        group_by: A column, such as "speaker". Each batch then holds groups of rows, and each group has another value.
+        group_rows: The number of adjacent rows in a group. Rows that do not fill one come in later epochs.
         seed: Decides the order and every random draw.
         workers: The number of worker processes; 0 works in this one. By default this rank's share of the cores, up
             to 8, and this process makes batches itself until they have started.
@@ -116,6 +121,8 @@ class Loader:
         shortest_first: bool = False,
         bucket: bool = True,
         drop_last: bool = False,
+        group_by: str | None = None,
+        group_rows: int = 1,
         seed: int = 0,
         workers: int | None = None,
         rank: int | None = None,
@@ -157,17 +164,29 @@ class Loader:
         if shuffle:
             refuse_held_out_rows(view)
         self._sampler: Sampler
-        if steps is None:
-            cursor = EvaluationCursor if self._evaluates else Cursor if shuffle else UnshuffledCursor
+        cursor = (EvaluationCursor if self._evaluates else Cursor if shuffle else UnshuffledCursor)(Position(0, 0))
+        group_rows = whole_number("group_rows", group_rows, least=1)
+        if group_by is not None:
+            if shortest_first:
+                raise SettingError(
+                    "group_by= shuffles its batches, but shortest_first= sorts them. Remove one of them."
+                )
+            flags = map(bool, (shuffle, bucket, drop_last))
+            grouping = Grouping(group_by, group_rows, groups_by(view, group_by), self._budget, seed, *flags)
+            if steps is None:
+                self._sampler = GroupEpochs(corpus, task, grouping, cursor, skip=skip)
+            else:
+                self._sampler = GroupStream(corpus, task, grouping, steps, skip=skip)
+        elif group_rows > 1:
+            raise SettingError(f"group_rows={group_rows} needs a column to group by, such as group_by='speaker'.")
+        elif steps is None:
             options = {"shuffle": shuffle, "shortest_first": bool(shortest_first), "bucket": bucket, "seed": seed}
-            self._sampler = Epochs(
-                corpus, task, self._budget, cursor(Position(0, 0)), skip, drop_last=drop_last, **options
-            )
+            self._sampler = Epochs(corpus, task, self._budget, cursor, skip, drop_last=drop_last, **options)
         else:
             settings = Settings(steps, self._budget, seed, bool(bucket), bool(drop_last), view.has_random_starts)
             self._sampler = Stream(view, task, settings, skip=skip)
         refuse_unbounded_batches(self._budget, self._sampler.rows_without_audio, len(view))
-        maker = BatchMaker(view.unselected(), task, seed, skip, self._sampler.variants)
+        maker = BatchMaker(view.unselected(), task, seed, skip, self._sampler.variants, group_rows)
         self._pipeline = Pipeline(view, maker, self._sampler.bad, workers, device, features, watch)
         self._task_digest = None if task is self._given_task else self._digest_of_task()
         self._stats = Stats(view)
@@ -230,7 +249,14 @@ class Loader:
         """
         latest = _latest_loop[self]() if self in _latest_loop else None
         start = (latest and latest.next_position()) or self.sampler.start()
-        return preview(self._corpus.view, self._sampler, start, self._ranks, whole_number("steps", steps, least=0))
+        return preview(
+            self._corpus.view,
+            self._sampler,
+            start,
+            self._ranks,
+            whole_number("steps", steps, least=0),
+            self._pipeline.maker.group_rows,
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out: small, JSON-safe, and equal on all ranks."""

@@ -16,7 +16,7 @@ from wavefeed.errors import Error, RunError
 from wavefeed.faults import Fault
 from wavefeed.loader.bad_rows import Skipped
 from wavefeed.loader.batch import Batch
-from wavefeed.loader.batch_maker import BatchMaker, Job, Made, count_targets
+from wavefeed.loader.batch_maker import BatchMaker, Job, Made, count_targets, in_good_groups
 from wavefeed.loader.device import Pinning
 from wavefeed.loader.device_features import DeviceFeatures
 from wavefeed.loader.head_start import Begun, HeadStart, Route
@@ -103,7 +103,7 @@ class Pipeline:
         """The batch of each step in turn. `begun` are the first steps' tickets, and `on_room` is as in `Pool.map`."""
         steps, ahead = tee(steps)
         unsent = islice(ahead, len(begun or ()), None)
-        jobs = (_job(self.view, self.bad, epoch, step.visits()) for step in unsent)
+        jobs = (_job(self.view, self.bad, self.maker.group_rows, epoch, step.visits()) for step in unsent)
         with closing(pool.map(jobs, begun=begun, on_room=on_room)) as results:
             for step in steps:
                 made = self._awaited(pool, step.rows.tolist(), results)
@@ -161,7 +161,7 @@ class Pipeline:
         """Give the workers `room` jobs of `expected`. There is one head start, however many iterators are running."""
         head_start = self._head_start
         if head_start is None:
-            job_of = partial(_job, self.view, self.bad)  # a method would keep the workers alive in a reference cycle
+            job_of = partial(_job, self.view, self.bad, self.maker.group_rows)  # a method would keep the workers alive
             head_start = HeadStart(expected, job_of, pool.queue, pool.depth)
             self._head_start = head_start
         if head_start.route == expected:
@@ -182,15 +182,16 @@ class Pipeline:
         rows = len(self.view)
         count = min(rows, _SPARE_ROWS)
         for place in (shuffled(count, "spares") * rows // count).tolist():
-            with closing(pool.map([_job(self.view, self.bad, epoch, [Visit(place)])])) as results:
+            visits = [Visit(place, repeat) for repeat in range(self.maker.group_rows)]
+            with closing(pool.map([_job(self.view, self.bad, 1, epoch, visits)])) as results:
                 made = self._awaited(pool, [place], results)
             if made.places:
                 return made
         raise Error(f"{fault}\nA whole batch is bad, and so are all {count} rows that were tried in its place.")
 
 
-def _job(view: View, bad: dict[int, Fault], epoch: int, visits: list[Visit]) -> Job:
-    visits = [visit for visit in visits if visit.row not in bad]
+def _job(view: View, bad: dict[int, Fault], group_rows: int, epoch: int, visits: list[Visit]) -> Job:
+    visits = in_good_groups(visits, bad, group_rows)
     places = np.array([visit.row for visit in visits], np.int64)
     return Job(epoch, visits, view.numbers(places).tolist())
 

@@ -3,13 +3,16 @@
 from itertools import islice
 
 from wavefeed.distributed.ranks import Ranks
+from wavefeed.loader.batch_maker import in_good_groups
 from wavefeed.loader.sampler import Sampler
 from wavefeed.plan.order import Position, Visit
 from wavefeed.tables.row import Row
 from wavefeed.tables.view import View
 
 
-def preview(view: View, sampler: Sampler, start: Position | None, ranks: Ranks, count: int) -> list[list[Row]]:
+def preview(
+    view: View, sampler: Sampler, start: Position | None, ranks: Ranks, count: int, group_rows: int
+) -> list[list[Row]]:
     """Return the rows of `count` steps from `start` on, or of as many as a stream has left."""
 
     def row_of(visit: Visit) -> Row:
@@ -19,6 +22,6 @@ def preview(view: View, sampler: Sampler, start: Position | None, ranks: Ranks, 
     steps: list[list[Row]] = []
     while start is not None and len(steps) < count:
         for step in islice(sampler.order.steps(start, ranks), count - len(steps)):
-            steps.append([row_of(visit) for visit in step.visits() if visit.row not in sampler.bad])
+            steps.append(list(map(row_of, in_good_groups(step.visits(), sampler.bad, group_rows))))
         start = sampler.cursor.start_after(start.epoch) if sampler.order.length(ranks) else None
     return steps

@@ -4,10 +4,11 @@ import logging
 import re
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.plan.epochs.epoch_order import EpochOrder
+from wavefeed.plan.groups.order import GroupOrder
 from wavefeed.plan.identity import differences
 from wavefeed.plan.order import Order, Position
 
@@ -15,10 +16,13 @@ VERSION = 1  # covers the keys, and the order that is made of them
 EXTENDED_VERSION = 3
 """As version 1, where "costs" ends in the rows of an epoch, and in `Position.used` if that is not empty."""
 STREAM_VERSIONS = (2, 4)
+GROUP_STREAM_VERSION = 5
+"""The keys of version 3, with the step and the weights."""
 NO_STATE = "this is not a loader's state. Pass what loader.state_dict() returned, whole."
 ALLOW_CHANGES = "pass allow_changes=True to load_state_dict or, under a trainer, to the loader"
 # The keys never change, because torch.distributed.checkpoint loads by them.
 _COSTS = re.compile(r"(?P<costs>.*?)( of (?P<rows>\d+)( using (?P<used>\d+:([0-9a-f]{2})+))?)?", re.DOTALL)
+_Epochs = TypeVar("_Epochs", EpochOrder, GroupOrder)
 _log = logging.getLogger("wavefeed")
 
 
@@ -30,22 +34,31 @@ def to_state(position: Position, order: Order) -> dict[str, Any]:
     return state
 
 
-def refuse_other_kind(state: object, *, is_stream: bool) -> None:
+def refuse_other_kind(state: object, *, is_stream: bool, has_groups: bool = False) -> None:
     """Raise an error for what is no loader's state, or is a state of epochs for a stream or the reverse."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise SettingError(NO_STATE)
     version = state["version"]
-    if version not in (VERSION, EXTENDED_VERSION, *STREAM_VERSIONS):
+    of_streams = (*STREAM_VERSIONS, GROUP_STREAM_VERSION)
+    if version not in (VERSION, EXTENDED_VERSION, *of_streams):
         raise SettingError(f"the state has version {version!r}, which this release does not know. Upgrade wavefeed.")
-    if is_stream and version not in STREAM_VERSIONS:
+    if is_stream and version not in of_streams:
         raise SettingError("the state is of epochs, and this loader is a stream. Leave steps= out, or start afresh.")
-    if not is_stream and version in STREAM_VERSIONS:
+    if not is_stream and version in of_streams:
         raise SettingError("the state is that of a stream, and this loader has epochs. Give it steps=.")
+    if is_stream and has_groups != (version == GROUP_STREAM_VERSION):
+        raise SettingError("a stream cannot gain or lose group_by= when it resumes. Restore it, or start afresh.")
+
+
+def described(position: Position, order: Order, steps: str) -> str:
+    """Return the length of an epoch and the position in it in words, given a text for its steps."""
+    where = f"at row {position.consumed:,} of {order.visits:,} in epoch {position.epoch}"
+    return f"{steps.replace('steps', 'steps an epoch')}; {where}"
 
 
 def from_state(
-    state: Mapping[str, Any], order: EpochOrder, others: Iterable[EpochOrder], *, allow_changes: bool
-) -> tuple[Position, EpochOrder]:
+    state: Mapping[str, Any], order: _Epochs, others: Iterable[_Epochs], *, allow_changes: bool
+) -> tuple[Position, _Epochs]:
     """Return the position that `state` holds, and its order: `order`, or else the first of `others` that matches."""
     if not {"epoch", "consumed", *order.identity} <= state.keys():
         raise SettingError(NO_STATE)

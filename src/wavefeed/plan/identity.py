@@ -7,7 +7,7 @@ _FINGERPRINTS = {
     "corpus": "the rows' ids or their order differ",
     "costs": (
         "the rows' durations or token counts differ, or the speeds or the packing, or bucket= or drop_last=, or "
-        "shortest_first= or a quadratic cost"
+        "shortest_first= or the groups or a quadratic cost"
     ),
     "mix": "the mixture's sources or shares differ, or the shards' layout",
 }

@@ -22,6 +22,7 @@ from wavefeed.errors import Error
 from wavefeed.faults import Fault
 from wavefeed.index.urls import without_signatures
 from wavefeed.manifests import conversations
+from wavefeed.manifests.tracks import TRACKS, paths_in_tracks
 from wavefeed.preparation.opened_files import Stamps, are_unchanged, visible_here
 from wavefeed.preparation.shards import Done, Inputs, Shard, Written
 from wavefeed.preparation.spool import Spool
@@ -36,6 +37,7 @@ from wavefeed.tables.file_names import texts_in
 from wavefeed.workers.threads import in_threads
 
 NO_RESULT = -1
+_OF_TURNS = (*conversations.COLUMNS, *conversations.REJECTED_TURN_COLUMNS)
 _MOST_NOTED_FILES = 10_000
 _RECEIPT = re.compile(r"receipts/(\d+)\.json")
 
@@ -183,7 +185,8 @@ def _stamps(row: Detached, column: str) -> list[object]:
 
 def _locations(row: Detached, column: str) -> list[Location]:
     cell = row.value_of(column)
-    paths = texts_in(cell) or (conversations.clip_paths(cell) if column in conversations.COLUMNS else [])
+    paths = texts_in(cell) or (conversations.clip_paths(cell) if column in _OF_TURNS else [])
+    paths = list(paths_in_tracks(cell)) if column == TRACKS else paths
     return [row.root_of(column).locate(path, column) for path in paths]
 
 

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from wavefeed.audio.load import TOLERANCE_SECONDS
 from wavefeed.errors import Error
-from wavefeed.export.standalone import Store, columns_in_cache, copied
+from wavefeed.export.standalone import Store, columns_in_cache, with_copies
 from wavefeed.faults import Fault
 from wavefeed.preparation.attempt import Attempt
 from wavefeed.preparation.batch_run import BatchRun
@@ -157,7 +157,7 @@ class ShardWriter:
         result = self.work.result(attempt.output, store) if isinstance(self.work, BatchWork) else self.work(row, store)
         for column in columns_in_cache(attempt.detached.row()):
             if column not in result.values:
-                result.values[column] = copied(row[column], column, store)
+                result.values[column] = with_copies(row, column, store)
         return result
 
 

@@ -22,6 +22,7 @@ _ROOT_VARIABLE = re.compile(r"(?:\$\{?|\{)\w*(?:root|folder|dir)\}?/+", re.IGNOR
 _PART = re.compile(
     r"#bytes=(?P<start>\d{1,18})\+(?P<size>\d{1,18})$"  # a tar's member
     r"|#cell=(?P<group>\d{1,18}),(?P<row>\d{1,18}),(?P<column>.+)$"  # a Parquet file's cell
+    r"|#lilcom=(?P<chunks>\d{1,18}(?:,\d{1,12})*)(?:\[(?P<frames>[\d:]{1,40})\])?$"
     r"|(?<=\.zip):(?P<zipped>\d{1,18}):(?P<stored>\d{1,18})$"  # fairseq's form for an uncompressed zip
     r"|(?::(?P<offset>\d{1,18})|(?<=\.npy))(?:\[(?P<range>[\d:,]{1,80})\])?$"  # Kaldi's
 )
@@ -38,6 +39,8 @@ class Address(NamedTuple):
     """A row group, a row in it, and a column."""
     range: str | None = None
     """Kaldi's choice of a matrix's rows and columns."""
+    lilcom: tuple[int, ...] | None = None
+    """The sizes of the chunks, for features in that format."""
 
     @property
     def open_ended(self) -> bool:
@@ -56,6 +59,9 @@ def parse(location: str) -> Address:
     file = location[: part.start()]
     if part["column"]:
         return Address(file, cell=(int(part["group"]), int(part["row"]), part["column"]))
+    if part["chunks"]:
+        offset, *sizes = map(int, part["chunks"].split(","))
+        return Address(file, offset, sum(sizes) or None, range=part["frames"], lilcom=tuple(sizes))
     start = part["start"] or part["zipped"] or part["offset"]
     size = part["size"] or part["stored"]
     return Address(file, int(start) if start else None, int(size) if size else None, range=part["range"])

@@ -12,6 +12,7 @@ from wavefeed.errors import Error
 from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.blobs import Blob
 from wavefeed.storage.files import open_blob
+from wavefeed.storage.lilcom import decompressed
 
 FRAME_SECONDS = 0.01  # an ark does not record its frame shift; this is Kaldi's default
 BINARY_MARK = b"\0B"
@@ -21,7 +22,7 @@ _CELLS = {b"FM": "<f4", b"DM": "<f8", b"CM": "u1", b"CM2": "<u2", b"CM3": "u1"}
 _QUARTILE_CODES = (0, 64, 192, 255)  # CM maps a byte linearly between a column's minimum, quartiles and maximum
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Matrix:
     """A matrix's header."""
 
@@ -37,6 +38,8 @@ class Matrix:
     by_column: bool = False
     part: tuple[slice, slice] = (slice(None), slice(None))
     """The rows and columns that the location chooses."""
+    values: NDArray[np.float32] | None = None
+    """All of them, for a format whose shape is found by decoding it."""
 
     @property
     def rows(self) -> int:
@@ -44,6 +47,8 @@ class Matrix:
 
     def read(self) -> NDArray[np.float32]:
         """The values, shaped (rows, columns)."""
+        if self.values is not None:
+            return self.values[self.part].copy()
         rows, columns = self.shape
         cell = np.dtype(_CELLS.get(self.kind) or self.kind.decode())
         quartile_bytes = 8 * columns if self.kind == b"CM" else 0
@@ -77,15 +82,18 @@ class Matrix:
 
 
 def matrix_at(location: str) -> Matrix | None:
-    """The matrix in a .npy file or at `file.ark:offset`, or None if `location` is anything else."""
+    """The matrix in a .npy file, in lilcom or at `file.ark:offset`, or None if `location` is anything else."""
     address = parse(location)
-    in_archive = address.start is not None and (address.size is None or address.file.endswith(".zip"))
+    in_archive = address.start is not None and (address.size is None or address.lilcom or address.file.endswith(".zip"))
     is_npy = address.file.partition("?")[0].endswith(".npy")
     if is_command(location) or not (in_archive or is_npy):
         return None
     with open_blob(location) as blob:
         head = blob.read(0, 256)
-    if head.startswith(BINARY_MARK):
+    if address.lilcom is not None:
+        values = decompressed(location, address.lilcom)
+        matrix = Matrix(location, b"", (values.shape[0], values.shape[1]), 0, values=values)
+    elif head.startswith(BINARY_MARK):
         matrix = _kaldi_header(location, blob, head)
     elif head.startswith(NUMPY_MARK):
         matrix = _numpy_header(location, blob, head)

@@ -6,6 +6,7 @@ from typing import Any
 from wavefeed.storage.access import Location
 from wavefeed.tables.cut import Cut
 from wavefeed.tables.row import Row
+from wavefeed.tables.table import Table
 
 # The receipts of `prepare` hold these names, so they never change.
 ALL_NAMES = "wavefeed:names"
@@ -31,6 +32,11 @@ class NotingRow(Row):
     def index(self) -> int:
         self.read.add(INDEX)
         return super().index
+
+    def over(self, table: Table) -> "NotingRow":
+        """The other table's columns may be made of any of this one's."""
+        self.read.update(name for name in self.table.columns if table.fields.get(name) is not self.table.fields[name])
+        return NotingRow(super().over(table), self)
 
     def get(self, column: str, default: Any = None) -> Any:
         if column not in self.table.names:

@@ -15,6 +15,7 @@ from typing import Any
 
 from wavefeed.audio.clip import Clip
 from wavefeed.manifests import conversations
+from wavefeed.manifests.tracks import TRACKS
 from wavefeed.storage.access import Location, located
 from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.ark import matrix_at
@@ -137,8 +138,8 @@ def _read_local(file: str, clip: Clip) -> KeptBlob:
 
 def _files_in(row: Row, column: str) -> list[Clip]:
     """The files that one of the row's columns names. A file of arrays is fetched as a whole clip is."""
-    if column == "audio":
-        return [row.clip()]
+    if column in ("audio", TRACKS):
+        return list(row.clip().files()) if row.has_tracks() == (column == TRACKS) else []
     if column in conversations.COLUMNS and (clips := row.message_clips()) is not None:
         return clips
     locations = [row.locate(path, column) for path in texts_in(row[column])]

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.audio.clip import Clip
-from wavefeed.audio.load import WHOLE_FILE, Channel, Span, probe_seconds
+from wavefeed.audio.load import WHOLE_FILE, Channel, Span
+from wavefeed.audio.mix import Mix
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import ColumnError, Error, fit_to_show
 from wavefeed.exact import sum_in_turn
@@ -20,6 +21,7 @@ from wavefeed.index.schema import SCHEMA
 from wavefeed.manifests import conversations
 from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
 from wavefeed.manifests.conversations import Conversation, Mention
+from wavefeed.manifests.tracks import TRACKS, mix_of, paths_in_tracks
 from wavefeed.storage.access import Location
 from wavefeed.storage.arrays import array_at
 from wavefeed.tables import file_names, notebook
@@ -95,6 +97,19 @@ class Row(Mapping[str, Any]):
         with blame(self):
             return self.clip().audio(rate, channel=channel)
 
+    def tracks(self, rate: int | None = None, *, channel: Channel = None) -> Samples:
+        """Return each of its `tracks`, aligned and scaled, shaped (tracks, samples). Their sum is `audio(rate)`.
+
+        A row with `audio` has that as its one track. `channel="all"` gives (tracks, channels, samples).
+        """
+        with blame(self):
+            clip = self.clip()
+            if isinstance(clip, Mix):
+                return clip.apart(rate, channel)
+            if any(paths_in_tracks(self.get(TRACKS))):
+                raise Error("it has both `audio` and `tracks`. To use its tracks, call with_columns(audio=None).")
+            return clip.audio(rate, channel=channel)[None]
+
     def clip(self, column: str = "audio") -> Clip:
         """Return the clip that `column` names.
 
@@ -110,7 +125,7 @@ class Row(Mapping[str, Any]):
     def clips(self) -> list[Clip]:
         """All its audio: `audio`, then the clips in its messages, then those in other columns, in their order."""
         with blame(self):
-            first = [] if self.stated("audio") is None else [self.clip()]
+            first = [self.clip()] if self.has_audio() else []
             conversation = self.conversation()
             mentions = [each for each in conversation.mentions if each.column != "audio"] if conversation else []
             mentioning = {mention.column for mention in mentions}
@@ -206,6 +221,17 @@ class Row(Mapping[str, Any]):
         """Where the row stands in its manifest. Every message about the row begins with this."""
         return self.table.place(self.number)
 
+    def over(self, table: Table) -> "Row":
+        """Return the same row of a table that has other columns."""
+        return Row(table, self.number, self._index, variant=self._variant, offset=self.offset)
+
+    def has_tracks(self) -> bool:
+        """Return whether its audio is the sum of its `tracks`."""
+        return TRACKS in self.table.fields and self.stated("audio") is None and self.stated(TRACKS) is not None
+
+    def has_audio(self) -> bool:
+        return self.stated("audio") is not None or self.has_tracks()
+
     def fault(self, error: Exception) -> Fault:
         """Return `error` as a fault of this row."""
         return fault_of(error, self.place)
@@ -233,10 +259,9 @@ class Row(Mapping[str, Any]):
 
     def probe_duration(self) -> float:
         """Return the duration by the header of the audio file, or by those of all clips in the row's messages."""
-        if self.stated("audio") is None and (clips := self.message_clips()) is not None:
+        if not self.has_audio() and (clips := self.message_clips()) is not None:
             return sum_in_turn(clip.duration for clip in clips)
-        clip = self._audio_clip()
-        return probe_seconds(clip.location, clip.start)
+        return self._audio_clip().probed_duration()
 
     def refuse_outdated(self, column: str) -> None:
         """Raise an error if the column's prepared arrays were dropped."""
@@ -254,7 +279,7 @@ class Row(Mapping[str, Any]):
             self.stated("start") or 0.0,
             self.duration,
             spans[-1:] if field.facts else spans,
-            lambda: probe_seconds(self._audio_clip().location),
+            lambda: self._audio_clip().file_seconds(),
         )
 
     def other_clip(self, location: str, column: str) -> Clip:
@@ -298,6 +323,9 @@ class Row(Mapping[str, Any]):
         """Return the columns that name the clips of the row's conversation, with each mention changed."""
         values = self._conversation_values()
         changed = conversations.with_clips(values, _may_be_audio, change) if values else {}
+        for column in conversations.REJECTED_TURN_COLUMNS if values else ():
+            if isinstance(turns := self.get(column), list):
+                changed[column] = conversations.with_clips_in(turns, column, change)
         return {self.table.names[column]: value for column, value in changed.items()}
 
     def _conversation_values(self) -> dict[str, Any]:
@@ -307,7 +335,7 @@ class Row(Mapping[str, Any]):
 
     def _audio_clip(self) -> Clip:
         path = self.stated("audio")
-        if path is None:
+        if path is None and not self.has_tracks():
             raise Error(f"it has no audio. {self._fix_for_no_audio()}", kind="missing_audio")
         table = self.table
         is_cut = ORIGINAL_SECONDS in table.fields
@@ -315,6 +343,8 @@ class Row(Mapping[str, Any]):
         span = Span(
             self.stated("start"), self.stated("duration"), None, is_cut, overshoot, is_cut and "text" in table.columns
         )
+        if path is None:
+            return mix_of(self.stated(TRACKS), partial(self.locate, column=TRACKS), span, self.stated("channel"))
         probed = table.durations.at(self.number) if span.seconds is None else None
         return Clip.of_span(self.locate(path, "audio"), span, self.stated("channel"), probed)
 

@@ -7,6 +7,7 @@ from wavefeed.tasks.codec_audio import CodecAudio
 from wavefeed.tasks.codec_lm import CodecLM
 from wavefeed.tasks.codec_tts import CodecTTS
 from wavefeed.tasks.ctc import CTC
+from wavefeed.tasks.preference import Preference
 from wavefeed.tasks.processor import Processor
 from wavefeed.tasks.speech_llm import SpeechLLM
 from wavefeed.tasks.speech_to_speech import SpeechToSpeech
@@ -20,6 +21,7 @@ __all__ = [
     "CodecAudio",
     "CodecLM",
     "CodecTTS",
+    "Preference",
     "Processor",
     "SpeechLLM",
     "SpeechToSpeech",

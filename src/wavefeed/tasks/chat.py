@@ -9,15 +9,17 @@ import numpy as np
 from wavefeed.audio.load import TOLERANCE_SECONDS
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import SettingError, whole_number
+from wavefeed.errors import SettingError
 from wavefeed.manifests import conversations
 from wavefeed.plan.budget import LazyCosts
 from wavefeed.tables.column import Seconds
 from wavefeed.tables.row import Row, blame
 from wavefeed.tables.sizes import conversation_seconds
 from wavefeed.tasks.parts.limit import Limit, check_length
+from wavefeed.tasks.parts.packed_sequences import checked_lengths
 from wavefeed.tasks.parts.padding import padded_columns
 from wavefeed.tasks.parts.processors.chat_tokens import ChatTokens
+from wavefeed.tasks.parts.processors.mistral_tokens import MistralTokens, is_of_mistral
 from wavefeed.tasks.parts.processors.placeholders import Placeholders
 from wavefeed.tasks.parts.processors.processor_input import ProcessorInput
 from wavefeed.tasks.parts.processors.trials import parts_of, speaks
@@ -57,6 +59,7 @@ class Chat(Task):
         system: A system message, for rows without their own.
         generate: Leave the last answer and `labels` out, and pad on the left.
         max_tokens: The longest sequence that the model takes.
+        pack: Put several rows into each sequence, of at most this many tokens.
         augment, allowed_special: As for `ASR`.
     """
 
@@ -68,6 +71,7 @@ class Chat(Task):
         system: str | None = None,
         generate: bool = False,
         max_tokens: int | None = None,
+        pack: int | None = None,
         augment: Sequence[Augmentation] = (),
         allowed_special: AllowedSpecial = (),
     ) -> None:
@@ -78,8 +82,11 @@ class Chat(Task):
         self._system = [] if system is None else [Turn("system", system)]
         self._generate = bool(generate)
         self.reads_text = not generate
-        self._max_tokens = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
-        self._tokens = ChatTokens(processor, allowed_special, [system or "", *(one.text for one in self._prompts)])
+        self.pack_tokens, self._max_tokens = checked_lengths(pack, max_tokens, generate=generate)
+        texts = [system or "", *(one.text for one in self._prompts)]
+        self._tokens = (
+            MistralTokens(processor) if is_of_mistral(processor) else ChatTokens(processor, allowed_special, texts)
+        )
         self._speech = ProcessorInput(extractor, self._tokens.audio_values, augment)
         self._speech.refuse_crop("the text")
         self._placeholders = Placeholders(self._tokens.placeholders_for, self._speech.rate, self._speech.reach)
@@ -100,7 +107,10 @@ class Chat(Task):
             return {"clips": clips, **arrays}
 
     def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
-        texts = padded_columns(examples, self._tokens.padding, side="left" if self._generate else self._tokens.side)
+        if self.pack_tokens:
+            texts = self.collate_packed(examples, self._tokens.padding)
+        else:
+            texts = padded_columns(examples, self._tokens.padding, side="left" if self._generate else self._tokens.side)
         return texts | self._speech.batch_of([clip for example in examples for clip in example["clips"]])
 
     def after_features(self, batch: dict[str, Any]) -> dict[str, Any]:
@@ -114,7 +124,7 @@ class Chat(Task):
         )
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
-        """The length at which the processor would cut a clip, and `max_tokens`."""
+        """The length at which the processor would cut a clip, and `max_tokens` or `pack`."""
         limits = self._speech.limits(lambda: conversation_seconds(corpus.view).max(axis=0), "seconds in a clip")
         if self._max_tokens:
             limits.append(Limit(self._lengths(corpus, margin=0), self._max_tokens, "tokens"))
@@ -146,7 +156,7 @@ class Chat(Task):
     def _lengths(self, corpus: Corpus, *, margin: float) -> Counts:
         """Each row's tokens, if each clip lasts `margin` seconds longer than is stated."""
         tokens = self._tokens
-        key = (tokens.encode.fingerprint, tokens.template.source, self._generate)
+        key = (tokens.encode.fingerprint, tokens.source, self._generate)
         texts = [*(prompt.text for prompt in self._prompts), *(turn.content for turn in self._system)]
         columns = [*conversations.COLUMNS, "prompt", *(name for prompt in self._prompts for name in prompt.columns)]
         counts = token_counts(corpus, self._source, partial(self._text_length, {}), "chat", key, texts, columns=columns)
@@ -160,7 +170,7 @@ class Chat(Task):
         tokens = self._tokens
         if isinstance(source, _Dialogue):
             return tokens.count(*source, generate=self._generate)
-        plain = ("", "", "") if source.answer is None else plain_answer(source.answer, tokens.template.source)
+        plain = ("", "", "") if source.answer is None else plain_answer(source.answer, tokens.source)
         if plain is None:
             return self._longest_rendered(source)
         before, words, after = plain

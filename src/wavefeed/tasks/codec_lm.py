@@ -18,9 +18,9 @@ from wavefeed.tables.prepared import CODES
 from wavefeed.tables.row import Row, blame
 from wavefeed.tables.view import View
 from wavefeed.tasks.parts.codes import are_prepared, codes_of, sizes_of_codes
-from wavefeed.tasks.parts.flat_codes import frames_of, ids_of
+from wavefeed.tasks.parts.flat_codes import codes_in, frames_of, ids_of
 from wavefeed.tasks.parts.limit import Limit, check_length
-from wavefeed.tasks.parts.packed_sequences import packed_columns, refuse_leaking_transformers
+from wavefeed.tasks.parts.packed_sequences import checked_lengths
 from wavefeed.tasks.parts.padding import integers, padded_columns
 from wavefeed.tasks.parts.template import Template
 from wavefeed.tasks.parts.texts import Counts, token_counts
@@ -83,8 +83,7 @@ class CodecLM(Task):
         pack: int | None = None,
         allowed_special: AllowedSpecial = (),
     ) -> None:
-        if generate and pack:
-            raise SettingError("pack= is for training: a model generates after one row in each sequence.")
+        self.pack_tokens, self._max_tokens = checked_lengths(pack, max_tokens, generate=generate)
         self._prompt = list(_pieces(_usual_prompt(tokenizer) if prompt is None else prompt))
         self._answer = list(_pieces(_usual_answer(tokenizer) if answer is None else answer))
         pieces = self._prompt + self._answer
@@ -109,11 +108,6 @@ class CodecLM(Task):
         self._voices: VoicePrompts | None = None
         self._train_on_prompt = bool(train_on_prompt)
         self._generate = bool(generate)
-        self._max_tokens = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
-        if pack is not None:
-            self.pack_tokens = whole_number("pack", pack, least=1)
-            refuse_leaking_transformers()
-            self._max_tokens = min(self.pack_tokens, self._max_tokens or self.pack_tokens)
 
     def for_corpus(self, corpus: Corpus) -> Self:
         """With `voice_prompt`, a copy that knows each speaker's rows."""
@@ -140,7 +134,7 @@ class CodecLM(Task):
 
     def collate_arrays(self, examples: list[dict[str, Any]]) -> dict[str, Any]:
         if self.pack_tokens:
-            return packed_columns(examples, self._padding, self.pack_tokens)
+            return self.collate_packed(examples, self._padding)
         return padded_columns(examples, self._padding, side="left" if self._generate else "right")
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
@@ -163,6 +157,24 @@ class CodecLM(Task):
         if len({codec["model"] for codec in codecs if codec.get("kind") == "codes"}) > 1:
             raise SettingError("the corpus's parts have the codes of different codecs. Prepare all alike.")
         return [Limit(self._own_lengths(view), self._max_tokens, "tokens")] if self._max_tokens else []
+
+    def codes_from(
+        self, ids: Any, codebooks: int | Sequence[int] | None = None, *, codebook_size: int | None = None
+    ) -> NDArray[np.int64] | list[NDArray[np.int64]]:
+        """Return the codes in one generated sequence, shaped (codebooks, frames), for the codec's decoder.
+
+        They are its last run of code ids, so the prompt may come first. An incomplete last frame is dropped.
+
+        Args:
+            ids: One sequence, as a tensor, an array or a list.
+            codebooks: By default the task's. For SNAC, give the codes of each level in a frame, (1, 2, 4), to get a
+                list with an array for each level.
+            codebook_size: By default the task's.
+        """
+        levels, size = self._codebooks if codebooks is None else codebooks, codebook_size or self._size
+        if levels is None or size is None:
+            raise SettingError("give codebooks= and codebook_size=, here or to the task. corpus.prepared has both.")
+        return codes_in(ids, levels, self._first_id, whole_number("codebook_size", size, least=1))
 
     def _ids(self, row: Row, pieces: list[_Piece]) -> NDArray[np.int64]:
         with blame(row):

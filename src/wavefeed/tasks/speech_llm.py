@@ -19,7 +19,7 @@ from wavefeed.tables.sizes import conversation_seconds
 from wavefeed.tasks.parts.audio_input import AudioInput, for_each_value
 from wavefeed.tasks.parts.layout import Layout, Script
 from wavefeed.tasks.parts.limit import Limit, check_length
-from wavefeed.tasks.parts.packed_sequences import packed_columns, refuse_leaking_transformers
+from wavefeed.tasks.parts.packed_sequences import checked_lengths
 from wavefeed.tasks.parts.padding import integers, lengths, pad, padded_columns
 from wavefeed.tasks.parts.texts import MOST_KEPT_PROMPTS, Counts, token_counts
 from wavefeed.tasks.task import Task
@@ -97,8 +97,7 @@ class SpeechLLM(Task):
         self._aligned = layout == "aligned"
         if self._aligned and (generate or slots or pack or audio_token_id is not None):
             raise SettingError("generate=, slots=, pack= and audio_token_id= belong to the causal layout.")
-        if generate and pack:
-            raise SettingError("pack= is for training: a model generates after one row in each sequence.")
+        self.pack_tokens, self._max_tokens = checked_lengths(pack, max_tokens, generate=generate)
         if slots is not None and not callable(slots):
             raise SettingError(f"slots must be a function of a clip's frames, such as lambda n: n // 5, not {slots!r}.")
         if template is not None and template.count("{audio}") != 1:
@@ -118,11 +117,6 @@ class SpeechLLM(Task):
         self._template = template or TEMPLATE
         self._generate = bool(generate)
         self.reads_text = not generate
-        self._max_tokens = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
-        if pack is not None:
-            self.pack_tokens = whole_number("pack", pack, least=1)
-            refuse_leaking_transformers()
-            self._max_tokens = min(self.pack_tokens, self._max_tokens or self.pack_tokens)
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
@@ -148,7 +142,7 @@ class SpeechLLM(Task):
             return batch | padded_columns(examples, self._layout.aligned_padding())
         batch["speech_rows"] = integers([place for place, example in enumerate(examples) for _ in example["clips"]])
         if self.pack_tokens:
-            return batch | packed_columns(examples, self._layout.causal_padding(), self.pack_tokens)
+            return batch | self.collate_packed(examples, self._layout.causal_padding())
         side = "left" if self._generate else "right"
         return batch | padded_columns(examples, self._layout.causal_padding(), side=side)
 

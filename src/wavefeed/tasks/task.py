@@ -4,7 +4,7 @@ import copy
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -16,8 +16,12 @@ from wavefeed.tables.column import Seconds
 from wavefeed.tables.row import Row
 from wavefeed.tasks.parts.audio_input import AudioInput
 from wavefeed.tasks.parts.limit import Limit, refuse_rows_past, rows_within
+from wavefeed.tasks.parts.packed_sequences import packed_columns
 from wavefeed.tensors import as_tensors
 from wavefeed.text.marks import IGNORED
+
+_Task = TypeVar("_Task", bound="Task")
+_IGNORES_INNER = "wavefeed:ignores inner tasks"
 
 
 class Task(ABC):
@@ -25,6 +29,8 @@ class Task(ABC):
 
     Define `example`, and one of `collate_arrays` and `collate`. All else has a default. To read audio, keep a
     `wavefeed.AudioInput` in an attribute. Each worker process gets its own copy of the task when it starts.
+
+    To wrap another task, keep it in an attribute. Its costs, limits, speeds and `features_on=` then apply to yours.
     """
 
     pack_tokens: int | None = None
@@ -59,14 +65,16 @@ class Task(ABC):
 
         It is for whatever `collate_arrays` would make of the features' values. It runs in the training process.
         """
-        return batch
+        inner = _wrapped(self)
+        return inner.after_features(batch) if inner else batch
 
     def for_corpus(self, corpus: Corpus) -> Self:
         """The task that a loader runs on this corpus, which it asks for before all else. By default this one.
 
         A task whose examples draw on other rows returns a copy that knows the corpus, in which `row.index` counts.
         """
-        return self
+        bound = {name: inner.for_corpus(corpus) for name, inner in _inner_tasks(self).items()}
+        return _with_parts(self, bound)
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """What each row adds to a batch at most, in seconds and in tokens, found without decoding.
@@ -74,6 +82,8 @@ class Task(ABC):
         Each of the two is an array, a function that gives one and is called only if the budget needs it, or None.
         `corpus.measure` finds counts of tokens once. By default a row costs what its audio input makes of its duration.
         """
+        if inner := _wrapped(self):
+            return inner.costs(corpus)
         inputs = _audio_inputs(self).values()
         if not inputs:
             return lambda: corpus.durations, None
@@ -94,7 +104,23 @@ class Task(ABC):
 
     def length_limits(self, corpus: Corpus) -> Sequence[Limit]:
         """The most that the model takes of a row. A loader refuses a corpus with a row past any, as nothing is cut."""
-        return []
+        inner = _wrapped(self)
+        return inner.length_limits(corpus) if inner else []
+
+    def collate_packed(self, examples: Sequence[Mapping[str, Any]], padding: Mapping[str, float]) -> dict[str, Any]:
+        """For `collate_arrays` in a task with `pack_tokens`: return the examples joined into packed sequences.
+
+        The batch also gets `position_ids`, `seq_idx` and the bounds for variable-length attention.
+
+        Args:
+            examples: Each has an array with a value for each token under `input_ids`, and under any other keys.
+            padding: The keys to join, each with its padding value, as in {"input_ids": 0, "labels": -100}.
+        """
+        if not self.pack_tokens:
+            raise SettingError(
+                f"collate_packed needs the length of a sequence. Set pack_tokens in {type(self).__name__}."
+            )
+        return packed_columns(examples, padding, self.pack_tokens)
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
         """What the model's loss on this batch is a mean over, for `Batch.num_targets`. None stands for its rows.
@@ -133,7 +159,11 @@ class Task(ABC):
 
     def _as_released(self) -> Self:
         """Return a copy with the costs of release 0.2 if they differ, for a saved state that does not match."""
-        return self
+        if not _inner_tasks(self):
+            return self
+        released = copy.copy(self)
+        vars(released)[_IGNORES_INNER] = True
+        return released
 
 
 # What the loader needs of a task. These are functions, so that no attribute of a user's subclass can hide them.
@@ -160,9 +190,7 @@ def heard_seconds(task: Task, durations: Seconds) -> Seconds:
 
 def without_augmentation(task: Task) -> Task:
     """Return the task for evaluation. The tasks that it wraps lose their augmentation too."""
-    parts: dict[str, Any] = {name: audio._for_evaluation() for name, audio in _audio_inputs(task).items()}
-    parts |= {name: without_augmentation(inner) for name, inner in vars(task).items() if isinstance(inner, Task)}
-    return task if all(part is vars(task)[name] for name, part in parts.items()) else _with_inputs(task, parts)
+    return _with_inputs(task, {path: audio._for_evaluation() for path, audio in _audio_inputs(task).items()})
 
 
 def as_released(task: Task) -> Task:
@@ -188,11 +216,38 @@ def leaving_features(task: Task) -> tuple[Task, list[Features]]:
     return _with_inputs(task, inputs), extractors
 
 
-def _audio_inputs(task: Task) -> dict[str, AudioInput]:
-    return {name: value for name, value in vars(task).items() if isinstance(value, AudioInput)}
+def _inner_tasks(task: Task) -> dict[str, Task]:
+    attributes = {} if _IGNORES_INNER in vars(task) else vars(task)
+    return {name: value for name, value in attributes.items() if isinstance(value, Task)}
 
 
-def _with_inputs(task: Task, inputs: Mapping[str, AudioInput]) -> Task:
+def _wrapped(task: Task) -> Task | None:
+    """Return the one task that reads all its audio, if it has one."""
+    inner = list(_inner_tasks(task).values())
+    return inner[0] if len(inner) == 1 and not any(isinstance(one, AudioInput) for one in vars(task).values()) else None
+
+
+def _audio_inputs(task: Task) -> dict[tuple[str, ...], AudioInput]:
+    """Return its inputs and those of the tasks within it, by the names of the attributes that lead to each."""
+    inputs = {(name,): value for name, value in vars(task).items() if isinstance(value, AudioInput)}
+    within = {
+        (name, *path): audio
+        for name, inner in _inner_tasks(task).items()
+        for path, audio in _audio_inputs(inner).items()
+    }
+    return {**inputs, **within}
+
+
+def _with_inputs(task: Task, inputs: Mapping[tuple[str, ...], AudioInput]) -> Task:
+    parts: dict[str, object] = {path[0]: audio for path, audio in inputs.items() if len(path) == 1}
+    for name, inner in _inner_tasks(task).items():
+        parts[name] = _with_inputs(inner, {path[1:]: audio for path, audio in inputs.items() if path[0] == name})
+    return _with_parts(task, parts)
+
+
+def _with_parts(task: _Task, parts: Mapping[str, object]) -> _Task:
+    if all(part is vars(task)[name] for name, part in parts.items()):
+        return task
     changed = copy.copy(task)
-    vars(changed).update(inputs)
+    vars(changed).update(parts)
     return changed

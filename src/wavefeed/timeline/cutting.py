@@ -9,6 +9,7 @@ import numpy as np
 from wavefeed.errors import SettingError, warn
 from wavefeed.faults import Fault
 from wavefeed.manifests.annotations.segment import SEGMENTS, UNANNOTATED
+from wavefeed.manifests.tracks import TRACKS
 from wavefeed.tables.column import Numbers
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
@@ -49,8 +50,8 @@ class Cutting:
     def __init__(self, view: View, frame_rates: Mapping[str, float] | None, whole: Iterable[str]) -> None:
         if view.has_random_starts:
             raise SettingError("random chunks move in each epoch, so they cannot be cut again. Make them last.")
-        if "audio" not in view.columns or "messages" in view.columns:
-            raise SettingError(f"{view.name}: only rows that have one `audio`, and no messages, can be cut.")
+        if not {"audio", TRACKS} & {*view.columns} or "messages" in view.columns:
+            raise SettingError(f"{view.name}: only rows that have `audio` or `tracks`, and no messages, can be cut.")
         self._view = with_settings(view, frame_rates, whole)
         self._rate_order = list(map(view.column_named, frame_rates or ()))
         self._dropped = Counts()

@@ -11,6 +11,7 @@ import pyarrow as pa
 from wavefeed.errors import SettingError, real_number
 from wavefeed.index.schema import SCHEMA
 from wavefeed.index.values import JSON
+from wavefeed.manifests.tracks import TRACKS
 from wavefeed.storage.arrays import npy_at
 from wavefeed.tables.cut import EDGE_FRAMES, ORIGINAL_SECONDS, spells_numbers, time_axis
 from wavefeed.tables.field import Field
@@ -166,6 +167,8 @@ def with_timelines(rows: View, without: Collection[str] = ()) -> View:
 def _may_be_timed(rows: View, name: str, without: Collection[str]) -> bool:
     column = rows.table.column(name)
     if name in SCHEMA.names or name in without or column.is_constant:
+        return False
+    if name == TRACKS and not rows.has_values("audio").all():  # a row's start counts in their sum
         return False
     with suppress(Exception):  # whoever reads this column meets the same error, and names the row
         return not column.identity or column.values(rows.sample(1).numbers()).type in (JSON, pa.null())

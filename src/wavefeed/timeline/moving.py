@@ -7,6 +7,7 @@ import numpy as np
 
 from wavefeed.audio.load import TOLERANCE_SECONDS
 from wavefeed.manifests.annotations.segment import DIGITS
+from wavefeed.manifests.tracks import TRACKS
 from wavefeed.tables.column import Column, Derived
 from wavefeed.tables.cut import ORIGINAL_START
 from wavefeed.tables.field import Field
@@ -24,7 +25,7 @@ def moved(rows: View, table: Table, changed: Collection[str]) -> Table:
     after = rows.over([table])
     is_as_long = abs(after.durations() - rows.durations()) <= TOLERANCE_SECONDS
     fields: dict[str, Field | None] = {FORMER_CUT: None}
-    if "audio" in changed and is_as_long.all() and not np.nan_to_num(after.floats("start")).any():
+    if {"audio", TRACKS} & {*changed} and is_as_long.all() and not np.nan_to_num(after.floats("start")).any():
         # Each row now has a file that holds just its span. So its times have a new zero, and nothing has moved.
         for name, field in table.fields.items():
             if name.startswith(ORIGINAL_START):

@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from wavefeed.exact import microseconds
 from wavefeed.index.schema import LINE
-from wavefeed.tables.column import Constant, Numbers, Seconds
+from wavefeed.manifests.tracks import TRACKS
+from wavefeed.tables.column import Constant, Either, Numbers, Seconds
 from wavefeed.tables.field import hidden
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import Batch, Reading, View
@@ -25,7 +26,7 @@ REGION = "wavefeed:region"
 ADJOINING = Constant(-1)
 """The region of chunks and windows. Speech may begin right where each of them ends."""
 NEIGHBOUR_COLUMNS = ("wavefeed:quiet_since", "wavefeed:quiet_until", "wavefeed:overlaps")
-TRACK_COLUMNS = ("audio", "channel", "start", REGION, *NEIGHBOUR_COLUMNS)
+TRACK_COLUMNS = ("audio", TRACKS, "channel", "start", REGION, *NEIGHBOUR_COLUMNS)
 """All that the neighbours depend on, besides the durations."""
 
 
@@ -84,6 +85,8 @@ def tracks_of(view: View) -> Numbers:
     tracks, _ = view.codes("audio")
     table = view.tables[0]
     roots: list[Reading] = [] if table.roots("audio").is_constant else [lambda table: table.roots("audio")]
+    if TRACKS in view.columns:
+        roots.append(lambda table: Either(table.column("audio"), table.column(TRACKS)))
     for reading in [*roots, *(name for name in ("channel", REGION) if view.has_values(name).any())]:
         codes, distinct = view.codes(reading)
         tracks = np.unique(tracks * len(distinct) + codes, return_inverse=True)[1]

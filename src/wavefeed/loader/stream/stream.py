@@ -19,7 +19,7 @@ from wavefeed.loader.stream.changes import Resumed, changes_of_mixture, matched,
 from wavefeed.loader.stream.saved import MATCHES, Naming, Saved, SavedSource
 from wavefeed.loader.stream.sorted_sources import Sorted, Sorting
 from wavefeed.loader.stream.survey import Layout
-from wavefeed.loader.stream.weights import GivenWeights, Weighing
+from wavefeed.loader.stream.weights import GivenWeights, QueuedAmounts, Weighing
 from wavefeed.plan.budget import UNITS, Needs
 from wavefeed.plan.inputs import NO_ROWS, of_empty_sources, refuse_unsorted_packing
 from wavefeed.plan.order import Position
@@ -53,7 +53,8 @@ class Stream(Sampler):
         sorting = self._sorting([self._usual_layout])
         self._sorted = sorting.sorted([self._usual_layout] * len(self._sources))
         queues = [one.queues for one in self._sorted]
-        self._weighing = Weighing(view, self._sources, queues, partial(heard_seconds, task), skip=skip)
+        amounts = QueuedAmounts(view, self._sources, queues, partial(heard_seconds, task), skip=skip)
+        self._weighing = Weighing(view, self._sources, amounts)
         self._namings = [
             Naming(source.name, source.view.trimmed().name not in source.name, share)
             for source, share in zip(self._sources, self._weighing.settings(), strict=True)

@@ -20,16 +20,11 @@ _Heard = Callable[[Seconds], Seconds]
 class Weighing:
     """It is given the sources that have rows, and each list that it takes or gives has one entry for each of those."""
 
-    def __init__(
-        self, view: View, sources: Sequence[SourceRows], queues: Sequence[Queues], heard: _Heard, *, skip: bool
-    ) -> None:
-        """`heard` gives the seconds that the model gets of rows of some durations."""
-        self._heard = heard
+    def __init__(self, view: View, sources: Sequence[SourceRows], amounts: Callable[[str], list[float]]) -> None:
+        """`amounts` gives the size of each source in a unit."""
         self._view = view
         self._sources = sources
-        self._queues = queues
-        self._skip = skip
-        self._seconds: list[float] | None = None
+        self._amounts = amounts
         self._all_names = [source.name for source in view.mixture.sources()] if view.mixture else [view.name]
         indexes = {name: index for index, name in enumerate(self._all_names)}
         self._kept = [indexes[source.name] for source in sources]
@@ -101,7 +96,21 @@ class Weighing:
         passes = mixture.passes([sizes.get(number, Size(0, 0, 0)) for number in range(len(self._all_names))])
         return [passes[number] for number in self._kept]
 
-    def _amounts(self, unit: str) -> list[float]:
+
+class QueuedAmounts:
+    """The sizes of a stream's sources. `heard` gives the seconds that the model gets of rows of some durations."""
+
+    def __init__(
+        self, view: View, sources: Sequence[SourceRows], queues: Sequence[Queues], heard: _Heard, *, skip: bool
+    ) -> None:
+        self._heard = heard
+        self._view = view
+        self._sources = sources
+        self._queues = queues
+        self._skip = skip
+        self._seconds: list[float] | None = None
+
+    def __call__(self, unit: str) -> list[float]:
         if unit != "seconds":
             return [queues.rows if unit == "rows" else queues.header.tokens for queues in self._queues]
         if self._seconds is None:

@@ -6,6 +6,7 @@ from wavefeed.manifests.conversations.reader import (
     COLUMNS,
     OWN_AUDIO,
     PART_COLUMNS,
+    REJECTED_TURN_COLUMNS,
     TURN_COLUMNS,
     VERDICTS,
     Conversation,
@@ -13,6 +14,7 @@ from wavefeed.manifests.conversations.reader import (
     may_be_among,
     read,
     with_clips,
+    with_clips_in,
 )
 
 __all__ = [
@@ -20,6 +22,7 @@ __all__ = [
     "COLUMNS",
     "OWN_AUDIO",
     "PART_COLUMNS",
+    "REJECTED_TURN_COLUMNS",
     "TURN_COLUMNS",
     "VERDICTS",
     "Conversation",
@@ -28,4 +31,5 @@ __all__ = [
     "may_be_among",
     "read",
     "with_clips",
+    "with_clips_in",
 ]

@@ -19,6 +19,7 @@ PART_COLUMNS = ("prompt", "completion", "chosen", "query", "response")
 """The columns that hold a part of a conversation, as text or as messages."""
 _PAIRS = (("prompt", "completion"), ("prompt", "chosen"), ("query", "response"))
 _SIGNS = (*_PAIRS, ("instruction", "output"), ("instruction", "chosen"), ("chosen", "rejected"))
+REJECTED_TURN_COLUMNS = ("rejected", "rejected_messages")
 VERDICTS = ("kto_tag", "label")
 COLUMNS = (*TURN_COLUMNS, *CLIP_COLUMNS, *_ALPACA, *PART_COLUMNS, *VERDICTS, "system", "tools", "text", OWN_AUDIO)
 """All that a conversation depends on."""
@@ -110,14 +111,27 @@ def with_clips(values: Values, is_audio: IsAudio, change: Callable[[int, Mention
 
 def clip_paths(cell: Any) -> list[str]:
     """The paths in one column's messages or list of clips, however malformed it is."""
+    return [mention.path for mention in _mentions_in(cell, "") if mention.path]
+
+
+def with_clips_in(cell: Any, column: str, change: Callable[[int, Mention], Mention]) -> Any:
+    """Return one column's messages, with their mentions changed as in `with_clips`."""
+    cell = copy.deepcopy(cell)
+    for place, mention in enumerate(_mentions_in(cell, column) if _are_messages(cell) else ()):
+        if not mention.samples and (new := change(place, mention)).path:
+            mention.replace(new.path, new.start is not None)
+    return cell
+
+
+def _mentions_in(cell: Any, column: str) -> list[Mention]:
     messages = Messages(tags_in_answers=False)
     for place, item in enumerate(cell if isinstance(cell, list) else ()):
         with suppress(Error):
             if isinstance(item, dict) and ("role" in item or "from" in item):
-                messages.add(item, "")
+                messages.add(item, column)
             else:
-                messages.mentions.append(mention_at(cell, place, ""))
-    return [mention.path for mention in messages.mentions if mention and mention.path]
+                messages.mentions.append(mention_at(cell, place, column))
+    return list(filter(None, messages.mentions))
 
 
 def _parts_in(values: Values) -> list[tuple[str, Any]]:

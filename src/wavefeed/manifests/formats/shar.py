@@ -9,10 +9,12 @@ from typing import Any
 from wavefeed.manifests.chunk import GROUP, Chunk, chunks_of_rows
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats.jsonl import parsed
-from wavefeed.manifests.lhotse.items import AT_A_LOCATION, Item, Refusal, rows_of_cut, rows_of_items
+from wavefeed.manifests.lhotse.items import AT_A_LOCATION, Item, rows_of_cut, rows_of_items
+from wavefeed.manifests.lhotse.mixed_cuts import Refusal
 from wavefeed.manifests.manifest import Manifest, found_once
 from wavefeed.manifests.readers.members import members_of
 from wavefeed.storage.addresses import is_web, parse
+from wavefeed.storage.lilcom import lilcom_in
 from wavefeed.storage.paths import AnyPath, address_of, files_under, location_of
 from wavefeed.workers.threads import in_threads
 
@@ -86,11 +88,16 @@ def _values(manifest: Manifest, shard: _Shard) -> _Values:
     for field, file in shard.items():
         if file.suffix == ".tar":
             members, _ = members_of(location_of(file, manifest.access))
-            data = (own for own in members if not own.name.endswith((".json", ".nodata", ".nometa", ".llc")))
-            values[field] = {member.name.rpartition(".")[0]: member.location for member in data}
+            data = (own for own in members if not own.name.endswith((".json", ".nodata", ".nometa")))
+            values[field] = {member.name.rpartition(".")[0]: _location(member.name, member.location) for member in data}
         elif field != "cuts":
             values[field] = {item.get("cut_id", ""): item.get(field) for _, item in _items(manifest, file)}
     return values
+
+
+def _location(name: str, location: str) -> str:
+    address = parse(location)
+    return lilcom_in(address.file, address.start or 0, [address.size or 0]) if name.endswith(".llc") else location
 
 
 def _rows_of(manifest: Manifest, values: _Values, cut: Item) -> list[Item]:
@@ -105,9 +112,11 @@ def _rows_of(manifest: Manifest, values: _Values, cut: Item) -> list[Item]:
         source |= {"type": "file", "source": audio}
     elif not source and cut.get("features", {}).get("storage_type") == "shar":
         if features is None:
-            raise Refusal("it has no recording, and no tar holds its features as 'numpy'. Export it again with either.")
+            raise Refusal("it has no recording, and no tar holds its features. Export it again with either.")
         address = parse(features)
-        cut["features"] |= {"storage_type": AT_A_LOCATION, "storage_path": f"{address.file}:{address.start}"}
+        path = features if address.lilcom is not None else f"{address.file}:{address.start}"
+        cut["features"] |= {"storage_type": AT_A_LOCATION, "storage_path": path}
+    own = {field: value for field, value in own.items() if "#lilcom=" not in str(value)}  # no task reads those
     return rows_of_cut(manifest, cut | {"custom": (cut.get("custom") or {}) | own})
 
 

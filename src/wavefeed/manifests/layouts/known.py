@@ -181,6 +181,13 @@ TABLES = (
         without_roles=("text",),
         roots=("audio",),
     ),
+    TableLayout(
+        "LibriMix",
+        has=("mixture_ID", "source_1_path", "source_1_gain"),
+        file=r"libri\dmix_(?P<split>[\w-]+)\.csv",
+        step=steps.with_sources_as_tracks,
+        columns={"id": "{mixture_ID}", "split": "{split}"},
+    ),
     TableLayout("CosyVoice", has=("utt", "audio_data"), step=steps.with_embedded_audio, columns={"speaker": "{spk}"}),
     TableLayout(
         "Label Studio",

@@ -1,6 +1,7 @@
 """The changes to a known table that are more than new columns."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,7 @@ from wavefeed.manifests.annotations.segment import SEGMENTS, is_timed
 from wavefeed.manifests.chunk import Chunk, columns_of, listed
 from wavefeed.manifests.formats import delimited
 from wavefeed.manifests.manifest import Manifest, found_once
+from wavefeed.manifests.tracks import TRACKS
 from wavefeed.storage.paths import AnyPath
 
 _LEAST_SAMPLES = 1600  # in a usual segment. Seconds are far fewer.
@@ -162,3 +164,24 @@ def _common_voice_rows(manifest: Manifest) -> dict[str, tuple[str, str]]:
             rows |= {row.get("path", ""): (row.get("sentence", ""), row.get("client_id", "")) for row in chunk.rows()}
         manifest.include_faults(table)
     return rows
+
+
+def with_sources_as_tracks(manifest: Manifest, chunk: Chunk) -> Chunk:
+    """LibriMix gives each source a path and a gain. The paths start in the two folders that its script downloads."""
+
+    def track(row: dict[str, Any], name: str, folder: str) -> dict[str, Any]:
+        path, gain = str(row.pop(f"{name}_path")), row.pop(f"{name}_gain", None)
+        with suppress(TypeError, ValueError):  # whoever reads the track names the row
+            gain = float(gain)
+        return {
+            "audio": path if path.startswith(("/", f"{folder}/")) or "://" in path else f"{folder}/{path}",
+            "gain": gain,
+        }
+
+    rows = list(chunk.rows())
+    for row in rows:
+        sources = [name.removesuffix("_path") for name in row if re.fullmatch(r"source_\d+_path", name)]
+        row[TRACKS] = [track(row, name, "LibriSpeech") for name in sources]
+        if row.get("noise_path"):
+            row[TRACKS].append(track(row, "noise", "wham_noise") | {"channel": 0, "loop": True})
+    return Chunk(chunk.lines, columns_of(rows))

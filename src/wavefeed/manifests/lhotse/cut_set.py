@@ -9,6 +9,7 @@ from wavefeed.manifests.chunk import Chunk, chunks_of_rows
 from wavefeed.manifests.lhotse.items import AT_A_LOCATION, Item, rows_of_cut, rows_of_items
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.storage.embedded import kept_in_cache
+from wavefeed.storage.lilcom import lilcom_in
 
 
 def is_cut(given: Any) -> bool:
@@ -35,6 +36,8 @@ def _with_files(value: Any) -> Any:
         fields["type"] = "file"
     if fields.get("storage_type") == "memory_npy":
         fields |= {"storage_type": AT_A_LOCATION, "storage_path": f"{fields['storage_key']}:0"}
+    if fields.get("storage_type") == "memory_lilcom":
+        fields |= {"storage_type": AT_A_LOCATION, "storage_path": lilcom_in(fields["storage_key"])}
     return fields
 
 

@@ -7,10 +7,13 @@ from functools import lru_cache
 from typing import Any
 
 from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, segment, within
+from wavefeed.manifests.lhotse.mixed_cuts import MIXED_TYPES, Refusal, as_one_cut, volume_of
 from wavefeed.manifests.manifest import Manifest, found_once
 from wavefeed.manifests.roles import role_of, with_original_names
 from wavefeed.manifests.roots import found_root
+from wavefeed.manifests.tracks import TRACKS
 from wavefeed.storage.addresses import is_relative, joined
+from wavefeed.storage.lilcom import CHUNK_FRAMES, lilcom_in
 from wavefeed.storage.paths import AnyPath, path_of
 
 Item = dict[str, Any]
@@ -21,10 +24,7 @@ AT_A_LOCATION = "wavefeed:location"
 """A type of storage for features, whose path is one of our locations."""
 _OVERHANG_SECONDS = 0.1
 _OPEN_SCPS = 64
-
-
-class Refusal(Exception):
-    """Something that Lhotse can make and we cannot."""
+_PIPED = ("Resample", "Speed")
 
 
 def rows_of_items(
@@ -44,16 +44,17 @@ def rows_of_items(
 
 
 def rows_of_cut(manifest: Manifest, cut: Item) -> list[Item]:
-    if cut["type"] not in ("MonoCut", "MultiCut", "Cut"):
+    if cut["type"] in MIXED_TYPES:
+        cut, audio = as_one_cut(cut, _audio)
+    elif cut["type"] not in ("MonoCut", "MultiCut", "Cut"):
         raise Refusal(f"a {cut['type']} cannot be reproduced. Write its audio out with Lhotse's save_audios.")
-    start = cut["start"]
+    elif cut.get("recording"):
+        audio = _audio(cut["recording"], cut["channel"]) | {"start": cut["start"]}
+    else:
+        audio = {"audio": _matrix_location(manifest, cut["features"], cut["start"], cut["duration"])}
     duration = cut["duration"]
     supervisions = sorted(cut.get("supervisions") or (), key=lambda supervision: supervision["start"])
     supervisions = [supervision for supervision in supervisions if not _only_touches(supervision, duration)]
-    if cut.get("recording"):
-        audio = _audio(cut["recording"], cut["channel"]) | {"start": start}
-    else:
-        audio = {"audio": _matrix_location(manifest, cut["features"], start, duration)}
     if any(supervision.get("text") and _overhangs(supervision, duration) for supervision in supervisions):
         raise Refusal(
             "a supervision reaches outside the cut, so its text is not all spoken. Make the cuts with "
@@ -161,25 +162,21 @@ def _audio(recording: Item, channel: int | list[int]) -> Item:
         raise Refusal(f"its channels {sorted(wanted)} are neither one channel nor one whole file. Use to_mono.")
     if source["type"] not in ("file", "url", "command"):
         raise Refusal(f"a source of type {source['type']!r} cannot be read. Write its audio out with save_audios.")
-    columns = {"audio": _location(source, recording), "recording": recording["id"]}
+    columns: Item = {"audio": _location(source, recording)}
     if len(wanted) < len(source["channels"]):
         (only_channel,) = wanted
         columns["channel"] = source["channels"].index(only_channel)
-    return columns
+    gain = volume_of(recording.get("transforms"), also=_PIPED)
+    return (columns if gain == 1 else {TRACKS: [columns | {"gain": gain}]}) | {"recording": recording["id"]}
 
 
 def _location(source: Item, recording: Item) -> str:
     """A source's file or command. A change of rate or speed becomes a pipe that is understood, and so is never run."""
     is_command = source["type"] == "command"
     location: str = source["source"] + (" |" if is_command else "")
-    transforms = recording.get("transforms")
+    transforms = [one for one in recording.get("transforms") or () if one["name"] in _PIPED]
     if not transforms:
         return location
-    others = [own["name"] for own in transforms if own["name"] not in ("Resample", "Speed")]
-    if others:
-        raise Refusal(
-            f"its recording has the transform {', '.join(others)}, which cannot be reproduced. Use save_audios first."
-        )
     speed = math.prod(own["kwargs"]["factor"] for own in transforms if own["name"] == "Speed")
     rates = [own["kwargs"]["target_sampling_rate"] for own in transforms if own["name"] == "Resample"]
     rate = min([recording["sampling_rate"], *rates])  # what a lower rate has lost stays lost
@@ -193,6 +190,8 @@ def _stored_at(manifest: Manifest, features: Item) -> str:
     path: str = features["storage_path"]
     if storage == "numpy_files":
         return f"{path}/{features['storage_key']}"
+    if storage == "lilcom_files":
+        return lilcom_in(f"{path}/{features['storage_key']}")
     if storage not in ("kaldiio", AT_A_LOCATION):
         raise Refusal(f"it has no recording, and features stored as {storage!r} cannot be read. Use numpy_files.")
     if not path.endswith(".scp"):
@@ -219,11 +218,16 @@ def _scp_reader(manifest: Manifest) -> Callable[[str], dict[str, str]]:
 
 def _matrix_location(manifest: Manifest, features: Item, start: float, duration: float) -> str:
     """The location of the stored frames of a stretch. Part of a matrix is `path[first:last]`, with `last` included."""
-    path = _stored_at(manifest, features)
     rate = features["sampling_rate"]
     hop = round(features["frame_shift"] * rate)
     first = _frames_in(start - features["start"], rate, hop)
     stop = min(first + _frames_in(duration, rate, hop), features["num_frames"])
+    if features["storage_type"] == "lilcom_chunky":
+        offset, *sizes = map(int, features["storage_key"].split(","))
+        low, high = first // CHUNK_FRAMES, -(-stop // CHUNK_FRAMES)
+        path = lilcom_in(features["storage_path"], offset + sum(sizes[:low]), sizes[low:high])
+        return f"{path}[{first - low * CHUNK_FRAMES}:{stop - low * CHUNK_FRAMES - 1}]"
+    path = _stored_at(manifest, features)
     if first == 0 and stop == features["num_frames"]:
         return path
     return f"{path}[{first}:{stop - 1}]"

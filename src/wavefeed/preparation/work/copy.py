@@ -1,16 +1,21 @@
 """Packing a row: its audio, its text, its other columns and the audio and arrays that they name."""
 
+import math
 from functools import partial
 from pathlib import PurePath
+
+import numpy as np
 
 from wavefeed.audio.clip import Clip
 from wavefeed.audio.encode import CODECS, encoded, suffix_of
 from wavefeed.audio.load import ALL_CHANNELS, Channel
+from wavefeed.audio.mix import Mix
 from wavefeed.columns.same_audio import COPIED_FROM, COPIED_START, file_digest
 from wavefeed.errors import one_of, whole_number
 from wavefeed.export.standalone import Store, absolute, copied, json_line
 from wavefeed.manifests import conversations
 from wavefeed.manifests.conversations import Mention
+from wavefeed.manifests.tracks import TRACKS, labels_of
 from wavefeed.preparation.work.work import Result, Values, Work, channel_setting, stored
 from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.arrays import NAMED_ARRAYS
@@ -49,7 +54,9 @@ class Copy(Work):
         result = Result({}, [])
         result.values.update(row.with_message_clips(partial(self._message_clip, store, row)))
         may_lack_audio = row.conversation() or row.table.prepared or row.get(CODES) is not None
-        if row.get("audio") is not None or not may_lack_audio:
+        if row.has_tracks():
+            result.values.update(self._tracks(store, row))
+        elif row.get("audio") is not None or not may_lack_audio:
             self._store_own_audio(row.clip(), store, result)
         for column, content in self._side_columns(row):
             copies = [self._side_file(store, row, column, content, path) for path in paths_in(row, column)]
@@ -70,6 +77,8 @@ class Copy(Work):
         return hidden | self._of_copied_audio(row, values)
 
     def _of_copied_audio(self, row: Row, values: Values) -> Values:
+        if row.has_tracks():
+            return dict.fromkeys([REGION, *NEIGHBOUR_COLUMNS])
         if not values.get("audio"):
             return {}
         source = row.stated(COPIED_FROM) or file_digest(row.table.full_paths().at(row.number))
@@ -82,6 +91,26 @@ class Copy(Work):
     def _message_clip(self, store: Store, row: Row, place: int, mention: Mention) -> Mention:
         copy = self._clip(store, f"clip{place}.", row.mentioned_clip(mention))
         return mention._replace(path=copy["audio"], start=None)
+
+    def _tracks(self, store: Store, row: Row) -> Values:
+        """Store what each track adds to the row, so that both their sum and each by itself stay the same."""
+        clip = row.clip()
+        assert isinstance(clip, Mix)
+        placed = clip.placed(self._rate, None if self._channel == MONO or clip.channel is not None else "all")
+        seconds, codec = placed.count / placed.rate, self._codec or self._usual_codec
+        tracks = []
+        for number, (given, (first, samples)) in enumerate(zip(row[TRACKS], placed.tracks, strict=True)):
+            track: Values = {"duration": seconds}
+            if samples.size:
+                peak = float(np.abs(samples).max())
+                gain = 1 if peak < 1 else 2 ** math.ceil(math.log2(peak + 1e-3))
+                data = encoded(samples / np.float32(gain), placed.rate, codec, exact=not (self._rate or self._codec))
+                track = {"audio": store(f"track{number}.{codec}", data), "duration": samples.shape[1] / placed.rate}
+                track |= {"at": first / placed.rate, "gain": gain}
+            tracks.append(track | labels_of(given))
+        if max(first + samples.shape[1] for first, samples in placed.tracks) < placed.count:
+            tracks = _lasting(tracks, seconds)
+        return {TRACKS: tracks, "duration": seconds, "start": None, "channel": None}
 
     def _side_columns(self, row: Row) -> list[tuple[str, Content]]:
         """Those whose files are copied. Other files stay where they are, under their absolute paths."""
@@ -133,9 +162,16 @@ class Copy(Work):
         return True
 
 
+def _lasting(tracks: list[Values], seconds: float) -> list[Values]:
+    """Return as many tracks, which end at `seconds`."""
+    if not all("audio" in track for track in tracks):
+        return tracks
+    return [{TRACKS: [tracks[0], {"duration": seconds}]}, *tracks[1:]]
+
+
 def is_whole_file(clip: Clip) -> bool:
     """Whether the clip is all of its file. Lhotse and NeMo give one a start, a channel and a rounded duration."""
-    if clip.start or clip.channel:
+    if clip.start or clip.channel or isinstance(clip, Mix):
         return False
     if clip.start is None and clip.channel is None:
         return True

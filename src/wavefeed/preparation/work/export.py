@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable
 from wavefeed.audio.clip import Clip
 from wavefeed.audio.decoders.detect import decoding
 from wavefeed.audio.encode import suffix_of
-from wavefeed.audio.load import probe_seconds
+from wavefeed.audio.load import Span
+from wavefeed.audio.mix import Mix
 from wavefeed.errors import SettingError, one_of
 from wavefeed.export.standalone import Store
+from wavefeed.manifests.tracks import TRACKS
 from wavefeed.preparation.toolkits import TOOLKITS
 from wavefeed.preparation.work.copy import HEAD_BYTES, MONO, Copy, is_whole_file
 from wavefeed.preparation.work.work import RECORDING, Result, Values
@@ -44,12 +46,12 @@ class Export(Copy):
         header = clip.inspected()
         if recording := self._recording_in_place(clip):
             return Result({"duration": header.seconds, "channel": None, RECORDING: recording}, [])
-        exact = Clip(clip.location, start=clip.start, duration=header.seconds, channel=clip.channel)
+        exact = clip.over(Span(clip.start, header.seconds), clip.channel)
         values = self._clip(store, "", exact)
         rate = self._rate or header.rate
-        seconds = values["duration"] if values["start"] is None else probe_seconds(clip.location)
+        seconds = values["duration"] if values["start"] is None else clip.file_seconds()
         recording = {"rate": rate, "samples": round(seconds * rate), "suffix": values["audio"].rpartition(".")[2]}
-        return Result(values | {RECORDING: recording}, [])
+        return Result(values | {RECORDING: recording} | ({TRACKS: None} if row.has_tracks() else {}), [])
 
     def columns_to_store(self, row: Row) -> list[str]:
         return []
@@ -78,7 +80,7 @@ class Export(Copy):
         location = clip.location
         if self._rate or self._codec or is_command(location) or protocol_of(location) or is_in_cache(location):
             return None
-        if not (TOOLKITS[self._to].segments or is_whole_file(clip)):
+        if isinstance(clip, Mix) or not (TOOLKITS[self._to].segments or is_whole_file(clip)):
             return None
         with decoding(location, whole=False) as decoder:
             suffix = suffix_of(decoder.blob.read(0, HEAD_BYTES)) if decoder.blob.path else None

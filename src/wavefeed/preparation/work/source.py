@@ -32,7 +32,7 @@ class Source(NamedTuple):
         """Return the clip, or None if the row has no such clip."""
         if isinstance(self.clip, str):
             return None if row.get(self.clip) is None else row.clip(self.clip)
-        if self.clip is None and row.get("audio") is not None:
+        if self.clip is None and row.has_audio():
             return row.clip()
         clips = row.message_clips()
         if clips is None:

@@ -1,7 +1,9 @@
 """From a clip to a model's audio input: resampled, augmented, made into frames, and padded."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +41,19 @@ class ClipInput(NamedTuple):
     """How many of those are the clip's own. Whisper's features have a few more: its edge, and the silence after it."""
     time_scale: float | None = 1.0
     """What a change of speed has multiplied its times by. None if an augmentation has moved them in any other way."""
+
+
+_shared_reads = ContextVar[dict[object, tuple[ClipInput, Any]] | None]("shared reads", default=None)
+
+
+@contextmanager
+def sharing_reads() -> Iterator[None]:
+    """Within the block, an input reads a clip only once for each state of the generator."""
+    token = _shared_reads.set({})
+    try:
+        yield
+    finally:
+        _shared_reads.reset(token)
 
 
 class AudioInput:
@@ -107,12 +122,23 @@ class AudioInput:
                 clip = row.clip()
             frames = clip.stored_features()
             if frames is None:
-                chain = self._augment.chosen(row.variant)
-                samples, time_scale = chain.samples_of(clip, self._rate, rng, self._channel)
-                return self._of_samples(self._with_channels(samples), rng)._replace(time_scale=time_scale)
+                return self._of_clip(clip, row.variant, rng)
             if self._samples_only:
                 raise Error("it holds stored features, but this model takes audio.")
             return self._of_stored(frames, {}, rng)
+
+    def read_aligned(self, row: Row, rng: np.random.Generator, clips: Sequence[Clip]) -> list[ClipInput]:
+        """Return the same for several clips of one length, with the same random choices, so that they stay aligned.
+
+        All get the same crop, speed, noise and masks. Clips that differ by up to 0.1 s are cut to the shortest.
+        """
+        with blame(row):
+            each = self._augment.chosen(row.variant).aligned_samples_of(clips, self._rate, rng, self._channel)
+            state, inputs = rng.bit_generator.state, []
+            for samples, time_scale in each:
+                rng.bit_generator.state = state
+                inputs.append(self._of_samples(self._with_channels(samples), rng)._replace(time_scale=time_scale))
+            return inputs
 
     def collate(
         self, inputs: Sequence[ClipInput], *, value: float = 0, multiple: int = 1, time_last: bool = False
@@ -241,6 +267,18 @@ class AudioInput:
         return array
 
     # The steps of `read` and `collate`
+
+    def _of_clip(self, clip: Clip, variant: int | None, rng: np.random.Generator) -> ClipInput:
+        shared = _shared_reads.get()
+        key = None if shared is None else (id(self), clip, variant, repr(rng.bit_generator.state))
+        if shared and key in shared:
+            found, rng.bit_generator.state = shared[key]
+            return found
+        samples, time_scale = self._augment.chosen(variant).samples_of(clip, self._rate, rng, self._channel)
+        found = self._of_samples(self._with_channels(samples), rng)._replace(time_scale=time_scale)
+        if shared is not None:
+            shared[key] = found, rng.bit_generator.state
+        return found
 
     def _with_channels(self, values: NDArray[Any]) -> NDArray[Any]:
         """A clip's samples or frames, with as many channels as were asked for."""

@@ -1,11 +1,12 @@
 """A codec's codes as one run of token ids."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.errors import Error
+from wavefeed.errors import Error, SettingError, is_list, whole_number
 from wavefeed.tasks.parts.codes import as_array
 
 
@@ -37,6 +38,29 @@ def ids_of(frames: NDArray[np.int64], first_id: int, codebook_size: int) -> NDAr
             "Give them without offsets, delay or padding, or set codebook_size=."
         )
     return (frames + first_id + codebook_size * np.arange(frames.shape[1])).ravel()
+
+
+def codes_in(
+    ids: Any, codebooks: int | Sequence[int], first_id: int, codebook_size: int
+) -> NDArray[np.int64] | list[NDArray[np.int64]]:
+    """`CodecLM.codes_from`."""
+    ids = as_array(ids)
+    if ids.ndim != 1:
+        raise SettingError(f"ids must be one sequence, but they are shaped {ids.shape}. Give each row by itself.")
+    given = codebooks if is_list(codebooks) else [1] * whole_number("codebooks", codebooks, least=1)
+    counts = [whole_number("a level's count of codes", count, least=1) for count in given]
+    places, codes = np.divmod(ids.astype(np.int64) - first_id, codebook_size)
+    edges = np.flatnonzero(np.diff((places >= 0) & (places < sum(counts)), prepend=False, append=False))
+    start, stop = edges[-2:] if len(edges) else (0, 0)
+    stop -= (stop - start) % sum(counts)
+    if wrong := np.flatnonzero(places[start:stop] != np.arange(stop - start) % sum(counts)).tolist():
+        raise Error(
+            f"the id {ids[start + wrong[0]]} at index {start + wrong[0]} is a code for another place in a frame. Check "
+            "codebooks=, or cut the sequence there."
+        )
+    level_of = frames_of([np.full(count, level) for level, count in enumerate(counts)], None).ravel()
+    levels = [codes[start:stop].reshape(-1, sum(counts))[:, level_of == level].ravel() for level in range(len(counts))]
+    return levels if is_list(codebooks) else np.stack(levels)
 
 
 def _levels(codes: Any) -> list[NDArray[Any]]:

@@ -7,15 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.errors import SettingError
-from wavefeed.tasks.parts.layout import Arrays
+from wavefeed.errors import SettingError, whole_number
+from wavefeed.tasks.parts.limit import check_length
 from wavefeed.tasks.parts.padding import padded_columns
 from wavefeed.text.marks import IGNORED
 
 _FIRST_SAFE_TRANSFORMERS = (4, 53)
 
 
-def refuse_leaking_transformers() -> None:
+def checked_lengths(pack: int | None, max_tokens: int | None, *, generate: bool) -> tuple[int | None, int | None]:
+    """Return a task's `pack_tokens`, and the most tokens that a row may have."""
+    most = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
+    if pack is None:
+        return None, most
+    if generate:
+        raise SettingError("pack= cannot be used with generate=True. Remove pack= for generation.")
+    _refuse_leaking_transformers()
+    pack = whole_number("pack", pack, least=1)
+    return pack, min(pack, most or pack)
+
+
+def _refuse_leaking_transformers() -> None:
     """Refuse a transformers that ignores the bounds of packed rows, unless attention is FlashAttention."""
     version = getattr(sys.modules.get("transformers"), "__version__", None)
     if version and tuple(map(int, version.split(".")[:2])) < _FIRST_SAFE_TRANSFORMERS:
@@ -25,18 +37,20 @@ def refuse_leaking_transformers() -> None:
         )
 
 
-def packed_columns(examples: Sequence[Arrays], padding: Mapping[str, float], most: int) -> dict[str, Any]:
+def packed_columns(examples: Sequence[Mapping[str, Any]], padding: Mapping[str, float], most: int) -> dict[str, Any]:
     """The examples in turn, in sequences of at most `most` tokens. Padding is a segment of its own."""
-    groups: list[list[Arrays]] = []
+    groups: list[list[Mapping[str, Any]]] = []
     room = 0
     for place, example in enumerate(examples):
         length = len(example["input_ids"])
+        check_length(length, most)
         if length > room:
             groups.append([])
             room = most
         room -= length
-        labels = np.append(IGNORED, example["labels"][1:])  # or the row before would be trained to predict it
-        groups[-1].append(example | {"labels": labels, "seq_idx": np.full(length, place, np.int32)})
+        # The row before must not be trained to predict this one's first token.
+        labels = {"labels": np.append(IGNORED, example["labels"][1:])} if "labels" in example else {}
+        groups[-1].append({**example, **labels, "seq_idx": np.full(length, place, np.int32)})
 
     # With a mask, or with a cache, these models ignore the boundaries, and each row attends to those before it.
     values = {key: value for key, value in padding.items() if key != "attention_mask"} | {"seq_idx": -1}

@@ -41,6 +41,7 @@ class ChatTokens:
         self._audio_token: str = processor.audio_token
         self.audio_id: int = tokenizer.convert_tokens_to_ids(self._audio_token)
         self.template = ChatTemplate(processor)
+        self.source = self.template.source
         of_processor = [value for name, value in vars(processor).items() if name.endswith("_token")]
         reserved = [str(part) for part in (self.template.source, self._audio_token, *of_processor, *prompts)]
         self.encode = TextEncoder(tokenizer, allowed_special, reserved=reserved)

@@ -1,0 +1,69 @@
+"""A table of preference pairs as two tables of ordinary rows: one with the chosen answers, and one with the others."""
+
+import weakref
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from wavefeed.manifests import conversations
+from wavefeed.manifests.conversations.answers import with_answer
+from wavefeed.tables.column import ABSENT, Column, Derived, Either
+from wavefeed.tables.field import Field
+from wavefeed.tables.prepared import CODES, length_column
+from wavefeed.tables.table import Table
+
+SIDES = ("chosen", "rejected")
+REJECTED = ("rejected", "rejected_response", "rejected_messages", "rejected_audios", "rejected_codes", "rejected_text")
+"""A pair has one of these."""
+_REPLACED = ("response", "audios", "text", CODES, length_column(CODES))
+_known = weakref.WeakKeyDictionary[Table, tuple[Table, Table]]()
+
+
+def sides_of(table: Table) -> tuple[Table, Table]:
+    if table not in _known:
+        _known[table] = _side(table, SIDES[0]), _side(table, SIDES[1])
+    return _known[table]
+
+
+def _side(table: Table, side: str) -> Table:
+    def field(name: str) -> Field | None:
+        return table.fields[table.names[name]] if name in table.names else None
+
+    def or_else(name: str, new: Field) -> Field:
+        """Return a field that has the values of `name` in the rows where it has none."""
+        old = field(name)
+        return new._replace(column=Either(new.column, old.column) if old else new.column, aliases=())
+
+    changes: dict[str, Field | None] = {
+        name: or_else(name, new) for name in _REPLACED if (new := field(f"{side}_{name}"))
+    }
+    answers = [new.column for name in (f"{side}_messages", f"{side}_response", side) if (new := field(name))]
+    if turns := [name for name in conversations.TURN_COLUMNS if name in table.names]:
+        answer = reduce(Either, answers, ABSENT)
+        changes |= {name: table.fields[name]._replace(column=_Answered(table.column(name), answer)) for name in turns}
+    if (answer_field := field(side)) and CODES not in changes:
+        changes["chosen"] = or_else("chosen", answer_field)
+        changes |= {name: None for name in ("output", "completion") if name in table.names}
+        if not (turns or "instruction" in table.names or "text" in changes):
+            changes["text"] = or_else("text", Field(_Texts(answer_field.column)))
+    elif CODES in changes:  # these may name the audio that the codes are of
+        changes |= {name: None for name in SIDES if name in table.names}
+    return table.with_fields(changes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Answered(Derived, Column):
+    messages: Column
+    answers: Column
+
+    def at(self, number: int) -> Any:
+        return with_answer(self.messages.at(number), self.answers.at(number))
+
+
+@dataclass(frozen=True, eq=False)
+class _Texts(Derived, Column):
+    answers: Column
+
+    def at(self, number: int) -> str | None:
+        value = self.answers.at(number)
+        return value if isinstance(value, str) else None
