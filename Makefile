@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs test test-system test-slow test-gpu lint bench bench-scale bench-remote bench-parity bench-labelling
+.PHONY: demo docs test test-system test-slow test-frameworks test-gpu lint bench bench-scale bench-remote bench-parity bench-labelling
 
 demo: .venv/has-core
 	$(BIN)/wavefeed demo
@@ -23,6 +23,10 @@ test-system: .venv/has-dev
 
 test-slow: .venv/has-dev .venv/deepspeed .venv/oldest .venv/minimums .venv/clouds
 	$(BIN)/pytest -m slow
+
+# FunASR, fairseq, Parler-TTS and NeMo, each from PyPI in a folder of its own. fairseq needs a C++ compiler.
+test-frameworks: .venv/has-dev $(patsubst %,.venv/frameworks/%/installed,funasr fairseq parler nemo)
+	$(BIN)/pytest --numprocesses 2 -m slow tests/frameworks
 
 # Every claim about GPUs, and then features_on= beside Lhotse's and DALI's features on the GPU.
 test-gpu: .venv/has-dev .venv/dali-gpu
@@ -76,6 +80,10 @@ bench-labelling: .venv/has-dev
 	$(BIN)/python -m pip install --no-deps --target $@ transformers==5.3.0 lightning==2.6.0 tokenizers==0.22.2 \
 		huggingface_hub==1.33.0 httpx==0.28.1 httpcore==1.0.9 kernels==0.10.5
 
+.venv/frameworks/%/installed: tests/frameworks/requirements/%.txt | .venv/has-dev
+	$(BIN)/python tests/frameworks/install.py $* $(@D)/site-packages
+	touch $@
+
 # The clients of Google's and Azure's stores, which the tests point at a stand-in on loopback.
 .venv/clouds: | $(BIN)/python
 	$(BIN)/python -m pip install --target $@ adlfs gcsfs
@@ -90,8 +98,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # bigvgan, funasr and openai-whisper are references for tests. Their dependencies are left out: one is kaldiio, whose
-# licence forbids this use, and another is a compiler for GPUs.
+# licence forbids this use, and another is a compiler for GPUs. mistral-common would hold NumPy back.
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.$(if $(filter core,$*),,[$*])'
-	$(if $(filter dev,$*),$(BIN)/python -m pip install --no-deps bigvgan==2.4.1 funasr==1.4.16 openai-whisper==20250625)
+	$(if $(filter dev,$*),$(BIN)/python -m pip install --no-deps bigvgan==2.4.1 funasr==1.4.16 \
+		mistral-common==1.13.1 openai-whisper==20250625)
 	touch $@

@@ -12,7 +12,7 @@ class Clock:
 
     def __init__(self, outermost: str) -> None:
         self.seconds = defaultdict[str, float](float)
-        self.audio_seconds = 0.0
+        self.audio_seconds: float = 0.0
         self._stage = outermost
         self._since = time.perf_counter()
 

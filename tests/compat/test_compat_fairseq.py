@@ -1,8 +1,6 @@
 """The drop-ins for the speech-to-speech dataset that fairseq trains on."""
 
 import importlib
-import sys
-import types
 
 import numpy as np
 import pytest
@@ -86,10 +84,15 @@ def test_compat_mel_follows_the_rate(table):
     np.testing.assert_allclose(fairseq.SpeechToSpeechDataset(table, 24_000)[0]["target"], expected, atol=1e-3)
 
 
-def test_compat_is_a_fairseq_dataset_where_fairseq_imports(monkeypatch):
-    """With a stand-in, because fairseq does not install on this Python."""
-    base = type("FairseqDataset", (), {})
-    with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "fairseq.data", types.SimpleNamespace(FairseqDataset=base))
-        assert issubclass(importlib.reload(fairseq).SpeechToSpeechDataset, base)
-    assert issubclass(importlib.reload(fairseq).SpeechToSpeechDataset, torch.utils.data.Dataset)
+def test_a_fairseq_that_cannot_be_imported_is_reported(tmp_path, monkeypatch):
+    (tmp_path / "fairseq.py").write_text("raise ValueError('mutable default')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.warns(UserWarning, match="installed but cannot be imported.*mutable default"):
+        importlib.reload(fairseq)
+
+
+def test_the_dataset_has_the_attributes_of_the_original(table):
+    dataset = fairseq.SpeechToSpeechDataset(table, 16_000)
+    assert dataset.audio_root == str(table.with_name("data"))
+    columns = (dataset.audio_names, dataset.wav_sizes, dataset.tgt_audios, dataset.tgt_sizes, dataset.tgt_spkembs)
+    assert [column[1] for column in columns] == ["in/1.wav", 2000, "out1.wav", 2600, "1.npy"]

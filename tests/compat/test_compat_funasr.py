@@ -104,7 +104,7 @@ def test_audio_dataset(path):
     assert list(batch) == ["speech", "speech_lengths", "text", "text_lengths"]
     expected = [*by_soxr(noise(0.25, seed=1), 16_000, 8000), *[0.5] * 2000]
     np.testing.assert_allclose(batch["speech"][1].flatten(), expected, atol=1e-5)
-    assert_equal(batch["speech_lengths"], [[40], [20]])
+    assert_equal(batch["speech_lengths"], [[40], [20]], torch.int32)
     assert_equal(batch["text"], [[1, 7, 8], [1, 9, -7]])
     assert_equal(batch["text_lengths"], [[3], [2]], torch.int32)
 
@@ -268,3 +268,13 @@ def test_under_funasrs_data_loader_every_row_reaches_a_rank(path, tmp_path, tabl
         )
         seen += [number for batch in loaders.build_iter(0)[0] for number in batch["text"][:, -1].tolist()]
     assert sorted(seen) == list(range(1, 17))
+
+
+def test_the_dataset_averages_channels_and_leaves_validation_audio_alone(tmp_path, tables, monkeypatch):
+    stereo = noise(0.1, channels=2)
+    soundfile.write(tmp_path / "0.wav", stereo, 16_000, "FLOAT")
+    path = write_jsonl(tmp_path / "m.jsonl", [{"source": "0.wav", "target": "9"}])
+    monkeypatch.setattr(tables, "preprocessor_classes", {"Twice": lambda: lambda wave, fs: 2 * wave}, raising=False)
+    for is_training, gain in ((True, 2), (False, 1)):
+        dataset = funasr.AudioDataset(path, preprocessor_speech="Twice", is_training=is_training)
+        np.testing.assert_allclose(dataset[0]["speech"], gain * stereo.mean(axis=1), atol=1e-6)

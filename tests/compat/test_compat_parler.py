@@ -109,3 +109,37 @@ def test_compat_interleaves_by_weight(load, streaming):
     assert np.mean([row["text"].startswith("a") for row in rows]) == pytest.approx(0.75, abs=0.05)
     assert (len(set(said) - {"first"}), list(rows[0])) == (2, ["text"])
     assert [row["text"] for row in load(streaming=True)[0][:4]] == ["a1", "b1", "a2", "b2"]
+
+
+def test_the_collator_takes_decoded_audio_and_a_files_bytes(tmp_path):
+    file = make_corpus(tmp_path, [0.1]).with_name("0.wav")
+    clips = [{"array": noise(0.1), "sampling_rate": 16_000}, {"bytes": file.read_bytes(), "path": "gone.wav"}]
+    collator = parler.DataCollatorEncodecWithPadding(transformers.DacFeatureExtractor(sampling_rate=16_000), "audio")
+    batch = collator([{"audio": clip} for clip in clips])
+    assert_equal(batch["len_audio"], [[1600], [1600]])
+    np.testing.assert_allclose(batch["input_values"][:, 0, :1600], [noise(0.1)] * 2, atol=1e-6)
+
+
+def test_parlers_call_puts_metadata_beside_the_rows_and_checks_their_ids(tmp_path):
+    def folder(name, column, ids):
+        (tmp_path / name).mkdir()
+        return str(write_jsonl(tmp_path / name / "train.jsonl", [{"id": n, column: f"{name}{n}"} for n in ids]).parent)
+
+    rows = folder("rows", "text", [1, 2])
+    options = {"splits": "train", "id_column_name": "id", "columns_to_keep": ["text", "caption"]}
+    options["cache_dir"] = str(tmp_path / "cache")
+    loaded = parler.load_multiple_datasets(None, rows, "default", folder("same", "caption", [1, 2]), **options)
+    assert list(loaded) == [{"text": "rows1", "caption": "same1"}, {"text": "rows2", "caption": "same2"}]
+    with pytest.raises(wf.Error, match="the row 1 where its metadata has 2"):
+        parler.load_multiple_datasets(None, rows, "default", folder("other", "caption", [2, 1]), **options)
+
+
+def test_each_of_capspeechs_sources_has_its_folder(tmp_path):
+    folders = {
+        name: make_corpus(tmp_path / name, [seconds]).parent
+        for name, seconds in (("mls_dir", 0.1), ("emilia_dir", 0.2))
+    }
+    extractor = transformers.DacFeatureExtractor(sampling_rate=16_000)
+    collator = parler.DataCollatorEncodecWithPadding(extractor, "audio_path", **folders)
+    batch = collator([{"audio_path": "0.wav", "source": source} for source in ("emilia", "mls")])
+    assert_equal(batch["len_audio"], [[3200], [1600]])

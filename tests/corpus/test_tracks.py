@@ -47,7 +47,7 @@ def test_a_chunk_is_that_slice_of_the_whole(opened, rate, level):
     inner = [{"audio": "b.flac", "start": 0.37, "duration": 4, "at": 0.71} | level, {"audio": "a.flac", "at": 0.2}]
     corpus = opened({"tracks": [{"tracks": inner, "start": 0.5, "at": 0.33}, {"audio": "a.flac", "gain": -1}]})
     whole = corpus[0].tracks(rate)
-    for chunk in corpus.chunks(0.9):
+    for chunk in corpus.chunks(0.9, min_seconds=0.01):
         first, found = round(chunk["start"] * rate), chunk.tracks(rate)
         np.testing.assert_allclose(found, whole[:, first : first + found.shape[1]], atol=2e-5)
     assert first + found.shape[1] == whole.shape[1]

@@ -32,7 +32,7 @@ MIXES = {
     "padding": lambda a, b, c, d: b.pad(3).tracks[1].cut,
     "volume": lambda a, b, c, d: a.truncate(offset=0.05, duration=1).perturb_volume(1.7),
     "volume of a mix": lambda a, b, c, d: a.perturb_volume(0.2).mix(b, snr=3).perturb_volume(3),
-    "truncated": lambda a, b, c, d: a.mix(c, offset_other_by=2.5, snr=0).truncate(offset=1, duration=4),
+    "truncated": lambda a, b, c, d: a.mix(c, offset_other_by=1.5, snr=0).truncate(offset=1, duration=4),
     "nested": lambda a, b, c, d: MixedCut("n", [MixTrack(c), MixTrack(a.mix(b, 0.5, snr=4), offset=12.1, snr=6)]),
     "stereo": lambda a, b, c, d: a.mix(d, offset_other_by=0.2, snr=2),
     "first has a ratio": lambda a, b, c, d: MixedCut("f", [MixTrack(a, snr=9), MixTrack(b, offset=1)]),
@@ -64,13 +64,15 @@ def test_a_mixed_cut_has_lhotses_samples_and_supervisions(cuts, tmp_path, name):
 def test_features_in_lilcom(cuts, tmp_path, writer):
     with getattr(lhotse, writer, lhotse.LilcomChunkyWriter)(tmp_path / "features") as storage:
         whole = cuts[2].compute_and_store_features(lhotse.Fbank(), storage).drop_recording().drop_supervisions()
+    if writer == "memory":
+        whole.features = whole.features.move_to_memory(lilcom=True)
     given = lhotse.CutSet.from_cuts([whole, whole.truncate(offset=5.5, duration=6), whole.truncate(duration=1)])
     if writer == "shar":
         (tmp_path / "shar").mkdir()
         given.to_shar(tmp_path / "shar", fields={"features": "lilcom"})
         corpus, given = wf.open(tmp_path / "shar"), lhotse.CutSet.from_shar(in_dir=tmp_path / "shar")
     elif writer == "memory":
-        corpus = wf.open(given := [cut.move_to_memory() for cut in given])
+        corpus = wf.open(list(given))
     else:
         given.to_file(tmp_path / "cuts.jsonl")
         corpus = wf.open(tmp_path / "cuts.jsonl")

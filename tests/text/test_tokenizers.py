@@ -74,3 +74,12 @@ def test_hugging_face_tokenizers_add_and_cut_nothing(two):
     bare.enable_padding(length=9)
     for tokenizer, workers in [(bare, 0), (wrapped, 0), (wrapped, 1)]:
         assert only_batch(two, wf.tasks.ASR(tokenizer=tokenizer), workers=workers)["text"].tolist() == [[3, -1], [2, 3]]
+
+
+def test_a_tokenizer_of_nemo_works_as_it_is(tmp_path):
+    class OfNeMo:
+        def text_to_ids(self, text):
+            return [len(word) for word in text.split()]
+
+    corpus = wf.open(make_corpus(tmp_path, [0.5])).with_columns(text="a long word")
+    assert only_batch(corpus, wf.tasks.ASR(tokenizer=OfNeMo()), workers=0)["text"].tolist() == [[1, 4, 4]]

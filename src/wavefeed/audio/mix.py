@@ -90,7 +90,7 @@ class Mix(Clip):
         self, rate: int | None = None, channel: Channel = None, excerpt: Excerpt | None = None
     ) -> tuple[Samples, int]:
         placed = self.placed(rate, channel, excerpt)
-        total = np.zeros((placed.channels, placed.count), np.float32)
+        total = np.zeros((placed.channels, placed.length), np.float32)
         for first, samples in placed.tracks:
             total[:, first : first + samples.shape[1]] += samples
         return total if channel == ALL_CHANNELS else total[0], placed.rate
@@ -98,7 +98,7 @@ class Mix(Clip):
     def apart(self, rate: int | None, channel: Channel) -> Samples:
         """`Row.tracks`."""
         placed = self.placed(rate, channel)
-        each = np.zeros((len(self.tracks), placed.channels, placed.count), np.float32)
+        each = np.zeros((len(self.tracks), placed.channels, placed.length), np.float32)
         for track, (first, samples) in zip(each, placed.tracks, strict=True):
             track[:, first : first + samples.shape[1]] = samples
         return each if channel == ALL_CHANNELS else each[:, 0]
@@ -148,7 +148,7 @@ class Placed(NamedTuple):
     """Where each begins in the clip, and its scaled samples from there on, shaped (1 or channels, samples)."""
     rate: int
     channels: int
-    count: int
+    length: int
 
 
 class _Reader:

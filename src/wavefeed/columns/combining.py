@@ -95,7 +95,7 @@ def balanced(view: View, name: str, weights: Weights, **settings: Any) -> View:
     old_tables, old_starts = view.slot_tables, np.array(view.slots.starts)
     tables: list[Table] = []
     runs = []
-    sources = []
+    sources: list[Source] = []
     start = 0
     for positions in positions_by_code(groups, count):
         numbers = view.numbers(positions)

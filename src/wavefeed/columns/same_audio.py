@@ -43,7 +43,8 @@ def has_copies(view: View) -> bool:
 
 
 def file_digest(location: str) -> str:
-    return hashlib.blake2b(without_signatures(location).encode(errors="surrogatepass"), digest_size=8).hexdigest()
+    name = without_signatures(location).replace("/./", "/")
+    return hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
 
 def overlapping_clips(view: View) -> tuple[Numbers, Numbers]:

@@ -24,8 +24,14 @@ if TYPE_CHECKING:
 else:
     try:
         from fairseq.data import FairseqDataset as _Base
-    except Exception:  # fairseq, where it is installed, often fails to import on a recent Python
+    except Exception as error:
         _Base = torch.utils.data.Dataset
+        if not (isinstance(error, ModuleNotFoundError) and error.name == "fairseq"):
+            warn(
+                f"fairseq is installed but cannot be imported ({type(error).__name__}: {error}), so "
+                "SpeechToSpeechDataset is not a FairseqDataset. "
+                "The manual's page on migrating has the fix for Python 3.11."
+            )
 
 __all__ = ["SpeechToSpeechDataset", "load_audio", "logmelfilterbank"]
 
@@ -65,11 +71,14 @@ def load_audio(manifest_path: str | os.PathLike[str], max_keep: int | None, min_
     They are: the root; source names and row numbers; the count of all rows; source sizes; target names and sizes;
     speakers.
     """
-    kept = _kept_rows(manifest_path, max_keep, min_keep)
+    return _columns_of(_kept_rows(manifest_path, max_keep, min_keep))
+
+
+def _columns_of(kept: Corpus) -> tuple[Any, ...]:
     view = kept.view
 
-    def column(name: str) -> list[Any]:
-        return [row[name] for row in kept]
+    def column(name: str) -> Any:
+        return kept.column(name).to_pylist()
 
     return (
         view.tables[0].origin.summary.root,
@@ -112,7 +121,10 @@ class SpeechToSpeechDataset(_Base):
         self.normalize = normalize
         self.reduction_factor = reduction_factor
         self._corpus = _kept_rows(manifest_path, max_keep_sample_size, min_keep_sample_size)
-        self._sizes = np.array([row["source_samples"] for row in self._corpus], np.int64)
+        columns = _columns_of(self._corpus)
+        self.audio_root, self.audio_names = columns[:2]
+        self.wav_sizes, self.tgt_audios, self.tgt_sizes, self.tgt_spkembs = columns[4:]
+        self._sizes = np.array(self.wav_sizes, np.int64)
         self._mel = LogMel(rate=self.sample_rate, high_freq=min(7600, self.sample_rate / 2))
         self._task = SpeechToSpeech(features=self._mel, normalize=normalize, reduction_factor=reduction_factor)
 
@@ -160,7 +172,7 @@ class SpeechToSpeechDataset(_Base):
 
     def size(self, index: int) -> tuple[int, int]:
         """The sizes of an item's source and target, by which fairseq filters."""
-        return int(self._sizes[index]), self._corpus[index]["target_samples"]
+        return int(self._sizes[index]), self.tgt_sizes[index]
 
     @property
     def sizes(self) -> NDArray[np.int64]:

@@ -1,8 +1,7 @@
 """FunASR's audio datasets."""
 
 import os
-from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 from torch.utils.data import Dataset
 
 from wavefeed.audio import load
+from wavefeed.audio.samples import Samples
 from wavefeed.compat.funasr_index import corpus_for, has_sharding_sampler, share_of
 from wavefeed.errors import SettingError, log_note
 from wavefeed.storage.ark import matrix_at
@@ -22,8 +22,6 @@ from wavefeed.tasks.speech_llm import PROMPT, aligned_prompt
 __all__ = ["AudioDataset", "AudioLLMDataset", "IndexedDatasetJsonl", "extract_features", "load_audio", "register"]
 
 Item = dict[str, Any]
-_Extract = Callable[[torch.Tensor], tuple[Any, Any]]
-"""A function from a wave to its features and their length."""
 
 
 def load_audio(audio_path: str | os.PathLike[str], fs: int = 16_000) -> torch.Tensor:
@@ -90,6 +88,16 @@ class _SpeechIndex(IndexedDatasetJsonl):
             log_note(message)
         self._corpus = share_of(spoken, shard)
 
+    def __getitem__(self, index: int) -> Item | str:
+        item = super().__getitem__(index)
+        if isinstance(item, dict) and "aishell" in item["source"] and self._corpus[index].get("text_language") != "en":
+            item["target"] = item["target"].replace(" ", "")  # as FunASR does: this corpus has spaces between its words
+        return item
+
+    def lengths(self, column: str, default: int) -> list[Any]:
+        values = self._corpus.column(column).to_pylist() if column in self._corpus.columns else [None] * len(self)
+        return [default if value is None else value for value in values]
+
 
 class _SpeechDataset(Dataset[Item]):
     """The base of both datasets, which reads speech and text and pads them into batches."""
@@ -118,11 +126,25 @@ class _SpeechDataset(Dataset[Item]):
 
     def get_source_len(self, index: int) -> Any:
         """An item's `source_len`, by which FunASR's samplers make batches."""
-        return self.index_ds.get_source_len(self.index_ds[index])
+        return self._source_lengths[index]
 
     def get_target_len(self, index: int) -> Any:
         """An item's `target_len`, by which FunASR's samplers make batches."""
-        return self.index_ds.get_target_len(self.index_ds[index])
+        return self._target_lengths[index]
+
+    @cached_property
+    def _source_lengths(self) -> list[Any]:
+        return self._lengths("source_len", 1)
+
+    @cached_property
+    def _target_lengths(self) -> list[Any]:
+        return self._lengths("target_len", 0)
+
+    def _lengths(self, name: str, default: int) -> list[Any]:
+        index = self.index_ds
+        if isinstance(index, _SpeechIndex):
+            return index.lengths(name, default)
+        return [getattr(index, f"get_{name}")(index[number]) for number in range(len(index))]
 
     def collator(self, samples: list[Item]) -> Item:
         """The batch of these items."""
@@ -135,32 +157,32 @@ class _SpeechDataset(Dataset[Item]):
                 batch[key] = torch.from_numpy(pad(arrays, self._padding.get(key, usual)))
         return batch
 
-    def _speech(self, index: int, channel: int | None, extract: _Extract) -> Item:
+    def _speech(self, index: int) -> Item:
         """An item's `speech` and `speech_lengths`. A matrix in an ark is the features already."""
         if isinstance(self.index_ds, IndexedDatasetJsonl):
-            speech, length = self._row_features(self.index_ds._corpus[index], channel, extract)
+            speech, length = self._row_features(self.index_ds._corpus[index])
         else:
-            speech, length = self._source_features(self.index_ds[index]["source"], channel, extract)
-        return {"speech": speech, "speech_lengths": length}
+            speech, length = self._source_features(self.index_ds[index]["source"])
+        return {"speech": speech, "speech_lengths": length.to(torch.int32)}
 
-    def _row_features(self, row: Row, channel: int | None, extract: _Extract) -> tuple[Any, Any]:
+    def _row_features(self, row: Row) -> tuple[Any, Any]:
         with blame(row):
             matrix = matrix_at(row.clip().location)
             if matrix:
                 return extract_features(matrix.read(), "fbank")
-            wave = row.audio(self.fs, channel=row.get("channel", channel))
-            return extract(torch.from_numpy(wave))
+            return self._features(row.audio(self.fs))
 
-    def _source_features(self, source: Any, channel: int | None, extract: _Extract) -> tuple[Any, Any]:
+    def _source_features(self, source: Any) -> tuple[Any, Any]:
         """The features of a `source` from an index in FunASR's registry, which has no rows."""
         matrix = matrix_at(source)
         if matrix:
             return extract_features(matrix.read(), "fbank")
-        wave, _ = load.load_audio(source, rate=self.fs, channel=channel)
-        return extract(torch.from_numpy(wave))
+        return self._features(load.load_audio(source, rate=self.fs)[0])
 
-    def _preprocessed(self, wave: torch.Tensor) -> Any:
-        return self.preprocessor_speech(wave, fs=self.fs) if self.preprocessor_speech else wave
+    def _features(self, samples: Samples) -> tuple[torch.Tensor, torch.Tensor]:
+        wave = torch.from_numpy(samples)
+        wave = self.preprocessor_speech(wave, fs=self.fs) if self.preprocessor_speech else wave
+        return extract_features(wave, frontend=None if self.frontend is None else partial(self.frontend, is_final=True))
 
     def _target(self, index: int) -> Any:
         target = self.index_ds[index]["target"]
@@ -172,7 +194,10 @@ class _SpeechDataset(Dataset[Item]):
 
 
 class AudioDataset(_SpeechDataset):
-    """Items of `speech`, `speech_lengths`, `text` and `text_lengths`. Its rows are as in `IndexedDatasetJsonl`."""
+    """Items of `speech`, `speech_lengths`, `text` and `text_lengths`. Its rows are as in `IndexedDatasetJsonl`.
+
+    `kwargs` may give `index_ds` and preprocessors, as for `AudioLLMDataset`. With `is_training=False` it has none.
+    """
 
     def __init__(
         self,
@@ -183,13 +208,13 @@ class AudioDataset(_SpeechDataset):
         float_pad_value: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        index = _SpeechIndex(path, kwargs.get("shard", True) and not has_sharding_sampler(kwargs), kwargs)
-        super().__init__(index, frontend, tokenizer, int_pad_value, float_pad_value, kwargs)
+        shard = kwargs.get("shard", True) and not has_sharding_sampler(kwargs)
+        index = _index_of(path, kwargs.pop("index_ds", None), shard, kwargs)
+        preprocessing = kwargs if kwargs.get("is_training", True) else {}
+        super().__init__(index, frontend, tokenizer, int_pad_value, float_pad_value, preprocessing)
 
     def __getitem__(self, index: int) -> Item:
-        forward = None if self.frontend is None else self.frontend.forward
-        speech = self._speech(index, 0, lambda wave: extract_features(self._preprocessed(wave), frontend=forward))
-        return speech | self._text(self._target(index))
+        return self._speech(index) | self._text(self._target(index))
 
 
 class AudioLLMDataset(_SpeechDataset):
@@ -209,10 +234,7 @@ class AudioLLMDataset(_SpeechDataset):
         float_pad_value: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        if index_ds in (None, "IndexDSJsonl"):
-            index = _SpeechIndex(path, shard=False, settings=kwargs)
-        else:
-            index = _registered("index_ds_classes", index_ds)(path, **kwargs)
+        index = _index_of(path, index_ds, False, kwargs)
         super().__init__(index, frontend, tokenizer, int_pad_value, float_pad_value, kwargs)
         self.prompt: str = kwargs.get("prompt", PROMPT)
         self._layout = Layout(tokenizer)
@@ -222,16 +244,19 @@ class AudioLLMDataset(_SpeechDataset):
         target = self._target(index)
         arrays = self._layout.aligned(aligned_prompt(self.prompt), target)
         layout = {key: torch.from_numpy(array) for key, array in arrays.items()}
-        return self._speech(index, None, self._extract) | self._text(target) | layout
-
-    def _extract(self, wave: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        frontend = None if self.frontend is None else partial(self.frontend, is_final=True)
-        return extract_features(self._preprocessed(wave), frontend=frontend)
+        return self._speech(index) | self._text(target) | layout
 
 
 def register() -> None:
-    """Enter `AudioLLMDataset` in FunASR's `dataset_classes`, in place of FunASR's own."""
-    _tables().register("dataset_classes", "AudioLLMDataset")(AudioLLMDataset)
+    """Enter `AudioDataset` and `AudioLLMDataset` in FunASR's `dataset_classes`, in place of FunASR's own."""
+    for dataset in (AudioDataset, AudioLLMDataset):
+        _tables().register("dataset_classes", dataset.__name__)(dataset)
+
+
+def _index_of(path: str | os.PathLike[str], name: str | None, shard: bool, settings: dict[str, Any]) -> Any:
+    if name in (None, "IndexDSJsonl"):
+        return _SpeechIndex(path, shard, settings)
+    return _registered("index_ds_classes", name)(path, **settings)
 
 
 def _tables() -> Any:

@@ -1,14 +1,21 @@
 """The entry point through which every Lightning trainer gets a `LoaderCallback`. It does nothing without a loader."""
 
+import sys
+from contextlib import suppress
 from typing import Any
 
 from wavefeed.integrations.versions import WrongVersion
 
 
 def callbacks() -> list[Any]:
-    """Return the callbacks for a new trainer. A version that is not supported gets none, so that its programs run."""
-    try:
+    """Return the callbacks for a new trainer. Under a version that is not supported, programs still run."""
+    found: list[Any] = []
+    if "nemo" in sys.modules:
+        from wavefeed.integrations.nemo import ScheduleCheck
+
+        found.append(ScheduleCheck())
+    with suppress(WrongVersion):
         from wavefeed.integrations.lightning import Registration
-    except WrongVersion:
-        return []
-    return [Registration()]
+
+        found.append(Registration())
+    return found

@@ -86,14 +86,14 @@ class BatchMaker:
         """The good rows, their examples, the seconds that each has decoded, and the rows that were skipped."""
         rows = []
         examples = []
-        decoded = []
+        decoded: list[float] = []
         skipped = []
         for row, visit in zip(self._rows(job), job.visits, strict=True):
             rng = row_generator(self.seed, job.epoch, visit.row, visit.repeat)
             if visit.variant is None and self.variants:
                 row = Row(row.table, row.number, row.index, variant=int(rng.integers(self.variants)), offset=row.offset)
             working_on(row)
-            clock.audio_seconds = 0
+            clock.audio_seconds = 0.0
             try:
                 with blame(row):
                     row = audible(row, visit.draw)

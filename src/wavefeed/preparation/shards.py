@@ -144,7 +144,9 @@ class ShardWriter:
         return Prefetch(partial(map, Detached.row, rows), self._fetched_columns, is_remote=True)
 
     def _outcome(self, attempt: Attempt, store: Store) -> Done | Fault:
-        result = attempt.fault or attempt.step(partial(self._result, attempt, store), self._opened)
+        if attempt.fault:
+            return attempt.fault
+        result = attempt.step(partial(self._result, attempt, store), self._opened)
         if isinstance(result, Fault):
             return result
         if "duration" not in result.values:

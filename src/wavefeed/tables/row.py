@@ -230,6 +230,7 @@ class Row(Mapping[str, Any]):
         return TRACKS in self.table.fields and self.stated("audio") is None and self.stated(TRACKS) is not None
 
     def has_audio(self) -> bool:
+        """Return whether the row names audio or has tracks."""
         return self.stated("audio") is not None or self.has_tracks()
 
     def fault(self, error: Exception) -> Fault:
@@ -323,8 +324,8 @@ class Row(Mapping[str, Any]):
         """Return the columns that name the clips of the row's conversation, with each mention changed."""
         values = self._conversation_values()
         changed = conversations.with_clips(values, _may_be_audio, change) if values else {}
-        for column in conversations.REJECTED_TURN_COLUMNS if values else ():
-            if isinstance(turns := self.get(column), list):
+        for column in ("chosen", *conversations.REJECTED_TURN_COLUMNS) if values else ():
+            if column not in changed and isinstance(turns := self.get(column), list):
                 changed[column] = conversations.with_clips_in(turns, column, change)
         return {self.table.names[column]: value for column, value in changed.items()}
 

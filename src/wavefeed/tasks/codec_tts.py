@@ -188,9 +188,13 @@ class CodecTTS(Task):
         return batch
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
-        """The labels that are not -100. Where BOS and EOS are one id, that is padding, which MusicGen leaves out."""
-        count = super().count_targets(batch)
-        return count - int((batch["labels"] == self._eos).sum()) if count and self._eos == self._bos else count
+        """Return the codes and each codebook's first EOS, as Parler-TTS counts. MusicGen's one special id is none."""
+        if "labels" not in batch:
+            return None
+        labels = as_array(batch["labels"])
+        is_target = (labels != IGNORED) & (labels != self._bos)
+        is_target[:, 1:] &= (labels[:, :-1] != self._eos) | (self._eos == self._bos)
+        return int(is_target.sum())
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
         """The seconds that the labels span, and the longest of the labels and the two texts, as they are padded."""

@@ -229,7 +229,9 @@ def _wrapped(task: Task) -> Task | None:
 
 def _audio_inputs(task: Task) -> dict[tuple[str, ...], AudioInput]:
     """Return its inputs and those of the tasks within it, by the names of the attributes that lead to each."""
-    inputs = {(name,): value for name, value in vars(task).items() if isinstance(value, AudioInput)}
+    inputs: dict[tuple[str, ...], AudioInput] = {
+        (name,): value for name, value in vars(task).items() if isinstance(value, AudioInput)
+    }
     within = {
         (name, *path): audio
         for name, inner in _inner_tasks(task).items()

@@ -23,7 +23,7 @@ _FEW_LETTERS = 4
 
 
 class Tokenizer(Protocol):
-    """A Hugging Face tokenizer, a SentencePiece processor, or anything with `encode(str) -> list[int]`."""
+    """A tokenizer of Hugging Face, SentencePiece or NeMo, or anything with `encode(str) -> list[int]`."""
 
     @property
     def encode(self) -> Callable[..., Any]: ...
@@ -36,7 +36,7 @@ class Encoder:
     becomes that token. A text that is mostly unknown to the tokenizer is an error.
 
     Args:
-        tokenizer: A Hugging Face tokenizer, a SentencePiece processor, or anything with `encode(str) -> list[int]`.
+        tokenizer: A tokenizer of Hugging Face, SentencePiece or NeMo, or anything with `encode(str) -> list[int]`.
         allowed_special: The control tokens that a text may spell, such as ["<sep>"], or "all".
     """
 
@@ -180,6 +180,8 @@ def fingerprint(tokenizer: Any) -> str:
 
 
 def _encoder(tokenizer: Tokenizer, *, special_tokens: bool) -> Encode:
+    if hasattr(tokenizer, "text_to_ids") and not hasattr(tokenizer, "encode"):
+        return partial(_ids_of_nemo, tokenizer)
     if isinstance(tokenizer, str) or not callable(getattr(tokenizer, "encode", None)):
         raise SettingError(
             f"a tokenizer is an object with encode(text), not {type(tokenizer).__name__}. Load one with "
@@ -215,6 +217,10 @@ def _length(encode: Encode, text: str) -> int:
 
 def _ids(tokenizer: Tokenizer, options: dict[str, Any], text: str) -> list[int]:
     return list(tokenizer.encode(text, **options))
+
+
+def _ids_of_nemo(tokenizer: Any, text: str) -> list[int]:
+    return list(tokenizer.text_to_ids(text))
 
 
 def _stripped_ids(tokenizer: Tokenizer, text: str) -> list[int]:

@@ -187,7 +187,8 @@ def _cells(view: View, grouping: Grouping, sources: Sequence[Integers], longest_
         where = " in its source" * (len(sources) > 1)
         cause = (
             f"its {name}, {row[name]!r}, has {sizes[few][0]} rows{where}, fewer than group_rows={grouping.rows}. "
-            f"Values with too few rows: {few.sum():,}. Lower group_rows, or drop them: counts = corpus.counts({name!r}); "
+            f"Values with too few rows: {few.sum():,}. Lower group_rows, or drop them: "
+            f"counts = corpus.counts({name!r}); "
             f"corpus.filter(lambda row: counts[row[{name!r}]]['rows'] >= {grouping.rows})."
         )
         raise Fault(row.place, cause).as_error()

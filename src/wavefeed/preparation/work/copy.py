@@ -97,7 +97,7 @@ class Copy(Work):
         clip = row.clip()
         assert isinstance(clip, Mix)
         placed = clip.placed(self._rate, None if self._channel == MONO or clip.channel is not None else "all")
-        seconds, codec = placed.count / placed.rate, self._codec or self._usual_codec
+        seconds, codec = placed.length / placed.rate, self._codec or self._usual_codec
         tracks = []
         for number, (given, (first, samples)) in enumerate(zip(row[TRACKS], placed.tracks, strict=True)):
             track: Values = {"duration": seconds}
@@ -108,7 +108,7 @@ class Copy(Work):
                 track = {"audio": store(f"track{number}.{codec}", data), "duration": samples.shape[1] / placed.rate}
                 track |= {"at": first / placed.rate, "gain": gain}
             tracks.append(track | labels_of(given))
-        if max(first + samples.shape[1] for first, samples in placed.tracks) < placed.count:
+        if max(first + samples.shape[1] for first, samples in placed.tracks) < placed.length:
             tracks = _lasting(tracks, seconds)
         return {TRACKS: tracks, "duration": seconds, "start": None, "channel": None}
 
@@ -184,7 +184,6 @@ def _other_columns(row: Row, changes: Values) -> Values:
     """The row's JSON, for readers that take a shard by itself. A place in the old files would only mislead them."""
     values = {column: row.stated(column) for column in row if column not in ("audio", "text", *changes)}
     values["duration"] = changes.get("duration", row.stated("duration"))
-    values |= {
-        name: changes[name] for name in (*conversations.TURN_COLUMNS, *conversations.PART_COLUMNS) if name in changes
-    }
+    of_turns = (*conversations.TURN_COLUMNS, *conversations.PART_COLUMNS, *conversations.REJECTED_TURN_COLUMNS)
+    values |= {name: changes[name] for name in of_turns if name in changes}
     return {column: value for column, value in values.items() if value is not None}

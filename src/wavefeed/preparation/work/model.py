@@ -7,6 +7,7 @@ A model's output can depend on the padding beside a clip, so each clip goes thro
 import hashlib
 import inspect
 import math
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +26,9 @@ from wavefeed.tables.prepared import CODES, FEATURES
 from wavefeed.tables.row import Row
 from wavefeed.tasks.parts.padding import pad
 
-_WAVEFORM_CODECS = ("dac", "encodec", "mimi")
+_OF_PARLER = "dac_on_the_hub"
+_PARLER_HOP = 512  # its wrapper of DAC has no setting for the strides
+_WAVEFORM_CODECS = ("dac", "encodec", "mimi", _OF_PARLER)
 """These take the bare samples. Any other codec gets what its feature extractor gives."""
 _MODEL_FILES = (".safetensors", ".bin", "config.json")
 
@@ -45,6 +48,8 @@ def _is_codec(config: Any) -> bool:
     """Whether the model can encode, and has codebooks."""
     import transformers
 
+    if config.model_type == _OF_PARLER:
+        return True
     model = transformers.MODEL_MAPPING.get(type(config), None)
     has_codebooks = hasattr(config, "codebook_size") or hasattr(config, "quantization_levels")
     return has_codebooks and (hasattr(model, "encode") if model else False)
@@ -58,6 +63,8 @@ class _Checkpoint:
         self._name = str(folder.absolute()) if folder.is_dir() else name
         self._revision: str | None = None
         self.config = self.loaded("AutoConfig")
+        if type(self.config).__name__ == "DACConfig":
+            self.config.model_type = _OF_PARLER
         if folder.is_dir():
             self.identity = _digest(sorted(path for path in folder.iterdir() if path.name.endswith(_MODEL_FILES)))
         else:
@@ -74,6 +81,11 @@ class _Checkpoint:
         transformers.logging.disable_progress_bar()
         try:
             loader = getattr(transformers, kind)
+            settings, _ = transformers.PretrainedConfig.get_config_dict(self._name, revision=self._revision)
+            if settings.get("architectures") == ["DACModel"]:  # whose type transformers takes for that of its own DAC
+                loader = getattr(
+                    import_module("parler_tts"), {"AutoConfig": "DACConfig", "AutoModel": "DACModel"}[kind]
+                )
             return loader.from_pretrained(self._name, revision=self._revision, trust_remote_code=False, **options)
         except (OSError, ValueError, RuntimeError, ImportError) as error:
             raise SettingError(
@@ -97,7 +109,10 @@ class _Model(Work):
     _checkpoint: _Checkpoint
 
     def start(self, device: str) -> None:
-        model, report = self._checkpoint.loaded("AutoModel", dtype=torch.float32, output_loading_info=True)
+        import transformers
+
+        options = {} if transformers.__version__.startswith("4.") else {"dtype": torch.float32}  # which was the default
+        model, report = self._checkpoint.loaded("AutoModel", output_loading_info=True, **options)
         # transformers would fill them with random numbers, and only log it.
         if missing := sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key):
             raise SettingError(f"the model's files lack {len(missing)} of its weights, such as {missing[0]}.")
@@ -200,11 +215,13 @@ def _layout_of(config: Any, extractor: Any) -> _Layout:
         return _Layout(hop or extractor.hop_length * getattr(extractor, "subsampling_factor", 1), codebooks, codebooks)
     if config.model_type == "dac":
         return _Layout(math.prod(config.downsampling_ratios), config.n_codebooks, config.n_codebooks)
+    if config.model_type == _OF_PARLER:
+        return _Layout(_PARLER_HOP, config.num_codebooks, config.num_codebooks)
     if config.model_type == "mimi":
-        return _Layout(config.frame_size, config.num_quantizers, config.num_quantizers)
+        return _Layout(round(config.sampling_rate / config.frame_rate), config.num_quantizers, config.num_quantizers)
     bits_a_codebook = config.frame_rate * math.log2(config.codebook_size)  # EnCodec counts in bandwidths
     counts = [max(1, int(kilobits * 1000 // bits_a_codebook)) for kilobits in config.target_bandwidths]
-    return _Layout(config.hop_length, min(max(counts), config.num_quantizers), counts[0])
+    return _Layout(math.prod(config.upsampling_ratios), min(max(counts), config.num_quantizers), counts[0])
 
 
 class Encoder(_Model):

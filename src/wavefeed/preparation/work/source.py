@@ -45,7 +45,7 @@ class Source(NamedTuple):
     def samples(self, row: Row, rate: int | None) -> Samples | None:
         with blame(row):
             clip = self.clip_of(row)
-            return clip and clip.audio(rate, channel=self.channel)
+            return None if clip is None else clip.audio(rate, channel=self.channel)
 
 
 def no_array(column: str) -> Result:

@@ -2,7 +2,6 @@
 
 import weakref
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 from wavefeed.manifests import conversations
@@ -39,7 +38,9 @@ def _side(table: Table, side: str) -> Table:
     }
     answers = [new.column for name in (f"{side}_messages", f"{side}_response", side) if (new := field(name))]
     if turns := [name for name in conversations.TURN_COLUMNS if name in table.names]:
-        answer = reduce(Either, answers, ABSENT)
+        answer: Column = ABSENT
+        for column in answers:
+            answer = Either(answer, column)
         changes |= {name: table.fields[name]._replace(column=_Answered(table.column(name), answer)) for name in turns}
     if (answer_field := field(side)) and CODES not in changes:
         changes["chosen"] = or_else("chosen", answer_field)
