@@ -79,7 +79,7 @@ def by_prepare(rows: wf.Corpus, out: Path) -> None:
 
 def by_loop(rows: wf.Corpus, out: Path) -> None:
     encoder = Encoder()
-    loader = wf.Loader(rows, _task(), batch_rows=BATCH_ROWS, shuffle=False)
+    loader = wf.Loader(rows.sort("duration"), _task(), batch_rows=BATCH_ROWS, shuffle=False)
     np.save(out / "embeddings.npy", np.concatenate([encoder(batch) for batch in loader]))
 
 
@@ -186,7 +186,7 @@ def rows_done_twice(side: str, manifest: Path, rows: int) -> tuple[int, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.labelling", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SIDES, default=SIDES)
-    parser.add_argument("--rows", type=int, default=512, help="MP3 clips, up to 1,700")
+    parser.add_argument("--rows", type=int, default=320, help="MP3 clips, up to 1,700")
     parser.add_argument("--runs", type=int, default=3, help="runs of each side")
     parser.add_argument("--no-kills", action="store_true")
     parser.add_argument("--data", type=Path, default=Path(__file__).with_name("data"), help="where the corpus is kept")

@@ -171,7 +171,8 @@ def test_ray_indexes_probes_measures_and_checks(tmp_path, cluster):
         (tmp_path / f"part{part}.jsonl").write_text("".join(lines[350 * part : 350 * (part + 1)]))
     source = """
         import json, os, sys, wavefeed as wf
-        from wavefeed.corpus import indexing, mapper
+        from wavefeed.opening import indexing
+        from wavefeed.tables import mapper
         from wavefeed.workers.on_ray import map_on_ray
 
         sent = []
