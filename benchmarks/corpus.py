@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import wavefeed as wf
 from benchmarks.rows import read_rows, write_rows
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 
 RATE = 16_000
 

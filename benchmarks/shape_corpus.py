@@ -15,7 +15,7 @@ import wavefeed as wf
 from benchmarks import corpus
 from benchmarks.rows import Row, write_rows
 from benchmarks.shapes import SHAPES, Shape
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 
 LONG_FILES = 4
 """The long files of a corpus. All are copies of one."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import soundfile
 
 import wavefeed as wf
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 
 CLIPS = 96
 VOICES = ("en-us", "en-gb", "en-us+f3", "en-gb+f2")

@@ -7,7 +7,7 @@ from helpers import run_tool
 
 import wavefeed as wf
 from wavefeed.audio.decoders import seek_table
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 
 # A file's name, and the rate, the channels and ffmpeg's options with which it is made.
 KINDS = {

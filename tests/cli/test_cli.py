@@ -7,7 +7,7 @@ from command import wavefeed
 from helpers import make_corpus, run_wavefeed, write_jsonl
 
 import wavefeed as wf
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 
 
 def test_ls(manifest):

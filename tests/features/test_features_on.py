@@ -12,7 +12,7 @@ from tokenizer_kinds import byte_bpe
 
 import wavefeed as wf
 from wavefeed.augment import Gain, SpecAugment, Speed
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 from wavefeed.features import Fbank, LogMel, WhisperMel
 from wavefeed.tasks import ASR, CTC, Captioning, SpeechLLM, SpeechToSpeech, Whisper
 

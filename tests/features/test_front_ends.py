@@ -11,7 +11,7 @@ from bigvgan.meldataset import mel_spectrogram
 from helpers import arrays_of, noise, only_batch
 
 import wavefeed as wf
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 from wavefeed.features import front_end
 
 

@@ -11,7 +11,7 @@ from helpers import noise, run_tool, unavailable_call, waiting_call
 import wavefeed as wf
 from wavefeed.audio.decoders import flac_frames
 from wavefeed.audio.decoders.flac import open_flac
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 from wavefeed.storage.blobs import MemoryBlob
 
 

@@ -12,7 +12,7 @@ from processors import processor_of
 from tokenizer_kinds import byte_bpe
 
 import wavefeed as wf
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 from wavefeed.tasks import Chat, CodecLM, CodecTTS, Processor
 
 pytestmark = pytest.mark.slow

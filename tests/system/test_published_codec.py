@@ -13,7 +13,7 @@ import transformers
 from helpers import run_wavefeed
 
 import wavefeed as wf
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 
 
 @pytest.mark.slow

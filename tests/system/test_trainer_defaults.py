@@ -13,7 +13,7 @@ from helpers import Numbers, ids_of, only_batch, torchrun
 from regression import RATE, Classifier, points, trained_plainly
 
 import wavefeed as wf
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 from wavefeed.distributed.ranks import use_ranks
 from wavefeed.integrations.lightning import LoaderCallback
 from wavefeed.integrations.transformers import Seq2SeqTrainer, Trainer

@@ -12,7 +12,7 @@ from helpers import assert_same_batches, make_corpus, noise, only_batch, write_j
 from processors import assert_as_processor, processor_of
 
 import wavefeed as wf
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 from wavefeed.tasks import Chat
 
 END_TOKENS = {"qwen2_audio": "<|im_end|>", "audio_flamingo": "<|im_end|>", "gemma_3n": "<end_of_turn>"}

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tokenizer_kinds import byte_bpe
 
 import wavefeed as wf
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 from wavefeed.tasks import SpeechLLM
 
 FORWARDED = ("attention_mask", "position_ids", "use_cache", "cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "labels")

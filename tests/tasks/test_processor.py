@@ -10,7 +10,7 @@ from processors import assert_as_processor, processor_of
 from tokenizer_kinds import byte_bpe
 
 import wavefeed as wf
-from wavefeed.demo import MANIFEST
+from wavefeed.demo.files import MANIFEST
 from wavefeed.tasks import Processor
 
 RECOGNISERS = ["parakeet_ctc", "parakeet_tdt", "w2v_bert", "moonshine", "speech2text"]

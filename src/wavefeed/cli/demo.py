@@ -18,10 +18,11 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Make batches from a small corpus that ships with wavefeed, and show their padding and speed."""
-    from wavefeed.demo import copied_to, run
+    from wavefeed.demo import run
+    from wavefeed.demo.files import write_demo
 
     if copy_to is not None:
-        manifest = str(copied_to(copy_to))
+        manifest = str(write_demo(copy_to))
         if as_json:
             print_json({"manifest": manifest})
         else:

@@ -3,13 +3,11 @@
 import time
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import wavefeed as wf
-from wavefeed.errors import SettingError
+from wavefeed.demo.files import MANIFEST
 from wavefeed.kernels.kernel import finish_compiles
 
-MANIFEST = Path(__file__).with_name("corpus") / "manifest.jsonl"
 _BATCH_SECONDS = 24
 _TIMED_SECONDS = 1.5
 
@@ -40,21 +38,6 @@ class Demo:
     """The same for batches of the same sizes, filled in the manifest's order."""
     audio_seconds_per_second: float
     """The speed in one process, from MP3 files to padded batches."""
-
-
-def copied_to(folder: Path) -> Path:
-    """Copy the corpus into a folder, and give its manifest's path there. No other file is replaced."""
-    files = {folder / file.name: file.read_bytes() for file in MANIFEST.parent.iterdir()}
-    try:
-        for copy, data in files.items():
-            if copy.exists() and copy.read_bytes() != data:
-                raise SettingError(f"{copy} exists, and is not the demo's. Choose another folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        for copy, data in files.items():
-            copy.write_bytes(data)
-    except OSError as error:
-        raise SettingError(f"{folder} cannot be written: {error.strerror}.") from None
-    return folder / MANIFEST.name
 
 
 def run() -> Demo:

@@ -29,9 +29,9 @@ def groups_of(cells: Cells, shape: Shape, size: int, seed: int, epoch: int) -> G
         slots = _taken(shape, bucket, seed, epoch)
         members = by_group[shape.groups[slots]].ravel()
         pools = np.cumsum(np.diff(shape.pools[slots], prepend=-1) != 0)
-        members = members[np.lexsort((scrambled(members, (*key, "rows")), pools.repeat(size)))].reshape(-1, size)
+        shuffled = members[np.lexsort((scrambled(members, (*key, "rows")), pools.repeat(size)))]
         order = _in_batches(shape.values[slots], bucket, key)
-        rows.append(members[order])
+        rows.append(shuffled.reshape(-1, size)[order])
         repeats.append(shape.repeats[slots[order]])
     sizes = np.concatenate([bucket.batch_sizes for bucket in shape.buckets])
     return Groups(np.concatenate(rows), np.concatenate(repeats), sizes)
@@ -59,7 +59,8 @@ def _taken(shape: Shape, bucket: Bucket, seed: int, epoch: int) -> Integers:
         fraction = (drawn_below(1 << 32, "slots", seed) + epoch * _GOLDEN_FRACTION) % (1 << 32)
         points = (fraction * step >> 32) + step * np.arange(bucket.partial)
         is_taken[others[ends.searchsorted(points, side="right")]] = True
-    return bucket.slots[is_taken]
+    taken: Integers = bucket.slots[is_taken]
+    return taken
 
 
 def _in_batches(values: Integers, bucket: Bucket, key: tuple[int | str, ...]) -> Integers:
