@@ -18,7 +18,7 @@ _BOTTOM = 190
 _BINS = 40
 _POINTS = 1500
 _MARKED_POINTS = 300
-_SHOWN_SHARE = 0.998  # a few outliers must not squeeze all else into one bar
+_SHOWN_FRACTION = 0.998  # a few outliers must not squeeze all else into one bar
 
 
 class _Axis(NamedTuple):
@@ -35,7 +35,7 @@ class _Axis(NamedTuple):
 
 
 def histogram(values: NDArray[Any], label: str) -> str:
-    """A bar chart of how many rows have each value. Those past the axis count in its last bar."""
+    """Draw a histogram of `values`. Values beyond the axis count in its last bar."""
     across = _axis_for(values, label)
     counts, _ = np.histogram(values.clip(max=across.end), _BINS, (0, across.end))
     step, tallest = _scale(max(4, counts.max()))
@@ -52,13 +52,13 @@ def histogram(values: NDArray[Any], label: str) -> str:
 
 
 def scatter(seconds: NDArray[Any], characters: NDArray[Any], marked: NDArray[np.bool_]) -> str:
-    """A plot of a sample of the rows, with the marked ones on top. Those past an axis lie on its edge."""
+    """Plot a sample of the rows, with the marked ones on top. Rows beyond an axis are drawn on its edge."""
     across = _axis_for(seconds, "seconds")
     up = _axis_for(characters, "characters")
 
-    def dots(rows: NDArray[np.intp], most: int, kind: str, radius: int) -> str:
+    def dots(rows: NDArray[np.intp], limit: int, kind: str, radius: int) -> str:
         circles = []
-        for row in rows[shuffled(len(rows), "scatter")[:most]]:
+        for row in rows[shuffled(len(rows), "scatter")[:limit]]:
             x = _x(min(across.end, seconds[row]), across)
             y = _y(min(up.end, characters[row]), up)
             circles.append(f'<circle class="{kind}" cx="{x:.1f}" cy="{y:.1f}" r="{radius}"/>')
@@ -70,16 +70,16 @@ def scatter(seconds: NDArray[Any], characters: NDArray[Any], marked: NDArray[np.
 
 
 def _axis_for(values: NDArray[Any], label: str) -> _Axis:
-    step, end = _scale(np.quantile(values, _SHOWN_SHARE))
+    step, end = _scale(np.quantile(values, _SHOWN_FRACTION))
     return _Axis(label, step, end, exceeded=values.max() > end)
 
 
-def _scale(most: float) -> tuple[float, float]:
-    """A round step, and the end of an axis that reaches `most`."""
-    most = max(float(most), 1e-3)
-    power = 10 ** math.floor(math.log10(most / 5))
-    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power * 5 >= most)
-    return step, step * math.ceil(most / step - 1e-9)
+def _scale(largest: float) -> tuple[float, float]:
+    """Return a round step, and the end of an axis that reaches `largest`."""
+    largest = max(float(largest), 1e-3)
+    power = 10 ** math.floor(math.log10(largest / 5))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power * 5 >= largest)
+    return step, step * math.ceil(largest / step - 1e-9)
 
 
 def _x(value: float, across: _Axis) -> float:
@@ -99,7 +99,7 @@ def _short(value: float) -> str:
 
 
 def _framed(marks: str, across: _Axis, up: _Axis) -> str:
-    """The whole SVG: `marks` over a grid, with both axes' ticks and labels."""
+    """Return the whole SVG: `marks` over a grid, with both axes' ticks and labels."""
     parts = []
     for value in up.ticks():
         y = _y(value, up)

@@ -1,4 +1,4 @@
-"""`wavefeed.check`: every fault in a corpus, in one pass."""
+"""`wavefeed.check`: find every problem in a corpus, in one pass."""
 
 import os
 import warnings
@@ -26,18 +26,20 @@ class Checked:
     """The result of `wavefeed.check`."""
 
     findings: list[Finding]
-    """By kind, with errors first. Each has `id`, `file`, `line`, `kind`, `severity`, `message` and `remedy`."""
+    """The findings, grouped by kind, with errors first. Each has `id`, `file`, `line`, `kind`, `severity`, `message`
+    and `remedy`, which says how to fix it.
+    """
 
     def __init__(self, inputs: list[Corpus], facts: Facts, findings: list[Finding], deep: bool) -> None:
-        """`inputs` are the corpus and any test set."""
-        order = {kind: place for place, kind in enumerate(KINDS)}
-        self.findings = sorted(findings, key=lambda finding: (order[finding.kind], finding._place, finding.line))
+        """Sort the findings. `inputs` are the corpus and any test set."""
+        order = {kind: index for index, kind in enumerate(KINDS)}
+        self.findings = sorted(findings, key=lambda finding: (order[finding.kind], finding._index, finding.line))
         self._inputs = inputs
         self._corpus = inputs[0]
         self._facts = facts
         self._deep = deep
         self._good = np.ones(len(self._corpus), bool)
-        self._good[[found._place for found in findings if found.severity == "error" and found._place >= 0]] = False
+        self._good[[found._index for found in findings if found.severity == "error" and found._index >= 0]] = False
 
     @property
     def ok(self) -> bool:
@@ -50,12 +52,26 @@ class Checked:
         return self._corpus.select(self._good)
 
     def write_clean(self, path: str | os.PathLike[str]) -> None:
-        """Write the rows without errors as JSON Lines, with absolute paths and with every duration."""
+        """Write the rows without errors as JSON Lines, with absolute paths and every duration.
+
+        Audio that was given as bytes goes into a folder beside the file, whose name ends in `-files`. Signed URLs are
+        written whole.
+
+        Args:
+            path: The file to write. It must not be one of the inputs.
+        """
         self.clean.view.probe(keep_faults=True)
         save_json_lines(self.clean.view, checked_output(path, (corpus.view for corpus in self._inputs)))
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
-        """Write one page of HTML that needs nothing else, with plots, the findings, and some clips to listen to."""
+        """Write an HTML report that works offline, and is always under 10 MB.
+
+        It has the verdict, plots, 30 findings of each kind, and up to 12 clips with a spectrogram, transcript and
+        player.
+
+        Args:
+            path: The file to write. It must not be one of the inputs.
+        """
         with writing(checked_output(path, (corpus.view for corpus in self._inputs)), self._corpus.view) as file:
             file.write(
                 report.page(self._corpus, self._facts, self.findings, verdict_of(self), deep=self._deep).encode()
@@ -66,7 +82,7 @@ class Checked:
 
 
 def verdict_of(checked: Checked) -> str:
-    """The counts of errors, warnings and usable rows, in words."""
+    """Return the counts of errors, warnings and usable rows, in words."""
     errors = sum(finding.severity == "error" for finding in checked.findings)
     counts = f"{_counted(errors, 'error')} and {_counted(len(checked.findings) - errors, 'warning')}"
     rows = len(checked._good) + _skipped_lines(checked._corpus)
@@ -82,16 +98,32 @@ def check(
     engine: str = "local",
     **options: Any,
 ) -> Checked:
-    """Look at every row, in parallel, without stopping at a fault.
+    """Check every row of a corpus in parallel, and return all problems instead of stopping at the first.
 
     Args:
-        corpus: A corpus, or whatever `wavefeed.open` takes. Give the path to have unreadable lines listed too.
-        deep: Decode all audio. Otherwise only headers and ends are read, which cannot show NaN samples, damage within
-            a file, silence, clipping or upsampling.
-        tokenizer: Look for text that it does not know.
-        against: A test set, as a corpus or a path, in which to look for the same audio, text and speakers.
-        engine: "ray" looks at the rows on a Ray cluster, as it does for a corpus that was opened so.
-        options: For `wavefeed.open`.
+        corpus: A corpus, or anything that `wavefeed.open` takes. Give the path to have unreadable lines listed too.
+        deep: Decode all audio. Otherwise only each file's header and end are read, which cannot show NaN samples,
+            damage within a file, silence, clipping or upsampling.
+        tokenizer: A tokenizer, to find text that it does not know.
+        against: A test set, to find the audio, text and speakers that the corpus shares with it. It is a corpus or a
+            path. The rows that are reported are those that `Corpus.without` drops.
+        engine: Where the rows are checked: "local" processes, or a running "ray" cluster. A corpus that was opened with
+            Ray is always checked on Ray.
+        options: Options of `wavefeed.open`. They apply to the test set too.
+
+    Returns:
+        The findings, the usable rows, and methods that write a clean manifest and a report.
+
+    Raises:
+        Error: The manifest cannot be split into rows, as with an unclosed CSV quote, bad syntax in a JSON document, or
+            a damaged shard.
+
+    Examples:
+        >>> checked = wf.check("demo/manifest.jsonl", against="demo/test.jsonl")
+        >>> checked.ok, len(checked.clean)
+        (True, 96)
+        >>> sorted({finding.kind for finding in checked.findings})
+        ['shared_audio', 'shared_speaker', 'shared_text']
     """
     if isinstance(corpus, Corpus) and options and (against is None or isinstance(against, Corpus)):
         raise SettingError(f"{next(iter(options))}= is for opening a path, and this corpus is open already.")
@@ -111,7 +143,7 @@ def check(
 
 
 def opened(given: Any, **options: Any) -> Corpus:
-    """A corpus, opened without its bad lines. Those become findings, so they are no warning."""
+    """Open a corpus without its bad lines. They become findings, so there is no warning about them."""
     if isinstance(given, Corpus):
         return open_corpus(given, engine=options.get("engine", "local"))
     with warnings.catch_warnings(action="ignore", category=BadLinesWarning), misreadings_allowed():
@@ -120,17 +152,17 @@ def opened(given: Any, **options: Any) -> Corpus:
 
 
 def unopened(path: str, error: Error) -> Finding:
-    """The one finding for a manifest that gives no rows at all."""
+    """Return the one finding for a manifest that gives no rows at all."""
     return found_at(fault_of(error, Place(redacted(path), 1)), "unreadable_line")
 
 
 def _bad_lines(view: View) -> Iterator[Finding]:
     for table in view.tables:
-        faults = table.origin.summary.faults
-        for fault in faults:
-            yield found_at(fault, fault.kind or "unreadable_line")
-        if more := table.origin.summary.skipped - len(faults):
-            last = Place(table.origin.name, faults[-1].place.line)
+        problems = table.origin.summary.faults
+        for problem in problems:
+            yield found_at(problem, problem.kind or "unreadable_line")
+        if more := table.origin.summary.skipped - len(problems):
+            last = Place(table.origin.name, problems[-1].place.line)
             yield found_at(Fault(last, f"{more:,} more lines after this are unreadable."), "unreadable_line")
 
 

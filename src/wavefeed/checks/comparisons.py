@@ -1,4 +1,4 @@
-"""The faults that show only between rows: duplicates, odd ones out, and whatever is shared with a test set."""
+"""The problems that show only between rows: duplicates, outliers, and data that is shared with a test set."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,16 +12,16 @@ from wavefeed.leaks.leak import COPY, OVERLAP, RUN, SENTENCE
 from wavefeed.leaks.without import leaks_of
 from wavefeed.tables.view import View
 
-# A pace is in characters a second.
+# A speaking rate is in characters per second.
 _FASTEST = 45.0  # in any language
 _SLOWEST = 0.5
 _NEVER_TOO_FAST = 25  # however low the median is
 _ENOUGH_ROWS = 20  # for their median to count
 _FACTOR = 4  # by which a row may differ from that median
 _SLOW_LEEWAY = 1.5  # a further factor, for rows that are slower
-# Below these, a pace says little.
-_LEAST_CHARACTERS = 12
-_LEAST_SECONDS = 3
+# Below these, the speaking rate says little.
+_MIN_CHARACTERS = 12
+_MIN_SECONDS = 3
 
 _LEAKS = {
     COPY: ("shared_audio", "has the same audio"),
@@ -35,7 +35,7 @@ Hashes = NDArray[np.uint64]
 
 
 def within(view: View, found: Inspected, *, deep: bool) -> Iterator[Finding]:
-    """The findings from comparing a corpus's rows with each other."""
+    """Yield the findings from comparing a corpus's rows with each other."""
     facts = found.facts
     yield from _duplicate_ids(view, facts)
     yield from _duplicate_audio(view, facts, deep)
@@ -43,11 +43,11 @@ def within(view: View, found: Inspected, *, deep: bool) -> Iterator[Finding]:
     yield from _mixed(view, "mixed_channels", facts["channels"], "channels")
     for column, widths in found.widths.items():
         yield from _misshapen(view, column, widths)
-    yield from _paces(view, facts)
+    yield from _speaking_rates(view, facts)
 
 
 def against(view: View, facts: Facts, test: View, *, deep: bool) -> Iterator[Finding]:
-    """The findings from comparing a corpus with a test set: the audio, texts and speakers that they share."""
+    """Yield a finding for the audio, texts and speakers that a corpus shares with a test set."""
     theirs = inspect(test, deep=deep, label="Reading the test set").facts
     found = {
         ("shared_audio", row): (other, _LEAKS[COPY][1])
@@ -64,21 +64,21 @@ def against(view: View, facts: Facts, test: View, *, deep: bool) -> Iterator[Fin
 
 
 def _duplicate_ids(view: View, facts: Facts) -> Iterator[Finding]:
-    for place, first in _repeats(facts["id"]):
-        yield found_in(view.row(place), "duplicate_id", f"{mention(view.row(first))} has the same id.")
+    for index, first in _repeats(facts["id"]):
+        yield found_in(view.row(index), "duplicate_id", f"{mention(view.row(first))} has the same id.")
 
 
 def _duplicate_audio(view: View, facts: Facts, deep: bool) -> Iterator[Finding]:
     hashes = facts["audio"]
     repeated = hashes[[first for _, first in _repeats(hashes)]]
     suspects = np.isin(hashes, repeated)
-    for place, first in _repeats(_confirmed(view, facts, suspects, deep)):
-        yield found_in(view.row(place), "duplicate_audio", f"{mention(view.row(first))} has the same audio.")
+    for index, first in _repeats(_confirmed(view, facts, suspects, deep)):
+        yield found_in(view.row(index), "duplicate_audio", f"{mention(view.row(first))} has the same audio.")
 
 
 def _mixed(view: View, kind: str, values: NDArray[Any], unit: str) -> Iterator[Finding]:
-    """One finding for each unusual value, at the first row that has it."""
-    usual, odd = _odd_ones(values)
+    """Yield one finding for each unusual value, at the first row that has it."""
+    usual, odd = _outliers(values)
     distinct, firsts, counts = np.unique(values[odd], return_index=True, return_counts=True)
     for value, first, count in zip(distinct, firsts, counts, strict=True):
         others = f", and so do {count - 1:,} more rows" if count > 1 else ""
@@ -86,19 +86,19 @@ def _mixed(view: View, kind: str, values: NDArray[Any], unit: str) -> Iterator[F
 
 
 def _misshapen(view: View, column: str, widths: NDArray[Any]) -> Iterator[Finding]:
-    """One finding for each row whose array in `column` has an unusual width."""
-    usual, odd = _odd_ones(widths)
+    """Yield a finding for each row whose array in `column` has an unusual width."""
+    usual, odd = _outliers(widths)
     most_agree = len(odd) < (widths > 0).sum() / 2
     if not most_agree and column not in _FIXED_WIDTH_COLUMNS:
         return  # it is a length, not a width
     what = "codebooks" if column == "codes" else "values in a frame or vector"
-    for place in odd:
-        cause = f"{column}: it has {widths[place]} {what}, but most have {usual}."
-        yield found_in(view.row(place), "misshapen_side_file", cause)
+    for index in odd:
+        cause = f"{column}: it has {widths[index]} {what}, but most have {usual}."
+        yield found_in(view.row(index), "misshapen_side_file", cause)
 
 
 def _shared_speakers(view: View, facts: Facts, test: View, theirs: Facts) -> Iterator[Finding]:
-    """One finding for each speaker who is also in the test set, at that speaker's first row."""
+    """Yield one finding for each speaker who is also in the test set, at that speaker's first row."""
     speakers, firsts, counts = np.unique(facts["speaker"], return_index=True, return_counts=True)
     for which, other in _matches(speakers, theirs["speaker"]):
         row = view.row(firsts[which])
@@ -107,7 +107,7 @@ def _shared_speakers(view: View, facts: Facts, test: View, theirs: Facts) -> Ite
 
 
 def _confirmed(view: View, facts: Facts, suspects: NDArray[np.bool_], deep: bool) -> Hashes:
-    """Hashes of the samples. After a pass over headers, only the rows that may be the same as another are decoded."""
+    """Return hashes of the samples. After a pass over headers, only the suspected duplicates are decoded."""
     if deep:
         return np.asarray(facts["audio"])
     to_decode = suspects & (facts["audio"] > 0)
@@ -117,56 +117,56 @@ def _confirmed(view: View, facts: Facts, suspects: NDArray[np.bool_], deep: bool
 
 
 def _repeats(hashes: Hashes) -> Iterator[tuple[int, int]]:
-    """Each place whose hash came before, with the first place of that hash."""
+    """Yield each index whose hash came before, with the first index of that hash."""
     return _matches(hashes, hashes, apart=True)
 
 
 def _matches(ours: Hashes, theirs: Hashes, *, apart: bool = False) -> Iterator[tuple[int, int]]:
-    """Each of our places whose hash they have, with their first place of it.
+    """Yield each index of `ours` whose hash is in `theirs`, with its first index there.
 
-    A hash of 0 matches nothing. With `apart`, a place does not match itself.
+    A hash of 0 matches nothing. With `apart`, an index does not match itself.
     """
     distinct, firsts = np.unique(theirs, return_index=True)
     if not len(distinct):
         return iter(())
     nearest = np.searchsorted(distinct, ours).clip(max=len(distinct) - 1)
-    their_places = firsts[nearest]
+    their_indices = firsts[nearest]
     matching = (distinct[nearest] == ours) & (ours > 0)
     if apart:
-        matching &= their_places != np.arange(len(ours))
-    places = np.flatnonzero(matching)
-    return zip(places.tolist(), their_places[places].tolist(), strict=True)
+        matching &= their_indices != np.arange(len(ours))
+    indices = np.flatnonzero(matching)
+    return zip(indices.tolist(), their_indices[indices].tolist(), strict=True)
 
 
-def _odd_ones(values: NDArray[Any]) -> tuple[int, NDArray[np.intp]]:
-    """The commonest value above 0, and the places of the others."""
+def _outliers(values: NDArray[Any]) -> tuple[int, NDArray[np.intp]]:
+    """Return the most common value above 0, and the indices of the other values."""
     distinct, counts = np.unique(values[values > 0], return_counts=True)
     usual = int(distinct[counts.argmax()]) if len(distinct) else 0
     return usual, np.flatnonzero((values > 0) & (values != usual))
 
 
-def _paces(view: View, facts: Facts) -> Iterator[Finding]:
-    """The findings for rows whose text is too long or too short for their audio."""
+def _speaking_rates(view: View, facts: Facts) -> Iterator[Finding]:
+    """Yield a finding for each row whose text is too long or too short for its audio."""
     known = np.flatnonzero((facts["characters"] > 0) & (facts["seconds"] > 0))
     characters = facts["characters"][known]
     seconds = facts["seconds"][known]
-    paces = characters / seconds
+    speaking_rates = characters / seconds
 
     fastest = _FASTEST
     slowest = _SLOWEST
     comparison = ""
     if len(known) >= _ENOUGH_ROWS:
-        median = float(np.median(paces))
+        median = float(np.median(speaking_rates))
         fastest = min(_FASTEST, max(median * _FACTOR, _NEVER_TOO_FAST))
         slowest = max(_SLOWEST, median / _FACTOR / _SLOW_LEEWAY)
         comparison = f", against a median of {median:.1f}"
 
-    too_fast = (paces > fastest) & (characters >= _LEAST_CHARACTERS)
-    too_slow = (paces < slowest) & (seconds >= _LEAST_SECONDS)
+    too_fast = (speaking_rates > fastest) & (characters >= _MIN_CHARACTERS)
+    too_slow = (speaking_rates < slowest) & (seconds >= _MIN_SECONDS)
     for kind, odd in (("text_too_long", too_fast), ("text_too_short", too_slow)):
         for which in np.flatnonzero(odd):
             cause = (
                 f"it has {characters[which]:,} characters in {seconds[which]:.2f} s: "
-                f"{paces[which]:.1f} a second{comparison}."
+                f"{speaking_rates[which]:.1f} a second{comparison}."
             )
             yield found_in(view.row(known[which]), kind, cause)

@@ -57,7 +57,7 @@ KINDS = {  # in the order in which they are shown
 
 @dataclass(frozen=True)
 class Finding:
-    """One fault or warning. `message` gives the cause."""
+    """One error or warning. `message` gives the cause, and `remedy` the fix."""
 
     id: str | None
     file: str
@@ -66,18 +66,18 @@ class Finding:
     severity: str
     message: str
     remedy: str
-    _place: int = field(default=-1, repr=False, compare=False)
-    """The row's place in the corpus, or -1 for a line that gave no row."""
+    _index: int = field(default=-1, repr=False, compare=False)
+    """The row's index in the corpus, or -1 for a line that gave no row."""
 
     def __str__(self) -> str:
         return f"{Place(self.file, self.line, self.id)}: {self.message}"
 
 
-def found_at(fault: Fault, kind: str, place: int = -1) -> Finding:
-    """A fault as a finding of this kind. `place` is that of its row in the corpus."""
-    where = fault.place
+def found_at(problem: Fault, kind: str, index: int = -1) -> Finding:
+    """Return a problem as a finding of this kind. `index` is the row's index in the corpus."""
+    location = problem.place
     severity, _, remedy = KINDS[kind]
-    return Finding(where.id, where.file, where.line, kind, severity, redacted(fault.cause), remedy, place)
+    return Finding(location.id, location.file, location.line, kind, severity, redacted(problem.cause), remedy, index)
 
 
 def found_in(row: Row, kind: str, cause: str) -> Finding:
@@ -85,11 +85,11 @@ def found_in(row: Row, kind: str, cause: str) -> Finding:
 
 
 def mention(row: Row) -> str:
-    """How a finding names another row."""
-    place = row.place
-    return f"row {place.id!r} ({place.file}:{place.line})"
+    """Return the words by which a finding names another row."""
+    location = row.place
+    return f"row {location.id!r} ({location.file}:{location.line})"
 
 
 def as_json(finding: Finding) -> dict[str, object]:
-    """The finding's public fields."""
-    return {own.name: getattr(finding, own.name) for own in fields(finding) if own.repr}
+    """Return the finding's public fields."""
+    return {member.name: getattr(finding, member.name) for member in fields(finding) if member.repr}

@@ -1,4 +1,4 @@
-"""What an epoch or a stream will look like, from the very plan that a loader runs."""
+"""Statistics of an epoch or a stream before it runs, from the same plan that a loader uses."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,19 +16,19 @@ from wavefeed.tables.column import Numbers
 from wavefeed.tables.row import Row
 from wavefeed.tasks.task import Task
 
-_MOST_PLANNED_ROWS = 1_000_000
+_MAX_PLANNED_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """The figures of one epoch or of a stream, at a budget and a number of ranks."""
+    """The statistics of one epoch or of a stream, for a budget and a number of ranks."""
 
     batch_seconds: float
     ranks: int
     steps: int
     hours: float
     padding: float
-    """The share of rows times longest row that is not audio."""
+    """The fraction of the padded batches that is not audio."""
     fillers: int
     batch_rows: dict[str, float]
     heaviest: dict[str, float]
@@ -37,13 +37,13 @@ class Forecast:
 
 @dataclass(frozen=True)
 class StreamForecast(Forecast):
-    """Those of a long stream are projected from its first `planned_steps`."""
+    """The statistics of a stream. A long stream is projected from its first `planned_steps`."""
 
     planned_steps: int
     balance: float
-    """The mean rank's share of the budget, as a part of the fullest rank's."""
+    """The mean rank's load, as a fraction of the largest rank's."""
     sources: list[dict[str, Any]]
-    """Each one's `name`, the `hours` that the stream takes of it, and the `laps` over its rows that this makes."""
+    """For each source: its `name`, the `hours` that the stream takes, and the passes over it as `laps`."""
 
 
 class _Durations(Task):
@@ -57,21 +57,21 @@ class _Durations(Task):
 
 
 def forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int) -> Forecast:
-    """The forecast for the first epoch of a task whose costs are the durations."""
+    """Return the forecast for the first epoch of a task whose costs are the durations."""
     view = corpus.view
     durations = view.durations()
     order = epochs_of(view, RowCosts(durations, None), budget, shuffle=True, seed=seed)
     steps = order.length(Ranks(0, ranks))
     epoch = order.schedule.epoch(0)
     bounds = split_tail(epoch.bounds, ranks)
-    figures = _figures(durations[epoch.rows], bounds)
+    summary = _batch_statistics(durations[epoch.rows], bounds)
     return Forecast(
-        batch_seconds=budget.seconds or 0, ranks=ranks, steps=steps, fillers=steps * ranks - len(bounds) + 1, **figures
+        batch_seconds=budget.seconds or 0, ranks=ranks, steps=steps, fillers=steps * ranks - len(bounds) + 1, **summary
     )
 
 
 def stream_forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int, steps: int) -> StreamForecast:
-    """The same for a stream of so many steps."""
+    """Return the forecast for a stream of `steps` steps, of a task whose costs are the durations."""
     view = corpus.view
     order = Stream(view, _Durations(), Settings(steps, budget, seed), skip=False).order
     rows = []
@@ -83,13 +83,13 @@ def stream_forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int, steps
         sources.append(order.kinds.source_of[dealt.queues])
         sizes += dealt.sizes
         count += len(dealt.queues)
-        if count >= _MOST_PLANNED_ROWS:
+        if count >= _MAX_PLANNED_ROWS:
             break
     scale = steps / len(rows)
     seconds = view.at(np.concatenate(rows)).durations()
     bounds = np.cumsum([0, *sizes])
-    figures = _figures(seconds, bounds)
-    figures["hours"] *= scale
+    summary = _batch_statistics(seconds, bounds)
+    summary["hours"] *= scale
     longest = budget.charged(RowCosts(np.maximum.reduceat(seconds, bounds[:-1]), None)).seconds
     work = (np.diff(bounds) * longest).reshape(-1, ranks)
     source_of = np.concatenate(sources)
@@ -109,12 +109,12 @@ def stream_forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int, steps
         planned_steps=len(rows),
         balance=float(work.mean(axis=1).sum() / work.max(axis=1).sum()) if work.any() else 1.0,
         sources=by_source,
-        **figures,
+        **summary,
     )
 
 
-def _figures(seconds: Costs, bounds: Numbers) -> dict[str, Any]:
-    """Those that follow from the durations of all batches' rows in turn."""
+def _batch_statistics(seconds: Costs, bounds: Numbers) -> dict[str, Any]:
+    """Return the statistics that follow from the rows' durations and the batches' boundaries."""
     sizes = np.diff(bounds)
     longest = np.maximum.reduceat(seconds, bounds[:-1])
     padded = sizes * longest

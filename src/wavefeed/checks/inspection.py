@@ -1,4 +1,4 @@
-"""Looking at each row by itself, in workers."""
+"""Checks each row by itself, in workers."""
 
 import hashlib
 import threading
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from wavefeed.audio.clip import Clip
 from wavefeed.audio.load import ALL_CHANNELS
 from wavefeed.checks.findings import Finding, found_in
-from wavefeed.checks.sound import heard_in
+from wavefeed.checks.sound import sound_warnings
 from wavefeed.errors import Error, SettingError, is_fault_of_the_run
 from wavefeed.faults import Fault, fault_in
 from wavefeed.manifests.annotations.segment import SEGMENTS, is_timed, times_of
@@ -43,7 +43,7 @@ Facts = NDArray[np.void]
 
 
 class Inspected(NamedTuple):
-    """All that was seen in the rows of a corpus."""
+    """The results of checking each row of a corpus."""
 
     facts: Facts
     findings: list[Finding]
@@ -51,8 +51,8 @@ class Inspected(NamedTuple):
     """By column, the size that should be the same in all rows' arrays, or 0."""
 
 
-class _Seen(NamedTuple):
-    """The same for one row."""
+class _RowResult(NamedTuple):
+    """The results of checking one row."""
 
     facts: tuple[Any, ...]
     findings: list[Finding]
@@ -67,20 +67,20 @@ def inspect(
     tokenizer: Tokenizer | None = None,
     label: str = "Checking",
 ) -> Inspected:
-    """Look at each row. In a deep pass, its `audio` hash is of its samples. Otherwise it is of a few of its bytes."""
+    """Check each row. With `deep`, a row's `audio` hash is of its samples, and otherwise of a few of its bytes."""
     if tokenizer is not None:
-        bare_encoder(tokenizer)  # a wrong tokenizer is refused here, and not in each row
+        bare_encoder(tokenizer)  # a wrong tokenizer raises here, and not in each row
     inspector = _Inspector(deep, side_files, tokenizer)
     mapper = Mapper(inspector, view.unselected().numbered, threads=True, is_slow=None if view.is_slow else disk_is_slow)
     whole = Inspected(np.zeros(len(view), FACTS), [], {})
-    for place, seen in enumerate(mapper.spread(view.numbers(), label, view.engine)):
+    for index, seen in enumerate(mapper.spread(view.numbers(), label, view.engine)):
         assert not isinstance(seen, Fault)
-        whole.facts[place] = seen.facts
+        whole.facts[index] = seen.facts
         whole.findings.extend(seen.findings)
         for column, width in seen.widths.items():
             if column not in whole.widths:
                 whole.widths[column] = np.zeros(len(view), np.int32)
-            whole.widths[column][place] = width
+            whole.widths[column][index] = width
     return whole
 
 
@@ -95,19 +95,19 @@ class _Inspector:
     side_files: SideFiles | None
     tokenizer: Tokenizer | None
 
-    def __call__(self, row: Row) -> _Seen:
-        look = _Look(row, self.deep)
-        look.guarded(look.at_labels, "unreadable_line")
-        look.guarded(look.at_audio, "broken_audio")
-        look.guarded(look.at_segments, "unreadable_line")
+    def __call__(self, row: Row) -> _RowResult:
+        row_check = _RowCheck(row, self.deep)
+        row_check.guarded(row_check.check_labels, "unreadable_line")
+        row_check.guarded(row_check.check_audio, "broken_audio")
+        row_check.guarded(row_check.check_segments, "unreadable_line")
         if side_files := self.side_files:
-            look.guarded(lambda: look.at_side_files(side_files), "unreadable_line")
-        if self.tokenizer is not None and look.text:
+            row_check.guarded(lambda: row_check.check_side_files(side_files), "unreadable_line")
+        if self.tokenizer is not None and row_check.text:
             with _tokenizer_lock:
-                cause = self._unknown_tokens(self.tokenizer, look.text)
+                cause = self._unknown_tokens(self.tokenizer, row_check.text)
             if cause:
-                look.add("unknown_tokens", cause)
-        return _Seen(tuple(look.facts.values()), look.findings, look.widths)
+                row_check.add("unknown_tokens", cause)
+        return _RowResult(tuple(row_check.facts.values()), row_check.findings, row_check.widths)
 
     @cached_property
     def _encode(self) -> Encode:
@@ -115,7 +115,7 @@ class _Inspector:
         return bare_encoder(self.tokenizer)
 
     def _unknown_tokens(self, tokenizer: Tokenizer, text: str) -> str | None:
-        """What the tokenizer does not know of `text`, if anything."""
+        """Describe the parts of `text` that the tokenizer does not know, if there are any."""
         try:
             unknown = special_id(tokenizer, "unk")
             count = self._encode(text).count(-1 if unknown is None else unknown)
@@ -128,8 +128,8 @@ class _Inspector:
         return f"its text has {count} unknown tokens{example}."
 
 
-class _Look:
-    """Gathers one row's facts and findings."""
+class _RowCheck:
+    """The facts and findings that are being collected for one row."""
 
     def __init__(self, row: Row, deep: bool) -> None:
         self._row = row
@@ -142,17 +142,17 @@ class _Look:
     def add(self, kind: str, cause: str) -> None:
         self.findings.append(found_in(self._row, kind, cause))
 
-    def guarded(self, look: Callable[[], None], usual_kind: str) -> None:
-        """Make a finding of whatever `look` raises, as the other rows are still to be checked."""
+    def guarded(self, step: Callable[[], None], usual_kind: str) -> None:
+        """Run `step`, and turn its exception into a finding, because the other rows still have to be checked."""
         try:
-            look()
+            step()
         except Exception as error:
             if is_fault_of_the_run(error) or (isinstance(error, SettingError) and not fault_in(error)):
                 raise
-            fault = self._row.fault(error)
-            self.add(fault.kind or usual_kind, fault.cause)
+            problem = self._row.fault(error)
+            self.add(problem.kind or usual_kind, problem.cause)
 
-    def at_labels(self) -> None:
+    def check_labels(self) -> None:
         row = self._row
         if row.table.origin.summary.roles["id"]:  # a path that stands in for an id may well repeat
             self.facts["id"] = _hash(row.id.encode())
@@ -161,20 +161,24 @@ class _Look:
         self.text = str(row.get("text", "")).strip()
         if self.text:
             self.facts["characters"] = len(self.text)
-        elif "text" in row and all(row.get(name) is None for name in ("caption", SEGMENTS)) and not _converses(row):
+        elif (
+            "text" in row
+            and all(row.get(name) is None for name in ("caption", SEGMENTS))
+            and not _has_conversation(row)
+        ):
             self.add("missing_text", "it has no transcript.")
 
-    def at_audio(self) -> None:
+    def check_audio(self) -> None:
         row = self._row
         clips = row.message_clips()
         if clips or (clips is not None and not row.has_audio()):
-            self.facts["seconds"] = sum(map(self._at_clip, clips))
+            self.facts["seconds"] = sum(map(self._check_clip, clips))
         elif not row.has_audio() and any(row.get(name) is not None for name in (CODES, "caption")):
             self.facts["seconds"] = row.stated("duration") or np.nan
         else:
-            self.facts["seconds"] = self._at_clip(row.clip())
+            self.facts["seconds"] = self._check_clip(row.clip())
 
-    def at_segments(self) -> None:
+    def check_segments(self) -> None:
         segments = self._row.get(SEGMENTS)
         if not is_timed(segments):
             return
@@ -188,7 +192,7 @@ class _Look:
                 self.add("segments_past_the_end", cause)
                 return
 
-    def at_side_files(self, side_files: SideFiles) -> None:
+    def check_side_files(self, side_files: SideFiles) -> None:
         for column, content in side_files.in_row(self._row):
             if self._row[column] is None:
                 if content != Content.OTHER:
@@ -196,18 +200,18 @@ class _Look:
                 continue
             try:
                 if content == Content.ARRAYS:
-                    self._at_arrays(column)
+                    self._check_arrays(column)
                 elif content != Content.OTHER:
-                    self._at_other_audio(column, content)
+                    self._check_other_audio(column, content)
             except (Error, ValueError) as error:
                 if is_fault_of_the_run(error):
                     raise
-                fault = self._row.fault(error)
-                kind = "missing_side_file" if fault.kind == "missing_audio" else "misshapen_side_file"
-                self.add(kind, f"{column}: {fault.cause}")
+                problem = self._row.fault(error)
+                kind = "missing_side_file" if problem.kind == "missing_audio" else "misshapen_side_file"
+                self.add(kind, f"{column}: {problem.cause}")
 
-    def _at_clip(self, clip: Clip) -> float:
-        """Look at a clip, and give its seconds as the plan takes them."""
+    def _check_clip(self, clip: Clip) -> float:
+        """Check a clip, and return the duration in seconds that the plan would use."""
         if matrix := matrix_at(clip.location):
             values = matrix.read()
             self.widths["audio"] = values.shape[1]
@@ -221,20 +225,20 @@ class _Look:
             self.add("too_short", f"it lasts {header.seconds * 1000:.1f} ms, less than one frame of 25 ms.")
         elif self._deep:
             samples, rate = clip.decoded()
-            heard = dict(heard_in(samples, rate))
+            heard = dict(sound_warnings(samples, rate))
             self.facts["audio"] = 0 if "silence" in heard else _hash(samples.tobytes())
             for kind, cause in heard.items():
                 self.add(kind, cause)
         return clip.stated_duration or header.seconds
 
-    def _at_other_audio(self, column: str, content: Content) -> None:
+    def _check_other_audio(self, column: str, content: Content) -> None:
         row = self._row
         locations: list[str] = [row.locate(path, column) for path in paths_in(row, column)]
         for location in locations or [row.path(column)]:  # which says what a value that is no path should be
             if content == Content.AUDIO or holds_audio(location):
                 (Clip.decoded if self._deep else Clip.inspected)(row.other_clip(location, column))
 
-    def _at_arrays(self, column: str) -> None:
+    def _check_arrays(self, column: str) -> None:
         value = self._row[column]
         if isinstance(value, str) and value.endswith(tuple(NAMED_ARRAYS)):
             named = read_all_arrays(self._row.path(column))
@@ -244,7 +248,7 @@ class _Look:
         if self._row.table.prepared.get(column, {}).get("channel") == ALL_CHANNELS:
             arrays = {name: array[0] for name, array in arrays.items()}
         for name, array in arrays.items():
-            _refuse_misshapen(array, column)
+            _check_shape(array, column)
             if column == CODES:
                 self.widths[name] = len(array)
             elif column == SPEAKER_VECTOR:
@@ -253,15 +257,15 @@ class _Look:
                 self.widths[name] = array.shape[-1]
 
 
-def _converses(row: Row) -> bool:
-    """Whether the row holds a conversation. A malformed one counts, as it is reported when its audio is looked at."""
+def _has_conversation(row: Row) -> bool:
+    """Return whether the row holds a conversation. A malformed one counts, because `check_audio` reports it."""
     try:
         return row.conversation() is not None
     except Error:
         return True
 
 
-def _refuse_misshapen(array: NDArray[Any], column: str) -> None:
+def _check_shape(array: NDArray[Any], column: str) -> None:
     held = f"it holds {array.dtype} shaped {array.shape}"
     if column == CODES and (array.ndim != 2 or array.dtype.kind not in "iu" or not array.size):
         raise Error(f"{held}, not integers shaped (codebooks, frames).")

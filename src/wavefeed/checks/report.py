@@ -16,15 +16,15 @@ from wavefeed.errors import Error
 from wavefeed.shown_text import as_html
 from wavefeed.tables.row import Row
 
-_FINDINGS_A_KIND = 30
+_FINDINGS_PER_KIND = 30
 _WORST_CLIPS = 9
 _TYPICAL_QUANTILES = (0.25, 0.5, 0.75)
-_KINDS_FOR_THE_EAR = ("silence", "clipping", "upsampled", "text_too", "wrong")  # how their names begin
+_AUDIBLE_KINDS = ("silence", "clipping", "upsampled", "text_too", "wrong")  # how their names begin
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
 
 
 def page(corpus: Corpus, facts: Facts, findings: list[Finding], verdict: str, *, deep: bool) -> str:
-    """The report's HTML. `findings` are grouped by kind, with the worst first."""
+    """Return the report's HTML. `findings` are grouped by kind, with the worst first."""
     worst = findings[0].severity if findings else "fine"
     heading = _heading(worst, deep)
     name = as_html(corpus.view.name)
@@ -40,7 +40,7 @@ def page(corpus: Corpus, facts: Facts, findings: list[Finding], verdict: str, *,
 <style>{style}</style></head>
 <body><header class="{worst}"><h1>{heading}</h1><p class="verdict">{verdict.capitalize()}.</p>
 <p>{name}. {depth}</p></header>
-<main>{_figures(facts)}{_plots(facts, findings)}{_findings(findings)}{_clips(corpus, facts, findings)}</main>
+<main>{_totals(facts)}{_plots(facts, findings)}{_findings(findings)}{_clips(corpus, facts, findings)}</main>
 </body></html>
 """
 
@@ -53,21 +53,21 @@ def _heading(worst: str, deep: bool) -> str:
     return "Ready, with warnings" if worst == "warning" else "Ready to train"
 
 
-def _figures(facts: Facts) -> str:
-    figures = {"rows": f"{len(facts):,}"}
+def _totals(facts: Facts) -> str:
+    totals = {"rows": f"{len(facts):,}"}
     seconds = facts["seconds"][facts["seconds"] > 0]
     if len(seconds):
         hours = seconds.sum() / 3600
         if hours >= 1:
-            figures["hours"] = f"{hours:,.1f}"
+            totals["hours"] = f"{hours:,.1f}"
         else:
-            figures["minutes"] = f"{hours * 60:,.1f}"
-        figures["median"] = f"{np.median(seconds):.1f} s"
-        figures["longest"] = f"{seconds.max():,.1f} s"
+            totals["minutes"] = f"{hours * 60:,.1f}"
+        totals["median"] = f"{np.median(seconds):.1f} s"
+        totals["longest"] = f"{seconds.max():,.1f} s"
     speakers = np.count_nonzero(np.unique(facts["speaker"]))
     if speakers:
-        figures["speakers"] = f"{speakers:,}"
-    items = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in figures.items())
+        totals["speakers"] = f"{speakers:,}"
+    items = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in totals.items())
     return f'<dl class="figures">{items}</dl>'
 
 
@@ -82,7 +82,7 @@ def _plots(facts: Facts, findings: list[Finding]) -> str:
         characters = facts["characters"][paced]
         plots["Pace of the text"] = charts.histogram(characters / seconds, "characters a second")
         marked = np.zeros(len(facts), bool)
-        marked[[finding._place for finding in findings if finding.kind.startswith("text_too")]] = True
+        marked[[finding._index for finding in findings if finding.kind.startswith("text_too")]] = True
         title = "Text against duration"
         if marked.any():
             title += ", odd rows red"
@@ -101,14 +101,14 @@ def _findings(findings: list[Finding]) -> str:
 
 
 def _details(name: str, findings: list[Finding], *, unfolded: bool) -> str:
-    """The section that lists the findings of the kind `name`."""
+    """Return the section that lists the findings of the kind `name`."""
     kind = KINDS[name]
     items = "".join(
         f'<li><span class="place">{as_html(found.file)}:{found.line}</span> '
         f"<b>{as_html(found.id or '')}</b> {as_html(found.message)}</li>"
-        for found in findings[:_FINDINGS_A_KIND]
+        for found in findings[:_FINDINGS_PER_KIND]
     )
-    unlisted = len(findings) - _FINDINGS_A_KIND
+    unlisted = len(findings) - _FINDINGS_PER_KIND
     more = f"<p>And {unlisted:,} more, which --json lists.</p>" if unlisted > 0 else ""
     state = " open" if unfolded else ""
     return (
@@ -120,36 +120,36 @@ def _details(name: str, findings: list[Finding], *, unfolded: bool) -> str:
 
 def _clips(corpus: Corpus, facts: Facts, findings: list[Finding]) -> str:
     heard = facts["rate"] > 0
-    of_rows = [found for found in findings if found._place >= 0]
+    of_rows = [found for found in findings if found._index >= 0]
     worst = _gallery("The worst clips", corpus, _worst_rows(of_rows, heard))
 
-    faultless = heard.copy()
-    faultless[[found._place for found in of_rows]] = False
-    typical = _gallery("Typical clips", corpus, dict.fromkeys(_typical_places(facts, faultless)))
+    is_clean = heard.copy()
+    is_clean[[found._index for found in of_rows]] = False
+    typical = _gallery("Typical clips", corpus, dict.fromkeys(_typical_rows(facts, is_clean)))
     return worst + typical
 
 
 def _worst_rows(findings: list[Finding], heard: NDArray[np.bool_]) -> dict[int, Finding]:
     """The places of the faulty rows to play, each with its finding."""
-    playable = (found for found in findings if heard[found._place] or found.kind == "wrong_duration")
+    playable = (found for found in findings if heard[found._index] or found.kind == "wrong_duration")
     kinds = [list(islice(group, _WORST_CLIPS)) for _, group in groupby(playable, lambda finding: finding.kind)]
     # One of each kind in turn, beginning with those that are for the ear to judge.
-    kinds.sort(key=lambda own: not own[0].kind.startswith(_KINDS_FOR_THE_EAR))
+    kinds.sort(key=lambda own: not own[0].kind.startswith(_AUDIBLE_KINDS))
     in_turn = chain.from_iterable(zip_longest(*kinds))
-    return {found._place: found for found in in_turn if found is not None}
+    return {found._index: found for found in in_turn if found is not None}
 
 
-def _typical_places(facts: Facts, faultless: NDArray[np.bool_]) -> list[int]:
-    """The places of the faultless rows at a few quantiles of duration."""
-    by_duration = np.flatnonzero(faultless)[np.argsort(facts["seconds"][faultless], kind="stable")]
+def _typical_rows(facts: Facts, is_clean: NDArray[np.bool_]) -> list[int]:
+    """Return the indices of rows without findings, at a few quantiles of duration."""
+    by_duration = np.flatnonzero(is_clean)[np.argsort(facts["seconds"][is_clean], kind="stable")]
     if not len(by_duration):
         return []
-    return [int(by_duration[int(share * len(by_duration))]) for share in _TYPICAL_QUANTILES]
+    return [int(by_duration[int(quantile * len(by_duration))]) for quantile in _TYPICAL_QUANTILES]
 
 
 def _gallery(title: str, corpus: Corpus, chosen: Mapping[int, Finding | None]) -> str:
-    """A section with the first of the chosen rows that can be played. It is empty if none can."""
-    cards = chain.from_iterable(_card(corpus[place], found) for place, found in chosen.items())
+    """Return a section with the first chosen rows that can be played. It is empty if none can."""
+    cards = chain.from_iterable(_card(corpus[index], found) for index, found in chosen.items())
     shown = "".join(islice(cards, _WORST_CLIPS))
     if not shown:
         return ""
@@ -157,7 +157,7 @@ def _gallery(title: str, corpus: Corpus, chosen: Mapping[int, Finding | None]) -
 
 
 def _card(row: Row, finding: Finding | None) -> Iterator[str]:
-    """A row's card, with its spectrogram and a player. A row that cannot be played yields nothing."""
+    """Yield a row's card, with its spectrogram and a player, or nothing if the row cannot be played."""
     try:
         clip = row.clip()
         # A whole file is played as it is, whatever duration the manifest gives it.

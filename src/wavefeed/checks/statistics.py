@@ -1,4 +1,4 @@
-"""A corpus in figures."""
+"""Statistics of a corpus."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -27,16 +27,16 @@ class Statistics:
     columns: list[str]
     speakers: int | None
     sources: list[dict[str, Any]]
-    """As `Corpus.sources`. Those of a corpus that is no mixture are the values of its `source` column."""
+    """The same as `Corpus.sources`. Without a mixture, the sources are the values of the `source` column."""
 
 
 def readable_durations(corpus: Corpus) -> Seconds:
-    """Each row's duration, or NaN where its audio is at fault."""
+    """Return each row's duration in seconds, or NaN where its audio cannot be read."""
     return corpus.view.readable_durations()
 
 
 def statistics(corpus: Corpus, seconds: Seconds) -> Statistics:
-    """The figures of a corpus whose `readable_durations` are `seconds`."""
+    """Return the statistics of a corpus whose `readable_durations` are `seconds`."""
     view = corpus.view
     known = seconds[~np.isnan(seconds)]
     quantiles = None
@@ -56,15 +56,15 @@ def statistics(corpus: Corpus, seconds: Seconds) -> Statistics:
 
 
 def require_durations(corpus: Corpus, seconds: Seconds) -> None:
-    """Raise the first fault behind the NaNs in `seconds`, with their count."""
+    """Raise an error if `seconds` has NaNs, with the first cause and their count."""
     unknown = np.flatnonzero(np.isnan(seconds))
-    faults = corpus.view.at(unknown[:1]).probe(keep_faults=True)
-    for fault in faults.values():
-        raise Error(f"{fault}\nRows whose duration is unknown: {len(unknown):,} of {len(seconds):,}.")
+    problems = corpus.view.at(unknown[:1]).probe(keep_faults=True)
+    for problem in problems.values():
+        raise Error(f"{problem}\nRows whose duration is unknown: {len(unknown):,} of {len(seconds):,}.")
 
 
 def _speakers(view: View) -> int | None:
-    """How many there are, or None if no column names them."""
+    """Return the number of speakers, or None if no column names them."""
     for column in SPEAKERS:
         if all(column in table.names for table in view.tables):
             return len(set(view.codes(view.column_named(column))[1].to_pylist()) - {None, ""})
@@ -72,7 +72,7 @@ def _speakers(view: View) -> int | None:
 
 
 def _listed_sources(view: View, seconds: Seconds) -> list[dict[str, Any]]:
-    """The values of the `source` column, as `Corpus.sources` would give them, with the most hours first."""
+    """Return the values of the `source` column in the form of `Corpus.sources`, with the most hours first."""
     sources = []
     codes, names = view.codes(SOURCE)
     totals = zip(

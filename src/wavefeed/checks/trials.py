@@ -1,4 +1,4 @@
-"""Timing the loader on a user's own corpus, with several numbers of workers."""
+"""Times the loader on a user's corpus, with several numbers of workers."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from wavefeed.workers.cores import usable_cores
 _WARM_UP_AUDIO_SECONDS = 1200  # for each worker, to load its kernels
 _LONGEST_WARM_UP_SECONDS = 20
 _ENOUGH = 0.9  # of the best speed
-_MOST_WORKERS = 32
+_MAX_WORKERS = 32
 
 
 @dataclass(frozen=True)
@@ -33,19 +33,19 @@ class Trial:
 
 
 def usual_workers(corpus: Corpus) -> list[int]:
-    """The numbers of workers to try: powers of two, up to the cores. Where they wait for a store, up to twice that."""
-    workers_a_core = 2 if corpus.view.is_slow else 1
-    most = min(_MOST_WORKERS, usable_cores() * workers_a_core)
-    powers_of_two = [2**power for power in range(most.bit_length())]
-    return sorted({0, *powers_of_two, most})
+    """Return the numbers of workers to try: powers of two up to the core count, or twice that for slow storage."""
+    workers_per_core = 2 if corpus.view.is_slow else 1
+    limit = min(_MAX_WORKERS, usable_cores() * workers_per_core)
+    powers_of_two = [2**power for power in range(limit.bit_length())]
+    return sorted({0, *powers_of_two, limit})
 
 
 def trials(
     corpus: Corpus, features: Features | None, batch_seconds: float, workers: Sequence[int], seconds: float
 ) -> Iterator[Trial]:
-    """A trial for each number of workers.
+    """Yield a trial for each number of workers.
 
-    Each has another seed, so that in a large corpus none finds its files in the page cache.
+    Each trial has another seed, so that in a large corpus it does not find its files in the page cache.
     """
     corpus = corpus.with_columns(text="")
     task = ASR(features=features)
@@ -59,10 +59,10 @@ def trials(
 
 
 def enough_workers(done: Sequence[Trial]) -> int:
-    """The fewest workers that come near the best speed. Without any, the training loop would wait for every batch."""
-    rivals = [trial for trial in done if trial.workers] or done
-    best = max(trial.audio_seconds_per_second for trial in rivals)
-    return min(trial.workers for trial in rivals if trial.audio_seconds_per_second >= _ENOUGH * best)
+    """Return the fewest workers that come near the best speed. With 0, training would wait for every batch."""
+    candidates = [trial for trial in done if trial.workers] or done
+    best = max(trial.audio_seconds_per_second for trial in candidates)
+    return min(trial.workers for trial in candidates if trial.audio_seconds_per_second >= _ENOUGH * best)
 
 
 def _compile_kernels(loader: Loader) -> None:

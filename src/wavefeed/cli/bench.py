@@ -13,7 +13,7 @@ from wavefeed.errors import real_number
 if TYPE_CHECKING:
     from wavefeed.checks.trials import Trial
 
-_LEAST_MICROSECONDS = 0.5  # a stage that takes less would be listed as 0
+_MIN_MICROSECONDS = 0.5  # a stage that takes less would be listed as 0
 _ADVICE = {
     "fetch": "`wavefeed pack` makes shards, and cache_gb= keeps remote audio on this disk.",
     "decode": "It includes reading local files. WAV decodes fastest, and `wavefeed prepare` stores the features.",
@@ -51,7 +51,7 @@ def bench(
     if as_json:
         print_json({"workers": best.workers, "trials": [asdict(trial) for trial in done]})
     else:
-        stages = {name: spent for name, spent in best.stage_microseconds.items() if spent >= _LEAST_MICROSECONDS}
+        stages = {name: spent for name, spent in best.stage_microseconds.items() if spent >= _MIN_MICROSECONDS}
         _print_speeds(done)
         print()
         _print_stages(stages)

@@ -69,17 +69,17 @@ def check(
 
 
 def _print_findings(findings: list["Finding"], limit: int) -> None:
-    """Print a paragraph for each kind: its remedy, and its first `limit` findings."""
+    """Print a paragraph for each kind: its fix, and its first `limit` findings."""
     from wavefeed.checks.findings import KINDS
 
     for name, group in groupby(findings, lambda finding: finding.kind):
         kind = KINDS[name]
-        own = list(group)
-        print(f"{kind.severity}: {kind.title} ({len(own):,}). {kind.remedy}")
-        for found in own[:limit]:
+        of_kind = list(group)
+        print(f"{kind.severity}: {kind.title} ({len(of_kind):,}). {kind.remedy}")
+        for found in of_kind[:limit]:
             print(f"  {visible(str(found))}")
-        if len(own) > limit:
-            print(f"  And {len(own) - limit:,} more. Pass --limit or --json for them.")
+        if len(of_kind) > limit:
+            print(f"  And {len(of_kind) - limit:,} more. Pass --limit or --json for them.")
         print()
 
 
@@ -92,7 +92,7 @@ def _print_document(findings: list["Finding"], clean_rows: int, deep: bool) -> N
 
 
 def _tokenizer(name: str) -> Any:
-    """The tokenizer that --tokenizer names."""
+    """Load the tokenizer that --tokenizer names."""
     from wavefeed.text import CharTokenizer
 
     path = Path(name)

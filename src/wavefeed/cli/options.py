@@ -24,8 +24,8 @@ _BOOLEANS = {"true": True, "false": False}
 
 
 def opening(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags of `wavefeed.open`. It gets them as one argument, `options`."""
-    own = inspect.signature(command)
+    """Add the flags of `wavefeed.open` to a command, which receives them as one argument, `options`."""
+    signature = inspect.signature(command)
     shared = inspect.signature(_open_options).parameters
 
     @wraps(command)
@@ -33,9 +33,9 @@ def opening(command: Callable[..., None]) -> Callable[..., None]:
         flags = {name: given.pop(name) for name in shared}
         command(options=_open_options(**flags), **given)
 
-    parameters = [parameter for parameter in own.parameters.values() if parameter.name != "options"]
+    parameters = [parameter for parameter in signature.parameters.values() if parameter.name != "options"]
     parameters.extend(shared.values())
-    with_flags.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+    with_flags.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_flags
 
@@ -76,7 +76,7 @@ def _open_options(
         bool, typer.Option("--allow-commands", help="Run the manifest's shell commands.")
     ] = False,
 ) -> dict[str, Any]:
-    """The keyword arguments for `wavefeed.open`. This signature declares their flags."""
+    """Return the keyword arguments for `wavefeed.open`. This signature declares their flags."""
     choices = {role: name or None for role, name in _pairs("--column takes ROLE=NAME, or ROLE= for no column", columns)}
     return {
         "root": root,
@@ -97,7 +97,7 @@ def _open_options(
 
 
 def imported(name: str) -> Any:
-    """The function that MODULE:FUNCTION names. The module may lie in the working folder."""
+    """Import the function that MODULE:FUNCTION names. The module may be in the working folder."""
     module, _, function = name.partition(":")
     sys.path.append(os.getcwd())
     try:
@@ -112,7 +112,7 @@ def storage_options(given: list[str] | None) -> dict[str, Any]:
 
 
 def extractor(name: str | None, settings: list[str] | None) -> Any:
-    """The feature extractor of this name, with the values of --set. Without a name there is none."""
+    """Return the feature extractor of this name with the values of --set, or None without a name."""
     from wavefeed.features.named import EXTRACTORS
 
     if name is None:
@@ -128,7 +128,7 @@ def extractor(name: str | None, settings: list[str] | None) -> Any:
 
 
 def _value(text: str) -> Any:
-    """The value that --set gives: a number, a list of them, true, false or null; or else the text."""
+    """Parse a value of --set: a number, a list of numbers, true, false or null; or else keep the text."""
     items = text.strip("()[]").lower().replace("none", "null")
     try:
         values = json.loads(f"[{items}]")
@@ -138,7 +138,7 @@ def _value(text: str) -> Any:
 
 
 def _pairs(usage: str, given: list[str] | None) -> list[tuple[str, str]]:
-    """The name and value of each NAME=VALUE. `usage` is the error for one without an equals sign."""
+    """Split each NAME=VALUE. `usage` begins the error for one without an equals sign."""
     pairs = []
     for pair in given or ():
         name, equals, value = pair.partition("=")

@@ -159,7 +159,7 @@ def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: lis
 
 
 def _chosen(what: str, settings: list[str] | None) -> Any:
-    """What the argument WHAT stands for: a feature extractor, a function, or a model's name or folder."""
+    """Return what the argument WHAT stands for: a feature extractor, a function, or a model's name or folder."""
     from wavefeed.features.named import names_extractor
 
     features = extractor(what if names_extractor(what) else None, settings)

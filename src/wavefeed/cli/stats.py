@@ -58,24 +58,24 @@ def stats(
     is_mixture = len(corpora) > 1 or bool(weights) or hours is not None
     corpus = wavefeed.mix(corpora, **mixing) if is_mixture else corpora[0]
     seconds = readable_durations(corpus)
-    figures = statistics(corpus, seconds)
+    summary = statistics(corpus, seconds)
     epoch = None
     stream = None
-    if batch_seconds is not None and not figures.rows_without_duration:
+    if batch_seconds is not None and not summary.rows_without_duration:
         budget = Budget(batch_seconds, None, None, quadratic_seconds=quadratic_seconds)
         if steps:
             stream = stream_forecast(corpus, budget, ranks, seed, steps)
         else:
             epoch = forecast(corpus, budget, ranks, seed)
     if as_json:
-        print_json(asdict(figures) | {"epoch": epoch and asdict(epoch), "stream": stream and asdict(stream)})
+        print_json(asdict(summary) | {"epoch": epoch and asdict(epoch), "stream": stream and asdict(stream)})
     else:
-        _print(figures, epoch, stream)
+        _print(summary, epoch, stream)
     require_durations(corpus, seconds)
 
 
-def _print(figures: "Statistics", epoch: "Forecast | None", stream: "StreamForecast | None") -> None:
-    lines = _corpus_lines(figures)
+def _print(summary: "Statistics", epoch: "Forecast | None", stream: "StreamForecast | None") -> None:
+    lines = _corpus_lines(summary)
     if epoch:
         lines |= _epoch_lines(epoch)
     if stream:
@@ -83,24 +83,24 @@ def _print(figures: "Statistics", epoch: "Forecast | None", stream: "StreamForec
     print("\n".join(f"{name:<18}{value}" for name, value in lines.items()))
     if stream:
         print()
-        _print_laps(stream.sources)
-    elif len(figures.sources) > 1:
+        _print_passes(stream.sources)
+    elif len(summary.sources) > 1:
         print()
-        _print_sources(figures.sources)
+        _print_sources(summary.sources)
 
 
-def _corpus_lines(figures: "Statistics") -> dict[str, str]:
+def _corpus_lines(summary: "Statistics") -> dict[str, str]:
     seconds = "unknown"
-    if figures.seconds:
-        seconds = ", ".join(f"{name} {value:.2f}" for name, value in figures.seconds.items())
+    if summary.seconds:
+        seconds = ", ".join(f"{name} {value:.2f}" for name, value in summary.seconds.items())
     return {
-        "rows": f"{figures.rows:,}",
-        "hours": f"{figures.hours:,.3f}",
+        "rows": f"{summary.rows:,}",
+        "hours": f"{summary.hours:,.3f}",
         "seconds": seconds,
-        "speakers": "unknown" if figures.speakers is None else f"{figures.speakers:,}",
-        "without duration": f"{figures.rows_without_duration:,}",
-        "without text": f"{figures.rows_without_text:,}",
-        "columns": visible(", ".join(figures.columns)),
+        "speakers": "unknown" if summary.speakers is None else f"{summary.speakers:,}",
+        "without duration": f"{summary.rows_without_duration:,}",
+        "without text": f"{summary.rows_without_text:,}",
+        "columns": visible(", ".join(summary.columns)),
     }
 
 
@@ -136,7 +136,7 @@ def _batch_lines(forecast: "Forecast") -> dict[str, str]:
     }
 
 
-def _print_laps(sources: list[dict[str, Any]]) -> None:
+def _print_passes(sources: list[dict[str, Any]]) -> None:
     cells = [(source["name"], f"{source['hours']:,.3f}", f"{source['laps']:,.2f}") for source in sources]
     _print_first(("source", "hours in all", "laps"), cells)
 

@@ -29,17 +29,32 @@ def mix(
     hours: float | None = None,
     column: str = "source",
 ) -> Corpus:
-    """One corpus of the rows of all, from which a loader draws each source in its share, evenly through the epoch.
+    """Combine corpora into a mixture, from which a loader takes each source in proportion to its weight.
+
+    The proportions hold throughout the epoch. Sources may differ in format, root and columns. A column that a source
+    lacks is `None` in its rows.
 
     Args:
-        corpora: A list, or a dict by name. A mixture among them keeps its own shares, and is as large as its epoch.
-        weights: The sources' shares, in any scale. By default their sizes, so that every row comes once.
-        by: What is shared: "seconds" of audio, "rows" or, for a loader with `steps=`, the task's "tokens".
-        temperature: Each weight is raised to 1 / temperature, so that values above 1 even the shares out.
-        until: An epoch ends when the "first" source is used up (the default), or when "all" are. A source that is
-            not used up gives its other rows in the next epochs, and one that is used up early repeats.
-        hours: Instead of `until`: an epoch has this many hours.
-        column: The column that names each row's source. One that has this name already becomes `original_NAME`.
+        corpora: The sources, as a dict by name, or as a list, in which they are named after their manifests. A mixture
+            among them keeps its weights, and counts as a source as large as its epoch.
+        weights: The weight of each source, in any scale. Give a list, or a dict by name. By default the weights are the
+            sources' sizes, so every row comes once. A source of weight 0 is never used.
+        by: What the weights count: "seconds" of audio, or "rows". For a loader with `steps=`, it can also be the task's
+            "tokens".
+        temperature: Values above 1 make the weights more even. Each weight is raised to the power 1 / temperature.
+        until: An epoch ends when the "first" source is used up (the default), or when "all" are. A source that is not
+            used up gives its other rows in later epochs, and a source that is used up early repeats.
+        hours: The length of an epoch in hours, in place of `until=`.
+        column: The column that names each row's source. An existing column of that name becomes `original_NAME`.
+
+    Returns:
+        A corpus with every row of every source once. Its `sources` show how much of each an epoch takes.
+
+    Examples:
+        >>> read, calls = wf.open("demo/read.jsonl"), wf.open("demo/calls.jsonl")
+        >>> corpus = wf.mix({"read": read, "calls": calls}, weights=[1, 1], by="rows")
+        >>> [(source["name"], source["rows"], source["epoch_rows"]) for source in corpus.sources]
+        [('read', 72, 24), ('calls', 24, 24)]
     """
     named = _named(corpora)
     if not isinstance(column, str) or column in (*SCHEMA.names, "messages"):
@@ -57,7 +72,7 @@ def mix(
 
 
 def _named(corpora: Sequence[Corpus] | Mapping[str, Corpus]) -> dict[str, View]:
-    """The sources by their names. Those in a list are named after their manifests."""
+    """Return the sources by name. Sources in a list are named after their manifests."""
     given = list(corpora.values()) if isinstance(corpora, Mapping) else corpora
     if not isinstance(given, Sequence) or not given or not all(isinstance(corpus, Corpus) for corpus in given):
         raise SettingError("mix takes a list or a dict of corpora from wavefeed.open, such as mix([one, other]).")

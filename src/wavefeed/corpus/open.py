@@ -56,42 +56,65 @@ def open(
     cache_gb: float | None = None,
     engine: str = "local",
 ) -> Corpus:
-    """Open a corpus where it lies. It is indexed the first time, and again after it changes. No audio is decoded.
+    """Open a corpus in place, without converting it or decoding any audio.
+
+    The manifest is indexed the first time, and again after it changes.
 
     Args:
-        path: The path or URL of a manifest, a shard or a folder; a glob, or a list of any of these; or a Hugging Face
-            `Dataset`, an Arrow table, a pandas frame, Lhotse's `CutSet`, or rows as dicts.
-            A corpus keeps its roots and weights. It may also be a recipe: a YAML file, or its content from Hydra. The
-            options below then hold for each source that does not have its own.
-        root: The folder or URL that relative paths start from. By default the manifest's folder, or wherever else the
-            audio is found. A dict gives a folder for each value of the `source` column, "*" for the rest.
-        columns: The manifest's own name for "id", "audio", "text", "duration", "start", "end", "channel" or
-            "segments", where it is not a usual one. None for a name says that no column has that role. For
-            TextGrids, "segments" names the tier of speech.
-        format: The format's name, which by default is recognised. Or your own: a function that is given the path, and
-            gives a dict for each row.
-        annotations: Files that give the rows their `segments`: RTTM, STM or CTM, with any UEM; or subtitles, TextGrids,
-            timed labels or Whisper's JSON, each named as its recording. A path, a folder, a glob or a list. By default
-            they are looked for beside the audio, and an ending such as ".en.vtt" chooses among those.
-        transcripts: The rows' text: a file with an id or a file's name and its text on each line, or a folder with
-            NAME.txt for each clip.
-        time_rate: The units of the manifest's start, end and duration in a second: 16_000 for samples at that rate.
-        config: That of a dataset on the Hugging Face hub, which is given as "hf://datasets/OWNER/NAME".
-        split: Take only the files or the rows of this split, such as "train".
-        layouts: Read a public corpus that is known by its shape as such. With False, only its format counts.
-        refresh: Forget what the cache holds about this corpus, such as the durations of audio that was replaced.
-        encoding: That of the manifest and of the annotations, unless a file has a byte-order mark.
-        on_error: With "skip", bad lines, clips without their text and texts without their audio are left out and
-            counted in a warning. So are rows whose audio cannot be read, when a filter needs their durations.
-        allow_commands: Run the manifest's shell commands, where they do more than decode. Only if you trust it.
-        storage_options: For fsspec's filesystem, such as keys and an endpoint; or a dict of those by protocol
-            or by origin. Credentials go only to the servers of `path` and `root`, or else to the only one of the audio.
-        timeout: The seconds that a request may take. It doubles whenever one runs out.
-        retries: How often a failed request is made again, with growing pauses, at the least.
+        path: The path or URL of a manifest, a shard, a folder or a YAML recipe; a glob; or a list of these. It can also
+            be a Hugging Face `Dataset`, an Arrow table, a pandas frame, Lhotse's `CutSet`, rows as dicts, a recipe's
+            content from Hydra, or a corpus, which keeps its roots and weights. With a recipe, the other options are
+            defaults for its sources.
+        root: The folder or URL that relative audio paths start from. By default it is the first of these in which audio
+            is found: the manifest's folder, the working folder, and the folders above the manifest. A dict gives a
+            folder for each value of the `source` column, with "*" for all others.
+        columns: The manifest's name for a standard column, as in `columns={"audio": "clip"}`. The roles are "id",
+            "audio", "text", "duration", "start", "end", "channel" and "segments". `None` says that no column has that
+            role, so `{"duration": None}` ignores the manifest's durations. For TextGrids, "segments" names the tier of
+            speech.
+        format: The manifest's format, if it is not recognised. It is a name, or a function that takes the path and
+            yields a dict for each row.
+        annotations: Subtitles, RTTM or other files of timed text, if they are not beside the audio. Give a path, a
+            folder, a glob or a list. RTTM, STM, CTM and UEM files name their recordings inside, and other files are
+            named after their recording. An ending such as ".en.vtt" chooses among the files beside the audio.
+        transcripts: A file with an id or file name and its text on each line, or a folder with NAME.txt for each clip.
+        time_rate: Units per second of the manifest's times, such as 1000 for milliseconds. It applies to the start, the
+            end and the duration.
+        config: Configuration name of a Hugging Face dataset. The path of such a dataset is "hf://datasets/OWNER/NAME".
+        split: Keep only this split, such as "train". It selects the files with that name, or the rows whose `split` is
+            that value or else has it as a word.
+        layouts: Recognise known public corpora, such as LibriSpeech or Common Voice. With `False`, a corpus is read by
+            its file format alone.
+        refresh: Index the corpus and probe its durations again. Use it once after you replace audio files.
+        encoding: The text encoding of the manifest and the annotations. A byte-order mark overrides it.
+        on_error: What a bad row does: "raise" an error, or "skip" it and count it in a warning. That covers bad lines,
+            clips without their text and texts without their audio. It also covers rows whose audio cannot be read, when
+            a filter needs their durations.
+        allow_commands: Run the manifest's shell commands, which you must trust. Pipes that only decode are understood
+            without this.
+        storage_options: Options for fsspec's filesystem, such as keys and an endpoint. For several stores, give a dict
+            by protocol or by origin, as in `{"s3": {...}, "https://data.example.com": {"headers": {...}}}`. Credentials
+            go only to the servers of `path` and `root`, or for a local manifest to the one server of its audio.
+        timeout: Seconds that a remote request may take. It doubles after each time-out.
+        retries: The minimum number of times that a failed request is repeated, however long that takes.
         patience: Seconds to keep retrying while remote storage is unavailable.
-        cache_gb: Keep up to this much remote audio on the local disk.
-        engine: With "ray", a Ray cluster indexes many manifests, probes durations, counts tokens and runs `check`.
-            All its machines must have the cache folder and the corpus at the same paths.
+        cache_gb: Gigabytes of remote audio to keep on the local disk. The limit is for all processes together, and the
+            least recently used audio goes first. By default nothing is kept.
+        engine: Where to index manifests, probe durations, count tokens and run `check`: "local" processes, or a running
+            "ray" cluster. All machines of the cluster must have the cache folder and the corpus at the same paths.
+
+    Returns:
+        The corpus.
+
+    Raises:
+        Error: The corpus is missing or malformed, or its meaning is ambiguous. The message gives the file, the line and
+            the fix.
+
+    Examples:
+        >>> wf.open("demo/manifest.jsonl")
+        <Corpus demo/manifest.jsonl: 96 rows (0.08 hours) of id, audio, text, duration, speaker>
+        >>> wf.open([{"clip": "03.mp3", "text": "the baker waited"}], root="demo", columns={"audio": "clip"})[0]["text"]
+        'the baker waited'
     """
     given = {name: value for name, value in locals().items() if name != "path"}
     if format is not None and not callable(format):

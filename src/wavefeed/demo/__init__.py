@@ -33,7 +33,7 @@ class Demo:
     batch_seconds: float
     batches: list[BatchSummary]
     padding: float
-    """The share of an epoch's frames that are padding."""
+    """The fraction of an epoch's frames that are padding."""
     padding_unsorted: float
     """The same for batches of the same sizes, filled in the manifest's order."""
     audio_seconds_per_second: float
@@ -63,7 +63,7 @@ def run() -> Demo:
 
 
 def _speed(loader: "wf.Loader", epoch_seconds: float) -> float:
-    """The seconds of audio that the loader gives in a second, over whole epochs."""
+    """Measure the seconds of audio that the loader yields per second, over whole epochs."""
     epochs = 0
     began = time.perf_counter()
     while True:
@@ -90,7 +90,7 @@ def _frame_counts(batch: "wf.Batch") -> list[int]:
 
 
 def _unsorted_frame_counts(corpus: "wf.Corpus", batches: "list[wf.Batch]") -> list[list[int]]:
-    """The frame counts of batches of the same sizes, filled in the manifest's order."""
+    """Return the frame counts of batches of the same sizes, filled in the manifest's order."""
     by_id: dict[str, int] = {}
     for batch in batches:
         by_id.update(zip(batch.ids, _frame_counts(batch), strict=True))
@@ -99,7 +99,7 @@ def _unsorted_frame_counts(corpus: "wf.Corpus", batches: "list[wf.Batch]") -> li
 
 
 def _padding(batches: list[list[int]]) -> float:
-    """The share of frames that are padding, given each batch's frame counts."""
+    """Return the fraction of frames that are padding, given each batch's frame counts."""
     filled = sum(sum(counts) for counts in batches)
     padded = sum(len(counts) * max(counts) for counts in batches)
     return 1 - filled / padded

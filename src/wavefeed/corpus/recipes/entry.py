@@ -1,4 +1,4 @@
-"""What a recipe says of one corpus or one mixture, whichever kind of file said it."""
+"""One corpus or mixture of a recipe, in a form that is the same for our recipes and NeMo's."""
 
 import glob
 import os
@@ -20,17 +20,17 @@ Open = Callable[..., Corpus]
 
 @dataclass
 class Entry:
-    """It has either paths or sources."""
+    """A corpus with `paths`, or a mixture with `sources`, and the steps to apply to it."""
 
     node: Node
     name: str | None = None
     weight: float | None = None
     paths: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
-    """For `wavefeed.open`. Its sources have them too, unless they have their own."""
+    """Options of `wavefeed.open`. The sources inherit them."""
     sources: list["Entry"] = field(default_factory=list)
     mixing: dict[str, Any] = field(default_factory=dict)
-    """For `wavefeed.mix`."""
+    """Options of `wavefeed.mix`."""
     steps: list[tuple[Node, Step]] = field(default_factory=list)
 
     def opened(self, open_corpus: Open, inherited: dict[str, Any]) -> Corpus:
@@ -59,7 +59,7 @@ class Entry:
 
 
 def located(path: str, folder: str, *, is_pattern: bool = True) -> str:
-    """A path of a recipe that lies in `folder`."""
+    """Resolve a path in a recipe that is stored in `folder`."""
     path = os.path.expanduser(path)
     if not is_relative(path):
         return path
@@ -69,14 +69,14 @@ def located(path: str, folder: str, *, is_pattern: bool = True) -> str:
 
 
 def _names(sources: Sequence[Entry]) -> list[str]:
-    names = [source.name or f"#{place}" for place, source in enumerate(sources)]
+    names = [source.name or f"#{index}" for index, source in enumerate(sources)]
     counts = Counter(names)
-    return [f"{name}#{place}" if counts[name] > 1 else name for place, name in enumerate(names)]
+    return [f"{name}#{index}" if counts[name] > 1 else name for index, name in enumerate(names)]
 
 
 @contextmanager
 def _at(node: Node) -> Iterator[None]:
-    """A block whose errors begin with the recipe's line, and keep their types."""
+    """Put the recipe's file and line before the message of any error in the block."""
     try:
         yield
     except Error as error:

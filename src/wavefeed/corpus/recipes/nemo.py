@@ -1,4 +1,4 @@
-"""NeMo's `input_cfg`, as a recipe. Its weights are shares of rows, and without any, all sources get the same."""
+"""Reads NeMo's `input_cfg` as a recipe. Its weights count rows, and without weights all sources are equal."""
 
 import os
 import re
@@ -23,17 +23,17 @@ _TYPES = ("group", "nemo", "nemo_tarred", "lhotse", "lhotse_shar", "multimodal_c
 _TARS = ("tarred_audio_filepaths", "tarred_audio_filepath")
 _FIELDS = ("text_field", "lang_field", "skip_missing_manifest_entries", "channel_selector")
 _LIMITS = {"min_duration": "min_seconds", "max_duration": "max_seconds"}
-_OF_ITS_LOADER = (  # they say how NeMo reads, and nothing of the rows
+_LOADER_KEYS = (  # they say how NeMo reads, and nothing of the rows
     *("shuffle", "shard_seed", "metadata_only", "force_finite", "max_open_streams", "force_map_dataset"),
     *("force_iterable_dataset", "audio_locator_tag", "token_equivalent_duration", "language", "slice_length"),
 )
-_KEYS = ("type", "weight", "tags", "corpus", *PATH_KEYS, *_TARS, *_FIELDS, *_OF_ITS_LOADER)
+_KEYS = ("type", "weight", "tags", "corpus", *PATH_KEYS, *_TARS, *_FIELDS, *_LOADER_KEYS)
 _SHARDS = re.compile(r"audio_[{(\[<]?(\d+)(?:\.\.(\d+))?[})\]>]?\.tar")
-_MOST_ENTRIES = 100_000
+_MAX_ENTRIES = 100_000
 
 
 def training_part(node: Node) -> Node | None:
-    """The part of a file that describes NeMo's data, or None if it is no file of NeMo's."""
+    """Return the part of a NeMo config that describes its training data, or None for any other file."""
     if node.is_list:
         first = next(iter(node.each()), node)
         return node if first.is_mapping and not {"type", *PATH_KEYS}.isdisjoint(first.mapping()) else None
@@ -46,20 +46,20 @@ def training_part(node: Node) -> Node | None:
 
 @dataclass
 class Reader:
-    """`parse` reads a further file that a group names. It gives its node and its folder."""
+    """A reader of one config. `parse` reads another file that a group names, and returns its node and folder."""
 
     folder: str
     parse: Callable[[str], tuple[Node, str]]
     entries: int = 0
 
     def whole(self, node: Node) -> Entry:
-        """A list of sources, or the settings of a whole loader."""
+        """Read a list of sources, or the settings of a whole loader."""
         if node.is_list:
             return self._group(node, node, {})
-        given = {key: own for key, own in node.mapping().items() if not own.is_null}
+        given = {key: value for key, value in node.mapping().items() if not value.is_null}
         flags = {key: given[key].flag() for key in ("is_tarred", "use_lhotse") if key in given}
         if flags.get("is_tarred") is False and not flags.get("use_lhotse"):
-            given = {key: own for key, own in given.items() if key not in _TARS}
+            given = {key: value for key, value in given.items() if key not in _TARS}
         used = (*PATH_KEYS, *_TARS, *_FIELDS, *_LIMITS, "tags", "is_tarred")
         unused = [key for key in given if key not in used]
         for key in unused:
@@ -71,7 +71,9 @@ class Reader:
         if limits := {
             ours: given[key].number() for key, ours in _LIMITS.items() if key in given and not _is_infinite(given[key])
         }:
-            entry.steps.append((node, methodcaller("filter", **{key: own for key, own in limits.items() if own > 0})))
+            entry.steps.append(
+                (node, methodcaller("filter", **{key: value for key, value in limits.items() if value > 0}))
+            )
         return entry
 
     def _group(self, node: Node, listed: Node, fields: Mapping[str, Node]) -> Entry:
@@ -84,9 +86,9 @@ class Reader:
         sources = []
         for item in listed.each():
             self.entries += 1
-            if self.entries > _MOST_ENTRIES:
-                raise item.error(f"a recipe may have at most {_MOST_ENTRIES:,} sources.")
-            given = {key: own for key, own in item.mapping(_KEYS).items() if not own.is_null}
+            if self.entries > _MAX_ENTRIES:
+                raise item.error(f"a recipe may have at most {_MAX_ENTRIES:,} sources.")
+            given = {key: value for key, value in item.mapping(_KEYS).items() if not value.is_null}
             if "type" in given and given["type"].text() not in _TYPES:
                 raise given["type"].error(
                     f"the type {given['type'].text()!r} cannot be read. These can: {', '.join(_TYPES)}."
@@ -119,7 +121,7 @@ class Reader:
         return entry
 
     def _manifests(self, node: Node, tars: Node | None) -> Entry:
-        """One path; or a list of paths, each alone or in a list with its weight."""
+        """Read one path, or a list of paths, each alone or in a list with its weight."""
         if not node.is_list:
             options = {"root": os.path.dirname(self._path(tars.each()[0])), "format": "nemo-tarred"} if tars else {}
             has_several = "," in node.text() and "{" not in node.text() and not os.path.exists(self._path(node))
@@ -135,11 +137,11 @@ class Reader:
                 f"there are {len(items)} manifests, and {len(all_tars)} patterns of tars. Give each its own."
             )
         sources = []
-        for item, own_tars in zip(items, all_tars, strict=True):
+        for item, item_tars in zip(items, all_tars, strict=True):
             if not 1 <= len(item.each()) <= 2:
                 raise item.error("expected a path here, or a path and its weight.")
             path, *weight = item.each()
-            sources.append(self._manifests(path, own_tars))
+            sources.append(self._manifests(path, item_tars))
             sources[-1].weight = weight[0].number() if weight else None
         return Entry(node, sources=sources, mixing={"by": "rows"})
 
@@ -161,7 +163,7 @@ class Reader:
         return self._located(node.text())
 
     def _located(self, text: str) -> str:
-        """NeMo's relative paths start from the working folder. Any that lead nowhere there start from the file's."""
+        """Resolve a path against the working folder, as NeMo does, or else against the config's folder."""
         path = text.replace("_OP_", "{").replace("_CL_", "}")
         first_folder = path.partition("/")[0]
         is_from_here = not protocol_of(self.folder) and first_folder not in (".", "..") and os.path.exists(first_folder)

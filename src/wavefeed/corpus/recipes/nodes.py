@@ -14,13 +14,16 @@ from wavefeed.manifests.plain_yaml import refuse_vast
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][\d_]*)")
 _FRACTION = re.compile(r"[-+]?((0|[1-9]\d*)\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_DEEPEST = 40
-_LONGEST_NUMBER = 100
+_MAX_DEPTH = 40
+_MAX_NUMBER_LENGTH = 100
 
 
 @dataclass(frozen=True)
 class Node:
-    """YAML's own typing would make False of the language `no`, and 7 of `007`. So a value is typed by its use."""
+    """A YAML value with its line, which gets a type only when it is used.
+
+    YAML's typing would turn the language `no` into False, and the id `007` into 7.
+    """
 
     file: str
     node: yaml.Node
@@ -45,7 +48,7 @@ class Node:
     def __post_init__(self) -> None:
         if self.node.tag not in _PLAIN_TAGS:
             raise self.error(f"a recipe runs no code, and takes no tag such as {self.node.tag}. Write the plain value.")
-        if self.depth > _DEEPEST:
+        if self.depth > _MAX_DEPTH:
             raise self.error("this is nested too deeply, or contains itself.")
 
     @property
@@ -68,26 +71,26 @@ class Node:
         return not (self.is_mapping or self.is_list or self.node.style) and self.node.value in ("", "~", "null")
 
     def mapping(self, known: Collection[str] | None = None) -> dict[str, "Node"]:
-        """Its values by key, with those of `<<`. A key that is not `known` is an error, and so is one given twice."""
+        """Return the values by key, including those merged by `<<`. An unknown or repeated key is an error."""
         if not self.is_mapping:
             raise self.error("expected lines of `key: value` here.")
         merged: dict[str, Node] = {}
-        own: dict[str, Node] = {}
+        direct: dict[str, Node] = {}
         for key, value in ((self._child(key), self._child(value)) for key, value in self.node.value):
             name = key.text()
             if name == "<<":
                 for other in value.each():
                     merged = other.mapping(known) | merged
-            elif name in own:
+            elif name in direct:
                 raise key.error(f"{name!r} is given twice. Keep one.")
             elif known is not None and name not in known:
                 raise key.error(unknown_key(name, known))
             else:
-                own[name] = value
-        return merged | own
+                direct[name] = value
+        return merged | direct
 
     def each(self) -> list["Node"]:
-        """The items of a list, or else itself."""
+        """Return the items of a list, or else a list of this value."""
         return list(map(self._child, self.node.value)) if self.is_list else [self]
 
     def text(self) -> str:
@@ -98,13 +101,13 @@ class Node:
         return str(self.node.value)
 
     def value(self) -> Any:
-        """None, True, False or a number if it is plainly written as one, and else its text."""
+        """Return None, a bool or a number if the value is plainly written as one, and otherwise its text."""
         text = self.text()
         if self.is_null or self.node.style:
             return None if self.is_null else text
         if text.lower() in ("true", "false"):
             return text.lower() == "true"
-        if len(text) > _LONGEST_NUMBER:
+        if len(text) > _MAX_NUMBER_LENGTH:
             return text
         if _INTEGER.fullmatch(text):
             return int(text.replace("_", ""))

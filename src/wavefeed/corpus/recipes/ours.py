@@ -20,15 +20,15 @@ _MOST_ENTRIES = 100_000  # aliases can make a few lines stand for billions
 
 
 def _texts(node: Node) -> list[str]:
-    return [own.text() for own in node.each()]
+    return [item.text() for item in node.each()]
 
 
 def _numbers_by_name(node: Node) -> dict[str, float]:
-    return {name: own.number() for name, own in node.mapping().items()}
+    return {name: item.number() for name, item in node.mapping().items()}
 
 
 def _read(node: Node, readers: _Readers) -> dict[str, Any]:
-    return {name: readers[name](own) for name, own in node.mapping(readers).items() if not own.is_null}
+    return {name: readers[name](item) for name, item in node.mapping(readers).items() if not item.is_null}
 
 
 # Other options of a file system can name code to run. Keys and secrets belong in no recipe.
@@ -37,7 +37,7 @@ _STORAGE: _Readers = dict.fromkeys(["anon", "requester_pays"], Node.flag) | dict
 )
 _OPENING: _Readers = {
     "columns": lambda node: {
-        role: None if own.is_null else own.text() for role, own in node.mapping([*NAMES, SEGMENTS]).items()
+        role: None if item.is_null else item.text() for role, item in node.mapping([*NAMES, SEGMENTS]).items()
     },
     "layouts": Node.flag,
     "storage_options": partial(_read, readers=_STORAGE),
@@ -92,13 +92,13 @@ class Reader:
         if ("path" in given) == ("sources" in given):
             raise node.error("give either `path:` for one corpus, or `sources:` for a mixture.")
         entry = Entry(node, name)
-        for key, own in given.items():
-            if own.is_null and key in ("path", "sources"):
-                raise own.error(f"`{key}:` is empty.")
+        for key, item in given.items():
+            if item.is_null and key in ("path", "sources"):
+                raise item.error(f"`{key}:` is empty.")
             if key in _MIXING and "path" in given:
-                raise own.error(f"`{key}:` is for a mixture. Put it beside `sources:`, or under `balance:`.")
-            if key == "segments" or not own.is_null:
-                self._take(entry, key, own)
+                raise item.error(f"`{key}:` is for a mixture. Put it beside `sources:`, or under `balance:`.")
+            if key == "segments" or not item.is_null:
+                self._take(entry, key, item)
         if not (entry.paths or entry.sources):
             raise node.error("this lists no corpus.")
         return entry
@@ -108,9 +108,9 @@ class Reader:
             entry.paths = [located(path, self.folder) for path in _texts(node)]
             entry.name = entry.name or next(iter(_texts(node)), None)
         elif key == "sources" and node.is_mapping:
-            entry.sources = [self.entry(own, name) for name, own in node.mapping().items()]
+            entry.sources = [self.entry(item, name) for name, item in node.mapping().items()]
         elif key == "sources":
-            entry.sources = [self.entry(own) for own in node.each()]
+            entry.sources = [self.entry(item) for item in node.each()]
         elif key == "name":
             entry.name = node.text()
         elif key == "weight":
@@ -130,12 +130,12 @@ class Reader:
             is_ending = not node.is_list and node.text().startswith(".") and "/" not in node.text()
             return node.text() if is_ending else [located(path, self.folder) for path in _texts(node)]
         if key == "root" and node.is_mapping:
-            return {source: folder(own.text()) for source, own in node.mapping().items()}
+            return {source: folder(item.text()) for source, item in node.mapping().items()}
         return folder(node.text())
 
 
 def constant_columns(node: Node) -> Step:
-    columns = {name: own.value() for name, own in node.mapping().items()}
+    columns = {name: item.value() for name, item in node.mapping().items()}
     return lambda corpus: corpus.with_columns(**columns)
 
 
@@ -145,7 +145,7 @@ def _step(key: str, node: Node) -> Step | None:
     if key == "filter":
         return methodcaller("filter", **_read(node, dict.fromkeys(_LIMITS, Node.number)))
     if key == "where":
-        return partial(_where, {column: _condition(own) for column, own in node.mapping().items()})
+        return partial(_where, {column: _condition(item) for column, item in node.mapping().items()})
     first, readers = _METHODS[key]
     if node.is_mapping:
         options = _read(node, readers)
@@ -166,8 +166,8 @@ def _condition(node: Node) -> Callable[[pc.Expression], pc.Expression]:
         most = float(limits.get("max", "inf"))
         return lambda field: (field.cast(pa.float64()) >= least) & (field.cast(pa.float64()) <= most)
     texts: set[str | None] = set()
-    for own in node.each():
-        texts |= {None} if own.is_null else {own.text(), pa.scalar(own.value()).cast(pa.string()).as_py()}
+    for item in node.each():
+        texts |= {None} if item.is_null else {item.text(), pa.scalar(item.value()).cast(pa.string()).as_py()}
     return lambda field: field.cast(pa.string()).isin(pa.array(list(texts), pa.string()))
 
 

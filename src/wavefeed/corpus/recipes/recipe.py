@@ -1,4 +1,4 @@
-"""Recognising a recipe, and opening it."""
+"""Recognises a recipe, and opens it."""
 
 import os
 import re
@@ -25,7 +25,7 @@ _being_opened: ContextVar[tuple[str, ...]] = ContextVar("being_opened", default=
 
 
 def is_recipe(given: Any, options: Mapping[str, Any], access: Access) -> bool:
-    """Whether `wavefeed.open` was given a recipe's path, or its content as Hydra or a dict has it."""
+    """Return whether `wavefeed.open` was given a recipe's path, or its content as a dict or from Hydra."""
     if isinstance(given, Mapping):
         return "input_cfg" in given or ("sources" in given and "audio" not in given and "id" not in given)
     if is_list(given):
@@ -47,7 +47,7 @@ def is_recipe(given: Any, options: Mapping[str, Any], access: Access) -> bool:
 
 
 def opened_recipe(given: Any, options: dict[str, Any], access: Access, open_corpus: Open) -> Corpus:
-    """`options` are those of `wavefeed.open`. They hold for each source that does not have its own."""
+    """Open a recipe. `options` are the arguments of `wavefeed.open`, which a source can override."""
     parse = partial(_parsed, encoding=options["encoding"], access=access)
     if isinstance(given, str | os.PathLike):
         node, folder = parse(given)
@@ -72,7 +72,7 @@ def opened_recipe(given: Any, options: dict[str, Any], access: Access, open_corp
 
 
 def _parsed(given: str | os.PathLike[str], encoding: str, access: Access) -> tuple[Node, str]:
-    """A file's content, and its folder."""
+    """Return a recipe file's content and its folder."""
     manifest = Options(access, encoding=encoding).manifest(path_of(given, access))
     if not manifest.path.is_file():
         raise SettingError(f"{manifest.path}: no such file.")
@@ -83,7 +83,7 @@ def _parsed(given: str | os.PathLike[str], encoding: str, access: Access) -> tup
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {str(key): _plain(own) for key, own in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if is_list(value):
         return list(map(_plain, value))
     if isinstance(value, str | int | float | None):
