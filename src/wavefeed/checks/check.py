@@ -126,7 +126,9 @@ def check(
         ['shared_audio', 'shared_speaker', 'shared_text']
     """
     if isinstance(corpus, Corpus) and options and (against is None or isinstance(against, Corpus)):
-        raise SettingError(f"{next(iter(options))}= is for opening a path, and this corpus is open already.")
+        raise SettingError(
+            f"{next(iter(options))}= applies only to a path, and this corpus is already open. Remove it."
+        )
     inputs = [opened(given, engine=engine, **options) for given in (corpus, against) if given is not None]
     view = inputs[0].view
     deep = bool(deep)
@@ -137,7 +139,7 @@ def check(
     if against is not None:
         test = inputs[1].view
         if skipped := _skipped_lines(inputs[1]):
-            log_note(f"{test.name}: its {skipped:,} unreadable lines were not compared.")
+            log_note(f"{test.name}: {skipped:,} unreadable lines of the test set were not compared.")
         findings += comparisons.against(view, found.facts, test, deep=deep)
     return Checked(inputs, found.facts, findings, deep)
 
@@ -174,7 +176,7 @@ def _misreadings(view: View) -> Iterator[Finding]:
 
 def _columns_without_files(view: View, side_files: SideFiles) -> Iterator[Finding]:
     for column in sorted(side_files.labels):
-        cause = f"the column {column!r} looks like audio, but leads to no file in any row that was tried."
+        cause = f"the column {column!r} looks like audio, but none of the sampled rows names a file that exists."
         yield found_at(Fault(Place(view.tables[0].origin.name, 1), cause), "column_without_files")
 
 

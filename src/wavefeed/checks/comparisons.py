@@ -82,7 +82,9 @@ def _mixed(view: View, kind: str, values: NDArray[Any], unit: str) -> Iterator[F
     distinct, firsts, counts = np.unique(values[odd], return_index=True, return_counts=True)
     for value, first, count in zip(distinct, firsts, counts, strict=True):
         others = f", and so do {count - 1:,} more rows" if count > 1 else ""
-        yield found_in(view.row(odd[first]), kind, f"it has {value:,} {unit}{others}, but most have {usual:,}.")
+        yield found_in(
+            view.row(odd[first]), kind, f"the audio has {value:,} {unit}{others}, but most rows have {usual:,}."
+        )
 
 
 def _misshapen(view: View, column: str, widths: NDArray[Any]) -> Iterator[Finding]:
@@ -93,7 +95,7 @@ def _misshapen(view: View, column: str, widths: NDArray[Any]) -> Iterator[Findin
         return  # it is a length, not a width
     what = "codebooks" if column == "codes" else "values in a frame or vector"
     for index in odd:
-        cause = f"{column}: it has {widths[index]} {what}, but most have {usual}."
+        cause = f"{column}: the array has {widths[index]} {what}, but most have {usual}."
         yield found_in(view.row(index), "misshapen_side_file", cause)
 
 
@@ -166,7 +168,7 @@ def _speaking_rates(view: View, facts: Facts) -> Iterator[Finding]:
     for kind, odd in (("text_too_long", too_fast), ("text_too_short", too_slow)):
         for which in np.flatnonzero(odd):
             cause = (
-                f"it has {characters[which]:,} characters in {seconds[which]:.2f} s: "
-                f"{speaking_rates[which]:.1f} a second{comparison}."
+                f"the text has {characters[which]:,} characters in {seconds[which]:.2f} s: "
+                f"{speaking_rates[which]:.1f} per second{comparison}."
             )
             yield found_in(view.row(known[which]), kind, cause)

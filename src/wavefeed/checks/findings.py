@@ -15,43 +15,47 @@ class Kind(NamedTuple):
 
 
 KINDS = {  # in the order in which they are shown
-    "unreadable_line": Kind("error", "Unreadable lines", "Mend or remove each line."),
-    "missing_audio": Kind("error", "Missing audio", "Correct the paths. Relative ones start from the root."),
+    "unreadable_line": Kind("error", "Unreadable lines", "Fix or remove each line."),
+    "missing_audio": Kind("error", "Missing audio", "Correct the paths, or give their folder with root=."),
     "broken_audio": Kind("error", "Broken audio", "Replace the files, or remove the rows."),
-    "cut_audio": Kind("error", "Cut audio", "Copy the files again."),
+    "cut_audio": Kind("error", "Truncated audio", "Copy the files again."),
     "too_short": Kind("error", "Too short for one frame", "Remove the rows."),
-    "nan_samples": Kind("error", "NaN or vast samples", "Make the audio again, or remove the rows."),
-    "wrong_duration": Kind("error", "Durations that disagree", "Correct the manifest, or have the durations probed."),
+    "nan_samples": Kind("error", "NaN or huge samples", "Export the audio again, or remove the rows."),
+    "wrong_duration": Kind("error", "Wrong durations", 'Correct them, or ignore them with columns={"duration": None}.'),
     "segment_out_of_range": Kind("error", "Segments out of range", "Correct their times or channels."),
-    "duplicate_id": Kind("error", "Duplicate ids", "Give each row its own id."),
+    "duplicate_id": Kind("error", "Duplicate ids", "Give each row a unique id."),
     "missing_text": Kind("error", "Missing text", "Transcribe the rows, or remove them."),
     "missing_side_file": Kind("error", "Missing side files", "Make the files, or correct their paths."),
-    "misshapen_side_file": Kind("error", "Misshapen side files", "Make them again, as the others were made."),
-    "doubtful_text": Kind("error", "Text that is no transcript", "Name the text with columns=."),
-    "unused_times": Kind("error", "Times that nothing uses", "Name the start and the end with columns=."),
+    "misshapen_side_file": Kind(
+        "error", "Invalid side files", "Make them again, with the same settings as the others."
+    ),
+    "doubtful_text": Kind("error", "Text that is not a transcript", 'Name the text with columns={"text": NAME}.'),
+    "unused_times": Kind("error", "Unused time columns", "Name the start and the end with columns=."),
     "times_not_in_seconds": Kind("error", "Times that are not seconds", "Give their unit with time_rate=."),
-    "file_in_several_rows": Kind("error", "One file under several rows", "Name the rows' times with columns=."),
-    "unread_transcripts": Kind("warning", "Transcripts that nothing read", "Pass the option that the message names."),
+    "file_in_several_rows": Kind("error", "One whole file in several rows", "Name the rows' times with columns=."),
+    "unread_transcripts": Kind("warning", "Unread transcripts", "Pass the option that the message names."),
     "column_without_files": Kind(
-        "warning", "Columns that look like audio", "Put the files in place, unless these are only labels."
+        "warning", "Columns that look like audio", "Correct the paths, unless the values are only labels."
     ),
     "segments_past_the_end": Kind(
-        "warning", "Segments past the end of their audio", "Check that the annotations are of this very recording."
+        "warning", "Segments past the end of their audio", "Check that the annotations belong to this recording."
     ),
-    "silence": Kind("warning", "Silence", "Listen to them; a model learns to invent words for silence."),
+    "silence": Kind("warning", "Silence", "Listen to them. A model learns to invent words for silence."),
     "clipping": Kind("warning", "Clipping", "Listen to them, and lower the gain where they were made."),
-    "duplicate_audio": Kind("warning", "Duplicate audio", "Keep one of each, unless the repeats are meant."),
-    "mixed_rates": Kind("warning", "Mixed rates", "They are resampled, but check that they belong here."),
-    "mixed_channels": Kind("warning", "Mixed channels", "Channels are averaged, unless a row picks one."),
+    "duplicate_audio": Kind("warning", "Duplicate audio", "Keep one of each, unless the repeats are intended."),
+    "mixed_rates": Kind("warning", "Mixed sample rates", "They are resampled, but check that they belong here."),
+    "mixed_channels": Kind("warning", "Mixed channel counts", "Channels are averaged, unless a row picks one."),
     "upsampled": Kind("warning", "Upsampled audio", "Find the originals, if the model needs the high frequencies."),
     "text_too_long": Kind("warning", "Text too long for its audio", "Check that the text and the audio go together."),
     "text_too_short": Kind("warning", "Text too short for its audio", "Check that all the speech is transcribed."),
     "unknown_tokens": Kind("warning", "Unknown tokens", "Normalise the text, or extend the vocabulary."),
-    "shared_audio": Kind("warning", "Audio shared with the test set", "Remove it from one of the two."),
+    "shared_audio": Kind("warning", "Audio shared with the test set", "Remove it, as with corpus.without(test)."),
     "shared_text": Kind(
-        "warning", "Text shared with the test set", "Remove it from one, unless it is a common phrase."
+        "warning", "Text shared with the test set", "Remove it, as with corpus.without(test), unless it is common."
     ),
-    "shared_speaker": Kind("warning", "Speakers shared with the test set", "Split with apart='speaker'."),
+    "shared_speaker": Kind(
+        "warning", "Speakers shared with the test set", "Separate them with corpus.split(apart='speaker')."
+    ),
 }
 
 

@@ -123,7 +123,7 @@ class _Inspector:
                 return None
             characters = [character for character in dict.fromkeys(text) if unknown in self._encode(character)]
         except Exception as error:
-            return f"the tokenizer refuses its text: {error}"
+            return f"the tokenizer raised an error for its text: {error}"
         example = f", for {' '.join(map(repr, characters[:_SHOWN_CHARACTERS]))}" if characters else ""
         return f"its text has {count} unknown tokens{example}."
 
@@ -185,10 +185,10 @@ class _RowCheck:
         seconds = self.facts["seconds"]
         for number, times in enumerate(map(times_of, segments), 1):
             if times is None or times[0] < 0 or (times[1] is not None and times[1] < times[0]):
-                self.add("segment_out_of_range", f"its segment {number} has no times, or impossible ones.")
+                self.add("segment_out_of_range", f"its segment {number} has missing, negative or reversed times.")
                 return
             if times[0] >= seconds or (times[1] or 0) > seconds + OVERSHOOT_SECONDS:
-                cause = f"its segment {number} reaches to {times[1] or times[0]:g} s, but it lasts {seconds:.2f} s."
+                cause = f"its segment {number} reaches {times[1] or times[0]:g} s, but the audio lasts {seconds:.2f} s."
                 self.add("segments_past_the_end", cause)
                 return
 
@@ -196,7 +196,7 @@ class _RowCheck:
         for column, content in side_files.in_row(self._row):
             if self._row[column] is None:
                 if content != Content.OTHER:
-                    self.add("missing_side_file", f"{column}: the row names none.")
+                    self.add("missing_side_file", f"{column}: the row names no file.")
                 continue
             try:
                 if content == Content.ARRAYS:
@@ -266,13 +266,13 @@ def _has_conversation(row: Row) -> bool:
 
 
 def _check_shape(array: NDArray[Any], column: str) -> None:
-    held = f"it holds {array.dtype} shaped {array.shape}"
+    held = f"the array is {array.dtype} with shape {array.shape}"
     if column == CODES and (array.ndim != 2 or array.dtype.kind not in "iu" or not array.size):
-        raise Error(f"{held}, not integers shaped (codebooks, frames).")
+        raise Error(f"{held}, not integers with shape (codebooks, frames).")
     if not array.size or not array.ndim or array.dtype.kind not in "fiub":
-        raise Error(f"{held}.")
+        raise Error(f"{held}, but it must hold numbers and not be empty.")
     if not np.isfinite(array).all():
-        raise Error("it holds NaN or infinite values.")
+        raise Error("the array holds NaN or infinite values.")
 
 
 def _hash(data: bytes) -> int:

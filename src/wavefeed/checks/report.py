@@ -49,7 +49,7 @@ def _heading(worst: str, deep: bool) -> str:
     if worst == "error":
         return "Not ready to train"
     if not deep:
-        return "No faults in the headers"
+        return "No errors in the headers"
     return "Ready, with warnings" if worst == "warning" else "Ready to train"
 
 
@@ -80,12 +80,12 @@ def _plots(facts: Facts, findings: list[Finding]) -> str:
     if paced.any():
         seconds = facts["seconds"][paced]
         characters = facts["characters"][paced]
-        plots["Pace of the text"] = charts.histogram(characters / seconds, "characters a second")
+        plots["Speaking rate"] = charts.histogram(characters / seconds, "characters per second")
         marked = np.zeros(len(facts), bool)
         marked[[finding._index for finding in findings if finding.kind.startswith("text_too")]] = True
         title = "Text against duration"
         if marked.any():
-            title += ", odd rows red"
+            title += ", outliers in red"
         plots[title] = charts.scatter(seconds, characters, marked[paced])
     figures = "".join(f"<figure><figcaption>{title}</figcaption>{svg}</figure>" for title, svg in plots.items())
     return f'<div class="plots">{figures}</div>'

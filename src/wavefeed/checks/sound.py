@@ -27,7 +27,7 @@ def sound_warnings(samples: Samples, rate: int) -> Iterator[tuple[str, str]]:
         yield "clipping", f"{clipped:.1%} of its samples are stuck at full scale."
     lower = _lower_rate(samples, rate)
     if lower:
-        cause = f"its rate is {rate:,} Hz, but its spectrum ends at {lower // 2:,} Hz"
+        cause = f"its sample rate is {rate:,} Hz, but its spectrum ends at {lower // 2:,} Hz"
         yield "upsampled", f"{cause}, as if made from {lower:,} Hz or compressed at a low bit rate."
 
 

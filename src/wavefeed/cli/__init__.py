@@ -43,7 +43,7 @@ def _print_version(asked: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Fast, exact batches for speech and audio models. Exit status: 0 fine, 1 faults in the data, 2 wrong usage."""
+    """Fast, exact batches for speech and audio models. Exit status: 0 fine, 1 errors in the data, 2 wrong usage."""
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -58,12 +58,12 @@ def bench(
         _print_advice(best, stages)
     causes = list(dict.fromkeys(cause for trial in done for cause in trial.skipped))
     if causes:
-        complain("error", f"bad rows that were met and skipped: {len(causes):,}. The first:\n  {causes[0]}")
+        complain("error", f"bad rows that were skipped: {len(causes):,}. The first:\n  {causes[0]}")
     raise typer.Exit(1 if causes else 0)
 
 
 def _print_speeds(done: list["Trial"]) -> None:
-    headings = ("workers", "seconds of audio a second", "batches a second")
+    headings = ("workers", "seconds of audio per second", "batches per second")
     rows = (
         (str(trial.workers), f"{trial.audio_seconds_per_second:,.0f}", f"{trial.batches_per_second:,.1f}")
         for trial in done
@@ -72,7 +72,7 @@ def _print_speeds(done: list["Trial"]) -> None:
 
 
 def _print_stages(stages: dict[str, float]) -> None:
-    headings = ("stage", "microseconds for a second of audio", "share")
+    headings = ("stage", "microseconds per second of audio", "fraction")
     total = sum(stages.values())
     rows = ((name, f"{spent:,.0f}", f"{spent / total:.0%}") for name, spent in stages.items())
     print_table(headings, rows, right=headings[1:])
@@ -81,5 +81,7 @@ def _print_stages(stages: dict[str, float]) -> None:
 def _print_advice(best: "Trial", stages: dict[str, float]) -> None:
     step_ms = 1000 / best.batches_per_second
     slowest = max(stages, key=lambda name: stages[name])
-    print(f"\nUse workers={best.workers}, if each rank has the cores. That feeds a step of {step_ms:,.1f} ms or more.")
+    print(
+        f"\nUse workers={best.workers}, if each rank has enough cores. It keeps up with steps of {step_ms:,.1f} ms or more."
+    )
     print(f"The largest cost is {slowest}. {_ADVICE.get(slowest, '')}".rstrip())

@@ -35,7 +35,7 @@ def check(
     engine: Engine = "local",
     as_json: Json = False,
 ) -> None:
-    """Find every fault in a corpus, in one pass."""
+    """Find every problem in a corpus, in one pass."""
     from wavefeed.checks import check as checking
     from wavefeed.export.output_file import checked_output
 
@@ -48,7 +48,7 @@ def check(
     views = [corpus.view for corpus in inputs]
     outputs = [checked_output(path, views).absolute() for path in (write_clean, report) if path]
     if len(set(outputs)) < len(outputs):
-        raise SettingError("--write-clean and --report name the same file.")
+        raise SettingError("--write-clean and --report name the same file. Give them different names.")
     loaded_tokenizer = _tokenizer(tokenizer) if tokenizer else tokenizer
     test_set = inputs[1] if against else None
     checked = checking.check(inputs[0], deep=deep, tokenizer=loaded_tokenizer, against=test_set)

@@ -13,7 +13,7 @@ from wavefeed.cli.printing import print_json, print_table
 
 def demo(
     copy_to: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Only copy the corpus here, to try things on.")
+        Path | None, typer.Option(metavar="FOLDER", help="Write the corpus and the manual's other files here.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -47,5 +47,5 @@ def demo(
     print_table(("batch", "speech", "text", "padding", "first transcript"), rows, right=["batch", "padding"])
     print(f"\nPadding  {result.padding:.1%} of all frames, against {result.padding_unsorted:.1%} without buckets.")
     print("         A larger corpus has more rows of each length, and pads about 1%.")
-    print(f"Speed    {result.audio_seconds_per_second:,.0f} s of audio a second, from MP3, on one core.")
+    print(f"Speed    {result.audio_seconds_per_second:,.0f} s of audio per second, from MP3, on one core.")
     print("\nNext: `wavefeed stats YOUR_MANIFEST`, or the tutorial in docs/tutorial.md.")

@@ -117,7 +117,7 @@ def extractor(name: str | None, settings: list[str] | None) -> Any:
 
     if name is None:
         if settings:
-            raise SettingError(f"--set is for {', '.join(EXTRACTORS)}.")
+            raise SettingError(f"--set applies only to features: {', '.join(EXTRACTORS)}. Remove it.")
         return None
     one_of("the features", name, EXTRACTORS)
     values = {key: _value(text) for key, text in _pairs("--set takes NAME=VALUE", settings)}

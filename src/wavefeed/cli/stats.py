@@ -51,7 +51,7 @@ def stats(
     from wavefeed.plan.budget import Budget
 
     if batch_seconds is None and (ranks != 1 or seed or steps or quadratic_seconds):
-        raise SettingError("--steps, --quadratic-seconds, --ranks and --seed go with --batch-seconds.")
+        raise SettingError("--steps, --quadratic-seconds, --ranks and --seed need --batch-seconds. Add it.")
     one_of("--by", by, ("seconds", "rows"))  # only a task has tokens
     corpora = [wavefeed.open(path, **options) for path in manifests]
     mixing: dict[str, Any] = {"weights": weights, "by": by, "temperature": temperature, "until": until, "hours": hours}
@@ -106,8 +106,8 @@ def _corpus_lines(summary: "Statistics") -> dict[str, str]:
 
 def _epoch_lines(epoch: "Forecast") -> dict[str, str]:
     return {
-        "steps an epoch": _steps(epoch),
-        "hours an epoch": f"{epoch.hours:,.3f}",
+        "steps per epoch": _steps(epoch),
+        "hours per epoch": f"{epoch.hours:,.3f}",
         **_batch_lines(epoch),
         "fillers": f"{epoch.fillers:,}",
     }
@@ -117,7 +117,7 @@ def _stream_lines(stream: "StreamForecast") -> dict[str, str]:
     projected = f", projected from the first {stream.planned_steps:,}" if stream.planned_steps < stream.steps else ""
     return {
         "steps": _steps(stream) + projected,
-        "hours in all": f"{stream.hours:,.3f}",
+        "total hours": f"{stream.hours:,.3f}",
         **_batch_lines(stream),
         "balance of ranks": f"{stream.balance:.1%}",
     }
@@ -131,14 +131,14 @@ def _batch_lines(forecast: "Forecast") -> dict[str, str]:
     worst = forecast.heaviest
     return {
         "padding": f"{forecast.padding:.2%}",
-        "rows a batch": ", ".join(f"{name} {value:g}" for name, value in forecast.batch_rows.items()),
+        "rows per batch": ", ".join(f"{name} {value:g}" for name, value in forecast.batch_rows.items()),
         "heaviest batch": f"{worst['rows']:,} rows of up to {worst['longest']:.2f} s: {worst['seconds']:.1f} s",
     }
 
 
 def _print_passes(sources: list[dict[str, Any]]) -> None:
     cells = [(source["name"], f"{source['hours']:,.3f}", f"{source['laps']:,.2f}") for source in sources]
-    _print_first(("source", "hours in all", "laps"), cells)
+    _print_first(("source", "total hours", "passes"), cells)
 
 
 def _print_first(headings: tuple[str, ...], sources: Sequence[Sequence[str]]) -> None:
@@ -148,7 +148,7 @@ def _print_first(headings: tuple[str, ...], sources: Sequence[Sequence[str]]) ->
 
 
 def _print_sources(sources: list[dict[str, Any]]) -> None:
-    headings = ("source", "rows", "hours", "hours an epoch", "repeats")
+    headings = ("source", "rows", "hours", "hours per epoch", "repeats")
     cells = (
         (
             source["name"],

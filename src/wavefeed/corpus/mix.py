@@ -16,7 +16,7 @@ from wavefeed.tables.view import View
         "probabilities": "Use weights=, with by='rows'.",
         "stopping_strategy": "Use until='first' or until='all'.",
         "stop_early": "Use until='first' or until='all'.",
-        "seed": "The loader has the seed.",
+        "seed": "Pass seed= to the loader.",
     }
 )
 def mix(
@@ -58,7 +58,9 @@ def mix(
     """
     named = _named(corpora)
     if not isinstance(column, str) or column in (*SCHEMA.names, "messages"):
-        raise SettingError(f"column={column!r} cannot name the source. Choose a name such as 'source'.")
+        raise SettingError(
+            f"column={column!r} is a standard column, so it cannot hold the sources' names. Choose a name such as 'source'."
+        )
 
     settings = {"by": by, "temperature": temperature, "until": until, "hours": hours}
     view = mixed(named, column, weights, are_named=isinstance(corpora, Mapping), **settings)

@@ -18,16 +18,16 @@ from wavefeed.storage.access import Access
 from wavefeed.storage.paths import path_of
 from wavefeed.workers.on_ray import ENGINES
 
-_RATE = "Audio is resampled by the task: give it rate=, or features at that rate."
+_RATE = "Audio is resampled by the task: give the task rate=, or features with that sample rate."
 
 
 @with_hints(
     {
         "sample_rate": _RATE,
         "sampling_rate": _RATE,
-        "streaming": "A corpus is always read where it lies. Leave it out.",
+        "streaming": "A corpus is always read in place, also from a URL. Remove the option.",
         "data_dir": "Use root=.",
-        "cache_dir": "Set the variable WAVEFEED_CACHE.",
+        "cache_dir": "Set the environment variable WAVEFEED_CACHE.",
         "name": "Use config=.",
         "min_duration": "Use corpus.filter(min_seconds=).",
         "max_duration": "Use corpus.filter(max_seconds=).",

@@ -54,7 +54,9 @@ class Entry:
         weights = [source.weight for source in self.sources if source.weight is not None]
         for source in self.sources if weights else ():
             if source.weight is None:
-                raise source.node.error("this source has no weight, and others beside it have. Give all or none one.")
+                raise source.node.error(
+                    "this source has no weight, but others do. Give every source a weight, or none."
+                )
         return weights or None
 
 

@@ -66,7 +66,7 @@ class Reader:
             if get_close_matches(key, used, cutoff=0.9):
                 raise given[key].error(unknown_key(key, used))
         if unused:
-            log_note(f"{node.file}: only the data is read. Give the loader and the task the rest: {', '.join(unused)}.")
+            log_note(f"{node.file}: only the data is read. Set these on the loader or task: {', '.join(unused)}.")
         entry = self._entry(node, given, {})
         if limits := {
             ours: given[key].number() for key, ours in _LIMITS.items() if key in given and not _is_infinite(given[key])
@@ -91,11 +91,11 @@ class Reader:
             given = {key: value for key, value in item.mapping(_KEYS).items() if not value.is_null}
             if "type" in given and given["type"].text() not in _TYPES:
                 raise given["type"].error(
-                    f"the type {given['type'].text()!r} cannot be read. These can: {', '.join(_TYPES)}."
+                    f"the type {given['type'].text()!r} is not supported. The types are {', '.join(_TYPES)}."
                 )
             sources.append(self._entry(item, given, fields))
         if not sources:
-            raise listed.error("this lists no corpus.")
+            raise listed.error("this lists no corpus. Add at least one.")
         if all(source.weight is None for source in sources):
             for source in sources:
                 source.weight = 1
@@ -134,7 +134,7 @@ class Reader:
         all_tars = tars.each() if tars else [None] * len(items)
         if len(all_tars) != len(items):
             raise node.error(
-                f"there are {len(items)} manifests, and {len(all_tars)} patterns of tars. Give each its own."
+                f"there are {len(items)} manifests, and {len(all_tars)} patterns of tars. Give one pattern for each."
             )
         sources = []
         for item, item_tars in zip(items, all_tars, strict=True):
@@ -176,7 +176,7 @@ def _is_infinite(node: Node) -> bool:
 
 def _channel_step(node: Node) -> Step:
     if not node.text().isdecimal():
-        raise node.error("channel_selector must be a channel's number, or 'average'.")
+        raise node.error(f"channel_selector must be a channel's number or 'average', not {node.text()!r}.")
     return methodcaller("with_columns", channel=int(node.text()))
 
 

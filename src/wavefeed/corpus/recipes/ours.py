@@ -94,13 +94,13 @@ class Reader:
         entry = Entry(node, name)
         for key, item in given.items():
             if item.is_null and key in ("path", "sources"):
-                raise item.error(f"`{key}:` is empty.")
+                raise item.error(f"`{key}:` is empty. Give it a value.")
             if key in _MIXING and "path" in given:
                 raise item.error(f"`{key}:` is for a mixture. Put it beside `sources:`, or under `balance:`.")
             if key == "segments" or not item.is_null:
                 self._take(entry, key, item)
         if not (entry.paths or entry.sources):
-            raise node.error("this lists no corpus.")
+            raise node.error("this lists no corpus. Add at least one.")
         return entry
 
     def _take(self, entry: Entry, key: str, node: Node) -> None:

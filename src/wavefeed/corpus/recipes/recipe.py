@@ -60,7 +60,7 @@ def opened_recipe(given: Any, options: dict[str, Any], access: Access, open_corp
         else os.path.realpath(address_of(path_of(given, access)))
     )
     if identity in _being_opened.get():
-        raise SettingError(f"{node.file} is among its own sources.")
+        raise SettingError(f"{node.file} is among its own sources. Remove that source.")
     part = nemo.training_part(node)
     entry = nemo.Reader(folder, parse).whole(part) if part else ours.Reader(folder).entry(node)
     token = _being_opened.set((*_being_opened.get(), identity))
@@ -75,7 +75,7 @@ def _parsed(given: str | os.PathLike[str], encoding: str, access: Access) -> tup
     """Return a recipe file's content and its folder."""
     manifest = Options(access, encoding=encoding).manifest(path_of(given, access))
     if not manifest.path.is_file():
-        raise SettingError(f"{manifest.path}: no such file.")
+        raise SettingError(f"{manifest.path}: no such file. Correct the path in the recipe.")
     home = manifest.path.parent
     text = "".join(passage for _, passage in manifest.passages())
     return Node.parsed(manifest.name, text), str(home.absolute()) if isinstance(home, Path) else address_of(home)
