@@ -1,4 +1,4 @@
-"""Finding a manifest's index in the cache, and building it once if it is not there."""
+"""Finding a manifest's index in the cache, and building the index once if it is not there."""
 
 import fcntl
 import hashlib
@@ -16,24 +16,25 @@ from wavefeed.storage.readers import Readers
 from wavefeed.storage.seals import is_sound, seal, seal_of
 from wavefeed.workers.threads import in_threads
 
-_CLOCK_SECONDS = 2.0  # on the coarsest file systems, a file can change again within this time and keep its times
-_KEEP_SECONDS = 7 * 24 * 3600  # an outdated index may still serve a run that began with it
+_CLOCK_SECONDS = 2.0  # on some file systems, two changes within this time get the same timestamp
+_KEEP_SECONDS = 7 * 24 * 3600  # a run that began with an outdated index may still be using it
 _REFRESHED = "refreshed"
-SHARD_SUFFIXES = (".tar", ".parquet", ".arrow")  # far too large to hash, so they are known by their sizes and times
+SHARD_SUFFIXES = (".tar", ".parquet", ".arrow")  # too large to hash, so they are identified by size and timestamp
 
 
 class Sources(NamedTuple):
-    """All that shapes an index."""
+    """Everything that determines the content of an index."""
 
     files: Sequence[AnyPath]
     listing: str = ""
-    """Stands for the names of any others."""
+    """A hash of all other inputs, such as the names of files that are not read."""
 
 
 def folder_for(name: str, readers_at: Callable[[Path], Readers]) -> Path:
-    """Return the cache's folder for an index and all that is found from it, which only its sources' readers can enter.
+    """Return the cache folder for an index and the results that are derived from it.
 
-    Where another user has made that folder and we cannot enter it, we get one of our own.
+    Only users who can read the manifest's files may enter the folder. If another user has made the folder and this user
+    cannot enter it, this user gets a separate folder.
     """
     folder = cache_folder() / name
     if is_another_users(folder):
@@ -46,23 +47,26 @@ def folder_for(name: str, readers_at: Callable[[Path], Readers]) -> Path:
 
 
 def cached_index(folder: Path, sources: Sources, write: Callable[[BinaryIO], None]) -> Path:
-    """The index in `folder` for the present content of `sources`, made by `write` if need be.
+    """Return the path of the index in `folder` for the current content of `sources`. Build it if it is missing.
 
-    `write` gets a private file, and shares it unless it holds secrets.
+    `write` builds the index. It gets a private file, and gives other users access unless the file holds secrets.
     """
-    index = _found_or_made(folder, sources, write)
+    index = _find_or_build(folder, sources, write)
     if is_another_users(index):
-        return _found_or_made(folder.with_name(f"{folder.name}-{os.getuid()}"), sources, write)
+        return _find_or_build(folder.with_name(f"{folder.name}-{os.getuid()}"), sources, write)
     return index
 
 
 def is_indexed(folder: Path, sources: Sources) -> bool:
-    """Whether `cached_index` would find the index without reading the sources."""
+    """Return whether `cached_index` would find the index without reading the sources."""
     return _stamped(folder / "stamp", _signature(sources).versions) is not None
 
 
 def refreshed(folder: Path, sources: Sources) -> Sources:
-    """The sources with a new mark, which makes their index and all that was found from it anew. Later calls keep it."""
+    """Return the sources with a new refresh mark, so that the index and all results derived from it are rebuilt.
+
+    The mark is stored in `folder`, and `as_last_refreshed` applies it in later calls.
+    """
     with locked(folder / "lock"), replacing(folder / _REFRESHED) as file:
         file.write(str(time.time_ns()).encode())
     return as_last_refreshed(folder, sources)
@@ -74,8 +78,11 @@ def as_last_refreshed(folder: Path, sources: Sources) -> Sources:
     return sources
 
 
-def _found_or_made(folder: Path, sources: Sources, write: Callable[[BinaryIO], None]) -> Path:
-    """An index is named after a hash of the content. A stamp saves hashing again while sizes and times stay."""
+def _find_or_build(folder: Path, sources: Sources, write: Callable[[BinaryIO], None]) -> Path:
+    """Return the path of the index, which is named after a hash of the sources' content.
+
+    A stamp file avoids hashing again while the sizes and timestamps of the sources stay the same.
+    """
     signature = _signature(sources)
     stamp = folder / "stamp"
     if index := _stamped(stamp, signature.versions):
@@ -88,10 +95,10 @@ def _found_or_made(folder: Path, sources: Sources, write: Callable[[BinaryIO], N
         if not (is_sound(index) or is_another_users(index)):
             with replacing(index, private=True) as file:
                 write(file)
-                _refuse_a_change(sources, signature, content)
+                _check_unchanged(sources, signature, content)
             seal(index)
             _remove_outdated(folder, content)
-        if signature.settled and _signature(sources).versions == signature.versions:
+        if signature.is_reliable and _signature(sources).versions == signature.versions:
             with replacing(stamp) as file:
                 file.write(f"{signature.versions} {index.name}".encode())
         _mark_as_used(index)
@@ -100,22 +107,22 @@ def _found_or_made(folder: Path, sources: Sources, write: Callable[[BinaryIO], N
 
 class _Signature(NamedTuple):
     versions: str
-    """A hash of the files' sizes and times."""
-    settled: bool
-    """Whether those are sure to change with the content."""
+    """A hash of the files' sizes and timestamps."""
+    is_reliable: bool
+    """Whether any change to the content is certain to change `versions`."""
 
 
 def _signature(sources: Sources) -> _Signature:
     remote = any(isinstance(file, RemotePath) for file in sources.files)
     versions = list(in_threads(version_of, sources.files) if remote else map(version_of, sources.files))
     changed = max((file.stat().st_ctime for file in sources.files if isinstance(file, Path)), default=0)
-    settled = None not in versions and time.time() - changed > _CLOCK_SECONDS
-    return _Signature(key_of(list(map(address_of, sources.files)), versions, sources.listing), settled)
+    is_reliable = None not in versions and time.time() - changed > _CLOCK_SECONDS
+    return _Signature(key_of(list(map(address_of, sources.files)), versions, sources.listing), is_reliable)
 
 
-def _refuse_a_change(sources: Sources, before: _Signature, content: str) -> None:
+def _check_unchanged(sources: Sources, before: _Signature, content: str) -> None:
     same_versions = _signature(sources).versions == before.versions
-    if not same_versions or not (before.settled or key_of(_content(sources)) == content):
+    if not same_versions or not (before.is_reliable or key_of(_content(sources)) == content):
         raise Error(f"{sources.files[0]}: the manifest changed while it was read. Open it once it is complete.")
 
 
@@ -137,7 +144,7 @@ def _digest(file: AnyPath) -> tuple[str, object]:
 
 
 def _stamped(stamp: Path, signature: str) -> Path | None:
-    """The index that `stamp` names, if the stamp is for this signature."""
+    """Return the index that the stamp file names, if the stamp is for this signature."""
     with suppress(OSError, ValueError):
         stamped, _, name = stamp.read_text().partition(" ")
         if stamped == signature and is_sound(index := stamp.with_name(name)):
@@ -147,17 +154,17 @@ def _stamped(stamp: Path, signature: str) -> Path | None:
 
 
 def _mark_as_used(index: Path) -> None:
-    with suppress(OSError):  # a read-only cache serves too
+    with suppress(OSError):  # the cache may be read-only
         os.utime(seal_of(index))
 
 
 def _remove_outdated(folder: Path, current: str) -> None:
-    """Remove each other index that has long been unused, with all that was found from it."""
+    """Remove each other index that has long been unused, and the results that were derived from it."""
     for index in folder.glob("*.arrow"):
         used = seal_of(index) if seal_of(index).exists() else index
         if index.stem == current or time.time() - used.stat().st_mtime <= _KEEP_SECONDS:
             continue
         with suppress(OSError), index.open("r+b") as opened:
-            fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)  # which fails while `read_index` has it mapped anywhere
+            fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)  # fails while any process has the index mapped
             for file in folder.glob(f"{index.stem}*"):
                 file.unlink(missing_ok=True)

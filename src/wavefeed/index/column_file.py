@@ -19,7 +19,7 @@ _NOTES = b"wavefeed:notes"
 
 
 class Scratch:
-    """Batches that wait on the disk, beside the file that they are for, until every column's type is known."""
+    """A temporary file, next to the output file, where batches wait until the type of every column is known."""
 
     def __init__(self, out: BinaryIO) -> None:
         self._file = tempfile.TemporaryFile(dir=Path(out.name).parent)  # noqa: SIM115  # `close` closes it
@@ -41,7 +41,7 @@ class Scratch:
 
 
 def widened(batch: pa.RecordBatch, schema: pa.Schema, **replaced: pa.Array) -> pa.RecordBatch:
-    """`batch` with all columns of `schema` in their final types, and with any that are `replaced`."""
+    """Return `batch` with all columns of `schema` in their final types. The `replaced` columns override its own."""
     have = dict(zip(batch.schema.names, batch.columns, strict=True)) | replaced
     arrays = [
         converted(have[field.name], field.type) if field.name in have else pa.nulls(len(batch), field.type)
@@ -51,9 +51,10 @@ def widened(batch: pa.RecordBatch, schema: pa.Schema, **replaced: pa.Array) -> p
 
 
 def write_columns(out: BinaryIO, batches: Iterable[dict[str, pa.Array]], notes: object = None) -> None:
-    """Write the batches into `out`, a private file. That is shared unless a URL in it has a login or a query.
+    """Write the batches to the private file `out`. Other users get access unless a URL has a login or a query.
 
-    `notes` are stored with them as JSON. They are read after the last batch, so making the batches may add to them.
+    `notes` are stored as JSON. They are serialised after the last batch, so the code that yields the batches may still
+    add to them.
     """
     types = defaultdict[str, CommonType](CommonType)
     has_secrets = False
@@ -72,5 +73,5 @@ def write_columns(out: BinaryIO, batches: Iterable[dict[str, pa.Array]], notes: 
 
 
 def notes_of(columns: pa.Table) -> Any:
-    """The notes that `write_columns` stored."""
+    """Return the notes that `write_columns` stored."""
     return json.loads(columns.schema.metadata[_NOTES])

@@ -1,4 +1,4 @@
-"""The one check of values that have a role, whether they come from a manifest, `with_columns` or `join`."""
+"""Checking the values of columns that have a role. Manifests, `with_columns` and `join` all use these checks."""
 
 import math
 import re
@@ -17,7 +17,7 @@ from wavefeed.limits import SECONDS
 from wavefeed.manifests.chunk import Column, listed
 
 _ROUNDING_SECONDS = 0.1
-_MOST_CHANNELS = 2**16
+_MAX_CHANNELS = 2**16
 _DISAGREES = (
     "disagrees with the start and the duration (for another unit, pass time_rate= and columns={'duration': None})"
 )
@@ -26,11 +26,11 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _CLOCK = re.compile(r"(?:(\d{1,6}):(?=[0-5]?\d:))?(\d{1,6}):([0-5]\d(?:\.\d+)?)")
 
 Numbers = NDArray[np.float64]
-"""One for each row, with NaN where a row has none."""
+"""One number for each row, with NaN where a row has none."""
 
 
 class BadValues(Exception):
-    """The rows whose value for `role` breaks one rule. The rule is worded to follow the role's name."""
+    """The rows whose value for `role` breaks one rule. `rule` completes a sentence that begins "the ROLE"."""
 
     def __init__(self, rows: list[int], role: str, rule: str) -> None:
         self.rows = rows
@@ -39,7 +39,7 @@ class BadValues(Exception):
 
 
 def checked_texts(values: Column, role: str, as_typed: Callable[[int], str] | None = None) -> pa.Array:
-    """Ids, paths or transcripts as text. `as_typed` gives the characters of a value that was parsed as a float."""
+    """Return ids, paths or transcripts as text. `as_typed` returns the spelling of a value parsed as a float."""
     if isinstance(values, pa.Array) and values.type in (pa.string(), pa.int64(), pa.null()):
         texts = values.cast(pa.string())
     else:
@@ -48,7 +48,7 @@ def checked_texts(values: Column, role: str, as_typed: Callable[[int], str] | No
 
 
 def checked_numbers(values: Column, role: str, *, decimal_commas: bool = False) -> Numbers:
-    """Times or channels as numbers. With `decimal_commas`, a comma is sure to be a decimal point."""
+    """Return times or channels as numbers. With `decimal_commas`, a comma is always the decimal separator."""
     if isinstance(values, pa.Array) and (values.type in (pa.float64(), pa.int64()) or _are_plain_numbers(values)):
         numbers = np.array(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
         numbers[np.isnan(numbers) & values.is_valid().to_numpy(zero_copy_only=False)] = np.inf
@@ -58,12 +58,12 @@ def checked_numbers(values: Column, role: str, *, decimal_commas: bool = False) 
         numbers[numbers == -1] = np.nan  # Kaldi's way to say "the end of the file"
     refuse((numbers < 0) | np.isinf(numbers), role, "must be a number, 0 or more")
     if role == "channel":
-        refuse((numbers % 1 > 0) | (numbers >= _MOST_CHANNELS), role, "must be a channel's number")
+        refuse((numbers % 1 > 0) | (numbers >= _MAX_CHANNELS), role, "must be a channel's number")
     return numbers
 
 
 def checked_times(start: Numbers, duration: Numbers, end: Numbers) -> tuple[Numbers, Numbers]:
-    """The start and the duration that these three come to. A row with a start or an end is a segment."""
+    """Return each row's start and duration from its given times. A row with a start or an end is a segment."""
     start = np.where(np.isnan(start) & ~np.isnan(end), 0, start)
     span = np.round(end - start, 9)
     for role, seconds in ("start", start), ("end", end), ("duration", duration):
@@ -74,24 +74,25 @@ def checked_times(start: Numbers, duration: Numbers, end: Numbers) -> tuple[Numb
 
 
 def number_array(numbers: Numbers, role: str) -> pa.Array:
-    """The numbers as they are stored for `role`."""
+    """Return the numbers in the Arrow type that the index uses for `role`."""
     return pa.array(numbers, mask=np.isnan(numbers)).cast(SCHEMA.field(role).type)
 
 
 def checksums(names: pa.Array) -> pa.Array:
-    """The `KEY` column for rows of these names."""
+    """Return the `KEY` column for rows with these names."""
     encoded = names.cast(pa.binary()).to_numpy(zero_copy_only=False)
     return pa.array(np.fromiter(map(zlib.crc32, encoded), np.uint32, len(names)))
 
 
 def without_empty(texts: pa.Array) -> pa.Array:
-    """`texts` with None in place of each empty one."""
+    """Return `texts` with None in place of each empty text."""
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
-def refuse(faulty: NDArray[np.bool_], role: str, rule: str) -> None:
-    if faulty.any():
-        raise BadValues(np.flatnonzero(faulty).tolist(), role, rule)
+def refuse(is_bad: NDArray[np.bool_], role: str, rule: str) -> None:
+    """Raise `BadValues` for the rows where `is_bad` is true, if there are any."""
+    if is_bad.any():
+        raise BadValues(np.flatnonzero(is_bad).tolist(), role, rule)
 
 
 def _are_plain_numbers(values: pa.Array) -> bool:
@@ -102,7 +103,7 @@ def _as_texts(values: list[Any], role: str, as_typed: Callable[[int], str] | Non
     if set(map(type, values)) <= {str, NoneType}:
         return values
     texts: list[str | None] = []
-    faulty = np.zeros(len(values), bool)
+    is_bad = np.zeros(len(values), bool)
     for row, value in enumerate(values):
         if value is None:
             texts.append(None)
@@ -111,13 +112,13 @@ def _as_texts(values: list[Any], role: str, as_typed: Callable[[int], str] | Non
         elif as_typed and type(value) is float and not math.isnan(value):
             texts.append(as_typed(row))
         else:
-            faulty[row] = True
-    refuse(faulty, role, "must be text")
+            is_bad[row] = True
+    refuse(is_bad, role, "must be text")
     return texts
 
 
 def _as_numbers(values: list[Any], role: str, decimal_commas: bool) -> Numbers:
-    """NaN for a blank, and infinity for anything that is not a number."""
+    """Return the values as floats, with NaN for a blank and infinity for anything that is not a number."""
     if set(map(type, values)) == {float}:
         numbers = np.array(values)
         numbers[np.isnan(numbers)] = np.inf
@@ -126,14 +127,19 @@ def _as_numbers(values: list[Any], role: str, decimal_commas: bool) -> Numbers:
 
 
 def _with_points(values: list[Any], role: str, decimal_commas: bool) -> list[Any]:
-    """The values with decimal commas as points. 1,234 may also mean a thousand and more, unless others settle it."""
+    """Return the values with each decimal comma replaced by a point.
+
+    The comma in 1,234 may also separate thousands. Such a value is an error unless the other values decide it.
+    """
     texts = [value.strip() if isinstance(value, str) else "" for value in values]
     if not any("," in text for text in texts):
         return values
-    doubtful = np.array([bool(_THOUSANDS.fullmatch(text)) for text in texts])
-    settled = decimal_commas or any("," in text and not doubt for text, doubt in zip(texts, doubtful, strict=True))
-    if not settled or any("." in text for text in texts):
-        refuse(doubtful, role, "is ambiguous, as its comma may mark thousands or decimals")
+    is_ambiguous = np.array([bool(_THOUSANDS.fullmatch(text)) for text in texts])
+    commas_are_decimal = decimal_commas or any(
+        "," in text and not ambiguous for text, ambiguous in zip(texts, is_ambiguous, strict=True)
+    )
+    if not commas_are_decimal or any("." in text for text in texts):
+        refuse(is_ambiguous, role, "is ambiguous, as its comma may mark thousands or decimals")
     return [text.replace(",", ".") if "," in text else value for text, value in zip(texts, values, strict=True)]
 
 

@@ -1,25 +1,26 @@
-"""What an index holds: the columns that have a role, and a summary of itself."""
+"""The content of an index: the columns that have a role, and a summary."""
 
 import fcntl
 import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 
 from wavefeed.errors import RunError
 from wavefeed.faults import Fault, Place
-from wavefeed.manifests.manifest import Findings
+from wavefeed.manifests.manifest import ManifestFacts
 from wavefeed.storage.seals import is_sound
 
 VERSION = 12
-"""Part of every index's name. Raise it whenever a manifest would be indexed differently."""
+"""A part of every index's name. Increase it whenever a manifest would be indexed differently."""
 
 LINE = "wavefeed:line"
-"""The column of each row's line in its manifest."""
+"""The column that holds each row's line number in its manifest."""
 KEY = "wavefeed:key"
-"""The column of a checksum of each row's name. A corpus's fingerprint, which saved states hold, is made of these."""
+"""The column that holds a checksum of each row's name. Saved states hold a corpus fingerprint made from these."""
 SCHEMA = pa.schema(
     {
         "id": pa.string(),
@@ -36,46 +37,51 @@ SCHEMA = pa.schema(
 
 
 @dataclass
-class Summary(Findings):
-    """What an index says about itself."""
+class Summary(ManifestFacts):
+    """The metadata of an index. Each field is stored under its name."""
 
     columns: list[str] = field(default_factory=list)
     roles: dict[str, list[str]] = field(default_factory=dict)
-    """For each role, the manifest's own names of the columns that have it."""
+    """For each role, the columns that have it, by the names that the manifest uses."""
     aliases: dict[str, str] = field(default_factory=dict)
-    """The column that each of those names stands for, and that each plain spelling of another column's name does."""
+    """The index's column for each name in `roles`, and for the normalised spelling of every other column's name."""
     relative_paths: list[str] = field(default_factory=list)
-    """Some audio paths, by which to find the root."""
+    """Some relative audio paths, which are used to find the root."""
     declared: list[str] = field(default_factory=list)
-    """The roles that `columns=` or a layout has decided, about which there is no doubt."""
+    """The roles that `columns=` or a layout has set. They are not checked for misreadings."""
     left_out_notes: list[str] = field(default_factory=list)
-    """A sentence for each kind of thing that was left out."""
+    """A message for each kind of thing that was dropped."""
     skips: bool = False
-    """Whether bad lines are left out."""
+    """Whether bad lines are skipped."""
     urls: bool = False
     """Whether any column holds a URL."""
     origins: list[str] = field(default_factory=list)
-    """Some of those of the audio's URLs."""
+    """Some of the origins (scheme and host) of the audio URLs."""
 
     def as_metadata(self) -> dict[str, str]:
         return {"wavefeed": json.dumps(asdict(self))}
 
     @classmethod
-    def of(cls, index: pa.Table) -> "Summary":
+    def of(cls, index: pa.Table) -> Self:
         fields = json.loads(index.schema.metadata[b"wavefeed"])
-        fields["faults"] = [Fault(Place(**own["place"]), own["cause"], own["kind"]) for own in fields["faults"]]
+        fields["faults"] = [
+            Fault(Place(**stored["place"]), stored["cause"], stored["kind"]) for stored in fields["faults"]
+        ]
         return cls(**fields)
 
 
 def read_index(path: Path) -> tuple[pa.Table, pa.Buffer]:
-    """The file's columns and its bytes, mapped. While they are, a shared lock tells others that it is in use."""
+    """Memory-map an index, and return its columns and its bytes.
+
+    While the file is mapped, a shared lock tells other processes that it is in use.
+    """
     if not is_sound(path):
         raise RunError(
             f"{path}: this index is missing or damaged. Open the corpus again, and it is made anew. "
             "With engine='ray', all machines must have WAVEFEED_CACHE at one path."
         )
     try:
-        with pa.memory_map(str(path)) as mapping:  # the pages outlive it, and take up no file descriptor
+        with pa.memory_map(str(path)) as mapping:  # the mapped pages stay valid, and use no file descriptor
             with suppress(OSError):  # a file system may have no locks
                 fcntl.flock(mapping.fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB)
             data = mapping.read_buffer()

@@ -1,4 +1,4 @@
-"""URLs in an index. Their logins and queries may be secret, so they stay out of ids and out of other users' reach."""
+"""URLs in an index. Logins and queries may be secret, so they are kept out of ids and hidden from other users."""
 
 import hashlib
 import re
@@ -13,16 +13,16 @@ from wavefeed.errors import replace_secrets
 from wavefeed.storage.origins import origin_of
 
 QUERY = "wavefeed:query"
-"""A column, only while an index is built: for a row that is named after a URL, a hash of what its query asks for."""
+"""A temporary column while an index is built. For a row that is named after a URL, it holds the `query_hash`."""
 
 _LOGIN_OR_QUERY = r"://[^\s\"]*[@?]|\b(curl|wget) .*(-H|--header|-u|--user|--password)\b"
-_OF_A_VIDEO = r"://(\w+\.)?(youtube\.com|youtu\.be)/"  # whose query only names it
-# The parameters that make up a signature, at AWS, Google, Azure and CDNs. They change whenever it is renewed.
+_VIDEO_SITE = r"://(\w+\.)?(youtube\.com|youtu\.be)/"  # the query only names the video
+# The parameters that make up a signature, at AWS, Google, Azure and CDNs. They change when it is renewed.
 _SIGNING = re.compile(
     r"(x-amz-.*|x-goog-.*|.*signature|.*token|.*accesskeyid|expires|policy|key-pair-id|sig|se|st|ske|skt)=",
     re.IGNORECASE,
 )
-_OF_A_SIGNATURE = re.compile(r"(?:^|&)(?:[\w-]*signature|sig|token)=", re.IGNORECASE)
+_HAS_SIGNATURE = re.compile(r"(?:^|&)(?:[\w-]*signature|sig|token)=", re.IGNORECASE)
 _AZURE_SIGNING = re.compile(r"(s[vprs]|srt|spr|sip|sdd|sk(oid|tid|s|v))=")
 
 
@@ -39,13 +39,13 @@ def has_secrets(values: pa.Array) -> bool:
         return False
     found = values.filter(pc.match_substring_regex(values, _LOGIN_OR_QUERY))
     return bool(
-        pc.any(pc.match_substring_regex(pc.replace_substring_regex(found, _OF_A_VIDEO, ""), _LOGIN_OR_QUERY)).as_py()
+        pc.any(pc.match_substring_regex(pc.replace_substring_regex(found, _VIDEO_SITE, ""), _LOGIN_OR_QUERY)).as_py()
     )
 
 
 def is_secret(text: str) -> bool:
-    """Return the same of one text."""
-    return "://" in text and re.search(_LOGIN_OR_QUERY, re.sub(_OF_A_VIDEO, "", text)) is not None
+    """Return whether one text has a secret, by the rule of `has_secrets`."""
+    return "://" in text and re.search(_LOGIN_OR_QUERY, re.sub(_VIDEO_SITE, "", text)) is not None
 
 
 def origins_in(values: pa.Array) -> set[str]:
@@ -54,23 +54,27 @@ def origins_in(values: pa.Array) -> set[str]:
 
 
 def without_secrets(location: str) -> str:
-    """`location` less the login and the query of a URL."""
+    """Return `location` without the login and the query of its URL."""
     return replace_secrets(location, lambda secret: "").rstrip("?").replace("?#", "#")
 
 
 def without_signatures(text: str) -> str:
-    """`text` less the logins and the signatures of its URLs, which change whenever they are renewed."""
+    """Return `text` without the logins and signatures of its URLs, which change whenever a URL is renewed."""
 
     def unsigned(secret: str) -> str:
-        if not _OF_A_SIGNATURE.search(secret):
+        if not _HAS_SIGNATURE.search(secret):
             return "" if secret.endswith("@") else secret
-        return "&".join(one for one in secret.split("&") if not (_SIGNING.match(one) or _AZURE_SIGNING.match(one)))
+        return "&".join(
+            parameter
+            for parameter in secret.split("&")
+            if not (_SIGNING.match(parameter) or _AZURE_SIGNING.match(parameter))
+        )
 
     return replace_secrets(text, unsigned)
 
 
 def query_hash(location: str | None) -> int:
-    """A hash of the parameters that choose a clip, which is 0 if there are none."""
+    """Return a hash of the query parameters that select a clip, or 0 if there are none."""
     if not location or "?" not in location or "://" not in location:
         return 0
     query = urlsplit("?" + location.partition("?")[2]).query
@@ -78,10 +82,10 @@ def query_hash(location: str | None) -> int:
     return _hash("&".join(chosen)) if chosen else 0
 
 
-class Namesakes:
-    """Finds the rows that would share an id only because it leaves their URLs' queries out, and tells them apart.
+class DuplicateIds:
+    """Finds the ids that are equal only because an id omits the query of its URL, and makes them unique.
 
-    Such an id gets a hash of the query, which gives no secret away. Every other id stays as it is.
+    Such an id gets a hash of the query, which reveals no secret. All other ids are unchanged.
     """
 
     def __init__(self) -> None:
@@ -92,8 +96,8 @@ class Namesakes:
         if QUERY in batch.schema.names:
             self._pairs.append(np.column_stack([_id_hashes(batch), batch[QUERY].to_numpy()]))
 
-    def told_apart(self, batch: pa.RecordBatch) -> pa.Array:
-        """The ids of a batch, once all batches have been included."""
+    def unique_ids(self, batch: pa.RecordBatch) -> pa.Array:
+        """Return the final ids of a batch. Call this only after all batches have been included."""
         if QUERY not in batch.schema.names:
             return batch["id"]
         if self._shared is None:

@@ -1,7 +1,7 @@
 """How a column without a role is stored.
 
-Plain values of one type get that Arrow type. Anything else is kept as JSON text, because Arrow's nested types would
-alter it: a dict would gain the keys of other rows' dicts.
+Scalars of one type get that Arrow type. Anything else is stored as JSON text, because Arrow's nested types would change
+it: a dict would gain the keys of the dicts in other rows.
 """
 
 import json
@@ -16,12 +16,12 @@ from numpy.typing import DTypeLike, NDArray
 from wavefeed.manifests.chunk import Column
 from wavefeed.manifests.json_values import plain
 
-_ROWS_FOR_ONE_LOOKUP = 1000  # so many are copied in the time that it takes to look up one
+_ROWS_FOR_ONE_LOOKUP = 1000  # copying this many rows takes as long as looking up one
 JSON = pa.large_string()  # the type that marks a column of JSON text
 
 
 def to_array(values: Column) -> pa.Array:
-    """The values as they are stored."""
+    """Return the values as the Arrow array that stores them."""
     if isinstance(values, pa.Array):
         return values
     kinds = set(map(type, values)) - {NoneType}
@@ -34,7 +34,7 @@ def to_array(values: Column) -> pa.Array:
 
 
 class CommonType:
-    """Finds the type that holds all the arrays shown to it, unchanged."""
+    """Finds the Arrow type that can hold all the included arrays without changing a value."""
 
     def __init__(self) -> None:
         self._types: set[pa.DataType] = set()
@@ -57,28 +57,28 @@ class CommonType:
 
 
 def converted(array: pa.Array, to: pa.DataType) -> pa.Array:
-    """`array` as the type that `CommonType` found for its column."""
+    """Return `array` in the type that `CommonType` found for its column."""
     if to == JSON and array.type != JSON:
         return _as_json(array.to_pylist())
     return array.cast(to)
 
 
 def numbers_in(column: pa.Array | pa.ChunkedArray, dtype: DTypeLike, missing: float = 0) -> NDArray[Any]:
-    """A column of that type as an array. Arrow's own `to_numpy` imports pandas, which takes a third of a second."""
+    """Return a column of type `dtype` as a NumPy array. Arrow's `to_numpy` imports pandas, which takes 0.3 s."""
     parts = [np.empty(0, dtype)]
     for chunk in filter(len, getattr(column, "chunks", [column])):
         validity, data = chunk.buffers()
-        own = slice(chunk.offset, chunk.offset + len(chunk))
-        numbers = np.frombuffer(data, dtype, own.stop)[own]
+        rows = slice(chunk.offset, chunk.offset + len(chunk))
+        numbers = np.frombuffer(data, dtype, rows.stop)[rows]
         if chunk.null_count:
-            present = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[own]
+            present = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[rows]
             numbers = np.where(present, numbers, missing)
         parts.append(numbers)
     return np.concatenate(parts, dtype=dtype)
 
 
 def numbers_at(column: pa.ChunkedArray, rows: NDArray[np.int64], dtype: DTypeLike, missing: float = 0) -> NDArray[Any]:
-    """The same for some rows. Only the part of the column that lies between them is read."""
+    """Return some rows of a column as a NumPy array. Only the range of rows that contains them is read."""
     if not len(rows):
         return np.empty(0, dtype)
     first = int(rows.min())
@@ -93,24 +93,24 @@ def numbers_at(column: pa.ChunkedArray, rows: NDArray[np.int64], dtype: DTypeLik
 
 
 def taken(column: pa.ChunkedArray, rows: NDArray[np.int64]) -> pa.Array:
-    """The values of some rows, in any order. Arrow's own `take` would first join all the chunks."""
-    is_rising = (rows[1:] > rows[:-1]).all()
-    if len(rows) and is_rising and rows[-1] - rows[0] == len(rows) - 1:
+    """Return the values of some rows, in the given order. Arrow's `take` would first concatenate all the chunks."""
+    is_ascending = (rows[1:] > rows[:-1]).all()
+    if len(rows) and is_ascending and rows[-1] - rows[0] == len(rows) - 1:
         chunks = column[rows[0] : rows[-1] + 1].chunks
         return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
     starts = np.cumsum([0, *map(len, column.chunks)])
-    order = np.arange(len(rows)) if is_rising else np.argsort(rows)
-    rising = rows[order]
-    bounds = np.searchsorted(rising, starts)
+    order = np.arange(len(rows)) if is_ascending else np.argsort(rows)
+    ascending = rows[order]
+    bounds = np.searchsorted(ascending, starts)
     pieces = [
-        column.chunk(chunk).take(rising[bounds[chunk] : bounds[chunk + 1]] - starts[chunk])
+        column.chunk(chunk).take(ascending[bounds[chunk] : bounds[chunk + 1]] - starts[chunk])
         for chunk in np.flatnonzero(np.diff(bounds)).tolist()
     ]
     return in_positions(pieces or [pa.array([], column.type)], order)
 
 
 def in_positions(pieces: Sequence[pa.Array], positions: NDArray[np.integer]) -> pa.Array:
-    """One array of the values of all pieces in turn, each at its position. Their types may differ."""
+    """Concatenate the pieces, and move the i-th value to `positions[i]`. The pieces may differ in type."""
     values = pieces[0] if len(pieces) == 1 else pa.concat_arrays(of_one_type(pieces))
     if (positions[1:] > positions[:-1]).all():
         return values
@@ -120,7 +120,7 @@ def in_positions(pieces: Sequence[pa.Array], positions: NDArray[np.integer]) -> 
 
 
 def as_python(values: pa.Array | pa.ChunkedArray) -> list[Any]:
-    """Stored values as a row gives them."""
+    """Return stored values as Python values, with JSON parsed."""
     listed: list[Any] = values.to_pylist()
     return [text and json.loads(text) for text in listed] if values.type == JSON else listed
 
@@ -133,7 +133,7 @@ def of_one_type(pieces: Sequence[pa.Array]) -> list[pa.Array]:
 
 
 def flags_in(column: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
-    """The same for a column of booleans."""
+    """Return a column of booleans as a NumPy array. A missing value becomes False."""
     return numbers_in(column.cast(pa.int8()), np.int8).astype(bool)
 
 

@@ -1,1 +1,1 @@
-"""Manifests: recognising their format, and reading them as chunks of rows."""
+"""Recognising the format of a manifest, and reading the manifest as chunks of rows."""

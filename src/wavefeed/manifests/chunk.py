@@ -1,4 +1,4 @@
-"""A chunk is what a format gives: some thousands of rows, by column."""
+"""Chunks: the blocks of some thousand rows, stored by column, that every format yields."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,15 +12,15 @@ from wavefeed.limits import SPARSE_COLUMNS
 
 CHUNK_ROWS = 16_384
 HIDDEN_PREFIX = "wavefeed:"
-"""Begins the names of the columns that wavefeed keeps for itself. Rows do not list them."""
+"""The prefix of wavefeed's internal columns. A row does not list these columns."""
 GROUP = "wavefeed:group"
-"""A column that numbers the stretches of shards, whose rows are best read together."""
+"""The column that numbers the groups of neighbouring rows in shards. A group's rows are best read together."""
 NAME = "wavefeed:name"
-"""A column that names the rows that have no id."""
+"""The column from which a row without an id gets its id."""
 _Row = TypeVar("_Row")
 
 Column: TypeAlias = list[Any] | pa.Array
-"""Python values, or where that is faster, an Arrow array of text, int64, float64, booleans or nulls."""
+"""A list of Python values or, where that is faster, an Arrow array of text, int64, float64, booleans or nulls."""
 
 
 def listed(column: Column) -> list[Any]:
@@ -29,14 +29,14 @@ def listed(column: Column) -> list[Any]:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive rows, by column, under the manifest's own names. A missing value is None."""
+    """Consecutive rows, stored by column under the names that the manifest uses. A missing value is None."""
 
     lines: Sequence[int]
     columns: dict[str, Column]
     as_typed: Callable[[int, str], str] | None = None
-    """For formats that parse numbers: the characters of the number in a given row and column."""
+    """For formats that parse numbers: returns the number in a given row and column as the file spells it."""
     decimal_commas: bool = False
-    """Whether a comma in a number is sure to be its decimal point."""
+    """Whether a comma in a number is certain to be the decimal separator."""
 
     def with_columns(self, columns: dict[str, Column]) -> "Chunk":
         return replace(self, columns=self.columns | columns)
@@ -48,7 +48,7 @@ class Chunk:
         )
 
     def only(self, rows: list[int]) -> "Chunk":
-        """A chunk of the rows at these positions."""
+        """Return a chunk of the rows at these positions."""
         columns: dict[str, Column] = {}
         for name, column in self.columns.items():
             values = listed(column)
@@ -61,7 +61,7 @@ class Chunk:
 
 
 def blocks_of(first: int, passage: str) -> Iterator[tuple[Sequence[int], list[str]]]:
-    """The numbers and texts of a passage's lines that are not blank, a chunk at a time."""
+    """Yield the line numbers and the texts of a passage's non-blank lines, one chunk at a time."""
     stripped = list(map(str.strip, passage.split("\n")))
     numbers = list(compress(count(first), stripped))
     lines = list(filter(None, stripped))
@@ -70,18 +70,18 @@ def blocks_of(first: int, passage: str) -> Iterator[tuple[Sequence[int], list[st
 
 
 def in_chunks(rows: Iterator[tuple[int, _Row]]) -> Iterator[tuple[list[int], list[_Row]]]:
-    """Rows with their lines' numbers, as lists of numbers and of rows, a chunk at a time."""
+    """Group (line number, row) pairs into chunks. Yield each chunk as a list of numbers and a list of rows."""
     while chunk := list(islice(rows, CHUNK_ROWS)):
         yield [number for number, _ in chunk], [row for _, row in chunk]
 
 
 def chunks_of_rows(rows: Iterator[tuple[int, dict[str, Any]]]) -> Iterator[Chunk]:
-    """The chunks of a format that makes one row at a time, each with its line's number."""
+    """Yield chunks from (line number, row) pairs, for a format that reads one row at a time."""
     return (Chunk(numbers, columns_of(chunk)) for numbers, chunk in in_chunks(rows))
 
 
 def columns_of(rows: Iterable[dict[str, Any]]) -> dict[str, Column]:
-    """A column for every name that any row has, in the order in which the names first appear."""
+    """Return a column for every key that any row has, in order of first appearance."""
     rows = list(rows)
     names = dict.fromkeys(chain.from_iterable(rows))
     if len(names) > SPARSE_COLUMNS and len(names) * len(rows) > 10 * sum(map(len, rows)):

@@ -1,4 +1,4 @@
-"""Detection turns the paths that `wavefeed.open` is given into manifests, each with its format."""
+"""Finding the manifests, and the format of each, for the paths that `wavefeed.open` is given."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wavefeed.errors import Error, SettingError
 from wavefeed.faults import error_at
-from wavefeed.manifests.annotations.beside import reading_of
+from wavefeed.manifests.annotations.beside import annotation_options
 from wavefeed.manifests.annotations.files import format_of, timelines_in
 from wavefeed.manifests.annotations.segment import Ambiguous, BadLine
 from wavefeed.manifests.formats import FORMATS, shar
@@ -22,21 +22,21 @@ from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_web, shown, without_audio_suffix
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, content_of, expanded, files_under
 
-Given = str | os.PathLike[str]
+_GivenPath = str | os.PathLike[str]
 _MANIFEST_SUFFIXES = {".jsonl", ".tsv", ".csv", ".scp", ".list"}
 _SPLITS = ("train", "test", "valid", "dev")
 _SHOWN_NAMES = 6
 _PARQUET_AS_TAR = re.compile(r"parquet_\d+\.tar$")
-_Make = Callable[[AnyPath], Manifest]
+_MakeManifest = Callable[[AnyPath], Manifest]
 _Found = list[tuple[Manifest, str]]
 
 
 def find_manifests(
-    given: Sequence[Given], format: str | None, access: Access, make: _Make
+    given: Sequence[_GivenPath], format: str | None, access: Access, make: _MakeManifest
 ) -> Iterator[tuple[Manifest, str]]:
-    """Each manifest that these paths and patterns stand for, with the name of its format.
+    """Yield each manifest that these paths and patterns stand for, with the name of its format.
 
-    Shards or audio files that follow each other are one manifest, so that thousands need only one index.
+    Consecutive shards or audio files form one manifest, so that thousands of files need only one index.
     """
     for manifest, name in _found(given, format, access, make):
         is_parquet = name == "tar" and format is None and _has_parquet_shards(manifest)
@@ -44,7 +44,10 @@ def find_manifests(
 
 
 def _has_parquet_shards(manifest: Manifest) -> bool:
-    """Return whether its tars are CosyVoice's, which are Parquet files. Those of a list become its parts."""
+    """Return whether the ".tar" files are really Parquet files, as CosyVoice's are.
+
+    If the manifest is a list of files with CosyVoice's names, the files become its `parts`.
+    """
     if not _PARQUET_AS_TAR.search(manifest.parts[0].name if manifest.parts else manifest.first_line):
         return False
     manifest.parts = manifest.parts or listed_files(manifest)
@@ -52,9 +55,11 @@ def _has_parquet_shards(manifest: Manifest) -> bool:
         return bool(file.read(4) == b"PAR1")
 
 
-def _found(given: Sequence[Given], format: str | None, access: Access, make: _Make) -> Iterator[tuple[Manifest, str]]:
+def _found(
+    given: Sequence[_GivenPath], format: str | None, access: Access, make: _MakeManifest
+) -> Iterator[tuple[Manifest, str]]:
     paths = [path for pattern in given for path in expanded(pattern, access)]
-    _refuse_compressed(given, paths)
+    _check_not_compressed(given, paths)
     for joint_format, run in groupby(paths, lambda path: _joint_format(path, format)):
         parts = list(run)
         if joint_format is None:
@@ -68,28 +73,28 @@ def _found(given: Sequence[Given], format: str | None, access: Access, make: _Ma
         yield manifest, joint_format
 
 
-def _refuse_compressed(given: Sequence[Given], paths: list[AnyPath]) -> None:
+def _check_not_compressed(given: Sequence[_GivenPath], paths: list[AnyPath]) -> None:
     if len(given) == 1 and len(paths) > 1 and paths[0].name.lower().endswith(COMPRESSED_SUFFIXES):
         raise compressed_error(paths[0], shown(os.fspath(given[0])))
 
 
 def _joint_format(path: AnyPath, format: str | None) -> str | None:
-    """The format that takes many files like this one as the parts of one manifest, if there is one."""
+    """Return the format that reads many files like this one as the parts of one manifest, or None."""
     if isinstance(path, Path) and not os.path.isfile(path):
         return None
-    for name, kind in FORMATS.items():
-        if format in (None, name) and path.suffix.lower() in kind.suffixes:
+    for name, candidate in FORMATS.items():
+        if format in (None, name) and path.suffix.lower() in candidate.suffixes:
             return name
     return None
 
 
-def _title_of(given: Sequence[Given], parts: list[AnyPath]) -> str:
+def _title_of(given: Sequence[_GivenPath], parts: list[AnyPath]) -> str:
     if len(given) == 1:
         return shown(os.fspath(given[0]))
     return f"{parts[0]} and {len(parts) - 1:,} more"
 
 
-def _manifests_at(path: AnyPath, format: str | None, make: _Make) -> _Found:
+def _manifests_at(path: AnyPath, format: str | None, make: _MakeManifest) -> _Found:
     if isinstance(path, Path) and not os.path.exists(path):
         raise SettingError(f"{path}: no such file or folder.")
     if _is_web_folder(path) or path.is_dir():
@@ -101,7 +106,7 @@ def _manifests_at(path: AnyPath, format: str | None, make: _Make) -> _Found:
     manifest = make(path)
     if format is None and lists_manifests(manifest):
         return [found for file in listed_files(manifest) for found in _manifests_at(file, None, make)]
-    name = format or next((name for name, kind in FORMATS.items() if kind.recognises(manifest)), None)
+    name = format or next((name for name, candidate in FORMATS.items() if candidate.recognises(manifest)), None)
     if name:
         return [(manifest, name)]
     if folder := audio_for_labels(manifest):
@@ -124,12 +129,12 @@ def _unknown_format(manifest: Manifest) -> Error:
     return error_at(manifest.path, number, cause)
 
 
-def _manifests_in_folder(folder: AnyPath, format: str | None, make: _Make) -> _Found:
-    """The manifest files that a folder holds, or else the folder itself as a manifest of its shards or audio."""
+def _manifests_in_folder(folder: AnyPath, format: str | None, make: _MakeManifest) -> _Found:
+    """Return the manifest files in a folder, or else the folder itself as a manifest of shards or audio files."""
     if format in ("folder", "librispeech"):
         return [_audio_in(folder, format, make)]
-    for name, kind in FORMATS.items():
-        for usual_name in kind.names_in_folder if format in (None, name) else ():
+    for name, candidate in FORMATS.items():
+        for usual_name in candidate.names_in_folder if format in (None, name) else ():
             if (folder / usual_name).is_file():
                 return _manifests_at(folder / usual_name, format, make)
     manifest = make(folder)
@@ -155,26 +160,30 @@ def _manifests_in_folder(folder: AnyPath, format: str | None, make: _Make) -> _F
 
 
 def _are_annotations(names: list[str], files: dict[str, AnyPath], folder: Manifest) -> bool:
-    """Return whether tables are each named after an audio file, and list times and texts, as Whisper's do."""
+    """Return whether the tables are each named after an audio file and list times and texts, as Whisper's do."""
     audio = [name for name in files if name.lower().endswith(AUDIO_SUFFIXES)]
     if not {*audio, *map(without_audio_suffix, audio)}.issuperset(name.rpartition(".")[0] for name in names):
         return False
     try:
-        return timelines_in(content_of(files[names[0]]), format_of(names[0]), reading_of(folder)) is not None
+        return timelines_in(content_of(files[names[0]]), format_of(names[0]), annotation_options(folder)) is not None
     except (BadLine, Ambiguous):
         return True
 
 
-def _audio_in(folder: AnyPath, format: str | None, make: _Make) -> tuple[Manifest, str]:
-    """A folder as a manifest of its shards or audio."""
+def _audio_in(folder: AnyPath, format: str | None, make: _MakeManifest) -> tuple[Manifest, str]:
+    """Return a folder as a manifest of its shards or audio files, with the name of the format."""
     manifest = make(folder)
     manifest.files = files_under(folder)
     if format == "librispeech" or (format is None and any(name.endswith(".trans.txt") for name in manifest.files)):
         return manifest, "librispeech"
-    for name, kind in FORMATS.items():
-        shards = {own: path for own, path in manifest.files.items() if path.suffix.lower() in kind.suffixes}
+    for name, candidate in FORMATS.items():
+        shards = {
+            relative: path for relative, path in manifest.files.items() if path.suffix.lower() in candidate.suffixes
+        }
         if name != "folder" and manifest.split:
-            shards = {own: path for own, path in shards.items() if is_of_split(own, manifest.split)} or shards
+            shards = {
+                relative: path for relative, path in shards.items() if is_of_split(relative, manifest.split)
+            } or shards
         if shards and format in (None, name):
             if name != "folder" and len(_splits_among(shards if manifest.split else manifest.files)) > 1:
                 raise Error(
@@ -193,7 +202,7 @@ def _only_lhotse_manifest(files: dict[str, AnyPath]) -> list[AnyPath]:
 
 
 def _named_as(split: str | None, files: dict[str, AnyPath]) -> list[AnyPath]:
-    """The only manifest that has the split's name."""
+    """Return the manifest that is named after the split, if there is exactly one."""
     named = [path for name, path in files.items() if name.partition(".")[0] == split and _may_be_manifest(name, path)]
     return named if len(named) == 1 else []
 
@@ -204,6 +213,6 @@ def _may_be_manifest(name: str, path: AnyPath) -> bool:
 
 
 def _splits_among(relative_paths: Iterable[str]) -> set[str]:
-    """The splits with which the name of any of these files, or of a folder above one, begins."""
+    """Return each split whose name begins the name of one of these files, or of one of their folders."""
     names = {name for path in relative_paths for name in path.split("/")}
     return {split for split in _SPLITS if any(name.startswith(split) for name in names)}

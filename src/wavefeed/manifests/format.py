@@ -1,4 +1,4 @@
-"""The contract of a built-in format."""
+"""The interface of a built-in format."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,17 +10,17 @@ from wavefeed.storage.paths import AnyPath
 
 @dataclass(frozen=True)
 class Format:
-    """One kind of manifest."""
+    """The functions that recognise and read one kind of manifest."""
 
     read: Callable[[Manifest], Iterator[Chunk]]
     recognises: Callable[[Manifest], bool] = lambda manifest: False
     sources: Callable[[Manifest], Sequence[AnyPath]] = lambda manifest: [manifest.path]
-    """The files that shape the rows, so that the index follows changes to them."""
+    """Returns the files that determine the rows. The index is rebuilt when one of them changes."""
     names_in_folder: tuple[str, ...] = ()
-    """The manifest's usual names, where people give the folder that holds it."""
+    """The usual names of the manifest, which are looked for when the user gives a folder."""
     suffixes: tuple[str, ...] = ()
-    """Those of the files that it takes many of at once, as `parts`."""
+    """The suffixes of files that are read together, as the `parts` of one manifest."""
     shards: Callable[[Manifest], Sequence[AnyPath]] = lambda manifest: ()
-    """Any files that the rows lie in, and that are not among the `sources`."""
+    """Returns any files that store the rows' data and are not among the `sources`."""
     listing: Callable[[Manifest], object] = lambda manifest: None
-    """Whatever else shapes the rows, such as the names of files that it looks for."""
+    """Returns anything else that determines the rows, such as the names of the files that the format looks for."""

@@ -1,4 +1,4 @@
-"""A dataset on the Hugging Face hub: which of its files hold a config's split."""
+"""Finding the files of one config and split of a dataset on the Hugging Face hub."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from wavefeed.errors import Error, SettingError
-from wavefeed.manifests.plain_yaml import plain_yaml
+from wavefeed.manifests.plain_yaml import load_yaml
 from wavefeed.manifests.splits import USUAL_SPLITS
 from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import AUDIO_SUFFIXES
@@ -24,21 +24,22 @@ _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _SHARDS = (".parquet", ".tar")
 _DEFAULT = "default"
 _SHOWN_NAMES = 20
-_MOST_WILDCARDS = 8
+_MAX_WILDCARDS = 8
 
 _Splits = dict[str, list[str]]
-"""The names of each split's files."""
+"""The file names of each split."""
 
 
 def is_dataset(given: object) -> bool:
-    """Whether it names a whole dataset, and not some of its files."""
+    """Return whether `given` is the URL of a whole dataset, and not of some of its files."""
     return isinstance(given, str) and _DATASET.fullmatch(given) is not None
 
 
 def shards_of(url: str, config: str | None, split: str | None, access: Access) -> tuple[list[AnyPath], str | None]:
-    """The Parquet files or tars of one split, and its name. If the dataset has none, it gives the dataset's folder.
+    """Return the Parquet files or tars of one split, and the split's name.
 
-    Their addresses hold the present commit, so that a later one changes nothing in a run.
+    For a dataset without such files, return its folder and None. The URLs include the current commit, so that a later
+    commit cannot change a run.
     """
     folder = RemotePath(_pinned(url, access), access)
     files = files_under(folder)
@@ -86,20 +87,20 @@ def _chosen(url: str, option: str, wanted: str | None, choices: dict[str, Any]) 
         names = ", ".join(map(repr, list(choices)[:_SHOWN_NAMES])) + (
             " and more" if len(choices) > _SHOWN_NAMES else ""
         )
-        lack = f"it has several {option}s" if wanted is None else f"it has no {option} {wanted!r}"
-        raise SettingError(f"{url}: {lack}. Pass {option}= as one of {names}.")
+        problem = f"it has several {option}s" if wanted is None else f"it has no {option} {wanted!r}"
+        raise SettingError(f"{url}: {problem}. Pass {option}= as one of {names}.")
     return wanted
 
 
 def _stated_configs(card: AnyPath | None, shards: list[str]) -> tuple[dict[str, _Splits], str | None]:
-    """The configs that the YAML at the top of a dataset's README gives, and which is the default."""
+    """Return the configs in the YAML header of a dataset's README, and the name of the default config."""
     import yaml
 
     header = re.match(rb"(?:\xef\xbb\xbf)?\s*---[ \r]*\n(.*?)\n---", content_of(card) if card else b"", re.DOTALL)
     configs = {}
     default = None
     try:
-        for stated in ((header and plain_yaml(header[1])) or {}).get("configs") or ():
+        for stated in ((header and load_yaml(header[1])) or {}).get("configs") or ():
             name = stated.get("config_name", _DEFAULT)
             configs[name] = _stated_splits(stated, shards)
             if str(stated.get("default")).lower() == "true" or (name == _DEFAULT and default is None):
@@ -115,17 +116,17 @@ def _stated_splits(config: dict[str, Any], shards: list[str]) -> _Splits:
     if not given:
         return _inferred_splits(shards, folder)
     has_splits = isinstance(given, list) and isinstance(given[0], dict)
-    by_split = {own["split"]: own["path"] for own in given} if has_splits else {"train": given}
+    by_split = {entry["split"]: entry["path"] for entry in given} if has_splits else {"train": given}
     splits = {}
     for split, globs in by_split.items():
         patterns = [_pattern(folder + glob) for glob in ([globs] if isinstance(globs, str) else globs)]
-        splits[split] = list(dict.fromkeys(name for own in patterns for name in shards if own.fullmatch(name)))
+        splits[split] = list(dict.fromkeys(name for pattern in patterns for name in shards if pattern.fullmatch(name)))
     return splits
 
 
 def _pattern(glob: str) -> re.Pattern[str]:
-    if glob.count("*") > _MOST_WILDCARDS:
-        raise re.error(f"a pattern has more than {_MOST_WILDCARDS} wildcards")
+    if glob.count("*") > _MAX_WILDCARDS:
+        raise re.error(f"a pattern has more than {_MAX_WILDCARDS} wildcards")
     parts = re.split(r"(\*\*/?|[*?]|\[[^\]]+\])", re.sub(r"\*{3,}", "**", glob.removeprefix("./")))
     return re.compile(
         "".join(
@@ -136,7 +137,10 @@ def _pattern(glob: str) -> re.Pattern[str]:
 
 
 def _inferred_configs(shards: list[str], wanted: str | None) -> dict[str, _Splits]:
-    """Without a card there is one config, unless the files are the hub's conversion, or the user names a folder."""
+    """Return the configs of a dataset whose README states none.
+
+    There is only one, unless the files are the hub's Parquet conversion, or the user names a folder.
+    """
     converted = [_CONVERTED.fullmatch(name) for name in shards]
     if all(converted) and not all(name.startswith("data/") for name in shards):
         configs = defaultdict[str, _Splits](lambda: defaultdict(list))
@@ -150,7 +154,7 @@ def _inferred_configs(shards: list[str], wanted: str | None) -> dict[str, _Split
 
 
 def _inferred_splits(shards: list[str], folder: str) -> _Splits:
-    """Return the splits that `datasets` finds in a folder. The first rule that any file meets decides for all."""
+    """Return the splits that `datasets` finds in a folder. The first rule that matches any file is used for all."""
     paths = {name: name.removeprefix(folder) for name in shards if name.startswith(folder)}
     sharded = defaultdict(list)
     for name, path in paths.items():

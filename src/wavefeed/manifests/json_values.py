@@ -1,4 +1,4 @@
-"""The bounds on JSON that is read, and the values that are written as JSON."""
+"""The nesting limit for reading JSON, and the conversion of values for writing JSON."""
 
 from collections.abc import Mapping
 from datetime import date, time
@@ -26,7 +26,7 @@ def check_nesting(value: _Value, text: str) -> _Value:
 
 
 def plain(value: Any) -> Any:
-    """The `default=` of `json.dumps`: arrays become lists, and dates and paths become text."""
+    """Convert arrays to lists, and dates and paths to text. Pass this function to `json.dumps` as `default=`."""
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, date | time | PurePath):

@@ -1,4 +1,4 @@
-"""What a format is given: the manifest, the settings of `wavefeed.open`, and a place for what it finds out."""
+"""The object that a format reads from: a manifest, the options of `wavefeed.open`, and the facts found so far."""
 
 import re
 import threading
@@ -22,92 +22,94 @@ _HEAD_CHARACTERS = 1 << 20
 _FIRST_LINES = re.compile(r"(?:\s*+[^\n]++\n){200}")
 _JSON_DOCUMENT = re.compile(r"\s*(\[|\{\s*\n)")
 GROUP_ROWS = 100
-_LOCATING = ("audio", "start", "end", "duration", "channel")
-_KEPT_FAULTS = 100_000
+_LOCATION_ROLES = ("audio", "start", "end", "duration", "channel")
+_MAX_KEPT_PROBLEMS = 100_000
 _Found = TypeVar("_Found")
 
 
 class KnownHeader(NamedTuple):
-    """The names of a known table's columns, which need not be those of any role."""
+    """The column names of a known corpus's table. They need not be the names of any role."""
 
     names: tuple[str, ...]
     first_line: str = ""
-    """For a table between tabs that has no header: a pattern by which its first line is known."""
+    """For a tab-separated table without a header: a pattern that matches its first line."""
 
 
 @dataclass(kw_only=True)
-class Findings:
-    """What reading a manifest finds out about it. Its index keeps all of this."""
+class ManifestFacts:
+    """The facts that are found while a manifest is read. The index stores every field under its name."""
 
     title: str = ""
-    """What the rows' line numbers count in, if that is not `path`."""
+    """The name that messages put before a row's line number, if that is not `path`."""
     root: str = ""
-    """The folder that it names for its audio."""
+    """The audio folder that the manifest names."""
     other_roots: list[str] = field(default_factory=list)
-    """Those to try if the audio is not there."""
+    """The folders to try if the audio is not in `root`."""
     overshoot_seconds: float = 0.0
-    """How far its format lets a segment end past its file."""
+    """How far the format allows a segment to end after the end of its file."""
     known_as: list[str] = field(default_factory=list)
-    """The layouts that it has been read as."""
+    """The names of the corpus layouts that were applied."""
     inferred: list[str] = field(default_factory=list)
-    """The columns that those have added."""
+    """The columns that those layouts added."""
     unread_transcripts: str = ""
-    """The error for whoever needs its text, if its rows have none though files near them seem to hold it."""
+    """The error to raise when text is needed, if no row has text but nearby files seem to hold transcripts."""
     has_read_tier: bool = False
-    """Whether `columns=` has named a tier, which has given the segments."""
+    """Whether the segments were read from a tier that `columns=` names."""
     is_stored: bool = False
-    """Whether wavefeed wrote it, so that it cannot have been misread."""
+    """Whether wavefeed wrote the manifest, which then cannot have been misread."""
     notes: list[str] = field(default_factory=list)
-    """Remarks for the log."""
+    """Messages for the log."""
     failed_rows: str = ""
-    """A warning about the rows that `prepare` or `pack` left out, if it is their output."""
+    """For the output of `prepare` or `pack`: a warning about the rows that failed in that job."""
     group_bytes: list[int] = field(default_factory=list)
-    """For each number in the `GROUP` column, the bytes that are read whole for any of its rows."""
+    """For each number in the `GROUP` column, the bytes that must be read to get any one row of the group."""
     prepared: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """What it records about each column of prepared arrays."""
+    """What the manifest records about each column of prepared arrays."""
     skipped: int = 0
+    """The number of bad rows that were skipped."""
     faults: list[Fault] = field(default_factory=list)
-    """Those of the first rows that were skipped."""
+    """The problems of the first rows that were skipped."""
 
 
 @dataclass
-class Manifest(Findings):
-    """A manifest that is being read, with the settings of `wavefeed.open`."""
+class Manifest(ManifestFacts):
+    """A manifest that is being read, with the options of `wavefeed.open`."""
 
     path: AnyPath
     encoding: str
     access: Access
     skip: bool
     choices: dict[str, str | None]
+    """The column that `columns=` or a layout has chosen for a role. None says that no column has the role."""
     given_root: GivenRoot | None
     annotation_ending: str | None = ""
-    """How the annotation files to read beside each recording end, such as "en.vtt". "" takes any, and None none."""
+    """The ending of the annotation file to read for each recording, such as "en.vtt". "" is any, and None is none."""
     layouts: bool = True
-    """Whether a corpus that is known by its shape is read as such, and not as its plain format."""
+    """Whether to apply the layouts of known corpora. If False, only the format is used."""
     known_headers: Sequence[KnownHeader] = ()
     tier: str | None = None
-    """What `columns=` names as the segments, which may be tiers of the annotation files."""
+    """The value of `columns={"segments": ...}`, which may name tiers of the annotation files."""
     split: str | None = None
-    """The split that is wanted. It chooses among files here, and among rows later."""
+    """The requested split. It selects files here, and rows later."""
     transcripts: AnyPath | None = None
     time_rate: float = 1.0
-    """The units of its times in a second."""
+    """The number of the manifest's time units in one second."""
     refresh: bool = False
     parts: list[AnyPath] = field(default_factory=list)
-    """The shards or audio files, if it is several."""
+    """The shards or audio files, if the manifest consists of such files."""
     files: dict[str, AnyPath] = field(default_factory=dict)
-    """All that it holds, by relative path, if it is a folder."""
-    left_out: dict[str, tuple[int, str]] = field(default_factory=dict)
-    """For each kind of thing that a layout has left out, their count and the first."""
+    """All files by relative path, if the manifest is a folder."""
+    dropped_counts: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """For each kind of thing that was dropped, the count and the first example."""
     dropped: list[Chunk] = field(default_factory=list)
-    """The rows that were read and then dropped. Their speech is still in the recordings of other rows."""
+    """The rows that were read and then dropped. Their speech is still in the recordings that other rows use."""
     is_read: bool = False
     _found: dict[object, Any] = field(default_factory=dict)
-    _counting: threading.Lock = field(default_factory=threading.Lock)
+    _count_lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def name(self) -> str:
-        """How messages name it."""
+        """The manifest's name in messages."""
         return self.title or str(self.path)
 
     @property
@@ -116,21 +118,21 @@ class Manifest(Findings):
         return self.path if self.files else self.path.parent
 
     @property
-    def _errors(self) -> str:
-        """Where rows may be skipped, a stray byte is kept, and spoils only the row that it gets into."""
+    def _decode_errors(self) -> str:
+        """The codec's error handler. If bad rows are skipped, an invalid byte is kept, so only its row fails."""
         return "surrogateescape" if self.skip else "strict"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_counting"}
+        return {name: value for name, value in vars(self).items() if name != "_count_lock"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _counting=threading.Lock())
+        vars(self).update(state, _count_lock=threading.Lock())
 
     @cached_property
     def head(self) -> list[tuple[int, str]]:
-        """The first lines that are not blank, by which its format is known. The last may be cut."""
+        """The first non-blank lines with their numbers, for recognising the format. The last may be truncated."""
         for first, passage in text.passages(
-            self.path, self.encoding, whole_lines=False, size=_HEAD_CHARACTERS, errors=self._errors
+            self.path, self.encoding, whole_lines=False, size=_HEAD_CHARACTERS, errors=self._decode_errors
         ):
             # The first item of an indented JSON document may have any number of lines.
             few_lines = None if _JSON_DOCUMENT.match(passage) else _FIRST_LINES.match(passage)
@@ -143,19 +145,19 @@ class Manifest(Findings):
         return self.head[0][1] if self.head else ""
 
     def beside(self, *names: str) -> list[AnyPath]:
-        """Those of these files that lie beside it."""
+        """Return the paths of the named files that exist in the manifest's folder."""
         paths = [self.path.with_name(name) for name in names]
         mapped = in_threads if isinstance(self.path, RemotePath) else map
         return list(compress(paths, mapped(lambda path: path.is_file(), paths)))
 
-    def once(self, key: object, find: Callable[[], _Found]) -> _Found:
-        """What `find` gives, which is kept under `key`."""
+    def cached(self, key: object, find: Callable[[], _Found]) -> _Found:
+        """Return the result of `find`, which is called only once for each `key`."""
         if key not in self._found:
             self._found[key] = find()
         return cast(_Found, self._found[key])
 
     def files_in(self, folder: AnyPath | str) -> dict[str, AnyPath]:
-        """The files in any folder by their names, or none if it cannot be listed. Each is listed once."""
+        """Return a folder's files by name, or {} if it cannot be listed. Each folder is listed only once."""
 
         def listed() -> dict[str, AnyPath]:
             try:
@@ -163,49 +165,49 @@ class Manifest(Findings):
             except Error:
                 return {}
 
-        return self.once(("files", folder if isinstance(folder, str) else address_of(folder)), listed)
+        return self.cached(("files", folder if isinstance(folder, str) else address_of(folder)), listed)
 
-    def lose(self, what: str, names: Sequence[str], count: int | None = None) -> None:
-        """Raise an error for things that would vanish from the corpus or, if bad rows are skipped, count them."""
+    def drop_or_raise(self, what: str, names: Sequence[str], count: int | None = None) -> None:
+        """Raise an error for data that would be missing from the corpus. If bad rows are skipped, only count it."""
         if names and not self.skip:
             raise Error(
                 f"{self.name}: it has {what}, such as {redacted(names[0])}. Add what is missing, or pass "
                 "on_error='skip' to drop them."
             )
-        self.leave_out(what, names, count)
+        self.note_dropped(what, names, count)
 
-    def leave_out(self, what: str, names: Sequence[str], count: int | None = None) -> None:
-        """Count things that are known to be missing or unwanted, for the log."""
+    def note_dropped(self, what: str, names: Sequence[str], count: int | None = None) -> None:
+        """Count data that is known to be missing or unwanted, for the log."""
         if names:
-            before, first = self.left_out.get(what, (0, names[0]))
-            self.left_out[what] = before + (count or len(names)), first
+            before, first = self.dropped_counts.get(what, (0, names[0]))
+            self.dropped_counts[what] = before + (count or len(names)), first
 
     def without_rows(self, chunk: Chunk, rows: Collection[int]) -> Chunk:
-        """The chunk without the rows at these positions, whose audio and times are kept in `dropped`."""
+        """Return the chunk without the rows at these positions. Their audio and times are kept in `dropped`."""
         if not rows:
             return chunk
         chosen = self.choices.values()
         locating = {
-            name: cells for name, cells in chunk.columns.items() if name in chosen or role_of(name) in _LOCATING
+            name: cells for name, cells in chunk.columns.items() if name in chosen or role_of(name) in _LOCATION_ROLES
         }
         self.dropped.append(Chunk(chunk.lines, locating, decimal_commas=chunk.decimal_commas).only(sorted(rows)))
         return chunk.only(sorted(set(range(len(chunk.lines))).difference(rows)))
 
-    def leave_note(self, key: object, note: str) -> None:
-        """Add a remark for the log, unless there is one under `key`."""
-        self.once(("note", key), lambda: self.notes.append(note))
+    def note_once(self, key: object, note: str) -> None:
+        """Add a message for the log, unless one was already added with this `key`."""
+        self.cached(("note", key), lambda: self.notes.append(note))
 
     def note_inferred(self, column: str) -> None:
         if column not in self.inferred:
             self.inferred.append(column)
 
     def shard_groups(self) -> Iterator[int]:
-        """The group of each row in turn, for a shard whose rows can be read singly."""
+        """Yield the group number for each row of a shard whose rows can be read one by one."""
         while True:
             self.group_bytes.append(0)
             yield from [len(self.group_bytes) - 1] * GROUP_ROWS
 
-    def fault(
+    def report_bad_row(
         self,
         line: int,
         cause: str,
@@ -214,40 +216,46 @@ class Manifest(Findings):
         row_id: str | None = None,
         kind: str | None = None,
     ) -> None:
-        """Report a bad row, at a line of the manifest or of `path`. If this returns, the caller leaves the row out."""
-        place = Place(redacted(str(path or self.name)), line, row_id and redacted(row_id))
-        fault = Fault(place, redacted(cause), kind)
+        """Raise an error for a line of the manifest or of `path`, or record the problem if bad rows are skipped.
+
+        If this method returns, the caller must drop the row.
+        """
+        location = Place(redacted(str(path or self.name)), line, row_id and redacted(row_id))
+        problem = Fault(location, redacted(cause), kind)
         if not self.skip:
-            raise fault.as_error() from None
-        with self._counting:
+            raise problem.as_error() from None
+        with self._count_lock:
             self.skipped += 1
-            if len(self.faults) < _KEPT_FAULTS:
-                self.faults.append(fault)
+            if len(self.faults) < _MAX_KEPT_PROBLEMS:
+                self.faults.append(problem)
 
     def passages(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
-        """The text of the manifest, or of a file that goes with it: some whole lines, and the number of the first."""
-        return text.passages(path or self.path, self.encoding, errors=self._errors)
+        """Yield the text of the manifest or of `path` in blocks of whole lines, each with its first line number."""
+        return text.passages(path or self.path, self.encoding, errors=self._decode_errors)
 
     def raw_lines(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
-        """The number and text of every line."""
+        """Yield the number and the text of every line."""
         for first, passage in self.passages(path):
             yield from enumerate(passage.removesuffix("\n").split("\n"), first)
 
     def lines(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
-        """The same without blank lines, and without the space around each."""
+        """Yield the number and the stripped text of every non-blank line."""
         return ((number, line) for number, raw in self.raw_lines(path) if (line := raw.strip()))
 
     def of_file(self, path: AnyPath) -> "Manifest":
-        """Another file as a manifest of its own, with the same settings for reading text."""
+        """Return a separate manifest for another file, with the same options for reading text."""
         return Manifest(path, self.encoding, self.access, self.skip, {}, None, None, self.layouts, self.known_headers)
 
-    def include_faults(self, other: "Manifest") -> None:
-        """Count the rows that a manifest from `of_file` has skipped."""
+    def include_bad_rows(self, other: "Manifest") -> None:
+        """Add the skipped rows of a manifest that `of_file` returned."""
         self.skipped += other.skipped
         self.faults += other.faults
 
 
-def found_once(find: Callable[[Manifest], _Found]) -> Callable[[Manifest], _Found]:
-    """For a format's search for its files, which both `sources` and `read` need, and which may ask a remote store."""
+def cached_per_manifest(find: Callable[[Manifest], _Found]) -> Callable[[Manifest], _Found]:
+    """Decorate a function so that it runs only once for each manifest.
 
-    return lambda manifest: manifest.once(find, lambda: find(manifest))
+    A format's `sources` and `read` both need to search for its files, and a search may make remote requests.
+    """
+
+    return lambda manifest: manifest.cached(find, lambda: find(manifest))

@@ -1,4 +1,4 @@
-"""YAML as texts, lists and dicts, within limits. libyaml would overflow the stack on deep nesting."""
+"""Loading YAML as strings, lists and dicts, within limits. Deep nesting would overflow libyaml's stack."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from wavefeed.limits import NESTING, YAML_REPEATS
 
 
 def refuse_vast(text: str | bytes) -> None:
-    """Raise a `yaml.YAMLError` for nesting past the limit, or for aliases that would expand past it."""
+    """Raise a `yaml.YAMLError` if the nesting is too deep, or if aliases would repeat too many values."""
     import yaml
 
     sizes: dict[str | None, int] = {}
@@ -33,7 +33,7 @@ def refuse_vast(text: str | bytes) -> None:
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
 
 
-def plain_yaml(text: str | bytes) -> Any:
+def load_yaml(text: str | bytes) -> Any:
     import yaml
 
     refuse_vast(text)

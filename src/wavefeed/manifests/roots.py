@@ -10,11 +10,11 @@ from wavefeed.storage.paths import AnyPath, RemotePath
 
 Folder = str | os.PathLike[str]
 GivenRoot = str | dict[str, str]
-"""A folder, or one for each source."""
+"""One folder, or a folder for each source."""
 
 
 def checked_root(root: Folder | Mapping[str, Folder] | None) -> GivenRoot | None:
-    """The `root=` setting, with absolute paths."""
+    """Check the `root=` option, and return it with absolute paths."""
     if isinstance(root, Mapping):
         return {str(source): _folder(folder) for source, folder in root.items()}
     return None if root is None else _folder(root)
@@ -29,10 +29,10 @@ def _folder(root: Folder) -> str:
 
 
 def found_root(home: AnyPath, named: Sequence[str], paths: Sequence[str]) -> str:
-    """The root of a manifest in the folder `home`: the first candidate that holds any of `paths`.
+    """Return the root of a manifest in the folder `home`: the first candidate that holds any of `paths`.
 
-    The candidates are the manifest's folder, the working folder and those above the manifest's.
-    `named` are the folders that the manifest names, which start from one of those. "" names none.
+    The candidates are the manifest's folder, the working folder, and the parents of the manifest's folder. `named`
+    lists the audio folders that the manifest names, which are relative to a candidate. "" is the candidate itself.
     """
     if named[0] and not is_relative(named[0]):
         return named[0]

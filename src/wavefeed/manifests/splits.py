@@ -1,4 +1,4 @@
-"""Telling a split from a file's path."""
+"""Recognising a split from a file's path."""
 
 import re
 
@@ -7,13 +7,13 @@ USUAL_SPLITS = {
     "validation": ("validation", "valid", "dev", "val"),
     "test": ("test", "testing", "eval", "evaluation"),
 }
-"""The names that Hugging Face gives to splits, and the words by which it knows their files."""
+"""Hugging Face's names for the splits, each with the words that mark its files."""
 _KINDS = {word: kind for kind, words in USUAL_SPLITS.items() for word in words}
 SPLIT_WORD = rf"(?:^|[^a-z])(?P<word>{'|'.join(_KINDS)})(?:[^a-z]|$)"
 
 
 def is_of_split(path: str, split: str) -> bool:
-    """Whether a split's name is a word of `path`, as in data/train-00000.parquet or dev/0.tar."""
+    """Return whether a split's name is a word in `path`, as in data/train-00000.parquet or dev/0.tar."""
     return re.search(rf"(?<![a-zA-Z]){re.escape(split)}(?![a-zA-Z])", path) is not None
 
 

@@ -1,4 +1,4 @@
-"""A manifest's text, whatever its encoding, compression and line ends."""
+"""Reading a manifest's text, with any encoding, compression and line endings."""
 
 import gzip
 import zlib
@@ -17,7 +17,7 @@ _PASSAGE_BYTES = 1 << 21
 def passages(
     path: AnyPath, encoding: str, *, whole_lines: bool = True, size: int | None = None, errors: str = "strict"
 ) -> Iterator[tuple[int, str]]:
-    """Yield a file's text in passages of about `size` bytes, each with the number of its first line."""
+    """Yield a file's text in blocks ("passages") of about `size` bytes, each with its first line number."""
     if path.suffix.lower() in workbook.SUFFIXES:
         yield from workbook.passages(path)
         return

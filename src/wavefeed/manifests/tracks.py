@@ -1,4 +1,4 @@
-"""The column `tracks`, in which a row without `audio` lists the clips that it is the sum of."""
+"""The column `tracks`. A row without `audio` lists there the clips that are added to make its audio."""
 
 import reprlib
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from wavefeed.limits import SECONDS
 TRACKS = "tracks"
 _KEYS = ("audio", TRACKS, "start", "duration", "channel", "at", "gain", "snr", "reference", "mute", "loop")
 _LABELS = ("id", "text", "speaker", "label")
-_MOST_DECIBELS = 300
+_MAX_DECIBELS = 300
 
 
 def mix_of(value: Any, locate: Callable[[str], str], span: Span, channel: int | None) -> Mix:
@@ -27,7 +27,7 @@ def mix_of(value: Any, locate: Callable[[str], str], span: Span, channel: int | 
 
 
 def paths_in_tracks(value: Any) -> Iterator[str]:
-    """Yield all paths in a value, however malformed it is."""
+    """Yield all paths in a value of `tracks`, even if the value is malformed."""
     for item in value if isinstance(value, list) else ():
         if isinstance(item, dict):
             yield from [item["audio"]] if isinstance(item.get("audio"), str) else paths_in_tracks(item.get(TRACKS))
@@ -45,12 +45,12 @@ def with_paths_changed(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def labels_of(item: dict[str, Any]) -> dict[str, Any]:
-    """Return what a track says besides its sound."""
+    """Return a track's id, text, speaker and label, where it has them."""
     return {key: item[key] for key in _LABELS if item.get(key) is not None}
 
 
 def _track(item: dict[str, Any], locate: Callable[[str], str], overshoot: float) -> Track:
-    given = {key: value for key, value in item.items() if value is not None}  # Parquet gives each the keys of all
+    given = {key: value for key, value in item.items() if value is not None}  # Parquet fills absent keys with None
     for key in given:
         if key not in _KEYS + _LABELS:
             raise _malformed(f"a track has the key {key!r}. Its keys can be {', '.join(_KEYS + _LABELS)}.")
@@ -59,8 +59,8 @@ def _track(item: dict[str, Any], locate: Callable[[str], str], overshoot: float)
             raise _malformed(f"a track has both `{one}` and `{other}`. Give one of them.")
     numbers = {key: real_number(key, given[key], least=0) for key in ("start", "duration", "at") if key in given}
     snr = real_number("snr", given["snr"]) if "snr" in given else None
-    if max(numbers.values(), default=0) > SECONDS or abs(snr or 0) > _MOST_DECIBELS:
-        raise _malformed(f"a track is past the limit of {SECONDS:,} seconds or {_MOST_DECIBELS} dB. Correct it.")
+    if max(numbers.values(), default=0) > SECONDS or abs(snr or 0) > _MAX_DECIBELS:
+        raise _malformed(f"a track is past the limit of {SECONDS:,} seconds or {_MAX_DECIBELS} dB. Correct it.")
     span = Span(numbers.get("start"), numbers.get("duration"), overshoot=overshoot)
     channel = whole_number("channel", given["channel"], least=0) if "channel" in given else None
     clip: Clip | None = None

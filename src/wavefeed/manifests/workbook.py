@@ -1,4 +1,4 @@
-"""An Excel workbook's table as CSV text, so that it is read as any other table is."""
+"""Converting an Excel workbook's table to CSV text, so that the CSV reader can read it."""
 
 import csv
 import io
@@ -24,7 +24,7 @@ _ZERO_PADDED = re.compile("00+")
 
 
 def passages(path: AnyPath) -> Iterator[tuple[int, str]]:
-    """Yield the lines of the one sheet that holds a table, with the number of the first."""
+    """Yield the sheet that holds the table as blocks of CSV lines, each with its first line number."""
     if path.suffix.lower() not in _READABLE:
         raise Error(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or as CSV.")
     line = 1

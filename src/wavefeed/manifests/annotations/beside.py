@@ -1,4 +1,4 @@
-"""The annotation files that lie beside a recording, in a folder or a shard."""
+"""The annotation files that are stored next to a recording, in a folder or a shard."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from wavefeed.manifests.annotations.files import (
     REGIONS,
     TABLES,
     Reading,
-    agreed,
+    first_if_consistent,
     format_of,
     in_preferred_order,
     is_annotation,
@@ -23,11 +23,11 @@ from wavefeed.manifests.roles import with_original_names
 
 class AnnotationFile(NamedTuple):
     name: str
-    """How messages name it."""
+    """The file's name in messages."""
     content: bytes
 
 
-def reading_of(manifest: Manifest) -> Reading:
+def annotation_options(manifest: Manifest) -> Reading:
     return Reading(manifest.encoding, manifest.time_rate, manifest.tier)
 
 
@@ -36,7 +36,7 @@ def may_be_annotation(name: str) -> bool:
 
 
 def is_wanted(manifest: Manifest, ending: str) -> bool:
-    """Return whether a file with this ending may give segments, under the manifest's settings."""
+    """Return whether the manifest's options allow segments to be read from a file with this ending."""
     if manifest.tier is not None:
         return format_of(ending) in ("textgrid", "txt")
     chosen = manifest.annotation_ending
@@ -46,9 +46,10 @@ def is_wanted(manifest: Manifest, ending: str) -> bool:
 def with_annotations(
     manifest: Manifest, columns: dict[str, Any], key: str, files: Mapping[str, AnnotationFile]
 ) -> dict[str, Any] | None:
-    """Return a recording's columns with those from its `files`, or None if one is bad, which is reported.
+    """Return a recording's columns together with those from its annotation `files`.
 
-    Segments that its JSON or its text file has given come first, unless an ending was chosen.
+    If a file is bad, report it and return None. Segments that are already in `columns`, from the recording's JSON or
+    text file, are preferred unless the user chose an ending.
     """
     if not files:
         return columns
@@ -59,21 +60,23 @@ def with_annotations(
     ending = ""
     try:
         for ending in in_preferred_order({*files, *found}.difference(regions)):
-            if ending in files and (timelines := _read(manifest, files[ending], ending, is_spare=bool(found))):
+            if ending in files and (timelines := _read(manifest, files[ending], ending, may_be_bad=bool(found))):
                 found[ending] = timelines
-        added = agreed(found)
+        added = first_if_consistent(found)
         chosen = next((ending for ending in found if found[ending] is added), "")
         if regions:
             records: list[nist.Record | BadLine] = []
             for ending in [*regions, *[chosen][: format_of(chosen) in nist.FORMATS]]:
-                timelines_in(files[ending].content, format_of(ending), reading_of(manifest))  # which checks its lines
+                timelines_in(
+                    files[ending].content, format_of(ending), annotation_options(manifest)
+                )  # which checks its lines
                 records += records_in(files[ending].content, format_of(ending), manifest.encoding)
             together = nist.timelines_by_recording(
-                r._replace(recording=key) for r in records if isinstance(r, nist.Record)
+                record._replace(recording=key) for record in records if isinstance(record, nist.Record)
             )
             added = added | {name: items for name, items in together.get(key, {}).items() if name != SEGMENTS}
     except BadLine as bad:
-        manifest.fault(bad.line, bad.cause, files[ending].name)
+        manifest.report_bad_row(bad.line, bad.cause, files[ending].name)
         return None
     except Ambiguous as error:
         raise Error(f"{manifest.name}: recording {key!r}: {error}") from None
@@ -82,12 +85,12 @@ def with_annotations(
     return with_original_names(columns, added.__contains__) | added
 
 
-def _read(manifest: Manifest, file: AnnotationFile, ending: str, *, is_spare: bool) -> Timelines | None:
-    """A file that is only compared with a preferred one may be bad."""
+def _read(manifest: Manifest, file: AnnotationFile, ending: str, *, may_be_bad: bool) -> Timelines | None:
+    """Return a file's timelines. With `may_be_bad`, return None for a bad file: it only served for comparison."""
     try:
-        timelines = timelines_in(file.content, format_of(ending), reading_of(manifest))
+        timelines = timelines_in(file.content, format_of(ending), annotation_options(manifest))
     except (BadLine, Ambiguous):
-        if not is_spare:
+        if not may_be_bad:
             raise
         return None
     manifest.has_read_tier = manifest.tier is not None

@@ -1,4 +1,4 @@
-"""From cues as they are shown on a screen to segments as they are spoken. Every kind of subtitle comes through here."""
+"""Converting cues, as shown on a screen, to segments, as spoken. Every subtitle format uses this module."""
 
 import html
 import re
@@ -22,7 +22,7 @@ _TOOL_LABEL = re.compile(r"(?i:\[\[([^][]+)\]\]|\[([^][]+)\]:|[(\[](speaker[ _]?
 _NAME_LABEL = re.compile(r"([^\W\d][\w.'-]*(?: [\w.'-]+){0,3}): (?=\S)")
 _FLASH_SECONDS = 0.02  # YouTube shows each finished line once more, for 10 ms
 _ADJOINING_SECONDS = 0.05
-_MOST = 0.8
+_NEARLY_ALL = 0.8
 
 
 class Cue(NamedTuple):
@@ -33,17 +33,17 @@ class Cue(NamedTuple):
     lines: list[str]
     speaker: str | None = None
     highlight: int | None = None
-    """Where in its plain text a highlighted part begins."""
+    """The offset in the text without markup at which a highlighted part begins."""
 
     @property
     def text(self) -> str:
         return " ".join(self.lines)
 
 
-def spoken(cues: list[Cue]) -> list[Segment]:
-    """Return the segments that these cues stand for, in the order of time, with each spoken word once."""
-    cues = _with_speakers([_plain(cue) for cue in sorted(cues, key=lambda cue: cue[:2])])
-    for step in (_without_highlights, _with_equal_times_joined, _unrolled, _without_growing):
+def segments_from_cues(cues: list[Cue]) -> list[Segment]:
+    """Return the segments for these cues, in time order, so that each spoken word appears once."""
+    cues = _with_speakers([_cleaned(cue) for cue in sorted(cues, key=lambda cue: cue[:2])])
+    for step in (_without_highlights, _with_equal_times_joined, _without_rolling, _without_growing):
         cues = step(cues)
     if not _stay_on_screen(cues):
         return [segment(cue.start, cue.end, cue.text, cue.speaker) for cue in cues]
@@ -53,7 +53,7 @@ def spoken(cues: list[Cue]) -> list[Segment]:
 
 
 def without_speaker_labels(text: str) -> str:
-    """Return a plain transcript without the label that a diarizing tool puts before each line."""
+    """Return a transcript without the label that a diarization tool puts before each line."""
     lines = text.split("\n")
     if not all(map(_TOOL_LABEL.match, filter(None, lines))):
         return text
@@ -65,22 +65,26 @@ def _without_markup(text: str) -> str:
     return " ".join(_TURN_MARK.sub("", text.replace("\\h", " ")).split())
 
 
-def _plain(cue: Cue) -> Cue:
+def _cleaned(cue: Cue) -> Cue:
     written = "\n".join(cue.lines)
     if len(written) > CUE_CHARACTERS:
         raise BadLine(1, f"the cue at {cue.start:g} s is past the limit of {CUE_CHARACTERS:,} characters. Split it.")
     voices = {html.unescape(name).strip() for name in _VOICE.findall(written)}
     lines = list(filter(None, map(_without_markup, _LINE_BREAK.split(written))))
-    lit = _HIGHLIGHT.search(written)
-    is_part = lit and _without_markup(lit[0]) != " ".join(lines)
-    highlight = len(_without_markup(written[: lit.start()])) if lit and is_part else None
+    highlighted = _HIGHLIGHT.search(written)
+    is_part = highlighted and _without_markup(highlighted[0]) != " ".join(lines)
+    highlight = len(_without_markup(written[: highlighted.start()])) if highlighted and is_part else None
     return Cue(cue.start, cue.end, lines, voices.pop() if len(voices) == 1 else cue.speaker, highlight)
 
 
 def _with_speakers(cues: list[Cue]) -> list[Cue]:
-    """A name before a colon may be spoken. It is a label if nearly all cues have one, or it alone is in capitals."""
+    """Move speaker labels from the cues' text to their `speaker`.
+
+    A name before a colon may also be spoken. It counts as a label only if nearly all cues have one, or if the name is
+    in capitals and the rest of the line is not.
+    """
     names = [found[1] for cue in cues if (found := _NAME_LABEL.match(cue.text))]
-    all_have_names = len(names) >= max(3, _MOST * len(cues)) and len(set(names)) < len(names)
+    all_have_names = len(names) >= max(3, _NEARLY_ALL * len(cues)) and len(set(names)) < len(names)
 
     def labelled(cue: Cue) -> Cue:
         lines, speakers = [], set()
@@ -117,7 +121,7 @@ def _without_highlights(cues: list[Cue]) -> list[Cue]:
 
 
 def _with_equal_times_joined(cues: list[Cue]) -> list[Cue]:
-    """Cues with the same times are the lines of one. If all cues come in pairs, they are two languages."""
+    """Join cues that have the same times. If all cues come in pairs, they are two languages, and stay separate."""
     runs = [list(run) for _, run in groupby(cues, lambda cue: (cue.start, cue.end, cue.speaker))]
     runs = [list({cue.text: cue for cue in run}.values()) for run in runs]
     if len(runs) > 3 and all(len(run) == 2 for run in runs):
@@ -125,8 +129,8 @@ def _with_equal_times_joined(cues: list[Cue]) -> list[Cue]:
     return [run[0]._replace(lines=[line for cue in run for line in cue.lines]) for run in runs]
 
 
-def _unrolled(cues: list[Cue]) -> list[Cue]:
-    """Where cues show the line before again, keep the new text of each. Elsewhere a repeated line was said twice."""
+def _without_rolling(cues: list[Cue]) -> list[Cue]:
+    """Keep only the new text of rolling captions. In other captions, a repeated line was really said twice."""
     counts = [_repeated_lines(*pair) for pair in pairwise(cues)]
     has_flashes = any(count and _is_flash(cue) for count, cue in zip(counts, cues[1:], strict=True))
     if not has_flashes and sum(map(bool, counts)) < max(2, len(cues) / 2):
@@ -142,9 +146,9 @@ def _unrolled(cues: list[Cue]) -> list[Cue]:
 
 
 def _repeated_lines(before: Cue, cue: Cue) -> int:
-    """Return how many of the cue's first lines are the last lines of the one before."""
-    most = min(len(before.lines), len(cue.lines) - (not _is_flash(cue))) if _adjoins(before, cue) else 0
-    return next((count for count in range(most, 0, -1) if cue.lines[:count] == before.lines[-count:]), 0)
+    """Return how many of the cue's first lines repeat the last lines of the previous cue."""
+    max_count = min(len(before.lines), len(cue.lines) - (not _is_flash(cue))) if _adjoins(before, cue) else 0
+    return next((count for count in range(max_count, 0, -1) if cue.lines[:count] == before.lines[-count:]), 0)
 
 
 def _is_flash(cue: Cue) -> bool:
@@ -152,7 +156,7 @@ def _is_flash(cue: Cue) -> bool:
 
 
 def _without_growing(cues: list[Cue]) -> list[Cue]:
-    """Join three or more cues of which each adds words to the one before, as live captions do."""
+    """Join three or more cues that each add words to the previous cue, as live captions do."""
     runs: list[list[Cue]] = []
     for cue in cues:
         last = runs[-1][-1] if runs else None
@@ -164,11 +168,13 @@ def _without_growing(cues: list[Cue]) -> list[Cue]:
 
 
 def _stay_on_screen(cues: list[Cue]) -> bool:
-    """Whether each cue is shown until the next but one begins, as in YouTube's automatic captions."""
+    """Return whether each cue stays on screen during the next cue, as in YouTube's automatic captions."""
     if any(cue.speaker for cue in cues) or any(cue.start == after.start for cue, after in pairwise(cues)):
         return False
     overlapping = [cue.end > after.start + _ADJOINING_SECONDS for cue, after in pairwise(cues)]
     triples = zip(overlapping, cues, cues[2:], strict=False)
     replaced = sum(overlaps and abs(cue.end - later.start) <= _FLASH_SECONDS for overlaps, cue, later in triples)
-    in_turn = all(cue.end <= after.end for cue, after in pairwise(cues))
-    return replaced >= max(2, len(cues) / 4) or (in_turn and sum(overlapping) >= max(4, _MOST * len(overlapping)))
+    ends_ascend = all(cue.end <= after.end for cue, after in pairwise(cues))
+    return replaced >= max(2, len(cues) / 4) or (
+        ends_ascend and sum(overlapping) >= max(4, _NEARLY_ALL * len(overlapping))
+    )

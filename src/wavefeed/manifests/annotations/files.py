@@ -1,4 +1,4 @@
-"""From annotation files to what they say. A suffix says which files to look at, and the content says what each is."""
+"""Reading annotation files. The suffix decides which files are read, and the content decides their format."""
 
 import json
 import re
@@ -14,20 +14,20 @@ from wavefeed.manifests.annotations.whisper_json import segments_in_json
 from wavefeed.text_decoding import NotText, decoded
 
 SUFFIXES = ("textgrid", *READERS, "aud", *nist.FORMATS)
-"""Those of files that are always annotations, in lower case, the preferred one first."""
+"""The lower-case suffixes of files that are always annotations, the preferred one first."""
 TABLES = ("tsv", "csv")
 TEXTS = ("txt", "lab", "text", "transcript", "normalized.txt")  # the preferred one first
-"""Files with these suffixes, and tables, are annotations if their lines have times."""
+"""Files with these suffixes, and those in `TABLES`, are annotations if their lines have times."""
 UNREAD = ("eaf", "trs", "cha", "exb", "ttml", "dfxp", "srv1", "srv2", "srv3", "lrc", "smi", "scc", "stl", "sub", "docx")
-"""Those of annotations that are not read, and that an error names."""
+"""The suffixes of annotation formats that are not supported. The error for missing text names such a file."""
 REGIONS = "uem"
-"""The one that holds no segments, and goes with any of the others."""
+"""The suffix of the one format that holds no segments. It can be combined with any other format."""
 _PREFERRED = ("json", *SUFFIXES, *TABLES, *TEXTS)
 _TAG = re.compile(r"[a-z]{2,3}([-_]\w+)*")  # a language before the suffix, as in talk.en-US.vtt
 
 
 class Reading(NamedTuple):
-    """The settings of `wavefeed.open` that say how an annotation file is read."""
+    """The options of `wavefeed.open` that say how an annotation file is read."""
 
     encoding: str
     time_rate: float = 1.0
@@ -48,8 +48,8 @@ def may_have_times(name: str) -> bool:
     return format_of(name) in _PREFERRED
 
 
-def splits_of(name: str) -> Iterable[tuple[str, str]]:
-    """Yield each way to take an annotation file's name for that of a recording and an ending, such as "en.vtt"."""
+def stems_and_endings(name: str) -> Iterable[tuple[str, str]]:
+    """Yield each way to split a file's name into a recording's name and an ending, such as "vtt" or "en.vtt"."""
     stem, _, suffix = name.rpartition(".")
     yield stem, suffix
     shorter, _, tag = stem.rpartition(".")
@@ -57,13 +57,13 @@ def splits_of(name: str) -> Iterable[tuple[str, str]]:
         yield shorter, f"{tag}.{suffix}"
 
 
-def timelines_in(content: bytes, format: str, reading: Reading) -> Timelines | None:
-    """Return what a file about one recording says, or None if it is text, a table or JSON without times."""
-    text = _decoded(content, reading.encoding)
+def timelines_in(content: bytes, format: str, options: Reading) -> Timelines | None:
+    """Return the timelines in a file about one recording, or None for text, a table or JSON without times."""
+    text = _decoded(content, options.encoding)
     if format in nist.FORMATS:
         return _of_one_recording(text, format)
     if format != "json":
-        return timelines_of_text(text, format, reading)
+        return timelines_of_text(text, format, options)
     try:
         segments = segments_in_json(json.loads(text))
     except (ValueError, RecursionError) as error:
@@ -71,13 +71,13 @@ def timelines_in(content: bytes, format: str, reading: Reading) -> Timelines | N
     return None if segments is None else {SEGMENTS: segments}
 
 
-def timelines_of_text(text: str, format: str, reading: Reading) -> Timelines | None:
+def timelines_of_text(text: str, format: str, options: Reading) -> Timelines | None:
     if format == "textgrid" or text.startswith('File type = "ooTextFile'):
-        return read_textgrid(text, reading.tier)
+        return read_textgrid(text, options.tier)
     format = format_by_content(text) or format
     if format in READERS:
         return READERS[format](text)
-    return read_timed_lines(text, format, reading.time_rate, reading.tier)
+    return read_timed_lines(text, format, options.time_rate, options.tier)
 
 
 def records_in(content: bytes, format: str, encoding: str) -> Iterator[nist.Record | BadLine]:
@@ -86,24 +86,24 @@ def records_in(content: bytes, format: str, encoding: str) -> Iterator[nist.Reco
 
 
 def in_preferred_order(endings: Iterable[str]) -> list[str]:
-    """Return the endings of a recording's files that may give its segments. Any without a language rule out others."""
+    """Sort a recording's file endings by preference. If any ending has no language tag, drop those that have one."""
     ordered = sorted(endings, key=lambda ending: (_PREFERRED.index(format_of(ending)), ending))
     return [ending for ending in ordered if "." not in ending] or ordered
 
 
-def agreed(by_ending: Mapping[str, Timelines]) -> Timelines:
-    """Return the first of several files of one recording that has text. All that have text must have the same."""
-    spoken = {ending: letters for ending, found in by_ending.items() if (letters := letters_of(found[SEGMENTS]))}
-    if len(set(spoken.values())) > 1:
+def first_if_consistent(by_ending: Mapping[str, Timelines]) -> Timelines:
+    """Return the timelines of a recording's first file that has text. Raise `Ambiguous` if the texts differ."""
+    texts = {ending: letters for ending, found in by_ending.items() if (letters := letters_of(found[SEGMENTS]))}
+    if len(set(texts.values())) > 1:
         raise Ambiguous(
-            f"its files {', '.join(f'.{ending}' for ending in spoken)} have different texts. Pass "
-            f"annotations='.{next(iter(spoken))}' or another of these, or columns={{'segments': None}} for none."
+            f"its files {', '.join(f'.{ending}' for ending in texts)} have different texts. Pass "
+            f"annotations='.{next(iter(texts))}' or another of these, or columns={{'segments': None}} for none."
         )
-    return by_ending[next(iter(spoken or by_ending))] if by_ending else {}
+    return by_ending[next(iter(texts or by_ending))] if by_ending else {}
 
 
 def _of_one_recording(text: str, format: str) -> Timelines:
-    """A file that is named after its recording may call that anything in its lines."""
+    """Read a NIST file that is named after its recording. Its lines may use any one name for the recording."""
     records = []
     for record in nist.records_in(text, format):
         if isinstance(record, BadLine):

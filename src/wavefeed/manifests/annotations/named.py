@@ -1,4 +1,4 @@
-"""The annotation files that `annotations=` names, read by recording."""
+"""Reading the annotation files that `annotations=` names, and grouping their content by recording."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -9,11 +9,11 @@ from wavefeed.manifests.annotations import nist
 from wavefeed.manifests.annotations.files import (
     REGIONS,
     Reading,
-    agreed,
+    first_if_consistent,
     format_of,
     in_preferred_order,
     records_in,
-    splits_of,
+    stems_and_endings,
     timelines_in,
 )
 from wavefeed.manifests.annotations.segment import Ambiguous, BadLine, Timelines
@@ -23,17 +23,17 @@ from wavefeed.storage.paths import AnyPath, content_of
 
 
 class NamedFiles:
-    """Reads annotation files. `is_recording` tells whether the corpus has a recording of some name."""
+    """A reader of annotation files. `is_recording` returns whether the corpus has a recording with a given name."""
 
-    def __init__(self, reading: Reading, skip: bool, is_recording: Callable[[str], bool]) -> None:
-        self._reading = reading
+    def __init__(self, options: Reading, skip: bool, is_recording: Callable[[str], bool]) -> None:
+        self._options = options
         self._skip = skip
         self._is_recording = is_recording
-        self._spoilt: set[str | None] = set()
+        self._bad_recordings: set[str | None] = set()
         self.faults: list[Fault] = []
 
     def read(self, files: Iterable[tuple[str, AnyPath]]) -> dict[str, Timelines]:
-        """Return what the files say about each recording. Each file is given with its name."""
+        """Return the timelines of each recording, from (file name, path) pairs."""
         records: list[nist.Record] = []
         formats = set()
         by_stem = defaultdict[str, dict[str, AnyPath]](dict)
@@ -45,12 +45,12 @@ class NamedFiles:
                 records += self._records(stem, path)
                 continue
             has_language = format in READERS and without_audio_suffix(stem) == stem
-            stem, ending = list(splits_of(name))[-1] if has_language else (without_audio_suffix(stem), format)
+            stem, ending = list(stems_and_endings(name))[-1] if has_language else (without_audio_suffix(stem), format)
             if by_stem[stem].setdefault(ending, path) is not path:
-                raise _name_one_kind(f"{by_stem[stem][ending]} and {path}")
+                raise _several_kinds_error(f"{by_stem[stem][ending]} and {path}")
         by_name = {stem: found for stem, paths in by_stem.items() if (found := self._of_recording(paths))}
         if len(formats - {REGIONS}) + bool(by_name) > 1:
-            raise _name_one_kind("files of several formats")
+            raise _several_kinds_error("files of several formats")
         if by_stem and not by_name and not self.faults:
             example = next(iter(next(iter(by_stem.values())).values()))
             raise SettingError(
@@ -58,12 +58,12 @@ class NamedFiles:
             )
         for name, timelines in nist.timelines_by_recording(records).items():
             by_name[name] = timelines | by_name.get(name, {})
-        return {name: timelines for name, timelines in by_name.items() if name not in self._spoilt}
+        return {name: timelines for name, timelines in by_name.items() if name not in self._bad_recordings}
 
     def _records(self, stem: str, path: AnyPath) -> list[nist.Record]:
-        """A file that is named after its only recording may call that anything in its lines."""
+        """Return a NIST file's records. If the file is named after its only recording, its lines may use any name."""
         try:
-            found = list(records_in(content_of(path), format_of(path.name), self._reading.encoding))
+            found = list(records_in(content_of(path), format_of(path.name), self._options.encoding))
         except BadLine as bad:
             found = [bad]
         names = {record.recording for record in found} - {None}
@@ -72,7 +72,7 @@ class NamedFiles:
         for record in found:
             if isinstance(record, BadLine):
                 self._report(path, record)
-                self._spoilt.add(stem if is_renamed else record.recording)
+                self._bad_recordings.add(stem if is_renamed else record.recording)
             else:
                 records.append(record._replace(recording=stem) if is_renamed else record)
         return records
@@ -81,7 +81,7 @@ class NamedFiles:
         found = {}
         for ending in in_preferred_order(paths):
             try:
-                if timelines := timelines_in(content_of(paths[ending]), format_of(ending), self._reading):
+                if timelines := timelines_in(content_of(paths[ending]), format_of(ending), self._options):
                     found[ending] = timelines
             except BadLine as bad:
                 if not found:
@@ -90,9 +90,9 @@ class NamedFiles:
             except Ambiguous as error:
                 raise Error(f"{paths[ending]}: {error}") from None
         try:
-            return agreed(found)
+            return first_if_consistent(found)
         except Ambiguous:
-            raise _name_one_kind(" and ".join(str(paths[ending]) for ending in found)) from None
+            raise _several_kinds_error(" and ".join(str(paths[ending]) for ending in found)) from None
 
     def _report(self, path: AnyPath, bad: BadLine) -> None:
         if not self._skip:
@@ -100,7 +100,7 @@ class NamedFiles:
         self.faults.append(Fault(Place(str(path), bad.line), bad.cause))
 
 
-def _name_one_kind(which: str) -> SettingError:
+def _several_kinds_error(which: str) -> SettingError:
     return SettingError(
         f"annotations= names {which}, and each would give the segments. Name one kind, as in 'FOLDER/*.en.vtt'."
     )

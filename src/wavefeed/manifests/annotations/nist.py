@@ -1,4 +1,4 @@
-"""NIST's RTTM, STM, CTM and UEM. Each has one record a line, in any order, and may cover many recordings."""
+"""NIST's RTTM, STM, CTM and UEM. A file has one record per line, in any order, and may cover many recordings."""
 
 import math
 import re
@@ -25,8 +25,8 @@ _STM_LABELS = re.compile(r"<(\S*,\S*|\w{0,2})>")  # such as <o,f0,male> or <NA>,
 _NONE = "<NA>"
 
 
-class Meaning(Enum):
-    """What a record says about its stretch."""
+class RecordKind(Enum):
+    """What a record says about its time span."""
 
     SPEECH = auto()
     ANNOTATED = auto()
@@ -36,7 +36,7 @@ class Meaning(Enum):
 class Record(NamedTuple):
     recording: str
     channel: str
-    meaning: Meaning
+    record_kind: RecordKind
     segment: Segment
 
 
@@ -46,9 +46,9 @@ def _of_rttm(fields: list[str]) -> Record | None:
     if fields[0] not in ("SPEAKER", "NOSCORE") or not 8 <= len(fields) <= 10:
         raise ValueError("a line is SPEAKER, the file, channel, start and duration, <NA> <NA>, the speaker, <NA> <NA>")
     kind, recording, channel, start, duration, _, _, speaker, *_ = fields
-    meaning = Meaning.SPEECH if kind == "SPEAKER" else Meaning.IGNORED
-    turn = segment(*_lasting(start, duration), None, None if speaker == _NONE else speaker)
-    return Record(recording, channel, meaning, turn)
+    record_kind = RecordKind.SPEECH if kind == "SPEAKER" else RecordKind.IGNORED
+    turn = segment(*_span_from_duration(start, duration), None, None if speaker == _NONE else speaker)
+    return Record(recording, channel, record_kind, turn)
 
 
 def _of_stm(fields: list[str]) -> Record:
@@ -57,27 +57,29 @@ def _of_stm(fields: list[str]) -> Record:
     recording, channel, speaker, start, end, *words = fields
     labels = {"labels": words.pop(0)[1:-1]} if words and _STM_LABELS.fullmatch(words[0]) else {}
     text = " ".join(words)
-    meaning = Meaning.SPEECH if _NOT_TO_TRAIN_ON.isdisjoint([speaker.lower(), text.lower()]) else Meaning.IGNORED
-    return Record(recording, channel, meaning, segment(*_ending(start, end), text, speaker) | labels)
+    record_kind = (
+        RecordKind.SPEECH if _NOT_TO_TRAIN_ON.isdisjoint([speaker.lower(), text.lower()]) else RecordKind.IGNORED
+    )
+    return Record(recording, channel, record_kind, segment(*_span_from_end(start, end), text, speaker) | labels)
 
 
 def _of_ctm(fields: list[str]) -> Record:
-    """The seventh and eighth fields, which NeMo writes, are the kind of word and its speaker."""
+    """Parse a CTM line. NeMo adds a seventh and an eighth field: the kind of word, and the speaker."""
     if not 5 <= len(fields) <= 8:
         raise ValueError("a line is the file, channel, start and duration, one word, and perhaps its confidence")
     recording, channel, start, duration, word, *rest = fields
     speaker = rest[2] if len(rest) == 3 and rest[2] not in (_NONE, "NA") else None
-    own = segment(*_lasting(start, duration), word, speaker)
+    word_segment = segment(*_span_from_duration(start, duration), word, speaker)
     if rest and rest[0] not in (_NONE, "NA"):
-        own["confidence"] = _number(rest[0], "confidence", least=-math.inf)
-    return Record(recording, channel, Meaning.SPEECH, own)
+        word_segment["confidence"] = _number(rest[0], "confidence", minimum=-math.inf)
+    return Record(recording, channel, RecordKind.SPEECH, word_segment)
 
 
 def _of_uem(fields: list[str]) -> Record:
     if len(fields) != 4:
         raise ValueError("a line is the file, channel, start and end")
     recording, channel, start, end = fields
-    return Record(recording, channel, Meaning.ANNOTATED, segment(*_ending(start, end)))
+    return Record(recording, channel, RecordKind.ANNOTATED, segment(*_span_from_end(start, end)))
 
 
 FORMATS: dict[str, Callable[[list[str]], Record | None]] = {
@@ -89,9 +91,9 @@ FORMATS: dict[str, Callable[[list[str]], Record | None]] = {
 
 
 def records_in(text: str, format: str) -> Iterator[Record | BadLine]:
-    """Each line's record, or its fault."""
+    """Yield each line's record, or a `BadLine` if the line cannot be parsed."""
     for number, line in enumerate(text.split("\n"), 1):
-        fields = line.removeprefix("\ufeff").split()  # files that were joined may each have had a byte-order mark
+        fields = line.removeprefix("\ufeff").split()  # concatenated files may each have a byte-order mark
         if not fields or fields[0].startswith(";;"):
             continue
         try:
@@ -105,44 +107,44 @@ def records_in(text: str, format: str) -> Iterator[Record | BadLine]:
 
 
 def timelines_by_recording(records: Iterable[Record]) -> dict[str, Timelines]:
-    """What the records say about each recording. Segments get a `channel` only if the speech lies on several."""
+    """Return the timelines of each recording. Segments get a `channel` only if there is speech on several channels."""
     by_recording = defaultdict[str, list[Record]](list)
     names = set()
     for record in records:
         by_recording[record.recording].append(record)
-        if record.meaning == Meaning.SPEECH:
+        if record.record_kind == RecordKind.SPEECH:
             names.add(record.channel.upper())
     channels = _channel_numbers(names) if len(names) > 1 else {}
-    return {recording: _timelines(own, channels) for recording, own in by_recording.items()}
+    return {recording: _timelines(group, channels) for recording, group in by_recording.items()}
 
 
 def _channel_numbers(names: set[str]) -> dict[str, int]:
-    """The number, from 0, of each channel. Files count them from A or from 1, unless they have a channel 0."""
+    """Return each channel's index, from 0. Files count channels from A or from 1, unless they have a channel 0."""
     first = 0 if "0" in names else 1
     numbers = {name: int(name) - first for name in names if name.isdecimal()}
     return numbers | {name: ord(name) - ord("A") for name in names if len(name) == 1 and "A" <= name <= "Z"}
 
 
 def _timelines(records: list[Record], channels: dict[str, int]) -> Timelines:
-    def with_channel(stretch: Segment, name: str) -> Segment:
-        return stretch | {"channel": channels[name.upper()]} if name.upper() in channels else stretch
+    def with_channel(span: Segment, name: str) -> Segment:
+        return span | {"channel": channels[name.upper()]} if name.upper() in channels else span
 
     speech = []
     unannotated = []
     regions = defaultdict[str, list[Segment]](list)
-    for _, channel, meaning, own in records:
-        if meaning == Meaning.SPEECH:
-            speech.append(with_channel(own, channel))
-        elif meaning == Meaning.IGNORED:
-            unannotated.append(with_channel({"start": own["start"], "end": own["end"]}, channel))
+    for _, channel, record_kind, interval in records:
+        if record_kind == RecordKind.SPEECH:
+            speech.append(with_channel(interval, channel))
+        elif record_kind == RecordKind.IGNORED:
+            unannotated.append(with_channel({"start": interval["start"], "end": interval["end"]}, channel))
         else:
-            regions[channel if channels else ""].append(own)
-    for channel, own_regions in regions.items():
-        name = channel if len(regions) > 1 else ""  # regions that are given for one channel hold for all
-        unannotated += (with_channel(stretch, name) for stretch in _outside(own_regions))
+            regions[channel if channels else ""].append(interval)
+    for channel, channel_regions in regions.items():
+        name = channel if len(regions) > 1 else ""  # regions that are given for only one channel apply to all
+        unannotated += (with_channel(span, name) for span in _outside(channel_regions))
     timelines = {SEGMENTS: in_time_order(speech)}
     if unannotated:
-        timelines[UNANNOTATED] = sorted(unannotated, key=lambda stretch: stretch["start"])
+        timelines[UNANNOTATED] = sorted(unannotated, key=lambda span: span["start"])
     return timelines
 
 
@@ -155,23 +157,23 @@ def _outside(regions: list[Segment]) -> Iterator[Segment]:
     yield {"start": reached, "end": None}
 
 
-def _lasting(start: str, duration: str) -> tuple[float, float]:
+def _span_from_duration(start: str, duration: str) -> tuple[float, float]:
     seconds = _number(start, "start")
     return seconds, round(seconds + _number(duration, "duration"), DIGITS)
 
 
-def _ending(start: str, end: str) -> tuple[float, float]:
+def _span_from_end(start: str, end: str) -> tuple[float, float]:
     times = _number(start, "start"), _number(end, "end")
     if times[1] < times[0]:
         raise ValueError(f"it ends at {end} s, before it starts at {start} s")
     return times
 
 
-def _number(text: str, name: str, least: float = 0) -> float:
+def _number(text: str, name: str, minimum: float = 0) -> float:
     try:
         number = float(text)
     except ValueError:
         number = math.nan
-    if not math.isfinite(number) or number < least:
-        raise ValueError(f"the {name} must be a number{', 0 or more' if least == 0 else ''}, not {text!r}")
+    if not math.isfinite(number) or number < minimum:
+        raise ValueError(f"the {name} must be a number{', 0 or more' if minimum == 0 else ''}, not {text!r}")
     return number

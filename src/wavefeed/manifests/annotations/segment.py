@@ -1,28 +1,28 @@
-"""A segment is a dict of `start`, `end`, `text` and `speaker`, in seconds from its row's start. It may hold more."""
+"""Segments: dicts of `start`, `end`, `text`, `speaker` and any other keys. Times are seconds from the row's start."""
 
 from typing import Any
 
 SEGMENTS = "segments"
 """The column of a row's segments. None means that nothing is known, and an empty list that nothing is said."""
 UNANNOTATED = "unannotated"
-"""The column of the stretches about which the segments say nothing. An `end` of None is the end of the row."""
+"""The column of the time spans that are not annotated. An `end` of None is the end of the row."""
 IS_CUT = "cut"
-"""A key that is true in a segment of which the row holds only a part, so that not all of its text is spoken there."""
+"""A key that is true if the row holds only a part of the segment, and so not all of its text is spoken there."""
 OPEN_END = "open_end"
-"""A key that is true in a last subtitle whose end only says how long it is shown. It may lie past the recording."""
-KEYS = {  # the names that each goes by in other people's lists, the preferred one first
+"""A key that is true in a last subtitle whose end is only its display time. That may be after the recording ends."""
+KEYS = {  # the names that other tools use for each key, the preferred one first
     "start": ("start", "begin_time", "start_time", "begin", "offset"),
     "end": ("end", "end_time"),
     "text": ("text", "text_tn", "transcript"),
     "speaker": ("speaker", "speaker_id", "spk"),
 }
 DIGITS = 9
-"""Computed times are rounded to so many, which hides the error of a float's sum."""
+"""Computed times are rounded to this many decimal places, which hides floating-point error."""
 _NEGLIGIBLE_SECONDS = 1e-6
 
 Segment = dict[str, Any]
 Timelines = dict[str, list[Segment]]
-"""What is known about one recording, by column."""
+"""The timed lists of one recording, such as `segments` and `words`, by column name."""
 
 
 class BadLine(Exception):
@@ -35,7 +35,10 @@ class BadLine(Exception):
 
 
 class Ambiguous(Exception):
-    """A recording's annotations can be read in several ways. Its message says how to choose. It is never skipped."""
+    """A recording's annotations can be read in several ways. The message says how to choose one.
+
+    This error is raised even if bad rows are skipped.
+    """
 
 
 def segment(start: float, end: float | None, text: str | None = None, speaker: str | None = None) -> Segment:
@@ -43,18 +46,18 @@ def segment(start: float, end: float | None, text: str | None = None, speaker: s
 
 
 def in_time_order(segments: list[Segment]) -> list[Segment]:
-    return sorted(segments, key=lambda own: (own["start"], own["end"]))
+    return sorted(segments, key=lambda item: (item["start"], item["end"]))
 
 
 def is_timed(value: Any) -> bool:
-    """Whether a value is a list of things with times. Some may lack them, as words from WhisperX do."""
+    """Return whether a value is a list of dicts with times. Some may lack times, as WhisperX's words do."""
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         return False
     return any(times_of(item) for item in value)
 
 
 def times_of(item: Segment) -> tuple[float, float | None] | None:
-    """An item's start and end under any of their names, or None if it has no such numbers."""
+    """Return an item's start and end, under any of their names, or None if the item has no such numbers."""
     start = _first(item, "start")
     end = _first(item, "end")
     if not is_number(start):
@@ -67,64 +70,67 @@ def times_of(item: Segment) -> tuple[float, float | None] | None:
 
 
 def with_usual_keys(value: Any) -> Any:
-    """A list of segments in which each has the four usual keys beside its own. Any other value stays as it is."""
+    """Add `start`, `end`, `text` and `speaker` to each segment of a list. Return any other value unchanged."""
     if not is_timed(value):
         return value
     segments = []
     for item in value:
         times = times_of(item)
-        usual = segment(*times, _first(item, "text"), _first(item, "speaker")) if times else {}
-        segments.append(usual | item)
+        standard = segment(*times, _first(item, "text"), _first(item, "speaker")) if times else {}
+        segments.append(standard | item)
     return segments
 
 
 def has_text(value: Any) -> bool:
-    """Whether a value is a list of segments, of which any has text."""
+    """Return whether a value is a list of segments of which at least one has text."""
     return is_timed(value) and any(_first(item, "text") for item in value)
 
 
 def letters_of(segments: list[Segment]) -> str:
-    """Return the letters and digits of the segments' texts, by which two transcripts are compared."""
+    """Return the letters and digits of the segments' texts, for comparing two transcripts."""
     return "".join(filter(str.isalnum, "".join(str(_first(item, "text") or "") for item in segments).casefold()))
 
 
 def within(items: list[Segment], start: float, seconds: float) -> list[Segment]:
-    """The items that sound in a stretch, as `moved` gives them. One without times goes with the one before it."""
+    """Return the items that overlap a time span, each shifted and clipped by `moved`.
+
+    An item without times is kept if the item before it is kept.
+    """
     all_times = list(map(times_of, items))
     times = next(filter(None, all_times), None)
     kept = []
-    for item, own_times in zip(items, all_times, strict=True):
-        times = own_times or times
-        if times and _sounds_in(*times, start, start + seconds):
+    for item, item_times in zip(items, all_times, strict=True):
+        times = item_times or times
+        if times and _overlaps(*times, start, start + seconds):
             kept.append(moved(item, start, seconds))
     return kept
 
 
 def moved(item: Segment, start: float, seconds: float) -> Segment:
-    """An item with its times counted from `start`, and held within `seconds`. So are any timed lists in it."""
+    """Return an item with its times relative to `start` and clipped to `seconds`, also in nested timed lists."""
     times = times_of(item)
     if times is None:
         return item
-    own_start = times[0] - start
-    own_end = seconds if times[1] is None else times[1] - start
-    new_start = round(min(max(own_start, 0.0), seconds), DIGITS)
-    new_end = round(min(max(own_end, 0.0), seconds), DIGITS)
+    item_start = times[0] - start
+    item_end = seconds if times[1] is None else times[1] - start
+    new_start = round(min(max(item_start, 0.0), seconds), DIGITS)
+    new_end = round(min(max(item_end, 0.0), seconds), DIGITS)
     result: Segment = {"start": new_start, "end": new_end}
     for name, value in item.items():
         if name not in (*KEYS["start"], *KEYS["end"]):
             result[name] = within(value, start, seconds) if is_timed(value) else value
     if "duration" in item:
         result["duration"] = round(new_end - new_start, DIGITS)
-    if own_start < -_NEGLIGIBLE_SECONDS or own_end > seconds + _NEGLIGIBLE_SECONDS:
+    if item_start < -_NEGLIGIBLE_SECONDS or item_end > seconds + _NEGLIGIBLE_SECONDS:
         result[IS_CUT] = True
     return result
 
 
-def _sounds_in(own_start: float, own_end: float | None, start: float, end: float) -> bool:
-    """An item without length sounds in the stretch that begins with it, and not in the one that ends with it."""
-    if own_start >= end - _NEGLIGIBLE_SECONDS:
+def _overlaps(item_start: float, item_end: float | None, start: float, end: float) -> bool:
+    """Return whether an item overlaps a time span. An item of zero length counts at the start, but not at the end."""
+    if item_start >= end - _NEGLIGIBLE_SECONDS:
         return False
-    return own_end is None or own_end > start + _NEGLIGIBLE_SECONDS or own_start >= start - _NEGLIGIBLE_SECONDS
+    return item_end is None or item_end > start + _NEGLIGIBLE_SECONDS or item_start >= start - _NEGLIGIBLE_SECONDS
 
 
 def _first(item: Segment, key: str) -> Any:

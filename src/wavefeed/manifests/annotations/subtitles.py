@@ -1,11 +1,15 @@
-"""Finding the cues of SRT, WebVTT, ASS, and YouTube's SBV and JSON3. `cues.py` makes segments of them."""
+"""Parsing the cues of SRT, WebVTT, ASS, and YouTube's SBV and JSON3. `cues.py` converts them to segments.
+
+The parsers are our own, because the usual libraries skip a bad cue or do not say where it is. The tests compare our
+parsers with those libraries.
+"""
 
 import json
 import re
 from collections.abc import Callable
 
 from wavefeed.limits import CUE_CHARACTERS
-from wavefeed.manifests.annotations.cues import Cue, spoken
+from wavefeed.manifests.annotations.cues import Cue, segments_from_cues
 from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, BadLine, Timelines
 
 _TIME = r"((?:\d{1,6}:)?[0-5]?\d:[0-5]?\d(?:[,.]\d+)?)"
@@ -22,12 +26,12 @@ _BEGINNINGS = {
 
 
 def format_by_content(text: str) -> str | None:
-    """Return the format of subtitles that begin as this text does, if there is one."""
+    """Return the subtitle format that begins as this text does, or None."""
     return next((format for format, beginning in _BEGINNINGS.items() if beginning.match(text)), None)
 
 
-def short_lines(text: str) -> list[str]:
-    """Return the lines without the space around them, unless one is past the limit."""
+def checked_lines(text: str) -> list[str]:
+    """Return the stripped lines. Raise `BadLine` if a line is too long."""
     lines = [line.strip() for line in text.split("\n")]
     for number in (number for number, line in enumerate(lines, 1) if len(line) > CUE_CHARACTERS):
         raise BadLine(number, f"this line is past the limit of {CUE_CHARACTERS:,} characters. Split it, or remove it.")
@@ -41,8 +45,8 @@ def clock_seconds(time: str) -> float:
 
 
 def read_srt(text: str) -> Timelines:
-    """Cues are found by their times, so a missing or a stray blank line does no harm."""
-    lines = short_lines(text)
+    """Parse SRT. Cues are found by their times, so a missing or an extra blank line does no harm."""
+    lines = checked_lines(text)
     cues: list[Cue] = []
     for number, line in enumerate(lines, 1):
         after_blank = number == 1 or not lines[number - 2]
@@ -59,11 +63,11 @@ def read_srt(text: str) -> Timelines:
             raise BadLine(number, "an SRT file begins with a cue's number and its times. Remove what comes before.")
         else:
             cues[-1].lines.append(line)
-    return {SEGMENTS: spoken(cues)}
+    return {SEGMENTS: segments_from_cues(cues)}
 
 
 def read_vtt(text: str) -> Timelines:
-    lines = short_lines(text)
+    lines = checked_lines(text)
     first = next((number for number, line in enumerate(lines, 1) if line), 1)
     if not lines[first - 1].startswith("WEBVTT"):
         raise BadLine(first, "a WebVTT file begins with WEBVTT. Add that line, or name the file .srt if it is one.")
@@ -85,7 +89,7 @@ def read_vtt(text: str) -> Timelines:
             cues[-1].lines.append(line)
         elif after_blank:
             raise BadLine(number, "this text belongs to no cue. Give it times, or remove the blank line before it.")
-    return {SEGMENTS: spoken(cues)}
+    return {SEGMENTS: segments_from_cues(cues)}
 
 
 def read_sbv(text: str) -> Timelines:
@@ -93,7 +97,7 @@ def read_sbv(text: str) -> Timelines:
 
 
 def read_ass(text: str) -> Timelines:
-    """The last line of Format before a Dialogue names its fields."""
+    """Parse ASS or SSA. The last Format line before a Dialogue line names the fields."""
     names = ["layer", "start", "end", "style", "name", "marginl", "marginr", "marginv", "effect", "text"]
     cues = []
     for number, line in enumerate(text.split("\n"), 1):
@@ -103,9 +107,9 @@ def read_ass(text: str) -> Timelines:
         elif kind == "Dialogue":
             fields = dict(zip(names, map(str.strip, rest.split(",", len(names) - 1)), strict=False))
             cue = _cue_at(number, f"{fields.get('start')} --> {fields.get('end')}", "0:01:02.50,0:01:04.00")
-            if "\\p1" not in fields.get("text", "\\p1"):  # which begins a drawing
+            if "\\p1" not in fields.get("text", "\\p1"):  # this tag begins a drawing
                 cues.append(cue._replace(lines=fields["text"].split("\\n"), speaker=fields.get("name") or None))
-    return {SEGMENTS: spoken(cues)}
+    return {SEGMENTS: segments_from_cues(cues)}
 
 
 def read_json3(text: str) -> Timelines:
@@ -117,7 +121,7 @@ def read_json3(text: str) -> Timelines:
                 cues.append(Cue(start / 1000, (start + event.get("dDurationMs", 0)) / 1000, [words]))
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         raise BadLine(1, "this is not YouTube's JSON3, with a list of `events`. Download it again.") from None
-    return {SEGMENTS: spoken(cues)}
+    return {SEGMENTS: segments_from_cues(cues)}
 
 
 def _cue_at(number: int, line: str, example: str) -> Cue:

@@ -1,4 +1,8 @@
-"""Praat's TextGrid, in its long and its short form. Both are the same values, with or without names between them."""
+"""Praat's TextGrid. The long and the short form hold the same values, with or without names between them.
+
+The parser is our own, because the usual libraries skip a bad interval or do not say where it is. The tests compare our
+parser with those libraries.
+"""
 
 import math
 import re
@@ -16,8 +20,8 @@ _TOKEN = re.compile(
 _POINTS = "points"
 
 
-class _Values:
-    """The file's values in turn."""
+class _ValueReader:
+    """A reader of a TextGrid's values, in order."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -30,34 +34,34 @@ class _Values:
     def number(self) -> float:
         number = float(self._next("number", "a number"))
         if number < 0 or not math.isfinite(number):
-            raise self.fault(f"a time or a count must be 0 or more, not {number:g}. Correct it.")
+            raise self.error(f"a time or a count must be 0 or more, not {number:g}. Correct it.")
         return number
 
-    def refuse_more(self) -> None:
+    def expect_end(self) -> None:
         token = next(self._tokens, None)
         if token is not None:
             self._position = token.start()
-            raise self.fault("more follows than the counts of tiers and intervals say. Correct those.")
+            raise self.error("more follows than the counts of tiers and intervals say. Correct those.")
 
-    def fault(self, cause: str) -> BadLine:
-        """An error at the value that was read last."""
+    def error(self, cause: str) -> BadLine:
+        """Return an error at the line of the value that was read last."""
         return BadLine(self._text.count("\n", 0, self._position) + 1, cause)
 
     def _next(self, kind: str, wanted: str) -> str:
         token = next(self._tokens, None)
         if token is None:
-            raise self.fault(f"the file ends where {wanted} should follow. Save it again from Praat, as a text file.")
+            raise self.error(f"the file ends where {wanted} should follow. Save it again from Praat, as a text file.")
         self._position = token.start()
         if token.lastgroup != kind:
-            raise self.fault(f"{wanted} should stand here. Mend it, or the count of the intervals above it.")
+            raise self.error(f"{wanted} should stand here. Mend it, or the count of the intervals above it.")
         return token[0]
 
 
 def read_textgrid(text: str, chosen: str | None) -> Timelines:
-    """Return what its tiers say. `chosen` names those of speech. Marks at points in time give the column `points`."""
-    values = _Values(text)
+    """Return a TextGrid's timelines. `chosen` names the tiers of speech. Point tiers become the column `points`."""
+    values = _ValueReader(text)
     if not values.text().startswith("ooTextFile") or values.text() != "TextGrid":
-        raise values.fault("this is not a TextGrid. Save it again from Praat, as a text file.")
+        raise values.error("this is not a TextGrid. Save it again from Praat, as a text file.")
     values.number()  # the start and the end of the whole
     values.number()
     tiers = []
@@ -65,7 +69,7 @@ def read_textgrid(text: str, chosen: str | None) -> Timelines:
     for _ in range(int(values.number())):
         kind = values.text()
         if kind not in ("IntervalTier", "TextTier"):
-            raise values.fault("a tier is an IntervalTier or a TextTier. Mend it, or the count of the intervals above.")
+            raise values.error("a tier is an IntervalTier or a TextTier. Mend it, or the count of the intervals above.")
         name = values.text()
         values.number()  # the start and the end of the tier
         values.number()
@@ -73,17 +77,17 @@ def read_textgrid(text: str, chosen: str | None) -> Timelines:
             points += (point | {"tier": name} for point in _marks(values, are_points=True))
         else:
             tiers.append((name, list(_marks(values, are_points=False))))
-    values.refuse_more()
+    values.expect_end()
     return timelines_of(tiers, chosen) | ({_POINTS: in_time_order(points)} if points else {})
 
 
-def _marks(values: _Values, *, are_points: bool) -> Iterator[Segment]:
-    """A tier's intervals or points. Those without text are its gaps."""
+def _marks(values: _ValueReader, *, are_points: bool) -> Iterator[Segment]:
+    """Yield a tier's intervals or points. Those without text are gaps, and are skipped."""
     for _ in range(int(values.number())):
         start = values.number()
         end = start if are_points else values.number()
         if end < start:
-            raise values.fault(f"this interval ends at {end:g} s, before it starts at {start:g} s. Correct its times.")
+            raise values.error(f"this interval ends at {end:g} s, before it starts at {start:g} s. Correct its times.")
         text = " ".join(values.text().split())
         if text:
             yield segment(start, end, text)

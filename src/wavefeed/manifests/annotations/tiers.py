@@ -8,7 +8,7 @@ from itertools import combinations
 
 from wavefeed.manifests.annotations.segment import SEGMENTS, Ambiguous, Segment, Timelines, in_time_order, letters_of
 
-_LEVELS = {  # the tiers that are named after what they hold, from the coarsest on
+_LEVELS = {  # the tier names for each level, the coarsest level first
     "utterances": "utterance|sentence|segment|phrase|transcript|transcription|text|ortho|orthography|tx|trn|speech",
     "words": "word|ort|ort-mau",
     "syllables": "syllable|mas",
@@ -23,14 +23,14 @@ Tier = tuple[str, list[Segment]]
 
 
 def timelines_of(tiers: Sequence[Tier], chosen: str | None) -> Timelines:
-    """Return the coarsest tiers of speech as `segments`, and finer ones and all others as columns of their own.
+    """Return the coarsest tiers of speech as `segments`, and the finer and other tiers as separate columns.
 
-    A tier is named after its speaker, its level or both, as in "anna - words" or "tx@anna". `chosen` names the tiers
-    of speech: names or patterns, between commas.
+    A tier is named after its speaker, its level or both, as in "anna - words" or "tx@anna". `chosen` selects the tiers
+    of speech with comma-separated names or patterns.
     """
     wanted = [name for name, _ in tiers if chosen and _is_chosen(name, chosen)]
     if chosen and not wanted:
-        raise _choose(f"it has no tier {chosen!r}", [name for name, _ in tiers])
+        raise _ambiguous_tiers(f"it has no tier {chosen!r}", [name for name, _ in tiers])
     by_level = defaultdict[str, list[Tier]](list)
     for name, marks in tiers:
         level, speaker = _level_and_speaker(name)
@@ -50,7 +50,7 @@ def _is_chosen(tier: str, chosen: str) -> bool:
 
 
 def _level_and_speaker(tier: str) -> tuple[str, str | None]:
-    """The level is "" for a name that says nothing, which may be a speaker's."""
+    """Return the level and the speaker in a tier's name. An unknown name may be a speaker's, and has the level ""."""
     kind, at, speaker = tier.partition("@")
     if not at:
         speaker, _, kind = tier.rpartition(" - ")
@@ -62,21 +62,21 @@ def _level_and_speaker(tier: str) -> tuple[str, str | None]:
 
 
 def _speech_among(by_level: dict[str, list[Tier]]) -> list[Tier]:
-    """Take the tiers of speech out of `by_level`."""
+    """Remove the tiers of speech from `by_level`, and return them."""
     unknown = by_level.pop("", [])
     coarsest = next((level for level in _LEVELS if by_level.get(level)), None)
     known = by_level[coarsest] if coarsest else []
     names = [name for name, _ in known + unknown]
     if unknown and coarsest in ("utterances", "words"):
         if coarsest == "utterances" or sorted(_letters(unknown)) != sorted(_letters(known)):
-            raise _choose("it is not clear which tiers hold the speech", names)
+            raise _ambiguous_tiers("it is not clear which tiers hold the speech", names)
     elif not unknown and not known and by_level.get(_OTHER_TIERS):
-        raise _choose("no tier is known to hold speech", [name for name, _ in by_level[_OTHER_TIERS]])
+        raise _ambiguous_tiers("no tier is known to hold speech", [name for name, _ in by_level[_OTHER_TIERS]])
     speech = unknown or (by_level.pop(coarsest) if coarsest else [])
     for (_, one), (_, other) in combinations(speech, 2):
         shared = {(mark["start"], mark["end"]) for mark in one} & {(mark["start"], mark["end"]) for mark in other}
         if one[0]["speaker"] is other[0]["speaker"] is None or 2 * len(shared) > min(len(one), len(other)):
-            raise _choose("several tiers describe the same speech", names)
+            raise _ambiguous_tiers("several tiers describe the same speech", names)
     return speech
 
 
@@ -84,7 +84,7 @@ def _letters(tiers: Sequence[Tier]) -> str:
     return letters_of([mark for _, marks in tiers for mark in marks])
 
 
-def _choose(problem: str, names: Sequence[str]) -> Ambiguous:
+def _ambiguous_tiers(problem: str, names: Sequence[str]) -> Ambiguous:
     return Ambiguous(
         f"{problem}. Its tiers are {', '.join(map(repr, names))}. Pass columns={{'segments': {''.join(names[:1])!r}}} "
         "with the tier of speech. Several names go between commas, and * stands for any text."

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from wavefeed.manifests.annotations import tiers
-from wavefeed.manifests.annotations.cues import Cue, spoken
+from wavefeed.manifests.annotations.cues import Cue, segments_from_cues
 from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, BadLine, Segment, Timelines, segment
 from wavefeed.manifests.annotations.subtitles import clock_seconds
 
@@ -13,7 +13,7 @@ _DECIMAL = r"\d+[.,]\d+"
 _NUMBER = r"\d+(?:[.,]\d+)?"
 _TEXT = r"(?P<text>.*)"
 _HEADER = re.compile(r"start([\t,])end\1(speaker\1)?text", re.IGNORECASE)
-_SURE_FORMS = [  # one line is enough to know these
+_UNAMBIGUOUS_FORMS = [  # one line is enough to recognise these
     re.compile(rf"(?P<start>{_NUMBER})\t(?P<end>{_NUMBER})(?:\t{_TEXT})?"),
     re.compile(rf"\[?(?P<start>{_CLOCK}|{_DECIMAL}s) ?(?:--?>|-|\s) ?(?P<end>{_CLOCK}|{_DECIMAL}s)\]?\s+{_TEXT}"),
     re.compile(rf"(?P<start>\d+\.\d{{3,}}) +(?P<end>\d+\.\d{{3,}}) +{_TEXT}"),
@@ -22,19 +22,19 @@ _SPACED = re.compile(rf"(?P<start>{_NUMBER})\s+(?P<end>{_NUMBER})\s+{_TEXT}")
 _WHOLE_FILE = re.compile(r"0\s+\d{4,}\s+(.*)")
 _ELAN = re.compile(rf"[^\t]+\t(?:[^\t]*\t)??(?:(?:{_CLOCK}|{_DECIMAL})\t){{2,}}[^\t]*")
 _HTK_RATE = 10_000_000
-_LEAST_COUNT = 1000
+_MIN_TIME_COUNT = 1000
 
 _Lines = list[tuple[int, str]]
 
 
-def without_extent(text: str) -> str:
+def without_timit_prefix(text: str) -> str:
     """Return a transcript without the two sample numbers that TIMIT puts before it."""
     found = _WHOLE_FILE.fullmatch(text)
     return found[1] if found else text
 
 
 def read_timed_lines(text: str, suffix: str, time_rate: float, tier: str | None) -> Timelines | None:
-    """Return what the lines say, or None if they are plain text. Whole numbers count `time_rate` a second, if given."""
+    """Return the lines' timelines, or None for text without times. Integer times count `time_rate` per second."""
     lines = [(number, line.strip(" ")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     lines = [(number, line) for number, line in lines if not line.startswith("\\\t")]  # Audacity's frequency ranges
     if not lines:
@@ -45,7 +45,7 @@ def read_timed_lines(text: str, suffix: str, time_rate: float, tier: str | None)
         body = _TEXT if header[1] == "\t" else r'"?(?P<text>.*?)"?'
         form = re.compile(f"(?P<start>{_NUMBER}){header[1]}(?P<end>{_NUMBER}){header[1]}{speaker}{body}")
         return _of_form(lines[1:], form, time_rate if time_rate != 1 else 1000, is_csv=header[1] == ",")
-    if form_found := next((form for form in _SURE_FORMS if form.fullmatch(first)), None):
+    if form_found := next((form for form in _UNAMBIGUOUS_FORMS if form.fullmatch(first)), None):
         return _of_form(
             lines, form_found, 1000 if time_rate == 1 and suffix == "tsv" else _rate(lines, suffix, time_rate)
         )
@@ -56,15 +56,15 @@ def read_timed_lines(text: str, suffix: str, time_rate: float, tier: str | None)
         return None
     times = [float(found[name].replace(",", ".")) for found in spaced if found for name in ("start", "end")]
     are_whole = all(time.is_integer() for time in times) and "." not in first.split()[1]
-    if times != sorted(times) or (are_whole and times[-1] < _LEAST_COUNT):
+    if times != sorted(times) or (are_whole and times[-1] < _MIN_TIME_COUNT):
         return None
     return _of_form(lines, _SPACED, _rate(lines, suffix, time_rate))
 
 
 def _rate(lines: _Lines, suffix: str, time_rate: float) -> float:
-    """Return the units in a second of times that are whole numbers. HTK's are 100 ns, and fall on its frames."""
+    """Return the units per second of integer times. HTK's unit is 100 ns, and its times are whole frames."""
     times = [time for _, line in lines for time in line.split()[:2]]
-    if time_rate != 1 or not all(map(str.isdecimal, times)) or max(map(int, times)) < _LEAST_COUNT:
+    if time_rate != 1 or not all(map(str.isdecimal, times)) or max(map(int, times)) < _MIN_TIME_COUNT:
         return time_rate
     if suffix == "lab" and max(map(int, times)) >= _HTK_RATE / 10 and all(int(time) % 100 == 0 for time in times):
         return _HTK_RATE
@@ -87,7 +87,7 @@ def _of_form(lines: _Lines, form: re.Pattern[str], rate: float, *, is_csv: bool 
         start, end = _span(number, found["start"], found["end"], rate if are_whole else 1)
         text = re.sub(r'\\"|""', '"', found["text"]) if is_csv else found["text"] or ""
         cues.append(Cue(start, end, [text], found.groupdict().get("speaker") or None))
-    return {SEGMENTS: spoken(cues)}
+    return {SEGMENTS: segments_from_cues(cues)}
 
 
 def _span(line: int, start: str, end: str, rate: float = 1) -> tuple[float, float]:
@@ -98,7 +98,10 @@ def _span(line: int, start: str, end: str, rate: float = 1) -> tuple[float, floa
 
 
 def _of_elan(lines: _Lines, chosen: str | None) -> Timelines:
-    """A line is the tier, any participant, the start, end and duration in one or more forms, and the annotation."""
+    """Parse ELAN's export.
+
+    A line has the tier, an optional participant, the start, end and duration in one or more forms, and the annotation.
+    """
     by_tier = defaultdict[str, list[Segment]](list)
     for number, line in lines:
         if not _ELAN.fullmatch(line):

@@ -2,22 +2,24 @@
 
 from typing import Any
 
-from wavefeed.manifests.annotations.cues import Cue, spoken
+from wavefeed.manifests.annotations.cues import Cue, segments_from_cues
 from wavefeed.manifests.annotations.segment import SEGMENTS, Segment, is_number, is_timed, segment
 
-OF_WHISPER_CPP = "transcription"
+WHISPER_CPP_KEY = "transcription"
 
 
 def segments_in_json(value: Any) -> list[Segment] | None:
-    """Return the segments in a tool's result, or None if it is none. A pipeline's last chunk may have no end."""
+    """Return the segments in a tool's JSON, or None for other JSON. A pipeline's last chunk may have no end."""
     if isinstance(value, list):
         return list(value) if is_timed(value) else _of_chunks(value)
     if not isinstance(value, dict):
         return None
     if value.get(SEGMENTS) == [] or is_timed(value.get(SEGMENTS)):
         return list(value[SEGMENTS])
-    if isinstance(items := value.get(OF_WHISPER_CPP), list) and all(map(_has_offsets, items)):
-        return spoken([Cue(*_seconds_of(item), [str(item.get("text", ""))], item.get("speaker")) for item in items])
+    if isinstance(items := value.get(WHISPER_CPP_KEY), list) and all(map(_has_offsets, items)):
+        return segments_from_cues(
+            [Cue(*_seconds_of(item), [str(item.get("text", ""))], item.get("speaker")) for item in items]
+        )
     return _of_chunks(value.get("speakers")) or _of_chunks(value.get("chunks"))
 
 
@@ -33,7 +35,9 @@ def _seconds_of(item: dict[str, Any]) -> tuple[float, float]:
 def _of_chunks(chunks: Any) -> list[Segment] | None:
     if not isinstance(chunks, list) or not chunks or not all(map(_is_chunk, chunks)):
         return None
-    return [segment(one["timestamp"][0], one["timestamp"][1], one.get("text"), one.get("speaker")) for one in chunks]
+    return [
+        segment(item["timestamp"][0], item["timestamp"][1], item.get("text"), item.get("speaker")) for item in chunks
+    ]
 
 
 def _is_chunk(chunk: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The one reader of rows that hold a conversation, in whichever form they are written."""
+"""Reading the rows that hold a conversation, in any toolkit's form."""
 
 from wavefeed.manifests.conversations.mentions import Mention
 from wavefeed.manifests.conversations.reader import (

@@ -6,7 +6,10 @@ from wavefeed.manifests.conversations.messages import role_in
 
 
 def with_answer(messages: Any, answer: Any) -> Any:
-    """Return the messages with this as their last answer. It is a text, a message, some messages, or all of them."""
+    """Return the messages with `answer` as the last answer.
+
+    `answer` is a text, one message, several messages, or the whole conversation.
+    """
     if answer is None or not isinstance(messages, list):
         return messages
     if isinstance(answer, str):
@@ -16,7 +19,7 @@ def with_answer(messages: Any, answer: Any) -> Any:
         return answer
     has_calls = any(_role(message) == "tool" for message in answer)
     questions = [
-        number for number, one in enumerate(messages) if _role(one) in ("user", "user" if has_calls else "tool")
+        number for number, message in enumerate(messages) if _role(message) in ("user", "user" if has_calls else "tool")
     ]
     return [*messages[: max(questions, default=-1) + 1], *answer]
 

@@ -1,4 +1,4 @@
-"""A mention is a clip as a conversation names it: by a path, by its bytes, or by its samples."""
+"""Mentions: the clips in a conversation, each given by a path, by its bytes, or by its samples."""
 
 import base64
 import binascii
@@ -15,7 +15,7 @@ from wavefeed.storage.embedded import kept_in_cache
 
 PART_TYPES = ("audio", "audio_url", "input_audio")
 _SOURCES = ("bytes", "data", "array", "audio", "audio_url", "input_audio", "path", "url", "value")
-"""The keys that may hold a clip. Of several, the first counts: beside `bytes`, a `path` is only a name."""
+"""The keys that may hold a clip. The first that is present is used: next to `bytes`, a `path` is only a name."""
 _TIMES = ("offset", "start", "duration", "end")
 
 
@@ -23,20 +23,23 @@ class Mention(NamedTuple):
     """One clip of a conversation."""
 
     column: str
-    """The column that names it, from whose root a relative path starts."""
+    """The column that names the clip. A relative path starts from that column's root."""
     path: str | None
-    """None for audio that is written into the row."""
+    """The clip's path, or None for audio that is embedded in the row."""
     replace: Callable[[str, bool], None]
-    """Changes the value that was read to name another file. With False, that is the clip alone, and its times go."""
+    """Called as `replace(path, keep_times)`, points the parsed value at another file.
+
+    If `keep_times` is False, the new file holds only the clip, so the times are removed.
+    """
     content: Callable[[], bytes] | None = None
-    """Gives the file's bytes, for audio that is written into the row."""
+    """Returns the file's bytes, for audio that is embedded in the row."""
     start: float | None = None
     duration: float | None = None
     samples: int | None = None
-    """The length of samples that were written without their rate. They stand for a clip in another column."""
+    """The number of samples, if they are embedded without a sample rate. They stand for a clip in another column."""
 
     def file(self) -> str:
-        """Its path. Audio that is written into the row gets one in the cache."""
+        """Return the clip's path. Embedded audio is first written to the cache."""
         return kept_in_cache(self.content()) if self.content else str(self.path)
 
 
@@ -45,19 +48,19 @@ def malformed(cause: str) -> Error:
 
 
 def names_a_clip(part: dict[str, Any]) -> bool:
-    """False for a bare {"type": "audio"}, which is a tag for a clip in another column."""
+    """Return whether a part names a clip. A bare {"type": "audio"} is only a tag for a clip in another column."""
     return any(part.get(key) is not None for key in _SOURCES)
 
 
 def bare_samples_in(part: dict[str, Any]) -> int | None:
-    """Return the number of samples that a part holds without their rate, as in Unsloth's notebooks."""
+    """Return the number of samples that a part holds without a sample rate, as in Unsloth's notebooks."""
     value = part.get("audio")
     is_bare = isinstance(value, list | np.ndarray) and len(value) > 0 and part.get("sampling_rate") is None
     return len(part["audio"]) if is_bare else None
 
 
 def mention_at(holder: Any, key: int | str, column: str) -> Mention:
-    """The clip at `holder[key]`: a path, a data URL, or an object that has one of those, samples or bytes."""
+    """Return the clip at `holder[key]`: a path, a data URL, or an object with one of those, samples or bytes."""
     value = holder[key]
     if isinstance(value, dict):
         return mention_in(value, column)
@@ -78,7 +81,7 @@ def mention_at(holder: Any, key: int | str, column: str) -> Mention:
 
 
 def mention_in(part: dict[str, Any], column: str) -> Mention:
-    """The clip that an object names, with the times that it gives."""
+    """Return the clip that an object names, with the object's times."""
     key = next((key for key in _SOURCES if part.get(key) is not None), None)
     if key is None:
         raise malformed(f"a clip must have a `path`, `url` or `audio`, but this has only {', '.join(part)}.")
@@ -97,7 +100,7 @@ def mention_in(part: dict[str, Any], column: str) -> Mention:
 
 
 def _times_in(part: dict[str, Any]) -> tuple[float | None, float | None]:
-    """The start and the duration. As in NeMo, a duration alone takes that much from the start of the file."""
+    """Return the start and the duration. As in NeMo, a duration without a start counts from the start of the file."""
     times = {name: real_number(name, part[name], least=0) for name in _TIMES if part.get(name) is not None}
     if not times:
         return None, None

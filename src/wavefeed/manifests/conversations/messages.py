@@ -1,4 +1,4 @@
-"""From a list of messages, in any toolkit's spelling, to turns and the clips that they mention."""
+"""Converting a list of messages, in any toolkit's form, to turns and the clips that they mention."""
 
 import json
 import re
@@ -32,7 +32,7 @@ _PASSED_ON = ("reasoning_content", "reasoning", "thinking", "name", "tool_call_i
 
 
 class Messages:
-    """Reads messages in turn.
+    """A reader that collects turns and clips from messages, one message at a time.
 
     Args:
         tags_in_answers: Whether "<audio>" in an answer stands for a clip. Otherwise it is text, such as HTML.
@@ -41,25 +41,25 @@ class Messages:
     def __init__(self, *, tags_in_answers: bool) -> None:
         self.turns: list[Turn] = []
         self.mentions: list[Mention | None] = []
-        """One for each `AUDIO` in the turns. None is a tag, whose clip lies in another column."""
+        """One entry for each `AUDIO` in the turns. None stands for a tag whose clip is in another column."""
         self.unknown_role: str | None = None
         self._column = ""
         self._tags_in_answers = tags_in_answers
         self._last_was_typed = False
 
     def add_text(self, holder: Any, column: str, role: str) -> None:
-        """Add a turn whose text is the whole of a column."""
+        """Add a turn whose text is the whole value of a column."""
         self._column = column
         self.turns.append(Turn(role, self._text(holder, column, role)))
 
     def add(self, message: Any, column: str) -> None:
         self._column = column
         if not isinstance(message, dict):
-            raise not_messages(self._column)
+            raise bad_messages_error(self._column)
         written_role = message.get("role") or message.get("from")
         key = "content" if message.get("value") is None else "value"
         if not isinstance(written_role, str) or (message.get(key) is None and not message.get("tool_calls")):
-            raise not_messages(self._column)
+            raise bad_messages_error(self._column)
         role = role_in(message) or written_role
         if role not in _SPELLINGS:
             self.unknown_role = written_role
@@ -67,7 +67,7 @@ class Messages:
         if message.get("tool_calls"):
             extras["tool_calls"] = _tool_calls(message["tool_calls"])
 
-        is_typed = key == "value" and message.get("type") is not None  # as NeMo gives each part a message
+        is_typed = key == "value" and message.get("type") is not None  # NeMo writes a message for each part
         if written_role in _CALLS:
             content = ""
             extras["tool_calls"] = _tool_calls(message[key])
@@ -77,8 +77,8 @@ class Messages:
             content = self._content(message, key, role)
 
         turn = Turn(role, content, _is_trained(message), extras)
-        goes_on = (is_typed and self._last_was_typed) or written_role in _CALLS
-        if goes_on and self.turns and (self.turns[-1].role, self.turns[-1].trained) == (role, turn.trained):
+        continues_turn = (is_typed and self._last_was_typed) or written_role in _CALLS
+        if continues_turn and self.turns and (self.turns[-1].role, self.turns[-1].trained) == (role, turn.trained):
             turn = _joined(self.turns.pop(), turn)
         self.turns.append(turn)
         self._last_was_typed = is_typed
@@ -90,18 +90,18 @@ class Messages:
         if isinstance(content, str):
             return self._text(message, key, role)
         if not isinstance(content, list):
-            raise not_messages(self._column)
+            raise bad_messages_error(self._column)
         return "".join(self._part(part, role) for part in content)
 
     def _part(self, part: Any, role: str) -> str:
         if not isinstance(part, dict):
-            raise not_messages(self._column)
+            raise bad_messages_error(self._column)
         kind = part.get("type")
         if kind in PART_TYPES or (kind is None and names_a_clip(part)):
             return self._clip(part)
         if kind in ("text", "input_text", "output_text", None):
             if not isinstance(part.get("text"), str):
-                raise not_messages(self._column)
+                raise bad_messages_error(self._column)
             return self._text(part, "text", role)
         raise malformed(f"its {self._column} have a part of the type {kind!r}, which is not text or audio. Remove it.")
 
@@ -113,7 +113,7 @@ class Messages:
         return AUDIO
 
     def _text(self, holder: dict[str, Any], key: str, role: str) -> str:
-        """The text at `holder[key]`, with `AUDIO` for each tag and for each path, as FunASR and Qwen-Audio write it."""
+        """Return `holder[key]` with `AUDIO` in place of each tag, and of each path in FunASR's or Qwen-Audio's form."""
         text: str = holder[key]
         if _OUR_MARKS.search(text):
             raise malformed(f"its {self._column} hold a control character (U+0000 to U+0002). Remove it.")
@@ -140,11 +140,11 @@ class Messages:
 
 
 def role_in(message: dict[str, Any]) -> str | None:
-    """Return a message's role in our spelling, if it is known."""
+    """Return a message's role as "user", "assistant", "system" or "tool", or None if the role is unknown."""
     return _ROLES.get(str(message.get("role") or message.get("from")).strip().lower())
 
 
-def not_messages(column: str) -> Exception:
+def bad_messages_error(column: str) -> Exception:
     return malformed(
         f"`{column}` must be a list of objects, each with a text `role` and a `content` of text or parts "
         "(or a `from` and a `value`)."
@@ -152,7 +152,7 @@ def not_messages(column: str) -> Exception:
 
 
 def from_json(value: Any, what: str) -> Any:
-    """`value`, parsed if it is JSON text."""
+    """Return `value`, parsed as JSON if it is text."""
     if not isinstance(value, str):
         return value
     try:
@@ -161,9 +161,9 @@ def from_json(value: Any, what: str) -> Any:
         raise malformed(f"{what} must be JSON, not {value[:40]!r}.") from None
 
 
-def _replace_path(holder: dict[str, Any], key: str, place: int, path: str, keep_times: bool) -> None:
+def _replace_path(holder: dict[str, Any], key: str, index: int, path: str, keep_times: bool) -> None:
     text = holder[key]
-    found = [own for own in _TAG_OR_PATH.finditer(text) if own[1] or own[2]][place]
+    found = [match for match in _TAG_OR_PATH.finditer(text) if match[1] or match[2]][index]
     holder[key] = f"{text[: found.start()]}<|startofspeech|>!{path}<|endofspeech|>{text[found.end() :]}"
 
 
@@ -178,7 +178,7 @@ def _is_trained(message: dict[str, Any]) -> bool:
 
 
 def _tool_calls(written: Any) -> list[dict[str, Any]]:
-    """The calls as chat templates take them, with their arguments as an object."""
+    """Return the calls in the form that chat templates take, with the arguments as an object."""
     parsed = from_json(written, "a tool call")
     calls = []
     for call in parsed if isinstance(parsed, list) else [parsed]:
@@ -186,13 +186,13 @@ def _tool_calls(written: Any) -> list[dict[str, Any]]:
         if not isinstance(function, dict) or not isinstance(function.get("name"), str):
             raise malformed("a tool call must be an object with a `name` and `arguments`.")
         arguments = from_json(function.get("arguments") or {}, "a tool call's arguments")
-        own_id = {"id": call["id"]} if call.get("id") else {}
-        calls.append(own_id | {"type": "function", "function": {"name": function["name"], "arguments": arguments}})
+        call_id = {"id": call["id"]} if call.get("id") else {}
+        calls.append(call_id | {"type": "function", "function": {"name": function["name"], "arguments": arguments}})
     return calls
 
 
 def _joined(first: Turn, second: Turn) -> Turn:
-    """Two messages that are parts of one turn. A space goes between two texts."""
+    """Join two messages that are parts of one turn. Two texts are separated by a space."""
     are_texts = first.content[-1:] not in ("", AUDIO) and second.content[:1] not in ("", AUDIO)
     extras = {**first.extras, **second.extras}
     if "tool_calls" in extras:

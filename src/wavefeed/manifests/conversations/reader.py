@@ -1,4 +1,4 @@
-"""From a row's columns to its conversation: finding the messages, and giving each tag its clip."""
+"""Reading a row's conversation: finding the messages among its columns, and giving each tag its clip."""
 
 import copy
 from collections.abc import Callable, Container, Mapping
@@ -7,40 +7,40 @@ from typing import Any, NamedTuple
 
 from wavefeed.errors import Error
 from wavefeed.manifests.conversations.mentions import Mention, malformed, mention_at
-from wavefeed.manifests.conversations.messages import Messages, from_json, not_messages, role_in
+from wavefeed.manifests.conversations.messages import Messages, bad_messages_error, from_json, role_in
 from wavefeed.text.marks import AUDIO, Turn
 
 TURN_COLUMNS = ("messages", "conversations", "conversation")
 CLIP_COLUMNS = ("audios", "sound", "speech")
-"""The columns that hold the clips for which tags stand. Without any, a tag stands for the row's own audio."""
+"""The columns that hold the clips for the tags. If a row has none of them, a tag stands for the row's `audio`."""
 OWN_AUDIO = "audio"
 _ALPACA = ("instruction", "input", "output", "history")
 PART_COLUMNS = ("prompt", "completion", "chosen", "query", "response")
 """The columns that hold a part of a conversation, as text or as messages."""
 _PAIRS = (("prompt", "completion"), ("prompt", "chosen"), ("query", "response"))
-_SIGNS = (*_PAIRS, ("instruction", "output"), ("instruction", "chosen"), ("chosen", "rejected"))
+_CONVERSATION_PAIRS = (*_PAIRS, ("instruction", "output"), ("instruction", "chosen"), ("chosen", "rejected"))
 REJECTED_TURN_COLUMNS = ("rejected", "rejected_messages")
 VERDICTS = ("kto_tag", "label")
 COLUMNS = (*TURN_COLUMNS, *CLIP_COLUMNS, *_ALPACA, *PART_COLUMNS, *VERDICTS, "system", "tools", "text", OWN_AUDIO)
-"""All that a conversation depends on."""
+"""All columns that a conversation depends on."""
 
-Values = Mapping[str, Any]
-"""A row's values in those columns, without any that is None."""
+RowValues = Mapping[str, Any]
+"""A row's values in `COLUMNS`, without those that are None."""
 IsAudio = Callable[[str], bool]
-"""Tells by its form whether a text is the location of audio."""
+"""A function that returns whether a text looks like the location of audio."""
 
 
 class Conversation(NamedTuple):
     turns: list[Turn]
     mentions: list[Mention]
-    """One for each `AUDIO` in the turns."""
+    """One clip for each `AUDIO` in the turns."""
     tools: Any = None
     """The descriptions of the tools that the assistant may call."""
     rejection: tuple[str, Any] | None = None
-    """The column and the value that mark its answer as a bad one."""
+    """The column and the value that mark the answer as bad."""
 
     def refuse_rejected(self) -> None:
-        """Raise an error if its answer must not be learned."""
+        """Raise an error if the answer is marked as bad, and so must not be trained on."""
         if self.rejection:
             column, value = self.rejection
             raise Error(
@@ -51,12 +51,14 @@ class Conversation(NamedTuple):
 
 
 def may_be_among(columns: Container[str]) -> bool:
-    """Whether rows with these columns can hold conversations."""
-    return any(name in columns for name in TURN_COLUMNS) or any(a in columns and b in columns for a, b in _SIGNS)
+    """Return whether rows with these columns can hold conversations."""
+    return any(name in columns for name in TURN_COLUMNS) or any(
+        a in columns and b in columns for a, b in _CONVERSATION_PAIRS
+    )
 
 
-def read(values: Values, is_audio: IsAudio) -> Conversation | None:
-    """The row's conversation, or None if it has none."""
+def read(values: RowValues, is_audio: IsAudio) -> Conversation | None:
+    """Return the row's conversation, or None if the row has none."""
     parts = _parts_in(values)
     if not parts:
         return None
@@ -67,7 +69,7 @@ def read(values: Values, is_audio: IsAudio) -> Conversation | None:
             messages.add_text(values, column, "user" if column in ("prompt", "query") else "assistant")
             continue
         if not isinstance(written, list) or not written:
-            raise not_messages(column)
+            raise bad_messages_error(column)
         for message in written:
             messages.add(message, column)
     is_named = parts[0][0] in ("messages", "prompt")
@@ -85,63 +87,63 @@ def read(values: Values, is_audio: IsAudio) -> Conversation | None:
     )
 
 
-def _rejection_in(values: Values) -> tuple[str, Any] | None:
-    """A `label` of 0 is more often a class."""
+def _rejection_in(values: RowValues) -> tuple[str, Any] | None:
+    """Return the column and value that mark the answer as bad. A `label` of 0 does not count: it is often a class."""
     for column in VERDICTS:
         if str(values.get(column)).lower() in (("false", "0") if column == "kto_tag" else ("false",)):
             return column, values[column]
     return None
 
 
-def with_clips(values: Values, is_audio: IsAudio, change: Callable[[int, Mention], Mention]) -> dict[str, Any]:
-    """The columns that name clips, with each mention as `change` gives it, given its place.
+def with_clips(values: RowValues, is_audio: IsAudio, change: Callable[[int, Mention], Mention]) -> dict[str, Any]:
+    """Return the columns that name clips, with each mention replaced by `change(index, mention)`.
 
-    `change` may set the path, and may clear the start to say that the new file is the clip alone. A mention without a
-    path stays as it is, and so does the row's own audio.
+    `change` may set the path. It may also clear the start, to say that the new file holds only the clip. If it returns
+    no path, the mention is unchanged. The row's `audio` is never changed.
     """
     changed = copy.deepcopy(dict(values))
     conversation = read(changed, is_audio)
     columns = []
-    for place, mention in enumerate(conversation.mentions if conversation else ()):
-        if mention.column != OWN_AUDIO and (new := change(place, mention)).path:
+    for index, mention in enumerate(conversation.mentions if conversation else ()):
+        if mention.column != OWN_AUDIO and (new := change(index, mention)).path:
             mention.replace(new.path, new.start is not None)
             columns.append(mention.column)
     return {column: changed[column] for column in columns}
 
 
 def clip_paths(cell: Any) -> list[str]:
-    """The paths in one column's messages or list of clips, however malformed it is."""
+    """Return the paths in one column's messages or list of clips, even if the value is malformed."""
     return [mention.path for mention in _mentions_in(cell, "") if mention.path]
 
 
 def with_clips_in(cell: Any, column: str, change: Callable[[int, Mention], Mention]) -> Any:
     """Return one column's messages, with their mentions changed as in `with_clips`."""
     cell = copy.deepcopy(cell)
-    for place, mention in enumerate(_mentions_in(cell, column) if _are_messages(cell) else ()):
-        if not mention.samples and (new := change(place, mention)).path:
+    for index, mention in enumerate(_mentions_in(cell, column) if _are_messages(cell) else ()):
+        if not mention.samples and (new := change(index, mention)).path:
             mention.replace(new.path, new.start is not None)
     return cell
 
 
 def _mentions_in(cell: Any, column: str) -> list[Mention]:
     messages = Messages(tags_in_answers=False)
-    for place, item in enumerate(cell if isinstance(cell, list) else ()):
+    for index, item in enumerate(cell if isinstance(cell, list) else ()):
         with suppress(Error):
             if isinstance(item, dict) and ("role" in item or "from" in item):
                 messages.add(item, column)
             else:
-                messages.mentions.append(mention_at(cell, place, column))
+                messages.mentions.append(mention_at(cell, index, column))
     return list(filter(None, messages.mentions))
 
 
-def _parts_in(values: Values) -> list[tuple[str, Any]]:
-    """Return the columns that hold the conversation, in its order, each with its messages or its text."""
+def _parts_in(values: RowValues) -> list[tuple[str, Any]]:
+    """Return the columns that hold the conversation, in order, each with its messages or its text."""
     chosen = values.get("chosen")
     answer = (
         [("chosen", [chosen] if isinstance(chosen, dict) else chosen)] if isinstance(chosen, str | dict | list) else []
     )
     is_whole = _are_messages(chosen) and sum(map(_is_question, values["chosen"])) > 0
-    for column in TURN_COLUMNS:  # the names other than `messages` also serve for labels
+    for column in TURN_COLUMNS:  # a column with another name than `messages` may hold only a label
         if column in values and (column == "messages" or _are_messages(values[column])):
             is_open = _are_messages(values[column]) and _is_question(values[column][-1])
             return [(column, values[column]), *(answer if is_open and not is_whole else ())]
@@ -164,7 +166,7 @@ def _is_question(message: Any) -> bool:
     return isinstance(message, dict) and role_in(message) in ("user", "tool")
 
 
-def _history_in(values: Values) -> list[dict[str, Any]]:
+def _history_in(values: RowValues) -> list[dict[str, Any]]:
     history = values.get("history") or []
     if not isinstance(history, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
         raise malformed("`history` must be a list of pairs, each of a question and its answer.")
@@ -173,7 +175,7 @@ def _history_in(values: Values) -> list[dict[str, Any]]:
     ]
 
 
-def _of_alpaca(values: Values) -> list[dict[str, Any]]:
+def _of_alpaca(values: RowValues) -> list[dict[str, Any]]:
     question = "\n".join(str(values[name]) for name in ("instruction", "input") if values.get(name))
     answers = [{"role": "assistant", "content": values["output"]}] if "output" in values else []
     return [*_history_in(values), _question(question), *answers]
@@ -185,16 +187,16 @@ def _question(text: Any) -> dict[str, Any]:
     return {"role": "user", "content": text}
 
 
-def _clips_in(values: Values, is_audio: IsAudio) -> list[Mention]:
-    """The clips that lie beside the messages. A `source` or a `speech` may be a mere label, so its form decides."""
+def _clips_in(values: RowValues, is_audio: IsAudio) -> list[Mention]:
+    """Return the clips outside the messages. `sound` or `speech` may hold only a label, so its form decides."""
     for column in CLIP_COLUMNS:
         value = values.get(column)
         if not value or (column != "audios" and not _looks_like_clips(value, is_audio)):
             continue
         if isinstance(value, list):
-            return [mention_at(value, place, column) for place in range(len(value))]
+            return [mention_at(value, index, column) for index in range(len(value))]
         return [mention_at(values, column, column)]
-    return [_own_audio(values[OWN_AUDIO])] if OWN_AUDIO in values and is_audio(values[OWN_AUDIO]) else []
+    return [_row_audio(values[OWN_AUDIO])] if OWN_AUDIO in values and is_audio(values[OWN_AUDIO]) else []
 
 
 def _looks_like_clips(value: Any, is_audio: IsAudio) -> bool:
@@ -202,7 +204,7 @@ def _looks_like_clips(value: Any, is_audio: IsAudio) -> bool:
     return isinstance(first, dict) or (isinstance(first, str) and is_audio(first))
 
 
-def _own_audio(path: str | None) -> Mention:
+def _row_audio(path: str | None) -> Mention:
     return Mention(OWN_AUDIO, path, lambda path, keep_times: None)
 
 
@@ -217,7 +219,7 @@ def _with_tags_filled(
     named = [mention for mention in mentions if mention and not mention.samples]
     tags = len(mentions) - len(named)
     if tags and not clips and has_audio:
-        clips = [_own_audio(None)]  # whatever its name looks like
+        clips = [_row_audio(None)]  # even if its name does not look like audio
     if tags > len(clips) and any(mention and mention.samples for mention in mentions):
         raise malformed(
             "a turn has samples without a sample rate. Give them as {'array': ..., 'sampling_rate': 16000}."
@@ -228,17 +230,17 @@ def _with_tags_filled(
             "List one for each tag in `audios`, or remove the tags."
         )
     if named and len(clips) > tags:
-        # The turns place their own clips, so nothing says where another would go. Often it repeats one of them.
+        # The turns name their clips, so an extra clip has no position. Often it only repeats one of them.
         paths = [mention.path for mention in named]
-        for clip in clips[tags:] if all(map(_is_plain_file, paths)) else ():
-            if clip.column != OWN_AUDIO and _is_plain_file(clip.path) and clip.path not in paths:
+        for clip in clips[tags:] if all(map(_is_original_file, paths)) else ():
+            if clip.column != OWN_AUDIO and _is_original_file(clip.path) and clip.path not in paths:
                 raise malformed(
                     f"its turns name their own clips, and no tag places {clip.path!r} of `{clip.column}`. Write "
                     "<audio> where it belongs, or remove it."
                 )
         clips = clips[:tags]
     if missing := len(clips) - tags:
-        first = next((place for place, turn in enumerate(turns) if turn.role != "system"), 0)
+        first = next((index for index, turn in enumerate(turns) if turn.role != "system"), 0)
         turns = [
             *turns[:first],
             turns[first]._replace(content=AUDIO * missing + turns[first].content),
@@ -254,6 +256,6 @@ def _with_tags_filled(
     ]
 
 
-def _is_plain_file(path: str | None) -> bool:
-    """A copy in a shard, or in the cache, may be of a clip that has another name elsewhere in the row."""
+def _is_original_file(path: str | None) -> bool:
+    """Return whether a path is outside shards and the cache. A copy there may have another name in the row."""
     return path is not None and "#" not in path and "/embedded/" not in path

@@ -1,4 +1,4 @@
-"""The formats, one a file."""
+"""The built-in formats, one in each module."""
 
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats import (

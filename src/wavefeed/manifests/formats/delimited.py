@@ -1,4 +1,4 @@
-"""Tables under a header: CSV with commas or semicolons, and TSV, in which a quote never spans fields."""
+"""Tables with a header: CSV with commas or semicolons, and TSV, in which a quote never spans fields."""
 
 import re
 from collections import deque
@@ -11,9 +11,9 @@ from wavefeed.faults import error_at
 from wavefeed.limits import LINE_CHARACTERS
 from wavefeed.manifests.chunk import Chunk, Column, in_chunks, listed
 from wavefeed.manifests.format import Format
-from wavefeed.manifests.manifest import Manifest, found_once
+from wavefeed.manifests.manifest import Manifest, cached_per_manifest
 from wavefeed.manifests.readers.header import (
-    Header,
+    TableHeader,
     find_header,
     note_titles,
     quotes_commas,
@@ -31,7 +31,7 @@ _CLIP_DURATIONS = "clip_durations.tsv"
 _UNCLOSED_FIELD = re.compile(r'[ \t]*"(?:[^"]++|"")*+\Z')  # a quote opens, and only doubled ones follow it
 _TOTAL = re.compile(r"(grand |sub)?(total|sum)\b:?", re.IGNORECASE)
 _CLOSING = re.compile(r'(?:[^"]++|"")*+"')
-_MOST_LINES_OF_A_FIELD = 1000
+_MAX_LINES_PER_FIELD = 1000
 _Lines = Iterator[tuple[int, str]]
 _Rows = Iterator[tuple[int, list[str]]]
 
@@ -73,13 +73,16 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 
 def _parts(
-    manifest: Manifest, header: Header, passages: Passages, names: list[str], text_names: set[str]
+    manifest: Manifest, header: TableHeader, passages: Passages, names: list[str], text_names: set[str]
 ) -> Iterator[tuple[Sequence[int], dict[str, Column]]]:
-    """Some lines' numbers and their columns. Python's reader defines those, and Arrow's takes each plain passage."""
+    """Yield blocks of rows as line numbers and columns.
+
+    The Python reader defines the result. Arrow's faster reader takes each passage that is simple enough.
+    """
     content = [names[position] for position in _audio_and_text_positions(manifest, names)]
     while passages.load():
         first, text = passages.rest()
-        columns = plain_columns(text, header.delimiter, names, may_be_empty=text_names, filled=content[:1])
+        columns = plain_columns(text, header.delimiter, names, may_be_empty=text_names, required=content[:1])
         has_writers_quotes = header.delimiter == "\t" and '\t"' in text and _quotes_commas(manifest)
         if columns is not None and not has_writers_quotes and not _TOTAL.match(text.rstrip().rpartition("\n")[2]):
             passages.drop()
@@ -91,7 +94,7 @@ def _parts(
 
 
 def _columns(names: list[str], rows: list[list[str]], text_names: set[str]) -> dict[str, Any]:
-    """The rows by column. An empty field is a missing value, except that a transcript may be empty."""
+    """Return the rows by column. An empty field is a missing value, except that a transcript may be empty."""
     columns: dict[str, Any] = {}
     fields_by_column = zip(*rows, strict=True)
     for position, (name, fields) in enumerate(zip(names, fields_by_column, strict=True), 1):
@@ -102,10 +105,10 @@ def _columns(names: list[str], rows: list[list[str]], text_names: set[str]) -> d
     return columns
 
 
-def _whole_rows(manifest: Manifest, header: Header, names: list[str], rows: _Rows) -> _Rows:
-    """The rows that fit the header, each with a field for every name.
+def _whole_rows(manifest: Manifest, header: TableHeader, names: list[str], rows: _Rows) -> _Rows:
+    """Yield the rows that fit the header, each with a field for every name.
 
-    Blank rows are dropped, and so is the header where files were joined end to end.
+    Blank rows are dropped. So are repeats of the header, which occur where files were concatenated.
     """
     width = len(names)
     named_width = max(position for position, name in enumerate(names, 1) if name)
@@ -116,14 +119,18 @@ def _whole_rows(manifest: Manifest, header: Header, names: list[str], rows: _Row
         repeats_header = row[0].lstrip("\ufeff") == names[0] and row[1:] == names[1:]
         if repeats_header:
             continue
-        # Text under a trailing delimiter of the header has more likely spilt over than been left unnamed.
+        # If the header ends in a delimiter, text in that unnamed column is probably a part of the previous field.
         if len(row) < named_width or any(row[named_width:]):
             cause = f"{len(row)} fields, where the header has {named_width}. {_rule_for_fields(header.delimiter)}"
-            manifest.fault(number, cause, row_id=row[0])
+            manifest.report_bad_row(number, cause, row_id=row[0])
             continue
         padded = (row + [""] * width)[:width]
-        if content_positions and not any(padded[at] for at in content_positions if at or not _TOTAL.fullmatch(row[0])):
-            manifest.fault(number, "it has neither audio nor text. If it is a total, remove it.", row_id=row[0])
+        if content_positions and not any(
+            padded[position] for position in content_positions if position or not _TOTAL.fullmatch(row[0])
+        ):
+            manifest.report_bad_row(
+                number, "it has neither audio nor text. If it is a total, remove it.", row_id=row[0]
+            )
             continue
         yield number, padded
 
@@ -140,8 +147,8 @@ def _rule_for_fields(delimiter: str) -> str:
     return f"A field that holds {delimiter!r} must be in quotes."
 
 
-def _split_lines(manifest: Manifest, header: Header, passages: Passages) -> _Rows:
-    """The fields of each row that begins in this passage, with the line that it begins on."""
+def _split_lines(manifest: Manifest, header: TableHeader, passages: Passages) -> _Rows:
+    """Yield the line number and the fields of each row that begins in this passage."""
     passages.load()
     lines = passages.lines(of_this_passage=True)
     delimiter = header.delimiter
@@ -174,20 +181,20 @@ def _split_lines(manifest: Manifest, header: Header, passages: Passages) -> _Row
                 )
                 if number == header.line:  # to skip the header would make a row take its place
                     raise error_at(manifest.path, number, cause)
-                manifest.fault(number, cause)
+                manifest.report_bad_row(number, cause)
                 break
 
 
-_quotes_commas = found_once(quotes_commas)
+_quotes_commas = cached_per_manifest(quotes_commas)
 
 
 def _with_quoted_breaks(lines: _Lines, passages: Passages) -> _Lines:
-    """Join the lines of a TSV's row. A quote spans lines only if it closes before any tab, so it takes in no row."""
+    """Join the lines of each TSV row. A quote spans lines only if it closes before any tab, so it swallows no row."""
     waiting = deque[tuple[int, str]]()
     while first := (waiting.popleft() if waiting else next(lines, None)):
         number, line = first
         while '"' in line and not waiting and _UNCLOSED_FIELD.match(line.rpartition("\t")[2]):
-            for following in islice(passages.lines(), _MOST_LINES_OF_A_FIELD):
+            for following in islice(passages.lines(), _MAX_LINES_PER_FIELD):
                 waiting.append(following)
                 if "\t" in following[1] or '"' in following[1].replace('""', ""):
                     break
@@ -199,7 +206,7 @@ def _with_quoted_breaks(lines: _Lines, passages: Passages) -> _Lines:
 
 
 def _field_pattern(delimiter: str) -> re.Pattern[str]:
-    """A pattern for one CSV field. Its groups are the text if it is in quotes, the text if not, and what ends it."""
+    """Return a pattern for one CSV field. Its groups are the quoted text, the unquoted text, and the delimiter."""
     quoted = r'"((?:[^"]++|"")*+)"[ \t]*'  # a quote inside it is doubled
     bare = rf'(?![ \t]*")([^{delimiter}]*+)'  # it may hold a quote, but not begin with one
     end = rf"({delimiter}|\Z)"
@@ -207,7 +214,10 @@ def _field_pattern(delimiter: str) -> re.Pattern[str]:
 
 
 def _lines_to_next_quote(manifest: Manifest, first: int, lines: _Lines, delimiter: str) -> str:
-    """The lines that go on with a quoted field. A stray quote must not swallow rows, so this is never skipped."""
+    """Return the lines that continue a quoted field.
+
+    A stray quote must not swallow rows, so an unclosed quote is an error even if bad rows are skipped.
+    """
     taken = []
     characters = 0
     for number, line in lines:
@@ -222,13 +232,13 @@ def _lines_to_next_quote(manifest: Manifest, first: int, lines: _Lines, delimite
 
 
 def _looks_like_a_row(line: str, delimiter: str) -> bool:
-    """Whether the line names an audio file before its first quote."""
+    """Return whether the line names an audio file before its first quote."""
     before_quote = line.partition('"')[0]
     return any(field.strip(' "').lower().endswith(AUDIO_SUFFIXES) for field in before_quote.split(delimiter))
 
 
 def _common_voice_durations(manifest: Manifest) -> dict[str, float]:
-    """Each clip's seconds, from the table of milliseconds that may lie beside a Common Voice manifest."""
+    """Return each clip's seconds, from the table of milliseconds that may be next to a Common Voice manifest."""
     durations = {}
     for file in manifest.beside(_CLIP_DURATIONS):
         for _, line in manifest.lines(file):

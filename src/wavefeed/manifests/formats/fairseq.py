@@ -1,4 +1,4 @@
-"""fairseq's audio table: a root folder, then a path and a count of samples a line, with label files beside it."""
+"""fairseq's audio table: a root folder, then a path and a sample count on each line. Labels are in other files."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 from wavefeed.errors import Error
 from wavefeed.manifests.chunk import Chunk, chunks_of_rows
 from wavefeed.manifests.format import Format
-from wavefeed.manifests.manifest import Manifest, found_once
+from wavefeed.manifests.manifest import Manifest, cached_per_manifest
 from wavefeed.storage.paths import AnyPath
 
 _LABELS = ("wrd", "txt", "ltr", "phn", "km", "bpe")
@@ -23,9 +23,9 @@ def _recognises(manifest: Manifest) -> bool:
     return _ROW.fullmatch(second_line) is not None
 
 
-@found_once
+@cached_per_manifest
 def _label_files(manifest: Manifest) -> dict[str, AnyPath]:
-    """The label files that share the manifest's stem, by their suffixes."""
+    """Return the label files that have the manifest's stem, by suffix."""
     stem = manifest.path.name.removesuffix(".gz").rpartition(".")[0]
     files = {}
     for kind in _LABELS:
@@ -59,7 +59,7 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
         number, text = line
         fields = _ROW.fullmatch(text)
         if fields is None:
-            manifest.fault(number, "a line must be a path, a tab and a count of samples.")
+            manifest.report_bad_row(number, "a line must be a path, a tab and a count of samples.")
             continue
         path, samples = fields.groups()
         labels = {kind: label.strip() for kind, (_, label) in zip(files, label_lines, strict=True)}
@@ -68,7 +68,7 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _check_same_length(manifest: Manifest, line: _Line | None, file: AnyPath, label_line: _Line | None) -> None:
-    """Refuse a label file that ends before the manifest does, or has more than blank lines after that."""
+    """Raise an error if a label file ends before the manifest does, or has non-blank lines after that."""
     if line is not None and label_line is None:
         comparison = "fewer"
     elif line is None and label_line is not None and label_line[1].strip():
@@ -79,7 +79,7 @@ def _check_same_length(manifest: Manifest, line: _Line | None, file: AnyPath, la
 
 
 def _add_text(labels: dict[str, str]) -> None:
-    """Make the words a row's text, or failing those its letters, which are spelt as in `H I | A L L |`."""
+    """Set the row's text from its words, or else from its letters, which are spelt as in `H I | A L L |`."""
     if "wrd" in labels:
         labels["text"] = labels.pop("wrd")
     elif "txt" in labels:

@@ -1,4 +1,4 @@
-"""The speech-to-speech table of ArTST and SpeechT5: a root folder, then five fields a line, between tabs."""
+"""The speech-to-speech table of ArTST and SpeechT5: a root folder, then five tab-separated fields on each line."""
 
 import re
 from collections.abc import Iterator
@@ -42,20 +42,20 @@ def _rows(manifest: Manifest, lines: Iterator[tuple[int, str]]) -> Iterator[tupl
 
 
 def _fields(manifest: Manifest, number: int, line: str) -> list[Any] | None:
-    """A line's five fields, with its counts as numbers, or None if the line is skipped."""
+    """Return a line's five fields, with the counts as numbers, or None if the line is skipped."""
     fields: list[Any] = list(map(_unquoted, line.split("\t")))
     if len(fields) != len(_COLUMNS) or not all(fields):
         cause = (
             "a line must have five fields between tabs, none empty: source audio, its count of samples, "
             "target audio, its count of samples, and a speaker vector's file."
         )
-        manifest.fault(number, cause, row_id=fields[0])
+        manifest.report_bad_row(number, cause, row_id=fields[0])
         return None
     for position in _COUNT_POSITIONS:
         count = fields[position]
         if not _COUNT.fullmatch(count) or not float(count).is_integer():
             cause = f"{_COLUMNS[position]} must be a whole number, not {count!r}. Correct it."
-            manifest.fault(number, cause, row_id=fields[0])
+            manifest.report_bad_row(number, cause, row_id=fields[0])
             return None
         fields[position] = int(float(count))
     return fields

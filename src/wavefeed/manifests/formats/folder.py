@@ -1,4 +1,4 @@
-"""Audio files, in a folder or by a glob, each perhaps with a transcript, JSON or annotations of the same name."""
+"""Audio files in a folder or from a glob. Each may have a transcript, JSON or annotations of the same name."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,10 +6,10 @@ from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from wavefeed.manifests.annotations.beside import AnnotationFile, is_wanted, may_be_annotation, with_annotations
-from wavefeed.manifests.annotations.files import TEXTS, splits_of
+from wavefeed.manifests.annotations.files import TEXTS, stems_and_endings
 from wavefeed.manifests.chunk import Chunk, chunks_of_rows
 from wavefeed.manifests.format import Format
-from wavefeed.manifests.manifest import Manifest, found_once
+from wavefeed.manifests.manifest import Manifest, cached_per_manifest
 from wavefeed.manifests.readers.sidecars import BadSidecar, columns_from
 from wavefeed.storage.addresses import AUDIO_SUFFIXES, VIDEO_SUFFIXES, is_web
 from wavefeed.storage.paths import AnyPath, address_of, content_of, files_under
@@ -18,19 +18,19 @@ from wavefeed.workers.threads import in_threads
 _SIDECAR_SUFFIXES = (*TEXTS, "json")
 
 
-class Clip(NamedTuple):
-    """An audio file, and the small files that go with it."""
+class _AudioFile(NamedTuple):
+    """An audio file, and the small files that belong to it."""
 
     id: str
     location: str
     sidecars: dict[str, AnyPath]
-    """The small files, by their suffixes."""
+    """The transcript and JSON files, by suffix."""
     annotations: dict[str, AnyPath]
-    """Its subtitles and the like, by their endings."""
+    """The subtitles and other annotation files, by ending."""
 
 
-@found_once
-def _clips(manifest: Manifest) -> list[Clip]:
+@cached_per_manifest
+def _clips(manifest: Manifest) -> list[_AudioFile]:
     if manifest.files:
         files = manifest.files
         names = [name for name in files if name.lower().endswith(AUDIO_SUFFIXES)]
@@ -42,8 +42,8 @@ def _clips(manifest: Manifest) -> list[Clip]:
     annotations = _annotations_by_stem(manifest, files, {_stem(location) for location in ids} | ids.keys())
     clips = []
     for location, clip_id in ids.items():
-        own = annotations.get(location, {}) | annotations.get(_stem(location), {})
-        clips.append(Clip(clip_id, location, _sidecars(location, files), own))
+        clip_annotations = annotations.get(location, {}) | annotations.get(_stem(location), {})
+        clips.append(_AudioFile(clip_id, location, _sidecars(location, files), clip_annotations))
     return clips
 
 
@@ -54,17 +54,17 @@ def _stem(location: str) -> str:
 def _annotations_by_stem(
     manifest: Manifest, files: dict[str, AnyPath], stems: set[str]
 ) -> dict[str, dict[str, AnyPath]]:
-    """The annotation files by their endings, under the longest of `stems` that each one's name begins with."""
+    """Return the annotation files by stem and then by ending. Each file goes to the longest of `stems` that matches."""
     found = defaultdict[str, dict[str, AnyPath]](dict)
     for name in filter(may_be_annotation, files):
-        stem, ending = next((split for split in splits_of(name) if split[0] in stems), ("", ""))
+        stem, ending = next((split for split in stems_and_endings(name) if split[0] in stems), ("", ""))
         if stem and is_wanted(manifest, ending):
             found[stem][ending] = files[name]
     return found
 
 
 def _files_beside(paths: list[AnyPath]) -> dict[str, AnyPath]:
-    """Every file in the folders of `paths`, by its address. A folder on the web cannot be listed."""
+    """Return every file in the folders of `paths`, by address. A folder on a web server cannot be listed."""
     folders = {address_of(path.parent): path.parent for path in paths if not is_web(address_of(path))}
     files = {}
     for folder in folders.values():
@@ -74,16 +74,16 @@ def _files_beside(paths: list[AnyPath]) -> dict[str, AnyPath]:
 
 
 def _ids_by_address(paths: list[AnyPath]) -> dict[str, str]:
-    """Each file's id, which is its path below the deepest folder that holds them all."""
+    """Return each file's id: its path below the deepest folder that holds all the files."""
     addresses = [address_of(path) for path in paths]
     without_queries = [address.partition("?")[0] if is_web(address) else address for address in addresses]
-    shared_start = commonprefix(without_queries)  # noqa: RUF071  # commonpath would spoil the // of a URL
+    shared_start = commonprefix(without_queries)  # noqa: RUF071  # commonpath would break the // of a URL
     folder_length = shared_start.rfind("/") + 1
     return {address: name[folder_length:] for address, name in zip(addresses, without_queries, strict=True)}
 
 
 def _sidecars(location: str, files: dict[str, AnyPath]) -> dict[str, AnyPath]:
-    """The files that go with a.wav, such as a.txt, or failing that a.wav.txt."""
+    """Return the sidecars of a file by suffix. For a.wav, a.txt is preferred to a.wav.txt."""
     stem = _stem(location)
     sidecars = {}
     for suffix in _SIDECAR_SUFFIXES:
@@ -106,14 +106,14 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
         try:
             columns = columns_from(manifest, sidecars)
         except BadSidecar as cause:
-            manifest.fault(number, str(cause), row_id=clip.id)
+            manifest.report_bad_row(number, str(cause), row_id=clip.id)
             continue
         with_timelines = with_annotations(manifest, columns, clip.id, annotations)
         if with_timelines is not None:
             yield number, with_timelines | {"id": clip.id, "audio": clip.location}
 
 
-def _contents(clip: Clip) -> tuple[dict[str, bytes], dict[str, AnnotationFile]]:
+def _contents(clip: _AudioFile) -> tuple[dict[str, bytes], dict[str, AnnotationFile]]:
     sidecars = {suffix: content_of(file) for suffix, file in clip.sidecars.items()}
     return sidecars, {ending: AnnotationFile(str(file), content_of(file)) for ending, file in clip.annotations.items()}
 

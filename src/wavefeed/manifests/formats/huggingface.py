@@ -1,4 +1,4 @@
-"""A Hugging Face dataset that `save_to_disk` wrote. Embedded audio is read where it lies, in its Arrow files."""
+"""A Hugging Face dataset that `save_to_disk` wrote. Embedded audio is read in place, from the Arrow files."""
 
 import json
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def _recognises(manifest: Manifest) -> bool:
 
 
 def _data_files(manifest: Manifest) -> list[Path]:
-    """The Arrow files that were given, or else those that state.json lists."""
+    """Return the Arrow files that were given, or else those that state.json lists."""
     path = manifest.path
     if not isinstance(path, Path):
         raise SettingError(f"{path}: a saved dataset must be on a local disk. Copy it there, or use its Parquet files.")
@@ -50,7 +50,7 @@ def _data_files(manifest: Manifest) -> list[Path]:
 
 
 def mapped_table(file: Path) -> tuple[pa.Table, pa.Buffer]:
-    """The file's rows, and its bytes, which they point into."""
+    """Memory-map an Arrow file. Return its rows, and the buffer that they point into."""
     try:
         with pa.memory_map(str(file)) as mapping:
             whole = mapping.read_buffer()
@@ -61,7 +61,7 @@ def mapped_table(file: Path) -> tuple[pa.Table, pa.Buffer]:
 
 
 def batches_in(file: Path) -> Iterator[pa.RecordBatch]:
-    """The file's rows, a chunk at a time, with a location in place of each embedded value."""
+    """Return the file's rows in batches, with a location in place of each embedded value."""
     table, whole = mapped_table(file)
     locate = partial(_locations_in, file, whole)
     batches = [with_locations(batch, locate) for batch in table.to_batches() if len(batch)]
@@ -72,10 +72,10 @@ def batches_in(file: Path) -> Iterator[pa.RecordBatch]:
 
 
 def _locations_in(file: Path, whole: pa.Buffer, name: str, data: pa.Array) -> list[str | None]:
-    """The location of each value of the binary column `data`, in the file that is mapped as `whole`.
+    """Return the location of each value of the binary column `data`, in the file that is mapped as `whole`.
 
-    Arrow keeps the values end to end in one buffer, and their bounds in another. The values of an uncompressed file
-    are not copied, so their address in memory tells where in the file they lie.
+    Arrow stores the values end to end in one buffer, and their bounds in another. The values of an uncompressed file
+    are not copied, so their address in memory gives their offset in the file.
     """
     _, offsets, values = data.buffers()
     offset_type = "<i8" if data.type == pa.large_binary() else "<i4"

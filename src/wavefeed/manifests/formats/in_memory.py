@@ -27,7 +27,7 @@ _CHECKED_ROWS = 32
 
 
 def read(given: Any) -> tuple[str, Callable[[Manifest], Iterator[Chunk]]]:
-    """A hash of the rows, and a function that gives them."""
+    """Return a hash of the rows, and a function that yields them as chunks."""
     if type(given).__name__ == "IterableDataset":
         raise SettingError("give a Dataset, not IterableDataset. To stream one, open the URLs of its Parquet files.")
     if is_arrow(given):
@@ -37,21 +37,21 @@ def read(given: Any) -> tuple[str, Callable[[Manifest], Iterator[Chunk]]]:
     if items and cut_set.is_cut(items[0]):
         cuts = list(map(cut_set.as_item, items))
         return digest_of_rows(cuts), lambda manifest: cut_set.chunks_of(manifest, cuts)
-    rows = [plain_row(number, row) for number, row in enumerate(items, 1)]
+    rows = [indexable_row(number, row) for number, row in enumerate(items, 1)]
     return digest_of_rows(rows), lambda manifest: chunks_of_rows(enumerate(rows, 1))
 
 
 def is_arrow(given: Any) -> bool:
-    """Whether `given` is an Arrow table, or a Hugging Face dataset, which is made of one."""
+    """Return whether `given` is an Arrow table, or a Hugging Face dataset, which wraps one."""
     return isinstance(given, pa.Table) or hasattr(given, "num_rows")
 
 
 def digest_of_rows(rows: Iterable[dict[str, Any]]) -> str:
-    """A hash of all values of some plain rows."""
+    """Return a hash of all values of rows from `indexable_row`."""
     digest = hashlib.sha256()
-    for _, some in in_chunks(enumerate(rows)):
+    for _, block in in_chunks(enumerate(rows)):
         try:
-            digest.update(json.dumps(some, default=plain).encode())
+            digest.update(json.dumps(block, default=plain).encode())
         except (TypeError, ValueError, RecursionError) as error:
             raise Error(f"the rows cannot be indexed: {error}.") from None
     return digest.hexdigest()
@@ -68,7 +68,7 @@ def _digest_of_batches(batches: list[pa.RecordBatch], dataset: Any) -> str:
 
 
 def batches_of(dataset: Any) -> Iterator[pa.RecordBatch]:
-    """The rows of a `datasets.Dataset` or an Arrow table."""
+    """Return the rows of a `datasets.Dataset` or an Arrow table, in batches."""
     if isinstance(dataset, pa.Table):
         tables = [dataset]
     elif type(dataset).__name__ == "DatasetDict":
@@ -81,7 +81,10 @@ def batches_of(dataset: Any) -> Iterator[pa.RecordBatch]:
 
 
 def _in_place(dataset: Any) -> list[pa.RecordBatch] | None:
-    """The rows of a dataset whose embedded audio is just that of its own Arrow files, so that it need not be copied."""
+    """Return a dataset's rows with locations in its Arrow files, so that embedded audio need not be copied.
+
+    Return None unless the dataset embeds exactly the audio that those files hold.
+    """
     data: Any = getattr(dataset, "data", None)
     blocks = [block for row in getattr(data, "blocks", [[data]]) for block in row]
     mapped = [block for block in blocks if type(block).__name__ == "MemoryMappedTable"]
@@ -106,11 +109,14 @@ def _in_place(dataset: Any) -> list[pa.RecordBatch] | None:
 
 
 def _is_as_stored(table: pa.Table, names: list[str], files: list[Path]) -> bool:
-    """Whether these columns of `table` are those in `files`. A cast or a renaming changes all rows, so a few tell."""
+    """Return whether these columns of `table` equal those in `files`.
+
+    A cast or a renaming changes all rows, so only a few rows are compared.
+    """
     originals = [huggingface.mapped_table(file)[0] for file in files]
-    if sum(map(len, originals)) != len(table) or any(set(names) - set(own.column_names) for own in originals):
+    if sum(map(len, originals)) != len(table) or any(set(names) - set(original.column_names) for original in originals):
         return False
-    stored = pa.concat_tables([own.select(names) for own in originals], promote_options="default")
+    stored = pa.concat_tables([original.select(names) for original in originals], promote_options="default")
     present = table.select(names)
     rows = range(0, len(table), max(1, len(table) // _CHECKED_ROWS))
     return all(stored.slice(row, 1).to_pylist() == present.slice(row, 1).to_pylist() for row in rows)
@@ -135,15 +141,15 @@ def _rows_of(given: Any) -> Iterable[Any]:
     return given
 
 
-def plain_row(number: int, row: Any) -> dict[str, Any]:
-    """The row of this number, counted from 1, with values that can be indexed."""
+def indexable_row(number: int, row: Any) -> dict[str, Any]:
+    """Return a row with values that can be indexed. `number` counts from 1, and is for messages."""
     if not isinstance(row, Mapping):
         raise SettingError(f"row {number} is {type(row).__name__}. Give a list of dicts, or a list of paths.")
-    return {str(name): _plain_value(value) for name, value in row.items()}
+    return {str(name): _indexable_value(value) for name, value in row.items()}
 
 
-def _plain_value(value: Any) -> Any:
-    """A value that can be indexed. Audio that is held in memory is written to the cache, where workers can read it."""
+def _indexable_value(value: Any) -> Any:
+    """Return a value that can be indexed. Audio in memory is written to the cache, where workers can read it."""
     if isinstance(value, Mapping) and value.keys() >= {"array", "sampling_rate"}:
         value = _audio_file(np.asarray(value["array"]), int(value["sampling_rate"]))
     elif isinstance(value, Mapping) and "bytes" in value and value.keys() <= {"bytes", "path"}:
@@ -156,7 +162,7 @@ def _plain_value(value: Any) -> Any:
 
 
 def _audio_file(samples: NDArray[Any], rate: int) -> bytes:
-    """The samples as an AU file. A WAV of floats would hold the time, and so differ from run to run."""
+    """Return the samples as an AU file. A float WAV file would hold a timestamp, and so differ from run to run."""
     if samples.ndim != 1 or samples.dtype.kind != "f":
         raise Error(f"an array of samples must be one-dimensional floats, not {samples.dtype} {samples.shape}.")
     data = io.BytesIO()

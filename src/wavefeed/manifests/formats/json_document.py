@@ -18,18 +18,18 @@ _FIRST_LINE_OF_ARRAY = re.compile(r"\[\s*(\{|\]|$)")  # "[", and then an object,
 _AUDIO_KEY = re.compile(r'"(audio|wav|path|file)\w*"\s*:')  # such as "wav": or "audio_filepath":
 _CHUNK_CHARACTERS = 1 << 22
 
-Element = tuple[str | None, str]
-"""An object's key, if it has one, and its text."""
+_KeyAndText = tuple[str | None, str]
+"""An object's key, if it has one, and its JSON text."""
 
 
 class _Member(NamedTuple):
-    """What one value of the document's own object is."""
+    """A description of one value of the document's top-level object."""
 
     key: str
     opener: str
-    """Its first character."""
+    """The value's first character."""
     has_objects: bool = False
-    """Whether it is an array that begins with an object."""
+    """Whether the value is an array that begins with an object."""
     names_audio: bool = False
 
 
@@ -41,18 +41,18 @@ def _recognises(manifest: Manifest) -> bool:
         return False
     try:
         value = json.loads(first)
-    except (ValueError, RecursionError):  # it goes on, in later lines or past the head
+    except (ValueError, RecursionError):  # the value continues on later lines, or after the head
         second = manifest.head[1][1] if len(manifest.head) > 1 else ""
         return first.endswith(("{", "[")) or not second.startswith("{")
     return len(manifest.head) == 1 and _holds_rows(manifest, value)
 
 
 def _holds_rows(manifest: Manifest, value: dict[str, Any]) -> bool:
-    """Whether an object holds rows, and is not itself the only row of a JSON Lines file."""
+    """Return whether an object holds rows, and is not itself the only row of a JSON Lines file."""
     nested_names = {name for name, item in value.items() if _is_object_or_objects(item)}
-    plain_names = value.keys() - nested_names
+    scalar_names = value.keys() - nested_names
     is_row = conversations.may_be_among(value) or any(
-        role_of(name) or name in manifest.choices.values() for name in plain_names
+        role_of(name) or name in manifest.choices.values() for name in scalar_names
     )
     is_known = any(value.keys() >= set(header.names) for header in manifest.known_headers)
     return bool(nested_names) and not is_row and not is_known
@@ -81,23 +81,23 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 
 def _with_id(key: str, text: str) -> str:
-    """An object's text with `key` as its id. The key comes first, so that an id of the object's own takes its place."""
+    """Return an object's text with `key` as its id. The key comes first, so an id in the object overrides it."""
     if not text.startswith("{"):
         return text
     comma = "," if text[1:-1].strip() else ""
     return '{"id": ' + json.dumps(key) + comma + text[1:]
 
 
-def objects(manifest: Manifest) -> Iterator[tuple[int, Element]]:
-    """Each row's object, with the line that it begins on. The file is never held whole.
+def objects(manifest: Manifest) -> Iterator[tuple[int, _KeyAndText]]:
+    """Yield each row's object, with the number of its first line. The whole file is never in memory.
 
-    The rows are those of an array, the document as one row, or the objects that it holds by id.
+    The rows are the items of an array, the objects that the document holds by id, or the document itself.
     """
     document = JsonScanner(manifest)
     if document.next_character() != "{":
         yield from _values(document)
     else:
-        members = _survey(JsonScanner(manifest))
+        members = _scan_members(JsonScanner(manifest))
         names_audio = any(role_of(member.key) == "audio" and member.opener == '"' for member in members.others)
         array = None if names_audio else _array_of_rows(manifest, members.others)
         if array is not None:
@@ -107,15 +107,15 @@ def objects(manifest: Manifest) -> Iterator[tuple[int, Element]]:
         elif any(role_of(member.key) for member in members.others):
             yield document.line, (None, document.value())
         else:
-            raise document.fault("It holds no objects that could be rows")
+            raise document.syntax_error("It holds no objects that could be rows")
     document.expect_end()
 
 
-def _values(document: JsonScanner) -> Iterator[tuple[int, Element]]:
+def _values(document: JsonScanner) -> Iterator[tuple[int, _KeyAndText]]:
     return ((document.line, (key, document.value())) for key in document.members())
 
 
-def _values_under(document: JsonScanner, wanted: str) -> Iterator[tuple[int, Element]]:
+def _values_under(document: JsonScanner, wanted: str) -> Iterator[tuple[int, _KeyAndText]]:
     for key in document.members():
         if document.next_character() != "[":
             document.value()
@@ -129,8 +129,8 @@ class _Members(NamedTuple):
     """The values that are not objects."""
 
 
-def _survey(document: JsonScanner) -> _Members:
-    """One pass over the document's own object, to learn where its rows are."""
+def _scan_members(document: JsonScanner) -> _Members:
+    """Scan the document's top-level object once, to find where the rows are."""
     has_objects = False
     others = []
     for key in document.members():
@@ -152,13 +152,15 @@ def _survey(document: JsonScanner) -> _Members:
 
 
 def _array_of_rows(manifest: Manifest, members: list[_Member]) -> _Member | None:
-    """The only member that is an array of objects, or of several, the only one that names audio."""
+    """Return the only member that is an array of objects. If there are several, return the one that names audio."""
     arrays = [member for member in members if member.has_objects]
     if len(arrays) <= 1:
         return next(iter(arrays), None)
     with_audio = [array for array in arrays if array.names_audio]
     if len(with_audio) != 1:
-        raise Error(f"{manifest.path}: it holds several lists of rows: {[own.key for own in arrays]}. Save one alone.")
+        raise Error(
+            f"{manifest.path}: it holds several lists of rows: {[array.key for array in arrays]}. Save one alone."
+        )
     return with_audio[0]
 
 

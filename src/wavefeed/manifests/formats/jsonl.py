@@ -1,4 +1,4 @@
-"""JSON Lines: one object a line, as FunASR, NeMo and WeNet write it."""
+"""JSON Lines: one object on each line, as FunASR, NeMo and WeNet write it."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ from wavefeed.manifests.readers.json_lines import parsed_by_arrow
 from wavefeed.storage.paths import AnyPath
 
 _SUFFIXES = {".jsonl", ".json", ".ndjson"}
-_PLAIN_TYPES = {  # a column's type in Arrow, by the types of its values in Python
+_SCALAR_TYPES = {  # a column's type in Arrow, by the types of its values in Python
     frozenset(): pa.null(),
     frozenset({str}): pa.string(),
     frozenset({bool}): pa.bool_(),
@@ -33,10 +33,10 @@ def _recognises(manifest: Manifest) -> bool:
 
 
 def read(manifest: Manifest, file: AnyPath | None = None) -> Iterator[Chunk]:
-    """The rows of the manifest, or of a JSON Lines file that goes with it.
+    """Yield the rows of the manifest, or of another JSON Lines `file`.
 
-    Python's parser defines the result. Arrow's, which is several times faster, takes each passage that has only the
-    plain columns and types that Python has seen so far: left to guess types, it would turn text into dates.
+    Python's parser defines the result. Arrow's parser is several times faster, and takes each passage that has only the
+    scalar columns and types that Python has seen so far. Arrow must not guess types: it would turn text into dates.
     """
     seen_types: dict[str, frozenset[type]] = {}
     schema = None
@@ -51,14 +51,14 @@ def read(manifest: Manifest, file: AnyPath | None = None) -> Iterator[Chunk]:
                 types = set(map(type, values)) - {NoneType}
                 seen_types[name] = seen_types.get(name, frozenset()) | types
             yield chunk
-        schema = _plain_schema(seen_types)
+        schema = _scalar_schema(seen_types)
 
 
-def _plain_schema(seen_types: dict[str, frozenset[type]]) -> pa.Schema | None:
-    """The schema of columns that have held these types, or None unless every column is plain."""
-    if not all(types in _PLAIN_TYPES and name.isprintable() for name, types in seen_types.items()):
+def _scalar_schema(seen_types: dict[str, frozenset[type]]) -> pa.Schema | None:
+    """Return the schema for columns that have held these types, or None unless each column has one scalar type."""
+    if not all(types in _SCALAR_TYPES and name.isprintable() for name, types in seen_types.items()):
         return None
-    return pa.schema({name: _PLAIN_TYPES[types] for name, types in seen_types.items()})
+    return pa.schema({name: _SCALAR_TYPES[types] for name, types in seen_types.items()})
 
 
 def _chunk_of_table(table: pa.Table, first: int, passage: str) -> Chunk:
@@ -68,7 +68,7 @@ def _chunk_of_table(table: pa.Table, first: int, passage: str) -> Chunk:
 
 
 def chunk_of(manifest: Manifest, numbers: Sequence[int], objects: list[str]) -> Chunk:
-    """The rows that these JSON objects spell."""
+    """Parse JSON objects, and return the good ones as a chunk."""
     rows = [parsed(manifest, number, text) for number, text in zip(numbers, objects, strict=True)]
     is_good = [row is not None for row in rows]
     good_numbers = list(compress(numbers, is_good))
@@ -78,7 +78,7 @@ def chunk_of(manifest: Manifest, numbers: Sequence[int], objects: list[str]) -> 
 
 
 def parsed(manifest: Manifest, number: int, text: str, file: AnyPath | None = None) -> dict[str, Any] | None:
-    """The object on a line, or None if the line is skipped."""
+    """Return the object on a line, or None if the line is skipped."""
     try:
         row, end = _decode(text)
         if end < len(text):
@@ -89,12 +89,12 @@ def parsed(manifest: Manifest, number: int, text: str, file: AnyPath | None = No
     except (ValueError, RecursionError) as error:
         reason = TOO_DEEP if isinstance(error, RecursionError) else str(error).replace("line 1 ", "")
         cause = f"bad JSON line: {reason}. Each line must hold one whole object: mend or remove it."
-        manifest.fault(number, cause, file)
+        manifest.report_bad_row(number, cause, file)
         return None
 
 
 def _as_typed(lines: Callable[[], list[str]], row: int, column: str) -> str:
-    """The characters of a number as the file has them, such as 1.50 for an id that Python reads as 1.5."""
+    """Return a number as the file spells it, such as "1.50" for an id that Python reads as 1.5."""
     with_numbers_as_text = json.loads(lines()[row], parse_float=str, parse_int=str, parse_constant=str)
     return str(with_numbers_as_text[column])
 

@@ -1,4 +1,4 @@
-"""A Kaldi folder: wav.scp with or without segments, or feats.scp, joined by id to the tables beside it."""
+"""A Kaldi folder: wav.scp with or without segments, or feats.scp, joined by id to the other tables in the folder."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,41 +11,41 @@ from numpy.typing import NDArray
 from wavefeed.errors import Error
 from wavefeed.manifests.chunk import CHUNK_ROWS, Chunk
 from wavefeed.manifests.format import Format
-from wavefeed.manifests.manifest import Manifest, found_once
+from wavefeed.manifests.manifest import Manifest, cached_per_manifest
 from wavefeed.manifests.readers.keyed_lines import KeyedLines, positions_in
 from wavefeed.storage.paths import AnyPath
 
 _COLUMNS = {"text": "text", "utt2spk": "speaker", "utt2dur": "duration", "utt2lang": "language"}
 _OTHER_FILES = ("segments", "reco2dur", "frame_shift", "utt2num_frames")
-_USUAL_FRAME_SHIFT = "0.01"
+_DEFAULT_FRAME_SHIFT = "0.01"
 _TO_THE_END = r"^-1(\.0*)?$"  # an end of -1 or -1.00 stands for the end of the recording
 _OVERSHOOT_SECONDS = 0.5  # as Kaldi's extract-segments allows
 
 
-class _Table:
-    """One file's values for each of some keys. It is looked up at once, and read a slice at a time."""
+class _JoinedColumn:
+    """One file's value for each of the `wanted` keys. All keys are looked up at once, and values are read by slice."""
 
     def __init__(self, lines: KeyedLines, wanted: pa.ChunkedArray) -> None:
-        is_in_step = lines.keys.equals(wanted)
-        positions = np.arange(len(wanted)) if is_in_step else positions_in(lines.keys, wanted)
+        has_same_keys = lines.keys.equals(wanted)
+        positions = np.arange(len(wanted)) if has_same_keys else positions_in(lines.keys, wanted)
         self.is_found = positions >= 0
         self._positions = pa.array(positions.astype(np.int32), mask=~self.is_found)
-        self._values = lines.values if is_in_step else lines.values.cast(pa.large_string()).combine_chunks()
-        self._is_in_step = is_in_step
-        self.is_spoilt = self.is_found & np.append(np.asarray(lines.values.is_null()), False)[positions]
+        self._values = lines.values if has_same_keys else lines.values.cast(pa.large_string()).combine_chunks()
+        self._has_same_keys = has_same_keys
+        self.is_undecodable = self.is_found & np.append(np.asarray(lines.values.is_null()), False)[positions]
         unused = np.ones(len(lines.keys), bool)
         unused[positions[self.is_found]] = False
         self.unused = int(unused.sum())
         self.first_unused = lines.keys[int(unused.argmax())].as_py() if self.unused else None
 
     @classmethod
-    def of(cls, manifest: Manifest, file: AnyPath, wanted: pa.ChunkedArray) -> "_Table":
+    def of(cls, manifest: Manifest, file: AnyPath, wanted: pa.ChunkedArray) -> "_JoinedColumn":
         lines = KeyedLines.of(manifest, file)
-        lines.refuse_repeats(file)
+        lines.check_unique_keys(file)
         return cls(lines, wanted)
 
     def __getitem__(self, rows: slice) -> pa.Array:
-        if self._is_in_step:
+        if self._has_same_keys:
             return pa.concat_arrays(self._values[rows].chunks)
         return self._values.take(self._positions[rows]).cast(pa.string())
 
@@ -55,9 +55,9 @@ def _recognises(manifest: Manifest) -> bool:
     return name.lower().removesuffix(".gz").endswith(".scp") or name == "segments"
 
 
-@found_once
+@cached_per_manifest
 def _files(manifest: Manifest) -> dict[str, AnyPath]:
-    """The files that go together: `text` with wav.scp, and `train_text.txt` with FunASR's train_wav.scp."""
+    """Return the files that belong together: `text` with wav.scp, and `train_text.txt` with FunASR's train_wav.scp."""
     name = manifest.path.name
     prefix = name.removesuffix(".gz").removesuffix(".scp").removesuffix("wav")
     files: dict[str, AnyPath] = {}
@@ -75,7 +75,7 @@ def _files(manifest: Manifest) -> dict[str, AnyPath]:
 
 
 def _possible_names(prefix: str, kind: str) -> list[str]:
-    """The names that a file of this kind may have, the preferred one first."""
+    """Return the names that a file of this kind may have, the preferred one first."""
     stems = [prefix + kind, kind] if prefix else [kind]
     return [stem + suffix for stem in stems for suffix in ("", ".txt", ".gz")]
 
@@ -87,29 +87,31 @@ def _sources(manifest: Manifest) -> list[AnyPath]:
 def _read(manifest: Manifest) -> Iterator[Chunk]:
     files = _files(manifest)
     has_features = _lists_features(files["scp"].name, manifest.first_line)
-    is_segmented = "segments" in files and not has_features  # features are cut already
+    is_segmented = "segments" in files and not has_features  # features are already segmented
     file = files["segments" if is_segmented else "scp"]
     lines = KeyedLines.of(manifest, file)
     rows = _Segments(manifest, files, lines) if is_segmented else _Recordings(lines)
     if not is_segmented and not has_features and "reco2dur" in files:
         files.setdefault("utt2dur", files["reco2dur"])
-    kinds = [kind for kind in _COLUMNS if kind in files and not (is_segmented and kind == "utt2dur")]  # it is rounded
-    tables = {_COLUMNS[kind]: _Table.of(manifest, files[kind], lines.keys) for kind in kinds}
+    kinds = [
+        kind for kind in _COLUMNS if kind in files and not (is_segmented and kind == "utt2dur")
+    ]  # utt2dur is rounded
+    tables = {_COLUMNS[kind]: _JoinedColumn.of(manifest, files[kind], lines.keys) for kind in kinds}
     if has_features and "utt2dur" not in files and "utt2num_frames" in files:
-        tables["duration"] = _Table(_durations_of_frames(manifest, files), lines.keys)
+        tables["duration"] = _JoinedColumn(_durations_of_frames(manifest, files), lines.keys)
 
-    is_bad = np.asarray(lines.values.is_null()) | _reported(manifest, file, lines, rows)
+    is_bad = np.asarray(lines.values.is_null()) | _report_bad_lines(manifest, file, lines, rows)
     for table in tables.values():
-        is_bad |= table.is_spoilt
+        is_bad |= table.is_undecodable
     for first in range(0, len(is_bad), CHUNK_ROWS):
-        own = slice(first, first + CHUNK_ROWS)
-        columns = {"id": pa.concat_arrays(lines.keys[own].chunks)} | rows.columns(own)
-        chunk = Chunk(lines.numbers[own].tolist(), columns | {name: table[own] for name, table in tables.items()})
-        yield manifest.without_rows(chunk, np.flatnonzero(is_bad[own]).tolist())
+        part = slice(first, first + CHUNK_ROWS)
+        columns = {"id": pa.concat_arrays(lines.keys[part].chunks)} | rows.columns(part)
+        chunk = Chunk(lines.numbers[part].tolist(), columns | {name: table[part] for name, table in tables.items()})
+        yield manifest.without_rows(chunk, np.flatnonzero(is_bad[part]).tolist())
     if (texts := tables.get("text")) and texts.unused:
         is_shared = files["text"].name.startswith("text") and "_wav.scp" in file.name  # by train_wav.scp and others
-        lose = manifest.leave_out if is_shared else manifest.lose
-        lose(f"lines of {files['text'].name} without audio in {file.name}", [str(texts.first_unused)], texts.unused)
+        drop = manifest.note_dropped if is_shared else manifest.drop_or_raise
+        drop(f"lines of {files['text'].name} without audio in {file.name}", [str(texts.first_unused)], texts.unused)
 
 
 def _lists_features(scp_name: str, first_line: str) -> bool:
@@ -122,8 +124,8 @@ class _Recordings:
     def __init__(self, lines: KeyedLines) -> None:
         self._locations = lines.values
 
-    def faults(self) -> Iterator[tuple[int, str]]:
-        """The position and the cause of each bad line."""
+    def bad_lines(self) -> Iterator[tuple[int, str]]:
+        """Yield the position and the error message of each bad line."""
         for position in pc.indices_nonzero(pc.equal(self._locations, "")).to_pylist():
             yield position, "no audio follows the id. Each line is an id, a space and a path."
 
@@ -132,7 +134,7 @@ class _Recordings:
 
 
 class _Segments:
-    """The rows of `segments`. Each line is an id, a recording, a start, an end and perhaps a channel."""
+    """The rows of `segments`. Each line has an id, a recording, a start, an end and an optional channel."""
 
     def __init__(self, manifest: Manifest, files: dict[str, AnyPath], lines: KeyedLines) -> None:
         manifest.title = str(files["segments"])
@@ -147,13 +149,13 @@ class _Segments:
         self._names = pa.chunked_array(names, pa.string())
         self._counts = np.asarray(pa.chunked_array(counts, pa.int32()).fill_null(3))
         recordings = KeyedLines.of(manifest, files["scp"])
-        recordings.refuse_repeats(files["scp"])
+        recordings.check_unique_keys(files["scp"])
         has_audio = pc.not_equal(recordings.values, "")
         listed = recordings._replace(keys=recordings.keys.filter(has_audio), values=recordings.values.filter(has_audio))
-        self._locations = _Table(listed, self._names)
-        self._durations = _Table.of(manifest, files["reco2dur"], self._names) if "reco2dur" in files else None
+        self._locations = _JoinedColumn(listed, self._names)
+        self._durations = _JoinedColumn.of(manifest, files["reco2dur"], self._names) if "reco2dur" in files else None
 
-    def faults(self) -> Iterator[tuple[int, str]]:
+    def bad_lines(self) -> Iterator[tuple[int, str]]:
         is_whole = np.isin(self._counts, (3, 4))
         for position in np.flatnonzero(~is_whole | ~self._locations.is_found).tolist():
             name = self._names[position].as_py()
@@ -172,25 +174,29 @@ class _Segments:
         return columns | ({"channel": channel} if channel.null_count < len(channel) else {})
 
 
-def _reported(manifest: Manifest, file: AnyPath, lines: KeyedLines, rows: _Recordings | _Segments) -> NDArray[np.bool_]:
-    """Report the lines of `file` that are bad or repeat an id, and give whether each is one of those."""
+def _report_bad_lines(
+    manifest: Manifest, file: AnyPath, lines: KeyedLines, rows: _Recordings | _Segments
+) -> NDArray[np.bool_]:
+    """Report the lines of `file` that are bad or repeat an id, and return a mask of those lines."""
     repeats = dict.fromkeys(lines.repeats().tolist(), "an earlier line has this id. Give each line its own.")
-    causes = dict(rows.faults())
+    causes = dict(rows.bad_lines())
     is_bad = np.zeros(len(lines.keys), bool)
     for position, cause in sorted((repeats | causes).items()):
         kind = None if position in causes else "duplicate_id"
-        manifest.fault(int(lines.numbers[position]), cause, file, row_id=lines.keys[position].as_py(), kind=kind)
+        manifest.report_bad_row(
+            int(lines.numbers[position]), cause, file, row_id=lines.keys[position].as_py(), kind=kind
+        )
         is_bad[position] = True
     return is_bad
 
 
 def _durations_of_frames(manifest: Manifest, files: dict[str, AnyPath]) -> KeyedLines:
-    """What utt2dur would hold, from the counts of frames and the seconds between frames."""
-    shift = _USUAL_FRAME_SHIFT
+    """Return what utt2dur would hold, computed from the frame counts and the frame shift."""
+    shift = _DEFAULT_FRAME_SHIFT
     if "frame_shift" in files:
         _, shift = next(manifest.lines(files["frame_shift"]), (1, ""))
     counts = KeyedLines.of(manifest, files["utt2num_frames"])
-    counts.refuse_repeats(files["utt2num_frames"])
+    counts.check_unique_keys(files["utt2num_frames"])
     with suppress(ValueError):
         return counts._replace(values=pc.multiply(counts.values.cast(pa.int64()), float(shift)).cast(pa.string()))
     raise Error(f"{files['utt2num_frames']}: it, or frame_shift, holds something that is not a number.")

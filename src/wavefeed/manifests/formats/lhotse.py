@@ -14,7 +14,7 @@ from wavefeed.manifests.formats import json_document
 from wavefeed.manifests.formats.jsonl import parsed
 from wavefeed.manifests.lhotse import plain_items
 from wavefeed.manifests.lhotse.items import (
-    Item,
+    LhotseDict,
     RowMaker,
     rows_of_cut,
     rows_of_features,
@@ -27,7 +27,7 @@ from wavefeed.manifests.readers.json_lines import nested_passages
 from wavefeed.manifests.roles import role_of
 from wavefeed.storage.paths import AnyPath
 
-_PlainReader = Callable[[pa.Table], dict[str, Column] | None]
+_FastReader = Callable[[pa.Table], dict[str, Column] | None]
 _KINDS = {  # in the order in which they are tried; an item of a kind has all the keys of one of its sets
     "features": ({"storage_type", "storage_key"},),
     "cuts": ({"type", "supervisions"}, {"type", "tracks"}, {"type", "duration", "feat_value"}),
@@ -42,7 +42,7 @@ def _recognises(manifest: Manifest) -> bool:
 
 
 def _kind(manifest: Manifest) -> str | None:
-    """The kind of Lhotse manifest that this is, judged by its first item, or None if it is not Lhotse's."""
+    """Return the kind of Lhotse manifest, judged by its first item, or None if the manifest is not Lhotse's."""
     head = "\n".join(line for _, line in manifest.head)
     try:
         first, _ = json.JSONDecoder().raw_decode(head.removeprefix("[").lstrip())
@@ -50,8 +50,8 @@ def _kind(manifest: Manifest) -> str | None:
         return None
     if not isinstance(first, dict):
         return None
-    is_plain_row = any(role_of(name) == "audio" or name in manifest.choices.values() for name in first)
-    if is_plain_row:
+    is_ordinary_row = any(role_of(name) == "audio" or name in manifest.choices.values() for name in first)
+    if is_ordinary_row:
         return None
     for kind, key_sets in _KINDS.items():
         if any(first.keys() >= keys for keys in key_sets):
@@ -60,7 +60,7 @@ def _kind(manifest: Manifest) -> str | None:
 
 
 def _partner(manifest: Manifest) -> AnyPath | None:
-    """The supervisions that go with recordings, or the other way round."""
+    """Return the file of supervisions for a manifest of recordings, or the reverse. Return None if there is none."""
     name = manifest.path.name
     kind = _kind(manifest)
     if kind == "recordings":
@@ -98,41 +98,44 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 
 def _read_pair(manifest: Manifest, recordings_file: AnyPath, supervisions_file: AnyPath) -> Iterator[Chunk]:
-    """A row for each supervision, with the audio of its recording."""
-    recordings: dict[str, Item | str] = {}
-    for _, plain, items in _parts(manifest, recordings_file, plain_items.columns_of_recordings):
-        if plain:
-            recordings.update(zip(*map(listed, (plain["recording"], plain["audio"])), strict=True))
+    """Return a row for each supervision, with the audio of its recording."""
+    recordings: dict[str, LhotseDict | str] = {}
+    for _, columns, items in _parts(manifest, recordings_file, plain_items.columns_of_recordings):
+        if columns:
+            recordings.update(zip(*map(listed, (columns["recording"], columns["audio"])), strict=True))
         recordings.update((str(item.get("id")), item) for _, item in items)
     manifest.title = str(supervisions_file)
-    read_plain = partial(plain_items.columns_of_supervisions, recordings)
-    return _chunks(manifest, supervisions_file, partial(rows_of_supervision, recordings), read_plain)
+    read_fast = partial(plain_items.columns_of_supervisions, recordings)
+    return _chunks(manifest, supervisions_file, partial(rows_of_supervision, recordings), read_fast)
 
 
 def _chunks(
-    manifest: Manifest, file: AnyPath, rows_of: RowMaker, read_plain: _PlainReader | None = None
+    manifest: Manifest, file: AnyPath, rows_of: RowMaker, read_fast: _FastReader | None = None
 ) -> Iterator[Chunk]:
-    for first, plain, items in _parts(manifest, file, read_plain):
-        if plain:
-            yield Chunk(range(first, first + len(plain["id"])), plain)
+    for first, columns, items in _parts(manifest, file, read_fast):
+        if columns:
+            yield Chunk(range(first, first + len(columns["id"])), columns)
         yield from chunks_of_rows(rows_of_items(manifest, items, rows_of, file))
 
 
 def _parts(
-    manifest: Manifest, file: AnyPath, read_plain: _PlainReader | None
-) -> Iterator[tuple[int, dict[str, Column] | None, Iterable[tuple[int, Item]]]]:
-    """Each part of a JSON array or of JSON Lines: its first line, and either plain items' columns or its items."""
+    manifest: Manifest, file: AnyPath, read_fast: _FastReader | None
+) -> Iterator[tuple[int, dict[str, Column] | None, Iterable[tuple[int, LhotseDict]]]]:
+    """Yield the parts of a JSON array or of JSON Lines as (first line number, columns, items).
+
+    A part has columns if `read_fast` could read it, and items otherwise.
+    """
     of_file = replace(manifest, path=file)
     if of_file.first_line.startswith("["):
         texts = ((number, text) for number, (_, text) in json_document.objects(of_file))
         yield 1, None, _items(manifest, file, texts)
         return
-    for first, passage, plain in nested_passages(manifest, file, read_plain):
-        lines = () if plain else (line for block in blocks_of(first, passage) for line in zip(*block, strict=True))
-        yield first, plain, _items(manifest, file, lines)
+    for first, passage, columns in nested_passages(manifest, file, read_fast):
+        lines = () if columns else (line for block in blocks_of(first, passage) for line in zip(*block, strict=True))
+        yield first, columns, _items(manifest, file, lines)
 
 
-def _items(manifest: Manifest, file: AnyPath, texts: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Item]]:
+def _items(manifest: Manifest, file: AnyPath, texts: Iterable[tuple[int, str]]) -> Iterator[tuple[int, LhotseDict]]:
     for number, text in texts:
         item = parsed(manifest, number, text, file)
         if item is not None:

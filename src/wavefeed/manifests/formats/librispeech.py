@@ -23,17 +23,19 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
             key, *rest = content.split(maxsplit=1)
             clip = unused_clips.pop(folder + key, None)
             if clip is None:
-                manifest.fault(line, "no audio beside it has this name, or an earlier line took it.", file, row_id=key)
+                manifest.report_bad_row(
+                    line, "no audio beside it has this name, or an earlier line took it.", file, row_id=key
+                )
                 continue
             number += 1
             text = rest[0] if rest else ""
             speaker, chapter = _speaker_and_chapter(key)
             yield number, {"id": key, "audio": clip, "text": text, "speaker": speaker, "chapter": chapter}
-    manifest.lose("clips without text", sorted(unused_clips.values()))
+    manifest.drop_or_raise("clips without text", sorted(unused_clips.values()))
 
 
 def _speaker_and_chapter(key: str) -> tuple[str, str | None]:
-    """The first two parts of an id, which is SPEAKER-CHAPTER-UTTERANCE."""
+    """Return the first two parts of an id, which is SPEAKER-CHAPTER-UTTERANCE."""
     speaker, *rest = key.split("-")
     chapter = rest[0] if rest else None
     return speaker, chapter

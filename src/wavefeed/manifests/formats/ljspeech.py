@@ -1,4 +1,4 @@
-"""Tables between `|`: LJSpeech's `id|text|normalised text`, its relatives with a speaker, or any under a header."""
+"""Tables separated by `|`: LJSpeech's `id|text|normalised text`, its variants with a speaker, or any with a header."""
 
 import csv
 import re
@@ -21,7 +21,7 @@ _LANGUAGE = re.compile(r"[A-Za-z]{2,3}([-_]\w+)?")
 _TAG = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _IN_QUOTES = re.compile(r'"(?:[^"]|""){1,100000}+"')
 _LINES_TO_SEE_PADDING = 8
-_LONGEST_NAME = 40
+_MAX_NAME_LENGTH = 40
 _Lines = Iterator[tuple[int, str]]
 
 
@@ -34,7 +34,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
     header = find_header(manifest, "|")
     if header is not None:
         note_titles(manifest, header)
-    lines = _filled_lines(manifest, start=header.line if header else 0)
+    lines = _non_empty_lines(manifest, start=header.line if header else 0)
     first = next(lines, None)
     if first is None:
         return
@@ -61,7 +61,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
             yield Chunk(numbers, _columns_by_name(first_fields, fields))
 
 
-def _filled_lines(manifest: Manifest, start: int) -> _Lines:
+def _non_empty_lines(manifest: Manifest, start: int) -> _Lines:
     is_padded = _is_padded_with_commas([line for _, line in manifest.head])
     for number, line in manifest.lines():
         if is_padded or (line.startswith('"') and _IN_QUOTES.fullmatch(line)):  # Excel has saved it as CSV
@@ -71,7 +71,7 @@ def _filled_lines(manifest: Manifest, start: int) -> _Lines:
 
 
 def _is_padded_with_commas(lines: list[str]) -> bool:
-    """Return whether a spreadsheet has split the lines at their commas, and has given all of them as many cells."""
+    """Return whether a spreadsheet has split the lines at their commas, and padded all to the same number of cells."""
     ending = "," if len(lines) >= _LINES_TO_SEE_PADDING else ",,"
     if not any(line.endswith(ending) for line in lines) or all(line.endswith(",") for line in lines):
         return False
@@ -79,7 +79,7 @@ def _is_padded_with_commas(lines: list[str]) -> bool:
 
 
 def _whole_rows(manifest: Manifest, lines: _Lines, width: int, first_number: int) -> Iterator[tuple[int, list[str]]]:
-    """The fields of each line that has as many as the first line."""
+    """Yield the fields of each line that has as many fields as the first line. Report the other lines."""
     for number, line in lines:
         row = unquoted_fields(line, "|")
         if len(row) == width:
@@ -88,7 +88,7 @@ def _whole_rows(manifest: Manifest, lines: _Lines, width: int, first_number: int
             cause = (
                 f"{len(row)} fields, where line {first_number} has {width}. A field cannot hold '|' or a line break."
             )
-            manifest.fault(number, cause, row_id=row[0])
+            manifest.report_bad_row(number, cause, row_id=row[0])
 
 
 def _columns_by_name(names: list[str], fields: list[list[str]]) -> dict[str, list[Any]]:
@@ -99,7 +99,7 @@ def _columns_by_name(names: list[str], fields: list[list[str]]) -> dict[str, lis
 
 
 def _names_by_content(manifest: Manifest, fields: list[list[str]]) -> tuple[str, ...]:
-    """What the fields after the first are, in a table without a header."""
+    """Return the column names for the fields after the first, in a table without a header."""
     if len(fields) == 4:
         return ("speaker", "language", "text")  # GPT-SoVITS
     if len(fields) == 2:
@@ -116,7 +116,7 @@ def _names_by_content(manifest: Manifest, fields: list[list[str]]) -> tuple[str,
 
 
 def _are_speakers(values: list[str], beside: list[str]) -> bool:
-    """Whether these are numbers or tags such as p225, and the field beside them holds the transcripts."""
+    """Return whether `values` are numbers or tags such as p225, and `beside` holds the transcripts."""
     numbers = sum(value.isdecimal() and not other.isdecimal() for value, other in zip(values, beside, strict=True))
     if 2 * numbers >= len(values):
         return True
@@ -129,8 +129,8 @@ def _are_speakers(values: list[str], beside: list[str]) -> bool:
 
 
 def _are_names(values: list[str], beside: list[str]) -> bool:
-    """Return whether short values repeat beside different texts, and are no other spelling of those."""
-    if 2 * len(set(values)) > len(set(beside)) or not all(0 < len(value) <= _LONGEST_NAME for value in values):
+    """Return whether short values repeat next to different texts, and are not just other spellings of the texts."""
+    if 2 * len(set(values)) > len(set(beside)) or not all(0 < len(value) <= _MAX_NAME_LENGTH for value in values):
         return False
     letters = [["".join(filter(str.isalnum, text.lower())) for text in column] for column in (values, beside)]
     return not any(value == other for value, other in zip(*letters, strict=True))
@@ -152,7 +152,7 @@ def _columns_by_position(path: AnyPath, names: tuple[str, ...], fields: list[lis
 
 
 def _locations(ids: Sequence[str]) -> list[str]:
-    """Each row's audio, which is wavs/ID.wav unless the id is itself an audio file's path."""
+    """Return each row's audio path: wavs/ID.wav, unless the id is itself the path of an audio file."""
     return [key if key.lower().endswith(AUDIO_SUFFIXES) else f"wavs/{key}.wav" for key in ids]
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from wavefeed.manifests.chunk import GROUP, Chunk, listed
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats import jsonl
-from wavefeed.manifests.manifest import Manifest, found_once
+from wavefeed.manifests.manifest import Manifest, cached_per_manifest
 from wavefeed.manifests.readers.members import members_of
 from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_web
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, files_under, location_of, path_of
@@ -19,14 +19,14 @@ _SEGMENT = re.compile(r"-sub\d+(?=\.\w+$|$)")  # the -sub1 of a-sub1.wav marks a
 _OPEN_SHARDS = 4096
 
 _Members = dict[str, tuple[str, int]]
-"""The location and the group of each member of a shard, by its name."""
+"""The location and the group of each member of a shard, by member name."""
 
 
-@found_once
+@cached_per_manifest
 def _shards(manifest: Manifest) -> dict[str, AnyPath]:
-    """The set's shards, by number.
+    """Return the shards by number.
 
-    They are in the root, beside the manifest, or above it, as they are for one in sharded_manifests/.
+    They are in the root, in the manifest's folder, or in its parent, as for a manifest in sharded_manifests/.
     """
     if isinstance(manifest.given_root, str):
         folders = [path_of(manifest.given_root, manifest.access)]
@@ -49,7 +49,7 @@ def _shards_in(folder: AnyPath) -> dict[str, AnyPath]:
 
 
 def _shards_on_web(manifest: Manifest, folder: AnyPath) -> dict[str, AnyPath]:
-    """The shards that the manifest names, if the first is in `folder`. A folder on the web cannot be listed."""
+    """Return the shards that the manifest names, if the first is in `folder`. A web folder cannot be listed."""
     named = {number for _, line in manifest.lines() for number in _SHARD_ID.findall(line)}
     numbers = sorted(named, key=int)
     shards = {number: folder / f"audio_{number}.tar" for number in numbers}
@@ -90,7 +90,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
                     cause = f"audio_{shard}.tar has no such member. Tar the set again."
                 else:
                     cause = f"there is no audio_{shard}.tar. Put it beside the other shards."
-                manifest.fault(chunk.lines[row], cause, row_id=name)
+                manifest.report_bad_row(chunk.lines[row], cause, row_id=name)
                 continue
             location, group = member
             kept_rows.append(row)

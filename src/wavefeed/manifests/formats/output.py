@@ -1,4 +1,4 @@
-"""What `wavefeed prepare` and `wavefeed pack` write. Users keep these folders, so every version must open for good."""
+"""The output of `wavefeed prepare` and `wavefeed pack`. Users keep these folders, so every version must open."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _SHARD = re.compile(r"shard-\d{6,}\.tar")
 
 
 def read_state(path: AnyPath) -> dict[str, Any]:
-    """The content of a wavefeed.json of a version that this release knows."""
+    """Return the content of a wavefeed.json. Raise an error if this release does not know its version."""
     try:
         with path.open("rb") as file:
             state: dict[str, Any] = json.load(file)
@@ -33,15 +33,15 @@ def read_state(path: AnyPath) -> dict[str, Any]:
     return state
 
 
-def refuse_unfinished(shards: Sequence[AnyPath]) -> None:
-    """Refuse shards of an unfinished job that are opened by themselves, without their index."""
+def check_finished(shards: Sequence[AnyPath]) -> None:
+    """Raise an error if the shards belong to an unfinished job. This is for shards opened without their rows.jsonl."""
     ours = {str(shard.parent): shard.with_name(STATE) for shard in shards if _SHARD.fullmatch(shard.name)}
     for state in ours.values():
         if state.is_file():
-            _finished(state)
+            _finished_state(state)
 
 
-def _finished(path: AnyPath) -> dict[str, Any]:
+def _finished_state(path: AnyPath) -> dict[str, Any]:
     state = read_state(path)
     if not state["finished"]:
         raise Error(f"{path.parent} is unfinished. Run the same `wavefeed {state['job']}` again, and it will go on.")
@@ -49,7 +49,7 @@ def _finished(path: AnyPath) -> dict[str, Any]:
 
 
 def is_cut_short(state: dict[str, Any], count: int, last_id: object) -> bool:
-    """Return whether an index of so many rows has lost its end. One that still has its last row was edited."""
+    """Return whether a rows.jsonl with `count` rows is truncated. If the last row is still there, it was edited."""
     return bool(count < state["rows"] and (last_id is None or last_id != state.get("last_id")))
 
 
@@ -58,19 +58,19 @@ def _recognises(manifest: Manifest) -> bool:
 
 
 def _sources(manifest: Manifest) -> list[AnyPath]:
-    _finished(manifest.path.with_name(STATE))
+    _finished_state(manifest.path.with_name(STATE))
     return [manifest.path.with_name(name) for name in (ROWS, STATE)]
 
 
 def _shards(manifest: Manifest) -> list[AnyPath]:
-    """A web server's cannot be listed."""
+    """Return the tar files in the output folder. A folder on a web server cannot be listed, and gives none."""
     folder = manifest.path.parent
     files = {} if is_web(address_of(folder)) else files_under(folder, deep=False)
     return [path for name, path in files.items() if name.endswith(".tar")]
 
 
 def _read(manifest: Manifest) -> Iterator[Chunk]:
-    state = _finished(manifest.path.with_name(STATE))
+    state = _finished_state(manifest.path.with_name(STATE))
     rows = manifest.path.with_name(ROWS)
     manifest.title = str(rows)
     manifest.is_stored = True

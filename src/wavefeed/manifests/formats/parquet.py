@@ -1,4 +1,4 @@
-"""Parquet files, whose rows name their audio or embed it. Indexing reads what is embedded only if it is in lists."""
+"""Parquet files whose rows name their audio or embed it. Indexing reads embedded audio only if it is in lists."""
 
 import json
 from collections.abc import Iterator
@@ -44,7 +44,9 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
     json_columns: list[str] = []
     for chunk in chunks_of(manifest, _batches(manifest, files, json_columns)):
         try:
-            parsed = {name: [own and json.loads(own) for own in listed(chunk.columns[name])] for name in json_columns}
+            parsed = {
+                name: [text and json.loads(text) for text in listed(chunk.columns[name])] for name in json_columns
+            }
         except (KeyError, TypeError, ValueError):
             raise Error(
                 f"{manifest.name}: its columns of JSON were changed after it was saved. Save it again."
@@ -53,7 +55,10 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 
 def saved_notes(json_columns: list[str]) -> dict[bytes, str]:
-    """The metadata of a file from `Corpus.save`. It holds nested values as JSON text, as Parquet's types alter them."""
+    """Return the metadata for a file from `Corpus.save`.
+
+    Such a file stores nested values as JSON text, because Parquet's nested types would change them.
+    """
     return {_NOTES: json.dumps({"version": _VERSION, "json": json_columns})}
 
 
@@ -67,7 +72,7 @@ def _json_columns(file: Location, schema: pa.Schema) -> list[str]:
 
 
 def _batches(manifest: Manifest, files: list[Location], json_columns: list[str]) -> Iterator[pa.RecordBatch]:
-    """`json_columns` is kept to those of the file that the latest batch is from."""
+    """Yield the files' rows in batches. `json_columns` is updated in place for the file of the latest batch."""
     for groups in in_threads(_row_groups, files, _FILES_AT_ONCE):
         if groups:
             json_columns[:] = groups[0].json_columns
@@ -77,7 +82,7 @@ def _batches(manifest: Manifest, files: list[Location], json_columns: list[str])
 
 
 def _with_group_numbers(manifest: Manifest, groups: list[_RowGroup]) -> pa.Table:
-    """A file's rows as one table, in which each row group that embeds anything has its own number under `GROUP`."""
+    """Return a file's rows as one table. Each row group that embeds files gets a new number in `GROUP`."""
     tables = []
     for table, embedded_bytes, *_ in groups:
         if embedded_bytes:
@@ -99,14 +104,14 @@ def _row_groups(file: Location) -> list[_RowGroup]:
 
 
 def _row_group(file: Location, parquet: pq.ParquetFile, group: int) -> _RowGroup:
-    """The row group of this number. Parquet stores each field of a struct apart, as a leaf such as audio.path."""
+    """Read one row group. Parquet stores each field of a struct separately, as a leaf such as audio.path."""
     layout = parquet.metadata.row_group(group)
     schema = parquet.schema_arrow
     leaves = {leaf.path_in_schema: leaf for leaf in map(layout.column, range(layout.num_columns))}
     embedded = _embedded_leaves(schema)
-    plain_names = [name for name in schema.names if name not in embedded]
+    other_names = [name for name in schema.names if name not in embedded]
     path_leaves = [f"{name}.path" for name in embedded if f"{name}.path" in leaves]
-    table = parquet.read_row_group(group, plain_names + path_leaves, use_threads=False)
+    table = parquet.read_row_group(group, other_names + path_leaves, use_threads=False)
     columns = dict(zip(table.column_names, table.columns, strict=True))
     embedded_bytes = 0
     for name in (field.name for field in schema if lists_embedded(field.type)):
@@ -124,11 +129,11 @@ def _row_group(file: Location, parquet: pq.ParquetFile, group: int) -> _RowGroup
 
 
 def _cells(file: Location, group: int, name: str, data: pa.Array) -> list[str | None]:
-    return [cell_in(file, group, place, name) if own.is_valid else None for place, own in enumerate(data)]
+    return [cell_in(file, group, index, name) if value.is_valid else None for index, value in enumerate(data)]
 
 
 def _embedded_leaves(schema: pa.Schema) -> dict[str, str]:
-    """The name of the leaf that holds the bytes, for each column that embeds files."""
+    """Return the name of the leaf that holds the bytes, for each column that embeds files."""
     leaf_names = {}
     for field in schema:
         if is_embedded(field.type):
@@ -139,7 +144,7 @@ def _embedded_leaves(schema: pa.Schema) -> dict[str, str]:
 def _rows_with_bytes(
     parquet: pq.ParquetFile, group: int, name: str, leaf: pq.ColumnChunkMetaData, rows: int
 ) -> list[bool]:
-    """Whether each row embeds a file in column `name`. The bytes are read only if the statistics do not tell."""
+    """Return whether each row embeds a file in column `name`. Read the bytes only if the statistics do not tell."""
     statistics = leaf.statistics
     if statistics and statistics.has_null_count:
         if statistics.null_count == 0:

@@ -1,4 +1,4 @@
-"""Tar shards, as WebDataset and WeNet write them, given directly or in a list with one on each line."""
+"""Tar shards, as WebDataset and WeNet write them. They are given directly, or in a file with one path on each line."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from wavefeed.manifests.annotations.beside import AnnotationFile, is_wanted, may
 from wavefeed.manifests.annotations.files import TEXTS
 from wavefeed.manifests.chunk import GROUP, Chunk, chunks_of_rows
 from wavefeed.manifests.format import Format
-from wavefeed.manifests.formats.output import refuse_unfinished
+from wavefeed.manifests.formats.output import check_finished
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.readers.file_lists import listed_files
 from wavefeed.manifests.readers.members import COMPRESSED_SUFFIXES, Member, members_of
@@ -46,14 +46,14 @@ _ABOUT_THE_SHARD = re.compile(
 
 def _recognises(manifest: Manifest) -> bool:
     if manifest.path.name.lower().endswith(COMPRESSED_SUFFIXES):
-        manifest.parts = [manifest.path]  # to be refused by name
+        manifest.parts = [manifest.path]  # so that reading it raises an error that names the file
         return True
     without_query = manifest.first_line.partition("?")[0]
     return without_query.endswith(".tar") and "\t" not in manifest.first_line
 
 
 def _shards(manifest: Manifest) -> list[AnyPath]:
-    """The shards that were given, or else those that the manifest lists, which are then kept as its parts."""
+    """Return the shards that were given, or else those that the manifest lists, which then become its `parts`."""
     if not manifest.parts and "\0" not in manifest.first_line:
         manifest.parts = listed_files(manifest)
     return manifest.parts
@@ -62,7 +62,7 @@ def _shards(manifest: Manifest) -> list[AnyPath]:
 def _sources(manifest: Manifest) -> list[AnyPath]:
     is_list = not manifest.parts
     shards = _shards(manifest)
-    refuse_unfinished(shards)
+    check_finished(shards)
     return [manifest.path, *shards] if is_list else list(shards)
 
 
@@ -72,15 +72,17 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
 
 def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
     shards = [location_of(shard, manifest.access) for shard in _shards(manifest)]
-    listings = in_threads(partial(members_of, is_small=_is_read), shards, _SHARDS_AT_ONCE)
+    listings = in_threads(partial(members_of, is_small=_should_read), shards, _SHARDS_AT_ONCE)
     number = 0
     for shard, (members, links) in zip(shards, listings, strict=True):
         groups = manifest.shard_groups()
-        manifest.lose("links in place of audio", [f"{name!r} in {shown(shard)}" for name in links])
+        manifest.drop_or_raise("links in place of audio", [f"{name!r} in {shown(shard)}" for name in links])
         by_key = _by_key(members, manifest.choices.get("audio") or "")
         if shard is shards[0] and "audio" not in manifest.choices:
-            _refuse_pairs(manifest, by_key)
-        manifest.lose("samples without audio", [f"{name!r} in {shown(shard)}" for name in _without_audio(by_key)])
+            _check_no_pairs(manifest, by_key)
+        manifest.drop_or_raise(
+            "samples without audio", [f"{name!r} in {shown(shard)}" for name in _without_audio(by_key)]
+        )
         for key, row_members in by_key.items():
             clips = [member for member in row_members if _is_audio(member)]
             if not clips:
@@ -89,7 +91,7 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
             try:
                 row = _row(manifest, key, row_members, clips)
             except BadSidecar as cause:
-                manifest.fault(number, f"in {shown(shard)}, {cause}", row_id=key)
+                manifest.report_bad_row(number, f"in {shown(shard)}, {cause}", row_id=key)
                 continue
             with_timelines = with_annotations(manifest, row, key, _annotations(manifest, shard, key, row_members))
             if with_timelines is not None:
@@ -97,7 +99,7 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _without_audio(by_key: dict[str, list[Member]]) -> list[str]:
-    """Return a member of each sample that lacks its audio. A README or a file of another kind is no sample."""
+    """Return one member name for each sample that has no audio. A README or an unrelated file is not a sample."""
     if not (lacking := [key for key, members in by_key.items() if not any(map(_is_audio, members))]):
         return []
     fields = {member.name[len(key) :] for key in by_key.keys() - lacking for member in by_key[key]}
@@ -106,7 +108,7 @@ def _without_audio(by_key: dict[str, list[Member]]) -> list[str]:
 
 
 def _row(manifest: Manifest, key: str, members: list[Member], clips: list[Member]) -> dict[str, Any]:
-    """The row of the members that share a key. Small texts give their contents, and other members their locations."""
+    """Return the row for the members with one key. A small text gives its content, and any other its location."""
     fields = {member.name[len(key) + 1 :]: member for member in members}
     if len(fields) < len(members):
         raise BadSidecar("two members have the same name. Give each sample its own key.")
@@ -142,14 +144,14 @@ def _annotations(manifest: Manifest, shard: str, key: str, members: list[Member]
     return files
 
 
-def _refuse_pairs(manifest: Manifest, by_key: dict[str, list[Member]]) -> None:
+def _check_no_pairs(manifest: Manifest, by_key: dict[str, list[Member]]) -> None:
     """Raise an error if the rows look like the sides of pairs. Only the user can say which side is the audio."""
     fields = defaultdict[str, set[str]](set)
     for key, members in by_key.items():
         short_key = _FIELD.sub("", key)
-        if key != short_key and len(members) == 1:  # a clip with a transcript of its own is a row
+        if key != short_key and len(members) == 1:  # a clip that has its own transcript is a whole row
             fields[short_key].update(member.name[len(short_key) + 1 :] for member in members if _is_audio(member))
-    kinds = {tuple(sorted(own)) for own in fields.values()}
+    kinds = {tuple(sorted(names)) for names in fields.values()}
     if len(fields) < 2 or len(kinds) > 1 or len(sides := kinds.pop()) < 2:
         return
     raise Error(
@@ -159,7 +161,7 @@ def _refuse_pairs(manifest: Manifest, by_key: dict[str, list[Member]]) -> None:
     )
 
 
-def _is_read(name: str, size: int) -> bool:
+def _should_read(name: str, size: int) -> bool:
     name = name.lower()
     return not name.endswith(_BINARY) and (
         size <= _VALUE_BYTES or name.endswith(_SIDECAR_SUFFIXES) or may_be_annotation(name)
@@ -171,12 +173,12 @@ def _is_audio(member: Member) -> bool:
 
 
 def _by_key(members: list[Member], chosen_field: str) -> dict[str, list[Member]]:
-    """The members of each row, by the key that their names begin with.
+    """Group the members into rows, by the key that their names begin with.
 
-    A key may hold dots, as in rec_1.70_3.97.flac, and so may a field's name, as in a.speaker.txt. So a name without its
-    last suffix is a key if both audio and something else have it, or if nothing else could go with that audio.
-    Otherwise the parts that begin with a letter belong to the field. They always do in a key that has the field which
-    was chosen as the audio, such as noisy.wav.
+    A key may hold dots, as in rec_1.70_3.97.flac, and so may a field's name, as in a.speaker.txt. A name without its
+    last suffix is a key if both an audio file and another file have it, or if no other file could belong to that audio.
+    Otherwise the dotted parts that begin with a letter belong to the field. If `chosen_field`, such as noisy.wav, names
+    the audio, the text before that field is always the key.
     """
     stems = [member.name.rpartition(".")[0] or member.name for member in members]
     audio_stems = {stem for stem, member in zip(stems, members, strict=True) if _is_audio(member)}
@@ -192,7 +194,10 @@ def _by_key(members: list[Member], chosen_field: str) -> dict[str, list[Member]]
     for stem, member in zip(stems, members, strict=True):
         stem_is_key = stem in audio_stems and (stem in other_stems or short_keys[stem] not in claimed_keys)
         key = stem if stem_is_key else short_keys[stem]
-        key = next((own for own in (stem, stem.rpartition(".")[0], short_keys[stem]) if own in chosen_keys), key)
+        key = next(
+            (candidate for candidate in (stem, stem.rpartition(".")[0], short_keys[stem]) if candidate in chosen_keys),
+            key,
+        )
         by_key[key].append(member)
     return by_key
 

@@ -1,4 +1,4 @@
-"""The corpora that are known by their shape. docs/formats.md has a line for each."""
+"""The public corpora that are recognised by their columns or paths. docs/formats.md has a line for each."""
 
 import re
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.layouts import labels, steps
 from wavefeed.manifests.layouts.by_name import ByName
-from wavefeed.manifests.layouts.steps import first_of, per
+from wavefeed.manifests.layouts.steps import first_of, seconds_at_rate
 from wavefeed.manifests.layouts.table import TableLayout
 from wavefeed.manifests.layouts.tree import TreeLayout
 from wavefeed.manifests.manifest import KnownHeader
@@ -19,7 +19,7 @@ _MLS_LANGUAGES |= {"spanish": "es", "italian": "it", "portuguese": "pt", "polish
 TABLES = (
     TableLayout(
         "CoVoST 2",
-        has=("path", "translation"),
+        known_by=("path", "translation"),
         fits=lambda chunk: chunk.columns.keys() in ({"path", "translation", "split"}, _COVOST_COLUMNS),
         file=r"covost(?:_v2)?\.(?P<language>[\w-]+?)_(?P<target>[a-zA-Z-]+)(?:\.(?P<split>\w+))?\.tsv",
         in_folder=r"covost(_v2)?\.[\w.-]+\.tsv",
@@ -30,48 +30,48 @@ TABLES = (
     ),
     TableLayout(
         "Common Voice",
-        has=("client_id", "path", "sentence"),
+        known_by=("client_id", "path", "sentence"),
         file=r"/(?P<split>train|dev|test|validated|invalidated|other)\.tsv",
         in_folder=r"(train|dev|test|validated|invalidated|other)\.tsv",
         columns={"speaker": "{client_id}", "language": "{locale}", "split": "{split}"},
     ),
     TableLayout(
         "GigaSpeech",
-        has=("aid", "path", SEGMENTS),
+        known_by=("aid", "path", SEGMENTS),
         fits=lambda chunk: "'text_tn'" in str(first_of(SEGMENTS, chunk)),
         in_folder=r"GigaSpeech\.json",
         columns={"language": "en"},
     ),
     TableLayout(
         "WenetSpeech",
-        has=("aid", "path", SEGMENTS),
+        known_by=("aid", "path", SEGMENTS),
         fits=lambda chunk: "'confidence'" in str(first_of(SEGMENTS, chunk)),
         in_folder=r"WenetSpeech\.json",
         columns={"language": "zh"},
     ),
     TableLayout(
         "Libriheavy",
-        has=("texts", "recording"),
+        known_by=("texts", "recording"),
         fits=lambda chunk: isinstance(first_of("texts", chunk), list),
-        columns={"text": lambda row: next(iter(row["texts"] or ()), None)},  # the book's own, with its punctuation
+        columns={"text": lambda row: next(iter(row["texts"] or ()), None)},  # the book's text, with punctuation
     ),
     TableLayout(
         "People's Speech",
-        has=("training_data",),
+        known_by=("training_data",),
         fits=lambda chunk: isinstance(first_of("training_data", chunk), dict),
         in_folder=r"((clean|dirty)(_sa)?|test|validation)\.json",
         step=steps.with_a_row_for_each_clip,
         columns={
             "id": "{name}",
             "text": "{label}",
-            "duration": lambda row: per(1000)(row.get("duration_ms")),
+            "duration": lambda row: seconds_at_rate(1000)(row.get("duration_ms")),
             "language": "en",
         },
         audio=ByName(names=("{name}",), folders=("{stem}", "audio")),
     ),
     TableLayout(
         "SPGISpeech",
-        has=("wav_filename", "wav_filesize", "transcript"),
+        known_by=("wav_filename", "wav_filesize", "transcript"),
         fits=lambda chunk: re.fullmatch(r"\w+/\d+\.wav", str(first_of("wav_filename", chunk))) is not None,
         in_folder=r"(train|val)\.csv",
         columns={
@@ -81,19 +81,23 @@ TABLES = (
         },
         roots=("{stem}", "spgispeech/{stem}"),
     ),
-    TableLayout("DeepSpeech", has=("wav_filename", "transcript"), columns={"audio": "{wav_filename}"}),
+    TableLayout("DeepSpeech", known_by=("wav_filename", "transcript"), columns={"audio": "{wav_filename}"}),
     TableLayout(
         "FLEURS",
-        has=("sentence_id", "file_name", "raw_text", "text", "characters", "samples", "gender"),
+        known_by=("sentence_id", "file_name", "raw_text", "text", "characters", "samples", "gender"),
         first_line=r"\d+\t[^\t]+\.wav(\t[^\t]*){3}\t\d+\t[A-Za-z]+",
         file=r"(?:/(?P<language>[a-z]{2,3}(?:_[a-z]{4})?_(?:[a-z]{2}|419)))?/[^/]+",
         in_folder=r"(train|dev|test)\.tsv",
-        columns={"duration": lambda row: per(16_000)(row["samples"]), "language": "{language}", "split": "{stem}"},
+        columns={
+            "duration": lambda row: seconds_at_rate(16_000)(row["samples"]),
+            "language": "{language}",
+            "split": "{stem}",
+        },
         roots=("audio/{stem}", "{stem}", "audio", "fleurs/{language}/{stem}", "{language}/{stem}"),
     ),
     TableLayout(
         "VoxPopuli",
-        has=("id_", "session_id", "start_time", "end_time", "normed_text"),
+        known_by=("id_", "session_id", "start_time", "end_time", "normed_text"),
         file=r"asr_(?P<language>[a-z]{2})(?:_\w+)?\.tsv(?:\.gz)?",
         in_folder=r"asr_[a-z]{2}\.tsv(\.gz)?",
         columns={
@@ -111,7 +115,7 @@ TABLES = (
     ),
     TableLayout(
         "VoxPopuli, cut",
-        has=("id", "raw_text", "normalized_text", "speaker_id", "split"),
+        known_by=("id", "raw_text", "normalized_text", "speaker_id", "split"),
         file=r"(?:/(?P<language>[a-z]{2}))?/asr_(?P<part>\w+)\.tsv",
         in_folder=r"asr_(train|dev|test)\.tsv",
         columns={"text": "{normalized_text}", "speaker": "{speaker_id}", "language": "{language}"},
@@ -119,10 +123,10 @@ TABLES = (
     ),
     TableLayout(
         "AudioCaps",
-        has=("audiocap_id", "youtube_id", "start_time", "caption"),
+        known_by=("audiocap_id", "youtube_id", "start_time", "caption"),
         in_folder=r"(train|val|test)\.csv",
         columns={"id": "{audiocap_id}", "split": "{stem}"},
-        audio=ByName(  # it ships no audio, and each program that fetches it has its own names
+        audio=ByName(  # the corpus ships no audio, and each download tool names the files differently
             names=(
                 "{youtube_id}",
                 "Y{youtube_id}",
@@ -136,7 +140,7 @@ TABLES = (
     ),
     TableLayout(
         "AudioSet",
-        has=("YTID", "start_seconds", "end_seconds", "positive_labels"),
+        known_by=("YTID", "start_seconds", "end_seconds", "positive_labels"),
         file=r"(?P<split>(?:un)?balanced_train|eval)_segments\.csv",
         columns={
             "id": "{YTID}",
@@ -165,7 +169,7 @@ TABLES = (
     ),
     TableLayout(
         "Clotho",
-        has=("file_name", "caption_1", "caption_2"),
+        known_by=("file_name", "caption_1", "caption_2"),
         file=r"clotho_captions_(?P<split>\w+)\.csv",
         in_folder=r"clotho_captions_\w+\.csv",
         columns={
@@ -176,39 +180,41 @@ TABLES = (
     ),
     TableLayout(
         "ESC-50",
-        has=("filename", "fold", "target", "category"),
+        known_by=("filename", "fold", "target", "category"),
         columns={"label": "{category}"},
         without_roles=("text",),
         roots=("audio",),
     ),
     TableLayout(
         "LibriMix",
-        has=("mixture_ID", "source_1_path", "source_1_gain"),
+        known_by=("mixture_ID", "source_1_path", "source_1_gain"),
         file=r"libri\dmix_(?P<split>[\w-]+)\.csv",
         step=steps.with_sources_as_tracks,
         columns={"id": "{mixture_ID}", "split": "{split}"},
     ),
-    TableLayout("CosyVoice", has=("utt", "audio_data"), step=steps.with_embedded_audio, columns={"speaker": "{spk}"}),
+    TableLayout(
+        "CosyVoice", known_by=("utt", "audio_data"), step=steps.with_embedded_audio, columns={"speaker": "{spk}"}
+    ),
     TableLayout(
         "Label Studio",
-        has=("audio", "labels", "transcription"),
+        known_by=("audio", "labels", "transcription"),
         fits=steps.has_regions,
         step=steps.with_regions_as_segments,
         without_roles=("text",),
     ),
-    TableLayout("XTTS", has=("audio_file", "text", "speaker_name"), columns={"speaker": "{speaker_name}"}),
-    TableLayout("NeMo", has=("_skipme",), step=steps.without_skipped),
-    TableLayout("SpeechBrain", has=("ID", "wav"), columns={"speaker": "{spk_id}"}),
+    TableLayout("XTTS", known_by=("audio_file", "text", "speaker_name"), columns={"speaker": "{speaker_name}"}),
+    TableLayout("NeMo", known_by=("_skipme",), step=steps.without_skipped),
+    TableLayout("SpeechBrain", known_by=("ID", "wav"), columns={"speaker": "{spk_id}"}),
     TableLayout(
         "SpeechBrain, in samples",
-        has=("ID", "wav", "start", "stop"),
+        known_by=("ID", "wav", "start", "stop"),
         fits=steps.has_times_in_samples,
         step=steps.with_segments_in_samples,
         without_roles=("start", "duration"),
     ),
     TableLayout(
         "SpeechBrain's JSON",
-        has=("wav",),
+        known_by=("wav",),
         fits=lambda chunk: isinstance(wav := first_of("wav", chunk), dict) and "file" in wav,
         step=steps.with_segments_in_samples,
         columns={"text": "{words}", "speaker": "{spk_id}"},
@@ -216,7 +222,7 @@ TABLES = (
     ),
 )
 
-_OF_TED = r"(?=.*(?i:ted.?lium)|.*_(?:19|20)\d\d[A-Z]?\.\w+$)"  # a talk is named as AlGore_2009 is
+_OF_TED = r"(?=.*(?i:ted.?lium)|.*_(?:19|20)\d\d[A-Z]?\.\w+$)"  # a talk has a name such as AlGore_2009
 _SPHERE_AND_STM = TreeLayout(
     "sph/ beside stm/",
     clip=rf"(?P<_top>.*?(?:/{_SPLIT})?)/sph/(?P<_key>[^/]+)\.\w+",
@@ -308,4 +314,4 @@ TREES = (
     ),
 )
 
-HEADERS = tuple(KnownHeader(layout.has, layout.first_line) for layout in TABLES)
+HEADERS = tuple(KnownHeader(layout.known_by, layout.first_line) for layout in TABLES)

@@ -1,4 +1,4 @@
-"""A format, with all that known layouts and `transcripts=` add to its rows."""
+"""Extending a format with the columns that known layouts and `transcripts=` add to its rows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -13,14 +13,14 @@ from wavefeed.manifests.manifest import Manifest
 from wavefeed.storage.paths import AnyPath
 
 _TEXT_TABLES = ("csv", "ljspeech", "json", "jsonl")
-_WITH_OWN_COLUMNS = (*_TEXT_TABLES, "lhotse", "shar", "nemo-tarred", "parquet", "huggingface")
+_FORMATS_WITH_NAMED_COLUMNS = (*_TEXT_TABLES, "lhotse", "shar", "nemo-tarred", "parquet", "huggingface")
 
 
 def with_layouts(format: Format, name: str) -> Format:
-    """The built-in format of this name, as `wavefeed.open` reads it."""
+    """Return the built-in format `name` with layouts and `transcripts=` applied, as `wavefeed.open` uses it."""
 
     def likely(manifest: Manifest) -> list[TableLayout]:
-        """The layouts that may need other files, which must be known before any row is read."""
+        """Return the layouts that may need other files. Those files must be known before any row is read."""
         is_text = manifest.layouts and name in _TEXT_TABLES
         return [
             layout
@@ -47,7 +47,7 @@ def with_layouts(format: Format, name: str) -> Format:
         chunks = format.read(manifest)
         if name == "folder" and (tree := tree_of(manifest)):
             chunks = tree.applied(manifest, chunks)
-        if name in _WITH_OWN_COLUMNS:
+        if name in _FORMATS_WITH_NAMED_COLUMNS:
             chunks = as_known_tables(manifest, chunks)
         chunks = with_transcripts(manifest, chunks)
         return noting_unread(manifest, chunks) if name in ("folder", "tar") else chunks
@@ -56,15 +56,21 @@ def with_layouts(format: Format, name: str) -> Format:
 
 
 def as_known_tables(manifest: Manifest, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """The rows as each layout that fits them describes them. A layout is tried when its columns first appear."""
+    """Yield the chunks with every matching layout applied. A layout is tested when its columns first appear."""
     untried = list(TABLES) if manifest.layouts else []
     fitting = set()
     for chunk in chunks:
-        for layout in [own for own in untried if chunk.lines and chunk.columns.keys() >= set(own.has)]:
+        for layout in [
+            candidate for candidate in untried if chunk.lines and chunk.columns.keys() >= set(candidate.known_by)
+        ]:
             untried.remove(layout)
             if layout.fits(chunk):
                 fitting.add(layout)
                 layout.begin(manifest)
-        for layout in [own for own in TABLES if own in fitting and chunk.columns.keys() >= set(own.has)]:
+        for layout in [
+            candidate
+            for candidate in TABLES
+            if candidate in fitting and chunk.columns.keys() >= set(candidate.known_by)
+        ]:
             chunk = layout.applied(manifest, chunk)
         yield chunk

@@ -1,4 +1,4 @@
-"""Transcripts that lie apart from their audio, in a layout that is not known: reading them, and noticing them."""
+"""Reading and detecting transcripts that are stored separately from the audio, in a corpus without a known layout."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import partial
 
 from wavefeed.errors import Error, SettingError
-from wavefeed.manifests.annotations.files import TEXTS, UNREAD, format_of, is_annotation, splits_of
+from wavefeed.manifests.annotations.files import TEXTS, UNREAD, format_of, is_annotation, stems_and_endings
 from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.chunk import Chunk, listed
 from wavefeed.manifests.layouts.labels import Labels, one_transcript, transcript_lines
-from wavefeed.manifests.manifest import Manifest, found_once
+from wavefeed.manifests.manifest import Manifest, cached_per_manifest
 from wavefeed.manifests.readers.header import find_header
 from wavefeed.manifests.roles import role_of
 from wavefeed.storage.addresses import AUDIO_SUFFIXES, without_audio_suffix
@@ -24,9 +24,9 @@ _TRIED_LINES = 50
 _SEPARATORS = re.compile(r"[\s|,;\"()]+")
 
 
-@found_once
+@cached_per_manifest
 def transcript_files(manifest: Manifest) -> list[AnyPath]:
-    """The files that `transcripts=` stands for."""
+    """Return the files that `transcripts=` stands for."""
     given = manifest.transcripts
     if given is None:
         return []
@@ -38,7 +38,7 @@ def transcript_files(manifest: Manifest) -> list[AnyPath]:
 
 
 def with_transcripts(manifest: Manifest, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """The rows with the text of `transcripts=`, by their ids or their audio's names."""
+    """Yield the rows with the text from `transcripts=`, matched by id or by the name of the audio file."""
     if manifest.transcripts is None:
         yield from chunks
         return
@@ -56,8 +56,8 @@ def with_transcripts(manifest: Manifest, chunks: Iterable[Chunk]) -> Iterator[Ch
             texts.append((labels[key] or {}).get("text") if key else None)
         yield chunk.with_columns({"text": texts})
     is_for_these_alone = address_of(manifest.transcripts).startswith(f"{address_of(manifest.home).rstrip('/')}/")
-    lose = manifest.lose if is_for_these_alone and manifest.files else manifest.leave_out
-    lose("transcripts whose audio is not there", sorted(labels.keys() - owners.keys()))
+    drop = manifest.drop_or_raise if is_for_these_alone and manifest.files else manifest.note_dropped
+    drop("transcripts whose audio is not there", sorted(labels.keys() - owners.keys()))
     if without_text:
         manifest.notes.append(
             f"{manifest.name}: rows without a transcript: {len(without_text):,}, such as {without_text[0]!r}. "
@@ -76,7 +76,7 @@ def _labels(manifest: Manifest, given: AnyPath) -> Labels:
 
 
 def _names_in(chunk: Chunk) -> Iterator[list[str]]:
-    """For each row, what a transcript may call it: its id, its audio's path, or the last part of either."""
+    """Yield the names that a transcript may use for each row: the id, the audio path, and the last part of each."""
     columns = [listed(values) for name, values in chunk.columns.items() if role_of(name) in ("id", "audio")]
     for values in zip(*columns, strict=True):
         paths = [without_audio_suffix(str(value)) for value in values if value is not None]
@@ -84,29 +84,29 @@ def _names_in(chunk: Chunk) -> Iterator[list[str]]:
 
 
 def noting_unread(manifest: Manifest, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """The same rows. If none has text, it looks for files that seem to hold some."""
+    """Yield the chunks unchanged. If no row has text, look for files that seem to hold it, and record an error."""
     has_text = bool(manifest.known_as) or "text" in manifest.choices or manifest.annotation_ending is None
     names: set[str] = set()
     for chunk in chunks:
         has_text = has_text or any(name == SEGMENTS or role_of(name) == "text" for name in chunk.columns)
         if not has_text:
-            names.update(own[-1] for own in _names_in(chunk))
+            names.update(row_names[-1] for row_names in _names_in(chunk))
             names.update(without_audio_suffix(str(key)).rpartition("/")[2] for key in listed(chunk.columns["id"]))
         yield chunk
-    if not has_text and (remedy := _remedy(manifest, names)):
+    if not has_text and (advice := _advice(manifest, names)):
         manifest.unread_transcripts = (
-            f"its rows have no text, but {remedy} If none is wanted, pass columns={{'text': None}}."
+            f"its rows have no text, but {advice} If none is wanted, pass columns={{'text': None}}."
         )
 
 
-def _remedy(manifest: Manifest, names: set[str]) -> str | None:
-    """What holds the text of clips with these names, and how to have it read."""
+def _advice(manifest: Manifest, names: set[str]) -> str | None:
+    """Return a message that says which file holds the text of these clips and how to read it, or None."""
     files = manifest.files or manifest.files_in(manifest.home)
     others = {name: file for name, file in files.items() if not name.lower().endswith((*AUDIO_SUFFIXES, ".tar"))}
     for name, file in others.items():
         if file.name.startswith("cuts.") and manifest.parts[0].name.startswith("recording."):
             return f"they are of a Shar, whose cuts hold it. Open its folder, {manifest.home}."
-        if format_of(name) in UNREAD and not names.isdisjoint(stem for stem, _ in splits_of(file.name)):
+        if format_of(name) in UNREAD and not names.isdisjoint(stem for stem, _ in stems_and_endings(file.name)):
             return f"{file} may hold it, in a format that is not read. Export such files as TextGrid, SRT or WebVTT."
         is_plain = name.lower().endswith(_PLAIN_SUFFIXES)
         if (is_plain or is_annotation(name)) and file.name.removesuffix(file.suffix) in names and "/" in name:
@@ -116,12 +116,12 @@ def _remedy(manifest: Manifest, names: set[str]) -> str | None:
     tried = [
         file for file in lists if not _NO_TRANSCRIPTS.search(file.name) and file.name.partition(".")[0] not in names
     ]
-    return next(filter(None, map(partial(_remedy_for_list, manifest, names), tried[:_TRIED_FILES])), None)
+    return next(filter(None, map(partial(_advice_for_list, manifest, names), tried[:_TRIED_FILES])), None)
 
 
-def _remedy_for_list(manifest: Manifest, names: set[str], file: AnyPath) -> str | None:
+def _advice_for_list(manifest: Manifest, names: set[str], file: AnyPath) -> str | None:
     listing = manifest.of_file(file)
-    with suppress(Error):  # it is no text
+    with suppress(Error):  # the file is not text
         lines = [line for _, line in listing.head[:_TRIED_LINES]]
         described = [line for line in lines if _describes_a_clip(line, names)]
         if described and is_annotation(file.name):
@@ -139,7 +139,7 @@ def _describes_a_clip(line: str, names: set[str]) -> bool:
 
 
 def _is_transcript_line(line: str, names: set[str]) -> bool:
-    """Whether a clip's name is followed by speech, and not by one label, a number or another clip."""
+    """Return whether a clip's name is followed by a transcript, and not by one label, a number or another clip."""
     key, *rest = re.split(r"[\s|]+", line, maxsplit=1)
     text = "".join(rest)
     words = [word for word in text.split() if word.strip(".,!?").isalpha()]

@@ -6,7 +6,7 @@ from typing import Any
 
 from wavefeed.errors import SettingError
 from wavefeed.manifests.chunk import Chunk, chunks_of_rows
-from wavefeed.manifests.lhotse.items import AT_A_LOCATION, Item, rows_of_cut, rows_of_items
+from wavefeed.manifests.lhotse.items import LOCATION_STORAGE, LhotseDict, rows_of_cut, rows_of_items
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.storage.embedded import kept_in_cache
 from wavefeed.storage.lilcom import lilcom_in
@@ -16,11 +16,11 @@ def is_cut(given: Any) -> bool:
     return hasattr(given, "supervisions") and hasattr(given, "to_dict")
 
 
-def as_item(cut: Any) -> Item:
-    """A cut as its JSON would have it. Audio and features that it holds in memory are written to the cache."""
+def as_item(cut: Any) -> LhotseDict:
+    """Return a cut as the dict that its JSON would give. Audio and features in memory are written to the cache."""
     if not is_cut(cut):
         raise SettingError(f"{type(cut).__name__} lies among Lhotse's cuts. Give cuts alone.")
-    item: Item = _with_files(cut.to_dict())
+    item: LhotseDict = _with_files(cut.to_dict())
     return item
 
 
@@ -35,11 +35,11 @@ def _with_files(value: Any) -> Any:
     if fields.get("type") == "memory":
         fields["type"] = "file"
     if fields.get("storage_type") == "memory_npy":
-        fields |= {"storage_type": AT_A_LOCATION, "storage_path": f"{fields['storage_key']}:0"}
+        fields |= {"storage_type": LOCATION_STORAGE, "storage_path": f"{fields['storage_key']}:0"}
     if fields.get("storage_type") == "memory_lilcom":
-        fields |= {"storage_type": AT_A_LOCATION, "storage_path": lilcom_in(fields["storage_key"])}
+        fields |= {"storage_type": LOCATION_STORAGE, "storage_path": lilcom_in(fields["storage_key"])}
     return fields
 
 
-def chunks_of(manifest: Manifest, cuts: list[Item]) -> Iterator[Chunk]:
+def chunks_of(manifest: Manifest, cuts: list[LhotseDict]) -> Iterator[Chunk]:
     return chunks_of_rows(rows_of_items(manifest, enumerate(cuts, 1), partial(rows_of_cut, manifest)))

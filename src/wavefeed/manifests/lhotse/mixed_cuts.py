@@ -6,19 +6,19 @@ from typing import Any
 
 from wavefeed.manifests.tracks import TRACKS
 
-Item = dict[str, Any]
+LhotseDict = dict[str, Any]
 MIXED_TYPES = ("MixedCut", "PaddingCut")
 _DIGITS = 8  # to which Lhotse rounds a mixed cut's duration
 
 
-class Refusal(Exception):
-    """Something that Lhotse can make and we cannot."""
+class UnsupportedItem(Exception):
+    """An item that Lhotse can load but wavefeed cannot."""
 
 
-def as_one_cut(cut: Item, audio_of: Callable[[Item, Any], Item]) -> tuple[Item, Item]:
-    """Return a mixed cut with the keys of a plain one, and its column of tracks.
+def as_one_cut(cut: LhotseDict, audio_of: Callable[[LhotseDict, Any], LhotseDict]) -> tuple[LhotseDict, LhotseDict]:
+    """Return a mixed cut with the keys of a simple cut, and its `tracks` column.
 
-    `audio_of` gives the columns for a recording and a channel.
+    `audio_of` returns the columns for a recording and a channel.
     """
     track, supervisions = _track_of(cut, audio_of)
     customs = [inner["cut"].get("custom") or {} for inner in _audible(cut.get(TRACKS, []))]
@@ -27,27 +27,32 @@ def as_one_cut(cut: Item, audio_of: Callable[[Item, Any], Item]) -> tuple[Item, 
         name: value
         for custom in customs
         for name, value in custom.items()
-        if names.count(name) == 1 and not isinstance(value, dict | list)  # others may run along the time of their cut
+        if names.count(name) == 1
+        and not isinstance(value, dict | list)  # a dict or a list may be tied to its cut's times
     }
-    plain = {"id": cut["id"], "duration": track["duration"], "supervisions": supervisions, "custom": custom}
-    return plain, {TRACKS: track[TRACKS] if track.keys() == {TRACKS, "duration"} else [track]}
+    single = {"id": cut["id"], "duration": track["duration"], "supervisions": supervisions, "custom": custom}
+    return single, {TRACKS: track[TRACKS] if track.keys() == {TRACKS, "duration"} else [track]}
 
 
-def volume_of(transforms: list[Item] | None, also: tuple[str, ...] = ()) -> float:
-    """Return the factor by which transforms multiply the samples. Any but those in `also` is refused."""
-    others = [one["name"] for one in transforms or () if one["name"] not in ("Volume", *also)]
+def volume_of(transforms: list[LhotseDict] | None, also: tuple[str, ...] = ()) -> float:
+    """Return the gain of the Volume transforms. Any other transform is an error, unless `also` names it."""
+    others = [transform["name"] for transform in transforms or () if transform["name"] not in ("Volume", *also)]
     if others:
-        raise Refusal(f"it has the transform {', '.join(others)}, which cannot be reproduced. Use save_audios first.")
-    return math.prod(one["kwargs"]["factor"] for one in transforms or () if one["name"] == "Volume")
+        raise UnsupportedItem(
+            f"it has the transform {', '.join(others)}, which cannot be reproduced. Use save_audios first."
+        )
+    return math.prod(transform["kwargs"]["factor"] for transform in transforms or () if transform["name"] == "Volume")
 
 
-def _track_of(cut: Item, audio_of: Callable[[Item, Any], Item]) -> tuple[Item, list[Item]]:
+def _track_of(
+    cut: LhotseDict, audio_of: Callable[[LhotseDict, Any], LhotseDict]
+) -> tuple[LhotseDict, list[LhotseDict]]:
     """Return any cut as one track, and its supervisions."""
     if cut["type"] == "PaddingCut":
         return {"duration": cut["duration"]}, []
     if cut["type"] != "MixedCut":
         if not cut.get("recording"):
-            raise Refusal("it mixes cuts that have no recording. Store its features with Lhotse, as one cut.")
+            raise UnsupportedItem("it mixes cuts that have no recording. Store its features with Lhotse, as one cut.")
         columns = audio_of(cut["recording"], cut["channel"])
         source = {key: columns[key] for key in ("audio", TRACKS, "channel") if key in columns}
         return source | {"start": cut["start"], "duration": cut["duration"]}, cut.get("supervisions") or []
@@ -56,31 +61,35 @@ def _track_of(cut: Item, audio_of: Callable[[Item, Any], Item]) -> tuple[Item, l
     if cut.get("snr_reference"):
         given.append(cut["snr_reference"] | {"is_snr_reference": True, "mute": True})
     audible = _audible(given)
-    flagged = [one for one in given if one.get("is_snr_reference")]
-    reference = next(iter(flagged + [one for one in given if _may_be_reference(one)]), None)
-    has_ratios = any(one.get("snr") is not None for one in audible)
+    flagged = [entry for entry in given if entry.get("is_snr_reference")]
+    reference = next(iter(flagged + [entry for entry in given if _may_be_reference(entry)]), None)
+    has_ratios = any(entry.get("snr") is not None for entry in audible)
     tracks, supervisions = [], []
-    for one in given:
-        is_audible = any(one is other for other in audible)
-        if not is_audible and not (one is reference and has_ratios):
+    for entry in given:
+        is_audible = any(entry is other for other in audible)
+        if not is_audible and not (entry is reference and has_ratios):
             continue
-        track, inner = _track_of({"type": one.get("type")} | one["cut"], audio_of)
-        at = one.get("offset") or 0
-        if one.get("snr") is not None and not (one is reference and one is audible[0]):  # which Lhotse never scales
+        track, inner = _track_of({"type": entry.get("type")} | entry["cut"], audio_of)
+        at = entry.get("offset") or 0
+        if entry.get("snr") is not None and not (
+            entry is reference and entry is audible[0]
+        ):  # Lhotse never scales that one
             track = ({TRACKS: [track], "duration": track["duration"]} if "gain" in track else track) | {
-                "snr": one["snr"]
+                "snr": entry["snr"]
             }
-        flags = {"reference": has_ratios and one is reference, "mute": not is_audible}
+        flags = {"reference": has_ratios and entry is reference, "mute": not is_audible}
         tracks.append(track | {key: value for key, value in {"at": at, **flags}.items() if value})
-        supervisions += [each | {"start": round(each["start"] + at, _DIGITS)} for each in inner if is_audible]
+        supervisions += [
+            supervision | {"start": round(supervision["start"] + at, _DIGITS)} for supervision in inner if is_audible
+        ]
     seconds = round(max(track.get("at", 0) + track["duration"] for track in tracks if "mute" not in track), _DIGITS)
     gain = volume_of(cut.get("transforms"))
     return {TRACKS: tracks, "duration": seconds} | ({} if gain == 1 else {"gain": gain}), supervisions
 
 
-def _audible(tracks: list[Item]) -> list[Item]:
+def _audible(tracks: list[LhotseDict]) -> list[LhotseDict]:
     return [track for track in tracks if not track.get("mute")] or tracks
 
 
-def _may_be_reference(track: Item) -> bool:
+def _may_be_reference(track: LhotseDict) -> bool:
     return track.get("snr") is None and track["cut"].get("type", track.get("type")) != "PaddingCut"

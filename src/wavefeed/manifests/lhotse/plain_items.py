@@ -1,6 +1,6 @@
-"""The columns of many items at once, where all are of the commonest kind. `items.py` defines the result.
+"""The fast path for Lhotse's items of the most common kind, which converts many at once.
 
-Each function gives None if any item is of another kind.
+`items.py` defines the result. Each function returns None if any item is of another kind.
 """
 
 from collections.abc import Mapping
@@ -9,17 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.manifests.chunk import Column
-from wavefeed.manifests.lhotse.items import LABELS, ROUNDING_SECONDS, Item
+from wavefeed.manifests.lhotse.items import LABELS, ROUNDING_SECONDS, LhotseDict
 from wavefeed.manifests.roles import role_of, with_original_names
 
 _Fields = dict[str, pa.Array]
 _Columns = dict[str, Column]
-_PLAIN_TYPES = (pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.null())
-_NOT_PLAIN = (KeyError, ValueError, TypeError, pa.ArrowException)
+_SCALAR_TYPES = (pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.null())
+_NOT_SIMPLE = (KeyError, ValueError, TypeError, pa.ArrowException)
 
 
 def columns_of_cuts(table: pa.Table) -> _Columns | None:
-    """Cuts of one mono file, each of which is just its only supervision."""
+    """Return the columns of cuts that each come from one mono file, and have one supervision of the same length."""
     try:
         cut = _fields(table.to_struct_array().combine_chunks())
         supervision = _fields(_only(cut["supervisions"]))
@@ -29,31 +29,31 @@ def columns_of_cuts(table: pa.Table) -> _Columns | None:
         times = {name: cut[name] for name in ("start", "id", "duration")}
         _require(cut["id"].is_valid())
         return _merged(_custom(cut), _labels(supervision)) | _audio(_fields(cut["recording"])) | times
-    except _NOT_PLAIN:
+    except _NOT_SIMPLE:
         return None
 
 
 def columns_of_recordings(table: pa.Table) -> _Columns | None:
-    """Recordings of one mono file."""
+    """Return the columns of recordings that are each one mono file."""
     try:
         return _audio(_fields(table.to_struct_array().combine_chunks()))
-    except _NOT_PLAIN:
+    except _NOT_SIMPLE:
         return None
 
 
-def columns_of_supervisions(recordings: Mapping[str, Item | str], table: pa.Table) -> _Columns | None:
-    """Supervisions of such recordings."""
+def columns_of_supervisions(recordings: Mapping[str, LhotseDict | str], table: pa.Table) -> _Columns | None:
+    """Return the columns of supervisions whose recordings are each one mono file."""
     try:
         item = _fields(table.to_struct_array().combine_chunks())
         times = {name: item[name] for name in ("id", "start", "duration")}
         _require(pc.equal(item["channel"], 0), *(values.is_valid() for values in times.values()))
         paths = [_path_of(recordings[key]) for key in item["recording_id"].to_pylist()]
         return _labels(item) | times | {"audio": pa.array(paths, pa.string()), "recording": item["recording_id"]}
-    except _NOT_PLAIN:
+    except _NOT_SIMPLE:
         return None
 
 
-def _path_of(recording: Item | str) -> str:
+def _path_of(recording: LhotseDict | str) -> str:
     if isinstance(recording, str):
         return recording
     (source,) = recording["sources"]
@@ -82,8 +82,8 @@ def _custom(item: _Fields) -> _Columns:
 
 
 def _as_column(values: pa.Array) -> Column:
-    """Of nested values, only lists of texts come out of Arrow as they went in."""
-    if values.type in _PLAIN_TYPES:
+    """Return scalars or lists of texts as a column. Raise ValueError for other nested values, which Arrow changes."""
+    if values.type in _SCALAR_TYPES:
         return values
     if values.type != pa.list_(pa.string()):
         raise ValueError
@@ -98,7 +98,7 @@ def _merged(some: _Columns, others: _Columns) -> _Columns:
 
 
 def _fields(structs: pa.Array) -> _Fields:
-    """The fields that any of the structs has."""
+    """Return the fields for which at least one of the structs has a value."""
     if not pa.types.is_struct(structs.type):
         raise TypeError
     fields = zip(structs.type, structs.flatten(), strict=True)

@@ -1,1 +1,1 @@
-"""What several formats share: headers, tar members, sidecar files and Arrow's batches."""
+"""The readers that several formats share: for headers, tar members, sidecar files and Arrow's batches."""

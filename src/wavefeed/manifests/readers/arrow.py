@@ -13,16 +13,16 @@ from wavefeed.manifests.roles import role_of
 
 _LOCATIONS = pa.list_(pa.string())
 Locator = Callable[[str, pa.Array], list[str | None]]
-"""A function that is given a column's name and its bytes, and says where each value's bytes lie."""
+"""A function that takes a column's name and its binary values, and returns the location of each value."""
 
 
 def is_embedded(kind: pa.DataType) -> bool:
-    """Whether a column of this type embeds files: as bytes, or as Hugging Face's struct of bytes and a path."""
+    """Return whether a column of this type embeds files: as bytes, or as Hugging Face's struct of bytes and a path."""
     return is_binary(kind) or (pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
 
 
 def lists_embedded(kind: pa.DataType) -> bool:
-    """Whether a column of this type has a list of such files in each row, as a conversation's `audios` may."""
+    """Return whether a column of this type has a list of embedded files in each row, as `audios` may."""
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind)) and is_embedded(kind.value_type)
 
 
@@ -31,7 +31,7 @@ def is_binary(kind: pa.DataType) -> bool:
 
 
 def with_locations(batch: pa.RecordBatch, locate: Locator) -> pa.RecordBatch:
-    """`batch` with a location in place of each embedded value. One without bytes is where its path says."""
+    """Return `batch` with a location in place of each embedded value. A value without bytes keeps its path."""
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     for name, column in list(columns.items()):
         if is_embedded(column.type):
@@ -42,7 +42,7 @@ def with_locations(batch: pa.RecordBatch, locate: Locator) -> pa.RecordBatch:
 
 
 def lists_located(name: str, column: pa.Array, locate: Locator) -> pa.Array:
-    """The same lists with a location in place of each file. `locate` is given the files of all rows in turn."""
+    """Return the lists with a location in place of each file. `locate` gets the files of all rows, flattened."""
     files = column.flatten()
     locations = iter(located(name, files, locate(name, _bytes_of(files)))[name].to_pylist())
     counts = pc.list_value_length(column).to_pylist()
@@ -54,7 +54,7 @@ def _bytes_of(column: pa.Array) -> pa.Array:
 
 
 def located(name: str, column: pa.Array, locations: list[str | None]) -> dict[str, pa.Array]:
-    """The columns that replace an embedded one: its locations and, for audio with paths, those as the rows' names."""
+    """Return the columns that replace an embedded column: its locations and, for audio, its paths as `NAME`."""
     embedded_at = pa.array(locations, pa.string())
     has_paths = pa.types.is_struct(column.type) and column.type.get_field_index("path") >= 0
     if not has_paths:
@@ -67,7 +67,7 @@ def located(name: str, column: pa.Array, locations: list[str | None]) -> dict[st
 
 
 def chunks_of(manifest: Manifest, batches: Iterable[pa.RecordBatch], *, in_shards: bool = False) -> Iterator[Chunk]:
-    """A chunk for each batch that has rows. Rows are numbered from 1, as lines are."""
+    """Yield a chunk for each batch that has rows. Rows are numbered from 1, as lines are."""
     rows_read = 0
     groups = manifest.shard_groups()
     for batch in batches:
@@ -82,12 +82,12 @@ def chunks_of(manifest: Manifest, batches: Iterable[pa.RecordBatch], *, in_shard
 
 
 def _points_into_a_file(columns: dict[str, Column]) -> bool:
-    """Whether the first row has a location that is a range of a file's bytes."""
+    """Return whether the first row has a location that is a byte range of a file."""
     return any("#bytes=" in str(values[0]) for values in columns.values())
 
 
 def as_column(values: pa.Array) -> Column:
-    """`values` as one of the Arrow types that a chunk may hold, or else as Python values."""
+    """Return `values` in one of the Arrow types that a chunk may hold, or else as Python values."""
     kind = values.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return pa.concat_arrays([values.cast(pa.string())])  # a slice would bring its whole buffer along
@@ -95,5 +95,5 @@ def as_column(values: pa.Array) -> Column:
         return values.cast(pa.int64())
     if kind in (pa.float32(), pa.float64()):
         return values.cast(pa.float64())
-    plain: list[Any] = values.to_pylist()
-    return plain
+    python_values: list[Any] = values.to_pylist()
+    return python_values

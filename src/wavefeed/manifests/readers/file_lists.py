@@ -1,4 +1,4 @@
-"""A file that names another on each line: shards, or manifests."""
+"""Files that list shards or manifests, one on each line."""
 
 import re
 
@@ -13,14 +13,14 @@ _MANIFEST = re.compile(r'[^\t|,"]+\.jsonl?(\.gz)?')
 
 
 def lists_manifests(manifest: Manifest) -> bool:
-    """Whether its first lines are each the path of a JSON manifest, and nothing else."""
+    """Return whether each of the first lines is just the path of a JSON manifest."""
     if manifest.path.suffix not in _LIST_SUFFIXES or manifest.path.name == "segments":
         return False
     return bool(manifest.head) and all(_MANIFEST.fullmatch(line) for _, line in manifest.head[:3])
 
 
 def listed_files(manifest: Manifest) -> list[AnyPath]:
-    """The files that its lines stand for. Relative ones start from the root, as audio does."""
+    """Return the files that the manifest's lines stand for. Relative paths start from the root, as audio paths do."""
     lines = [line for _, line in manifest.lines()]
     if isinstance(manifest.given_root, str) and not lists_manifests(manifest):
         root = manifest.given_root

@@ -1,4 +1,4 @@
-"""A table's header and delimiter, which are found also under title rows."""
+"""Finding a table's header and delimiter, even below title rows."""
 
 import re
 from typing import NamedTuple
@@ -7,24 +7,24 @@ from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.roles import role_of
 from wavefeed.storage.addresses import AUDIO_SUFFIXES
 
-_MOST_TITLE_ROWS = 30
+_MAX_TITLE_ROWS = 30
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')  # in quotes, with every quote inside it doubled
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     """The line that names a table's columns."""
 
     line: int
     delimiter: str
     titles: int
-    """The number of lines above it that hold anything but a comment."""
+    """The number of lines above the header that are neither blank nor comments."""
     names: tuple[str, ...] = ()
-    """Those of a known table that has no header. `line` is then its first row."""
+    """The column names of a known table that has no header. `line` is then the first row."""
 
 
-def find_header(manifest: Manifest, delimiters: str = "\t,;|") -> Header | None:
-    """The line near the top that names the most roles, unless what is above it looks like rows."""
-    top = [(number, line) for number, line in manifest.head[:_MOST_TITLE_ROWS] if line.strip(',;|\t" ')]
+def find_header(manifest: Manifest, delimiters: str = "\t,;|") -> TableHeader | None:
+    """Return the line near the top that names the most roles, unless the lines above it look like rows."""
+    top = [(number, line) for number, line in manifest.head[:_MAX_TITLE_ROWS] if line.strip(',;|\t" ')]
     for number, line in top:
         if known := _known_header(manifest, number, line, delimiters):
             return known
@@ -37,7 +37,9 @@ def find_header(manifest: Manifest, delimiters: str = "\t,;|") -> Header | None:
         for delimiter in delimiters:
             score = _score_as_header(manifest, lines, position, delimiter)
             if score is not None and score > best_score:
-                best = Header(number, delimiter, titles=sum(not above.startswith("#") for above in lines[:position]))
+                best = TableHeader(
+                    number, delimiter, titles=sum(not above.startswith("#") for above in lines[:position])
+                )
                 best_score = score
         roles_named, _ = best_score
         rows_have_begun = best is not None and any(suffix in line.lower() for suffix in AUDIO_SUFFIXES)
@@ -46,19 +48,19 @@ def find_header(manifest: Manifest, delimiters: str = "\t,;|") -> Header | None:
     return best
 
 
-def _known_header(manifest: Manifest, number: int, line: str, delimiters: str) -> Header | None:
+def _known_header(manifest: Manifest, number: int, line: str, delimiters: str) -> TableHeader | None:
     for names, first_line in manifest.known_headers:
         if first_line and "\t" in delimiters and re.fullmatch(first_line, line):
-            return Header(number, "\t", 0, names)
+            return TableHeader(number, "\t", 0, names)
         for delimiter in delimiters:
-            if len(names) > 1 and set(names) <= set(_filled_fields(line, delimiter)):
-                return Header(number, delimiter, 0)
+            if len(names) > 1 and set(names) <= set(_non_empty_fields(line, delimiter)):
+                return TableHeader(number, delimiter, 0)
     return None
 
 
 def _score_as_header(manifest: Manifest, lines: list[str], position: int, delimiter: str) -> tuple[int, int] | None:
-    """The numbers of roles and of columns that the line at `position` names, or None if it cannot be the header."""
-    names = _filled_fields(lines[position], delimiter)
+    """Return how many roles and columns the line at `position` names, or None if it cannot be the header."""
+    names = _non_empty_fields(lines[position], delimiter)
     roles = _roles_named(manifest, names)
     if lines[position].startswith("#") and len(roles) < 2:
         return None
@@ -77,8 +79,8 @@ def _score_as_header(manifest: Manifest, lines: list[str], position: int, delimi
 
 
 def _is_above_paths(lines: list[str], position: int, names: list[str]) -> bool:
-    """Whether plain words stand above a row that names an audio file."""
-    below = _filled_fields(lines[position + 1], "|") if position + 1 < len(lines) else []
+    """Return whether the names are simple words, and the next line names an audio file."""
+    below = _non_empty_fields(lines[position + 1], "|") if position + 1 < len(lines) else []
     return all(map(str.isidentifier, names)) and any(field.lower().endswith(AUDIO_SUFFIXES) for field in below)
 
 
@@ -89,12 +91,12 @@ def _roles_named(manifest: Manifest, names: list[str]) -> set[str]:
 
 
 def _are_titles(lines: list[str], delimiter: str, width: int) -> bool:
-    """Whether these lines are all too short to be rows of a table with `width` columns."""
-    return width > 1 and all(len(_filled_fields(line, delimiter)) < width for line in lines)
+    """Return whether these lines are all too short to be rows of a table with `width` columns."""
+    return width > 1 and all(len(_non_empty_fields(line, delimiter)) < width for line in lines)
 
 
-def _filled_fields(line: str, delimiter: str) -> list[str]:
-    """The fields that are not empty, without their quotes."""
+def _non_empty_fields(line: str, delimiter: str) -> list[str]:
+    """Return the fields that are not empty, without their quotes."""
     fields = (field.strip().strip('"').strip() for field in line.lstrip("#").split(delimiter))
     return [field for field in fields if field]
 
@@ -106,8 +108,8 @@ def without_comment_mark(manifest: Manifest, names: list[str]) -> list[str]:
     return [first, *names[1:]] if is_known else names
 
 
-def note_titles(manifest: Manifest, header: Header) -> None:
-    """Note that the lines above the header are left out, unless the file begins with Excel's `sep=` line."""
+def note_titles(manifest: Manifest, header: TableHeader) -> None:
+    """Log that the lines above the header are skipped, unless the file begins with Excel's `sep=` line."""
     if header.titles and not manifest.first_line.lower().startswith("sep="):
         manifest.notes.append(
             f"{manifest.path}: the header is line {header.line}, and the lines above it are left out."
@@ -115,7 +117,7 @@ def note_titles(manifest: Manifest, header: Header) -> None:
 
 
 def quotes_commas(manifest: Manifest) -> bool:
-    """Return whether a table between tabs may be Excel's, which quotes just the fields that hold a comma or a quote."""
+    """Return whether a TSV file may be from Excel, which quotes exactly the fields that hold a comma or a quote."""
     fields = [field for _, line in manifest.head if line.count('"') % 2 == 0 for field in line.split("\t")]
     for field in fields:
         inner = field[1:-1] if _QUOTED.fullmatch(field) else None
@@ -125,10 +127,10 @@ def quotes_commas(manifest: Manifest) -> bool:
 
 
 def unquoted_fields(line: str, delimiter: str, *, commas_are_quoted: bool = False) -> list[str]:
-    """The fields of a line in which no quote spans a delimiter, without the quotes that a CSV writer added.
+    """Split a line in which no quote spans a delimiter, and remove the quotes that a CSV writer added.
 
-    A transcript may well begin and end with a quote. But only a CSV writer doubles those within, spans lines or quotes
-    an id.
+    A transcript may itself begin and end with a quote. But only a CSV writer doubles the inner quotes, quotes across
+    lines, or quotes an id.
     """
     fields = [field.strip() for field in line.split(delimiter)]
     if '"' not in line:

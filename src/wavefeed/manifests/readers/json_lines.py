@@ -1,4 +1,4 @@
-"""Reading JSON Lines with Arrow, where that surely gives what Python's parser would."""
+"""Reading JSON Lines with Arrow, where the result is certain to equal that of Python's parser."""
 
 import json
 from collections import deque
@@ -24,9 +24,10 @@ _Result = TypeVar("_Result")
 def nested_passages(
     manifest: Manifest, file: AnyPath, convert: Callable[[pa.Table], _Result | None] | None
 ) -> Iterator[tuple[int, str, _Result | None]]:
-    """Each passage with its first line's number, and what `convert` makes of its table, if Arrow can parse it.
+    """Yield (first line number, passage, result). The result is `convert` of the passage's Arrow table, or None.
 
-    The types are those that Python finds in the passages that came to nothing. The first passage always does.
+    The types for Arrow come from Python's parser, which reads some lines of each passage that had no result. The first
+    passage never has a result.
     """
     schema = None
     waiting: deque[tuple[int, str, Future[_Result | None]]] = deque()
@@ -52,7 +53,7 @@ def nested_passages(
 
 
 def _with_types_in(passage: str, schema: pa.Schema | None) -> pa.Schema | None:
-    """The schema, widened for some of the passage's lines if it can be."""
+    """Return the schema, widened to fit a sample of the passage's lines if that is possible."""
     lines = passage.split("\n")
     with suppress(ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException):
         rows = [json.loads(line) for line in lines[:: max(1, len(lines) // _LINES_FOR_TYPES)] if line.strip()]
@@ -62,7 +63,7 @@ def _with_types_in(passage: str, schema: pa.Schema | None) -> pa.Schema | None:
 
 
 def parsed_by_arrow(passage: str, schema: pa.Schema) -> pa.Table | None:
-    """A table with a row for each line, or None wherever Python's parser might find otherwise."""
+    """Return a table with a row for each line, or None if Python's parser might give another result."""
     if not passage.endswith("\n"):
         passage += "\n"
     try:
@@ -84,7 +85,7 @@ def parsed_by_arrow(passage: str, schema: pa.Schema) -> pa.Table | None:
 
 
 def _count_lines_in_braces(data: bytes) -> int | None:
-    """The number of lines, or None unless each begins with "{" and ends with "}". Then no object can span lines."""
+    """Return the number of lines if each begins with "{" and ends with "}", so that no object spans lines."""
     octets = np.frombuffer(data, np.uint8)
     ends = np.flatnonzero(octets == ord("\n"))
     starts = np.append(0, ends[:-1] + 1)
@@ -93,7 +94,7 @@ def _count_lines_in_braces(data: bytes) -> int | None:
 
 
 def _may_be_rounded(column: pa.ChunkedArray) -> bool:
-    """Whether a column of floats holds NaN, or a number so large that an integer would have lost digits in it."""
+    """Return whether a column of floats holds NaN, or a number so large that an integer would have lost digits."""
     if column.type != pa.float64():
         return False
     is_exact = pc.less(pc.abs(column), _EXACT_INTEGERS)

@@ -1,4 +1,4 @@
-"""The members of a tar. None is ever extracted: a row holds the offset and size of its audio."""
+"""Listing the members of a tar. No member is extracted: a row holds the offset and the size of its audio."""
 
 import shlex
 import tarfile
@@ -23,11 +23,11 @@ class Member(NamedTuple):
     name: str
     location: str
     content: bytes | None
-    """Its bytes, if it is small and was asked for."""
+    """The file's bytes, if they were requested and the file is small."""
 
 
 def compressed_error(name: object, pattern: str) -> Error:
-    """The refusal of a compressed tar. `pattern` stands for all of them."""
+    """Return the error for a compressed tar. `pattern` matches all such tars, and is shown in the suggested command."""
     return Error(
         f"{name} is compressed, so its members cannot be read one by one. Make shards of it, and open those: "
         f"wavefeed pack {shlex.quote(pattern)} OUT"
@@ -37,7 +37,10 @@ def compressed_error(name: object, pattern: str) -> Error:
 def members_of(
     shard: Location, is_small: Callable[[str, int], bool] = lambda name, size: False
 ) -> tuple[list[Member], list[str]]:
-    """Return a shard's files, with the content of those whose name and size pass `is_small`, and its links to audio."""
+    """Return a shard's files, and the names of the links that stand in place of audio files.
+
+    A file's content is read if `is_small(name, size)` is true.
+    """
     with open_blob(shard) as blob:
         if blob.read(0, 8).startswith(tuple(COMPRESSIONS)):
             raise compressed_error(blob.name, blob.name)
@@ -77,9 +80,9 @@ def _list_members(
 
 
 def _check_end_mark(blob: Blob, offset: int) -> None:
-    """Refuse a tar that has anything but zeros after its last member.
+    """Raise an error if a tar has anything but zeros after its last member.
 
-    tarfile takes damage for the end, and stops at the end of the first of several joined tars.
+    tarfile mistakes damage for the end of the tar, and stops after the first of several concatenated tars.
     """
     rest = blob.read(offset, _CHECKED_END_BYTES)
     if len(rest) < tarfile.BLOCKSIZE or rest.strip(b"\0"):

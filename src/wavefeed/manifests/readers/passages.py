@@ -1,4 +1,4 @@
-"""A file's text for two readers in turn: a fast one for whole passages, and a slow one for lines."""
+"""A file's text, shared by two readers: a fast one for whole passages, and a slow one for lines."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -7,10 +7,10 @@ from wavefeed.manifests.manifest import Manifest
 
 
 class Passages:
-    """A table's text from a line on. It is taken a passage at a time, or by lines, which go on into the next."""
+    """A cursor in a table's text. It advances by a whole passage, or by lines, which may cross passages."""
 
     def __init__(self, manifest: Manifest, first_line: int) -> None:
-        self._coming = manifest.passages()
+        self._remaining = manifest.passages()
         self._number = 1
         self._text = ""
         self._offset = 0
@@ -18,14 +18,14 @@ class Passages:
             pass
 
     def load(self) -> bool:
-        """Go on to the next passage if this one is used up, and say whether any text is left."""
+        """Load the next passage if the current one is used up. Return whether any text is left."""
         if self._offset >= len(self._text):
-            self._number, self._text = next(self._coming, (0, ""))
+            self._number, self._text = next(self._remaining, (0, ""))
             self._offset = 0
         return bool(self._text)
 
     def rest(self) -> tuple[int, str]:
-        """What is left of this passage, with the number of its first line."""
+        """Return the line number at the cursor, and the rest of the current passage."""
         return self._number, self._text[self._offset :]
 
     def drop(self) -> None:

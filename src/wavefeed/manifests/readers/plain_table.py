@@ -1,4 +1,4 @@
-"""Reading a passage of a table with Arrow, where that surely gives what the table's own reader would."""
+"""Reading a passage of a table with Arrow, where the result is certain to equal that of the Python reader."""
 
 from collections.abc import Collection
 
@@ -12,19 +12,19 @@ _SPACE = r"\pZ\s\x0b\x1c-\x1f\x85"  # all that Python strips
 
 
 def plain_columns(
-    text: str, delimiter: str, names: list[str], *, may_be_empty: Collection[str], filled: list[str]
+    text: str, delimiter: str, names: list[str], *, may_be_empty: Collection[str], required: list[str]
 ) -> dict[str, Column] | None:
-    """The columns of these lines, without the space around each field. None unless each line is plainly a whole row.
+    """Return the columns of these lines with each field stripped, or None unless each line is clearly a whole row.
 
     Args:
         may_be_empty: The columns in which an empty field is an empty text, and not a missing value.
-        filled: Columns that every row must have a value in, beside the first.
+        required: The columns, besides the first, in which every row must have a value.
     """
     if not all(name and name.isprintable() for name in names) or "\ufeff" in text:
         return None
     try:
         data = text.encode() if text.endswith("\n") else f"{text}\n".encode()
-        if b'"' in data and not _has_plain_quotes(data, delimiter):
+        if b'"' in data and not _has_simple_quotes(data, delimiter):
             return None
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
@@ -35,7 +35,7 @@ def plain_columns(
     except (pa.ArrowException, UnicodeError):
         return None
     columns = {name: pc.utf8_trim_whitespace(table[name].combine_chunks()) for name in names}
-    odd_values = [(name, value) for name in (names[0], *filled) for value in ("", name)]  # a blank row, or a header
+    odd_values = [(name, value) for name in (names[0], *required) for value in ("", name)]  # a blank row, or a header
     if len(table) != data.count(b"\n") or any(
         pc.index(columns[name], value).as_py() >= 0 for name, value in odd_values
     ):
@@ -46,8 +46,12 @@ def plain_columns(
     }
 
 
-def _has_plain_quotes(data: bytes, delimiter: str) -> bool:
-    """Between tabs, no quote is a writer's. Otherwise each quoted field lies on one line, with no space at its ends."""
+def _has_simple_quotes(data: bytes, delimiter: str) -> bool:
+    """Return whether Arrow reads the quotes as the Python reader would.
+
+    In a TSV, no quote may come from a CSV writer. In a CSV, each quoted field must be on one line, with no space at
+    either end.
+    """
     if delimiter == "\t":
         return b'""' not in data and b'\n"' not in data and not data.lstrip().startswith(b'"') and b"\n " not in data
     edge = rf'(?:[^"{_SPACE}]|"")'

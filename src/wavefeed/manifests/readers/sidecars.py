@@ -1,16 +1,16 @@
-"""The small files that lie beside a clip, in a folder or a shard: its transcript, and JSON."""
+"""Sidecars: the transcript and JSON files that are stored next to a clip, in a folder or a shard."""
 
 import json
 import re
 from typing import Any
 
 from wavefeed.errors import Error
-from wavefeed.manifests.annotations.beside import is_wanted, reading_of
+from wavefeed.manifests.annotations.beside import annotation_options, is_wanted
 from wavefeed.manifests.annotations.cues import without_speaker_labels
 from wavefeed.manifests.annotations.files import TEXTS, timelines_of_text
 from wavefeed.manifests.annotations.segment import SEGMENTS, Ambiguous, BadLine
-from wavefeed.manifests.annotations.timed_lines import without_extent
-from wavefeed.manifests.annotations.whisper_json import OF_WHISPER_CPP, segments_in_json
+from wavefeed.manifests.annotations.timed_lines import without_timit_prefix
+from wavefeed.manifests.annotations.whisper_json import WHISPER_CPP_KEY, segments_in_json
 from wavefeed.manifests.json_values import check_nesting
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.roles import original_name, role_of
@@ -20,11 +20,11 @@ _MAY_HAVE_TIMES = re.compile(r"\A\W*(\d|WEBVTT|start|File type|Script Info)|\t")
 
 
 class BadSidecar(Exception):
-    """A clip's sidecars cannot be used. The message is the cause, without the clip's place."""
+    """A clip's sidecars cannot be used. The message gives the cause, but does not name the clip."""
 
 
 def columns_from(manifest: Manifest, contents: dict[str, bytes]) -> dict[str, Any]:
-    """The columns that a clip's sidecars give it. `contents` are by what follows the clip's key in their names."""
+    """Return the columns from a clip's sidecars. `contents` is keyed by the part of each name after the clip's key."""
     values = {suffix: _decoded(manifest, suffix, content) for suffix, content in contents.items()}
     timed = _take_timed(manifest, values)
     transcript_suffix = next((suffix for suffix in TEXTS if suffix in values), None)
@@ -35,19 +35,19 @@ def columns_from(manifest: Manifest, contents: dict[str, bytes]) -> dict[str, An
             is_overruled = suffix == "json" and key == "text" and transcript_suffix is not None
             columns[original_name(key, ()) if is_overruled or _is_of_the_recording(manifest, key) else key] = item
     if transcript_suffix is not None:
-        columns["text"] = without_extent(without_speaker_labels(columns.pop(transcript_suffix)))
+        columns["text"] = without_timit_prefix(without_speaker_labels(columns.pop(transcript_suffix)))
     if "spk" in values:
         columns.setdefault("speaker", values["spk"])
     return columns | {name: items for name, items in timed.items() if name not in columns}
 
 
 def _take_timed(manifest: Manifest, values: dict[str, Any]) -> dict[str, Any]:
-    """Take the texts whose lines have times out of `values`, and return what the preferred one says."""
+    """Remove the texts whose lines have times from `values`, and return the timelines of the preferred one."""
     found: dict[str, Any] = {}
     for suffix in (suffix for suffix in TEXTS if suffix in values and _MAY_HAVE_TIMES.search(values[suffix])):
         wanted = is_wanted(manifest, suffix)
         try:
-            timelines = timelines_of_text(values[suffix], suffix, reading_of(manifest))
+            timelines = timelines_of_text(values[suffix], suffix, annotation_options(manifest))
         except BadLine as bad:
             if wanted:
                 raise BadSidecar(f"line {bad.line} of its .{suffix}: {bad.cause}") from None
@@ -69,8 +69,8 @@ def _fields_of_json(manifest: Manifest, value: Any) -> dict[str, Any]:
     except BadLine as bad:
         raise BadSidecar(f"in its .json, {bad.cause}") from None
     fields = dict(value) if isinstance(value, dict) else {"json": value} if segments is None else {}
-    if segments is not None and isinstance(fields.get(OF_WHISPER_CPP), list):
-        del fields[OF_WHISPER_CPP]
+    if segments is not None and isinstance(fields.get(WHISPER_CPP_KEY), list):
+        del fields[WHISPER_CPP_KEY]
         fields = (fields.pop("result") if isinstance(fields.get("result"), dict) else {}) | fields  # with the language
     if segments is not None and manifest.annotation_ending in ("", "json"):
         fields.setdefault(SEGMENTS, segments)
@@ -78,7 +78,7 @@ def _fields_of_json(manifest: Manifest, value: Any) -> dict[str, Any]:
 
 
 def _decoded(manifest: Manifest, suffix: str, content: bytes) -> Any:
-    """A sidecar's text, or its value if it is JSON."""
+    """Return a sidecar's text, or its parsed value if it is JSON."""
     try:
         text = decoded(content, manifest.encoding).strip()
         if suffix.endswith("json"):
@@ -91,8 +91,9 @@ def _decoded(manifest: Manifest, suffix: str, content: bytes) -> Any:
 
 
 def _is_of_the_recording(manifest: Manifest, key: str) -> bool:
-    """Whether a key of a clip's JSON must be renamed, so that it does not get its usual role.
+    """Return whether a key of a clip's JSON must be renamed, so that it does not get its default role.
 
-    In JSON, an id, a path or a start is of the recording that the clip was cut from, unless `columns=` chooses it.
+    An id, a path or a start in the JSON refers to the recording that the clip was cut from, unless `columns=` chooses
+    it.
     """
     return role_of(key) not in (None, "text", "duration") and key not in manifest.choices.values()
