@@ -1,8 +1,9 @@
-"""Arithmetic whose results are the same on every processor and with every version of Python and NumPy.
+"""Deterministic arithmetic: the same results on every processor, and with every version of Python and NumPy.
 
-Whatever decides an order must use these. Adding, multiplying and dividing two floats is safe, as IEEE 754 fixes the
-result. These are not: BLAS, which sums in an order that depends on the processor; NumPy's powers, which have a kernel
-of their own for AVX-512; and the built-in `sum` of floats, which changed in Python 3.12.
+Code that decides the order of rows must use these functions. Adding, multiplying and dividing two floats is safe,
+because IEEE 754 fixes the result. Three things are not safe: BLAS, which sums in an order that depends on the
+processor; NumPy's powers, which use a different kernel with AVX-512; and the built-in `sum` of floats, which changed in
+Python 3.12.
 """
 
 import decimal
@@ -16,12 +17,12 @@ _DIGITS = 60
 
 
 def microseconds(seconds: NDArray[np.float64]) -> NDArray[np.int64]:
-    """Seconds as whole numbers, whose sum does not depend on the order in which they are added."""
+    """Convert seconds to whole microseconds, whose sum does not depend on the order of addition."""
     return np.rint(seconds * 1e6).astype(np.int64)
 
 
 def sum_in_turn(values: Iterable[float]) -> float:
-    """The sum from left to right."""
+    """Add the values from left to right."""
     total = 0.0
     for value in values:
         total += value
@@ -29,10 +30,10 @@ def sum_in_turn(values: Iterable[float]) -> float:
 
 
 def dot(left: Iterable[float], right: Iterable[float]) -> float:
-    """The exact sum of the products, rounded once."""
+    """Return the exact sum of the products, rounded once."""
     return float(sum(Fraction(one) * Fraction(other) for one, other in zip(left, right, strict=True)))
 
 
 def power(base: float, exponent: float) -> float:
-    """A positive `base` to the power of `exponent`, rounded once."""
+    """Return a positive `base` to the power of `exponent`, rounded once."""
     return float(decimal.Context(prec=_DIGITS).power(decimal.Decimal(base), decimal.Decimal(exponent)))

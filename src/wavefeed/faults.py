@@ -1,10 +1,10 @@
-"""Faults as values: where in a corpus something is wrong, and why. A message is made from one, and never parsed."""
+"""Problems as values: where in a corpus something is wrong, and why. Messages are built from them, and never parsed."""
 
 from dataclasses import dataclass
 
 from wavefeed.errors import Error, copy_of, fit_to_show, redacted
 
-_FAULT = "_wavefeed_fault"  # an attribute of an error, named so that no subclass has it
+_PROBLEM_ATTRIBUTE = "_wavefeed_fault"  # set on errors; the prefix avoids the attributes of any subclass
 
 
 @dataclass(frozen=True)
@@ -22,26 +22,26 @@ class Place:
 
 @dataclass(frozen=True)
 class Fault:
-    """Something that is wrong at one place."""
+    """Something that is wrong at one location in a corpus."""
 
     place: Place
     cause: str
     """What is wrong, and what to do about it."""
     kind: str | None = None
-    """The kind of finding that `wavefeed.check` makes of it, where the cause tells."""
+    """The kind of finding that `wavefeed.check` reports for this problem, if the cause implies one."""
 
     def __str__(self) -> str:
         return f"{self.place}: {fit_to_show(self.cause)}"
 
     def as_error(self) -> Error:
-        """An error to raise, from which `fault_in` gives this fault back."""
+        """Return an error to raise. `problem_in` recovers this problem from the error."""
         error = Error(str(self), kind=self.kind)
-        setattr(error, _FAULT, self)
+        setattr(error, _PROBLEM_ATTRIBUTE, self)
         return error
 
 
 class Faults(Error):
-    """Every bad row that one pass over a corpus found, by its number in the corpus's tables."""
+    """An error that holds every bad row found in one pass over a corpus, by row number in the corpus's tables."""
 
     def __init__(self, by_number: dict[int, Fault]) -> None:
         super().__init__(f"{next(iter(by_number.values()))}\nBad rows: {len(by_number):,}.")
@@ -49,45 +49,48 @@ class Faults(Error):
 
 
 class BadLinesWarning(UserWarning):
-    """Counts the lines that a manifest was opened without. `wavefeed.check` lists them, and so turns it off."""
+    """A warning that counts a manifest's skipped lines. `wavefeed.check` lists the lines, and so turns it off."""
 
 
 class FailedRowsWarning(UserWarning):
-    """Counts the rows that `prepare` or `pack` left out. Their commands list them, and so turn it off."""
+    """A warning that counts the rows that `prepare` or `pack` skipped. The commands list the rows, and turn it off."""
 
 
 def error_at(file: object, line: int, cause: str, *, row_id: str | None = None) -> Error:
-    """An error about a line of a file."""
+    """Return an error about one line of a file."""
     return Fault(Place(redacted(str(file)), line, row_id and redacted(row_id)), redacted(cause)).as_error()
 
 
 def fault_in(error: BaseException) -> Fault | None:
-    """The fault that `error` reports, or None if it names no place."""
-    fault: Fault | None = getattr(error, _FAULT, None)
-    return fault
+    """Return the problem that `error` reports, or None if the error has no location."""
+    problem: Fault | None = getattr(error, _PROBLEM_ATTRIBUTE, None)
+    return problem
 
 
-def fault_of(error: Exception, place: Place) -> Fault:
-    """`error` as a fault. It is one at `place`, unless it names a place of its own."""
-    if fault := fault_in(error):
-        return fault
+def fault_of(error: Exception, location: Place) -> Fault:
+    """Convert `error` to a problem at `location`. An error that already has a location keeps it."""
+    if problem := fault_in(error):
+        return problem
     if isinstance(error, Error):
-        return Fault(place, redacted(str(error)), error.kind)
-    return Fault(place, redacted(f"{type(error).__name__}: {error}"))
+        return Fault(location, redacted(str(error)), error.kind)
+    return Fault(location, redacted(f"{type(error).__name__}: {error}"))
 
 
-def naming(error: Exception, place: Place) -> Exception:
-    """`error`, or a copy of the same type, that names `place`: before our messages, and in a note under any other."""
+def naming(error: Exception, location: Place) -> Exception:
+    """Return `error`, or a copy of the same type, with `location` added.
+
+    The location goes before the message of a wavefeed error, and into a note on any other error.
+    """
     if fault_in(error):
         return error
     if isinstance(error, Error):
-        fault = fault_of(error, place)
+        problem = fault_of(error, location)
         named = copy_of(error)  # several rows may meet one error, as when they share a remote file
-        named.args = (str(fault),)
-        if str(named) == str(fault):  # a subclass may word its message by itself
-            setattr(named, _FAULT, fault)
+        named.args = (str(problem),)
+        if str(named) == str(problem):  # a subclass may build its message in __str__
+            setattr(named, _PROBLEM_ATTRIBUTE, problem)
             return named.with_traceback(error.__traceback__)
-    note = f"Raised for {place}."
+    note = f"Raised for {location}."
     if note not in getattr(error, "__notes__", ()):
         error.add_note(note)
     return error

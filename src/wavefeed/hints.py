@@ -1,4 +1,4 @@
-"""Help for first guesses: the names that other libraries use, and misspellings of ours."""
+"""Hints for wrong option names: names that other libraries use, and misspellings."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -12,22 +12,26 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class UnknownOption(SettingError, TypeError):
-    """A keyword that the function does not take."""
+    """A keyword argument that the function does not take."""
 
 
 def nearest(name: object, names: Iterable[str]) -> str:
-    """A sentence that asks whether one of `names` was meant, after a space. It is empty if none is like `name`."""
-    by_lower = {own.lower(): own for own in names}
+    """Return " Did you mean ...?" with the closest of `names`, or "" if none is similar to `name`."""
+    by_lower = {known.lower(): known for known in names}
     close = get_close_matches(str(name).lower(), by_lower, n=1)
     return f" Did you mean {by_lower[close[0]]!r}?" if close else ""
 
 
 def with_hints(hints: Mapping[str, str]) -> Callable[[_Function], _Function]:
-    """Make a function answer a keyword that it lacks with the sentence in `hints`, or with the nearest that it has."""
+    """Make a function reject an unknown keyword with its sentence in `hints`, or else with the closest valid name."""
 
     def decorate(function: _Function) -> _Function:
         parameters = inspect.signature(function).parameters
-        names = [name for name, own in parameters.items() if own.kind != own.POSITIONAL_ONLY and name != "self"]
+        names = [
+            name
+            for name, parameter in parameters.items()
+            if parameter.kind != parameter.POSITIONAL_ONLY and name != "self"
+        ]
         title = function.__qualname__.removesuffix(".__init__")
 
         @wraps(function)

@@ -1,6 +1,7 @@
-"""All randomness, as hashes of the seed, the epoch and the thing being drawn. There is no global generator.
+"""All randomness, as hashes of the seed, the epoch and the item concerned. There is no global generator.
 
-Saved loader states rely on these draws, so they are spelt out here: NumPy may change its own shuffles between releases.
+Saved loader states rely on these exact values, so the algorithms are written out here: NumPy may change its shuffles
+between releases.
 """
 
 import hashlib
@@ -16,13 +17,13 @@ def _key_bytes(key: tuple[int | str, ...]) -> bytes:
 
 
 def _hash(key: tuple[int | str, ...], size: int) -> int:
-    """A number of `size` bytes that depends on `key` alone."""
+    """Return a number of `size` bytes that depends only on `key`."""
     digest = hashlib.blake2b(_key_bytes(key), digest_size=size).digest()
     return int.from_bytes(digest, "little")
 
 
 def scrambled(numbers: NDArray[np.integer], key: tuple[int | str, ...]) -> NDArray[np.uint64]:
-    """`numbers` scrambled by SplitMix64. Each step is invertible, so different numbers never give equal results."""
+    """Hash `numbers` with SplitMix64. Each step is invertible, so different numbers never give equal results."""
     values = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(_hash(key, 8))
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         values ^= values >> np.uint64(shift)
@@ -32,22 +33,22 @@ def scrambled(numbers: NDArray[np.integer], key: tuple[int | str, ...]) -> NDArr
 
 
 def shuffled(count: int, *key: int | str) -> NDArray[np.intp]:
-    """A permutation of `range(count)` that depends on `key` alone."""
-    return np.argsort(scrambled(np.arange(count), key))  # nothing ties, so every sorting algorithm gives one order
+    """Return a permutation of `range(count)` that depends only on `key`."""
+    return np.argsort(scrambled(np.arange(count), key))  # no ties, so every sorting algorithm gives the same order
 
 
 def uniform(numbers: NDArray[np.integer], *key: int | str) -> NDArray[np.float64]:
-    """A draw from [0, 1) for each of `numbers`, which depends on that number and `key` alone."""
+    """Return a random float in [0, 1) for each of `numbers`. Each depends only on its number and `key`."""
     return (scrambled(numbers, key) >> np.uint64(11)) * 2.0**-53
 
 
 def drawn_below(limit: int, *key: int | str) -> int:
-    """A draw from `range(limit)` that depends on `key` alone."""
+    """Return a random integer in `range(limit)` that depends only on `key`."""
     return _hash(key, 16) % limit
 
 
 def row_generator(seed: int, epoch: int, row: int, repeat: int = 0) -> np.random.Generator:
-    """The generator for one visit to one row."""
+    """Return the random generator for one use of one row."""
     seeds = _Hashed(("row", seed, epoch, row, repeat))
     return np.random.Generator(np.random.PCG64(seeds))  # type: ignore[arg-type]
 
@@ -55,7 +56,7 @@ def row_generator(seed: int, epoch: int, row: int, repeat: int = 0) -> np.random
 class _Hashed(ISpawnableSeedSequence):
     """A seed sequence whose state is a hash of its key.
 
-    NumPy's own sequence would mix a hash all over again, which takes as long as reading a WAV.
+    NumPy's `SeedSequence` would mix the hash again, which takes as long as reading a WAV.
     """
 
     def __init__(self, key: tuple[int | str, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Users' text, shown so that it stays text."""
+"""Escaping of users' text, so that a terminal or a browser displays it and does not interpret it."""
 
 import html
 import re
@@ -7,13 +7,13 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u20
 
 
 def visible(text: str) -> str:
-    """`text` with its control codes spelt out."""
+    """Return `text` with its control characters escaped."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def as_html(value: object, most_characters: int = 400) -> str:
-    """A value as escaped, shortened text for between tags. Users' text goes into no attribute."""
-    text = visible(str(value)[: 2 * most_characters])
-    if len(text) > most_characters:
-        text = text[:most_characters] + "…"
+def as_html(value: object, max_characters: int = 400) -> str:
+    """Return a value as shortened, escaped text for use between HTML tags. The result is not safe in an attribute."""
+    text = visible(str(value)[: 2 * max_characters])
+    if len(text) > max_characters:
+        text = text[:max_characters] + "…"
     return html.escape(text, quote=False)

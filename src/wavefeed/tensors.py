@@ -1,4 +1,4 @@
-"""Tensors and arrays within dicts, lists and tuples. Nothing here imports torch before it needs a tensor."""
+"""Functions over the tensors and arrays in nested dicts, lists and tuples. torch is imported only when needed."""
 
 import copy
 from collections.abc import Callable, MutableMapping
@@ -8,14 +8,14 @@ import numpy as np
 
 
 def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:
-    """`value` with `function` applied to each tensor in it."""
+    """Return `value` with `function` applied to each tensor in it."""
     import torch
 
     return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, torch.Tensor) else leaf, value)
 
 
 def as_tensors(value: Any) -> Any:
-    """`value` with a tensor in place of each NumPy array of numbers in it, on the same memory where that can be."""
+    """Return `value` with each numeric NumPy array converted to a tensor, which shares its memory where possible."""
     import torch
 
     def as_tensor(leaf: Any) -> Any:
@@ -29,9 +29,10 @@ def as_tensors(value: Any) -> Any:
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
-    """`value` with `function` applied to all in it that is no container. Containers keep their types and attributes.
+    """Return `value` with `function` applied to each item that is not a container.
 
-    An object of another kind that holds arrays says how to map them with a method `wavefeed_map`.
+    Containers keep their types and attributes. Any other object that holds arrays can define a method `wavefeed_map`,
+    which maps them.
     """
     if isinstance(value, MutableMapping):
         mapped = copy.copy(value)

@@ -1,4 +1,4 @@
-"""Turning a file's bytes into text. A byte-order mark decides the encoding, and every line ends in a plain newline."""
+"""Decoding of text files. A byte-order mark overrides the encoding, and every line ending becomes a newline."""
 
 import codecs
 import io
@@ -9,7 +9,7 @@ from wavefeed.errors import SettingError
 
 
 class NotText(ValueError):
-    """Bytes are not text in the given encoding. `line` counts from 1."""
+    """The bytes are not valid text in the given encoding. `line` counts from 1."""
 
     def __init__(self, encoding: str, line: int) -> None:
         super().__init__(
@@ -20,18 +20,18 @@ class NotText(ValueError):
 
 
 class TextDecoder:
-    """Decodes one file, a block at a time."""
+    """A decoder for one file, which takes a block of bytes at a time."""
 
     def __init__(self, encoding: str, errors: str = "strict") -> None:
         try:
-            io.TextIOWrapper(io.BytesIO(), encoding)  # unlike codecs.lookup, this refuses codecs such as 'hex'
+            io.TextIOWrapper(io.BytesIO(), encoding)  # unlike codecs.lookup, this rejects codecs such as 'hex'
         except (LookupError, TypeError):
             raise SettingError(f"encoding={encoding!r} is not an encoding that Python knows.") from None
         decoder = webencodings.IncrementalDecoder(webencodings.Encoding(encoding, codecs.lookup(encoding)), errors)
         self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._encoding = encoding
         self.line = 1
-        """The number of the line that the next text begins in."""
+        """The number of the line in which the next block begins."""
 
     def decode(self, data: bytes, *, final: bool) -> str:
         try:
@@ -44,7 +44,7 @@ class TextDecoder:
 
 
 def decoded(content: bytes, encoding: str = "utf-8") -> str:
-    """Return the text of a whole file. Raises `NotText`."""
+    """Return the text of a whole file, or raise `NotText`."""
     text = TextDecoder(encoding).decode(content, final=True)
     if "\0" in text:
         raise NotText(encoding, 1)

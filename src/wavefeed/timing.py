@@ -1,4 +1,4 @@
-"""Where the time for a batch goes. Outside `timed`, a stage costs next to nothing."""
+"""Timing of the stages of making a batch. Outside `timed`, a `stage` costs almost nothing."""
 
 import time
 from collections import defaultdict
@@ -8,7 +8,7 @@ from contextvars import ContextVar
 
 
 class Clock:
-    """The seconds spent in each stage. Each moment counts for the innermost stage alone."""
+    """The seconds spent in each stage. When stages are nested, time counts only for the innermost."""
 
     def __init__(self, outermost: str) -> None:
         self.seconds = defaultdict[str, float](float)
@@ -17,7 +17,7 @@ class Clock:
         self._since = time.perf_counter()
 
     def switch(self, stage: str) -> str:
-        """Begin to count for `stage`, and return the stage that was running."""
+        """Start timing `stage`, and return the stage that was running."""
         before = self._stage
         now = time.perf_counter()
         self.seconds[before] += now - self._since
@@ -31,7 +31,7 @@ _clock: ContextVar[Clock | None] = ContextVar("clock", default=None)
 
 @contextmanager
 def timed(outermost: str) -> Iterator[Clock]:
-    """A block that has a clock. Time that is in no other stage counts for `outermost`."""
+    """Run a clock during the block. Time that is in no other stage counts for `outermost`."""
     clock = Clock(outermost)
     token = _clock.set(clock)
     try:
@@ -42,7 +42,7 @@ def timed(outermost: str) -> Iterator[Clock]:
 
 
 class stage:
-    """A block whose time counts under `name`, if a clock is running."""
+    """A context manager whose time counts under `name`, if a clock is running."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -59,7 +59,7 @@ class stage:
 
 @contextmanager
 def uncounted() -> Iterator[None]:
-    """A block whose audio is not counted, as it is not the batch's own: noise, for example."""
+    """Do not count the audio that is read in the block. This is for audio that is not the batch's, such as noise."""
     clock = _clock.get() or Clock("")
     before = clock.audio_seconds
     yield
@@ -67,7 +67,7 @@ def uncounted() -> Iterator[None]:
 
 
 def count_audio(seconds: float) -> None:
-    """Add to the seconds of audio that the running clock has seen."""
+    """Add to the running clock's seconds of audio."""
     clock = _clock.get()
     if clock:
         clock.audio_seconds += seconds

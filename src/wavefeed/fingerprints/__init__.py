@@ -1,1 +1,1 @@
-"""Names for what code does, by which a later run can tell that it has changed."""
+"""Fingerprints: hashes of code, by which a later run can tell that the code has changed."""

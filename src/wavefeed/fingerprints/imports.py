@@ -1,4 +1,4 @@
-"""The user's modules that a function imports as it runs. They are compiled, and never run, to tell what they do."""
+"""The user's modules that a function imports when it runs. They are compiled for hashing, and never run."""
 
 import dis
 import importlib.util
@@ -25,7 +25,7 @@ def imported_code(code: CodeType, package: str | None) -> dict[str, CodeType]:
     return found
 
 
-def is_own(module: str | None) -> bool:
+def is_user_code(module: str | None) -> bool:
     """Return whether a module is the user's code, and not installed."""
     package = (module or "__main__").partition(".")[0]
     if package in sys.stdlib_module_names or package == "wavefeed":
@@ -41,13 +41,13 @@ def is_installed(file: str) -> bool:
 
 
 def _imported_names(code: CodeType, package: str | None) -> Iterator[str]:
-    """Yield each name that may be an imported module. An import is its level, its names, and then its module."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for level, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
-        if step.opname == "IMPORT_NAME":
+    """Yield each name that may be an imported module. An import is three instructions: level, names, and module."""
+    instructions = [instruction for instruction in dis.get_instructions(code) if instruction.opname != "EXTENDED_ARG"]
+    for level, from_list, instruction in zip(instructions, instructions[1:], instructions[2:], strict=False):
+        if instruction.opname == "IMPORT_NAME":
             with suppress(ImportError, ValueError):
-                name = importlib.util.resolve_name("." * level.argval + step.argval, package)
-                yield from (name, *(f"{name}.{member}" for member in taken.argval or ()))
+                name = importlib.util.resolve_name("." * level.argval + instruction.argval, package)
+                yield from (name, *(f"{name}.{member}" for member in from_list.argval or ()))
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _imported_names(inner, package)
@@ -57,7 +57,7 @@ def _specs_of(name: str) -> Iterator[ModuleSpec]:
     """Yield a module's packages and then the module, as far as they exist and are the user's."""
     first, *others = name.split(".")
     with suppress(ImportError, ValueError):
-        spec = importlib.util.find_spec(first) if is_own(first) else None  # without a dot, this imports nothing
+        spec = importlib.util.find_spec(first) if is_user_code(first) else None  # without a dot, this imports nothing
         if spec and not is_installed(str(spec.origin or spec.submodule_search_locations)):
             yield spec
             for part in others:

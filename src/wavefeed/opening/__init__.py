@@ -1,1 +1,1 @@
-"""From a source to a view: indexing, annotations, and checks that a manifest was read as it was meant."""
+"""Opening a source as a view: indexing, annotations, and checks that a manifest was read correctly."""

@@ -1,4 +1,4 @@
-"""Giving a corpus's rows their segments: from the files that `annotations=` names, or from a column of another name."""
+"""Adding segments to a corpus's rows, from the files that `annotations=` names or from a column."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -31,9 +31,9 @@ from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 from wavefeed.timeline.segment_file import SegmentLists
 
-Given = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+GivenAnnotations = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 _MATCHED_BY = ("id", "audio", "recording", "start", "channel")
-_NAMES_ITS_FILE = "rttm_filepath"  # in NeMo's manifests
+_RTTM_COLUMN = "rttm_filepath"  # in NeMo's manifests
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,14 @@ class Annotations:
     """The setting `annotations=`, checked."""
 
     ending: str | None = ""
-    """How the files to read beside each recording end. "" takes any, and None none."""
+    """The name ending of the files to read beside each recording. "" means any ending, and None means no files."""
     files: tuple[tuple[str, AnyPath], ...] = ()
-    """Other files to read, each with its path below the folder that was given, or else with its name."""
+    """Other files to read. Each has its path relative to the given folder, or else its name."""
     column: str | None = None
-    """The column in which each row names one of those files. They then go by their addresses."""
+    """The column in which each row names one of `files`. The files are then listed by address."""
 
     @classmethod
-    def checked(cls, given: Given, access: Access) -> "Annotations":
+    def checked(cls, given: GivenAnnotations, access: Access) -> "Annotations":
         if given is None:
             return cls()
         items: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
@@ -102,24 +102,24 @@ def with_segments_in(table: Table, column: str, *, is_chosen: bool) -> Table:
 
 
 def with_files_that_rows_name(table: Table, reading: Reading, *, skip: bool) -> Table:
-    """Return the table with the segments of the RTTM file that each row names, as far as those exist."""
-    if _NAMES_ITS_FILE not in table.columns or SEGMENTS in table.columns:
+    """Return the table with the segments of the RTTM file that each row names, where that file exists."""
+    if _RTTM_COLUMN not in table.columns or SEGMENTS in table.columns:
         return table
     rows = View([table])
-    named = set(rows.each(lambda row: row.get(_NAMES_ITS_FILE) and str(row.path(_NAMES_ITS_FILE))))
+    named = set(rows.each(lambda row: row.get(_RTTM_COLUMN) and str(row.path(_RTTM_COLUMN))))
     paths = {name: path_of(name, table.origin.access) for name in sorted(filter(None, named))}
     files = tuple((name, path) for name, path in paths.items() if is_annotation(name) and path.is_file())
-    return annotated([table], Annotations(None, files, _NAMES_ITS_FILE), reading, skip=skip)[0] if files else table
+    return annotated([table], Annotations(None, files, _RTTM_COLUMN), reading, skip=skip)[0] if files else table
 
 
 def annotated(tables: list[Table], annotations: Annotations, reading: Reading, *, skip: bool) -> list[Table]:
-    """Return the tables with what these files say about their rows. Recordings that no row has are logged."""
-    read = _Read(annotations, tables, reading, skip)
+    """Return the tables with the files' annotations added to their rows. Log the recordings that match no row."""
+    reader = _AnnotationReader(annotations, tables, reading, skip)
     paths = [path for _, path in annotations.files]
     results = []
     has_matches = False
     unused: list[set[str]] = []
-    faults: list[Fault] = []
+    problems: list[Fault] = []
     for table in tables:
         names = [[name, address_of(path)] for name, path in annotations.files]
         matched_by = [*_MATCHED_BY, *filter(None, [annotations.column])]
@@ -127,30 +127,30 @@ def annotated(tables: list[Table], annotations: Annotations, reading: Reading, *
             key_of(VERSION, View([table]).digest(matched_by), names, list(reading), skip),
             partial(readers_of_paths, paths),
         )
-        file = ArrowFile(cached_index(folder, Sources(paths), partial(read.write, table=table)))
+        file = ArrowFile(cached_index(folder, Sources(paths), partial(reader.write, table=table)))
         notes = notes_of(file.contents)
         unused.append(set(notes["unused"]))
-        faults = [Fault(Place(**fault["place"]), fault["cause"]) for fault in notes["faults"]]
+        problems = [Fault(Place(**problem["place"]), problem["cause"]) for problem in notes["faults"]]
         columns = {name: column for name, column in file.columns().items() if name != _NUMBER}
         fields = {name: Field(SegmentLists(column) if name == SEGMENTS else column) for name, column in columns.items()}
         files = (*table.origin.files[:1], *(path for path in paths if isinstance(path, Path)), *table.origin.files[1:])
         results.append(table.with_fields(fields, keep_replaced=True).with_origin(files=files))
         has_matches = has_matches or notes["has_matches"]
-    if not annotations.column and (nowhere := sorted(set.intersection(*unused))):
+    if not annotations.column and (extra := sorted(set.intersection(*unused))):
         message = (
-            f"{paths[0]}: annotated recordings that the corpus lacks: {len(nowhere):,}, such as {nowhere[0]!r}. A name "
+            f"{paths[0]}: annotated recordings that the corpus lacks: {len(extra):,}, such as {extra[0]!r}. A name "
             "must be a row's id, its recording, or its audio file's name without the suffix."
         )
         if not has_matches:
             raise SettingError(message)
         log_note(message)
-    if faults:
+    if problems:
         message = (
-            f"Bad lines of annotations: {len(faults):,}. Their recordings have no segments. The first: {faults[0]}"
+            f"Bad lines of annotations: {len(problems):,}. Their recordings have no segments. The first: {problems[0]}"
         )
         warn(message, BadLinesWarning)
         summary = results[0].origin.summary
-        summary = replace(summary, faults=[*summary.faults, *faults], skipped=summary.skipped + len(faults))
+        summary = replace(summary, faults=[*summary.faults, *problems], skipped=summary.skipped + len(problems))
         results[0] = results[0].with_origin(summary=summary)
     return results
 
@@ -158,8 +158,8 @@ def annotated(tables: list[Table], annotations: Annotations, reading: Reading, *
 _NUMBER = "wavefeed:number"  # so that the file has its rows even if it has no other column
 
 
-class _Read:
-    """What some annotation files say. They are parsed only if a table's columns are not in the cache."""
+class _AnnotationReader:
+    """A reader of annotation files. The files are parsed only if a table's columns are not in the cache."""
 
     def __init__(self, annotations: Annotations, tables: list[Table], reading: Reading, skip: bool) -> None:
         self._annotations = annotations
@@ -169,41 +169,41 @@ class _Read:
 
     def write(self, out: BinaryIO, table: Table) -> None:
         """Write the columns for the rows of `table`."""
-        owners: dict[str, str] = {}
+        audio_by_name: dict[str, str] = {}
         notes: dict[str, Any] = {}
 
         def batches() -> Iterator[dict[str, pa.Array]]:
-            rows = ((number, self._columns_of(Row(table, number), owners)) for number in range(table.size))
-            for numbers, some in in_chunks(rows):
-                columns = {name: to_array(listed(values)) for name, values in columns_of(some).items()}
+            rows = ((number, self._columns_of(Row(table, number), audio_by_name)) for number in range(table.size))
+            for numbers, chunk in in_chunks(rows):
+                columns = {name: to_array(listed(values)) for name, values in columns_of(chunk).items()}
                 yield {_NUMBER: pa.array(np.array(numbers))} | columns
-            notes["has_matches"] = bool(owners)
-            notes["unused"] = sorted(self._by_name.keys() - owners.keys())
+            notes["has_matches"] = bool(audio_by_name)
+            notes["unused"] = sorted(self._by_name.keys() - audio_by_name.keys())
             notes["faults"] = list(map(asdict, self._files.faults))
 
         write_columns(out, batches(), notes)
 
-    def _columns_of(self, row: Row, owners: dict[str, str]) -> dict[str, Any]:
-        """What is said about one row. `owners` holds the audio that each name has been found to stand for."""
+    def _columns_of(self, row: Row, audio_by_name: dict[str, str]) -> dict[str, Any]:
+        """Return one row's annotations. `audio_by_name` holds the audio that each name has matched so far."""
         audio = row.stated("audio")
         column = self._annotations.column
-        own_file = str(row.path(column)).rpartition(".")[0] if column and row.get(column) else None
-        name = next((name for name in (own_file, *_names_of(row)) if name in self._by_name), None)
+        named_file = str(row.path(column)).rpartition(".")[0] if column and row.get(column) else None
+        name = next((name for name in (named_file, *_names_of(row)) if name in self._by_name), None)
         timelines: dict[str, Any] = {SEGMENTS: None} if self._has_segments else {}
         if name is None:
             return timelines
         with blame(row):
-            if owners.setdefault(name, audio) != audio and name != own_file:
+            if audio_by_name.setdefault(name, audio) != audio and name != named_file:
                 raise Error(
-                    f"the annotations of {name!r} could be of this row's audio, or of {owners[name]}. Name the "
+                    f"the annotations of {name!r} could be of this row's audio, or of {audio_by_name[name]}. Name the "
                     "recordings by the rows' ids, or open the files apart."
                 )
             start = row.stated("start")
             channel = row.stated("channel")
             for column, items in self._by_name[name].items():
                 items = [item for item in items if channel is None or item.get("channel", channel) == channel]
-                is_of_the_file = start is not None and name != row.id
-                timelines[column] = within(items, start, row.duration) if is_of_the_file else items
+                has_file_times = start is not None and name != row.id
+                timelines[column] = within(items, start, row.duration) if has_file_times else items
         return (
             timelines if self._has_segments else {name: items for name, items in timelines.items() if name != SEGMENTS}
         )
@@ -221,7 +221,7 @@ class _Read:
 
 
 def _names_of(row: Row) -> list[str]:
-    """Return what annotations may call a row, the preferred name first."""
+    """Return the names by which annotations may refer to a row, the preferred name first."""
     path = PurePosixPath((row.stated("audio") or "").partition("?")[0])
     names = (row.id, row.id.rpartition(".")[0], row.get("recording"), path.stem, path.name)
     return [name for name in names if isinstance(name, str)]

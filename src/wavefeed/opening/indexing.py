@@ -26,14 +26,14 @@ from wavefeed.workers.pool import Pool
 from wavefeed.workers.sending import to_workers
 
 Read = Callable[[Manifest], Iterator[Chunk]]
-_WORTH_WORKERS_BYTES = 100e6  # less would be indexed before they have started
-_BYTES_OF_A_REQUEST = 5e6  # what could be indexed in the time that a remote file takes at the least
-_MOST_WORKERS = 16
+_WORTH_WORKERS_BYTES = 100e6  # less than this is indexed before workers could start
+_BYTES_PER_REMOTE_FILE = 5e6  # the local bytes that could be indexed in the minimum time for a remote file
+_MAX_WORKERS = 16
 
 
 @dataclass(frozen=True)
 class Indexing:
-    """All that it takes to find or build one index, in any process."""
+    """Everything that is needed to find or build one index, in any process."""
 
     manifest: Manifest
     read: Read
@@ -49,7 +49,7 @@ class Indexing:
         *key: object,
         readers_at: Callable[[Path], Readers] | None = None,
     ) -> "Indexing":
-        """`readers_at` says who may read a copy of rows that are not from files."""
+        """Return the indexing of a manifest. `readers_at` says who may read a copy of rows that are not from files."""
         settings = [
             manifest.skip,
             manifest.choices,
@@ -80,10 +80,10 @@ class Indexing:
 
 
 def build_in_parallel(indexings: Sequence[Indexing], engine: str) -> None:
-    """Build the indexes that are missing, if that is worth other processes. Any error is left for `index` to raise."""
+    """Build the missing indexes in other processes, if that is faster. Any error is left for `index` to raise."""
     if len(indexings) < 2:
         return
-    missing = [one for one in indexings if not is_indexed(one.folder, one.sources)]
+    missing = [indexing for indexing in indexings if not is_indexed(indexing.folder, indexing.sources)]
     if len(missing) < 2:
         return
     with to_workers():
@@ -91,7 +91,7 @@ def build_in_parallel(indexings: Sequence[Indexing], engine: str) -> None:
     if engine == "ray":
         _await_all(map_on_ray(_built, jobs), len(missing))
         return
-    workers = min(own_share_of_cores(), _MOST_WORKERS, len(missing))
+    workers = min(own_share_of_cores(), _MAX_WORKERS, len(missing))
     if workers > 1 and sum(map(_bytes_of, missing)) > _WORTH_WORKERS_BYTES:
         with closing(Pool(_built, workers)) as pool:
             _await_all(pool.map(jobs), len(missing))
@@ -115,5 +115,5 @@ def _built(indexing: bytes) -> bool:
 
 def _bytes_of(indexing: Indexing) -> float:
     return sum(
-        file.stat().st_size if isinstance(file, Path) else _BYTES_OF_A_REQUEST for file in indexing.sources.files
+        file.stat().st_size if isinstance(file, Path) else _BYTES_PER_REMOTE_FILE for file in indexing.sources.files
     )

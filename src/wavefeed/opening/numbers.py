@@ -1,4 +1,4 @@
-"""Numbers in a CSV or TSV. The index holds every field as text, and a column of numbers becomes numeric here."""
+"""Numbers in a CSV or TSV. The index holds every field as text, and this module converts the numeric columns."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _SAMPLED_ROWS = 64
 
 
 def with_numbers(table: Table, manifest: Manifest) -> Table:
-    """Return the table with numbers in each column that holds only numbers, unless its name is of an id or a text."""
+    """Convert each column that holds only numbers, unless its name suggests an id or a text."""
     texts = {name: table.column(name).mapped() for name in table.columns if not _stays_text(name, table)}
     candidates = {name: values for name, values in texts.items() if values is not None and _may_be_numbers(values)}
     if not candidates:
@@ -44,10 +44,10 @@ def with_numbers(table: Table, manifest: Manifest) -> Table:
 
 def _stays_text(name: str, table: Table) -> bool:
     roles = ("id", "audio", "text") if "text" in table.listed else ("id", "audio")
-    of_conversations = {*conversations.COLUMNS} - {*conversations.VERDICTS, *conversations.PART_COLUMNS}
+    conversation_columns = {*conversations.COLUMNS} - {*conversations.VERDICTS, *conversations.PART_COLUMNS}
     if conversations.may_be_among(table.names):
-        of_conversations.update(conversations.PART_COLUMNS)
-    is_known = name in (*SCHEMA.names, *of_conversations) or role_of(name) in roles
+        conversation_columns.update(conversations.PART_COLUMNS)
+    is_known = name in (*SCHEMA.names, *conversation_columns) or role_of(name) in roles
     return is_known or _IDS_AND_TEXTS.fullmatch(usual_form(name)) is not None
 
 

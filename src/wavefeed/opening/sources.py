@@ -1,4 +1,4 @@
-"""From what `wavefeed.open` is given to a view: each source's index is found or built, and made into a table."""
+"""Turning the argument of `wavefeed.open` into a view. Each source's index is found or built, and becomes a table."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,7 +25,7 @@ from wavefeed.manifests.layouts.transcripts import transcript_files, with_transc
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.opening.annotating import Annotations, annotated, with_files_that_rows_name, with_segments_in
 from wavefeed.opening.indexing import Indexing, Read, build_in_parallel
-from wavefeed.opening.misreadings import correction_of, refuse_misreadings
+from wavefeed.opening.misreadings import check_misreadings, correction_of
 from wavefeed.opening.numbers import with_numbers
 from wavefeed.opening.split_names import with_splits_of_files, with_splits_of_manifests
 from wavefeed.opening.tables import table_of, with_roots_of
@@ -42,7 +42,7 @@ from wavefeed.tables.stored_fields import restored
 from wavefeed.tables.table import Table, aligned
 from wavefeed.tables.view import View
 
-_SHOWN_FAULTS = 5
+_SHOWN_PROBLEMS = 5
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Options:
 
     @property
     def reading(self) -> Reading:
-        """How annotation files are read. What `columns=` names as the segments may be one of their tiers."""
+        """The settings for reading annotation files. The segments that `columns=` names may be one of their tiers."""
         tier = self.choices.get(SEGMENTS)
         return Reading(self.encoding, self.time_rate, None if tier == SEGMENTS else tier)
 
@@ -92,38 +92,38 @@ class Options:
 
 
 def view_of_source(given: Any, options: Options) -> View:
-    """Return the rows of paths, or of an object in memory. A warning counts whatever their indexes lack."""
+    """Return the rows of one or more paths, or of an object in memory. A warning counts any skipped rows."""
     if isinstance(given, str | os.PathLike):
         given = [given]
     elif isinstance(given, Iterator) and not hasattr(given, "read"):
         given = list(given)
-    tables, left = _tables_of(given, options)
+    tables, remaining = _tables_of(given, options)
     while (correction := correction_of(tables)) and not (correction.time_rate and options.time_rate != 1):
         options = replace(
             options, choices=options.choices | correction.columns, time_rate=correction.time_rate or options.time_rate
         )
-        tables, left = _tables_of(given, options)
-    return _view_of(tables, left)
+        tables, remaining = _tables_of(given, options)
+    return _view_of(tables, remaining)
 
 
 def _tables_of(given: Any, options: Options) -> tuple[list[Table], Options]:
     """Return the table of each manifest, and the options that are still to be applied."""
-    are_paths = is_list(given) and len(given) > 0 and all(isinstance(one, str | os.PathLike) for one in given)
+    are_paths = is_list(given) and len(given) > 0 and all(isinstance(item, str | os.PathLike) for item in given)
     is_on_hub = are_paths and len(given) == 1 and hub.is_dataset(given[0]) and not callable(options.format)
     if options.config is not None and not is_on_hub:
         raise SettingError("config= is for a dataset on the Hugging Face hub, given as hf://datasets/OWNER/NAME.")
     if is_on_hub:
-        tables, options = _on_hub(given[0], options)
+        tables, options = _tables_on_hub(given[0], options)
     elif callable(options.format):
         if not are_paths:
             raise SettingError("a function as format= reads a path. For rows that you have, leave format= out.")
         paths = [path for pattern in given for path in expanded(pattern, options.access)]
-        tables = [_of_own_format(options.manifest(path), OwnFormat(options.format)) for path in paths]
+        tables = [_table_of_custom_format(options.manifest(path), OwnFormat(options.format)) for path in paths]
     elif are_paths:
         found = find_manifests(given, options.format, options.access, options.manifest)
-        tables = _of_formats(found, options.engine)
+        tables = _tables_of_manifests(found, options.engine)
     else:
-        tables = [_of_object(options.manifest(Path("dataset")), given)]
+        tables = [_table_of_object(options.manifest(Path("dataset")), given)]
     return tables, options
 
 
@@ -131,7 +131,7 @@ def _view_of(tables: list[Table], options: Options) -> View:
     opening = key_of([table.durations.identity for table in tables], options.split)
     tables = [table.with_origin(engine=options.engine, opening=opening) for table in tables]
     for table in tables:
-        _warn_of_omissions(table)
+        _warn_of_skipped_rows(table)
     if options.annotations.ending is not None and (column := options.choices.get(SEGMENTS, SEGMENTS)):
         tables = [with_segments_in(table, column, is_chosen=SEGMENTS in options.choices) for table in tables]
     if options.annotations.files:
@@ -140,36 +140,36 @@ def _view_of(tables: list[Table], options: Options) -> View:
         tables = [with_files_that_rows_name(table, options.reading, skip=options.skip) for table in tables]
     if options.layouts:
         tables = [with_text_files(table, options.encoding) for table in with_splits_of_manifests(tables)]
-    view = restored(View(aligned(refuse_misreadings(tables))))
+    view = restored(View(aligned(check_misreadings(tables))))
     if any(options.choices.get(role) not in (None, role) for role in ("audio", "start", "end", "channel")):
         view = view.over(prepared.outdated(table, list(table.prepared)) for table in view.tables)
     return view if options.split is None else rows_of_split(view, options.split)
 
 
-def _on_hub(url: str, options: Options) -> tuple[list[Table], Options]:
-    """The tables of a dataset's split, and the options that are still to be applied."""
+def _tables_on_hub(url: str, options: Options) -> tuple[list[Table], Options]:
+    """Return the tables of a dataset's split, and the options that are still to be applied."""
     paths, split = hub.shards_of(url, options.config, options.split, options.access)
     if split is None:
         found = find_manifests(
             [address_of(paths[0])], str(options.format or "") or None, options.access, options.manifest
         )
-        return _of_formats(found, options.engine), options
+        return _tables_of_manifests(found, options.engine), options
     manifest = options.manifest(paths[0])
     manifest.parts = paths
     manifest.title = "/".join(filter(None, [url.rstrip("/"), options.config, split]))
-    return _of_formats([(manifest, paths[0].suffix[1:])], options.engine), replace(options, split=None)
+    return _tables_of_manifests([(manifest, paths[0].suffix[1:])], options.engine), replace(options, split=None)
 
 
 def _indexing(
     manifest: Manifest, format: str, sources: Sources, read: Read, shards: Sequence[AnyPath] = ()
 ) -> tuple[Indexing, dict[str, Version]]:
-    """Also return the shards' versions. They are taken first, so that a shard that changes meanwhile is an error."""
+    """Return a manifest's indexing and its shards' versions. Versions are read first, so a later change is an error."""
     versions = versions_of([*shards, *(file for file in sources.files if file.suffix.lower() in SHARD_SUFFIXES)])
     return Indexing.of(manifest, sources, read, address_of(manifest.path), format, manifest.encoding), versions
 
 
-def _of_formats(found: Iterable[tuple[Manifest, str]], engine: str) -> list[Table]:
-    """The table of each manifest, given with the name of its format."""
+def _tables_of_manifests(found: Iterable[tuple[Manifest, str]], engine: str) -> list[Table]:
+    """Return the table of each manifest. `found` pairs each manifest with the name of its format."""
     openings = []
     for manifest, name in found:
         format = with_layouts(FORMATS[name], name)
@@ -188,16 +188,18 @@ def _of_formats(found: Iterable[tuple[Manifest, str]], engine: str) -> list[Tabl
     return tables
 
 
-def _of_own_format(manifest: Manifest, format: OwnFormat) -> Table:
+def _table_of_custom_format(manifest: Manifest, format: OwnFormat) -> Table:
     if not manifest.path.exists():
         raise SettingError(f"{manifest.path}: no such file or folder.")
     if manifest.path.is_dir() and not is_web(address_of(manifest.path)):
         manifest.files = files_under(manifest.path)
     sources = Sources([*format.sources(manifest), *transcript_files(manifest)], format.digest(manifest))
-    return table_of(*_indexing(manifest, format.name, sources, lambda one: with_transcripts(one, format.read(one))))
+    return table_of(
+        *_indexing(manifest, format.name, sources, lambda opened: with_transcripts(opened, format.read(opened)))
+    )
 
 
-def _of_object(manifest: Manifest, given: Any) -> Table:
+def _table_of_object(manifest: Manifest, given: Any) -> Table:
     view = given if isinstance(given, View) else None
     if view is not None:
         given = list(view.rows())
@@ -212,7 +214,7 @@ def _of_object(manifest: Manifest, given: Any) -> Table:
     indexing = Indexing.of(
         manifest,
         sources,
-        lambda one: with_transcripts(one, as_known_tables(one, read(one))),
+        lambda opened: with_transcripts(opened, as_known_tables(opened, read(opened))),
         digest,
         readers_at=readers_at,
     )
@@ -221,7 +223,7 @@ def _of_object(manifest: Manifest, given: Any) -> Table:
     return with_roots_of(given, table) if has_rows and manifest.given_root is None else table
 
 
-def _warn_of_omissions(table: Table) -> None:
+def _warn_of_skipped_rows(table: Table) -> None:
     summary = table.origin.summary
     for note in summary.notes:
         log_note(note)
@@ -230,6 +232,6 @@ def _warn_of_omissions(table: Table) -> None:
     if summary.failed_rows:
         warn(summary.failed_rows, FailedRowsWarning)
     if summary.skipped:
-        first = "".join(f"\n  {fault}" for fault in summary.faults[:_SHOWN_FAULTS])
+        first = "".join(f"\n  {problem}" for problem in summary.faults[:_SHOWN_PROBLEMS])
         message = f"{table.origin.name}: bad rows left out: {summary.skipped:,}. The first:{first}"
         warn(message, BadLinesWarning)

@@ -28,7 +28,10 @@ def with_splits_of_files(table: Table, manifest: Manifest, format: str) -> Table
     else:
         addresses = list(map(address_of, manifest.parts))
         common = _common_folder(addresses)
-        names, column = {one.removeprefix(common) for one in addresses}, _Named(table.full_paths(), common, "#.*")
+        names, column = (
+            {address.removeprefix(common) for address in addresses},
+            _Named(table.full_paths(), common, "#.*"),
+        )
     return table.with_fields({SPLIT: Field(column)}) if SPLIT not in table.names and _are_splits(names) else table
 
 
@@ -53,7 +56,7 @@ def _are_splits(names: set[str]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _Named(Derived, Column):
-    """The first name of a split in each path, between a `folder` and what matches `ending`."""
+    """A column of the first split name in each path, between the prefix `folder` and the pattern `ending`."""
 
     paths: Column
     folder: str

@@ -1,4 +1,4 @@
-"""From an index to a table."""
+"""Building a table from an index."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -32,40 +32,41 @@ from wavefeed.timeline.neighbours import has_segments, recorded
 
 
 def table_of(indexing: Indexing, versions: Mapping[str, Version] | None = None, home: str | None = None) -> Table:
-    """Return the table of an index, which is built if need be.
+    """Return the table of an index, and build the index if necessary.
 
-    A manifest in files has the `versions` of its shards. One in memory may have a `home` to look for its audio in.
+    `versions` are the versions of the shards, for a manifest in files. `home` is a folder in which to look for the
+    audio, for a manifest in memory.
     """
     manifest = indexing.manifest
     index = indexing.index()
     path = manifest.path
-    written = ""
+    manifest_stamp = ""
     files: tuple[Path, ...] = ()
     if versions is not None:
-        written = str(path.stat().st_mtime_ns if isinstance(path, Path) else (path.facts or {}).get("mtime"))
+        manifest_stamp = str(path.stat().st_mtime_ns if isinstance(path, Path) else (path.facts or {}).get("mtime"))
         files = tuple(source for source in (path, *indexing.sources.files) if isinstance(source, Path))
     file = ArrowFile(index)
-    table = _table(manifest, file, written, versions or {}, home)
+    table = _table(manifest, file, manifest_stamp, versions or {}, home)
     while changes := changes_since_probing(table):
-        written = key_of(written, changes)
-        table = _table(manifest, file, written, versions or {}, home)
+        manifest_stamp = key_of(manifest_stamp, changes)
+        table = _table(manifest, file, manifest_stamp, versions or {}, home)
     table = _with_query_keys(table.with_origin(files=files))
     summary = table.origin.summary
     if (summary.skipped or summary.left_out_notes) and has_segments(rows := View([table])):
-        return recorded(rows, _dropped_rows(rows, indexing), [fault.place.line for fault in summary.faults])
+        return recorded(rows, _dropped_rows(rows, indexing), [problem.place.line for problem in summary.faults])
     return table
 
 
 def _table(
-    manifest: Manifest, file: ArrowFile, written: str, versions: Mapping[str, Version], home: str | None
+    manifest: Manifest, file: ArrowFile, manifest_stamp: str, versions: Mapping[str, Version], home: str | None
 ) -> Table:
-    """Probed durations are kept for the table's root, and for the time when the manifest was `written`."""
+    """Return the table of an index file. Probed durations are cached separately for each root and `manifest_stamp`."""
     summary = Summary.of(file.contents)
     root = manifest.given_root or (home if home and protocol_of(home) else None)
     if root is None:
         named = [summary.root, *summary.other_roots]
         root = roots.found_root(Path(home) if home else manifest.home, named, summary.relative_paths)
-    probed = file.path.with_name(f"{file.path.stem}-{key_of(root, written)}.npy")
+    probed = file.path.with_name(f"{file.path.stem}-{key_of(root, manifest_stamp)}.npy")
     access = replace(
         manifest.access.for_audio_at(summary.origins, manifest.name), edition=probed.stem, versions=versions
     )
@@ -106,7 +107,7 @@ def _table(
 
 
 def _with_query_keys(table: Table) -> Table:
-    """Return the table with keys that tell rows apart whose URLs differ only in their queries, as their ids do."""
+    """Return the table with keys that, like the ids, distinguish rows whose URLs differ only in their queries."""
     summary = table.origin.summary
     if not summary.urls or summary.roles["id"]:
         return table
@@ -126,7 +127,7 @@ def _with_query_keys(table: Table) -> Table:
 
 
 def _dropped_rows(rows: View, indexing: Indexing) -> Table | None:
-    """Return the audio and the times of the manifest's rows that its index lacks, as far as those can be read."""
+    """Return the audio and the times of the rows that were skipped in indexing, where those can be read."""
     manifest = indexing.manifest
 
     def write(out: BinaryIO) -> None:
@@ -144,19 +145,21 @@ def _dropped_rows(rows: View, indexing: Indexing) -> Table | None:
 
 
 def with_roots_of(rows: Sequence[Any], table: Table) -> Table:
-    """Return `table`, which was indexed from `rows`, with the roots that those have in their corpora."""
+    """Return `table`, which was indexed from `rows`, with the root folder that each row had in its corpus."""
     access = table.origin.access
     given_names = {role: names[0] for role, names in table.origin.summary.roles.items() if names}
     tables = {row.table for row in rows if isinstance(row, Row)}
 
     def roots_of(name: str) -> Column:
-        usual = table.column(ROOT).at(0)
-        each: list[Root] = [row.table.roots(name).at(row.number) if isinstance(row, Row) else usual for row in rows]
+        default = table.column(ROOT).at(0)
+        row_roots: list[Root] = [
+            row.table.roots(name).at(row.number) if isinstance(row, Row) else default for row in rows
+        ]
         if access.options:
-            accesses = {old: replace(access, versions=old.versions) for old in {root.access for root in each}}
-            each = [Root(root.folder, accesses[root.access]) for root in each]
-        by_line = {str(line): root for line, root in enumerate(each, 1)}
-        return each[0] if len(set(each)) == 1 else PickedRoots(table.column(LINE), by_line)
+            accesses = {old: replace(access, versions=old.versions) for old in {root.access for root in row_roots}}
+            row_roots = [Root(root.folder, accesses[root.access]) for root in row_roots]
+        by_line = {str(line): root for line, root in enumerate(row_roots, 1)}
+        return row_roots[0] if len(set(row_roots)) == 1 else PickedRoots(table.column(LINE), by_line)
 
     rooted = {name for old in tables for name, field in old.fields.items() if field.roots}
     names = {column: given_names.get(column, column) for column in table.columns}
@@ -165,5 +168,5 @@ def with_roots_of(rows: Sequence[Any], table: Table) -> Table:
     }
     probed = table.cache_path(".npy", sorted(str(old.durations.file) for old in tables))
     durations = table.fields["duration"]._replace(measure=Measure(probed, table.size, table.durations.stated))
-    table = table.with_origin(is_slow=any(one.origin.is_slow for one in (table, *tables)))
+    table = table.with_origin(is_slow=any(source.origin.is_slow for source in (table, *tables)))
     return table.with_fields(fields | {ROOT: hidden(roots_of(ROOT)), "duration": durations})

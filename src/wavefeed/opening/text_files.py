@@ -14,7 +14,7 @@ _COLUMN = "text_filepath"
 
 
 def with_text_files(table: Table, encoding: str) -> Table:
-    """Give each row without text that of its file. The file is read each time, so an edit is seen."""
+    """Give each row without text the content of its text file. The file is read on each use, so an edit is seen."""
     rows = View([table])
     if _COLUMN not in table.columns or "text" in table.origin.summary.declared or rows.has_values("text").all():
         return table

@@ -1,7 +1,7 @@
 """Compressed tars as a corpus, for `wavefeed pack`.
 
-Each is decompressed in one pass into a plain tar, so no member is ever written under its own name. The members are then
-opened as if they lay in a folder, which lets every format and layout read them.
+Each archive is decompressed in one pass into an uncompressed tar, so no member is ever written under its own name. The
+members are then opened as if they were in a folder, so that every format and corpus layout can read them.
 """
 
 import bz2
@@ -40,7 +40,10 @@ _OPENERS: dict[str, Any] = {
 
 
 def archives_at(pattern: str, access: Access) -> list[AnyPath]:
-    """The compressed tars that a path or a glob names, or that a folder holds in place of any audio or plain tars."""
+    """Return the compressed tars that a path, a glob or a folder names.
+
+    A folder gives none if it also holds audio, uncompressed tars, Parquet or .scp files.
+    """
     paths = expanded(pattern, access)
     if len(paths) == 1 and isinstance(paths[0], Path) and paths[0].is_dir():
         paths = list(files_under(paths[0]).values())
@@ -51,27 +54,29 @@ def archives_at(pattern: str, access: Access) -> list[AnyPath]:
 
 @contextmanager
 def unpacked(archives: list[AnyPath], out: str, options: dict[str, Any]) -> Iterator[Corpus]:
-    """Their corpus, opened with these options. The plain tars stay beside `out` until the block succeeds."""
-    stage = cache_folder() / "unpacked" / key_of(out) if protocol_of(out) else Path(f"{os.path.abspath(out)}.unpacked")
-    tars = [_decompressed(archive, stage) for archive in archives]
-    members = _members(archives, tars, stage)
-    fsspec.register_implementation(_PROTOCOL, _Members, clobber=True)
-    _Members.hold(members)
+    """Open the archives as a corpus. The unpacked tars stay beside `out` until the block succeeds."""
+    staging = (
+        cache_folder() / "unpacked" / key_of(out) if protocol_of(out) else Path(f"{os.path.abspath(out)}.unpacked")
+    )
+    tars = [_decompressed(archive, staging) for archive in archives]
+    members = _members(archives, tars, staging)
+    fsspec.register_implementation(_PROTOCOL, _MemberFileSystem, clobber=True)
+    _MemberFileSystem.set_members(members)
     try:
         yield _corpus_of(members, tars, options)
     finally:
-        _Members.hold({})
-    shutil.rmtree(stage)
+        _MemberFileSystem.set_members({})
+    shutil.rmtree(staging)
 
 
-def _decompressed(archive: AnyPath, stage: Path) -> Path:
-    """The plain tar. It has a fixed time, so that a job which goes on takes it for unchanged."""
-    plain = stage / f"{key_of(address_of(archive), version_of(archive))}.tar"
-    if plain.exists():
-        return plain
+def _decompressed(archive: AnyPath, staging: Path) -> Path:
+    """Decompress an archive, and return the tar. Its time is fixed, so that a resumed job sees it as unchanged."""
+    tar = staging / f"{key_of(address_of(archive), version_of(archive))}.tar"
+    if tar.exists():
+        return tar
     try:
-        stage.mkdir(0o700, parents=True, exist_ok=True)
-        with archive.open("rb") as file, replacing(plain) as out:
+        staging.mkdir(0o700, parents=True, exist_ok=True)
+        with archive.open("rb") as file, replacing(tar) as out:
             head = file.read(8)
             file.seek(0)
             kind = next((name for mark, name in COMPRESSIONS.items() if head.startswith(mark)), None)
@@ -80,14 +85,14 @@ def _decompressed(archive: AnyPath, stage: Path) -> Path:
                 out.write(data)
                 refuse_expansion(archive, file.tell(), out.tell())
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        remedy = f"Make room in {stage.parent}" if getattr(error, "errno", None) else "Copy it again"
-        raise Error(f"{archive} cannot be decompressed: {error}. {remedy}.") from None
-    os.utime(plain, (0, 0))
-    return plain
+        fix = f"Make room in {staging.parent}" if getattr(error, "errno", None) else "Copy it again"
+        raise Error(f"{archive} cannot be decompressed: {error}. {fix}.") from None
+    os.utime(tar, (0, 0))
+    return tar
 
 
-def _members(archives: list[AnyPath], tars: list[Path], stage: Path) -> dict[str, str]:
-    """The location of each file by its path: the archive's last two folders, its stem, and the member's name."""
+def _members(archives: list[AnyPath], tars: list[Path], staging: Path) -> dict[str, str]:
+    """Return each member's location by path: the archive's last two folders, its stem, and the member's name."""
     members: dict[str, str] = {}
     for archive, tar in zip(archives, tars, strict=True):
         stem = archive.name.partition(".t")[0]
@@ -98,7 +103,7 @@ def _members(archives: list[AnyPath], tars: list[Path], stage: Path) -> dict[str
             members["/".join([top or "_", folder or "_", stem, *parts])] = member.location
         texts = archive.parent / ".." / "text" / f"{stem}.json"  # where YODAS2 keeps an archive's transcripts
         if texts.is_file():
-            copy = stage / f"{tar.stem}.json"
+            copy = staging / f"{tar.stem}.json"
             copy.write_bytes(content_of(texts))
             members[f"{top}/text/{texts.name}"] = f"{copy}#bytes=0+{copy.stat().st_size}"
     return members
@@ -120,16 +125,16 @@ def _corpus_of(members: dict[str, str], tars: list[Path], options: dict[str, Any
     )
 
 
-class _Members(fsspec.AbstractFileSystem):  # type: ignore[misc]
-    """The members as files, in this process alone."""
+class _MemberFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]
+    """An fsspec filesystem of the archives' members. It works only in this process."""
 
     protocol = _PROTOCOL
     cachable = False
     _entries: ClassVar[dict[str, dict[str, str | None]]] = {}
-    """For each folder, the location of each file in it, or None for a folder."""
+    """For each folder: the location of each file in it, or None for a subfolder."""
 
     @classmethod
-    def hold(cls, members: dict[str, str]) -> None:
+    def set_members(cls, members: dict[str, str]) -> None:
         cls._entries = {}
         for path, location in members.items():
             entry: str | None = location

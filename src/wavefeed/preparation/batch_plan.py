@@ -1,6 +1,6 @@
 """Which rows a job puts into each batch, and which batches into each shard.
 
-Padding can change a model's results. So a job that was killed must continue with the batches of an unbroken run.
+Padding can change a model's results. So a resumed job must use the same batches as an uninterrupted run.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from wavefeed.plan.budget import Budget, RowCosts
 from wavefeed.tables.column import Flags, Numbers
 from wavefeed.tables.view import View
 
-_MOST_ROWS = 4096  # in a batch of rows that cost nothing
+_MAX_BATCH_ROWS = 4096  # in a batch of rows that cost nothing
 
 
 class PlannedShard(NamedTuple):
@@ -29,7 +29,7 @@ def shards_of_batches(
     """
     fractions = np.max([np.zeros(len(view)), *(cost / limit for cost, limit in budget.limits(*costs))], axis=0)
     with np.errstate(divide="ignore"):
-        sizes = np.clip(1 / fractions + 1e-9, 1, budget.rows or _MOST_ROWS).astype(np.int64)
+        sizes = np.clip(1 / fractions + 1e-9, 1, budget.rows or _MAX_BATCH_ROWS).astype(np.int64)
     order = np.lexsort([-np.nan_to_num(view.floats("duration")), -fractions])
     whole, left_over = [], [order[:0]]
     for batch in _batches(order[is_usable[order]], sizes):
@@ -49,9 +49,9 @@ def _batches(order: Numbers, sizes: Numbers) -> Iterator[Numbers]:
 
 def _shards(batches: Iterator[Numbers], rows: int) -> Iterator[PlannedShard]:
     for first in batches:
-        held = [first]
+        in_shard = [first]
         count = len(first)
         while count < rows and (batch := next(batches, None)) is not None:
-            held.append(batch)
+            in_shard.append(batch)
             count += len(batch)
-        yield PlannedShard(np.concatenate(held), list(map(len, held)))
+        yield PlannedShard(np.concatenate(in_shard), list(map(len, in_shard)))

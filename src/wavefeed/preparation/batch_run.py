@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from wavefeed.errors import RunError
 from wavefeed.faults import Fault
-from wavefeed.preparation.attempt import Attempt, ends_the_job
+from wavefeed.preparation.attempt import Attempt, is_fatal
 from wavefeed.preparation.opened_files import OpenedFiles
 from wavefeed.preparation.work.work import BatchWork
 from wavefeed.tables.detached import Detached
@@ -28,13 +28,13 @@ _Example = tuple[Attempt, Any]
 class _Decoded(NamedTuple):
     attempts: list[Attempt]
     examples: list[_Example]
-    """Those of the rows that could be read."""
+    """The examples of the rows that could be read."""
     collated: Any
-    """None if they could not be collated."""
+    """The collated batch, or None if collating failed."""
 
 
 class BatchRun:
-    """A task need not be thread-safe, so all its calls are made by the one thread that decodes."""
+    """One run over a shard's batches. A task need not be thread-safe, so only the decoding thread calls it."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class BatchRun:
         self._thread = ThreadPoolExecutor(1, "wavefeed-decode")
 
     def attempts(self, batches: list[list[Detached]]) -> Iterator[Attempt]:
-        """Yield each row in turn, with its output or its fault."""
+        """Yield each row in order, with its output or its problem."""
         started = (self._thread.submit(self._decoded, rows, self._prefetch(rows)) for rows in batches)
         try:
             ahead = deque[Future[_Decoded]](islice(started, _BATCHES_AHEAD))
@@ -66,7 +66,7 @@ class BatchRun:
         attempts = list(map(Attempt, rows))
         with prefetch.in_use():
             made = [(attempt, attempt.step(self._work.example, self._opened_ahead)) for attempt in attempts]
-        examples = [(attempt, example) for attempt, example in made if not attempt.fault]
+        examples = [(attempt, example) for attempt, example in made if not attempt.problem]
         with suppress(Exception):  # `_run` meets the same error, and finds the row
             return _Decoded(attempts, examples, self._collated(examples))
         return _Decoded(attempts, examples, None)
@@ -75,7 +75,7 @@ class BatchRun:
         return self._work.collate([example for _, example in examples])
 
     def _run(self, examples: list[_Example], collated: Any = None) -> None:
-        """Give each row its output. A batch that fails is tried row by row, or in halves if memory has run out."""
+        """Set each row's output. A batch that fails is retried row by row, or in halves if it ran out of memory."""
         if not examples:
             return
         attempts = [attempt for attempt, _ in examples]
@@ -85,34 +85,34 @@ class BatchRun:
             with self._opened.watching([name for attempt in attempts for name in attempt.names()]) as opened:
                 outputs = self._work.run(collated, [attempt.row for attempt in attempts])
         except Exception as error:
-            lacks_memory = _lacks_memory(error)
-            if not lacks_memory:
-                _refuse_fatal(error, attempts)
-            fault: Fault = attempts[0].row.fault(error)
+            is_out_of_memory = _is_out_of_memory(error)
+            if not is_out_of_memory:
+                _raise_if_fatal(error, attempts)
+            problem: Fault = attempts[0].row.fault(error)
         else:
             for attempt, output in zip(attempts, outputs, strict=True):
                 attempt.output = output
                 attempt.opened |= opened
             return
-        del collated  # the error is gone too, and with its frames their tensors
-        if lacks_memory:
+        del collated  # the error is released too, with the tensors in its traceback
+        if is_out_of_memory:
             _free_memory()
         if len(examples) == 1:
-            attempts[0].fault = fault
+            attempts[0].problem = problem
             return
-        size = -(-len(examples) // 2) if lacks_memory else 1
+        size = -(-len(examples) // 2) if is_out_of_memory else 1
         for first in range(0, len(examples), size):
             self._run(examples[first : first + size])
 
 
-def _lacks_memory(error: Exception) -> bool:
+def _is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or (
         isinstance(error, RuntimeError) and any(words in str(error).lower() for words in _OUT_OF_MEMORY)
     )
 
 
-def _refuse_fatal(error: Exception, attempts: list[Attempt]) -> None:
-    if ends_the_job(error):
+def _raise_if_fatal(error: Exception, attempts: list[Attempt]) -> None:
+    if is_fatal(error):
         raise error
     if isinstance(error, RuntimeError) and str(error).startswith("CUDA error"):  # every later call would fail too
         raise RunError(

@@ -1,8 +1,8 @@
 """How the processes that run one job divide its shards, as under torchrun or srun.
 
-The first to take the folder's lock leads. It posts its shards in a hidden folder, and each process claims one at a time
-by making a file there. Helpers commit their shards, and report the results. No process needs to know its rank, so a
-script that calls the job on one rank alone works too.
+The first process to take the folder's lock is the leader. It posts its shards in a hidden folder, and each process
+claims one shard at a time by creating a file there. The other processes are helpers: they commit their shards, and
+report the results. No process needs to know its rank, so a script that calls the job on only one rank works too.
 """
 
 import fcntl
@@ -25,7 +25,7 @@ from wavefeed.preparation.batch_plan import PlannedShard
 from wavefeed.storage.cache import replacing
 
 Outcome = dict[str, Any] | Fault
-"""A row's result as JSON holds it, or its fault."""
+"""A row's result in JSON form, or its problem."""
 _POLL_SECONDS = 0.1
 
 
@@ -37,18 +37,21 @@ def is_held(lock: FileLock) -> bool:
 
 
 class Board:
-    """Helpers hold a shared lock for as long as they work, by which the leader can wait for them or their death."""
+    """The hidden folder in which shards are posted, claimed and reported.
+
+    Helpers hold a shared lock while they work, so the leader can wait until all have finished or died.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / ".shards"
         self._plan = self._folder / "plan.json"
         self._helpers = folder / ".helpers"
         self._claims = self._folder
-        """A folder for the claims and reports under one plan."""
+        """The folder for the claims and reports under the current plan."""
 
     @contextmanager
     def posted(self, job: str, shards: Mapping[int, PlannedShard]) -> Iterator[None]:
-        """For the leader: offer the shards for the length of a block."""
+        """Offer the shards to helpers for the duration of a block. The leader calls this."""
         self._claims = self._folder / uuid.uuid4().hex
         self._folder.mkdir(mode=0o700, exist_ok=True)
         self._claims.mkdir()
@@ -62,14 +65,16 @@ class Board:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def clear(self) -> None:
-        """For a new leader: end the work under the plan of one that was killed, and wait for its helpers."""
+        """Remove the plan of a leader that was killed, and wait for its helpers. A new leader calls this."""
         shutil.rmtree(self._folder, ignore_errors=True)
         with self._locked(fcntl.LOCK_EX):
             shutil.rmtree(self._folder, ignore_errors=True)
 
     @contextmanager
     def joined(self, job: str, lock: FileLock) -> Iterator[dict[int, PlannedShard]]:
-        """For a helper: the shards that the holder of `lock` posts. There are none if it has another job, or ends."""
+        """Join as a helper, and yield the posted shards. There are none if the holder of `lock` runs another job, or
+        ends.
+        """
         while not os.path.exists(self._plan) and is_held(lock):
             time.sleep(_POLL_SECONDS)
         with self._locked(fcntl.LOCK_SH):
@@ -98,19 +103,22 @@ class Board:
             file.write(json.dumps([files, listed]).encode())
 
     def reports(self) -> Iterator[tuple[int, tuple[list[str], list[Outcome]]]]:
-        """For the leader: wait for all helpers, and yield the files and the outcomes of each of their shards."""
+        """Wait for all helpers, and yield the files and outcomes of each of their shards. The leader calls this."""
         with self._locked(fcntl.LOCK_EX):
             self._plan.unlink(missing_ok=True)
             for path in self._claims.glob("*.json"):
                 files, listed = json.loads(path.read_bytes())
-                yield int(path.stem), (files, [_fault(**one["fault"]) if "fault" in one else one for one in listed])
+                yield (
+                    int(path.stem),
+                    (files, [_problem_from_json(**item["fault"]) if "fault" in item else item for item in listed]),
+                )
 
     @contextmanager
-    def _locked(self, kind: int) -> Iterator[None]:
+    def _locked(self, operation: int) -> Iterator[None]:
         with self._helpers.open("a+") as file:
-            fcntl.flock(file, kind)
+            fcntl.flock(file, operation)
             yield
 
 
-def _fault(place: dict[str, Any], cause: str, kind: str | None) -> Fault:
+def _problem_from_json(place: dict[str, Any], cause: str, kind: str | None) -> Fault:
     return Fault(Place(**place), cause, kind)

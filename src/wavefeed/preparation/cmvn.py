@@ -1,4 +1,4 @@
-"""CMVN statistics of prepared frames."""
+"""Statistics of prepared frames for cepstral mean and variance normalisation (CMVN)."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -24,13 +24,13 @@ from wavefeed.workers.threads import in_threads_if_slow
 _JOB_ROWS = 1000
 
 _StoredArray = tuple[Location, int]
-"""Where a row's frames are, and how many of them are not padding."""
+"""The location of a row's frames, and how many of them are not padding."""
 
 
 def cmvn_of(
     out: Destination, rows: Iterable[Values], count: int, column: str, engine: Engine, *, by_channel: bool
 ) -> Cmvn:
-    """The statistics of every frame of `count` rows. They are read back, as a rerun may have added or removed some."""
+    """Return the statistics of `count` rows. All frames are read back, because a rerun may add or remove rows."""
     arrays = ((out.location(row[column]), row[length_column(column)]) for row in rows)
     job_count = math.ceil(count / _JOB_ROWS)
     total: Any = 0
@@ -52,7 +52,7 @@ class _Summing:
     by_channel: bool
 
     def __call__(self, arrays: list[_StoredArray]) -> NDArray[np.float64]:
-        """The frames' count, sums and sums of squares, shaped (3, width)."""
+        """Return the frames' count, sums and sums of squares, shaped (3, width)."""
         total: Any = 0
         for sums in in_threads_if_slow(partial(_sums, by_channel=self.by_channel), arrays):
             total = total + sums

@@ -1,4 +1,4 @@
-"""Where a job's shards are worked on: in local processes, or as Ray's tasks."""
+"""Engines, which run a job's shards in local processes or as Ray tasks."""
 
 import copy
 import os
@@ -15,13 +15,13 @@ from wavefeed.workers.pool import Pool
 
 @dataclass(frozen=True)
 class Engine:
-    """The place where jobs run, "local" or "ray", with its workers and devices."""
+    """Where a job runs, "local" or "ray", with its workers and devices."""
 
     name: str
     workers: int | None
     device: str | Sequence[str] = "cpu"
-    workers_a_gpu: int = 2
-    """With two, one decodes while the other's clip is on the GPU. Work in batches decodes ahead by itself."""
+    workers_per_gpu: int = 2
+    """With two, one worker decodes while the other uses the GPU. Batched work decodes ahead, so it needs only one."""
 
     def __post_init__(self) -> None:
         one_of("engine", self.name, ENGINES)
@@ -35,14 +35,15 @@ class Engine:
     def map(
         self, function: Any, jobs: Iterable[Any], count: int, *, heavy: bool, in_order: bool = True
     ) -> Generator[Any, None, None]:
-        """The results of `function` for up to `count` jobs, in order or else as they are done.
+        """Yield the results of `function` for up to `count` jobs, in order or else as they finish.
 
-        Each worker's copy of `function` has its own `device`. A `heavy` one is kept out of this process.
+        Each worker gets a copy of `function` with its `device` set. A `heavy` function, which is slow to start, runs in
+        this process only with `workers=0`.
         """
         if not count:
             return
         if self.name == "ray":
-            gpus = 1 / self.workers_a_gpu if self.device == "cuda" else 0.0
+            gpus = 1 / self.workers_per_gpu if self.device == "cuda" else 0.0
             yield from map_on_ray(
                 _on_device(function, str(self.device)), jobs, at_once=self.workers, gpus=gpus, in_order=in_order
             )
@@ -60,12 +61,12 @@ class Engine:
     def _local_workers(self, devices: list[str], count: int, heavy: bool) -> int:
         if self.workers is not None:
             return min(self.workers, count)
-        usual = own_share_of_cores() if devices == ["cpu"] else self.workers_a_gpu * len(devices)
+        default = own_share_of_cores() if devices == ["cpu"] else self.workers_per_gpu * len(devices)
         jobs_for_workers = count if heavy else count - 1  # this process takes a light job while they start
-        return min(usual, jobs_for_workers)
+        return min(default, jobs_for_workers)
 
     def _checked_devices(self) -> list[str]:
-        """The names of the devices to use, where "cuda" stands for every GPU, or under torchrun for this rank's."""
+        """Return the names of the devices to use. "cuda" means every GPU, or under torchrun this rank's GPU."""
         if self.device == "cpu":
             return ["cpu"]
         import torch
@@ -73,15 +74,15 @@ class Engine:
         from wavefeed.loader.device import checked_device
 
         given = self.device if is_list(self.device) and self.device else [self.device]
-        devices = [str(checked_device(one)) for one in given]  # type: ignore[arg-type]
+        devices = [str(checked_device(name)) for name in given]  # type: ignore[arg-type]
         gpus = torch.cuda.device_count()
-        every = [f"cuda:{number}" for number in range(gpus)]
-        absent = [device for device in devices if device.startswith("cuda:") and device not in every]
+        all_gpus = [f"cuda:{number}" for number in range(gpus)]
+        absent = [device for device in devices if device.startswith("cuda:") and device not in all_gpus]
         if absent:
             raise SettingError(f"there is no {absent[0]}: PyTorch finds {gpus} GPUs.")
         if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1 and "LOCAL_RANK" in os.environ:
-            every = [every[int(os.environ["LOCAL_RANK"]) % gpus]] if gpus else []
-        return every if devices == ["cuda"] else devices
+            all_gpus = [all_gpus[int(os.environ["LOCAL_RANK"]) % gpus]] if gpus else []
+        return all_gpus if devices == ["cuda"] else devices
 
 
 def _on_device(function: Any, device: str) -> Any:

@@ -1,4 +1,4 @@
-"""A job over a corpus, which commits a shard at a time and goes on after any interruption."""
+"""A job over a corpus, which commits one shard at a time and resumes after any interruption."""
 
 import hashlib
 import json
@@ -45,17 +45,17 @@ from wavefeed.tables.side_files import SideFiles
 from wavefeed.tables.stored_fields import FORMER_CUT, PART, Parts
 from wavefeed.tables.view import View
 
-_FAILURES_AT_THE_START = 200
+_MAX_INITIAL_FAILURES = 200
 _SHOWN_SETTINGS = 4
 _ROWS_AT_ONCE = 256
-_NAMING_A_JOB = ("job", "settings", "corpus")
+_JOB_IDENTITY_KEYS = ("job", "settings", "corpus")
 _LEFT_OVER = re.compile(r"(shard|arrays)-\d+\.tar|audio/\d+/.*|.*\.partial")
 
 
 def run_job(
     corpus: Corpus, side_files: SideFiles, work: Work, out: Destination, engine: Engine, shard_rows: int, *, skip: bool
 ) -> Corpus:
-    """Do whatever is still to be done in `out`, and open that. If another process is doing the same job, help it."""
+    """Do the remaining work in `out`, and open it as a corpus. If another process is running the same job, help it."""
 
     def new_job(stack: ExitStack, *, leads: bool) -> _Job:
         spools = stack.enter_context(closing(RowSpool())), stack.enter_context(closing(Spool()))
@@ -72,7 +72,7 @@ def run_job(
             if not (helped and _has_finished(out, helped, skip=skip)):
                 board.clear()
                 last_run = LastRun(corpus.view, work, out, shard_rows)
-                if not last_run.left_nothing_to_do():
+                if not last_run.is_up_to_date():
                     job = new_job(stack, leads=True)
                     job.run(engine, board, skip=skip)
                     last_run.record(job.receipts)
@@ -85,13 +85,17 @@ def run_job(
 
 
 def _has_finished(out: Destination, state: Values, *, skip: bool) -> bool:
-    """Return whether the process that this one has helped has finished their job."""
-    now = read_state(out.path(STATE))
-    return now["finished"] and (skip or not now["failed"]) and all(now[key] == state[key] for key in _NAMING_A_JOB)
+    """Return whether the leader that this process helped has finished the job."""
+    stored = read_state(out.path(STATE))
+    return (
+        stored["finished"]
+        and (skip or not stored["failed"])
+        and all(stored[key] == state[key] for key in _JOB_IDENTITY_KEYS)
+    )
 
 
 class _Job:
-    """One run of a job. The rows and their results wait in spools, so its memory grows by two numbers a row."""
+    """One run of a job. Rows and results are kept in spools on disk, so memory grows by only two numbers per row."""
 
     def __init__(
         self,
@@ -114,28 +118,28 @@ class _Job:
         self._out = out
         self._rows = rows
         self._results = results
-        self._row_at = np.full(len(corpus), -1)
-        """Where each row is in its spool, or -1 if it could not be read."""
-        self._result_at = np.full(len(corpus), NO_RESULT)
-        self._any_result_fits = False
-        self._faults: dict[int, Fault] = {}
+        self._row_offsets = np.full(len(corpus), -1)
+        """Each row's offset in the row spool, or -1 if the row could not be read."""
+        self._result_offsets = np.full(len(corpus), NO_RESULT)
+        self._any_result_matches = False
+        self._problems: dict[int, Fault] = {}
         self._facts = _kept_facts(corpus)
 
         listed = out.sizes() if leads else {}
         self._sizes = {name: size for name, size in listed.items() if not name.endswith(".partial")}
         if self._sizes and STATE not in self._sizes:
             raise SettingError(f"{out} holds other files, such as {next(iter(self._sizes))}. Give an empty folder.")
-        self._before = read_state(out.path(STATE)) if self._sizes or out.size(STATE) else {}
+        self._previous_state = read_state(out.path(STATE)) if self._sizes or out.size(STATE) else {}
         self.receipts = Receipts(out, self._sizes, results, in_order=work.in_order)
 
     def run(self, engine: Engine, board: Board, *, skip: bool) -> None:
         state = self._new_state()
-        self._refuse_other_settings(state)
+        self._check_same_settings(state)
         self._add_corpus(state)
-        self._refuse_other_corpus(state)
+        self._check_same_corpus(state)
         shards = self._shards()
-        is_settled = not shards and (skip or not self._faults)
-        if is_settled and self._is_finished() and self._before["settings"] == state["settings"]:
+        is_complete = not shards and (skip or not self._problems)
+        if is_complete and self._is_finished() and self._previous_state["settings"] == state["settings"]:
             return
         self._write_state(state)
         for number in shards:
@@ -143,16 +147,20 @@ class _Job:
         with board.posted(self._name(state), shards):
             done = set(self._work_on(shards, board.claimed(shards), engine))
             for number, (files, outcomes) in board.reports():
-                self._note_secrets(repr(outcomes))
-                self._take_in(shards[number].positions, self.receipts.add_report(number, files, outcomes), outcomes)
+                self._restrict_if_secret(repr(outcomes))
+                self._record_outcomes(
+                    shards[number].positions, self.receipts.add_report(number, files, outcomes), outcomes
+                )
                 done.add(number)
         abandoned = {number: shard for number, shard in shards.items() if number not in done}
-        if abandoned and not self._has_only_failed():  # a helper has died in them
+        if abandoned and not self._has_only_failed():  # a helper died while working on them
             deque(self._work_on(abandoned, abandoned, engine), maxlen=0)
         self._finish(state, skip=skip)
 
     def help(self, engine: Engine, board: Board, lock: FileLock) -> Values | None:
-        """Work on shards of the process that holds `lock`. Return the job's state, or None unless that is this job."""
+        """Work on the shards of the process that holds `lock`. Return the job's state, or None if there were none to
+        share.
+        """
         state = self._new_state()
         self._add_corpus(state)
         with board.joined(self._name(state), lock) as shards:
@@ -168,14 +176,14 @@ class _Job:
     def _add_corpus(self, state: Values) -> None:
         if self._keeps_former_ids():
             state["former_ids"] = True
-        state["corpus"] = self._take_stock()
+        state["corpus"] = self._scan_rows()
 
     def _name(self, state: Values) -> str:
-        """Return a text that is equal for processes that would give the same results."""
-        return key_of([state[key] for key in _NAMING_A_JOB], sorted(self._root_folders))
+        """Return a key that is equal for processes that would give the same results."""
+        return key_of([state[key] for key in _JOB_IDENTITY_KEYS], sorted(self._root_folders))
 
-    def _refuse_other_settings(self, state: Values) -> None:
-        stored = self._before["settings"] if self.receipts.files else None
+    def _check_same_settings(self, state: Values) -> None:
+        stored = self._previous_state["settings"] if self.receipts.files else None
         if self._work.unhashable:
             cause = f"the function uses a {self._work.unhashable}, in which a change cannot be seen"
             if stored:
@@ -184,51 +192,56 @@ class _Job:
             log_note(f"To run this job again you will need version=: {cause}.")
         if stored is None:
             return
-        then = {"job": self._before["job"]} | stored
-        now = {"job": state["job"]} | state["settings"]
-        changed = [name for name in then | now if then.get(name) != now.get(name)]
+        old = {"job": self._previous_state["job"]} | stored
+        new = {"job": state["job"]} | state["settings"]
+        changed = [name for name in old | new if old.get(name) != new.get(name)]
         if not changed:
             return
-        shown = (f"{name} was {then.get(name)!r} and is {now.get(name)!r}" for name in changed[:_SHOWN_SETTINGS])
+        shown = (f"{name} was {old.get(name)!r} and is {new.get(name)!r}" for name in changed[:_SHOWN_SETTINGS])
         message = (
             f"{self._out} was made under other settings: {'; '.join(shown)}. Restore them, or give another folder."
         )
         if changed == ["version"]:
-            message += f" If the function still gives the same results, pass version={then.get('version')!r}."
+            message += f" If the function still gives the same results, pass version={old.get('version')!r}."
         raise SettingError(message)
 
-    def _refuse_other_corpus(self, state: Values) -> None:
-        if not self.receipts.files or self._before.get("corpus") == state["corpus"]:
+    def _check_same_corpus(self, state: Values) -> None:
+        if not self.receipts.files or self._previous_state.get("corpus") == state["corpus"]:
             return
-        if self._work.in_order or not self._any_result_fits:
+        if self._work.in_order or not self._any_result_matches:
             raise SettingError(
                 f"{self._out} was made from other rows, or from other values in them. Give another folder."
             )
 
     def _keeps_former_ids(self) -> bool:
-        """Whether the folder has these very rows under the ids of release 0.2. It keeps those, as states hold them."""
+        """Return whether the folder has exactly these rows under the ids of release 0.2, and if so switch to those ids.
+
+        The folder must keep them, because saved loader states refer to them.
+        """
         view = self._view
         former = view.over(table.with_former_values() for table in view.tables)
-        if (self._before.get("version") == 1 or self._before.get("former_ids")) and former.tables != view.tables:
+        if (
+            self._previous_state.get("version") == 1 or self._previous_state.get("former_ids")
+        ) and former.tables != view.tables:
             digest = hashlib.sha256()
             deque(self._detached(former, digest.update), maxlen=0)
-            self._view = former if digest.hexdigest()[:24] == self._before.get("corpus") else view
+            self._view = former if digest.hexdigest()[:24] == self._previous_state.get("corpus") else view
         return self._view is former
 
-    def _take_stock(self) -> str:
-        """Spool the rows and find the results that there are. Gives a digest of all their values."""
+    def _scan_rows(self) -> str:
+        """Spool the rows, and find their existing results. Return a digest of all the rows' values."""
         digest = hashlib.sha256()
-        self._faults.clear()
+        self._problems.clear()
         rows = self._detached(self._view, digest.update)
-        while some := list(islice(rows, _ROWS_AT_ONCE)):
-            self.receipts.ask_about_remote_files(some)
-            for detached in some:
-                self._row_at[detached.position] = self._rows.add(detached)
-                self._result_at[detached.position] = self._find_result(detached)
+        while block := list(islice(rows, _ROWS_AT_ONCE)):
+            self.receipts.ask_about_remote_files(block)
+            for detached in block:
+                self._row_offsets[detached.position] = self._rows.add(detached)
+                self._result_offsets[detached.position] = self._find_result(detached)
         return digest.hexdigest()[:24]
 
     def _detached(self, view: View, digest: Callable[[bytes], None]) -> Iterator[Detached]:
-        """Each row that can be read, with its cells as they come back from JSON."""
+        """Yield each readable row, with its cells as they are after a round trip through JSON."""
         outlines = {table: outline_of(table) for table in view.tables}
         with progress("Reading rows", len(view)) as advance:
             for row in view.rows():
@@ -241,21 +254,23 @@ class _Job:
                     digest(without_signatures(cells).encode())
                     folders = [root.folder for root in detached.roots.values()]
                     self._root_folders.update(folders)
-                    self._note_secrets(cells, *folders)
+                    self._restrict_if_secret(cells, *folders)
                 except Exception as error:
-                    self._faults[row.index] = row.fault(error)
+                    self._problems[row.index] = row.fault(error)
                     continue
                 yield detached._replace(cells=detached.cells | json.loads(cells))
                 advance(1)
 
-    def _note_secrets(self, *texts: str) -> None:
+    def _restrict_if_secret(self, *texts: str) -> None:
         if any(map(is_secret, texts)):
             self._out.readers = OWNER
 
     def _find_result(self, detached: Detached) -> int:
-        """Where the row's result is. One that lacks a file of the row will not do."""
+        """Return the offset of the row's result, or `NO_RESULT`. A result that lacks one of the row's files is not
+        used.
+        """
         for offset in self.receipts.find(detached):
-            self._any_result_fits = True
+            self._any_result_matches = True
             row = detached.row()
             wanted = {*self._work.columns_to_store(row), *columns_in_cache(row)}
             if not wanted or wanted <= self._results[offset]["values"].keys():
@@ -263,25 +278,25 @@ class _Job:
         return NO_RESULT
 
     def _shards(self) -> dict[int, PlannedShard]:
-        """The rows that each shard is still to hold, by its number."""
+        """Return the shards that remain to be written, by shard number."""
         size = self._shard_rows
-        readable = self._row_at >= 0
-        is_pending = readable & (self._result_at == NO_RESULT)
+        readable = self._row_offsets >= 0
+        is_pending = readable & (self._result_offsets == NO_RESULT)
         pending = np.flatnonzero(is_pending)
         if self._work.in_order:
             numbers = np.unique(pending // size).tolist()
             return {n: PlannedShard(n * size + np.flatnonzero(readable[n * size : (n + 1) * size])) for n in numbers}
         if isinstance(self._work, BatchWork) and len(pending):
-            costs, faults = self._work.costs(self._corpus)
-            self._faults |= {position: fault for position, fault in faults.items() if is_pending[position]}
-            readable[list(faults)] = False
+            costs, problems = self._work.costs(self._corpus)
+            self._problems |= {position: problem for position, problem in problems.items() if is_pending[position]}
+            readable[list(problems)] = False
             shards = shards_of_batches(self._work.budget, costs, self._view, readable, is_pending, size)
         else:
             shards = [PlannedShard(pending[first : first + size]) for first in range(0, len(pending), size)]
         return dict(zip((number for number in count() if number not in self.receipts.files), shards, strict=False))
 
-    def _row(self, place: int) -> Detached:
-        return self._rows[int(self._row_at[place])]
+    def _row(self, position: int) -> Detached:
+        return self._rows[int(self._row_offsets[position])]
 
     def _work_on(
         self,
@@ -290,10 +305,10 @@ class _Job:
         engine: Engine,
         report: Callable[[int, list[str], list[Outcome]], None] | None = None,
     ) -> Iterator[int]:
-        """Make and commit the shards of these numbers, and yield the number of each."""
+        """Write and commit the shards with these numbers, and yield the number of each."""
 
         def shard(number: int) -> Shard:
-            """Each call gives new rows, because a function may change a row's lists."""
+            """Return a shard with fresh copies of its rows, because a function may modify a row's lists."""
             positions, batch_sizes = shards[number]
             return Shard(number, list(map(self._row, positions.tolist())), batch_sizes)
 
@@ -303,8 +318,8 @@ class _Job:
         with closing(results), progress(self._work.job.capitalize(), rows) as advance:
             for written in results:
                 outcomes = [done if isinstance(done, Fault) else done.result._asdict() for done in written.outcomes]
-                self._note_secrets(repr(outcomes))
-                self._take_in(
+                self._restrict_if_secret(repr(outcomes))
+                self._record_outcomes(
                     shards[written.number].positions, self.receipts.commit(shard(written.number), written), outcomes
                 )
                 if report:
@@ -314,48 +329,49 @@ class _Job:
                 if self._has_only_failed():
                     break
 
-    def _take_in(self, positions: NDArray[np.intp], offsets: list[int], outcomes: list[Outcome]) -> None:
-        self._result_at[positions] = offsets
+    def _record_outcomes(self, positions: NDArray[np.intp], offsets: list[int], outcomes: list[Outcome]) -> None:
+        self._result_offsets[positions] = offsets
         pairs = zip(positions.tolist(), outcomes, strict=True)
-        self._faults |= {position: outcome for position, outcome in pairs if isinstance(outcome, Fault)}
+        self._problems |= {position: outcome for position, outcome in pairs if isinstance(outcome, Fault)}
 
     def _has_only_failed(self) -> bool:
-        return len(self._faults) >= _FAILURES_AT_THE_START and not self.receipts.files
+        return len(self._problems) >= _MAX_INITIAL_FAILURES and not self.receipts.files
 
     def _finish(self, state: Values, *, skip: bool) -> None:
         out = self._out
-        faults = dict(sorted(self._faults.items()))
+        problems = dict(sorted(self._problems.items()))
         with out.writing(FAILED) as file:
-            for place, fault in faults.items():
-                file.write(json_line({"id": self._view.row(place).id, "cause": str(fault)}))
-        done = int((self._result_at != NO_RESULT).sum())
+            for position, problem in problems.items():
+                file.write(json_line({"id": self._view.row(position).id, "cause": str(problem)}))
+        done = int((self._result_offsets != NO_RESULT).sum())
         if not done:
-            first = faults[min(faults)]
-            raise Error(f"{first}\nAll {len(faults):,} rows that were tried failed. See {out.path(FAILED)}.")
-        if faults and not skip:
+            first = problems[min(problems)]
+            raise Error(f"{first}\nAll {len(problems):,} rows that were tried failed. See {out.path(FAILED)}.")
+        if problems and not skip:
             raise Error(
-                f"{faults[min(faults)]}\nRows that failed: {len(faults):,}, which {out.path(FAILED)} lists. The others "
-                "are kept. Fix these rows and run the same job again, or pass on_error='skip' to finish without them."
+                f"{problems[min(problems)]}\nRows that failed: {len(problems):,}, which {out.path(FAILED)} lists. "
+                "The others are kept. Fix these rows and run the same job again, or pass on_error='skip' to finish "
+                "without them."
             )
         with out.writing(ROWS) as file:
-            digest = self._written(file.write)
+            digest = self._write_index(file.write)
         self._work.finish(out, self._finished_rows, done)
 
-        there = out.sizes()
+        existing = out.sizes()
         committed = {name for names in self.receipts.files.values() for name in names}
-        for name in there.keys() - committed:
+        for name in existing.keys() - committed:
             if _LEFT_OVER.fullmatch(name):
                 out.remove(name)
-        counts = {"rows": done, "failed": len(faults), "digest": digest, "outputs": self._outputs(there)}
-        counts["last_id"] = self._view.row(int(np.flatnonzero(self._result_at != NO_RESULT)[-1])).id
+        counts = {"rows": done, "failed": len(problems), "digest": digest, "outputs": self._outputs(existing)}
+        counts["last_id"] = self._view.row(int(np.flatnonzero(self._result_offsets != NO_RESULT)[-1])).id
         self._write_state(state | counts | {"finished": True, "prepared": self._facts})
 
     def _finished_rows(self) -> Iterator[Values]:
         parts, described = self._parts(), set[str]()
-        done = np.flatnonzero(self._result_at != NO_RESULT)
-        for place, group_key in zip(map(int, done), self._group_keys(done), strict=False):
-            row = self._row(place).row()
-            result = self._results[int(self._result_at[place])]
+        done = np.flatnonzero(self._result_offsets != NO_RESULT)
+        for position, group_key in zip(map(int, done), self._group_keys(done), strict=False):
+            row = self._row(position).row()
+            result = self._results[int(self._result_offsets[position])]
             changes = result["values"]
             # What `prepare` replaces is kept under another name. A copy of a file in the cache replaces nothing.
             replaced = [column for column in changes if column in row and column != "duration"]
@@ -365,7 +381,7 @@ class _Job:
                 changes |= {name: None for column in result["arrays"] for name in span_columns(column)}
             changes |= self._work.hidden_values(row, changes)
             changes |= {} if group_key is None else {GROUP_KEY: group_key}
-            changes[PART] = parts.column(np.array([place]), described)[0] if parts else None
+            changes[PART] = parts.column(np.array([position]), described)[0] if parts else None
             self._facts |= {column: self._work.facts() for column in result["arrays"]}
             yield standing_alone(row, self._side_files, changes)
 
@@ -377,14 +393,14 @@ class _Job:
             yield from repeat(int(checksums(rows.array("id")).to_numpy().min()), len(rows))
 
     def _parts(self) -> Parts:
-        """The output's parts. An array that the job has made is of its own row, whatever the column held before."""
-        first = self._results[int(self._result_at[(self._result_at != NO_RESULT).argmax()])]
+        """Return the output's parts. An array that this job made covers just its row, whatever the column held."""
+        first = self._results[int(self._result_offsets[(self._result_offsets != NO_RESULT).argmax()])]
         made = [] if self._work.in_order else first["arrays"]
         tables = (table.with_fields(dict.fromkeys(made)) for table in self._view.tables)
         return Parts(self._view.over(tables), facts=False)
 
-    def _written(self, write: Callable[[bytes], object]) -> str:
-        """Write the index of the output, and give its digest."""
+    def _write_index(self, write: Callable[[bytes], object]) -> str:
+        """Write the output's index, and return its digest."""
         digest = hashlib.sha256()
         for values in self._finished_rows():
             line = json_line({column: value for column, value in values.items() if column != RECORDING})
@@ -393,27 +409,27 @@ class _Job:
         return digest.hexdigest()[:24]
 
     def _is_finished(self) -> bool:
-        """Whether the last step would only write again what it wrote before."""
-        before = self._before
-        if not before.get("finished") or before["failed"] != len(self._faults):
+        """Return whether `_finish` would only write again what it wrote before."""
+        before = self._previous_state
+        if not before.get("finished") or before["failed"] != len(self._problems):
             return False
-        if before["outputs"] != self._outputs(self._sizes) or before["digest"] != self._written(len):
+        if before["outputs"] != self._outputs(self._sizes) or before["digest"] != self._write_index(len):
             return False
         with self._out.path(ROWS).open("rb") as file, suppress(ValueError):
             ((count, last_line),) = deque(enumerate(file, 1), maxlen=1)
             return not is_cut_short(before, count, json.loads(last_line).get("id"))
         return False
 
-    def _outputs(self, there: Container[str]) -> Values:
-        """Whether each of the files that the last step writes is there."""
-        return {name: name in there for name in (ROWS, FAILED, *self._work.outputs)}
+    def _outputs(self, existing: Container[str]) -> Values:
+        """Return whether each of the files that `_finish` writes exists."""
+        return {name: name in existing for name in (ROWS, FAILED, *self._work.outputs)}
 
     def _write_state(self, state: Values) -> None:
         self._out.write(STATE, json.dumps(state, indent=2).encode() + b"\n")
 
 
 def _kept_facts(corpus: Corpus) -> dict[str, Facts]:
-    """What is recorded about the arrays that the corpus has already."""
+    """Return what is recorded about the arrays that the corpus already has."""
     view = corpus.view
     facts = corpus.prepared
     for column in sorted({column for table in view.tables for column in table.prepared} - facts.keys()):

@@ -1,7 +1,7 @@
-"""Telling at once that a finished job has nothing to do, without a pass over its rows and receipts.
+"""A fast check that a finished job has nothing to do, without a pass over its rows and receipts.
 
-The cache holds a hash of all that the last run on a folder depended on: the settings, the corpus's content, the sizes
-and times of its files, and the folder itself. If anything differs, or cannot be told, the job looks at each row.
+The cache holds a hash of everything that the last run on a folder depended on: the settings, the corpus's content, the
+sizes and times of its files, and the folder itself. If anything differs or is unknown, the job checks each row.
 """
 
 import hashlib
@@ -32,7 +32,10 @@ _LEAST_ROWS = 10_000  # with fewer, the pass takes only seconds
 
 
 class LastRun:
-    """The files' versions are taken before the job begins, so that a change during the job shows the next time."""
+    """The record of the last run on a folder, and the current values to compare with it.
+
+    File versions are read before the job begins, so that the next run notices a change during the job.
+    """
 
     def __init__(self, view: View, work: Work, out: Destination, shard_rows: int) -> None:
         self._out = out
@@ -48,14 +51,14 @@ class LastRun:
             self._inputs = key_of(wavefeed.__version__, content, Parts(view).texts, settings)
             self._files = {name: _versions(view, name) for name in self._stored.get("files", ["audio"])}
 
-    def left_nothing_to_do(self) -> bool:
+    def is_up_to_date(self) -> bool:
         stored = self._stored
         if not stored or stored["inputs"] != self._inputs or None in self._files.values():
             return False
         return stored["files"] == self._files and stored["folder"] == self._folder() and are_unchanged(stored["opened"])
 
     def record(self, receipts: Receipts) -> None:
-        """Note a run that has ended. A column of files that it has only now followed counts from the next run on."""
+        """Record a finished run. A column whose files were read for the first time is covered from the next run on."""
         if self._inputs is None or receipts.opened is None or read_state(self._out.path(STATE))["failed"]:
             return
         files = {name: self._files.get(name) for name in receipts.followed}
@@ -69,7 +72,7 @@ class LastRun:
 
 
 def _versions(view: View, column: str) -> str | None:
-    """Return a hash of the versions of a column's files, or None unless all are plain local files that exist."""
+    """Return a hash of the versions of a column's files, or None unless all are local files that exist."""
     digest = hashlib.sha256()
     for rows in view.blocks(BLOCK_ROWS):
         if rows.array(column).type not in (pa.string(), pa.null()):

@@ -1,6 +1,6 @@
 """The files that a user's function reads, so that its results are computed again when one of them changes.
 
-Python reports each file that it opens. What a library opens in native code is not seen.
+An audit hook reports each file that Python opens. Files that a library opens in native code are not seen.
 """
 
 import os
@@ -15,17 +15,17 @@ from typing import Any
 from wavefeed.storage.cache import cache_folder
 
 Stamps = dict[str, list[int]]
-"""The size and the time of each file, by its path."""
-_MOST_SHARED = 1000
-_CODE = (".py", ".pyc", ".so")
+"""The size and the modification time of each file, by path."""
+_MAX_SHARED_FILES = 1000
+_CODE_SUFFIXES = (".py", ".pyc", ".so")
 _watcher = ContextVar["OpenedFiles | None"]("watcher", default=None)
 
 
 class OpenedFiles:
-    """What one worker's function has read.
+    """The files that one worker's function has read.
 
-    A file that is named after a row counts for that row alone. Any other counts for all later rows too, because the
-    function may have kept what it read.
+    A file that is named after a row counts for that row only. Any other file counts for all later rows too, because the
+    function may have kept its content.
     """
 
     def __init__(self, *, is_on: bool = False) -> None:
@@ -44,32 +44,32 @@ class OpenedFiles:
 
     @contextmanager
     def watching(self, row_names: Sequence[str]) -> Iterator[Stamps]:
-        """Watch a call for one row. When the block ends, the dict that it gives holds that row's own files."""
-        of_row: Stamps = {}
+        """Record the files that a block reads for one row. Afterwards, the yielded dict holds that row's own files."""
+        row_files: Stamps = {}
         if not self.is_on:
-            yield of_row
+            yield row_files
             return
         _add_hook()
         token = _watcher.set(self)
         try:
-            yield of_row
+            yield row_files
         finally:
             _watcher.reset(token)
             for path, stamp in self._read.items():
                 is_shared = (
-                    os.path.basename(path).rpartition(".")[0] not in row_names and len(self.shared) < _MOST_SHARED
+                    os.path.basename(path).rpartition(".")[0] not in row_names and len(self.shared) < _MAX_SHARED_FILES
                 )
-                (self.shared if is_shared else of_row).setdefault(path, stamp)
+                (self.shared if is_shared else row_files).setdefault(path, stamp)
             for path in self._written:
                 self.shared.pop(path, None)
-                of_row.pop(path, None)
+                row_files.pop(path, None)
             self._read.clear()
             self._written.clear()
 
     def note(self, path: str, flags: int) -> None:
         if flags & (os.O_WRONLY | os.O_RDWR):
             self._written.add(path)
-        elif not path.startswith(self._ignored) and not path.endswith(_CODE) and os.path.isfile(path):
+        elif not path.startswith(self._ignored) and not path.endswith(_CODE_SUFFIXES) and os.path.isfile(path):
             self._read.setdefault(path, _stamp(path))
 
 
@@ -78,7 +78,7 @@ def are_unchanged(stamps: Mapping[str, list[int]]) -> bool:
 
 
 def visible_here(stamps: Stamps) -> Stamps:
-    """Return those of files that this process can check. A worker's may be temporary, or on another machine."""
+    """Return the stamps of the files that exist here. A worker's files may be temporary, or on another machine."""
     return {path: stamp for path, stamp in stamps.items() if os.path.exists(path)}
 
 
@@ -93,8 +93,8 @@ def _stamp(path: str) -> list[int]:
 def _add_hook() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and (watcher := _watcher.get()) and isinstance(arguments[0], str | bytes | os.PathLike):
-            is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("wavefeed.")
-            if not is_ours:
+            is_from_wavefeed = sys._getframe(1).f_globals.get("__name__", "").startswith("wavefeed.")
+            if not is_from_wavefeed:
                 watcher.note(os.path.abspath(os.fsdecode(arguments[0])), arguments[2])
 
     sys.addaudithook(hook)

@@ -20,7 +20,7 @@ _SAMPLED_FILES = 4
 
 
 def destination(corpus: Corpus, out: str | os.PathLike[str], storage_options: Any) -> Destination:
-    """The folder that a job over `corpus` writes to, checked."""
+    """Check the corpus and the output folder, and return the folder with its options and permissions set."""
     if not isinstance(corpus, Corpus):
         raise SettingError(f"the first argument must be a corpus from wavefeed.open, not {type(corpus).__name__}.")
     if not len(corpus):
@@ -65,7 +65,7 @@ def _audio_files(view: View) -> Iterator[Path]:
 
 
 def skips_rows(corpus: Corpus, on_error: str | None) -> bool:
-    """Return whether a job goes on without the rows that fail."""
+    """Return whether a job finishes without the rows that fail."""
     skip = says_skip(on_error)
     return all(table.origin.summary.skips for table in corpus.view.tables) if skip is None else skip
 

@@ -1,8 +1,8 @@
-"""What has been done already. A shard is committed by its receipt, which is written after it.
+"""Receipts: the record of a job's finished work. A shard is committed by its receipt, which is written after the shard.
 
-A receipt gives each result under a hash of all that it was made from: the columns that were read, and the path, size
-and time of the local files that they led to. So a result finds its row wherever that stands in the corpus, and an edit
-to another column costs nothing. Beside a result are the versions of its remote files and of any that a function read.
+A receipt stores each result under a hash of its inputs: the columns that were read, and the path, size and time of the
+local files that those columns name. So a result matches its row at any position in the corpus, and an edit to another
+column costs nothing. Each result also lists the versions of its remote files, and of any files that a function read.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ from wavefeed.index.urls import without_signatures
 from wavefeed.manifests import conversations
 from wavefeed.manifests.tracks import TRACKS, paths_in_tracks
 from wavefeed.preparation.opened_files import Stamps, are_unchanged, visible_here
-from wavefeed.preparation.shards import Done, Inputs, Shard, Written
+from wavefeed.preparation.shards import Done, ResultInputs, Shard, Written
 from wavefeed.preparation.spool import Spool
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import is_command, is_relative, joined, parse, protocol_of
@@ -37,93 +37,93 @@ from wavefeed.tables.file_names import texts_in
 from wavefeed.workers.threads import in_threads
 
 NO_RESULT = -1
-_OF_TURNS = (*conversations.COLUMNS, *conversations.REJECTED_TURN_COLUMNS)
-_MOST_NOTED_FILES = 10_000
+_CONVERSATION_COLUMNS = (*conversations.COLUMNS, *conversations.REJECTED_TURN_COLUMNS)
+_MAX_RECORDED_FILES = 10_000
 _RECEIPT = re.compile(r"receipts/(\d+)\.json")
 
 
 class Receipts:
-    """The receipts in `out`, which holds files of these `sizes`. Their results are put into `results`."""
+    """The receipts in the folder `out`, whose files have these `sizes`. Their results are added to `results`."""
 
     def __init__(self, out: Destination, sizes: Mapping[str, int | None], results: Spool, *, in_order: bool) -> None:
         self._out = out
         self._results = results
         self._in_order = in_order
-        _real.cache_clear()  # a link may have been moved since the last job
+        _real_path.cache_clear()  # a link may have been moved since the last job
         self.files: dict[int, list[str]] = {}
-        """The files of each shard that is committed."""
+        """The files of each committed shard, by shard number."""
         self.followed: set[str] = set()
-        """The columns that led to files for any result."""
+        """The columns whose files were read for any result."""
         self.opened: Stamps | None = {}
-        """The files that a function read for any result, or None if that is not known or they are too many."""
+        """The files that a function read for any result, or None if they are unknown or too many."""
         self._remote_columns: set[str] = set()
         self._versions: dict[str, str | None] = {}
-        """Those of the remote files that were last asked about."""
+        """The versions of the remote files that were checked last."""
         self._names = {int(match[1]): name for name in sizes if (match := _RECEIPT.fullmatch(name))}
 
-        keys = defaultdict[Inputs, list[NDArray[Any]]](list)
-        offsets = defaultdict[Inputs, list[NDArray[Any]]](list)
+        keys = defaultdict[ResultInputs, list[NDArray[Any]]](list)
+        offsets = defaultdict[ResultInputs, list[NDArray[Any]]](list)
         receipts = in_threads(self._read, list(self._names.values()))
         for number, receipt in zip(self._names, receipts, strict=True):
             if receipt and all(sizes.get(name) == size for name, size in receipt["files"].items()):
                 self.files[number] = list(receipt["files"])
                 for group in receipt["groups"] if are_unchanged(receipt.get("opened", {})) else ():
-                    inputs = Inputs(tuple(group["columns"]), tuple(group["files"]))
+                    inputs = ResultInputs(tuple(group["columns"]), tuple(group["files"]))
                     valid = {
                         key: result
                         for key, result in group["results"].items()
                         if are_unchanged(result.get("opened", {}))
                     }
-                    self._note(inputs, receipt.get("opened", {}), valid.values())
+                    self._record_inputs(inputs, receipt.get("opened", {}), valid.values())
                     keys[inputs].append(np.array(list(valid), "S"))
                     offsets[inputs].append(np.array(list(map(results.add, valid.values())), np.int64))
                     if any("remote" in result for result in valid.values()):
                         self._remote_columns.update(inputs.files)
-        self._known: dict[Inputs, tuple[NDArray[Any], NDArray[Any]]] = {}
-        """For each set of inputs, the sorted keys of the results that were made from such, and their offsets."""
+        self._known: dict[ResultInputs, tuple[NDArray[Any], NDArray[Any]]] = {}
+        """For each set of inputs: the sorted keys of the results made from those inputs, and their spool offsets."""
         for inputs in keys:
-            own = np.concatenate(keys[inputs])
-            order = np.argsort(own, kind="stable")
-            self._known[inputs] = own[order], np.concatenate(offsets[inputs])[order]
+            all_keys = np.concatenate(keys[inputs])
+            order = np.argsort(all_keys, kind="stable")
+            self._known[inputs] = all_keys[order], np.concatenate(offsets[inputs])[order]
 
     def find(self, row: Detached) -> Iterator[int]:
-        """Where in the spool each result is that was made from the same inputs as this row has."""
+        """Yield the spool offset of each result that was made from the same inputs as this row has."""
         for inputs, (keys, offsets) in self._known.items():
             key = self._key(row, inputs).encode()
             for offset in offsets[keys.searchsorted(key) : keys.searchsorted(key, "right")].tolist():
-                then = self._results[offset].get("remote") if self._remote_columns else None
-                now = self._versions_for(row, inputs) if then else []
-                if all(new in (None, old) for old, new in zip(then or (), now, strict=False)):
+                stored = self._results[offset].get("remote") if self._remote_columns else None
+                current = self._versions_for(row, inputs) if stored else []
+                if all(new in (None, old) for old, new in zip(stored or (), current, strict=False)):
                     yield offset
 
     def ask_about_remote_files(self, rows: Sequence[Detached]) -> None:
-        """Learn the present versions of the rows' remote files, which `find` then compares."""
-        self._ask({file for row in rows for file in _remote_files(row, self._remote_columns)})
+        """Fetch the current versions of the rows' remote files, which `find` then compares."""
+        self._fetch_versions({file for row in rows for file in _remote_files(row, self._remote_columns)})
 
-    def _ask(self, files: set[Location]) -> None:
+    def _fetch_versions(self, files: set[Location]) -> None:
         new = [file for file in files if file not in self._versions]
         self._versions = {file: self._versions[file] for file in files if file in self._versions}
         self._versions |= zip(new, in_threads(_remote_version, new), strict=True)
 
-    def _versions_for(self, row: Detached, inputs: Inputs) -> list[str | None]:
+    def _versions_for(self, row: Detached, inputs: ResultInputs) -> list[str | None]:
         return [self._versions.get(file) for file in _remote_files(row, inputs.files)]
 
     def withdraw(self, number: int) -> None:
-        """Remove a shard's receipt before the shard is written, lest the old receipt vouch for it."""
+        """Remove a shard's receipt before the shard is rewritten, so that the old receipt cannot match it."""
         if number in self._names:
             self._out.remove(_name(number))
             self.files.pop(number, None)
 
     def commit(self, shard: Shard, written: Written) -> list[int]:
-        """Write a shard's receipt, and give where in the spool each row's result is, or `NO_RESULT`."""
+        """Write a shard's receipt, and return the spool offset of each row's result, or `NO_RESULT`."""
         if written.sizes:
             name, size = list(written.sizes.items())[-1]
             if self._out.size(name) != size:
                 raise Error(f"{name} was written, but is not in {self._out}. Give a folder that all machines share.")
-        groups = defaultdict[Inputs, dict[str, Any]](dict)
+        groups = defaultdict[ResultInputs, dict[str, Any]](dict)
         offsets = []
         outcomes = list(zip(shard.rows, written.outcomes, strict=True))
-        self._ask(
+        self._fetch_versions(
             {file for row, done in outcomes if isinstance(done, Done) for file in _remote_files(row, done.inputs.files)}
         )
         for row, outcome in outcomes:
@@ -135,7 +135,7 @@ class Receipts:
                 groups[outcome.inputs][self._key(row, outcome.inputs)] = result
                 offsets.append(self._results.add(result))
         for inputs, results in groups.items():
-            self._note(inputs, visible_here(written.opened), results.values())
+            self._record_inputs(inputs, visible_here(written.opened), results.values())
         if groups:
             listed = [inputs._asdict() | {"results": results} for inputs, results in groups.items()]
             opened = {"opened": visible_here(written.opened)} if written.opened else {}
@@ -146,26 +146,26 @@ class Receipts:
         return offsets
 
     def add_report(self, number: int, files: list[str], outcomes: Sequence[dict[str, Any] | Fault]) -> list[int]:
-        """The same for a shard that another process has committed."""
+        """Record a shard that another process has committed, and return offsets as `commit` does."""
         self.opened = None
         if not all(isinstance(outcome, Fault) for outcome in outcomes):
             self.files[number] = files
         return [NO_RESULT if isinstance(outcome, Fault) else self._results.add(outcome) for outcome in outcomes]
 
-    def _note(self, inputs: Inputs, opened: Stamps, results: Iterable[dict[str, Any]]) -> None:
+    def _record_inputs(self, inputs: ResultInputs, opened: Stamps, results: Iterable[dict[str, Any]]) -> None:
         self.followed.update(inputs.files)
         if self.opened is not None:
             self.opened |= opened
             self.opened.update(item for result in results for item in result.get("opened", {}).items())
-            self.opened = self.opened if len(self.opened) <= _MOST_NOTED_FILES else None
+            self.opened = self.opened if len(self.opened) <= _MAX_RECORDED_FILES else None
 
     def _read(self, name: str) -> Any:
-        with suppress(ValueError), self._out.path(name).open("rb") as file:  # not every store writes all or nothing
+        with suppress(ValueError), self._out.path(name).open("rb") as file:  # not every store writes atomically
             return json.load(file)
         return None
 
-    def _key(self, row: Detached, inputs: Inputs) -> str:
-        """The hash under which a receipt holds a result. Released folders rely on every detail of it."""
+    def _key(self, row: Detached, inputs: ResultInputs) -> str:
+        """Return the hash under which a receipt stores a result. Existing output folders rely on every detail of it."""
         cells = list(map(row.value_of, inputs.columns))
         text = json.dumps([cells, [_stamps(row, column) for column in inputs.files], self._in_order and row.position])
         return hashlib.blake2b(without_signatures(text).encode(), digest_size=16).hexdigest()
@@ -176,7 +176,7 @@ def _name(number: int) -> str:
 
 
 def _stamps(row: Detached, column: str) -> list[object]:
-    """What tells the files that a column names from others, and from their other versions."""
+    """Return values that identify the files that a column names, and their versions."""
     try:
         return list(map(_stamp, _locations(row, column)))
     except (OSError, ValueError):
@@ -185,18 +185,22 @@ def _stamps(row: Detached, column: str) -> list[object]:
 
 def _locations(row: Detached, column: str) -> list[Location]:
     cell = row.value_of(column)
-    paths = texts_in(cell) or (conversations.clip_paths(cell) if column in _OF_TURNS else [])
+    paths = texts_in(cell) or (conversations.clip_paths(cell) if column in _CONVERSATION_COLUMNS else [])
     paths = list(paths_in_tracks(cell)) if column == TRACKS else paths
     return [row.root_of(column).locate(path, column) for path in paths]
 
 
 def _remote_files(row: Detached, columns: Iterable[str]) -> list[Location]:
     locations = (location for column in columns for location in _locations(row, column))
-    return [Location(parse(one).file, one.access) for one in locations if protocol_of(one) and not is_command(one)]
+    return [
+        Location(parse(location).file, location.access)
+        for location in locations
+        if protocol_of(location) and not is_command(location)
+    ]
 
 
 def _remote_version(file: Location) -> str | None:
-    """Return None for a file that cannot be asked about, such as one whose address has expired."""
+    """Return a remote file's version, or None if the file is missing or access is denied, as for an expired URL."""
     known = file.access.versions.get(file)
     with suppress(Missing, Denied):
         version = known if isinstance(known, RemoteVersion) else RemoteVersion.of(Remote(str(file), file.access).info())
@@ -217,7 +221,7 @@ def _stamp(location: Location) -> object:
     path = parse(file).file
     folder, name = os.path.split(path)
     stat = os.stat(path)
-    return _real(folder), name, stat.st_size, stat.st_mtime_ns
+    return _real_path(folder), name, stat.st_size, stat.st_mtime_ns
 
 
-_real = lru_cache(maxsize=1024)(os.path.realpath)
+_real_path = lru_cache(maxsize=1024)(os.path.realpath)

@@ -1,4 +1,4 @@
-"""The unit of a job: some rows, worked on and written as one shard."""
+"""Shards, the unit of a job: rows that one worker processes and writes together."""
 
 import re
 import tarfile
@@ -16,7 +16,7 @@ from wavefeed.faults import Fault
 from wavefeed.preparation.attempt import Attempt
 from wavefeed.preparation.batch_run import BatchRun
 from wavefeed.preparation.opened_files import OpenedFiles, Stamps
-from wavefeed.preparation.work.work import BatchWork, Result, Work
+from wavefeed.preparation.work.work import BatchWork, RowResult, Work
 from wavefeed.storage.addresses import bytes_in
 from wavefeed.storage.destination import Destination
 from wavefeed.tables.detached import Detached
@@ -25,46 +25,46 @@ from wavefeed.tables.row import Row
 
 _FETCHED_ROWS = 32
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")  # WebDataset ends a key at its first dot
-_LONGEST_KEY = 64
+_MAX_KEY_CHARACTERS = 64
 _END_MARK = bytes(2 * tarfile.BLOCKSIZE)
 _ALWAYS_READ = ("audio", "start", "duration")  # every result holds the duration, which comes from these
 
 
-class Inputs(NamedTuple):
+class ResultInputs(NamedTuple):
     """What a result was made from."""
 
     columns: tuple[str, ...]
     files: tuple[str, ...]
-    """The columns that were followed to files."""
+    """The columns whose files were read."""
 
 
 class Done(NamedTuple):
     """The outcome for a row that has succeeded."""
 
-    result: Result
-    inputs: Inputs
+    result: RowResult
+    inputs: ResultInputs
     opened: Stamps
-    """The files that a function read for this row alone."""
+    """The files that a function read for this row only."""
 
 
 class Shard(NamedTuple):
-    """The rows that are to make one shard."""
+    """The rows to write as one shard."""
 
     number: int
     rows: list[Detached]
     batch_sizes: Sequence[int] = ()
-    """For work in batches: how many of the rows each takes in turn."""
+    """The number of rows in each batch, for work that runs in batches."""
 
 
 class Written(NamedTuple):
-    """What a worker answers for a shard."""
+    """A worker's report on one shard."""
 
     number: int
     sizes: dict[str, int]
-    """Those of the files that it wrote, by their names."""
+    """The size of each file that the worker wrote, by name."""
     outcomes: list[Done | Fault]
     opened: Stamps
-    """The files that a function has read for all its rows."""
+    """The files that a function has read, and that count for all rows."""
 
 
 def shard_name(work: Work, number: int) -> str:
@@ -75,7 +75,7 @@ def shard_name(work: Work, number: int) -> str:
 
 @dataclass
 class ShardWriter:
-    """It is sent to each worker once, and is then called with each shard."""
+    """The callable that processes and writes a shard. It is sent to each worker once, and called with each shard."""
 
     work: Work
     out: Destination
@@ -83,7 +83,7 @@ class ShardWriter:
     _started: bool = False
     _opened: OpenedFiles = field(default_factory=OpenedFiles)
     _opened_ahead: OpenedFiles = field(default_factory=OpenedFiles)
-    """The same for the thread that decodes."""
+    """The files that the decoding thread has read."""
     _fetched_columns: set[str] = field(default_factory=lambda: {"audio"})
 
     def __call__(self, shard: Shard) -> Written:
@@ -95,7 +95,7 @@ class ShardWriter:
             tar: BinaryIO | None = None
             for attempt in stack.enter_context(closing(self._attempts(shard))):
                 key = _key(attempt.detached.cells["id"], attempt.detached.position, keys)
-                files = _Files(name, key) if self.work.in_files else _Members(name, key, tar.tell() if tar else 0)
+                files = _RowFiles(name, key) if self.work.in_files else _TarMembers(name, key, tar.tell() if tar else 0)
                 outcome = self._outcome(attempt, files.store)
                 written.outcomes.append(outcome)
                 if isinstance(outcome, Fault):
@@ -125,7 +125,7 @@ class ShardWriter:
         self._started = True
 
     def _attempts(self, shard: Shard) -> Generator[Attempt, None, None]:
-        """Each row in turn, with its bytes fetched while those before it are worked on."""
+        """Yield each row in order. Its bytes are fetched while earlier rows are processed."""
         if isinstance(self.work, BatchWork):
             bounds = pairwise(accumulate(shard.batch_sizes, initial=0))
             batches = [shard.rows[first:stop] for first, stop in bounds]
@@ -133,10 +133,10 @@ class ShardWriter:
             return
         parts = [shard.rows[first : first + _FETCHED_ROWS] for first in range(0, len(shard.rows), _FETCHED_ROWS)]
         ahead = map(self._prefetch, [*parts, []])
-        coming = next(ahead)
+        upcoming = next(ahead)
         for part in parts:
-            current = coming
-            coming = next(ahead)
+            current = upcoming
+            upcoming = next(ahead)
             with current.in_use():
                 yield from map(Attempt, part)
 
@@ -144,18 +144,18 @@ class ShardWriter:
         return Prefetch(partial(map, Detached.row, rows), self._fetched_columns, is_remote=True)
 
     def _outcome(self, attempt: Attempt, store: Store) -> Done | Fault:
-        if attempt.fault:
-            return attempt.fault
+        if attempt.problem:
+            return attempt.problem
         result = attempt.step(partial(self._result, attempt, store), self._opened)
         if isinstance(result, Fault):
             return result
         if "duration" not in result.values:
             result.values["duration"] = _within_its_file(attempt.detached, attempt.seconds)
         row = attempt.row
-        inputs = Inputs(tuple(sorted(row.read.union(_ALWAYS_READ))), tuple(sorted(row.followed)))
+        inputs = ResultInputs(tuple(sorted(row.read.union(_ALWAYS_READ))), tuple(sorted(row.followed)))
         return Done(result, inputs, attempt.opened)
 
-    def _result(self, attempt: Attempt, store: Store, row: Row) -> Result:
+    def _result(self, attempt: Attempt, store: Store, row: Row) -> RowResult:
         result = self.work.result(attempt.output, store) if isinstance(self.work, BatchWork) else self.work(row, store)
         for column in columns_in_cache(attempt.detached.row()):
             if column not in result.values:
@@ -163,19 +163,19 @@ class ShardWriter:
         return result
 
 
-def _key(row_id: str, place: int, taken: set[str]) -> str:
-    """The name of a row's files: its id, if that is a safe name and the only such one."""
-    key = _UNSAFE.sub("_", row_id)[-_LONGEST_KEY:].lstrip("_") or "row"
+def _key(row_id: str, position: int, taken: set[str]) -> str:
+    """Return the name for a row's files: its id, changed if necessary to be safe and unique in the shard."""
+    key = _UNSAFE.sub("_", row_id)[-_MAX_KEY_CHARACTERS:].lstrip("_") or "row"
     if key != row_id:
-        key += f"-{place}"
+        key += f"-{position}"
     while key.lower() in taken:
-        key += f"-{place}"
+        key += f"-{position}"
     taken.add(key.lower())
     return key
 
 
-class _Files:
-    """One row's files. They are held until it has succeeded."""
+class _RowFiles:
+    """One row's files, which are held in memory until the row has succeeded."""
 
     def __init__(self, shard: str, key: str) -> None:
         self._shard = shard
@@ -196,8 +196,8 @@ class _Files:
         return f"{self._key}.{suffix}"
 
 
-class _Members(_Files):
-    """The same as the blocks of a tar, which has `offset` bytes so far."""
+class _TarMembers(_RowFiles):
+    """One row's files as blocks of a tar that has `offset` bytes so far."""
 
     def __init__(self, shard: str, key: str, offset: int) -> None:
         super().__init__(shard, key)
@@ -215,10 +215,10 @@ class _Members(_Files):
 
 
 def _within_its_file(detached: Detached, seconds: float) -> float:
-    """A row's duration, less any overshoot that only its own format allows."""
+    """Return a row's duration, less any overshoot past its file's end that only its manifest's format allows."""
     if detached.outline.origin.summary.overshoot_seconds:
         with suppress(Error):  # the work may have had no need of the audio
-            present = detached.row().clip().inspected().seconds
-            if present < seconds - TOLERANCE_SECONDS / 2:
-                return present
+            available = detached.row().clip().inspected().seconds
+            if available < seconds - TOLERANCE_SECONDS / 2:
+                return available
     return seconds

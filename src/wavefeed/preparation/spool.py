@@ -1,4 +1,4 @@
-"""Values that wait on disk, so that a job's memory does not grow with its corpus."""
+"""Spools: values kept in temporary files, so that a job's memory does not grow with its corpus."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from wavefeed.tables.detached import Detached
 
 
 class Spool:
-    """JSON values in a nameless file."""
+    """JSON values in a temporary file."""
 
     def __init__(self) -> None:
         cache_folder().mkdir(parents=True, exist_ok=True)
@@ -20,7 +20,7 @@ class Spool:
         self._at_end = True
 
     def add(self, value: object) -> int:
-        """Keep `value`, and give the offset by which to get it back."""
+        """Store `value`, and return the offset for reading it back."""
         offset = self._size
         if not self._at_end:
             self._file.seek(0, os.SEEK_END)
@@ -38,7 +38,7 @@ class Spool:
 
 
 class RowSpool:
-    """Rows in a spool. What many of them share stays in memory, and the spool holds its number."""
+    """Rows in a spool. Objects that many rows share stay in memory, and the spool holds their numbers."""
 
     def __init__(self) -> None:
         self._spool = Spool()
@@ -46,7 +46,7 @@ class RowSpool:
         self._numbers: dict[object, int] = {}
 
     def add(self, row: Detached) -> int:
-        """Keep `row`, and give the offset by which to get it back."""
+        """Store `row`, and return the offset for reading it back."""
         roots = {column: self._number(root) for column, root in row.roots.items()}
         return self._spool.add([self._number(row.outline), row.position, roots, row.cells])
 

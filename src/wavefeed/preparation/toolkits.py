@@ -15,13 +15,13 @@ from wavefeed.storage.addresses import protocol_of
 from wavefeed.storage.destination import Destination
 from wavefeed.tables.side_files import SPEAKERS
 
-_OURS = ("id", "audio", "text", "duration", "start", RECORDING)
+_CORE_COLUMNS = ("id", "audio", "text", "duration", "start", RECORDING)
 _SUPERVISION_FIELDS = ("language", "speaker", "gender")
 _KALDI_FILES = ("text", "utt2spk", "spk2utt", "utt2dur", "segments", "wav.scp")  # the one that is opened comes last
 
 
 class Toolkit(NamedTuple):
-    """A toolkit's manifest format: the function that writes it, and the files that this may write."""
+    """A toolkit's manifest format: the function that writes it, and the files that the function may write."""
 
     write: Callable[[Destination, Iterable[Values]], None]
     files: tuple[str, ...]
@@ -29,45 +29,45 @@ class Toolkit(NamedTuple):
     """Whether a row may be a part of a file."""
 
 
-def _others(row: Values) -> Values:
-    return {name: value for name, value in row.items() if name not in _OURS}
+def _other_columns(row: Values) -> Values:
+    return {name: value for name, value in row.items() if name not in _CORE_COLUMNS}
 
 
-def _present(values: Values) -> Values:
+def _without_none(values: Values) -> Values:
     return {name: value for name, value in values.items() if value is not None}
 
 
 def _nemo(out: Destination, rows: Iterable[Values]) -> None:
     with out.writing("manifest.json") as file:
         for row in rows:
-            own = {
+            fields = {
                 "audio_filepath": row["audio"],
                 "duration": row["duration"],
                 "offset": row.get("start"),
                 "text": row.get("text"),
                 "id": row["id"],
             }
-            file.write(json_line(_beside(own, row)))
+            file.write(json_line(_with_other_columns(fields, row)))
 
 
 def _funasr(out: Destination, rows: Iterable[Values]) -> None:
     with out.writing("data.jsonl") as file:
         for row in rows:
             text = row.get("text", "")
-            own = {
+            fields = {
                 "key": row["id"],
                 "source": row["audio"],
                 "source_len": round(row["duration"] * 100),
                 "target": text,
                 "target_len": len(text.split()) if " " in text else len(text),
             }
-            file.write(json_line(_beside(own, row, outdated=("source_len", "target_len"))))
+            file.write(json_line(_with_other_columns(fields, row, outdated=("source_len", "target_len"))))
 
 
-def _beside(own: Values, row: Values, outdated: tuple[str, ...] = ()) -> Values:
-    """The toolkit's `own` fields, then the row's other columns. One whose name is taken becomes `original_NAME`."""
-    others = {name: value for name, value in _others(row).items() if name not in outdated}
-    return _present(own) | with_original_names(others, own.__contains__)
+def _with_other_columns(fields: Values, row: Values, outdated: tuple[str, ...] = ()) -> Values:
+    """Return the toolkit's `fields`, then the row's other columns. One whose name is taken becomes `original_NAME`."""
+    others = {name: value for name, value in _other_columns(row).items() if name not in outdated}
+    return _without_none(fields) | with_original_names(others, fields.__contains__)
 
 
 def _lhotse(out: Destination, rows: Iterable[Values]) -> None:
@@ -100,7 +100,7 @@ def _lhotse_recording(key: str, row: Values) -> Values:
 
 
 def _lhotse_supervision(key: str, row: Values, recording_id: str) -> Values:
-    custom = _others(row)
+    custom = _other_columns(row)
     fields = {name: str(custom.pop(name)) for name in _SUPERVISION_FIELDS if name in custom}
     supervision = {
         "id": key,
@@ -111,11 +111,11 @@ def _lhotse_supervision(key: str, row: Values, recording_id: str) -> Values:
         "text": row.get("text"),
         "custom": custom or None,
     }
-    return _present(supervision | fields)
+    return _without_none(supervision | fields)
 
 
 def _kaldi(out: Destination, rows: Iterable[Values]) -> None:
-    """Kaldi wants its tables sorted, so they are held in memory. Where any row is a segment, all are."""
+    """Write Kaldi's tables. They must be sorted, so they are held in memory. If any row is a segment, all are."""
     tables: dict[str, dict[str, str]] = {name: {} for name in _KALDI_FILES}
     recording_ids: dict[str, str] = {}
     keys_by_speaker: defaultdict[str, list[str]] = defaultdict(list)
@@ -152,9 +152,9 @@ def _kaldi(out: Destination, rows: Iterable[Values]) -> None:
 
 
 def _in_speaker_order(rows: Iterable[Values]) -> list[tuple[str, str, Values]]:
-    """Return each row with its key and its speaker. Kaldi needs keys that sort as their speakers do.
+    """Return each row with its key and its speaker. Kaldi needs keys that sort in the same order as their speakers.
 
-    Where the ids do not, each gets its speaker before it, as Kaldi's recipes do.
+    If the ids do not, each gets its speaker as a prefix, as in Kaldi's recipes.
     """
     needed = ("id", "audio", "text", "start", "duration")
     keyed = [
@@ -172,7 +172,7 @@ def _in_speaker_order(rows: Iterable[Values]) -> list[tuple[str, str, Values]]:
 
 
 def _kaldi_text(row: Values) -> str:
-    """Kaldi allows no space but the plain one, no control character, and none of its own symbols."""
+    """Return a row's text for Kaldi, which forbids control characters, non-ASCII spaces and reserved symbols."""
     text = re.sub(r"[^\S ]|[\x00-\x1f\x7f-\x9f]", " ", " ".join(row["text"].splitlines()))
     if found := re.search(r"(?<!\w)(</?s>|#0)(?!\w)", text):
         raise Error(
@@ -183,7 +183,7 @@ def _kaldi_text(row: Values) -> str:
 
 
 def _kaldi_speaker(key: str, row: Values) -> str:
-    """The row's speaker as one word. A row that names none is its own speaker."""
+    """Return the row's speaker as one word. A row without a speaker uses its key."""
     for name in SPEAKERS:
         if row.get(name) not in (None, ""):
             return _one_word(str(row[name]))
@@ -194,11 +194,11 @@ def _one_word(text: str) -> str:
     return re.sub(r"[\s\x00-\x1f]", lambda space: quote(space[0]), text)
 
 
-def _with_keys(rows: Iterable[Values], spelt: Callable[[str], str]) -> Iterator[tuple[str, Values]]:
-    """Each row with a key of its own. These toolkits keep one row for each id, so a repeated id gets a number."""
+def _with_keys(rows: Iterable[Values], key_for_id: Callable[[str], str]) -> Iterator[tuple[str, Values]]:
+    """Yield each row with a unique key. These toolkits keep one row for each id, so a repeated id gets a number."""
     seen = Counter[str]()
     for row in rows:
-        key = spelt(row["id"])
+        key = key_for_id(row["id"])
         while seen[key]:
             seen[key] += 1
             key = f"{key}-{seen[key]}"

@@ -1,1 +1,1 @@
-"""Where bytes come from, and where derived data is kept."""
+"""Reading bytes from local and remote storage, writing outputs, and the cache."""

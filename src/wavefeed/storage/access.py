@@ -1,4 +1,4 @@
-"""How a corpus reaches its files, and the locations that carry that with them."""
+"""A corpus's storage settings, and `Location`: a path or a URL that carries those settings."""
 
 import pickle
 from collections.abc import Iterable, Mapping
@@ -29,13 +29,16 @@ class Access:
     cache_gb: float | None = None
     patience: float = 600.0
     versions: Mapping[str, Version] = field(default_factory=dict, repr=False)
-    """Those that were indexed, of the files that hold many rows, by their addresses."""
+    """The indexed version of each file that holds many rows, such as a tar, by address."""
     edition: str = ""
-    """Stands for the manifest, so that a changed one is not served from the disk cache."""
+    """A key for the manifest's version, so that the disk cache serves no old bytes after the manifest changes."""
     origins: frozenset[str] = frozenset()
-    """Those that the options were given for. With none of its kind, they are for the first one that is asked."""
+    """The servers that the options were given for.
+
+    If no server of the same kind (web or not) is listed, the options are for the first one that gets a request.
+    """
     known: dict[Any, Any] = field(default_factory=dict, repr=False, init=False)
-    """What this process has learnt about remote files, such as their sizes."""
+    """What this process has learnt about the corpus's files, such as the sizes of remote ones."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.options, Mapping):
@@ -51,17 +54,22 @@ class Access:
         real_number("patience", self.patience, least=0)
 
     def for_addresses(self, addresses: Iterable[str]) -> "Access":
-        """Return the same with the origins of these URLs, which the user has given beside the options."""
+        """Return a copy whose options are also for the origins of these URLs, which the user has given."""
         return replace(self, origins=self.origins | {origin_of(url) for url in addresses if protocol_of(url)})
 
     def for_audio_at(self, origins: Iterable[str], name: str) -> "Access":
-        """Return the same for a manifest's audio. Credentials that are for no origin yet are for the only one there."""
-        unknown = [origin for origin in origins if self._is_scoped(origin) and not self._origins_like(origin)]
-        for alike in ([origin for origin in unknown if is_web(origin) == web] for web in (True, False)):
-            if len(alike) > 1:
+        """Return a copy for a manifest's audio, which is stored at `origins`.
+
+        Credentials that have no origin yet are assigned to the audio's origin. Raise an error if there are several.
+        """
+        unknown = [
+            origin for origin in origins if self._needs_origin_check(origin) and not self._origins_of_same_kind(origin)
+        ]
+        for similar in ([origin for origin in unknown if is_web(origin) == web] for web in (True, False)):
+            if len(similar) > 1:
                 raise SettingError(
-                    f"{name}: its audio lies at {' and '.join(alike[:3])}. Say which the credentials are for, as in "
-                    f"storage_options={{{alike[0]!r}: {{...}}}}."
+                    f"{name}: its audio lies at {' and '.join(similar[:3])}. Say which the credentials are for, as in "
+                    f"storage_options={{{similar[0]!r}: {{...}}}}."
                 )
         return replace(self, origins=self.origins.union(unknown)) if unknown else self
 
@@ -73,16 +81,18 @@ class Access:
             )
         origin = origin_of(url)
         options = self._options_at(origin, protocol_of(url) or "")
-        if not self._is_scoped(origin):
+        if not self._needs_origin_check(origin):
             return options
-        meant = self._origins_like(origin) or [self.known.setdefault(("first origin", is_web(origin)), origin)]
-        return options if origin in meant else without_credentials(origin, options)
+        allowed = self._origins_of_same_kind(origin) or [
+            self.known.setdefault(("first origin", is_web(origin)), origin)
+        ]
+        return options if origin in allowed else without_credentials(origin, options)
 
-    def _origins_like(self, origin: str) -> list[str]:
+    def _origins_of_same_kind(self, origin: str) -> list[str]:
         return [known for known in self.origins if is_web(known) == is_web(origin)]
 
-    def _is_scoped(self, origin: str) -> bool:
-        """Return whether an origin would get credentials whose key in the options does not say that they are for it."""
+    def _needs_origin_check(self, origin: str) -> bool:
+        """Return whether an origin would get credentials that are not listed under its name in the options."""
         if _is_by_protocol(self.options) and (not has_host(origin) or origin in self._by_origin()):
             return False
         options = self._options_at(origin, origin.partition(":")[0])
@@ -92,22 +102,22 @@ class Access:
         return {origin_of(name): options for name, options in self.options.items() if "://" in name}
 
     def _options_at(self, origin: str, protocol: str) -> dict[str, Any]:
-        """Options that are not given by protocol or origin go to web servers or to other stores, and never to both."""
+        """Return an origin's options. Flat options go either to web servers or to other stores, never to both."""
         options = self.options
         web = protocol in ("http", "https")
         if _is_by_protocol(options):
-            own = self._by_origin().get(origin) or options.get(protocol)
-            if web and not own:
-                own = options.get("https") or options.get("http")
-            return dict(own or {})
-        suit_web = options.keys() <= _HTTP_OPTIONS and "endpoint_url" not in options.get("client_kwargs", {})
+            specific = self._by_origin().get(origin) or options.get(protocol)
+            if web and not specific:
+                specific = options.get("https") or options.get("http")
+            return dict(specific or {})
+        are_http_options = options.keys() <= _HTTP_OPTIONS and "endpoint_url" not in options.get("client_kwargs", {})
         if web:
-            return dict(options) if suit_web else {}
-        only_for_web = suit_web and options.keys() != {"client_kwargs"}  # which other stores take too
+            return dict(options) if are_http_options else {}
+        only_for_web = are_http_options and options.keys() != {"client_kwargs"}  # other stores take client_kwargs too
         return {} if only_for_web else dict(options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = {own.name: getattr(self, own.name) for own in fields(self) if own.init}
+        settings = {setting.name: getattr(self, setting.name) for setting in fields(self) if setting.init}
         settings["options"] = (
             Withheld(dict(self.options), _WITHHELD) if may_hold_secrets(self.options) else dict(self.options)
         )
@@ -118,7 +128,7 @@ class Access:
 
 
 def _is_by_protocol(options: Mapping[str, Any]) -> bool:
-    """Whether `options` are a dict of options for each of some protocols or origins."""
+    """Return whether `options` maps protocols or origins to dicts of options."""
     if not options:
         return True
     import fsspec
@@ -126,7 +136,7 @@ def _is_by_protocol(options: Mapping[str, Any]) -> bool:
     def is_protocol(name: str) -> bool:
         return "://" in name or name in fsspec.available_protocols() or name in fsspec.registry
 
-    return all(isinstance(own, Mapping) and is_protocol(name) for name, own in options.items())
+    return all(isinstance(value, Mapping) and is_protocol(name) for name, value in options.items())
 
 
 def _restored(filesystems: bytes, settings: bytes) -> Access:
@@ -136,14 +146,14 @@ def _restored(filesystems: bytes, settings: bytes) -> Access:
 
 
 class Location(str):
-    """A path, URL or command from a corpus, which knows how it is to be opened."""
+    """A path, URL or command from a corpus, with the settings for opening it."""
 
     access: Access
     folder: str
-    """Where the relative paths in a command start from."""
+    """The folder that relative paths in a command start from."""
     column: str
     root: str | None
-    """The folder that its manifest's path started from: "" if that was absolute, and None if it is of no manifest."""
+    """The folder that the manifest's path was joined to: "" if the path was absolute, and None without a manifest."""
 
     def __new__(
         cls, text: str, access: Access | None = None, folder: str = "", column: str = "", root: str | None = None
@@ -166,10 +176,10 @@ class Location(str):
 
 
 def withheld_url(url: str) -> object:
-    """Return what stands for a URL or a path in a pickle. Elsewhere it has stars in place of a login or a query."""
+    """Return a URL or a path as it should be pickled. Unrelated processes get stars in place of a login or a query."""
     return url if redacted(url) == url else Withheld(url, redacted(url))
 
 
 def located(location: str) -> Location:
-    """`location` as a `Location`, with the default settings if it is a plain string."""
+    """Return `location` as a `Location`. An ordinary string gets the default settings."""
     return location if isinstance(location, Location) else Location(location)

@@ -1,4 +1,4 @@
-"""The forms that a location takes. Nothing here reads data."""
+"""Parsing and building locations: paths, URLs, commands and parts of files. Nothing here reads data."""
 
 import os
 import re
@@ -8,13 +8,13 @@ from urllib.parse import quote
 from wavefeed.errors import redacted
 
 VIDEO_SUFFIXES = (".mkv", ".mov", ".avi", ".m4v", ".wmv", ".3gp", ".ts", ".mts", ".m2ts")
-"""In a folder, such a file is no row if its audio has been extracted beside it."""
+"""In a folder of audio, a video file is skipped if its audio has been extracted beside it."""
 AUDIO_SUFFIXES = (
     *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".au", ".snd", ".caf", ".sph", ".nist"),
     *(".wv1", ".wv2", ".flac", ".wv", ".mp3", ".mp2", ".ogg", ".oga", ".opus", ".spx", ".m4a", ".m4b", ".mp4", ".aac"),
     *(".webm", ".weba", ".mka", ".ac3", ".eac3", ".wma", ".asf", ".amr", ".awb", *VIDEO_SUFFIXES),
 )
-"""Those of all formats that are read."""
+"""The suffixes of all supported audio and video formats."""
 _DRIVE = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://|(odps|oss):")
 _WEB = ("http", "https")
@@ -34,13 +34,13 @@ class Address(NamedTuple):
     file: str
     start: int | None = None
     size: int | None = None
-    """The part's bytes, or None where its own header says where it ends, as in an ark."""
+    """The part's size in bytes, or None if the part's header says where it ends, as in an ark."""
     cell: tuple[int, int, str] | None = None
     """A row group, a row in it, and a column."""
     range: str | None = None
-    """Kaldi's choice of a matrix's rows and columns."""
+    """Kaldi's selection of a matrix's rows and columns."""
     lilcom: tuple[int, ...] | None = None
-    """The sizes of the chunks, for features in that format."""
+    """The sizes of the chunks, for features in lilcom format."""
 
     @property
     def open_ended(self) -> bool:
@@ -49,7 +49,7 @@ class Address(NamedTuple):
 
 
 def parse(location: str) -> Address:
-    """The file and the part that `location` names. A local file of that very name wins."""
+    """Return the file and the part that `location` names. A local file with exactly that name takes precedence."""
     may_name_part = location[-1:] in "0123456789]" or "#cell=" in location
     part = _PART.search(location) if may_name_part else None
     if not part or part.start() == 0:
@@ -68,17 +68,17 @@ def parse(location: str) -> Address:
 
 
 def bytes_in(file: str, start: int, size: int) -> str:
-    """The location of a range of a file's bytes."""
+    """Return the location of a byte range in a file."""
     return f"{file}#bytes={start}+{size}"
 
 
 def cell_in(file: str, group: int, row: int, column: str) -> str:
-    """The location of a Parquet file's cell."""
+    """Return the location of a cell in a Parquet file."""
     return f"{file}#cell={group},{row},{column}"
 
 
 def protocol_of(location: str) -> str | None:
-    """A URL's protocol in lower case, or None for anything else."""
+    """Return a URL's protocol in lower case, or None if `location` is not a URL."""
     url = _URL.match(location)
     if not url:
         return None
@@ -94,7 +94,7 @@ def is_command(location: str) -> bool:
 
 
 def is_relative(location: str) -> bool:
-    """Whether `location` is a path that needs a root folder."""
+    """Return whether `location` is a path that needs a root folder."""
     return not (os.path.isabs(location) or _URL.match(location) or is_command(location))
 
 
@@ -103,7 +103,7 @@ def without_audio_suffix(path: str) -> str:
 
 
 def from_windows(path: str, folder: str) -> str:
-    """Return a Windows path as a path from `folder`. Of an absolute one, that is the part that is found there."""
+    """Convert a Windows path to a path relative to `folder`. Of an absolute path, keep the ending that exists there."""
     if protocol_of(path) or (not protocol_of(folder) and os.path.lexists(os.path.join(folder, path))):
         return path
     parts = path.replace("\\", "/").split("/")
@@ -118,13 +118,13 @@ def is_of_windows(path: str) -> bool:
 
 
 def without_root_variable(path: str) -> str:
-    """A path such as SpeechBrain's `$data_root/a.wav` or `{data_root}/a.wav`, as a relative one."""
+    """Convert a path such as SpeechBrain's `$data_root/a.wav` or `{data_root}/a.wav` to a relative path."""
     variable = _ROOT_VARIABLE.match(path) if path[:1] in "${" else None
     return path[variable.end() :] if variable else path
 
 
 def joined(folder: str, path: str) -> str:
-    """`path` in a local or remote folder. A web folder's query, which may be its key, stays at the end."""
+    """Join `path` to a local or remote folder. A web folder's query, which may be its credential, stays at the end."""
     if not protocol_of(folder):
         return os.path.join(folder, path)
     suffix = ""
@@ -148,7 +148,7 @@ def joined(folder: str, path: str) -> str:
 
 
 def shown(location: str) -> str:
-    """How a message names a location. A command's arguments may hold a secret."""
+    """Return a location's name for messages, without secrets. A command's arguments are hidden: they may hold one."""
     if is_command(location):
         program = next((word for word in location.split() if "=" not in word), "")
         return f"the output of {os.path.basename(program)!r}"

@@ -1,4 +1,4 @@
-"""Stored features: Kaldi's matrices, plain (FM, DM) and compressed (CM, CM2, CM3), and NumPy's."""
+"""Reading stored features: Kaldi's matrices, uncompressed (FM, DM) or compressed (CM, CM2, CM3), and NumPy's."""
 
 import io
 import struct
@@ -28,25 +28,25 @@ class Matrix:
 
     location: str
     kind: bytes
-    """Kaldi's name for the matrix's type, or NumPy's for its cells."""
+    """Kaldi's name for the matrix's type, or NumPy's dtype string."""
     shape: tuple[int, int]
     offset: int
-    """Where the header ends."""
-    least: float = 0.0
+    """The byte offset at which the header ends."""
+    minimum: float = 0.0
     span: float = 0.0
-    """The codes of a compressed matrix stand for values from `least` to `least + span`."""
+    """The codes of a compressed matrix stand for values from `minimum` to `minimum + span`."""
     by_column: bool = False
     part: tuple[slice, slice] = (slice(None), slice(None))
-    """The rows and columns that the location chooses."""
+    """The rows and columns that the location selects."""
     values: NDArray[np.float32] | None = None
-    """All of them, for a format whose shape is found by decoding it."""
+    """All the values, for a format that must be decoded to find its shape."""
 
     @property
     def rows(self) -> int:
         return len(range(self.shape[0])[self.part[0]])
 
     def read(self) -> NDArray[np.float32]:
-        """The values, shaped (rows, columns)."""
+        """Return the selected values, shaped (rows, columns)."""
         if self.values is not None:
             return self.values[self.part].copy()
         rows, columns = self.shape
@@ -72,17 +72,17 @@ class Matrix:
         return np.array(values, np.float32, order="C")
 
     def _from_quartiles(self, codes: NDArray[Any], quartile_codes: NDArray[Any]) -> NDArray[Any]:
-        """The values of a CM matrix, which is stored by column, each under its own quartiles."""
+        """Decode a CM matrix. It is stored by column, and each column has separate quartiles."""
         quartiles = self._scaled(quartile_codes).reshape(-1, 4)
         columns = zip(codes.reshape(self.shape[1], -1), quartiles, strict=True)
         return np.stack([np.interp(column, _QUARTILE_CODES, marks) for column, marks in columns], axis=1)
 
     def _scaled(self, codes: NDArray[Any]) -> NDArray[np.float64]:
-        return np.asarray(self.least + codes * (self.span / np.iinfo(codes.dtype).max))
+        return np.asarray(self.minimum + codes * (self.span / np.iinfo(codes.dtype).max))
 
 
 def matrix_at(location: str) -> Matrix | None:
-    """The matrix in a .npy file, in lilcom or at `file.ark:offset`, or None if `location` is anything else."""
+    """Return the matrix in a .npy file, in lilcom or at `file.ark:offset`, or None for any other location."""
     address = parse(location)
     in_archive = address.start is not None and (address.size is None or address.lilcom or address.file.endswith(".zip"))
     is_npy = address.file.partition("?")[0].endswith(".npy")
@@ -114,8 +114,8 @@ def _kaldi_header(location: str, blob: Blob, head: bytes) -> Matrix:
         raise Error(f"{blob.name} is not a matrix of features, or is cut short. Check the offset.")
     offset = len(BINARY_MARK) + len(kind) + 1 + layout.size
     if compressed:
-        least, span, rows, columns = layout.unpack_from(rest)
-        return Matrix(location, kind, (rows, columns), offset, least, span)
+        minimum, span, rows, columns = layout.unpack_from(rest)
+        return Matrix(location, kind, (rows, columns), offset, minimum, span)
     rows, columns = layout.unpack_from(rest)
     return Matrix(location, kind, (rows, columns), offset)
 
@@ -132,7 +132,7 @@ def _numpy_header(location: str, blob: Blob, head: bytes) -> Matrix:
 
 
 def _part(name: str, text: str, shape: tuple[int, int]) -> tuple[slice, slice]:
-    """The rows and columns in Kaldi's `[first:last]` or `[first:last,first:last]`, which include their ends."""
+    """Parse Kaldi's `[first:last]` or `[first:last,first:last]` into row and column slices. `last` is inclusive."""
     row_range, _, column_range = text.partition(",")
     rows = _slice_of(row_range, shape[0], slack=_OVERSHOOT_FRAMES)
     columns = _slice_of(column_range or ":", shape[1], slack=0)
@@ -145,7 +145,7 @@ def _part(name: str, text: str, shape: tuple[int, int]) -> tuple[slice, slice]:
 
 
 def _slice_of(text: str, size: int, slack: int) -> slice | None:
-    """The slice for `first:last` or `:`, or None unless it starts within `size` and ends at most `slack` past it."""
+    """Parse `first:last` or `:`. Return None unless the slice starts within `size` and ends at most `slack` past it."""
     if text == ":":
         return slice(0, size)
     first, _, last = text.partition(":")

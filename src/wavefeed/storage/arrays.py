@@ -1,4 +1,4 @@
-"""Side files of arrays: stored features, speaker vectors, codes."""
+"""Reading arrays from side files: stored features, speaker vectors and codes."""
 
 import io
 import math
@@ -26,7 +26,7 @@ NAMED_ARRAYS: dict[str, Callable[[BinaryIO], Any]] = {
 
 
 def array_at(location: str, name: str) -> NDArray[Any]:
-    """The array in a .npy file or an ark. Of a file of named arrays, the only one, or else the one called `name`."""
+    """Return the array in a .npy file or an ark. From a file of named arrays, return the only one, or else `name`."""
     address = parse(location)
     if (address.open_ended or address.range) and (matrix := matrix_at(location)):
         return matrix.read()
@@ -38,7 +38,9 @@ def array_at(location: str, name: str) -> NDArray[Any]:
         found = read_named(io.BytesIO(data))
     arrays = {name: found} if isinstance(found, np.ndarray) else found
     arrays = (
-        {key: own for key, own in arrays.items() if isinstance(own, np.ndarray)} if isinstance(arrays, dict) else {}
+        {key: value for key, value in arrays.items() if isinstance(value, np.ndarray)}
+        if isinstance(arrays, dict)
+        else {}
     )
     if len(arrays) == 1:
         return next(iter(arrays.values()))
@@ -48,7 +50,7 @@ def array_at(location: str, name: str) -> NDArray[Any]:
 
 
 class Npy(NamedTuple):
-    """An array in a .npy file, of which a part can be read alone."""
+    """The header of a .npy file, which allows reading a part of its array."""
 
     location: str
     shape: tuple[int, ...]
@@ -56,12 +58,12 @@ class Npy(NamedTuple):
     data_start: int
 
     def part(self, axis: int, part: slice) -> NDArray[Any]:
-        """A slice along one axis, which has a start and a stop within it."""
+        """Read a slice along one axis. The slice must have a start and a stop within that axis."""
         step = math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize
         count = part.stop - part.start
-        firsts = (line * self.shape[axis] + part.start for line in range(math.prod(self.shape[:axis])))
+        starts = (line * self.shape[axis] + part.start for line in range(math.prod(self.shape[:axis])))
         with open_blob(self.location) as blob:
-            pieces = [blob.read(self.data_start + first * step, count * step) for first in firsts]
+            pieces = [blob.read(self.data_start + first * step, count * step) for first in starts]
             if any(len(piece) < count * step for piece in pieces):
                 raise Error(f"{blob.name} is truncated. Write it again.")
         return np.frombuffer(bytearray().join(pieces), self.dtype).reshape(
@@ -70,7 +72,7 @@ class Npy(NamedTuple):
 
 
 def npy_at(location: str) -> Npy | None:
-    """The outline of the array at `location`, if that is a plain .npy file of numbers, row after row."""
+    """Return the header at `location`, or None unless it is a .npy file of numbers in row-major order."""
     address = parse(location)
     if address.open_ended or address.range:
         return None
@@ -81,13 +83,13 @@ def npy_at(location: str) -> Npy | None:
         size = int.from_bytes(head[8:], "little")
         try:
             shape, fortran, dtype = _npy_header(head[8:] + blob.read(10, size))
-        except Exception:  # reading it whole says what is wrong
+        except Exception:  # reading the whole file reports the error
             return None
     return Npy(location, shape, dtype, 10 + size) if shape and not fortran and dtype.kind in "biuf" else None
 
 
 def _reader_by_content(data: bytes, address: Address) -> Callable[[BinaryIO], Any] | None:
-    """The reader for a file of named arrays that lies in a shard, where it has no suffix. None for any other."""
+    """Return the reader for a file of named arrays in a shard, where it has no suffix. Return None for other files."""
     if address.start is None or data.startswith(NUMPY_MARK):
         return None
     if data[8:9] == b"{":  # after the size of its header
@@ -106,22 +108,22 @@ def _npy_array(data: bytes) -> NDArray[Any]:
 
 @lru_cache(maxsize=64)
 def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """The shape, the order and the type in a .npy header.
+    """Return the shape, the Fortran-order flag and the dtype in a .npy header.
 
-    Parsing this takes longer than all else in reading a speaker vector, and all of them have the same one.
+    The result is cached: parsing takes most of the time to read a speaker vector, and all vectors have the same header.
     """
     return np.lib.format.read_array_header_1_0(io.BytesIO(header))
 
 
 def read_all_arrays(location: str) -> dict[str, NDArray[Any]]:
-    """The arrays in a file with one of the suffixes in `NAMED_ARRAYS`."""
+    """Return all arrays in a file that has one of the suffixes in `NAMED_ARRAYS`."""
     with _reading(location) as file:
         found = NAMED_ARRAYS[PurePath(location).suffix](file)
         return {name: value for name, value in found.items() if isinstance(value, np.ndarray)}
 
 
 def read_named_arrays(location: str, names: tuple[str, ...]) -> dict[str, NDArray[Any]]:
-    """The arrays of these names from a file with one of the suffixes in `NAMED_ARRAYS`."""
+    """Return the arrays with these names from a file that has one of the suffixes in `NAMED_ARRAYS`."""
     with _reading(location) as file:
         found = NAMED_ARRAYS[PurePath(location).suffix](file)
     for name in names:

@@ -1,4 +1,4 @@
-"""Bytes that can be read at any offset: a file or a part of one, on this machine or another."""
+"""Blobs: bytes that can be read at any offset, from a file or a part of one, local or remote."""
 
 import io
 import os
@@ -15,39 +15,39 @@ from wavefeed.errors import Error
 from wavefeed.storage.remote import Remote
 
 _FIRST_READ_BYTES = 1 << 14
-_MOST_AHEAD_BYTES = 1 << 23
-_LARGEST_REQUEST_BYTES = 1 << 25
+_MAX_AHEAD_BYTES = 1 << 23
+_MAX_REQUEST_BYTES = 1 << 25
 _KEPT_BYTES = 1 << 26
-_COPIED_BYTES_A_SECOND = 1e9
+_COPIED_BYTES_PER_SECOND = 1e9
 
 
 class Blob(ABC):
     """A known number of bytes that can be read at any offset."""
 
     name: str
-    """What messages call it."""
+    """The blob's name in messages."""
     size: int
     path: str | None = None
     """The file's path, if these bytes are a whole local file."""
     open_ended = False
-    """Whether other things follow the one that is wanted, as in an ark."""
+    """Whether other data follows the wanted item, as in an ark."""
     is_remote = False
-    """Whether reading it takes requests to another machine."""
+    """Whether reading the blob needs requests to another machine."""
 
     @abstractmethod
     def read(self, offset: int, count: int) -> bytes:
-        """The `count` bytes from `offset` on. Fewer come only at the end."""
+        """Return `count` bytes from `offset`, or fewer at the end of the blob."""
 
     def array(self, offset: int, count: int) -> NDArray[np.uint8]:
-        """The same bytes as `read` gives, in memory that may be written to."""
+        """Return the same bytes as `read`, as a writable array."""
         return np.frombuffer(self.read(offset, count), np.uint8).copy()
 
     def stretch(self, offset: int, count: int) -> bytes:
-        """The same bytes as `read` gives, for a caller who will not go on to those that follow."""
+        """Return the same bytes as `read`, without reading ahead. Use it if the following bytes are not needed."""
         return self.read(offset, count)
 
     def identity(self) -> str | None:
-        """A text that stands for these bytes and changes when they do, or None if there is no such thing."""
+        """Return a string that identifies these bytes and changes when they do, or None if there is none."""
         return None
 
     def close(self) -> None:  # noqa: B027
@@ -60,7 +60,7 @@ class Blob(ABC):
         self.close()
 
     def _within(self, offset: int, count: int) -> int:
-        """How many of the `count` bytes from `offset` on are there."""
+        """Return how many of the `count` bytes from `offset` exist."""
         return max(0, min(count, self.size - offset))
 
 
@@ -77,7 +77,7 @@ class MemoryBlob(Blob):
 
 
 class BlobPart(Blob):
-    """The bytes of another blob from `start` on, or `size` of them."""
+    """A part of another blob: `size` bytes from `start`, or all bytes from `start`."""
 
     def __init__(self, whole: Blob, start: int, size: int | None = None) -> None:
         self.name = whole.name
@@ -102,12 +102,12 @@ class BlobPart(Blob):
 
 
 class FileBlob(Blob):
-    """The `size` bytes from `start` on of an open local file."""
+    """A part of an open local file: `size` bytes from `start`."""
 
     waited = 0.0
-    """The seconds that opening and reading it have taken, beyond the time for copying its bytes."""
+    """The seconds spent opening and reading the file, beyond the time for copying its bytes."""
     on_close: Callable[[float], None] | None = None
-    """It is told those seconds."""
+    """A function that is called with `waited` when the blob is closed."""
 
     def __init__(self, name: str, file: io.FileIO, start: int, size: int) -> None:
         self.name = name
@@ -119,7 +119,7 @@ class FileBlob(Blob):
         count = self._within(offset, count)
         began = time.perf_counter()
         data = os.pread(self._file.fileno(), count, self._start + offset)
-        self.waited += time.perf_counter() - began - count / _COPIED_BYTES_A_SECOND
+        self.waited += time.perf_counter() - began - count / _COPIED_BYTES_PER_SECOND
         return data if len(data) == count else self.array(offset, count).tobytes()
 
     def array(self, offset: int, count: int) -> NDArray[np.uint8]:
@@ -131,7 +131,7 @@ class FileBlob(Blob):
             if not got:
                 break
             filled += got
-        self.waited += time.perf_counter() - began - filled / _COPIED_BYTES_A_SECOND
+        self.waited += time.perf_counter() - began - filled / _COPIED_BYTES_PER_SECOND
         return data[:filled]
 
     def identity(self) -> str:
@@ -146,9 +146,9 @@ class FileBlob(Blob):
 
 
 class RemoteBlob(Blob):
-    """The `size` bytes from `start` on of a remote file.
+    """A part of a remote file: `size` bytes from `start`.
 
-    It keeps what it has fetched lately, and reads further ahead for as long as it is read in order.
+    The blob keeps recently fetched bytes, and reads further and further ahead while it is read sequentially.
     """
 
     is_remote = True
@@ -181,7 +181,7 @@ class RemoteBlob(Blob):
         return b"".join(pieces)
 
     def _span_with(self, offset: int, wanted: int, ahead: bool) -> tuple[int, bytes]:
-        """The start and the bytes of a span that holds `offset`. It is fetched unless it has been kept."""
+        """Return the start and the bytes of a span that contains `offset`. Fetch the span unless it has been kept."""
         spans = list(self._spans)  # other threads may add to it
         for start, data in spans:
             if start <= offset < start + len(data):
@@ -189,7 +189,7 @@ class RemoteBlob(Blob):
         if ahead:
             wanted = max(wanted, _bytes_ahead(spans, offset))
         first = self._start + offset
-        count = self._within(offset, min(wanted, _LARGEST_REQUEST_BYTES))
+        count = self._within(offset, min(wanted, _MAX_REQUEST_BYTES))
         span = (offset, self._remote.read(first, first + count))
         if sum(len(data) for _, data in spans) > _KEPT_BYTES:
             self._spans.clear()
@@ -198,14 +198,14 @@ class RemoteBlob(Blob):
 
 
 def _bytes_ahead(spans: list[tuple[int, bytes]], offset: int) -> int:
-    """The least that is fetched at `offset`. It grows while each read begins soon after the span before."""
+    """Return the minimum bytes to fetch at `offset`. This grows while each read starts soon after the last span."""
     if not spans:
         return _FIRST_READ_BYTES
     start, data = spans[-1]
     gap = offset - (start + len(data))
-    if not 0 <= gap < _MOST_AHEAD_BYTES // 8:
+    if not 0 <= gap < _MAX_AHEAD_BYTES // 8:
         return _FIRST_READ_BYTES
-    return max(_FIRST_READ_BYTES, min(4 * len(data), _MOST_AHEAD_BYTES))
+    return max(_FIRST_READ_BYTES, min(4 * len(data), _MAX_AHEAD_BYTES))
 
 
 class BlobFile(io.RawIOBase):
@@ -240,7 +240,7 @@ class BlobFile(io.RawIOBase):
 class GuardedFile(BlobFile):
     """A file object that keeps its first error, and then reads as empty. Call `check` after each use.
 
-    It is for libraries in C, which would take an exception for the end of the file.
+    This is for C libraries, which would mistake an exception for the end of the file.
     """
 
     _error: BaseException | None = None

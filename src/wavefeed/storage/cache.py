@@ -1,4 +1,4 @@
-"""The user's cache folder: entries that appear whole or not at all, and are made by one process at a time."""
+"""The user's cache folder. Entries are written atomically, and by one process at a time."""
 
 import ctypes
 import hashlib
@@ -28,7 +28,7 @@ def cache_folder() -> Path:
 
 
 def key_of(*parts: object) -> str:
-    """A file name that stands for `parts`, which must be JSON-safe."""
+    """Return a hash of `parts` for use as a file name. The parts must be JSON-serialisable."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=as_list_or_dict).encode()).hexdigest()[:24]
 
 
@@ -48,12 +48,12 @@ def locked(lock: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path, *, private: bool = False, readers: Readers = EVERYONE) -> Iterator[BinaryIO]:
-    """Write a file that takes the place of `path` only once it is complete. The caller holds a lock.
+    """Write a file that replaces `path` only once it is complete. The caller must hold a lock.
 
-    A `private` file is readable by its owner alone from the moment that it exists, until it is passed to `share`.
-    Nobody but `readers` can read the finished file.
+    Only its owner can read a `private` file, from its creation until it is passed to `make_readable`. Only `readers`
+    can read the finished file.
     """
-    partial = path.with_name(path.name + ".partial")  # a fixed name, so that a killed writer's file does not pile up
+    partial = path.with_name(path.name + ".partial")  # a fixed name, so that killed writers leave only one file
     mode = 0o600 if private else 0o666 & readers.mode
     try:
         partial.unlink(missing_ok=True)
@@ -69,14 +69,14 @@ def replacing(path: Path, *, private: bool = False, readers: Readers = EVERYONE)
 
 
 def share(file: BinaryIO) -> None:
-    """Let whoever may read its folder read a private file, which has turned out to hold no secret."""
+    """Let whoever can read its folder read a private file, once the file is known to hold no secret."""
     os.fchmod(file.fileno(), Path(file.name).parent.stat().st_mode & 0o666)
 
 
 def made_once(
     path: Path, write: Callable[[BinaryIO], object], *, private: bool = False, readers: Readers = EVERYONE
 ) -> Path:
-    """`path`, which the first process to find it missing or damaged makes with `write`."""
+    """Return `path`. If the file is missing or damaged, the first process to notice creates it with `write`."""
     if not is_sound(path):
         with locked(path.with_suffix(".lock")):
             if not is_sound(path):
@@ -87,19 +87,19 @@ def made_once(
 
 
 def mapped(path: Path) -> pa.Buffer:
-    """A file's bytes, in pages that all processes share. Unlike Python's own mapping, this holds no file descriptor."""
+    """Memory-map a file, so that all processes share its pages. Unlike `mmap`, this keeps no descriptor open."""
     with pa.memory_map(str(path)) as mapping:
         return mapping.read_buffer()
 
 
 def release_pages(whole_file: pa.Buffer) -> None:
-    """Let the pages of a mapped file leave this process. They stay in the page cache, and come back when read.
+    """Release this process's pages of a mapped file. They stay in the page cache, and come back when read.
 
-    Otherwise a pass over a column would count the whole of it as memory in use.
+    Otherwise a pass over a column would count the whole column as memory in use.
     """
     ctypes.CDLL(None).madvise(ctypes.c_void_p(whole_file.address), ctypes.c_size_t(whole_file.size), mmap.MADV_DONTNEED)
 
 
 def is_another_users(path: Path) -> bool:
-    """Whether `path` is a private file or folder that another user of a shared cache has made."""
+    """Return whether `path` is a private file or folder of another user of a shared cache."""
     return os.path.exists(path) and not os.access(path, os.R_OK)

@@ -1,7 +1,8 @@
-"""Bytes that are embedded in a Parquet file.
+"""Reading bytes that are embedded in a Parquet file.
 
-A cell cannot be read without its whole row group. So the first process to need one unpacks that group's column into
-the cache, where all workers and ranks of the machine find it: a table of entries, then the cells.
+A cell cannot be read without its whole row group. So the first process that needs a cell unpacks that group's column
+into a spool file in the cache, which all workers and ranks of the machine share. The spool holds a table of entries,
+then the cells.
 """
 
 import os
@@ -35,7 +36,7 @@ _ENTRY = struct.Struct("<QQI")  # a cell's offset, size and checksum
 
 @contextmanager
 def parquet_file(file: Location) -> Iterator[pq.ParquetFile]:
-    """A Parquet file, open for the length of a block. A remote one's footer is fetched once in each process."""
+    """Open a Parquet file for the duration of a block. Each process fetches a remote file's footer once."""
     with open_file(file, ahead=False) as blob:
         key = ("footer", file, _version(file))
         try:
@@ -52,7 +53,7 @@ def parquet_file(file: Location) -> Iterator[pq.ParquetFile]:
 
 
 def cell_bytes(file: Location, group: int, row: int, column: str) -> bytes:
-    """The bytes in one cell. `row` counts from the start of its row group. In a column of lists, it counts items."""
+    """Return the bytes in one cell. `row` counts from the start of the row group; in a list column, it counts items."""
     key = key_of(_FORMAT, os.path.abspath(file), _version(file), file.access.edition, group, column)
     cache = BoundedCache("parquet", SPOOL_BYTES)
     for _ in range(2):
@@ -65,7 +66,7 @@ def cell_bytes(file: Location, group: int, row: int, column: str) -> bytes:
 
 
 def _cell_in(spool: FileBlob, row: int) -> bytes | None:
-    """None if the spool lacks the cell, or is damaged there."""
+    """Return a cell's bytes, or None if the spool lacks the cell or is damaged there."""
     entry = spool.read(_ENTRY.size * row, _ENTRY.size)
     if len(entry) < _ENTRY.size:
         return None
@@ -77,7 +78,7 @@ def _cell_in(spool: FileBlob, row: int) -> bytes | None:
 
 
 def _version(file: Location) -> object:
-    """The one that was indexed, if there is one. Opening the file refuses any other."""
+    """Return the file's indexed version, or else its current one. Opening a file that has changed raises an error."""
     if pinned := file.access.versions.get(file):
         return pinned
     if protocol_of(file):
@@ -90,10 +91,10 @@ def _unpack(file: Location, group: int, column: str, out: BinaryIO) -> None:
     with parquet_file(file) as parquet:
         if group >= parquet.num_row_groups or column not in parquet.schema_arrow.names:
             raise Error(f"{shown(file)} has no column {column!r} in a row group {group}. Open the corpus again.")
-        layout = parquet.metadata.row_group(group)
-        leaves = map(layout.column, range(layout.num_columns))
+        metadata = parquet.metadata.row_group(group)
+        leaves = map(metadata.column, range(metadata.num_columns))
         items = [leaf.num_values for leaf in leaves if leaf.path_in_schema.startswith(f"{column}.")]
-        out.seek(_ENTRY.size * max([layout.num_rows, *items]))
+        out.seek(_ENTRY.size * max([metadata.num_rows, *items]))
         entries = []
         for batch in parquet.iter_batches(_CELLS_AT_ONCE, [group], [column], use_threads=False):
             cells = batch[column]

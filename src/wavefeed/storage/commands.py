@@ -13,13 +13,13 @@ from wavefeed.limits import COMMAND_BYTES
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import shown
 
-_TIMEOUTS_ALLOWED = 10  # a command may convert hours of audio
+_TIMEOUT_FACTOR = 10  # a command may convert hours of audio
 
 
 def output_of(command: Location) -> bytes:
-    """All that `command` writes to its standard output, within the limits of time and size."""
+    """Run `command` and return its standard output. Raise an error if it fails, or exceeds the time or size limit."""
     name = shown(command)
-    seconds = _TIMEOUTS_ALLOWED * command.access.timeout
+    seconds = _TIMEOUT_FACTOR * command.access.timeout
     if not command.access.allow_commands:
         raise Error(
             f"the audio is {name}, a shell command that does more than decode, and such commands are never run "
@@ -28,12 +28,12 @@ def output_of(command: Location) -> bytes:
     shell = ["bash", "-o", "pipefail"] if shutil.which("bash") else ["sh"]
     script = command.rstrip().removesuffix("|").replace("\0", "")
     with (
-        tempfile.TemporaryFile() as complaints,
+        tempfile.TemporaryFile() as stderr,
         subprocess.Popen(
             [*shell, "-c", script],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=complaints,
+            stderr=stderr,
             cwd=command.folder if os.path.isdir(command.folder) else None,
             process_group=0,
         ) as process,
@@ -49,9 +49,9 @@ def output_of(command: Location) -> bytes:
         if status == -signal.SIGKILL:
             raise Error(f"{name} did not end within {seconds:g} s. Mend the command, or raise timeout=.")
         if status:
-            complaints.seek(max(0, complaints.tell() - 300))
-            last_words = complaints.read().decode(errors="replace").strip()
-            raise Error(f"{name} ended with status {status}: {last_words}")
+            stderr.seek(max(0, stderr.tell() - 300))
+            stderr_end = stderr.read().decode(errors="replace").strip()
+            raise Error(f"{name} ended with status {status}: {stderr_end}")
     return b"".join(pieces)
 
 

@@ -1,4 +1,4 @@
-"""A folder that is written to, local or remote. Each file appears whole or not at all."""
+"""An output folder, local or remote. Each file is written atomically."""
 
 import os
 import tempfile
@@ -28,7 +28,7 @@ class Destination:
         self.address = address_of(path)
         self.access = access.for_addresses([self.address])
         self.readers = EVERYONE
-        """Who may read what is written from now on, if it is local."""
+        """Who may read the files that are written from now on, if the folder is local."""
         self.local = not protocol_of(self.address)
         if self.local and os.path.exists(self.address) and not os.path.isdir(self.address):
             raise SettingError(f"{self} is a file. Give a folder for the output.")
@@ -43,19 +43,19 @@ class Destination:
         return Location(joined(self.address, name), self.access)
 
     def sizes(self) -> dict[str, int | None]:
-        """The sizes of all its files, by their names."""
+        """Return the size of each file in the folder, by name."""
         try:
             return {name: _size(path) for name, path in files_under(path_of(self.address, self.access)).items()}
         except Missing:
             return {}
 
     def size(self, name: str) -> int | None:
-        """A file's size, or None if it is not there."""
+        """Return a file's size in bytes, or None if it does not exist."""
         return _size(self.path(name))
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BinaryIO]:
-        """A file to write to, which takes its place under `name` when the block ends."""
+        """Open a file for writing. It appears under `name` when the block ends."""
         path = self.path(name)
         if isinstance(path, Path):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -79,7 +79,7 @@ class Destination:
             Remote(path.url, self.access).remove()
 
     def lock(self) -> FileLock:
-        """A lock against other jobs. For a remote folder, it holds only against those on this machine."""
+        """Return a lock against other jobs. For a remote folder, it excludes only the jobs on this machine."""
         folder = Path(self.address) if self.local else cache_folder() / key_of("output", self.address)
         folder.mkdir(parents=True, exist_ok=True)
         self.readers.restrict(folder)

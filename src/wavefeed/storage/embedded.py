@@ -10,7 +10,7 @@ _IN_CACHE = re.compile(r"/embedded/[0-9a-f]{2}/[0-9a-f]{32}\Z")
 
 
 def kept_in_cache(data: bytes) -> str:
-    """The path of a file that holds `data`."""
+    """Store `data` as a file in the cache, and return its path."""
     name = hashlib.sha256(data).hexdigest()[:32]
     path = cache_folder() / "embedded" / name[:2] / name
     if is_another_users(path):
@@ -22,5 +22,5 @@ def kept_in_cache(data: bytes) -> str:
 
 
 def is_in_cache(location: str) -> bool:
-    """Whether `location` is such a file. The cache may be deleted, so nothing that users keep may point to one."""
+    """Return whether `location` is an embedded file. The cache may be deleted, so no output may point to one."""
     return _IN_CACHE.search(location) is not None

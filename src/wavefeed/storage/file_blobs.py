@@ -1,6 +1,6 @@
-"""Blobs of a file, of a range of its bytes, or of a command's output: every location but a Parquet cell.
+"""Blobs of a file, a byte range or a command's output: every kind of location except a Parquet cell.
 
-A cell is read from a file that is opened here, so `cells.py` builds on this module, and `files.py` on both.
+A cell is read from a file that is opened here, so `cells.py` builds on this module, and `files.py` builds on both.
 """
 
 import io
@@ -21,22 +21,22 @@ from wavefeed.storage.slow_disks import KeptBlob, disk_waits
 from wavefeed.storage.versions import Changed, LocalVersion
 
 fetched_ahead: ContextVar[Callable[[Location], Blob | None] | None] = ContextVar("fetched_ahead", default=None)
-"""A function that is asked first for each location of a corpus, and gives its blob if that has been fetched."""
+"""A function that returns a location's blob if it has been prefetched. It is tried before a file is opened."""
 
 
 def is_slow(location: str) -> bool:
-    """Whether `location` is worth fetching before it is needed, even beside a fast disk."""
+    """Return whether `location` is worth prefetching even if the local disk is fast."""
     return bool(protocol_of(location) or "#cell=" in location) and not is_command(location)
 
 
 def already_fetched(location: Location) -> Blob | None:
-    """The blob that `fetched_ahead` has for a location, if any."""
-    ask = fetched_ahead.get()
-    return ask(location) if ask else None
+    """Return the prefetched blob for a location, or None."""
+    lookup = fetched_ahead.get()
+    return lookup(location) if lookup else None
 
 
 def open_file(location: str, *, whole: bool = False, ahead: bool = True) -> Blob:
-    """The blob at a location that is no Parquet cell. `whole` and `ahead` are as for `files.open_blob`."""
+    """Open any location except a Parquet cell. `whole` and `ahead` are as for `files.open_blob`."""
     name = shown(location)
     if is_command(location):
         return MemoryBlob(name, output_of(located(location)))
@@ -73,14 +73,14 @@ def _local(name: str, address: Address, location: str) -> FileBlob:
     try:
         file = _opened(address.file)
     except FileNotFoundError:
-        raise Error(f"{address.file} does not exist. {_remedy_for_missing(location)}", kind="missing_audio") from None
+        raise Error(f"{address.file} does not exist. {_fix_for_missing(location)}", kind="missing_audio") from None
     except (OSError, ValueError) as error:
-        kind = RunError if is_fault_of_the_run(error) else Error
-        raise kind(f"{name} cannot be opened: {getattr(error, 'strerror', error)}.") from None
+        error_type = RunError if is_fault_of_the_run(error) else Error
+        raise error_type(f"{name} cannot be opened: {getattr(error, 'strerror', error)}.") from None
     try:
         stat = os.fstat(file.fileno())
         if isinstance(location, Location):
-            refuse_changed(address.file, stat, location.access, pin=address.start is not None)
+            _check_unchanged(address.file, stat, location.access, pin=address.start is not None)
         size = _size_from(name, address, stat.st_size)
     except Error:
         file.close()
@@ -93,7 +93,10 @@ def _local(name: str, address: Address, location: str) -> FileBlob:
 
 
 def _opened(path: str) -> io.FileIO:
-    """Open a file. Its name may have a space at one end, which a table loses, or another form of its accents."""
+    """Open a local file.
+
+    If it is missing, try its name with a space at either end, which a CSV loses, and in the other Unicode form.
+    """
     try:
         return io.FileIO(path)
     except FileNotFoundError:
@@ -105,8 +108,11 @@ def _opened(path: str) -> io.FileIO:
         return io.FileIO(found[0])
 
 
-def refuse_changed(file: str, stat: os.stat_result, access: Access, *, pin: bool) -> None:
-    """Refuse another version of a local file than was indexed. With `pin`, the first one seen stands in for that."""
+def _check_unchanged(file: str, stat: os.stat_result, access: Access, *, pin: bool) -> None:
+    """Raise `Changed` if a local file differs from its indexed version.
+
+    With `pin`, a file that has no indexed version is compared with the first version that this process saw.
+    """
     pinned = access.versions.get(file)
     if pinned is None and pin and access.edition:
         pinned = access.known.setdefault(("version", file), LocalVersion.of(stat))
@@ -114,8 +120,8 @@ def refuse_changed(file: str, stat: os.stat_result, access: Access, *, pin: bool
         raise Changed(file)
 
 
-def _remedy_for_missing(location: str) -> str:
-    """`root=` helps only where a manifest gave a relative path."""
+def _fix_for_missing(location: str) -> str:
+    """Return the advice for a missing file. `root=` helps only if the manifest gave a relative path."""
     location = located(location)
     if is_in_cache(location):
         return "It was a copy in the cache, which has been cleared. Open the rows again."
@@ -143,9 +149,9 @@ def _remote(name: str, address: Address, remote: Remote, *, whole: bool, ahead: 
 
 
 def _size_from(name: str, address: Address, file_size: int) -> int:
-    """The size of the part that `address` names, in a file of `file_size` bytes."""
-    least_size = 1 if address.size is None else address.size
-    if address.start is not None and address.start + least_size > file_size:
+    """Return the size of the part that `address` names, in a file of `file_size` bytes."""
+    min_size = 1 if address.size is None else address.size
+    if address.start is not None and address.start + min_size > file_size:
         raise Error(
             f"{name}: the offset is past the end of the file. Copy it again, or correct the offset.", kind="cut_audio"
         )

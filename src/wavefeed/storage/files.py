@@ -1,4 +1,4 @@
-"""Opening the place that a row names."""
+"""Opening the location that a row names."""
 
 from wavefeed.storage.access import Location, located
 from wavefeed.storage.addresses import is_command, parse, shown
@@ -9,9 +9,9 @@ __all__ = ["fetched_ahead", "is_slow", "open_blob", "open_to_read_ahead"]
 
 
 def open_blob(location: str, *, whole: bool = False, ahead: bool = True) -> Blob:
-    """The bytes at any location.
+    """Open any location as a blob.
 
-    With `whole`, remote bytes come in one request. Without `ahead`, none come that are not asked for.
+    With `whole`, remote bytes are fetched in one request. With `ahead=False`, only the requested bytes are fetched.
     """
     if "#cell=" in location and not is_command(location):
         address = parse(location)
@@ -24,6 +24,6 @@ def _open_cell(location: Location, file: str, cell: tuple[int, int, str]) -> Blo
     fetched = already_fetched(location)
     if fetched:
         return fetched
-    from wavefeed.storage.cells import cell_bytes  # here, so that only those who read Parquet import its library
+    from wavefeed.storage.cells import cell_bytes  # imported late, so that pyarrow.parquet loads only if needed
 
     return MemoryBlob(shown(location), cell_bytes(Location(file, location.access), *cell))

@@ -1,6 +1,6 @@
 """Reading files on the Hugging Face hub within its rate limits.
 
-The hub counts each request for a file, and redirects it to a signed address that has no limit. So that is kept.
+The hub counts each request for a file, and redirects it to a signed URL that has no limit. So the signed URL is reused.
 """
 
 import re
@@ -27,7 +27,7 @@ def url_at_a_commit(filesystem: Any, path: str) -> str | None:
 
 
 class HubFile:
-    """One file, which several threads may read."""
+    """One file on the hub, which several threads may read."""
 
     def __init__(self, url: str, token: str | bool | None) -> None:
         self._url = url
@@ -36,7 +36,7 @@ class HubFile:
         self._lock = threading.Lock()
 
     def read(self, span: str | None, seconds: float) -> bytes:
-        """Return the whole file, or the bytes that the header Range names as `span`."""
+        """Return the whole file, or the bytes in `span`, which is the value of a Range header."""
         from huggingface_hub.utils import hf_raise_for_status
 
         url = self._address(seconds) if span else self._url

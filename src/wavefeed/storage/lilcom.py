@@ -1,6 +1,7 @@
 """Features that Lhotse has compressed with lilcom.
 
-Their location is `FILE#lilcom=OFFSET,SIZE,SIZE`, with a size for each chunk of frames. Without one, it is a whole file.
+Their location is `FILE#lilcom=OFFSET,SIZE,SIZE`, with one size for each chunk of frames. A location without sizes means
+the whole file.
 """
 
 import math
@@ -15,7 +16,7 @@ from wavefeed.limits import SAMPLES
 from wavefeed.storage.files import open_blob
 
 CHUNK_FRAMES = 500
-_MOST_VALUES_A_BYTE = 8  # each takes at least a bit
+_MAX_VALUES_PER_BYTE = 8  # each takes at least a bit
 
 
 def lilcom_in(file: str, offset: int = 0, sizes: Sequence[int] = ()) -> str:
@@ -34,7 +35,7 @@ def decompressed(location: str, sizes: Sequence[int]) -> NDArray[np.float32]:
     try:
         for chunk in chunks:
             shape = lilcom.get_shape(chunk)
-            if len(shape) != 2 or math.prod(shape) > min(SAMPLES, _MOST_VALUES_A_BYTE * len(chunk)):
+            if len(shape) != 2 or math.prod(shape) > min(SAMPLES, _MAX_VALUES_PER_BYTE * len(chunk)):
                 raise ValueError
         return np.concatenate([lilcom.decompress(chunk) for chunk in chunks]).astype(np.float32)
     except (ValueError, RuntimeError, TypeError):

@@ -1,4 +1,4 @@
-"""Which server an address leads to, so that credentials go only where they were meant to."""
+"""The origin (server) of a URL, so that credentials go only to the server that they are for."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -10,17 +10,17 @@ from wavefeed.storage.addresses import is_web, protocol_of
 _AUTHORITY = re.compile(r"://(?:[^/?#]*@)?([^/?#]*)")
 _SAME_STORE = {"s3a": "s3", "gcs": "gs", "abfs": "az", "abfss": "az"}
 _WITH_HOSTS = ("http", "https", "ftp", "sftp", "ssh", "smb", "hdfs", "webhdfs", "webdav", "dav")
-_USUAL_PORTS = {"http": ":80", "https": ":443"}
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 _WEB_CREDENTIALS = ("auth", "cookies", "headers", "params")
 _HARMLESS = re.compile(r"endpoint(_url)?|region(_name)?|addressing_style|signature_version|project|account_name")
 
 
 def origin_of(url: str) -> str:
-    """Return "https://host:port" or the like. For a store whose address is in its options, that is its protocol."""
+    """Return an origin such as "https://host:port", or the protocol if the store's address is in its options."""
     protocol = protocol_of(url) or ""
     if protocol not in _WITH_HOSTS or not (authority := _AUTHORITY.search(url)):
         return _SAME_STORE.get(protocol, protocol)
-    return f"{protocol}://{authority[1].lower().removesuffix(_USUAL_PORTS.get(protocol, ''))}"
+    return f"{protocol}://{authority[1].lower().removesuffix(_DEFAULT_PORTS.get(protocol, ''))}"
 
 
 def has_host(origin: str) -> bool:
@@ -38,7 +38,7 @@ def without_credentials(origin: str, options: Mapping[str, Any]) -> dict[str, An
 
 
 def may_hold_secrets(options: Mapping[str, Any]) -> bool:
-    """Return whether any option is more than a flag, a number or the address of a store."""
+    """Return whether any option is something other than a flag, a number or the address of a store."""
 
     def is_harmless(name: str, value: Any) -> bool:
         if isinstance(value, Mapping):
@@ -50,7 +50,7 @@ def may_hold_secrets(options: Mapping[str, Any]) -> bool:
 
 
 @dataclass(frozen=True)
-class KeepingToOrigin:
+class SameOriginHeaders:
     """A middleware for aiohttp that removes these headers from a request that is redirected to another origin."""
 
     origin: str

@@ -1,4 +1,4 @@
-"""Manifests and shards, local or remote, behind the few methods of `pathlib.Path` that formats use."""
+"""Paths of manifests and shards, local or remote, with the few methods of `pathlib.Path` that formats use."""
 
 import glob
 import io
@@ -22,12 +22,12 @@ from wavefeed.storage.versions import LocalVersion, RemoteVersion, Version
 from wavefeed.workers.threads import in_threads
 
 _BRACES = re.compile(r"(?:\{|_OP_)(\d+)\.\.(\d+)(?:\}|_CL_)")  # the second form is NeMo's
-_LONGEST_PATH = 4000
-_MOST_EXPANDED = 1_000_000
+_MAX_PATH_CHARACTERS = 4000
+_MAX_RANGE_NUMBERS = 1_000_000
 
 
 class RemotePath:
-    """A URL that acts as a path. `str` of it holds no secret, and is for messages. `address_of` gives the whole URL."""
+    """A URL that acts as a path. `str(path)` hides secrets, for messages. `address_of` gives the whole URL."""
 
     def __init__(self, url: str, access: Access, facts: dict[str, Any] | None = None) -> None:
         self.url = url
@@ -41,7 +41,7 @@ class RemotePath:
 
     @cached_property
     def facts(self) -> dict[str, Any] | None:
-        """What the store says of this file or folder, or None if there is none."""
+        """fsspec's `info` about this file or folder, or None if it does not exist."""
         try:
             return Remote(self.url, self.access).info()
         except Missing:
@@ -70,7 +70,7 @@ class RemotePath:
         try:
             return self.exists() and not self.is_dir()
         except Denied:
-            if is_web(self.url):  # where an address is signed for one file, so is the answer about any other
+            if is_web(self.url):  # a URL that is signed for one file is denied for any other, existing or not
                 return False
             raise
 
@@ -87,9 +87,9 @@ AnyPath: TypeAlias = Path | RemotePath
 
 def path_of(given: str | os.PathLike[str], access: Access) -> AnyPath:
     text = os.fspath(given)
-    if not protocol_of(text) and (len(text) > _LONGEST_PATH or "\0" in text):
+    if not protocol_of(text) and (len(text) > _MAX_PATH_CHARACTERS or "\0" in text):
         raise SettingError(
-            f"{text[:60]!r} is no path: it holds a NUL, or is past the limit of {_LONGEST_PATH:,} characters."
+            f"{text[:60]!r} is no path: it holds a NUL, or is past the limit of {_MAX_PATH_CHARACTERS:,} characters."
         )
     return RemotePath(str(text), access) if protocol_of(text) else Path(text).expanduser()
 
@@ -103,7 +103,7 @@ def location_of(path: AnyPath, access: Access) -> Location:
 
 
 def needs_keys(url: str, access: Access) -> bool:
-    """Return whether a URL may be closed to others. A store's client may find keys without being given any."""
+    """Return whether a URL may need credentials. A store's client may find some even if none are given."""
     options = access.options.get(protocol_of(url) or "", access.options)
     return redacted(url) != url or may_hold_secrets(access.options) or not (is_web(url) or options.get("anon"))
 
@@ -117,7 +117,7 @@ def readers_of_paths(paths: Sequence[AnyPath], copy: Path) -> Readers:
 
 
 def version_of(path: AnyPath) -> str | None:
-    """A text that changes whenever the file does, or None if its store offers no such thing."""
+    """Return a string that changes whenever the file does, or None if its store provides none."""
     if isinstance(path, RemotePath):
         if path.facts is None:
             raise Missing(f"{path} does not exist. Correct the address.")
@@ -130,7 +130,7 @@ def version_of(path: AnyPath) -> str | None:
 
 
 def versions_of(paths: Sequence[AnyPath]) -> dict[str, Version]:
-    """For `Access.versions`. A file that cannot be found is left to whoever reads it."""
+    """Return the files' versions, for `Access.versions`. A missing file is skipped: reading it raises the error."""
 
     def version(path: AnyPath) -> Version | None:
         if isinstance(path, RemotePath):
@@ -139,11 +139,11 @@ def versions_of(paths: Sequence[AnyPath]) -> dict[str, Version]:
 
     are_remote = any(isinstance(path, RemotePath) for path in paths)
     found = in_threads(version, paths) if are_remote else map(version, paths)
-    return {address_of(path): own for path, own in zip(paths, found, strict=True) if own}
+    return {address_of(path): file_version for path, file_version in zip(paths, found, strict=True) if file_version}
 
 
 def files_under(folder: AnyPath, *, deep: bool = True) -> dict[str, AnyPath]:
-    """The files by their paths from `folder`, in order, without hidden ones."""
+    """Return the files in `folder` by relative path, sorted, without hidden files."""
     if isinstance(folder, RemotePath):
         if is_web(folder.url):
             raise SettingError(f"{folder}: a web server's files cannot be listed. Give a manifest or a list of shards.")
@@ -163,10 +163,10 @@ def _is_visible_file(name: str) -> bool:
     return not hidden and not is_folder
 
 
-def _walk(folder: str, prefix: str, above: set[str], deep: bool) -> Iterator[str]:
-    """The names of a local folder's files, after `prefix`. Links to folders are followed, but not round a loop."""
+def _walk(folder: str, prefix: str, ancestors: set[str], deep: bool) -> Iterator[str]:
+    """Yield the names of a local folder's files, after `prefix`. Follow links to folders, unless they form a loop."""
     real = os.path.realpath(folder)
-    if real in above:
+    if real in ancestors:
         return
     try:
         entries = list(os.scandir(folder))
@@ -176,11 +176,14 @@ def _walk(folder: str, prefix: str, above: set[str], deep: bool) -> Iterator[str
         if not entry.is_dir():
             yield prefix + entry.name
         elif deep and not entry.name.startswith("."):
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {real}, deep)
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real}, deep)
 
 
 def expanded(pattern: str | os.PathLike[str], access: Access) -> list[AnyPath]:
-    """The paths that a glob or a range such as {000..099} stands for, in order. A file of that very name wins."""
+    """Return the paths that a glob or a range such as {000..099} matches, in order.
+
+    If a local file has exactly that name, return only that file.
+    """
     text = os.fspath(pattern)
     path = path_of(pattern, access)
     if isinstance(path, Path) and os.path.lexists(path):
@@ -188,9 +191,9 @@ def expanded(pattern: str | os.PathLike[str], access: Access) -> list[AnyPath]:
     braces = _BRACES.search(text)
     if (
         braces
-        and math.prod(abs(float(last) - float(first)) + 1 for first, last in _BRACES.findall(text)) > _MOST_EXPANDED
+        and math.prod(abs(float(last) - float(first)) + 1 for first, last in _BRACES.findall(text)) > _MAX_RANGE_NUMBERS
     ):
-        raise SettingError(f"{shown(text)}: its ranges may hold at most {_MOST_EXPANDED:,} numbers together.")
+        raise SettingError(f"{shown(text)}: its ranges may hold at most {_MAX_RANGE_NUMBERS:,} numbers together.")
     if braces:
         return [found for name in _names_in_range(text, braces) for found in expanded(name, access)]
     if is_web(text) or not any(mark in text for mark in "*?["):
@@ -206,11 +209,11 @@ def expanded(pattern: str | os.PathLike[str], access: Access) -> list[AnyPath]:
 
 
 def _names_in_range(text: str, braces: re.Match[str]) -> Iterator[str]:
-    """`text` with each number of the range in place of the braces, as wide as the first."""
+    """Yield `text` with each number of the range in place of the braces, padded to the width of the first number."""
     first, last = braces.groups()
     numbers = range(int(first), int(last) + 1) if len(first + last) < 30 else range(0)
-    if not numbers or numbers[-1] - numbers[0] >= _MOST_EXPANDED:
-        raise SettingError(f"{shown(text)}: a range must rise, and hold at most {_MOST_EXPANDED:,} numbers.")
+    if not numbers or numbers[-1] - numbers[0] >= _MAX_RANGE_NUMBERS:
+        raise SettingError(f"{shown(text)}: a range must rise, and hold at most {_MAX_RANGE_NUMBERS:,} numbers.")
     before = text[: braces.start()]
     after = text[braces.end() :]
     for number in numbers:
@@ -218,7 +221,7 @@ def _names_in_range(text: str, braces: re.Match[str]) -> Iterator[str]:
 
 
 def content_of(file: AnyPath) -> bytes:
-    """All the bytes of a small file."""
+    """Return all the bytes of a small file."""
     try:
         with file.open("rb") as opened:
             return opened.read()

@@ -1,7 +1,7 @@
-"""Reading a pickle of NumPy arrays and plain containers, without running anything that it names.
+"""Safe loading of a pickle of NumPy arrays and built-in containers. Nothing that the pickle names is run.
 
-Not even NumPy's own constructors are called, because a forged dtype can make them follow pointers that the file
-supplies. Stand-ins record the arguments, and arrays of plain values are then built from the bytes.
+Not even NumPy's constructors are called, because a forged dtype can make them follow pointers that the file supplies.
+Stand-ins record the arguments, and arrays of numbers or text are then built from the bytes.
 """
 
 import pickle
@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-_MOST_ITEMS_IN_TUPLE = 1_000_000
-_PLAIN = re.compile(r"[biufcSU][0-9]{1,6}")  # numbers and fixed-width text; never objects or records
+_MAX_TUPLE_ITEMS = 1_000_000
+_SAFE_DTYPES = re.compile(r"[biufcSU][0-9]{1,6}")  # numbers and fixed-width text; never objects or records
 
 
 class _DType:
@@ -28,7 +28,7 @@ class _DType:
         self.order = state[1]
 
     def build(self) -> np.dtype[Any]:
-        if not _PLAIN.fullmatch(self.code) or self.order not in ("<", ">", "=", "|"):
+        if not _SAFE_DTYPES.fullmatch(self.code) or self.order not in ("<", ">", "=", "|"):
             raise pickle.UnpicklingError(f"it holds an array of {self.code!r}, which are not plain numbers or text")
         return np.dtype(self.order + self.code)
 
@@ -52,9 +52,9 @@ class _Array:
 
 
 def _stand_in(module: str, name: str) -> Callable[..., Any] | None:
-    """What a pickle gets in place of the global that it names, or None if that is not allowed.
+    """Return the stand-in for a global that a pickle names, or None if that global is not allowed.
 
-    It is a new function each time, since a pickle can set attributes on whatever it is given.
+    Each call returns a new function, because a pickle can set attributes on whatever it is given.
     """
     stand_ins: dict[str, Callable[..., Any]] = {
         "numpy.dtype": lambda *arguments: _DType(*arguments),
@@ -72,8 +72,8 @@ def _stand_in(module: str, name: str) -> Callable[..., Any] | None:
     return stand_ins.get(f"{module}.{name}")
 
 
-class _Unpickler(pickle._Unpickler):
-    """Python's own, and not the one in C, so that a key can be looked at before it is hashed."""
+class _ArrayUnpickler(pickle._Unpickler):
+    """The unpickler written in Python, not the one in C, so that a key can be checked before it is hashed."""
 
     stack: list[Any]
     dispatch = dict(pickle._Unpickler.dispatch)  # noqa: RUF012
@@ -81,14 +81,14 @@ class _Unpickler(pickle._Unpickler):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
         self._sizes: dict[int, tuple[int, object]] = {}
-        """For each tuple by its id: the items in it at any depth, and itself, so that the id stays its own."""
+        """For each tuple, by id: its number of items at any depth, and the tuple, so that its id is not reused."""
 
-    def refuse_vast_tuple(self) -> None:
-        """Tuples that share their parts can stand for more items than could ever be hashed."""
+    def check_tuple_size(self) -> None:
+        """Raise an error if the newest tuple is too large. Tuples that share parts can have too many items to hash."""
         made = self.stack[-1]
         size = 1 + sum(self._sizes.get(id(item), (1,))[0] for item in made)
-        if size > _MOST_ITEMS_IN_TUPLE:
-            raise pickle.UnpicklingError(f"it holds a tuple of over {_MOST_ITEMS_IN_TUPLE:,} items")
+        if size > _MAX_TUPLE_ITEMS:
+            raise pickle.UnpicklingError(f"it holds a tuple of over {_MAX_TUPLE_ITEMS:,} items")
         self._sizes[id(made)] = (size, made)
 
     def find_class(self, module: str, name: str) -> Any:
@@ -100,21 +100,21 @@ class _Unpickler(pickle._Unpickler):
 
 def _load_tuple(code: int, unpickler: Any) -> None:
     pickle._Unpickler.dispatch[code](unpickler)
-    unpickler.refuse_vast_tuple()
+    unpickler.check_tuple_size()
 
 
-_Unpickler.dispatch |= {
+_ArrayUnpickler.dispatch |= {
     code: partial(_load_tuple, code) for code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3
 }
 
 
 def load_arrays(file: BinaryIO) -> Any:
-    """The arrays and plain containers in a pickle."""
-    return _built(_Unpickler(file).load(), {})
+    """Load the arrays and built-in containers in a pickle."""
+    return _built(_ArrayUnpickler(file).load(), {})
 
 
 def _built(value: Any, done: dict[int, Any]) -> Any:
-    """`value` with a real array in place of each stand-in. What is shared is built once, and is kept in `done`."""
+    """Return `value` with a real array in place of each stand-in. A shared value is built once, and kept in `done`."""
     if id(value) in done:
         return done[id(value)]
     if isinstance(value, _Array):

@@ -1,7 +1,7 @@
-"""Kaldi pipes that only decode, understood so that no program need run.
+"""Parsing of Kaldi pipes that only decode audio, so that no program has to run.
 
-Each known program is a function that takes the pipe so far and the words of its stage, and gives the pipe after it. At
-a word that it does not know, or one that is missing, it raises KeyError, ValueError or StopIteration.
+Each known program has a function that takes the pipe so far and the words of its stage, and returns the pipe after that
+stage. The function raises KeyError, ValueError or StopIteration if a word is unknown or missing.
 """
 
 import os
@@ -19,19 +19,19 @@ from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_relative, joined
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*"|\\.""")
 _SHELL = re.compile(r"""[$`;&<>(){}*?~#"'\[\n]""")
 _SILENCED = re.compile(r"\s2>\s*/dev/null(?=\s*\|)")
-_STANDARD = ("-", "pipe:", "pipe:0", "pipe:1", "/dev/stdin", "/dev/stdout")
+_STANDARD_STREAMS = ("-", "pipe:", "pipe:0", "pipe:1", "/dev/stdin", "/dev/stdout")
 _FLAC_SHORT_FORMS = {"--decode": "-d", "--stdout": "-c", "--silent": "-s", "--totally-silent": "-s"}
 _SOX_SHORT_FORMS = {"--rate": "-r", "--channels": "-c", "--bits": "-b"}
 # The options that ask for a WAV of 16 bits, which changes nothing here.
-_SOX_PLAIN_OUTPUT = {("-t", "wav"), ("-b", "16"), ("-e", "signed"), ("-e", "signed-integer")}
-_FFMPEG_PLAIN_OUTPUT = {("-f", "wav"), ("-acodec", "pcm_s16le"), ("-c:a", "pcm_s16le"), ("-sample_fmt", "s16")}
+_SOX_WAV_OUTPUT = {("-t", "wav"), ("-b", "16"), ("-e", "signed"), ("-e", "signed-integer")}
+_FFMPEG_WAV_OUTPUT = {("-f", "wav"), ("-acodec", "pcm_s16le"), ("-c:a", "pcm_s16le"), ("-sample_fmt", "s16")}
 _FFMPEG_IGNORED = ("-v", "-loglevel", "-threads", "-ab", "-b:a")  # a bit rate means nothing for a WAV
-_IN_SAMPLES = re.compile(r"(.+):(\d{1,18}):(\d{1,18})")
+_FAIRSEQ_SEGMENT = re.compile(r"(.+):(\d{1,18}):(\d{1,18})")
 
 
 @dataclass(frozen=True)
 class Pipe:
-    """What a command does: the file that it reads, and the channel, the rate and the part that it gives."""
+    """The effect of a command: the file that it reads, and the channel, sample rate and time span that it outputs."""
 
     file: str = ""
     channel: int | None = None
@@ -40,20 +40,20 @@ class Pipe:
     start: float = 0.0
     seconds: float | None = None
     samples: tuple[int, int] | None = None
-    """The first sample and their count, in place of `start` and `seconds`."""
+    """The first sample and the number of samples, in place of `start` and `seconds`."""
     speed: float = 1.0
-    """It applies after any cut."""
+    """The speed factor, which applies after any cut."""
 
     def file_of(self, command: Location) -> Location:
-        """Return the location of the file that it reads, given that of its command."""
+        """Return the location of the file that the pipe reads, given the location of its command."""
         root = command.folder if is_relative(self.file) else ""
         path = joined(root, self.file) if root else self.file
         return Location(path, command.access, column=command.column, root=root)
 
 
 def as_pipe(location: str) -> str:
-    """The pipe that cuts fairseq's `talk.wav:FIRST:COUNT`, which is in samples. Any other location stays as it is."""
-    found = _IN_SAMPLES.fullmatch(location) if location[-1:].isdecimal() else None
+    """Convert fairseq's `talk.wav:FIRST:COUNT`, in samples, to a sox pipe. Return any other location unchanged."""
+    found = _FAIRSEQ_SEGMENT.fullmatch(location) if location[-1:].isdecimal() else None
     if found is None or not found[1].lower().endswith(AUDIO_SUFFIXES) or os.path.exists(location):
         return location
     return f"sox {shlex.quote(found[1])} -t wav - trim {found[2]}s {found[3]}s |"
@@ -61,7 +61,7 @@ def as_pipe(location: str) -> str:
 
 @lru_cache(maxsize=256)
 def understood(command: str) -> Pipe | None:
-    """What `command` does, or None unless every word of every stage is one whose effect is known."""
+    """Return the effect of `command`, or None if the effect of any word in it is unknown."""
     unquoted = _QUOTED.sub("", _SILENCED.sub(" ", command))
     if _SHELL.search(unquoted):
         return None
@@ -78,7 +78,7 @@ def understood(command: str) -> Pipe | None:
 
 
 def words_of(command: str) -> Iterator[str]:
-    """The words of a command as a shell would split them, with "|" between stages."""
+    """Split a command into words as a shell would, with "|" between stages."""
     without_last_bar = _SILENCED.sub(" ", command).rstrip()[:-1]
     words = shlex.shlex(without_last_bar, posix=True, punctuation_chars="|")
     words.whitespace_split = True
@@ -92,10 +92,10 @@ def _require(condition: object) -> None:
 
 
 def _reading(pipe: Pipe, files: list[str]) -> Pipe:
-    """The first stage reads one file, and later ones read the stage before."""
+    """Set a stage's input. The first stage must read one file, and each later stage must read the stage before it."""
     (file,) = files or ["-"]
     is_later_stage = bool(pipe.file)
-    reads_stage_before = file in _STANDARD
+    reads_stage_before = file in _STANDARD_STREAMS
     _require(is_later_stage == reads_stage_before)
     _require(file == "-" or not file.startswith("-"))
     return replace(pipe, file=pipe.file or file)
@@ -107,9 +107,9 @@ def _at_rate(pipe: Pipe, text: str) -> Pipe:
     return replace(pipe, rate=int(rate))
 
 
-def _of_channel(pipe: Pipe, from_one: str) -> Pipe:
-    _require(pipe.channel is None and not pipe.mono and int(from_one) >= 1)
-    return replace(pipe, channel=int(from_one) - 1)
+def _with_channel(pipe: Pipe, one_based: str) -> Pipe:
+    _require(pipe.channel is None and not pipe.mono and int(one_based) >= 1)
+    return replace(pipe, channel=int(one_based) - 1)
 
 
 def _to_mono(pipe: Pipe, channels: str) -> Pipe:
@@ -156,7 +156,7 @@ def _sph2pipe(pipe: Pipe, words: Iterator[str]) -> Pipe:
         if word == "-f":
             _require(next(words) in ("wav", "rif"))
         elif word == "-c":
-            pipe = _of_channel(pipe, next(words))
+            pipe = _with_channel(pipe, next(words))
         elif word == "-t":
             first, last = next(words).split(":")
             start = float(first or 0)
@@ -168,7 +168,7 @@ def _sph2pipe(pipe: Pipe, words: Iterator[str]) -> Pipe:
 
 
 def _sox(pipe: Pipe, words: Iterator[str]) -> Pipe:
-    """sox's words are the input's options, the input, the output's options, "-", and the effects."""
+    """Apply a sox stage. Its words are the input's options, the input, the output's options, "-", and the effects."""
     pipe = _reading(pipe, [_sox_input(words)])
     mono = False
     for option, value in _sox_output_options(words):
@@ -178,7 +178,7 @@ def _sox(pipe: Pipe, words: Iterator[str]) -> Pipe:
             _require(value == "1")
             mono = True  # sox mixes the channels only after its effects
         else:
-            _require((option, value) in _SOX_PLAIN_OUTPUT)
+            _require((option, value) in _SOX_WAV_OUTPUT)
     for name, *values in _sox_effects(words):
         if name == "trim":
             pipe = _trimmed(pipe, values)
@@ -189,7 +189,7 @@ def _sox(pipe: Pipe, words: Iterator[str]) -> Pipe:
 
 
 def _sox_input(words: Iterator[str]) -> str:
-    """The file that sox reads. Options before it would override its header, so only its type is allowed there."""
+    """Return the file that sox reads. Options before it would override its header, so only its type is allowed."""
     while True:
         word = next(words)
         if word == "-t":
@@ -199,7 +199,7 @@ def _sox_input(words: Iterator[str]) -> str:
 
 
 def _sox_output_options(words: Iterator[str]) -> list[tuple[str, str]]:
-    """The options up to the output, "-", in their short forms and with their values."""
+    """Return the options before the output, "-", in their short forms and with their values."""
     options = []
     while (word := next(words)) != "-":
         short = re.fullmatch(r"(-[trcbe])(.*)", _SOX_SHORT_FORMS.get(word, word))
@@ -211,7 +211,7 @@ def _sox_output_options(words: Iterator[str]) -> list[tuple[str, str]]:
 
 
 def _sox_effects(words: Iterator[str]) -> list[list[str]]:
-    """Each effect's name and values. A word of letters alone begins the next."""
+    """Return each effect's name and values. A word with only letters starts the next effect."""
     effects: list[list[str]] = []
     for word in words:
         if word.isalpha() or not effects:
@@ -222,7 +222,7 @@ def _sox_effects(words: Iterator[str]) -> list[list[str]]:
 
 
 def _trimmed(pipe: Pipe, values: list[str]) -> Pipe:
-    """The pipe after sox's `trim START`, `trim START SECONDS`, `trim START =END` or `trim 800s 1600s`."""
+    """Apply sox's `trim START`, `trim START SECONDS`, `trim START =END` or `trim 800s 1600s`."""
     _require(len(values) in (1, 2))
     if all(value.endswith("s") for value in values):
         first, count = (int(value[:-1]) for value in values)
@@ -241,7 +241,7 @@ def _ffmpeg(pipe: Pipe, words: Iterator[str]) -> Pipe:
     files: list[str] = []
     start = 0.0
     seconds = None
-    while (word := next(words)) not in _STANDARD:
+    while (word := next(words)) not in _STANDARD_STREAMS:
         if word in ("-nostdin", "-nostats", "-hide_banner", "-y", "-vn"):
             continue
         value = next(words)
@@ -258,9 +258,9 @@ def _ffmpeg(pipe: Pipe, words: Iterator[str]) -> Pipe:
             pipe = _at_rate(pipe, value) if word == "-ar" else _to_mono(pipe, value)
         elif word == "-map_channel":
             _require(value.startswith("0.0."))  # the first file's first stream
-            pipe = _of_channel(pipe, str(int(value.removeprefix("0.0.")) + 1))
+            pipe = _with_channel(pipe, str(int(value.removeprefix("0.0.")) + 1))
         elif word not in _FFMPEG_IGNORED:
-            _require((word, value) in _FFMPEG_PLAIN_OUTPUT)
+            _require((word, value) in _FFMPEG_WAV_OUTPUT)
     _require(files)
     _require(next(words, None) is None)
     if start or seconds is not None:
@@ -269,7 +269,7 @@ def _ffmpeg(pipe: Pipe, words: Iterator[str]) -> Pipe:
 
 
 _SOX_EFFECTS: dict[str, Callable[[Pipe, str], Pipe]] = {
-    "remix": _of_channel,
+    "remix": _with_channel,
     "rate": _at_rate,
     "channels": _to_mono,
     "speed": _at_speed,

@@ -1,4 +1,4 @@
-"""Who may read what we write: nobody who cannot read its sources."""
+"""File permissions for what wavefeed writes: a copy is no more readable than its sources."""
 
 import os
 import stat
@@ -12,7 +12,7 @@ _SAMPLED_FILES = 16
 
 
 class Readers(NamedTuple):
-    """The permission bits that a file or a folder may have. Those of the group hold only for `group`, if given."""
+    """The permission bits that a file or a folder may have. If `group` is given, the group bits are only for it."""
 
     mode: int = 0o777
     group: int | None = None
@@ -22,19 +22,19 @@ class Readers(NamedTuple):
         return OWNER if len(groups) > 1 else Readers(self.mode & other.mode, next(iter(groups), None))
 
     def restrict(self, file: int | str | Path) -> None:
-        """Take all other permissions from a file or a folder, if it is ours."""
+        """Remove all other permissions from a file or a folder, if this user owns it."""
         if self == EVERYONE:
             return
         with suppress(OSError):  # some file systems have no permissions
-            now = os.stat(file)
+            current = os.stat(file)
             mode = self.mode
-            if self.group not in (None, now.st_gid) and now.st_mode & mode & 0o070:
+            if self.group not in (None, current.st_gid) and current.st_mode & mode & 0o070:
                 try:
                     os.chown(file, -1, self.group or 0)
                 except OSError:
                     mode &= OWNER.mode
-            if now.st_mode & 0o777 & ~mode:
-                os.chmod(file, stat.S_IMODE(now.st_mode) & (0o7000 | mode))
+            if current.st_mode & 0o777 & ~mode:
+                os.chmod(file, stat.S_IMODE(current.st_mode) & (0o7000 | mode))
 
 
 EVERYONE = Readers()
@@ -42,12 +42,12 @@ OWNER = Readers(0o700)
 
 
 def readers_of(sources: Iterable[Path], copy: Path) -> Readers:
-    """Return who can read the first few of `sources`. A folder that also holds `copy` does not count."""
-    around_copy = {*Path(os.path.realpath(copy)).parents}
+    """Return who can read the first few of `sources`. Folders that also contain `copy` are ignored."""
+    folders_of_copy = {*Path(os.path.realpath(copy)).parents}
     readers = EVERYONE
     for source in islice(sources, _SAMPLED_FILES):
         real = Path(os.path.realpath(source))
-        for path in (path for path in (real, *real.parents) if path not in around_copy):
+        for path in (path for path in (real, *real.parents) if path not in folders_of_copy):
             with suppress(OSError):
                 found = path.stat()
                 needed = stat.S_IXOTH if stat.S_ISDIR(found.st_mode) else stat.S_IROTH
@@ -57,9 +57,10 @@ def readers_of(sources: Iterable[Path], copy: Path) -> Readers:
 
 
 def team_at(copy: Path) -> Readers:
-    """Return who may read a copy of something without permissions, such as an object in a store or rows in memory.
+    """Return who may read a copy of data that has no permissions, such as an object in a store or rows in memory.
 
-    That is its owner, and whoever may write to the folder above it. Such a folder is shared on purpose.
+    The owner may read it. So may the group if it can write to the enclosing folder, because such a folder is shared on
+    purpose.
     """
     mode = next(folder for folder in copy.absolute().parents if folder.exists()).stat().st_mode
     return Readers(0o770) if mode & stat.S_IWGRP and not mode & stat.S_ISVTX else OWNER

@@ -1,4 +1,4 @@
-"""Taking the filesystems that a user has registered with fsspec to a worker, which is a fresh interpreter."""
+"""Sending the filesystems that a user has registered with fsspec to a worker, which is a new interpreter."""
 
 import io
 import pickle
@@ -10,19 +10,27 @@ import cloudpickle
 
 
 def pickled() -> bytes:
-    """The filesystems that the user has registered, pickled for `restore`. It is empty if there are none."""
+    """Return the user's registered filesystems, pickled for `restore`, or empty bytes if there are none."""
     registry = sys.modules.get("fsspec.registry")
     if registry is None:
         return b""
-    usual = {protocol: _package_of(entry["class"]) for protocol, entry in registry.known_implementations.items()}
-    own = {name: kind for name, kind in registry.registry.items() if _package_of(kind.__module__) != usual.get(name)}
-    if not own:
+    default_packages = {
+        protocol: _package_of(entry["class"]) for protocol, entry in registry.known_implementations.items()
+    }
+    custom = {
+        name: filesystem_class
+        for name, filesystem_class in registry.registry.items()
+        if _package_of(filesystem_class.__module__) != default_packages.get(name)
+    }
+    if not custom:
         return b""
-    caches = [getattr(base, "_cache", None) for kind in own.values() for base in kind.__mro__]
+    caches = [
+        getattr(base, "_cache", None) for filesystem_class in custom.values() for base in filesystem_class.__mro__
+    ]
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def persistent_id(self, value: object) -> str | None:
-            """fsspec gives each class a lock and a cache of instances, which must start afresh."""
+            """Mark the lock and the instance cache that fsspec gives each class, so that a worker gets new ones."""
             if isinstance(value, type(threading.RLock())):
                 return "lock"
             if value is not None and any(value is cache for cache in caches):
@@ -30,7 +38,7 @@ def pickled() -> bytes:
             return None
 
     stream = io.BytesIO()
-    Pickler(stream).dump(own)
+    Pickler(stream).dump(custom)
     return stream.getvalue()
 
 
@@ -38,15 +46,15 @@ def _package_of(dotted_name: str) -> str:
     return dotted_name.partition(".")[0]
 
 
-class _Unpickler(pickle.Unpickler):
+class _FilesystemUnpickler(pickle.Unpickler):
     def persistent_load(self, name: str) -> Any:
         return threading.RLock() if name == "lock" else {}
 
 
 def restore(data: bytes) -> None:
-    """Register the filesystems that `pickled` gave."""
+    """Register the filesystems that `pickled` returned."""
     if data:
         import fsspec
 
-        for protocol, kind in _Unpickler(io.BytesIO(data)).load().items():
-            fsspec.register_implementation(protocol, kind, clobber=True)
+        for protocol, filesystem_class in _FilesystemUnpickler(io.BytesIO(data)).load().items():
+            fsspec.register_implementation(protocol, filesystem_class, clobber=True)

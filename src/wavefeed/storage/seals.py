@@ -1,7 +1,7 @@
-"""Telling a damaged file of the cache from a sound one.
+"""Checksums that detect damaged files in the cache.
 
-A large file has a seal beside it: its checksum, size and time. While the last two stay, it is not read to be checked.
-A small entry ends with its checksum.
+A large file has a `.seal` file beside it, which holds its checksum and a stamp: its size and modification time. While
+the stamp matches, the large file is not read for checking. A small entry ends with its checksum.
 """
 
 import uuid
@@ -18,27 +18,27 @@ def seal_of(path: Path) -> Path:
 
 
 def seal(path: Path) -> None:
-    """Record that the file is sound as it is now. The caller holds its lock."""
+    """Record the file's current checksum and stamp. The caller must hold the file's lock."""
     seal_of(path).unlink(missing_ok=True)  # it may be another user's
     seal_of(path).write_text(f"{_checksum_of(path)} {_stamp(path)}")
 
 
 def is_sound(path: Path) -> bool:
-    """Whether the file is there, and holds what was sealed."""
+    """Return whether the file exists and matches its recorded checksum."""
     with suppress(OSError):
         checksum, _, stamp = seal_of(path).read_text(errors="replace").partition(" ")
         if stamp == (present := _stamp(path)):
             return True
         if checksum == _checksum_of(path):
-            _stamp_anew(path, f"{checksum} {present}")
+            _update_stamp(path, f"{checksum} {present}")
             return True
     return False
 
 
-def _stamp_anew(path: Path, text: str) -> None:
-    """Spare the next process the reading of a file whose time has changed, as it does when a cache is copied."""
+def _update_stamp(path: Path, text: str) -> None:
+    """Record a new stamp, as after a cache was copied, so that the next process need not read the whole file."""
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
-    with suppress(OSError):  # a read-only cache serves too
+    with suppress(OSError):  # the cache may be read-only
         partial.write_text(text)
         partial.replace(seal_of(path))
 
@@ -48,7 +48,7 @@ def with_checksum(data: bytes) -> bytes:
 
 
 def without_checksum(entry: bytes) -> bytes | None:
-    """What `with_checksum` was given, or None if the entry is damaged."""
+    """Return the data that was given to `with_checksum`, or None if the entry is damaged."""
     data = entry[:-_CHECKSUM_BYTES]
     return data if data and zlib.crc32(data).to_bytes(_CHECKSUM_BYTES) == entry[-_CHECKSUM_BYTES:] else None
 

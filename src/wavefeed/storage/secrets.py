@@ -1,4 +1,4 @@
-"""Keeping secrets out of pickles. One holds a random key, under which this process knows the value."""
+"""Keeping secrets out of pickles. The pickle holds a random key, and this process remembers the value for that key."""
 
 import pickle
 import uuid
@@ -13,14 +13,14 @@ _values: dict[str, bytes] = {}
 
 
 class Withheld:
-    """In a pickle, this stands for `value`. A process that does not know that value gets `otherwise`.
+    """A placeholder for `value` in a pickle. A process that does not know the value unpickles `fallback`.
 
     A pickle for a worker holds the value itself.
     """
 
-    def __init__(self, value: object, otherwise: object) -> None:
+    def __init__(self, value: object, fallback: object) -> None:
         self._value = value
-        self._otherwise = otherwise
+        self._fallback = fallback
 
     def __reduce__(self) -> tuple[Any, ...]:
         value = cloudpickle.dumps(self._value)
@@ -28,8 +28,8 @@ class Withheld:
             return pickle.loads, (value,)
         key = _keys.setdefault(value, uuid.uuid4().hex)
         _values[key] = value
-        return _restored, (key, self._otherwise)
+        return _restored, (key, self._fallback)
 
 
-def _restored(key: str, otherwise: object) -> object:
-    return pickle.loads(_values[key]) if key in _values else otherwise
+def _restored(key: str, fallback: object) -> object:
+    return pickle.loads(_values[key]) if key in _values else fallback

@@ -1,4 +1,4 @@
-"""Noticing that local files are slow, as on NFS or Lustre, and keeping the bytes that were read ahead from them."""
+"""Detection of slow local files, as on NFS or Lustre, and a blob that keeps the bytes read ahead from them."""
 
 import time
 from collections.abc import Callable
@@ -8,17 +8,17 @@ from wavefeed.storage.blobs import Blob
 _SLOW_SECONDS = 0.001  # of waiting for one file
 _SLOW_SCORE = 3
 _FAST_FILE_SCORE = 0.125  # so that a disk counts as slow once more than one file in nine is
-_LEAST_SECONDS = 5.0
-_MOST_SECONDS = 300.0
-_SECONDS_PER_WAIT = 300
+_MIN_SLOW_PERIOD_SECONDS = 5.0
+_MAX_SLOW_PERIOD_SECONDS = 300.0
+_SLOW_PERIOD_PER_WAIT = 300
 _KEPT_BYTES = 1 << 24
 
 
 class _Waits:
-    """The waits for the files that this process has read lately.
+    """The recent waits of this process for local files.
 
     Files that are read ahead are not timed, because their threads also wait for each other. So a disk counts as slow
-    for some time, and then the next files are timed again. That costs about 1% of the time.
+    for a limited period, and then the next files are timed again. That costs about 1% of the time.
     """
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class _Waits:
             if self._score >= _SLOW_SCORE:
                 self._score = 0
                 self._slow_until = time.monotonic() + min(
-                    max(_SECONDS_PER_WAIT * seconds, _LEAST_SECONDS), _MOST_SECONDS
+                    max(_SLOW_PERIOD_PER_WAIT * seconds, _MIN_SLOW_PERIOD_SECONDS), _MAX_SLOW_PERIOD_SECONDS
                 )
 
 
@@ -45,14 +45,14 @@ disk_waits = _Waits()
 
 
 def disk_is_slow() -> bool:
-    """Return whether this process has lately waited for local files."""
+    """Return whether this process has recently waited for local files."""
     return disk_waits.are_long()
 
 
 class KeptBlob(Blob):
-    """A local blob that keeps the bytes that were read from it. It opens its file again only for other bytes.
+    """A local blob that keeps the bytes that were read from it, and reopens its file only for other bytes.
 
-    So a batch that has been read ahead holds no descriptors. `open_again` must give the same version of the file.
+    So a batch that has been read ahead holds no file descriptors. `open_again` must open the same version of the file.
     """
 
     def __init__(self, file: Blob, open_again: Callable[[], Blob]) -> None:
@@ -63,7 +63,7 @@ class KeptBlob(Blob):
         self._file: Blob | None = file
         self._open_again = open_again
         self._spans: list[tuple[int, bytes]] = []
-        self._room = _KEPT_BYTES
+        self._free_bytes = _KEPT_BYTES
 
     def read(self, offset: int, count: int) -> bytes:
         count = self._within(offset, count)
@@ -75,9 +75,9 @@ class KeptBlob(Blob):
         if self._file is None:
             self._file = self._open_again()
         data = self._file.read(offset, count)
-        if len(data) <= self._room:
+        if len(data) <= self._free_bytes:
             self._spans.append((offset, data))
-            self._room -= len(data)
+            self._free_bytes -= len(data)
         return data
 
     def identity(self) -> str | None:

@@ -1,6 +1,7 @@
 """One attempt to read from a store, in the way that its back end needs. `remote.py` adds the retries.
 
-Where a store has conditional requests, the request itself says which version it is for. Any other is asked afterwards.
+If a store supports conditional requests, the request names the expected version. For any other store, a second request
+checks the version.
 """
 
 import asyncio
@@ -22,11 +23,11 @@ _PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 
 
 class OtherVersion(Exception):
-    """The store has another version of the file than was asked for."""
+    """The store's version of the file is not the expected one."""
 
 
 class WebPage(Exception):
-    """A server gave a page in place of the file, as proxies do when a store is away."""
+    """A server sent a web page in place of the file, as proxies do when a store is unavailable."""
 
 
 class Request(NamedTuple):
@@ -48,26 +49,31 @@ class Request(NamedTuple):
 
 
 def read(request: Request) -> bytes:
-    """The bytes that the store gives. A subclass of a back end may read in its own way, so it is treated as unknown."""
-    kind = type(request.filesystem)
-    reader = _READERS.get(f"{kind.__module__.partition('.')[0]}.{kind.__name__}", _of_any_store)
+    """Return the bytes for a request. A subclass of a back end may read differently, so it counts as unknown."""
+    filesystem_class = type(request.filesystem)
+    reader = _READERS.get(
+        f"{filesystem_class.__module__.partition('.')[0]}.{filesystem_class.__name__}", _read_any_store
+    )
     return reader(request)
 
 
 def call(filesystem: Any, seconds: float, method: str, *given: Any, **options: Any) -> Any:
-    """The result of a filesystem's method, unless it takes longer than `seconds`."""
+    """Call a filesystem's method, and raise `TimeoutError` if it takes longer than `seconds`."""
     function = getattr(filesystem, method)
     options |= {"timeout": seconds} if filesystem.async_impl else {}
-    return in_time(partial(function, *given, **options), seconds, _lock_of(filesystem))
+    return _with_timeout(partial(function, *given, **options), seconds, _lock_of(filesystem))
 
 
 def _lock_of(filesystem: Any) -> "threading.Lock | None":
-    """The hub limits calls to its API. So threads ask in turn, and all but the first find the answer in its cache."""
+    """Return the lock that calls to this filesystem must hold, or None.
+
+    The hub limits calls to its API. So threads take turns, and all but the first find the answer in the client's cache.
+    """
     is_hub = type(filesystem).__name__ == "HfFileSystem"
     return vars(filesystem).setdefault("wavefeed_lock", threading.Lock()) if is_hub else None
 
 
-def in_time(function: Callable[[], Any], seconds: float, lock: "threading.Lock | None" = None) -> Any:
+def _with_timeout(function: Callable[[], Any], seconds: float, lock: "threading.Lock | None" = None) -> Any:
     """Return the result of a blocking call, or raise `TimeoutError`. With a `lock`, such calls take turns."""
     answer: Future[Any] = Future()
 
@@ -81,11 +87,11 @@ def in_time(function: Callable[[], Any], seconds: float, lock: "threading.Lock |
             if lock and is_held:
                 lock.release()
 
-    threading.Thread(target=run, daemon=True).start()  # a blocking call cannot be stopped, only left behind
+    threading.Thread(target=run, daemon=True).start()  # a blocking call cannot be stopped, only abandoned
     return result_of(answer, seconds)
 
 
-def _of_any_store(request: Request, **options: Any) -> bytes:
+def _read_any_store(request: Request, **options: Any) -> bytes:
     if request.span:
         options |= dict(zip(("start", "end"), request.span, strict=True))
     data = bytes(request.call("cat_file", **options))
@@ -95,8 +101,8 @@ def _of_any_store(request: Request, **options: Any) -> bytes:
     return data
 
 
-def _of_web(request: Request) -> bytes:
-    """fsspec's own `cat_file` hides the status and the headers."""
+def _read_web(request: Request) -> bytes:
+    """Read over HTTP. fsspec's `cat_file` is not used, because it hides the status and the headers."""
     filesystem = request.filesystem
     options = dict(filesystem.kwargs)
     headers = dict(options.pop("headers", {}))
@@ -129,8 +135,8 @@ def _of_web(request: Request) -> bytes:
     return data
 
 
-def _of_s3(request: Request) -> bytes:
-    """s3fs's own `cat_file` takes no condition, and asks for a whole file's size first."""
+def _read_s3(request: Request) -> bytes:
+    """Read from S3. s3fs's `cat_file` is not used: it takes no condition, and first asks for a whole file's size."""
     filesystem = request.filesystem
     bucket, key, version_id = filesystem.split_path(request.path)
     options = {"Bucket": bucket, "Key": key} | ({"VersionId": version_id} if version_id else {})
@@ -151,8 +157,8 @@ def _of_s3(request: Request) -> bytes:
     return data
 
 
-def _of_oss(request: Request) -> bytes:
-    """ossfs takes a range to include its end, and knows a file by its time alone."""
+def _read_oss(request: Request) -> bytes:
+    """Read from OSS. ossfs includes the end of a range, and identifies a version only by its time."""
     options: dict[str, Any] = {}
     if request.span:
         options = {"start": request.span[0], "end": request.span[1] - 1}
@@ -161,37 +167,41 @@ def _of_oss(request: Request) -> bytes:
     return bytes(request.call("cat_file", **options))
 
 
-def _of_hub(request: Request) -> bytes:
-    """A commit's files never change, so a version is checked only to choose the commit."""
+def _read_hub(request: Request) -> bytes:
+    """Read from the hub. A commit's files never change, so a version is checked only to choose the commit."""
     path = request.path
     if not hub_files.is_at_a_commit(path):
         path = (
-            in_time(partial(_at_a_commit, request), request.seconds, _lock_of(request.filesystem))
+            _with_timeout(partial(_at_a_commit, request), request.seconds, _lock_of(request.filesystem))
             if request.version
             else None
         ) or path
         if path != request.path:
             request.check(RemoteVersion.of(request._replace(path=path).call("info")))
         elif request.version:
-            return _of_any_store(request, cache_type="none")  # or it would fetch 5 MB for each range
+            return _read_any_store(request, cache_type="none")  # or it would fetch 5 MB for each range
     filesystem = request.filesystem
     url = hub_files.url_at_a_commit(filesystem, path) or call(filesystem, request.seconds, "url", path)
     file = hub_files.HubFile(url, filesystem.token)
     file = request.known.setdefault(("hub file", url), file) if request.span else file
-    return bytes(in_time(partial(file.read, request.span and _range(request.span), request.seconds), request.seconds))
+    return bytes(
+        _with_timeout(partial(file.read, request.span and _range(request.span), request.seconds), request.seconds)
+    )
 
 
 def _at_a_commit(request: Request) -> str | None:
-    """The file's path at the commit that this process first saw. None for a bucket, or a mirror without commits."""
-    place = request.filesystem.resolve_path(request.path)
-    if not hasattr(place, "revision"):
+    """Return the file's path at the first commit that this process saw. A bucket, or a mirror without commits, gives
+    None.
+    """
+    resolved = request.filesystem.resolve_path(request.path)
+    if not hasattr(resolved, "revision"):
         return None
-    key = ("commit", place.repo_type, place.repo_id, place.revision)
+    key = ("commit", resolved.repo_type, resolved.repo_id, resolved.revision)
     if key not in request.known:
-        options = {"repo_type": place.repo_type, "revision": place.revision, "timeout": request.seconds}
-        request.known[key] = request.filesystem._api.repo_info(place.repo_id, **options).sha
+        options = {"repo_type": resolved.repo_type, "revision": resolved.revision, "timeout": request.seconds}
+        request.known[key] = request.filesystem._api.repo_info(resolved.repo_id, **options).sha
     commit = request.known[key]
-    return commit and str(replace(place, revision=commit, _raw_revision=commit).unresolve())
+    return commit and str(replace(resolved, revision=commit, _raw_revision=commit).unresolve())
 
 
 def _awaited(request: Request, function: Callable[[], Any]) -> Any:
@@ -207,8 +217,8 @@ def _range(span: tuple[int, int]) -> str:
 
 
 _READERS: dict[str, Callable[[Request], bytes]] = {
-    "fsspec.HTTPFileSystem": _of_web,
-    "s3fs.S3FileSystem": _of_s3,
-    "ossfs.OSSFileSystem": _of_oss,
-    "huggingface_hub.HfFileSystem": _of_hub,
+    "fsspec.HTTPFileSystem": _read_web,
+    "s3fs.S3FileSystem": _read_s3,
+    "ossfs.OSSFileSystem": _read_oss,
+    "huggingface_hub.HfFileSystem": _read_hub,
 }

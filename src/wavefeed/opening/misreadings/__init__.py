@@ -1,6 +1,6 @@
-"""Finding that a manifest of an unknown layout has been misread. It is then read again, or refused.
+"""Detecting that a manifest with an unknown layout has been misread. It is then read again, or an error is raised.
 
-Only strong evidence counts, and nothing is doubted that `columns=` or a known layout has decided.
+Only strong evidence counts. A role that `columns=` or a known corpus layout has decided is never questioned.
 """
 
 from collections import Counter
@@ -19,17 +19,17 @@ _are_allowed = ContextVar("misreadings_allowed", default=False)
 
 
 def find_misreadings(table: Table) -> list[Misreading]:
-    """Return what the first rows show about their text and about their times."""
+    """Return the misreadings of text and of times that the first rows show."""
     if table.origin.summary.is_stored:
         return []
     sample = Sample(table)
-    of_text = texts.unread(sample) or texts.no_transcripts(sample)
-    of_times = times.unused(sample) or times.other_unit(sample) or times.shared_files(sample)
-    return [found for found in (of_text, of_times) if found]
+    about_text = texts.find_unread_transcripts(sample) or texts.find_wrong_text(sample)
+    about_times = times.find_unused_times(sample) or times.find_wrong_unit(sample) or times.find_shared_files(sample)
+    return [found for found in (about_text, about_times) if found]
 
 
 def correction_of(tables: list[Table]) -> Misreading | None:
-    """Return a misreading whose right reading is evident, and holds for all these tables."""
+    """Return a misreading whose correction is evident and applies to all these tables, or None."""
     if len({tuple(table.listed) for table in tables}) != 1:
         return None
     found = next((found for found in find_misreadings(tables[0]) if found.is_evident), None)
@@ -38,8 +38,8 @@ def correction_of(tables: list[Table]) -> Misreading | None:
     return found
 
 
-def refuse_misreadings(tables: list[Table]) -> list[Table]:
-    """Raise an error for a misreading. Unread transcripts are only noted, for whoever needs the text."""
+def check_misreadings(tables: list[Table]) -> list[Table]:
+    """Raise an error for a misreading. Unread transcripts are only recorded, for a task that needs text to report."""
     checked = Counter[tuple[str, ...]]()
     results = []
     for table in tables:
@@ -55,7 +55,7 @@ def refuse_misreadings(tables: list[Table]) -> list[Table]:
 
 @contextmanager
 def misreadings_allowed() -> Iterator[None]:
-    """Open misread manifests in this block, so that `check` can report on them."""
+    """Let misread manifests open during the block, so that `check` can report on them."""
     token = _are_allowed.set(True)
     try:
         yield
@@ -64,5 +64,5 @@ def misreadings_allowed() -> Iterator[None]:
 
 
 def _rate_of(table: Table) -> float | None:
-    found = times.other_unit(Sample(table))
+    found = times.find_wrong_unit(Sample(table))
     return found.time_rate if found else None

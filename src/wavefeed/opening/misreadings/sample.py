@@ -1,4 +1,4 @@
-"""The first rows of a table, in which misreadings are looked for."""
+"""The first rows of a table, which are searched for misreadings."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ _ROWS = 2048
 
 @dataclass(frozen=True)
 class Misreading:
-    """`cause` names a fix. `columns` and `time_rate` give the right reading, if that is evident."""
+    """A sign that a manifest was misread. `cause` names a fix. `columns` and `time_rate` hold an evident correction."""
 
     kind: str
     cause: str
@@ -41,12 +41,14 @@ class Sample:
         return next(iter(self.summary.roles.get(role, ())), None)
 
     def values(self, name: str | None) -> list[Any]:
-        """Return a column's plain values, unless a function computes them."""
+        """Return a column's first values, or [] if the column is missing, holds JSON, or is computed by a function."""
         column = self.table.fields[name].column.mapped() if name and name in self.table.fields else None
         return [] if column is None or column.type == JSON else list(column[:_ROWS].to_pylist())
 
     def numbers(self, name: str | None) -> list[float]:
-        """Return the same with 0 for a missing value, or nothing unless all are numbers or clock times."""
+        """Return a column's first values as numbers, with 0 if missing. Return [] unless all are numbers or clock
+        times.
+        """
         numbers = []
         for value in self.values(name):
             numbers.append(value if type(value) is float else number_in(value or 0))
@@ -55,7 +57,7 @@ class Sample:
         return numbers
 
     def header(self, number: int) -> Inspection | None:
-        """Return that of a row's whole file, if it can be read."""
+        """Return the header of a row's whole audio file, or None if it cannot be read."""
         with suppress(Error):
             location = Row(self.table, number).clip().location
             return None if is_command(location) else Clip(location).inspected()

@@ -1,4 +1,4 @@
-"""Transcripts that were not read, and text that is no transcript."""
+"""Transcripts that were not read, and text that is not a transcript."""
 
 import re
 
@@ -12,13 +12,13 @@ UNREAD = "unread_transcripts"
 _LIKE_TEXT = re.compile(r"(\w+_)?(te?xt|transcript(ion)?|sentence|words|utterance)(_(?!file|path|id|len|lang)\w+)?")
 _FORM = "(raw|norm|normali[sz]ed|clean|cleaned)"
 _SURELY_TEXT = re.compile(rf"({_FORM}_)?(te?xt|transcript(ion)?|sentence|wrd)(_{_FORM})?")
-_NO_TRANSCRIPTS = re.compile(r"original_text|(previous|prompt|question|context|description|caption|note|comment)\w*")
+_NOT_TRANSCRIPTS = re.compile(r"original_text|(previous|prompt|question|context|description|caption|note|comment)\w*")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _LIST = re.compile(r"""\[(".*"|'.*'|\{".*\})\]""", re.DOTALL)
-_ROWS_FOR_EACH_CLASS = 4
+_MIN_ROWS_PER_CLASS = 4
 
 
-def unread(sample: Sample) -> Misreading | None:
+def find_unread_transcripts(sample: Sample) -> Misreading | None:
     columns = sample.table.columns
     if "text" in (*sample.summary.declared, *columns) or SEGMENTS in columns or conversations.may_be_among(columns):
         return None
@@ -38,8 +38,11 @@ def unread(sample: Sample) -> Misreading | None:
     )
 
 
-def no_transcripts(sample: Sample) -> Misreading | None:
-    """Digits and commands are transcripts too, so a class is only seen where another column holds the sentences."""
+def find_wrong_text(sample: Sample) -> Misreading | None:
+    """Find a text column that holds lists, paths or class labels.
+
+    Digits and commands can be transcripts too, so labels are reported only if another column holds the transcripts.
+    """
     name = sample.name_of("text")
     if not name or "text" in (*sample.summary.declared, *sample.summary.inferred):
         return None
@@ -55,23 +58,25 @@ def no_transcripts(sample: Sample) -> Misreading | None:
     are_paths = is_target and all(text.lower().endswith(AUDIO_SUFFIXES) for text in texts)
     if not are_paths and not _are_classes(texts):
         return None
-    rivals = [other for other in _with_words(sample) if is_target or role_of(other) == "text"]
-    sure = [other for other in rivals if _SURELY_TEXT.fullmatch(usual_form(other))]
-    rival = next(iter(sure), None) if is_target else None
-    rival = rival or next((other for other in rivals if _are_sentences(sample.values(other), len(set(texts)))), None)
-    if not rival and not are_paths:
+    candidates = [other for other in _with_words(sample) if is_target or role_of(other) == "text"]
+    sure = [other for other in candidates if _SURELY_TEXT.fullmatch(usual_form(other))]
+    candidate = next(iter(sure), None) if is_target else None
+    candidate = candidate or next(
+        (other for other in candidates if _are_sentences(sample.values(other), len(set(texts)))), None
+    )
+    if not candidate and not are_paths:
         return None
     return Misreading(
         "doubtful_text",
         f"its text, from {name!r}, looks like a class or a path, such as {texts[0]!r}. Pass "
-        f"columns={{'text': {rival!r}}}. If the text is right, pass {name!r} in its place.",
-        {"text": rival if rival in sure else None} if is_target and (rival in sure or are_paths) else {},
+        f"columns={{'text': {candidate!r}}}. If the text is right, pass {name!r} in its place.",
+        {"text": candidate if candidate in sure else None} if is_target and (candidate in sure or are_paths) else {},
     )
 
 
 def _with_words(sample: Sample) -> list[str]:
     """Return the other columns that may hold transcripts."""
-    names = (name for name in sample.others if not _NO_TRANSCRIPTS.fullmatch(usual_form(name)))
+    names = (name for name in sample.others if not _NOT_TRANSCRIPTS.fullmatch(usual_form(name)))
     return [name for name in names if any(isinstance(v, str) and not _NUMBER.fullmatch(v) for v in sample.values(name))]
 
 
@@ -79,11 +84,11 @@ def _are_classes(texts: list[str]) -> bool:
     distinct = set(texts)
     if all(map(_NUMBER.fullmatch, distinct)):
         return True
-    return len(texts) >= _ROWS_FOR_EACH_CLASS * len(distinct) and not any(" " in text for text in distinct)
+    return len(texts) >= _MIN_ROWS_PER_CLASS * len(distinct) and not any(" " in text for text in distinct)
 
 
 def _are_sentences(values: list[object], classes: int) -> bool:
-    """Return whether these have several words, and vary much more than the classes do."""
+    """Return whether the values have several words, and vary much more than the classes do."""
     return len({value for value in values if isinstance(value, str) and " " in value}) > max(
         2 * classes, len(values) / 2
     )

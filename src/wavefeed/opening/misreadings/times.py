@@ -10,32 +10,33 @@ from wavefeed.manifests.roles import usual_form
 from wavefeed.opening.misreadings.sample import Misreading, Sample
 
 _UNIT = r"(_?(time|s|sec|secs|seconds|ms|sample|samples|frame))?"
-_LIKE = {
+_NAME_PATTERNS = {
     "start": re.compile(rf"(seg(ment)?_|t_?|time_)?(start|begin|onset|from){_UNIT}|offset_\w+|t0|tmin|xmin"),
     "end": re.compile(rf"(seg(ment)?_|t_?|time_)?(end|stop|finish|to){_UNIT}|t1|tmax|xmax"),
 }
 _TELLS_ROWS_APART = re.compile(r"prompt|question|instruction|caption|messages|task|lang|channel|^q$")
-_LEAST_SHARED = 0.25  # of the rows
+_MIN_SHARED_FRACTION = 0.25  # of the rows
 _LONG_SECONDS = 10
-_LEAST_BYTES_A_SECOND = 4  # speech has about 15
-_LEAST_COUNT = 1000  # of samples or milliseconds
+_MIN_TEXT_BYTES_PER_SECOND = 4  # speech has about 15
+_MIN_COUNT = 1000  # of samples or milliseconds
 _USUAL_MILLISECONDS = (300, 30_000)
-_A_DAY = 86_400
+_DAY_SECONDS = 86_400
 
 
-def unused(sample: Sample) -> Misreading | None:
+def find_unused_times(sample: Sample) -> Misreading | None:
+    """Find columns that look like a segment's start or end, but were not given that role."""
     columns = sample.table.columns
     if sample.summary.known_as or "audio" not in columns or {"start", "end"} & {*sample.summary.declared}:
         return None
-    used = {role: sample.name_of(role) for role in _LIKE}
-    found = {role: _unused_like(sample, role, used) for role in _LIKE}
+    used = {role: sample.name_of(role) for role in _NAME_PATTERNS}
+    found = {role: _unused_column_for(sample, role, used) for role in _NAME_PATTERNS}
     has_duration = sample.name_of("duration") is not None
     choice: dict[str, str | None]
     if found["start"] and used["start"] == "offset" and not used["end"] and not has_duration:
         choice = {"start": found["start"], "end": "offset"}  # as an event's onset and offset are
         starts, ends = sample.numbers(found["start"]), sample.numbers("start")
     elif not used["start"] and "start" in columns and not used["end"]:
-        return None  # it was given one later
+        return None  # the start was added after indexing
     else:
         choice = {role: name for role, name in found.items() if name and not used[role]}
         starts = sample.numbers(choice.get("start", "start" if used["start"] else None))
@@ -47,7 +48,7 @@ def unused(sample: Sample) -> Misreading | None:
         return None
     paths = sample.values("audio")
     is_certain = any(used.values()) or len(set(zip(paths, starts or ends, strict=False))) > len(set(paths))
-    if not is_certain and not _lies_within_its_file(sample, starts, ends):
+    if not is_certain and not _are_within_file(sample, starts, ends):
         return None
     fix = choice if agrees else choice | {"duration": None}
     return Misreading(
@@ -58,12 +59,14 @@ def unused(sample: Sample) -> Misreading | None:
     )
 
 
-def _unused_like(sample: Sample, role: str, used: dict[str, str | None]) -> str | None:
-    names = (name for name in sample.others if _LIKE[role].fullmatch(usual_form(name)) and name not in used.values())
+def _unused_column_for(sample: Sample, role: str, used: dict[str, str | None]) -> str | None:
+    names = (
+        name for name in sample.others if _NAME_PATTERNS[role].fullmatch(usual_form(name)) and name not in used.values()
+    )
     return next((name for name in names if any(sample.numbers(name))), None)
 
 
-def _lies_within_its_file(sample: Sample, starts: list[float], ends: list[float]) -> bool:
+def _are_within_file(sample: Sample, starts: list[float], ends: list[float]) -> bool:
     """Return whether the times are of the rows' own files, and not of a source that those were cut from."""
     if not ends:
         return False
@@ -73,19 +76,19 @@ def _lies_within_its_file(sample: Sample, starts: list[float], ends: list[float]
     return header is not None and seconds + 1 < header.seconds >= ends[number] - TOLERANCE_SECONDS
 
 
-def other_unit(sample: Sample) -> Misreading | None:
-    """The row in the middle decides, so that one mistyped time is only a bad row."""
+def find_wrong_unit(sample: Sample) -> Misreading | None:
+    """Find times that are samples or milliseconds. The median row decides, so one mistyped time is only a bad row."""
     starts, durations = sample.numbers("start"), sample.numbers("duration")
     ends = [start + duration for start, duration in zip(starts, durations, strict=False)]
-    if not ends or max(ends) < _LEAST_COUNT or not all(start.is_integer() for start in starts):
+    if not ends or max(ends) < _MIN_COUNT or not all(start.is_integer() for start in starts):
         return None
     by_end = sorted(range(len(ends)), key=ends.__getitem__)
     number = by_end[(len(ends) - 1) // 2]
-    are_all_counts = all(map(float.is_integer, durations)) and not 0 < max(durations) < _LEAST_COUNT / 10
-    if not are_all_counts and (starts[number] < _LEAST_COUNT or "start" in sample.summary.declared):
+    are_all_counts = all(map(float.is_integer, durations)) and not 0 < max(durations) < _MIN_COUNT / 10
+    if not are_all_counts and (starts[number] < _MIN_COUNT or "start" in sample.summary.declared):
         return None
     header = sample.header(number) if are_all_counts or not sample.table.origin.is_slow else None
-    if ends[number] <= (2 * header.seconds + 1 if header else _A_DAY if are_all_counts else 10 * _A_DAY):
+    if ends[number] <= (2 * header.seconds + 1 if header else _DAY_SECONDS if are_all_counts else 10 * _DAY_SECONDS):
         return None
     rate = header.rate if header else 16_000
     if are_all_counts:
@@ -106,8 +109,11 @@ def other_unit(sample: Sample) -> Misreading | None:
     )
 
 
-def shared_files(sample: Sample) -> Misreading | None:
-    """Annotators and captions may share a file. Segments have far too little text for it, or two columns of times."""
+def find_shared_files(sample: Sample) -> Misreading | None:
+    """Find rows that each take a whole file, but seem to be segments of it.
+
+    Annotators and captions may share a file. Segments have far too little text for the file, or two columns of times.
+    """
     summary = sample.summary
     is_explained = any(_TELLS_ROWS_APART.search(name.lower()) for name in sample.others)
     if is_explained or summary.known_as or {"start", "end"} & {*summary.declared} or "start" in sample.table.columns:
@@ -120,7 +126,7 @@ def shared_files(sample: Sample) -> Misreading | None:
         if path and text:
             by_file[path][text] = number
     counts = [len(texts) for texts in by_file.values() if len(texts) > 1]
-    if sum(counts) < max(2, _LEAST_SHARED * len(paths)):
+    if sum(counts) < max(2, _MIN_SHARED_FRACTION * len(paths)):
         return None
     path, texts = max(by_file.items(), key=lambda item: len(item[1]))
     numbers = list(texts.values())
@@ -128,7 +134,7 @@ def shared_files(sample: Sample) -> Misreading | None:
         return None
     names = _span_columns(sample, numbers, header.seconds)
     are_captions = len(counts) > 1 and len(set(counts[:-1])) == 1 and header.seconds <= 6 * _LONG_SECONDS
-    is_sparse = median(len(text.encode()) for text in texts) < _LEAST_BYTES_A_SECOND * header.seconds
+    is_sparse = median(len(text.encode()) for text in texts) < _MIN_TEXT_BYTES_PER_SECOND * header.seconds
     if not names and not (len(texts) > 2 and header.seconds >= _LONG_SECONDS and is_sparse and not are_captions):
         return None
     start, end = map(repr, names) if names else ("NAME", "NAME")
@@ -140,7 +146,7 @@ def shared_files(sample: Sample) -> Misreading | None:
 
 
 def _span_columns(sample: Sample, numbers: list[int], seconds: float) -> tuple[str, str] | None:
-    """Return two columns by which these rows would follow each other through most of their file."""
+    """Return two columns that, as start and end, would put these rows in sequence through most of their file."""
     columns = {name: [values[n] for n in numbers] for name in sample.others if (values := sample.numbers(name))}
     for start, end in permutations(columns, 2):
         spans = sorted(zip(columns[start], columns[end], strict=True))

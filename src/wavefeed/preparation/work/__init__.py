@@ -1,1 +1,1 @@
-"""What a job does with each row, one kind a file."""
+"""The kinds of work that a job can do with each row, one in each file."""

@@ -1,4 +1,4 @@
-"""Preparing whatever a function of a task's batch gives."""
+"""Preparing the results of a function of a task's batch."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +10,7 @@ from wavefeed.errors import SettingError
 from wavefeed.faults import Fault
 from wavefeed.loader.costs import planned_costs
 from wavefeed.plan.budget import Budget, RowCosts
-from wavefeed.preparation.work.function import Function, without_tensor
+from wavefeed.preparation.work.function import RowFunction, without_tensor
 from wavefeed.preparation.work.work import BatchWork
 from wavefeed.randomness import drawn_below, row_generator
 from wavefeed.tables.noting import NotingRow
@@ -21,7 +21,7 @@ from wavefeed.tensors import as_tensors, map_leaves
 _RESULT = "result"
 
 
-class BatchFunction(Function, BatchWork):
+class BatchFunction(RowFunction, BatchWork):
     """The work of `prepare` with a user's function and a task."""
 
     def __init__(
@@ -38,7 +38,7 @@ class BatchFunction(Function, BatchWork):
             raise SettingError(f"task= must be a task such as wavefeed.tasks.Whisper(processor), not {task!r}.")
         if task.pack_tokens is not None:
             raise SettingError("a packed sequence holds several rows, so it gives no result for each. Remove pack=.")
-        super().__init__(function, column or _RESULT, dtype, version, also_shaped_by=task)
+        super().__init__(function, column or _RESULT, dtype, version, also_hashed=task)
         self._task = task.for_corpus(corpus)
         self.budget = budget
 
@@ -49,11 +49,11 @@ class BatchFunction(Function, BatchWork):
             self._task = copy.deepcopy(self._task)
 
     def costs(self, corpus: Corpus) -> tuple[RowCosts, dict[int, Fault]]:
-        costs, faults = planned_costs(corpus, self._task, self.budget, skip=True, shuffle=True, shortest_first=False)
-        return costs.most, faults
+        costs, problems = planned_costs(corpus, self._task, self.budget, skip=True, shuffle=True, shortest_first=False)
+        return costs.most, problems
 
     def example(self, row: Row) -> Any:
-        """Only an example that is random depends on the row's id. Any other also serves a row that is renamed."""
+        """Return the task's example. Only a random one depends on the id, so others are reused for a renamed row."""
         assert isinstance(row, NotingRow)
         rng = row_generator(0, 0, drawn_below(2**63, str(row.table.column("id").at(row.number))))
         before = rng.bit_generator.state

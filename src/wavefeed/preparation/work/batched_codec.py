@@ -13,18 +13,21 @@ from wavefeed.export.standalone import Store
 from wavefeed.faults import Fault
 from wavefeed.plan.budget import Budget, RowCosts
 from wavefeed.preparation.work.model import Codec
-from wavefeed.preparation.work.work import BatchWork, Result
+from wavefeed.preparation.work.work import BatchWork, RowResult
 from wavefeed.tables.field import Facts
 from wavefeed.tables.row import Row
 from wavefeed.tables.sizes import sizes_of_files
 from wavefeed.tasks.parts.processors.trials import trial_clip
 
-_LEAST_FRAMES = 10  # a shorter clip is less than the padding that some codecs mirror at its start
+_MIN_FRAMES = 10  # a clip below this is shorter than the padding that some codecs mirror at its start
 _TRIAL_FRAMES = (31.5, 20.0, 12.3)
 
 
 class BatchedCodec(BatchWork):
-    """A causal codec's frames do not depend on the padding after them. A trial in each worker must confirm that."""
+    """Work that runs a codec in batches.
+
+    A causal codec's frames do not depend on the padding after them. A trial in each worker must confirm that.
+    """
 
     heavy = True
 
@@ -65,7 +68,7 @@ class BatchedCodec(BatchWork):
     def run(self, collated: list[Samples | None], rows: list[Row]) -> Sequence[NDArray[Any] | None]:
         codec = self._codec
         clips = [channel for samples in collated if samples is not None for channel in np.atleast_2d(samples)]
-        together = [self._pads_safely and len(clip) >= _LEAST_FRAMES * codec.hop for clip in clips]
+        together = [self._pads_safely and len(clip) >= _MIN_FRAMES * codec.hop for clip in clips]
         batched = iter(codec.codes_of([clip for clip, joins in zip(clips, together, strict=True) if joins]))
         codes = (
             next(batched) if joins else codec.codes_of([clip])[0] for clip, joins in zip(clips, together, strict=True)
@@ -75,7 +78,7 @@ class BatchedCodec(BatchWork):
             for samples in collated
         ]
 
-    def result(self, output: Any, store: Store) -> Result:
+    def result(self, output: Any, store: Store) -> RowResult:
         return self._codec.result(output, store)
 
     def facts(self) -> Facts:

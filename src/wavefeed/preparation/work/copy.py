@@ -16,7 +16,7 @@ from wavefeed.export.standalone import Store, absolute, copied, json_line
 from wavefeed.manifests import conversations
 from wavefeed.manifests.conversations import Mention
 from wavefeed.manifests.tracks import TRACKS, labels_of
-from wavefeed.preparation.work.work import Result, Values, Work, channel_setting, stored
+from wavefeed.preparation.work.work import RowResult, Values, Work, channel_setting, stored
 from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.arrays import NAMED_ARRAYS
 from wavefeed.storage.files import open_blob
@@ -34,11 +34,11 @@ _ROUNDING_SECONDS = 0.01
 
 
 class Copy(Work):
-    """Audio is copied as it is, unless a rate or a codec is given, or it is only a part of a file."""
+    """The work of `pack`. A whole audio file is copied unchanged, unless a rate or a codec is given."""
 
     job = "pack"
     in_order = True
-    _usual_codec = "flac"
+    _default_codec = "flac"
 
     def __init__(self, side_files: SideFiles, rate: int | None, codec: str | None, channel: str | None = None) -> None:
         if codec is not None:
@@ -50,14 +50,14 @@ class Copy(Work):
         self.settings = {"to": None, "rate": self._rate, "codec": codec}
         self.settings |= channel_setting("all" if channel == ALL_CHANNELS else None)
 
-    def __call__(self, row: Row, store: Store) -> Result:
-        result = Result({}, [])
+    def __call__(self, row: Row, store: Store) -> RowResult:
+        result = RowResult({}, [])
         result.values.update(row.with_message_clips(partial(self._message_clip, store, row)))
         may_lack_audio = row.conversation() or row.table.prepared or row.get(CODES) is not None
         if row.has_tracks():
             result.values.update(self._tracks(store, row))
         elif row.get("audio") is not None or not may_lack_audio:
-            self._store_own_audio(row.clip(), store, result)
+            self._store_main_audio(row.clip(), store, result)
         for column, content in self._side_columns(row):
             copies = [self._side_file(store, row, column, content, path) for path in paths_in(row, column)]
             result.values[column] = copies if isinstance(row[column], list) else copies[0]
@@ -70,13 +70,13 @@ class Copy(Work):
         return [column for column, _ in self._side_columns(row)]
 
     def hidden_values(self, row: Row, values: Values) -> Values:
-        """The row's files hold just its own parts, and its audio notes where it was copied from."""
+        """Return the hidden columns. The stored files hold only this row's parts, and the audio records its source."""
         hidden = dict.fromkeys(name for name in row.table.fields if name.startswith((ORIGINAL_START, ORIGINAL_SECONDS)))
         if row.stated(ORIGINAL_SECONDS) is not None:
             hidden |= {ORIGINAL_START: values.get("start"), ORIGINAL_SECONDS: values["duration"]}
-        return hidden | self._of_copied_audio(row, values)
+        return hidden | self._copied_audio_columns(row, values)
 
-    def _of_copied_audio(self, row: Row, values: Values) -> Values:
+    def _copied_audio_columns(self, row: Row, values: Values) -> Values:
         if row.has_tracks():
             return dict.fromkeys([REGION, *NEIGHBOUR_COLUMNS])
         if not values.get("audio"):
@@ -88,16 +88,16 @@ class Copy(Work):
     def facts(self) -> Facts:
         return {"kind": "stored"}
 
-    def _message_clip(self, store: Store, row: Row, place: int, mention: Mention) -> Mention:
-        copy = self._clip(store, f"clip{place}.", row.mentioned_clip(mention))
+    def _message_clip(self, store: Store, row: Row, index: int, mention: Mention) -> Mention:
+        copy = self._clip(store, f"clip{index}.", row.mentioned_clip(mention))
         return mention._replace(path=copy["audio"], start=None)
 
     def _tracks(self, store: Store, row: Row) -> Values:
-        """Store what each track adds to the row, so that both their sum and each by itself stay the same."""
+        """Store what each track adds to the row, so that both the mix and each track stay the same."""
         clip = row.clip()
         assert isinstance(clip, Mix)
         placed = clip.placed(self._rate, None if self._channel == MONO or clip.channel is not None else "all")
-        seconds, codec = placed.length / placed.rate, self._codec or self._usual_codec
+        seconds, codec = placed.length / placed.rate, self._codec or self._default_codec
         tracks = []
         for number, (given, (first, samples)) in enumerate(zip(row[TRACKS], placed.tracks, strict=True)):
             track: Values = {"duration": seconds}
@@ -109,15 +109,15 @@ class Copy(Work):
                 track |= {"at": first / placed.rate, "gain": gain}
             tracks.append(track | labels_of(given))
         if max(first + samples.shape[1] for first, samples in placed.tracks) < placed.length:
-            tracks = _lasting(tracks, seconds)
+            tracks = _padded_to(tracks, seconds)
         return {TRACKS: tracks, "duration": seconds, "start": None, "channel": None}
 
     def _side_columns(self, row: Row) -> list[tuple[str, Content]]:
-        """Those whose files are copied. Other files stay where they are, under their absolute paths."""
+        """Return the columns whose files are copied. Other files stay where they are, under their absolute paths."""
         columns = self._side_files.in_row(row)
         return [(column, content) for column, content in columns if content != Content.OTHER and paths_in(row, column)]
 
-    def _store_own_audio(self, clip: Clip, store: Store, result: Result) -> None:
+    def _store_main_audio(self, clip: Clip, store: Store, result: RowResult) -> None:
         frames = clip.stored_features()
         if frames is None:
             result.values.update(self._clip(store, "", clip))
@@ -138,52 +138,54 @@ class Copy(Work):
             return store(column + suffix, blob.read(0, blob.size))
 
     def _clip(self, store: Store, prefix: str, clip: Clip) -> Values:
-        """Store a clip, and give its `audio`, `duration`, `start` and `channel` from then on."""
+        """Store a clip, and return its new `audio`, `duration`, `start` and `channel`."""
         keeps_all = self._channel == ALL_CHANNELS or (self._channel is None and clip.channel is None)
-        channel = clip.channel if keeps_all else None  # among all channels, a row still picks its own
+        channel = clip.channel if keeps_all else None  # if all channels are stored, the row still selects one
         with_channels = clip.in_all_channels() if self._channel == ALL_CHANNELS else clip
         if not (self._rate or self._codec or is_command(clip.location)) and is_whole_file(with_channels):
             with open_blob(clip.location, whole=True) as blob:
                 suffix = None if blob.open_ended else suffix_of(blob.read(0, HEAD_BYTES))
-                if suffix and self._copies(suffix, clip.location):
+                if suffix and self._can_copy(suffix, clip.location):
                     seconds = clip.inspected().seconds
                     copy = store(prefix + suffix, blob.read(0, blob.size))
                     duration = clip.stated_duration or seconds
                     return {"audio": copy, "duration": duration, "start": clip.start, "channel": channel}
         decoded: Channel = "all" if keeps_all else None
         samples, rate = clip.decoded(self._rate, decoded)
-        codec = self._codec or self._usual_codec
+        codec = self._codec or self._default_codec
         data = encoded(samples, rate, codec, exact=not (self._rate or self._codec or self.in_files))
         seconds = samples.shape[-1] / rate
         return {"audio": store(prefix + codec, data), "duration": seconds, "start": None, "channel": channel}
 
-    def _copies(self, suffix: str, location: str) -> bool:
-        """Whether a whole file of this kind may be copied as it is."""
+    def _can_copy(self, suffix: str, location: str) -> bool:
+        """Return whether a whole file of this kind may be copied unchanged."""
         return True
 
 
-def _lasting(tracks: list[Values], seconds: float) -> list[Values]:
-    """Return as many tracks, which end at `seconds`."""
+def _padded_to(tracks: list[Values], seconds: float) -> list[Values]:
+    """Return the same number of tracks, padded with silence so that their mix ends at `seconds`."""
     if not all("audio" in track for track in tracks):
         return tracks
     return [{TRACKS: [tracks[0], {"duration": seconds}]}, *tracks[1:]]
 
 
 def is_whole_file(clip: Clip) -> bool:
-    """Whether the clip is all of its file. Lhotse and NeMo give one a start, a channel and a rounded duration."""
+    """Return whether the clip is its whole file. Lhotse and NeMo give such a clip a start, channel and rounded
+    duration.
+    """
     if clip.start or clip.channel or isinstance(clip, Mix):
         return False
     if clip.start is None and clip.channel is None:
         return True
     whole = Clip(clip.location).inspected()
-    as_long = abs(whole.seconds - (clip.stated_duration or whole.seconds)) <= _ROUNDING_SECONDS
-    return as_long and (clip.channel is None or whole.channels == 1)
+    is_same_length = abs(whole.seconds - (clip.stated_duration or whole.seconds)) <= _ROUNDING_SECONDS
+    return is_same_length and (clip.channel is None or whole.channels == 1)
 
 
 def _other_columns(row: Row, changes: Values) -> Values:
-    """The row's JSON, for readers that take a shard by itself. A place in the old files would only mislead them."""
+    """Return the row's JSON, for readers that use a shard without the index. Locations in the old files are omitted."""
     values = {column: row.stated(column) for column in row if column not in ("audio", "text", *changes)}
     values["duration"] = changes.get("duration", row.stated("duration"))
-    of_turns = (*conversations.TURN_COLUMNS, *conversations.PART_COLUMNS, *conversations.REJECTED_TURN_COLUMNS)
-    values |= {name: changes[name] for name in of_turns if name in changes}
+    turn_columns = (*conversations.TURN_COLUMNS, *conversations.PART_COLUMNS, *conversations.REJECTED_TURN_COLUMNS)
+    values |= {name: changes[name] for name in turn_columns if name in changes}
     return {column: value for column, value in values.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Making rows fit for another toolkit: audio stays where that can read it, and is otherwise written as a file."""
+"""Exporting rows for another toolkit. Audio stays where it is if the toolkit can read it, or else is written out."""
 
 import re
 import shlex
@@ -14,7 +14,7 @@ from wavefeed.export.standalone import Store
 from wavefeed.manifests.tracks import TRACKS
 from wavefeed.preparation.toolkits import TOOLKITS
 from wavefeed.preparation.work.copy import HEAD_BYTES, MONO, Copy, is_whole_file
-from wavefeed.preparation.work.work import RECORDING, Result, Values
+from wavefeed.preparation.work.work import RECORDING, RowResult, Values
 from wavefeed.storage.addresses import is_command, protocol_of
 from wavefeed.storage.destination import Destination
 from wavefeed.storage.embedded import is_in_cache
@@ -30,7 +30,7 @@ class Export(Copy):
     """The work of `pack` with `to=`."""
 
     in_files = True
-    _usual_codec = "wav"
+    _default_codec = "wav"
 
     def __init__(self, side_files: SideFiles, to: str, rate: int | None, codec: str | None) -> None:
         one_of("to", to, TOOLKITS)
@@ -41,31 +41,33 @@ class Export(Copy):
         self.outputs = TOOLKITS[to].files
         self.settings["to"] = to
 
-    def __call__(self, row: Row, store: Store) -> Result:
+    def __call__(self, row: Row, store: Store) -> RowResult:
         clip = row.clip()
         header = clip.inspected()
         if recording := self._recording_in_place(clip):
-            return Result({"duration": header.seconds, "channel": None, RECORDING: recording}, [])
+            return RowResult({"duration": header.seconds, "channel": None, RECORDING: recording}, [])
         exact = clip.over(Span(clip.start, header.seconds), clip.channel)
         values = self._clip(store, "", exact)
         rate = self._rate or header.rate
         seconds = values["duration"] if values["start"] is None else clip.file_seconds()
         recording = {"rate": rate, "samples": round(seconds * rate), "suffix": values["audio"].rpartition(".")[2]}
-        return Result(values | {RECORDING: recording} | ({TRACKS: None} if row.has_tracks() else {}), [])
+        return RowResult(values | {RECORDING: recording} | ({TRACKS: None} if row.has_tracks() else {}), [])
 
     def columns_to_store(self, row: Row) -> list[str]:
         return []
 
     def hidden_values(self, row: Row, values: Values) -> Values:
-        """The other files stay whole. So where the audio is cut out, their times count from the new file's start."""
+        """Return the hidden columns. Side files stay whole, so if the audio is cut out, their times count from its
+        start.
+        """
         if not values.get("audio") or values["start"] == row.stated("start"):
             return {}
         names = [name for name in row.table.fields if name.startswith(ORIGINAL_START)]
         starts = {name: round((row.stated(name) or 0) - row.stated("start"), 9) for name in names}
-        return starts | self._of_copied_audio(row, values)
+        return starts | self._copied_audio_columns(row, values)
 
     def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:
-        def placed(row: Values) -> Values:
+        def with_final_paths(row: Values) -> Values:
             for column, value in row.items():
                 if column not in ("id", "text") and isinstance(value, str) and _WRITTEN_FILE.fullmatch(value):
                     row[column] = str(out.location(value))
@@ -73,10 +75,10 @@ class Export(Copy):
                 row["audio"] = f"flac -c -d -s {shlex.quote(row['audio'])} |"
             return row
 
-        TOOLKITS[self._to].write(out, map(placed, rows()))
+        TOOLKITS[self._to].write(out, map(with_final_paths, rows()))
 
     def _recording_in_place(self, clip: Clip) -> Values | None:
-        """What the toolkit is told about the clip's file, if it can read the clip there."""
+        """Return the rate, length and suffix of the clip's file, or None if the toolkit cannot read the clip there."""
         location = clip.location
         if self._rate or self._codec or is_command(location) or protocol_of(location) or is_in_cache(location):
             return None
@@ -84,12 +86,12 @@ class Export(Copy):
             return None
         with decoding(location, whole=False) as decoder:
             suffix = suffix_of(decoder.blob.read(0, HEAD_BYTES)) if decoder.blob.path else None
-            if suffix and self._copies(suffix, location):
+            if suffix and self._can_copy(suffix, location):
                 return {"rate": decoder.rate, "samples": decoder.length, "suffix": suffix}
         return None
 
-    def _copies(self, suffix: str, location: str) -> bool:
-        """The toolkits differ over several channels, and Kaldi reads nothing but 16 bits."""
+    def _can_copy(self, suffix: str, location: str) -> bool:
+        """Return whether the toolkit can read a file. Toolkits disagree about channels, and Kaldi needs 16 bits."""
         with decoding(location, whole=False) as decoder:
             if decoder.channels != 1:
                 return False

@@ -3,8 +3,8 @@
 from wavefeed.export.standalone import Store
 from wavefeed.features.base import Features
 from wavefeed.features.extractor import extractor_for
-from wavefeed.preparation.work.source import Source, no_array
-from wavefeed.preparation.work.work import Result, Work, for_each_channel, stored
+from wavefeed.preparation.work.source import AudioChoice, no_array
+from wavefeed.preparation.work.work import RowResult, Work, for_each_channel, stored
 from wavefeed.randomness import drawn_below, row_generator
 from wavefeed.tables.field import Facts
 from wavefeed.tables.prepared import FEATURES
@@ -14,7 +14,7 @@ from wavefeed.tables.row import Row
 class Extraction(Work):
     """The work of `prepare` with one of `wavefeed.features`."""
 
-    def __init__(self, features: Features, column: str | None, dtype: str | None, source: Source) -> None:
+    def __init__(self, features: Features, column: str | None, dtype: str | None, source: AudioChoice) -> None:
         self._extractor = extractor_for(features)
         self._column = column or source.column(FEATURES)
         self._dtype = dtype or "float32"
@@ -22,15 +22,15 @@ class Extraction(Work):
         self.settings = {**(self._extractor.settings or {}), "column": self._column, "dtype": self._dtype}
         self.settings |= source.settings
 
-    def __call__(self, row: Row, store: Store) -> Result:
+    def __call__(self, row: Row, store: Store) -> RowResult:
         samples = self._source.samples(row, self._extractor.rate)
         if samples is None:
             return no_array(self._column)
-        # Only a result that is drawn may depend on the id. Any other also serves a row that has been renamed.
+        # Only a random result may depend on the id. Any other result can be reused for a renamed row.
         rng = row_generator(0, 0, drawn_below(2**63, row.id)) if self.settings.get("dither") else None
         frames = for_each_channel(lambda channel: self._extractor.frames(channel, rng)[0], samples)
         length = min(frames.shape[-2], self._extractor.most_frames(samples.shape[-1]))
-        return Result(stored(store, self._column, frames, length, self._dtype), [self._column])
+        return RowResult(stored(store, self._column, frames, length, self._dtype), [self._column])
 
     def facts(self) -> Facts:
         extractor = self._extractor

@@ -1,4 +1,4 @@
-"""Preparing whatever a function of a row gives."""
+"""Preparing the results of a function of a row."""
 
 import json
 import sys
@@ -13,17 +13,17 @@ from wavefeed.errors import Error
 from wavefeed.export.standalone import Store
 from wavefeed.fingerprints.fingerprint import Fingerprint, fingerprint
 from wavefeed.manifests.json_values import plain
-from wavefeed.preparation.work.work import Result, Work, stored
+from wavefeed.preparation.work.work import RowResult, Work, stored
 from wavefeed.tables.cut import time_axis
 from wavefeed.tables.field import Facts
 from wavefeed.tables.prepared import FEATURES, column_for
 from wavefeed.tables.row import Row
 
 
-class Function(Work):
-    """The work of `prepare` with a user's function, or with a class whose instance is one."""
+class RowFunction(Work):
+    """The work of `prepare` with a user's function, or with a class whose instances are callable."""
 
-    heavy = True  # for all that is known
+    heavy = True  # a user's function may load a model
 
     def __init__(
         self,
@@ -31,17 +31,17 @@ class Function(Work):
         column: str | None,
         dtype: str | None,
         version: str | None,
-        also_shaped_by: object = None,
+        also_hashed: object = None,
     ) -> None:
         self._given = function
         self._function = function
         self._column = column or FEATURES
         self._dtype = dtype
-        shaping = function if also_shaped_by is None else (function, also_shaped_by)
-        found = fingerprint(shaping) if version is None else Fingerprint(str(version), None)
-        self._version = found.digits
+        hashed = function if also_hashed is None else (function, also_hashed)
+        found = fingerprint(hashed) if version is None else Fingerprint(str(version), None)
+        self._version = found.hex_digest
         self.reads_other_files = version is None
-        self.unhashable = found.unseen
+        self.unhashable = found.unhashable
         self.settings = {"version": self._version, "column": self._column, "dtype": dtype}
 
     def start(self, device: str) -> None:
@@ -49,7 +49,7 @@ class Function(Work):
         if isinstance(given.func if isinstance(given, partial) else given, type):
             self._function = given(device)
 
-    def __call__(self, row: Row, store: Store) -> Result:
+    def __call__(self, row: Row, store: Store) -> RowResult:
         return self.result(self._called(row), store)
 
     def _called(self, argument: object) -> Any:
@@ -57,11 +57,11 @@ class Function(Work):
         with torch.no_grad() if torch else nullcontext():
             return self._function(argument)
 
-    def result(self, output: Any, store: Store) -> Result:
+    def result(self, output: Any, store: Store) -> RowResult:
         if output is None:
             raise Error("the function gave None for it.")
         by_name = output if isinstance(output, Mapping) else {self._column: output}
-        result = Result({}, [])
+        result = RowResult({}, [])
         for name, given in by_name.items():
             if not isinstance(name, str):
                 raise Error(f"the function's results must have texts as names, not {name!r}.")

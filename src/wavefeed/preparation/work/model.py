@@ -1,7 +1,7 @@
 """Preparing a codec's codes or an encoder's outputs, with a model from transformers.
 
-A model's output can depend on the padding beside a clip, so each clip goes through it alone, unless
-`batched_codec.py` knows better.
+A model's output can depend on the padding beside a clip. So each clip goes through the model alone, unless
+`batched_codec.py` finds that batching is safe.
 """
 
 import hashlib
@@ -19,21 +19,21 @@ from wavefeed.audio.samples import Samples
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.export.standalone import Store
 from wavefeed.preparation.work.precision import without_tf32
-from wavefeed.preparation.work.source import Source, no_array
-from wavefeed.preparation.work.work import Result, Work, for_each_channel, stored
+from wavefeed.preparation.work.source import AudioChoice, no_array
+from wavefeed.preparation.work.work import RowResult, Work, for_each_channel, stored
 from wavefeed.tables.field import Facts
 from wavefeed.tables.prepared import CODES, FEATURES
 from wavefeed.tables.row import Row
 from wavefeed.tasks.parts.padding import pad
 
-_OF_PARLER = "dac_on_the_hub"
+_PARLER_DAC = "dac_on_the_hub"
 _PARLER_HOP = 512  # its wrapper of DAC has no setting for the strides
-_WAVEFORM_CODECS = ("dac", "encodec", "mimi", _OF_PARLER)
-"""These take the bare samples. Any other codec gets what its feature extractor gives."""
+_WAVEFORM_CODECS = ("dac", "encodec", "mimi", _PARLER_DAC)
+"""The codecs that take raw samples. Any other codec gets the output of its feature extractor."""
 _MODEL_FILES = (".safetensors", ".bin", "config.json")
 
 
-def model_work(name: str, column: str | None, dtype: str | None, codebooks: int | None, source: Source) -> Work:
+def model_work(name: str, column: str | None, dtype: str | None, codebooks: int | None, source: AudioChoice) -> Work:
     checkpoint = _Checkpoint(name)
     if _is_codec(checkpoint.config):
         if dtype:
@@ -41,14 +41,14 @@ def model_work(name: str, column: str | None, dtype: str | None, codebooks: int 
         return Codec(checkpoint, column or source.column(CODES), codebooks, source)
     if codebooks is not None:
         raise SettingError(f"codebooks= is for a codec with discrete codes, and {name!r} is none.")
-    return Encoder(checkpoint, column or source.column(FEATURES), dtype or "float32", source)
+    return EncoderWork(checkpoint, column or source.column(FEATURES), dtype or "float32", source)
 
 
 def _is_codec(config: Any) -> bool:
-    """Whether the model can encode, and has codebooks."""
+    """Return whether the model can encode, and has codebooks."""
     import transformers
 
-    if config.model_type == _OF_PARLER:
+    if config.model_type == _PARLER_DAC:
         return True
     model = transformers.MODEL_MAPPING.get(type(config), None)
     has_codebooks = hasattr(config, "codebook_size") or hasattr(config, "quantization_levels")
@@ -64,7 +64,7 @@ class _Checkpoint:
         self._revision: str | None = None
         self.config = self.loaded("AutoConfig")
         if type(self.config).__name__ == "DACConfig":
-            self.config.model_type = _OF_PARLER
+            self.config.model_type = _PARLER_DAC
         if folder.is_dir():
             self.identity = _digest(sorted(path for path in folder.iterdir() if path.name.endswith(_MODEL_FILES)))
         else:
@@ -73,18 +73,18 @@ class _Checkpoint:
             self._revision = Path(cached_file(name, "config.json")).parent.name
             self.identity = f"{name}@{self._revision}"
 
-    def loaded(self, kind: str, **options: Any) -> Any:
+    def loaded(self, class_name: str, **options: Any) -> Any:
         try:
             import transformers
         except ImportError:
             raise SettingError("a model needs another package. Install wavefeed[transformers].") from None
         transformers.logging.disable_progress_bar()
         try:
-            loader = getattr(transformers, kind)
+            loader = getattr(transformers, class_name)
             settings, _ = transformers.PretrainedConfig.get_config_dict(self._name, revision=self._revision)
-            if settings.get("architectures") == ["DACModel"]:  # whose type transformers takes for that of its own DAC
+            if settings.get("architectures") == ["DACModel"]:  # Parler's, which transformers mistakes for its own DAC
                 loader = getattr(
-                    import_module("parler_tts"), {"AutoConfig": "DACConfig", "AutoModel": "DACModel"}[kind]
+                    import_module("parler_tts"), {"AutoConfig": "DACConfig", "AutoModel": "DACModel"}[class_name]
                 )
             return loader.from_pretrained(self._name, revision=self._revision, trust_remote_code=False, **options)
         except (OSError, ValueError, RuntimeError, ImportError) as error:
@@ -111,9 +111,11 @@ class _Model(Work):
     def start(self, device: str) -> None:
         import transformers
 
-        options = {} if transformers.__version__.startswith("4.") else {"dtype": torch.float32}  # which was the default
+        options = (
+            {} if transformers.__version__.startswith("4.") else {"dtype": torch.float32}
+        )  # the default in version 4
         model, report = self._checkpoint.loaded("AutoModel", output_loading_info=True, **options)
-        # transformers would fill them with random numbers, and only log it.
+        # transformers would fill missing weights with random numbers, and only log that.
         if missing := sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key):
             raise SettingError(f"the model's files lack {len(missing)} of its weights, such as {missing[0]}.")
         model = model.get_encoder() if getattr(model.config, "is_encoder_decoder", False) else model
@@ -122,9 +124,9 @@ class _Model(Work):
 
 
 class Codec(_Model):
-    """A clip's codes, shaped (codebooks, frames)."""
+    """Work that stores a clip's codes, shaped (codebooks, frames)."""
 
-    def __init__(self, checkpoint: _Checkpoint, column: str, codebooks: int | None, source: Source) -> None:
+    def __init__(self, checkpoint: _Checkpoint, column: str, codebooks: int | None, source: AudioChoice) -> None:
         config = checkpoint.config
         if getattr(config, "audio_channels", 1) != 1 or getattr(config, "normalize", False):
             raise SettingError(
@@ -136,10 +138,10 @@ class Codec(_Model):
         self._extractor = None if config.model_type in _WAVEFORM_CODECS else checkpoint.loaded("AutoFeatureExtractor")
         self.rate = (self._extractor or config).sampling_rate
         self._size = getattr(config, "codebook_size", None) or math.prod(config.quantization_levels)
-        self.hop, most, usual = _layout_of(config, self._extractor)
-        self._codebooks = usual if codebooks is None else whole_number("codebooks", codebooks, least=1)
-        if self._codebooks > most:
-            raise SettingError(f"codebooks={codebooks}, but this codec has {most}.")
+        self.hop, max_codebooks, default_codebooks = _codec_shape(config, self._extractor)
+        self._codebooks = default_codebooks if codebooks is None else whole_number("codebooks", codebooks, least=1)
+        if self._codebooks > max_codebooks:
+            raise SettingError(f"codebooks={codebooks}, but this codec has {max_codebooks}.")
         self.settings = {"model": checkpoint.identity, "codebooks": self._codebooks, "column": column}
         self.settings |= source.settings
         self.source = source
@@ -150,15 +152,15 @@ class Codec(_Model):
         is_chunked = getattr(config, "chunk_length_s", None) is not None
         return self._extractor is None and getattr(config, "use_causal_conv", False) and not is_chunked
 
-    def __call__(self, row: Row, store: Store) -> Result:
+    def __call__(self, row: Row, store: Store) -> RowResult:
         samples = self.source.samples(row, self.rate)
         codes = None if samples is None else for_each_channel(lambda clip: self.codes_of([clip])[0], samples)
         return self.result(codes, store)
 
-    def result(self, codes: NDArray[Any] | None, store: Store) -> Result:
+    def result(self, codes: NDArray[Any] | None, store: Store) -> RowResult:
         if codes is None:
             return no_array(self._column)
-        return Result(stored(store, self._column, codes, codes.shape[-1]), [self._column])
+        return RowResult(stored(store, self._column, codes, codes.shape[-1]), [self._column])
 
     def codes_of(self, clips: list[Samples]) -> list[NDArray[Any]]:
         """Encode one clip, or several as a padded batch."""
@@ -166,7 +168,7 @@ class Codec(_Model):
             return []
         with torch.inference_mode(), without_tf32():
             codes = self._model.encode(**self._arguments(clips)).audio_codes
-        # Each codebook encodes what those before it left, so the first few stand alone.
+        # Each codebook encodes the residual of the earlier ones, so the first few are valid without the rest.
         codes = codes.reshape(len(clips), -1, codes.shape[-1])[:, : self._codebooks].cpu().numpy()
         if codes.shape[1] != self._codebooks:
             raise SettingError(
@@ -178,7 +180,7 @@ class Codec(_Model):
         return [padded[:, : -(-len(clip) // self.hop)] for padded, clip in zip(codes, clips, strict=True)]
 
     def _arguments(self, clips: list[Samples]) -> dict[str, Any]:
-        """Those of the model's `encode`."""
+        """Return the arguments for the model's `encode`."""
         if self._extractor:
             (samples,) = clips
             inputs = self._extractor(samples, sampling_rate=self.rate, return_tensors="pt").to(self._device)
@@ -202,32 +204,39 @@ class Codec(_Model):
         } | self.source.settings
 
 
-class _Layout(NamedTuple):
+class _CodecShape(NamedTuple):
     hop: int
-    most_codebooks: int
-    usual_codebooks: int
+    max_codebooks: int
+    default_codebooks: int
 
 
-def _layout_of(config: Any, extractor: Any) -> _Layout:
+def _codec_shape(config: Any, extractor: Any) -> _CodecShape:
     if extractor:
         hop = getattr(config, "encoder_hop_length", None) or getattr(config, "hop_length", None)
         codebooks = getattr(config, "num_codebooks", None) or getattr(config, "num_quantizers", 1)
-        return _Layout(hop or extractor.hop_length * getattr(extractor, "subsampling_factor", 1), codebooks, codebooks)
+        return _CodecShape(
+            hop or extractor.hop_length * getattr(extractor, "subsampling_factor", 1), codebooks, codebooks
+        )
     if config.model_type == "dac":
-        return _Layout(math.prod(config.downsampling_ratios), config.n_codebooks, config.n_codebooks)
-    if config.model_type == _OF_PARLER:
-        return _Layout(_PARLER_HOP, config.num_codebooks, config.num_codebooks)
+        return _CodecShape(math.prod(config.downsampling_ratios), config.n_codebooks, config.n_codebooks)
+    if config.model_type == _PARLER_DAC:
+        return _CodecShape(_PARLER_HOP, config.num_codebooks, config.num_codebooks)
     if config.model_type == "mimi":
-        return _Layout(round(config.sampling_rate / config.frame_rate), config.num_quantizers, config.num_quantizers)
-    bits_a_codebook = config.frame_rate * math.log2(config.codebook_size)  # EnCodec counts in bandwidths
-    counts = [max(1, int(kilobits * 1000 // bits_a_codebook)) for kilobits in config.target_bandwidths]
-    return _Layout(math.prod(config.upsampling_ratios), min(max(counts), config.num_quantizers), counts[0])
+        return _CodecShape(
+            round(config.sampling_rate / config.frame_rate), config.num_quantizers, config.num_quantizers
+        )
+    bits_per_codebook = config.frame_rate * math.log2(config.codebook_size)  # EnCodec counts in bandwidths
+    counts = [max(1, int(kilobits * 1000 // bits_per_codebook)) for kilobits in config.target_bandwidths]
+    return _CodecShape(math.prod(config.upsampling_ratios), min(max(counts), config.num_quantizers), counts[0])
 
 
-class Encoder(_Model):
-    """The last layer's output. Whisper's is cut to the clip, and a long clip goes through it 30 s at a time."""
+class EncoderWork(_Model):
+    """Work that stores the output of an encoder's last layer.
 
-    def __init__(self, checkpoint: _Checkpoint, column: str, dtype: str, source: Source) -> None:
+    Whisper takes a long clip 30 s at a time, and its output is cut to the clip's length.
+    """
+
+    def __init__(self, checkpoint: _Checkpoint, column: str, dtype: str, source: AudioChoice) -> None:
         self._checkpoint = checkpoint
         self._column = column
         self._dtype = dtype
@@ -243,12 +252,12 @@ class Encoder(_Model):
         self.settings = {"model": checkpoint.identity, "column": column, "dtype": dtype} | source.settings
         self.source = source
 
-    def __call__(self, row: Row, store: Store) -> Result:
+    def __call__(self, row: Row, store: Store) -> RowResult:
         samples = self.source.samples(row, self.rate)
         if samples is None:
             return no_array(self._column)
         frames = for_each_channel(self._frames_of, samples)
-        return Result(stored(store, self._column, frames, frames.shape[-2], self._dtype), [self._column])
+        return RowResult(stored(store, self._column, frames, frames.shape[-2], self._dtype), [self._column])
 
     def facts(self) -> Facts:
         return {"kind": "encoder", "model": self._checkpoint.identity, "rate": self.rate} | self.source.settings

@@ -10,7 +10,9 @@ import torch
 @contextmanager
 def without_tf32() -> Iterator[None]:
     backends: Any = torch.backends
-    if hasattr(backends.cudnn, "conv"):  # since torch 2.9, which refuses a mixture of this way and the older one
+    if hasattr(
+        backends.cudnn, "conv"
+    ):  # since torch 2.9, which raises an error if this API is mixed with the older one
         owners = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul]
         name, exact = "fp32_precision", "ieee"
     else:

@@ -6,27 +6,30 @@ from wavefeed.audio.clip import Clip
 from wavefeed.audio.load import Channel
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error
-from wavefeed.preparation.work.work import Result, Values, channel_setting
+from wavefeed.preparation.work.work import RowResult, Values, channel_setting
 from wavefeed.tables.prepared import length_column
 from wavefeed.tables.row import Row, blame
 
 
-class Source(NamedTuple):
-    """`clip` is a column of audio, or the index of a clip in a conversation. None stands for the row's audio."""
+class AudioChoice(NamedTuple):
+    """The clip and the channel to prepare.
+
+    `clip` is a column of audio, the index of a clip in a conversation, or None for the row's audio.
+    """
 
     clip: str | int | None = None
     channel: Channel = None
 
     @property
     def settings(self) -> Values:
-        """For a job's settings and facts."""
+        """The entries for a job's settings and facts."""
         return channel_setting(self.channel) | ({} if self.clip is None else {"clip": self.clip})
 
-    def column(self, usual: str) -> str:
-        """Return the default name for its results. Tasks take a column of the `usual` name for the row's audio."""
+    def column(self, base_name: str) -> str:
+        """Return the default name of the result's column. Tasks assume that `base_name` is from the row's audio."""
         if isinstance(self.clip, int):
-            return f"clip{self.clip}_{usual}".replace("-", "_minus")
-        return usual if self.clip is None else f"{self.clip}_{usual}"
+            return f"clip{self.clip}_{base_name}".replace("-", "_minus")
+        return base_name if self.clip is None else f"{self.clip}_{base_name}"
 
     def clip_of(self, row: Row) -> Clip | None:
         """Return the clip, or None if the row has no such clip."""
@@ -48,6 +51,6 @@ class Source(NamedTuple):
             return None if clip is None else clip.audio(rate, channel=self.channel)
 
 
-def no_array(column: str) -> Result:
+def no_array(column: str) -> RowResult:
     """Return the result for a row that lacks the clip."""
-    return Result({column: None, length_column(column): None}, [column])
+    return RowResult({column: None, length_column(column): None}, [column])

@@ -1,4 +1,4 @@
-"""What a job does with each row."""
+"""The base classes for what a job does with each row."""
 
 import io
 from abc import ABC, abstractmethod
@@ -21,74 +21,74 @@ from wavefeed.tables.prepared import length_column
 from wavefeed.tables.row import Row
 
 RECORDING = "wavefeed:recording"
-"""A value that is for `Work.finish` alone."""
+"""The key of a value that only `Work.finish` reads. It is not written to the index."""
 
 Values = dict[str, Any]
 
 
-class Result(NamedTuple):
-    """What the work on one row comes to. Receipts hold it."""
+class RowResult(NamedTuple):
+    """The result of the work on one row, as receipts store it."""
 
     values: Values
-    """The row's new columns. None removes one."""
+    """The row's new columns. None removes a column."""
     arrays: list[str]
-    """Those of them that are locations of prepared arrays."""
+    """The new columns that hold locations of prepared arrays."""
 
 
 class Work(ABC):
-    """It is sent to each worker, which starts it once and then calls it with each row."""
+    """What a job does with each row. Each worker gets a copy, starts it once, and then calls it with each row."""
 
     job = "prepare"
     settings: Values
-    """All that shapes its results, besides the row. It is JSON-safe."""
+    """Everything besides the row that affects the results. It must be JSON-serialisable."""
     heavy = False
-    """Whether starting it takes long."""
+    """Whether `start` is slow, as when it loads a model."""
     in_order = False
     """Whether shard n must hold the n-th range of rows. Otherwise a result serves any row that has its inputs."""
     in_files = False
-    """Whether it stores single files, and no shards."""
+    """Whether the work stores separate files, and not tars."""
     reads_other_files = False
-    """Whether its results may depend on files that no row names."""
+    """Whether the results may depend on files that no row names."""
     outputs: tuple[str, ...] = ()
     """The files that `finish` may write."""
     last_step: Callable[[Destination, Callable[[], Iterable[Values]], int], None] | None = None
 
     unhashable: str | None = None
-    """The type of a value that shapes its results, but that its settings cannot cover."""
+    """The type of a value that affects the results, but that `settings` cannot cover."""
 
     def start(self, device: str) -> None:  # noqa: B027
-        """Load whatever is not worth sending."""
+        """Load whatever is too large to send to the worker."""
 
-    def __call__(self, row: Row, store: Store) -> Result:
-        """Work on one row, and pass the files that come of it to `store`."""
+    def __call__(self, row: Row, store: Store) -> RowResult:
+        """Process one row, and pass the resulting files to `store`."""
         raise NotImplementedError
 
     def columns_to_store(self, row: Row) -> list[str]:
-        """The row's columns whose files it copies, beside its audio. An earlier result that lacks one is made again."""
+        """Return the other columns whose files are copied. An earlier result that lacks one is made again."""
         return []
 
     def hidden_values(self, row: Row, values: Values) -> Values:
-        """The row's hidden columns that change with these results."""
+        """Return the row's hidden columns that change with these results."""
         return {}
 
     @abstractmethod
     def facts(self) -> Facts:
-        """What the output records about its arrays."""
+        """Return what the output records about its arrays."""
 
     def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:
-        """Write whatever else is made of all the finished rows."""
+        """Write the outputs that depend on all the finished rows."""
         if self.last_step:
             self.last_step(out, rows, count)
 
 
 class BatchWork(Work):
-    """Work that takes rows in batches. `example` and `collate` run in a thread of their own, ahead of `run`."""
+    """Work that takes rows in batches. `example` and `collate` run in a separate thread, ahead of `run`."""
 
     budget: Budget
 
     @abstractmethod
     def costs(self, corpus: Corpus) -> tuple[RowCosts, dict[int, Fault]]:
-        """Return what each row costs of the budget, and by position the faults of those whose cost is unknown."""
+        """Return each row's cost in the budget, and by position the problems of the rows whose cost is unknown."""
 
     @abstractmethod
     def example(self, row: Row) -> Any: ...
@@ -101,22 +101,22 @@ class BatchWork(Work):
         """Return an output for each row."""
 
     @abstractmethod
-    def result(self, output: Any, store: Store) -> Result:
+    def result(self, output: Any, store: Store) -> RowResult:
         """Pass the files of one row's output to `store`."""
 
 
 def channel_setting(channel: Channel) -> Values:
-    """For a job's settings and facts. A job that was given no channel stores none."""
+    """Return the `channel` entry for a job's settings and facts. A job that was given no channel has none."""
     return {} if channel is None else {"channel": channel}
 
 
 def for_each_channel(function: Callable[[Samples], NDArray[Any]], samples: Samples) -> NDArray[Any]:
-    """`function` of one channel's samples. For (channels, samples), its results along a first axis."""
+    """Apply `function` to mono samples. For (channels, samples), stack its results along a first axis."""
     return function(samples) if samples.ndim == 1 else np.stack(list(map(function, samples)))
 
 
 def stored(store: Store, column: str, array: NDArray[Any], length: int, dtype: str | None = None) -> Values:
-    """Store an array, and give its two columns. Floats become `dtype`."""
+    """Store an array, and return its two columns: its location and its length. Floats are converted to `dtype`."""
     if array.dtype.kind not in "biuf":
         raise Error(f"{column!r} must hold numbers, not {array.dtype}.")
     with np.errstate(over="ignore"):
