@@ -22,14 +22,14 @@ _ROWS_AT_ONCE = 1 << 16
 
 
 def read_by(expression: pc.Expression, table: Table) -> dict[str, str]:
-    """Return the names that `expression` may read, with their columns. Arrow lists them only in its text."""
+    """Return the names that `expression` may read, with their columns. Arrow shows them only in its string form."""
     text = str(expression)
     return {name: column for name, column in table.names.items() if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)}
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluated(Column):
-    """The values of an expression: for the new column `name`, or for a filter if that is None."""
+    """A column of an expression's results. `name` is the new column's name, or None if the expression is a filter."""
 
     expression: pc.Expression
     table: Table
@@ -39,7 +39,7 @@ class Evaluated(Column):
         return as_python(self.values(np.array([number])))[0]
 
     def values(self, numbers: Numbers) -> pa.Array:
-        from pyarrow import acero  # it takes a while to import
+        from pyarrow import acero  # slow to import
 
         rows = View([self.table], numbers)
         read = read_by(self.expression, self.table).items()
@@ -67,11 +67,13 @@ class Evaluated(Column):
         return values.cast(pa.string()) if self.name == "text" else values
 
     def cached(self, rows: View) -> Stored:
-        """Return the values of these rows of the table from the cache. The other rows have none."""
+        """Return a cached column with the results for these rows. The table's other rows are null."""
         read = read_by(self.expression, self.table)
         key = [pickle.dumps(self.expression).hex(), read, self.name == "text", pa.__version__]
 
         def batch_of(block: View) -> dict[str, pa.Array]:
             return {_VALUE: block.array(self)}
 
-        return rows.cached_columns(read.values(), key, lambda: rows.spread(batch_of, _ROWS_AT_ONCE)).columns()[_VALUE]
+        return rows.cached_columns(read.values(), key, lambda: rows.table_batches(batch_of, _ROWS_AT_ONCE)).columns()[
+            _VALUE
+        ]

@@ -12,20 +12,20 @@ from wavefeed.errors import warn
 from wavefeed.faults import Faults
 from wavefeed.index.values import flags_in, numbers_in
 from wavefeed.tables.column import BLOCK_ROWS, Numbers
-from wavefeed.tables.selection import Run
+from wavefeed.tables.selection import RowRun
 from wavefeed.tables.view import View
 
 
 def without_unreadable(view: View) -> View:
-    """Drop the rows that have no duration, if their manifests were opened with on_error="skip"."""
+    """Drop the rows whose duration cannot be read, if their manifests were opened with on_error="skip"."""
     if not any(table.origin.summary.skips and not table.durations.all_stated for table in view.tables):
         return view
     may_skip = view.gathered(lambda table, numbers: table.origin.summary.skips, bool)
-    faults = view.where(may_skip).probe(keep_faults=True)
-    if not faults:
+    problems = view.where(may_skip).probe(keep_faults=True)
+    if not problems:
         return view
-    warn(f"Left out the rows whose audio has no duration, such as {Faults(faults)}")
-    return view.where(~np.isin(view.numbers(), list(faults)))
+    warn(f"Left out the rows whose audio has no duration, such as {Faults(problems)}")
+    return view.where(~np.isin(view.numbers(), list(problems)))
 
 
 def matching(view: View, expression: pc.Expression) -> View:
@@ -37,25 +37,27 @@ def matching(view: View, expression: pc.Expression) -> View:
 
 
 def text_lengths(view: View) -> Numbers:
-    """Return the characters of each row's text, and 0 for a row without one."""
+    """Return the number of characters in each row's text, or 0 for a row without text."""
     lengths = [pc.utf8_length(block.array("text").cast(pa.string())) for block in view.blocks(BLOCK_ROWS)]
     return numbers_in(pa.chunked_array(lengths, pa.int32()), np.int32).astype(np.int64)
 
 
-def lasting(view: View, least: float, most: float) -> View:
-    """Return the rows whose duration is within the limits. Those of a large corpus are found once, and cached."""
+def with_duration_between(view: View, min_seconds: float, max_seconds: float) -> View:
+    """Return the rows whose duration is within the limits. For a large corpus, the result is cached."""
     if not view.is_large:
         seconds = view.durations()
-        return view.where((least <= seconds) & (seconds <= most))
+        return view.where((min_seconds <= seconds) & (seconds <= max_seconds))
 
     def write(rows: View, file: BinaryIO) -> None:
         for block in rows.blocks():
             seconds = block.durations()
-            kept = block.numbers()[(least <= seconds) & (seconds <= most)]
-            file.write(kept.astype(Run.stored_type(rows.table_rows)).data)
+            kept = block.numbers()[(min_seconds <= seconds) & (seconds <= max_seconds)]
+            file.write(kept.astype(RowRun.stored_type(rows.table_rows)).data)
 
-    def filtered(run: Run) -> Run:
+    def filtered(run: RowRun) -> RowRun:
         rows = view.of_runs([run]).trimmed()
-        return Run.of_file(run.start, run.stop, rows.cached(".rows", ["duration"], [least, most], partial(write, rows)))
+        return RowRun.of_file(
+            run.start, run.stop, rows.cached(".rows", ["duration"], [min_seconds, max_seconds], partial(write, rows))
+        )
 
     return view.of_runs([filtered(run) if len(run) else run for run in view.selection.runs])

@@ -31,20 +31,20 @@ _SAMPLED_PATHS = 32
 
 
 class Gathered(list[tuple[str, Any]]):
-    """The id and the result of each row. `marks` has `mark_of` each row, for corpora in which ids repeat."""
+    """A list of each row's id and result. `marks` has `mark_of(row)` for each, for corpora in which ids repeat."""
 
     marks: Sequence[str] = ()
 
 
 def mark_of(row: Row) -> str:
-    """Return a text that tells a row from others of the same id: its sources, its line and its audio."""
+    """Return a text that distinguishes a row from others with the same id, by its sources, line and audio."""
     table = row.table
     columns = [LINE, "start", *(name for name, field in table.fields.items() if field.names_source)]
     return ascii([row.id, table.full_paths().at(row.number), *(table.column(name).at(row.number) for name in columns)])
 
 
 def joined(view: View, other: Any, on: str, missing: str) -> View:
-    """`other` is a view, whose columns keep their roots, or else a table of plain values."""
+    """Return `view` with the columns of `other`: a view, whose columns keep their roots, or an in-memory table."""
     other = other.gather() if callable(getattr(other, "gather", None)) else other
     columns = _columns_of_view(other, on) if isinstance(other, View) else _columns_of(other)
     if on not in columns:
@@ -76,7 +76,7 @@ def joined(view: View, other: Any, on: str, missing: str) -> View:
             if given in roots:
                 pairs = zip(chosen.tolist(), rows.numbers().tolist(), strict=True)
                 new_roots = [
-                    _reached(roots[given][pick], table) if pick >= 0 else table.roots(name).at(number)
+                    _with_access(roots[given][pick], table) if pick >= 0 else table.roots(name).at(number)
                     for pick, number in pairs
                 ]
             elif is_unmatched.any() and name in table.names and table.fields[name].roots:
@@ -91,13 +91,13 @@ def joined(view: View, other: Any, on: str, missing: str) -> View:
 
 
 def _matches(view: View, on: str, given: pa.Array | list[Any], marks: Sequence[str]) -> Numbers:
-    """Return, for each row, the row of the other table that has its key, or -1."""
+    """Return, for each row, the index of the other table's row that has the same key, or -1."""
     if not isinstance(given, list) or not set(map(type, given)) <= {str}:
         given = [None if key is None else str(key) for key in (given if isinstance(given, list) else as_python(given))]
     keys = view.values(view.column_named(on))
     if keys.type not in (pa.string(), pa.int64()):
         keys = pa.chunked_array([[None if key is None else str(key) for key in as_python(keys)]], pa.string())
-    keys, theirs = keys.cast(pa.string()), pa.array(given, pa.string())
+    keys, other_keys = keys.cast(pa.string()), pa.array(given, pa.string())
     repeat = _first_repeat(given)
     if len(marks) == len(given) > 0 and (repeat is not None or len(keys.unique()) < len(keys)):
         by_mark = defaultdict(list)
@@ -105,23 +105,25 @@ def _matches(view: View, on: str, given: pa.Array | list[Any], marks: Sequence[s
             by_mark[mark].append(index)
         seen = Counter[str]()
         picks = []
-        for mark in view.each(mark_of):  # rows that nothing tells apart get their results in turn
+        for mark in view.each(mark_of):  # rows with equal marks get their results in order
             picks.append(by_mark[mark][seen[mark] % len(by_mark[mark])] if mark in by_mark else -1)
             seen[mark] += 1
         return np.array(picks, np.int64)
     if repeat is not None:
         raise Error(f"the table to join has {on} {repeat!r} twice. Keep one row for it.")
-    if not keys.null_count and keys.equals(pa.chunked_array([theirs])):  # as results come
+    if not keys.null_count and keys.equals(pa.chunked_array([other_keys])):  # the usual case for results
         return np.arange(len(keys))
-    return numbers_in(pc.index_in(keys, theirs, skip_nulls=True), np.int32, -1).astype(np.int64)
+    return numbers_in(pc.index_in(keys, other_keys, skip_nulls=True), np.int32, -1).astype(np.int64)
 
 
 def _first_repeat(keys: list[Any]) -> Any:
-    """Only keys that share a hash are compared, which is several times faster than a set of them all."""
+    """Return the first key that repeats, or None. Comparing hashes first is several times faster than a set."""
     hashes = np.fromiter(map(hash, keys), np.int64, len(keys))
-    rising = np.sort(hashes)
-    suspects = Counter(keys[index] for index in np.flatnonzero(np.isin(hashes, rising[1:][rising[1:] == rising[:-1]])))
-    return next((key for key, count in suspects.items() if count > 1 and key is not None), None)
+    ascending = np.sort(hashes)
+    candidates = Counter(
+        keys[index] for index in np.flatnonzero(np.isin(hashes, ascending[1:][ascending[1:] == ascending[:-1]]))
+    )
+    return next((key for key, count in candidates.items() if count > 1 and key is not None), None)
 
 
 def _stated(name: str, table: Table) -> Column:
@@ -137,8 +139,8 @@ def _array(values: pa.Array | list[Any]) -> pa.Array:
     return as_stored(values) if isinstance(values, list) else values
 
 
-def _reached(root: Root, table: Table) -> Root:
-    """Local files from a table without storage options get the corpus's access."""
+def _with_access(root: Root, table: Table) -> Root:
+    """Return a joined root. A local one without storage options gets the access settings of the corpus."""
     has_access = root.access.options or root.access.allow_commands or protocol_of(root.folder)
     return root if has_access else Root(root.folder, table.origin.access)
 
@@ -146,8 +148,8 @@ def _reached(root: Root, table: Table) -> Root:
 def _keeps_root(view: View, other: View, name: str, values: pa.Array) -> bool:
     """Return whether a joined column holds paths that start from the root of `other`.
 
-    It does, unless its first paths lead to no file there but to some from the corpus's root. A table of labels may be
-    stored anywhere, and name files as the corpus does.
+    This is true unless the column's first paths lead to no file from that root, but to some from the corpus's root. The
+    reason is that a table of labels may be stored anywhere, and still name files as the corpus does.
     """
     cells = as_python(values.drop_null()[:BLOCK_ROWS] if values.type != JSON else values.drop_null()[:_SAMPLED_PATHS])
     pairs = zip(pc.indices_nonzero(values.is_valid())[: len(cells)].to_pylist(), cells, strict=True)
@@ -160,11 +162,11 @@ def _keeps_root(view: View, other: View, name: str, values: pa.Array) -> bool:
         return True
     if not len(view) or not any(file_names.is_file_name(path) for _, path in relative):
         return False
-    ours = (first := view.row(0)).table.roots("audio").at(first.number)
-    if name != "audio":  # as `clean`, a row's audio is sure to be the wrong file
+    corpus_root = (first := view.row(0)).table.roots("audio").at(first.number)
+    if name != "audio":  # in a column such as `clean`, a row's audio is certainly the wrong file
         audio = set(view.values("audio").to_pylist())
         relative = [(root, path) for root, path in relative if path not in audio]
-    return not any(protocol_of(ours.folder) or _exists(ours, path) for _, path in relative)
+    return not any(protocol_of(corpus_root.folder) or _exists(corpus_root, path) for _, path in relative)
 
 
 def _paths(value: Any) -> list[str]:
@@ -179,9 +181,9 @@ def _exists(root: Root, path: str) -> bool:
 
 
 def _codec_of(other: View, name: str) -> dict[str, Any] | None:
-    """Return what `other` records about a column of a codec's codes, without which they mean nothing."""
-    kinds = prepared.kinds_of(other, name)
-    return kinds[0] if len(kinds) == 1 and kinds[0].get("kind") == "codes" else None
+    """Return the metadata of a column of codec codes in `other`, which is needed to interpret the codes."""
+    distinct = prepared.kinds_of(other, name)
+    return distinct[0] if len(distinct) == 1 and distinct[0].get("kind") == "codes" else None
 
 
 def _columns_of_view(view: View, key: str) -> dict[str, Any]:
@@ -214,7 +216,7 @@ def _columns_of(table: Any) -> dict[str, Any]:
 
 
 def _columns_of_results(pairs: Sequence[tuple[Any, Any]]) -> dict[str, list[Any]]:
-    """A result that is a dict gives a column for each key, and any other gives the column `result`."""
+    """Convert results to columns. Dicts give a column for each key, and other results give the column `result`."""
     results = [result for _, result in pairs]
     columns = {"result": results}
     if all(issubclass(kind, Mapping) for kind in set(map(type, results))):

@@ -14,13 +14,13 @@ SPLIT = "split"
 
 
 def rows_of_split(view: View, split: str) -> View:
-    """Return the rows whose split has this name, or else has it as a word, as "train-clean-100" has "train".
+    """Return the rows whose split has this name, or else contains it as a word, as "train-clean-100" contains "train".
 
-    Without the column, the split must have chosen the files.
+    If there is no column `split`, the names of the files must match the split.
     """
     if SPLIT not in view.columns:
         names = ([table.origin.name, *(file.name for file in table.origin.files)] for table in view.tables)
-        if all(any(is_of_split(name, split) for name in of_table) for of_table in names):
+        if all(any(is_of_split(name, split) for name in table_names) for table_names in names):
             return view
         raise SettingError(f"{view.name}: it has no column or file for the split {split!r}. Remove split=.")
     groups = groups_by(view, SPLIT)
@@ -34,7 +34,7 @@ def rows_of_split(view: View, split: str) -> View:
 def refuse_held_out_rows(view: View) -> None:
     """Raise an error if one call of `open` gave both training rows and held-out rows, and the user has not chosen.
 
-    Whoever has dropped the test rows has chosen to train on the validation rows too.
+    A user who has dropped the test rows is assumed to want to train on the validation rows too.
     """
     openings = defaultdict(list)
     for table in view.tables if SPLIT in view.columns else ():

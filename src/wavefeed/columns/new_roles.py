@@ -18,14 +18,14 @@ _NUMBER_ROLES = ("start", "duration", "channel")
 
 
 class NewRoles:
-    """The columns with a role among `values`, which are new for these rows of one table."""
+    """The checked values of those new columns that have a role. `values` has the new columns for rows of one table."""
 
     def __init__(self, rows: View, values: Mapping[str, pa.Array]) -> None:
         self._rows = rows
         self._values = values
         self._end = rows.table.origin.end
         self.arrays: dict[str, pa.Array] = {}
-        """As they are to be stored. An end gives a start and a duration, and an id gives a `KEY`."""
+        """The columns in their stored form. An end is converted to a start and a duration, and an id adds a `KEY`."""
         try:
             self._check()
         except BadValues as bad:
@@ -47,7 +47,7 @@ class NewRoles:
         self.arrays |= {role: role_values.number_array(values, role) for role, values in numbers.items()}
 
     def _times_with_end(self, column: str, new: Mapping[str, Numbers]) -> dict[str, Numbers]:
-        """Return the starts and durations, if some row's end or the start before it is new."""
+        """Return the starts and durations that follow from the ends, if any row has a new end or a new start."""
         ends = listed(self._given(column))
         old_start = self._rows.floats("start")
         start = new.get("start", old_start)
@@ -66,5 +66,5 @@ class NewRoles:
         return as_python(values) if values.type == JSON else values
 
 
-def _same(these: Numbers, those: Numbers) -> np.ndarray:
-    return np.isclose(these, those, rtol=0, atol=0, equal_nan=True)
+def _same(first: Numbers, second: Numbers) -> np.ndarray:
+    return np.isclose(first, second, rtol=0, atol=0, equal_nan=True)

@@ -1,4 +1,4 @@
-"""Sorting rows, and dropping those that repeat."""
+"""Sorting rows, and dropping duplicates."""
 
 import zlib
 from collections.abc import Sequence
@@ -15,37 +15,37 @@ from wavefeed.tables.column import BLOCK_ROWS, Numbers
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 
-_MOST_RANKED = 1 << 16
+_MAX_RANKED_TEXTS = 1 << 16
 _SAMPLED_TEXTS = 4096
 
 
-def in_order(view: View, names: Sequence[str], *, reverse: bool) -> View:
-    """`Corpus.sort`."""
+def sorted_rows(view: View, names: Sequence[str], *, reverse: bool) -> View:
+    """Return the rows sorted by these columns, for `Corpus.sort`."""
     keys: dict[str, pa.Array] = {}
     for name in names:
         values = probed_values(view, name)
         if values.type == JSON:
             raise SettingError(f"the column {name!r} is nested or mixes types. Sort by a column of texts or numbers.")
         if values.type != pa.null():
-            keys[str(len(keys))] = _quick_to_sort(values)
+            keys[str(len(keys))] = _sort_key(values)
     if not keys:
         return view
     order = pc.sort_indices(pa.table(keys), [(key, "descending" if reverse else "ascending") for key in keys])
     return view.at(order.to_numpy().astype(np.int64))
 
 
-def _quick_to_sort(values: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
-    """Texts that repeat are replaced by their ranks. Arrow sorts one array much faster than many chunks."""
+def _sort_key(values: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """Return values that sort faster: ranks for texts that repeat, and one array instead of many chunks."""
     if values.type != pa.string():
         return values.combine_chunks()
-    if len(pc.unique(values[:BLOCK_ROWS])) > _MOST_RANKED:
+    if len(pc.unique(values[:BLOCK_ROWS])) > _MAX_RANKED_TEXTS:
         return values.cast(pa.large_string()).combine_chunks()
     distinct = pc.unique(values).drop_null()
     return pc.index_in(values, distinct.take(pc.sort_indices(distinct))).combine_chunks()
 
 
-def without_repeats(view: View, names: Sequence[str]) -> View:
-    """`Corpus.unique`. Values are compared by 96 bits of hashes, so that no copy of them is held."""
+def unique_rows(view: View, names: Sequence[str]) -> View:
+    """Return the rows for `Corpus.unique`. Values are compared by 96-bit hashes, so that they are never copied."""
     columns = [view.column_named(name) for name in names]
     if "duration" in columns:
         view.durations()
@@ -68,7 +68,7 @@ def without_repeats(view: View, names: Sequence[str]) -> View:
 
 
 def _firsts_of(hashes: NDArray[np.int64]) -> Numbers:
-    """Where each distinct pair of hashes first comes, in rising order."""
+    """Return the first position of each distinct pair of hashes, in ascending order."""
     order = np.argsort(hashes[1])
     is_new = np.ones(len(order), bool)
     is_new[1:] = (np.diff(hashes[0][order]) != 0) | (np.diff(hashes[1][order]) != 0)
@@ -76,8 +76,8 @@ def _firsts_of(hashes: NDArray[np.int64]) -> Numbers:
 
 
 def _hashes(texts: pa.Array) -> NDArray[np.int64]:
-    """Two for each, shaped (2, texts). They hold within this process."""
-    if len(pc.unique(texts[:_SAMPLED_TEXTS])) < min(len(texts), _SAMPLED_TEXTS) / 2:  # each is hashed once
+    """Return two hashes for each text, shaped (2, texts). They are valid only within this process."""
+    if len(pc.unique(texts[:_SAMPLED_TEXTS])) < min(len(texts), _SAMPLED_TEXTS) / 2:  # hash repeated texts only once
         coded = texts.dictionary_encode(null_encoding="encode")
         return _hashes(coded.dictionary)[:, coded.indices.to_numpy()]
     encoded = texts.cast(pa.binary()).fill_null(b"\xff").to_numpy(zero_copy_only=False)

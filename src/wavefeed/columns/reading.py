@@ -1,4 +1,4 @@
-"""Columns for users: as Arrow's arrays, and as counts."""
+"""Reading whole columns for users: as Arrow arrays, as stacked NumPy arrays, and as counts."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def as_arrow(values: pa.ChunkedArray, column: str) -> pa.ChunkedArray:
 
 
 def stacked_arrays(view: View, name: str) -> NDArray[Any]:
-    """`Corpus.arrays`."""
+    """Return the arrays of all rows as one, for `Corpus.arrays`."""
     column = view.column_named(name)
     stacked = np.empty(0, np.float32)
     for first in range(0, len(view), _ARRAYS_AT_ONCE):
@@ -53,10 +53,12 @@ def stacked_arrays(view: View, name: str) -> NDArray[Any]:
 
 
 def counts_of(view: View, name: str) -> dict[Any, dict[str, float]]:
-    """`Corpus.counts`. A row whose audio cannot be read counts, with no hours."""
+    """Return the result of `Corpus.counts`. A row whose audio cannot be read counts as a row of 0 hours."""
     if lists := LabelLists.of(view, name):
         totals = lists.totals().tolist(), lists.totals(np.nan_to_num(view.readable_durations())).tolist()
-        by_label = sorted(zip(lists.labels, *totals, strict=True), key=lambda each: (-each[2], -each[1], str(each[0])))
+        by_label = sorted(
+            zip(lists.labels, *totals, strict=True), key=lambda entry: (-entry[2], -entry[1], str(entry[0]))
+        )
         return {label: {"rows": int(rows), "hours": seconds / 3600} for label, rows, seconds in by_label}
     table = pa.table({"value": probed_values(view, name), "seconds": np.nan_to_num(view.readable_durations())})
     totals = table.group_by("value", use_threads=False).aggregate([("seconds", "count"), ("seconds", "sum")])

@@ -19,11 +19,11 @@ from wavefeed.tables.cut import ORIGINAL_SECONDS, ORIGINAL_START
 from wavefeed.tables.row import Row
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
-from wavefeed.timeline.neighbours import in_tracks
+from wavefeed.timeline.neighbours import track_blocks
 
 COPIED_FROM = "wavefeed:copied_from"
 COPIED_START = "wavefeed:copied_start"
-"""Hidden columns of audio that `pack` has copied: `file_digest` of its source, and its start in the source."""
+"""Hidden columns for audio that `pack` has copied: the `file_digest` of its source, and its start in the source."""
 _ROUNDING_SECONDS = 0.001  # a copy's duration is a whole number of samples
 
 
@@ -48,7 +48,7 @@ def file_digest(location: str) -> str:
 
 
 def overlapping_clips(view: View) -> tuple[Numbers, Numbers]:
-    """Return the position of each clip's row, and a number for each clip that is equal for clips that share audio."""
+    """Return the position of each clip's row, and a group number that is equal for clips that share audio."""
     rows, files, starts, seconds, channels = clips_of(view, at_sources=has_copies(view), backgrounds=False)
     names = pc.replace_substring(files, "/./", "/").cast(pa.large_string()).dictionary_encode()
     codes = numbers_in(pa.chunked_array([chunk.indices for chunk in names.chunks], pa.int32()), np.int32, -1)
@@ -58,17 +58,17 @@ def overlapping_clips(view: View) -> tuple[Numbers, Numbers]:
     is_mixed_down = np.isin(codes, codes[np.isnan(channels)])
     _, tracks = np.unique(codes << 16 | np.where(is_mixed_down, 0, channels).astype(np.int64), return_inverse=True)
     groups = np.zeros(len(shared), np.int64)
-    for track in in_tracks(tracks, starts[shared], seconds[shared] - _ROUNDING_SECONDS):
-        begins, ends, _ = track.on_one_line()
+    for track in track_blocks(tracks, starts[shared], seconds[shared] - _ROUNDING_SECONDS):
+        begins, ends, _ = track.on_one_axis()
         is_first = begins >= np.append(0, np.maximum.accumulate(ends)[:-1])
         groups[track.numbers] = track.numbers[is_first][np.cumsum(is_first) - 1]
     return rows[shared], groups
 
 
 def clips_of(view: View, *, at_sources: bool, backgrounds: bool = True) -> Clips:
-    """Return each row's audio, and the clips in its messages and tracks. A random chunk may be anywhere.
+    """Return each row's audio, and the clips in its messages and tracks. A random chunk counts as its whole recording.
 
-    With `at_sources`, a file is given by its digest, and a copy from `pack` as a time span of its source.
+    With `at_sources`, a file is given by its digest, and a copy from `pack` is given as a time span of its source.
     """
 
     def times(usual: str, of_random: str) -> Seconds:
@@ -103,10 +103,10 @@ def clips_of(view: View, *, at_sources: bool, backgrounds: bool = True) -> Clips
         return list((clip.over(WHOLE_FILE, None) if is_random else clip).files(backgrounds=backgrounds))
 
     clips = [(row, clip) for row, clips in enumerate(view.each(inner_clips)) for clip in clips]
-    more = np.array([(row, clip.start, clip.stated_duration, clip.channel) for row, clip in clips], float).reshape(
+    inner = np.array([(row, clip.start, clip.stated_duration, clip.channel) for row, clip in clips], float).reshape(
         -1, 4
     )
-    rows, starts, seconds, channels = np.concatenate([[rows, starts, seconds, channels], more.T], axis=1)
+    rows, starts, seconds, channels = np.concatenate([[rows, starts, seconds, channels], inner.T], axis=1)
     files = pa.chunked_array(
         [*files.chunks, [(file_digest if at_sources else str)(clip.location) for _, clip in clips]], pa.string()
     )
@@ -114,8 +114,10 @@ def clips_of(view: View, *, at_sources: bool, backgrounds: bool = True) -> Clips
 
 
 def _are_placeholders(files: pa.ChunkedArray, codes: Numbers, starts: Seconds, seconds: Seconds) -> np.ndarray:
-    """Return whether each clip names a file that does not exist, and that whole rows give different durations."""
+    """Return whether each clip's file is a placeholder: it does not exist, and rows give it different durations."""
     whole = pa.table({"code": codes, "file": files, "seconds": seconds}).filter(np.isnan(starts) & ~np.isnan(seconds))
     ranges = whole.group_by(["code", "file"]).aggregate([("seconds", "min"), ("seconds", "max")])
-    odd = ranges.filter(pc.field("seconds_max") - pc.field("seconds_min") > 2 * TOLERANCE_SECONDS).to_pylist()
-    return np.isin(codes, [row["code"] for row in odd if "://" not in row["file"] and not os.path.exists(row["file"])])
+    inconsistent = ranges.filter(pc.field("seconds_max") - pc.field("seconds_min") > 2 * TOLERANCE_SECONDS).to_pylist()
+    return np.isin(
+        codes, [row["code"] for row in inconsistent if "://" not in row["file"] and not os.path.exists(row["file"])]
+    )

@@ -14,7 +14,7 @@ from wavefeed.tables.view import View
 
 
 def checked_positions(given: NDArray[Any], rows: int) -> Numbers:
-    """Return the positions that `given` stands for: positions, which may count from the end, or a mask."""
+    """Convert a mask, or positions that may count from the end, to positions from 0."""
     if given.dtype == bool and given.shape == (rows,):
         return np.flatnonzero(given)
     if given.ndim != 1 or (given.dtype.kind not in "iu" and len(given)):
@@ -42,14 +42,14 @@ def position_of_id(view: View, key: str) -> int:
 def positions_of_ids(view: View, ids: list[str]) -> Numbers:
     """Return the position of the one row that has each of `ids`."""
     wanted = pa.array(ids).dictionary_encode()
-    which = numbers_in(pc.index_in(view.values("id").cast(pa.string()), wanted.dictionary), np.int32, -1)
-    hits = np.flatnonzero(which >= 0)
-    counts = np.bincount(which[hits], minlength=len(wanted.dictionary))
-    odd = np.flatnonzero(counts != 1)
-    if len(odd):
+    id_indexes = numbers_in(pc.index_in(view.values("id").cast(pa.string()), wanted.dictionary), np.int32, -1)
+    hits = np.flatnonzero(id_indexes >= 0)
+    counts = np.bincount(id_indexes[hits], minlength=len(wanted.dictionary))
+    bad_ids = np.flatnonzero(counts != 1)
+    if len(bad_ids):
         raise Error(
-            f"{view.name}: {counts[odd[0]] or 'no'} rows have the id {wanted.dictionary[odd[0]].as_py()!r}. "
-            f"Ids that do not name one row: {len(odd):,} of {len(counts):,}."
+            f"{view.name}: {counts[bad_ids[0]] or 'no'} rows have the id {wanted.dictionary[bad_ids[0]].as_py()!r}. "
+            f"Ids that do not name one row: {len(bad_ids):,} of {len(counts):,}."
         )
-    positions: Numbers = hits[np.argsort(which[hits])][wanted.indices.to_numpy()]
+    positions: Numbers = hits[np.argsort(id_indexes[hits])][wanted.indices.to_numpy()]
     return positions

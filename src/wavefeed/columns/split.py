@@ -1,4 +1,4 @@
-"""Dividing rows into groups by a column, and into parts at random."""
+"""Dividing rows into groups by a column, and into random parts."""
 
 from collections.abc import Iterable
 
@@ -32,22 +32,22 @@ def groups_by(view: View, name: str) -> Numbers:
 
 
 def split(view: View, shares: Iterable[float], seed: int, apart: str | None) -> list[View]:
-    """`Corpus.split`. Rows that share audio or a value of `apart` stay together. Each part gets at least one group."""
-    fractions = [real_number("a share", share, above=0) for share in shares] if isinstance(shares, Iterable) else []
+    """Return the parts for `Corpus.split`. Rows that share audio or a value of `apart` stay in one part."""
+    fractions = [real_number("a share", size, above=0) for size in shares] if isinstance(shares, Iterable) else []
     if len(fractions) < 2:
         raise SettingError(f"split takes the share of each part, such as split([0.95, 0.05]), not {shares!r}.")
-    separate = np.arange(len(view)) if apart is None else groups_by(view, apart)
-    groups = separate if _has_one_clip(view) else _merged(separate, *overlapping_clips(view))
+    unmerged = np.arange(len(view)) if apart is None else groups_by(view, apart)
+    groups = unmerged if _has_one_clip(view) else _merged(unmerged, *overlapping_clips(view))
     sizes = np.bincount(groups)
     if len(sizes) < len(fractions):
         unit = "rows" if apart is None else f"values of {apart!r}"
-        if (groups != separate).any():
+        if (groups != unmerged).any():
             unit = "groups of rows that share audio. Add recordings, or cut them without overlap"
         raise Error(f"{len(fractions)} parts cannot be made of {len(sizes)} {unit}.")
     order = shuffled(len(sizes), "split", whole_number("seed", seed, least=0))
     middles = np.cumsum(sizes[order]) - sizes[order] / 2
     wanted_ends = np.cumsum(fractions)[:-1] / sum_in_turn(fractions) * len(groups)
-    cuts = [0]
+    cuts = [0]  # each part gets at least one group
     for part, nearest in enumerate(np.searchsorted(middles, wanted_ends).tolist(), 1):
         parts_left = len(fractions) - part
         cuts.append(min(max(nearest, cuts[-1] + 1), len(sizes) - parts_left))
@@ -66,15 +66,15 @@ def _has_one_clip(view: View) -> bool:
 
 
 def _merged(groups: Numbers, rows: Numbers, links: Numbers) -> Numbers:
-    """Return the rows' groups, where those of `rows` that have the same link are merged. Their order stays."""
+    """Return each row's group, after merging the groups of `rows` that share a link. Groups keep their order."""
     leaders = np.arange(groups.max(initial=-1) + 1)
     while True:
         linked = leaders[groups[rows]]
-        least = np.full(len(links), len(leaders))
-        np.minimum.at(least, links, linked)
-        if (least[links] == linked).all():
+        min_leaders = np.full(len(links), len(leaders))
+        np.minimum.at(min_leaders, links, linked)
+        if (min_leaders[links] == linked).all():
             ranks: Numbers = np.cumsum(leaders == np.arange(len(leaders)))[leaders] - 1
             return ranks[groups]
-        np.minimum.at(leaders, linked, least[links])
+        np.minimum.at(leaders, linked, min_leaders[links])
         while (leaders[leaders] != leaders).any():
             leaders = leaders[leaders]

@@ -1,4 +1,4 @@
-"""Giving a table new columns, with all that follows from them. `with_columns` and `join` both end here."""
+"""Adding columns to a table, and updating everything that depends on them. `with_columns` and `join` both use this."""
 
 import hashlib
 import os
@@ -28,18 +28,18 @@ from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 from wavefeed.timeline.cut_table import Ends
 from wavefeed.timeline.moving import moved
-from wavefeed.timeline.neighbours import carried_over
+from wavefeed.timeline.neighbours import with_updated_neighbours
 
-_ROOT_OF = "wavefeed:root:"  # before a column's name, for a stored column that picks each row's root
+_ROOT_OF = "wavefeed:root:"  # the prefix of a stored column that picks each row's root for another column
 
 
 def stored_columns(table: Table) -> set[str]:
-    """Return the columns that say which row or which audio it is. Their values are always computed and checked."""
+    """Return the columns that identify a row or its audio. Their values are always computed at once, and checked."""
     return {"id", "channel", *filter(None, [table.origin.end]), *_locating_columns(table)}
 
 
 def _locating_columns(table: Table) -> set[str]:
-    """Return the columns that a probed duration depends on. It is cached under their content."""
+    """Return the columns that a probed duration depends on. Probed durations are cached under their content."""
     of_conversations = [*conversations.TURN_COLUMNS, *conversations.CLIP_COLUMNS, *conversations.PART_COLUMNS]
     if not conversations.may_be_among(table.names):
         of_conversations = ["messages", "conversations"]
@@ -48,29 +48,30 @@ def _locating_columns(table: Table) -> set[str]:
 
 
 class Update:
-    """New columns for some rows of a table. `rows` gives those, and is called only if they are needed."""
+    """New columns for some rows of a table. `rows` returns those rows, and is called only if they are needed."""
 
     def __init__(self, table: Table, rows: Callable[[], View]) -> None:
         self._before = table
         self._rows = rows
         self._arrays: dict[str, pa.Array] = {}
         self._roots: dict[str, list[Root]] = {}
-        self._notes: dict[str, dict[str, Any]] = {}
+        self._attributes: dict[str, dict[str, Any]] = {}
         self.fields: dict[str, Field] = {}
-        """The new fields that need no storing."""
+        """The new fields that are not written to a file."""
 
-    def store(self, name: str, values: pa.Array | pa.ChunkedArray, roots: list[Root] | None, **notes: Any) -> None:
+    def store(self, name: str, values: pa.Array | pa.ChunkedArray, roots: list[Root] | None, **attributes: Any) -> None:
         """Add a column from its values for the rows, and their roots if those are not the table's."""
         if self._before.fields["start"].starts and name in ("start", "duration", self._before.origin.end):
             raise SettingError(
                 "the times of random chunks are drawn, and cannot be set. Set those of their recordings."
             )
         self._arrays[name] = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-        self._notes[name] = notes
+        self._attributes[name] = attributes
         if roots:
             self._roots[name] = roots
 
     def table(self) -> Table:
+        """Return the table with the new columns, and with everything that depends on them updated."""
         before = self._before
         table, stored = self._with_stored() if self._arrays else (before, [])
         table = table.with_fields(self.fields)
@@ -78,8 +79,8 @@ class Update:
         is_cut = ORIGINAL_SECONDS in before.fields
         if changed & {"channel", *_locating_columns(before)} and len(rows := self._rows()):
             if TRACKS in changed:
-                _refuse_unused_tracks(rows.over([table]))
-            table = carried_over(rows, table)
+                _check_tracks_are_used(rows.over([table]))
+            table = with_updated_neighbours(rows, table)
             end = before.origin.end
             if changed & {"start", "duration"} and end in before.listed and end not in changed:
                 ends = Either(Ends(table.column("start"), table.durations), before.column(end), before.column(end))
@@ -106,7 +107,7 @@ class Update:
         return outdated
 
     def _with_stored(self) -> tuple[Table, list[str]]:
-        """Return the table with the stored columns, and their names. Their file is named after its content."""
+        """Return the table with the stored columns, and their names. The file is named by a hash of its content."""
         before = self._before
         checked = NewRoles(self._rows(), self._arrays).arrays
         arrays = {name: values for name, values in self._arrays.items() if name not in checked} | checked
@@ -120,7 +121,7 @@ class Update:
         for name in dict.fromkeys([*self._arrays, *checked]):
             roots = {str(pick): root for root, pick in choices.get(name, {}).items()}
             picked = PickedRoots(stored[_ROOT_OF + name], roots) if len(roots) > 1 else roots.get("0")
-            field = before.new_field(name, stored[name], roots=picked, **self._notes.get(name, {}))
+            field = before.new_field(name, stored[name], roots=picked, **self._attributes.get(name, {}))
             fields[name] = hidden(stored[name]) if name == KEY else field
             if field.picks_root:
                 fields[ROOT] = hidden(PickedRoots(stored[name], before.origin.roots_by_source))
@@ -129,14 +130,14 @@ class Update:
             probed = before.cache_path(".npy", file.path.name, folders)
             durations = Measure(probed, before.size, stored.get("duration", before.durations.stated))
             fields["duration"] = fields.get("duration", before.fields["duration"])._replace(measure=durations)
-        is_slow = any(protocol_of(folder) for each in folders.values() for folder in each)
+        is_slow = any(protocol_of(folder) for column_folders in folders.values() for folder in column_folders)
         is_slow = before.origin.is_slow or is_slow or any(map(urls.has_urls, arrays.values()))
         return before.with_origin(is_slow=is_slow).with_fields(fields), [*self._arrays, *checked]
 
 
 def _stored(rows: View, arrays: dict[str, pa.Array]) -> ArrowFile:
     """Return a file of columns that are as long as the rows' table, from their values in these rows."""
-    (batch,) = rows.spread(lambda block: arrays, rows.table.size)
+    (batch,) = rows.table_batches(lambda block: arrays, rows.table.size)
     columns = pa.table(batch)
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, columns.schema) as writer:
@@ -153,22 +154,22 @@ def _stored(rows: View, arrays: dict[str, pa.Array]) -> ArrowFile:
     return ArrowFile(rows.cached(".columns", None, key, write, private=True))
 
 
-def _refuse_unused_tracks(rows: View) -> None:
+def _check_tracks_are_used(rows: View) -> None:
     for row in rows.where(rows.has_values("audio") & rows.has_values(TRACKS)).sample(1).rows():
         if any(paths_in_tracks(row[TRACKS])):
             raise SettingError("only a row without `audio` is the sum of its `tracks`. Also set audio=None.")
 
 
 def _has_other_audio(which: str | int | None, before: Row, after: Row) -> bool:
-    """Return whether a change has given a row another clip. Taking its audio away gives it no other."""
-    clips = _sounds_of(after, which)
+    """Return whether a change has given a row a different clip. Removing the row's audio does not count."""
+    clips = _audio_identity(after, which)
     if not clips:
         return which is None and not before.has_audio() and after.stated("start") != before.stated("start")
-    return clips != _sounds_of(before, which)
+    return clips != _audio_identity(before, which)
 
 
-def _sounds_of(row: Row, which: str | int | None) -> list[tuple[object, ...]]:
-    """Return all that decides the samples that are prepared under `clip=which`. A whole file's duration does not."""
+def _audio_identity(row: Row, which: str | int | None) -> list[tuple[object, ...]]:
+    """Return everything that decides the samples prepared under `clip=which`. A whole file's duration is omitted."""
     if isinstance(which, str):
         clips = [] if row.get(which) is None else [row.clip(which)]
     else:

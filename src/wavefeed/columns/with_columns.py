@@ -1,4 +1,4 @@
-"""`Corpus.with_columns`. Only the columns that say which row or which audio it is are computed at once."""
+"""`Corpus.with_columns`. A function is called at once only for the columns that identify a row or its audio."""
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
@@ -29,7 +29,7 @@ def with_columns(view: View, given: Mapping[str, Any]) -> View:
                 "with_columns takes constants, Arrow expressions and functions of a row. "
                 "For a value for each row, use join."
             )
-    parts = cache(view.parts)  # these two are as long as the corpus, and are not always needed
+    parts = cache(view.parts)  # both are lazy, because they are as long as the corpus and not always needed
     positions = cache(lambda: Positions.of(view))
 
     def updated(index: int, table: Table) -> Table:
@@ -46,7 +46,7 @@ def with_columns(view: View, given: Mapping[str, Any]) -> View:
             elif callable(value):
                 column = Computed(table, value, partial(positions().find, index))
                 if any(field.roots for field in table.fields.values()):
-                    roots = Computed(table, partial(_root_taken_over, value), column.position_of)
+                    roots = Computed(table, partial(_inherited_root, value), column.position_of)
             if is_stored:
                 update.store(name, rows().values(column), roots.each(rows().numbers()) if roots else None)
             else:
@@ -58,17 +58,17 @@ def with_columns(view: View, given: Mapping[str, Any]) -> View:
 
 
 def _roots_read(read: list[str], table: Table) -> Column | None:
-    """Return the roots for paths that are made from these columns: those of the audio, or of one that has its own."""
+    """Return the roots for paths made from these columns: the audio's, or else the first column's with custom roots."""
     rooted = [name for name in read if table.fields[name].roots]
     return table.fields["audio" if "audio" in read else rooted[0]].roots if rooted else None
 
 
-def _root_taken_over(function: Callable[[Row], Any], row: Row) -> Root:
+def _inherited_root(function: Callable[[Row], Any], row: Row) -> Root:
     """Return the root of the column that `function` makes its value from, as `lambda row: row["clean"]` does."""
     table = row.table
-    noting = NotingRow(row)
-    value = function(noting)
-    read = [column for column in table.columns if column in noting.read]
+    observed = NotingRow(row)
+    value = function(observed)
+    read = [column for column in table.columns if column in observed.read]
     origins = [column for column in read if isinstance(value, str | list) and row.stated(column) == value]
     if not origins and "audio" not in read:
         origins = [column for column in read if table.fields[column].roots]

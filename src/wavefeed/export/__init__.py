@@ -1,1 +1,1 @@
-"""Writing rows so that they open again from anywhere: `save`, and what `pack` and `prepare` share with it."""
+"""Writing rows so that they open again from any folder, for `save`, `pack` and `prepare`."""

@@ -1,4 +1,4 @@
-"""A corpus as objects that `wavefeed.open` takes again: a pandas frame, and rows as dicts."""
+"""Converting a corpus to objects that `wavefeed.open` can open again: a pandas frame, and rows as dicts."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ FRAME_ROOT = "wavefeed:root"
 
 
 def as_frame(view: View, names: Sequence[str] | None) -> Any:
-    """`Corpus.to_pandas`. Texts stay in Arrow's memory. Nested values are Python's, just as in the rows."""
+    """Return the frame for `Corpus.to_pandas`. Texts stay in Arrow's memory, and nested values are Python objects."""
     try:
         import pandas as pd
     except ImportError:
@@ -59,10 +59,10 @@ def as_dicts(given: Sequence[Any], view: View | None = None) -> list[Any]:
         view = View(list(tables), np.array([starts[tables[given[i].table]] + given[i].number for i in indexes]))
     view = for_storing(view)
     parts = Parts(view)
-    marks = parts.column(np.arange(len(view)), set())
+    part_values = parts.column(np.arange(len(view)), set())
     rows = list(given)
     for position, index in enumerate(indexes):
         row = view.row(position, given[index].offset)
         hidden = {name: row.stated(name) for name in hidden_columns(row.table)}
-        rows[index] = {**given[index], **hidden, **({PART: marks[position]} if parts else {})}
+        rows[index] = {**given[index], **hidden, **({PART: part_values[position]} if parts else {})}
     return rows

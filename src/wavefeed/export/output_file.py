@@ -1,4 +1,4 @@
-"""Writing a file for the user: whole or not at all, and never over what was read."""
+"""Writing an output file atomically, and never over an input file."""
 
 import hashlib
 import os
@@ -14,6 +14,7 @@ from wavefeed.tables.view import View
 
 
 def checked_output(out: str | os.PathLike[str], inputs: Iterable[View]) -> Path:
+    """Return `out` as a path. Raise an error if it is an input file or existing audio, or cannot be written."""
     path = Path(out).expanduser()
     sources = (source for view in inputs for table in view.tables for source in table.origin.files)
     if path.exists() and (
@@ -27,7 +28,7 @@ def checked_output(out: str | os.PathLike[str], inputs: Iterable[View]) -> Path:
 
 @contextmanager
 def writing(path: Path, source: View) -> Iterator[BinaryIO]:
-    """Write a file that only the readers of `source` can read."""
+    """Open a file for atomic writing. Only users who can read the files of `source` can read it."""
     try:
         with replacing(path, readers=source.readers_at(path)) as file:
             yield file
@@ -36,7 +37,7 @@ def writing(path: Path, source: View) -> Iterator[BinaryIO]:
 
 
 def stored_beside(manifest: Path, source: View, suffix: str, data: bytes) -> str:
-    """Keep a file that was given as bytes in the folder NAME-files, and give its path."""
+    """Write a file that was given as bytes into the folder NAME-files beside the manifest, and return its path."""
     folder = manifest.absolute().with_name(f"{manifest.stem}-files")
     folder.mkdir(exist_ok=True)
     source.readers_at(folder).restrict(folder)

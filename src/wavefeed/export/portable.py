@@ -1,6 +1,7 @@
 """A view's rows as batches of columns that mean the same from any folder.
 
-Ordinary rows are made a column at a time. Conversations, pipes and the like go row by row.
+Ordinary rows are converted one column at a time. Conversations, pipes and other special values are converted row by
+row.
 """
 
 import re
@@ -37,18 +38,18 @@ from wavefeed.tables.table import Table
 from wavefeed.tables.view import Batch, View
 
 _UNUSUAL_PATH = r"^[${]|\|\s*$|:\d+:\d+$|/embedded/|^[^/]*:([^/]|$)|\\"
-_PLAIN_FILE = r"^[^|:?\n\\]*\.(wav|flac|mp3|ogg|opus|m4a|npy)$"
+_SIMPLE_FILE = r"^[^|:?\n\\]*\.(wav|flac|mp3|ogg|opus|m4a|npy)$"
 _MAY_NAME_A_FILE = r"\.[A-Za-z][A-Za-z0-9]{0,11}($|[\"?#:])|\|\s*($|\")|/embedded/|#(bytes|cell)="
 _ALWAYS_FILES = re.compile(r"codes|speaker_embedding|target_audio")
 _ROWS_IN_PYTHON = 1 << 13
 
 
-class _NotPlain(Exception):
-    """These rows must go one by one."""
+class _NeedsRowByRow(Exception):
+    """The signal that a block of rows cannot be converted one column at a time."""
 
 
 def stored_batches(view: View, store: Store) -> Iterator[Batch]:
-    """Yield all that a manifest needs to give the same corpus. `store` keeps the files that were given as bytes."""
+    """Yield all columns that a manifest needs to open as the same corpus. `store` writes files given as bytes."""
     view = for_storing(view.over(map(_with_group_keys, view.tables)))
     parts = Parts(view)
     renamed = {name for name in view.columns if _would_gain_a_role(view, name)}
@@ -56,8 +57,8 @@ def stored_batches(view: View, store: Store) -> Iterator[Batch]:
     done = 0
     for batch in portable_batches(view, store):
         positions = np.arange(done, done := done + len(batch["id"]))
-        marks = {PART: pa.array(parts.column(positions, described))} if parts else {}
-        yield with_original_names(batch, renamed.__contains__) | marks
+        part_column = {PART: pa.array(parts.column(positions, described))} if parts else {}
+        yield with_original_names(batch, renamed.__contains__) | part_column
 
 
 def _with_group_keys(table: Table) -> Table:
@@ -75,37 +76,38 @@ def portable_batches(view: View, store: Store | None) -> Iterator[Batch]:
 
     for block in view.blocks(BLOCK_ROWS):
         try:
-            yield {name: _plain(block, name, side_files) for name in columns}
-        except _NotPlain:
-            for few in block.blocks(_ROWS_IN_PYTHON):
-                rows = list(few.each(values_of))
+            yield {name: _portable_column(block, name, side_files) for name in columns}
+        except _NeedsRowByRow:
+            for small_block in block.blocks(_ROWS_IN_PYTHON):
+                rows = list(small_block.each(values_of))
                 batch = {name: as_stored([row.get(name) for row in rows]) for name in columns}
-                yield batch | {"duration": few.array("duration")}
+                yield batch | {"duration": small_block.array("duration")}
 
 
-def _plain(rows: View, name: str, side_files: SideFiles) -> pa.Array:
+def _portable_column(rows: View, name: str, side_files: SideFiles) -> pa.Array:
+    """Return a column with absolute paths, or raise `_NeedsRowByRow`."""
     if any(conversations.may_be_among(table.names) or name in (TRACKS, *table.prepared) for table in rows.tables):
-        raise _NotPlain
+        raise _NeedsRowByRow
     values = rows.array(name)
     if values.type not in (pa.string(), JSON):
         return values
     if name == "audio":
-        is_plain = not _any_match(values, _UNUSUAL_PATH)
+        is_simple = not _any_match(values, _UNUSUAL_PATH)
     elif name in SCHEMA.names or not _any_match(values, _MAY_NAME_A_FILE):
         if _ALWAYS_FILES.fullmatch(name) and values.type != JSON:
-            raise _NotPlain
+            raise _NeedsRowByRow
         return values
     elif not file_names.may_name_other_audio(name) or name in side_files.labels:
         if _any_match(values, "/embedded/"):
-            raise _NotPlain
+            raise _NeedsRowByRow
         return values
     else:
-        is_plain = pc.all(pc.match_substring_regex(values, _PLAIN_FILE)).as_py()
+        is_simple = pc.all(pc.match_substring_regex(values, _SIMPLE_FILE)).as_py()
     roots = [table.roots(name) for table in rows.tables]
-    if not is_plain or not all(root.is_constant for root in roots):
-        raise _NotPlain
+    if not is_simple or not all(root.is_constant for root in roots):
+        raise _NeedsRowByRow
     if any(protocol_of(root.at(0).folder) for root in roots) and _any_match(values, r"^[^/:]*(/|$)"):
-        raise _NotPlain
+        raise _NeedsRowByRow
     if len(roots) == 1:
         return with_folders(values, [roots[0].at(0)])
     return rows.array(lambda table: table.full_paths(name))

@@ -58,7 +58,7 @@ def _batches(view: View, path: Path, file: BinaryIO) -> Iterator[Batch]:
 
 
 def _write_json_lines(file: BinaryIO, batches: Iterable[Batch]) -> None:
-    """A null is omitted. Every row has an id, which comes first."""
+    """Write one JSON object for each row, with its id first and without null values."""
     for batch in batches:
         for first in range(0, len(batch["id"]), _LINES_AT_ONCE):
             members: list[pa.Array] = []
@@ -72,7 +72,7 @@ def _write_json_lines(file: BinaryIO, batches: Iterable[Batch]) -> None:
 
 
 def _as_json(values: pa.Array) -> pa.Array:
-    """Each value as JSON text."""
+    """Return each value as JSON text."""
     if values.type == pa.string() and not pc.any(pc.match_substring_regex(values, _CONTROLS)).as_py():
         escaped = pc.replace_substring(pc.replace_substring(values, "\\", "\\\\"), '"', '\\"')
         return pc.binary_join_element_wise('"', escaped, '"', "")
@@ -88,7 +88,7 @@ def _as_json(values: pa.Array) -> pa.Array:
 
 
 def _write_parquet(file: BinaryIO, batches: Iterable[Batch]) -> None:
-    """Batches wait on the disk until every column's type is known."""
+    """Write the batches as Parquet. They are kept in a temporary file until every column's type is known."""
     types = defaultdict[str, CommonType](CommonType)
     with closing(Scratch(file)) as scratch:
         for batch in batches:

@@ -1,4 +1,4 @@
-"""A row's values in a form that opens from anywhere, with the hidden columns that must go with them."""
+"""A row's values in a form that opens from any folder, with the hidden columns that must be stored with them."""
 
 import json
 import shlex
@@ -30,7 +30,7 @@ from wavefeed.tables.view import Part, View
 from wavefeed.timeline.neighbours import recorded
 
 Store = Callable[[str, bytes], str]
-"""Keeps one of a row's files under a suffix such as "flac", and gives its location."""
+"""A function that stores one of a row's files under a suffix such as "flac", and returns its location."""
 _SAMPLED_ROWS = 32
 
 
@@ -47,7 +47,7 @@ def for_storing(view: View) -> View:
 
 
 def _may_name_files(rows: View, name: str) -> bool:
-    with suppress(Exception):  # whoever reads this column meets the same error, and names the row
+    with suppress(Exception):  # reading this column later raises the same error, and names the row
         values = [row.stated(name) for row in rows.sample(_SAMPLED_ROWS).rows()]
         texts = (text for value in values for text in file_names.texts_in(value))
         return all(value is None for value in values) or any(map(file_names.is_file_name, texts))
@@ -55,7 +55,7 @@ def _may_name_files(rows: View, name: str) -> bool:
 
 
 def hidden_columns(*tables: Table) -> list[str]:
-    """Return the hidden columns that are stored with the rows. Opening makes the others again."""
+    """Return the hidden columns that are stored with the rows. The others are rebuilt at opening."""
     names = dict.fromkeys(name for table in tables for name in table.fields if name.startswith(HIDDEN_PREFIX))
     return sorted(name for name in names if name not in (LINE, KEY, GROUP, ROOT, FORMER_CUT))
 
@@ -65,9 +65,10 @@ def json_line(values: dict[str, Any]) -> bytes:
 
 
 def standing_alone(row: Row, side_files: SideFiles, changes: dict[str, Any]) -> dict[str, Any]:
-    """Return the row's values with absolute paths and then `changes`, which give the duration. Each None is dropped.
+    """Return the row's values with absolute paths, updated by `changes`, which must give the duration.
 
-    An ordinary column that would gain a role is renamed. A start and a duration say all that an end would.
+    Values of None are dropped. An ordinary column that would gain a role is renamed. So is an end, because the start
+    and the duration already give it.
     """
     values = with_absolute_paths(row, side_files) | changes
     values = {name: value for name, value in values.items() if value is not None}
@@ -89,7 +90,7 @@ def with_absolute_paths(row: Row, side_files: SideFiles) -> dict[str, Any]:
 
 
 def columns_in_cache(row: Row) -> Iterator[str]:
-    """Yield the columns whose files were given as bytes. Those are in the cache, so whatever is kept needs copies."""
+    """Yield the columns whose files were given as bytes. These are only in the cache, so stored rows need copies."""
     for column in row:
         value = row.stated(column)
         if (
@@ -101,7 +102,7 @@ def columns_in_cache(row: Row) -> Iterator[str]:
 
 
 def with_copies(row: Row, column: str, store: Store) -> Any:
-    """Store the files of one of those columns, and return its new value."""
+    """Store the files of a column from `columns_in_cache`, and return the column's new value."""
     if isinstance(row[column], str):
         return copied(row[column], column, store)
     numbers = count()
@@ -113,7 +114,7 @@ def with_copies(row: Row, column: str, store: Store) -> Any:
 
 
 def copied(location: str, column: str, store: Store) -> str:
-    """Store the bytes at `location` as they are, under a suffix that tells what they hold."""
+    """Store the bytes at `location` unchanged, under a suffix for their format, and return the new location."""
     with open_blob(location, whole=True) as blob:
         data = blob.read(0, blob.size)
     suffix = "npy" if data.startswith(NUMPY_MARK) else file_names.audio_suffix(data[:64]) or "bin"

@@ -1,7 +1,7 @@
-"""Files that are copies of a test set's files: byte for byte, or sample for sample in another lossless format.
+"""Finding files that are copies of a test set's files: byte for byte, or sample for sample in another lossless format.
 
-Few files are read. A file is compared only if its duration fits a test file's, and then its size or its count of
-samples. Lossy re-encodings and excerpts are not found.
+Few files are read. A file is compared with a test file only if their durations match, and then their sizes or their
+numbers of samples. Lossy re-encodings and excerpts are not found.
 """
 
 import hashlib
@@ -25,12 +25,12 @@ from wavefeed.workers.threads import in_threads_if_slow
 
 _Result = TypeVar("_Result")
 _LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".sph", ".wv", ".au", ".caf", ".w64")
-_SKETCH_BYTES = 1024
+_MIDDLE_BYTES = 1024
 _READ_BYTES = 1 << 22
 
 
 def file_of(location: str) -> str:
-    """Return a location in its usual spelling. For a pipe that only decodes a whole file, that is the file."""
+    """Return a location in normalised form. For a pipe that only decodes a whole file, return that file."""
     pipe = understood(location) if is_command(location) else None
     if pipe and not (pipe.start or pipe.seconds or pipe.samples or pipe.channel is not None or is_relative(pipe.file)):
         location = pipe.file
@@ -38,7 +38,7 @@ def file_of(location: str) -> str:
 
 
 class Copies:
-    """Finds copies of `files`, which are reached by `test_access`, among files that are reached by `access`."""
+    """A finder of copies of the test set's `files`. `test_access` is for those files, and `access` for all others."""
 
     def __init__(self, files: list[str], test_access: Access, access: Access) -> None:
         self._access = access
@@ -48,7 +48,7 @@ class Copies:
         self._seconds = dict(zip(self._files, seconds, strict=True))
         self._sorted_seconds = np.sort([length for length in seconds if length is not None])
         self._by_size = _grouped(self._files, _each(_size, self._files))
-        self._of_test = cache(_unless_bad)
+        self._test_digest = cache(_or_none)
 
     def among(self, names: list[str], seconds: Seconds) -> dict[int, list[str]]:
         """Return the test files that each of these files is a copy of, by its index. `seconds` are NaN if unknown."""
@@ -64,26 +64,28 @@ class Copies:
         return {index: originals for index, originals in zip(indexes, found, strict=True) if originals}
 
     def _originals(self, name: str) -> list[str]:
-        is_plain = name[0] == "/" and name[-1] not in "0123456789|]"
-        if is_plain:  # as for nearly all of millions of files, so it takes no more than it must
+        is_local_file = name[0] == "/" and name[-1] not in "0123456789|]"
+        if is_local_file:  # a fast path, because nearly all of millions of files take it
             try:
                 size: int | None = os.stat(name).st_size
             except OSError:
                 return []
         else:
-            size = _unless_bad(_size, Location(name, self._access))
+            size = _or_none(_size, Location(name, self._access))
         suffix = name[name.rfind(".") :].lower()
-        if size in self._by_size and (found := self._equal(name, self._by_size[size], (_sketch, _bytes_digest))):
+        if size in self._by_size and (found := self._equal(name, self._by_size[size], (_middle_digest, _bytes_digest))):
             return found
         if suffix in _LOSSLESS and self._lossless_suffixes - {suffix}:
-            seconds = _unless_bad(probe_seconds, Location(name, self._access))
+            seconds = _or_none(probe_seconds, Location(name, self._access))
             return self._equal(name, self._lossless_by_seconds.get(seconds, []), (_samples_digest,))
         return []
 
-    def _equal(self, name: str, candidates: list[Location], tests: tuple[Callable[[str], bytes], ...]) -> list[str]:
-        for test in tests:
-            ours = _unless_bad(test, Location(name, self._access)) if candidates else None
-            candidates = [file for file in candidates if ours and self._of_test(test, file) == ours]
+    def _equal(
+        self, name: str, candidates: list[Location], digest_functions: tuple[Callable[[str], bytes], ...]
+    ) -> list[str]:
+        for digest_of in digest_functions:
+            digest = _or_none(digest_of, Location(name, self._access)) if candidates else None
+            candidates = [file for file in candidates if digest and self._test_digest(digest_of, file) == digest]
         return list(map(str, candidates))
 
     @cached_property
@@ -108,11 +110,11 @@ def _grouped(files: list[Location], keys: list[float | None] | list[int | None])
 
 
 def _each(function: Callable[[str], _Result], files: list[Location]) -> list[_Result | None]:
-    return in_threads_if_slow(partial(_unless_bad, function), files)
+    return in_threads_if_slow(partial(_or_none, function), files)
 
 
-def _unless_bad(function: Callable[[str], _Result], file: str) -> _Result | None:
-    """A file that cannot be read is a copy of none. It will not be trained on either."""
+def _or_none(function: Callable[[str], _Result], file: str) -> _Result | None:
+    """Return `function(file)`, or None if the file cannot be read. Such a file will not be trained on either."""
     try:
         return None if is_command(file) else function(file)
     except Error as error:
@@ -129,9 +131,9 @@ def _size(file: str) -> int | None:
         return blob.size
 
 
-def _sketch(file: str) -> bytes:
+def _middle_digest(file: str) -> bytes:
     with open_blob(file, ahead=False) as blob:
-        return hashlib.sha256(blob.read(blob.size // 2, _SKETCH_BYTES)).digest()
+        return hashlib.sha256(blob.read(blob.size // 2, _MIDDLE_BYTES)).digest()
 
 
 def _bytes_digest(file: str) -> bytes:

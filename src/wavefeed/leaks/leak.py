@@ -1,4 +1,4 @@
-"""What a comparison with a test set finds."""
+"""The result of a comparison with a test set."""
 
 from typing import NamedTuple
 
@@ -16,4 +16,4 @@ class Leak(NamedTuple):
     cause: str
     rows: Numbers
     test_rows: Numbers
-    """For each of those, a test row that it leaks from."""
+    """For each of `rows`, a test row that it shares audio or text with."""

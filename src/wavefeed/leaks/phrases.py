@@ -1,6 +1,7 @@
 """Hashes of the sentences and the runs of ten words in many texts at once.
 
-Only letters and digits count, without case. In a script without spaces, each character counts as a part of a word.
+Only letters and digits count, and case is ignored. In a script without spaces, each character counts as a fraction of a
+word.
 """
 
 import re
@@ -14,12 +15,12 @@ from numpy.typing import NDArray
 
 from wavefeed.tables.column import Numbers
 
-Hashes = NDArray[np.uint64]
+PhraseHashes = NDArray[np.uint64]
 
 WORD = 60
-"""The weight of a word."""
+"""The weight of a word. A character of a script without spaces has a smaller weight."""
 _RUN_WORDS = 10
-_LEAST_SENTENCE_WORDS = 5  # of a part of a text. Shorter ones, such as "thank you very much", are everywhere.
+_MIN_SENTENCE_WORDS = 5  # within a longer text. Shorter ones, such as "thank you very much", are too common.
 _BASE = 0x9E37_79B9_7F4A_7C15
 # The kind of a character is one of these, or else the weight of a letter of a script without spaces.
 _IGNORED, _SPACE, _SENTENCE_END, _TEXT_END, _LETTER = range(5)
@@ -31,9 +32,9 @@ _WITHOUT_SPACES = (
 
 
 class Phrases(NamedTuple):
-    hashes: Hashes
+    hashes: PhraseHashes
     texts: Numbers
-    """The index of each one's text."""
+    """The index of each phrase's text."""
     weights: Numbers
 
 
@@ -45,6 +46,7 @@ class Hashed(NamedTuple):
 
 
 def hashed(texts: list[str]) -> Hashed:
+    """Return the hashes of each whole text, of its sentences, and of its runs of ten words."""
     joined = unicodedata.normalize("NFKC", "\0".join([text.replace("\0", " ") for text in texts])).casefold() + "\0"
     if joined.isascii():
         characters = np.frombuffer(joined.encode(), np.uint8)
@@ -62,7 +64,7 @@ def hashed(texts: list[str]) -> Hashed:
     sentence_ends = token_starts.searchsorted(np.flatnonzero((kinds == _TEXT_END) | (kinds == _SENTENCE_END)))
     text_of = np.repeat(np.arange(len(texts)), np.diff(text_ends, prepend=0))
 
-    # The hash of a range of letters follows from two sums, whatever spaces lie among them.
+    # The hash of a range of letters follows from two sums, whatever spaces are among them.
     letters = characters[is_letter]
     bounds = np.append(np.flatnonzero(begins_token[is_letter]), len(letters))
     powers, inverses = _powers(len(letters).bit_length())
@@ -75,9 +77,9 @@ def hashed(texts: list[str]) -> Hashed:
             (sums[stops] - sums[firsts]) * inverses[firsts], text_of[firsts], weights[stops] - weights[firsts]
         )
 
-    def between(ends: Numbers, least_weight: int) -> Phrases:
+    def between(ends: Numbers, min_weight: int) -> Phrases:
         firsts = np.append(0, ends[:-1])
-        is_long = weights[ends] - weights[firsts] >= least_weight
+        is_long = weights[ends] - weights[firsts] >= min_weight
         return phrases(firsts[is_long], ends[is_long])
 
     if (token_kinds == _LETTER).all():
@@ -86,7 +88,7 @@ def hashed(texts: list[str]) -> Hashed:
         stops = weights.searchsorted(weights[:-1] + _RUN_WORDS * WORD)
     firsts = np.flatnonzero(stops <= text_ends[text_of])
     return Hashed(
-        between(text_ends, 1), between(sentence_ends, _LEAST_SENTENCE_WORDS * WORD), phrases(firsts, stops[firsts])
+        between(text_ends, 1), between(sentence_ends, _MIN_SENTENCE_WORDS * WORD), phrases(firsts, stops[firsts])
     )
 
 
@@ -106,7 +108,7 @@ def _kinds() -> NDArray[np.uint8]:
 
 
 @cache
-def _powers(bits: int) -> tuple[Hashes, Hashes]:
+def _powers(bits: int) -> tuple[PhraseHashes, PhraseHashes]:
     """Return the first 2 ** `bits` powers of the base, and their inverses, modulo 2 ** 64."""
     powers, inverses = (np.full(1 << bits, base, np.uint64).cumprod() for base in (_BASE, pow(_BASE, -1, 1 << 64)))
     return powers, inverses

@@ -19,7 +19,7 @@ def leaks_of(view: View, test: View, by: str | None = None) -> Iterator[Leak]:
 
 
 def without_leaks(view: View, test: View, by: str | None) -> View:
-    """Return the other rows, and log the counts. A row counts for the first of its causes."""
+    """Return the rows that do not leak, and log how many do. A row is counted under the first of its causes."""
     causes = (OVERLAP, COPY, SENTENCE, RUN)
     first_cause = np.full(len(view), len(causes), np.uint8)
     for cause, rows, _ in leaks_of(view, test, by):

@@ -1,4 +1,4 @@
-"""The contract of a column, and the basic kinds of column."""
+"""The interface of a column, and the basic kinds of column."""
 
 import json
 import os
@@ -17,37 +17,37 @@ from wavefeed.index.values import JSON, as_python, flags_in, in_positions, numbe
 from wavefeed.storage.cache import key_of, release_pages
 
 Numbers = NDArray[np.int64]
-"""Rows, by their numbers in a table or their positions in a view."""
+"""An array of row numbers in a table, or of row positions in a view."""
 Seconds = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 BLOCK_ROWS = 1 << 18
-"""The rows whose values are read at once."""
+"""The number of rows whose values are read at once."""
 
 
 class Column(ABC):
-    """A value for each row of a table. A column needs only `at`. The other methods can be overridden for speed."""
+    """A value for each row of a table. A subclass must define `at`, and may override other methods for speed."""
 
     is_constant = False
 
     @property
     def identity(self) -> str | None:
-        """A text that changes whenever any value does. None where a user's function computes the values."""
+        """A cache key that changes whenever any value changes. None if a user's function computes the values."""
         return None
 
     @abstractmethod
     def at(self, number: int) -> Any:
         """Return one row's value, or None."""
 
-    def drawn(self, number: int, offset: float) -> Any:
+    def at_offset(self, number: int, offset: float) -> Any:
         """Return the value of a random chunk that starts `offset` seconds into its recording."""
         return self.at(number)
 
     def each(self, numbers: Numbers) -> list[Any]:
-        """Return `at` of each row."""
+        """Return the Python value of each of these rows."""
         return list(map(self.at, numbers.tolist()))
 
     def values(self, numbers: Numbers) -> pa.Array:
-        """Return the values of rows in any order, as an index stores them: nested and mixed values are JSON text."""
+        """Return these rows' values as an Arrow array. As in an index, nested and mixed values are JSON text."""
         return as_stored(self.each(numbers))
 
     def numbers(self, numbers: Numbers, dtype: DTypeLike = np.float64, missing: float = np.nan) -> NDArray[Any]:
@@ -55,29 +55,29 @@ class Column(ABC):
         return numbers_in(self.values(numbers).cast(pa.from_numpy_dtype(dtype)), dtype, missing)
 
     def mapped(self) -> pa.ChunkedArray | None:
-        """Return all values, if that needs no copy."""
+        """Return all values if they are memory-mapped and need no copy, and otherwise None."""
         return None
 
     def as_written(self) -> "Column":
-        """Return the column that this one only tidies, or else this one. It has values in the same rows."""
+        """Return the raw column if this one only normalises it, and otherwise self. Both are null in the same rows."""
         return self
 
     def release_pages(self) -> None:  # noqa: B027
         """Free the memory that reading the column has mapped."""
 
     def picked(self, picks: "Column") -> "Column":
-        """Return the column of another table, whose rows have the values of the rows that `picks` names."""
+        """Return a column for another table, in which row i has this column's value at row `picks[i]`."""
         return self if self.is_constant else Picked(self, picks)
 
 
 def as_stored(values: list[Any]) -> pa.Array:
-    """Return Python's values as `Column.values` gives them."""
+    """Convert Python values to an Arrow array in the form that `Column.values` returns."""
     return to_array(
-        values if set(map(type, values)) <= {str, int, float, bool, NoneType} else list(map(_plain, values))
+        values if set(map(type, values)) <= {str, int, float, bool, NoneType} else list(map(_as_builtin, values))
     )
 
 
-def _plain(value: Any) -> Any:
+def _as_builtin(value: Any) -> Any:
     if isinstance(value, str | os.PathLike):
         return str(os.fspath(value))
     return value.item() if isinstance(value, np.generic) else value
@@ -85,7 +85,10 @@ def _plain(value: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Derived:
-    """A dataclass whose identity follows from its fields. Each field is JSON-safe, or has an identity."""
+    """A dataclass whose identity is a hash of its class name and fields.
+
+    Each field must be JSON-safe or have an identity. Renaming a subclass changes the names of cached files.
+    """
 
     def __post_init__(self) -> None:
         parts = [getattr(self, field.name) for field in fields(self)]
@@ -99,7 +102,7 @@ class Derived:
 
 
 class ArrowFile:
-    """A file of columns, mapped into memory. It pickles as its path, so all processes share the same pages."""
+    """A memory-mapped file of columns. Only its path is pickled, so all processes share the same pages."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -172,7 +175,7 @@ ABSENT = Constant(None)
 
 @dataclass(frozen=True, eq=False)
 class Picked(Derived, Column):
-    """For each row, the value of `source` in the row that `picks` names."""
+    """A column in which row i has the value of `source` at row `picks[i]`."""
 
     source: Column
     picks: Column
@@ -190,7 +193,7 @@ class Picked(Derived, Column):
 
 @dataclass(frozen=True, eq=False)
 class Either(Derived, Column):
-    """The value of `first`, and that of `second` in rows where `decider` is None. By default `first` decides."""
+    """A column with the values of `first`, or of `second` in rows where `decider` (by default `first`) is None."""
 
     first: Column
     second: Column
@@ -207,7 +210,7 @@ class Either(Derived, Column):
 
 
 def with_replaced(values: pa.Array, where: Flags, others: pa.Array) -> pa.Array:
-    """Return `values` with `others` in turn at the flagged positions. Their types may differ."""
+    """Return `values` with the items of `others`, in order, where the mask is true. The two types may differ."""
     if not where.any():
         return values
     return in_positions([values.filter(~where), others], np.argsort(where, kind="stable"))

@@ -11,7 +11,7 @@ import numpy as np
 
 from wavefeed.tables.column import Column, Numbers
 from wavefeed.tables.row import Row
-from wavefeed.tables.selection import Run, Selection, Slots
+from wavefeed.tables.selection import RowRun, Selection, TableSlots
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 
@@ -21,23 +21,23 @@ _LARGEST_PICKLED_RUN = 1 << 16
 
 @dataclass(frozen=True, eq=False)
 class Positions:
-    """The position of each row in the view that a function was given for. It is found when a row's `index` is read."""
+    """The position of each row in the view that `with_columns` was called on. Computed when `index` is first read."""
 
     selection: Selection
-    slots: Slots
+    slots: TableSlots
 
     @classmethod
     def of(cls, view: View) -> "Positions":
-        """Return those of a view. Its long runs move into the cache, so that workers need no copy of them."""
+        """Return the positions for a view. Long runs are written to the cache, so that workers need no copy."""
 
-        def write(run: Run, file: BinaryIO) -> None:
-            file.write((run.numbers() - run.start).astype(Run.stored_type(run.stop - run.start)).data)
+        def write(run: RowRun, file: BinaryIO) -> None:
+            file.write((run.numbers() - run.start).astype(RowRun.stored_type(run.stop - run.start)).data)
 
-        def in_cache(run: Run) -> Run:
+        def in_cache(run: RowRun) -> RowRun:
             if run.file or run.chosen is None or len(run) <= _LARGEST_PICKLED_RUN:
                 return run
             key = [run.key, run.stop - run.start]
-            return Run.of_file(run.start, run.stop, view.cached(".rows", None, key, partial(write, run)))
+            return RowRun.of_file(run.start, run.stop, view.cached(".rows", None, key, partial(write, run)))
 
         return cls(Selection(list(map(in_cache, view.selection.runs))), view.slots)
 
@@ -47,11 +47,11 @@ class Positions:
 
     @cached_property
     def _by_table(self) -> list[Numbers]:
-        everywhere = np.arange(len(self.selection))
+        all_positions = np.arange(len(self.selection))
         by_table = []
         for positions, numbers in self.slots.split(self.selection.numbers()):
-            by_table.append(np.full(numbers.max(initial=-1) + 1, len(everywhere)))
-            np.minimum.at(by_table[-1], numbers, everywhere[positions])
+            by_table.append(np.full(numbers.max(initial=-1) + 1, len(all_positions)))
+            np.minimum.at(by_table[-1], numbers, all_positions[positions])
         return by_table
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,21 +60,21 @@ class Positions:
 
 @dataclass(frozen=True, eq=False)
 class Computed(Column):
-    """The values that a function gives for the rows of a table."""
+    """A column whose values are the results of a function of each row."""
 
     table: Table
     function: Callable[[Row], Any]
     position_of: Callable[[int], int] | None = None
-    """Gives a row's `index` from its number."""
+    """A function from a row's number to its `index`."""
 
     def at(self, number: int) -> Any:
         return self.function(Row(self.table, number, self.position_of))
 
-    def drawn(self, number: int, offset: float) -> Any:
+    def at_offset(self, number: int, offset: float) -> Any:
         return self.function(Row(self.table, number, self.position_of, offset=offset))
 
     def each(self, numbers: Numbers) -> list[Any]:
-        """Return the results. The columns that the function reads are read for many rows at once."""
+        """Return the function's results. The columns that it reads are loaded for many rows at once."""
         probe = View([self.table], numbers).probe_once
         results: list[Any] = []
         for first in range(0, len(numbers), _ROWS_AT_ONCE):
@@ -83,12 +83,12 @@ class Computed(Column):
                 name: old._replace(column=_ReadAhead(old.column, block)) for name, old in self.table.fields.items()
             }
             row = Row(self.table.with_fields(fields), 0, self.position_of, probe_corpus=probe)
-            for row.number in block.tolist():  # one object stands for each row in turn, for speed
+            for row.number in block.tolist():  # one Row object is reused, for speed
                 results.append(self.function(row))
         return results
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the function by value, so that a lambda passes plain pickle too."""
+        """Pickle the function by value, so that a lambda also works with the standard pickle module."""
         return _unpickled, (self.table, cloudpickle.dumps(self.function), self.position_of)
 
 
@@ -97,7 +97,7 @@ def _unpickled(table: Table, function: bytes, position_of: Callable[[int], int] 
 
 
 class _ReadAhead(Column):
-    """A column that reads the values of all `numbers` when the first is asked for."""
+    """A column that loads the values of all rows in `numbers` when the first value is read."""
 
     def __init__(self, column: Column, numbers: Numbers) -> None:
         self._column = column

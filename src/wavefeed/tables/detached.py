@@ -1,4 +1,4 @@
-"""A row that needs no index, so that a job can send it to a machine that has none."""
+"""A row that is independent of its index, so that a job can send it to a machine without the index."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from wavefeed.tables.roots import Root
 from wavefeed.tables.row import Row
 from wavefeed.tables.table import Table
 
-_NO_FILE = Path("/dev/null/durations.npy")  # it cannot exist, so a duration that is not stated is probed each time
+_NO_FILE = Path("/dev/null/durations.npy")  # cannot exist, so a missing duration is probed each time
 
 
 def outline_of(table: Table) -> Table:
@@ -29,12 +29,12 @@ def outline_of(table: Table) -> Table:
 
 
 class Detached(NamedTuple):
-    """All that a row is made of."""
+    """All the data that is needed to rebuild one row."""
 
     outline: Table
     position: int
     roots: dict[str, Root]
-    """The row's root, and the roots of the columns that have others."""
+    """The row's root, and the roots of the columns that have a different one."""
     cells: dict[str, Any]
 
     @classmethod
@@ -46,7 +46,7 @@ class Detached(NamedTuple):
         )
 
     def row(self) -> Row:
-        """Return the row again, in a table of its own."""
+        """Rebuild the row, in a table of one row."""
         fields = {
             name: field._replace(column=Constant(self.cells.get(name)), roots=self.roots.get(name))
             for name, field in self.outline.fields.items()
@@ -57,14 +57,14 @@ class Detached(NamedTuple):
     def root_of(self, column: str) -> Root:
         return self.roots.get(self.outline.names.get(column, column), self.roots[ROOT])
 
-    def value_of(self, noted: str) -> Any:
-        """Return the value of something that a `NotingRow` noted as read, in this row or in one of another corpus."""
+    def value_of(self, name: str) -> Any:
+        """Return this row's value for a name in `ObservedRow.read`. The name may come from a row of another corpus."""
         table = self.outline
-        if noted in (ALL_NAMES, INDEX):
-            return table.columns if noted == ALL_NAMES else self.position
-        if noted.startswith(HAS):
-            return noted.removeprefix(HAS) in table.names
-        if noted.startswith(FOLLOWS):
-            field = table.fields.get(noted.removeprefix(FOLLOWS))
+        if name in (ALL_NAMES, INDEX):
+            return table.columns if name == ALL_NAMES else self.position
+        if name.startswith(HAS):
+            return name.removeprefix(HAS) in table.names
+        if name.startswith(FOLLOWS):
+            field = table.fields.get(name.removeprefix(FOLLOWS))
             return field and [field.is_whole, field.frame_rate]
-        return self.cells.get(table.names.get(noted, noted))
+        return self.cells.get(table.names.get(name, name))

@@ -1,4 +1,4 @@
-"""A field: everything that is known about one column of a table."""
+"""A field: one column of a table together with its metadata."""
 
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -11,26 +11,26 @@ ROOT = "wavefeed:root"
 """The hidden column of each row's root."""
 
 Facts = dict[str, Any]
-"""What `wavefeed.prepare` recorded about a column of arrays."""
+"""The metadata that `wavefeed.prepare` recorded about a column of arrays."""
 
 
 class Visibility(Enum):
     LISTED = auto()
     CLEARED = auto()
-    """It was set to None. Rows do not list it, but give None for it."""
+    """The user set the column to None. Rows do not list it, but return None for it."""
     HIDDEN = auto()
-    """It is wavefeed's, or is a role that the manifest has no column for."""
+    """The column is internal to wavefeed, or is a role that the manifest has no column for."""
 
 
 class Starts(Protocol):
-    """Where each random chunk starts in each visit."""
+    """The rule that chooses the start of each random chunk in each visit."""
 
     @property
     def min_lufs(self) -> float | None:
-        """The loudness under which another start is tried."""
+        """The loudness below which another start is tried."""
 
     def offsets(self, number: int, draw: float) -> Iterator[float]:
-        """Yield a row's start in its recording for a draw from [0, 1), and then others to try if it is too quiet."""
+        """Yield a row's start in its recording for a random `draw` in [0, 1), then others to try if it is too quiet."""
 
 
 class Timeline(Protocol):
@@ -44,35 +44,35 @@ class Timeline(Protocol):
 
 
 class Field(NamedTuple):
-    """A column with all that goes with it. A field is renamed, cut and stored as a whole."""
+    """A column together with its metadata. A field is renamed, cut and stored as a whole."""
 
     column: Column
     visibility: Visibility = Visibility.LISTED
     aliases: tuple[str, ...] = ()
-    """Its other names, such as the manifest's name for a role."""
+    """The column's other names, such as the manifest's name for a role."""
     roots: Column | None = None
-    """Where its relative paths start from, if that is not the row's root."""
+    """The roots of the column's relative paths, if they differ from the row's root."""
     picks_root: bool = False
     names_source: bool = False
-    """Whether `mix` wrote it."""
+    """Whether `mix` wrote the column to name each row's source."""
 
     facts: Facts | None = None
-    """None unless it holds prepared arrays."""
+    """The metadata of the prepared arrays, or None if the column holds none."""
     is_outdated: bool = False
-    """Whether its prepared arrays were dropped, because the rows' audio has changed."""
+    """Whether the column's prepared arrays were dropped, because the rows' audio has changed."""
 
     frame_rate: float | None = None
-    """The frames a second, if it holds frame labels."""
+    """The frames per second, if the column holds frame labels."""
     is_whole: bool = False
-    """Whether the user has asked that it is never cut."""
+    """Whether the user named the column in `whole=`, so that it is never cut."""
     timeline: Timeline | None = None
 
     measure: Measure | None = None
-    """For the duration: the stated values together with the probed ones."""
+    """The durations from the manifest together with the probed ones. Only the field `duration` has this."""
     starts: Starts | None = None
-    """For the start of random chunks."""
+    """The rule for the starts of random chunks. Only the field `start` has this."""
     former: Column | None = None
-    """The values that release 0.2 gave, if they differ. Only a state or a folder that does not match reads them."""
+    """The values that release 0.2 gave, if they differ. Read only if a saved state or a folder does not match."""
 
 
 def hidden(column: Column) -> Field:

@@ -1,4 +1,4 @@
-"""Telling from a value alone whether it names a file, and of which kind."""
+"""Deciding from a value alone whether it names a file, and which kind of file."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from wavefeed.storage.files import open_blob
 from wavefeed.storage.pipes import understood
 
 TARGET_AUDIO = "target_audio"
-"""The column that is audio by its name, whatever its values look like."""
+"""The column that always counts as audio, whatever its values look like."""
 
 _HEAD_BYTES = 64
 _PART_OF_A_FILE = re.compile(r"#bytes=\d+\+\d+\Z|#cell=\d+,\d+,|\.ark:\d+\Z|\.zip:\d+:\d+\Z")
@@ -23,7 +23,7 @@ _NEVER_FILES = ("caption", "prompt", "recording")
 
 
 def texts_in(value: Any) -> list[str]:
-    """A text or a path, or a list of nothing but texts, as a list. Any other value holds none."""
+    """Return a text, a path or a list of only texts as a list of texts. Any other value gives an empty list."""
     if isinstance(value, str | os.PathLike):
         return [os.fspath(value)]
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -32,19 +32,20 @@ def texts_in(value: Any) -> list[str]:
 
 
 def may_name_other_audio(column: str) -> bool:
-    """Whether a column can hold clips beside the row's own.
+    """Return whether a column can hold clips in addition to the row's audio.
 
-    A second `path` or `file`, a `recording` or an `original_audio` only says where the row's own audio came from.
+    A second `path` or `file`, a `recording` or an `original_audio` only says where the row's audio came from.
     """
     if column in _NEVER_FILES or column.startswith(ORIGINAL):
         return False
     return column == "source" or role_of(column) not in ("id", "audio")
 
 
-def is_audio_name(text: str, own_audio: str | None) -> bool:
-    """Whether `text` is the path, URL or decoding pipe of audio, in a row whose own audio is at `own_audio`.
+def is_audio_name(text: str, row_audio: str | None) -> bool:
+    """Return whether `text` is the path, URL or decoding pipe of audio, in a row whose audio is at `row_audio`.
 
-    A web address or a video is more often where a row came from than a clip. So it counts only beside one like it.
+    A web address or a video is more often a row's origin than a clip. So it counts only if `row_audio` is of the same
+    kind.
     """
     if "\n" in text:
         return False
@@ -53,11 +54,11 @@ def is_audio_name(text: str, own_audio: str | None) -> bool:
     name = _without_query(text).lower()
     if not name.endswith(AUDIO_SUFFIXES):
         return False
-    if own_audio is None:
+    if row_audio is None:
         return True
-    if is_web(text) and not is_web(own_audio):
+    if is_web(text) and not is_web(row_audio):
         return False
-    return not name.endswith(_OFTEN_NOT_AUDIO) or _without_query(own_audio).lower().endswith(_OFTEN_NOT_AUDIO)
+    return not name.endswith(_OFTEN_NOT_AUDIO) or _without_query(row_audio).lower().endswith(_OFTEN_NOT_AUDIO)
 
 
 def is_array_name(text: str) -> bool:
@@ -65,28 +66,28 @@ def is_array_name(text: str) -> bool:
 
 
 def is_file_name(text: str) -> bool:
-    """Whether `text` ends as the name of a file does. Many texts that name none do too."""
-    return is_nameless(text) or _FILE_NAME.fullmatch(text) is not None
+    """Return whether `text` ends like a file name. Many texts that are not file names also do."""
+    return locates_unnamed_bytes(text) or _FILE_NAME.fullmatch(text) is not None
 
 
-def is_nameless(text: str) -> bool:
-    """Whether `text` locates bytes without a suffix to tell their kind: in a shard, an archive or the cache."""
+def locates_unnamed_bytes(text: str) -> bool:
+    """Return whether `text` locates bytes in a shard, an archive or the cache, with no suffix to tell their type."""
     return _PART_OF_A_FILE.search(text) is not None or is_in_cache(text)
 
 
 def head_of(location: str) -> bytes:
-    """The first bytes at `location`, which tell their kind."""
+    """Return the first bytes at `location`, which are enough to tell their format."""
     with open_blob(location, ahead=False) as blob:
         return blob.read(0, _HEAD_BYTES)
 
 
 def holds_audio(location: str) -> bool:
-    """Whether the bytes at `location` begin as audio does."""
+    """Return whether the bytes at `location` begin with the header of an audio format."""
     return audio_suffix(head_of(location)) is not None
 
 
 def audio_suffix(head: bytes) -> str | None:
-    """The usual suffix of audio that begins with `head`, or None if that is no audio."""
+    """Return the usual suffix of the audio format that begins with `head`, or None if `head` is not audio."""
     if head.startswith(b"RIFF") and head[8:12] != b"WAVE":  # WebP or AVI
         return None
     return suffix_of(head)

@@ -1,6 +1,7 @@
-"""The key of each row's group in its shard, by which a stream orders the rows.
+"""The key of each row's group in its shard. A stream orders the rows by this key.
 
-It is the least of the group's keys. `save` and `pack` store it, so that it stays the same when rows are removed.
+A group's key is the smallest key of its rows. `save` and `pack` store it, so that it stays the same when rows are
+removed.
 """
 
 import numpy as np
@@ -15,16 +16,16 @@ GROUP_KEY = "wavefeed:group_key"
 
 
 def group_keys(table: Table) -> Column:
-    """Return the stored keys, or else those of the table's groups. A row that is in no shard has none."""
-    return table.column(GROUP_KEY) if GROUP_KEY in table.fields or GROUP not in table.fields else _LeastKeys(table)
+    """Return the stored group keys, or else compute them. A row that is not in a shard has no group key."""
+    return table.column(GROUP_KEY) if GROUP_KEY in table.fields or GROUP not in table.fields else _MinKeys(table)
 
 
-class _LeastKeys(Column):
+class _MinKeys(Column):
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._least = np.full(len(table.origin.summary.group_bytes) + 1, 2**32)  # the last is for group -1
+        self._min_keys = np.full(len(table.origin.summary.group_bytes) + 1, 2**32)  # the last is for group -1
         for block in View([table]).blocks():
-            np.minimum.at(self._least, table.groups(block.numbers()), block.keys().astype(np.int64))
+            np.minimum.at(self._min_keys, table.groups(block.numbers()), block.keys().astype(np.int64))
 
     def at(self, number: int) -> int | None:
         key: int | None = self.values(np.array([number]))[0].as_py()
@@ -32,4 +33,4 @@ class _LeastKeys(Column):
 
     def values(self, numbers: Numbers) -> pa.Array:
         groups = self._table.groups(numbers)
-        return pa.array(self._least[groups], mask=groups < 0)
+        return pa.array(self._min_keys[groups], mask=groups < 0)

@@ -1,4 +1,4 @@
-"""A cached number for each row that is costly to find: a duration, a count of tokens, the length of a side file."""
+"""A cached number for each row that is costly to compute: a duration, a token count, the length of a side file."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -14,13 +14,14 @@ from wavefeed.storage.cache import locked, replacing
 from wavefeed.storage.seals import is_sound, seal
 from wavefeed.tables.column import Column, Numbers, Stored
 
-Floats = NDArray[np.float64]
+Measurements = NDArray[np.float64]
 
 
 class Measure(Column):
-    """A number for each of `size` rows. Each is found at most once, and is then kept in `file` for all processes.
+    """A column of `size` numbers. Each is computed at most once, and is then stored in `file` for all processes.
 
-    NaN stands for a number that nobody has asked for, or whose row is bad. Those in `stated` are known from the start.
+    NaN means that the number has not been requested yet, or that its row is bad. The numbers in `stated` come from the
+    manifest, and are never computed.
     """
 
     def __init__(self, file: Path, size: int, stated: Stored | None = None) -> None:
@@ -28,7 +29,7 @@ class Measure(Column):
         self.stated = stated
         self.all_stated = stated is not None and not stated.array.null_count
         self._size = size
-        self._known: Floats | None = None
+        self._known: Measurements | None = None
 
     @property
     def identity(self) -> str:
@@ -41,8 +42,8 @@ class Measure(Column):
     def values(self, numbers: Numbers) -> pa.Array:
         return pa.array(self.numbers(numbers), from_pandas=True)
 
-    def numbers(self, numbers: Numbers, dtype: DTypeLike = np.float64, missing: float = np.nan) -> Floats:
-        """Return what is known of these rows. A column that states all values is not copied whole."""
+    def numbers(self, numbers: Numbers, dtype: DTypeLike = np.float64, missing: float = np.nan) -> Measurements:
+        """Return these rows' numbers, with NaN where unknown. If all are stated, the whole column is not copied."""
         if self.stated and self.all_stated and self._known is None:
             return self.stated.numbers(numbers)
         return self.known()[numbers]
@@ -51,8 +52,8 @@ class Measure(Column):
         if self.stated:
             self.stated.release_pages()
 
-    def known(self) -> Floats:
-        """Return all that is known so far, read-only."""
+    def known(self) -> Measurements:
+        """Return the numbers of all rows as a read-only array, with NaN where unknown."""
         if self._known is None:
             if not self.all_stated and is_sound(self.file):
                 self._known = np.load(self.file, mmap_mode="r")
@@ -64,30 +65,30 @@ class Measure(Column):
         return self._known
 
     def fill(self, numbers: Numbers, find: Callable[[Numbers], Iterable[float | Fault]]) -> dict[int, Fault]:
-        """Call `find` for those of these rows that are unknown, and return its faults by their rows' numbers.
+        """Call `find` for the rows whose numbers are unknown, and return the problems of bad rows by row number.
 
-        One process does this while any others wait. Whatever it has found is kept, also after an error or Ctrl-C.
+        One process does this while any others wait. The results so far are stored even after an error or Ctrl-C.
         """
-        faults: dict[int, Fault] = {}
+        problems: dict[int, Fault] = {}
         if self.all_stated or not np.isnan(self.known()[numbers]).any():
-            return faults
+            return problems
         with locked(self.file.with_suffix(".lock")):
             self._known = None  # another process may have done the work meanwhile
             values = np.array(self.known())
             missing = numbers[np.isnan(values[numbers])]
             try:
-                for position, found in enumerate(find(missing)):
-                    if isinstance(found, Fault):
-                        faults[int(missing[position])] = found
+                for position, result in enumerate(find(missing)):
+                    if isinstance(result, Fault):
+                        problems[int(missing[position])] = result
                     else:
-                        values[missing[position]] = found
+                        values[missing[position]] = result
             finally:
                 if not np.isnan(values[missing]).all():
                     with replacing(self.file) as file:
                         np.save(file, values)
                     seal(self.file)
                     self._known = None
-        return faults
+        return problems
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Measure, (self.file, self._size, self.stated)

@@ -17,18 +17,18 @@ from wavefeed.tables.selection import positions_by_code
 
 _Dot = Callable[[list[float], list[float]], float]
 UNITS = ("rows", "seconds", "tokens")
-"""Those in which a mixture can be weighed, in the order of `Size`."""
+"""The units that a mixture's weights can apply to, in the order of the fields of `Size`."""
 AS_LARGE = "as large as the corpus"
-"""The `until` of `balance`."""
-_TIE = 1e-12  # a quota that is within this share of itself from a half could be rounded either way
-_MOST_ULPS = 8
+"""The default `until` of `Corpus.balance`."""
+_TIE_TOLERANCE = 1e-12  # a quota within this relative distance of a half could be rounded either way
+_MAX_ULPS = 8
 _MOST_TIES = 8
-_WEIGHT = 1e30
+_MAX_WEIGHT = 1e30
 
 
 @dataclass(frozen=True)
-class Source:
-    """The rows that a view numbers from `start` up to `stop`."""
+class MixtureSource:
+    """One source of a mixture: the rows whose numbers in the view are from `start` up to `stop`."""
 
     name: str
     start: int
@@ -36,17 +36,17 @@ class Source:
 
 
 class Quota(NamedTuple):
-    """What an epoch takes from one source."""
+    """The number of rows that an epoch takes from one source."""
 
     name: str
     positions: Numbers
-    """Where the source's rows are in the corpus."""
+    """The positions of the source's rows in the corpus."""
     rows: int
-    """How many rows an epoch takes from them, counting repeats."""
+    """The number of rows that an epoch takes, including repeats."""
 
 
 class Size(NamedTuple):
-    """How large a source is. In a unit that nothing weighs, its rows may stand for the true amount."""
+    """The size of a source. For a unit that no weight applies to, the number of rows may replace the true amount."""
 
     rows: float
     seconds: float
@@ -57,7 +57,7 @@ class Size(NamedTuple):
 class Mixture:
     """The settings of `wavefeed.mix`. They are applied to whichever rows a corpus has kept."""
 
-    parts: "tuple[Source | Mixture, ...]"
+    parts: "tuple[MixtureSource | Mixture, ...]"
     weights: tuple[float, ...] | None
     by: str
     temperature: float
@@ -67,7 +67,7 @@ class Mixture:
     @classmethod
     def checked(
         cls,
-        parts: "Sequence[Source | Mixture]",
+        parts: "Sequence[MixtureSource | Mixture]",
         names: list[str],
         weights: Iterable[float] | Mapping[Any, float] | None,
         *,
@@ -75,9 +75,9 @@ class Mixture:
         temperature: float,
         until: str | None,
         hours: float | None,
-        usual_until: str = "first",
+        default_until: str = "first",
     ) -> "Mixture":
-        """The mixture of parts with these names, from the settings as users give them."""
+        """Check the user's settings, and return the mixture of `parts`, which have these names."""
         one_of("by", by, UNITS)
         one_of("until", "first" if until is None else until, ("first", "all"))
         if until is not None and hours is not None:
@@ -87,32 +87,32 @@ class Mixture:
             None if weights is None else _checked_weights(weights, names),
             by,
             real_number("temperature", temperature, above=0),
-            until or (usual_until if hours is None else "first"),
+            until or (default_until if hours is None else "first"),
             None if hours is None else real_number("hours", hours, above=0),
         )
 
     @property
     def has_shares(self) -> bool:
-        """Whether a loader draws its rows otherwise than once each."""
+        """Whether weights apply, so that a loader does not simply use each row once."""
         return any(map(self.weighs, UNITS))
 
     @property
     def needs_seconds(self) -> bool:
-        """Whether its quotas depend on the rows' durations."""
+        """Whether the quotas depend on the rows' durations."""
         return self.weighs("seconds")
 
     def weighs(self, unit: str) -> bool:
-        """Whether its shares depend on the sources' "rows", "seconds" or "tokens"."""
+        """Return whether the quotas depend on the sources' sizes in this unit: "rows", "seconds" or "tokens"."""
         has_weights = self.weights is not None or self.temperature != 1
         inner = any(isinstance(part, Mixture) and part.weighs(unit) for part in self.parts)
         return (self.by == unit and has_weights) or (unit == "seconds" and self.hours is not None) or inner
 
     def passes(self, sizes: Sequence[Size]) -> list[float]:
-        """How often each source is gone through in the same time, given the size of each."""
+        """Return the relative number of passes over each source, given the size of each."""
         return list(self._passes(dict(zip(self.sources(), sizes, strict=True)), exact.dot).values())
 
     def settings(self, *, outermost: bool = True) -> Iterator[str]:
-        """For each source, the settings that decide its share of a stream, in words."""
+        """Yield a text for each source that describes the settings that decide its fraction of a stream."""
         total = math.fsum(self.weights or ())
         for number, part in enumerate(self.parts):
             words = "by size" if self.weights is None else f"{self.weights[number] / total:.12g}"
@@ -127,37 +127,38 @@ class Mixture:
                 yield words
 
     def unweighted(self) -> Self:
-        """The same sources, with each of their rows once in an epoch."""
+        """Return a mixture of the same sources in which an epoch uses each row once."""
         parts = tuple(part.unweighted() if isinstance(part, Mixture) else part for part in self.parts)
         return replace(self, parts=parts, weights=None, temperature=1.0, until="first", hours=None)
 
     def as_released(self) -> Self:
-        """The same with the epoch that release 0.2 gave to `balance`."""
+        """Return the mixture with the epoch length that `balance` had in release 0.2."""
         parts = tuple(part.as_released() if isinstance(part, Mixture) else part for part in self.parts)
         return replace(self, parts=parts, until="first" if self.until == AS_LARGE else self.until)
 
     def within(self, prefix: str, offset: int) -> Self:
-        """The same mixture as a part of another, in whose view its rows begin at `offset`."""
-        return self._with_sources(lambda old: Source(prefix + old.name, old.start + offset, old.stop + offset))
+        """Return the mixture as a part of an outer one, in whose view its rows begin at `offset`."""
+        return self._with_sources(lambda old: MixtureSource(prefix + old.name, old.start + offset, old.stop + offset))
 
     def renumbered(self, starts: Mapping[int, int]) -> Self:
-        """The same mixture over other tables. `starts` gives the new number for that of each table's first row."""
-        return self._with_sources(lambda old: Source(old.name, starts[old.start], starts[old.stop]))
+        """Return the mixture over other tables. `starts` maps the old number of each table's first row to the new."""
+        return self._with_sources(lambda old: MixtureSource(old.name, starts[old.start], starts[old.stop]))
 
-    def _with_sources(self, change: Callable[[Source], Source]) -> Self:
+    def _with_sources(self, change: Callable[[MixtureSource], MixtureSource]) -> Self:
         parts = (part._with_sources(change) if isinstance(part, Mixture) else change(part) for part in self.parts)
         return replace(self, parts=tuple(parts))
 
     def quotas(self, numbers: Numbers, seconds: Seconds | None) -> list[Quota]:
-        """The quotas for the rows of these numbers. `seconds` are their durations, if it `needs_seconds`."""
+        """Return the quotas for the rows with these numbers. Give their durations if the mixture `needs_seconds`."""
         return next(self.roundings(numbers, seconds))
 
     def roundings(self, numbers: Numbers, seconds: Seconds | None) -> Iterator[list[Quota]]:
-        """Yield the quotas, and then any others that a state from release 0.1 may have been saved under.
+        """Yield the quotas, and then any other quotas that a state from release 0.1 may have been saved with.
 
-        That release took a dot product from BLAS and powers from NumPy, whose last bits depend on the processor. So
-        it could round a quota of exactly 7.5 rows either way. Up to `_MOST_TIES` such quotas are rounded in every
-        combination, and any more as they would be by a dot product that is a few bits off.
+        That release took a dot product from BLAS and powers from NumPy, whose last bits depend on the processor. So it
+        could round a quota of exactly 7.5 rows either way. If there are at most `_MAX_TIES` such quotas, every
+        combination of roundings is yielded. If there are more, the roundings are those of a dot product that is a few
+        bits off.
         """
         if self.weighs("tokens"):
             raise SettingError("a mixture by tokens has no epochs. Give the loader steps=, or mix by seconds or rows.")
@@ -177,31 +178,31 @@ class Mixture:
                 f"an epoch of this mixture would have {sum(unrounded):.3g} rows, past the limit of {EPOCH_ROWS:,}. "
                 "Correct its weights or hours=, or give the loader steps=."
             )
-        usual = tuple(map(_rounded, unrounded))
-        yield quotas(usual)
-        choices = [{_rounded(rows * (1 - _TIE)), _rounded(rows * (1 + _TIE))} for rows in unrounded]
-        if sum(len(either) > 1 for either in choices) <= _MOST_TIES:
+        current = tuple(map(_rounded, unrounded))
+        yield quotas(current)
+        choices = [{_rounded(rows * (1 - _TIE_TOLERANCE)), _rounded(rows * (1 + _TIE_TOLERANCE))} for rows in unrounded]
+        if sum(len(choice) > 1 for choice in choices) <= _MOST_TIES:
             others = set(product(*choices))
         else:
-            dots = (partial(_dot_off_by, ulps) for ulps in range(-_MOST_ULPS, _MOST_ULPS + 1))
+            dots = (partial(_dot_off_by, ulps) for ulps in range(-_MAX_ULPS, _MAX_ULPS + 1))
             others = {tuple(map(_rounded, self._unrounded(sizes, dot))) for dot in dots}
-        yield from map(quotas, sorted(others - {usual}))
+        yield from map(quotas, sorted(others - {current}))
 
-    def sources(self) -> Iterator[Source]:
+    def sources(self) -> Iterator[MixtureSource]:
         for part in self.parts:
             yield from part.sources() if isinstance(part, Mixture) else [part]
 
     def positions(self, numbers: Numbers) -> list[Numbers]:
-        """Return where each source's rows are among `numbers`."""
+        """Return the positions in `numbers` of each source's rows."""
         stops = [source.stop for source in self.sources()]
         return positions_by_code(np.searchsorted(stops, numbers, side="right"), len(stops))
 
-    def _unrounded(self, sizes: Mapping[Source, Size], dot: _Dot) -> list[float]:
-        """The rows that an epoch takes from each source, in the order of the sources."""
+    def _unrounded(self, sizes: Mapping[MixtureSource, Size], dot: _Dot) -> list[float]:
+        """Return the number of rows that an epoch takes from each source, before rounding."""
         return [passes * sizes[source].rows for source, passes in self._passes(sizes, dot).items()]
 
-    def _passes(self, sizes: Mapping[Source, Size], dot: _Dot) -> dict[Source, float]:
-        """How often an epoch goes through each source. An inner mixture is as large as its own epoch."""
+    def _passes(self, sizes: Mapping[MixtureSource, Size], dot: _Dot) -> dict[MixtureSource, float]:
+        """Return the passes over each source in an epoch. An inner mixture is as large as one of its epochs."""
         inner = [part._passes(sizes, dot) if isinstance(part, Mixture) else {part: 1.0} for part in self.parts]
         part_sizes = [_size_of(passes, sizes) for passes in inner]
         amounts = [getattr(size, self.by) for size in part_sizes]
@@ -215,12 +216,12 @@ class Mixture:
         }
 
     def _scales(self, weights: list[float], amounts: list[float], seconds: list[float], dot: _Dot) -> list[float]:
-        """How often an epoch goes through each part, so that the `amounts` that they give follow the `weights`."""
-        heaviest = max(weights)
-        if not heaviest:
+        """Return the passes over each part in an epoch, such that the `amounts` that are used follow the `weights`."""
+        max_weight = max(weights)
+        if not max_weight:
             return [0.0] * len(weights)
         scales = [
-            exact.power(weight / heaviest, 1 / self.temperature) / amount if weight else 0.0
+            exact.power(weight / max_weight, 1 / self.temperature) / amount if weight else 0.0
             for weight, amount in zip(weights, amounts, strict=True)
         ]
         if self.hours is not None:
@@ -229,11 +230,12 @@ class Mixture:
         if self.until == AS_LARGE:
             factor = exact.sum_in_turn(amounts) / dot(scales, amounts)
             return [scale * factor for scale in scales]
-        once = max(scales) if self.until == "first" else min(filter(None, scales))
-        return [scale / once for scale in scales]
+        one_pass = max(scales) if self.until == "first" else min(filter(None, scales))
+        return [scale / one_pass for scale in scales]
 
 
 def nothing_to_weigh(source: str, unit: str) -> Error:
+    """Return the error for a source whose size is 0 in the unit of the weights."""
     if unit == "tokens":
         return Error(f"the source {source!r} has no tokens to weigh. Mix with by='rows' or by='seconds'.")
     return Error(
@@ -242,8 +244,8 @@ def nothing_to_weigh(source: str, unit: str) -> Error:
     )
 
 
-def _size_of(passes: Mapping[Source, float], sizes: Mapping[Source, Size]) -> Size:
-    """The size of so many passes through some sources."""
+def _size_of(passes: Mapping[MixtureSource, float], sizes: Mapping[MixtureSource, Size]) -> Size:
+    """Return the total size of the given numbers of passes over some sources."""
     return Size(
         exact.sum_in_turn(sizes[source].rows * times for source, times in passes.items()),
         exact.sum_in_turn(sizes[source].seconds * times for source, times in passes.items()),
@@ -252,7 +254,7 @@ def _size_of(passes: Mapping[Source, float], sizes: Mapping[Source, Size]) -> Si
 
 
 def _rounded(rows: float) -> int:
-    """A source that has any share gives at least one row. A half goes to the even neighbour."""
+    """Round a quota, with halves going to the even number. A quota above 0 gives at least one row."""
     return max(1, round(rows)) if rows else 0
 
 
@@ -271,6 +273,6 @@ def _checked_weights(weights: Iterable[float] | Mapping[Any, float], names: list
     checked = tuple(real_number("a weight", weight, least=0) for weight in given)
     if len(checked) != len(names) or not any(checked):
         raise SettingError(f"weights must be one number for each of the {len(names)} sources, not all 0.")
-    if not all(not weight or 1 / _WEIGHT <= weight <= _WEIGHT for weight in checked):
-        raise SettingError(f"a weight must be 0, or within the limits of {1 / _WEIGHT:g} and {_WEIGHT:g}.")
+    if not all(not weight or 1 / _MAX_WEIGHT <= weight <= _MAX_WEIGHT for weight in checked):
+        raise SettingError(f"a weight must be 0, or within the limits of {1 / _MAX_WEIGHT:g} and {_MAX_WEIGHT:g}.")
     return checked

@@ -1,4 +1,4 @@
-"""How a corpus and a row show in a notebook. Neither raises, and neither makes a pass over the audio."""
+"""The HTML for a corpus and a row in a notebook. Neither raises an error, and neither reads all the audio."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -12,20 +12,20 @@ from wavefeed.errors import redacted
 from wavefeed.shown_text import as_html
 
 _CELL_CHARACTERS = 80
-_MOST_CLIPS = 4
-_AS_TEXT = "tex2jax_ignore mathjax_ignore"  # or a notebook would set whatever is between two dollar signs as maths
+_MAX_CLIPS = 4
+_NO_MATHJAX = "tex2jax_ignore mathjax_ignore"  # or a notebook would show text between two dollar signs as maths
 _STYLE = (
     "<style>.wavefeed td, .wavefeed th {text-align: left !important} .wavefeed audio {display: block}"
     ".wavefeed img {display: block; width: 640px; max-width: 100%; height: 128px}</style>"
 )
-Cells = Mapping[str, Callable[[], Any]]
-"""Gives each of a row's values, by its column."""
+CellGetters = Mapping[str, Callable[[], Any]]
+"""For each column, a function that returns one row's value."""
 
 
 def corpus_page(
-    title: str, seconds: NDArray[np.float64], rows: Mapping[int, Cells], sources: Sequence[tuple[str, int]]
+    title: str, seconds: NDArray[np.float64], rows: Mapping[int, CellGetters], sources: Sequence[tuple[str, int]]
 ) -> str:
-    """`seconds` are NaN where they are not known. `rows` are those to show, by their positions."""
+    """Return the HTML for a corpus. `seconds` is NaN where unknown. `rows` has the rows to show, by position."""
     known = seconds[~np.isnan(seconds)]
     totals = [f"{len(seconds):,} rows"]
     if len(known):
@@ -49,29 +49,29 @@ def corpus_page(
     return _page(parts)
 
 
-def row_page(cells: Cells, clips: Callable[[], list[Clip]]) -> str:
+def row_page(cells: CellGetters, clips: Callable[[], list[Clip]]) -> str:
     lines = (_line("td", [f"<b>{_shown(name)}</b>", _cell(cell, 2000)]) for name, cell in cells.items())
     parts = [f"<table>{''.join(lines)}</table>"]
     try:
-        found = clips()
-        parts.extend(player_of(clip, clip.duration) for clip in found[:_MOST_CLIPS])
-        if len(found) > _MOST_CLIPS:
-            parts.append(f"<p>And {len(found) - _MOST_CLIPS:,} more clips.</p>")
-    except Exception as error:  # the row's values may be just what shows the cause
+        all_clips = clips()
+        parts.extend(player_of(clip, clip.duration) for clip in all_clips[:_MAX_CLIPS])
+        if len(all_clips) > _MAX_CLIPS:
+            parts.append(f"<p>And {len(all_clips) - _MAX_CLIPS:,} more clips.</p>")
+    except Exception as error:  # still show the row's values, which may explain the error
         parts.append(f"<p>Its audio cannot be played: {_shown(error)}</p>")
     return _page(parts)
 
 
-def _cell(value_of: Callable[[], Any], most_characters: int) -> str:
+def _cell(value_of: Callable[[], Any], max_characters: int) -> str:
     try:
         value = value_of()
     except Exception as error:  # a column's function may raise anything
         return f"<i>{_shown(error)}</i>"
-    return "" if value is None else _shown(f"{value:.6g}" if isinstance(value, float) else value, most_characters)
+    return "" if value is None else _shown(f"{value:.6g}" if isinstance(value, float) else value, max_characters)
 
 
-def _shown(value: object, most_characters: int = 400) -> str:
-    return as_html(redacted(str(value)), most_characters)
+def _shown(value: object, max_characters: int = 400) -> str:
+    return as_html(redacted(str(value)), max_characters)
 
 
 def _line(tag: str, cells: Iterable[str]) -> str:
@@ -79,4 +79,4 @@ def _line(tag: str, cells: Iterable[str]) -> str:
 
 
 def _page(parts: Iterable[str]) -> str:
-    return f'<div class="wavefeed {_AS_TEXT}">{_STYLE}{"".join(parts)}</div>'
+    return f'<div class="wavefeed {_NO_MATHJAX}">{_STYLE}{"".join(parts)}</div>'

@@ -1,4 +1,4 @@
-"""A row that notes what is read of it, to tell what a function's result depends on."""
+"""A row that records which of its values are read, to find what a function's result depends on."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,25 +8,29 @@ from wavefeed.tables.cut import Cut
 from wavefeed.tables.row import Row
 from wavefeed.tables.table import Table
 
-# The receipts of `prepare` hold these names, so they never change.
+# The receipts of `prepare` hold these names, so they must never change.
 ALL_NAMES = "wavefeed:names"
 INDEX = "wavefeed:index"
 HAS = "wavefeed:has:"
-"""Goes before the name of a column that was looked for."""
+"""The prefix for the name of a column whose presence was tested."""
 FOLLOWS = "wavefeed:follows:"
-"""Goes before the name of a column whose file may have been cut with the row."""
+"""The prefix for the name of a column whose file may have been cut with the row."""
 
 
 class NotingRow(Row):
-    """The same row as `row`. A column that was looked for in vain counts as read, because it may be added later."""
+    """A copy of `row` that records each column that is read, in `read`.
+
+    A column that was requested but does not exist counts as read, because it may be added later. With `record_in`, both
+    rows share one record.
+    """
 
     __slots__ = ("followed", "read")
 
-    def __init__(self, row: Row, notes_of: "NotingRow | None" = None) -> None:
+    def __init__(self, row: Row, record_in: "NotingRow | None" = None) -> None:
         super().__init__(row.table, row.number, row._index, offset=row.offset)
-        self.read: set[str] = set() if notes_of is None else notes_of.read
-        self.followed: set[str] = set() if notes_of is None else notes_of.followed
-        """The columns whose paths were followed to files."""
+        self.read: set[str] = set() if record_in is None else record_in.read
+        self.followed: set[str] = set() if record_in is None else record_in.followed
+        """The columns whose paths were resolved to files."""
 
     @property
     def index(self) -> int:
@@ -34,7 +38,7 @@ class NotingRow(Row):
         return super().index
 
     def over(self, table: Table) -> "NotingRow":
-        """The other table's columns may be made of any of this one's."""
+        """Return the same row of another table. Each column that differs there counts as read: it may be an input."""
         self.read.update(name for name in self.table.columns if table.fields.get(name) is not self.table.fields[name])
         return NotingRow(super().over(table), self)
 

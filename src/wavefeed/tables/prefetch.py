@@ -1,6 +1,6 @@
-"""Reading some rows' bytes in threads, while the rows before them are worked on. Tasks never run in those threads.
+"""Reading the bytes of upcoming rows in threads, while earlier rows are processed. Tasks never run in these threads.
 
-Remote files are always read ahead, and local files while their disk proves slow.
+Remote files are always read ahead. Local files are read ahead only while their disk is slow.
 """
 
 import os
@@ -35,15 +35,15 @@ _HEAD_BYTES = 1 << 16
 
 @cache
 def _threads(process: int) -> ThreadPoolExecutor:
-    """The threads of one process. A fork needs new ones."""
+    """Return the thread pool of one process. A forked process needs a new pool."""
     return ThreadPoolExecutor(_THREADS, "wavefeed-fetch")
 
 
 class Prefetch:
-    """The bytes of one batch of rows. It keeps `columns` up to date: those whose files the work is seen to read."""
+    """The prefetched bytes of one batch of rows. `columns` is updated to the columns whose files are really read."""
 
     def __init__(self, rows: Callable[[], Iterable[Row]], columns: set[str], *, is_remote: bool) -> None:
-        """`rows` is called only if something is to be fetched. `is_remote` says that some rows may name URLs."""
+        """Start fetching. `rows` is called only if there is something to fetch. `is_remote` means URLs may occur."""
         self._make_rows = rows
         self._columns = columns
         self._is_remote = is_remote
@@ -58,7 +58,7 @@ class Prefetch:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """While the block runs, whatever opens one of these files gets the bytes that were fetched."""
+        """Make code that opens one of these files within the block get the prefetched bytes."""
         token = fetched_ahead.set(self._blob)
         try:
             yield
@@ -90,7 +90,7 @@ class Prefetch:
             return self._blobs[location].result()
 
     def _local_blob(self, futures: list[Future[KeptBlob]]) -> Blob | None:
-        """Return one blob with the bytes of all rows of a file. After errors, the work opens the file by itself."""
+        """Return one blob with the bytes of all rows of a file, or None if all reads failed and it must be reopened."""
         with stage("fetch"):
             futures[:] = [future for future in futures if not future.exception()]
         while len(futures) > 1:
@@ -103,7 +103,7 @@ class Prefetch:
                 continue
             self._started.add((column, is_local))
             for row in self._rows:
-                with suppress(Exception):  # the work meets the same error, and names the row
+                with suppress(Exception):  # reading the row later raises the same error, with its location
                     for clip in _files_in(row, column) if is_local or row.table.origin.is_slow else ():
                         (self._read_ahead if is_local else self._fetch)(clip)
 
@@ -131,13 +131,13 @@ def _read_local(file: str, clip: Clip) -> KeptBlob:
     with open_to_read_ahead(file) as blob:
         if blob.open_ended or clip.start is not None:
             _warm(lambda: blob, clip)
-        else:  # of a large file, perhaps only a part will be wanted, as by Crop
+        else:  # only a part of a large file may be needed, as with Crop
             blob.read(0, blob.size if blob.size <= _SMALL_FILE_BYTES else _HEAD_BYTES)
         return blob
 
 
 def _files_in(row: Row, column: str) -> list[Clip]:
-    """The files that one of the row's columns names. A file of arrays is fetched as a whole clip is."""
+    """Return the files that one of the row's columns names. A file of arrays is fetched whole, like a whole clip."""
     if column in ("audio", TRACKS):
         return list(row.clip().files()) if row.has_tracks() == (column == TRACKS) else []
     if column in conversations.COLUMNS and (clips := row.message_clips()) is not None:
@@ -150,7 +150,7 @@ def _files_in(row: Row, column: str) -> list[Clip]:
 
 
 def _warm(blob: Callable[[], Blob], clip: Clip) -> None:
-    """Only a decoder knows which bytes a part of a file needs. So it reads them here, and the blob keeps them."""
+    """Let a decoder read a part of a file, so that the blob caches its bytes. Only a decoder knows which they are."""
     token = fetched_ahead.set(lambda _: blob())
     try:
         if matrix := matrix_at(clip.location):

@@ -1,4 +1,4 @@
-"""Columns of arrays that `wavefeed.prepare` made, and what is recorded about them."""
+"""Columns of arrays that `wavefeed.prepare` made, and their metadata."""
 
 from collections.abc import Collection
 
@@ -13,7 +13,7 @@ from wavefeed.tables.view import View
 
 FEATURES = "features"
 CODES = "codes"
-_USUAL_FIX = "Prepare the corpus again, or set that column to None in the same call."
+_DEFAULT_FIX = "Prepare the corpus again, or set that column to None in the same call."
 
 
 def column_for(name: str) -> str:
@@ -22,22 +22,22 @@ def column_for(name: str) -> str:
 
 
 def length_column(column: str) -> str:
-    """Return the column that holds the frames of each row's array."""
+    """Return the name of the column that holds the number of frames of each row's array."""
     return f"{column}_length"
 
 
 def kinds_of(view: View, column: str) -> list[Facts]:
-    """Return the distinct facts about `column` among the view's rows. Rows without any give {}."""
-    kinds: list[Facts] = []
+    """Return the distinct metadata of a prepared column among the view's rows. Rows without any give {}."""
+    distinct: list[Facts] = []
     for part in view.parts():
         facts = part.table.prepared.get(column, {})
-        if len(part.numbers) and facts not in kinds:
-            kinds.append(facts)
-    return kinds
+        if len(part.numbers) and facts not in distinct:
+            distinct.append(facts)
+    return distinct
 
 
 def lengths(view: View, column: str) -> Numbers:
-    """Return the frames of each row's array, without reading it. A row that has no prepared array gets 0."""
+    """Return the number of frames of each row's array, without reading it. A row without a prepared array gets 0."""
 
     def lengths_in(table: Table, numbers: Numbers) -> Numbers | int:
         return table.column(length_column(column)).numbers(numbers, np.int64, 0) if column in table.prepared else 0
@@ -46,7 +46,7 @@ def lengths(view: View, column: str) -> Numbers:
 
 
 def refuse_outdated_column(view: View, column: str) -> None:
-    """Raise an error for a task that would give the audio in place of a prepared array that no longer fits it."""
+    """Raise an error if the column's arrays were dropped as outdated, so that no task silently reads the audio."""
     if any(column in table.fields and table.fields[column].is_outdated for table in view.tables):
         raise SettingError(
             f"the corpus's {column!r} was prepared from other audio than its rows have now. Prepare it again, or read "
@@ -54,7 +54,7 @@ def refuse_outdated_column(view: View, column: str) -> None:
         )
 
 
-def outdated(table: Table, columns: Collection[str], fix: str = _USUAL_FIX) -> Table:
+def outdated(table: Table, columns: Collection[str], fix: str = _DEFAULT_FIX) -> Table:
     """Return `table` with these prepared columns emptied, because they were not made from its rows' audio."""
     if not columns:
         return table

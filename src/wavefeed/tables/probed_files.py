@@ -1,6 +1,7 @@
-"""Noticing that audio was replaced after its durations were probed, by the sizes of a sample of the files.
+"""Detecting that audio was replaced after its durations were probed, from the sizes of a sample of the files.
 
-Times would differ between copies of a corpus that share a cache. A file outside the sample is noticed when it is read.
+Modification times are not used, because they differ between copies of a corpus that share a cache. A change to a file
+outside the sample is detected when that file is read.
 """
 
 import json
@@ -21,42 +22,42 @@ from wavefeed.workers.threads import in_threads, in_threads_if_slow
 
 _LOCAL_FILES = 1000
 _REMOTE_FILES = 8
-_SECONDS = 5.0  # for a request, which is not made again
+_TIMEOUT_SECONDS = 5.0  # for one request, which is not retried
 
 
-def note_sizes(table: Table, probed: Numbers) -> None:
-    """Add some of the rows that were just probed to the sample."""
-    most = _REMOTE_FILES if table.origin.is_slow else _LOCAL_FILES
+def record_file_sizes(table: Table, probed: Numbers) -> None:
+    """Add the file sizes of some of the rows that were just probed to the sample."""
+    max_files = _REMOTE_FILES if table.origin.is_slow else _LOCAL_FILES
     path = _path_of(table)
     with suppress(Error), locked(path.with_suffix(".sizes-lock")):
-        noted = _noted(table)
-        if (room := most - len(noted)) > 0:
+        recorded = _recorded_sizes(table)
+        if (room := max_files - len(recorded)) > 0:
             sizes = _sizes(table, probed[:: -(-len(probed) // room)].tolist())
             with replacing(path) as file:
-                file.write(json.dumps(list((sizes | noted).items())).encode())
+                file.write(json.dumps(list((sizes | recorded).items())).encode())
 
 
 def changes_since_probing(table: Table) -> list[tuple[int, int]]:
     """Return the number and the new size of each sampled row whose file has changed."""
-    noted = {} if table.durations.all_stated else _noted(table)
-    return [(number, size) for number, size in _sizes(table, list(noted)).items() if size != noted[number]]
+    recorded = {} if table.durations.all_stated else _recorded_sizes(table)
+    return [(number, size) for number, size in _sizes(table, list(recorded)).items() if size != recorded[number]]
 
 
 def _path_of(table: Table) -> Path:
     return table.durations.file.with_suffix(".sizes")
 
 
-def _noted(table: Table) -> dict[int, int]:
+def _recorded_sizes(table: Table) -> dict[int, int]:
     with suppress(OSError, ValueError, TypeError):
         return {number: size for number, size in json.loads(_path_of(table).read_bytes()) if 0 <= number < table.size}
     return {}
 
 
 def _sizes(table: Table, numbers: list[int]) -> dict[int, int]:
-    """Return the sizes of those of the rows' files that can be found."""
+    """Return the size of each row's file by row number, skipping files that cannot be found."""
     if not numbers or "audio" not in table.columns:
         return {}
-    access = replace(table.origin.access, timeout=_SECONDS, retries=0, patience=0)
+    access = replace(table.origin.access, timeout=_TIMEOUT_SECONDS, retries=0, patience=0)
 
     def size_of(location: str | None) -> int | None:
         with suppress(Error, OSError, ValueError):

@@ -24,13 +24,13 @@ from wavefeed.storage.pipes import as_pipe
 from wavefeed.tables.column import Column, Derived, Numbers
 
 SOURCE = "source"
-"""The column that picks a row's root, where `root=` is a dict."""
+"""The column that picks a row's root if `root=` is a dict."""
 _OTHERS = "*"
 
 
 @dataclass(frozen=True)
 class Root(Column):
-    """A folder, with the settings by which its files are reached. It is also the column that gives it for all rows."""
+    """A folder, with the settings for accessing its files. A root is also a constant column of itself."""
 
     folder: str
     access: Access
@@ -63,7 +63,7 @@ class Root(Column):
 
 @dataclass(frozen=True, eq=False)
 class PickedRoots(Column):
-    """For each row, the root that goes with its value in `picker`."""
+    """A column of roots, in which each row has the root for its value in `picker`."""
 
     picker: Column
     by_value: Mapping[str, Root]
@@ -88,7 +88,7 @@ class PickedRoots(Column):
 
 @dataclass(frozen=True, eq=False)
 class FullPaths(Derived, Column):
-    """Each relative path after its root's folder. This is the location of a plain path in a local folder."""
+    """A column of paths, each joined to its root's folder. For an ordinary local path, this is its location."""
 
     paths: Column
     roots: Column
@@ -104,7 +104,7 @@ class FullPaths(Derived, Column):
 
 
 def with_folders(paths: pa.Array, roots: list[Root]) -> pa.Array:
-    """Return each relative path after the folder of its root, or of the only root."""
+    """Join each relative path to the folder of its root. `roots` has one root for each path, or one for all."""
     folders = pa.array([os.path.join(root.folder, "") for root in roots], pa.string())
     paths = paths.cast(pa.string())
     full = pc.binary_join_element_wise(folders[0] if len(folders) == 1 else folders, paths, "")

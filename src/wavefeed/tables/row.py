@@ -25,7 +25,7 @@ from wavefeed.manifests.tracks import TRACKS, mix_of, paths_in_tracks
 from wavefeed.storage.access import Location
 from wavefeed.storage.arrays import array_at
 from wavefeed.tables import file_names, notebook
-from wavefeed.tables.cut import ORIGINAL_SECONDS, ORIGINAL_START, Cut, span_columns, spells_numbers
+from wavefeed.tables.cut import ORIGINAL_SECONDS, ORIGINAL_START, Cut, is_integer_text, span_columns
 from wavefeed.tables.field import Visibility
 from wavefeed.tables.table import Table
 
@@ -34,11 +34,24 @@ CUT_TO_TEXT = (
 )
 _USUAL_RATES = (8000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 _ROUNDING_SECONDS = 0.01
-_NO_CLIPS = frozenset([*SCHEMA.names, *conversations.TURN_COLUMNS])
+_NEVER_OTHER_CLIPS = frozenset([*SCHEMA.names, *conversations.TURN_COLUMNS])
 
 
 class Row(Mapping[str, Any]):
-    """A read-only mapping from column names to one row's values. A value that this row lacks is None."""
+    """One row of a corpus: a read-only mapping from column names to values, with methods that read its files.
+
+    A value that this row lacks is None. An error in any method names the row and its line in the manifest. In a
+    notebook, a row shows its values, and a spectrogram and a player for each of its first four clips.
+
+    Examples:
+        >>> row = wf.open("demo/manifest.jsonl")[0]
+        >>> row.id, row.duration, row["speaker"], row.get("language", "en")
+        ('demo-00', 3.327, 'en-gb+f2', 'en')
+        >>> row.audio(16_000).shape
+        (53225,)
+        >>> row.clip().part(0.25, 0.5).audio(16_000).shape  # half a second, starting at 0.25 s
+        (8000,)
+    """
 
     __slots__ = ("_index", "_probe_corpus", "_variant", "number", "offset", "table")
 
@@ -52,7 +65,10 @@ class Row(Mapping[str, Any]):
         offset: float | None = None,
         probe_corpus: Callable[[], None] | None = None,
     ) -> None:
-        """`index` may be a function of the number. `offset` is where a random chunk starts in its recording."""
+        """Make the row of `table` that has this number.
+
+        `index` may be a function of the number. `offset` is where a random chunk starts in its recording, in seconds.
+        """
         self.table = table
         self.number = number
         self.offset = offset
@@ -62,24 +78,30 @@ class Row(Mapping[str, Any]):
 
     @property
     def id(self) -> str:
-        """The manifest's id, or else the audio path as written. The id of a cut row ends in its time span."""
+        """The row's id: the manifest's id, or else the audio path as written. The id of a cut row ends in its time
+        span.
+        """
         return str(self.stated("id"))
 
     @property
     def index(self) -> int:
-        """Its position in the corpus that it came from, so that `corpus[row.index]` is this row."""
+        """The row's position in the corpus that it came from, so that `corpus[row.index]` is this row."""
         if callable(self._index):
             return self._index(self.number)
         return self.number if self._index is None else self._index
 
     @property
     def variant(self) -> int | None:
-        """Which of the task's variants, such as speeds, the loader has applied. None if the task has none."""
+        """The index of the task's variant, such as a speed, that the loader applied. None if the task has none."""
         return self._variant
 
     @property
     def duration(self) -> float:
-        """Seconds. If the manifest does not say, the missing durations of this row's corpus are probed first."""
+        """The row's duration in seconds. For a row with `messages` and no `audio`, it is the sum over all its clips.
+
+        If the manifest gives no duration, all missing durations of the row's corpus are first read from the files'
+        headers, and cached.
+        """
         seconds = self.known_duration()
         if seconds is None and self._probe_corpus:
             self._probe_corpus()
@@ -90,17 +112,31 @@ class Row(Mapping[str, Any]):
         return seconds
 
     def audio(self, rate: int | None = None, *, channel: Channel = None) -> Samples:
-        """Return float32 samples at the sample rate `rate` (None keeps the file's), with full scale at 1.0.
+        """Decode the row's audio, and return float32 samples with full scale at 1.0.
 
-        Channels are averaged, unless the caller or the row picks one. `channel="all"` gives (channels, samples).
+        Args:
+            rate: The sample rate in Hz. None keeps the sample rate of the file.
+            channel: The channel to read, counted from 0, or "all". By default the row's `channel` is read or, if the
+                row has none, the channels are averaged.
+
+        Returns:
+            An array shaped (samples,), or (channels, samples) with `channel="all"`.
         """
         with blame(self):
             return self.clip().audio(rate, channel=channel)
 
     def tracks(self, rate: int | None = None, *, channel: Channel = None) -> Samples:
-        """Return each of its `tracks`, aligned and scaled, shaped (tracks, samples). Their sum is `audio(rate)`.
+        """Decode each of the row's `tracks`, aligned in time and scaled, so that their sum is `audio(rate)`.
 
-        A row with `audio` has that as its one track. `channel="all"` gives (tracks, channels, samples).
+        A row that has `audio` instead of `tracks` has that audio as its only track.
+
+        Args:
+            rate: The sample rate in Hz. None keeps the sample rate of the file.
+            channel: The channel to read, counted from 0, or "all". By default the row's `channel` is read or, if the
+                row has none, the channels are averaged.
+
+        Returns:
+            An array shaped (tracks, samples), or (tracks, channels, samples) with `channel="all"`.
         """
         with blame(self):
             clip = self.clip()
@@ -111,10 +147,14 @@ class Row(Mapping[str, Any]):
             return clip.audio(rate, channel=channel)[None]
 
     def clip(self, column: str = "audio") -> Clip:
-        """Return the clip that `column` names.
+        """Return the audio in a column as a `Clip`, without decoding it.
 
-        A manifest's start, duration and channel apply to its `audio` alone. In a row from `segments`, `windows` or
-        `chunks`, the other clips are cut to the same time span.
+        A manifest's `start`, `duration` and `channel` apply only to `audio`. The clips of other columns are whole
+        files, except in a row from `Corpus.segments`, `Corpus.windows` or `Corpus.chunks`, where they are cut to the
+        row's time span.
+
+        Args:
+            column: Any column that holds the location of audio.
         """
         with blame(self):
             if column == "audio" or self.table.names.get(column) == "audio":
@@ -123,17 +163,39 @@ class Row(Mapping[str, Any]):
 
     @property
     def clips(self) -> list[Clip]:
-        """All its audio: `audio`, then the clips in its messages, then those in other columns, in their order."""
+        """All clips of the row: its audio, then the clips in its conversation, then other columns that name audio.
+
+        `wavefeed.check` and `wavefeed.pack` use the same rule for which columns name audio:
+
+        - A column names audio if it is `target_audio`; if its value is a path, URL or decoding pipe of audio, or a list
+          of those; or if it holds audio that is stored in a shard or was given as bytes.
+        - Columns that say where a row came from do not name audio. These are `recording`, `original_*`, and a second
+          name of the id or the audio, such as `path`. Neither do `caption`, `prompt` and prepared columns.
+        - A web address counts only if the row's `audio` is a web address too. The same applies to a file that may be
+          video.
+
+        `check` and `pack` also look at 32 rows, spread over the corpus. If a column leads to no file in any of them,
+        `check` treats it as text and reports a finding, and `pack` raises an error unless you pass `on_error="skip"`.
+
+        To exclude a column that does name audio, clear it with `corpus.with_columns(NAME=None)`.
+        """
         with blame(self):
             first = [self.clip()] if self.has_audio() else []
             conversation = self.conversation()
-            mentions = [each for each in conversation.mentions if each.column != "audio"] if conversation else []
-            mentioning = {mention.column for mention in mentions}
-            others = [clip for column in self if column not in mentioning for clip in self._other_clips(column)]
+            mentions = [item for item in conversation.mentions if item.column != "audio"] if conversation else []
+            mentioned_columns = {mention.column for mention in mentions}
+            others = [clip for column in self if column not in mentioned_columns for clip in self._other_clips(column)]
             return [*first, *map(self.mentioned_clip, mentions), *others]
 
     def text(self, column: str = "text") -> str:
-        """Return the transcript, or the text in another column. A row that has none is an error that names it."""
+        """Return the transcript, or the text in another column.
+
+        Args:
+            column: The column to read.
+
+        Raises:
+            Error: If the row has no text in that column. The message names the row.
+        """
         with blame(self):
             text = self.get(column) if column == "text" else self[column]
             if column == "text" and text is None:
@@ -149,14 +211,23 @@ class Row(Mapping[str, Any]):
             return text
 
     def array(self, column: str) -> NDArray[Any]:
-        """Return the array that `column` holds or names: a prepared one, a .npy file, a matrix in an ark, or lists.
+        """Return the array that a column holds or names, as a NumPy array.
 
-        From a .npz, .safetensors or .pkl file, it is the only array there, or else the one named as the column is. A
-        text of whole numbers gives those numbers. Of frame labels, a cut row gives the frames in its time span.
+        The value may be:
+
+        - an array from `wavefeed.prepare`, the path of a `.npy` file, or a matrix in a Kaldi ark;
+        - the path of a `.npz`, `.safetensors` or `.pkl` file, which gives its only array, or else the array that has
+          the column's name;
+        - nested lists, or a text of integers between spaces.
+
+        If the column holds frame labels, a cut row gives only the frames in its time span.
+
+        Args:
+            column: The column to read.
         """
         with blame(self):
             value = self[column]
-            if isinstance(value, str) and spells_numbers(value):
+            if isinstance(value, str) and is_integer_text(value):
                 return _whole_numbers(value, column)
             if isinstance(value, str | os.PathLike):
                 name = self.table.names[column]
@@ -174,7 +245,11 @@ class Row(Mapping[str, Any]):
                 raise Error(f"{column!r} holds lists of unequal length. Write it again.") from None
 
     def path(self, column: str) -> str:
-        """Return the location of the file that `column` names. A relative path starts from the column's root."""
+        """Return the full path or URL of the file that a column names. A relative path starts from the column's root.
+
+        Args:
+            column: A column that holds a path.
+        """
         with blame(self):
             path = self[column]
             if not isinstance(path, str | os.PathLike):
@@ -183,7 +258,12 @@ class Row(Mapping[str, Any]):
             return self.locate(os.fspath(path), self.table.names[column])
 
     def get(self, column: str, default: Any = None) -> Any:
-        """Return the value, or `default` if the corpus lacks the column or this row lacks a value."""
+        """Return the row's value in a column, or a default.
+
+        Args:
+            column: The column to read.
+            default: The result if the corpus lacks the column, or if this row has no value in it.
+        """
         value = self[column] if column in self.table.names else None
         return default if value is None else value
 
@@ -214,11 +294,11 @@ class Row(Mapping[str, Any]):
         """Pickle the row without its corpus, whose selection may be large."""
         return Row, (self.table, self.number, self.index), (None, {"_variant": self._variant, "offset": self.offset})
 
-    # The rest is for wavefeed's other parts, and the manual does not show it.
+    # The remaining methods are internal to wavefeed. The manual does not list them.
 
     @property
     def place(self) -> Place:
-        """Where the row stands in its manifest. Every message about the row begins with this."""
+        """The row's location in its manifest. Every message about the row begins with it."""
         return self.table.place(self.number)
 
     def over(self, table: Table) -> "Row":
@@ -226,7 +306,7 @@ class Row(Mapping[str, Any]):
         return Row(table, self.number, self._index, variant=self._variant, offset=self.offset)
 
     def has_tracks(self) -> bool:
-        """Return whether its audio is the sum of its `tracks`."""
+        """Return whether the row's audio is the sum of its `tracks`."""
         return TRACKS in self.table.fields and self.stated("audio") is None and self.stated(TRACKS) is not None
 
     def has_audio(self) -> bool:
@@ -234,18 +314,18 @@ class Row(Mapping[str, Any]):
         return self.stated("audio") is not None or self.has_tracks()
 
     def fault(self, error: Exception) -> Fault:
-        """Return `error` as a fault of this row."""
+        """Return `error` as a problem of this row."""
         return fault_of(error, self.place)
 
     def stated(self, column: str) -> Any:
-        """Return the value in any of the table's fields, or None if there is no such field. No duration is probed."""
+        """Return the value of any field, even a hidden one, or None if it does not exist. No duration is probed."""
         field = self.table.fields.get(column)
         if field is None:
             return None
-        return field.column.at(self.number) if self.offset is None else field.column.drawn(self.number, self.offset)
+        return field.column.at(self.number) if self.offset is None else field.column.at_offset(self.number, self.offset)
 
-    def cells(self) -> notebook.Cells:
-        """Return a function for each value, which probes nothing."""
+    def cells(self) -> notebook.CellGetters:
+        """Return a function for each column that reads its value without probing any duration."""
         return {name: self.known_duration if name == "duration" else partial(self.stated, name) for name in self}
 
     def locate(self, path: str, column: str) -> Location:
@@ -259,7 +339,7 @@ class Row(Mapping[str, Any]):
         return self.table.durations.at(self.number) if stated is None else stated
 
     def probe_duration(self) -> float:
-        """Return the duration by the header of the audio file, or by those of all clips in the row's messages."""
+        """Read the duration from the header of the audio file, or from the headers of all clips in the messages."""
         if not self.has_audio() and (clips := self.message_clips()) is not None:
             return sum_in_turn(clip.duration for clip in clips)
         return self._audio_clip().probed_duration()
@@ -357,12 +437,12 @@ class Row(Mapping[str, Any]):
         return "Give it a path, or drop such rows with corpus.filter(lambda row: row['audio'])."
 
     def _other_clips(self, column: str) -> list[Clip]:
-        """Return the clips that a column names. A path is known by its suffix, and nameless bytes by their start."""
-        if column in _NO_CLIPS or column in self.table.prepared or not file_names.may_name_other_audio(column):
+        """Return the clips that a column names. Audio is recognised by its suffix, or else by its first bytes."""
+        if column in _NEVER_OTHER_CLIPS or column in self.table.prepared or not file_names.may_name_other_audio(column):
             return []
 
         def is_audio(text: str) -> bool:
-            if file_names.is_nameless(text):
+            if file_names.locates_unnamed_bytes(text):
                 return file_names.holds_audio(self.locate(text, column))
             return self.names_audio_file(text)
 
@@ -373,7 +453,7 @@ class Row(Mapping[str, Any]):
 
 
 class blame:
-    """A block whose errors name a row. They keep their types."""
+    """A context manager that adds a row's location to any error in its block. The error keeps its type."""
 
     __slots__ = ("_row",)
 
@@ -391,7 +471,7 @@ class blame:
 
 
 def _may_be_audio(text: str) -> bool:
-    return file_names.is_nameless(text) or file_names.is_audio_name(text, None)
+    return file_names.locates_unnamed_bytes(text) or file_names.is_audio_name(text, None)
 
 
 def _whole_numbers(text: str, column: str) -> NDArray[np.int64]:

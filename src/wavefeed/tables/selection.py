@@ -17,29 +17,29 @@ from wavefeed.tables.column import Numbers
 
 
 def positions_by_code(codes: NDArray[np.integer], count: int) -> list[Numbers]:
-    """Return the positions that have each code from 0 up to `count`, in rising order."""
+    """Return, for each code from 0 up to `count`, the positions that have it, in ascending order."""
     order = np.argsort(codes.astype(np.uint16) if count <= 2**16 else codes, kind="stable")  # a radix sort
     return np.split(order, np.cumsum(np.bincount(codes, minlength=count))[:-1])
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
-    """Consecutive positions of a view, whose rows have numbers from `start` up to `stop`."""
+class RowRun:
+    """Consecutive positions of a view, whose rows have numbers in the range from `start` up to `stop`."""
 
     start: int
     stop: int
     chosen: NDArray[np.integer] | None = None
-    """The rows' numbers, counted from `start`. None stands for all rows in turn."""
+    """The rows' numbers, counted from `start`. None means all rows in order."""
     file: Path | None = None
     """The file in the cache that `chosen` is mapped from."""
 
     @classmethod
-    def of_file(cls, start: int, stop: int, file: Path) -> "Run":
+    def of_file(cls, start: int, stop: int, file: Path) -> "RowRun":
         return cls(start, stop, np.frombuffer(mapped(file), cls.stored_type(stop - start)), file)
 
     @staticmethod
     def stored_type(rows: int) -> str:
-        """Return the type in which a file holds numbers that are chosen from so many rows."""
+        """Return the dtype in which a file stores row numbers below `rows`."""
         return "<u4" if rows <= 2**32 else "<i8"
 
     def __len__(self) -> int:
@@ -54,28 +54,28 @@ class Run:
 
     @cached_property
     def key(self) -> str:
-        """A short text that stands for `chosen`."""
+        """A short cache key for `chosen`."""
         if self.file or self.chosen is None:
             return self.file.name if self.file else "all"
         return hashlib.sha256(np.ascontiguousarray(self.chosen, "<i8").data).hexdigest()
 
-    def shifted(self, rows: int) -> "Run":
-        """Return the same run in a view that has so many rows of other tables before it."""
-        return Run(self.start + rows, self.stop + rows, self.chosen, self.file)
+    def shifted(self, rows: int) -> "RowRun":
+        """Return the same run in a view that has `rows` rows of other tables before it."""
+        return RowRun(self.start + rows, self.stop + rows, self.chosen, self.file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.file:
-            return Run.of_file, (self.start, self.stop, self.file)
-        return Run, (self.start, self.stop, self.chosen)
+            return RowRun.of_file, (self.start, self.stop, self.file)
+        return RowRun, (self.start, self.stop, self.chosen)
 
 
 class Selection:
-    """The number of the row at each position. A mixture has a run for each source, until its rows are picked again."""
+    """The number of the row at each position. A mixture has one run for each source, until rows are selected again."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[RowRun]) -> None:
         self.runs = tuple(runs)
         self.firsts = list(accumulate(map(len, runs), initial=0))
-        """The position at which each run begins, and then the count of all positions."""
+        """The position at which each run begins, followed by the total number of positions."""
 
     def __len__(self) -> int:
         return self.firsts[-1]
@@ -84,9 +84,9 @@ class Selection:
         return key_of([(run.start, run.stop, run.key) for run in self.runs])
 
     def number(self, position: int) -> int:
-        which = bisect_right(self.firsts, position) - 1
-        run = self.runs[which]
-        within = position - self.firsts[which]
+        index = bisect_right(self.firsts, position) - 1
+        run = self.runs[index]
+        within = position - self.firsts[index]
         return run.start + (within if run.chosen is None else int(run.chosen[within]))
 
     def numbers(self, positions: Numbers | None = None) -> Numbers:
@@ -103,10 +103,10 @@ class Selection:
         return numbers
 
 
-class Slots:
-    """The ranges of a view's numbers. Each slot is as long as the table that fills it.
+class TableSlots:
+    """The ranges into which a view's row numbers are divided. Each range, or slot, is as long as the table in it.
 
-    `balance` puts one table into many slots, each with different rows. So work is done once for each table.
+    `balance` puts one table into many slots, each with different rows. Work on a table is still done only once.
     """
 
     def __init__(self, sizes: Sequence[int], tables: Sequence[int]) -> None:
@@ -119,7 +119,7 @@ class Slots:
         return np.searchsorted(self.starts, numbers, side="right") - 1
 
     def split(self, numbers: Numbers, *, by_slot: bool = False) -> Iterator[tuple[Numbers | slice, Numbers]]:
-        """Yield, for each table or each slot, the positions in `numbers` of its rows and its numbers for them."""
+        """Yield, for each table or slot, the positions of its rows in `numbers` and their numbers within the table."""
         if len(self.tables) == 1:
             yield slice(None), numbers
             return

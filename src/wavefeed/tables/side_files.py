@@ -1,4 +1,4 @@
-"""The files that rows name besides their audio, which `check` looks at and `pack` copies."""
+"""The files that rows name in addition to their audio. `check` inspects them, and `pack` copies them."""
 
 import os
 from collections.abc import Iterator
@@ -25,18 +25,18 @@ class Content(Enum):
 
     AUDIO = auto()
     ARRAYS = auto()
-    """The column may hold the arrays themselves."""
+    """Arrays. The column may also hold the arrays themselves instead of paths."""
     UNKNOWN = auto()
-    """They are stored in a shard or in the cache, without a name. Their first bytes tell."""
+    """Bytes in a shard or in the cache, without a file name. Their first bytes tell their format."""
     OTHER = auto()
 
 
 @dataclass(frozen=True)
 class SideFiles:
-    """Tells which of a row's columns name files. A sample of the corpus settles what a value alone cannot."""
+    """The columns of a corpus that name files. Where one value is ambiguous, a sample of the rows decides."""
 
     labels: frozenset[str]
-    """Columns that look as if they named audio, but lead to no file in any sampled row. They are taken for text."""
+    """Columns that look like audio paths, but lead to no file in any sampled row. They are treated as text."""
     others: frozenset[str]
     """Columns of relative paths to files that are neither audio nor arrays, such as alignments."""
 
@@ -47,7 +47,7 @@ class SideFiles:
         others = set()
         for row in view.sample(_SAMPLED_ROWS).rows():
             for column in _candidates(row):
-                with suppress(Exception):  # whoever reads this column meets the same error, and names the row
+                with suppress(Exception):  # reading this column later raises the same error, and names the row
                     paths = paths_in(row, column)
                     if _content_by_name(row, column) in (Content.AUDIO, Content.UNKNOWN):
                         looks_like_audio.add(column)
@@ -58,7 +58,7 @@ class SideFiles:
         return cls(frozenset(looks_like_audio - found - {file_names.TARGET_AUDIO}), frozenset(others))
 
     def in_row(self, row: Row) -> Iterator[tuple[str, Content]]:
-        """Each of the row's columns that names files, or that a task reads files from."""
+        """Yield each of the row's columns that names files, or that a task reads files from, with its content."""
         for column in _candidates(row):
             content = _content_by_name(row, column)
             if content is None and column in self.others:
@@ -68,17 +68,17 @@ class SideFiles:
 
 
 def paths_in(row: Row, column: str) -> list[str]:
-    """The path or the list of paths in a column, as they are written. Any other value holds none."""
+    """Return the paths in a column as they are written. A value that is not a path or a list of paths gives none."""
     return file_names.texts_in(row.stated(column))
 
 
 def _candidates(row: Row) -> Iterator[str]:
-    """The clips of a conversation are not side files: they are its audio."""
-    taken = {*SCHEMA.names, "messages"}
-    with suppress(Error):  # whoever reads the conversation meets the same error
+    """Yield the columns that may name side files. The clips of a conversation are its audio, so they are skipped."""
+    excluded = {*SCHEMA.names, "messages"}
+    with suppress(Error):  # reading the conversation later raises the same error
         if conversation := row.conversation():
-            taken |= {*conversations.TURN_COLUMNS, "audios", *(mention.column for mention in conversation.mentions)}
-    return (column for column in row if column not in taken)
+            excluded |= {*conversations.TURN_COLUMNS, "audios", *(mention.column for mention in conversation.mentions)}
+    return (column for column in row if column not in excluded)
 
 
 def _content_by_name(row: Row, column: str) -> Content | None:
@@ -93,7 +93,7 @@ def _content_by_name(row: Row, column: str) -> Content | None:
         return Content.ARRAYS
     if not file_names.may_name_other_audio(column):
         return None
-    if all(map(file_names.is_nameless, paths)):
+    if all(map(file_names.locates_unnamed_bytes, paths)):
         return Content.UNKNOWN
     return Content.AUDIO if all(map(row.names_audio_file, paths)) else None
 
@@ -105,7 +105,7 @@ def _is_other_file(row: Row, text: str, column: str) -> bool:
 
 
 def _exists(location: Location) -> bool:
-    """False only where the file is known to be missing."""
+    """Return False only if the file is known to be missing."""
     if is_command(location):
         return True
     if not protocol_of(location):

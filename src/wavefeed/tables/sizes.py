@@ -1,4 +1,4 @@
-"""Sizes of rows other than their durations, such as counts of tokens. Each is cached under what it was found from."""
+"""Sizes of rows other than their durations, such as token counts. Each is cached under a hash of its inputs."""
 
 import hashlib
 import math
@@ -16,7 +16,7 @@ from wavefeed.faults import Fault, Faults
 from wavefeed.manifests import conversations
 from wavefeed.tables.column import Numbers
 from wavefeed.tables.mapper import Mapper
-from wavefeed.tables.measure import Floats, Measure
+from wavefeed.tables.measure import Measure, Measurements
 from wavefeed.tables.row import Row
 from wavefeed.tables.view import View
 
@@ -30,18 +30,18 @@ def sizes_of(
     size: Callable[[_Value], float],
     key: object,
     columns: Sequence[str] | None = None,
-) -> Floats:
-    """Return `size(read(row))` for each row. `key` must stand for what both functions do, and be JSON-safe.
+) -> Measurements:
+    """Return `size(read(row))` for each row. `key` must identify what both functions do, and be JSON-safe.
 
-    The sizes are cached under the view's content or, where a function computes a column, under a hash of all that
-    `read` gives. The hash is much quicker if `columns` names all that `read` reads. A few fresh sizes go into the name
-    too, for whatever `key` cannot see of the functions.
+    The sizes are cached under the view's content or, if a function computes a column, under a hash of all results of
+    `read`. That hash is much faster if `columns` names every column that `read` reads. The sizes of a few rows are
+    computed again and added to the cache key, to catch changes to the functions that `key` misses.
     """
     function = partial(_checked_size, read, size)
     spots = view.numbers()[:: max(1, len(view) // _SPOT_CHECKS)]
-    fresh = Mapper(function, view.numbered, keep_faults=True).here(spots)
-    content = view.content() or _inputs(view, read, ["text"] if read is Row.text else columns)
-    name = [content, [None if isinstance(found, Fault) else found for found in fresh], key]
+    fresh = Mapper(function, view.numbered, keep_faults=True).in_this_thread(spots)
+    content = view.content() or _digest_of_inputs(view, read, ["text"] if read is Row.text else columns)
+    name = [content, [None if isinstance(result, Fault) else result for result in fresh], key]
     return _measured(view, function, name, "Measuring rows", threads=False)
 
 
@@ -51,28 +51,28 @@ def sizes_of_files(
     size: Callable[[_Value], float],
     key: object,
     columns: Sequence[str] | None = None,
-) -> Floats:
-    """Return the same where `read` gives a location or a clip, and `size` opens its file. Slow files use threads."""
+) -> Measurements:
+    """Return sizes like `sizes_of`, for a `size` that opens the file that `read` returns. Slow files use threads."""
     function = partial(_checked_size, read, size)
-    return _measured(view, function, [_inputs(view, read, columns), key], "Measuring files", threads=True)
+    return _measured(view, function, [_digest_of_inputs(view, read, columns), key], "Measuring files", threads=True)
 
 
-def clip_durations(view: View, clip_of: Callable[[Row], Clip]) -> Floats:
-    """Return the duration of some clip of each row."""
+def clip_durations(view: View, clip_of: Callable[[Row], Clip]) -> Measurements:
+    """Return the duration of the clip that `clip_of` returns for each row."""
     return sizes_of_files(view, clip_of, lambda clip: clip.duration, "seconds")
 
 
-def conversation_seconds(view: View) -> Floats:
-    """Return the seconds of each row's first clip, its second and so on, shaped (clips, rows). 0 stands for no clip.
+def conversation_seconds(view: View) -> Measurements:
+    """Return the duration of every clip of every row, shaped (clips, rows). It is 0 where a row has fewer clips.
 
-    A row without a conversation has its audio as its one clip.
+    A row without a conversation has its audio as its only clip.
     """
     if not any(conversations.may_be_among(table.names) for table in view.tables):
         return view.durations()[None]
     counts = sizes_of(view, _clips_in_conversation, float, "clips", conversations.COLUMNS).astype(np.int64)
-    alone = counts < 0
+    has_no_conversation = counts < 0
     seconds = np.zeros((counts.max(initial=1), len(view)))
-    seconds[0, alone] = view.where(alone).durations()
+    seconds[0, has_no_conversation] = view.where(has_no_conversation).durations()
     for index in range(len(seconds)):
         seconds[index, counts > index] = sizes_of_files(
             view.where(counts > index),
@@ -96,28 +96,28 @@ def _clip_in_conversation(index: int, row: Row) -> Clip:
     return row.mentioned_clip(conversation.mentions[index])
 
 
-def _measured(view: View, function: Callable[[Row], float], name: object, label: str, *, threads: bool) -> Floats:
+def _measured(view: View, function: Callable[[Row], float], name: object, label: str, *, threads: bool) -> Measurements:
     measure = Measure(view.cache_path(".npy", None, name), len(view))
-    mapper = Mapper(function, view.unselected().numbered, view.thorough, threads)
+    mapper = Mapper(function, view.unselected().numbered, view.collects_problems, threads)
 
     def find(positions: Numbers) -> Any:
         return mapper.spread(view.numbers(positions), label, view.engine)
 
-    if faults := measure.fill(np.arange(len(view)), find):
+    if problems := measure.fill(np.arange(len(view)), find):
         numbers = view.numbers()
-        raise Faults({int(numbers[position]): fault for position, fault in faults.items()})
+        raise Faults({int(numbers[position]): problem for position, problem in problems.items()})
     return np.array(measure.known())
 
 
 def _checked_size(read: Callable[[Row], _Value], size: Callable[[_Value], float], row: Row) -> float:
-    found = size(read(row))
-    if not isinstance(found, int | Real) or not math.isfinite(found):
-        raise Error(f"its measure must be a finite number, not {found!r}.")
-    return float(found)
+    result = size(read(row))
+    if not isinstance(result, int | Real) or not math.isfinite(result):
+        raise Error(f"its measure must be a finite number, not {result!r}.")
+    return float(result)
 
 
-def _inputs(view: View, read: Callable[[Row], Any], columns: Sequence[str] | None) -> str:
-    """Return a text that stands for all that `read` gives."""
+def _digest_of_inputs(view: View, read: Callable[[Row], Any], columns: Sequence[str] | None) -> str:
+    """Return a hash of everything that `read` returns for the view's rows."""
     if columns:
         with suppress(Exception):  # the rows are then read one by one, which finds all bad ones
             return view.digest(dict.fromkeys(table.names.get(name, name) for table in view.tables for name in columns))

@@ -1,7 +1,10 @@
-"""Storing what a view's fields and mixture say, in a hidden column. Users keep these rows, so each version must open.
+"""Storing the metadata of a view's fields and its mixture in a hidden column.
 
-Rows that have the same fields and source make a **part**. Each row holds its part's key in the column `PART`, and the
-first row of a part also holds its description as JSON. So the rows stay an ordinary manifest, and can be concatenated.
+Users keep the stored rows, so every version of this format must stay readable.
+
+Rows that have the same fields and source form a **part**. Each row holds its part's key in the column `PART`, and the
+first row of a part also holds the part's description as JSON. So the rows stay an ordinary manifest, and manifests can
+be concatenated.
 """
 
 import json
@@ -18,7 +21,7 @@ from wavefeed.storage.cache import key_of
 from wavefeed.tables.column import ABSENT, Numbers
 from wavefeed.tables.cut import ORIGINAL_SECONDS, ORIGINAL_START
 from wavefeed.tables.field import hidden
-from wavefeed.tables.mixture import Mixture, Source
+from wavefeed.tables.mixture import Mixture, MixtureSource
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import Batch, View
 
@@ -26,19 +29,24 @@ VERSION = 2
 PART = "wavefeed:part"
 FORMER_CUT = "wavefeed:cut"
 """The column in which version 1 described how a row was cut."""
-_FIELD_NOTES = ("facts", "frame_rate", "is_whole", "names_source")
+_STORED_ATTRIBUTES = ("facts", "frame_rate", "is_whole", "names_source")
 _SETTINGS = ("by", "temperature", "until", "hours")
 
 _Description = dict[str, Any]
 
 
 class Parts:
-    """The parts of a view. It is false if they have nothing to describe. `facts` says whether to describe those."""
+    """The parts of a view, with their descriptions. The object is false if there is nothing to describe.
+
+    `facts` says whether to include the metadata of prepared arrays.
+    """
 
     def __init__(self, view: View, *, facts: bool = True) -> None:
         mixture = view.mixture if view.mixture and view.mixture.has_shares else None
-        notes = [name for name in _FIELD_NOTES if (facts or name != "facts") and (mixture or name != "names_source")]
-        fields = {table: _fields_of(table, notes) for table in view.tables}
+        attributes = [
+            name for name in _STORED_ATTRIBUTES if (facts or name != "facts") and (mixture or name != "names_source")
+        ]
+        fields = {table: _fields_of(table, attributes) for table in view.tables}
         descriptions: list[_Description] = [{"fields": fields[table]} for table in view.slot_tables]
         if mixture:
             paths = list(_paths_in(mixture))
@@ -60,7 +68,7 @@ class Parts:
         return self._view.slots.of(self._view.numbers(positions))
 
     def column(self, positions: Numbers, described: set[str]) -> list[str]:
-        """Return `PART` for these rows. `described` has the keys whose descriptions were given before."""
+        """Return `PART` for these rows. `described` has the keys that were already described, and is updated."""
         slots, firsts, indexes = np.unique(self.slots(positions), return_index=True, return_inverse=True)
         values = np.array([self.texts[slot].partition(" ")[0] for slot in slots], object)[indexes]
         for first in np.sort(firsts):
@@ -70,10 +78,13 @@ class Parts:
         return list(values)
 
 
-def _fields_of(table: Table, notes: Sequence[str]) -> dict[str, Any]:
+def _fields_of(table: Table, attributes: Sequence[str]) -> dict[str, Any]:
     fields = {name: table.fields[name]._asdict() for name in table.listed}
-    noted = {name: {note: field[note] for note in notes if field[note]} for name, field in fields.items()}
-    return {name: field for name, field in noted.items() if field}
+    stored = {
+        name: {attribute: field[attribute] for attribute in attributes if field[attribute]}
+        for name, field in fields.items()
+    }
+    return {name: field for name, field in stored.items() if field}
 
 
 def _text_of(description: _Description) -> str:
@@ -81,7 +92,7 @@ def _text_of(description: _Description) -> str:
 
 
 def _paths_in(mixture: Mixture) -> Iterator[_Description]:
-    """Yield each source's name, and its index and weight in each mixture from the outermost one."""
+    """Yield each source's name, with its index and weight at each level of nesting, from the outermost level."""
     for index, part in enumerate(mixture.parts):
         level = {"index": index, "weight": mixture.weights and mixture.weights[index]}
         level |= {name: getattr(mixture, name) for name in _SETTINGS}
@@ -119,30 +130,33 @@ def _by_part(view: View, descriptions: list[_Description], parts: Numbers) -> Vi
     numbers = view.numbers()
     old_slots = view.slots.of(numbers)
     pairs, slots = np.unique(parts * len(view.tables) + old_slots, return_inverse=True)
-    noted: dict[tuple[int, str], Table] = {}
+    restored_tables: dict[tuple[int, str], Table] = {}
     tables = []
     for part, index in zip(*np.divmod(pairs, len(view.tables)), strict=True):
         table, fields = view.tables[index], descriptions[part]["fields"]
-        if (index, repr(fields)) not in noted:
+        if (index, repr(fields)) not in restored_tables:
             known = {
-                name: {note: fields[name][note] for note in _FIELD_NOTES if note in fields[name]} for name in fields
+                name: {
+                    attribute: fields[name][attribute] for attribute in _STORED_ATTRIBUTES if attribute in fields[name]
+                }
+                for name in fields
             }
             changes = {name: table.fields[name]._replace(**known[name]) for name in known if name in table.fields}
-            noted[index, repr(fields)] = table.with_fields({PART: None, **changes})
-        tables.append(noted[index, repr(fields)])
+            restored_tables[index, repr(fields)] = table.with_fields({PART: None, **changes})
+        tables.append(restored_tables[index, repr(fields)])
     starts = np.cumsum([0, *(table.size for table in tables)])
     bounds = starts[np.searchsorted(pairs // len(view.tables), np.arange(len(descriptions) + 1))].tolist()
     mixture = _mixture_of(list(zip(descriptions, bounds, bounds[1:], strict=False)), 0) if mixtures.pop() else None
-    assert not isinstance(mixture, Source)
+    assert not isinstance(mixture, MixtureSource)
     selection = numbers - np.array(view.slots.starts)[old_slots] + starts[slots]
     return View(tables, None if starts[-1] == len(view) and (selection == numbers).all() else selection, mixture)
 
 
-def _mixture_of(parts: list[tuple[_Description, int, int]], depth: int) -> Mixture | Source:
-    """Return the mixture at this depth of parts that have these ranges of numbers."""
+def _mixture_of(parts: list[tuple[_Description, int, int]], depth: int) -> Mixture | MixtureSource:
+    """Rebuild the mixture at this depth of nesting. Each part is a description and its range of row numbers."""
     first, start, _ = parts[0]
     if len(first["levels"]) == depth:
-        return Source(str(first["source"]), start, parts[-1][2])
+        return MixtureSource(str(first["source"]), start, parts[-1][2])
     groups = [list(group) for _, group in groupby(parts, lambda part: part[0]["levels"][depth]["index"])]
     weights = tuple(group[0][0]["levels"][depth]["weight"] for group in groups)
     settings = {name: first["levels"][depth][name] for name in _SETTINGS}
@@ -151,7 +165,7 @@ def _mixture_of(parts: list[tuple[_Description, int, int]], depth: int) -> Mixtu
 
 
 def _from_version_1(table: Table) -> Table:
-    """Return the table with today's hidden columns in place of `FORMER_CUT`."""
+    """Return the table with the current hidden columns instead of `FORMER_CUT`."""
     rows = View([table])
 
     def batches() -> Iterator[Batch]:

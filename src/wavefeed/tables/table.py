@@ -22,7 +22,7 @@ from wavefeed.tables.field import ROOT, Facts, Field, Visibility, hidden
 from wavefeed.tables.measure import Measure
 from wavefeed.tables.roots import FullPaths, Root
 
-_OF_THE_VALUES = dict.fromkeys(["roots", "facts", "timeline", "former"]) | {
+_RESET_BY_NEW_VALUES = dict.fromkeys(["roots", "facts", "timeline", "former"]) | {
     "visibility": Visibility.LISTED,
     "is_outdated": False,
 }
@@ -33,33 +33,33 @@ class Origin:
     """The manifest that a table comes from, and how it was opened."""
 
     name: str
-    """How messages name it."""
+    """The manifest's name in messages."""
     access: Access
     summary: Summary = field(default_factory=Summary)
     files: tuple[Path, ...] = ()
-    """The local files that it was read from."""
+    """The local files that the table was read from."""
     needs_keys: bool = False
-    """Whether it or its audio lies in a store that may be closed to others."""
+    """Whether the manifest or its audio is in remote storage that other users may have no access to."""
     roots_by_source: Mapping[str, Root] = field(default_factory=dict)
     end: str | None = None
     """The column that says where a segment ends, or would if it were added."""
     is_slow: bool = False
-    """Whether its audio may be worth fetching before it is needed."""
+    """Whether the audio may be worth fetching before it is needed."""
     opening: str = ""
-    """Equal for the tables that one call of `open` gave."""
+    """A key that is equal for the tables from one call of `open`."""
     engine: str = "local"
-    """Where its rows are probed, measured and checked."""
+    """Where the rows are probed, measured and checked: "local" or "ray"."""
 
     def readers_at(self, copy: Path) -> Readers:
-        """Return who may read a file at this path that is made from its rows."""
+        """Return who may read a file at this path that is made from the manifest's rows."""
         return readers_of(self.files, copy) & (team_at(copy) if self.needs_keys else EVERYONE)
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The rows of one manifest. A table never changes, and it pickles as the paths of its files.
+    """The rows of one manifest. A table is immutable, and is pickled as the paths of its files.
 
-    It has a field for each column of the index's `SCHEMA`, even if the manifest lacks that column.
+    A table has a field for each column of the index's `SCHEMA`, even if the manifest lacks that column.
     """
 
     size: int
@@ -83,10 +83,10 @@ class Table:
         added = {name: new for name, new in changes.items() if new is not None and name not in fields}
         return Table(self.size, self.origin, fields | added)
 
-    def new_field(self, name: str, column: Column, **notes: Any) -> Field:
-        """Return a field for new values under `name`. It keeps what the old field says about the name alone."""
+    def new_field(self, name: str, column: Column, **attributes: Any) -> Field:
+        """Return a field for new values under `name`. It keeps the old attributes that do not depend on the values."""
         old = self.fields.get(name, Field(ABSENT))
-        return old._replace(**{**_OF_THE_VALUES, "column": column, **notes})
+        return old._replace(**{**_RESET_BY_NEW_VALUES, "column": column, **attributes})
 
     def with_origin(self, **changes: Any) -> "Table":
         return Table(self.size, replace(self.origin, **changes), self.fields)
@@ -98,7 +98,7 @@ class Table:
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        """The user's columns."""
+        """The names of all columns that are not hidden."""
         return tuple(name for name, field in self.fields.items() if field.visibility != Visibility.HIDDEN)
 
     @cached_property
@@ -108,13 +108,13 @@ class Table:
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """Each name that a row answers to, and the column that it stands for."""
+        """The column for each name that a row accepts, including aliases."""
         aliases = {alias: name for name in self.columns for alias in self.fields[name].aliases}
         return aliases | {name: name for name in self.columns}
 
     @cached_property
     def prepared(self) -> dict[str, Facts]:
-        """The facts about each column of prepared arrays."""
+        """The metadata of each column of prepared arrays."""
         return {name: field.facts for name, field in self.fields.items() if field.facts}
 
     @cached_property
@@ -137,11 +137,11 @@ class Table:
         return FullPaths(self.column(name), self.roots(name))
 
     def place(self, number: int) -> Place:
-        """Return where a row stands in its manifest."""
+        """Return a row's location in its manifest."""
         return Place(self.origin.name, self.column(LINE).at(number), redacted(self.column("id").at(number)))
 
     def keys(self, numbers: Numbers) -> NDArray[np.uint32]:
-        """Return a checksum of each of these rows' names."""
+        """Return a checksum of the id of each of these rows."""
         return self.column(KEY).numbers(numbers, np.uint32, 0)
 
     def groups(self, numbers: Numbers) -> Numbers:
@@ -149,7 +149,7 @@ class Table:
         return self.column(GROUP).numbers(numbers, np.int64, -1) if GROUP in self.fields else np.full(len(numbers), -1)
 
     def with_sources_of(self, others: "Collection[Table]") -> "Table":
-        """Return the table as one that also holds values of these, so that their readers limit its own."""
+        """Return the table with the files of `others` added to its origin, so that their permissions apply too."""
         origins = [self.origin, *(table.origin for table in others)]
         files = (*(file for origin in origins for file in origin.files[:2]), *self.origin.files[2:])
         return self.with_origin(
@@ -157,7 +157,7 @@ class Table:
         )
 
     def cache_path(self, suffix: str, *key: object) -> Path:
-        """Return the path for a derived file. It begins with the index's name, so that the two are removed together."""
+        """Return the path for a derived file. Its name begins with the index's, so both are removed together."""
         durations = self.durations.file
         return durations.with_name(f"{durations.name.partition('-')[0]}-{key_of(durations.name, *key)}{suffix}")
 
@@ -166,7 +166,7 @@ class Table:
 
 
 def aligned(tables: Sequence[Table]) -> list[Table]:
-    """Return the tables, each with the columns of all, in one order."""
+    """Return the tables, each extended to the columns of all of them, in the same order."""
     columns = tuple(dict.fromkeys(name for table in tables for name in table.columns))
     listed = tuple(filter({name for table in tables for name in table.listed}.__contains__, columns))
 

@@ -1,4 +1,4 @@
-"""A view: some rows of some tables, in some order. `Corpus` is its public face."""
+"""A view: selected rows of one or more tables, in some order. `Corpus` is the public wrapper of a view."""
 
 import copy
 import hashlib
@@ -25,18 +25,18 @@ from wavefeed.storage.seals import is_sound
 from wavefeed.tables.column import BLOCK_ROWS, ArrowFile, Column, Flags, Numbers, Seconds
 from wavefeed.tables.mapper import Mapper
 from wavefeed.tables.mixture import Mixture, Quota
-from wavefeed.tables.probed_files import note_sizes
+from wavefeed.tables.probed_files import record_file_sizes
 from wavefeed.tables.row import Row, blame
-from wavefeed.tables.selection import Run, Selection, Slots
+from wavefeed.tables.selection import RowRun, Selection, TableSlots
 from wavefeed.tables.table import Table
 
 _Result = TypeVar("_Result")
 _NAMED_TABLES = 3
 _LARGE_ROWS = 1 << 19
 PASS_ROWS = 1 << 22
-"""The rows whose numbers a pass over a large corpus holds at once."""
+"""The number of rows that a pass over a large corpus holds in memory at once."""
 
-Reading = str | Column | Callable[[Table], Column]
+ColumnSpec = str | Column | Callable[[Table], Column]
 """A column's name, a column of the view's one table, or a function that makes a column of a table."""
 Batch = dict[str, pa.Array]
 
@@ -47,7 +47,7 @@ class Part(NamedTuple):
     table: Table
     positions: Numbers | slice
     numbers: Numbers
-    """Their numbers in the table."""
+    """The rows' numbers in the table."""
 
     def rows(self) -> "View":
         """Return these rows once each, in the table's order."""
@@ -66,35 +66,37 @@ class SourceRows(NamedTuple):
 
 
 class View:
-    """Rows of tables that list the same columns. Most views have one table.
+    """Selected rows of tables that list the same columns. Most views have one table.
 
-    A row's **number** counts through the tables, and its **position** is where it comes in the view.
+    A row's **number** is its index in all tables, taken one after another. Its **position** is its index in the view.
 
     Args:
-        tables: A table may be given several times, if each time has different rows. See `Slots`.
-        selection: The number of the row at each position. None stands for all rows in turn.
-        mixture: The weights by which a loader takes the rows, if they come from `wavefeed.mix`.
+        tables: The tables. One may be given several times, with different rows selected each time. See `TableSlots`.
+        selection: The number of the row at each position. None means all rows in order.
+        mixture: The weights by which a loader samples the rows, if they come from `wavefeed.mix`.
     """
 
     def __init__(
         self, tables: Sequence[Table], selection: Selection | Numbers | None = None, mixture: Mixture | None = None
     ) -> None:
         indexes: dict[Table, int] = {}
-        self.slots = Slots([table.size for table in tables], [indexes.setdefault(one, len(indexes)) for one in tables])
+        self.slots = TableSlots(
+            [table.size for table in tables], [indexes.setdefault(item, len(indexes)) for item in tables]
+        )
         self.tables = tuple(indexes)
         self.mixture = mixture
-        self.thorough = False
-        """Whether a pass over the rows continues after a bad row, to raise `Faults` with all of them."""
+        self.collects_problems = False
+        """Whether a pass over the rows continues after a bad row, and then raises `BadRows` with all of them."""
         self._probed = False
         if selection is None and mixture is not None:
-            selection = Selection([Run(source.start, source.stop) for source in mixture.sources()])
+            selection = Selection([RowRun(source.start, source.stop) for source in mixture.sources()])
         elif not isinstance(selection, Selection):
-            selection = Selection([Run(0, self.table_rows, selection)])
+            selection = Selection([RowRun(0, self.table_rows, selection)])
         self.selection = selection
 
     @property
     def name(self) -> str:
-        """How messages name the view."""
+        """The view's name in messages."""
         names = list(dict.fromkeys(table.origin.name for table in self.tables))
         return " + ".join(names) if len(names) <= _NAMED_TABLES else f"{names[0]} and {len(names) - 1:,} more"
 
@@ -124,12 +126,12 @@ class View:
 
     @property
     def table_rows(self) -> int:
-        """The count of all numbers, whether or not the view has their rows."""
+        """The total number of rows in all slots, whether or not the view selects them."""
         return self.slots.starts[-1]
 
     @property
     def is_large(self) -> bool:
-        """Whether what is found for all rows is worth caching, so that no later process makes a pass over them."""
+        """Whether results for all rows are worth caching, to save later processes a pass over the rows."""
         return len(self) > _LARGE_ROWS
 
     @property
@@ -149,40 +151,41 @@ class View:
 
     # Other views
 
-    def _but(self, **changes: Any) -> "View":
+    def _replace(self, **changes: Any) -> "View":
         view = copy.copy(self)
         vars(view).update(changes, _probed=False)
         return view
 
-    def of_runs(self, runs: Sequence[Run]) -> "View":
-        return self._but(selection=Selection(runs))
+    def of_runs(self, runs: Sequence[RowRun]) -> "View":
+        return self._replace(selection=Selection(runs))
 
     def at(self, positions: Numbers) -> "View":
-        return self.of_runs([Run(0, self.table_rows, self.numbers(positions))])
+        return self.of_runs([RowRun(0, self.table_rows, self.numbers(positions))])
 
     def where(self, kept: Flags) -> "View":
         return self.at(np.flatnonzero(kept))
 
     def over(self, tables: Iterable[Table]) -> "View":
-        """Return the same rows of other tables: one as long as each of `self.tables`."""
-        return self._but(tables=tuple(tables))
+        """Return the same selection of other tables. Each must be as long as the one in `self.tables` it replaces."""
+        return self._replace(tables=tuple(tables))
 
     def with_mixture(self, mixture: Mixture | None) -> "View":
-        return self._but(mixture=mixture)
+        return self._replace(mixture=mixture)
 
     def thoroughly(self) -> "View":
-        return self._but(thorough=True)
+        """Return the same view, set to find all bad rows before it raises an error."""
+        return self._replace(collects_problems=True)
 
     def unselected(self) -> "View":
-        """Return all rows of the tables. This is quick to send to a worker, which is then given rows by number."""
-        return self._but(selection=Selection([Run(0, self.table_rows)]), mixture=None, thorough=False)
+        """Return all rows of the tables. Such a view is fast to send to a worker, which then gets rows by number."""
+        return self._replace(selection=Selection([RowRun(0, self.table_rows)]), mixture=None, collects_problems=False)
 
     def sample(self, rows: int) -> "View":
-        """Return up to so many rows, spread evenly from the first to the last."""
+        """Return up to `rows` rows, spread evenly from the first to the last."""
         return self.at(np.unique(np.linspace(0, len(self) - 1, min(len(self), rows)).astype(np.int64)))
 
     def blocks(self, rows: int | None = None) -> Iterator["View"]:
-        """Yield the rows in turn, so many at a time that arrays of them stay small."""
+        """Yield the rows in order, in blocks that are small enough to keep their arrays small."""
         rows = rows or PASS_ROWS
         for first in range(0, len(self), rows):
             yield self.at(np.arange(first, min(first + rows, len(self))))
@@ -190,7 +193,7 @@ class View:
                 self._release_pages()
 
     def sources(self) -> list[SourceRows]:
-        """Return the rows of each source. A view that is no mixture is one source."""
+        """Return the rows of each source. A view that is not a mixture is one source."""
         if self.mixture is None:
             return [SourceRows(self.name, self, range(len(self)))]
         runs, firsts = self.selection.runs, self.selection.firsts
@@ -206,8 +209,8 @@ class View:
             else:
                 scattered = scattered or self.mixture.positions(self.numbers())
                 positions = scattered[index]
-                within = (Run(source.start, source.stop, self.numbers(positions) - source.start),)
-            rows = self._but(selection=Selection(within), mixture=None, thorough=False)
+                within = (RowRun(source.start, source.stop, self.numbers(positions) - source.start),)
+            rows = self._replace(selection=Selection(within), mixture=None, collects_problems=False)
             sources.append(SourceRows(source.name, rows, positions))
         return sources
 
@@ -238,63 +241,63 @@ class View:
         return map(self.row, range(len(self)))
 
     def numbered(self, number: int, position: int, variant: int | None = None, draw: float | None = None) -> Row:
-        """Return a row that knows of no other row. `variant` and `draw` are those of a visit."""
+        """Return a row by its number. It probes only its own duration. `variant` and `draw` come from a visit."""
         table, number = self._table_with(number)
         starts = table.fields["start"].starts
         offset = None if draw is None or starts is None else next(starts.offsets(number, draw))
         return Row(table, number, position, variant=variant, offset=offset)
 
     def place(self, position: int) -> Place:
-        """Return where the row at `position` stands in its manifest."""
+        """Return the manifest location of the row at `position`."""
         return self.row(position).place
 
     def each(self, function: Callable[[Row], _Result]) -> Iterator[_Result]:
-        """Yield `function` of each row, in this process. A thorough view raises `Faults` after the last row."""
+        """Yield `function(row)` for each row, in this process. With `collects_problems`, errors wait until the end."""
         numbers = self.numbers()
-        mapper = Mapper(function, lambda number, position: self.row(position), keep_faults=self.thorough)
-        faults = {}
-        for position, result in enumerate(mapper.here(numbers)):
+        mapper = Mapper(function, lambda number, position: self.row(position), keep_faults=self.collects_problems)
+        problems = {}
+        for position, result in enumerate(mapper.in_this_thread(numbers)):
             if isinstance(result, Fault):
-                faults[int(numbers[position])] = result
+                problems[int(numbers[position])] = result
             else:
                 yield result
-        if faults:
-            raise Faults(faults)
+        if problems:
+            raise Faults(problems)
 
     # Whole columns
 
-    def array(self, reading: Reading) -> pa.Array:
+    def array(self, spec: ColumnSpec) -> pa.Array:
         """Return a column's values as `Column.values` does. The view should have at most `BLOCK_ROWS` rows."""
         parts = [part for part in self.parts() if len(part.numbers)]
-        pieces = [_read(part.table, _column(part.table, reading), part.numbers) for part in parts]
+        pieces = [_read(part.table, _column(part.table, spec), part.numbers) for part in parts]
         if len(pieces) < 2:
             return pieces[0] if pieces else pa.nulls(0)
         return in_positions(pieces, np.concatenate([part.positions for part in parts]))
 
-    def values(self, reading: Reading) -> pa.ChunkedArray:
-        """Return the same for any number of rows. Whole stored columns are mapped, and not copied."""
-        wholes = [_column(table, reading).mapped() for table in self.slot_tables] if self._has_all_rows else [None]
-        if any(whole is None for whole in wholes):
-            pieces = [block.array(reading) for block in self.blocks(BLOCK_ROWS)]
+    def values(self, spec: ColumnSpec) -> pa.ChunkedArray:
+        """Return a column's values like `array`, for any number of rows. Whole stored columns are not copied."""
+        mapped = [_column(table, spec).mapped() for table in self.slot_tables] if self._has_all_rows else [None]
+        if any(column is None for column in mapped):
+            pieces = [block.array(spec) for block in self.blocks(BLOCK_ROWS)]
         else:
-            pieces = [chunk for whole in wholes if whole is not None for chunk in whole.chunks]
+            pieces = [chunk for column in mapped if column is not None for chunk in column.chunks]
         return pa.chunked_array(of_one_type(pieces or [pa.nulls(0)]))
 
     def has_values(self, name: str) -> Flags:
         """Return whether each row has a value in a column."""
-        wholes: dict[Table, Any] = {table: table.column(name).as_written().mapped() for table in self.tables}
-        if all(whole is not None for whole in wholes.values()):
-            return self.gathered(lambda table, numbers: flags_in(wholes[table].is_valid())[numbers], bool)
+        mapped: dict[Table, Any] = {table: table.column(name).as_written().mapped() for table in self.tables}
+        if all(column is not None for column in mapped.values()):
+            return self.gathered(lambda table, numbers: flags_in(mapped[table].is_valid())[numbers], bool)
         return flags_in(pa.chunked_array([rows.array(name).is_valid() for rows in self.blocks(BLOCK_ROWS)], pa.bool_()))
 
-    def codes(self, reading: Reading) -> tuple[Numbers, pa.Array]:
-        """Return a column's distinct values as text, in the order in which they appear, and each row's index there."""
-        coded = self.values(reading).cast(pa.large_string()).dictionary_encode(null_encoding="encode")
+    def codes(self, spec: ColumnSpec) -> tuple[Numbers, pa.Array]:
+        """Return each row's index among a column's distinct values, and those values as text, by first appearance."""
+        coded = self.values(spec).cast(pa.large_string()).dictionary_encode(null_encoding="encode")
         indexes = numbers_in(pa.chunked_array([chunk.indices for chunk in coded.chunks], pa.int32()), np.int32)
         return indexes.astype(np.int64), coded.chunks[-1].dictionary if coded.chunks else pa.array([], pa.string())
 
     def gathered(self, values_of: Callable[[Table, Numbers], Any], dtype: DTypeLike) -> NDArray[Any]:
-        """Return one value for each row, from a function of a table and of some of its rows."""
+        """Return one value for each row. `values_of` is called with each table and the numbers of its rows."""
         values = np.empty(len(self), dtype)
         for part in self.parts():
             if len(part.numbers):
@@ -306,24 +309,24 @@ class View:
         return self.gathered(lambda table, numbers: table.column(name).numbers(numbers), float)
 
     def durations(self) -> Seconds:
-        """Return each row's duration. Those that no manifest states are probed the first time, and kept."""
-        if faults := self.probe(keep_faults=self.thorough):
-            raise Faults(faults)
+        """Return each row's duration. Those that the manifest lacks are probed the first time, and cached."""
+        if problems := self.probe(keep_faults=self.collects_problems):
+            raise Faults(problems)
         return self.floats("duration")
 
     def readable_durations(self) -> Seconds:
-        """Return the same, but with NaN for each row whose audio cannot be read."""
+        """Return each row's duration, or NaN if its audio cannot be read."""
         self.probe(keep_faults=True)
         return self.floats("duration")
 
     def stated_durations(self) -> Seconds | None:
-        """Return the durations if the manifests state them all, for rows whose audio is not read and may not exist."""
+        """Return the durations if the manifests give them all, and otherwise None. The audio need not exist."""
         seconds = self.gathered(lambda table, numbers: table.fields["duration"].column.numbers(numbers), float)
         return None if np.isnan(seconds).any() else seconds
 
     def probe(self, *, keep_faults: bool) -> dict[int, Fault]:
-        """Probe the durations that are not known. With `keep_faults`, return the bad rows' faults by their numbers."""
-        faults: dict[int, Fault] = {}
+        """Probe the unknown durations. With `keep_problems`, return the problems of bad rows by row number."""
+        problems: dict[int, Fault] = {}
         for part in () if all(table.durations.all_stated for table in self.tables) else self.parts():
             mapper = Mapper(Row.probe_duration, View([part.table]).numbered, keep_faults, threads=True)
             find = partial(mapper.spread, label="Probing durations", engine=self.engine)
@@ -331,14 +334,14 @@ class View:
             unknown = (
                 part.numbers[:0] if durations.all_stated else part.numbers[np.isnan(durations.known()[part.numbers])]
             )
-            found = durations.fill(part.numbers, find)
-            if len(unknown) > len(found) and part.table.origin.access.edition == durations.file.stem:
-                note_sizes(part.table, unknown)
-            if found:
-                is_bad = np.isin(part.numbers, list(found))
+            table_problems = durations.fill(part.numbers, find)
+            if len(unknown) > len(table_problems) and part.table.origin.access.edition == durations.file.stem:
+                record_file_sizes(part.table, unknown)
+            if table_problems:
+                is_bad = np.isin(part.numbers, list(table_problems))
                 pairs = zip(self.numbers()[part.positions][is_bad].tolist(), part.numbers[is_bad].tolist(), strict=True)
-                faults |= {in_view: found[in_table] for in_view, in_table in pairs}
-        return faults
+                problems |= {in_view: table_problems[in_table] for in_view, in_table in pairs}
+        return problems
 
     def probe_once(self) -> None:
         if not self._probed:
@@ -346,7 +349,7 @@ class View:
             self._probed = True
 
     def quotas(self, seconds: Seconds | None) -> list[Quota]:
-        """Return the rows that an epoch takes from each source. A mixture that `needs_seconds` takes the durations."""
+        """Return the rows that an epoch takes from each source. Give the durations if the mixture `needs_seconds`."""
         if self.mixture is None:
             return [Quota(self.name, np.arange(len(self)), len(self))]
         return self.mixture.quotas(self.numbers(), seconds)
@@ -354,15 +357,15 @@ class View:
     # Identity and cache
 
     def keys(self) -> NDArray[np.uint32]:
-        """Return a checksum of each row's name."""
+        """Return a checksum of each row's id."""
         return self.gathered(Table.keys, np.uint32)
 
     def fingerprint(self) -> str:
-        """Return a hash of the ids and their order, which does not depend on where the corpus is. States hold it."""
+        """Return a hash of the ids and their order, for saved states. It does not depend on where the corpus is."""
         return hashlib.sha256(self.keys().astype("<u4").data).hexdigest()[:16]
 
     def content(self) -> str | None:
-        """Return a text that stands for every cell, or None if a function computes some."""
+        """Return a hash of all values of the view, or None if a function computes some of them."""
         fields = [(name, field) for table in self.tables for name, field in table.fields.items()]
         if any(field.column.identity is None or (field.roots and not field.roots.identity) for _, field in fields):
             return None
@@ -378,18 +381,18 @@ class View:
         """
         durations = [table.durations.identity for table in self.tables]
         digest = hashlib.sha256(ascii([self.selection.key(), self.slots.tables, durations]).encode())
-        for reading in (read for name in names for read in (name, partial(Table.roots, name=name))):
-            identities = [_column(table, reading).identity for table in self.tables]
+        for spec in (read for name in names for read in (name, partial(Table.roots, name=name))):
+            identities = [_column(table, spec).identity for table in self.tables]
             digest.update(ascii(identities).encode())
             for block in self.blocks(BLOCK_ROWS) if None in identities else ():
-                digest.update(pa.record_batch({str(len(block)): (values := block.array(reading))}).serialize())
+                digest.update(pa.record_batch({str(len(block)): (values := block.array(spec))}).serialize())
                 digest.update(str(values.type).encode())
         return digest.hexdigest()
 
     def cache_path(self, suffix: str, columns: Iterable[str] | None, *key: object) -> Path:
-        """Return the path of a file that follows from `key`, and from these rows' values in `columns`.
+        """Return the path of a cached file that depends on `key` and on these rows' values in `columns`.
 
-        With None for `columns`, the key must stand for all of the file's content.
+        If `columns` is None, the key alone must identify the file's content.
         """
         return self.tables[0].cache_path(suffix, *([] if columns is None else [self.digest(columns)]), *key)
 
@@ -402,7 +405,10 @@ class View:
         *,
         private: bool = False,
     ) -> Path:
-        """Return such a file. The first process that needs it calls `write`, which may share a `private` one."""
+        """Return the file at `cache_path`. The first process that needs it makes it with `write`.
+
+        A `private` file starts as readable only by its owner, and `write` may then share it.
+        """
         path = self.cache_path(suffix, columns, *key)
         if is_another_users(path):
             path = path.with_stem(f"{path.stem}-{os.getuid()}")
@@ -422,15 +428,19 @@ class View:
         batches: Callable[[], Iterable[Batch]],
         notes: object = None,
     ) -> ArrowFile:
-        """Return such a file of columns. `batches` may add to the `notes`, which are stored with them."""
+        """Return a cached file of columns. `batches` may add to `notes`, which are stored with the columns."""
 
         def write(file: BinaryIO) -> None:
             write_columns(file, batches(), notes)
 
         return ArrowFile(self.cached(".columns", columns, key, write, private=True))
 
-    def spread(self, batch_of: Callable[["View"], Batch], rows: int = BLOCK_ROWS) -> Iterator[Batch]:
-        """Yield columns as long as the view's one table, from the values of its rows. These must be in rising order."""
+    def table_batches(self, batch_of: Callable[["View"], Batch], rows: int = BLOCK_ROWS) -> Iterator[Batch]:
+        """Yield columns for the view's whole table, in batches. Rows that are not in the view get nulls.
+
+        `batch_of` returns the values for some of the view's rows. The view must have one table, and be in ascending
+        order.
+        """
         numbers = self.numbers()
         for first in range(0, self.table.size, rows):
             size = min(rows, self.table.size - first)
@@ -458,8 +468,8 @@ class View:
         return self.tables[self.slots.tables[slot]], number - self.slots.starts[slot]
 
 
-def _column(table: Table, reading: Reading) -> Column:
-    return table.column(reading) if isinstance(reading, str) else reading(table) if callable(reading) else reading
+def _column(table: Table, spec: ColumnSpec) -> Column:
+    return table.column(spec) if isinstance(spec, str) else spec(table) if callable(spec) else spec
 
 
 def _read(table: Table, column: Column, numbers: Numbers) -> pa.Array:

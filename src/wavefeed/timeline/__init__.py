@@ -1,5 +1,5 @@
 """Cutting long recordings into rows: `Corpus.segments`, `windows` and `chunks`.
 
-Each finds time **spans** of its rows by arithmetic, and caches them in a file. The new table reads everything else from
-the old one, through each span's **parent**: the row that it was cut from.
+Each method computes time **spans** of its rows without reading audio, and caches them in a file. The new table reads
+all other values from the old table, through each span's **parent**: the row that it was cut from.
 """

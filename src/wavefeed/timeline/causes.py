@@ -1,4 +1,4 @@
-"""Why something is missing from a cut corpus. Each cause is worded to go before its count in a message."""
+"""The causes for which cutting drops something. Each is worded so that a message can put its count after it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,16 +28,16 @@ LOSSES = {
     MIXED: "Remove apart=",
     BESIDE_UNUSED: "Call windows() before any filter or split",
 }
-"""The causes by which `windows` would lose transcribed speech, each with a fix."""
+"""The causes for which `windows` would lose transcribed speech, each with its fix."""
 
-Counts = Counter[str]
-"""How much each cause has dropped."""
+DropCounts = Counter[str]
+"""The number of dropped items for each cause."""
 EXAMPLE = "example: "
-"""Goes before a cause, for the number of the first row that it applies to, plus 1."""
+"""The prefix for a cause under which `DropCounts` stores the number of the first affected row, plus 1."""
 
 
-def count(counts: Counts, cause: str, rows: Sequence[int] | np.ndarray) -> None:
-    """Count a dropped segment of each of these rows."""
+def count(counts: DropCounts, cause: str, rows: Sequence[int] | np.ndarray) -> None:
+    """Count one dropped segment for each of these rows, and remember the first row as the example."""
     counts[cause] += len(rows)
     if len(rows):
         counts.setdefault(EXAMPLE + cause, int(rows[0]) + 1)

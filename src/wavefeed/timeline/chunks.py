@@ -14,23 +14,23 @@ from wavefeed.tables.column import Numbers, Seconds
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 from wavefeed.timeline import causes
-from wavefeed.timeline.causes import Counts
+from wavefeed.timeline.causes import DropCounts
 from wavefeed.timeline.cut_table import cut_table
 from wavefeed.timeline.piece import Piece
 from wavefeed.timeline.random_starts import RandomStarts, grid_point
 from wavefeed.timeline.segment_file import SegmentFile
-from wavefeed.timeline.spans import Found, Spans, in_blocks, positions_in_runs
+from wavefeed.timeline.spans import CutSpans, SpanBlock, in_blocks, positions_in_runs
 from wavefeed.timeline.timelines import Uncut
 from wavefeed.timeline.unannotated import annotated_in
 
-_USUAL_GRID_SECONDS = 0.02  # a whole number of samples at 8, 16, 22.05, 24, 32, 44.1 and 48 kHz
-_SHORTEST_SECONDS = 0.001
+_DEFAULT_GRID_SECONDS = 0.02  # a whole number of samples at 8, 16, 22.05, 24, 32, 44.1 and 48 kHz
+_MIN_SECONDS = 0.001
 _ROUNDING = 1e-6
 _ROUNDING_FRAMES = 0.01
 
 
 @dataclass(frozen=True)
-class Chunking:
+class ChunkSettings:
     """The settings of `Corpus.chunks`, checked."""
 
     seconds: float
@@ -39,27 +39,27 @@ class Chunking:
     random: bool
     min_lufs: float | None
     grid: float | None = None
-    """Every start is a multiple of these seconds."""
+    """The step in seconds that every start is a multiple of."""
 
     @classmethod
     def checked(
         cls, seconds: float, hop: float | None, min_seconds: float, random: bool, min_lufs: float | None
-    ) -> "Chunking":
-        seconds = real_number("seconds", seconds, least=_SHORTEST_SECONDS)
+    ) -> "ChunkSettings":
+        seconds = real_number("seconds", seconds, least=_MIN_SECONDS)
         if min_lufs is not None and not random:
             raise SettingError("min_lufs= chooses another start for a quiet chunk, so it needs random=True.")
         return cls(
             seconds,
-            seconds if hop is None else real_number("hop", hop, least=_SHORTEST_SECONDS),
+            seconds if hop is None else real_number("hop", hop, least=_MIN_SECONDS),
             min(real_number("min_seconds", min_seconds, least=0), seconds),
             bool(random),
             None if min_lufs is None else real_number("min_lufs", min_lufs),
         )
 
-    def on_frames(self, rates: list[float]) -> "Chunking":
-        """The same, with starts at which a frame of each of these rates begins."""
+    def aligned_to_frames(self, rates: list[float]) -> "ChunkSettings":
+        """Return the settings with a grid on which every start is a frame boundary at each of these frame rates."""
         if not rates:
-            return replace(self, grid=_USUAL_GRID_SECONDS if self.random else None)
+            return replace(self, grid=_DEFAULT_GRID_SECONDS if self.random else None)
         exact = [Fraction(rate).limit_denominator(10_000) for rate in rates]
         grid = math.lcm(*(rate.denominator for rate in exact)) / math.gcd(*(rate.numerator for rate in exact))
         on_grid = {}
@@ -75,8 +75,10 @@ class Chunking:
         hop = on_grid.get("hop", self.hop)
         return replace(self, seconds=seconds, hop=hop, min_seconds=min(self.min_seconds, seconds), grid=grid)
 
-    def piece(self, rows: View, listing: View, segments: SegmentFile | None, rate_order: list[str]) -> Piece:
-        """Return the chunks of some rows of one table. Those that are `listing` have `segments`."""
+    def piece(
+        self, rows: View, with_segments: View, segments: SegmentFile | None, frame_rate_columns: list[str]
+    ) -> Piece:
+        """Return the chunks of some rows of one table. `with_segments` are those of the rows that have `segments`."""
         parent = rows.table
         if (longest := rows.durations().max(initial=0)) > CHUNKS_A_ROW * (self.seconds if self.random else self.hop):
             raise SettingError(
@@ -84,20 +86,20 @@ class Chunking:
                 "Correct its duration, or make the chunks or their hop longer."
             )
 
-        def found(dropped: Counts) -> Iterator[Found]:
+        def find_spans(dropped: DropCounts) -> Iterator[SpanBlock]:
             bounds = np.full((2, parent.size if segments else 0), -1)
             if segments:
-                edges = segments.bounds(listing.numbers())
-                bounds[:, listing.numbers()] = edges[:-1], edges[1:]
-            for chunks in self._found(parent, rows.numbers(), dropped):
+                edges = segments.bounds(with_segments.numbers())
+                bounds[:, with_segments.numbers()] = edges[:-1], edges[1:]
+            for chunks in self._find_spans(parent, rows.numbers(), dropped):
                 if segments:
                     chunks.more["first"], chunks.more["stop"] = bounds[:, chunks.parents]
                 yield chunks
 
-        spans = Spans.cached(rows, [UNANNOTATED], [vars(self), segments and segments.identity], found)
+        spans = CutSpans.cached(rows, [UNANNOTATED], [vars(self), segments and segments.identity], find_spans)
         starts = RandomStarts(spans, self.grid, self.min_lufs) if self.random and self.grid else None
         start = parent.new_field("start", starts, starts=starts) if starts else None
-        table = cut_table(spans, rate_order, without=["text"], start=start)
+        table = cut_table(spans, frame_rate_columns, without=["text"], start=start)
         if segments:
             lists = _SegmentLists(
                 SEGMENTS, segments, spans.of_parents("start"), table.durations, file=segments, spans=spans
@@ -106,34 +108,36 @@ class Chunking:
             table = table.with_fields({SEGMENTS: table.new_field(SEGMENTS, column, timeline=lists)})
         return Piece.of(table, spans)
 
-    def _found(self, table: Table, numbers: Numbers, dropped: Counts) -> Iterator[Found]:
+    def _find_spans(self, table: Table, numbers: Numbers, dropped: DropCounts) -> Iterator[SpanBlock]:
         durations = table.durations.known()[numbers]
         for block in in_blocks((durations / self.hop).astype(np.int64)):
             rows, starts, ends = _regions(table, numbers[block], durations[block])
             dropped[causes.NOT_ANNOTATED] += len(numbers[block]) - len(np.unique(rows))
             if self.grid:
                 starts = np.minimum(np.ceil(starts / self.grid - _ROUNDING) * self.grid, ends)
-            chunks = self._at_random(rows, starts, ends) if self.random else self._in_turn(rows, starts, ends)
+            chunks = self._at_random(rows, starts, ends) if self.random else self._at_hops(rows, starts, ends)
             kept = chunks.durations > max(self.min_seconds - _ROUNDING, _ROUNDING)
             dropped[causes.TOO_SHORT] += int((~kept).sum())
             more = {name: values[kept] for name, values in chunks.more.items()}
-            drawn_by = [more["positions"], *self._drawing()] if self.random else []
-            yield Found(chunks.parents[kept], chunks.offsets[kept], chunks.durations[kept], more, drawn_by)
+            random_inputs = [more["positions"], *self._random_settings()] if self.random else []
+            yield SpanBlock(chunks.parents[kept], chunks.offsets[kept], chunks.durations[kept], more, random_inputs)
 
-    def _drawing(self) -> list[int]:
-        """The settings that move a random chunk, as whole numbers."""
+    def _random_settings(self) -> list[int]:
+        """Return the settings that affect the start of a random chunk, as integers."""
         return [round(setting * 1e6) for setting in (self.grid, self.min_lufs) if setting is not None]
 
-    def _in_turn(self, rows: Numbers, starts: Seconds, ends: Seconds) -> Found:
-        """A chunk at every hop, up to the first that reaches its region's end."""
+    def _at_hops(self, rows: Numbers, starts: Seconds, ends: Seconds) -> SpanBlock:
+        """Return a chunk at every hop, up to the first chunk that reaches the end of its region."""
         uncovered = ends - starts - self.seconds
         counts = 1 + np.ceil((uncovered - _ROUNDING) / self.hop).clip(min=0).astype(np.int64)
         counts = np.minimum(counts, np.ceil((ends - starts - _ROUNDING) / self.hop).clip(min=1).astype(np.int64))
         offsets = np.repeat(starts, counts) + positions_in_runs(counts) * self.hop
-        return Found(np.repeat(rows, counts), offsets, np.minimum(self.seconds, np.repeat(ends, counts) - offsets), {})
+        return SpanBlock(
+            np.repeat(rows, counts), offsets, np.minimum(self.seconds, np.repeat(ends, counts) - offsets), {}
+        )
 
-    def _at_random(self, rows: Numbers, starts: Seconds, ends: Seconds) -> Found:
-        """A chunk for every hop of a region's length. Each chooses among a part of the possible starts."""
+    def _at_random(self, rows: Numbers, starts: Seconds, ends: Seconds) -> SpanBlock:
+        """Return one chunk for each hop that fits in a region. Each gets an equal part of the possible starts."""
         assert self.grid
         counts = np.rint((ends - starts) / self.hop).clip(min=1).astype(np.int64)
         counts[ends - starts < self.seconds] = 1
@@ -145,15 +149,17 @@ class Chunking:
             "share": positions_in_runs(counts).astype(np.int32),
         }
         offsets = grid_point(more["lowest"], more["positions"], more["share"] / more["shares"]) * self.grid
-        return Found(np.repeat(rows, counts), offsets, np.repeat(np.minimum(self.seconds, ends - starts), counts), more)
+        return SpanBlock(
+            np.repeat(rows, counts), offsets, np.repeat(np.minimum(self.seconds, ends - starts), counts), more
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _SegmentLists(Uncut):
-    """The segments that sound in a time span. `spans` say where those of each chunk's parent are in `file`."""
+    """The segments that overlap a time span. `spans` has the index range in `file` of each parent's segments."""
 
     file: SegmentFile
-    spans: Spans
+    spans: CutSpans
 
     def part(self, number: int, offset: float, seconds: float) -> list[Segment] | None:
         first, stop = (self.spans.columns[name].at(number) for name in ("first", "stop"))
@@ -165,7 +171,7 @@ class _SegmentLists(Uncut):
 
 
 def _regions(table: Table, numbers: Numbers, durations: Seconds) -> tuple[Numbers, Seconds, Seconds]:
-    """The row, the start and the end of each time span that chunks may lie in."""
+    """Return the row, the start and the end of each time span that may contain chunks."""
     if UNANNOTATED not in table.fields:
         return numbers, np.zeros(len(numbers)), durations
     pairs = zip(numbers.tolist(), durations.tolist(), strict=True)

@@ -24,7 +24,7 @@ from wavefeed.tables.row import Row
 from wavefeed.tables.side_files import SPEAKERS, SideFiles
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import Batch, Part, View
-from wavefeed.timeline.causes import Counts
+from wavefeed.timeline.causes import DropCounts
 from wavefeed.timeline.following import with_frame_rates
 from wavefeed.timeline.piece import Piece, joined
 from wavefeed.timeline.windows import PREVIOUS_TEXT
@@ -37,7 +37,7 @@ _ROWS_AT_ONCE = 1 << 12
 _SAMPLED_ROWS = 32
 
 Absolute = Callable[[Any], str]
-"""Gives a text for a location that leads to the same file from any folder."""
+"""A function that converts a location to a text that leads to the same file from any folder."""
 
 
 def concatenated_rows(view: View, seconds: float, by: str | None, absolute: Absolute) -> View:
@@ -52,16 +52,16 @@ def concatenated_rows(view: View, seconds: float, by: str | None, absolute: Abso
     pieces = []
     dropped: dict[str, None] = {}
     for part in view.parts():
-        joining = _Joining(part, slots[part.positions], by, absolute)
-        pieces.append([joining.piece(seconds)] if len(part.numbers) else [])
-        dropped |= dict.fromkeys(joining.dropped)
+        joiner = _RowJoiner(part, slots[part.positions], by, absolute)
+        pieces.append([joiner.piece(seconds)] if len(part.numbers) else [])
+        dropped |= dict.fromkeys(joiner.dropped)
     if dropped:
         log_note(f"{view.name}: concatenate() drops the columns that describe one clip: {', '.join(dropped)}.")
     return joined(view, pieces)
 
 
-class _Joining:
-    """The rows of one table, in the view's order."""
+class _RowJoiner:
+    """The joiner of the rows of one table, which takes them in the view's order."""
 
     def __init__(self, part: Part, slots: Numbers, by: str | None, absolute: Absolute) -> None:
         self._rows = rows = View([part.table], part.numbers)
@@ -70,9 +70,9 @@ class _Joining:
         self._by = by
         self._texts = [name for name in _TEXTS if name in rows.columns]
         self._speaker = next((name for name in SPEAKERS if name in rows.columns), "speaker")
-        made = {*SCHEMA.names, *_TEXTS, TRACKS, SEGMENTS, PREVIOUS_TEXT, part.table.origin.end}
-        others = [name for name in rows.columns if name not in made]
-        self.dropped = [name for name in _of_one_clip(rows, others) if name != by] if len(rows) else []
+        generated = {*SCHEMA.names, *_TEXTS, TRACKS, SEGMENTS, PREVIOUS_TEXT, part.table.origin.end}
+        others = [name for name in rows.columns if name not in generated]
+        self.dropped = [name for name in _single_clip_columns(rows, others) if name != by] if len(rows) else []
         self._kept = [name for name in others if name not in self.dropped]
 
     def piece(self, seconds: float) -> Piece:
@@ -89,7 +89,7 @@ class _Joining:
         fields |= {SEGMENTS: Field(columns[SEGMENTS])} if self._texts or SEGMENTS in rows.columns else {}
         fields |= {name: hidden(old.column(name).picked(firsts)) for name in (LINE, GROUP) if name in old.fields}
         fields |= {ROOT: hidden(old.roots("audio").picked(firsts)), KEY: hidden(columns[KEY])}
-        return Piece(Table(size, old.origin, fields), lambda: numbers_in(firsts.array, np.int64), Counts())
+        return Piece(Table(size, old.origin, fields), lambda: numbers_in(firsts.array, np.int64), DropCounts())
 
     def _groups(self, seconds: float) -> list[list[int]]:
         """Return the positions of the rows that each new row joins."""
@@ -99,42 +99,44 @@ class _Joining:
         if not self._texts and SEGMENTS in rows.columns:
             kinds.append(rows.has_values(SEGMENTS))
         codes = np.unique(np.column_stack(kinds), axis=0, return_inverse=True)[1].ravel()
-        most = round(seconds * 1e6)
+        max_length = round(seconds * 1e6)
         groups: list[list[int]] = []
-        filling: dict[int, tuple[list[int], int]] = {}
+        open_groups: dict[int, tuple[list[int], int]] = {}
         for position, (code, length) in enumerate(
             zip(codes.tolist(), microseconds(rows.durations()).tolist(), strict=True)
         ):
-            group, filled = filling.get(code, ([], most))
-            if filled + length > most or not group:
+            group, filled = open_groups.get(code, ([], max_length))
+            if filled + length > max_length or not group:
                 group, filled = [], 0
                 groups.append(group)
             group.append(position)
-            filling[code] = group, filled + length
+            open_groups[code] = group, filled + length
         return groups
 
     def _batches(self, seconds: float) -> Iterator[Batch]:
         groups = sorted(self._groups(seconds), key=lambda group: self._rows.selection.number(group[0]))
         for first in range(0, len(groups), _ROWS_AT_ONCE):
-            some = groups[first : first + _ROWS_AT_ONCE]
-            members = self._rows.at(np.concatenate(some))
+            block = groups[first : first + _ROWS_AT_ONCE]
+            members = self._rows.at(np.concatenate(block))
             values = {name: as_python(members.array(name)) for name in (*self._texts, *self._kept)}
             rows = list(members.rows())
-            made = []
-            for stop, group in zip(accumulate(map(len, some)), some, strict=True):
+            new_rows = []
+            for stop, group in zip(accumulate(map(len, block)), block, strict=True):
                 span = slice(stop - len(group), stop)
-                made.append(self._joined(rows[span], {name: column[span] for name, column in values.items()}))
-            batch = {name: as_stored([row[name] for row in made]) for name in made[0]}
+                new_rows.append(self._joined(rows[span], {name: column[span] for name, column in values.items()}))
+            batch = {name: as_stored([row[name] for row in new_rows]) for name in new_rows[0]}
             yield batch | {KEY: batch[KEY].cast(pa.uint32())}
 
     def _joined(self, rows: list[Row], values: dict[str, list[Any]]) -> dict[str, Any]:
         *starts, seconds = (round(time, DIGITS) for time in accumulate((row.duration for row in rows), initial=0.0))
-        segments = [one for row, at in zip(rows, starts, strict=True) for one in self._segments(row, at)]
-        made = {name: each[0] if each.count(each[0]) == len(each) else None for name, each in values.items()}
+        segments = [item for row, at in zip(rows, starts, strict=True) for item in self._segments(row, at)]
+        shared = {
+            name: column[0] if column.count(column[0]) == len(column) else None for name, column in values.items()
+        }
         for name in self._texts:
             texts = values[name]
-            made[name] = None if texts[0] is None else " ".join(filter(None, map(str.strip, map(str, texts))))
-        return made | {
+            shared[name] = None if texts[0] is None else " ".join(filter(None, map(str.strip, map(str, texts))))
+        return shared | {
             "id": rows[0].id if len(rows) == 1 else f"{rows[0].id}+{len(rows) - 1}",
             "duration": seconds,
             TRACKS: list(map(self._track, rows, starts)),
@@ -145,7 +147,7 @@ class _Joining:
 
     def _track(self, row: Row, at: float) -> dict[str, Any]:
         column = "audio" if row.stated("audio") is not None else TRACKS
-        row.clip()  # which names a row that has neither
+        row.clip()  # raises an error if the row has neither audio nor tracks
         track = {column: row.stated(column), "start": row.stated("start"), "duration": row.duration}
         track |= {"channel": row.stated("channel"), "at": at}
         track = with_paths_changed(track, lambda path: self._absolute(row.locate(path, column)))
@@ -153,20 +155,20 @@ class _Joining:
 
     def _segments(self, row: Row, at: float) -> list[dict[str, Any]]:
         listed, text, speaker = row.get(SEGMENTS), row.get("text"), row.get(self._speaker)
-        if is_timed(listed) and (not text or any(one.get("text") for one in with_usual_keys(listed))):
-            return [_moved(one, at, row.duration) for one in with_usual_keys(listed)]
+        if is_timed(listed) and (not text or any(item.get("text") for item in with_usual_keys(listed))):
+            return [_moved(item, at, row.duration) for item in with_usual_keys(listed)]
         speaker = None if speaker is None else str(speaker)
         return [segment(at, round(at + row.duration, DIGITS), text, speaker)] if text else []
 
 
 def _moved(item: dict[str, Any], by: float, seconds: float) -> dict[str, Any]:
-    """Return a segment at a later time. Its other times and its lists, such as words, would not follow."""
+    """Return a segment shifted by `by` seconds. Its other numbers and lists are dropped, as they may hold times."""
     end = seconds if item["end"] is None else min(item["end"], seconds)
     kept = {key: value for key, value in item.items() if isinstance(value, str | bool) or key in ("text", "speaker")}
     return {"start": round(item["start"] + by, DIGITS), "end": round(end + by, DIGITS)} | kept
 
 
-def _of_one_clip(rows: View, names: list[str]) -> list[str]:
+def _single_clip_columns(rows: View, names: list[str]) -> list[str]:
     """Return the columns that would be wrong for joined rows even where all have the same value."""
     sample = rows.sample(_SAMPLED_ROWS)
     fields = with_frame_rates(rows, strict=False).table.fields

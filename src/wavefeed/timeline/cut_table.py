@@ -15,14 +15,14 @@ from wavefeed.tables.stored_fields import FORMER_CUT
 from wavefeed.tables.table import Table
 from wavefeed.timeline.ids import NumberedIds, SpanIds
 from wavefeed.timeline.neighbours import ADJOINING, NEIGHBOUR_COLUMNS, REGION
-from wavefeed.timeline.spans import Spans
+from wavefeed.timeline.spans import CutSpans
 
 RECORDING = "recording"
 
 
 @dataclass(frozen=True, eq=False)
 class Ends(Derived, Column):
-    """Each row's end in its file, for a manifest that has such a column."""
+    """The end of each row in its file, in seconds, for a manifest that has such a column."""
 
     start: Column
     seconds: Column
@@ -30,8 +30,8 @@ class Ends(Derived, Column):
     def at(self, number: int) -> float | None:
         return self._end(number, self.start.at(number))
 
-    def drawn(self, number: int, offset: float) -> float | None:
-        return self._end(number, self.start.drawn(number, offset))
+    def at_offset(self, number: int, offset: float) -> float | None:
+        return self._end(number, self.start.at_offset(number, offset))
 
     def _end(self, number: int, start: float | None) -> float | None:
         seconds: float | None = self.seconds.at(number)
@@ -39,8 +39,8 @@ class Ends(Derived, Column):
 
 
 def cut_table(
-    spans: Spans,
-    rate_order: list[str],
+    spans: CutSpans,
+    frame_rate_columns: list[str],
     *,
     without: Collection[str] = (),
     start: Field | None = None,
@@ -49,9 +49,12 @@ def cut_table(
     """Return the table whose rows are these spans.
 
     Args:
-        rate_order: The columns that `frame_rates=` names.
-        without: The parent's columns that say nothing true of a span, unless the user has said how to cut them.
+        spans: The time spans, with their parent table.
+        frame_rate_columns: The columns that `frame_rates=` names, in its order.
+        without: The parent's columns that would be wrong for a span. They are dropped, unless the user has said how to
+            cut them.
         start: The field of the starts, if they are not the stored ones.
+        adds_recording: Whether to add the parent's id as the column `recording`.
     """
     parent, columns = spans.parent, spans.columns
     parents, seconds = columns["parent"], columns["duration"]
@@ -94,7 +97,7 @@ def cut_table(
         table.column("start"),
         table.column(ORIGINAL_START),
         table.column(ORIGINAL_SECONDS),
-        {name: rates[name] for name in (*rate_order, *rates) if name in rates},
+        {name: rates[name] for name in (*frame_rate_columns, *rates) if name in rates},
         sorted(name for name, field in table.fields.items() if field.is_whole),
     )
     table = table.with_fields({FORMER_CUT: hidden(ABSENT)._replace(former=former_cuts)})
@@ -105,7 +108,7 @@ def cut_table(
 
 @dataclass(frozen=True, eq=False)
 class _FormerCuts(Column):
-    """How release 0.2 described a cut. The receipts of its folders hold hashes of this."""
+    """The description of each cut in the form of release 0.2. The receipts in that release's folders hash it."""
 
     start: Column
     original_start: Column

@@ -1,4 +1,8 @@
-"""The three ways to cut a corpus. Each table is cut once. Lost speech is an error. A warning counts the rest."""
+"""The three ways to cut a corpus: into segments, windows and chunks.
+
+Each table is cut once. Losing transcribed speech raises an error, and one warning counts everything else that is
+dropped.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
@@ -14,27 +18,29 @@ from wavefeed.tables.column import Numbers
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 from wavefeed.timeline import causes
-from wavefeed.timeline.causes import Counts
-from wavefeed.timeline.chunks import Chunking
+from wavefeed.timeline.causes import DropCounts
+from wavefeed.timeline.chunks import ChunkSettings
 from wavefeed.timeline.following import with_frame_rates, with_settings, with_timelines
 from wavefeed.timeline.piece import Piece, joined
 from wavefeed.timeline.segment_file import SegmentFile
 from wavefeed.timeline.segments import segments_of
 from wavefeed.timeline.tracks import ListedSegments, RowSegments
-from wavefeed.timeline.windows import Windowing
+from wavefeed.timeline.windows import WindowSettings
 
 
 class _Rows(NamedTuple):
-    """The rows of a view that are in one table, each once and in rising order."""
+    """The rows of a view that are in one table, each once and in ascending order."""
 
     all: View
-    listing: View
-    """Those that have a list of segments."""
+    with_segments: View
+    """The rows that have a list of segments."""
     segments: SegmentFile | None
 
     def as_segments(self, without: list[View]) -> View:
-        """Return the others that are segments themselves, having a start or a text. The rest go to `without`."""
-        others = self.all.where(~np.isin(self.all.numbers(), self.listing.numbers())) if self.segments else self.all
+        """Return the rows without a list that have a start or a text, so are segments. Add the rest to `without`."""
+        others = (
+            self.all.where(~np.isin(self.all.numbers(), self.with_segments.numbers())) if self.segments else self.all
+        )
         is_segment = others.has_values("text")
         if self.segments is None:
             is_segment |= others.has_values("start")
@@ -44,8 +50,8 @@ class _Rows(NamedTuple):
         return others.where(is_segment)
 
 
-class Cutting:
-    """A view that is to be cut, with the settings that say which of its other columns are cut with its rows."""
+class Cutter:
+    """A view to cut, with the settings that say which of its other columns are cut with its rows."""
 
     def __init__(self, view: View, frame_rates: Mapping[str, float] | None, whole: Iterable[str]) -> None:
         if view.has_random_starts:
@@ -53,27 +59,27 @@ class Cutting:
         if not {"audio", TRACKS} & {*view.columns} or "messages" in view.columns:
             raise SettingError(f"{view.name}: only rows that have `audio` or `tracks`, and no messages, can be cut.")
         self._view = with_settings(view, frame_rates, whole)
-        self._rate_order = list(map(view.column_named, frame_rates or ()))
-        self._dropped = Counts()
+        self._frame_rate_columns = list(map(view.column_named, frame_rates or ()))
+        self._dropped = DropCounts()
         self._without_segments: list[View] = []
         self._view.durations()
         self._parts = self._view.parts()
 
     def segments(self, *, skip: bool | None) -> View:
-        """Return the segments. With None for `skip`, each table skips as it did when it was opened."""
+        """Return the segments. If `skip` is None, each table uses the `on_error` that it was opened with."""
 
         def pieces(rows: _Rows) -> Iterator[Piece]:
             if rows.segments:
-                yield segments_of(_following(rows.listing), rows.segments, self._rate_order)
+                yield segments_of(_with_timed_columns(rows.with_segments), rows.segments, self._frame_rate_columns)
             if len(others := rows.as_segments(self._without_segments)):
                 yield Piece.uncut(others)
 
         found = self._pieces(pieces)
-        self._refuse_losses("segments()", found, [causes.OUTSIDE], skip)
+        self._check_losses("segments()", found, [causes.OUTSIDE], skip)
         return self._joined("segments", found)
 
-    def windows(self, windowing: Windowing, *, skip: bool | None) -> View:
-        """Return the windows. With None for `skip`, each table skips as it did when it was opened."""
+    def windows(self, settings: WindowSettings, *, skip: bool | None) -> View:
+        """Return the windows. If `skip` is None, each table uses the `on_error` that it was opened with."""
         view = self._view
         slots = cache(lambda: view.slots.of(view.numbers()))
 
@@ -87,31 +93,35 @@ class Cutting:
             return found
 
         def pieces(rows: _Rows) -> Iterator[Piece]:
-            if rows.segments and len(silent := _only_row_has_text(rows.listing, rows.segments)):
-                listing = rows.listing.where(~np.isin(rows.listing.numbers(), silent))
-                rows = _Rows(rows.all, listing, SegmentFile.of(listing) if len(listing) else None)
+            if rows.segments and len(whole_rows := _only_row_has_text(rows.with_segments, rows.segments)):
+                with_segments = rows.with_segments.where(~np.isin(rows.with_segments.numbers(), whole_rows))
+                rows = _Rows(rows.all, with_segments, SegmentFile.of(with_segments) if len(with_segments) else None)
             if rows.segments:
-                yield windowing.piece(ListedSegments(_following(rows.listing), rows.segments), self._rate_order)
+                yield settings.piece(
+                    ListedSegments(_with_timed_columns(rows.with_segments), rows.segments), self._frame_rate_columns
+                )
             if len(others := rows.as_segments(self._without_segments)):
-                tracks = RowSegments(with_frame_rates(others, strict=False), slots_of(others))
-                yield windowing.piece(tracks, self._rate_order)
+                source = RowSegments(with_frame_rates(others, strict=False), slots_of(others))
+                yield settings.piece(source, self._frame_rate_columns)
 
         found = self._pieces(pieces)
-        self._refuse_losses(f"windows({windowing.seconds:g})", found, causes.LOSSES, skip)
+        self._check_losses(f"windows({settings.seconds:g})", found, causes.LOSSES, skip)
         return self._joined("windows", found)
 
-    def chunks(self, chunking: Chunking) -> View:
-        each = [self._rows(part.rows()) for part in self._parts]
-        following = [rows and _following(rows.all, is_listing=bool(rows.segments)) for rows in each]
-        fields = (field for rows in following if rows for field in rows.table.fields.values())
-        chunking = chunking.on_frames([field.frame_rate for field in fields if field.frame_rate])
+    def chunks(self, settings: ChunkSettings) -> View:
+        table_rows = [self._rows(part.rows()) for part in self._parts]
+        timed_rows = [rows and _with_timed_columns(rows.all, has_segments=bool(rows.segments)) for rows in table_rows]
+        fields = (field for rows in timed_rows if rows for field in rows.table.fields.values())
+        settings = settings.aligned_to_frames([field.frame_rate for field in fields if field.frame_rate])
         pieces = [
-            [chunking.piece(ready, rows.listing, rows.segments, self._rate_order)] if rows and ready else []
-            for rows, ready in zip(each, following, strict=True)
+            [settings.piece(timed, rows.with_segments, rows.segments, self._frame_rate_columns)]
+            if rows and timed
+            else []
+            for rows, timed in zip(table_rows, timed_rows, strict=True)
         ]
         return self._joined("chunks", pieces)
 
-    def _refuse_losses(self, call: str, found: list[list[Piece]], losses: Collection[str], skip: bool | None) -> None:
+    def _check_losses(self, call: str, found: list[list[Piece]], losses: Collection[str], skip: bool | None) -> None:
         def skips(table: Table) -> bool:
             return table.origin.summary.skips if skip is None else skip
 
@@ -122,8 +132,8 @@ class Cutting:
                     f"{call} would lose {causes.NO_SEGMENTS}: {len(rows):,}, of which the first is here. Give them "
                     "subtitles or the like, or pass on_error='skip' to drop them.",
                 ).as_error()
-        for table, of_table in zip(self._view.tables, found, strict=True):
-            for piece in () if skips(table) else of_table:
+        for table, table_pieces in zip(self._view.tables, found, strict=True):
+            for piece in () if skips(table) else table_pieces:
                 for cause in filter(piece.dropped.get, losses):
                     raise Fault(
                         table.place(piece.dropped[causes.EXAMPLE + cause] - 1),
@@ -135,15 +145,17 @@ class Cutting:
         return [list(pieces_of(rows)) if (rows := self._rows(part.rows())) else [] for part in self._parts]
 
     def _rows(self, rows: View) -> _Rows | None:
-        listing = rows.where(rows.has_values(SEGMENTS)) if SEGMENTS in rows.columns else rows.sample(0)
-        first = listing.row(0).stated(SEGMENTS) if len(listing) else None
-        if not isinstance(first, list) or not all(isinstance(item, dict) for item in first):  # it may be a count
+        with_segments = rows.where(rows.has_values(SEGMENTS)) if SEGMENTS in rows.columns else rows.sample(0)
+        first = with_segments.row(0).stated(SEGMENTS) if len(with_segments) else None
+        if not isinstance(first, list) or not all(
+            isinstance(item, dict) for item in first
+        ):  # `segments` may be a count
             return _Rows(rows, rows.sample(0), None) if len(rows) else None
-        segments = SegmentFile.of(listing)
+        segments = SegmentFile.of(with_segments)
         if len(bad := segments.bad_rows):
             self._dropped[causes.BAD_SEGMENTS] += len(bad)
-            rows, listing = (view.where(~np.isin(view.numbers(), bad)) for view in (rows, listing))
-        return _Rows(rows, listing, segments if len(listing) else None) if len(rows) else None
+            rows, with_segments = (view.where(~np.isin(view.numbers(), bad)) for view in (rows, with_segments))
+        return _Rows(rows, with_segments, segments if len(with_segments) else None) if len(rows) else None
 
     def _joined(self, call: str, pieces: list[list[Piece]]) -> View:
         view = self._view
@@ -156,7 +168,7 @@ class Cutting:
                 "columns={'segments': NAME}. To cut rows of one length, call chunks()."
             )
         self._dropped[causes.NO_SEGMENTS] += sum(map(len, self._without_segments))
-        dropped = sum((piece.dropped for of_table in pieces for piece in of_table), self._dropped)
+        dropped = sum((piece.dropped for table_pieces in pieces for piece in table_pieces), self._dropped)
         counts = (
             f"{cause}: {count:,}" for cause, count in dropped.items() if count and not cause.startswith(causes.EXAMPLE)
         )
@@ -165,12 +177,12 @@ class Cutting:
         return joined(view, pieces)
 
 
-def _following(rows: View, *, is_listing: bool = True) -> View:
-    return with_timelines(with_frame_rates(rows, strict=True), [UNANNOTATED, *([SEGMENTS] if is_listing else [])])
+def _with_timed_columns(rows: View, *, has_segments: bool = True) -> View:
+    return with_timelines(with_frame_rates(rows, strict=True), [UNANNOTATED, *([SEGMENTS] if has_segments else [])])
 
 
 def _only_row_has_text(rows: View, segments: SegmentFile) -> Numbers:
-    """Return the rows that have a transcript, while their segments only mark speech. Each is one segment."""
+    """Return the rows that have a transcript, but segments without text. Each such row counts as one segment."""
     if "text" not in rows.columns:
         return np.zeros(0, np.int64)
     silent = rows.where(~segments.have_text(rows.numbers()))

@@ -1,7 +1,8 @@
-"""Which neighbouring segments make a window. This is arithmetic on arrays, and knows of no table.
+"""Grouping neighbouring segments into windows. This module works only on arrays, and does not use tables.
 
-A **track** is what one window can span: a recording, or one channel of it. A **run** is a set of segments that overlap
-each other. A window holds whole runs, as it would otherwise hold a part of some segment's audio without its text.
+A **track** is what one window can span: a recording, or one channel of it. It is unrelated to the column `tracks`. A
+**run** is a set of segments that overlap each other. A window holds whole runs, because it would otherwise hold a part
+of a segment's audio without its text.
 """
 
 from dataclasses import dataclass
@@ -14,15 +15,15 @@ from numpy.typing import NDArray
 from wavefeed.exact import microseconds
 from wavefeed.tables.column import Flags, Numbers, Seconds
 from wavefeed.timeline import causes
-from wavefeed.timeline.causes import Counts
-from wavefeed.timeline.neighbours import Track
+from wavefeed.timeline.causes import DropCounts
+from wavefeed.timeline.neighbours import TrackRows
 from wavefeed.timeline.spans import positions_in_runs
 
-_LEAST_NO_SPEECH_SECONDS = 2.0  # a shorter gap is a pause, into which loosely timed speech may reach
+_MIN_NO_SPEECH_SECONDS = 2.0  # a shorter gap is a pause, into which loosely timed speech may reach
 
 
-class Use(IntEnum):
-    """What an item on a track is good for. No window overlaps any but a `SEGMENT`."""
+class ItemType(IntEnum):
+    """The type of an item on a track. A window may overlap only items of the type `SEGMENT`."""
 
     SEGMENT = 0
     BARRIER = 1
@@ -35,17 +36,17 @@ class Use(IntEnum):
 
 
 class Items(NamedTuple):
-    """The segments and barriers on some whole tracks, by field."""
+    """The segments and barriers on some whole tracks, as one array for each field."""
 
     tracks: Numbers
     starts: Seconds
     ends: Seconds
-    uses: NDArray[np.int8]
+    types: NDArray[np.int8]
     kinds: Numbers
-    """Equal for the segments that may share a window."""
+    """A code that is equal for the segments that may share a window."""
     parents: Numbers
     indexes: Numbers
-    """By which each segment's values are found. A barrier has -1."""
+    """The index by which each segment's values are found. A barrier has -1."""
 
     def at(self, positions: Numbers) -> "Items":
         return Items._make(field[positions] for field in self)
@@ -58,28 +59,28 @@ class Items(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """Windows by field, in the order of their tracks and times. All but the times are positions among the items."""
+    """Windows as one array for each field, sorted by track and time. All fields but the times are item positions."""
 
     starts: Seconds
     ends: Seconds
     firsts: Numbers
     stops: Numbers
-    """Equal to the first, in a window without speech. That is then the item after it."""
+    """The position after the last item. In a window without speech it equals `firsts`: the item after the window."""
     earliest: Numbers
-    """The first of the segments that lead up to it, with nothing unknown in between."""
+    """The first of the segments that lead up to the window with nothing unknown in between."""
 
 
 @dataclass(frozen=True)
-class Grouping:
-    """The settings of `Corpus.windows` that decide the bounds."""
+class WindowGrouping:
+    """The settings of `Corpus.windows` that decide where windows start and end."""
 
     seconds: float
     max_gap: float | None
     with_gaps: bool
-    """Whether to give the time spans without speech too."""
+    """Whether to also return the time spans without speech."""
 
-    def windows(self, items: Items, dropped: Counts) -> Windows:
-        """The windows over items that are `in_order`. Each takes as many runs as fit."""
+    def windows(self, items: Items, dropped: DropCounts) -> Windows:
+        """Return the windows over items that are sorted by `in_order`. Each window takes as many runs as fit."""
         runs = _Runs(items, int(microseconds(np.array(self.seconds))))
         heads = runs.heads(None if self.max_gap is None else int(microseconds(np.array(self.max_gap))))
         tails = np.append(heads[1:], len(runs.firsts))[: len(heads)] - 1
@@ -93,28 +94,28 @@ class Grouping:
         fields = [field[is_window] for field in (starts, ends, firsts, stops)]
         if self.with_gaps:
             follows = np.flatnonzero(np.diff(items.tracks[firsts]) == 0) + 1
-            gaps = self._pieces(ends[follows - 1], starts[follows], firsts[follows])
+            gaps = self._gap_windows(ends[follows - 1], starts[follows], firsts[follows])
             fields = [np.concatenate(both) for both in zip(gaps, fields, strict=True)]
             fields = [field[np.argsort(fields[2], kind="stable")] for field in fields]
         return Windows._make([*fields, _earliest(items, fields[2], fields[3])])
 
-    def _pieces(self, starts: Seconds, ends: Seconds, next_items: Numbers) -> list[np.ndarray]:
-        """The fields of the windows that tile these gaps."""
+    def _gap_windows(self, starts: Seconds, ends: Seconds, next_items: Numbers) -> list[np.ndarray]:
+        """Return the fields of the windows that cover these gaps."""
         counts = np.ceil((ends - starts) / self.seconds).clip(min=0).astype(np.int64)
         piece_starts = np.repeat(starts, counts) + positions_in_runs(counts) * self.seconds
         piece_ends = np.minimum(piece_starts + self.seconds, np.repeat(ends, counts))
-        kept = piece_ends - piece_starts > min(self.seconds, _LEAST_NO_SPEECH_SECONDS) - 1e-6
+        kept = piece_ends - piece_starts > min(self.seconds, _MIN_NO_SPEECH_SECONDS) - 1e-6
         positions = np.repeat(next_items, counts)[kept]
         return [piece_starts[kept], piece_ends[kept], positions, positions]
 
 
 class _Runs:
-    """The runs of overlapping items. Their times are microseconds on one line, along which the tracks lie far apart."""
+    """The runs of overlapping items. Their times are microseconds on one axis, on which the tracks are far apart."""
 
-    def __init__(self, items: Items, longest: int) -> None:
+    def __init__(self, items: Items, max_length: int) -> None:
         self._items = items
-        self._longest = longest
-        starts, ends, _ = Track(items.indexes, items.tracks, items.starts, items.ends).on_one_line()
+        self._max_length = max_length
+        starts, ends, _ = TrackRows(items.indexes, items.tracks, items.starts, items.ends).on_one_axis()
         self._item_lengths = ends - starts
         reached = np.maximum.accumulate(ends)
         self.firsts = np.flatnonzero(starts >= np.append(0, reached[:-1]))
@@ -122,19 +123,19 @@ class _Runs:
         self.starts = starts[self.firsts]
         self.ends = reached[self.firsts + self._sizes - 1]
         self._kinds = items.kinds[self.firsts]
-        self._all_segments = ~self._any(items.uses != Use.SEGMENT)
+        self._all_segments = ~self._any(items.types != ItemType.SEGMENT)
         self._one_kind = ~self._any(items.kinds != np.repeat(self._kinds, self._sizes))
-        self.usable = self._all_segments & self._one_kind & (self.ends - self.starts <= longest)
+        self.usable = self._all_segments & self._one_kind & (self.ends - self.starts <= max_length)
 
     def heads(self, max_gap: int | None) -> Numbers:
-        """The runs that begin a window, and all that are not usable."""
+        """Return the runs that begin a window, and all runs that are not usable."""
         joins = self.usable[1:] & self.usable[:-1] & (self._kinds[1:] == self._kinds[:-1])
         if max_gap is not None:
             joins &= self.starts[1:] - self.ends[:-1] <= max_gap
         count = len(self.firsts)
         breaks = np.append(np.flatnonzero(~joins) + 1, count)
         next_break = breaks[np.searchsorted(breaks, np.arange(count), side="right")]
-        reach = np.searchsorted(self.ends, self.starts + self._longest, side="right")
+        reach = np.searchsorted(self.ends, self.starts + self._max_length, side="right")
         following = np.maximum(np.arange(count) + 1, np.minimum(reach, next_break)).tolist()
         heads = []
         run = 0
@@ -143,15 +144,15 @@ class _Runs:
             run = following[run]
         return np.array(heads, np.int64)
 
-    def count_dropped(self, in_window: Flags, dropped: Counts) -> None:
+    def count_dropped(self, in_window: Flags, dropped: DropCounts) -> None:
         """Count each segment of the runs that are not `in_window`, under the first cause that applies to it."""
-        uses = self._items.uses
+        types = self._items.types
         uncounted = ~np.repeat(in_window, self._sizes) & (self._items.indexes >= 0)
         for cause, applies in (
-            (causes.OUTSIDE, uses == Use.OUTSIDE),
-            (causes.NO_TEXT, uses == Use.NO_TEXT),
-            (causes.UNANNOTATED, np.repeat(self._any(uses == Use.UNANNOTATED), self._sizes)),
-            (causes.TOO_LONG, self._item_lengths > self._longest),
+            (causes.OUTSIDE, types == ItemType.OUTSIDE),
+            (causes.NO_TEXT, types == ItemType.NO_TEXT),
+            (causes.UNANNOTATED, np.repeat(self._any(types == ItemType.UNANNOTATED), self._sizes)),
+            (causes.TOO_LONG, self._item_lengths > self._max_length),
             (causes.BESIDE_UNUSED, ~np.repeat(self._all_segments, self._sizes)),
             (causes.MIXED, ~np.repeat(self._one_kind, self._sizes)),
             (causes.LONG_OVERLAP, ~np.repeat(self.usable, self._sizes)),
@@ -168,6 +169,6 @@ class _Runs:
 def _earliest(items: Items, firsts: Numbers, stops: Numbers) -> Numbers:
     positions = np.arange(len(items.tracks))
     begins = np.where(np.diff(items.tracks, prepend=-1) != 0, positions, 0)
-    after_unknown = np.where(items.uses != Use.SEGMENT, positions + 1, 0)
+    after_unknown = np.where(items.types != ItemType.SEGMENT, positions + 1, 0)
     earliest = np.maximum.accumulate(np.maximum(begins, after_unknown))
     return np.asarray(earliest[np.where(firsts == stops, firsts - 1, firsts)])

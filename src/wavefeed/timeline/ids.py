@@ -18,7 +18,7 @@ def _span_name(start: float, seconds: float) -> str:
 
 @dataclass(frozen=True, eq=False)
 class SpanIds(Derived, Column):
-    """A second row with the same parent and span, as of another speaker, ends in #2."""
+    """The ids of cut rows. A second row with the same parent and span, such as another speaker's, ends in #2."""
 
     parents: Column
     start: Column

@@ -1,4 +1,4 @@
-"""A long recording's words or frame labels in pieces, so that reading a cut row costs the row's length alone."""
+"""A long recording's words or frame labels, stored in pieces, so that a cut row reads only the pieces it needs."""
 
 import json
 import math
@@ -20,12 +20,12 @@ from wavefeed.timeline.spans import VERSION
 
 _PIECE_ITEMS = 16
 _PIECE_FRAMES = 256
-_LEAST_PIECES = 4  # a shorter value is read whole
+_MIN_PIECES = 4  # a shorter value is read whole
 _SECONDS_AT_ONCE = 100_000
 _TYPES = {"lows": pa.float64(), "highs": pa.float64(), "pieces": pa.string()}
 
 _Piece = tuple[float, float, Any]
-"""Where it begins and ends, in seconds or in frames, and its value."""
+"""The start and end of a piece, in seconds or in frames, and its value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +40,18 @@ class LongValues(Derived):
         """Return the pieces of a column, or None if none of its sampled values is long."""
 
         def pieces_of(value: Any) -> list[_Piece] | None:
-            with suppress(ValueError, IndexError):  # reading the value says what is wrong with it
+            with suppress(ValueError, IndexError):  # reading the value later raises a clear error
                 found = _frame_pieces(value, name) if are_frames else _item_pieces(value)
                 pieces = [(low, high, json.dumps(part, default=plain)) for low, high, part in found]
-                return pieces if len(pieces) >= _LEAST_PIECES else None
+                return pieces if len(pieces) >= _MIN_PIECES else None
             return None
 
         def batch_of(block: View) -> Batch:
             values = list(block.each(lambda row: pieces_of(row.stated(name))))
             return {
-                column: pa.array([[one[index] for one in value] if value else None for value in values], pa.list_(kind))
+                column: pa.array(
+                    [[piece[index] for piece in value] if value else None for value in values], pa.list_(kind)
+                )
                 for index, (column, kind) in enumerate(_TYPES.items())
             }
 
@@ -57,11 +59,12 @@ class LongValues(Derived):
             return None
         block_rows = math.ceil(_SECONDS_AT_ONCE / rows.floats("duration").mean())
         return cls(
-            name, rows.cached_columns([name], [VERSION, name, are_frames], lambda: rows.spread(batch_of, block_rows))
+            name,
+            rows.cached_columns([name], [VERSION, name, are_frames], lambda: rows.table_batches(batch_of, block_rows)),
         )
 
     def items(self, number: int, start: float, end: float) -> list[Segment] | None:
-        """Return the items of all pieces that reach into a time span."""
+        """Return the items of all pieces that overlap a time span, or None if the row has no pieces."""
         lows, highs, pieces = (self.file.contents[column][number].values for column in _TYPES)
         if pieces is None:
             return None
@@ -69,7 +72,7 @@ class LongValues(Derived):
         return [item for index in near.tolist() for item in json.loads(pieces[index].as_py())]
 
     def frames(self, number: int, choose: Callable[[int], slice]) -> Any:
-        """Return the frames that `choose` picks, given the count of all."""
+        """Return the frames that `choose` selects from their total number, or None if the row has no pieces."""
         _, highs, pieces = (self.file.contents[column][number].values for column in _TYPES)
         if pieces is None:
             return None
@@ -85,7 +88,7 @@ class LongValues(Derived):
 
 
 def _item_pieces(value: Any) -> Iterator[_Piece]:
-    """Each piece after the first begins with an item that has times, because one without goes with the one before."""
+    """Yield the pieces of a timed list. An item without times stays in the piece of the item before it."""
     times = list(map(times_of, value)) if is_timed(value) else []
     firsts = [0, *[index for index, pair in enumerate(times) if pair][_PIECE_ITEMS::_PIECE_ITEMS]]
     for first, stop in zip(firsts, [*firsts[1:], len(times)], strict=True) if times else ():

@@ -1,4 +1,4 @@
-"""What follows when `with_columns` or `join` gives cut rows other times: their ids, words and frame labels."""
+"""Updating the ids, words and frame labels of cut rows when `with_columns` or `join` gives them new times."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,14 +19,14 @@ from wavefeed.timeline.ids import MovedIds
 
 
 def moved(rows: View, table: Table, changed: Collection[str]) -> Table:
-    """Return `table`, which has new times for these cut rows, with all that follows them but is not `changed`."""
+    """Return `table`, which has new times for these cut rows, with the dependent columns updated, except `changed`."""
     before = rows.table
     start = table.column("start")
     after = rows.over([table])
     is_as_long = abs(after.durations() - rows.durations()) <= TOLERANCE_SECONDS
     fields: dict[str, Field | None] = {FORMER_CUT: None}
     if {"audio", TRACKS} & {*changed} and is_as_long.all() and not np.nan_to_num(after.floats("start")).any():
-        # Each row now has a file that holds just its span. So its times have a new zero, and nothing has moved.
+        # Each row now has a file that holds only its span. Its times count from a new origin, but nothing has moved.
         for name, field in table.fields.items():
             if name.startswith(ORIGINAL_START):
                 fields[name] = field._replace(column=_Earlier(field.column, before.column("start")))

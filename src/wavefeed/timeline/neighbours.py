@@ -1,7 +1,8 @@
-"""What a segment row knows about the other speech in its recording, so that no window holds speech without its text.
+"""The record of the other speech around each segment row, which ensures that no window holds speech without its text.
 
-A table that still has all rows of its manifest needs no record: its other rows are the neighbours. The record goes
-into hidden columns whenever rows could get lost: when some are dropped at opening, get new times, or are stored.
+A table that still has all rows of its manifest needs no record, because its other rows are the neighbours. The record
+is written to hidden columns whenever rows could get lost: when some are dropped at opening, get new times, or are
+stored.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,22 +17,22 @@ from wavefeed.manifests.tracks import TRACKS
 from wavefeed.tables.column import Constant, Either, Numbers, Seconds
 from wavefeed.tables.field import hidden
 from wavefeed.tables.table import Table
-from wavefeed.tables.view import Batch, Reading, View
+from wavefeed.tables.view import Batch, ColumnSpec, View
 from wavefeed.timeline.spans import VERSION, in_blocks
 
 LATEST_SECONDS = 10**7
-"""Later than any recording ends."""
+"""A time that is later than the end of any recording."""
 REGION = "wavefeed:region"
-"""A hidden column. Rows that differ in it are never neighbours, because something unknown may lie between them."""
+"""A hidden column. Rows that differ in it are never neighbours, because unknown speech may be between them."""
 ADJOINING = Constant(-1)
 """The region of chunks and windows. Speech may begin right where each of them ends."""
 NEIGHBOUR_COLUMNS = ("wavefeed:quiet_since", "wavefeed:quiet_until", "wavefeed:overlaps")
 TRACK_COLUMNS = ("audio", TRACKS, "channel", "start", REGION, *NEIGHBOUR_COLUMNS)
-"""All that the neighbours depend on, besides the durations."""
+"""All columns that the neighbours depend on, apart from the durations."""
 
 
 class Neighbours(NamedTuple):
-    """For each of some rows, in the order of `NEIGHBOUR_COLUMNS`. The times are microseconds in the row's file."""
+    """The speech around each of some rows, in the order of `NEIGHBOUR_COLUMNS`. Times are microseconds in the file."""
 
     quiet_since: Numbers
     """When the last speech before the row ends."""
@@ -41,54 +42,56 @@ class Neighbours(NamedTuple):
     """How many other time spans with speech overlap the row."""
 
 
-class Track(NamedTuple):
-    """The rows of some whole tracks, by track and time. A track is one channel of one file, or one region of that."""
+class TrackRows(NamedTuple):
+    """The rows of some whole tracks, sorted by track and time. A track is one channel of a file, or a region of it."""
 
     numbers: Numbers
     tracks: Numbers
     starts: Seconds
     ends: Seconds
 
-    def at(self, positions: np.ndarray) -> "Track":
-        return Track._make(field[positions] for field in self)
+    def at(self, positions: np.ndarray) -> "TrackRows":
+        return TrackRows._make(field[positions] for field in self)
 
-    def on_one_line(self) -> tuple[Numbers, Numbers, Numbers]:
-        """Return the starts and ends in microseconds on one line, along which tracks lie far apart, and each shift."""
+    def on_one_axis(self) -> tuple[Numbers, Numbers, Numbers]:
+        """Return the starts and ends in microseconds on one axis, with the tracks far apart, and each row's shift."""
         shifts = np.cumsum(np.diff(self.tracks, prepend=self.tracks[:1]) != 0) * (2 * LATEST_SECONDS * 10**6)
         return shifts + microseconds(self.starts), shifts + microseconds(self.ends), shifts
 
     def neighbours(self) -> Neighbours:
-        """Return what these rows are to each other."""
-        starts, ends, shifts = self.on_one_line()
+        """Return the neighbours of each row among only these rows."""
+        starts, ends, shifts = self.on_one_axis()
         reached = np.maximum.accumulate(ends)
         since = np.append(0, reached)[np.searchsorted(starts, starts)].clip(shifts, starts)
         until = np.append(starts, 2**63 - 1)[np.searchsorted(reached, ends, side="right")]
         is_new = (np.diff(starts, prepend=-1) != 0) | (np.diff(ends, prepend=-1) != 0)
-        sounding = np.searchsorted(starts[is_new], ends) - np.searchsorted(np.sort(ends[is_new]), starts, side="right")
+        overlapping = np.searchsorted(starts[is_new], ends) - np.searchsorted(
+            np.sort(ends[is_new]), starts, side="right"
+        )
         until = until.clip(ends, shifts + LATEST_SECONDS * 10**6)
-        return Neighbours(since - shifts, until - shifts, (sounding - 1).clip(min=0))
+        return Neighbours(since - shifts, until - shifts, (overlapping - 1).clip(min=0))
 
 
-def in_tracks(tracks: Numbers, starts: Seconds, seconds: Seconds) -> Iterator[Track]:
-    """Yield the rows with these values, numbered from 0, in blocks. A row without times is all of its file."""
+def track_blocks(tracks: Numbers, starts: Seconds, seconds: Seconds) -> Iterator[TrackRows]:
+    """Yield the rows, numbered from 0, in blocks of whole tracks. A row without times covers its whole file."""
     order = np.argsort(tracks, kind="stable")
     bounds = np.append(0, np.cumsum(np.bincount(tracks)))
     for block in in_blocks(np.diff(bounds)):
         rows = order[bounds[block.start] : bounds[block.stop]]
         begins = np.nan_to_num(starts[rows]).clip(max=LATEST_SECONDS)
         ends = np.nan_to_num(begins + seconds[rows], nan=LATEST_SECONDS).clip(max=LATEST_SECONDS)
-        yield Track(rows, tracks[rows], begins, ends).at(np.lexsort((ends, begins, tracks[rows])))
+        yield TrackRows(rows, tracks[rows], begins, ends).at(np.lexsort((ends, begins, tracks[rows])))
 
 
-def tracks_of(view: View) -> Numbers:
+def track_numbers(view: View) -> Numbers:
     """Return each row's track, numbered in the order in which the files appear."""
     tracks, _ = view.codes("audio")
     table = view.tables[0]
-    roots: list[Reading] = [] if table.roots("audio").is_constant else [lambda table: table.roots("audio")]
+    roots: list[ColumnSpec] = [] if table.roots("audio").is_constant else [lambda table: table.roots("audio")]
     if TRACKS in view.columns:
         roots.append(lambda table: Either(table.column("audio"), table.column(TRACKS)))
-    for reading in [*roots, *(name for name in ("channel", REGION) if view.has_values(name).any())]:
-        codes, distinct = view.codes(reading)
+    for spec in [*roots, *(name for name in ("channel", REGION) if view.has_values(name).any())]:
+        codes, distinct = view.codes(spec)
         tracks = np.unique(tracks * len(distinct) + codes, return_inverse=True)[1]
     return tracks
 
@@ -99,8 +102,8 @@ def has_segments(rows: View) -> bool:
 
 def with_all_neighbours(
     rows: View, dropped: Table | None = None, *, always: bool = False
-) -> Iterator[tuple[Track, Neighbours | None]]:
-    """Yield one table's rows with all that is known of their neighbours. That is None if no neighbour can be missing.
+) -> Iterator[tuple[TrackRows, Neighbours | None]]:
+    """Yield blocks of one table's rows with all their known neighbours, or with None if no neighbour can be missing.
 
     `dropped` has more rows that count as neighbours.
     """
@@ -111,10 +114,10 @@ def with_all_neighbours(
     known = View([table, *filter(None, [dropped])])
     if has_record or not has_segments(rows):  # the table's other rows may have lost their times
         known = known.where(is_wanted | known.has_values(NEIGHBOUR_COLUMNS[0]))
-    may_lack = always or has_record or len(known) > len(rows) or REGION in table.fields
-    for track in in_tracks(tracks_of(known), known.floats("start"), known.floats("duration")):
+    may_miss_neighbours = always or has_record or len(known) > len(rows) or REGION in table.fields
+    for track in track_blocks(track_numbers(known), known.floats("start"), known.floats("duration")):
         track = track._replace(numbers=known.numbers(track.numbers))
-        if not may_lack:
+        if not may_miss_neighbours:
             yield track, None
             continue
         kept = is_wanted[track.numbers]
@@ -131,54 +134,58 @@ def with_all_neighbours(
 def recorded(rows: View, dropped: Table | None = None, bad_lines: Sequence[int] = ()) -> Table:
     """Return the rows' table with a record of their neighbours, if they have any.
 
-    Nothing is known of the times on the manifest's `bad_lines`, so those may lie right beside the rows next to them.
+    The times on the manifest's `bad_lines` are unknown, so their speech is assumed to touch the rows of the adjacent
+    lines.
     """
     table = rows.table
     if table.column(REGION) == ADJOINING or not has_segments(rows):
         return table
 
-    def found() -> Iterator[tuple[Track, Neighbours]]:
+    def found() -> Iterator[tuple[TrackRows, Neighbours]]:
         following = np.searchsorted(View([table]).floats(LINE), bad_lines) if bad_lines else np.zeros(0, int)
         for track, neighbours in with_all_neighbours(rows, dropped, always=True):
             assert neighbours
-            yield track, _closed(track, neighbours, *(np.isin(track.numbers, following - step) for step in (0, 1)))
+            yield (
+                track,
+                _without_quiet(track, neighbours, *(np.isin(track.numbers, following - step) for step in (0, 1))),
+            )
 
     key = ["neighbours", dropped and View([dropped]).digest(TRACK_COLUMNS), list(bad_lines)]
     return _with_record(rows, key, found())
 
 
-def carried_over(rows: View, table: Table) -> Table:
-    """Return `table`, which has new audio or times for these rows, with a record that still tells what is missing."""
+def with_updated_neighbours(rows: View, table: Table) -> Table:
+    """Return `table`, which has new audio or times for these rows, with a record that still shows missing speech."""
     after = rows.over([table])
     before = rows.table
     is_whole = len(rows) == before.size and NEIGHBOUR_COLUMNS[0] not in before.fields
     if is_whole or not has_segments(after):
         return table.with_fields(dict.fromkeys(NEIGHBOUR_COLUMNS))
 
-    def found() -> Iterator[tuple[Track, Neighbours]]:
-        lacks = np.zeros((3, table.size), bool)
+    def found() -> Iterator[tuple[TrackRows, Neighbours]]:
+        is_missing = np.zeros((3, table.size), bool)
         if has_segments(rows):
             for track, neighbours in with_all_neighbours(rows, always=True):
                 assert neighbours
-                lacks[:, track.numbers] = np.not_equal(neighbours, track.neighbours())
-        else:  # a row of the same file that never got its times may lie anywhere
+                is_missing[:, track.numbers] = np.not_equal(neighbours, track.neighbours())
+        else:  # a row of the same file that never got its times may be anywhere in it
             files, _ = View([before]).codes("audio")
-            lacks[:2] = np.isin(files, np.delete(files, rows.numbers()))
-        for track in in_tracks(tracks_of(after), after.floats("start"), after.floats("duration")):
+            is_missing[:2] = np.isin(files, np.delete(files, rows.numbers()))
+        for track in track_blocks(track_numbers(after), after.floats("start"), after.floats("duration")):
             track = track._replace(numbers=after.numbers(track.numbers))
-            neighbours = _closed(track, track.neighbours(), *lacks[:2, track.numbers])
-            yield track, neighbours._replace(overlaps=neighbours.overlaps + lacks[2, track.numbers])
+            neighbours = _without_quiet(track, track.neighbours(), *is_missing[:2, track.numbers])
+            yield track, neighbours._replace(overlaps=neighbours.overlaps + is_missing[2, track.numbers])
 
     return _with_record(after, ["carried over", rows.digest(TRACK_COLUMNS)], found())
 
 
-def _closed(track: Track, neighbours: Neighbours, before: np.ndarray, after: np.ndarray) -> Neighbours:
+def _without_quiet(track: TrackRows, neighbours: Neighbours, before: np.ndarray, after: np.ndarray) -> Neighbours:
     """Return the neighbours with no quiet time before or after the flagged rows."""
     since = np.where(before, microseconds(track.starts), neighbours.quiet_since)
     return Neighbours(since, np.where(after, microseconds(track.ends), neighbours.quiet_until), neighbours.overlaps)
 
 
-def _with_record(rows: View, key: Sequence[object], found: Iterator[tuple[Track, Neighbours]]) -> Table:
+def _with_record(rows: View, key: Sequence[object], found: Iterator[tuple[TrackRows, Neighbours]]) -> Table:
     def batches() -> Iterator[Batch]:
         record = np.full((3, rows.table.size), np.nan)
         for track, neighbours in found:

@@ -1,4 +1,4 @@
-"""All the segments of some rows as one file of columns, checked, and in the order of their rows and times."""
+"""All segments of some rows in one file of columns, checked, and sorted by row and time."""
 
 import reprlib
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,7 @@ from wavefeed.timeline.spans import VERSION
 
 ROW = "wavefeed:row"
 """The column of each segment's row, by its number in the table."""
-OVERSHOOT_SECONDS = 0.5  # a segment may end so far past its row, as Kaldi allows
+OVERSHOOT_SECONDS = 0.5  # a segment may end this far after its row, as in Kaldi
 _BATCH_SEGMENTS = 200_000
 _FIRST_ROWS = 8
 _ARROW_BLOCK_BYTES = 1 << 22
@@ -35,7 +35,7 @@ _ARROW_BLOCK_BYTES = 1 << 22
 
 @dataclass(frozen=True, eq=False)
 class SegmentLists(Derived, Column):
-    """Lists of segments, in which each segment gets the four usual keys beside those that it was written with."""
+    """A column of lists of segments, in which each segment gets the four standard keys in addition to its others."""
 
     lists: Column
 
@@ -47,7 +47,7 @@ class SegmentLists(Derived, Column):
 
 
 class SegmentFile(Column):
-    """The segments of a table's rows, as a column by their indexes. Their times count from their rows' starts."""
+    """The segments of a table's rows, as a column by segment index. Their times count from their rows' starts."""
 
     def __init__(self, file: ArrowFile) -> None:
         self.file = file
@@ -69,15 +69,15 @@ class SegmentFile(Column):
         return np.array(notes_of(self.file.contents), np.int64)
 
     def has(self, name: str) -> bool:
-        """Whether any segment has a value under this key."""
+        """Return whether any segment has a value under this key."""
         return name in self.columns and self.columns[name].array.null_count < self.file.contents.num_rows
 
     def bounds(self, numbers: Numbers) -> Numbers:
-        """The index of each of these rows' first segment, and at the end the index after the last row's."""
+        """Return the index of each of these rows' first segment, followed by the index after the last row's last."""
         return np.searchsorted(numbers_in(self.file.contents[ROW], np.int64), np.append(numbers, numbers[-1] + 1))
 
     def have_text(self, numbers: Numbers) -> Flags:
-        """Whether each of these rows has a segment with text."""
+        """Return whether each of these rows has a segment with text."""
         before = np.append(0, np.cumsum(flags_in(self.file.contents["text"].is_valid())))
         return np.diff(before[self.bounds(numbers)]) > 0
 
@@ -89,17 +89,17 @@ class SegmentFile(Column):
         return starts, ends
 
     def channels(self, first: int, stop: int) -> Numbers:
-        """Each segment's channel, or -1."""
+        """Return each segment's channel, or -1 if it has none."""
         if not self.has("channel"):
             return np.full(stop - first, -1)
         return numbers_in(self.slice("channel", first, stop), np.int32, -1).astype(np.int64)
 
     def are_cut(self, first: int, stop: int) -> Flags:
-        """Whether each segment reaches outside its row."""
+        """Return whether each segment reaches outside its row."""
         return flags_in(self.slice(IS_CUT, first, stop))
 
     def at(self, index: int) -> Segment:
-        """The segment, with the four usual keys and any others that it has a value for."""
+        """Return one segment, with the four standard keys and any others that it has a value for."""
         values = {name: column.at(index) for name, column in self.columns.items()}
         if self.file.contents[IS_CUT][index].as_py():
             values[IS_CUT] = True
@@ -107,7 +107,11 @@ class SegmentFile(Column):
 
 
 def _batches(rows: View, bad: list[int]) -> Iterator[Batch]:
-    """Python's parser defines the result. Arrow's, which is far faster, takes the batches that are of a known type."""
+    """Yield the rows' segments in batches, and add the numbers of bad rows to `bad`.
+
+    Python's JSON parser defines the result. Arrow's parser is far faster, and takes the batches whose type is already
+    known.
+    """
     column = rows.table.column(SEGMENTS).as_written()
     known_type = None
     done = 0
@@ -118,7 +122,7 @@ def _batches(rows: View, bad: list[int]) -> Iterator[Batch]:
         parsed = _parsed_by_arrow(lists, known_type) if known_type and lists.type == JSON else None
         if parsed is None:
             parsed = _parsed_by_python(block, as_python(lists))
-            known_type = _plain_type(parsed[1])
+            known_type = _arrow_type(parsed[1])
         column.release_pages()
         counts, columns = parsed
         yield _checked(rows.table, np.repeat(block.numbers(), counts), columns, bad)
@@ -127,7 +131,7 @@ def _batches(rows: View, bad: list[int]) -> Iterator[Batch]:
 
 
 def _parsed_by_python(rows: View, lists: list[Any]) -> tuple[Numbers, dict[str, Values]]:
-    """How many segments each row has, and all of them by key."""
+    """Return the number of segments in each row, and the values of all segments by key."""
     for position, value in enumerate(lists):
         if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
             cause = f"its segments must be a list of dicts with a start and an end, not {reprlib.repr(value)}."
@@ -137,21 +141,21 @@ def _parsed_by_python(rows: View, lists: list[Any]) -> tuple[Numbers, dict[str, 
 
 
 def _as_array(values: list[Any]) -> Values:
-    """Plain values, or lists of texts, as Arrow holds them. Any others stay as they are."""
+    """Convert scalars, or lists of texts, to an Arrow array. Return any other values unchanged."""
     if set(map(type, values)) - {NoneType} == {list} and set(map(type, chain(*filter(None, values)))) <= {str}:
         return pa.array(values, pa.list_(pa.string()))
     array = to_array(values)
     return values if array.type == JSON else array
 
 
-def _plain_type(columns: dict[str, Values]) -> pa.DataType | None:
-    """The type of a list of such segments, if Arrow holds all their values as they are."""
+def _arrow_type(columns: dict[str, Values]) -> pa.DataType | None:
+    """Return the Arrow type of a list of such segments, or None if Arrow cannot hold all their values unchanged."""
     types = {name: values.type for name, values in columns.items() if isinstance(values, pa.Array)}
     return pa.list_(pa.struct(types)) if types and len(types) == len(columns) else None
 
 
 def _parsed_by_arrow(lists: pa.Array, of_type: pa.DataType) -> tuple[Numbers, dict[str, Values]] | None:
-    """The same from the rows' JSON, or None if it holds any other key or type."""
+    """Parse the rows' JSON like `_parsed_by_python`. Return None if it has a key or type that `of_type` lacks."""
     lines = pc.binary_join_element_wise(pa.scalar('{"s":', JSON), lists, pa.scalar("}\n", JSON), pa.scalar("", JSON))
     sizes = pc.binary_length(lines)
     try:
@@ -170,18 +174,18 @@ def _parsed_by_arrow(lists: pa.Array, of_type: pa.DataType) -> tuple[Numbers, di
 
 
 def _checked(table: Table, rows: Numbers, columns: dict[str, Values], bad: list[int]) -> Batch:
-    """The batch of these segments. A bad one is an error, or else takes all its row's segments with it."""
+    """Return the batch of these segments. A bad one raises an error or, when skipping, drops all of its row's."""
     while True:
         try:
             return _batch(rows, table.durations.known()[rows], columns)
-        except BadValues as fault:
+        except BadValues as error:
             if not table.origin.summary.skips:
-                number = int(rows[fault.rows[0]])
-                which = fault.rows[0] - int(np.searchsorted(rows, number)) + 1
-                cause = f"the {fault.role} of its segment {which} {fault.rule}. Correct it, or pass on_error='skip'."
+                number = int(rows[error.rows[0]])
+                ordinal = error.rows[0] - int(np.searchsorted(rows, number)) + 1
+                cause = f"the {error.role} of its segment {ordinal} {error.rule}. Correct it, or pass on_error='skip'."
                 raise Fault(table.place(number), cause).as_error() from None
-            bad += np.unique(rows[fault.rows]).tolist()
-            kept = np.flatnonzero(~np.isin(rows, rows[fault.rows]))
+            bad += np.unique(rows[error.rows]).tolist()
+            kept = np.flatnonzero(~np.isin(rows, rows[error.rows]))
             rows = rows[kept]
             columns = {name: _taken(values, kept) for name, values in columns.items()}
 
@@ -228,7 +232,7 @@ def _batch(rows: Numbers, row_seconds: Seconds, columns: dict[str, Values]) -> B
 
 
 def _numbers(columns: dict[str, Values], names: Iterable[str], role: str, count: int) -> Seconds:
-    """Each segment's number under the first of `names` that it has, or NaN. Those are taken out of `columns`."""
+    """Return each segment's number under the first of `names` that it has, or NaN. Remove `names` from `columns`."""
     found = np.full(count, np.nan)
     for name in names:
         if name in columns:

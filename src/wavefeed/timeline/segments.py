@@ -14,23 +14,23 @@ from wavefeed.tables.field import hidden
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 from wavefeed.timeline import causes
-from wavefeed.timeline.causes import Counts
+from wavefeed.timeline.causes import DropCounts
 from wavefeed.timeline.cut_table import cut_table
 from wavefeed.timeline.neighbours import REGION
 from wavefeed.timeline.piece import Piece
 from wavefeed.timeline.segment_file import SegmentFile
-from wavefeed.timeline.spans import Found, Spans, in_blocks
+from wavefeed.timeline.spans import CutSpans, SpanBlock, in_blocks
 from wavefeed.timeline.timelines import TimedLists
 from wavefeed.timeline.unannotated import unannotated_in
 
 _SEGMENT_ID = "sid"  # GigaSpeech's and WenetSpeech's name. An `id` is often unique only within its recording.
 
 
-def segments_of(rows: View, segments: SegmentFile, rate_order: list[str]) -> Piece:
+def segments_of(rows: View, segments: SegmentFile, frame_rate_columns: list[str]) -> Piece:
     """Return the segments of some rows of one table, which all have a list of them."""
     key = ["segments", segments.file.identity]
-    spans = Spans.cached(rows, [UNANNOTATED, LINE], key, lambda dropped: _found(rows, segments, dropped))
-    table = cut_table(spans, rate_order, without=[SEGMENTS, *([] if segments.has("text") else ["text"])])
+    spans = CutSpans.cached(rows, [UNANNOTATED, LINE], key, lambda dropped: _find_spans(rows, segments, dropped))
+    table = cut_table(spans, frame_rate_columns, without=[SEGMENTS, *([] if segments.has("text") else ["text"])])
     fields = {REGION: hidden(spans.columns["region"])}
     for name in filter(segments.has, segments.columns):
         column = segments.columns[name].picked(spans.columns["segment"])
@@ -51,7 +51,7 @@ def segments_of(rows: View, segments: SegmentFile, rate_order: list[str]) -> Pie
     return Piece.of(table.with_fields(fields), spans)
 
 
-def _found(rows: View, segments: SegmentFile, dropped: Counts) -> Iterator[Found]:
+def _find_spans(rows: View, segments: SegmentFile, dropped: DropCounts) -> Iterator[SpanBlock]:
     table, numbers = rows.table, rows.numbers()
     bounds = segments.bounds(numbers)
     for block in in_blocks(np.diff(bounds)):
@@ -74,7 +74,7 @@ def _found(rows: View, segments: SegmentFile, dropped: Counts) -> Iterator[Found
         regions = np.repeat(regions, counts) + breaks[1:] + unannotated_before
         kept = np.flatnonzero(~(is_cut | is_empty | is_unannotated))
         more = {"segment": first + kept, "region": regions[kept]}
-        yield Found(np.repeat(numbers[block], counts)[kept], starts[kept], (ends - starts)[kept], more)
+        yield SpanBlock(np.repeat(numbers[block], counts)[kept], starts[kept], (ends - starts)[kept], more)
 
 
 def _unannotated(table: Table, numbers: Numbers, bounds: Numbers, segments: SegmentFile) -> tuple[Flags, Numbers]:

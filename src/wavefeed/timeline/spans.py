@@ -1,4 +1,4 @@
-"""The file of a cut table: for each row, which time span of which parent it is."""
+"""The file behind a cut table, which has each row's parent and time span."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -15,26 +15,26 @@ from wavefeed.randomness import uniform
 from wavefeed.tables.column import ArrowFile, Column, Numbers, Seconds
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import Batch, View
-from wavefeed.timeline.causes import Counts
+from wavefeed.timeline.causes import DropCounts
 
-VERSION = 2  # part of each file's name: raise it whenever the same call would give another file
+VERSION = 2  # part of each file's name: increase it whenever the same call would give a different file
 _BLOCK_SIZE = 250_000
 
 
-class Found(NamedTuple):
-    """Some spans, by field. Those of one parent follow each other, and come in the same `Found`."""
+class SpanBlock(NamedTuple):
+    """A block of spans, as one array for each field. The spans of one parent are consecutive, and in one block."""
 
     parents: Numbers
     offsets: Seconds
-    """From each parent's start."""
+    """The seconds from each parent's start."""
     durations: Seconds
     more: dict[str, np.ndarray | pa.Array]
     """Other columns to keep."""
-    drawn_by: Sequence[Numbers | int] = ()
-    """Whatever else decides where each starts in a visit. A saved state does not load if this differs."""
+    random_inputs: Sequence[Numbers | int] = ()
+    """All other values that decide the start of a random chunk. A saved state does not load if they differ."""
 
 
-class Spans:
+class CutSpans:
     """Time spans of the rows of `parent`, numbered as the rows of the table that is made of them."""
 
     def __init__(self, parent: Table, file: ArrowFile) -> None:
@@ -45,17 +45,19 @@ class Spans:
         self.size: int = file.contents.num_rows
 
     @classmethod
-    def cached(cls, rows: View, columns: list[str], key: object, find: Callable[[Counts], Iterable[Found]]) -> "Spans":
-        """Return the spans that `find` gives for these rows and `columns`. It counts what it drops, by the cause."""
-        dropped = Counts()
+    def cached(
+        cls, rows: View, columns: list[str], key: object, find: Callable[[DropCounts], Iterable[SpanBlock]]
+    ) -> "CutSpans":
+        """Return the spans that `find` yields, cached under these rows' `columns`. `find` counts what it drops."""
+        dropped = DropCounts()
         file = rows.cached_columns(
             [KEY, "start", *columns], [VERSION, key], lambda: _batches(rows.table, find(dropped)), dropped
         )
         return cls(rows.table, file)
 
     @property
-    def dropped(self) -> Counts:
-        return Counts(notes_of(self.file.contents))
+    def dropped(self) -> DropCounts:
+        return DropCounts(notes_of(self.file.contents))
 
     def of_parents(self, name: str) -> Column:
         """Return the column that has, for each span, its parent's value."""
@@ -63,7 +65,7 @@ class Spans:
 
 
 def in_blocks(sizes: Numbers) -> Iterator[slice]:
-    """Yield ranges of things of these sizes. Each range is large enough to be worked on at once."""
+    """Yield slices that divide items of these sizes into blocks of about `_BLOCK_SIZE`, to process at once."""
     ends = np.cumsum(sizes + 1)
     first = 0
     while first < len(sizes):
@@ -79,13 +81,13 @@ def positions_in_runs(counts: Numbers) -> Numbers:
     return positions
 
 
-def _batches(parent: Table, found: Iterable[Found]) -> Iterator[Batch]:
+def _batches(parent: Table, found: Iterable[SpanBlock]) -> Iterator[Batch]:
     former_keys = parent.fields[KEY].former
-    for parents, offsets, durations, more, drawn_by in found:
+    for parents, offsets, durations, more, random_inputs in found:
         offsets = np.round(offsets, DIGITS)
         parent_starts = parent.column("start").numbers(parents)
         starts = np.round(np.nan_to_num(parent_starts) + offsets, DIGITS)
-        # A row that is all of a whole file stays one, so that a file which outlasts its transcript is still an error.
+        # A span that covers a whole file gets no start, so that a file longer than its stated duration is an error.
         parent_seconds = parent.durations.known()[parents]
         is_all = (offsets == 0) & (abs(durations - parent_seconds) < 10.0**-DIGITS)
         starts[is_all & np.isnan(parent_starts)] = np.nan
@@ -98,10 +100,10 @@ def _batches(parent: Table, found: Iterable[Found]) -> Iterator[Batch]:
             "duration": durations,
             "ordinal": positions_in_runs(np.diff(run_starts, append=len(parents))).astype(np.int32),
             "repeat": _repeats(parents, *times),
-            KEY: _keys(parent.keys(parents), *times, *drawn_by),
+            KEY: _keys(parent.keys(parents), *times, *random_inputs),
         }
         if former_keys:
-            batch["former key"] = _keys(former_keys.numbers(parents, np.uint32, 0), *times, *drawn_by)
+            batch["former key"] = _keys(former_keys.numbers(parents, np.uint32, 0), *times, *random_inputs)
         yield {name: pa.array(values) for name, values in (batch | more).items()} | {
             "start": number_array(starts, "start")
         }
@@ -118,7 +120,7 @@ def _repeats(parents: Numbers, offsets: Numbers, durations: Numbers) -> np.ndarr
 
 
 def _keys(of_parents: np.ndarray, *parts: Numbers | int) -> np.ndarray:
-    """Return a checksum of each span, for saved states. It covers the parent's id, the times and how they are drawn."""
+    """Return a checksum of each span, for saved states. It covers the parent's id, the times and `random_inputs`."""
     mixed = np.zeros(len(of_parents), np.int64)
     for part in (of_parents, *parts):
         mixed = (uniform(mixed + part, "stretch") * 2**53).astype(np.int64)

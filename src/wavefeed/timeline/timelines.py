@@ -1,6 +1,7 @@
-"""Columns that run along the audio: lists of things with times, and frame labels.
+"""Columns that run along the audio: lists of timed items, and frame labels.
 
-A cut row reads its part of the uncut value when it is asked for, so the part follows any change of the row's times.
+A cut row takes its part of the uncut value only when the value is read, so the part reflects any change of the row's
+times.
 """
 
 from abc import abstractmethod
@@ -11,8 +12,8 @@ import numpy as np
 
 from wavefeed.manifests.annotations.segment import DIGITS, is_timed, within
 from wavefeed.tables.column import Column, Derived
-from wavefeed.tables.cut import frames_in_span, part_in_time, refuse_span_outside
-from wavefeed.tables.file_names import is_array_name, is_nameless
+from wavefeed.tables.cut import check_span_inside, frames_in_span, part_in_time
+from wavefeed.tables.file_names import is_array_name, locates_unnamed_bytes
 from wavefeed.timeline.long_values import LongValues
 
 
@@ -51,30 +52,30 @@ class _InSpan(Derived, Column):
     def at(self, number: int) -> Any:
         return self.uncut.between(number, self.start.at(number) or 0, self.seconds.at(number))
 
-    def drawn(self, number: int, offset: float) -> Any:
-        return self.uncut.between(number, self.start.drawn(number, offset) or 0, self.seconds.at(number))
+    def at_offset(self, number: int, offset: float) -> Any:
+        return self.uncut.between(number, self.start.at_offset(number, offset) or 0, self.seconds.at(number))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TimedLists(Uncut):
-    """A list of things with times is cut to the span, and counts from its start. Any other value stays as it is."""
+    """Lists of timed items. A list is cut to the span, with times from the span's start. Other values are unchanged."""
 
     long_values: LongValues | None = None
     is_complete: bool = True
-    """Whether a longer span needs nothing more. That is so for the words of a transcript, and for a whole file."""
+    """Whether the list is also right for a longer span. This is true for a transcript's words, and for a whole file."""
 
     def part(self, number: int, offset: float, seconds: float) -> Any:
         items: Any = self.long_values.items(number, offset, offset + seconds) if self.long_values else None
         if items is None and not is_timed(items := self.column.at(number)):
             return items
         if not self.is_complete:
-            refuse_span_outside(self.name, offset, seconds, self.seconds.at(number))
+            check_span_inside(self.name, offset, seconds, self.seconds.at(number))
         return within(items, offset, seconds)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Frames(Uncut):
-    """Frames that are the words of a text, lists or an array. A path stays as it is, and its file is cut when read."""
+    """Frame labels, given as a text of tokens, lists or an array. A path is unchanged: its file is cut when read."""
 
     rate: float
     long_values: LongValues | None = None
@@ -88,7 +89,9 @@ class Frames(Uncut):
         value = self.column.at(number)
         if isinstance(value, str):
             units = value.split()
-            return value if is_array_name(value) or is_nameless(value) else " ".join(units[choose(len(units))])
+            return (
+                value if is_array_name(value) or locates_unnamed_bytes(value) else " ".join(units[choose(len(units))])
+            )
         if value is None:
             return None
         frames = part_in_time(np.asarray(value), self.name, choose)

@@ -1,4 +1,4 @@
-"""The two places where windows find their segments: in each row's `segments`, or in rows that are segments."""
+"""The two sources of segments for windows: each row's `segments`, or rows that are segments themselves."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -17,18 +17,18 @@ from wavefeed.tables.side_files import SPEAKERS
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 from wavefeed.timeline import causes
-from wavefeed.timeline.causes import Counts
-from wavefeed.timeline.grouping import Items, Use
+from wavefeed.timeline.causes import DropCounts
+from wavefeed.timeline.grouping import Items, ItemType
 from wavefeed.timeline.neighbours import LATEST_SECONDS, TRACK_COLUMNS, with_all_neighbours
 from wavefeed.timeline.segment_file import SegmentFile
 from wavefeed.timeline.spans import in_blocks
 from wavefeed.timeline.unannotated import unannotated_in
 
-_CHANNELS = 2**16 + 1  # a track's number is its row's times this, plus its channel's from 1
+_CHANNELS = 2**16 + 1  # track number = row number * _CHANNELS + channel + 1
 
 
-class Tracks(ABC):
-    """The segments of some rows of one table, each known by an index."""
+class SegmentSource(ABC):
+    """The segments of some rows of one table, each identified by an index."""
 
     rows: View
 
@@ -38,26 +38,28 @@ class Tracks(ABC):
 
     @abstractmethod
     def key(self, apart: str | None) -> tuple[list[str], object]:
-        """Return the table's columns that decide the `items`, and what else does."""
+        """Return the cache key of `items`: the table's columns that they depend on, and all other inputs."""
 
     @abstractmethod
-    def items(self, apart: str | None, dropped: Counts) -> Iterator[Items]:
-        """Yield the segments and the barriers among them, some whole tracks at a time, `in_order`."""
+    def items(self, apart: str | None, dropped: DropCounts) -> Iterator[Items]:
+        """Yield the segments and the barriers among them, in blocks of whole tracks, sorted by track and time."""
 
     @abstractmethod
     def segments(self) -> Column:
         """Return each segment as a dict, by its index."""
 
 
-def _barriers(tracks: Numbers, starts: Seconds, ends: Seconds, parents: Numbers, use: Use = Use.BARRIER) -> Items:
+def _barriers(
+    tracks: Numbers, starts: Seconds, ends: Seconds, parents: Numbers, use: ItemType = ItemType.BARRIER
+) -> Items:
     count = len(tracks)
     times = starts.clip(0, LATEST_SECONDS), ends.clip(0, LATEST_SECONDS)
     return Items(tracks, *times, np.full(count, use, np.int8), np.zeros(count, np.int64), parents, np.full(count, -1))
 
 
 @dataclass(frozen=True, eq=False)
-class ListedSegments(Tracks):
-    """Each row is a recording. Times count from its start, and an index is one in `file`."""
+class ListedSegments(SegmentSource):
+    """The segments that recordings list. Times count from the row's start, and an index refers to `file`."""
 
     rows: View
     file: SegmentFile
@@ -73,7 +75,7 @@ class ListedSegments(Tracks):
             raise SettingError(f"apart={apart!r} is no key of the segments. They have {list(self.file.columns)}.")
         return [UNANNOTATED], self.file.identity
 
-    def items(self, apart: str | None, dropped: Counts) -> Iterator[Items]:
+    def items(self, apart: str | None, dropped: DropCounts) -> Iterator[Items]:
         numbers = self.rows.numbers()
         bounds = self.file.bounds(numbers)
         for block in in_blocks(np.diff(bounds)):
@@ -89,10 +91,10 @@ class ListedSegments(Tracks):
         file = self.file
         first, stop = bounds[[0, -1]].tolist()
         rows = np.repeat(numbers, np.diff(bounds))
-        uses = np.zeros(len(rows), np.int8)
-        uses[file.are_cut(first, stop)] = Use.OUTSIDE
+        types = np.zeros(len(rows), np.int8)
+        types[file.are_cut(first, stop)] = ItemType.OUTSIDE
         if file.has("text"):
-            uses[flags_in(file.slice("text", first, stop).is_null())] = Use.NO_TEXT
+            types[flags_in(file.slice("text", first, stop).is_null())] = ItemType.NO_TEXT
         kinds = np.zeros(len(rows), np.int64)
         if apart is not None and file.has(apart):
             try:
@@ -101,10 +103,10 @@ class ListedSegments(Tracks):
                 raise SettingError(f"apart={apart!r} must name text or numbers, and not lists.") from None
             kinds = numbers_in(coded.indices, np.int32, -1).astype(np.int64)
         tracks = rows * _CHANNELS + file.channels(first, stop) + 1
-        return Items(tracks, *file.times(first, stop), uses, kinds, rows, np.arange(first, stop))
+        return Items(tracks, *file.times(first, stop), types, kinds, rows, np.arange(first, stop))
 
     def _barriers(self, tracks: Numbers) -> Iterator[Items]:
-        """Yield one at each end of each track, and one for each unannotated span."""
+        """Yield a barrier at each end of each track, and one for each unannotated span."""
         table = self.rows.table
         rows, zeros = tracks // _CHANNELS, np.zeros(len(tracks))
         yield _barriers(tracks, zeros, zeros, rows)
@@ -116,19 +118,19 @@ class ListedSegments(Tracks):
             if channel is None or track % _CHANNELS in (0, channel + 1)
         ]
         found, starts, ends = np.array(unannotated).reshape(-1, 3).T
-        yield _barriers(found.astype(np.int64), starts, ends, found.astype(np.int64) // _CHANNELS, Use.UNANNOTATED)
+        yield _barriers(found.astype(np.int64), starts, ends, found.astype(np.int64) // _CHANNELS, ItemType.UNANNOTATED)
 
 
 @dataclass(frozen=True, eq=False)
-class RowSegments(Tracks):
-    """Each row is a segment. Times count from the start of its file, and an index is its number.
+class RowSegments(SegmentSource):
+    """Rows that are segments themselves. Times count from the start of the file, and an index is a row number.
 
-    A neighbour that is missing is a barrier: a window must not hold speech that a filter or a split has taken away.
+    A missing neighbour is a barrier, because a window must not hold speech that a filter or a split has removed.
     """
 
     rows: View
     slots: Numbers | None
-    """For each of the table's rows. Rows of different slots are missing to each other."""
+    """The slot of each of the table's rows. A neighbour in a different slot counts as missing."""
 
     def columns(self) -> dict[str, Column]:
         return {name: self.rows.table.column(name) for name in self.rows.columns}
@@ -141,11 +143,11 @@ class RowSegments(Tracks):
         slots = None if self.slots is None else hashlib.sha256(self.slots.data).hexdigest()
         return columns if apart is None else [*columns, self.rows.column_named(apart)], [slots, self._labels]
 
-    def items(self, apart: str | None, dropped: Counts) -> Iterator[Items]:
+    def items(self, apart: str | None, dropped: DropCounts) -> Iterator[Items]:
         rows = self.rows
-        uses, kinds = np.zeros(rows.table.size, np.int8), np.zeros(rows.table.size, np.int32)
+        types, kinds = np.zeros(rows.table.size, np.int8), np.zeros(rows.table.size, np.int32)
         if "text" in rows.columns:
-            uses[rows.numbers()[~rows.has_values("text")]] = Use.NO_TEXT
+            types[rows.numbers()[~rows.has_values("text")]] = ItemType.NO_TEXT
         if apart is not None:
             kinds[rows.numbers()], _ = rows.codes(rows.column_named(apart))
         for track, known in with_all_neighbours(rows, always=self.slots is not None):
@@ -154,12 +156,14 @@ class RowSegments(Tracks):
                 track = track._replace(tracks=track.tracks * (self.slots.max() + 1) + self.slots[track.numbers])
                 order = np.argsort(track.tracks, kind="stable")
             numbers, tracks, starts, ends = track = track.at(order)
-            items = Items(tracks, starts, ends, uses[numbers], kinds[numbers].astype(np.int64), numbers, numbers)
+            items = Items(tracks, starts, ends, types[numbers], kinds[numbers].astype(np.int64), numbers, numbers)
             if known is None:
                 yield self._without_repeats(items, dropped)
                 continue
             present = track.neighbours()
-            items.uses[(known.overlaps[order] > present.overlaps) & (items.uses == Use.SEGMENT)] = Use.OVERLAPPED
+            items.types[(known.overlaps[order] > present.overlaps) & (items.types == ItemType.SEGMENT)] = (
+                ItemType.OVERLAPPED
+            )
             before = known.quiet_since[order] > present.quiet_since
             after = known.quiet_until[order] < present.quiet_until
             gaps = np.maximum(known.quiet_until[order] / 1e6, ends), present.quiet_until / 1e6
@@ -177,10 +181,10 @@ class RowSegments(Tracks):
     def _labels(self) -> list[str]:
         """The stored columns that may tell two versions of a text apart, such as a language."""
         table = self.rows.table
-        wholes = {name: table.column(name).mapped() for name in table.listed if name not in ("id", "audio", "text")}
-        return [name for name, whole in wholes.items() if whole is not None and whole.type == pa.string()]
+        mapped = {name: table.column(name).mapped() for name in table.listed if name not in ("id", "audio", "text")}
+        return [name for name, column in mapped.items() if column is not None and column.type == pa.string()]
 
-    def _without_repeats(self, items: Items, dropped: Counts) -> Items:
+    def _without_repeats(self, items: Items, dropped: DropCounts) -> Items:
         """Return the items without those that repeat an earlier one, or that are another version of its text."""
         is_same = (np.diff(items.tracks) == 0) & (np.diff(items.starts) == 0) & (np.diff(items.ends) == 0)
         table, labels = self.rows.table, self._labels

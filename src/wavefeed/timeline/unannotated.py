@@ -12,11 +12,11 @@ class Unannotated(NamedTuple):
     start: float
     end: float
     channel: int | None
-    """None stands for all."""
+    """The channel, or None for all channels."""
 
 
 def unannotated_in(table: Table, number: int) -> list[Unannotated]:
-    """Return those of one row, by their starts."""
+    """Return the unannotated time spans of one row, sorted by start."""
     value: Any = table.column(UNANNOTATED).at(number)
     spans = []
     for item in value if is_timed(value) else ():

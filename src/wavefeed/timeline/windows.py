@@ -14,16 +14,16 @@ from wavefeed.index.values import numbers_in
 from wavefeed.manifests.annotations.segment import SEGMENTS, Segment, is_timed, moved
 from wavefeed.randomness import uniform
 from wavefeed.tables.column import ArrowFile, Column, Derived, Either, Numbers
-from wavefeed.tables.cut import spells_numbers
+from wavefeed.tables.cut import is_integer_text
 from wavefeed.tables.side_files import SPEAKERS
 from wavefeed.tables.view import Batch
-from wavefeed.timeline.causes import Counts
+from wavefeed.timeline.causes import DropCounts
 from wavefeed.timeline.cut_table import cut_table
-from wavefeed.timeline.grouping import Grouping, Items, Use, Windows
+from wavefeed.timeline.grouping import Items, ItemType, WindowGrouping, Windows
 from wavefeed.timeline.neighbours import LATEST_SECONDS
 from wavefeed.timeline.piece import Piece
-from wavefeed.timeline.spans import Found, Spans
-from wavefeed.timeline.tracks import ListedSegments, Tracks
+from wavefeed.timeline.spans import CutSpans, SpanBlock
+from wavefeed.timeline.tracks import ListedSegments, SegmentSource
 
 PREVIOUS_TEXT = "previous_text"
 _PREVIOUS_CHARACTERS = 1200  # enough for the 223 tokens of context that Whisper takes
@@ -31,7 +31,7 @@ _PREVIOUS_SEGMENTS = 400
 
 
 @dataclass(frozen=True)
-class Windowing:
+class WindowSettings:
     """The settings of `Corpus.windows`, checked."""
 
     seconds: float
@@ -40,7 +40,7 @@ class Windowing:
     no_speech: float
 
     @classmethod
-    def checked(cls, seconds: float, max_gap: float | None, apart: str | None, no_speech: float) -> "Windowing":
+    def checked(cls, seconds: float, max_gap: float | None, apart: str | None, no_speech: float) -> "WindowSettings":
         return cls(
             min(real_number("seconds", seconds, above=0), LATEST_SECONDS),
             None if max_gap is None else min(real_number("max_gap", max_gap, least=0), LATEST_SECONDS),
@@ -48,28 +48,28 @@ class Windowing:
             share("no_speech", no_speech),
         )
 
-    def piece(self, tracks: Tracks, rate_order: list[str]) -> Piece:
+    def piece(self, source: SegmentSource, frame_rate_columns: list[str]) -> Piece:
         """Return the windows over these segments."""
-        columns, key = tracks.key(self.apart)
+        columns, key = source.key(self.apart)
         indexes: list[Numbers] = []
-        spans = Spans.cached(
-            tracks.rows, columns, [key, vars(self)], lambda dropped: self._found(tracks, dropped, indexes)
+        spans = CutSpans.cached(
+            source.rows, columns, [key, vars(self)], lambda dropped: self._find_spans(source, dropped, indexes)
         )
 
         def order() -> Iterator[Batch]:
-            """The order was found with the windows, unless those were in the cache without it."""
-            found = indexes or (items.indexes for items in tracks.items(self.apart, Counts()))
+            """Yield the items' indexes in order. They are computed again only if the windows came from the cache."""
+            found = indexes or (items.indexes for items in source.items(self.apart, DropCounts()))
             return ({"index": pa.array(block)} for block in found)
 
-        members = _Members(spans, tracks.rows.cached_columns([], [spans.identity, "order"], order))
-        of_segments = tracks.columns()
-        is_listed = isinstance(tracks, ListedSegments)
+        members = _Members(spans, source.rows.cached_columns([], [spans.identity, "order"], order))
+        of_segments = source.columns()
+        is_listed = isinstance(source, ListedSegments)
         without = ["text"] if "text" not in of_segments else []
-        table = cut_table(spans, rate_order, without=without, adds_recording=is_listed)
+        table = cut_table(spans, frame_rate_columns, without=without, adds_recording=is_listed)
         new: dict[str, Column] = {}
         if texts := of_segments.get("text"):
             new = {"text": _Text(members, texts), PREVIOUS_TEXT: _PreviousText(members, texts)}
-        new[SEGMENTS] = _Segments(members, tracks.segments())
+        new[SEGMENTS] = _Segments(members, source.segments())
         for name in dict.fromkeys(filter(None, ["speaker", "language", self.apart])) if is_listed else ():
             if name in of_segments and name not in ("text", "channel"):
                 new[name] = _Shared(members, of_segments[name], spans.of_parents(name))
@@ -86,32 +86,34 @@ class Windowing:
                 fields[name] = field._replace(column=column, timeline=None)
         return Piece.of(table.with_fields(fields), spans)
 
-    def _found(self, tracks: Tracks, dropped: Counts, indexes: list[Numbers]) -> Iterator[Found]:
-        """Yield the windows. Their positions count through `indexes`, to which each block's items are added."""
-        grouping = Grouping(self.seconds, self.max_gap, with_gaps=self.no_speech > 0)
+    def _find_spans(self, source: SegmentSource, dropped: DropCounts, indexes: list[Numbers]) -> Iterator[SpanBlock]:
+        """Yield the windows, and append each block's items to `indexes`. The windows' positions refer to `indexes`."""
+        grouping = WindowGrouping(self.seconds, self.max_gap, with_gaps=self.no_speech > 0)
         items_before = 0
-        for items in tracks.items(self.apart, dropped):
-            windows = self._chosen(grouping.windows(items, dropped), items, tracks)
+        for items in source.items(self.apart, dropped):
+            windows = self._chosen(grouping.windows(items, dropped), items, source)
             anchors = _anchors(windows)
             more = {name: getattr(windows, name) + items_before for name in ("firsts", "stops", "earliest")}
             offsets = windows.starts
-            if not isinstance(tracks, ListedSegments):
+            if not isinstance(source, ListedSegments):
                 offsets = offsets - items.starts[anchors]
-            elif tracks.file.has("channel"):
-                more["channel"] = tracks.channels_of(items.tracks[anchors])
-            yield Found(items.parents[anchors], offsets, np.minimum(windows.ends - windows.starts, self.seconds), more)
+            elif source.file.has("channel"):
+                more["channel"] = source.channels_of(items.tracks[anchors])
+            yield SpanBlock(
+                items.parents[anchors], offsets, np.minimum(windows.ends - windows.starts, self.seconds), more
+            )
             indexes.append(items.indexes)
             items_before += len(items.indexes)
 
-    def _chosen(self, windows: Windows, items: Items, tracks: Tracks) -> Windows:
-        """Return the windows with speech, and a fraction of the others. Each choice depends on its file and time."""
+    def _chosen(self, windows: Windows, items: Items, source: SegmentSource) -> Windows:
+        """Return the windows with speech, and a fraction of the others, chosen deterministically by file and time."""
         if not self.no_speech:
             return windows
         anchors = _anchors(windows)
-        keys = tracks.rows.table.with_former_values().keys(items.parents[anchors]).astype(np.int64)
-        draws = uniform((keys << 31) + microseconds(windows.starts), "gaps")
-        has_parent = isinstance(tracks, ListedSegments) | (items.uses[anchors] != Use.BARRIER)
-        kept = (windows.firsts < windows.stops) | ((draws < self.no_speech) & has_parent)
+        keys = source.rows.table.with_former_values().keys(items.parents[anchors]).astype(np.int64)
+        random_values = uniform((keys << 31) + microseconds(windows.starts), "gaps")
+        has_parent = isinstance(source, ListedSegments) | (items.types[anchors] != ItemType.BARRIER)
+        kept = (windows.firsts < windows.stops) | ((random_values < self.no_speech) & has_parent)
         return Windows(*(field[kept] for field in windows))
 
 
@@ -124,7 +126,7 @@ def _anchors(windows: Windows) -> Numbers:
 class _Members(Derived):
     """The segments in each window, and before it."""
 
-    spans: Spans
+    spans: CutSpans
     order: ArrowFile
     """The indexes of all items, by track and time."""
 
@@ -180,13 +182,13 @@ class _PreviousText(_OfMembers):
 
 @dataclass(frozen=True, eq=False)
 class _Shared(_OfMembers):
-    """The value that a window's segments agree on, or None where they differ. If they have none, `fallback`'s."""
+    """The value that a window's segments agree on, or None if they differ. Without values, `fallback` is used."""
 
     fallback: Column | None
     starts: Column | None = None
-    """The segments' starts, if they are rows. Their lists of timed things are then joined."""
+    """The segments' starts, if the segments are rows. Their lists of timed items are then joined."""
     are_frames: bool = False
-    """The frames of several rows cannot be joined, because those of the pauses are not known."""
+    """Whether the values are frame labels. These cannot be joined, because the labels of the pauses are unknown."""
 
     def at(self, number: int) -> Any:
         indexes = self.members.of(number)
@@ -198,11 +200,11 @@ class _Shared(_OfMembers):
             lists = zip(values, (start - (self.starts.at(index) or 0) for index in indexes), strict=False)
             return [moved(item, offset, seconds) for items, offset in lists for item in items or ()]
         first = values[0]
-        is_file = isinstance(first, str) and not spells_numbers(first)
+        is_file = isinstance(first, str) and not is_integer_text(first)
         if self.are_frames and len(indexes) != 1 and not is_file:
             return None
         return first if all(_are_equal(value, first) for value in values) else None
 
 
-def _are_equal(one: Any, other: Any) -> bool:
-    return bool(np.array_equal(one, other) if hasattr(one, "shape") else one == other)
+def _are_equal(first: Any, second: Any) -> bool:
+    return bool(np.array_equal(first, second) if hasattr(first, "shape") else first == second)
