@@ -24,14 +24,14 @@ _ALONE = "For a loader that one rank uses alone, pass rank=0 and world_size=1."
 _log = logging.getLogger("wavefeed")
 
 Describe = Callable[[Mapping[str, Any], Mapping[str, Any]], list[str]]
-"""Says in words how another rank's plan differs from this one's."""
+"""A function that says in words how another rank's plan differs from this rank's."""
 
 
-class Meeting:
-    """One loop's meeting of the ranks. Without torch.distributed, or on one rank, it is complete at once."""
+class Rendezvous:
+    """The meeting of the ranks for one loop. Without torch.distributed, or on one rank, it is complete at once."""
 
     def __init__(self, plan: Mapping[str, Any], ranks: Ranks, describe: Describe, *, brief: bool = False) -> None:
-        """A `brief` one is for a loop's first batch, which one rank may take alone. It has separate keys."""
+        """A `brief` rendezvous is for a loop's first batch, which one rank may take alone. It uses separate keys."""
         self._plan = {**plan, "world_size": ranks.world_size}
         self._ranks = ranks
         self._describe = describe
@@ -42,12 +42,12 @@ class Meeting:
         if world is None or not 1 < ranks.world_size <= world.world_size:
             return
         distributed = sys.modules["torch.distributed"]
-        if distributed.group.WORLD is None or distributed.get_backend() == "fake":  # a stand-in has no other ranks
+        if distributed.group.WORLD is None or distributed.get_backend() == "fake":  # a fake backend has no other ranks
             return
         self._has_all_processes = ranks.world_size == world.world_size
         prefix = f"wavefeed/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}"  # a store may outlive a failed run
         self._store = distributed.PrefixStore(f"{prefix}/{brief}", distributed.distributed_c10d._get_default_store())
-        # A plan may be run many times, as in evaluation. Each time has a number, unless the last still lacks ranks.
+        # A plan may be run many times, as in evaluation. Each run gets a new number, unless the last lacks ranks.
         counter = f"{key_of(self._plan)}/process/{world.rank}"
         self._key = f"{key_of(self._plan)}/{self._store.add(counter, 0)}"
         if self._key.endswith("/0") or self._is_complete(self._key, ranks.world_size):
@@ -56,30 +56,33 @@ class Meeting:
             self._store.add(self._key, 1)
 
     def wait(self) -> None:
-        """Return once all ranks have come with this plan, and raise an error if they have come with different ones.
+        """Return once all ranks have arrived with this plan, or raise an error if they arrived with different plans.
 
-        Ranks that are late are not waited for. If they come with another plan, they raise the error.
+        The wait for late ranks is limited. A late rank that arrives with another plan raises the error itself.
         """
         if self._is_brief and self._store:
-            if not self._all_come_within(_BRIEF_SECONDS):
-                own = f"{self._key}/{self._ranks.rank}"
-                self._store.add(own, -self._store.add(own, 0))
+            if not self._all_arrive_within(_BRIEF_SECONDS):
+                rank_key = f"{self._key}/{self._ranks.rank}"
+                self._store.add(rank_key, -self._store.add(rank_key, 0))
                 self._store.add(self._key, -1)
             self._announce(waiting=False)
-        elif not self._all_come_within(PATIENCE_SECONDS):
+        elif not self._all_arrive_within(PATIENCE_SECONDS):
             _log.warning("Not all %d ranks have begun this loop after %g s.", self._ranks.world_size, PATIENCE_SECONDS)
 
     def require_all(self, deadline: float) -> None:
-        """Raise an error unless all ranks come. Rank 0 alone waits briefly, as the others are seldom late."""
+        """Raise an error unless all ranks arrive within `deadline` seconds.
+
+        If rank 0 is the only one so far, it waits only `PATIENCE_SECONDS`: the others probably never run this loop.
+        """
         is_first_alone = self._store and self._ranks.rank == 0 and not self._is_complete(self._key, 2)
-        if not self._all_come_within(PATIENCE_SECONDS if is_first_alone else deadline):
+        if not self._all_arrive_within(PATIENCE_SECONDS if is_first_alone else deadline):
             raise Error(
                 f"this loop has only rank {self._ranks.rank}'s part of the rows, and not all {self._ranks.world_size} "
                 f"ranks have begun it after {time.monotonic() - self._began:.0f} s. {_ALONE} If the others are only "
                 "late, call torch.distributed.barrier() before the loop."
             )
 
-    def _all_come_within(self, seconds: float) -> bool:
+    def _all_arrive_within(self, seconds: float) -> bool:
         if self._store is None:
             return True
         self._announce(waiting=True)
@@ -88,7 +91,7 @@ class Meeting:
             late = time.monotonic() - self._began > seconds
             # Where processes outnumber the ranks, some may have other work, and only time can tell.
             if late or (pause == _LONGEST_PAUSE_SECONDS and self._has_all_processes):
-                self._refuse_a_deadlock(counting_those_gone=late and not self._is_brief)
+                self._raise_if_plans_differ(include_departed=late and not self._is_brief)
             if late:
                 self._announce(waiting=False)
                 return False
@@ -99,8 +102,8 @@ class Meeting:
     def _is_complete(self, key: str, ranks: int) -> bool:
         return bool(self._store.add(key, 0) >= ranks)
 
-    def _refuse_a_deadlock(self, *, counting_those_gone: bool) -> None:
-        """Raise an error if every rank has come with a plan that some other lacks."""
+    def _raise_if_plans_differ(self, *, include_departed: bool) -> None:
+        """Raise an error if all ranks have arrived, but no plan has all the ranks that it needs."""
         names = [f"rank/{rank}" for rank in range(self._ranks.world_size)]
         if not self._store.check(names):
             return
@@ -109,7 +112,7 @@ class Meeting:
         sizes = {key: plan["world_size"] for key, plan in zip(keys, plans, strict=True)}
         if (
             other is None
-            or not (counting_those_gone or all(waiting))
+            or not (include_departed or all(waiting))
             or any(map(self._is_complete, sizes, sizes.values()))
         ):
             return

@@ -21,16 +21,16 @@ class Ranks:
             raise SettingError(f"rank={self.rank} is not below world_size={self.world_size}. Ranks count from 0.")
 
 
-_of_trainer: list[Ranks] = []
+_trainer_ranks: list[Ranks] = []
 
 
 def use_ranks(ranks: Ranks | None) -> None:
-    """Make a trainer's data-parallel ranks the default, where several processes share one model. None ends that."""
-    _of_trainer[:] = [ranks] if ranks else []
+    """Make a trainer's data-parallel ranks the default, if several processes share one model. None undoes this."""
+    _trainer_ranks[:] = [ranks] if ranks else []
 
 
 def given_ranks(rank: int | None, world_size: int | None) -> Ranks | None:
-    """The ranks that the `rank=` and `world_size=` settings give, or None if both are left out."""
+    """Return the ranks that the options `rank=` and `world_size=` give, or None if both are omitted."""
     if rank is None and world_size is None:
         return None
     if rank is None and world_size == 1:
@@ -41,7 +41,7 @@ def given_ranks(rank: int | None, world_size: int | None) -> Ranks | None:
 
 
 def distributed_ranks() -> Ranks | None:
-    """The ranks of torch.distributed, or None unless it is initialised. This never imports torch."""
+    """Return the ranks of torch.distributed, or None if it is not initialised. This never imports torch."""
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return Ranks(distributed.get_rank(), distributed.get_world_size())
@@ -49,8 +49,8 @@ def distributed_ranks() -> Ranks | None:
 
 
 def current_ranks() -> Ranks:
-    """The ranks of a trainer, of torch.distributed if it is initialised, or else in the launcher's variables."""
-    ranks = _of_trainer[0] if _of_trainer else distributed_ranks()
+    """Return the ranks from a trainer, from an initialised torch.distributed, or else from RANK and WORLD_SIZE."""
+    ranks = _trainer_ranks[0] if _trainer_ranks else distributed_ranks()
     if ranks:
         return ranks
     rank = os.environ.get("RANK", "")

@@ -15,7 +15,7 @@ from wavefeed.tables.row import Row
 from wavefeed.tensors import map_tensors
 
 
-class Batch(Protocol):
+class LoaderBatch(Protocol):
     """The attributes of a loader's batch."""
 
     rows: Sequence[Row]
@@ -24,50 +24,90 @@ class Batch(Protocol):
     ranks: Ranks
 
 
-def loss_weights(batches: Sequence[Batch], *, group: Any = None) -> torch.Tensor:
-    """For one optimiser step's batches: the factor for each one's mean loss, so that every target counts the same.
+def loss_weights(batches: Sequence[LoaderBatch], *, group: Any = None) -> torch.Tensor:
+    """Return the factor for each batch's mean loss, so that every target of an optimiser step counts equally.
 
-    All ranks of `group` (by default all) call it. It allows for DDP's and FSDP's averaging of gradients over ranks, so
-    divide by nothing else. A filler's factor is 0.
+    Batches differ in size, so a mean of their mean losses would favour small batches. The factor is:
+
+    `batch.num_targets` × number of ranks ÷ the step's targets on all ranks
+
+    This allows for DDP's and FSDP's averaging of gradients over ranks, so divide by nothing else. A filler's factor is
+    0. All ranks must call this function, which takes one small all-reduce.
+
+    Args:
+        batches: This rank's batches for one optimiser step, as the loader yielded them.
+        group: The torch.distributed process group to reduce over. The default is all processes.
+
+    Returns:
+        A float32 tensor with one factor for each batch. It is on the CPU, unless the backend works only on GPUs.
+
+    Raises:
+        Error: If a batch has been rebuilt without its attributes.
+
+    Examples:
+        >>> batches = list(wf.Loader(wf.open("demo/manifest.jsonl"), wf.tasks.ASR(), batch_seconds=200, workers=0))
+        >>> weights = wf.loss_weights(batches)  # then call (mean_loss * weight).backward() for each batch
+        >>> len(weights), round(float(weights.sum()), 3)
+        (4, 1.0)
     """
     return weights_of([targets_of(batch) for batch in batches], group)
 
 
 def weights_of(counts: list[int], group: Any = None) -> torch.Tensor:
-    """`loss_weights` of batches with so many targets."""
+    """Return `loss_weights` for batches with these numbers of targets."""
     mean = mean_over_ranks(sum(counts), group)
-    return _beside(counts, mean.device) / mean.clamp(min=torch.finfo().tiny)
+    return _as_tensor(counts, mean.device) / mean.clamp(min=torch.finfo().tiny)
 
 
-def targets_of(batch: Batch) -> int:
+def targets_of(batch: LoaderBatch) -> int:
     if not hasattr(batch, "num_targets"):
         raise SettingError("this is not a batch as a loader gave it: rebuilding one drops its attributes.")
     return batch.num_targets
 
 
 def mean_over_ranks(value: float, group: Any = None) -> torch.Tensor:
-    """It stays on the device that the ranks talk through, so that the host need not wait for it."""
+    """Return the mean of `value` over the ranks. It stays on the backend's device, so the host need not wait for it."""
     if distributed_ranks() is None:
-        return _beside(value, torch.device("cpu"))
+        return _as_tensor(value, torch.device("cpu"))
     kinds = [pair.partition(":")[0] for pair in distributed.get_backend_config(group).split(",")]
-    total = _beside(value, torch.device("cpu" if "cpu" in kinds else kinds[0]))
+    total = _as_tensor(value, torch.device("cpu" if "cpu" in kinds else kinds[0]))
     distributed.all_reduce(total, group=group)
     return total / distributed.get_world_size(group)
 
 
-def _beside(values: float | list[int], device: torch.device) -> torch.Tensor:
+def _as_tensor(values: float | list[int], device: torch.device) -> torch.Tensor:
     return torch.tensor(values, dtype=torch.float32, device="cpu").to(device, non_blocking=device.type == "cuda")
 
 
 class Results:
-    """Collects one result for each row on each rank, to gather them all at the end."""
+    """A collector of one result for each row, which gathers the results of all ranks in the corpus's order.
+
+    Use it for evaluation or inference, with a loader that has `shuffle=False`. Fillers are ignored. `Corpus.join` can
+    add the results to the corpus.
+
+    Examples:
+        >>> results = wf.Results()
+        >>> corpus = wf.open("demo/manifest.jsonl")
+        >>> for batch in wf.Loader(corpus, wf.tasks.ASR(), batch_seconds=200, shuffle=False, workers=0):
+        ...     results.add(batch, batch["speech_lengths"])
+        >>> results.gather()[:2]
+        [('demo-00', tensor(53225)), ('demo-01', tensor(39581))]
+    """
 
     def __init__(self) -> None:
         self._rows: dict[int, tuple[str, Any, str]] = {}
         self._ranks: set[Ranks] = set()
 
-    def add(self, batch: Batch, results: Iterable[Any]) -> None:
-        """Keep one of `results` for each row of `batch`, unless that is a filler. Tensors are copied to the CPU."""
+    def add(self, batch: LoaderBatch, results: Iterable[Any]) -> None:
+        """Store the results of one batch, unless it is a filler. If a row comes twice, its first result is kept.
+
+        Args:
+            batch: The batch, as the loader yielded it.
+            results: A list, array or tensor with one result for each row. Tensors are detached and copied to the CPU.
+
+        Raises:
+            Error: If the number of results differs from the number of rows.
+        """
         targets_of(batch)
         if not isinstance(results, Sized) or isinstance(results, str | dict) or getattr(results, "ndim", 1) == 0:
             raise SettingError(f"give a list or a tensor with one result for each row, not {type(results).__name__}.")
@@ -76,16 +116,26 @@ class Results:
         self._ranks.add(batch.ranks)
         if not batch.filler:
             for row, result in zip(batch.rows, map_tensors(lambda tensor: tensor.detach().cpu(), results), strict=True):
-                own = result.copy() if isinstance(result, np.ndarray) else map_tensors(torch.clone, result)
-                self._rows.setdefault(row.index, (row.id, own, mark_of(row)))
+                copied = result.copy() if isinstance(result, np.ndarray) else map_tensors(torch.clone, result)
+                self._rows.setdefault(row.index, (row.id, copied, mark_of(row)))
 
     def gather(self, *, group: Any = None) -> list[tuple[str, Any]]:
-        """The id and result of every row, once each and in the corpus's order. All ranks call it, and all get them."""
+        """Return the results of all ranks. All ranks must call this, and all get the same list.
+
+        Args:
+            group: The torch.distributed process group to gather from. The default is all processes.
+
+        Returns:
+            An (id, result) pair for each row, in the corpus's order.
+
+        Raises:
+            Error: If the results of some of the loader's ranks are missing.
+        """
         parts = [(self._rows, self._ranks)]
         if distributed_ranks():
             parts *= distributed.get_world_size(group)
             distributed.all_gather_object(parts, parts[0], group=group)
-        for size, count in Counter(one.world_size for one in set().union(*(ranks for _, ranks in parts))).items():
+        for size, count in Counter(part.world_size for part in set().union(*(ranks for _, ranks in parts))).items():
             if count < size:
                 raise Error(
                     f"the results are of {count} of the loader's {size} ranks, so rows are missing. Initialise "

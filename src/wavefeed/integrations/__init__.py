@@ -1,1 +1,1 @@
-"""Trainers that need help to run a loader exactly. Each module imports its framework, so import it by name."""
+"""Support for trainers that cannot run a loader exactly by themselves. Each module imports its framework."""

@@ -25,7 +25,7 @@ class Evaluation:
         self._structure: Any = None
 
     def add(self, batch: Batch, loss: torch.Tensor | None, logits: Any, labels: Any) -> None:
-        """Keep what `prediction_step` gave for a batch."""
+        """Store what `prediction_step` returned for a batch."""
         if loss is not None:
             self._add_loss(loss, batch.num_targets)
         rows = len(batch.rows)
@@ -36,12 +36,12 @@ class Evaluation:
     def _add_loss(self, mean: torch.Tensor, targets: int) -> None:
         if self._loss is None:
             self._loss = 0.0
-        if targets:  # a mean over none may be NaN
+        if targets:  # a mean over no targets may be NaN
             self._loss += float(mean) * targets
             self._targets += targets
 
     def _for_metrics(self, batch: Batch, loss: torch.Tensor | None, logits: Any, labels: Any) -> dict[str, Any]:
-        """One batch's part of the arguments of `EvalPrediction`."""
+        """Return one batch's part of the arguments of `EvalPrediction`."""
         trainer = self._trainer
         if logits is not None and trainer.preprocess_logits_for_metrics is not None:
             logits = trainer.preprocess_logits_for_metrics(logits, labels)
@@ -53,7 +53,7 @@ class Evaluation:
         return kept
 
     def completed(self, output: Any, prefix: str) -> Any:
-        """`output`, which Trainer made without any results, with those of all ranks."""
+        """Return `output`, which Trainer made without any results, with the results and metrics of all ranks."""
         rows = [result for _, result in self._results.gather()]
         leaves = [_stacked(leaf) for leaf in zip(*rows, strict=True)]
         kept = trees.tree_unflatten(leaves, self._structure)
@@ -76,7 +76,7 @@ def _prefixed(key: str, prefix: str) -> str:
 
 
 def _by_row(leaf: Any, rows: int) -> list[Any]:
-    """A tensor as one array for each row, or None for each row."""
+    """Split a tensor into one array for each row. None gives None for each row."""
     if leaf is None:
         return [None] * rows
     if not isinstance(leaf, torch.Tensor) or leaf.shape[:1] != (rows,):
@@ -90,14 +90,14 @@ def _by_row(leaf: Any, rows: int) -> list[Any]:
 
 
 def _stacked(rows: tuple[Any, ...]) -> Any:
-    """The rows' arrays as one, padded with -100 as Trainer pads. Booleans and unsigned integers are padded with 0."""
+    """Stack the rows' arrays, padded with -100 as Trainer pads. Booleans and unsigned integers are padded with 0."""
     if rows[0] is None:
         return None
     dtype = rows[0].dtype
     padding = 0 if dtype.kind in "bu" else IGNORED
     shape = np.max([row.shape for row in rows], axis=0).astype(int)
     stacked: Any = np.full((len(rows), *shape), padding, dtype)
-    for place, row in enumerate(rows):
+    for index, row in enumerate(rows):
         filled = [slice(size) for size in row.shape]
-        stacked[(place, *filled)] = row
+        stacked[(index, *filled)] = row
     return stacked

@@ -9,21 +9,23 @@ from torch.nn.utils.rnn import pad_sequence
 
 
 def generate_by_row(
-    generate: Callable[..., Any], of_rows: Sequence[Mapping[str, str]], padding: int, /, **options: Any
+    generate: Callable[..., Any], row_options: Sequence[Mapping[str, str]], padding: int, /, **options: Any
 ) -> Any:
     """Call `generate` once for each task among the rows. A language or a task in `options` holds for all rows."""
     given = {name for name in ("language", "task") if options.get(name) is not None}
     groups = defaultdict[tuple[str, bool], list[int]](list)
-    for position, row in enumerate(of_rows):
+    for position, row in enumerate(row_options):
         task = options["task"] if "task" in given else row["task"]
         groups[task, "language" in row and "language" not in given].append(position)
     sequences: dict[int, torch.Tensor] = {}
     for (task, has_languages), positions in groups.items():
-        of_group = {name: value[positions] for name, value in options.items() if _is_by_row(value, len(of_rows))}
+        group_options = {
+            name: value[positions] for name, value in options.items() if _is_by_row(value, len(row_options))
+        }
         if has_languages:
-            of_group["language"] = [of_rows[position]["language"] for position in positions]
-        sequences |= zip(positions, generate(**options | of_group | {"task": task}), strict=True)
-    return pad_sequence([sequences[position] for position in range(len(of_rows))], True, padding)
+            group_options["language"] = [row_options[position]["language"] for position in positions]
+        sequences |= zip(positions, generate(**options | group_options | {"task": task}), strict=True)
+    return pad_sequence([sequences[position] for position in range(len(row_options))], True, padding)
 
 
 def _is_by_row(value: object, rows: int) -> bool:

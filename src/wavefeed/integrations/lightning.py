@@ -1,4 +1,4 @@
-"""Lightning, on loaders. Give a trainer a `wavefeed.Loader` in place of a DataLoader."""
+"""Support for Lightning. Give a trainer a `wavefeed.Loader` in place of a DataLoader."""
 
 from collections import deque
 from typing import Any
@@ -26,7 +26,7 @@ _VERSION = 1
 
 
 class Registration(Callback):
-    """Puts a `LoaderCallback` in its place, unless the user has added one. Lightning would refuse two."""
+    """A callback that replaces itself with a `LoaderCallback`, unless the user has added one. Lightning rejects two."""
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         others: list[Callback] = [callback for callback in trainer.callbacks if callback is not self]  # type: ignore[attr-defined]
@@ -38,11 +38,21 @@ class Registration(Callback):
 
 
 class LoaderCallback(Callback):
-    """The callback that runs a loader exactly under Lightning. Every trainer gets one by itself.
+    """The callback that makes Lightning weight, resume and evaluate a `wavefeed.Loader` correctly.
 
-    It weights each batch's gradient by its targets, resumes on any number of ranks, and keeps a batch's attributes.
-    Validation, test and prediction give each row once, without augmentation. `training_step` must return a mean over
-    its batch, or the summed loss of one of transformers' CTC models.
+    Every trainer of the package `lightning` gets this callback automatically, and it then does nothing in a run without
+    a loader. The older package `pytorch_lightning` is not supported.
+
+    - The training data must be one loader. Combine corpora with `wavefeed.mix`.
+    - Each batch's gradient is weighted by its targets, as with `wavefeed.loss_weights`. So `training_step` must return
+      a mean over its batch, or the summed loss of one of transformers' CTC models.
+    - Validation, test and prediction yield each row once, without augmentation.
+    - Checkpoints hold the loader's position, and resume on any number of ranks. On another number of ranks, the first
+      optimiser step may have fewer batches, and the learning-rate schedule is not adjusted.
+    - A checkpoint that is taken during gradient accumulation resumes at the first batch of that optimiser step.
+    - The trainer stops when a stream ends. With `reload_dataloaders_every_n_epochs`, a new stream resumes where the
+      previous one stopped.
+    - Lightning's precision casts and DDP rebuild a batch without its attributes, and the callback restores them.
     """
 
     _needs_loader = True
@@ -53,7 +63,7 @@ class LoaderCallback(Callback):
         self._model_check = ModelCheck()
         self._attributes: dict[str, Any] = {}
         self._weights = deque[torch.Tensor]()
-        """Those of the batches that are still to come in this optimiser step."""
+        """The loss weights of the remaining batches of this optimiser step."""
         self._unstepped = 0
         self._hook: RemovableHandle | None = None
         self._summed_loss: SummedLoss | None = None
@@ -72,7 +82,7 @@ class LoaderCallback(Callback):
         self._hook = self._summed_loss = None
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """Replace each loader with its form for evaluation, which may have another length."""
+        """Replace each loader with its copy for evaluation, which may have another length."""
         loop: Any = trainer._active_loop
         given = loop._combined_loader.flattened
         loaders = [loader.for_evaluation() if isinstance(loader, Loader) else loader for loader in given]
@@ -96,31 +106,31 @@ class LoaderCallback(Callback):
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         loop: Any = trainer._active_loop
-        self._take(pl_module, loop._combined_loader.flattened[dataloader_idx], batch)
+        self._remember_attributes(pl_module, loop._combined_loader.flattened[dataloader_idx], batch)
 
     on_test_batch_start = on_validation_batch_start
     on_predict_batch_start = on_validation_batch_start
 
-    def _take(self, module: LightningModule, loader: object, batch: Any) -> None:
-        """Remember the attributes of the loader's latest batch, and give them back to `batch`."""
+    def _remember_attributes(self, module: LightningModule, loader: object, batch: Any) -> None:
+        """Remember the attributes of the loader's latest batch, and restore them on `batch`."""
         self._attributes = loader.latest_attributes if isinstance(loader, Loader) else {}
         if self._attributes and not self._hook:
             self._hook = module.register_forward_pre_hook(self._restore, with_kwargs=True)
         self._restore(None, (batch,), {})
 
     def _restore(self, module: object, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
-        """Give those attributes to each batch among the arguments that has lost its own."""
+        """Restore the remembered attributes on each batch among the arguments that has lost them."""
         for value in (*arguments, *options.values()):
             if isinstance(value, Batch) and not vars(value):
                 vars(value).update(self._attributes)
 
-    # Lightning fetches one batch at a time, so at a step's first batch the callback looks at the others.
+    # Lightning fetches one batch at a time, so at a step's first batch the callback peeks at the others.
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         if self._loader is None:
             return
         self._loader.confirm_loop()
-        self._take(pl_module, self._loader, batch)
+        self._remember_attributes(pl_module, self._loader, batch)
         self._summed_loss = self._summed_loss or SummedLoss(pl_module)
         self._model_check.before_step(pl_module, batch)
         if self._loader.is_stream:
@@ -141,11 +151,11 @@ class LoaderCallback(Callback):
     def _weights_of_step(self, trainer: Trainer, loader: Loader, first: int) -> torch.Tensor:
         accumulated = trainer.accumulate_grad_batches if self._accumulates else 1
         batches = int(min(accumulated - first % accumulated, trainer.num_training_batches - first))
-        counts = [self._attributes["num_targets"], *(own.num_targets for own in loader.coming_batches(batches - 1))]
+        counts = [self._attributes["num_targets"], *(batch.num_targets for batch in loader.coming_batches(batches - 1))]
         return weights_of(counts)
 
     def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: torch.Tensor) -> None:
-        """Lightning has divided the loss by the count of batches that it accumulates, and the weight undoes that."""
+        """Weight the gradient. The weight also undoes Lightning's division by the number of accumulated batches."""
         if self._loader is None or self._summed_loss is None:
             return
         self._model_check.after_step()
@@ -157,17 +167,17 @@ class LoaderCallback(Callback):
         self, trainer: Trainer, pl_module: LightningModule, optimizer: torch.optim.Optimizer
     ) -> None:
         if self._loader is not None and not self._weights:  # under DeepSpeed, this is called after every batch
-            self._settle(self._loader.sampler.position)
+            self._mark_step_boundary(self._loader.sampler.position)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._follow(trainer, self._loader)
+        self._adopt_loader(trainer, self._loader)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._loader is not None and self._loader.is_stream and not self._loader.steps_left():
             trainer.should_stop = True
 
-    def _follow(self, trainer: Trainer, previous: Loader | None) -> None:
-        """Take the trainer's present loader. A stream that was made again resumes where the `previous` one is."""
+    def _adopt_loader(self, trainer: Trainer, previous: Loader | None) -> None:
+        """Use the trainer's current loader. A reloaded stream resumes at the position of the `previous` one."""
         loader: Any = trainer.train_dataloader
         if not isinstance(loader, Loader):
             combined: Any = trainer.fit_loop._combined_loader
@@ -178,22 +188,22 @@ class LoaderCallback(Callback):
         if previous is not None and previous is not loader and previous.is_stream and loader.is_stream:
             loader.load_state_dict(previous.state_dict())
         self._loader = loader
-        self._settle(loader.sampler.start())
+        self._mark_step_boundary(loader.sampler.start())
 
-    def _settle(self, position: Position) -> None:
-        """Note the loader's position between two optimiser steps, for a checkpoint amid the next."""
+    def _mark_step_boundary(self, position: Position) -> None:
+        """Remember the loader's position between two optimiser steps, for a checkpoint during the next step."""
         self._weights.clear()
         self._unstepped = 0
-        self._settled = position
+        self._step_boundary = position
 
     # Lightning restores a loader by itself, but not once configure_optimizers has read estimated_stepping_batches,
-    # and it ends the epoch by a count of batches that is wrong on another number of ranks. A checkpoint amid an
+    # and it ends the epoch by a count of batches that is wrong on another number of ranks. A checkpoint during an
     # optimiser step holds no gradients, so that step's batches come again.
 
     def state_dict(self) -> dict[str, Any]:
         if self._loader is None:
             return self._saved
-        position = self._loader.state_at(self._settled) if self._unstepped else self._loader.state_dict()
+        position = self._loader.state_at(self._step_boundary) if self._unstepped else self._loader.state_dict()
         return {
             "version": _VERSION,
             "loader": position,
@@ -209,13 +219,13 @@ class LoaderCallback(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         saved, self._saved = self._saved, {}
         self._accumulates = pl_module.automatic_optimization
-        self._follow(trainer, None)
+        self._adopt_loader(trainer, None)
         loader = self._loader
-        # After a whole epoch Lightning does not call it a restart, as set_epoch would do. A stream ignores set_epoch.
+        # After a whole epoch, Lightning reports no restart and relies on set_epoch, which a stream ignores.
         if loader is not None and saved and (trainer.fit_loop.restarting or (loader.is_stream and trainer.ckpt_path)):
             self._resume(trainer, loader, saved)
-            trainer.fit_loop.setup_data()  # if the loader is due to be made again, no hook would tell
-            self._follow(trainer, loader)
+            trainer.fit_loop.setup_data()  # no hook reports it if the loader is due to be reloaded
+            self._adopt_loader(trainer, loader)
 
     def _resume(self, trainer: Trainer, loader: Loader, saved: dict[str, Any]) -> None:
         whole_epoch = trainer.fit_loop.max_batches == len(loader)
@@ -236,7 +246,7 @@ class LoaderCallback(Callback):
 
 
 def _end_epoch_by(trainer: Trainer, batches: int) -> None:
-    """Lightning takes its last optimiser step, and validates, only if it knows which batch is the epoch's last."""
+    """Limit the epoch to `batches`. Lightning must know the end to take its last optimiser step and to validate."""
     if batches >= trainer.num_training_batches:
         return
     if trainer.val_check_batch == trainer.num_training_batches:

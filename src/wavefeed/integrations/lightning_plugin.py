@@ -8,7 +8,7 @@ from wavefeed.integrations.versions import WrongVersion
 
 
 def callbacks() -> list[Any]:
-    """Return the callbacks for a new trainer. Under a version that is not supported, programs still run."""
+    """Return the callbacks for a new trainer. An unsupported Lightning still runs, without `LoaderCallback`."""
     found: list[Any] = []
     if "nemo" in sys.modules:
         from wavefeed.integrations.nemo import ScheduleCheck

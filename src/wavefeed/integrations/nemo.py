@@ -11,7 +11,10 @@ __all__: list[str] = []
 
 
 class ScheduleCheck(Callback):
-    """NeMo finds the length of a run from its own loaders alone. Without it, NeMo trains with no schedule."""
+    """A callback that raises an error if NeMo has dropped the learning-rate schedule.
+
+    NeMo finds the length of a run only from NeMo's loaders. Without that length, it trains with no schedule.
+    """
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         settings = getattr(pl_module, "cfg", None) if hasattr(pl_module, "setup_optimization") else None

@@ -1,4 +1,4 @@
-"""Telling when a step's loss is a sum over rows, as that of transformers' CTC models is by default."""
+"""Detecting that a step's loss is a sum over rows, which is the default of transformers' CTC models."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,14 +7,14 @@ import torch
 from torch.nn import Module
 
 from wavefeed.errors import SettingError
-from wavefeed.integrations.model_check import outermost_of_transformers
+from wavefeed.integrations.model_check import outermost_transformers_models
 
 
 class SummedLoss:
-    """Records the summed losses that a model computes, until it is closed."""
+    """A recorder of the summed losses that a model computes, until it is closed."""
 
     def __init__(self, model: Module) -> None:
-        summing = filter(_sums_ctc_loss, outermost_of_transformers(model))
+        summing = filter(_sums_ctc_loss, outermost_transformers_models(model))
         self._hooks = [module.register_forward_hook(self._record) for module in summing]
         self._latest: torch.Tensor | None = None
 
@@ -46,6 +46,6 @@ def weight_of_sum(attributes: Mapping[str, Any]) -> int:
 
 
 def _sums_ctc_loss(model: Module) -> bool:
-    """A classifier on the same encoder has the setting too, and ignores it."""
+    """Return whether a model sums a CTC loss. A classifier on the same encoder has the setting too, but ignores it."""
     is_sum = getattr(getattr(model, "config", None), "ctc_loss_reduction", None) == "sum"
     return is_sum and any("CTC" in kind.__name__ for module in model.modules() for kind in type(module).__mro__)

@@ -1,4 +1,4 @@
-"""Hugging Face's trainers, on loaders. Give a `wavefeed.Loader` wherever they take a dataset."""
+"""Hugging Face's trainers, adapted to loaders. Pass a `wavefeed.Loader` wherever they take a dataset."""
 
 import json
 import math
@@ -35,11 +35,31 @@ _VERSION = 1
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
-    """A Trainer that weights each batch's loss by its targets, saves the loader's state, and resumes from it.
+    """A `transformers.Trainer` that takes loaders as its datasets, weights the loss, and resumes exactly.
 
-    It resumes on any number of ranks. The model's loss must be a mean over the batch, or the summed loss of one of
-    transformers' CTC models. The loader's budget sizes batches, not `per_device_*_batch_size`. Evaluation gives each
-    row once, without augmentation.
+    The arguments are those of `transformers.Trainer`. The loader's budget decides the batch size, and
+    `per_device_*_batch_size` is ignored.
+
+    **Training.** Each batch's loss is weighted by its targets, as with `wavefeed.loss_weights`. So the model's loss
+    must be a mean over the batch, or the summed loss of one of transformers' CTC models. `compute_loss` gets the batch
+    with its `rows` and `ids`, and `train_samples_per_second` counts the rows that were trained. A stream runs once,
+    whatever `num_train_epochs` says.
+
+    **Resuming.** Each checkpoint gets a file `wavefeed_state.json` with the loader's position. A checkpoint at SIGTERM
+    (`enable_jit_checkpoint`) resumes at the first batch of the interrupted step. On another number of ranks, or with
+    other gradient accumulation:
+
+    - The rest of the epoch is trained, each row once. The global step keeps counting, so checkpoints stay in order.
+    - With `num_train_epochs`, the last step is computed again from the data that is left. The learning rate resumes at
+      the same fraction of the data, for Trainer's built-in schedules that are a function of the step.
+    - With `max_steps`, the steps and their learning rates do not change.
+
+    **Evaluation.** `evaluate` and `predict` use each row once, without augmentation. They return the results in the
+    corpus's order, and a loss that is a mean over all targets.
+
+    Raises:
+        Error: For `batch_eval_metrics`, `auto_find_batch_size`, DeepSpeed's sequence parallelism, or one process on
+            several GPUs. Also for a dataset that is not a loader.
     """
 
     loss_is_scaled_for_ga = False  # so Trainer divides by the count of batches, which `training_step` sets to 1
@@ -136,7 +156,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return loss / divisor
 
     def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> float | None:
-        """Return the count that makes the loss a mean over this batch alone, also if ranks have a part of it each."""
+        """Return the count that makes the loss a mean over this batch alone, even if it is split among processes."""
         parts = self.get_cp_size() if self.model.training else 1
         if self.compute_loss_func is None and not (parts > 1 and self.model_accepts_loss_kwargs):
             return None
@@ -145,7 +165,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             count *= self.accelerator.num_processes // self.get_tp_size()
         return count / parts if parts > 1 else count
 
-    # Evaluation. Trainer's own gathers a step at a time, which needs equally large batches on all ranks.
+    # Evaluation. Trainer's loop gathers a step at a time, which needs equally large batches on all ranks.
 
     def evaluation_loop(
         self,
@@ -184,10 +204,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             folder.mkdir(parents=True, exist_ok=True)
             loader = self.get_train_dataloader()
             step, before = self._fetched or (None, loader.sampler.position)
-            is_amid_step = step == self.state.global_step  # as at SIGTERM: the step's batches must come again
+            is_mid_step = step == self.state.global_step  # as at SIGTERM: the step's batches must come again
             saved = {
                 "version": _VERSION,
-                "loader": loader.state_at(before) if is_amid_step else loader.state_dict(),
+                "loader": loader.state_at(before) if is_mid_step else loader.state_dict(),
                 "step": self.state.global_step,
                 "planned_steps": self._planned_steps,
             }
@@ -205,7 +225,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def set_initial_training_values(self, args: Any, dataloader: Loader) -> tuple[Any, ...]:
         values = super().set_initial_training_values(args, dataloader)
-        epochs, self._steps_an_epoch, *others, self._planned_steps = values
+        epochs, self._steps_per_epoch, *others, self._planned_steps = values
         if dataloader.is_stream:
             epochs = self._plan_stream(args, dataloader)
             others[-1] = self._step_in_epoch * args.gradient_accumulation_steps + self._batches_left
@@ -213,38 +233,38 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             self._epoch = self._saved["loader"]["epoch"]
             self._batches_left = dataloader.steps_left()
             steps_left = math.ceil(self._batches_left / args.gradient_accumulation_steps)
-            self._step_in_epoch = self._steps_an_epoch - steps_left
+            self._step_in_epoch = self._steps_per_epoch - steps_left
             if args.max_steps > 0:
                 epochs = self._epochs_for(args.max_steps - self._saved["step"], steps_left)
             elif self._planned_step() >= self._planned_steps:
                 epochs = 0
-        return epochs, self._steps_an_epoch, *others, self._planned_steps
+        return epochs, self._steps_per_epoch, *others, self._planned_steps
 
     def _plan_stream(self, args: Any, stream: Loader) -> int:
-        """A stream is one epoch, whatever `num_train_epochs` says. Return the epochs to run: that one, or none."""
+        """Plan a stream as one epoch, whatever `num_train_epochs` says. Return the number of epochs to run: 1 or 0."""
         accumulated = args.gradient_accumulation_steps
         self._epoch = 0
         self._batches_left = stream.steps_left()
         self._step_in_epoch = self._saved["step"] if self._saved else 0
-        self._steps_an_epoch = self._step_in_epoch + math.ceil(self._batches_left / accumulated)
-        if args.max_steps > max(self._steps_an_epoch, math.ceil(len(stream) / accumulated)):
+        self._steps_per_epoch = self._step_in_epoch + math.ceil(self._batches_left / accumulated)
+        if args.max_steps > max(self._steps_per_epoch, math.ceil(len(stream) / accumulated)):
             needed = len(stream) + (args.max_steps - self._step_in_epoch) * accumulated - self._batches_left
             raise SettingError(
                 f"max_steps={args.max_steps} takes more batches than the stream has. Give the loader steps={needed}, "
                 "or leave max_steps out."
             )
-        self._planned_steps = args.max_steps if args.max_steps > 0 else self._steps_an_epoch
+        self._planned_steps = args.max_steps if args.max_steps > 0 else self._steps_per_epoch
         return int(self._batches_left > 0 and self._step_in_epoch < self._planned_steps)
 
     def _epochs_for(self, steps_to_go: int, steps_left_in_epoch: int) -> int:
-        """The count of epochs, from the run's start, in which a resumed run takes so many more steps. 0 ends it."""
+        """Return the total number of epochs in which a resumed run takes `steps_to_go` more steps. 0 ends the run."""
         if steps_to_go <= 0:
             return 0
-        later_epochs = math.ceil((steps_to_go - steps_left_in_epoch) / self._steps_an_epoch)
+        later_epochs = math.ceil((steps_to_go - steps_left_in_epoch) / self._steps_per_epoch)
         return int(self._epoch + 1 + later_epochs)
 
     def _init_training_state(self, *arguments: Any, **options: Any) -> tuple[int, int]:
-        """The global step goes on counting. With a number of epochs, the last step is as far off as the data left."""
+        """Keep the global step counting. With `num_train_epochs`, set the last step from the data that is left."""
         derived: tuple[int, int] = super()._init_training_state(*arguments, **options)
         if not self._saved:
             return derived
@@ -253,7 +273,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return self._epoch, self._step_in_epoch * self.args.gradient_accumulation_steps
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
-        """With a number of epochs, the schedule is of the data: it goes on from the same share of it."""
+        """Load both. With `num_train_epochs`, resume the learning-rate schedule at the same fraction of the data."""
         super()._load_optimizer_and_scheduler(checkpoint)
         if not self._saved or self.args.max_steps > 0 or self._saved["planned_steps"] == self._planned_steps:
             return
@@ -273,36 +293,40 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             super()._run_epoch(epoch=epoch, steps_in_epoch=steps_in_epoch, **options)
 
     def _planned_step(self) -> int:
-        """The step at which a run on this many ranks from the start would be here."""
-        return int(self._epoch * self._steps_an_epoch + self._step_in_epoch)
+        """Return the step that a run would be at here, if it had used this number of ranks from the start."""
+        return int(self._epoch * self._steps_per_epoch + self._step_in_epoch)
 
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
-    """This module's `Trainer`, with `predict_with_generate`. Whisper generates each row in its language and task."""
+    """This module's `Trainer` for sequence-to-sequence models, with `predict_with_generate`.
+
+    The arguments are those of `transformers.Seq2SeqTrainer`. Whisper generates each row in that row's language and
+    task, unless you pass `language=` or `task=` to `evaluate` or `predict`.
+    """
 
     def prediction_step(self, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
         config = getattr(self.model, "generation_config", None)
         rows = inputs.rows if isinstance(inputs, Batch) and hasattr(config, "lang_to_id") else ()
-        of_rows = [generate_options(self._evaluated.running_task(), row) for row in rows]
-        if not config or not any(of_rows):
+        row_options = [generate_options(self._evaluated.running_task(), row) for row in rows]
+        if not config or not any(row_options):
             return super().prediction_step(model, inputs, *arguments, **options)
         with _replaced(
-            self.model, "generate", partial(generate_by_row, self.model.generate, of_rows, config.pad_token_id)
+            self.model, "generate", partial(generate_by_row, self.model.generate, row_options, config.pad_token_id)
         ):
             return super().prediction_step(model, inputs, *arguments, **options)
 
 
 @contextmanager
 def _replaced(owner: object, method: str, replacement: Callable[..., Any]) -> Iterator[None]:
-    """Replace a method for a while: on the instance, so that it also comes before a subclass's own method."""
-    own = vars(owner).get(method)
+    """Replace a method within a block. It is set on the instance, so that it also overrides a subclass's method."""
+    previous = vars(owner).get(method)
     setattr(owner, method, replacement)
     try:
         yield
     finally:
         delattr(owner, method)
-        if own:
-            setattr(owner, method, own)
+        if previous:
+            setattr(owner, method, previous)
 
 
 def _loader(given: Any, name: str) -> Loader:

@@ -1,4 +1,4 @@
-"""The versions of other frameworks that the integrations work with. They override private parts of those."""
+"""The supported versions of other frameworks. The integrations override private parts of these frameworks."""
 
 import re
 from importlib.util import find_spec
@@ -6,11 +6,11 @@ from importlib.util import find_spec
 from wavefeed.errors import SettingError
 
 WORKING = {"transformers": ((5, 3), (6,)), "lightning": ((2, 6), (3,))}
-"""The first version that works, and the first that is not known to. The extras in pyproject.toml say the same."""
+"""The first version that works, and the first that is not known to work. Keep pyproject.toml's extras equal."""
 
 
 class WrongVersion(SettingError, ImportError):
-    """Another package is too old or too new."""
+    """The error for a package that is too old or too new."""
 
 
 def refuse_other_version(package: str, version: str) -> None:

@@ -1,4 +1,4 @@
-"""The unit of a worker's work: one batch, from visits to what the task collates."""
+"""A worker's unit of work: making one collated batch from a step's visits."""
 
 from collections.abc import Container, Mapping, Sequence
 from contextlib import nullcontext
@@ -21,8 +21,8 @@ from wavefeed.workers.activity import working_on
 from wavefeed.workers.transport import in_mailbox
 
 
-class Job(NamedTuple):
-    """What a worker is asked for."""
+class BatchJob(NamedTuple):
+    """The request for one batch, which is sent to a worker."""
 
     epoch: int
     visits: list[Visit]
@@ -31,16 +31,16 @@ class Job(NamedTuple):
     prefetch: Prefetch | None = None
 
 
-class Made(NamedTuple):
-    """What a worker answers."""
+class BatchResult(NamedTuple):
+    """A worker's answer to a `BatchJob`."""
 
     values: dict[str, Any]
-    places: list[int]
-    """The rows that are in it. If there are none, `values` is empty."""
+    indexes: list[int]
+    """The indexes in the corpus of the batch's rows. If there are none, `values` is empty."""
     skipped: list[tuple[int, Fault]]
-    """The place of each row that was left out, and why."""
+    """The index and the problem of each row that was skipped."""
     targets: int | None = None
-    """None while `values` holds arrays, as `Task.count_targets` takes tensors."""
+    """The number of targets. None while `values` holds arrays, because `Task.count_targets` takes tensors."""
     stages: Mapping[str, float] = {}
     offsets: Sequence[float | None] = ()
     """Where in its recording each of the rows starts, if it is a random chunk."""
@@ -50,40 +50,42 @@ class Made(NamedTuple):
 
 @dataclass(frozen=True)
 class BatchMaker:
-    """It is sent to each worker once, and is then called with each job."""
+    """The function that workers run. It is sent to each worker once, and is then called with each job."""
 
     tables: View
     task: Task
     seed: int
     skip: bool
     variants: int = 0
-    """How many variants a row's generator chooses among, where the plan has not chosen."""
+    """The number of variants that a row's generator chooses among, if the plan has not chosen one."""
     group_rows: int = 1
-    """A row that is skipped takes the others of its group with it."""
+    """The number of rows in a group. If one of them is skipped, the whole group is dropped."""
     fetched_columns: set[str] = field(default_factory=lambda: {"audio"})
 
-    def begin(self, job: Job) -> Job:
-        """Start to fetch a job's bytes. A pool calls this while it works on the job before."""
+    def begin(self, job: BatchJob) -> BatchJob:
+        """Start to fetch a job's bytes. A pool calls this while it works on the previous job."""
         prefetch = Prefetch(partial(self._rows, job), self.fetched_columns, is_remote=self.tables.is_slow)
         return job._replace(prefetch=prefetch)
 
-    def __call__(self, job: Job) -> Made:
+    def __call__(self, job: BatchJob) -> BatchResult:
         with timed("task") as clock, job.prefetch.in_use() if job.prefetch else nullcontext():
             rows, examples, decoded, skipped = self._examples(job, clock)
             values = self._collated(rows, examples) if rows else {}
             targets = count_targets(self.task, values, len(rows)) if rows and not collates_arrays(self.task) else None
         # A task on stored arrays decodes nothing.
         seconds = decoded if any(decoded) else [row.known_duration() or 0.0 for row in rows]
-        places = [row.index for row in rows]
+        indexes = [row.index for row in rows]
         offsets, variants = [row.offset for row in rows], [row.variant for row in rows]
-        return Made(values, places, skipped, targets, dict(clock.seconds), offsets, variants, seconds)
+        return BatchResult(values, indexes, skipped, targets, dict(clock.seconds), offsets, variants, seconds)
 
-    def _rows(self, job: Job) -> list[Row]:
+    def _rows(self, job: BatchJob) -> list[Row]:
         visits = zip(job.numbers, job.visits, strict=True)
         return [self.tables.numbered(number, visit.row, visit.variant, visit.draw) for number, visit in visits]
 
-    def _examples(self, job: Job, clock: Clock) -> tuple[list[Row], list[Any], list[float], list[tuple[int, Fault]]]:
-        """The good rows, their examples, the seconds that each has decoded, and the rows that were skipped."""
+    def _examples(
+        self, job: BatchJob, clock: Clock
+    ) -> tuple[list[Row], list[Any], list[float], list[tuple[int, Fault]]]:
+        """Return the good rows, their examples, the seconds of audio that each decoded, and the skipped rows."""
         rows = []
         examples = []
         decoded: list[float] = []
@@ -135,7 +137,7 @@ def in_good_groups(visits: list[Visit], bad: Container[int], group_rows: int) ->
     if not bad:
         return visits
     groups = (visits[first : first + group_rows] for first in range(0, len(visits), group_rows))
-    return [visit for group in groups if not any(one.row in bad for one in group) for visit in group]
+    return [visit for group in groups if not any(member.row in bad for member in group) for visit in group]
 
 
 def count_targets(task: Task, batch: dict[str, Any], rows: int) -> int:

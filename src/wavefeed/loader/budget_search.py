@@ -1,4 +1,4 @@
-"""`wavefeed.largest_budget`: the largest batches that a training step survives."""
+"""`wavefeed.largest_budget`: the largest batches for which a training step fits in memory."""
 
 import gc
 import logging
@@ -25,27 +25,48 @@ _WORDS_FOR_NO_MEMORY = ("out of memory", "can't allocate memory", "_ALLOC_FAILED
 def largest_budget(
     corpus: Corpus, task: Task, step: Callable[[Batch], object], *, vary: str = "batch_seconds", **options: Any
 ) -> int:
-    """The largest budget, to within 3%, at which `step` does not run out of memory on the loader's heaviest batches.
+    """Return the largest budget, to within 3%, at which a training step does not run out of memory.
 
-    Train a tenth below it, as memory fragments in a long run. The search stays in this process, so do it before the
-    model is wrapped for several ranks, and give them all one result.
+    The search runs `step` on the batches of `Loader.heaviest`, with different budgets. Train with 90% of the result,
+    because memory becomes fragmented in long runs.
+
+    The step changes the model, so search before you load its weights. The search runs in this process alone, so do it
+    before you wrap the model for several ranks, and give all ranks the same result.
 
     Args:
-        step: Does all that a training step does, the optimiser's part too. It may well change the model.
+        corpus: The training corpus.
+        task: The training task.
+        step: A function that runs a whole training step on a batch: the forward pass, the backward pass and the
+            optimiser's step. `MemoryError` and PyTorch's out-of-memory errors count as too large a budget.
         vary: The budget to find: "batch_seconds", "batch_tokens" or "batch_rows".
-        options: For `Loader`, as you will train with them. A value for `vary` is the first guess.
+        **options: Other options of `Loader`, as you will train with them. A value for the budget that `vary` names is
+            the first guess. `workers`, `rank` and `world_size` are ignored.
+
+    Returns:
+        The budget, in the unit of `vary`. If the batches stop growing before memory runs out, a warning is logged, and
+            the last budget that was tried is returned.
+
+    Raises:
+        Error: If the step runs out of memory even at the smallest budget that holds the longest row.
+
+    Examples:
+        >>> def step(batch):
+        ...     if batch["speech"].numel() > 50 * 16_000:
+        ...         raise MemoryError
+        >>> wf.largest_budget(wf.open("demo/manifest.jsonl"), wf.tasks.ASR(), step)
+        50
     """
     one_of("vary", vary, _FIRST_GUESSES)
     if not callable(step):
         raise SettingError(f"step must be a function of a batch, not {type(step).__name__}.")
     options = options | {"workers": 0, "rank": 0, "world_size": 1}
     budget = math.ceil(real_number(vary, options.get(vary) or _FIRST_GUESSES[vary], above=0))
-    least = (task.pack_tokens or 1) if vary == "batch_tokens" else 1
+    min_budget = (task.pack_tokens or 1) if vary == "batch_tokens" else 1
     survived = 0
     failed = math.inf
     rows_before = None
     while True:
-        budget = max(budget, least)
+        budget = max(budget, min_budget)
         options[vary] = budget
         try:
             with Loader(corpus, task, **options) as loader:
@@ -53,7 +74,7 @@ def largest_budget(
         except OverBudget as error:
             if f"batch_{error.unit}" != vary:
                 raise
-            least = math.ceil(error.least)
+            min_budget = math.ceil(error.min_budget)
             continue
         if _survives(step, batches):
             survived = budget
@@ -62,8 +83,10 @@ def largest_budget(
                 _log.warning("The batches no longer grow at %s=%d, so memory sets no limit.", vary, budget)
                 return budget
             rows_before = rows
-        elif budget <= least:
-            raise Error(f"the step runs out of memory even at {vary}={least}, the least that holds the longest row.")
+        elif budget <= min_budget:
+            raise Error(
+                f"the step runs out of memory even at {vary}={min_budget}, the least that holds the longest row."
+            )
         else:
             failed = budget
         if failed <= max(survived + 1, survived * _CLOSE_ENOUGH) and survived:
@@ -72,7 +95,10 @@ def largest_budget(
 
 
 def _survives(step: Callable[[Batch], object], batches: list[Batch]) -> bool:
-    """The first batch comes again at the end, as an optimiser takes its memory only after the first step."""
+    """Return whether `step` fits in memory for all batches.
+
+    The first batch is run again at the end, because an optimiser allocates its state only after the first step.
+    """
     try:
         for batch in (*batches, batches[0]):
             step(batch)

@@ -1,4 +1,4 @@
-"""Errors for corpora and settings that would give other batches than were meant."""
+"""Errors for corpora and settings that would silently give other batches than the user meant."""
 
 from contextlib import suppress
 
@@ -13,15 +13,18 @@ from wavefeed.timeline.neighbours import ADJOINING, REGION
 _SAMPLED_ROWS = 16
 
 
-def refuse_unused_text(view: View, task: Task) -> None:
-    """Raise an error for text that was not read, or lies in segments. Chunks and cleared texts have none on purpose."""
+def check_text_is_used(view: View, task: Task) -> None:
+    """Raise an error if the task needs text, but the transcripts were not read or are only in segments.
+
+    Chunks and rows with cleared text pass, because they have no text on purpose.
+    """
     for table in view.tables if task.reads_text else ():
         if table.origin.summary.unread_transcripts and "text" not in table.columns:
             raise SettingError(f"{table.origin.name}: {table.origin.summary.unread_transcripts}")
     if not task.reads_text or SEGMENTS not in view.columns or "text" in view.tables[0].columns:
         return
     is_unused = False
-    with suppress(Error):  # the task meets the same error, if it reads this column
+    with suppress(Error):  # the task gets the same error, if it reads this column
         rows = view.sample(_SAMPLED_ROWS).rows()
         is_unused = any(row.stated(REGION) != ADJOINING.value and has_text(row[SEGMENTS]) for row in rows)
     if is_unused:
@@ -31,8 +34,12 @@ def refuse_unused_text(view: View, task: Task) -> None:
         )
 
 
-def refuse_unbounded_batches(budget: Budget, without_audio: int, rows: int) -> None:
-    """Rows of text alone cost no seconds, so they all fit one batch. As many as clips of 1 s would be do no harm."""
+def check_batches_are_bounded(budget: Budget, without_audio: int, rows: int) -> None:
+    """Raise an error if many rows have no audio and `batch_seconds` is the only budget.
+
+    Such rows cost no seconds, so they would all fit one batch. A few are harmless: up to as many as clips of 1 s would
+    be.
+    """
     if budget.seconds and without_audio > budget.seconds and not (budget.rows or budget.tokens or budget.pack):
         raise SettingError(
             f"{without_audio:,} of {rows:,} rows have no audio, so batch_seconds does not limit their batches. "

@@ -1,4 +1,4 @@
-"""Asking a task what a corpus's rows cost, with or without rows whose costs cannot be found."""
+"""Asking a task for the costs of a corpus's rows, and optionally skipping rows whose costs cannot be found."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,23 +16,23 @@ from wavefeed.tasks.task import Task, refuse_unfit
 
 
 class TaskCosts(NamedTuple):
-    """What the rows of a corpus cost under one task."""
+    """The costs of a corpus's rows under one task."""
 
     most: RowCosts
-    """Whichever variant a row gets."""
+    """Each row's maximum cost over all variants."""
     variants: list[RowCosts]
-    """Those of each variant. Where all cost the same there are none, and each row's generator chooses one."""
+    """The costs of each variant. Empty if all variants cost the same: each row's generator then chooses one."""
     durations: Costs | None = None
-    """Where a mixture is weighed by them."""
+    """The rows' durations, if a mixture is weighted by them."""
     variant_count: int = 0
 
 
 def planned_costs(
     corpus: Corpus, task: Task, budget: Budget, *, skip: bool, with_durations: bool = False, **options: Any
 ) -> tuple[TaskCosts, dict[int, Fault]]:
-    """The costs that a plan needs and, with `skip`, the fault of each row that is known to be bad, by its place.
+    """Return the costs that a plan needs and, with `skip`, the problem of each known bad row, by its index.
 
-    Such a row keeps a place in the plan, at a typical cost, so that one rank counts it in each epoch.
+    A bad row stays in the plan, at the median cost, so that one rank counts it as skipped in each epoch.
     """
     mixture = corpus.view.mixture
     needs_durations = mixture and mixture.needs_seconds and (options["shuffle"] or with_durations)
@@ -43,52 +43,52 @@ def planned_costs(
         refuse_unfit(task, rows)
         return _costs(task, budget.needs(shuffle=is_sorted), is_sorted, rows)._replace(durations=durations)
 
-    return _despite_faults(corpus, find) if skip else (find(corpus), {})
+    return _skipping_bad_rows(corpus, find) if skip else (find(corpus), {})
 
 
 def stream_costs(
-    corpus: Corpus, task: Task, needs: Needs, *, skip: bool, refusing: bool = True
+    corpus: Corpus, task: Task, needs: Needs, *, skip: bool, check_limits: bool = True
 ) -> tuple[TaskCosts, dict[int, Fault]]:
-    """As `planned_costs`, but always with the variants, so that all parts of a corpus have the same.
+    """Like `planned_costs`, but always return the variants, so that all parts of a corpus have the same number.
 
-    Unless it is `refusing`, rows past the task's limits pass.
+    With `check_limits=False`, rows that exceed the task's limits raise no error.
     """
 
     def find(rows: Corpus) -> TaskCosts:
-        if refusing:
+        if check_limits:
             refuse_unfit(task, rows)
-        return _costs(task, needs, True, rows, keep_alike=True)
+        return _costs(task, needs, True, rows, keep_equal=True)
 
-    return _despite_faults(corpus, find) if skip else (find(corpus), {})
+    return _skipping_bad_rows(corpus, find) if skip else (find(corpus), {})
 
 
 def all_lengths(corpus: Corpus, task: Task, *, varied: bool, skip: bool) -> list[Costs]:
-    """The rows' seconds and tokens as far as they can be found, each shaped (variants, rows)."""
+    """Return the rows' seconds and tokens, as far as they can be found, each shaped (variants, rows)."""
     lengths = []
     for needs in (Needs(seconds=True, tokens=False), Needs(seconds=False, tokens=True)):
-        find = partial(_costs, task, needs, varied, keep_alike=True)
+        find = partial(_costs, task, needs, varied, keep_equal=True)
         with suppress(Error):  # a length that no budget needs may not exist
-            costs = _despite_faults(corpus, find)[0] if skip else find(corpus)
-            lengths += [own for own in stacked(costs.variants or [costs.most]) if own is not None]
+            costs = _skipping_bad_rows(corpus, find)[0] if skip else find(corpus)
+            lengths += [unit for unit in stacked(costs.variants or [costs.most]) if unit is not None]
     return lengths
 
 
-def _costs(task: Task, needs: Needs, varied: bool, corpus: Corpus, *, keep_alike: bool = False) -> TaskCosts:
+def _costs(task: Task, needs: Needs, varied: bool, corpus: Corpus, *, keep_equal: bool = False) -> TaskCosts:
     def checked(costs: Any) -> RowCosts:
         if not isinstance(costs, tuple) or len(costs) != 2:
             raise SettingError(f"{type(task).__name__}.costs must return a pair: (seconds, tokens).")
         return RowCosts.of(*costs, needs, len(corpus))
 
-    most = checked(task.costs(corpus))
+    max_costs = checked(task.costs(corpus))
     of_variants = task.variant_costs(corpus)
     variants = list(map(checked, of_variants)) if varied else []
-    if variants and not keep_alike and all(own is None or (own == own[0]).all() for own in stacked(variants)):
+    if variants and not keep_equal and all(unit is None or (unit == unit[0]).all() for unit in stacked(variants)):
         variants = []
-    return TaskCosts(most, variants, variant_count=len(of_variants))
+    return TaskCosts(max_costs, variants, variant_count=len(of_variants))
 
 
-def _despite_faults(corpus: Corpus, find: Callable[[Corpus], TaskCosts]) -> tuple[TaskCosts, dict[int, Fault]]:
-    """`find` of the rows that allow it, with the median for the others, and those others' faults by their places."""
+def _skipping_bad_rows(corpus: Corpus, find: Callable[[Corpus], TaskCosts]) -> tuple[TaskCosts, dict[int, Fault]]:
+    """Return the costs that `find` gives, with the median for bad rows, and the bad rows' problems by index."""
     view = corpus.view.thoroughly()
     numbers = view.numbers()
     good = np.ones(len(view), bool)
@@ -97,22 +97,23 @@ def _despite_faults(corpus: Corpus, find: Callable[[Corpus], TaskCosts]) -> tupl
         try:
             found = find(Corpus(view.where(good) if bad else view))
             break
-        except Faults as faults:
-            places = np.flatnonzero(good & np.isin(numbers, list(faults.by_number)))
-            bad |= {place: faults.by_number[numbers[place]] for place in places.tolist()}
-            good[places] = False
-            if not len(places) or not good.any():
+        except Faults as bad_rows:
+            indexes = np.flatnonzero(good & np.isin(numbers, list(bad_rows.by_number)))
+            bad |= {index: bad_rows.by_number[numbers[index]] for index in indexes.tolist()}
+            good[indexes] = False
+            if not len(indexes) or not good.any():
                 raise
     if not bad:
         return found, bad
-    most, *variants = (
-        RowCosts(_filled(own.seconds, good), _filled(own.tokens, good)) for own in (found.most, *found.variants)
+    max_costs, *variants = (
+        RowCosts(_filled_with_median(costs.seconds, good), _filled_with_median(costs.tokens, good))
+        for costs in (found.most, *found.variants)
     )
-    return TaskCosts(most, variants, _filled(found.durations, good), found.variant_count), bad
+    return TaskCosts(max_costs, variants, _filled_with_median(found.durations, good), found.variant_count), bad
 
 
-def _filled(costs: Costs | None, good: NDArray[np.bool_]) -> Costs | None:
-    """The costs of the `good` rows as those of all rows, with their median for the others."""
+def _filled_with_median(costs: Costs | None, good: NDArray[np.bool_]) -> Costs | None:
+    """Return costs for all rows: `costs` for the `good` rows, and their median for the others."""
     if costs is None:
         return None
     whole = np.full(len(good), np.sort(costs)[len(costs) // 2])

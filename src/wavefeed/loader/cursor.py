@@ -7,19 +7,19 @@ from wavefeed.plan.order import Position
 
 
 class Cursor:
-    """A position that moves only when a batch is yielded, or when it is told to.
+    """A position that moves only when a batch is yielded, or through `set_epoch` or `load`.
 
-    A loop resumes where the last one stopped. A loop that takes a single batch is a **look**, and the next loop begins
-    with that batch again. Of several looks in a row, that holds for the first alone.
+    A loop resumes where the last one stopped. A loop that takes a single batch is a **peek**, and the next loop begins
+    with that batch again. Of several peeks in a row, only the first is repeated.
     """
 
     def __init__(self, position: Position) -> None:
         self.position = position
         self.jumps = 0
-        """How often it was told to move. An iterator that began before a jump must not continue after it."""
+        """The number of moves by `set_epoch` or `load`. An iterator that began before a jump must not continue."""
         self._restart: Position | None = None
         """Where the next loop begins, if not at the position."""
-        self._look: object | None = None
+        self._peek: object | None = None
         """The latest loop, while it has taken only one batch."""
         self._loaded: Position | None = None
         self._finished_epoch: int | None = None
@@ -38,36 +38,36 @@ class Cursor:
         return self._after_epoch(epoch)
 
     def count_first(self, loop: object, start: Position, reached: Position, *, last: bool) -> None:
-        """Count the first batch of a loop, which may prove to be a look."""
-        is_first_look, loaded = self._look is None, self._loaded
+        """Count the first batch of a loop, which may turn out to be a peek."""
+        is_first_peek, loaded = self._peek is None, self._loaded
         self.count(reached, last=last)
-        self._look = loop
-        if is_first_look:
+        self._peek = loop
+        if is_first_peek:
             self._restart, self._loaded = start, loaded
 
     def count(self, reached: Position, *, last: bool) -> None:
-        """Count a batch. The last one moves to the next epoch, because trainers that know `len` ask for no more."""
+        """Count a batch. The last batch moves to the next epoch, because trainers that know `len` ask for no more."""
         self.position = self._after_epoch(reached.epoch) if last else reached
         self._restart = self._restart_after(reached)
-        self._look = self._loaded = None
+        self._peek = self._loaded = None
         if last:
             self._finished_epoch = reached.epoch
 
     def confirm(self, loop: object, reached: Position) -> None:
-        """Note that a loop is no look."""
-        if self._look is loop:
+        """Record that a loop is not a peek."""
+        if self._peek is loop:
             self._restart = self._restart_after(reached)
-            self._look = self._loaded = None
+            self._peek = self._loaded = None
 
     def followed(self, reached: Position) -> Position:
-        """Return where a loop continues that has come to `reached`. Loops over an epoch keep to themselves."""
+        """Return where a loop continues after `reached`. Loops over an epoch do not affect each other."""
         return reached
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next loop begin at the top of `epoch`, or at a position in it that has just been loaded."""
+        """Make the next loop start at the beginning of `epoch`, or at a position in it that has just been loaded."""
         if whole_number("epoch", epoch, least=0) == self.position.epoch == self.start().epoch:
             self._restart = self._loaded or Position(int(epoch), 0)
-            self._look = None
+            self._peek = None
         elif self._loaded and self._loaded.epoch == epoch:
             self.load(self._loaded)
         else:
@@ -75,7 +75,7 @@ class Cursor:
 
     def load(self, position: Position) -> None:
         self.position = self._loaded = position
-        self._restart = self._look = None
+        self._restart = self._peek = None
         self.jumps += 1
 
     def check_no_jump_since(self, jumps: int) -> None:
@@ -90,33 +90,33 @@ class Cursor:
 
 
 class UnshuffledCursor(Cursor):
-    """Every loop begins at the top, in the same epoch. The position counts epochs only for whoever sets them."""
+    """A cursor whose every loop starts at the beginning of the same epoch. Epochs advance only after a `set_epoch`."""
 
-    _is_told = False
+    _epoch_was_set = False
 
     def expected_after(self, start: Position) -> Position | None:
-        return super().expected_after(start) if self._is_told else Position(start.epoch, 0)
+        return super().expected_after(start) if self._epoch_was_set else Position(start.epoch, 0)
 
     def set_epoch(self, epoch: int) -> None:
         super().set_epoch(epoch)
-        self._is_told = True
+        self._epoch_was_set = True
 
     def _after_epoch(self, epoch: int) -> Position:
-        return Position(epoch + self._is_told, 0)
+        return Position(epoch + self._epoch_was_set, 0)
 
     def _restart_after(self, reached: Position) -> Position:
         return Position(reached.epoch, 0)
 
 
 class EvaluationCursor(UnshuffledCursor):
-    """Every loop is the same, whatever epoch a trainer is in."""
+    """A cursor whose loops are all the same, whatever epoch a trainer is in."""
 
     def set_epoch(self, epoch: int) -> None:
         pass
 
 
 class StreamCursor(Cursor):
-    """A stream has no epochs. All loops share the one position, which has the weights too."""
+    """The cursor of a stream, which has no epochs. All loops share one position, which also holds the weights."""
 
     def expected_after(self, start: Position) -> None:
         return None
@@ -131,9 +131,9 @@ class StreamCursor(Cursor):
         return self.start()
 
     def set_epoch(self, epoch: int) -> None:
-        """Trainers call this whatever the loader, so it does nothing."""
+        """Do nothing. Trainers call this on every loader."""
         whole_number("epoch", epoch, least=0)
 
     def change(self, changed: Callable[[Position], Position]) -> None:
-        """Apply new weights to the position, and to the one before a look."""
+        """Apply new weights to the position, and to the position before a peek."""
         self.position, self._restart = changed(self.position), self._restart and changed(self._restart)

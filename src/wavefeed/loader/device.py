@@ -1,4 +1,4 @@
-"""Where batches arrive."""
+"""Choosing the device of batches, and pinning their memory."""
 
 from functools import cache
 from typing import Any
@@ -20,16 +20,19 @@ def checked_device(device: torch.device | str | int, setting: str = "device") ->
     return checked
 
 
-def numbered(device: torch.device) -> torch.device:
-    """`device`, where "cuda" is this thread's present GPU. A trainer may choose that late, so it is never kept."""
+def with_gpu_index(device: torch.device) -> torch.device:
+    """Return `device`, with "cuda" replaced by this thread's current GPU.
+
+    A trainer may choose its GPU late, so do not keep the result.
+    """
     is_unnumbered = device.type == "cuda" and device.index is None
     return torch.device("cuda", torch.cuda.current_device()) if is_unnumbered else device
 
 
 class Pinning:
-    """Puts batches into pinned memory as they arrive, if they may go to a GPU.
+    """A function that copies batches into pinned memory as they arrive, if they may go to a GPU.
 
-    Without a `device` it never starts CUDA, after which a process could not fork a launcher.
+    Without a `device` it never starts CUDA, because a process that has started CUDA cannot fork a launcher.
     """
 
     def __init__(self, device: torch.device | None) -> None:
@@ -37,9 +40,9 @@ class Pinning:
         self._gpu: int | None = None
 
     def follow(self) -> None:
-        """Take the GPU of this thread. A new one starts on GPU 0, where every rank would otherwise make a context."""
+        """Remember the calling thread's GPU. A new thread starts on GPU 0, where every rank would create a context."""
         device = self._device or torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
-        self._gpu = numbered(device).index if device.type == "cuda" else None
+        self._gpu = with_gpu_index(device).index if device.type == "cuda" else None
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         gpu = self._gpu
@@ -53,5 +56,5 @@ class Pinning:
 
 @cache
 def _openmp() -> ThreadpoolController:
-    """Its limit holds for the calling thread alone, unlike `torch.set_num_threads`."""
+    """Return a controller whose limit holds for the calling thread alone, unlike `torch.set_num_threads`."""
     return ThreadpoolController().select(user_api="openmp")

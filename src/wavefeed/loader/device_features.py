@@ -6,28 +6,28 @@ import torch
 from torch import Tensor
 
 from wavefeed.features.batched import Batched, picked
-from wavefeed.loader.device import numbered
+from wavefeed.loader.device import with_gpu_index
 from wavefeed.tasks.parts.pending import Drawn, Pending
 from wavefeed.tasks.task import Task, leaving_features
 from wavefeed.tensors import map_leaves, map_tensors
 
 
 class DeviceFeatures:
-    """Finishes the batches of `task`, a copy of the user's that leaves its features pending."""
+    """A function that computes a batch's features on a device. `task` is a copy that leaves its features pending."""
 
-    _own_device = torch.device("meta")  # none yet
+    _active_device = torch.device("meta")  # none yet
 
     def __init__(self, task: Task, device: torch.device) -> None:
         self.task, self._extractors = leaving_features(task)
         self.device = device
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
-        """The finished batch, on the device."""
-        self._follow()
+        """Return the batch with its features computed, on the device."""
+        self._sync_device()
         if self._stream is None:
             return self._finished(batch)
-        # The host runs ahead of the GPU, so on a stream of its own this overlaps the last step, which is still queued.
-        training = torch.cuda.current_stream(self._own_device)
+        # The host runs ahead of the GPU, so on a separate stream this overlaps the last step, which is still queued.
+        training = torch.cuda.current_stream(self._active_device)
         with torch.cuda.stream(self._stream):
             batch = self._finished(batch)
         training.wait_stream(self._stream)
@@ -43,22 +43,22 @@ class DeviceFeatures:
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in ("task", "_extractors", "device")}
 
-    def _follow(self) -> None:
-        """Make the stream and the tables, and make them again if the trainer has chosen another GPU."""
-        device = numbered(self.device)
-        if device != self._own_device:
+    def _sync_device(self) -> None:
+        """Create the CUDA stream and the feature tables, and again whenever the trainer has chosen another GPU."""
+        device = with_gpu_index(self.device)
+        if device != self._active_device:
             self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
             self._batched = [Batched(features, device) for features in self._extractors]
-            self._own_device = device
+            self._active_device = device
 
     def _finished(self, batch: dict[str, Any]) -> dict[str, Any]:
-        device = self._own_device
+        device = self._active_device
         on_gpu = device.type == "cuda"
 
         def finished(leaf: Any) -> Any:
             if isinstance(leaf, Tensor):
                 return leaf.to(device, non_blocking=on_gpu)
-            return self._frames(leaf) if isinstance(leaf, Pending) else leaf  # its own tensors have been moved by then
+            return self._frames(leaf) if isinstance(leaf, Pending) else leaf  # its tensors are already moved
 
         with torch.autocast("cuda" if on_gpu else "cpu", enabled=False):
             return self.task.after_features(map_leaves(finished, batch))
@@ -75,7 +75,7 @@ class DeviceFeatures:
 
 
 def _augmented(frames: Tensor, real: Tensor, frame_counts: Tensor, drawn: Drawn, step: int) -> Tensor:
-    """The frames after one SpecAugment, as `Masks.apply` gives them for each clip. `real` is false on the padding."""
+    """Return the frames after one SpecAugment, as `Masks.apply` does for each clip. `real` is False on padding."""
     rows, length, width = frames.shape
     means = frames.masked_fill(~real, 0).sum((1, 2)) / (frame_counts * width)
     fills = torch.where(drawn.fills[step].isnan(), means, drawn.fills[step]).reshape(rows, 1, 1)

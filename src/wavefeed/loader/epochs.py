@@ -20,7 +20,7 @@ from wavefeed.tasks.task import Task, as_released, heard_seconds
 
 
 class Epochs(Sampler):
-    """`options` are those of `epochs_of`."""
+    """The sampler of a loader with epochs. `options` are passed to `epochs_of`."""
 
     def __init__(self, corpus: Corpus, task: Task, budget: Budget, cursor: Cursor, skip: bool, **options: Any) -> None:
         self._view = corpus.view
@@ -43,7 +43,7 @@ class Epochs(Sampler):
         return state.to_state(position, self.order)
 
     def load(self, saved: Mapping[str, Any], *, allow_changes: bool) -> None:
-        state.refuse_other_kind(saved, is_stream=False)
+        state.check_state_kind(saved, is_stream=False)
         position, self.order = state.from_state(saved, self._usual, self._former_orders(), allow_changes=allow_changes)
         self.cursor.load(position)
 
@@ -60,7 +60,7 @@ class Epochs(Sampler):
         total = sum(amounts.values()) or 1
         return {name: amount / total for name, amount in amounts.items()}
 
-    def rows_in_all(self, ranks: Ranks) -> int:
+    def total_rows(self, ranks: Ranks) -> int:
         return self.order.visits
 
     def describe(self, steps: str) -> str:

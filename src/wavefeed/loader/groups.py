@@ -16,11 +16,11 @@ from wavefeed.loader import state
 from wavefeed.loader.costs import planned_costs
 from wavefeed.loader.cursor import Cursor, StreamCursor
 from wavefeed.loader.sampler import Sampler
-from wavefeed.loader.stream.weights import GivenWeights, Weighing
+from wavefeed.loader.stream.weights import GivenWeights, SourceWeights
 from wavefeed.plan.budget import budgeted
-from wavefeed.plan.groups.order import Grouping, GroupOrder
+from wavefeed.plan.groups.order import GroupOrder, GroupSettings
 from wavefeed.plan.groups.shape import Integers
-from wavefeed.plan.groups.stream import GroupStreamOrder, GroupStreamPosition, Weights
+from wavefeed.plan.groups.stream import GroupStreamOrder, GroupStreamPosition, WeightOverride
 from wavefeed.plan.inputs import NO_ROWS
 from wavefeed.plan.order import Position
 from wavefeed.tasks.task import Task, heard_seconds
@@ -28,12 +28,12 @@ from wavefeed.tasks.task import Task, heard_seconds
 _log = logging.getLogger("wavefeed")
 
 
-class _Groups(Sampler):
-    """A group's rows are budgeted for their longest variant, and each row's generator chooses its own."""
+class _GroupSampler(Sampler):
+    """The base of both samplers. Rows are budgeted for their longest variant, and each row's generator chooses one."""
 
     plans_variants = False
 
-    def __init__(self, corpus: Corpus, task: Task, grouping: Grouping, *, skip: bool) -> None:
+    def __init__(self, corpus: Corpus, task: Task, grouping: GroupSettings, *, skip: bool) -> None:
         if grouping.budget.pack:
             raise SettingError("group_by= keeps a group's rows adjacent, but pack= reorders rows. Remove one of them.")
         if not len(corpus):
@@ -48,7 +48,7 @@ class _Groups(Sampler):
         self._sources = [source for source in view.sources() if len(source.positions)]
         self._has_weights = bool(view.mixture and view.mixture.has_shares and grouping.shuffle)
         self._task = task
-        self._weighing = Weighing(view, self._sources, self._amounts)
+        self._source_weights = SourceWeights(view, self._sources, self._amounts)
 
     def _seconds(self) -> Any:
         return heard_seconds(self._task, np.nan_to_num(self._view.readable_durations()))
@@ -60,7 +60,7 @@ class _Groups(Sampler):
         return [int(sizes[source.positions].sum()) / 1e6 for source in self._sources]
 
     def _order(self, rows: Sequence[float] | None) -> GroupOrder:
-        """Return the epochs that take so many rows of each source, or all rows once."""
+        """Return the epochs that take this many `rows` of each source, or with None all rows once."""
         sources: list[tuple[Integers, float | None]] = [(np.arange(len(self._view)), None)]
         if rows is not None:
             pairs = zip(self._sources, rows, strict=True)
@@ -70,10 +70,12 @@ class _Groups(Sampler):
         return GroupOrder(self._view, self._costs, self._grouping, sources)
 
 
-class GroupEpochs(_Groups):
+class GroupEpochs(_GroupSampler):
+    """The sampler of a loader with `group_by=` and epochs."""
+
     order: GroupOrder
 
-    def __init__(self, corpus: Corpus, task: Task, grouping: Grouping, cursor: Cursor, *, skip: bool) -> None:
+    def __init__(self, corpus: Corpus, task: Task, grouping: GroupSettings, cursor: Cursor, *, skip: bool) -> None:
         super().__init__(corpus, task, grouping, skip=skip)
         self._rows = None
         if self._has_weights:
@@ -87,27 +89,27 @@ class GroupEpochs(_Groups):
         return state.to_state(position, self.order)
 
     def load(self, saved: Mapping[str, Any], *, allow_changes: bool) -> None:
-        state.refuse_other_kind(saved, is_stream=False)
+        state.check_state_kind(saved, is_stream=False)
         self.cursor.load(state.from_state(saved, self.order, [], allow_changes=allow_changes)[0])
 
     def weights(self) -> dict[str, float]:
         sizes = self._amounts("rows")
-        return self._weighing.fractions(np.divide(self._rows or sizes, sizes).tolist())
+        return self._source_weights.fractions(np.divide(self._rows or sizes, sizes).tolist())
 
-    def rows_in_all(self, ranks: Ranks) -> int:
+    def total_rows(self, ranks: Ranks) -> int:
         return self.order.visits
 
     def describe(self, steps: str) -> str:
         return state.described(self.cursor.position, self.order, steps)
 
 
-class GroupStream(_Groups):
-    """Its state is that of its epochs, with the step and any weights that were set."""
+class GroupStream(_GroupSampler):
+    """The sampler of a stream of groups. Its state is the state of its epochs, plus the step and any set weights."""
 
     order: GroupStreamOrder
     cursor: StreamCursor
 
-    def __init__(self, corpus: Corpus, task: Task, grouping: Grouping, steps: int, *, skip: bool) -> None:
+    def __init__(self, corpus: Corpus, task: Task, grouping: GroupSettings, steps: int, *, skip: bool) -> None:
         super().__init__(corpus, task, grouping, skip=skip)
         self.order = GroupStreamOrder(self._epochs_for, steps)
         self.cursor = StreamCursor(GroupStreamPosition(0, 0, Position(0, 0)))
@@ -124,7 +126,7 @@ class GroupStream(_Groups):
         }
 
     def load(self, saved: Mapping[str, Any], *, allow_changes: bool) -> None:
-        state.refuse_other_kind(saved, is_stream=True, has_groups=True)
+        state.check_state_kind(saved, is_stream=True, has_groups=True)
         try:
             step, by_name = saved["step"], json.loads(saved["weights"])
         except (KeyError, TypeError, ValueError):
@@ -138,14 +140,14 @@ class GroupStream(_Groups):
         self.cursor.load(GroupStreamPosition(0, whole_number("the state's step", step, least=0), inner, weights))
 
     def weights(self) -> dict[str, float]:
-        return self._weighing.fractions(self._weighing.rates(self._position.weights))
+        return self._source_weights.fractions(self._source_weights.pass_rates(self._position.weights))
 
     def set_weights(self, weights: GivenWeights) -> None:
-        checked = self._weighing.checked(weights)
+        checked = self._source_weights.checked(weights)
         self.order.epochs(checked)  # so that any error comes before the change
         self.cursor.change(lambda position: _reweighted(position, checked))
 
-    def rows_in_all(self, ranks: Ranks) -> int:
+    def total_rows(self, ranks: Ranks) -> int:
         return self.order.visits * ranks.world_size
 
     def describe(self, steps: str) -> str:
@@ -156,16 +158,19 @@ class GroupStream(_Groups):
         assert isinstance(self.cursor.position, GroupStreamPosition)
         return self.cursor.position
 
-    def _epochs_for(self, weights: Weights) -> GroupOrder:
+    def _epochs_for(self, weights: WeightOverride) -> GroupOrder:
         """Return epochs that are as large as the corpus."""
         if weights is None and not self._has_weights:
             return self._order(None)
-        rows = [rate * size for rate, size in zip(self._weighing.rates(weights), self._amounts("rows"), strict=True)]
+        rows = [
+            rate * size
+            for rate, size in zip(self._source_weights.pass_rates(weights), self._amounts("rows"), strict=True)
+        ]
         return self._order([count and count * len(self._view) / exact.sum_in_turn(rows) for count in rows])
 
 
-def _reweighted(position: Position, weights: Weights) -> GroupStreamPosition:
-    """New weights begin a new epoch."""
+def _reweighted(position: Position, weights: WeightOverride) -> GroupStreamPosition:
+    """Return the position with these weights. New weights begin a new epoch."""
     assert isinstance(position, GroupStreamPosition)
     if weights == position.weights:
         return position

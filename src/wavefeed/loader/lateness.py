@@ -1,4 +1,4 @@
-"""Watching the wait for a batch: a late one is logged, and past the deadline its workers are ended."""
+"""Watching the wait for a batch. A late batch is logged, and at the deadline its workers are ended."""
 
 import logging
 import threading
@@ -11,8 +11,8 @@ from wavefeed.errors import fit_to_show
 
 _log = logging.getLogger("wavefeed")
 _LATE_SECONDS = 30.0
-_SECONDS_BETWEEN_LOOKS = 0.5
-_IDLE_LOOKS = 4
+_POLL_SECONDS = 0.5
+_IDLE_POLLS = 4
 
 
 @dataclass
@@ -20,16 +20,19 @@ class Wait:
     """One wait for one batch."""
 
     describe: Callable[[], str]
-    """Says which rows are due, and what is being done. It is called from another thread."""
+    """A function that says which rows are due, and what is being done. It is called from another thread."""
     give_up: Callable[[], None]
     began: float
     next_log: float
-    last_words: str | None = None
-    """What `describe` gave at the deadline, once that has passed."""
+    deadline_report: str | None = None
+    """The result of `describe` at the deadline, or None before it."""
 
 
-class Watch:
-    """A thread looks on, as the one that waits may be stuck in a read. It ends soon after the last batch."""
+class Watchdog:
+    """A thread that times each wait, because the waiting thread may be stuck in a read.
+
+    The thread ends soon after the last batch.
+    """
 
     def __init__(self, deadline: float) -> None:
         self.deadline = deadline
@@ -42,7 +45,7 @@ class Watch:
         self._wait = Wait(describe, give_up, time.monotonic(), min(_LATE_SECONDS, self.deadline / 2))
         if self._thread is None or not self._thread.is_alive():
             self._closing.clear()
-            self._thread = threading.Thread(target=self._look_on, name="wavefeed-watch", daemon=True)
+            self._thread = threading.Thread(target=self._watch, name="wavefeed-watch", daemon=True)
             self._thread.start()
         try:
             yield self._wait
@@ -57,27 +60,27 @@ class Watch:
             thread.join()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Watch, (self.deadline,)
+        return Watchdog, (self.deadline,)
 
-    def _look_on(self) -> None:
+    def _watch(self) -> None:
         idle = 0
-        while not self._closing.wait(_SECONDS_BETWEEN_LOOKS):
-            idle = 0 if self._look() else idle + 1
-            if idle >= _IDLE_LOOKS:
-                self._thread = None  # first, so that a wait which begins just now starts another
+        while not self._closing.wait(_POLL_SECONDS):
+            idle = 0 if self._poll() else idle + 1
+            if idle >= _IDLE_POLLS:
+                self._thread = None  # first, so that a wait which begins just now starts a new thread
                 if self._wait is None or self._thread is not None:
                     return
                 self._thread = threading.current_thread()
 
-    def _look(self) -> bool:
-        """Whether a batch is being waited for."""
+    def _poll(self) -> bool:
+        """Report the current wait if it is late, and return whether there is one."""
         wait = self._wait
         if wait is None:
             return False
         seconds = time.monotonic() - wait.began
-        if seconds >= self.deadline and wait.last_words is None:
-            wait.last_words = fit_to_show(wait.describe())
-            _log.error("A batch has not come within deadline=%g s. %s", self.deadline, wait.last_words)
+        if seconds >= self.deadline and wait.deadline_report is None:
+            wait.deadline_report = fit_to_show(wait.describe())
+            _log.error("A batch has not come within deadline=%g s. %s", self.deadline, wait.deadline_report)
             wait.give_up()
         elif seconds >= wait.next_log:
             wait.next_log = 2 * seconds

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Protocol
 
-from wavefeed.distributed.agreement import Meeting
+from wavefeed.distributed.agreement import Rendezvous
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.errors import log_note
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.cursor import StreamCursor
-from wavefeed.loader.head_start import Route
-from wavefeed.loader.pipeline import Delivery, Pipeline, Workers
+from wavefeed.loader.head_start import LoopSpec
+from wavefeed.loader.pipeline import Delivery, Pipeline, WorkerPool
 from wavefeed.loader.sampler import Sampler
 from wavefeed.plan.identity import differences_between_ranks
 from wavefeed.plan.order import Position
@@ -44,7 +44,7 @@ class Owner(Protocol):
 
 
 class Loop(Iterator[Batch]):
-    """It does nothing until it is asked for a batch, and after an error it tries that batch again."""
+    """The iterator of a loader. It does nothing until a batch is requested, and retries a batch that failed."""
 
     def __init__(self, loader: Owner) -> None:
         self._loader = loader
@@ -52,17 +52,17 @@ class Loop(Iterator[Batch]):
         self._jumps = 0
         self._position: Position | None = None
         self._has_yielded = False
-        self._meeting: Meeting | None = None
+        self._rendezvous: Rendezvous | None = None
         self._expected: Position | None = None
         """Where the next loop will probably begin. With None, the workers stop at the end of this one."""
-        self._pool: Workers | None = None
+        self._pool: WorkerPool | None = None
         self._deliveries: Iterator[Delivery] | None = None
         self._ahead = deque[Delivery]()
-        """Those that were taken from `_deliveries` to be looked at, and are not yielded yet."""
+        """The deliveries that `coming` has taken from `_deliveries`, and that have not been yielded yet."""
 
     @property
     def position(self) -> Position:
-        """The position before its next batch."""
+        """The position before the loop's next batch."""
         return self._position or self._loader._sampler.cursor.start()
 
     def __next__(self) -> Batch:
@@ -74,14 +74,14 @@ class Loop(Iterator[Batch]):
         if self._has_yielded:
             self.confirm()
             start = start if start.consumed >= end else self._followed(start)
-            self._meet(start, is_last=start.consumed >= end)
+            self._check_ranks(start, is_last=start.consumed >= end)
         elif start.consumed < end:
             start = self._followed(start)
         if start.consumed >= end:
             raise StopIteration
 
         deliveries = self._deliveries_from(start)
-        self._deliveries = None  # they are put back once this batch is counted, so an error starts them afresh
+        self._deliveries = None  # restored once this batch is counted, so that an error restarts them
         try:
             delivery = self._ahead.popleft() if self._ahead else next(deliveries, None)
         except UnwantedJobError as error:
@@ -95,9 +95,9 @@ class Loop(Iterator[Batch]):
             raise StopIteration
         step = delivery.step
         if not self._has_yielded:
-            self._meeting_at(start, brief=True).wait()
+            self._rendezvous_at(start, brief=True).wait()
         elif step.consumed == end:
-            self._meet(start, is_last=True)
+            self._check_ranks(start, is_last=True)
         loader._count_skipped(delivery)
         self._position = step.position or Position(start.epoch, step.consumed)
         if self._has_yielded:
@@ -110,18 +110,18 @@ class Loop(Iterator[Batch]):
         return delivery.batch
 
     def next_position(self) -> Position | None:
-        """Return where its next batch begins, or None if it has ended or the loader has been moved."""
+        """Return where the next batch begins, or None if the loop has ended or the loader has been moved."""
         sampler = self._loader._sampler
         if self._jumps != sampler.cursor.jumps or self.position.consumed >= sampler.order.end:
             return None
         return sampler.cursor.position if isinstance(sampler.cursor, StreamCursor) else self.position
 
     def confirm(self) -> None:
-        """Say that the batches so far are for training, so that a single one is not taken for a look."""
+        """Mark the batches so far as used for training, so that a single batch does not count as a peek."""
         self._loader._sampler.cursor.confirm(self._token, self.position)
 
     def coming(self, count: int) -> list[Batch]:
-        """Return the next so many batches of this loop, or as many as it has. The position stays."""
+        """Return the next `count` batches of this loop, or as many as are left, without moving the position."""
         self.confirm()
         if not count:
             return []
@@ -147,40 +147,40 @@ class Loop(Iterator[Batch]):
         return start
 
     def _followed(self, reached: Position) -> Position:
-        """Return where this loop continues. If new weights or another loop have moved a stream, it starts afresh."""
+        """Return where this loop continues. If new weights or another loop moved a stream, drop prefetched batches."""
         cursor = self._loader._sampler.cursor
         cursor.check_no_jump_since(self._jumps)
         position = cursor.followed(reached)
         if position is not reached:
             self._position = position
-            self._deliveries = self._meeting = None
+            self._deliveries = self._rendezvous = None
         return position
 
-    def _meeting_at(self, position: Position, *, brief: bool) -> Meeting:
+    def _rendezvous_at(self, position: Position, *, brief: bool) -> Rendezvous:
         plan = self._loader._sampler.order.identity | position.as_compared()
-        return Meeting(plan, self._loader._ranks, differences_between_ranks, brief=brief)
+        return Rendezvous(plan, self._loader._ranks, differences_between_ranks, brief=brief)
 
-    def _meet(self, position: Position, *, is_last: bool) -> None:
-        """Compare plans with the other ranks. The full wait is at the second batch, so that one rank can look alone."""
+    def _check_ranks(self, position: Position, *, is_last: bool) -> None:
+        """Compare plans with the other ranks. The full wait is at the second batch, so that one rank can peek alone."""
         loader = self._loader
-        if self._meeting is None:
-            meeting = self._meeting_at(position, brief=False)
-            meeting.wait()
-            self._meeting = meeting
+        if self._rendezvous is None:
+            rendezvous = self._rendezvous_at(position, brief=False)
+            rendezvous.wait()
+            self._rendezvous = rendezvous
         if is_last and loader._needs_all_ranks:
-            self._meeting.require_all(loader._pipeline.watch.deadline)
+            self._rendezvous.require_all(loader._pipeline.watchdog.deadline)
 
     def _deliveries_from(self, position: Position) -> Iterator[Delivery]:
-        """Return those that are under way, or new ones if there are none or their workers have been closed."""
+        """Return the deliveries in progress, or new ones if there are none or their workers have been closed."""
         loader = self._loader
         pool = loader._pipeline.running_pool(len(loader))
         if self._deliveries is not None and pool is self._pool:
             return self._deliveries
         self._pool = pool
         self._ahead.clear()
-        route = Route(loader._sampler.order, position, loader._ranks)
-        expected = route._replace(start=self._expected) if self._expected else None
-        return loader._pipeline.loop(pool, route, expected)
+        spec = LoopSpec(loader._sampler.order, position, loader._ranks)
+        expected = spec._replace(start=self._expected) if self._expected else None
+        return loader._pipeline.loop(pool, spec, expected)
 
 
 def log_restart(error: UnwantedJobError) -> None:

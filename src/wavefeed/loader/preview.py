@@ -13,7 +13,7 @@ from wavefeed.tables.view import View
 def preview(
     view: View, sampler: Sampler, start: Position | None, ranks: Ranks, count: int, group_rows: int
 ) -> list[list[Row]]:
-    """Return the rows of `count` steps from `start` on, or of as many as a stream has left."""
+    """Return the rows of `count` steps from `start`, or of fewer if a stream ends sooner."""
 
     def row_of(visit: Visit) -> Row:
         offset = view.numbered(view.selection.number(visit.row), visit.row, draw=visit.draw).offset

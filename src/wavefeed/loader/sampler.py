@@ -1,4 +1,4 @@
-"""What a loader asks of its epochs or its stream."""
+"""The interface that a loader needs from its epochs or its stream."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -17,12 +17,12 @@ class Sampler(ABC):
     order: Order
     cursor: Cursor
     bad: dict[int, Fault]
-    """The rows whose costs cannot be found, by their positions."""
+    """The problems of the rows whose costs cannot be found, by their indexes in the corpus."""
     rows_without_audio: int
     plans_variants: bool
     """Whether the order chooses each row's variant."""
     variants: int = 0
-    """How many variants a row has, if the order does not choose among them."""
+    """The number of variants of a row, if the order does not choose among them."""
 
     @abstractmethod
     def state_at(self, position: Position) -> dict[str, Any]:
@@ -33,16 +33,16 @@ class Sampler(ABC):
         """Move the cursor to a saved position. After an error, nothing has changed."""
 
     @abstractmethod
-    def rows_in_all(self, ranks: Ranks) -> int:
-        """Return the rows of an epoch or of the stream on all ranks together, counting repeats."""
+    def total_rows(self, ranks: Ranks) -> int:
+        """Return the number of rows in an epoch or in the stream, on all ranks together, counting repeats."""
 
     @abstractmethod
     def describe(self, steps: str) -> str:
-        """Return its length and position in words, given a text for its steps."""
+        """Return the length and the position in words. `steps` is a text such as "12 steps on rank 0 of 2"."""
 
     @abstractmethod
     def weights(self) -> dict[str, float]:
-        """Return each source's fraction of what is given from now on, in the mixture's unit."""
+        """Return each source's fraction of the coming batches, in the mixture's unit."""
 
     def set_weights(self, weights: Mapping[str, float] | Iterable[float]) -> None:
         raise SettingError("only a stream can change its weights. Give the loader steps=.")

@@ -12,9 +12,9 @@ from wavefeed.plan.groups.order import GroupOrder
 from wavefeed.plan.identity import differences
 from wavefeed.plan.order import Order, Position
 
-VERSION = 1  # covers the keys, and the order that is made of them
+VERSION = 1  # covers the state's keys, and the order of batches that they stand for
 EXTENDED_VERSION = 3
-"""As version 1, where "costs" ends in the rows of an epoch, and in `Position.used` if that is not empty."""
+"""Like version 1, but "costs" ends in the number of rows in an epoch, and in `Position.used` if that is not empty."""
 STREAM_VERSIONS = (2, 4)
 GROUP_STREAM_VERSION = 5
 """The keys of version 3, with the step and the weights."""
@@ -34,8 +34,8 @@ def to_state(position: Position, order: Order) -> dict[str, Any]:
     return state
 
 
-def refuse_other_kind(state: object, *, is_stream: bool, has_groups: bool = False) -> None:
-    """Raise an error for what is no loader's state, or is a state of epochs for a stream or the reverse."""
+def check_state_kind(state: object, *, is_stream: bool, has_groups: bool = False) -> None:
+    """Raise an error if `state` is not a loader's state, or is a state of epochs for a stream or the reverse."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise SettingError(NO_STATE)
     version = state["version"]
@@ -51,7 +51,7 @@ def refuse_other_kind(state: object, *, is_stream: bool, has_groups: bool = Fals
 
 
 def described(position: Position, order: Order, steps: str) -> str:
-    """Return the length of an epoch and the position in it in words, given a text for its steps."""
+    """Return the length of an epoch and the position in words, as for `Sampler.describe`."""
     where = f"at row {position.consumed:,} of {order.visits:,} in epoch {position.epoch}"
     return f"{steps.replace('steps', 'steps an epoch')}; {where}"
 
@@ -80,7 +80,7 @@ def from_state(
             f"fraction of epoch {epoch}, {ALLOW_CHANGES}."
         )
     if not epoch_rows:
-        # An earlier release did not record the length of a mixture's epoch, which is taken to have grown with the rows.
+        # An earlier release did not record the length of a mixture's epoch, so assume that it grew with the rows.
         scale = order.visits / order.identity["rows"] if state["version"] == VERSION and "/" in costs else 1
         epoch_rows = str(max(1, round(whole_number("the state's rows", state["rows"], least=1) * scale)))
     position = order.position_near(epoch, consumed / max(1, int(epoch_rows)))

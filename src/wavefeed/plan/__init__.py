@@ -1,1 +1,1 @@
-"""Which rows make which batch, and which rank takes it. Pure arithmetic: no audio, no workers."""
+"""The planner, which assigns rows to batches and batches to ranks. It reads no audio and starts no workers."""

@@ -1,4 +1,4 @@
-"""How large a batch may be."""
+"""The budget, which limits the size of a batch, and the rows' costs that count against it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,34 +12,34 @@ from wavefeed.errors import Error, SettingError, real_number, whole_number
 
 Costs = NDArray[np.float64]
 LazyCosts = ArrayLike | Callable[[], ArrayLike] | None
-"""One number a row, or a function that finds them and is called only if they are needed."""
+"""One number for each row, or a function that computes these numbers and is called only if they are needed."""
 UNITS = ("seconds", "tokens")
 
 
 class OverBudget(Error):
-    """A row exceeds the budget on its own."""
+    """The error for a single row that exceeds the budget."""
 
     unit = ""
-    least = 0.0
+    min_budget = 0.0
     """The smallest budget in `unit` that holds every row."""
 
 
 class Needs(NamedTuple):
-    """Which of the rows' costs are to be found."""
+    """The units in which the rows' costs must be computed."""
 
     seconds: bool
     tokens: bool
 
 
 class RowCosts(NamedTuple):
-    """What each row costs in each unit. None where that is unknown, or is not needed."""
+    """The cost of each row in each unit. A unit is None if its costs are unknown or not needed."""
 
     seconds: Costs | None
     tokens: Costs | None
 
     @classmethod
     def of(cls, seconds: LazyCosts, tokens: LazyCosts, needs: Needs, rows: int) -> "RowCosts":
-        """Those that are needed, found and checked."""
+        """Return the costs that `needs` asks for, computed and checked."""
         return cls(
             as_costs("seconds", seconds if needs.seconds else None, rows),
             as_costs("tokens", tokens if needs.tokens else None, rows),
@@ -48,10 +48,11 @@ class RowCosts(NamedTuple):
 
 @dataclass(frozen=True)
 class Budget:
-    """Bounds on a batch's rows, and on rows times longest row in seconds and in tokens.
+    """Limits on a batch: on its rows, and on rows × longest row in seconds and in tokens.
 
-    With `pack`, the length of a packed sequence, `rows` and `tokens` count sequences in place of rows.
-    With `quadratic_seconds`, a row of L seconds costs L + L² / `quadratic_seconds`, and likewise in tokens.
+    `pack` is the length of a packed sequence. With it, `rows` and `tokens` count sequences in place of rows. With
+    `quadratic_seconds`, a row of L seconds costs L + L² / `quadratic_seconds`. `quadratic_tokens` does the same for
+    tokens.
     """
 
     seconds: float | None
@@ -81,46 +82,46 @@ class Budget:
             raise SettingError("packed sequences have one length, so quadratic_tokens= does nothing. Leave it out.")
 
     def charged(self, lengths: RowCosts) -> RowCosts:
-        """What rows of these lengths cost of the budget. The methods below take such costs."""
+        """Return the costs of rows of these lengths, with any quadratic term. The methods below take such costs."""
 
-        def cost(length: Costs | None, doubling: float | None) -> Costs | None:
-            return length if length is None or doubling is None else length + length * length / doubling
+        def cost(length: Costs | None, quadratic: float | None) -> Costs | None:
+            return length if length is None or quadratic is None else length + length * length / quadratic
 
         return RowCosts(cost(lengths.seconds, self.quadratic_seconds), cost(lengths.tokens, self.quadratic_tokens))
 
     @property
     def sequences(self) -> float:
-        """The most packed sequences in a batch."""
+        """The maximum number of packed sequences in a batch."""
         return min(self.rows or np.inf, self.tokens // self.pack if self.tokens and self.pack else np.inf)
 
     def needs(self, *, shuffle: bool) -> Needs:
-        """Whether a plan needs the rows' seconds, and their tokens. Shuffled rows are grouped by length in any case."""
+        """Return the units that a plan needs. A shuffled plan always needs one, because it buckets rows by length."""
         in_tokens = bool(self.tokens or self.pack)
         return Needs(seconds=self.seconds is not None or (shuffle and not in_tokens), tokens=in_tokens)
 
     def limits(self, seconds: Costs | None, tokens: Costs | None) -> list[tuple[Costs, float]]:
-        """Each length that is bounded, with its bound."""
-        most_tokens = self.pack * self.sequences if self.pack else self.tokens
-        bounds = (("seconds", seconds, self.seconds), ("tokens", tokens, most_tokens))
+        """Return the costs and the limit for each unit that has a limit."""
+        max_tokens = self.pack * self.sequences if self.pack else self.tokens
+        bounds = (("seconds", seconds, self.seconds), ("tokens", tokens, max_tokens))
         return [(budgeted(unit, costs), limit) for unit, costs, limit in bounds if limit is not None]
 
     def cost(self, seconds: Costs | None, tokens: Costs | None) -> Costs | None:
-        """What rows are sorted by: the largest share that each takes of a budget, or else its seconds."""
-        shares = [costs / limit for costs, limit in self.limits(seconds, tokens)]
-        return np.asarray(np.max(shares, axis=0)) if shares else seconds
+        """Return each row's sort key: the largest fraction of a limit that it uses, or else its seconds."""
+        fractions = [costs / limit for costs, limit in self.limits(seconds, tokens)]
+        return np.asarray(np.max(fractions, axis=0)) if fractions else seconds
 
     def check(
         self,
         seconds: Costs | None,
         tokens: Costs | None,
-        place: Callable[[str, int], object],
+        locate: Callable[[str, int], object],
         *,
         of_all_rows: bool = True,
     ) -> None:
-        """Refuse a row that exceeds a budget on its own. One that exceeds `pack` is for the task to refuse.
+        """Raise `OverBudget` if a single row exceeds the budget. The task reports rows that exceed `pack`.
 
-        `place` names the row that has one of the costs in a unit. Unless those are `of_all_rows`, they must include
-        the highest.
+        `locate(unit, index)` names the row that has the cost at that index. With `of_all_rows=False` the costs may be a
+        sample, which must include the highest cost.
         """
         for unit, costs, limit in (("seconds", seconds, self.seconds), ("tokens", tokens, self.tokens)):
             if limit is None or (unit == "tokens" and self.pack):
@@ -130,17 +131,17 @@ class Budget:
             if len(over):
                 count = f"Rows over the budget: {len(over):,} of {len(costs):,}. " if of_all_rows else ""
                 error = OverBudget(
-                    f"{place(unit, int(over[0]))}: it costs {costs[over[0]]:g} {unit}, more than "
+                    f"{locate(unit, int(over[0]))}: it costs {costs[over[0]]:g} {unit}, more than "
                     f"batch_{unit}={limit:g}. {count}Raise batch_{unit} to {np.ceil(costs.max()):g}, or leave "
-                    f"{'them' if of_all_rows else 'such rows'} out with {self._way_to_fit(unit, limit)}."
+                    f"{'them' if of_all_rows else 'such rows'} out with {self._filter_hint(unit, limit)}."
                 )
                 error.unit = unit
-                error.least = float(costs.max())
+                error.min_budget = float(costs.max())
                 raise error
 
-    def _way_to_fit(self, unit: str, limit: float) -> str:
-        if doubling := getattr(self, f"quadratic_{unit}"):
-            length = doubling * (math.sqrt(1 + 4 * limit / doubling) - 1) / 2
+    def _filter_hint(self, unit: str, limit: float) -> str:
+        if quadratic := getattr(self, f"quadratic_{unit}"):
+            length = quadratic * (math.sqrt(1 + 4 * limit / quadratic) - 1) / 2
             limit = math.floor(length) if unit == "tokens" else math.floor(100 * length) / 100
         how = f"task.within_limits(corpus, batch_{unit}={limit:g})"
         if unit == "seconds":
@@ -149,7 +150,7 @@ class Budget:
 
 
 def as_costs(unit: str, values: LazyCosts, rows: int) -> Costs | None:
-    """`values` as one checked number for each row."""
+    """Return `values` as one finite, non-negative number for each row."""
     values = values() if callable(values) else values
     if values is None:
         return None
@@ -163,19 +164,19 @@ def as_costs(unit: str, values: LazyCosts, rows: int) -> Costs | None:
 
 
 def stacked(variants: Sequence[RowCosts]) -> RowCosts:
-    """The costs of all variants together, each unit shaped (variants, rows) where it is known."""
+    """Return the costs of all variants together. Each known unit is shaped (variants, rows)."""
 
-    def unit(each: list[Costs | None]) -> Costs | None:
-        known = [costs for costs in each if costs is not None]
+    def unit(by_variant: list[Costs | None]) -> Costs | None:
+        known = [costs for costs in by_variant if costs is not None]
         if not known:
             return None
-        return known[0][None] if len(known) == 1 else np.stack(known)  # a view spares one variant a copy
+        return known[0][None] if len(known) == 1 else np.stack(known)  # a view avoids a copy
 
-    return RowCosts(unit([own.seconds for own in variants]), unit([own.tokens for own in variants]))
+    return RowCosts(unit([variant.seconds for variant in variants]), unit([variant.tokens for variant in variants]))
 
 
 def budgeted(unit: str, costs: Costs | None) -> Costs:
-    """The costs that a budget in `unit` needs."""
+    """Return `costs`, or raise an error if the rows have no costs in `unit`."""
     if costs is None:
         raise SettingError(f"batch_{unit} is set, but these rows have no length in {unit}. Use another budget.")
     return costs

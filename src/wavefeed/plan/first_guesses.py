@@ -1,11 +1,11 @@
-"""What to tell someone who gives a loader or a plan the options of PyTorch, Lhotse or NeMo."""
+"""Hints for users who pass options of PyTorch, Lhotse or NeMo to a `Loader` or a `Plan`."""
 
 _ROWS = "Use batch_rows= for a fixed count of rows, or batch_seconds= for batches that are sized by their length."
 _SECONDS = "Use batch_seconds=. To leave out long rows, use corpus.filter(max_seconds=)."
 _BUCKETS = "Rows are bucketed by length without any setting. Leave it out."
 _SAMPLER = "It shuffles, buckets and shards by itself. Leave it out, and give a budget such as batch_seconds=."
 
-OF_PLANS = {
+PLAN_HINTS = {
     "batch_size": _ROWS,
     "max_cuts": "Use batch_rows=.",
     "max_duration": _SECONDS,
@@ -19,7 +19,7 @@ OF_PLANS = {
     "sampler": _SAMPLER,
     "batch_sampler": _SAMPLER,
 }
-OF_LOADERS = OF_PLANS | {
+LOADER_HINTS = PLAN_HINTS | {
     "quadratic_duration": "Use quadratic_seconds=.",
     "num_workers": "Use workers=, or leave it out for this rank's share of the cores.",
     "max_steps": "Use steps=.",

@@ -10,10 +10,11 @@ from wavefeed.plan.budget import Costs
 
 
 def heaviest_first(longest: Sequence[Costs], sizes: NDArray[np.int64], count: int) -> list[int]:
-    """The numbers of up to `count` batches, given their longest row in each unit and their rows.
+    """Return the indexes of up to `count` batches, heaviest first.
 
-    Which batch is worst depends on the model, so the measures take turns: rows times longest row, the same with the
-    length squared (attention), rows times seconds times tokens (a transducer), and rows alone.
+    `longest` has each batch's longest row in each unit, and `sizes` its number of rows. The heaviest batch depends on
+    the model, so the result alternates between several measures: rows × longest row, the same with the length squared
+    (attention), rows × seconds × tokens (a transducer), and rows alone.
     """
     measures = [
         *(sizes * length for length in longest),
@@ -22,5 +23,5 @@ def heaviest_first(longest: Sequence[Costs], sizes: NDArray[np.int64], count: in
         sizes,
     ]
     rankings = np.array([np.argsort(-measure, kind="stable")[:count] for measure in measures])
-    taking_turns = rankings.T.ravel().tolist()
-    return list(islice(dict.fromkeys(taking_turns), count))
+    interleaved = rankings.T.ravel().tolist()
+    return list(islice(dict.fromkeys(interleaved), count))

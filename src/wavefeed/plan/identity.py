@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-_FINGERPRINTS = {
+_FINGERPRINT_MESSAGES = {
     "corpus": "the rows' ids or their order differ",
     "costs": (
         "the rows' durations or token counts differ, or the speeds or the packing, or bucket= or drop_last=, or "
@@ -13,16 +13,17 @@ _FINGERPRINTS = {
 }
 
 
-def differing(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> list[str]:
-    """The keys of `ours` whose values `theirs` does not share."""
-    theirs = with_mix(theirs)
-    return [key for key, value in with_mix(ours).items() if theirs.get(key) != value]
+def differing_keys(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> list[str]:
+    """Return the keys of `ours` that have another value in `theirs`."""
+    theirs = _with_mix_key(theirs)
+    return [key for key, value in _with_mix_key(ours).items() if theirs.get(key) != value]
 
 
-def differences(theirs: Mapping[str, Any], ours: Mapping[str, Any], wording: str) -> list[str]:
-    """Each difference in words. `wording` takes a key, their value and ours."""
+def differences(theirs: Mapping[str, Any], ours: Mapping[str, Any], template: str) -> list[str]:
+    """Return each difference in words. `template` is formatted with the key, their value and our value."""
     return [
-        _FINGERPRINTS.get(key) or wording.format(key, theirs.get(key), ours[key]) for key in differing(theirs, ours)
+        _FINGERPRINT_MESSAGES.get(key) or template.format(key, theirs.get(key), ours[key])
+        for key in differing_keys(theirs, ours)
     ]
 
 
@@ -30,7 +31,7 @@ def differences_between_ranks(theirs: Mapping[str, Any], ours: Mapping[str, Any]
     return differences(theirs, ours, "{} is {!r} there and {!r} here")
 
 
-def with_mix(identity: Mapping[str, Any]) -> dict[str, Any]:
-    """The identity with the fingerprint of its mixture under a key of its own."""
+def _with_mix_key(identity: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the identity with the mixture's fingerprint moved from "costs" to a separate key, "mix"."""
     costs, _, mix = str(identity["costs"]).partition("/")
     return {**identity, "costs": costs, "mix": mix}

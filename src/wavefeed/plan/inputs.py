@@ -1,4 +1,4 @@
-"""From a corpus and its rows' costs to the arrays that an order is made from."""
+"""Building the order of epochs from a corpus and its rows' costs."""
 
 import logging
 from collections.abc import Sequence
@@ -32,50 +32,52 @@ def epochs_of(
     variants: Sequence[RowCosts] = (),
     quotas: Sequence[Quota] | None = None,
 ) -> EpochOrder:
-    """The epochs over a corpus, or over so many rows of no corpus. A row that exceeds the budget alone is refused.
+    """Return the order of epochs, or raise `OverBudget` if a single row exceeds the budget.
 
     Args:
-        costs: Those that `budget.needs`.
-        durations: What a mixture is to weigh its rows by, in place of their own.
+        rows: A corpus's view, or a number of rows if there is no corpus.
+        costs: The costs that `budget.needs` asks for.
+        durations: The seconds by which a mixture weights its rows, in place of the rows' durations.
         variants: The costs of each variant of the rows, such as a speed.
-        quotas: Those to use in place of the mixture's.
+        quotas: Quotas to use in place of the mixture's.
     """
     seed = whole_number("seed", seed, least=0)
     view = None if isinstance(rows, int) else rows
     count = rows if isinstance(rows, int) else len(rows)
-    shares = None if view is None else _shares_of(view, durations, quotas, shuffle)
-    if not count or (shares and not any(quota.rows for quota in shares.quotas)):
+    mixture = None if view is None else _source_quotas(view, durations, quotas, shuffle)
+    if not count or (mixture and not any(quota.rows for quota in mixture.quotas)):
         raise Error(NO_ROWS)
     costs = budget.charged(costs)
     variants = list(map(budget.charged, variants))
-    budget.check(*costs, place=lambda unit, row: f"row {row}" if view is None else view.place(row))
-    groups = None if view is None else _groups_of(view)
+    budget.check(*costs, locate=lambda unit, row: f"row {row}" if view is None else view.place(row))
+    groups = None if view is None else _shard_groups(view)
     if not bucket:
         if shortest_first:
             raise SettingError("bucket=False keeps rows unsorted, but shortest_first= sorts them. Leave one out.")
-        refuse_unsorted_packing(budget)
-        costs = _levelled(costs)
+        check_not_packed(budget)
+        costs = _all_as_longest(costs)
         variants = [costs] * len(variants)
     has_random_starts = view is not None and view.has_random_starts
     inputs = Inputs(
-        count, costs, budget, bool(shuffle), seed, shares, groups, variants, has_random_starts, shortest_first
+        count, costs, budget, bool(shuffle), seed, mixture, groups, variants, has_random_starts, shortest_first
     )
     order = FullBatches if drop_last else EpochOrder
     return order(inputs, "" if view is None else view.fingerprint())
 
 
-def refuse_unsorted_packing(budget: Budget) -> None:
+def check_not_packed(budget: Budget) -> None:
+    """Raise an error if the budget packs rows. Call this only for `bucket=False`."""
     if budget.pack:
         raise SettingError("bucket=False keeps rows unsorted, but packing sorts them. Leave one of the two out.")
 
 
-def _levelled(costs: RowCosts) -> RowCosts:
-    """Costs by which every row is as long as the longest. Any rows may then meet, in batches of one size."""
-    return RowCosts._make(None if own is None else np.full(len(own), own.max()) for own in costs)
+def _all_as_longest(costs: RowCosts) -> RowCosts:
+    """Return costs in which every row is as long as the longest, so that any rows fit a batch of one fixed size."""
+    return RowCosts._make(None if unit is None else np.full(len(unit), unit.max()) for unit in costs)
 
 
-def _shares_of(view: View, durations: Costs | None, quotas: Sequence[Quota] | None, shuffle: bool) -> Shares | None:
-    """None for a corpus that is no mixture. Unless it is shuffled, every row comes once, whatever the weights."""
+def _source_quotas(view: View, durations: Costs | None, quotas: Sequence[Quota] | None, shuffle: bool) -> Shares | None:
+    """Return the quotas, or None if the corpus is not a mixture. Without `shuffle`, the weights are ignored."""
     mixture = view.mixture
     if mixture is None:
         return None
@@ -91,44 +93,44 @@ def _shares_of(view: View, durations: Costs | None, quotas: Sequence[Quota] | No
 
 
 def _summary_of(quotas: Sequence[Quota]) -> str:
-    """How an epoch differs from one pass over all rows, in a few sentences however many the sources are."""
+    """Return a few sentences on how an epoch differs from one pass over all rows, for any number of sources."""
     sentences = []
     rows = sum(len(quota.positions) for quota in quotas)
-    left_out = sum(max(0, len(quota.positions) - quota.rows) for quota in quotas if quota.rows)
-    if left_out:
+    unused = sum(max(0, len(quota.positions) - quota.rows) for quota in quotas if quota.rows)
+    if unused:
         sentences.append(
-            f"An epoch of this mixture leaves out {left_out:,} of its {rows:,} rows ({left_out / rows:.0%}), which "
+            f"An epoch of this mixture leaves out {unused:,} of its {rows:,} rows ({unused / rows:.0%}), which "
             "come in later epochs."
         )
     if unweighted := sum(len(quota.positions) for quota in quotas if not quota.rows):
         sentences.append(f"{unweighted:,} rows have a weight of 0, and never come.")
     if repeating := [quota for quota in quotas if quota.rows > len(quota.positions)]:
         repeats = sum(quota.rows - len(quota.positions) for quota in repeating)
-        name, places, taken = max(repeating, key=lambda quota: quota.rows / len(quota.positions))
+        name, positions, taken = max(repeating, key=lambda quota: quota.rows / len(quota.positions))
         others = f", the most of {len(repeating):,} that do" if len(repeating) > 1 else ""
         sentences.append(
             f"Repeats are {repeats / sum(quota.rows for quota in quotas):.0%} of an epoch's rows. The source {name!r} "
-            f"repeats: an epoch takes its {len(places)} rows {taken / len(places):.3g} times{others}."
+            f"repeats: an epoch takes its {len(positions)} rows {taken / len(positions):.3g} times{others}."
         )
     if empty := [quota.name for quota in quotas if not len(quota.positions)]:
-        sentences.append(of_empty_sources(empty))
+        sentences.append(describe_empty_sources(empty))
     return " ".join([*sentences, "corpus.sources lists each source."]) if sentences else ""
 
 
-def of_empty_sources(names: Sequence[str]) -> str:
+def describe_empty_sources(names: Sequence[str]) -> str:
     others = f" Nor have {len(names) - 1:,} more." if len(names) > 1 else ""
     return f"The source {names[0]!r} has no rows left, so the others take its share.{others}"
 
 
-def _groups_of(view: View) -> Groups | None:
-    """None for a corpus without shards."""
+def _shard_groups(view: View) -> Groups | None:
+    """Return each row's group in its shard, or None for a corpus without shards."""
     if not any(table.origin.summary.group_bytes for table in view.tables):
         return None
     of_rows = np.full(len(view), -1)
     sizes: list[int] = []
     for part in view.parts(by_slot=True):
         if part.table.origin.summary.group_bytes:
-            own = part.table.groups(part.numbers)
-            of_rows[part.positions] = np.where(own < 0, -1, own + len(sizes))
+            groups = part.table.groups(part.numbers)
+            of_rows[part.positions] = np.where(groups < 0, -1, groups + len(sizes))
             sizes += part.table.origin.summary.group_bytes
     return Groups(of_rows, np.array(sizes))

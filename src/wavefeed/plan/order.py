@@ -14,51 +14,54 @@ from wavefeed.plan.budget import Costs
 from wavefeed.randomness import uniform
 
 LengthsAt = Callable[[NDArray[np.int64] | None], list[Costs]]
-"""Gives the seconds and the tokens, each shaped (variants, rows), of the rows at some places or of all."""
+"""A function that returns the seconds and the tokens, each shaped (variants, rows), at some indexes or of all rows."""
 
 
 class Visit(NamedTuple):
-    """One use of one row. The plan makes it before the task sees the row, and all that is drawn follows from it."""
+    """One use of one row. The plan makes it before the task sees the row, and it decides all random choices."""
 
     row: int
-    """The row's place in the corpus."""
+    """The row's index in the corpus."""
     repeat: int = 0
-    """Which of the row's visits in this epoch it is. In a stream, that is the lap."""
+    """The number of earlier visits to the row in this epoch. In a stream, the number of the pass over the source."""
     variant: int | None = None
-    """Which of the task's variants it gets, such as a speed. With None, the row's generator chooses."""
+    """The task's variant for this visit, such as a speed. With None, the row's random generator chooses."""
     draw: float | None = None
-    """A number from [0, 1), which decides where the row starts if it is a random chunk."""
+    """A random number in [0, 1), which decides where the row starts if it is a random chunk."""
 
 
 @dataclass(frozen=True)
 class Position:
-    """How far all ranks together have come."""
+    """The progress of all ranks together."""
 
     epoch: int
     consumed: int
-    """The visits of this epoch that have been handed out. A stream is one epoch, which it counts in steps."""
+    """The number of visits of this epoch that have been yielded. A stream is one epoch, and counts steps here."""
     used: str = field(default="", kw_only=True)
-    """Empty if those are the epoch's first. Else the row at which a block begins, and a bit for each of its batches."""
+    """The batches of the current block that have been used. Empty if the consumed visits are the epoch's first.
+
+    The form is "row:bits": the row at which the block begins, and one bit for each of its batches.
+    """
 
     def as_compared(self) -> dict[str, Any]:
-        """What ranks compare of it, JSON-safe."""
+        """Return the JSON-safe values that the ranks compare."""
         return {"epoch": self.epoch, "consumed": self.consumed, "used": self.used}
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One rank's batch. It holds its visits by field, as most callers need only the rows."""
+    """One rank's batch in one step. The visits are stored field by field, because most callers need only the rows."""
 
     rows: NDArray[np.int64]
     repeats: list[int]
     filler: bool
-    """Whether it only repeats a row, to keep this rank in step with the others."""
+    """Whether the batch only repeats a row, to keep this rank in step with the others."""
     consumed: int
-    """As in `Position`, once all ranks have taken this step."""
+    """`Position.consumed` after all ranks have taken this step."""
     variants: list[int] | None = None
     draws: list[float] | None = None
     position: Position | None = None
-    """The position after it, in an order for which `consumed` does not say all."""
+    """The position after this step, for an order in which `consumed` is not enough."""
 
     def visits(self) -> list[Visit]:
         variants = self.variants or repeat(None)
@@ -66,36 +69,36 @@ class Step:
         return list(map(Visit, self.rows.tolist(), self.repeats, variants, draws))
 
     def with_draws(self, seed: int, epoch: int) -> "Step":
-        """The same step, with a draw for each visit. That depends on its row and its repeat, and not on its batch."""
+        """Return this step with each `Visit.draw` set, from the row and its repeat but not from the batch."""
         visits = self.rows + (np.array(self.repeats, np.int64) << 40)
         return replace(self, draws=uniform(visits, "chunk starts", seed, epoch).tolist())
 
 
 class Order(ABC):
-    """Which visits make which batch on which rank. It is a pure function of arrays, and knows of no corpus or task."""
+    """The assignment of visits to batches and ranks: a pure function of arrays, which knows of no corpus or task."""
 
     identity: dict[str, Any]
-    """All that decides it, JSON-safe. Ranks compare it, and a saved state holds it."""
+    """All values that decide the order, JSON-safe. Ranks compare them, and a saved state holds them."""
     visits: int
-    """The visits of one epoch, on all ranks together. A stream gives an estimate for one rank."""
+    """The number of visits in one epoch, on all ranks together. A stream gives an estimate for one rank."""
 
     @property
     def end(self) -> int:
-        """What a position has `consumed` at the end of an epoch."""
+        """The value of `Position.consumed` at the end of an epoch."""
         return self.visits
 
     @abstractmethod
     def length(self, ranks: Ranks) -> int:
-        """The steps of a whole epoch, which are the same on every rank."""
+        """Return the number of steps in a whole epoch, which is the same on every rank."""
 
     @abstractmethod
     def steps(self, start: Position, ranks: Ranks) -> Iterator[Step]:
-        """One rank's steps from `start` to the end of its epoch. There may be none, where rows are dropped."""
+        """Yield one rank's steps from `start` to the end of that epoch. With `drop_last`, there may be none."""
 
     @abstractmethod
     def steps_left(self, start: Position, ranks: Ranks) -> int:
-        """How many those are."""
+        """Return the number of steps from `start` to the end of that epoch."""
 
     @abstractmethod
     def heaviest(self, lengths_at: LengthsAt, count: int) -> list[Step]:
-        """The steps most likely to exhaust memory."""
+        """Return up to `count` steps that are the most likely to run out of memory."""

@@ -17,7 +17,7 @@ threading._register_atexit(_program_end.set_result, None)  # type: ignore[attr-d
 
 
 class Abandoned(RunError):
-    """Nobody is waiting for this thread's result."""
+    """The error that ends a thread's wait when nobody wants its result."""
 
 
 class Jobs:
@@ -42,13 +42,13 @@ class Jobs:
 
 
 def result_of(future: Future[_Result], seconds: float) -> _Result:
-    """Return a future's result. Raise `TimeoutError` after `seconds`, or `Abandoned` if this thread's job is."""
+    """Return a future's result. Raise `TimeoutError` after `seconds`, or `Abandoned` if nobody wants this job."""
     _wait(seconds, future)
     return future.result(0)
 
 
 def pause(seconds: float) -> None:
-    """Sleep, but raise `Abandoned` as soon as this thread's job is."""
+    """Sleep, but raise `Abandoned` as soon as this thread's job is abandoned."""
     _wait(seconds, Future[None]())
 
 

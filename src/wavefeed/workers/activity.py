@@ -9,7 +9,7 @@ _subjects: dict[int, object] = {}
 
 
 def working_on(subject: object) -> None:
-    """Name what this thread has in hand, such as a row, or None. It is made into text only if that is asked for."""
+    """Record what this thread is working on, such as a row, or None. It is converted to text only for a report."""
     if subject is None:
         _subjects.pop(threading.get_ident(), None)
     else:
@@ -17,7 +17,7 @@ def working_on(subject: object) -> None:
 
 
 def activity_of(thread: int | None) -> str:
-    """Its subject, and its innermost calls."""
+    """Return a text that says what a thread is working on, with its innermost calls."""
     frame = sys._current_frames().get(thread or 0)
     calls = traceback.format_stack(frame, _SHOWN_CALLS) if frame else []
     subject = _subjects.get(thread or 0)

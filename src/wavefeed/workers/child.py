@@ -1,4 +1,4 @@
-"""The life of a worker process: take a function, then answer jobs until the parent goes."""
+"""The main loop of a worker process: receive a function, then answer jobs until the parent ends."""
 
 import logging
 import os
@@ -16,11 +16,11 @@ import cloudpickle
 
 from wavefeed.errors import Error, rebuilt
 from wavefeed.workers.activity import activity_of
-from wavefeed.workers.transport import Spans, Writer
+from wavefeed.workers.transport import ByteRanges, MailboxWriter
 
 
-class _Answers(logging.Handler):
-    """The way to the parent, for results and for our log's records, which the user's handlers are to get."""
+class _ParentChannel(logging.Handler):
+    """The pipe to the parent. It carries results, and log records so that the user's handlers get them."""
 
     def __init__(self, pipe: Connection) -> None:
         super().__init__()
@@ -42,14 +42,14 @@ def main(parent: int, pipe: int, questions: int, mailboxes: list[int]) -> None:
     for descriptor in (pipe, questions, *mailboxes):
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-    threading.Thread(target=_tell_activity, args=(Connection(questions),), daemon=True).start()
+    threading.Thread(target=_report_activity, args=(Connection(questions),), daemon=True).start()
     with suppress(EOFError, ConnectionError):
-        _serve(Connection(pipe), list(map(Writer, mailboxes)))
+        _serve(Connection(pipe), list(map(MailboxWriter, mailboxes)))
     os._exit(0)
 
 
-def _serve(pipe: Connection, mailboxes: list[Writer]) -> None:
-    answers = _Answers(pipe)
+def _serve(pipe: Connection, mailboxes: list[MailboxWriter]) -> None:
+    answers = _ParentChannel(pipe)
     logging.getLogger("wavefeed").addHandler(answers)
     logging.getLogger("wavefeed").propagate = False
     payload = pipe.recv_bytes()
@@ -70,11 +70,11 @@ def _serve(pipe: Connection, mailboxes: list[Writer]) -> None:
         del job
 
 
-def _answer(mailbox: Writer, function: Callable[[Any], Any], job: Any) -> Spans:
+def _answer(mailbox: MailboxWriter, function: Callable[[Any], Any], job: Any) -> ByteRanges:
     try:
         return mailbox.fill(lambda: (function(job), None))
     except Exception as error:
-        portable = _portable(error)
+        portable = _picklable_error(error)
     return mailbox.fill(lambda: (None, portable))
 
 
@@ -90,12 +90,12 @@ def _begin_each(pipe: Connection, begin: Callable[[Any], Any], begun: SimpleQueu
         os._exit(1)
 
 
-def _portable(error: Exception) -> object:
-    """What the parent unpickles as `error`, with this process's traceback unless the data is at fault."""
+def _picklable_error(error: Exception) -> object:
+    """Return an object that unpickles as `error`. All but wavefeed's errors get a note with the worker's traceback."""
     if not isinstance(error, Error):
         error.add_note(f"In a worker process:\n{''.join(traceback.format_exception(error))}")
-    # Pickle makes an exception again by calling its class with its `args`, which need not be what `__init__` takes.
-    for candidate in (error, _ByParts(error)):
+    # Pickle rebuilds an exception by calling its class with its `args`, which need not be what `__init__` takes.
+    for candidate in (error, _ErrorParts(error)):
         with suppress(Exception):
             copy = pickle.loads(cloudpickle.dumps(candidate))
             if repr(copy.args) == repr(error.args) or candidate is not error:
@@ -105,8 +105,8 @@ def _portable(error: Exception) -> object:
     return stand_in
 
 
-class _ByParts:
-    """Unpickles as an error that is made without its `__init__`."""
+class _ErrorParts:
+    """An object that unpickles as an error, without calling the error's `__init__`."""
 
     def __init__(self, error: Exception) -> None:
         self._error = error
@@ -115,7 +115,7 @@ class _ByParts:
         return rebuilt, (type(self._error), self._error.args, vars(self._error))
 
 
-def _tell_activity(questions: Connection) -> None:
+def _report_activity(questions: Connection) -> None:
     with suppress(EOFError, ConnectionError):
         while True:
             questions.recv_bytes()

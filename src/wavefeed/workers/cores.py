@@ -1,4 +1,4 @@
-"""How many cores this process has, and how many of them are its share beside the other ranks on the machine."""
+"""How many cores this process has, and how many it should use beside the other ranks on the machine."""
 
 import math
 import os
@@ -21,26 +21,29 @@ _SLURM_TASKS = ("SLURM_STEP_TASKS_PER_NODE", "SLURM_NTASKS_PER_NODE", "SLURM_TAS
 
 
 def usable_cores() -> int:
-    """The number of cores that this process may keep busy."""
+    """Return the number of cores that this process may keep busy."""
     return _cores_of(0)
 
 
 def own_share_of_cores() -> int:
-    """At least 1. A launcher may have bound each rank to its share already, so the launcher's cores are divided."""
-    own = usable_cores()
+    """Return this rank's part of the machine's cores, which is at least 1.
+
+    A launcher may already have bound each rank to its part, so the launcher's cores are divided, not this process's.
+    """
+    usable = usable_cores()
     ranks = _number_in(_LOCAL_RANKS)
     if ranks is None and "SLURM_LOCALID" in os.environ and "LOCAL_RANK" not in os.environ:
         if per_task := _number_in(("SLURM_CPUS_PER_TASK",)):
-            return min(own, per_task)
+            return min(usable, per_task)
         ranks = _number_in(_SLURM_TASKS)
-    launchers = own
+    launcher_cores = usable
     with suppress(OSError):
-        launchers = max(own, _cores_of(os.getppid()))
-    return max(1, min(own, launchers // (ranks or _ranks_of_lightning())))
+        launcher_cores = max(usable, _cores_of(os.getppid()))
+    return max(1, min(usable, launcher_cores // (ranks or _ranks_of_lightning())))
 
 
 def _ranks_of_lightning() -> int:
-    """Its launcher tells only the ranks of all machines. One has no more than it has GPUs."""
+    """Estimate the ranks on this machine. Lightning gives only the total, but a machine has no more ranks than GPUs."""
     ranks = _number_in(("WORLD_SIZE",)) if "LOCAL_RANK" in os.environ else None
     torch = sys.modules.get("torch")
     gpus = torch.cuda.device_count() if torch and ranks else 0  # which does not start CUDA
@@ -48,7 +51,7 @@ def _ranks_of_lightning() -> int:
 
 
 def _number_in(variables: tuple[str, ...]) -> int | None:
-    """From the first of them that begins with one. SLURM writes "4(x2),3"."""
+    """Return the number at the start of the first variable that begins with one. SLURM writes "4(x2),3"."""
     found = (re.match(r"[1-9][0-9]*", os.environ.get(name, "")) for name in variables)
     return next((int(number[0]) for number in found if number), None)
 
@@ -59,7 +62,10 @@ def _cores_of(process: int) -> int:
 
 
 def _quotas() -> Iterator[float]:
-    """In cores, of this process's cgroup and those above it. A container sees its own as the top one."""
+    """Yield the CPU quota, in cores, of this process's cgroup and of each one above it.
+
+    A container sees its cgroup as the root.
+    """
     try:
         lines = _OWN_CGROUPS.read_text().splitlines()
     except OSError:
@@ -68,8 +74,8 @@ def _quotas() -> Iterator[float]:
         if controllers and "cpu" not in controllers.split(","):
             continue
         names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)  # versions 1 and 2
-        own = Path(path.lstrip("/"))
-        for folder in (own, *own.parents):
+        cgroup = Path(path.lstrip("/"))
+        for folder in (cgroup, *cgroup.parents):
             with suppress(OSError, ValueError):  # there is no such file, or it says "max"
                 text = " ".join((_CGROUPS / controllers / folder / name).read_text() for name in names)
                 quota, period = map(int, text.split())

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class ExitGate:
-    """Work that a thread either finishes before the program ends, or does not begin.
+    """A guard for work that a thread must either finish before the program ends, or not begin.
 
     At shutdown, Python stops a daemon thread when it next takes the GIL. If that is within torch's C++, as when a batch
     is being pinned, the process aborts with "terminate called without an active exception".
@@ -20,12 +20,12 @@ class ExitGate:
 
     @contextmanager
     def entered(self) -> Iterator[bool]:
-        """Whether the work may begin. `shut` waits for the end of the block."""
+        """Yield whether the work may begin. `shut` waits for the end of the block."""
         with self._inside:
             yield self._open
 
     def shut(self) -> None:
-        """Let no more work begin, and wait for any that has."""
+        """Prevent new work, and wait for any work in progress."""
         self._open = False
         if self._owner == os.getpid():  # a fork has no thread that would release the lock
             with self._inside:

@@ -26,7 +26,7 @@ def map_on_ray(
     gpus: float = 0.0,
     in_order: bool = True,
 ) -> Generator[Any, None, None]:
-    """The result for each job. Ray holds `at_once` of them, or two for each core that the cluster has at the time."""
+    """Yield each job's result. Ray holds `at_once` jobs at a time: by default two for each core that it then has."""
     try:
         import ray
     except ImportError:

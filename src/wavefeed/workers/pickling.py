@@ -1,4 +1,4 @@
-"""Pickling a user's function or task for a worker, with the two usual things that cloudpickle cannot take."""
+"""Pickling a user's function or task for a worker. This extends cloudpickle to cached functions and weight norm."""
 
 import functools
 import io
@@ -17,7 +17,7 @@ def pickled(value: object) -> bytes:
 
 
 def is_parametrized(value: object) -> bool:
-    """Return whether a value is a torch module with weight norm or the like, which refuses to be pickled."""
+    """Return whether a value is a parametrized torch module, as with weight norm. Torch cannot pickle those."""
     parametrize = sys.modules.get("torch.nn.utils.parametrize")
     return bool(
         parametrize and isinstance(value, sys.modules["torch"].nn.Module) and parametrize.is_parametrized(value)

@@ -1,4 +1,4 @@
-"""Mapping a function over jobs in worker processes, in order and a bounded way ahead."""
+"""Mapping a function over jobs in worker processes, in order, with a limit on prefetching."""
 
 import os
 import threading
@@ -15,41 +15,44 @@ from wavefeed.workers.pickling import pickled
 from wavefeed.workers.sending import to_workers
 from wavefeed.workers.threads import OneThread
 from wavefeed.workers.ticket import Ticket, Tickets
-from wavefeed.workers.worker import JOBS_A_WORKER, UnwantedJobError, Worker, WorkerError
+from wavefeed.workers.worker import JOBS_PER_WORKER, UnwantedJobError, Worker, WorkerError
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
 
 
-class Pool(Generic[Job, Result]):
-    """Runs `function` in `workers` processes, or in this one if that is 0.
+class Pool(Generic[_Job, _Result]):
+    """A pool that runs `function` in `workers` processes, or in this process if `workers` is 0.
 
-    If `function.begin` is set, each job goes through it first, while the job before is still being done.
-    `on_arrival` is applied to each result in this process, on a background thread where there are workers. With
-    `cover_start`, this process does jobs itself until a worker is ready. With `first_here`, it does one job before
-    starting them, as they would take its cores. `for_worker` gives each worker, by its number, a function of its own.
+    The workers end when the pool is closed or garbage-collected, or when this process ends in any way.
 
-    The workers end when the pool is closed or collected, or when this process ends in any way.
+    Args:
+        function: The work for one job. If it has a method `begin`, each job goes through that first, while the previous
+            job is still running.
+        cover_start: Whether this process runs jobs itself until a worker is ready.
+        first_here: Whether this process runs one job before it starts the workers, which would compete for its cores.
+        for_worker: Returns a separate function for each worker, given the worker's number.
+        on_arrival: Is applied to each result in this process. With workers, it runs in a background thread.
     """
 
     def __init__(
         self,
-        function: Callable[[Job], Result],
+        function: Callable[[_Job], _Result],
         workers: int,
         *,
         cover_start: bool = False,
         first_here: bool = False,
-        for_worker: Callable[[int], Callable[[Job], Result]] | None = None,
-        on_arrival: Callable[[Result], Result] = lambda result: result,
+        for_worker: Callable[[int], Callable[[_Job], _Result]] | None = None,
+        on_arrival: Callable[[_Result], _Result] = lambda result: result,
     ) -> None:
         self._function = function
         self._on_arrival = on_arrival
         self._cover_start = cover_start
-        self._begin: Callable[[Job], Job] | None = getattr(function, "begin", None)
+        self._begin: Callable[[_Job], _Job] | None = getattr(function, "begin", None)
         self._one_thread = OneThread()
         self._owner = os.getpid()
         self.queue = Tickets()
-        """Any thread may put a ticket here ahead of its `map`, once there are workers to take it."""
+        """The workers' queue. Once there are workers, any thread may put a ticket here before its `map` is called."""
         self._workers: list[Worker] = []
         self._awaited: Ticket | None = None
         self._stop = weakref.finalize(self, _stop, self._owner, self._workers, self.queue)
@@ -70,8 +73,8 @@ class Pool(Generic[Job, Result]):
 
     @property
     def depth(self) -> int:
-        """The most jobs that `map` keeps ahead of the one whose result is being taken, once workers have started."""
-        return JOBS_A_WORKER * len(self._workers) + 1
+        """The maximum number of jobs that `map` keeps ahead of the current one, once the workers have started."""
+        return JOBS_PER_WORKER * len(self._workers) + 1
 
     def close(self) -> None:
         """End the workers at once, and wait until they are gone."""
@@ -82,7 +85,7 @@ class Pool(Generic[Job, Result]):
                     worker.thread.join(timeout=10)
 
     def activity(self, thread: int) -> str:
-        """What is being done about the result that `thread` has asked for."""
+        """Return a text that says what is being done for the result that `thread` is waiting for."""
         ticket = self._awaited
         if ticket is None:
             return f"This process {activity_of(thread)}"
@@ -91,16 +94,16 @@ class Pool(Generic[Job, Result]):
 
     def map(
         self,
-        jobs: Iterable[Job],
+        jobs: Iterable[_Job],
         *,
         begun: deque[Ticket] | None = None,
         on_room: Callable[[int], None] | None = None,
-    ) -> Generator[Result, None, None]:
-        """Each job's result in turn. A job's exception is raised in its turn. A worker's death closes the pool.
+    ) -> Generator[_Result, None, None]:
+        """Yield each job's result in order. A job's exception is raised in its turn. A worker's death closes the pool.
 
-        `begun` are tickets that are already in the queue, whose results come first. Each is removed in its turn, so
-        that the caller does not keep its result alive. Once `jobs` has run out, `on_room` is told before each result
-        how much of `depth` is left for other jobs. Without workers it is never called.
+        `begun` has tickets that are already in the queue, whose results come first. Each is removed when it is due, so
+        that the caller does not keep its result alive. Once `jobs` has run out, `on_room` is called before each result
+        with the part of `depth` that is free for other jobs. Without workers, `on_room` is never called.
         """
         jobs = iter(jobs)
         if self._unstarted:
@@ -111,7 +114,7 @@ class Pool(Generic[Job, Result]):
             yield from map(self._run_here, jobs)
             return
         pending = deque[Ticket]() if begun is None else begun
-        _want(pending)
+        _mark_wanted(pending)
         try:
             for job in jobs:
                 pending.append(Ticket(job))
@@ -127,13 +130,13 @@ class Pool(Generic[Job, Result]):
             for ticket in pending:
                 ticket.abandon()
 
-    def map_as_done(self, jobs: Iterable[Job]) -> Generator[Result, None, None]:
-        """Each job's result as soon as it is made, so that none waits for a slower job before it."""
+    def map_as_done(self, jobs: Iterable[_Job]) -> Generator[_Result, None, None]:
+        """Yield each job's result as soon as it is ready, so that no result waits for a slower job before it."""
         jobs = iter(jobs)
         pending: list[Ticket] = []
         try:
             while self._workers:
-                for job in islice(jobs, JOBS_A_WORKER * len(self._workers) - len(pending)):
+                for job in islice(jobs, JOBS_PER_WORKER * len(self._workers) - len(pending)):
                     pending.append(Ticket(job))
                     self.queue.put(pending[-1])
                 if not pending:
@@ -148,8 +151,8 @@ class Pool(Generic[Job, Result]):
                 ticket.abandon()
         yield from map(self._begin_and_run_here, jobs)
 
-    def _first_here(self, jobs: Iterator[Job]) -> Iterator[Result]:
-        """The first job's result, which this process makes before it starts the workers."""
+    def _first_here(self, jobs: Iterator[_Job]) -> Iterator[_Result]:
+        """Run the first job in this process, start the workers, and yield the job's result."""
         for job in islice(jobs, 1):
             held = [self._begin_and_run_here(job)]  # in a list, so that no name keeps it alive past its consumer
             self._start()
@@ -163,8 +166,8 @@ class Pool(Generic[Job, Result]):
                 self.close()
                 raise WorkerError(f"a worker process cannot be started: {error}. Raise that limit.") from None
 
-    def _result(self, ticket: Ticket) -> Result:
-        """The result of a queued job. With `cover_start`, it is made here if no worker is ready to take it."""
+    def _result(self, ticket: Ticket) -> _Result:
+        """Return the result of a queued job. With `cover_start`, run the job here if no worker is ready."""
         if self._cover_start and all(worker.starting for worker in self._workers) and ticket.cancel():
             return self._begin_and_run_here(ticket.job)
         self._awaited = ticket
@@ -173,7 +176,7 @@ class Pool(Generic[Job, Result]):
                 if not self.usable:
                     raise WorkerError("the workers were closed while a result was awaited.")
                 wait([ticket], timeout=0.5)
-            result: Result = ticket.result()
+            result: _Result = ticket.result()
         except WorkerError as error:
             fatal_jobs = [worker.died_in for worker in self._workers if worker.died_in]
             unwanted = self.usable and bool(fatal_jobs) and not any(fatal.wanted for fatal in fatal_jobs)
@@ -185,33 +188,33 @@ class Pool(Generic[Job, Result]):
             self._awaited = None
         return result
 
-    def _begin_and_run_here(self, job: Job) -> Result:
+    def _begin_and_run_here(self, job: _Job) -> _Result:
         return self._run_here(self._begin(job) if self._begin else job)
 
-    def _run_here(self, job: Job) -> Result:
+    def _run_here(self, job: _Job) -> _Result:
         with self._one_thread():
             return self._on_arrival(self._function(job))
 
 
 def _pickled_for_each(
-    function: Callable[[Job], Result], workers: int, for_worker: Callable[[int], Callable[[Job], Result]] | None
+    function: Callable[[_Job], _Result], workers: int, for_worker: Callable[[int], Callable[[_Job], _Result]] | None
 ) -> list[bytes]:
-    """The pickle of each worker's function. One that they share is pickled once, and not at all without workers."""
+    """Return each worker's pickled function. A shared function is pickled once, and not at all without workers."""
     with to_workers():
         if for_worker:
             return [pickled(for_worker(number)) for number in range(workers)]
         return [pickled(function)] * workers if workers else []
 
 
-def _want(tickets: Iterable[Ticket]) -> None:
-    """This is a function so that no loop variable of `map` keeps a ticket, and with it a result."""
+def _mark_wanted(tickets: Iterable[Ticket]) -> None:
+    """Mark the tickets as wanted. In `map`, the loop variable would keep a ticket and its result alive."""
     for ticket in tickets:
         ticket.wanted = True
 
 
-def _one_ahead(jobs: Iterable[Job]) -> Iterator[Job]:
-    """Each job, once the next has been taken."""
-    held: list[Job] = []
+def _one_ahead(jobs: Iterable[_Job]) -> Iterator[_Job]:
+    """Yield each job after the next one has been taken from `jobs`."""
+    held: list[_Job] = []
     for job in jobs:
         yield from held
         held = [job]

@@ -1,4 +1,4 @@
-"""Telling a pickle for a worker from any other, such as a checkpoint. Only the first may hold secrets."""
+"""Distinguishing a pickle for a worker from other pickles, such as checkpoints. Only the former may hold secrets."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,5 +19,5 @@ def to_workers() -> Iterator[None]:
 
 
 def is_for_a_worker() -> bool:
-    """Return whether that holds now. It also does while multiprocessing starts a process, as torch's spawn does."""
+    """Return whether pickling is now for a worker: within `to_workers`, or while multiprocessing starts a process."""
     return _is_sending.get() or get_spawning_popen() is not None

@@ -1,6 +1,6 @@
-"""How work is held to one math thread, and threads for work that waits.
+"""Limiting work to one math thread, and running I/O-bound work in threads.
 
-Sums come out differently on different numbers of threads, so work must run on one wherever it runs.
+Floating-point sums differ with the number of threads, so work must use one math thread wherever it runs.
 """
 
 import time
@@ -19,7 +19,7 @@ _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
 _SLOW_SECONDS = 0.002  # of waiting for each job
-_JOBS_OF_GRACE = 4
+_GRACE_JOBS = 4
 
 ONE_THREAD_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -33,7 +33,7 @@ ONE_THREAD_ENVIRONMENT = {
 
 
 class OneThread:
-    """Holds this process's OpenMP and BLAS to one thread for the length of a block, then restores them."""
+    """A function whose context manager limits this process's OpenMP and BLAS to one thread, and then restores them."""
 
     @cached_property
     def _libraries(self) -> ThreadpoolController:
@@ -46,11 +46,14 @@ class OneThread:
 def in_threads_if_slow(
     function: Callable[[_Job], _Result], jobs: Sequence[_Job], is_slow: Callable[[], bool] | None = None
 ) -> list[_Result]:
-    """Do the jobs in turn until `is_slow` says so, or by default until they prove to wait, and then many at once."""
+    """Run the jobs one by one until they prove slow, and the rest in threads. Return all results in order.
+
+    By default jobs count as slow when they spend time waiting. `is_slow` replaces that test.
+    """
     results: list[_Result] = []
     idle_before = _idle_seconds()
     for job in jobs:
-        if is_slow() if is_slow else _idle_seconds() - idle_before >= _SLOW_SECONDS * (len(results) + _JOBS_OF_GRACE):
+        if is_slow() if is_slow else _idle_seconds() - idle_before >= _SLOW_SECONDS * (len(results) + _GRACE_JOBS):
             break
         results.append(function(job))
     return [*results, *in_threads(function, jobs[len(results) :])]
@@ -62,7 +65,7 @@ def _idle_seconds() -> float:
 
 
 def in_threads(function: Callable[[_Job], _Result], jobs: Sequence[_Job], threads: int = 32) -> Iterator[_Result]:
-    """Each job's result in turn, as from `map`, for work that mostly waits. It runs a bounded way ahead."""
+    """Yield each job's result in order, like `map`, for work that mostly waits. Up to `threads` jobs run ahead."""
     if len(jobs) < 2:
         yield from map(function, jobs)
         return

@@ -17,7 +17,7 @@ class Ticket(Future[Any]):
         with to_workers():
             self.pickled_job = pickle.dumps(job)
         self.wanted = wanted
-        """False while nobody means to ask for the result: the job was sent on a guess, or has been abandoned."""
+        """False while nobody plans to ask for the result: the job was sent speculatively, or has been abandoned."""
 
     def abandon(self) -> None:
         """Give up the result. A job that a worker has already taken still runs to its end."""

@@ -1,11 +1,11 @@
 """How a result gets from a worker to its parent.
 
-A mailbox is a nameless file in memory that both have mapped. The worker puts a result's pickle and large buffers there,
-and sends only their places down the pipe, so it never waits for a busy parent. Mailboxes do not count against /dev/shm,
-and vanish with the last process that holds them.
+A **mailbox** is an anonymous file in memory that both processes have mapped. The worker puts a result's pickle and
+large buffers there, and sends only their offsets through the pipe, so it never waits for a busy parent. Mailboxes do
+not count against /dev/shm, and vanish with the last process that holds them.
 
-A large array need not be copied at all: the worker can make it in the mailbox, and the parent can lend the mailbox to
-the result. It is then not used again until the last array that lies in it has been collected.
+A large array need not be copied at all: the worker can create it in the mailbox, and the parent can lend the mailbox to
+the result. The mailbox is then not reused until the last array in it has been garbage-collected.
 """
 
 import gc
@@ -32,7 +32,7 @@ from wavefeed.workers.sending import to_workers
 _SMALL_BYTES = 1 << 14  # smaller buffers stay in the pickle
 _ALIGNMENT = 64
 
-Spans = list[tuple[int, int]]
+ByteRanges = list[tuple[int, int]]
 """The offset and size of each of a result's buffers, and last of its pickle."""
 
 
@@ -43,51 +43,51 @@ def new_mailbox() -> int:
         return os.dup(file.fileno())
 
 
-class Writer:
+class MailboxWriter:
     """A worker's side of a mailbox."""
 
     def __init__(self, mailbox: int) -> None:
         self._mailbox = mailbox
         self._used = 0
         self._mappings = [np.empty(0, np.uint8)]
-        """The last is of the whole mailbox. The others are from before it grew, and arrays may lie in them."""
+        """The last mapping covers the whole mailbox. The others are from before it grew, and may still hold arrays."""
         self._made_here: list[weakref.ref[NDArray[Any]]] = []
 
-    def fill(self, make: Callable[[], object]) -> Spans:
-        """Put the result of `make` into the mailbox, in place of the last."""
+    def fill(self, make: Callable[[], object]) -> ByteRanges:
+        """Put the result of `make` into the mailbox, in place of the previous result."""
         self._used = 0
         self._mappings = self._mappings[-1:]
         self._made_here = []
         token = _writer.set(self)
         try:
-            spans = self._written(make())
+            spans = self._write(make())
         finally:
             _writer.reset(token)
-        self._refuse_kept_arrays()
+        self._check_no_array_is_kept()
         return spans
 
     def array(self, shape: tuple[int, ...], dtype: DTypeLike, size: int) -> NDArray[Any]:
-        """An empty array of `size` bytes in the mailbox. Every view of it refers to this very array."""
-        array: NDArray[Any] = np.frombuffer(self._room(size).data, dtype)
+        """Return an uninitialised array of `size` bytes in the mailbox. Every view of it keeps this array alive."""
+        array: NDArray[Any] = np.frombuffer(self._allocate(size).data, dtype)
         self._made_here.append(weakref.ref(array))
         return array.reshape(shape)
 
-    def _written(self, result: object) -> Spans:
-        spans: Spans = []
+    def _write(self, result: object) -> ByteRanges:
+        spans: ByteRanges = []
 
         def keep_in_pickle(buffer: pickle.PickleBuffer) -> bool:
             small = buffer.raw().nbytes < _SMALL_BYTES
             if not small:
-                spans.append(self._placed(buffer.raw()))
+                spans.append(self._store(buffer.raw()))
             return small
 
         stream = io.BytesIO()
         with to_workers():
-            _Pickler(stream, protocol=5, buffer_callback=keep_in_pickle).dump(result)
-        return [*spans, self._placed(stream.getbuffer())]
+            _TensorPickler(stream, protocol=5, buffer_callback=keep_in_pickle).dump(result)
+        return [*spans, self._store(stream.getbuffer())]
 
-    def _refuse_kept_arrays(self) -> None:
-        """An array that outlives its result would silently come to hold a later one."""
+    def _check_no_array_is_kept(self) -> None:
+        """Raise an error if an array outlives its result, because a later result would silently overwrite it."""
         if any(array() is not None for array in self._made_here):
             gc.collect()
         if any(array() is not None for array in self._made_here):
@@ -96,7 +96,7 @@ class Writer:
                 "Keep a copy of it."
             )
 
-    def _room(self, size: int) -> NDArray[np.uint8]:
+    def _allocate(self, size: int) -> NDArray[np.uint8]:
         start = -(-self._used // _ALIGNMENT) * _ALIGNMENT
         self._used = start + size
         if self._used > len(self._mappings[-1]):
@@ -104,23 +104,23 @@ class Writer:
             self._mappings.append(np.frombuffer(mmap.mmap(self._mailbox, 0), np.uint8))
         return self._mappings[-1][start : self._used]
 
-    def _placed(self, buffer: memoryview) -> tuple[int, int]:
+    def _store(self, buffer: memoryview) -> tuple[int, int]:
         data = np.frombuffer(buffer, np.uint8)
         for mapping in self._mappings:
             offset = data.ctypes.data - mapping.ctypes.data
             if 0 <= offset < len(mapping):
                 return offset, len(data)
-        self._room(len(data))[:] = data
+        self._allocate(len(data))[:] = data
         return self._used - len(data), len(data)
 
 
-_writer: ContextVar[Writer | None] = ContextVar("writer", default=None)
+_writer: ContextVar[MailboxWriter | None] = ContextVar("writer", default=None)
 _in_mailbox = ContextVar("in_mailbox", default=False)
 
 
 @contextmanager
 def in_mailbox() -> Iterator[None]:
-    """For code that keeps no array beyond its result: in a worker, `empty` then makes them in the mailbox."""
+    """Make `empty` allocate in the mailbox, if this is a worker. The block must keep no array beyond its result."""
     token = _in_mailbox.set(True)
     try:
         yield
@@ -129,13 +129,14 @@ def in_mailbox() -> Iterator[None]:
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Return an uninitialised array. Within `in_mailbox`, a large one is in the mailbox."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     writer = _writer.get() if _in_mailbox.get() and size >= _SMALL_BYTES else None
     return writer.array(shape, dtype, size) if writer else np.empty(shape, dtype)
 
 
 class _Forks:
-    """It counts before and after each fork of this process, so that a loan which begins between the two is seen too."""
+    """A counter that rises before and after each fork, so that a loan which begins during a fork is detected too."""
 
     count = 0
 
@@ -148,20 +149,23 @@ os.register_at_fork(before=_Forks.add, after_in_parent=_Forks.add)
 
 
 def _release_unless_forked(release: Callable[[], object], forks_before: int) -> None:
-    """A fork shares what was lent at the time, for as long as it likes. So such a mailbox is never written again."""
+    """Release a lent mailbox, unless this process has forked since: the fork may use that memory at any time."""
     if _Forks.count == forks_before:
         release()
 
 
-class Reader:
+class MailboxReader:
     """The parent's side of a mailbox."""
 
     def __init__(self, mailbox: int) -> None:
         self.mailbox = mailbox
         self._mapping: mmap.mmap | bytes = b""
 
-    def read(self, spans: Spans, release: Callable[[], object], *, lend: bool) -> Any:
-        """`release` is called, on any thread, once the mailbox can be written again. It is also after an error."""
+    def read(self, spans: ByteRanges, release: Callable[[], object], *, lend: bool) -> Any:
+        """Return the result in the mailbox. With `lend`, its arrays stay in the mailbox instead of being copied.
+
+        `release` is called, on any thread, once the mailbox can be written again, even after an error.
+        """
         is_lent = False
         try:
             if max(offset + size for offset, size in spans) > len(self._mapping):
@@ -179,22 +183,22 @@ class Reader:
         return pickle.loads(parts[-1].data, buffers=[part.data for part in parts[:-1]])
 
     def close(self) -> None:
-        """What is lent stays mapped."""
+        """Close the mailbox. Memory that is lent stays mapped."""
         self._mapping = b""
         os.close(self.mailbox)
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _TensorPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        """Send a plain tensor as its bytes. Torch's own pickling copies it several times."""
+        """Send an ordinary tensor as its bytes. Torch's pickling would copy it several times."""
         torch = sys.modules.get("torch")
-        if torch and type(value) is torch.Tensor and _is_plain(value, torch):
+        if torch and type(value) is torch.Tensor and _is_dense_cpu_tensor(value, torch):
             flat = value.resolve_conj().resolve_neg().contiguous().as_strided((value.numel(),), (1,))
             return _tensor, (flat.view(torch.uint8).numpy(), value.dtype, tuple(value.shape))
         return super().reducer_override(value)
 
 
-def _is_plain(tensor: Any, torch: Any) -> bool:
+def _is_dense_cpu_tensor(tensor: Any, torch: Any) -> bool:
     special = tensor.requires_grad or tensor.is_quantized or tensor.is_nested or tensor.layout != torch.strided
     return bool(tensor.is_cpu and not special and tensor.numel())
 

@@ -22,12 +22,12 @@ from wavefeed.errors import RunError
 from wavefeed.workers.exit_gate import ExitGate
 from wavefeed.workers.threads import ONE_THREAD_ENVIRONMENT
 from wavefeed.workers.ticket import Ticket, Tickets
-from wavefeed.workers.transport import Reader, Spans, new_mailbox
+from wavefeed.workers.transport import ByteRanges, MailboxReader, new_mailbox
 
-JOBS_A_WORKER = 2  # one in hand, and the next one waiting
-_MAILBOXES = JOBS_A_WORKER + 4  # the others can be lent to results. Once they are, results are copied out.
+JOBS_PER_WORKER = 2  # one running, and the next one waiting
+_MAILBOXES = JOBS_PER_WORKER + 4  # four can be lent to results. Once they are, results are copied out.
 _ANSWER_SECONDS = 2
-# glibc would hand each clip's memory back to the system, and fault it in again for the next.
+# Without these, glibc returns each clip's memory to the system, and the next clip pays for the page faults.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 27)}
 
 # A fresh interpreter, because forking a process that has run threads can hang. Unlike multiprocessing's, it never
@@ -39,11 +39,11 @@ _BOOTSTRAP = (
 
 
 class WorkerError(RunError):
-    """A worker process died or could not start."""
+    """The error for a worker process that died or could not start."""
 
 
 class UnwantedJobError(WorkerError):
-    """A worker process died in a job whose result nobody wants. The jobs that were lost with it can be tried again."""
+    """The error for a worker that died in a job whose result nobody wants. The other lost jobs can be retried."""
 
 
 class Worker:
@@ -60,7 +60,7 @@ class Worker:
         """The mailbox of each running job."""
         self._free = list(range(_MAILBOXES))
         with ExitStack() as theirs, ExitStack() as ours:
-            self._mailboxes = [ours.enter_context(closing(Reader(new_mailbox()))) for _ in range(_MAILBOXES)]
+            self._mailboxes = [ours.enter_context(closing(MailboxReader(new_mailbox()))) for _ in range(_MAILBOXES)]
             self._pipe, child_pipe = _pipe(ours, theirs)
             self._questions, child_questions = _pipe(ours, theirs)
             mailboxes = [reader.mailbox for reader in self._mailboxes]
@@ -85,7 +85,7 @@ class Worker:
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def activity(self, ticket: Ticket) -> str | None:
-        """What the process says that it is doing, or None unless it has this job or is still starting."""
+        """Ask the process what it is doing. Return None unless it has this job or is still starting."""
         if not self.starting and ticket not in list(self._running):
             return None
         name = f"Worker process {self._process.pid}"
@@ -98,7 +98,7 @@ class Worker:
         return f"{name} does not answer. It is stopped, or is in a call that holds Python's lock."
 
     def _run(self, function: bytes) -> None:
-        """The thread's whole life: it serves jobs until the pool ends it, or fails them once the process has died."""
+        """Serve jobs until the pool ends this thread. If the process dies, fail its jobs and all later ones."""
         try:
             self._pipe.send_bytes(function)
             trace = self._receive()
@@ -130,7 +130,7 @@ class Worker:
     def _serve(self) -> None:
         while True:
             with suppress(Empty):
-                while len(self._running) < JOBS_A_WORKER:
+                while len(self._running) < JOBS_PER_WORKER:
                     ticket = self._queue.get(block=not self._running)
                     if ticket is None:
                         return
@@ -149,11 +149,11 @@ class Worker:
             self._filling.append(self._free.pop())
             self._pipe.send((self._filling[-1], ticket.pickled_job))
 
-    def _collect(self, spans: Spans) -> None:
+    def _collect(self, spans: ByteRanges) -> None:
         """Deliver the oldest running job's result."""
         ticket = self._running[0]
         mailbox = self._filling.popleft()
-        lend = len(self._free) + len(self._filling) >= JOBS_A_WORKER
+        lend = len(self._free) + len(self._filling) >= JOBS_PER_WORKER
         try:
             result, error = self._mailboxes[mailbox].read(spans, partial(self._free.append, mailbox), lend=lend)
             if error is not None:
@@ -164,7 +164,7 @@ class Worker:
         self._running.popleft()
 
     def _receive(self) -> Any:
-        """The process's next answer. What it logs meanwhile is passed on."""
+        """Return the process's next answer. Its log records are passed to this process's loggers meanwhile."""
         while True:
             while not self._pipe.poll(1):
                 if self._process.poll() is not None:  # dead, though a process that it forked holds the pipe open
@@ -190,6 +190,6 @@ class Worker:
 
 
 def _pipe(ours: ExitStack, theirs: ExitStack) -> tuple[Connection, int]:
-    """This process's end of a new pipe, and the descriptor of the other's. Each is closed with its stack."""
+    """Return this process's end of a new pipe, and the other end's descriptor. Each is closed with its stack."""
     here, there = Pipe()
     return ours.enter_context(here), theirs.enter_context(there).fileno()

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wavefeed.loader.stream.saved import Naming, SavedSource
-from wavefeed.plan.stream.laps import Laps
-from wavefeed.plan.stream.queues import Header
+from wavefeed.loader.stream.saved import SavedSource, SourceInfo
+from wavefeed.plan.stream.laps import PassOrder
+from wavefeed.plan.stream.queues import QueueHeader
 
 
-class Resumed(NamedTuple):
+class SourceResume(NamedTuple):
     """Where one source resumes."""
 
     taken: list[int]
@@ -22,17 +22,17 @@ class Resumed(NamedTuple):
 
 
 def matched(
-    saved: Sequence[SavedSource], namings: Sequence[Naming], headers: Sequence[Header]
+    saved: Sequence[SavedSource], infos: Sequence[SourceInfo], headers: Sequence[QueueHeader]
 ) -> list[SavedSource | None]:
-    """The saved source for each present one.
+    """Return the saved source for each present source, or None for a new one.
 
-    They are matched by name. One that has no name but its manifest's is also known by its rows.
+    Sources are matched by name. A source that is only named after its manifest is also matched by its rows.
     """
     left = {source.name: source for source in saved}
-    matches = [left.pop(naming.name, None) for naming in namings]
-    for number, (naming, header) in enumerate(zip(namings, headers, strict=True)):
+    matches = [left.pop(info.name, None) for info in infos]
+    for number, (info, header) in enumerate(zip(infos, headers, strict=True)):
         for name, source in left.items():
-            may_be_renamed = matches[number] is None and not (source.is_named and naming.is_named)
+            may_be_renamed = matches[number] is None and not (source.is_named and info.is_named)
             if may_be_renamed and (
                 source.digests["rows"] == header.digests["rows"] or source.has_only_lost_rows(header)
             ):
@@ -41,33 +41,36 @@ def matched(
     return matches
 
 
-def resumed(name: str, saved: SavedSource | None, laps: Laps) -> Resumed:
-    header = laps.queues.header
-    top = [0] * len(header.sizes)
+def resumed(name: str, saved: SavedSource | None, pass_order: PassOrder) -> SourceResume:
+    """Return where a source resumes, and what has changed since it was saved."""
+    header = pass_order.queues.header
+    beginning = [0] * len(header.sizes)
     if saved is None:
-        return Resumed(top, change=f"the source {name!r} is new", starts_again=True)
+        return SourceResume(beginning, change=f"the source {name!r} is new", starts_again=True)
     if saved.has_same_rows(header):
-        return Resumed(saved.taken, saved.lead)
+        return SourceResume(saved.taken, saved.lead)
     if saved.has_same_queues(header):
         change = f"the rows of the source {name!r} have another order or slightly other lengths"
-        return Resumed(saved.taken, saved.lead, change)
+        return SourceResume(saved.taken, saved.lead, change)
     before = sum(saved.sizes)
     if saved.has_only_lost_rows(header):
-        change = f"the source {name!r} has lost {before - laps.queues.rows:,} of its {before:,} rows"
+        change = f"the source {name!r} has lost {before - pass_order.queues.rows:,} of its {before:,} rows"
         if not saved.has_same_zones(header):
             change += ", and has other groups in its shards" + (", so some rows may repeat" if saved.zones > 1 else "")
-        return Resumed(saved.taken_of(laps), saved.lead, change)
-    change = f"the source {name!r} has other rows or other lengths ({before:,} rows before, {laps.queues.rows:,} now)"
-    return Resumed(top, change=change, starts_again=True)
+        return SourceResume(saved.taken_of(pass_order), saved.lead, change)
+    change = (
+        f"the source {name!r} has other rows or other lengths ({before:,} rows before, {pass_order.queues.rows:,} now)"
+    )
+    return SourceResume(beginning, change=change, starts_again=True)
 
 
 def changes_of_mixture(
-    saved: Sequence[SavedSource], matches: Sequence[SavedSource | None], namings: Sequence[Naming]
+    saved: Sequence[SavedSource], matches: Sequence[SavedSource | None], infos: Sequence[SourceInfo]
 ) -> list[str]:
-    """The sources that are gone, and those whose shares are set otherwise."""
+    """Return a description of each source that was removed, or whose weight is set differently."""
     kept = {match.name for match in matches if match}
     changes = [f"the source {source.name!r} is gone" for source in saved if source.name not in kept]
-    for match, naming in zip(matches, namings, strict=True):
-        if match and match.share != naming.share:
-            changes.append(f"the weight of {naming.name!r} was {match.share} and is {naming.share}")
+    for match, info in zip(matches, infos, strict=True):
+        if match and match.share != info.share:
+            changes.append(f"the weight of {info.name!r} was {match.share} and is {info.share}")
     return changes

@@ -1,4 +1,4 @@
-"""From weights, which users give in seconds, rows or tokens, to how often each source is gone through."""
+"""Converting weights, which users give in seconds, rows or tokens, to relative numbers of passes over the sources."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,11 +17,11 @@ GivenWeights = Mapping[str, float] | Iterable[float]
 _Heard = Callable[[Seconds], Seconds]
 
 
-class Weighing:
-    """It is given the sources that have rows, and each list that it takes or gives has one entry for each of those."""
+class SourceWeights:
+    """The weights of a mixture's sources. Each list that it takes or returns has an entry for each non-empty source."""
 
     def __init__(self, view: View, sources: Sequence[SourceRows], amounts: Callable[[str], list[float]]) -> None:
-        """`amounts` gives the size of each source in a unit."""
+        """`amounts(unit)` must return the size of each of `sources` in that unit."""
         self._view = view
         self._sources = sources
         self._amounts = amounts
@@ -29,35 +29,35 @@ class Weighing:
         indexes = {name: index for index, name in enumerate(self._all_names)}
         self._kept = [indexes[source.name] for source in sources]
 
-    def rates(self, weights: Sequence[float] | None) -> list[float]:
-        """Those that follow from weights that `checked` gave, or else from the mixture's own."""
+    def pass_rates(self, weights: Sequence[float] | None) -> list[float]:
+        """Return the relative number of passes over each source, for weights from `checked` or else the mixture's."""
         mixture = self._view.mixture
         if mixture is None:
             return [1.0]
         if weights is None:
             return self._passes(mixture)
-        rates = []
+        pass_rates = []
         for source, weight, amount in zip(self._sources, weights, self._amounts(mixture.by), strict=True):
             if weight and not amount:
                 raise nothing_to_weigh(source.name, mixture.by)
-            rates.append(weight and weight / amount)
-        return rates
+            pass_rates.append(weight and weight / amount)
+        return pass_rates
 
-    def fractions(self, rates: Sequence[float]) -> dict[str, float]:
-        """Return what these rates give of every source, as a fraction in the mixture's unit."""
+    def fractions(self, pass_rates: Sequence[float]) -> dict[str, float]:
+        """Return each source's fraction under these pass rates, by name, in the mixture's unit."""
         mixture = self._view.mixture
-        amounts = np.multiply(rates, self._amounts(mixture.by) if mixture else 1)
+        amounts = np.multiply(pass_rates, self._amounts(mixture.by) if mixture else 1)
         kept = zip((source.name for source in self._sources), (amounts / (amounts.sum() or 1)).tolist(), strict=True)
         return dict.fromkeys(self._all_names, 0.0) | dict(kept)
 
     def settings(self) -> list[str]:
-        """What the mixture says of each source's share, in words."""
+        """Return the mixture's settings for each source's weight, in words."""
         mixture = self._view.mixture
-        each = list(mixture.settings()) if mixture else ["all"]
-        return [each[number] for number in self._kept]
+        texts = list(mixture.settings()) if mixture else ["all"]
+        return [texts[number] for number in self._kept]
 
     def checked(self, given: GivenWeights) -> tuple[float, ...]:
-        """Shares that add up to 1. A name may be that of an inner mixture, whose sources keep their proportions."""
+        """Return the weights, scaled to add up to 1. The sources of a named inner mixture keep their proportions."""
         mixture = self._view.mixture
         if mixture is None:
             raise SettingError("this corpus is one source, so it has no weights. Mix several with wavefeed.mix.")
@@ -71,10 +71,12 @@ class Weighing:
             passes = self._passes(replace(mixture, weights=None, temperature=1.0))
             parts = [times * amount for times, amount in zip(passes, self._amounts(mixture.by), strict=True)]
         totals = {
-            name: math.fsum(part for own, part in zip(owners, parts, strict=True) if own == name) for name in by_name
+            name: math.fsum(part for owner, part in zip(owners, parts, strict=True) if owner == name)
+            for name in by_name
         }
         weights = [
-            by_name[str(own)] * (part and part / totals[str(own)]) for own, part in zip(owners, parts, strict=True)
+            by_name[str(owner)] * (part and part / totals[str(owner)])
+            for owner, part in zip(owners, parts, strict=True)
         ]
         total = math.fsum(weights)
         if not total:
@@ -98,7 +100,7 @@ class Weighing:
 
 
 class QueuedAmounts:
-    """The sizes of a stream's sources. `heard` gives the seconds that the model gets of rows of some durations."""
+    """A function from a unit to each source's size. `heard` maps durations to the seconds that the model gets."""
 
     def __init__(
         self, view: View, sources: Sequence[SourceRows], queues: Sequence[Queues], heard: _Heard, *, skip: bool
@@ -118,19 +120,19 @@ class QueuedAmounts:
         return self._seconds
 
     def _seconds_of(self, source: SourceRows, queues: Queues) -> float:
-        own = source.view.trimmed()
+        view = source.view.trimmed()
 
         def microseconds() -> int:
-            each = (rows.readable_durations() if self._skip else rows.durations() for rows in own.blocks())
-            return sum(int(exact.microseconds(self._heard(np.nan_to_num(seconds))).sum()) for seconds in each)
+            blocks = (rows.readable_durations() if self._skip else rows.durations() for rows in view.blocks())
+            return sum(int(exact.microseconds(self._heard(np.nan_to_num(seconds))).sum()) for seconds in blocks)
 
         if not self._view.is_large:
             return microseconds() / 1e6
         key = [queues.header.members, str(self._heard(np.array([np.inf])))]
-        file = own.cached(".total", [], key, lambda out: out.write(b"%d" % microseconds()))
+        file = view.cached(".total", [], key, lambda out: out.write(b"%d" % microseconds()))
         return int(file.read_bytes()) / 1e6
 
 
 def _longest_name_of(source: str, names: Iterable[str]) -> str | None:
-    """Of these names, the source's own or else that of the innermost mixture that has it."""
+    """Return the source's name if it is in `names`, or else the name of the innermost mixture that contains it."""
     return max((name for name in names if source == name or source.startswith(f"{name}/")), key=len, default=None)

@@ -1,1 +1,1 @@
-"""The order of epochs. Saved states rely on every detail of its sequence of batches, so that is frozen."""
+"""The order of epochs. Saved states rely on the exact sequence of batches, so it must never change."""

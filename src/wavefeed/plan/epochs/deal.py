@@ -1,8 +1,9 @@
-"""Dealing what is left of an epoch to the ranks, so that all take the same number of steps, with similar lengths.
+"""Dealing (assigning) an epoch's remaining batches to the ranks, so that all get equally many, of similar length.
 
-The next few batches for each rank make a **block**. It is sorted by length, neighbours make a step, and those steps are
-shuffled. The last batches, the **tail**, are split until they divide among the ranks, and come in their own order. Each
-step follows from the position before it, so a resume is exact, and any number of ranks can take over.
+The next few batches for each rank make a **block**. The block is sorted by length, neighbouring batches make a step,
+and these steps are shuffled. The last batches, the **tail**, are split until their count divides by the number of
+ranks, and are not reordered. Each step follows from the position before it, so a resume is exact, on any number of
+ranks.
 """
 
 from collections.abc import Iterator
@@ -31,22 +32,22 @@ class Rest:
         prefix, _, bits = (start.used or f"{start.consumed}:").partition(":")
         self._starts, self._stops = epoch.bounds[:-1].copy(), epoch.bounds[1:]
         self._first = int(np.searchsorted(self._stops, int(prefix), side="right"))
-        """The batch at which the block begins. All before it have come."""
+        """The first batch of the current block. All earlier batches have been used."""
         self._starts[self._first : self._first + 1] = int(prefix)
         used = self._first + np.flatnonzero(np.unpackbits(np.frombuffer(bytes.fromhex(bits), np.uint8)))
-        self._top = int(used.max(initial=-1)) + 1
-        """No batch from this one on has come."""
-        if self._top > len(self._stops) or int(prefix) + self._sizes(used).sum() != start.consumed:
+        self._used_stop = int(used.max(initial=-1)) + 1
+        """One past the last batch that has been used."""
+        if self._used_stop > len(self._stops) or int(prefix) + self._sizes(used).sum() != start.consumed:
             raise SettingError("the state is damaged: its batches do not add up to its rows.")
         self._is_used = np.zeros(len(self._stops), bool)
         self._is_used[used] = True
 
     def __len__(self) -> int:
-        """The steps that each rank takes."""
+        """Return the number of steps that each rank takes."""
         return -(-len(self._left()) // self._ranks)
 
     def steps(self) -> Iterator[Step]:
-        """Yield this rank's steps. The position after the last has consumed all of the epoch's rows."""
+        """Yield this rank's steps. The position after the last step has consumed all of the epoch's rows."""
         while len(left := self._left()):
             bounds = np.append(0, np.cumsum(self._sizes(left)))
             end = self._position.consumed + int(bounds[-1])
@@ -66,26 +67,28 @@ class Rest:
         return self._stops[batches] - self._starts[batches]
 
     def _blocks(self, batches: Integers) -> Iterator[slice]:
-        """Take these batches, and yield this rank's rows of each step."""
+        """Use up these batches block by block, and yield this rank's rows of each step."""
         while len(batches):
-            # After a change of ranks, the block reaches past all that has come, and is filled up to whole steps.
-            count = int(np.searchsorted(batches, max(self._first + self._epoch.block_steps * self._ranks, self._top)))
+            # After a change of ranks, the block covers all used batches, and is rounded up to whole steps.
+            count = int(
+                np.searchsorted(batches, max(self._first + self._epoch.block_steps * self._ranks, self._used_stop))
+            )
             count += -count % self._ranks
             block, batches = batches[:count], batches[count:]
             if not count:
                 self._first = int(batches[0])
             for number, step in enumerate(self._in_steps(block), 1):
                 self._is_used[step] = True
-                self._top = max(self._top, int(step[-1]) + 1)
+                self._used_stop = max(self._used_stop, int(step[-1]) + 1)
                 if number * self._ranks == len(block):
                     self._first = int(block[-1]) + 1
-                    while self._first < self._top and self._is_used[self._first]:
+                    while self._first < self._used_stop and self._is_used[self._first]:
                         self._first += 1
                 self._advance(int(self._sizes(step).sum()))
                 yield slice(self._starts[step[self._rank]], self._stops[step[self._rank]])
 
     def _in_steps(self, block: Integers) -> Integers:
-        """Return the batches of a block, shaped (steps, ranks). Taking the first step leaves the others as they are."""
+        """Return the batches of a block, shaped (steps, ranks). Removing the first step does not change the others."""
         longest = self._epoch.longest
         if longest is None:
             return block.reshape(-1, self._ranks)
@@ -93,7 +96,7 @@ class Rest:
         return steps[np.argsort(uniform(steps[:, 0], "steps", self._position.epoch), kind="stable")]
 
     def _from_tail(self, batches: Integers, bounds: Integers, pieces: Integers) -> slice | None:
-        """Take a piece for each rank, and return this rank's rows, or None for a filler."""
+        """Use up one piece of the tail for each rank, and return this rank's rows, or None for a filler."""
         rows = None
         if self._rank + 1 < len(pieces):
             low, high = pieces[self._rank : self._rank + 2]
@@ -108,7 +111,7 @@ class Rest:
         return rows
 
     def _advance(self, rows: int) -> None:
-        is_used = self._is_used[self._first : self._top]
+        is_used = self._is_used[self._first : self._used_stop]
         used = f"{self._starts[self._first]}:{np.packbits(is_used).tobytes().hex()}" if is_used.any() else ""
         self._position = replace(self._position, consumed=self._position.consumed + rows, used=used)
 
@@ -122,22 +125,22 @@ class Rest:
 
 
 def split_tail(bounds: NDArray[np.int64], world_size: int) -> NDArray[np.int64]:
-    """Split the last batches until their count divides by `world_size`, or all hold one row.
+    """Return new bounds, with the last batches split until their count divides by `world_size` or all have one row.
 
-    The pieces are even, larger first. What remains of a batch so split is split the same way again, which is what
-    makes a resume in the tail exact.
+    The pieces are even, with the larger ones first. The remainder of a split batch splits into the same pieces again,
+    which makes a resume in the tail exact.
     """
     batch = len(bounds) - 1
-    lacking = -batch % world_size
+    missing = -batch % world_size
     cuts: list[int] = []
-    while lacking and batch:
+    while missing and batch:
         batch -= 1
         start = int(bounds[batch])
         size = int(bounds[batch + 1]) - start
         if size > 1:
-            pieces = min(size, lacking + 1)
+            pieces = min(size, missing + 1)
             cuts += _even_cuts(start, size, pieces)
-            lacking -= pieces - 1
+            missing -= pieces - 1
     if not cuts:
         return bounds
     cuts.sort()
@@ -145,6 +148,6 @@ def split_tail(bounds: NDArray[np.int64], world_size: int) -> NDArray[np.int64]:
 
 
 def _even_cuts(start: int, size: int, pieces: int) -> list[int]:
-    """The positions at which `size` rows from `start` are cut into even pieces, larger first."""
+    """Return the indexes at which `size` rows from `start` are split into even pieces, larger first."""
     piece_size, larger_pieces = divmod(size, pieces)
     return [start + piece * piece_size + min(piece, larger_pieces) for piece in range(1, pieces)]

@@ -11,7 +11,7 @@ from wavefeed.plan.order import LengthsAt, Order, Position, Step
 
 
 class EpochOrder(Order):
-    """The order of epochs. `corpus` stands for the rows' ids and their order."""
+    """The order of epochs. `corpus` is a fingerprint of the rows' ids and their order."""
 
     drops_last = False
 
@@ -19,7 +19,8 @@ class EpochOrder(Order):
         self.schedule = Schedule(inputs)
         self.visits = self.schedule.visits
         costs = self.schedule.costs_fingerprint
-        # The keys never change, because torch.distributed.checkpoint loads by them. So a mixture's is part of "costs".
+        # The keys never change, because torch.distributed.checkpoint loads by them. So the mixture's fingerprint is
+        # part of "costs".
         self.identity = {
             "rows": inputs.rows,
             "corpus": corpus,
@@ -51,7 +52,7 @@ class EpochOrder(Order):
         return heaviest(self.schedule, lengths_at(None), count)
 
     def position_near(self, epoch: int, fraction: float) -> Position:
-        """The start of the batch that is under way when this fraction of an epoch's rows has come."""
+        """Return the start of the batch that is in progress after this fraction of an epoch's rows."""
         bounds = self._epoch(epoch).bounds[:-1]
         return Position(epoch, int(bounds[bounds <= round(fraction * self.visits)].max(initial=0)))
 

@@ -4,16 +4,16 @@ import numpy as np
 
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.errors import Error
-from wavefeed.plan.epochs.epoch import Epoch, in_turns
+from wavefeed.plan.epochs.epoch import Epoch, reorder_batches
 from wavefeed.plan.epochs.epoch_order import EpochOrder
 from wavefeed.plan.epochs.schedule import Inputs
-from wavefeed.plan.epochs.shape import fitting
+from wavefeed.plan.epochs.shape import rows_that_fit
 
 
 class FullBatches(EpochOrder):
-    """An epoch's batches, less those that are not full and the last few that do not go round the ranks.
+    """Epochs without incomplete batches, and without the final batches that cannot be divided among the ranks.
 
-    The position counts the rows of full batches. An epoch's last step counts all that are left as consumed.
+    The position counts the rows of full batches. An epoch's last step counts all dropped rows as consumed.
     """
 
     drops_last = True
@@ -21,7 +21,7 @@ class FullBatches(EpochOrder):
     def __init__(self, inputs: Inputs, corpus: str) -> None:
         super().__init__(inputs, corpus)
         self.identity["costs"] = f"full {self.identity['costs']}"
-        self._size = _only_size(inputs)
+        self._size = _full_batch_rows(inputs)
         self._batches = int((np.diff(self.schedule.shape.bounds()) >= self._size).sum())
 
     def length(self, ranks: Ranks) -> int:
@@ -35,19 +35,19 @@ class FullBatches(EpochOrder):
     def _epoch(self, number: int) -> Epoch:
         epoch = self.schedule.epoch(number)
         is_full = np.diff(epoch.bounds) >= self._size
-        order, bounds = in_turns(epoch.bounds, np.argsort(~is_full, kind="stable"))
-        repeats, variants = (None if own is None else own[order] for own in (epoch.repeats, epoch.variants))
+        order, bounds = reorder_batches(epoch.bounds, np.argsort(~is_full, kind="stable"))
+        repeats, variants = (None if values is None else values[order] for values in (epoch.repeats, epoch.variants))
         return Epoch(epoch.rows[order], bounds[: self._batches + 1], repeats, variants)
 
 
-def _only_size(inputs: Inputs) -> int:
-    """The rows of a full batch. Where that depends on their lengths it is 1, as every batch then counts as full."""
+def _full_batch_rows(inputs: Inputs) -> int:
+    """Return the number of rows in a full batch, or 1 if that depends on their lengths: every batch then counts."""
     budget = inputs.budget
     if budget.pack:
         return 1
-    most = budget.rows or 2**40
+    max_rows = budget.rows or 2**40
     sizes = set()
     for extreme in (np.min, np.max):
         limits = (limit for costs in inputs.variants or [inputs.costs] for limit in budget.limits(*costs))
-        sizes.add(min([most, *(fitting(float(extreme(costs)), limit, most) for costs, limit in limits)]))
+        sizes.add(min([max_rows, *(rows_that_fit(float(extreme(costs)), limit, max_rows) for costs, limit in limits)]))
     return sizes.pop() if len(sizes) == 1 else 1

@@ -20,17 +20,17 @@ class _Worst(NamedTuple):
 
 
 def heaviest(schedule: Schedule, lengths: list[Costs], count: int) -> list[Step]:
-    """The `count` heaviest batches, or fewer if there are no more.
+    """Return the `count` heaviest batches, or fewer if there are no more.
 
-    `lengths` are the units that are known, seconds and tokens, each shaped (variants, rows).
+    `lengths` has the known units, seconds and tokens, each shaped (variants, rows).
     """
-    bounds, sizes = _pools(schedule)
+    bounds, sizes = _slot_runs(schedule)
     units = [_worst_in_slots(schedule, length) for length in lengths or [np.ones((1, schedule.rows))]]
     packed = schedule.shape.kinds is not None
     steps = []
-    for pool in heaviest_first([np.maximum.reduceat(unit.costs, bounds[:-1]) for unit in units], sizes, count):
-        size = sizes[pool]
-        longest = _longest_slots(units, bounds[pool], bounds[pool + 1], size)
+    for run in heaviest_first([np.maximum.reduceat(unit.costs, bounds[:-1]) for unit in units], sizes, count):
+        size = sizes[run]
+        longest = _longest_slots(units, bounds[run], bounds[run + 1], size)
         # A packed batch keeps all its rows, which must come sequence by sequence.
         chosen = sorted(longest.items()) if packed else list(longest.items())[:size]
         rows = np.array([units[unit].rows[slot] for slot, unit in chosen])
@@ -39,10 +39,10 @@ def heaviest(schedule: Schedule, lengths: list[Costs], count: int) -> list[Step]
     return steps
 
 
-def _pools(schedule: Schedule) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The bounds of the runs of slots whose rows may share a batch, and the size of each run's largest batch."""
+def _slot_runs(schedule: Schedule) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the bounds of the runs of slots whose rows may share a batch, and each run's largest batch size."""
     shape = schedule.shape
-    if schedule.shuffle and shape.kinds is None:  # any rows of a bucket may meet
+    if schedule.shuffle and shape.kinds is None:  # any rows of a bucket may share a batch
         bounds = np.array([0, *(bucket.stop for bucket in shape.buckets)])
         capacities = [bucket.capacity for bucket in shape.buckets]
         return bounds, np.minimum(capacities, np.diff(bounds))
@@ -62,9 +62,9 @@ def _worst_in_slots(schedule: Schedule, length: Costs) -> _Worst:
 
 
 def _longest_slots(units: list[_Worst], start: int, stop: int, size: int) -> dict[int, int]:
-    """The `size` longest slots of a pool in each unit, each with the number of the first unit to name it.
+    """Return the `size` longest slots of a run in each unit. Each maps to the first unit that selects it.
 
-    The longest in each unit comes first, then the next longest in each, and so on.
+    The longest slot in each unit comes first, then the second longest in each, and so on.
     """
     rankings = [(start + np.argsort(-unit.costs[start:stop], kind="stable")[:size]).tolist() for unit in units]
     longest: dict[int, int] = {}

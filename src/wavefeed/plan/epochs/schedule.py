@@ -1,4 +1,4 @@
-"""Costs, a budget and a seed, made into the batches of any epoch."""
+"""The schedule, which makes the batches of any epoch from the costs, a budget and a seed."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,12 +15,12 @@ from wavefeed.plan.epochs.epoch import Epoch, in_rising_order, shuffled_epoch
 from wavefeed.plan.epochs.mixed_epoch import mixed_epoch, unshuffled_mixed_epoch
 from wavefeed.plan.epochs.packed_shape import packed_shape
 from wavefeed.plan.epochs.shape import Shape, bucketed_shape, unsorted_shape, zoned_shape
-from wavefeed.plan.epochs.slots import Slots
+from wavefeed.plan.epochs.slots import EpochSlots
 from wavefeed.plan.epochs.varied_slots import VariedSlots
-from wavefeed.plan.epochs.windows import Groups, Quota, windowed
+from wavefeed.plan.epochs.windows import Groups, QuotaLike, windowed
 
 BLOCK_STEPS = 32
-"""With so many steps sorted together, the mean rank does about 97% of the slowest one's work."""
+"""The steps in a block. With this many sorted together, the mean rank does about 97% of the slowest rank's work."""
 _Sources = list[tuple[list[NDArray[np.int64]], int]]
 """Each source's rows by window, and its quota."""
 
@@ -28,14 +28,14 @@ _Sources = list[tuple[list[NDArray[np.int64]], int]]
 class Shares(NamedTuple):
     """What an epoch takes from each source of a mixture."""
 
-    quotas: Sequence[Quota]
+    quotas: Sequence[QuotaLike]
     seconds: Costs | None
-    """Each row's duration, if the shares are of seconds."""
+    """Each row's duration, if the mixture's weights are fractions of seconds."""
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """All that the epochs are made from. The costs are those that the budget needs, and no row's exceeds it."""
+    """Everything that decides the epochs. `costs` has the units that the budget needs, and every row fits."""
 
     rows: int
     costs: RowCosts
@@ -51,7 +51,7 @@ class Inputs:
 
 
 class Schedule:
-    """The shape of the epochs, which is fixed once, and the function that fills it for each epoch."""
+    """The shape of the epochs, which is computed once, and the function that fills it for each epoch."""
 
     def __init__(self, inputs: Inputs) -> None:
         self.rows = inputs.rows
@@ -71,16 +71,16 @@ class Schedule:
 
         sources = _sources(inputs, cost)
         first_windows, _ = sources[0]
-        self.slots: Slots | None = None
+        self.slots: EpochSlots | None = None
         if self.varied and cost is not None:
             self.slots = VariedSlots(sources, cost, self.seed, len(inputs.variants))
         elif inputs.shares or self.budget.pack or len(first_windows) > 1:
-            self.slots = Slots(sources, cost, self.seed)
+            self.slots = EpochSlots(sources, cost, self.seed)
         self._weights = _weights(inputs)
         self.mix_fingerprint = _fingerprint_of_sources(sources, self._weights) if self.slots else ""
 
         self.visits = self.slots.count if self.slots else self.rows
-        """The rows that an epoch hands out, counting repeats."""
+        """The number of rows that an epoch yields, counting repeats."""
         if cost is None:
             self.shape = unsorted_shape(self.visits, self.budget.rows or self.visits)
         else:
@@ -94,24 +94,25 @@ class Schedule:
         self._window_batches = self._batches // max(len(windows) for windows, _ in sources) if holds_bytes else None
 
     def length(self, ranks: Ranks) -> int:
-        """The steps of a whole epoch."""
+        """Return the number of steps in a whole epoch."""
         return -(-self._batches // ranks.world_size)
 
     def ends_with_filler(self, ranks: Ranks) -> bool:
-        """Whether the last step of a whole epoch is a filler on this rank."""
+        """Return whether the last step of a whole epoch is a filler on this rank."""
         return (self.length(ranks) - 1) * ranks.world_size + ranks.rank >= self.visits
 
     def epoch(self, number: int) -> Epoch:
-        """The batches of one epoch, before they are dealt to the ranks."""
+        """Return the batches of one epoch, before they are dealt to the ranks."""
         epoch = self._usual_epoch(number)
         if self._rising_cost is None or (self.shuffle and number):
             return epoch
         return in_rising_order(epoch, self._rising_cost)
 
     def balanced(self, epoch: Epoch, number: int, ranks: Ranks) -> Epoch:
-        """Return an epoch with what it takes to give the ranks of a step similar lengths, unless its order is sorted.
+        """Return the epoch with `longest` and `block_steps` set, so that the ranks of a step get similar lengths.
 
-        Where groups of rows are read whole, a block is no longer than a window of them.
+        A sorted epoch is returned unchanged. If shard groups are read whole, a block is no longer than a window of
+        them.
         """
         steps = BLOCK_STEPS
         if self._window_batches is not None and self._window_batches < self._batches:
@@ -141,19 +142,19 @@ class Schedule:
         budgeted_for = [None if costs is None else self._slot_costs(costs) for costs in by_variant]
         copies = self.slots.copies() if self.slots else None
 
-        def shape_of(own: NDArray[np.int64] | slice) -> Shape:
-            seconds, tokens = (None if costs is None else costs[own] for costs in budgeted_for)
+        def shape_of(slots: NDArray[np.int64] | slice) -> Shape:
+            seconds, tokens = (None if costs is None else costs[slots] for costs in budgeted_for)
             if budget.pack:
                 return packed_shape(None if budget.seconds is None else seconds, budgeted("tokens", tokens), budget)
             cost = budgeted("seconds", budget.cost(seconds, tokens))
-            own_copies = None if copies is None else copies[own]
-            return bucketed_shape(cost, budget.limits(seconds, tokens), budget.rows, own_copies)
+            zone_copies = None if copies is None else copies[slots]
+            return bucketed_shape(cost, budget.limits(seconds, tokens), budget.rows, zone_copies)
 
         return zoned_shape(shape_of, self.slots.zones()) if self.slots else shape_of(slice(None))
 
     def _slot_costs(self, by_variant: Costs) -> Costs:
-        """What each slot is budgeted for. Without slots, each row is one."""
-        return self.slots.most(by_variant) if self.slots else by_variant[0]
+        """Return the cost that each slot is budgeted for. Without `slots`, each row is one slot."""
+        return self.slots.budgeted_costs(by_variant) if self.slots else by_variant[0]
 
 
 class _AllRows(NamedTuple):
@@ -162,7 +163,7 @@ class _AllRows(NamedTuple):
 
 
 def _sources(inputs: Inputs, cost: Costs | None) -> _Sources:
-    quotas: Sequence[Quota]
+    quotas: Sequence[QuotaLike]
     if inputs.shares:
         quotas = [quota for quota in inputs.shares.quotas if quota.rows]
     else:
@@ -171,7 +172,7 @@ def _sources(inputs: Inputs, cost: Costs | None) -> _Sources:
 
 
 def _weights(inputs: Inputs) -> NDArray[np.int64] | None:
-    """Each row's length, where a mixture's shares are of seconds."""
+    """Return each row's duration in microseconds if the mixture is weighted by seconds, and otherwise None."""
     if inputs.shares is None or inputs.shares.seconds is None:
         return None
     return microseconds(inputs.shares.seconds)

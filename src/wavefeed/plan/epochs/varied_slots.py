@@ -1,7 +1,7 @@
-"""Slots (places in an epoch's shape) for rows that come in variants of different length, such as speeds.
+"""Slots (positions in an epoch's shape) for rows that have variants of different length, such as speeds.
 
-Budgeting every row for its longest variant would pad about 10%. So k neighbours in cost share k slots, one for each
-variant, and each epoch draws which of them takes which.
+Budgeting every row for its longest variant would add about 10% padding. So k neighbours in cost share k slots, one for
+each variant, and each epoch chooses randomly which row takes which slot.
 """
 
 from collections.abc import Sequence
@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.plan.budget import Costs
-from wavefeed.plan.epochs.slots import Integers, Slots
+from wavefeed.plan.epochs.slots import EpochSlots, Integers
 from wavefeed.randomness import uniform
 
 
-class VariedSlots(Slots):
+class VariedSlots(EpochSlots):
     """Slots in groups of neighbours in cost. A group has one slot for each variant, and its rows rotate among them."""
 
     def __init__(self, sources: Sequence[tuple[list[Integers], int]], cost: Costs, seed: int, variants: int) -> None:
@@ -31,7 +31,7 @@ class VariedSlots(Slots):
         self._groups = np.concatenate(groups)
         """The slots of each group, shaped (groups, variants)."""
         self._fixed = np.full(self.count, -1, np.int32)
-        """Each slot's variant. The few that are left over have -1, and are budgeted for any."""
+        """Each slot's variant. The few slots outside all groups have -1, and are budgeted for any variant."""
         self._fixed[self._groups] = np.arange(variants)
 
     def rows(self, epoch: int) -> Integers:
@@ -42,32 +42,32 @@ class VariedSlots(Slots):
 
     def variants(self, epoch: int) -> NDArray[np.int32]:
         variants = self._fixed.copy()
-        loose = np.flatnonzero(variants < 0)
-        variants[loose] = uniform(loose, "loose variants", self._seed, epoch) * self._groups.shape[1]
+        ungrouped = np.flatnonzero(variants < 0)
+        variants[ungrouped] = uniform(ungrouped, "loose variants", self._seed, epoch) * self._groups.shape[1]
         return variants
 
     def worst(self, costs: Costs) -> tuple[Integers, NDArray[np.int32]]:
         rows = np.empty(self.count, np.int64)
         variants = self._fixed.copy()
-        loose = np.flatnonzero(variants < 0)
-        rows[loose] = self.costliest(costs.max(axis=0))[loose]
-        variants[loose] = costs[:, rows[loose]].argmax(axis=0)
+        ungrouped = np.flatnonzero(variants < 0)
+        rows[ungrouped] = self.costliest(costs.max(axis=0))[ungrouped]
+        variants[ungrouped] = costs[:, rows[ungrouped]].argmax(axis=0)
         for variant, variant_costs in enumerate(costs):
-            rivals = self.costliest(variant_costs)[self._groups]  # any row of a group may take this variant's slot
-            rows[self._groups[:, variant]] = _costliest_of_each(rivals, variant_costs)
+            candidates = self.costliest(variant_costs)[self._groups]  # any row of a group may take this variant's slot
+            rows[self._groups[:, variant]] = _costliest_of_each(candidates, variant_costs)
         return rows, variants
 
     def _swapped(self, epoch: int) -> Integers:
-        """For each slot, the one whose row it holds in this epoch."""
+        """Return, for each slot, the slot whose row it holds in this epoch."""
         count, size = self._groups.shape
-        turns = (uniform(np.arange(count), "variants", self._seed, epoch) * size).astype(np.int64)
+        rotations = (uniform(np.arange(count), "variants", self._seed, epoch) * size).astype(np.int64)
         swapped = np.arange(self.count)
-        rotated = (np.arange(size) + turns[:, None]) % size
+        rotated = (np.arange(size) + rotations[:, None]) % size
         swapped[self._groups] = np.take_along_axis(self._groups, rotated, axis=1)
         return swapped
 
 
 def _costliest_of_each(groups: Integers, costs: Costs) -> Integers:
-    """The costliest of each group of rows. `groups` are shaped (groups, rows in each)."""
+    """Return the costliest row of each group. `groups` is shaped (groups, rows in each)."""
     best: Integers = groups[np.arange(len(groups)), costs[groups].argmax(axis=1)]
     return best

@@ -1,4 +1,4 @@
-"""Epochs of groups, as an `Order`. Batches are dealt to the ranks as always, with a group in place of a row."""
+"""Epochs of groups, as an `Order`. Batches are dealt to the ranks as usual, with a group in place of a row."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -12,17 +12,19 @@ from wavefeed.errors import Error, SettingError, log_note
 from wavefeed.faults import Fault
 from wavefeed.plan.budget import UNITS, Budget, OverBudget, RowCosts, budgeted
 from wavefeed.plan.epochs.deal import Rest
-from wavefeed.plan.epochs.epoch import Epoch, in_turns
+from wavefeed.plan.epochs.epoch import Epoch, reorder_batches
 from wavefeed.plan.epochs.schedule import BLOCK_STEPS
-from wavefeed.plan.groups.epoch import Groups, groups_of
-from wavefeed.plan.groups.shape import Cells, Integers, Shape
+from wavefeed.plan.groups.epoch import EpochGroups, groups_of
+from wavefeed.plan.groups.shape import GroupCells, GroupShape, Integers
 from wavefeed.plan.heaviness import heaviest_first
 from wavefeed.plan.order import LengthsAt, Order, Position, Step
 from wavefeed.randomness import shuffled
 from wavefeed.tables.view import View
 
 
-class Grouping(NamedTuple):
+class GroupSettings(NamedTuple):
+    """The loader's options that an order of groups depends on."""
+
     column: str
     rows: int
     values: Integers
@@ -35,29 +37,32 @@ class Grouping(NamedTuple):
 
 
 class GroupOrder(Order):
-    """`sources` are the positions of each source's rows, and how many an epoch is to take, or None for all."""
+    """The order of epochs of groups.
+
+    Each entry of `sources` has the indexes of a source's rows, and how many rows an epoch takes, or None for all.
+    """
 
     def __init__(
-        self, view: View, costs: RowCosts, grouping: Grouping, sources: Sequence[tuple[Integers, float | None]]
+        self, view: View, costs: RowCosts, grouping: GroupSettings, sources: Sequence[tuple[Integers, float | None]]
     ) -> None:
         self._grouping = grouping
         self._has_random_starts = view.has_random_starts
         budget, size = grouping.budget, grouping.rows
         costs = budget.charged(costs)
-        fitting = _fitting(view, costs, grouping)
+        capacities = _row_capacities(view, costs, grouping)
         cost = budget.cost(*costs)
         if cost is None or not grouping.bucket:
-            cost, fitting = np.ones(len(view)), np.full(len(view), fitting.min())
+            cost, capacities = np.ones(len(view)), np.full(len(view), capacities.min())
         self._cost = cost
-        self._cells = cells = _cells(view, grouping, [rows for rows, _ in sources], np.lexsort((-cost, fitting)))
+        self._cells = cells = _cells(view, grouping, [rows for rows, _ in sources], np.lexsort((-cost, capacities)))
         in_groups = np.bincount(cells.sources, cells.sizes - cells.sizes % size)
         passes = [1.0 if rows is None else rows / count for (_, rows), count in zip(sources, in_groups, strict=True)]
-        self._shape = Shape(cells, passes, size, fitting, cost)
+        self._shape = GroupShape(cells, passes, size, capacities, cost)
         self._sizes = np.concatenate([bucket.batch_sizes for bucket in self._shape.buckets])
-        self._least = self._least_groups(view, fitting)
+        self._min_groups = self._min_kept_groups(view, capacities)
         self.visits = int(self._sizes.sum()) * size
         digest = hashlib.sha256(repr((size, grouping.drop_last, passes)).encode())
-        for numbers in (cells.rows, cells.sizes, cells.values, fitting, cost.astype("<f8").view("<i8")):
+        for numbers in (cells.rows, cells.sizes, cells.values, capacities, cost.astype("<f8").view("<i8")):
             digest.update(numbers.astype("<i8").data)
         self.identity = {
             "rows": len(view),
@@ -71,7 +76,7 @@ class GroupOrder(Order):
         }
 
     def length(self, ranks: Ranks) -> int:
-        batches = int((self._sizes >= self._least).sum())
+        batches = int((self._sizes >= self._min_groups).sum())
         if not self._grouping.drop_last:
             return -(-batches // ranks.world_size)
         if batches < ranks.world_size:
@@ -82,9 +87,9 @@ class GroupOrder(Order):
         return batches // ranks.world_size
 
     def steps(self, start: Position, ranks: Ranks) -> Iterator[Step]:
-        groups, rest = self._rest(start, ranks)
+        groups, remaining = self._remaining(start, ranks)
         size = self._grouping.rows
-        for step in rest.steps():
+        for step in remaining.steps():
             assert step.position
             position = replace(step.position, consumed=step.consumed * size)
             repeats = groups.repeats[step.rows].repeat(size).tolist()
@@ -92,10 +97,10 @@ class GroupOrder(Order):
             yield step.with_draws(self._grouping.seed, start.epoch) if self._has_random_starts else step
 
     def steps_left(self, start: Position, ranks: Ranks) -> int:
-        return len(self._rest(start, ranks)[1]) if start.consumed else self.length(ranks)
+        return len(self._remaining(start, ranks)[1]) if start.consumed else self.length(ranks)
 
     def position_near(self, epoch: int, fraction: float) -> Position:
-        """Return the start of the batch that is under way when this fraction of an epoch's rows has come."""
+        """Return the start of the batch that is in progress after this fraction of an epoch's rows."""
         bounds = self._in_order(epoch)[1][:-1] * self._grouping.rows
         return Position(epoch, int(bounds[bounds <= round(fraction * self.visits)].max(initial=0)))
 
@@ -115,13 +120,15 @@ class GroupOrder(Order):
         return [Step(batches[index], [0] * len(batches[index]), filler=False, consumed=0) for index in chosen]
 
     def _in_order(self, number: int) -> tuple[Integers, Integers]:
-        """Return the order of an epoch's groups, and the bounds of its batches. Dropped batches come after those."""
-        turns = shuffled(len(self._sizes), "batches", self._grouping.seed, number)
-        is_kept = self._sizes[turns] >= self._least
-        order, bounds = in_turns(np.append(0, np.cumsum(self._sizes)), turns[np.argsort(~is_kept, kind="stable")])
+        """Return the order of an epoch's groups, and the bounds of the batches that are kept. These come first."""
+        batch_order = shuffled(len(self._sizes), "batches", self._grouping.seed, number)
+        is_kept = self._sizes[batch_order] >= self._min_groups
+        order, bounds = reorder_batches(
+            np.append(0, np.cumsum(self._sizes)), batch_order[np.argsort(~is_kept, kind="stable")]
+        )
         return order, bounds[: is_kept.sum() + 1]
 
-    def _rest(self, start: Position, ranks: Ranks) -> tuple[Groups, Rest]:
+    def _remaining(self, start: Position, ranks: Ranks) -> tuple[EpochGroups, Rest]:
         grouping = self._grouping
         groups = groups_of(self._cells, self._shape, grouping.rows, grouping.seed, start.epoch)
         epoch = Epoch(*self._in_order(start.epoch))
@@ -131,12 +138,12 @@ class GroupOrder(Order):
         start = replace(start, consumed=start.consumed // grouping.rows)
         return groups, Rest(epoch, start, ranks, drop_last=grouping.drop_last)
 
-    def _least_groups(self, view: View, fitting: Integers) -> int:
-        """Return the groups that a batch needs to be kept, and log if batches cannot be filled."""
+    def _min_kept_groups(self, view: View, capacities: Integers) -> int:
+        """Return the number of groups that a batch needs to be kept, and log if batches cannot be filled."""
         grouping, shape = self._grouping, self._shape
         counts = np.bincount(shape.values, shape.weights)
-        fitting_groups = fitting[self._cells.rows] // grouping.rows
-        capacity = int(fitting_groups.min())
+        group_capacities = capacities[self._cells.rows] // grouping.rows
+        capacity = int(group_capacities.min())
         if self._sizes.max() < capacity and len(self._sizes) > 1:
             row = view.row(int((grouping.values == counts.argmax()).argmax()))
             cause = (
@@ -145,36 +152,36 @@ class GroupOrder(Order):
                 ", and no batch has a value twice. Lower the budget, raise group_rows, or use "
                 f"corpus.balance({grouping.column!r})."
             )
-            if grouping.drop_last and grouping.budget.rows == fitting.max():
+            if grouping.drop_last and grouping.budget.rows == capacities.max():
                 raise SettingError(f"drop_last=True leaves nothing. {cause}")
             log_note(cause)
-        has_one_size = capacity == fitting_groups.max() and self._sizes.max() == capacity
-        return capacity if grouping.drop_last and (has_one_size or grouping.budget.rows == fitting.min()) else 1
+        has_one_size = capacity == group_capacities.max() and self._sizes.max() == capacity
+        return capacity if grouping.drop_last and (has_one_size or grouping.budget.rows == capacities.min()) else 1
 
 
-def _fitting(view: View, costs: RowCosts, grouping: Grouping) -> Integers:
-    """Return how many rows as long as each fit a batch."""
+def _row_capacities(view: View, costs: RowCosts, grouping: GroupSettings) -> Integers:
+    """Return, for each row, how many rows of its length fit a batch."""
     budget, size = grouping.budget, grouping.rows
     if budget.rows is not None and budget.rows < size:
         raise SettingError(f"group_rows={size} is more than batch_rows={budget.rows}. Raise batch_rows.")
-    fitting = np.full(len(view), budget.rows or max(size, len(view)))
+    capacities = np.full(len(view), budget.rows or max(size, len(view)))
     for unit, lengths in zip(UNITS, costs, strict=True):
         if (limit := getattr(budget, unit)) is None:
             continue
         lengths = budgeted(unit, lengths)
-        count = np.minimum(limit / np.maximum(lengths, limit / 2**40), fitting).astype(np.int64)
-        fitting = count - (count * lengths > limit)
-        if fitting.min() < size:
+        count = np.minimum(limit / np.maximum(lengths, limit / 2**40), capacities).astype(np.int64)
+        capacities = count - (count * lengths > limit)
+        if capacities.min() < size:
             error = OverBudget(
                 f"{view.place(int(lengths.argmax()))}: a group of {size} rows of its length costs "
                 f"{size * lengths.max():g} {unit}, more than batch_{unit}={limit:g}. Raise it, or drop long rows."
             )
-            error.unit, error.least = unit, float(size * lengths.max())
+            error.unit, error.min_budget = unit, float(size * lengths.max())
             raise error
-    return fitting
+    return capacities
 
 
-def _cells(view: View, grouping: Grouping, sources: Sequence[Integers], longest_first: Integers) -> Cells:
+def _cells(view: View, grouping: GroupSettings, sources: Sequence[Integers], longest_first: Integers) -> GroupCells:
     source_of = np.full(len(view), -1)
     for number, positions in enumerate(sources):
         source_of[positions] = number
@@ -192,4 +199,4 @@ def _cells(view: View, grouping: Grouping, sources: Sequence[Integers], longest_
             f"corpus.filter(lambda row: counts[row[{name!r}]]['rows'] >= {grouping.rows})."
         )
         raise Fault(row.place, cause).as_error()
-    return Cells(rows[order], sizes, keys // len(sources), keys % len(sources))
+    return GroupCells(rows[order], sizes, keys // len(sources), keys % len(sources))

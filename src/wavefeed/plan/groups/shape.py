@@ -1,8 +1,9 @@
-"""The shape of an epoch of groups, which is fixed once, so that every epoch has as many batches.
+"""The shape of an epoch of groups, computed once, so that every epoch has the same number of batches.
 
-A **cell** is the rows of one source that have one value. Its rows are sorted by length and cut into groups. Each
-pass over a source offers all its groups as **slots**, and a part of a pass offers them with a weight below 1. Slots are
-sorted by length and cut into buckets. A bucket is so wide that no value has more groups in it than it has batches.
+A **cell** is the rows of one source that have one value. Its rows are sorted by length and split into groups. Each pass
+over a source offers all its groups as **slots**, and a partial pass offers them with a weight below 1. Slots are sorted
+by length and split into buckets. A bucket is made so wide that it has at least as many batches as any one value has
+groups in it.
 """
 
 from collections.abc import Sequence
@@ -20,25 +21,29 @@ WHOLE = 1 << 20
 """The weight of a slot that is taken in every epoch."""
 _SPAN_OF_ROWS = 0.03
 _SPAN_OF_GROUPS = 0.25  # so that a value has several groups in a bucket, among which its rows are shuffled
-_OF_THE_POSSIBLE = 0.75  # where frequent values keep batches from being full, buckets settle for this part
+_MIN_FILL_FRACTION = 0.75  # if frequent values keep batches from being full, buckets accept this much of the possible
 
 
-class Cells(NamedTuple):
+class GroupCells(NamedTuple):
+    """The rows of all cells, and each cell's size, value and source."""
+
     rows: Integers
-    """All rows, by cell, and within that the longest first."""
+    """All rows, sorted by cell, and within a cell longest first."""
     sizes: Integers
     values: Integers
     sources: Integers
 
 
 @dataclass(frozen=True, eq=False)
-class Bucket:
+class GroupBucket:
+    """Slots of similar length, and the layout of the batches that they fill."""
+
     slots: Integers
-    """By value, and within that by cell and pass."""
+    """The slots, sorted by value, and within a value by cell and pass."""
     partial: int
-    """How many of its slots with a weight below 1 an epoch takes."""
+    """The number of slots with a weight below 1 that an epoch takes."""
     heights: Integers
-    """Its batches as columns: how many of them have a first group, how many a second, and so on."""
+    """The height of each column: how many batches have a first group, how many have a second, and so on."""
     has_short_batch: bool
     """Whether all batches but the last are full."""
 
@@ -47,15 +52,21 @@ class Bucket:
         return np.searchsorted(-self.heights, -np.arange(self.heights[0]), side="left")
 
 
-class Shape:
-    """`fitting` says how many rows as long as each fit a batch, and `passes` how often an epoch takes each source."""
+class GroupShape:
+    """The slots and buckets of an epoch of groups.
 
-    def __init__(self, cells: Cells, passes: Sequence[float], size: int, fitting: Integers, cost: Costs) -> None:
+    `passes` says how often an epoch goes through each source, and `size` is the number of rows in a group.
+    `row_capacities` says, for each row, how many rows of its length fit a batch.
+    """
+
+    def __init__(
+        self, cells: GroupCells, passes: Sequence[float], size: int, row_capacities: Integers, cost: Costs
+    ) -> None:
         counts = cells.sizes // size
         cell_of = np.repeat(np.arange(len(counts)), counts)
         within = np.arange(len(cell_of)) - np.repeat(np.cumsum(counts) - counts, counts)
         self.firsts = np.repeat(np.cumsum(cells.sizes) - cells.sizes, counts) + within * size
-        """Where each group begins in `Cells.rows`, if no row is left out. No epoch gives it a longer row."""
+        """The index of each group in `GroupCells.rows`, if no row is dropped. No epoch gives a group a longer row."""
         wanted = np.maximum(1, np.rint(np.array(passes) * WHOLE).astype(np.int64))[cells.sources[cell_of]]
         copies = -(-wanted // WHOLE)
         self.groups = np.repeat(np.arange(len(cell_of)), copies)
@@ -65,29 +76,29 @@ class Shape:
         self.pools = cell_of[self.groups] * int(copies.max()) + self.repeats
         """Within a bucket, rows are shuffled among the slots that have the same number here."""
         longest = cells.rows[self.firsts[self.groups]]
-        order = np.lexsort((-cost[longest], fitting[longest]))
+        order = np.lexsort((-cost[longest], row_capacities[longest]))
         span = _SPAN_OF_ROWS if size == 1 else _SPAN_OF_GROUPS
-        self.buckets = self._buckets(order, fitting[longest[order]] // size, cost[longest[order]], span)
+        self.buckets = self._buckets(order, row_capacities[longest[order]] // size, cost[longest[order]], span)
 
-    def _buckets(self, order: Integers, capacities: Integers, costs: Costs, span: float) -> list[Bucket]:
+    def _buckets(self, order: Integers, capacities: Integers, costs: Costs, span: float) -> list[GroupBucket]:
         before = np.append(0, np.cumsum(self.weights[order]))
-        groups, most, _, _ = self._counts(order)
-        possible = groups / most
+        groups, max_per_value, _, _ = self._counts(order)
+        possible = groups / max_per_value
         rising = -np.minimum.accumulate(costs)
 
         def is_even(start: int, stop: int) -> bool:
-            count, most, _, _ = self._counts(order[start:stop])
+            count, max_per_value, _, _ = self._counts(order[start:stop])
             capacity = int(capacities[start])
             if capacity > possible:
-                return bool(count >= _OF_THE_POSSIBLE * possible * most)
-            return most <= count // capacity
+                return bool(count >= _MIN_FILL_FRACTION * possible * max_per_value)
+            return max_per_value <= count // capacity
 
         starts = [0]
         while True:
             start, capacity = starts[-1], int(capacities[starts[-1]])
-            alike = int(rising.searchsorted(rising[start] * (1 - span), side="right"))
+            similar = int(rising.searchsorted(rising[start] * (1 - span), side="right"))
             step = WHOLE * min(capacity, max(1, int(possible)))
-            batches = max(2, int(before[alike] - before[start]) // step)
+            batches = max(2, int(before[similar] - before[start]) // step)
             while (stop := int(before.searchsorted(before[start] + batches * step))) < len(order) and not is_even(
                 start, stop
             ):
@@ -101,8 +112,11 @@ class Shape:
         return [self._bucket(order[start:stop], int(capacities[start])) for start, stop in bounds]
 
     def _counts(self, slots: Integers) -> tuple[int, int, int, int]:
-        """Return the groups that an epoch takes, the most that one value can have, the values with that many, and
-        the groups that come from slots with a weight below 1."""
+        """Return four counts for one epoch of these slots.
+
+        They are: the groups that the epoch takes, the maximum number of groups of one value, the values that have this
+        maximum, and the groups that come from slots with a weight below 1.
+        """
         weights = self.weights[slots]
         is_whole = weights == WHOLE
         _, values = np.unique(self.values[slots], return_inverse=True)
@@ -113,13 +127,15 @@ class Shape:
             counts += -(-np.bincount(values, weights * ~is_whole).astype(np.int64) // (total // partial))
         return int(is_whole.sum()) + partial, int(counts.max()), int((counts == counts.max()).sum()), partial
 
-    def _bucket(self, slots: Integers, capacity: int) -> Bucket:
-        groups, most, frequent, partial = self._counts(slots)
-        batches = min(groups, max(most, -(-groups // capacity)))
+    def _bucket(self, slots: Integers, capacity: int) -> GroupBucket:
+        groups, max_per_value, frequent, partial = self._counts(slots)
+        batches = min(groups, max(max_per_value, -(-groups // capacity)))
         last = groups - (batches - 1) * capacity
-        has_short_batch = last > 0 and (most < batches or frequent <= last)
+        has_short_batch = last > 0 and (max_per_value < batches or frequent <= last)
         if has_short_batch:
             heights = np.array([batches] * last + [batches - 1] * ((capacity - last) * (batches > 1)))
         else:
             heights = np.array([batches] * (groups // batches) + [groups % batches] * (groups % batches > 0))
-        return Bucket(slots[np.lexsort((self.pools[slots], self.values[slots]))], partial, heights, has_short_batch)
+        return GroupBucket(
+            slots[np.lexsort((self.pools[slots], self.values[slots]))], partial, heights, has_short_batch
+        )

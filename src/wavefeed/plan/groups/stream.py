@@ -8,30 +8,32 @@ from wavefeed.distributed.ranks import Ranks
 from wavefeed.plan.groups.order import GroupOrder
 from wavefeed.plan.order import LengthsAt, Order, Position, Step
 
-Weights = tuple[float, ...] | None
-"""Those from `set_weights`."""
+WeightOverride = tuple[float, ...] | None
+"""The weights from `set_weights`, or None for the mixture's weights."""
 
 
 @dataclass(frozen=True, eq=False)
 class GroupStreamPosition(Position):
     inner: Position
     """The position in the epochs."""
-    weights: Weights = None
+    weights: WeightOverride = None
 
     def as_compared(self) -> dict[str, Any]:
         return {"step": self.consumed, "weights": self.weights and list(self.weights), **self.inner.as_compared()}
 
 
 class GroupStreamOrder(Order):
-    def __init__(self, epochs_for: Callable[[Weights], GroupOrder], steps: int) -> None:
+    """The order of a stream of groups. `epochs_for` returns the epochs under given weights."""
+
+    def __init__(self, epochs_for: Callable[[WeightOverride], GroupOrder], steps: int) -> None:
         self._epochs_for = epochs_for
-        self._latest: tuple[Weights, GroupOrder] = None, epochs_for(None)
+        self._latest: tuple[WeightOverride, GroupOrder] = None, epochs_for(None)
         self._steps = steps
         epochs = self.epochs(None)
         self.identity = epochs.identity | {"steps": steps}
         self.visits = round(steps * epochs.visits / epochs.length(Ranks(0, 1)))
 
-    def epochs(self, weights: Weights) -> GroupOrder:
+    def epochs(self, weights: WeightOverride) -> GroupOrder:
         latest = self._latest
         if latest[0] != weights:
             latest = self._latest = weights, self._epochs_for(weights)
@@ -57,7 +59,7 @@ class GroupStreamOrder(Order):
             for step in epochs.steps(position.inner, ranks):
                 inner = step.position if step.position and step.consumed < epochs.visits else following
                 position = replace(position, consumed=position.consumed + 1, inner=inner)
-                repeats = [repeat + (number << 32) for repeat in step.repeats]  # so that each visit draws afresh
+                repeats = [repeat + (number << 32) for repeat in step.repeats]  # so that each epoch has new randomness
                 yield replace(step, repeats=repeats, consumed=position.consumed, position=position)
                 if position.consumed == self._steps:
                     return

@@ -1,1 +1,1 @@
-"""The order of streams, which saved states of version 2 rely on. It must never change."""
+"""The order of streams. Saved states of versions 2 and 4 rely on it, so it must never change."""

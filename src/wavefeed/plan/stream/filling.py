@@ -1,4 +1,4 @@
-"""Making batches of the stock: the rows of each kind that are owed. Which rows those are is settled later."""
+"""Making batches from the **stock**: the number of owed rows of each kind. The rows themselves are chosen later."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from wavefeed.plan.stream.kinds import FULL, Kinds, packed_tokens
 from wavefeed.randomness import drawn_below
 
 
-class Filled(NamedTuple):
-    """One or more batches. If the stock ran out, there are fewer than were wanted."""
+class FilledBatches(NamedTuple):
+    """One or more batches. If the stock ran out, there are fewer than were asked for."""
 
     slots: Integers
     """The kind of each row, batch after batch."""
@@ -19,12 +19,12 @@ class Filled(NamedTuple):
     """False for a single batch that took all the stock and has room left."""
 
 
-def filled(kinds: Kinds, stock: Integers, anchor: int, wanted: int, key: tuple[int | str, ...]) -> Filled:
-    """Up to `wanted` batches, of which the first ones have rows of the kind `anchor`."""
+def fill_batches(kinds: Kinds, stock: Integers, anchor: int, wanted: int, key: tuple[int | str, ...]) -> FilledBatches:
+    """Return up to `wanted` batches. The first ones have rows of the kind `anchor`."""
     if kinds.budget.pack:
         return _packed(kinds, stock, anchor, wanted, key)
     chosen, rows = _nearest(kinds, stock, anchor, wanted)
-    # Batches that mix kinds hold fewer rows, and those that are left over must not be the anchor's.
+    # Batches that mix kinds hold fewer rows, and the leftover rows must not be of the anchor's kind.
     loads = rows * kinds.loads[chosen]
     if loads[chosen > anchor].sum() <= loads[chosen < anchor].sum():
         chosen = chosen[::-1]
@@ -32,18 +32,18 @@ def filled(kinds: Kinds, stock: Integers, anchor: int, wanted: int, key: tuple[i
     sizes, last = _cut(kinds.capacities[chosen].tolist(), rows.tolist())
     slots = np.repeat(chosen, rows)
     if not sizes:
-        return Filled(slots, [last], is_full=False)
-    return Filled(slots[: sum(sizes[:wanted])], sizes[:wanted], is_full=True)
+        return FilledBatches(slots, [last], is_full=False)
+    return FilledBatches(slots[: sum(sizes[:wanted])], sizes[:wanted], is_full=True)
 
 
-def drawn_by(weights: Integers, key: tuple[int | str, ...]) -> int:
-    """A place in `weights`, each as likely as its weight."""
+def weighted_choice(weights: Integers, key: tuple[int | str, ...]) -> int:
+    """Return a random index in `weights`, with a probability in proportion to its weight."""
     ends = np.cumsum(weights)
     return int(np.searchsorted(ends, drawn_below(int(ends[-1]), *key), side="right"))
 
 
 def _nearest(kinds: Kinds, stock: Integers, anchor: int, wanted: int) -> tuple[Integers, Integers]:
-    """The kinds nearest to the anchor that fill the batches, in rising order, and the rows to take of each."""
+    """Return the kinds nearest to the anchor that fill the batches, in rising order, and the rows to take of each."""
     present = np.flatnonzero(stock)
     by_distance = present[np.argsort(kinds.distances(present, anchor), kind="stable")]
     loads = kinds.loads[by_distance]
@@ -55,7 +55,7 @@ def _nearest(kinds: Kinds, stock: Integers, anchor: int, wanted: int) -> tuple[I
 
 
 def _cut(capacities: list[int], counts: list[int]) -> tuple[list[int], int]:
-    """The sizes of the full batches that runs of rows make in turn, and the rows that are left."""
+    """Split consecutive runs of rows into full batches. Return their sizes, and the number of rows that are left."""
     sizes = []
     held = 0
     room = 0
@@ -74,8 +74,8 @@ def _cut(capacities: list[int], counts: list[int]) -> tuple[list[int], int]:
     return sizes, held
 
 
-def _packed(kinds: Kinds, stock: Integers, anchor: int, wanted: int, key: tuple[int | str, ...]) -> Filled:
-    """Each batch that is packed is repeated for as long as its kinds last, so that ranks do like work."""
+def _packed(kinds: Kinds, stock: Integers, anchor: int, wanted: int, key: tuple[int | str, ...]) -> FilledBatches:
+    """Return packed batches. Each is repeated for as long as its kinds last, so that the ranks have a balanced load."""
     slots = []
     sizes: list[int] = []
     while len(sizes) < wanted and stock.any():
@@ -83,19 +83,19 @@ def _packed(kinds: Kinds, stock: Integers, anchor: int, wanted: int, key: tuple[
         if not is_full and sizes:
             break
         if not is_full:
-            return Filled(batch, [len(batch)], is_full=False)
+            return FilledBatches(batch, [len(batch)], is_full=False)
         used = np.bincount(batch, minlength=len(stock))
         times = min(wanted - len(sizes), int((stock[batch] // used[batch]).min()))
         stock = stock - times * used
         slots.append(np.tile(batch, times))
         sizes += [len(batch)] * times
-    return Filled(np.concatenate(slots), sizes, is_full=True)
+    return FilledBatches(np.concatenate(slots), sizes, is_full=True)
 
 
 def packed_batch(kinds: Kinds, stock: Integers, first: int | None, key: tuple[int | str, ...]) -> tuple[Integers, bool]:
-    """The kind of each row, sequence by sequence, and whether the budget is used up.
+    """Return the kind of each row of one batch, sequence by sequence, and whether the budget is used up.
 
-    Rows are drawn at random. Where one would leave little room, the longest that fits takes its place.
+    Rows are chosen randomly. If a row would leave little room, the longest row that fits replaces it.
     """
     budget = kinds.budget
     assert budget.pack
@@ -105,25 +105,25 @@ def packed_batch(kinds: Kinds, stock: Integers, first: int | None, key: tuple[in
     capacities = kinds.capacities[present]
     typical = int(left @ tokens) // int(left.sum())
     batch: list[int] = []
-    most_rows = int(capacities.max())
+    max_rows = int(capacities.max())
     sequences = 1
     room = budget.pack
     while True:
-        may_join = (left > 0) & (np.minimum(capacities, most_rows) > len(batch))
+        may_join = (left > 0) & (np.minimum(capacities, max_rows) > len(batch))
         fits = may_join & (tokens <= room)
         if not fits.any():
             if sequences == budget.sequences or not may_join.any():
-                return present[batch], bool(left.any()) or sequences == budget.sequences or len(batch) == most_rows
+                return present[batch], bool(left.any()) or sequences == budget.sequences or len(batch) == max_rows
             sequences += 1
             room = budget.pack
             continue
         if first is not None and not batch:
             kind = int(np.searchsorted(present, first))
         else:
-            kind = drawn_by(left * fits, (*key, len(batch)))
+            kind = weighted_choice(left * fits, (*key, len(batch)))
             if room - tokens[kind] < typical:
                 kind = int((tokens * fits).argmax())
         batch.append(kind)
         left[kind] -= 1
         room -= int(tokens[kind])
-        most_rows = min(most_rows, int(capacities[kind]))
+        max_rows = min(max_rows, int(capacities[kind]))

@@ -1,7 +1,7 @@
-"""The endless order of each of a source's queues: lap after lap, each over all its rows.
+"""The endless order of each of a source's queues: one pass over all its rows after another.
 
-A lap goes through the zones in a shuffled order, and through each cell in the order of a hash of its rows' keys. So any
-place in it is found by sorting one cell, and taking rows away leaves the others in their order.
+A pass goes through the zones in a shuffled order, and through each cell in the order of a hash of its rows' keys. So
+any position is found by sorting one cell, and removing rows does not change the order of the others.
 """
 
 from typing import NamedTuple
@@ -13,31 +13,31 @@ from wavefeed.plan.stream.classes import Integers
 from wavefeed.plan.stream.queues import Queues
 from wavefeed.randomness import scrambled, shuffled
 
-_KEPT_LAPS = 8
+_CACHED_PASSES = 8
 
 
-class Mark(NamedTuple):
-    """A place in a queue, in terms that outlast the loss of rows."""
+class QueueMark(NamedTuple):
+    """A position in a queue, in a form that stays valid when rows are removed."""
 
-    lap: int
-    turn: int
-    """How many zones of that lap have gone by."""
+    pass_index: int
+    zones_done: int
+    """The number of zones that this pass has finished."""
     identity: int
-    """That of the next row, or -1 at the start of the lap."""
+    """The next row's value from `_unique_identities`, or -1 at the start of the pass."""
 
 
 class _Cell(NamedTuple):
-    """A cell's rows, in the order of one lap."""
+    """A cell's rows, in the order of one pass."""
 
-    lap: int
-    turn: int
+    pass_index: int
+    zones_done: int
     first: int
-    """The rows that the queue has given before it, in all laps."""
-    places: NDArray[np.uint32]
+    """The number of rows that the queue gives before this cell, in all passes."""
+    indexes: NDArray[np.uint32]
 
 
-class Laps:
-    """`salt` tells sources apart, whose rows may have the same keys."""
+class PassOrder:
+    """The order of one source's rows in every pass. `salt` separates sources whose rows have the same keys."""
 
     def __init__(self, queues: Queues, seed: int, salt: int) -> None:
         self.queues = queues
@@ -46,56 +46,64 @@ class Laps:
         self._zone_orders: dict[int, NDArray[np.intp]] = {}
         self._latest_cells: dict[int, _Cell] = {}
 
-    def zone_order(self, lap: int) -> NDArray[np.intp]:
-        if lap not in self._zone_orders:
-            if len(self._zone_orders) >= _KEPT_LAPS:
+    def zone_order(self, pass_index: int) -> NDArray[np.intp]:
+        if pass_index not in self._zone_orders:
+            if len(self._zone_orders) >= _CACHED_PASSES:
                 self._zone_orders.clear()
-            self._zone_orders[lap] = shuffled(self.queues.header.zones, "zones", *self._key, lap)
-        return self._zone_orders[lap]
+            self._zone_orders[pass_index] = shuffled(self.queues.header.zones, "zones", *self._key, pass_index)
+        return self._zone_orders[pass_index]
 
-    def place(self, queue: int, taken: int) -> int:
-        """The place in the source of the row that a queue gives after so many."""
+    def row_index(self, queue: int, taken: int) -> int:
+        """Return the index in the source of the row that a queue gives after `taken` rows."""
         cell = self._cell_after(queue, taken)
-        return int(cell.places[taken - cell.first])
+        return int(cell.indexes[taken - cell.first])
 
-    def mark(self, queue: int, taken: int) -> Mark:
-        lap, within = divmod(taken, int(self.queues.sizes[queue]))
+    def mark(self, queue: int, taken: int) -> QueueMark:
+        pass_index, within = divmod(taken, int(self.queues.sizes[queue]))
         if not within:
-            return Mark(lap, 0, -1)
+            return QueueMark(pass_index, 0, -1)
         cell = self._cell_after(queue, taken)
-        places, keys = self.queues.cell(int(self.zone_order(lap)[cell.turn]), queue)
-        which = int(np.searchsorted(places, cell.places[taken - cell.first]))
-        return Mark(lap, cell.turn, int(keys[which]) + (int(np.count_nonzero(keys[:which] == keys[which])) << 32))
+        indexes, keys = self.queues.cell(int(self.zone_order(pass_index)[cell.zones_done]), queue)
+        which = int(np.searchsorted(indexes, cell.indexes[taken - cell.first]))
+        return QueueMark(
+            pass_index, cell.zones_done, int(keys[which]) + (int(np.count_nonzero(keys[:which] == keys[which])) << 32)
+        )
 
-    def taken_before(self, queue: int, mark: Mark) -> int:
-        """The rows that a queue gives before a mark, whose own row it may have lost."""
-        taken = mark.lap * int(self.queues.sizes[queue])
+    def taken_before(self, queue: int, mark: QueueMark) -> int:
+        """Return the number of rows that a queue gives before a mark. The marked row may have been removed."""
+        taken = mark.pass_index * int(self.queues.sizes[queue])
         if mark.identity < 0:
             return taken
-        order = self.zone_order(mark.lap)
-        _, keys = self.queues.cell(int(order[mark.turn]), queue)
-        earlier = self._hashes(_told_apart(keys), mark.lap) < self._hashes(np.array([mark.identity]), mark.lap)
-        return taken + int(self.queues.cell_sizes[order[: mark.turn], queue].sum()) + int(np.count_nonzero(earlier))
+        order = self.zone_order(mark.pass_index)
+        _, keys = self.queues.cell(int(order[mark.zones_done]), queue)
+        earlier = self._hashes(_unique_identities(keys), mark.pass_index) < self._hashes(
+            np.array([mark.identity]), mark.pass_index
+        )
+        return (
+            taken + int(self.queues.cell_sizes[order[: mark.zones_done], queue].sum()) + int(np.count_nonzero(earlier))
+        )
 
     def _cell_after(self, queue: int, taken: int) -> _Cell:
         cell = self._latest_cells.get(queue)
-        if cell is None or not 0 <= taken - cell.first < len(cell.places):
-            lap, within = divmod(taken, int(self.queues.sizes[queue]))
-            order = self.zone_order(lap)
+        if cell is None or not 0 <= taken - cell.first < len(cell.indexes):
+            pass_index, within = divmod(taken, int(self.queues.sizes[queue]))
+            order = self.zone_order(pass_index)
             ends = np.cumsum(self.queues.cell_sizes[order, queue], dtype=np.int64)
-            turn = int(np.searchsorted(ends, within, side="right"))
-            places, keys = self.queues.cell(int(order[turn]), queue)
-            first = taken - within + int(ends[turn]) - len(places)
-            cell = _Cell(lap, turn, first, places[np.argsort(self._hashes(_told_apart(keys), lap))])
+            zones_done = int(np.searchsorted(ends, within, side="right"))
+            indexes, keys = self.queues.cell(int(order[zones_done]), queue)
+            first = taken - within + int(ends[zones_done]) - len(indexes)
+            cell = _Cell(
+                pass_index, zones_done, first, indexes[np.argsort(self._hashes(_unique_identities(keys), pass_index))]
+            )
             self._latest_cells[queue] = cell
         return cell
 
-    def _hashes(self, identities: Integers, lap: int) -> NDArray[np.uint64]:
-        return scrambled(identities, ("lap", *self._key, lap))
+    def _hashes(self, identities: Integers, pass_index: int) -> NDArray[np.uint64]:
+        return scrambled(identities, ("lap", *self._key, pass_index))  # saved states rely on the word "lap"
 
 
-def _told_apart(keys: NDArray[np.uint32]) -> Integers:
-    """The keys, each with the count of equal ones before it in its upper half."""
+def _unique_identities(keys: NDArray[np.uint32]) -> Integers:
+    """Return the keys, made unique: the upper 32 bits count the equal keys that come earlier."""
     identities = keys.astype(np.int64)
     rising = np.sort(keys)
     if (rising[1:] == rising[:-1]).any():

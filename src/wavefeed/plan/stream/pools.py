@@ -1,7 +1,7 @@
-"""Which sources share steps, and how far ahead their rows fall due.
+"""Which sources share steps, and how far ahead their rows become due.
 
-The further ahead, the more rows of like length there are to choose from. But a source cannot be owed more than about a
-lap. So those whose laps are short form **pools** of their own, and do not spoil the padding of the others.
+A longer lookahead gives more rows of similar length to choose from. But not much more than one pass over a source can
+be due at once. So sources with short passes form separate **pools**, and do not increase the padding of the others.
 """
 
 import math
@@ -15,49 +15,51 @@ Floats = NDArray[np.float64]
 
 _LOOKAHEAD_STEPS = 80
 _LOOKAHEAD_BATCHES = 640
-_LEAST_STEPS_IN_SHARDS = 8
-_LONG_LAP_STEPS = 60
-_LIKE_LAPS = 4  # the longest in a pool is at most so many times the shortest
+_MIN_STEPS_IN_SHARDS = 8
+_LONG_PASS_STEPS = 60
+_MAX_PASS_RATIO = 4  # of the longest pass in a pool to the shortest
 
 
-class Pool(NamedTuple):
-    shares: Floats
-    """Each source's share of the pool's load. It is 0 for those of other pools."""
+class SourcePool(NamedTuple):
+    """Sources whose rows may share a step."""
+
+    fractions: Floats
+    """Each source's fraction of the pool's load. Sources of other pools have 0."""
     lookahead: float
-    """In steps."""
+    """How many steps ahead the pool's rows become due."""
 
 
-def pools_of(shares: Floats, lap_steps: Floats, held_steps: Floats, ranks: int) -> dict[int, Pool]:
-    """The pool of each source that has a share.
+def pools_of(fractions: Floats, pass_steps: Floats, zone_steps: Floats, ranks: int) -> dict[int, SourcePool]:
+    """Return the pool of each source whose fraction is not 0, by the source's number.
 
     Args:
-        lap_steps: The steps that a lap over each source fills.
-        held_steps: The same for one zone, where its groups are read whole, and otherwise infinity.
+        pass_steps: The number of steps that one pass over each source fills.
+        zone_steps: The same for one zone, if the source's groups are read whole, and otherwise infinity.
     """
-    serving = np.flatnonzero(shares)
-    steps_between_laps = lap_steps[serving] / shares[serving]
+    serving = np.flatnonzero(fractions)
+    steps_between_passes = pass_steps[serving] / fractions[serving]
     groups: list[list[int]] = []
     limit = -math.inf
-    for steps, source in sorted(zip(steps_between_laps.tolist(), serving.tolist(), strict=True)):
+    for steps, source in sorted(zip(steps_between_passes.tolist(), serving.tolist(), strict=True)):
         if steps > limit:
             groups.append([])
-            limit = math.inf if steps >= _LONG_LAP_STEPS else _LIKE_LAPS * steps
+            limit = math.inf if steps >= _LONG_PASS_STEPS else _MAX_PASS_RATIO * steps
         groups[-1].append(source)
-    pools: dict[int, Pool] = {}
+    pools: dict[int, SourcePool] = {}
     for group in groups:
-        pools |= dict.fromkeys(group, _pool(group, shares, lap_steps, held_steps, ranks))
+        pools |= dict.fromkeys(group, _pool(group, fractions, pass_steps, zone_steps, ranks))
     return pools
 
 
-def _pool(sources: Sequence[int], shares: Floats, lap_steps: Floats, held_steps: Floats, ranks: int) -> Pool:
-    own = shares[sources] / math.fsum(shares[sources])
-    lap = float((lap_steps[sources] / own).min())
-    zone = float((held_steps[sources] / own).min())
+def _pool(sources: Sequence[int], fractions: Floats, pass_steps: Floats, zone_steps: Floats, ranks: int) -> SourcePool:
+    in_pool = fractions[sources] / math.fsum(fractions[sources])
+    shortest_pass = float((pass_steps[sources] / in_pool).min())
+    shortest_zone = float((zone_steps[sources] / in_pool).min())
     lookahead = min(
         max(_LOOKAHEAD_STEPS, _LOOKAHEAD_BATCHES / ranks),
-        max(lap / 2, min(lap, 2)),
-        max(zone / 2, _LEAST_STEPS_IN_SHARDS),
+        max(shortest_pass / 2, min(shortest_pass, 2)),
+        max(shortest_zone / 2, _MIN_STEPS_IN_SHARDS),
     )
-    of_all = np.zeros(len(shares))
-    of_all[sources] = own
-    return Pool(of_all, lookahead)
+    of_all = np.zeros(len(fractions))
+    of_all[sources] = in_pool
+    return SourcePool(of_all, lookahead)

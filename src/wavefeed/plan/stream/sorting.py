@@ -1,4 +1,4 @@
-"""Sorting a source's rows into queues, a stretch at a time, in memory that does not grow with the source."""
+"""Sorting a source's rows into queues, a block of rows at a time, in memory that does not grow with the source."""
 
 import hashlib
 from collections.abc import Sequence
@@ -10,58 +10,61 @@ from numpy.typing import NDArray
 from wavefeed.errors import Error, SettingError
 from wavefeed.plan.budget import UNITS, Costs, RowCosts
 from wavefeed.plan.stream.classes import BAD, Integers, classes_of
-from wavefeed.plan.stream.queues import WORD, Header
+from wavefeed.plan.stream.queues import WORD, QueueHeader
 from wavefeed.randomness import scrambled
 
 SKETCH_HASHES = 256
 _SKETCH_BITS = 40
-_MOST_ZONES = 4096
-_CELL_ROWS = 8192  # so many are shuffled in under a millisecond
+_MAX_ZONES = 4096
+_CELL_ROWS = 8192  # this many rows are shuffled in under a millisecond
 _SHARDED_ZONE_ROWS = 1 << 15
 _ROWS_AT_ONCE = 1 << 22
-_RECORD = np.dtype([("place", WORD), ("key", WORD), ("class", WORD), ("zone", "<u2")])
+_RECORD = np.dtype([("index", WORD), ("key", WORD), ("class", WORD), ("zone", "<u2")])
 
 
 class Stretch(NamedTuple):
     """Consecutive rows of a source."""
 
     keys: NDArray[np.uint32]
-    homes: NDArray[np.uint32]
-    """What decides each row's zone: the key of its group in a shard, or else its own."""
+    zone_keys: NDArray[np.uint32]
+    """The key that decides each row's zone: its shard group's key, or the row's key if it is in no group."""
     most: RowCosts
     variants: Sequence[RowCosts]
     is_bad: NDArray[np.bool_]
 
 
-class Shards(NamedTuple):
-    """How a source that lies in shards is read."""
+class ShardUse(NamedTuple):
+    """How a source that is stored in shards is read."""
 
-    held_zones: float
-    """The bytes of its groups that are read whole, in multiples of what one zone may have."""
+    spooled_zones: float
+    """The size of the groups that are read whole, in multiples of the size that one zone may have."""
 
 
 class _Longest(NamedTuple):
     lengths: Costs
-    """At most, and then in each variant."""
+    """The longest length in any variant, and then in each variant."""
     row: int
 
 
-class _Kept(NamedTuple):
-    """One stretch in the scratch file. Its records are in the order of their zones, as if there were the most."""
+class _ScratchBlock(NamedTuple):
+    """One block in the scratch file. Its records are sorted by zone, as if there were `_MAX_ZONES` zones."""
 
     classes: Integers
-    """Those that the records' numbers stand for."""
+    """The classes that the records' "class" numbers stand for."""
     starts: Integers
-    """The record at which each of those zones begins."""
+    """The record at which each zone begins."""
 
 
 class Sorter:
-    """It is shown all stretches in turn, and keeps them in `scratch`. It then gives a header, and writes all."""
+    """An external sort of a source's rows, through the file `scratch`.
+
+    Call `add` for each block of rows, then `header`, and then `write`.
+    """
 
     def __init__(self, units: Sequence[str], scratch: BinaryIO) -> None:
         self._units = list(units)
         self._scratch = scratch
-        self._kept: list[_Kept] = []
+        self._scratch_blocks: list[_ScratchBlock] = []
         self._rows = 0
         self._variants = 1
         self._sizes: dict[int, int] = {}
@@ -71,55 +74,57 @@ class Sorter:
         self._members = 0
         self._sketch = self._sketch_of_rows = np.empty(0, np.uint64)
 
-    def add(self, stretch: Stretch) -> None:
-        rows = len(stretch.keys)
+    def add(self, block: Stretch) -> None:
+        rows = len(block.keys)
         if self._rows + rows > np.iinfo(WORD).max:
             raise Error("a source of a stream holds at most 4 billion rows. Open its parts apart, and mix them.")
-        if self._rows and set(self._longest) != {unit for unit in UNITS if getattr(stretch.most, unit) is not None}:
+        if self._rows and set(self._longest) != {unit for unit in UNITS if getattr(block.most, unit) is not None}:
             raise SettingError(
                 "the task gives costs in some unit for only a part of a source's rows. Give all or none."
             )
-        self._variants = max(1, len(stretch.variants))
-        classes = classes_of(stretch.most, self._units, rows) * self._variants + stretch.keys % self._variants
-        classes[stretch.is_bad] = BAD
-        zones = (scrambled(stretch.homes, ("zone",)) % np.uint64(_MOST_ZONES)).astype(np.uint16)
+        self._variants = max(1, len(block.variants))
+        classes = classes_of(block.most, self._units, rows) * self._variants + block.keys % self._variants
+        classes[block.is_bad] = BAD
+        zones = (scrambled(block.zone_keys, ("zone",)) % np.uint64(_MAX_ZONES)).astype(np.uint16)
         counts = np.bincount(classes - BAD)
         distinct = np.flatnonzero(counts) + BAD
         sizes = counts[distinct - BAD]
         queue_of_row = (np.cumsum(counts > 0) - 1)[classes - BAD]
-        for own, size in zip(distinct.tolist(), sizes.tolist(), strict=True):
-            self._sizes[own] = self._sizes.get(own, 0) + size
+        for row_class, size in zip(distinct.tolist(), sizes.tolist(), strict=True):
+            self._sizes[row_class] = self._sizes.get(row_class, 0) + size
         for unit in UNITS:
-            if getattr(stretch.most, unit) is not None:
-                lengths = [getattr(costs, unit) for costs in (stretch.most, *stretch.variants)]
-                self._add_lengths(unit, np.where(stretch.is_bad, 0.0, lengths), distinct, queue_of_row)
-        self._digests["rows"].update(stretch.keys.astype(WORD).data)
-        self._add_members(stretch.keys, classes, zones)
-        self._keep(distinct, queue_of_row, stretch.keys, zones)
+            if getattr(block.most, unit) is not None:
+                lengths = [getattr(costs, unit) for costs in (block.most, *block.variants)]
+                self._add_lengths(unit, np.where(block.is_bad, 0.0, lengths), distinct, queue_of_row)
+        self._digests["rows"].update(block.keys.astype(WORD).data)
+        self._add_members(block.keys, classes, zones)
+        self._write_scratch(distinct, queue_of_row, block.keys, zones)
         self._rows += rows
 
-    def header(self, shards: Shards | None, zones: int | None) -> Header:
-        """By default there are as many `zones` as keep the cells small, and the reads of shards local."""
+    def header(self, shards: ShardUse | None, zones: int | None) -> QueueHeader:
+        """Return the header. By default there are enough `zones` to keep cells small and the reads of shards local."""
         classes = sorted(self._sizes)
-        sizes = [self._sizes[own] for own in classes]
+        sizes = [self._sizes[row_class] for row_class in classes]
         if zones is None:
             wanted = max(sizes) / _CELL_ROWS
             if shards:
-                wanted = max(wanted, self._rows / _SHARDED_ZONE_ROWS, shards.held_zones)
+                wanted = max(wanted, self._rows / _SHARDED_ZONE_ROWS, shards.spooled_zones)
             zones = 1
-            while zones < min(wanted, _MOST_ZONES):
+            while zones < min(wanted, _MAX_ZONES):
                 zones *= 2
         longest = {unit: self._in_order(known, classes) for unit, known in self._longest.items()}
-        return Header(
+        return QueueHeader(
             units=self._units,
             variants=self._variants,
             zones=zones,
             is_sharded=shards is not None,
-            holds_bytes=bool(shards and shards.held_zones),
+            holds_bytes=bool(shards and shards.spooled_zones),
             classes=classes,
             sizes=sizes,
-            longest={unit: np.array([own.lengths for own in each]).T.tolist() for unit, each in longest.items()},
-            longest_rows={unit: [own.row for own in each] for unit, each in longest.items()},
+            longest={
+                unit: np.array([queue.lengths for queue in queues]).T.tolist() for unit, queues in longest.items()
+            },
+            longest_rows={unit: [queue.row for queue in queues] for unit, queues in longest.items()},
             tokens=self._tokens,
             digests={name: digest.hexdigest()[:16] for name, digest in self._digests.items()},
             members=f"{self._members % 2**64:016x}",
@@ -127,79 +132,82 @@ class Sorter:
             sketch_of_rows=self._sketch_of_rows.tolist(),
         )
 
-    def write(self, header: Header, file: BinaryIO) -> None:
-        """Write the bytes of `Queues`. Some zones at a time are gathered from all stretches, and sorted."""
+    def write(self, header: QueueHeader, file: BinaryIO) -> None:
+        """Write the bytes of `Queues`. A few zones at a time are gathered from all blocks, and sorted."""
         file.write(header.as_bytes())
         tables_at = file.tell()
         sizes = np.zeros((header.zones, len(header.classes)), np.int64)
-        places_at = tables_at + 2 * sizes.size * WORD.itemsize
-        keys_at = places_at + self._rows * WORD.itemsize
+        indexes_at = tables_at + 2 * sizes.size * WORD.itemsize
+        keys_at = indexes_at + self._rows * WORD.itemsize
         zones_at_once = max(1, header.zones * _ROWS_AT_ONCE // self._rows)
         for first in range(0, header.zones, zones_at_once):
-            own_sizes = sizes[first : first + zones_at_once]
-            records, cells = self._in_zones(header, first, first + len(own_sizes))
-            own_sizes[:] = np.bincount(cells, minlength=own_sizes.size).reshape(own_sizes.shape)
-            order = np.argsort(cells << 32 | records["place"])
-            for field, start in (("place", places_at), ("key", keys_at)):
+            zone_sizes = sizes[first : first + zones_at_once]
+            records, cells = self._in_zones(header, first, first + len(zone_sizes))
+            zone_sizes[:] = np.bincount(cells, minlength=zone_sizes.size).reshape(zone_sizes.shape)
+            order = np.argsort(cells << 32 | records["index"])
+            for field, start in (("index", indexes_at), ("key", keys_at)):
                 file.seek(start + int(sizes[:first].sum()) * WORD.itemsize)
                 file.write(records[field][order].data)
         file.seek(tables_at)
         file.write(np.concatenate([sizes.ravel(), np.cumsum(sizes) - sizes.ravel()]).astype(WORD).data)
 
-    def _keep(
+    def _write_scratch(
         self, classes: Integers, class_of_row: Integers, keys: NDArray[np.uint32], zones: NDArray[np.uint16]
     ) -> None:
         order = np.argsort(zones, kind="stable")
         records = np.rec.fromarrays([self._rows + order, keys[order], class_of_row[order], zones[order]], dtype=_RECORD)
-        starts = self._rows + np.searchsorted(records["zone"], np.arange(_MOST_ZONES + 1))
+        starts = self._rows + np.searchsorted(records["zone"], np.arange(_MAX_ZONES + 1))
         self._scratch.write(records.tobytes())
-        self._kept.append(_Kept(classes, starts))
+        self._scratch_blocks.append(_ScratchBlock(classes, starts))
 
-    def _in_zones(self, header: Header, first: int, stop: int) -> tuple[NDArray[np.void], Integers]:
-        """The records of these zones, and their cells, counted from the first zone's."""
-        width = _MOST_ZONES // header.zones
+    def _in_zones(self, header: QueueHeader, first: int, stop: int) -> tuple[NDArray[np.void], Integers]:
+        """Return the records of these zones, and their cell numbers, counted from the start of zone `first`."""
+        width = _MAX_ZONES // header.zones
         records = []
         cells = []
-        for classes, starts in self._kept:
+        for classes, starts in self._scratch_blocks:
             start, end = starts[[first * width, stop * width]].tolist()
             self._scratch.seek(start * _RECORD.itemsize)
-            own = np.frombuffer(self._scratch.read((end - start) * _RECORD.itemsize), _RECORD)
-            queues = np.searchsorted(header.classes, classes)[own["class"]]
-            records.append(own)
-            cells.append((own["zone"].astype(np.int64) // width - first) * len(header.classes) + queues)
+            block_records = np.frombuffer(self._scratch.read((end - start) * _RECORD.itemsize), _RECORD)
+            queues = np.searchsorted(header.classes, classes)[block_records["class"]]
+            records.append(block_records)
+            cells.append((block_records["zone"].astype(np.int64) // width - first) * len(header.classes) + queues)
         return np.concatenate(records), np.concatenate(cells)
 
     def _add_lengths(self, unit: str, lengths: Costs, classes: Integers, queue_of_row: Integers) -> None:
-        """`lengths` are those at most and in each variant, shaped (1 + variants, rows)."""
+        """Record a block's `lengths`, shaped (1 + variants, rows): the maximum, and then each variant."""
         self._digests.setdefault(unit, hashlib.sha256()).update(np.ascontiguousarray(lengths.T, "<f8").data)
         if unit == "tokens":
             self._tokens += int(np.rint(lengths[0]).astype(np.int64).sum())
         longest = np.zeros((len(lengths), len(classes)))
-        for own, each in zip(longest, lengths, strict=True):
-            np.maximum.at(own, queue_of_row, each)
+        for maxima, row_lengths in zip(longest, lengths, strict=True):
+            np.maximum.at(maxima, queue_of_row, row_lengths)
         reaching = np.flatnonzero(lengths[0] == longest[0][queue_of_row])
         first_to_reach = reaching[np.unique(queue_of_row[reaching], return_index=True)[1]] + self._rows
         known = self._longest.setdefault(unit, {})
-        for own_class, own, row in zip(classes.tolist(), longest.T, first_to_reach.tolist(), strict=True):
-            before = known.get(own_class, _Longest(own, row))
-            known[own_class] = _Longest(
-                np.maximum(own, before.lengths), row if own[0] > before.lengths[0] else before.row
+        for row_class, class_lengths, row in zip(classes.tolist(), longest.T, first_to_reach.tolist(), strict=True):
+            before = known.get(row_class, _Longest(class_lengths, row))
+            known[row_class] = _Longest(
+                np.maximum(class_lengths, before.lengths), row if class_lengths[0] > before.lengths[0] else before.row
             )
 
     def _add_members(self, keys: NDArray[np.uint32], classes: Integers, zones: NDArray[np.uint16]) -> None:
-        cells = scrambled(classes * _MOST_ZONES + zones, ("cell",))
+        cells = scrambled(classes * _MAX_ZONES + zones, ("cell",))
         hashes = scrambled(cells + keys, ("member",))
         self._members += int(hashes.sum())
         self._sketch = _with_smallest(self._sketch, hashes)
         self._sketch_of_rows = _with_smallest(self._sketch_of_rows, scrambled((classes << 32) + keys, ("row",)))
 
     def _in_order(self, known: dict[int, _Longest], classes: list[int]) -> list[_Longest]:
-        """Bad rows keep a place in the stream, so that they are counted. They stand in for rows of a middle class."""
-        each = [known[own] for own in classes]
+        """Return each class's longest row. Bad rows take the lengths of the median class.
+
+        Bad rows stay in the stream, so that they are counted as skipped.
+        """
+        longest = [known[row_class] for row_class in classes]
         if classes[0] == BAD and len(classes) > 1:
-            rows_so_far = np.cumsum([self._sizes[own] for own in classes[1:]])
-            each[0] = each[1 + int(np.searchsorted(rows_so_far, rows_so_far[-1] // 2))]
-        return each
+            rows_so_far = np.cumsum([self._sizes[row_class] for row_class in classes[1:]])
+            longest[0] = longest[1 + int(np.searchsorted(rows_so_far, rows_so_far[-1] // 2))]
+        return longest
 
 
 def _with_smallest(sketch: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -9,7 +9,7 @@ from wavefeed.plan.stream.queues import Queues
 class Source(NamedTuple):
     name: str
     queues: Queues
-    places: range | Integers
-    """The place in the corpus of each of its rows."""
+    indexes: range | Integers
+    """The index in the corpus of each of the source's rows."""
     salt: int
-    """It shuffles by this number, which it keeps when other sources come and go."""
+    """A number that goes into the source's shuffles. It stays the same when other sources are added or removed."""

@@ -15,7 +15,7 @@ from wavefeed.plan.stream.classes import Integers
 from wavefeed.plan.stream.dealer import Dealer, Dealt, Progress, centred
 from wavefeed.plan.stream.heaviest import heaviest
 from wavefeed.plan.stream.kinds import FULL, Kinds
-from wavefeed.plan.stream.laps import Laps
+from wavefeed.plan.stream.laps import PassOrder
 from wavefeed.plan.stream.pools import Floats
 from wavefeed.plan.stream.source import Source
 from wavefeed.randomness import shuffled
@@ -23,6 +23,8 @@ from wavefeed.storage.cache import key_of
 
 
 class Settings(NamedTuple):
+    """The loader's options that a stream's order depends on."""
+
     steps: int
     budget: Budget
     seed: int
@@ -31,7 +33,7 @@ class Settings(NamedTuple):
     has_random_starts: bool = False
 
     def as_saved(self) -> dict[str, Any]:
-        """Those that decide the steps, by the names that users know."""
+        """Return the settings that decide the steps, under the names of the loader's options."""
         budget = asdict(self.budget)
         bounds = {f"batch_{unit}": budget.pop(unit) for unit in ("seconds", "rows", "tokens")}
         return bounds | budget | {"bucket": self.bucket, "drop_last": self.drop_last, "seed": self.seed}
@@ -39,39 +41,45 @@ class Settings(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StreamPosition(Position):
+    """A position in a stream, with the progress and the weights of its sources."""
+
     progress: Progress
-    rates: tuple[float, ...]
-    """How often each source is gone through in the same time."""
+    pass_rates: tuple[float, ...]
+    """The relative number of passes that the stream makes over each source in the same time."""
     weights: tuple[float, ...] | None = None
-    """The sources' weights that these follow from, if they are not the mixture's own."""
+    """The weights from `set_weights` that `pass_rates` follow from, or None for the mixture's weights."""
 
     def as_compared(self) -> dict[str, Any]:
         counts = hashlib.sha256(self.progress.taken.tobytes() + self.progress.leads.tobytes()).hexdigest()[:16]
         weights = self.weights and list(self.weights)
-        return {"step": self.consumed, "weights": weights, "the position's digest": key_of(counts, self.rates)}
+        return {"step": self.consumed, "weights": weights, "the position's digest": key_of(counts, self.pass_rates)}
 
 
 class StreamOrder(Order):
-    """The order of saved states of version 2. It has one source or more, and none is empty."""
+    """The order of a stream. There must be at least one source, and no source may be empty."""
 
-    def __init__(self, sources: Sequence[Source], rates: Sequence[float], settings: Settings) -> None:
+    def __init__(self, sources: Sequence[Source], pass_rates: Sequence[float], settings: Settings) -> None:
         self.sources = sources
         self.settings = settings
-        self.laps = [Laps(source.queues, settings.seed, source.salt) for source in sources]
-        self.kinds = Kinds([own.queues for own in sources], settings.budget, bucket=settings.bucket, seed=settings.seed)
+        self.pass_orders = [PassOrder(source.queues, settings.seed, source.salt) for source in sources]
+        self.kinds = Kinds(
+            [part.queues for part in sources], settings.budget, bucket=settings.bucket, seed=settings.seed
+        )
         names = [source.name for source in sources]
-        self._dealer = Dealer(self.laps, names, self.kinds, settings.seed, drop_last=settings.drop_last)
-        nothing = Progress(np.zeros(len(self.kinds.sizes), np.int64), np.zeros(len(sources)))
-        self.start = StreamPosition(0, 0, nothing, tuple(rates))
+        self._dealer = Dealer(self.pass_orders, names, self.kinds, settings.seed, drop_last=settings.drop_last)
+        no_progress = Progress(np.zeros(len(self.kinds.sizes), np.int64), np.zeros(len(sources)))
+        self.start = StreamPosition(0, 0, no_progress, tuple(pass_rates))
         headers = [source.queues.header for source in sources]
         rows = np.array([source.queues.rows for source in sources])
-        self.visits = round(settings.steps * math.fsum(self._shares(rates) * rows * FULL / self._dealer.lap_loads))
+        self.visits = round(
+            settings.steps * math.fsum(self._load_fractions(pass_rates) * rows * FULL / self._dealer.lap_loads)
+        )
         layout = key_of([(source.salt, source.queues.header.zones, source.queues.header.units) for source in sources])
         self.identity = {
             "steps": settings.steps,
             "rows": int(rows.sum()),
             "corpus": key_of([header.digests["rows"] for header in headers]),
-            "costs": f"{key_of([header.digests for header in headers])}/{key_of(layout, rates)}",
+            "costs": f"{key_of([header.digests for header in headers])}/{key_of(layout, pass_rates)}",
             **settings.as_saved(),
         }
 
@@ -87,57 +95,60 @@ class StreamOrder(Order):
 
     def steps(self, start: Position, ranks: Ranks) -> Iterator[Step]:
         for dealt, position in self.dealt(start, ranks.world_size):
-            own = int(shuffled(ranks.world_size, "ranks", self.settings.seed, position.consumed)[ranks.rank])
-            first = sum(dealt.sizes[:own])
-            rows = slice(first, first + dealt.sizes[own])
+            batch = int(shuffled(ranks.world_size, "ranks", self.settings.seed, position.consumed)[ranks.rank])
+            first = sum(dealt.sizes[:batch])
+            rows = slice(first, first + dealt.sizes[batch])
             yield self.step_of(dealt.queues[rows], dealt.taken[rows], position)
 
     def dealt(self, start: Position, ranks: int) -> Iterator[tuple[Dealt, StreamPosition]]:
-        """The batches of all ranks in each step, and the position after it."""
+        """Yield the batches of all ranks in each step, and the position after that step."""
         assert isinstance(start, StreamPosition)
-        shares = self._shares(start.rates)
-        pools = self._dealer.pools(shares, ranks)
+        fractions = self._load_fractions(start.pass_rates)
+        pools = self._dealer.pools(fractions, ranks)
         progress = start.progress
         for number in range(start.consumed, self.settings.steps):
-            dealt, progress = self._dealer.step(number, progress, shares, pools, ranks)
+            dealt, progress = self._dealer.step(number, progress, fractions, pools, ranks)
             yield dealt, replace(start, consumed=number + 1, progress=progress)
 
     def step_of(self, queues: Integers, taken: Integers, position: StreamPosition) -> Step:
-        """The visits that these queues give after so many."""
+        """Return the step whose rows come from `queues`, each after `taken` earlier rows."""
         kinds = self.kinds
         sources = kinds.source_of[queues]
-        own_queues = queues - kinds.bounds[sources]
-        places = np.empty(len(queues), np.int64)
+        source_queues = queues - kinds.bounds[sources]
+        indexes = np.empty(len(queues), np.int64)
         order = np.lexsort((taken, queues))  # so that each cell is sorted once
-        each = zip(sources[order].tolist(), own_queues[order].tolist(), taken[order].tolist(), strict=True)
-        places[order] = [self.sources[own].places[self.laps[own].place(queue, count)] for own, queue, count in each]
-        laps = taken // kinds.sizes[queues]
-        variants = kinds.variants_in(laps, queues).tolist() if kinds.variants > 1 else None
+        visits = zip(sources[order].tolist(), source_queues[order].tolist(), taken[order].tolist(), strict=True)
+        indexes[order] = [
+            self.sources[source].indexes[self.pass_orders[source].row_index(queue, count)]
+            for source, queue, count in visits
+        ]
+        passes = taken // kinds.sizes[queues]
+        variants = kinds.variants_in(passes, queues).tolist() if kinds.variants > 1 else None
         step = Step(
-            places, laps.tolist(), filler=False, consumed=position.consumed, variants=variants, position=position
+            indexes, passes.tolist(), filler=False, consumed=position.consumed, variants=variants, position=position
         )
         return step.with_draws(self.settings.seed, 0) if self.settings.has_random_starts else step
 
     def reweighted(
-        self, position: StreamPosition, rates: Sequence[float], weights: tuple[float, ...] | None
+        self, position: StreamPosition, pass_rates: Sequence[float], weights: tuple[float, ...] | None
     ) -> StreamPosition:
-        """The same place under other rates. A source whose share falls keeps only that part of its lead or its lag."""
-        if tuple(rates) == position.rates:
+        """Return the same position with new weights. If a source's fraction falls, its lead or lag shrinks with it."""
+        if tuple(pass_rates) == position.pass_rates:
             return replace(position, weights=weights)
-        before = self._shares(position.rates)
-        shares = self._shares(rates)
-        kept = np.divide(shares, before, out=np.ones(len(shares)), where=shares < before)
-        progress = position.progress._replace(leads=centred(position.progress.leads * kept, shares))
-        return replace(position, progress=progress, rates=tuple(rates), weights=weights)
+        before = self._load_fractions(position.pass_rates)
+        fractions = self._load_fractions(pass_rates)
+        kept = np.divide(fractions, before, out=np.ones(len(fractions)), where=fractions < before)
+        progress = position.progress._replace(leads=centred(position.progress.leads * kept, fractions))
+        return replace(position, progress=progress, pass_rates=tuple(pass_rates), weights=weights)
 
     def lap_steps(self, ranks: int) -> Floats:
-        """The steps that a lap over each source fills."""
+        """Return the number of steps that one pass over each source fills."""
         return self._dealer.lap_loads / (ranks * FULL)
 
     def heaviest(self, lengths_at: LengthsAt, count: int) -> list[Step]:
         return heaviest(self.sources, self.kinds, lengths_at, count)
 
-    def _shares(self, rates: Sequence[float]) -> Floats:
-        """Each source's share of the load."""
-        loads: Floats = np.array(rates) * self._dealer.lap_loads
+    def _load_fractions(self, pass_rates: Sequence[float]) -> Floats:
+        """Return each source's fraction of the load."""
+        loads: Floats = np.array(pass_rates) * self._dealer.lap_loads
         return loads / math.fsum(loads)
