@@ -39,5 +39,5 @@ def refuse_expansion(name: object, compressed: int, unpacked: int) -> None:
     """Raise an error if `compressed` bytes of a file have expanded to too many `unpacked` bytes."""
     if unpacked > max(_ALWAYS_ALLOWED_BYTES, EXPANSION * compressed):
         raise Error(
-            f"{name}: it expands past the limit of {EXPANSION} times its size. If that is right, unpack it first."
+            f"{name}: the file expands past the limit of {EXPANSION} times its size. If it is valid, unpack it first."
         )

@@ -13,8 +13,8 @@ class NotText(ValueError):
 
     def __init__(self, encoding: str, line: int) -> None:
         super().__init__(
-            f"this is not {encoding} text. Save it as UTF-8, or name its encoding with encoding= "
-            "(--encoding on the command line), such as 'gb18030', 'cp1252' or 'utf-16-le'."
+            f"this is not {encoding} text. Save it as UTF-8, or name its encoding with encoding=, "
+            "such as 'gb18030', 'cp1252' or 'utf-16-le'."
         )
         self.line = line
 
@@ -26,7 +26,7 @@ class TextDecoder:
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)  # unlike codecs.lookup, this rejects codecs such as 'hex'
         except (LookupError, TypeError):
-            raise SettingError(f"encoding={encoding!r} is not an encoding that Python knows.") from None
+            raise SettingError(f"encoding={encoding!r} is not an encoding that Python knows. Try 'utf-8'.") from None
         decoder = webencodings.IncrementalDecoder(webencodings.Encoding(encoding, codecs.lookup(encoding)), errors)
         self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._encoding = encoding

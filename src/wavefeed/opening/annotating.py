@@ -79,7 +79,7 @@ def _files_at(path: AnyPath) -> list[tuple[str, AnyPath]]:
     if not path.exists():
         raise SettingError(f"{path}: no such file or folder.")
     if not may_have_times(path.name):
-        raise SettingError(f"{path}: an annotation file is known by its suffix. Give it one of {kinds}.")
+        raise SettingError(f"{path}: the suffix is not an annotation format. Rename the file to end in one of {kinds}.")
     return [(path.name, path)]
 
 
@@ -196,7 +196,7 @@ class _AnnotationReader:
             if audio_by_name.setdefault(name, audio) != audio and name != named_file:
                 raise Error(
                     f"the annotations of {name!r} could be of this row's audio, or of {audio_by_name[name]}. Name the "
-                    "recordings by the rows' ids, or open the files apart."
+                    "recordings by the rows' ids, or open the files separately."
                 )
             start = row.stated("start")
             channel = row.stated("channel")

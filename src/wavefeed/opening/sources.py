@@ -116,7 +116,9 @@ def _tables_of(given: Any, options: Options) -> tuple[list[Table], Options]:
         tables, options = _tables_on_hub(given[0], options)
     elif callable(options.format):
         if not are_paths:
-            raise SettingError("a function as format= reads a path. For rows that you have, leave format= out.")
+            raise SettingError(
+                "a function as format= reads a path. For rows that are already in memory, remove format=."
+            )
         paths = [path for pattern in given for path in expanded(pattern, options.access)]
         tables = [_table_of_custom_format(options.manifest(path), OwnFormat(options.format)) for path in paths]
     elif are_paths:
@@ -233,5 +235,5 @@ def _warn_of_skipped_rows(table: Table) -> None:
         warn(summary.failed_rows, FailedRowsWarning)
     if summary.skipped:
         first = "".join(f"\n  {problem}" for problem in summary.faults[:_SHOWN_PROBLEMS])
-        message = f"{table.origin.name}: bad rows left out: {summary.skipped:,}. The first:{first}"
+        message = f"{table.origin.name}: bad rows skipped: {summary.skipped:,}. The first:{first}"
         warn(message, BadLinesWarning)

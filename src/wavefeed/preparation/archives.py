@@ -85,7 +85,7 @@ def _decompressed(archive: AnyPath, staging: Path) -> Path:
                 out.write(data)
                 refuse_expansion(archive, file.tell(), out.tell())
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        fix = f"Make room in {staging.parent}" if getattr(error, "errno", None) else "Copy it again"
+        fix = f"Free some disk space in {staging.parent}" if getattr(error, "errno", None) else "Copy it again"
         raise Error(f"{archive} cannot be decompressed: {error}. {fix}.") from None
     os.utime(tar, (0, 0))
     return tar

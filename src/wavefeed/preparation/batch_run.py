@@ -131,4 +131,4 @@ def _free_memory() -> None:
 
 @cache
 def _log_halving() -> None:
-    logging.getLogger("wavefeed").warning("A batch ran out of memory, and is halved. A smaller budget would be faster.")
+    logging.getLogger("wavefeed").warning("A batch ran out of memory, and is halved. Smaller batches would be faster.")

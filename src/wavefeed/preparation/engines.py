@@ -28,7 +28,7 @@ class Engine:
         if self.workers is not None:
             whole_number("workers", self.workers, least=self.name == "ray")
         if self.name == "ray" and self.device not in ("cpu", "cuda"):
-            raise SettingError("Ray chooses the GPUs itself: give device='cuda'.")
+            raise SettingError(f"Ray chooses the GPUs itself, and cannot use {self.device!r}. Pass device='cuda'.")
         if self.name == "local":
             self._checked_devices()
 

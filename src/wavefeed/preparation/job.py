@@ -79,8 +79,8 @@ def run_job(
             return Corpus(view_of_source(out.address, Options(out.access)))
     except OSError as error:
         raise Error(
-            f"cannot write {error.filename or out}: {error.strerror or error}. What is done is kept: "
-            "fix that, and run the same job again."
+            f"cannot write {error.filename or out}: {error.strerror or error}. What is done is kept. "
+            "Fix the cause, and run the same job again."
         ) from None
 
 
@@ -185,7 +185,7 @@ class _Job:
     def _check_same_settings(self, state: Values) -> None:
         stored = self._previous_state["settings"] if self.receipts.files else None
         if self._work.unhashable:
-            cause = f"the function uses a {self._work.unhashable}, in which a change cannot be seen"
+            cause = f"the function uses a {self._work.unhashable}, which cannot be checked for changes"
             if stored:
                 fix = f"If it still gives the same results, pass version={stored.get('version')!r}."
                 raise SettingError(f"{cause}. {fix} Otherwise give another folder.")
@@ -198,9 +198,7 @@ class _Job:
         if not changed:
             return
         shown = (f"{name} was {old.get(name)!r} and is {new.get(name)!r}" for name in changed[:_SHOWN_SETTINGS])
-        message = (
-            f"{self._out} was made under other settings: {'; '.join(shown)}. Restore them, or give another folder."
-        )
+        message = f"{self._out} was made with other settings: {'; '.join(shown)}. Restore them, or give another folder."
         if changed == ["version"]:
             message += f" If the function still gives the same results, pass version={old.get('version')!r}."
         raise SettingError(message)
@@ -434,5 +432,7 @@ def _kept_facts(corpus: Corpus) -> dict[str, Facts]:
     facts = corpus.prepared
     for column in sorted({column for table in view.tables for column in table.prepared} - facts.keys()):
         if len(prepared.kinds_of(view, column)) > 1:
-            raise SettingError(f"the corpus's parts do not have the same prepared {column!r}. Take them one by one.")
+            raise SettingError(
+                f"the corpus's sources do not have the same prepared {column!r}. Run the job on each source separately."
+            )
     return facts

@@ -24,11 +24,11 @@ def destination(corpus: Corpus, out: str | os.PathLike[str], storage_options: An
     if not isinstance(corpus, Corpus):
         raise SettingError(f"the first argument must be a corpus from wavefeed.open, not {type(corpus).__name__}.")
     if not len(corpus):
-        raise Error("the corpus has no rows. Has a filter left them all out?")
+        raise Error("the corpus has no rows. Check whether a filter has removed them all.")
     if corpus.view.has_random_starts:
         raise SettingError(
-            "random chunks move in each epoch, so they cannot be stored. Store the recordings and cut those, or leave "
-            "random=True out."
+            "random chunks move in each epoch, so they cannot be stored. Store the whole recordings and cut the "
+            "result, or remove random=True."
         )
     tables = corpus.view.tables
     access = tables[0].origin.access

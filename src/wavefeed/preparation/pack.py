@@ -98,12 +98,12 @@ def pack(
     if channel is not None:
         one_of("channel", channel, [ALL_CHANNELS, MONO])
         if to is not None and channel == ALL_CHANNELS:
-            raise SettingError("channel='all' is for shards: the toolkits differ over several channels. Leave out to=.")
+            raise SettingError("channel='all' cannot be used with to=, which writes mono audio. Remove one of them.")
     work = Copy(side_files, rate, codec, channel) if to is None else Export(side_files, to, rate, codec)
     skip = skips_rows(corpus, on_error)
     for column in sorted(side_files.labels) if to is None and not skip else ():
         raise Error(
-            f"the column {column!r} names audio, but leads to no file in any row that was tried. Put the files in "
-            "place, or pass on_error='skip' to keep the column as text."
+            f"the column {column!r} names audio, but its file is missing in every row that was tried. Restore the "
+            "files, or pass on_error='skip' to keep the column as text."
         )
     return run_job(corpus, side_files, work, folder, Engine(engine, workers), shard_rows, skip=skip)

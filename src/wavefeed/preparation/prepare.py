@@ -180,7 +180,10 @@ def prepare(
     if column is not None and not (
         isinstance(column, str) and re.fullmatch(r"\w+", column) and (column == "text" or column_for(column) == column)
     ):
-        raise SettingError(f"column={column!r} must be a word, and not a name of the id, the audio or a time.")
+        raise SettingError(
+            f"column={column!r} cannot name a result. Use only letters, digits and underscores, and avoid the names "
+            "of the id, the audio and the times."
+        )
     sizes = (batch_seconds, batch_rows, batch_tokens)
     budget = Budget(*sizes) if task is not None or sizes != (None, None, None) else None
     source = AudioChoice(_checked_clip(corpus, clip), checked_channel(channel))
@@ -188,7 +191,7 @@ def prepare(
     work: Work
     if not callable(what) or _is_built_in(what):
         if task is not None or version is not None:
-            raise SettingError(f"{'version' if task is None else 'task'}= is for a function.")
+            raise SettingError(f"{'version' if task is None else 'task'}= is for a function. Remove it.")
         work = _built_in_work(what, column, dtype, codebooks, source, budget)
     else:
         _check_function_options(source, codebooks)
@@ -199,11 +202,11 @@ def prepare(
         else:
             work = RowFunction(what, column, dtype, version)
     if isinstance(work, Extraction) and device != "cpu":
-        raise SettingError("device= is for a model or a function. Features are prepared on the CPU.")
+        raise SettingError("device= is for a model or a function, and features are computed on the CPU. Remove it.")
     if column == "text" and not isinstance(work, RowFunction):
-        raise SettingError("column='text' is for a function that gives a transcript.")
+        raise SettingError("column='text' is for a function that returns a transcript. Choose another name.")
     if cmvn and work.facts()["kind"] == "codes":
-        raise SettingError("cmvn=True is for frames, not for codes.")
+        raise SettingError("cmvn=True is for features, not for codes. Remove it.")
     if cmvn or folder.size(_CMVN) is not None:  # existing statistics must be updated with the rows
         work.outputs = (_CMVN,)
         work.last_step = partial(_write_cmvn, work.settings, replace(runner, device="cpu"))
@@ -229,11 +232,11 @@ def _is_built_in(what: Any) -> bool:
 
 def _check_function_options(source: AudioChoice, codebooks: int | None) -> None:
     if source.channel is not None:
-        raise SettingError("channel= is not for a function, which can ask for row.audio(channel='all') by itself.")
+        raise SettingError("channel= cannot be used with a function. Call row.audio(channel=...) in the function.")
     if source.clip is not None:
-        raise SettingError("clip= is not for a function, which can ask for row.clip(COLUMN) or row.clips by itself.")
+        raise SettingError("clip= cannot be used with a function. Use row.clip(COLUMN) or row.clips in the function.")
     if codebooks is not None:
-        raise SettingError("codebooks= is for a codec.")
+        raise SettingError("codebooks= is for a codec, not for a function. Remove it.")
 
 
 def _built_in_work(
@@ -253,7 +256,7 @@ def _built_in_work(
             f"row, not {getattr(what, '__name__', type(what).__name__)}."
         )
     elif codebooks is not None:
-        raise SettingError("codebooks= is for a codec.")
+        raise SettingError("codebooks= is for a codec, not for features. Remove it.")
     else:
         work = Extraction(what, column, dtype, source)
     if budget:

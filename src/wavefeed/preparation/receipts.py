@@ -119,7 +119,9 @@ class Receipts:
         if written.sizes:
             name, size = list(written.sizes.items())[-1]
             if self._out.size(name) != size:
-                raise Error(f"{name} was written, but is not in {self._out}. Give a folder that all machines share.")
+                raise Error(
+                    f"a worker wrote {name}, but it is not in {self._out}. Use a folder that all machines share."
+                )
         groups = defaultdict[ResultInputs, dict[str, Any]](dict)
         offsets = []
         outcomes = list(zip(shard.rows, written.outcomes, strict=True))

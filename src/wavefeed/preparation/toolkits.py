@@ -166,9 +166,12 @@ def _in_speaker_order(rows: Iterable[Values]) -> list[tuple[str, str, Values]]:
         speakers = [speaker for _, speaker in sorted({key: speaker for key, speaker, _ in renamed}.items())]
         if len(speakers) == len(keyed) and speakers == sorted(speakers):
             if form != "{key}":
-                log_note(f"Kaldi needs ids that sort by speaker, so each begins with that, as in {renamed[0][0]!r}.")
+                log_note(f"Kaldi needs ids that sort by speaker, so each gets a prefix, as in {renamed[0][0]!r}.")
             return renamed
-    raise Error("Kaldi needs ids that sort by speaker, and no prefix gives such. Remove '!' from the speakers' names.")
+    raise Error(
+        "Kaldi needs ids that sort by speaker, and a speaker prefix does not fix these. Remove '!' from the "
+        "speakers' names."
+    )
 
 
 def _kaldi_text(row: Values) -> str:
@@ -176,7 +179,7 @@ def _kaldi_text(row: Values) -> str:
     text = re.sub(r"[^\S ]|[\x00-\x1f\x7f-\x9f]", " ", " ".join(row["text"].splitlines()))
     if found := re.search(r"(?<!\w)(</?s>|#0)(?!\w)", text):
         raise Error(
-            f"the text of {row['id']!r} holds {found[0]}, which Kaldi keeps for itself. Remove it with "
+            f"the text of {row['id']!r} contains {found[0]}, which Kaldi reserves. Remove it with "
             "corpus.with_columns(text=...), and give another folder."
         )
     return text

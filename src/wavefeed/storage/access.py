@@ -43,7 +43,8 @@ class Access:
     def __post_init__(self) -> None:
         if not isinstance(self.options, Mapping):
             raise SettingError(
-                "storage_options must be a dict of the filesystem's options, or of such dicts by protocol."
+                "storage_options must be a dict of the filesystem's options, or of such dicts by protocol, "
+                f"not {type(self.options).__name__}."
             )
         if not isinstance(self.allow_commands, bool):
             raise SettingError(f"allow_commands must be True or False, not {self.allow_commands!r}.")
@@ -68,8 +69,8 @@ class Access:
         for similar in ([origin for origin in unknown if is_web(origin) == web] for web in (True, False)):
             if len(similar) > 1:
                 raise SettingError(
-                    f"{name}: its audio lies at {' and '.join(similar[:3])}. Say which the credentials are for, as in "
-                    f"storage_options={{{similar[0]!r}: {{...}}}}."
+                    f"{name}: its audio is on several servers: {' and '.join(similar[:3])}. Say which one the "
+                    f"credentials are for, as in storage_options={{{similar[0]!r}: {{...}}}}."
                 )
         return replace(self, origins=self.origins.union(unknown)) if unknown else self
 

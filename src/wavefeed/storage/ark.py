@@ -111,7 +111,7 @@ def _kaldi_header(location: str, blob: Blob, head: bytes) -> Matrix:
     compressed = kind.startswith(b"C")
     layout = struct.Struct("<ffii" if compressed else "<xixi")
     if kind not in _CELLS or len(rest) < layout.size:
-        raise Error(f"{blob.name} is not a matrix of features, or is cut short. Check the offset.")
+        raise Error(f"{blob.name} is not a matrix of features, or is truncated. Check the offset.")
     offset = len(BINARY_MARK) + len(kind) + 1 + layout.size
     if compressed:
         minimum, span, rows, columns = layout.unpack_from(rest)
@@ -138,7 +138,7 @@ def _part(name: str, text: str, shape: tuple[int, int]) -> tuple[slice, slice]:
     columns = _slice_of(column_range or ":", shape[1], slack=0)
     if rows is None or columns is None:
         raise Error(
-            f"{name}: the range does not lie within the matrix, which is {shape[0]} by {shape[1]}. Correct it.",
+            f"{name}: the range is outside the matrix, which is {shape[0]} by {shape[1]}. Correct it.",
             kind="segment_out_of_range",
         )
     return rows, columns

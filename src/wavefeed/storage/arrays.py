@@ -141,5 +141,5 @@ def _reading(location: str) -> Iterator[BinaryIO]:
             yield file
         except Exception as error:  # a damaged file can make these readers raise nearly anything
             raise Error(
-                f"{blob.name} cannot be read: {str(error).rstrip('.')}. Write it again as plain arrays."
+                f"{blob.name} cannot be read: {str(error).rstrip('.')}. Write it again with only NumPy arrays in it."
             ) from None

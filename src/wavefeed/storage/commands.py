@@ -22,8 +22,8 @@ def output_of(command: Location) -> bytes:
     seconds = _TIMEOUT_FACTOR * command.access.timeout
     if not command.access.allow_commands:
         raise Error(
-            f"the audio is {name}, a shell command that does more than decode, and such commands are never run "
-            "unless you trust the manifest and open it with allow_commands=True."
+            f"the audio is {name}, a shell command that does more than decode audio. Such commands are not run "
+            "by default. If you trust the manifest, open it with allow_commands=True."
         )
     shell = ["bash", "-o", "pipefail"] if shutil.which("bash") else ["sh"]
     script = command.rstrip().removesuffix("|").replace("\0", "")
@@ -47,7 +47,7 @@ def output_of(command: Location) -> bytes:
             timer.cancel()
             _kill(process)
         if status == -signal.SIGKILL:
-            raise Error(f"{name} did not end within {seconds:g} s. Mend the command, or raise timeout=.")
+            raise Error(f"{name} did not end within {seconds:g} s. Fix the command, or increase timeout=.")
         if status:
             stderr.seek(max(0, stderr.tell() - 300))
             stderr_end = stderr.read().decode(errors="replace").strip()
@@ -63,7 +63,7 @@ def _read_output(process: subprocess.Popen[bytes], name: str) -> list[bytes]:
         pieces.append(piece)
         size += len(piece)
         if size > COMMAND_BYTES:
-            raise Error(f"{name} is past the limit of {COMMAND_BYTES:,} bytes. Cut the recording up.")
+            raise Error(f"{name} is past the limit of {COMMAND_BYTES:,} bytes. Split the recording.")
     return pieces
 
 

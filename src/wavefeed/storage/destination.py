@@ -23,7 +23,9 @@ class Destination:
 
     def __init__(self, folder: str | os.PathLike[str], access: Access) -> None:
         if not isinstance(folder, str | os.PathLike) or not os.fspath(folder) or is_web(os.fspath(folder)):
-            raise SettingError("the output must be the path of a folder, or its URL in a store that can be written to.")
+            raise SettingError(
+                "the output must be a folder's path, or its URL in a writable store. An HTTP URL is not writable."
+            )
         path = path_of(os.fspath(folder).removeprefix("file://"), access)
         self.address = address_of(path)
         self.access = access.for_addresses([self.address])

@@ -128,7 +128,7 @@ def _fix_for_missing(location: str) -> str:
     if location.root is None:
         return "Correct the path."
     if location.root:
-        return f"Correct the path. If it does not start from {location.root}, give the folder that it does as root=."
+        return f"Correct the path. If it is relative to another folder than {location.root}, give that folder as root=."
     column = location.column or "audio"
     return (
         "Correct the path, which is absolute. If the files have moved, use "
@@ -153,7 +153,8 @@ def _size_from(name: str, address: Address, file_size: int) -> int:
     min_size = 1 if address.size is None else address.size
     if address.start is not None and address.start + min_size > file_size:
         raise Error(
-            f"{name}: the offset is past the end of the file. Copy it again, or correct the offset.", kind="cut_audio"
+            f"{name}: the offset is past the end of the file. Copy the file again, or correct the offset.",
+            kind="cut_audio",
         )
     if address.size is not None:
         return address.size

@@ -89,7 +89,8 @@ def path_of(given: str | os.PathLike[str], access: Access) -> AnyPath:
     text = os.fspath(given)
     if not protocol_of(text) and (len(text) > _MAX_PATH_CHARACTERS or "\0" in text):
         raise SettingError(
-            f"{text[:60]!r} is no path: it holds a NUL, or is past the limit of {_MAX_PATH_CHARACTERS:,} characters."
+            f"{text[:60]!r} is not a valid path: it contains a NUL, or is past the limit of "
+            f"{_MAX_PATH_CHARACTERS:,} characters."
         )
     return RemotePath(str(text), access) if protocol_of(text) else Path(text).expanduser()
 
@@ -213,7 +214,7 @@ def _names_in_range(text: str, braces: re.Match[str]) -> Iterator[str]:
     first, last = braces.groups()
     numbers = range(int(first), int(last) + 1) if len(first + last) < 30 else range(0)
     if not numbers or numbers[-1] - numbers[0] >= _MAX_RANGE_NUMBERS:
-        raise SettingError(f"{shown(text)}: a range must rise, and hold at most {_MAX_RANGE_NUMBERS:,} numbers.")
+        raise SettingError(f"{shown(text)}: a range must ascend, and hold at most {_MAX_RANGE_NUMBERS:,} numbers.")
     before = text[: braces.start()]
     after = text[braces.end() :]
     for number in numbers:

@@ -195,7 +195,7 @@ class Remote:
             if not attempts.wait_for_next(error, f"{name} cannot be {action} ({cause})"):
                 raise RunError(
                     f"{name} cannot be {action} in {attempts.count} attempts ({cause}), over {attempts.seconds:.0f} s. "
-                    "Check the connection, or raise timeout= or patience=."
+                    "Check the connection, or increase timeout= or patience=."
                 )
 
     def _cause(self, error: BaseException) -> str:
@@ -211,7 +211,7 @@ class Remote:
             return Changed(name)
         if isinstance(error, _PastTheEnd) or status == 416:
             fix = "Copy it again, or correct the offset."
-            return Error(f"{name} ends too soon. {fix}", kind="cut_audio")
+            return Error(f"{name} ends before the requested bytes. {fix}", kind="cut_audio")
         if status in _TEMPORARY_STATUSES or status >= 500:
             return None
         if isinstance(error, FileNotFoundError) or status in (404, 410):
@@ -219,7 +219,7 @@ class Remote:
         if isinstance(error, PermissionError) or status in (401, 403) or "Credentials" in type(error).__name__:
             origin = origin_of(self.url)
             keys = f"storage_options={{{origin!r}: {{...}}}}" if self._access.options else "storage_options="
-            return Denied(f"{name}: access is denied ({cause}). Give the keys in {keys}, or renew the address.")
+            return Denied(f"{name}: access is denied ({cause}). Give the credentials in {keys}, or renew a signed URL.")
         is_wrong_address = isinstance(error, stores.WebPage) and not self._access.edition  # no corpus is open yet
         if is_wrong_address or _is_invalid_request(error) or 400 <= status < 500:
             return Error(f"{name} cannot be {action} ({cause}). Check the address and storage_options=.")
@@ -257,7 +257,7 @@ class Remote:
             except Exception as error:
                 cause = self._without_secrets(f"{type(error).__name__}: {error}")
                 raise SettingError(
-                    f"the {protocol} filesystem cannot be made ({cause}). Check storage_options=."
+                    f"the {protocol} filesystem cannot be created ({cause}). Check storage_options=."
                 ) from None
         return self._access.known[key]
 

@@ -129,7 +129,7 @@ def _read_web(request: Request) -> bytes:
     if request.span and is_whole and request.span != (0, len(data)):
         warn(
             f"The server at {response.url.host} ignores ranges, and sends a whole file for each part of it. "
-            "Copy the corpus to a disk, or to a server that takes ranges."
+            "Copy the corpus to a disk, or to a server that supports range requests."
         )
         return data[slice(*request.span)]
     return data

@@ -15,8 +15,8 @@ class Changed(RunError):
 
     def __init__(self, name: str) -> None:
         super().__init__(
-            f"{name} has changed since the corpus was opened, so its rows no longer lie where they did. "
-            "Put the old file back, or open the corpus again."
+            f"{name} has changed since the corpus was opened, so the indexed positions of its rows are out of date. "
+            "Restore the old file, or open the corpus again."
         )
 
 

@@ -52,7 +52,8 @@ def find_wrong_text(sample: Sample) -> Misreading | None:
         return Misreading(
             "doubtful_text",
             f"its text, from {name!r}, holds lists such as {listed[:60]!r}. Pass columns={{'text': None}}, and make "
-            f"the text from that column with corpus.with_columns(). If it is right, pass {name!r} in place of None.",
+            f"the text from that column with corpus.with_columns(). If the text is right, pass {name!r} in place "
+            "of None.",
         )
     is_target = usual_form(name) == "target"
     are_paths = is_target and all(text.lower().endswith(AUDIO_SUFFIXES) for text in texts)
@@ -68,7 +69,7 @@ def find_wrong_text(sample: Sample) -> Misreading | None:
         return None
     return Misreading(
         "doubtful_text",
-        f"its text, from {name!r}, looks like a class or a path, such as {texts[0]!r}. Pass "
+        f"its text, from {name!r}, looks like a label or a path, such as {texts[0]!r}. Pass "
         f"columns={{'text': {candidate!r}}}. If the text is right, pass {name!r} in its place.",
         {"text": candidate if candidate in sure else None} if is_target and (candidate in sure or are_paths) else {},
     )

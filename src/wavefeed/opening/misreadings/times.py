@@ -53,7 +53,7 @@ def find_unused_times(sample: Sample) -> Misreading | None:
     fix = choice if agrees else choice | {"duration": None}
     return Misreading(
         "unused_times",
-        f"{' and '.join(map(repr, choice.values()))} may say where a row lies in its file, but that is not used. "
+        f"{' and '.join(map(repr, choice.values()))} may hold segment times, but the rows ignore them. "
         f"Pass columns={fix!r}. If the rows are right as they are, pass columns={{'end': None}}.",
         choice if is_certain and agrees and min(spans, default=0) > 0 else {},
     )
@@ -104,7 +104,7 @@ def find_wrong_unit(sample: Sample) -> Misreading | None:
     of_file = f", but its file lasts {header.seconds:.2f} s" if header else ""
     return Misreading(
         "times_not_in_seconds",
-        f"the row at line {sample.table.place(number).line} reaches to {ends[number]:,.0f} s{of_file}. {fix}",
+        f"the row at line {sample.table.place(number).line} ends at {ends[number]:,.0f} s{of_file}. {fix}",
         time_rate=1000 if are_milliseconds else None,
     )
 
@@ -141,7 +141,7 @@ def find_shared_files(sample: Sample) -> Misreading | None:
     return Misreading(
         "file_in_several_rows",
         f"{len(texts):,} rows with different texts each take all of {path}. If they are segments, pass "
-        f"columns={{'start': {start}, 'end': {end}}}. If they are meant so, pass columns={{'start': None}}.",
+        f"columns={{'start': {start}, 'end': {end}}}. If that is intended, pass columns={{'start': None}}.",
     )
 
 

@@ -59,12 +59,12 @@ class RowFunction(Work):
 
     def result(self, output: Any, store: Store) -> RowResult:
         if output is None:
-            raise Error("the function gave None for it.")
+            raise Error("the function returned None for this row. Return a value, or filter the row out.")
         by_name = output if isinstance(output, Mapping) else {self._column: output}
         result = RowResult({}, [])
         for name, given in by_name.items():
             if not isinstance(name, str):
-                raise Error(f"the function's results must have texts as names, not {name!r}.")
+                raise Error(f"the keys of the function's result must be strings, not {name!r}.")
             value = without_tensor(given)
             column = name if name == "text" and isinstance(value, str) else column_for(name)
             if isinstance(value, np.ndarray) and value.ndim:

@@ -37,10 +37,10 @@ def model_work(name: str, column: str | None, dtype: str | None, codebooks: int 
     checkpoint = _Checkpoint(name)
     if _is_codec(checkpoint.config):
         if dtype:
-            raise SettingError("dtype= is for floats, and codes are integers. Leave it out.")
+            raise SettingError("dtype= is for floats, and codes are integers. Remove it.")
         return Codec(checkpoint, column or source.column(CODES), codebooks, source)
     if codebooks is not None:
-        raise SettingError(f"codebooks= is for a codec with discrete codes, and {name!r} is none.")
+        raise SettingError(f"codebooks= is for a codec with discrete codes, and {name!r} is not one. Remove it.")
     return EncoderWork(checkpoint, column or source.column(FEATURES), dtype or "float32", source)
 
 
@@ -117,7 +117,9 @@ class _Model(Work):
         model, report = self._checkpoint.loaded("AutoModel", output_loading_info=True, **options)
         # transformers would fill missing weights with random numbers, and only log that.
         if missing := sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key):
-            raise SettingError(f"the model's files lack {len(missing)} of its weights, such as {missing[0]}.")
+            raise SettingError(
+                f"the model's files lack {len(missing)} of its weights, such as {missing[0]}. Use a full checkpoint."
+            )
         model = model.get_encoder() if getattr(model.config, "is_encoder_decoder", False) else model
         self._model = model.eval().to(device)
         self._device = device
@@ -130,8 +132,8 @@ class Codec(_Model):
         config = checkpoint.config
         if getattr(config, "audio_channels", 1) != 1 or getattr(config, "normalize", False):
             raise SettingError(
-                "this codec takes stereo, or needs a scale beside its codes. Use a mono one, as at 24 kHz, "
-                "which takes each channel by itself with channel='all'."
+                "this codec takes stereo, or needs a scale factor with its codes. Use a mono codec, such as EnCodec "
+                "at 24 kHz. To encode each channel separately, pass channel='all'."
             )
         self._checkpoint = checkpoint
         self._column = column
@@ -141,7 +143,7 @@ class Codec(_Model):
         self.hop, max_codebooks, default_codebooks = _codec_shape(config, self._extractor)
         self._codebooks = default_codebooks if codebooks is None else whole_number("codebooks", codebooks, least=1)
         if self._codebooks > max_codebooks:
-            raise SettingError(f"codebooks={codebooks}, but this codec has {max_codebooks}.")
+            raise SettingError(f"codebooks={codebooks}, but this codec has {max_codebooks}. Ask for at most that many.")
         self.settings = {"model": checkpoint.identity, "codebooks": self._codebooks, "column": column}
         self.settings |= source.settings
         self.source = source
@@ -172,7 +174,7 @@ class Codec(_Model):
         codes = codes.reshape(len(clips), -1, codes.shape[-1])[:, : self._codebooks].cpu().numpy()
         if codes.shape[1] != self._codebooks:
             raise SettingError(
-                f"the codec gives {codes.shape[1]} codebooks, not {self._codebooks}. Set codebooks= to that."
+                f"the codec gives {codes.shape[1]} codebooks, not {self._codebooks}. Pass codebooks={codes.shape[1]}."
             )
         codes = np.asarray(codes, np.int16 if self._size <= 2**15 else np.int32)
         if len(clips) == 1:

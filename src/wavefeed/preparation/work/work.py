@@ -122,7 +122,9 @@ def stored(store: Store, column: str, array: NDArray[Any], length: int, dtype: s
     with np.errstate(over="ignore"):
         array = np.ascontiguousarray(array, dtype if array.dtype.kind == "f" else None)
     if not np.isfinite(array).all():
-        raise Error(f"{column!r} holds NaN or infinite values as {array.dtype}.")
+        raise Error(
+            f"{column!r} holds NaN or infinite values as {array.dtype}. Check the input, or use a wider dtype=."
+        )
     file = io.BytesIO()
     np.lib.format.write_array(file, array, allow_pickle=False)
     return {column: store(f"{column}.npy", file.getvalue()), length_column(column): length}
