@@ -101,7 +101,8 @@ class _SchemaBuilder:
                     self._origins |= urls.origins_in(array)
         if len(self._types) > COLUMNS:
             raise Error(
-                f"{self._manifest.name}: it is past the limit of {COLUMNS:,} columns. Keep such values in one object."
+                f"{self._manifest.name}: the manifest is past the limit of {COLUMNS:,} columns. "
+                "Put related values into one nested object in each row."
             )
         if len(self._relative_paths) < _SAMPLE_PATHS:
             self._relative_paths += islice(_relative_files(chunk, batch), _SAMPLE_PATHS)
@@ -145,7 +146,7 @@ class _SchemaBuilder:
 
 def _notes_on_dropped(manifest: Manifest) -> Iterator[str]:
     for what, (count, first) in manifest.dropped_counts.items():
-        hint = " With layouts=False, it is read as it stands." if manifest.known_as else ""
+        hint = " Pass layouts=False to read the files without the rules for this corpus." if manifest.known_as else ""
         yield f"{manifest.name}: {what} are left out: {count:,}, such as {redacted(first)}.{hint}"
 
 
@@ -195,9 +196,9 @@ def _report_broken_text(manifest: Manifest, chunk: Chunk) -> list[int]:
             continue
         half = found[0]
         if manifest.skip and "\udc80" <= half <= "\udcff":
-            cause = f"the byte {ord(half) - 0xDC00:#x} is not {manifest.encoding} text. Mend it, or pass encoding=."
+            cause = f"the byte {ord(half) - 0xDC00:#x} is not {manifest.encoding} text. Fix it, or pass encoding=."
         else:
-            cause = f"{half!a} is half of a character. Mend or remove it."
+            cause = f"{half!a} is half of a character (a lone surrogate). Fix or remove it."
         manifest.report_bad_row(chunk.lines[row], cause)
         bad_rows.append(row)
     if not bad_rows:

@@ -123,7 +123,7 @@ def _signature(sources: Sources) -> _Signature:
 def _check_unchanged(sources: Sources, before: _Signature, content: str) -> None:
     same_versions = _signature(sources).versions == before.versions
     if not same_versions or not (before.is_reliable or key_of(_content(sources)) == content):
-        raise Error(f"{sources.files[0]}: the manifest changed while it was read. Open it once it is complete.")
+        raise Error(f"{sources.files[0]}: the manifest changed while it was read. Open it after it is fully written.")
 
 
 def _content(sources: Sources) -> list[object]:

@@ -61,7 +61,8 @@ class RoleColumns:
         shown = reprlib.repr(redacted(value) if isinstance(value, str) else value)
         return (
             f"{name!r} is {shown}, but the {bad.role} {bad.rule}. "
-            f"Correct it, or say which column is the {bad.role} with columns={{{bad.role!r}: NAME}} (None for none)."
+            f"Correct it, or say which column is the {bad.role} with columns={{{bad.role!r}: NAME}}. "
+            "Use None as the NAME if there is no such column."
         )
 
     def _ids_and_keys(self, audio: pa.Array, start: Numbers) -> dict[str, pa.Array]:

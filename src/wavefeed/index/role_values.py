@@ -139,7 +139,7 @@ def _with_points(values: list[Any], role: str, decimal_commas: bool) -> list[Any
         "," in text and not ambiguous for text, ambiguous in zip(texts, is_ambiguous, strict=True)
     )
     if not commas_are_decimal or any("." in text for text in texts):
-        refuse(is_ambiguous, role, "is ambiguous, as its comma may mark thousands or decimals")
+        refuse(is_ambiguous, role, "is ambiguous, because its comma may separate thousands or decimals")
     return [text.replace(",", ".") if "," in text else value for text, value in zip(texts, values, strict=True)]
 
 

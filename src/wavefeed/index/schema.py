@@ -77,8 +77,8 @@ def read_index(path: Path) -> tuple[pa.Table, pa.Buffer]:
     """
     if not is_sound(path):
         raise RunError(
-            f"{path}: this index is missing or damaged. Open the corpus again, and it is made anew. "
-            "With engine='ray', all machines must have WAVEFEED_CACHE at one path."
+            f"{path}: this index is missing or damaged. Open the corpus again to rebuild it. "
+            'With engine="ray", all machines must have WAVEFEED_CACHE at the same path.'
         )
     try:
         with pa.memory_map(str(path)) as mapping:  # the mapped pages stay valid, and use no file descriptor

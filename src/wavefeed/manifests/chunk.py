@@ -86,7 +86,7 @@ def columns_of(rows: Iterable[dict[str, Any]]) -> dict[str, Column]:
     names = dict.fromkeys(chain.from_iterable(rows))
     if len(names) > SPARSE_COLUMNS and len(names) * len(rows) > 10 * sum(map(len, rows)):
         raise Error(
-            f"the rows have {len(names):,} different keys, such as {list(names)[-1]!r}, and each has few of them. The "
-            f"limit for that is {SPARSE_COLUMNS:,}. Keep such values in one object in each row."
+            f"the rows have {len(names):,} different keys, such as {list(names)[-1]!r}, and each row has only a few. "
+            f"The limit for such keys is {SPARSE_COLUMNS:,}. Put these values into one nested object in each row."
         )
     return {name: [row.get(name) for row in rows] for name in names}

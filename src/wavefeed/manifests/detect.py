@@ -123,8 +123,8 @@ def _unknown_format(manifest: Manifest) -> Error:
         return Error(f"{manifest.path}: the manifest is empty.")
     number, _ = manifest.head[0]
     cause = (
-        "no known kind of manifest begins so. A table needs a header such as audio,text, or its names given with "
-        f"columns=. Otherwise pass format= as one of {', '.join(map(repr, FORMATS))}."
+        "the format of this manifest is not recognised. A table needs a header such as audio,text. If its header "
+        f"has other names, map them with columns=. Otherwise pass format= as one of {', '.join(map(repr, FORMATS))}."
     )
     return error_at(manifest.path, number, cause)
 
@@ -155,7 +155,7 @@ def _manifests_in_folder(folder: AnyPath, format: str | None, make: _MakeManifes
             return [(manifest, name)]
     raise Error(
         f"{folder}: this folder holds {', '.join(candidates[:_SHOWN_NAMES])}. Give the path of the manifest that "
-        "you mean, or pass format='folder' for the audio files alone."
+        'you want, or pass format="folder" to read only the audio files.'
     )
 
 

@@ -50,19 +50,22 @@ def shards_of(url: str, config: str | None, split: str | None, access: Access) -
     if not shards or (not is_stated and has_audio and any(_METADATA.search(name) for name in files)):
         if config is not None:
             raise SettingError(
-                f"{url}: it holds no Parquet files or tars, so give its folder's path in place of config=."
+                f"{url}: config={config!r} cannot be used, because this dataset is not stored as Parquet files or "
+                "tars. Remove config=, and give the URL of the config's folder."
             )
         return [folder], None
     configs = configs or _inferred_configs(shards, config)
     splits = configs[_chosen(url, "config", config or default, configs)]
     if partial := next((name for name in splits if name.startswith("partial-") and split in (None, name[8:])), None):
         raise SettingError(
-            f"{url}: the hub has converted only the first 5 GB of this split. Pass split={partial!r} for that part."
+            f'{url}: the hub has converted only the first 5 GB of this split. Pass split="{partial}" for that part.'
         )
     split = _chosen(url, "split", split, splits)
     names = [name for name in splits[split] if name.endswith(".parquet")] or splits[split]
     if not names:
-        raise Error(f"{url}: the split {split!r} has no Parquet files or uncompressed tars. Give its files' own paths.")
+        raise Error(
+            f"{url}: the split {split!r} has no Parquet files or uncompressed tars. Give the URLs of its files."
+        )
     return [files[name] for name in names], split
 
 
@@ -87,8 +90,8 @@ def _chosen(url: str, option: str, wanted: str | None, choices: dict[str, Any]) 
         names = ", ".join(map(repr, list(choices)[:_SHOWN_NAMES])) + (
             " and more" if len(choices) > _SHOWN_NAMES else ""
         )
-        problem = f"it has several {option}s" if wanted is None else f"it has no {option} {wanted!r}"
-        raise SettingError(f"{url}: {problem}. Pass {option}= as one of {names}.")
+        problem = f"has several {option}s" if wanted is None else f"has no {option} {wanted!r}"
+        raise SettingError(f"{url}: the dataset {problem}. Pass {option}= as one of {names}.")
     return wanted
 
 
@@ -106,7 +109,9 @@ def _stated_configs(card: AnyPath | None, shards: list[str]) -> tuple[dict[str, 
             if str(stated.get("default")).lower() == "true" or (name == _DEFAULT and default is None):
                 default = name
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, re.error) as error:
-        raise Error(f"{card}: its configs cannot be read ({error}). Give the paths of its files instead.") from None
+        raise Error(
+            f"{card}: the configs cannot be read ({error}). Give the URLs of the dataset's files instead."
+        ) from None
     return configs, default
 
 

@@ -172,7 +172,7 @@ class Manifest(ManifestFacts):
         if names and not self.skip:
             raise Error(
                 f"{self.name}: it has {what}, such as {redacted(names[0])}. Add what is missing, or pass "
-                "on_error='skip' to drop them."
+                'on_error="skip" to drop them.'
             )
         self.note_dropped(what, names, count)
 

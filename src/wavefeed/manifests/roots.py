@@ -24,7 +24,7 @@ def _folder(root: Folder) -> str:
     if isinstance(root, str) and protocol_of(root):
         return root
     if not isinstance(root, str | os.PathLike) or not Path(root).expanduser().is_dir():
-        raise SettingError(f"root={shown(str(root))!r} is not a folder.")
+        raise SettingError(f"root={shown(str(root))!r} is not a folder. Give the folder that holds the audio.")
     return str(Path(root).expanduser().absolute())
 
 

@@ -38,7 +38,9 @@ def passages(
                 rest = text[end:]
                 if len(rest) >= LINE_CHARACTERS:
                     raise error_at(
-                        path, decoder.line, f"this line is past the limit of {LINE_CHARACTERS:,} characters."
+                        path,
+                        decoder.line,
+                        f"this line is past the limit of {LINE_CHARACTERS:,} characters. Put each row on its own line.",
                     )
                 if end:
                     yield line, text[:end]

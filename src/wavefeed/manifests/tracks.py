@@ -69,7 +69,7 @@ def _track(item: dict[str, Any], locate: Callable[[str], str], overshoot: float)
     elif TRACKS in given:
         clip = mix_of(given[TRACKS], locate, span, channel)
     elif "audio" in given or span.seconds is None:
-        raise _malformed("a track needs a path as its `audio`, or `tracks`, or for silence only a `duration`.")
+        raise _malformed("a track needs a path in `audio`, or a list in `tracks`. For silence, give only a `duration`.")
     gain = real_number("gain", given.get("gain", 1))
     flags = [bool(given.get(key)) for key in ("reference", "mute", "loop")]
     return Track(clip, 0 if clip else numbers["duration"], numbers.get("at", 0), gain, snr, *flags)

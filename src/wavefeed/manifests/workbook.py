@@ -26,7 +26,7 @@ _ZERO_PADDED = re.compile("00+")
 def passages(path: AnyPath) -> Iterator[tuple[int, str]]:
     """Yield the sheet that holds the table as blocks of CSV lines, each with its first line number."""
     if path.suffix.lower() not in _READABLE:
-        raise Error(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or as CSV.")
+        raise Error(f"{path}: this kind of spreadsheet is not supported. Save it as .xlsx or as CSV.")
     line = 1
     try:
         rows = _rows(path)
@@ -38,7 +38,7 @@ def passages(path: AnyPath) -> Iterator[tuple[int, str]]:
     except (Error, MemoryError):
         raise
     except Exception as error:  # openpyxl raises whatever its ZIP and XML parsers do
-        raise Error(f"{path}: this is no Excel workbook, or it is damaged ({error}). Save it again.") from None
+        raise Error(f"{path}: this is not an Excel workbook, or it is damaged ({error}). Save it again.") from None
 
 
 def _rows(path: AnyPath) -> Iterator[list[str]]:
@@ -48,7 +48,7 @@ def _rows(path: AnyPath) -> Iterator[list[str]]:
         raise Error(f"{path}: an Excel workbook needs openpyxl. Run: pip install 'wavefeed[excel]'") from None
     content = content_of(path)
     if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > WORKBOOK_BYTES:
-        raise Error(f"{path}: unpacked, it is past the limit of {WORKBOOK_BYTES:,} bytes. Save it as CSV.")
+        raise Error(f"{path}: the unpacked workbook is past the limit of {WORKBOOK_BYTES:,} bytes. Save it as CSV.")
     with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
         values, formulas = (
             load_workbook(io.BytesIO(content), read_only=True, data_only=kind) for kind in (True, False)
@@ -74,7 +74,7 @@ def _table_sheet(path: AnyPath, book: Any) -> str:
             tables.append(sheet.title)
     if len(tables) > 1:
         raise Error(
-            f"{path}: the sheets {', '.join(map(repr, tables))} each hold a table. Save each in a file by itself."
+            f"{path}: the sheets {', '.join(map(repr, tables))} each hold a table. Save each sheet as a separate file."
         )
     return str(tables[0] if tables else sheets[0].title)
 

@@ -97,7 +97,8 @@ def first_if_consistent(by_ending: Mapping[str, Timelines]) -> Timelines:
     if len(set(texts.values())) > 1:
         raise Ambiguous(
             f"its files {', '.join(f'.{ending}' for ending in texts)} have different texts. Pass "
-            f"annotations='.{next(iter(texts))}' or another of these, or columns={{'segments': None}} for none."
+            f'annotations=".{next(iter(texts))}" or another of these endings. '
+            "To read none of them, pass columns={'segments': None}."
         )
     return by_ending[next(iter(texts or by_ending))] if by_ending else {}
 
@@ -110,7 +111,7 @@ def _of_one_recording(text: str, format: str) -> Timelines:
             raise record
         records.append(record)
     if len({record.recording for record in records}) > 1:
-        raise BadLine(1, "it covers several recordings. Give its path as annotations=, in place of this name.")
+        raise BadLine(1, "this file is named after one recording, but covers several. Pass its path as annotations=.")
     return next(iter(nist.timelines_by_recording(records).values()), {SEGMENTS: []})
 
 

@@ -54,7 +54,7 @@ class NamedFiles:
         if by_stem and not by_name and not self.faults:
             example = next(iter(next(iter(by_stem.values())).values()))
             raise SettingError(
-                f"annotations= names files without times, such as {example}. For text, use transcripts=."
+                f"annotations= names files without times, such as {example}. For text without times, use transcripts=."
             )
         for name, timelines in nist.timelines_by_recording(records).items():
             by_name[name] = timelines | by_name.get(name, {})
@@ -102,5 +102,6 @@ class NamedFiles:
 
 def _several_kinds_error(which: str) -> SettingError:
     return SettingError(
-        f"annotations= names {which}, and each would give the segments. Name one kind, as in 'FOLDER/*.en.vtt'."
+        f"annotations= names {which}, and each would give the segments. "
+        'Name one kind, as in annotations="FOLDER/*.en.vtt".'
     )

@@ -44,7 +44,7 @@ def _of_rttm(fields: list[str]) -> Record | None:
     if fields[0] in _OTHER_RTTM_TYPES:
         return None
     if fields[0] not in ("SPEAKER", "NOSCORE") or not 8 <= len(fields) <= 10:
-        raise ValueError("a line is SPEAKER, the file, channel, start and duration, <NA> <NA>, the speaker, <NA> <NA>")
+        raise ValueError("an RTTM line must be: SPEAKER file channel start duration <NA> <NA> speaker <NA> <NA>")
     kind, recording, channel, start, duration, _, _, speaker, *_ = fields
     record_kind = RecordKind.SPEECH if kind == "SPEAKER" else RecordKind.IGNORED
     turn = segment(*_span_from_duration(start, duration), None, None if speaker == _NONE else speaker)
@@ -53,7 +53,9 @@ def _of_rttm(fields: list[str]) -> Record | None:
 
 def _of_stm(fields: list[str]) -> Record:
     if len(fields) < 5:
-        raise ValueError("a line is the file, channel, speaker, start and end, any <labels>, and the text")
+        raise ValueError(
+            "an STM line must have the file, channel, speaker, start, end, optional <labels>, and the text"
+        )
     recording, channel, speaker, start, end, *words = fields
     labels = {"labels": words.pop(0)[1:-1]} if words and _STM_LABELS.fullmatch(words[0]) else {}
     text = " ".join(words)
@@ -66,7 +68,9 @@ def _of_stm(fields: list[str]) -> Record:
 def _of_ctm(fields: list[str]) -> Record:
     """Parse a CTM line. NeMo adds a seventh and an eighth field: the kind of word, and the speaker."""
     if not 5 <= len(fields) <= 8:
-        raise ValueError("a line is the file, channel, start and duration, one word, and perhaps its confidence")
+        raise ValueError(
+            "a CTM line must have the file, channel, start, duration, one word, and an optional confidence"
+        )
     recording, channel, start, duration, word, *rest = fields
     speaker = rest[2] if len(rest) == 3 and rest[2] not in (_NONE, "NA") else None
     word_segment = segment(*_span_from_duration(start, duration), word, speaker)
@@ -77,7 +81,7 @@ def _of_ctm(fields: list[str]) -> Record:
 
 def _of_uem(fields: list[str]) -> Record:
     if len(fields) != 4:
-        raise ValueError("a line is the file, channel, start and end")
+        raise ValueError("a UEM line must have the file, channel, start and end")
     recording, channel, start, end = fields
     return Record(recording, channel, RecordKind.ANNOTATED, segment(*_span_from_end(start, end)))
 
@@ -100,7 +104,7 @@ def records_in(text: str, format: str) -> Iterator[Record | BadLine]:
             record = FORMATS[format](fields)
         except ValueError as error:
             recording = fields[1] if format == "rttm" and len(fields) > 1 else fields[0]
-            yield BadLine(number, f"{error}. Mend the line.", recording)
+            yield BadLine(number, f"{error}. Fix the line.", recording)
         else:
             if record is not None:
                 yield record

@@ -58,9 +58,11 @@ def read_srt(text: str) -> Timelines:
         elif line.isdecimal() and _MEANT_AS_TIMES.match(next_line):
             continue  # the next cue's number
         elif line.isdecimal() and after_blank:
-            raise BadLine(number + bool(next_line), f"the times of cue {line} should follow its number. Mend the cue.")
+            raise BadLine(number + bool(next_line), f"the times of cue {line} should follow its number. Fix the cue.")
         elif not cues:
-            raise BadLine(number, "an SRT file begins with a cue's number and its times. Remove what comes before.")
+            raise BadLine(
+                number, "an SRT file begins with a cue's number and its times. Remove the text before the first cue."
+            )
         else:
             cues[-1].lines.append(line)
     return {SEGMENTS: segments_from_cues(cues)}
@@ -127,7 +129,7 @@ def read_json3(text: str) -> Timelines:
 def _cue_at(number: int, line: str, example: str) -> Cue:
     found = _TIMES.fullmatch(line)
     if found is None:
-        raise BadLine(number, f"a cue's times are written as {example}. Mend them.")
+        raise BadLine(number, f"this cue's times cannot be read. Write them as {example}.")
     start, end = map(clock_seconds, found.groups())
     if end < start:
         raise BadLine(number, f"this cue ends at {end:g} s, before it starts at {start:g} s. Correct its times.")

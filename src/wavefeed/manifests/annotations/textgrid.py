@@ -41,7 +41,7 @@ class _ValueReader:
         token = next(self._tokens, None)
         if token is not None:
             self._position = token.start()
-            raise self.error("more follows than the counts of tiers and intervals say. Correct those.")
+            raise self.error("the file has more tiers or intervals than it declares. Correct the counts.")
 
     def error(self, cause: str) -> BadLine:
         """Return an error at the line of the value that was read last."""
@@ -53,7 +53,7 @@ class _ValueReader:
             raise self.error(f"the file ends where {wanted} should follow. Save it again from Praat, as a text file.")
         self._position = token.start()
         if token.lastgroup != kind:
-            raise self.error(f"{wanted} should stand here. Mend it, or the count of the intervals above it.")
+            raise self.error(f"expected {wanted} here. Fix this value, or the count of the intervals above it.")
         return token[0]
 
 
@@ -69,7 +69,9 @@ def read_textgrid(text: str, chosen: str | None) -> Timelines:
     for _ in range(int(values.number())):
         kind = values.text()
         if kind not in ("IntervalTier", "TextTier"):
-            raise values.error("a tier is an IntervalTier or a TextTier. Mend it, or the count of the intervals above.")
+            raise values.error(
+                f"expected IntervalTier or TextTier, not {kind!r}. Fix it, or the count of the intervals above."
+            )
         name = values.text()
         values.number()  # the start and the end of the tier
         values.number()

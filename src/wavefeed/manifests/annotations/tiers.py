@@ -87,5 +87,5 @@ def _letters(tiers: Sequence[Tier]) -> str:
 def _ambiguous_tiers(problem: str, names: Sequence[str]) -> Ambiguous:
     return Ambiguous(
         f"{problem}. Its tiers are {', '.join(map(repr, names))}. Pass columns={{'segments': {''.join(names[:1])!r}}} "
-        "with the tier of speech. Several names go between commas, and * stands for any text."
+        "with the tier that holds the speech. Separate several names with commas, or use * as a wildcard."
     )

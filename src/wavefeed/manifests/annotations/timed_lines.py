@@ -71,7 +71,7 @@ def _rate(lines: _Lines, suffix: str, time_rate: float) -> float:
     raise BadLine(
         lines[0][0],
         "these labels have times in an unknown unit. Pass time_rate=16000 for samples at that sample rate, "
-        "time_rate=1000 for milliseconds, or time_rate=10000000 for HTK's.",
+        "time_rate=1000 for milliseconds, or time_rate=10000000 for HTK's unit of 100 ns.",
     )
 
 
@@ -106,7 +106,7 @@ def _of_elan(lines: _Lines, chosen: str | None) -> Timelines:
     for number, line in lines:
         if not _ELAN.fullmatch(line):
             raise BadLine(
-                number, "the other lines are a tier, times and an annotation, and this one is not. Correct it."
+                number, "the other lines have a tier, times and an annotation, and this one does not. Correct it."
             )
         tier, *middle, text = line.split("\t")
         times = [field for field in middle if re.fullmatch(_CLOCK, field)]

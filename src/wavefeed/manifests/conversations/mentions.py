@@ -72,7 +72,7 @@ def mention_at(holder: Any, key: int | str, column: str) -> Mention:
         return Mention(column, None, replace, lambda: value)
     if not isinstance(value, str) or not value:
         raise malformed(
-            "a clip must be a path, or samples with their rate as in {'array': ..., 'sampling_rate': 16000}, "
+            "a clip must be a path, or samples with their sample rate as in {'array': ..., 'sampling_rate': 16000}, "
             f"not {reprlib.repr(value)}."
         )
     if value.startswith("data:"):
@@ -121,7 +121,7 @@ def _of_base64(text: str) -> bytes:
     try:
         return base64.b64decode(text.rpartition(",")[2])
     except (binascii.Error, ValueError):
-        raise malformed("a clip that is written into the row must be base64. Write it again.") from None
+        raise malformed("the audio that is embedded in this row is not valid base64. Encode it again.") from None
 
 
 def _of_samples(values: Any, rate: Any) -> bytes:

@@ -172,7 +172,9 @@ def _is_trained(message: dict[str, Any]) -> bool:
     for key in _LOSS_KEYS:
         value = message.get(key)
         if value not in (None, 0, 1):
-            raise malformed(f"a turn has {key}={value!r}, but labels can only keep a turn (1) or leave it out (0).")
+            raise malformed(
+                f"a turn has {key}={value!r}, but weights are not supported. Use 1 to train on the turn, or 0 not to."
+            )
         trained = trained and value != 0
     return trained
 

@@ -76,7 +76,7 @@ def read(values: RowValues, is_audio: IsAudio) -> Conversation | None:
     if not is_named and "text" in values and not messages.mentions and not _has_other_clips(clips):
         return None  # a transcribed clip, with a column that merely has such a name
     if messages.unknown_role is not None:
-        raise malformed(f"a turn has the role {messages.unknown_role!r}. Write user, assistant, system or tool.")
+        raise malformed(f"a turn has the role {messages.unknown_role!r}. Use user, assistant, system or tool.")
 
     turns = messages.turns
     if isinstance(system := values.get("system"), str) and system and turns[0].role != "system":

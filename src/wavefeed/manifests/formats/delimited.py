@@ -51,7 +51,8 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
     header = find_header(manifest, "\t,;")
     if header is None:
         raise Error(
-            f"{manifest.path}: no header names the audio or the text. Add one, or give its names with columns=."
+            f"{manifest.path}: no header names the audio or the text. Add a header such as audio,text. "
+            "If the header has other names, map them with columns=."
         )
     note_titles(manifest, header)
     passages = Passages(manifest, header.line)

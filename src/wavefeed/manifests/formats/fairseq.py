@@ -59,7 +59,7 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
         number, text = line
         fields = _ROW.fullmatch(text)
         if fields is None:
-            manifest.report_bad_row(number, "a line must be a path, a tab and a count of samples.")
+            manifest.report_bad_row(number, "a line must be a path, a tab and a count of samples. Fix or remove it.")
             continue
         path, samples = fields.groups()
         labels = {kind: label.strip() for kind, (_, label) in zip(files, label_lines, strict=True)}
@@ -75,7 +75,9 @@ def _check_same_length(manifest: Manifest, line: _Line | None, file: AnyPath, la
         comparison = "more"
     else:
         return
-    raise Error(f"{file}: it has {comparison} lines than {manifest.path.name} has rows. Give it one for each.")
+    raise Error(
+        f"{file}: it has {comparison} lines than {manifest.path.name} has rows. It needs one line for each row."
+    )
 
 
 def _add_text(labels: dict[str, str]) -> None:

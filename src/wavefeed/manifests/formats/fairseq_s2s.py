@@ -27,7 +27,11 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
     lines = manifest.lines()
     number, root = next(lines, (1, ""))
     if "\t" in root:
-        raise error_at(manifest.path, number, "the first line must be the audio's root folder. Add it, if only as '.'.")
+        raise error_at(
+            manifest.path,
+            number,
+            "the first line must be the audio's root folder. Add that line, with '.' for the manifest's folder.",
+        )
     manifest.root = _unquoted(root)
     for numbers, rows in in_chunks(_rows(manifest, lines)):
         columns = [list(values) for values in zip(*rows, strict=True)]

@@ -53,7 +53,7 @@ def digest_of_rows(rows: Iterable[dict[str, Any]]) -> str:
         try:
             digest.update(json.dumps(block, default=plain).encode())
         except (TypeError, ValueError, RecursionError) as error:
-            raise Error(f"the rows cannot be indexed: {error}.") from None
+            raise Error(f"the rows cannot be indexed: {error}. Use only values that can be written as JSON.") from None
     return digest.hexdigest()
 
 

@@ -159,7 +159,8 @@ def _array_of_rows(manifest: Manifest, members: list[_Member]) -> _Member | None
     with_audio = [array for array in arrays if array.names_audio]
     if len(with_audio) != 1:
         raise Error(
-            f"{manifest.path}: it holds several lists of rows: {[array.key for array in arrays]}. Save one alone."
+            f"{manifest.path}: the file holds several lists of rows: {[array.key for array in arrays]}. "
+            "Save the list that you want as a separate file."
         )
     return with_audio[0]
 

@@ -88,7 +88,7 @@ def parsed(manifest: Manifest, number: int, text: str, file: AnyPath | None = No
         return check_nesting(row, text)
     except (ValueError, RecursionError) as error:
         reason = TOO_DEEP if isinstance(error, RecursionError) else str(error).replace("line 1 ", "")
-        cause = f"bad JSON line: {reason}. Each line must hold one whole object: mend or remove it."
+        cause = f"bad JSON line: {reason}. Each line must hold one whole object. Fix or remove this line."
         manifest.report_bad_row(number, cause, file)
         return None
 

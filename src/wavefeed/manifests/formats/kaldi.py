@@ -70,7 +70,7 @@ def _files(manifest: Manifest) -> dict[str, AnyPath]:
     elif manifest.beside("wav.scp"):
         files["scp"] = manifest.path.with_name("wav.scp")
     else:
-        raise Error(f"{manifest.path}: there is no wav.scp beside it, to say where its recordings are.")
+        raise Error(f"{manifest.path}: its folder has no wav.scp to say where the recordings are. Add that file.")
     return files
 
 
@@ -127,7 +127,7 @@ class _Recordings:
     def bad_lines(self) -> Iterator[tuple[int, str]]:
         """Yield the position and the error message of each bad line."""
         for position in pc.indices_nonzero(pc.equal(self._locations, "")).to_pylist():
-            yield position, "no audio follows the id. Each line is an id, a space and a path."
+            yield position, "no audio follows the id. Each line must have an id, a space and a path."
 
     def columns(self, rows: slice) -> dict[str, pa.Array]:
         return {"audio": pa.concat_arrays(self._locations[rows].chunks)}
@@ -160,7 +160,7 @@ class _Segments:
         for position in np.flatnonzero(~is_whole | ~self._locations.is_found).tolist():
             name = self._names[position].as_py()
             if not is_whole[position]:
-                yield position, "a line is an id, a recording, a start and an end."
+                yield position, "a line must have an id, a recording, a start, an end and an optional channel."
             elif name is not None:
                 yield position, f"wav.scp has no recording {name!r}. Add it, or remove the line."
 
@@ -178,7 +178,7 @@ def _report_bad_lines(
     manifest: Manifest, file: AnyPath, lines: KeyedLines, rows: _Recordings | _Segments
 ) -> NDArray[np.bool_]:
     """Report the lines of `file` that are bad or repeat an id, and return a mask of those lines."""
-    repeats = dict.fromkeys(lines.repeats().tolist(), "an earlier line has this id. Give each line its own.")
+    repeats = dict.fromkeys(lines.repeats().tolist(), "an earlier line has this id. Give each line a unique id.")
     causes = dict(rows.bad_lines())
     is_bad = np.zeros(len(lines.keys), bool)
     for position, cause in sorted((repeats | causes).items()):
@@ -199,7 +199,7 @@ def _durations_of_frames(manifest: Manifest, files: dict[str, AnyPath]) -> Keyed
     counts.check_unique_keys(files["utt2num_frames"])
     with suppress(ValueError):
         return counts._replace(values=pc.multiply(counts.values.cast(pa.int64()), float(shift)).cast(pa.string()))
-    raise Error(f"{files['utt2num_frames']}: it, or frame_shift, holds something that is not a number.")
+    raise Error(f"{files['utt2num_frames']}: this file or frame_shift holds a value that is not a number. Correct it.")
 
 
 FORMAT = Format(_read, _recognises, _sources, names_in_folder=("wav.scp", "feats.scp"))

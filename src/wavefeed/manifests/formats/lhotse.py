@@ -87,7 +87,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         return _read_pair(manifest, recordings_file=manifest.path, supervisions_file=partner)
     if kind == "supervisions":
         manifest.notes.append(
-            f"{manifest.path}: no manifest of recordings lies beside it, so these rows have no audio."
+            f"{manifest.path}: its folder has no matching manifest of recordings, so these rows have no audio."
         )
         return _chunks(manifest, manifest.path, partial(rows_of_supervision, None))
     if kind == "recordings":

@@ -24,7 +24,11 @@ def _rows(manifest: Manifest) -> Iterator[tuple[int, dict[str, Any]]]:
             clip = unused_clips.pop(folder + key, None)
             if clip is None:
                 manifest.report_bad_row(
-                    line, "no audio beside it has this name, or an earlier line took it.", file, row_id=key
+                    line,
+                    "no audio file in this folder has this name, or an earlier line has this id. "
+                    "Add the file, or remove the line.",
+                    file,
+                    row_id=key,
                 )
                 continue
             number += 1

@@ -87,7 +87,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
             )
             if member is None:
                 if shard in shards:
-                    cause = f"audio_{shard}.tar has no such member. Tar the set again."
+                    cause = f"audio_{shard}.tar has no such member. Create the tarred dataset again."
                 else:
                     cause = f"there is no audio_{shard}.tar. Put it beside the other shards."
                 manifest.report_bad_row(chunk.lines[row], cause, row_id=name)

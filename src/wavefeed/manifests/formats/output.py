@@ -44,7 +44,7 @@ def check_finished(shards: Sequence[AnyPath]) -> None:
 def _finished_state(path: AnyPath) -> dict[str, Any]:
     state = read_state(path)
     if not state["finished"]:
-        raise Error(f"{path.parent} is unfinished. Run the same `wavefeed {state['job']}` again, and it will go on.")
+        raise Error(f"{path.parent} is unfinished. Run the same `wavefeed {state['job']}` again to resume it.")
     return state
 
 
@@ -89,7 +89,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         if is_cut_short(state, count, last_id) and not manifest.skip:
             raise Error(
                 f"{rows} was written with {state['rows']:,} rows, and now has {count:,}. Copy it again, or run the "
-                "same job again. If lines were removed on purpose, pass on_error='skip'."
+                'same job again. If lines were removed on purpose, pass on_error="skip".'
             )
         manifest.notes.append(f"{rows} was written with {state['rows']:,} rows, of which {lost:,} are no longer there.")
     if failed := state["failed"]:

@@ -114,7 +114,9 @@ def _rows_of(manifest: Manifest, values: _Values, cut: LhotseDict) -> list[Lhots
         source |= {"type": "file", "source": audio}
     elif not source and cut.get("features", {}).get("storage_type") == "shar":
         if features is None:
-            raise UnsupportedItem("it has no recording, and no tar holds its features. Export it again with either.")
+            raise UnsupportedItem(
+                "it has no recording, and no tar holds its features. Export the Shar again with one of them."
+            )
         address = parse(features)
         path = features if address.lilcom is not None else f"{address.file}:{address.start}"
         cut["features"] |= {"storage_type": LOCATION_STORAGE, "storage_path": path}

@@ -157,7 +157,7 @@ def _check_no_pairs(manifest: Manifest, by_key: dict[str, list[Member]]) -> None
     raise Error(
         f"{manifest.name}: {' and '.join(f'KEY.{side}' for side in sides)} look like the sides of pairs. Pass "
         f"columns={{'audio': {sides[-1]!r}}} with the side that is each row's audio, or columns={{'audio': 'audio'}} "
-        "for a row of each clip."
+        "to make each clip a separate row."
     )
 
 

@@ -74,7 +74,12 @@ def table_by_file(manifest: Manifest, file: AnyPath) -> Labels:
     for number, row in _table_rows(manifest, file):
         key = next((str(value) for name, value in row.items() if role_of(name) == "audio"), "").removeprefix("./")
         if not key or key in labels:
-            raise error_at(file, number, "each row must name an audio file of its own. Open this table by itself.")
+            raise error_at(
+                file,
+                number,
+                "this row names no audio file, or the same file as an earlier row. Open this table directly, "
+                "and not its folder.",
+            )
         labels[key] = with_original_names(row, lambda name: role_of(name) == "id")
     return labels
 
@@ -110,7 +115,9 @@ def must_c_segments(manifest: Manifest, file: AnyPath) -> Labels:
         if _stem(path) == _stem(file) and path.suffix != file.suffix:
             lines = [line.strip() for _, line in manifest.raw_lines(path)]
             if len(lines) < len(items) or any(lines[len(items) :]):
-                raise Error(f"{path}: it has {len(lines):,} lines for {len(items):,} segments. Give it one for each.")
+                raise Error(
+                    f"{path}: it has {len(lines):,} lines for {len(items):,} segments. It needs one line for each."
+                )
             texts[name.rpartition(".")[2]] = lines
     pair = re.search(r"/([a-z]{2})-[a-z]{2}/data/", address_of(file))
     spoken = texts.pop(pair[1] if pair else "en", [None] * len(items))
@@ -133,6 +140,8 @@ def yodas_segments(manifest: Manifest, file: AnyPath) -> Labels:
             labels[row["audio_id"]] = {SEGMENTS: sorted(segments, key=lambda item: item["start"])}
         except (KeyError, TypeError, ValueError):
             manifest.report_bad_row(
-                number, "it needs an audio_id, and texts by their times. Copy the file again.", file
+                number,
+                "this item needs an audio_id, and a dict of texts whose keys end in their times. Copy the file again.",
+                file,
             )
     return labels

@@ -38,7 +38,7 @@ def with_a_row_for_each_clip(manifest: Manifest, chunk: Chunk) -> Chunk:
             else {-1}
         )
         if len(sizes) != 1 or -1 in sizes:
-            manifest.report_bad_row(line, "its training_data must hold lists of one length. Copy the manifest again.")
+            manifest.report_bad_row(line, "its training_data must hold lists of equal length. Copy the manifest again.")
             continue
         for values in zip(*lists.values(), strict=True):
             lines.append(line)
@@ -94,7 +94,7 @@ def with_regions_as_segments(manifest: Manifest, chunk: Chunk) -> Chunk:
         regions, texts = _as_list(row.get("labels")), _as_list(row.get("transcription"))
         if len(regions) != len(texts) or (regions and not is_timed(regions)):
             manifest.report_bad_row(
-                line, f"it has {len(regions)} regions and {len(texts)} in its transcription. Give each a text."
+                line, f"it has {len(regions)} regions and {len(texts)} in its transcription. Give each region a text."
             )
             continue
         kept.append(position)

@@ -52,7 +52,10 @@ def with_transcripts(manifest: Manifest, chunks: Iterable[Chunk]) -> Iterator[Ch
             if key is None:
                 without_text.append(names[0])
             elif owners.setdefault(key, names[0]) != names[0]:
-                raise Error(f"{manifest.transcripts}: {key!r} could be {owners[key]} or {names[0]}. Open those apart.")
+                raise Error(
+                    f"{manifest.transcripts}: {key!r} could be {owners[key]} or {names[0]}. "
+                    "Open the folders of these files separately."
+                )
             texts.append((labels[key] or {}).get("text") if key else None)
         yield chunk.with_columns({"text": texts})
     is_for_these_alone = address_of(manifest.transcripts).startswith(f"{address_of(manifest.home).rstrip('/')}/")
@@ -61,7 +64,7 @@ def with_transcripts(manifest: Manifest, chunks: Iterable[Chunk]) -> Iterator[Ch
     if without_text:
         manifest.notes.append(
             f"{manifest.name}: rows without a transcript: {len(without_text):,}, such as {without_text[0]!r}. "
-            "corpus.filter(min_chars=1) leaves them out."
+            "Use corpus.filter(min_chars=1) to drop them."
         )
 
 
@@ -71,7 +74,7 @@ def _labels(manifest: Manifest, given: AnyPath) -> Labels:
     for file in transcript_files(manifest):
         for name, columns in read(manifest, file).items():
             if labels.setdefault(without_audio_suffix(name), columns) is not columns:
-                raise Error(f"{given}: it holds two transcripts for {name!r}. Give a folder or a file with one.")
+                raise Error(f"{given}: it holds two transcripts for {name!r}. Keep only one of them.")
     return labels
 
 
@@ -95,7 +98,7 @@ def noting_unread(manifest: Manifest, chunks: Iterable[Chunk]) -> Iterator[Chunk
         yield chunk
     if not has_text and (advice := _advice(manifest, names)):
         manifest.unread_transcripts = (
-            f"its rows have no text, but {advice} If none is wanted, pass columns={{'text': None}}."
+            f"its rows have no text, but {advice} If you need no text, pass columns={{'text': None}}."
         )
 
 
@@ -105,13 +108,16 @@ def _advice(manifest: Manifest, names: set[str]) -> str | None:
     others = {name: file for name, file in files.items() if not name.lower().endswith((*AUDIO_SUFFIXES, ".tar"))}
     for name, file in others.items():
         if file.name.startswith("cuts.") and manifest.parts[0].name.startswith("recording."):
-            return f"they are of a Shar, whose cuts hold it. Open its folder, {manifest.home}."
+            return f"they are part of a Shar, whose cuts hold the text. Open its folder, {manifest.home}."
         if format_of(name) in UNREAD and not names.isdisjoint(stem for stem, _ in stems_and_endings(file.name)):
-            return f"{file} may hold it, in a format that is not read. Export such files as TextGrid, SRT or WebVTT."
+            return (
+                f"{file} may hold it, in a format that is not supported. Export such files as TextGrid, SRT or WebVTT."
+            )
         is_plain = name.lower().endswith(_PLAIN_SUFFIXES)
         if (is_plain or is_annotation(name)) and file.name.removesuffix(file.suffix) in names and "/" in name:
             folder = str(manifest.home / name.partition("/")[0])
-            return f"{file} is named as one of them. Pass {'transcripts' if is_plain else 'annotations'}={folder!r}."
+            option = "transcripts" if is_plain else "annotations"
+            return f'{file} has the name of one of the audio files. Pass {option}="{folder}".'
     lists = (file for file in others.values() if file.suffix.lower() in _LIST_SUFFIXES or is_annotation(file.name))
     tried = [
         file for file in lists if not _NO_TRANSCRIPTS.search(file.name) and file.name.partition(".")[0] not in names
@@ -125,12 +131,12 @@ def _advice_for_list(manifest: Manifest, names: set[str], file: AnyPath) -> str 
         lines = [line for _, line in listing.head[:_TRIED_LINES]]
         described = [line for line in lines if _describes_a_clip(line, names)]
         if described and is_annotation(file.name):
-            return f"{file} names them. Pass annotations={str(file)!r}."
+            return f'{file} names their audio files. Pass annotations="{file}".'
         if described and (listing.first_line.startswith(("{", "[")) or find_header(listing)):
             if any(role_of(word.strip(":")) == "text" for line in lines for word in _SEPARATORS.split(line)):
                 return f"{file} lists them with text. Open that file, with root= if its paths start from elsewhere."
         elif any(_is_transcript_line(line, names) for line in described):
-            return f"{file} lists them with words. Pass transcripts={str(file)!r}."
+            return f'{file} lists them with transcripts. Pass transcripts="{file}".'
     return None
 
 

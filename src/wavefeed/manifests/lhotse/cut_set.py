@@ -19,7 +19,7 @@ def is_cut(given: Any) -> bool:
 def as_item(cut: Any) -> LhotseDict:
     """Return a cut as the dict that its JSON would give. Audio and features in memory are written to the cache."""
     if not is_cut(cut):
-        raise SettingError(f"{type(cut).__name__} lies among Lhotse's cuts. Give cuts alone.")
+        raise SettingError(f"the list holds both Lhotse's cuts and {type(cut).__name__} values. Give only cuts.")
     item: LhotseDict = _with_files(cut.to_dict())
     return item
 

@@ -38,7 +38,12 @@ def rows_of_items(
         except UnsupportedItem as unsupported:
             manifest.report_bad_row(number, str(unsupported), file, row_id=row_id)
         except (KeyError, TypeError, AttributeError, ValueError, IndexError, ArithmeticError) as error:
-            manifest.report_bad_row(number, f"this is not as Lhotse writes it ({error!r}).", file, row_id=row_id)
+            manifest.report_bad_row(
+                number,
+                f"this item is not in Lhotse's format ({error!r}). Write the manifest again with Lhotse.",
+                file,
+                row_id=row_id,
+            )
         else:
             yield from ((number, row) for row in rows)
 
@@ -123,9 +128,7 @@ def rows_of_supervision(recordings: Mapping[str, LhotseDict | str] | None, item:
     if recordings is None:
         return [row | {"recording": recording_id}]
     if recording_id not in recordings:
-        raise UnsupportedItem(
-            f"there is no recording {recording_id!r}. Mend the manifests with Lhotse's fix_manifests."
-        )
+        raise UnsupportedItem(f"there is no recording {recording_id!r}. Fix the manifests with Lhotse's fix_manifests.")
     recording = recordings[recording_id]
     if isinstance(recording, str):
         recording = {"id": recording_id, "sources": [{"type": "file", "channels": [0], "source": recording}]}
@@ -161,10 +164,12 @@ def _audio(recording: LhotseDict, channel: int | list[int]) -> LhotseDict:
     wanted = set(channel) if isinstance(channel, list) else {channel}
     source = next((source for source in recording["sources"] if wanted <= set(source["channels"])), None)
     if source is None or len(wanted) not in (1, len(source["channels"])):
-        raise UnsupportedItem(f"its channels {sorted(wanted)} are neither one channel nor one whole file. Use to_mono.")
+        raise UnsupportedItem(
+            f"its channels {sorted(wanted)} are neither one channel nor one whole file. Use Lhotse's to_mono."
+        )
     if source["type"] not in ("file", "url", "command"):
         raise UnsupportedItem(
-            f"a source of type {source['type']!r} cannot be read. Write its audio out with save_audios."
+            f"a source of type {source['type']!r} cannot be read. Write its audio out with Lhotse's save_audios."
         )
     columns: LhotseDict = {"audio": _location(source, recording)}
     if len(wanted) < len(source["channels"]):
@@ -201,7 +206,7 @@ def _stored_at(manifest: Manifest, features: LhotseDict) -> str:
         return lilcom_in(f"{path}/{features['storage_key']}")
     if storage not in ("kaldiio", LOCATION_STORAGE):
         raise UnsupportedItem(
-            f"it has no recording, and features stored as {storage!r} cannot be read. Use numpy_files."
+            f"it has no recording, and features stored as {storage!r} cannot be read. Store them as numpy_files."
         )
     if not path.endswith(".scp"):
         return path

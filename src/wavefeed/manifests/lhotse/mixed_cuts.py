@@ -39,7 +39,8 @@ def volume_of(transforms: list[LhotseDict] | None, also: tuple[str, ...] = ()) -
     others = [transform["name"] for transform in transforms or () if transform["name"] not in ("Volume", *also)]
     if others:
         raise UnsupportedItem(
-            f"it has the transform {', '.join(others)}, which cannot be reproduced. Use save_audios first."
+            f"it has the transform {', '.join(others)}, which cannot be reproduced. "
+            "Write its audio out with Lhotse's save_audios."
         )
     return math.prod(transform["kwargs"]["factor"] for transform in transforms or () if transform["name"] == "Volume")
 

@@ -92,7 +92,11 @@ class JsonScanner:
         """Read enough to at least double the buffer, so that a long value is parsed only a few times."""
         pieces = [self._text[self._offset :]]
         if len(pieces[0]) > JSON_ROW_CHARACTERS:
-            raise error_at(self._path, self.line, f"this row is past the limit of {JSON_ROW_CHARACTERS:,} characters.")
+            raise error_at(
+                self._path,
+                self.line,
+                f"this row is past the limit of {JSON_ROW_CHARACTERS:,} characters. Split it into several rows.",
+            )
         added = 0
         for _, passage in self._passages:
             pieces.append(passage)

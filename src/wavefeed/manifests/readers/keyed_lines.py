@@ -64,7 +64,7 @@ def _encoded(manifest: Manifest, file: AnyPath, first: int, passage: str) -> tup
         bad_lines = []
         for number, line in enumerate(passage.split("\n"), first):
             if line.encode(errors="replace").decode() != line:
-                cause = f"a byte is not {manifest.encoding} text. Mend it, or pass encoding=."
+                cause = f"a byte is not {manifest.encoding} text. Fix it, or pass encoding=."
                 manifest.report_bad_row(number, cause, file, row_id=line.encode(errors="replace").split()[0].decode())
                 bad_lines.append(number)
         return passage.encode(errors="replace"), bad_lines

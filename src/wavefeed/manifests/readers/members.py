@@ -29,7 +29,7 @@ class Member(NamedTuple):
 def compressed_error(name: object, pattern: str) -> Error:
     """Return the error for a compressed tar. `pattern` matches all such tars, and is shown in the suggested command."""
     return Error(
-        f"{name} is compressed, so its members cannot be read one by one. Make shards of it, and open those: "
+        f"{name} is compressed, so its members cannot be read one by one. Convert it to shards, and open those: "
         f"wavefeed pack {shlex.quote(pattern)} OUT"
     )
 
@@ -49,7 +49,7 @@ def members_of(
                 listing = _list_members(shard, blob, tar, is_small)
                 _check_end_mark(blob, tar.offset)
         except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
-            raise Error(f"{blob.name} is damaged, cut short or not a tar: {error}. Copy it again.") from None
+            raise Error(f"{blob.name} is damaged, truncated or not a tar: {error}. Copy it again.") from None
     return listing
 
 
