@@ -94,7 +94,9 @@ def balanced(view: View, name: str, weights: GivenWeights, **settings: Any) -> V
         groups = groups_by(view, name)
     count = int(groups.max()) + 1
     if count > _MAX_SOURCES:
-        raise SettingError(f"{name!r} has {count:,} values, and balance takes {_MAX_SOURCES:,}. Group them first.")
+        raise SettingError(
+            f"{name!r} has {count:,} values, but balance takes at most {_MAX_SOURCES:,}. Group them first."
+        )
     old_tables, old_starts = view.slot_tables, np.array(view.slots.starts)
     tables: list[Table] = []
     runs = []

@@ -50,7 +50,7 @@ class Evaluated(Column):
             plan = acero.Declaration.from_sequence([acero.Declaration(*step) for step in steps])
             result = plan.to_table(use_threads=False)[_VALUE].combine_chunks()
             if self.name is None and result.type not in (pa.bool_(), pa.null()):
-                raise TypeError(f"it gives {result.type}, and not True or False")
+                raise TypeError(f"it gives {result.type}, not True or False")
         except (pa.ArrowException, TypeError) as error:
             what = (
                 f"{self.name}={self.expression} cannot be computed"

@@ -24,7 +24,7 @@ def without_unreadable(view: View) -> View:
     problems = view.where(may_skip).probe(keep_faults=True)
     if not problems:
         return view
-    warn(f"Left out the rows whose audio has no duration, such as {Faults(problems)}")
+    warn(f"Skipped the rows whose duration cannot be read, such as {Faults(problems)}")
     return view.where(~np.isin(view.numbers(), list(problems)))
 
 

@@ -204,7 +204,7 @@ def _columns_of(table: Any) -> dict[str, Any]:
         if any(isinstance(values, str) or not hasattr(values, "__len__") for values in table.values()):
             raise SettingError("to join a dict, give it as columns, such as {'id': [...], 'text': [...]}.")
         if len(set(map(len, table.values()))) > 1:
-            raise SettingError("the columns to join must be equally long.")
+            raise SettingError("the columns to join must be equally long. Give each column one value for each key.")
         return {name: values.tolist() if hasattr(values, "tolist") else list(values) for name, values in table.items()}
     if not isinstance(table, Sequence):
         table = [row for batch in batches_of(table) for row in batch.to_pylist()]

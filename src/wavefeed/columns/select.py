@@ -49,7 +49,8 @@ def positions_of_ids(view: View, ids: list[str]) -> Numbers:
     if len(bad_ids):
         raise Error(
             f"{view.name}: {counts[bad_ids[0]] or 'no'} rows have the id {wanted.dictionary[bad_ids[0]].as_py()!r}. "
-            f"Ids that do not name one row: {len(bad_ids):,} of {len(counts):,}."
+            f"Ids that do not name exactly one row: {len(bad_ids):,} of {len(counts):,}. Remove them, or select by "
+            "position."
         )
     positions: Numbers = hits[np.argsort(id_indexes[hits])][wanted.indices.to_numpy()]
     return positions

@@ -33,9 +33,11 @@ def groups_by(view: View, name: str) -> Numbers:
 
 def split(view: View, shares: Iterable[float], seed: int, apart: str | None) -> list[View]:
     """Return the parts for `Corpus.split`. Rows that share audio or a value of `apart` stay in one part."""
-    fractions = [real_number("a share", size, above=0) for size in shares] if isinstance(shares, Iterable) else []
+    fractions = (
+        [real_number("the size of a part", size, above=0) for size in shares] if isinstance(shares, Iterable) else []
+    )
     if len(fractions) < 2:
-        raise SettingError(f"split takes the share of each part, such as split([0.95, 0.05]), not {shares!r}.")
+        raise SettingError(f"split takes the relative size of each part, such as split([0.95, 0.05]), not {shares!r}.")
     unmerged = np.arange(len(view)) if apart is None else groups_by(view, apart)
     groups = unmerged if _has_one_clip(view) else _merged(unmerged, *overlapping_clips(view))
     sizes = np.bincount(groups)

@@ -63,7 +63,8 @@ class Update:
         """Add a column from its values for the rows, and their roots if those are not the table's."""
         if self._before.fields["start"].starts and name in ("start", "duration", self._before.origin.end):
             raise SettingError(
-                "the times of random chunks are drawn, and cannot be set. Set those of their recordings."
+                "the times of random chunks change in each epoch, so they cannot be set. Set the times of the "
+                "recordings before calling chunks()."
             )
         self._arrays[name] = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
         self._attributes[name] = attributes

@@ -339,7 +339,7 @@ class Corpus:
             view = view.where(np.fromiter(view.each(lambda row: bool(keep(row))), bool))
         elif keep is not None:
             raise SettingError(
-                f"filter takes a function of a row, an Arrow expression or limits by name, not {keep!r}."
+                f"filter takes a function of a row, an Arrow expression or limits such as max_seconds=30, not {keep!r}."
             )
         if chars_range:
             if "text" not in view.tables[0].columns:
@@ -419,7 +419,9 @@ class Corpus:
             (96, 93)
         """
         if not isinstance(test, Corpus):
-            raise SettingError(f"without takes a corpus, as wavefeed.open gives it, not {type(test).__name__}.")
+            raise SettingError(
+                f"without takes a corpus, not {type(test).__name__}. Open the test set with wavefeed.open."
+            )
         if by is not None:
             one_of("by", by, ("audio", "text"))
         return Corpus(without_leaks(self.view, test.view, by))
@@ -736,5 +738,5 @@ def _range(unit: str, minimum: float | None, maximum: float | None) -> tuple[flo
     low = 0.0 if minimum is None else real_number(f"min_{unit}", minimum, least=0)
     high = np.inf if maximum is None else real_number(f"max_{unit}", maximum, least=0)
     if low > high:
-        raise SettingError(f"min_{unit}={low:g} is more than max_{unit}={high:g}.")
+        raise SettingError(f"min_{unit}={low:g} is more than max_{unit}={high:g}. Swap or correct them.")
     return low, high

@@ -24,7 +24,7 @@ def as_frame(view: View, names: Sequence[str] | None) -> Any:
     try:
         import pandas as pd
     except ImportError:
-        raise SettingError("to_pandas needs another package. Install pandas.") from None
+        raise SettingError("to_pandas needs pandas. Install it with `pip install pandas`.") from None
     view = for_storing(view) if names is None else view
     arrays = {name: probed_values(view, name) for name in (view.columns if names is None else names)}
     arrays |= {name: view.values(name) for name in (hidden_columns(*view.tables) if names is None else ())}

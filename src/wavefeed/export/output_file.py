@@ -22,7 +22,9 @@ def checked_output(out: str | os.PathLike[str], inputs: Iterable[View]) -> Path:
     ):
         raise SettingError(f"{path} is part of the input, which is never changed. Choose another name.")
     if path.is_dir() or not path.parent.is_dir() or path.suffix.lower() == ".gz":
-        raise SettingError(f"{path} cannot be written. Give a file's name, without .gz, in a folder that exists.")
+        raise SettingError(
+            f"{path} cannot be written. Give a file name that does not end in .gz, in a folder that exists."
+        )
     return path
 
 

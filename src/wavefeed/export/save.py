@@ -31,7 +31,7 @@ _LINES_AT_ONCE = 1 << 15
 
 def save(view: View, out: str | os.PathLike[str]) -> None:
     if not isinstance(out, str | os.PathLike) or protocol_of(os.fspath(out)):
-        raise SettingError("save writes a local file. Give its path, and copy it to the store afterwards.")
+        raise SettingError("save writes a local file. Give its path, and upload the file afterwards.")
     path = checked_output(out, [view])
     write = {".jsonl": _write_json_lines, ".parquet": _write_parquet}.get(path.suffix.lower())
     if write is None:

@@ -45,7 +45,7 @@ class Cut(NamedTuple):
         """Return the row's part of another audio file."""
         offset, total = self._offset_and_total(lambda: probe_seconds(location), TOLERANCE_SECONDS)
         if offset < 0:
-            raise Error(f"it starts {-offset:g} s before its other audio does. Give it a later start.")
+            raise Error(f"it starts {-offset:g} s before its other audio does. Give the row a later start.")
         is_all = not offset and self.seconds == total and self.spans[0][0] is None
         return Clip.of_span(location, WHOLE_FILE if is_all else Span(offset, self.seconds, total, in_step=True))
 
@@ -97,7 +97,7 @@ def frames_in_span(column: str, count: int, rate: float, offset: float, seconds:
     """
     if abs(count - total * rate) > TOLERANCE_SECONDS * rate + EDGE_FRAMES:
         raise Error(
-            f"its {column!r} has {count:,} frames, which at {rate:g} a second last {count / rate:.2f} s, but its "
+            f"its {column!r} has {count:,} frames, which last {count / rate:.2f} s at {rate:g} per second, but its "
             f"recording lasts {total:.2f} s. Correct the labels or frame_rates=."
         )
     check_span_inside(column, offset + 0.5 / rate, seconds, total)
@@ -117,6 +117,6 @@ def check_span_inside(column: str, offset: float, seconds: float, total: float) 
 def part_in_time(array: NDArray[Any], column: str, choose: Callable[[int], slice]) -> NDArray[Any]:
     """Return the frames of an array that `choose` selects. `choose` is given the number of frames."""
     if not array.ndim:
-        raise Error(f"its {column!r} is one value, and no frames. Remove it from frame_rates=.")
+        raise Error(f"its {column!r} is a single value, not an array of frames. Remove it from frame_rates=.")
     axis = time_axis(column, array.shape, array.dtype)
     return array[(*[slice(None)] * axis, choose(array.shape[axis]))].copy()

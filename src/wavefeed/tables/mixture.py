@@ -81,7 +81,7 @@ class Mixture:
         one_of("by", by, UNITS)
         one_of("until", "first" if until is None else until, ("first", "all"))
         if until is not None and hours is not None:
-            raise SettingError("until= and hours= both say when an epoch ends. Give one.")
+            raise SettingError("until= and hours= both say when an epoch ends. Give only one of them.")
         return cls(
             tuple(parts),
             None if weights is None else _checked_weights(weights, names),
@@ -175,7 +175,7 @@ class Mixture:
         unrounded = self._unrounded(sizes, exact.dot)
         if not sum(unrounded) <= EPOCH_ROWS:
             raise SettingError(
-                f"an epoch of this mixture would have {sum(unrounded):.3g} rows, past the limit of {EPOCH_ROWS:,}. "
+                f"an epoch of this mixture would have {sum(unrounded):.3g} rows, over the limit of {EPOCH_ROWS:,}. "
                 "Correct its weights or hours=, or give the loader steps=."
             )
         current = tuple(map(_rounded, unrounded))
@@ -267,7 +267,9 @@ def _checked_weights(weights: Iterable[float] | Mapping[Any, float], names: list
     if isinstance(weights, Mapping):
         weights = {str(name): weight for name, weight in weights.items()}
         if set(weights) != set(names):
-            raise SettingError(f"weights names {list(weights)}, but the sources are {names}.")
+            raise SettingError(
+                f"weights names {list(weights)}, but the sources are {names}. Give each source a weight."
+            )
         weights = [weights[name] for name in names]
     given = weights if isinstance(weights, Iterable) else ()
     checked = tuple(real_number("a weight", weight, least=0) for weight in given)

@@ -242,7 +242,7 @@ class Row(Mapping[str, Any]):
             try:
                 return np.asarray(value.numpy(force=True) if hasattr(value, "detach") else value)
             except ValueError:
-                raise Error(f"{column!r} holds lists of unequal length. Write it again.") from None
+                raise Error(f"{column!r} holds lists of unequal length. Pad them to the same length.") from None
 
     def path(self, column: str) -> str:
         """Return the full path or URL of the file that a column names. A relative path starts from the column's root.
@@ -254,7 +254,7 @@ class Row(Mapping[str, Any]):
             path = self[column]
             if not isinstance(path, str | os.PathLike):
                 self.refuse_outdated(column)
-                raise Error(f"{column!r} must be a path, not {path!r}.")
+                raise Error(f"{column!r} must be a path, not {path!r}. Correct it, or remove the row.")
             return self.locate(os.fspath(path), self.table.names[column])
 
     def get(self, column: str, default: Any = None) -> Any:
@@ -347,7 +347,7 @@ class Row(Mapping[str, Any]):
     def refuse_outdated(self, column: str) -> None:
         """Raise an error if the column's prepared arrays were dropped."""
         if column in self.table.fields and self.table.fields[column].is_outdated:
-            raise Error(f"its {column!r} was prepared from other audio than it has now. Prepare the corpus again.")
+            raise Error(f"its {column!r} was prepared from other audio than the row has now. Prepare the corpus again.")
 
     def cut(self, column: str) -> Cut | None:
         """Return how the file in `column` is cut with the row, or None if it is read whole."""
@@ -391,8 +391,8 @@ class Row(Mapping[str, Any]):
             clip = self.mentioned_clip(mention._replace(samples=None))
             if all(abs(mention.samples / rate - clip.duration) > _ROUNDING_SECONDS for rate in _USUAL_RATES):
                 raise Error(
-                    f"a turn has {mention.samples:,} samples without a sample rate, which are not the row's audio of "
-                    f"{clip.duration:.2f} s. Give them as {{'array': ..., 'sampling_rate': 16000}}."
+                    f"a turn has {mention.samples:,} samples without a sample rate, and they do not match the "
+                    f"row's audio of {clip.duration:.2f} s. Give them as {{'array': ..., 'sampling_rate': 16000}}."
                 )
             return clip
         if mention.column == conversations.OWN_AUDIO:

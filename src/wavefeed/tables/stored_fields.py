@@ -118,7 +118,7 @@ def restored(view: View) -> View:
     except (KeyError, TypeError, ValueError, AttributeError):
         raise Error(
             f"{view.name}: a description of the rows in its column {PART!r} is missing or damaged. The first row of "
-            "each kind held one, with any weights and frame rates. Restore those rows, or remove the column."
+            "each kind holds its weights and frame rates. Restore those rows, or remove the column."
         ) from None
 
 
@@ -126,7 +126,10 @@ def _by_part(view: View, descriptions: list[_Description], parts: Numbers) -> Vi
     """Return the view with a slot for each part of each table."""
     mixtures = {description.get("mixture") for description in descriptions}
     if len(mixtures) > 1:
-        raise Error(f"{view.name}: some of its rows have a mixture's weights. Open those apart, and use wavefeed.mix.")
+        raise Error(
+            f"{view.name}: some of its rows have a mixture's weights, which its other rows do not share. Put those "
+            "rows in a separate manifest, and combine the manifests with wavefeed.mix."
+        )
     numbers = view.numbers()
     old_slots = view.slots.of(numbers)
     pairs, slots = np.unique(parts * len(view.tables) + old_slots, return_inverse=True)

@@ -68,8 +68,8 @@ class ChunkSettings:
             on_grid[name] = max(1, round(steps)) * grid
             if abs(steps - round(steps)) > _ROUNDING_FRAMES or not round(steps):
                 raise SettingError(
-                    f"{name}={getattr(self, name):g} is no whole number of frames, so the labels would drift from "
-                    f"the audio. Give {name}={on_grid[name]:.9g}."
+                    f"{name}={getattr(self, name):g} is not a whole number of frames, so the labels would drift "
+                    f"from the audio. Give {name}={on_grid[name]:.9g}."
                 )
         seconds = on_grid["seconds"]
         hop = on_grid.get("hop", self.hop)

@@ -42,7 +42,7 @@ Absolute = Callable[[Any], str]
 
 def concatenated_rows(view: View, seconds: float, by: str | None, absolute: Absolute) -> View:
     if view.has_random_starts:
-        raise SettingError("random chunks move in each epoch, so they cannot be joined. Make them last.")
+        raise SettingError("random chunks move in each epoch, so they cannot be joined. Call chunks() last.")
     if not {"audio", TRACKS} & {*view.columns} or conversations.may_be_among(view.columns):
         raise SettingError(f"{view.name}: only rows that have `audio` or `tracks`, and no messages, can be joined.")
     by = None if by is None else view.column_named(by)

@@ -55,7 +55,7 @@ class Cutter:
 
     def __init__(self, view: View, frame_rates: Mapping[str, float] | None, whole: Iterable[str]) -> None:
         if view.has_random_starts:
-            raise SettingError("random chunks move in each epoch, so they cannot be cut again. Make them last.")
+            raise SettingError("random chunks move in each epoch, so they cannot be cut again. Call chunks() last.")
         if not {"audio", TRACKS} & {*view.columns} or "messages" in view.columns:
             raise SettingError(f"{view.name}: only rows that have `audio` or `tracks`, and no messages, can be cut.")
         self._view = with_settings(view, frame_rates, whole)
@@ -130,7 +130,7 @@ class Cutter:
                 raise Fault(
                     rows.table.place(int(rows.numbers()[0])),
                     f"{call} would lose {causes.NO_SEGMENTS}: {len(rows):,}, of which the first is here. Give them "
-                    "subtitles or the like, or pass on_error='skip' to drop them.",
+                    "subtitles or other timed text, or pass on_error='skip' to drop them.",
                 ).as_error()
         for table, table_pieces in zip(self._view.tables, found, strict=True):
             for piece in () if skips(table) else table_pieces:
@@ -163,8 +163,8 @@ class Cutter:
             if unread := view.tables[0].origin.summary.unread_transcripts:
                 raise SettingError(f"{view.name}: {call}() needs times, and no row has any. Also, {unread}")
             raise SettingError(
-                f"{view.name}: {call}() needs times, and no row has any. Put subtitles or the like beside the audio, "
-                "name their files with annotations=, or name the column that lists them with "
+                f"{view.name}: {call}() needs times, and no row has any. Put subtitles or other timed text beside the "
+                "audio, name their files with annotations=, or name the column that lists them with "
                 "columns={'segments': NAME}. To cut rows of one length, call chunks()."
             )
         self._dropped[causes.NO_SEGMENTS] += sum(map(len, self._without_segments))
@@ -173,7 +173,7 @@ class Cutter:
             f"{cause}: {count:,}" for cause, count in dropped.items() if count and not cause.startswith(causes.EXAMPLE)
         )
         if listed := "; ".join(counts):
-            warn(f"{view.name}: {call}() left out {listed}.")
+            warn(f"{view.name}: {call}() dropped {listed}.")
         return joined(view, pieces)
 
 

@@ -45,7 +45,10 @@ def with_settings(view: View, frame_rates: Mapping[str, float] | None, whole: It
         if (column in SCHEMA.names and column != "text") or settings.setdefault(column, rate) != rate:
             raise SettingError(f"frame_rates= and whole= cannot apply to {column!r}. Remove it from one of them.")
         if rate and any(_is_whisper_mel(table.fields[column]) for table in view.tables):
-            raise SettingError(f"{column!r} holds Whisper's features, which depend on the whole clip. Do not cut them.")
+            raise SettingError(
+                f"{column!r} holds Whisper's features, which depend on the whole clip. Remove it from frame_rates=, "
+                "and prepare the rows after cutting them."
+            )
     return view.over(
         table.with_fields(
             {
@@ -77,8 +80,8 @@ def with_frame_rates(rows: View, *, strict: bool) -> View:
                 fields[name] = field._replace(frame_rate=rate, timeline=None)
             elif strict and lengths and (rate := lengths.steady_rate()):
                 raise SettingError(
-                    f"{rows.name}: the column {name!r} has about {rate:.0f} values a second, but its exact rate is not "
-                    f"evident. Pass frame_rates={{{name!r}: RATE}} to cut it with the rows, or whole=[{name!r}]."
+                    f"{rows.name}: the column {name!r} has about {rate:.0f} values per second, but its exact rate is "
+                    f"unclear. Pass frame_rates={{{name!r}: RATE}} to cut it with the rows, or whole=[{name!r}]."
                 )
     return rows.over([rows.table.with_fields(fields)])
 

@@ -202,7 +202,7 @@ def _batch(rows: Numbers, row_seconds: Seconds, columns: dict[str, Values]) -> B
     role_values.refuse(np.isnan(start), "start", "is missing")
     role_values.refuse(end < start, "end", "comes before its start")
     is_last = np.append(rows[1:] != rows[:-1], True)[: len(rows)]
-    role_values.refuse(np.isnan(end) & ~is_last, "end", "is missing, which only the last one's may be")
+    role_values.refuse(np.isnan(end) & ~is_last, "end", "is missing, but only a row's last segment may have no end")
     end = np.where(np.isnan(end), np.maximum(start, row_seconds), end)
 
     if OPEN_END in others:

@@ -72,7 +72,7 @@ class ListedSegments(SegmentSource):
 
     def key(self, apart: str | None) -> tuple[list[str], object]:
         if apart is not None and apart not in self.file.columns and apart not in self.rows.table.names:
-            raise SettingError(f"apart={apart!r} is no key of the segments. They have {list(self.file.columns)}.")
+            raise SettingError(f"apart={apart!r} is not a key of the segments. Use one of {list(self.file.columns)}.")
         return [UNANNOTATED], self.file.identity
 
     def items(self, apart: str | None, dropped: DropCounts) -> Iterator[Items]:
@@ -100,7 +100,7 @@ class ListedSegments(SegmentSource):
             try:
                 coded = file.slice(apart, first, stop).combine_chunks().dictionary_encode()
             except pa.ArrowException:
-                raise SettingError(f"apart={apart!r} must name text or numbers, and not lists.") from None
+                raise SettingError(f"apart={apart!r} must name a key that holds text or numbers, not lists.") from None
             kinds = numbers_in(coded.indices, np.int32, -1).astype(np.int64)
         tracks = rows * _CHANNELS + file.channels(first, stop) + 1
         return Items(tracks, *file.times(first, stop), types, kinds, rows, np.arange(first, stop))
