@@ -1,4 +1,4 @@
-"""A clip: a stretch of audio, as a value. Making one reads nothing."""
+"""A clip: a reference to a time span of audio. Creating one reads nothing."""
 
 import os
 from collections.abc import Iterator
@@ -25,15 +25,25 @@ from wavefeed.storage.pipes import as_pipe
 
 
 class Clip:
-    """A stretch of audio: where its file is, where in that it starts, how long it lasts, and its channel.
+    """A time span of an audio file: its location, start, duration and channel.
 
-    Get one from `row.clip()` or `row.clips`. It is cheap to make, compare and pickle, as only `audio` decodes.
+    Get a clip from `row.clip()` or `row.clips`, or create one yourself. Only `audio` decodes, so a clip is cheap to
+    create, compare and pickle.
 
     Args:
-        location: A path, a URL, or any other location that a manifest may give.
-        start: Seconds from the start of the file. Without it, the clip is the whole file.
-        duration: Seconds. A whole file must last this long. Without it, the clip reaches to the end of the file.
-        channel: From 0. Without it, channels are averaged.
+        location: A path, a URL, or any other location that a manifest can hold.
+        start: Start within the file, in seconds. None means the whole file.
+        duration: Duration in seconds. None means up to the end of the file. Without `start`, the whole file must have
+            this duration.
+        channel: Index of the channel, from 0. None averages the channels.
+
+    Examples:
+        >>> clip = wf.Clip("demo/talks/a.flac", start=10.0, duration=5.0)
+        >>> part = clip.part(1.0, 2.0)
+        >>> part.start, part.duration
+        (11.0, 2.0)
+        >>> part.audio(16_000).shape
+        (32000,)
     """
 
     __slots__ = ("_channel", "_location", "_probed", "_span")
@@ -56,22 +66,22 @@ class Clip:
 
     @property
     def location(self) -> str:
-        """Where its file is. From a corpus, it is absolute, and carries that corpus's storage options."""
+        """The location of the file. In a clip from a corpus, it is absolute and carries the storage options."""
         return self._location
 
     @property
     def start(self) -> float | None:
-        """Seconds from the start of its file, or None if it is the whole file."""
+        """The start within the file in seconds, or None if the clip is the whole file."""
         return self._span.start
 
     @property
     def channel(self) -> int | None:
-        """The channel that it takes, or None if it averages them."""
+        """The index of the channel, or None if the channels are averaged."""
         return self._channel
 
     @property
     def duration(self) -> float:
-        """Seconds. If nothing has stated them, they are read from the file's header."""
+        """The duration in seconds. If none was given, it is read from the file's header."""
         if self._span.seconds is not None:
             return self._span.seconds
         if self._probed is None:
@@ -79,39 +89,53 @@ class Clip:
         return self._probed
 
     def part(self, start: float, seconds: float | None = None) -> "Clip":
-        """The clip that begins `start` seconds into this one, and lasts `seconds` or to this one's end.
+        """Return a time span of this clip as a new clip. Nothing is read.
 
-        A part that ends up to 0.1 s past this clip is clamped. Any further is an error.
+        Args:
+            start: Start of the part, in seconds from the start of this clip.
+            seconds: Duration of the part. None means up to the end of this clip. A part that ends up to 0.1 s past this
+                clip is clamped.
+
+        Raises:
+            Error: The part starts at or after the end of this clip, or ends more than 0.1 s after it.
         """
         start = real_number("start", start, least=0)
         if seconds is not None:
             seconds = real_number("seconds", seconds, above=0)
-        own = self._span
-        if own.seconds is not None:  # otherwise it ends with its file, against which reading checks the part
-            left = own.seconds - start
-            if left <= 0 or (seconds or 0) > left + TOLERANCE_SECONDS:
+        span = self._span
+        if span.seconds is not None:  # otherwise the clip ends with its file, and decoding checks the part
+            remaining = span.seconds - start
+            if remaining <= 0 or (seconds or 0) > remaining + TOLERANCE_SECONDS:
                 raise Error(
                     f"a part that reaches to {start + (seconds or 0):g} s does not lie within this clip of "
-                    f"{shown(self._location)}, which lasts {own.seconds:g} s. Correct its times.",
+                    f"{shown(self._location)}, which lasts {span.seconds:g} s. Correct its times.",
                     kind="segment_out_of_range",
                 )
             if seconds is not None:
-                seconds = min(seconds, left)
-            elif own.start is not None:
-                seconds = left
-        file_seconds = own.seconds if own.start is None else own.file_seconds
-        span = own._replace(
-            start=(own.start or 0) + start,
+                seconds = min(seconds, remaining)
+            elif span.start is not None:
+                seconds = remaining
+        file_seconds = span.seconds if span.start is None else span.file_seconds
+        part_span = span._replace(
+            start=(span.start or 0) + start,
             seconds=seconds,
             file_seconds=file_seconds,
-            in_step=own.in_step and own.start is not None,
+            in_step=span.in_step and span.start is not None,
         )
-        return self.over(span, self._channel)
+        return self.over(part_span, self._channel)
 
     def audio(self, rate: int | None = None, *, channel: Channel = None) -> Samples:
-        """Its float32 samples at `rate` (None keeps the file's), with full scale at 1.0. Nothing else is decoded.
+        """Decode the clip, and return its samples.
 
-        They are one-dimensional. A `channel` given here replaces the clip's own, and "all" gives (channels, samples).
+        Args:
+            rate: Sample rate to resample to, in Hz. None keeps the file's rate.
+            channel: Index of the channel to read, or "all". None uses the clip's channel, or else averages them.
+
+        Returns:
+            Float32 samples with full scale at 1.0. They are 1-D, or shaped (channels, samples) with `channel="all"`.
+
+        Raises:
+            Error: The file is missing or damaged, or does not have this time span or channel.
         """
         samples, _ = self.decoded(rate, channel)
         return samples
@@ -127,27 +151,27 @@ class Clip:
         options = "".join(f", {name}={value!r}" for name, value in given.items() if value is not None)
         return f"Clip({shown(self._location)!r}{options})"
 
-    # The rest is for wavefeed's other parts, and the manual does not show it.
+    # The remaining methods are internal to wavefeed, and are not in the manual.
 
     @classmethod
     def of_span(cls, location: str, span: Span, channel: int | None = None, probed: float | None = None) -> "Clip":
-        """A clip from values that are checked already. `probed` is the duration that its file was found to have."""
+        """Return a clip from values that are already checked. `probed` is the duration that probing found."""
         clip = cls.__new__(cls)
         clip._location, clip._span, clip._channel, clip._probed = location, span, channel, probed
         return clip
 
     @property
     def stated_duration(self) -> float | None:
-        """The duration that the clip was given, if any."""
+        """The duration that was given for the clip, if any."""
         return self._span.seconds
 
     def identity(self) -> tuple[object, ...]:
-        """All that tells the clip from others, with any secret in its location."""
-        folder = getattr(self._location, "folder", "")  # where a command's relative paths start from
+        """Return the values that distinguish this clip from others. They include any secret in its location."""
+        folder = getattr(self._location, "folder", "")  # the folder in which a command's relative paths start
         return str(self._location), folder, self._span.start, self._span.seconds, self._channel
 
     def in_all_channels(self) -> "Clip":
-        """The same time span, without a choice of a channel."""
+        """Return the same time span with no channel selected."""
         return self.over(self._span, None)
 
     def over(self, span: Span, channel: int | None) -> "Clip":
@@ -155,21 +179,21 @@ class Clip:
         return Clip.of_span(self._location, span, channel)
 
     def file_seconds(self) -> float:
-        """Return the duration of its whole file."""
+        """Return the duration of the whole file."""
         return probe_seconds(self._location)
 
     def probed_duration(self) -> float:
-        """Return the seconds from its start to the end of its file."""
+        """Return the seconds from the start of the clip to the end of the file."""
         return probe_seconds(self._location, self._span.start)
 
     def files(self, *, backgrounds: bool = True) -> Iterator["Clip"]:
-        """Yield the clips of real files that it is made of. Backgrounds are tracks that are scaled or looped to fit."""
+        """Yield the clips of real files that make up this clip. Backgrounds are tracks scaled or looped to fit."""
         yield self
 
     def decoded(
         self, rate: int | None = None, channel: Channel = None, excerpt: Excerpt | None = None
     ) -> tuple[Samples, int]:
-        """As `audio`, with the sample rate. An `excerpt` is a part whose start is chosen among the file's samples."""
+        """Return the samples, as `audio` does, and their sample rate. With `excerpt`, decode only that part."""
         channel = self._channel if channel is None else channel
         samples, rate = load_span(self._location, self._span, rate, channel, excerpt)
         seconds = samples.shape[-1] / rate
@@ -181,15 +205,15 @@ class Clip:
         return samples, rate
 
     def fetch(self) -> None:
-        """Read the bytes that decoding will need, so that a remote blob has them by then."""
+        """Read the bytes that decoding will need, so that a remote blob already has them."""
         fetch_span(self._location, self._span)
 
     def inspected(self) -> Inspection:
-        """What the file's header says. It raises whatever the header and the file's end show to be wrong."""
+        """Return what the file's header says. Raise an error for any problem that the header or the end shows."""
         return inspect_span(self._location, self._span, self._channel)
 
     def stored_features(self) -> NDArray[np.float32] | None:
-        """The features that are stored at the location in place of audio, as in a Kaldi ark, or else None."""
+        """Return the features that are stored at the location instead of audio, as in a Kaldi ark, or None."""
         matrix = matrix_at(self._location)
         if matrix is None:
             return None

@@ -1,4 +1,4 @@
-"""Samples to a file's bytes, and telling what kind of file some bytes are."""
+"""Encoding samples as a file, and guessing a file's suffix from its first bytes."""
 
 import io
 
@@ -9,7 +9,7 @@ from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error
 
 CODECS = {"flac": ("FLAC", None), "wav": ("WAV", None), "opus": ("OGG", "OPUS"), "mp3": ("MP3", None)}
-_MARKS = {
+_SUFFIX_BY_MAGIC = {
     b"RIFF": "wav",
     b"RF64": "wav",
     b"fLaC": "flac",
@@ -19,18 +19,18 @@ _MARKS = {
     b".snd": "au",
     b"\x1aE\xdf\xa3": "webm",
 }
-_OVERSHOOT = 1.5  # of full scale: resampling and lossy decoding reach about this on loud audio
+_MAX_PEAK = 1.5  # resampling and lossy decoding of loud audio reach about this multiple of full scale
 _BLOCK = 1 << 16  # libsndfile's Ogg encoders can overflow the stack on a long write
 
 
 def encoded(samples: Samples, rate: int, codec: str, *, exact: bool = False) -> bytes:
-    """The bytes of a file that holds `samples`, which are shaped (samples) or (channels, samples).
+    """Encode `samples`, shaped (samples) or (channels, samples), and return the bytes of the file.
 
-    FLAC and WAV have 16 bits. With `exact`, they have 24 bits and floats where 16 would lose something.
+    FLAC and WAV get 16 bits. With `exact`, if 16 bits would lose precision, FLAC gets 24 bits and WAV gets floats.
     """
-    if np.abs(samples).max() > _OVERSHOOT:
+    if np.abs(samples).max() > _MAX_PEAK:
         raise Error("its samples lie far beyond full scale, and would be clipped. Scale them down.")
-    kind, subtype = CODECS[codec]
+    file_format, subtype = CODECS[codec]
     channels = len(samples) if samples.ndim == 2 else 1
     samples = np.ascontiguousarray(samples.T)
     values = samples
@@ -42,19 +42,19 @@ def encoded(samples: Samples, rate: int, codec: str, *, exact: bool = False) -> 
             values = rounded.astype(np.int16)
     file = io.BytesIO()
     try:
-        with soundfile.SoundFile(file, "w", rate, channels, subtype, format=kind) as sound:
+        with soundfile.SoundFile(file, "w", rate, channels, subtype, format=file_format) as sound:
             for first in range(0, len(values), _BLOCK):
                 sound.write(values[first : first + _BLOCK])
     except soundfile.LibsndfileError as error:
-        what, remedy = ("it", "rate") if channels == 1 else (f"{channels} channels", "rate or codec")
+        what, options = ("it", "rate") if channels == 1 else (f"{channels} channels", "rate or codec")
         raise Error(
-            f"{codec} cannot hold {what} at {rate} Hz ({error.error_string}) Choose another {remedy}."
+            f"{codec} cannot hold {what} at {rate} Hz ({error.error_string}) Choose another {options}."
         ) from None
     return file.getvalue()
 
 
 def suffix_of(head: bytes) -> str | None:
-    """The usual suffix of a file that begins with these 64 bytes."""
+    """Return the usual suffix of a file that begins with these 64 bytes."""
     if b"OpusHead" in head:
         return "opus"
     if head[4:8] == b"ftyp":
@@ -62,4 +62,4 @@ def suffix_of(head: bytes) -> str | None:
     is_layer_3_frame = len(head) >= 2 and head[0] == 0xFF and head[1] & 0xE6 == 0xE2
     if head.startswith(b"ID3") or is_layer_3_frame:
         return "mp3"
-    return _MARKS.get(head[:4])
+    return _SUFFIX_BY_MAGIC.get(head[:4])

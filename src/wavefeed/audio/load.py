@@ -1,4 +1,4 @@
-"""From a file to float samples, checked against what the file and the caller say they should be."""
+"""Reading a file as float samples, and checking them against the file's header and the caller's times."""
 
 import math
 import os
@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from wavefeed.audio.decoders.decoder import REPLACE, Declined, Decoder, check_size
+from wavefeed.audio.decoders.decoder import REPLACE_FIX, Declined, Decoder, check_size
 from wavefeed.audio.decoders.detect import decoding
-from wavefeed.audio.resample import Stretch, needed_for, resampled_length, resampled_stretch
+from wavefeed.audio.resample import SampleRange, needed_for, resampled_length, resampled_range
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, one_of, real_number, whole_number
 from wavefeed.storage.access import Access, Location
@@ -21,9 +21,9 @@ from wavefeed.timing import count_audio, stage
 TOLERANCE_SECONDS = 0.1  # manifests round their times
 ALL_CHANNELS = "all"
 _SKETCH_BYTES = 512
-_LARGEST_SAMPLE = 2.0**32  # some programs write floats on the scale of 32-bit integers
-_MARGIN_SECONDS = 0.05  # more than resampling reads around a segment, between the usual rates
-_LEAST_COMPARED = 1024  # samples, among which two channels do not cancel by chance
+_MAX_SAMPLE = 2.0**32  # some programs write floats on the scale of 32-bit integers
+_MARGIN_SECONDS = 0.05  # more than the resampler reads around a segment, at the usual sample rates
+_MIN_COMPARED_SAMPLES = 1024  # over this many samples, two channels do not cancel by chance
 _COMPARED_STEP = 61
 
 Channel = int | Literal["all"] | None
@@ -31,26 +31,26 @@ Channel = int | Literal["all"] | None
 
 
 class Span(NamedTuple):
-    """A stretch of a file. Without a start it is the whole file, which must then last `seconds`."""
+    """A time span of a file. Without `start` it is the whole file, which must then last `seconds`."""
 
     start: float | None = None
     seconds: float | None = None
-    """None reaches to the end of the file."""
+    """The duration. None means up to the end of the file."""
     file_seconds: float | None = None
-    """What the whole file must last, where the stretch is a part of a clip that said so."""
+    """The expected duration of the whole file, if the span is a part of a clip that gave one."""
     in_step: bool = False
-    """Whether it was cut together with stretches of other files, which must then be as long."""
+    """Whether other files of the row were cut at the same times, so that all must have the same duration."""
     overshoot: float = 0.0
-    """The seconds by which it may end past its file, where its format allows more than the usual tolerance."""
+    """The seconds by which the span may end past the file, if the manifest's format allows more than usual."""
     has_timed_text: bool = False
-    """Whether its times are those of a subtitle or the like, which may follow the file's timestamps."""
+    """Whether the times come from subtitles or similar text, which may follow the file's timestamps."""
 
 
 class Excerpt(NamedTuple):
-    """Some seconds from anywhere within a span."""
+    """A part of a span with a given duration, at any position."""
 
-    place: float
-    """From 0, at the start of the span, to 1, at its end."""
+    position: float
+    """The position as a fraction: 0 is the start of the span, and 1 is its end."""
     seconds: float
 
 
@@ -66,19 +66,32 @@ def load_audio(
     channel: Channel = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> tuple[Samples, int]:
-    """Read an audio file, or a segment of it.
+    """Read an audio file, or a segment of it, as float32 samples.
+
+    The format is detected from the file's content, not from its name. A segment has the same samples as that slice of
+    the whole file at the same sample rate.
 
     Args:
-        path: A path, a URL, or any other location that a manifest may give.
-        rate: The rate to resample to, in Hz. None keeps the file's.
-        start: Where the segment starts, in seconds.
-        duration: How long the segment lasts, in seconds. None reads to the end.
-        channel: The channel to take, from 0. None averages all of them, and "all" keeps them apart.
-        storage_options: As for `wavefeed.open`.
+        path: A path, a URL, or any other location that a manifest can hold.
+        rate: Sample rate to resample to, in Hz. None keeps the file's rate.
+        start: Start of the segment, in seconds.
+        duration: Duration of the segment, in seconds. None reads to the end. A segment that ends up to 0.1 s past the
+            file is clamped.
+        channel: Index of the channel to read, from 0. None averages the channels, and "all" returns them separately. If
+            two channels would cancel, because one has its polarity reversed, None subtracts them instead.
+        storage_options: Options for the remote file system, as in `wavefeed.open`.
 
     Returns:
-        Float32 samples whose full scale is 1.0, and their rate. They are one-dimensional, or with channel="all" shaped
-        (channels, samples).
+        The samples, with full scale at 1.0, and their sample rate in Hz. The samples are 1-D, or shaped (channels,
+            samples) with `channel="all"`.
+
+    Raises:
+        Error: The file is missing, empty, truncated or damaged, holds NaN, or does not have this segment or channel.
+
+    Examples:
+        >>> samples, rate = wf.load_audio("demo/talks/a.flac", rate=16_000, start=0.5, duration=1.0)
+        >>> samples.shape, samples.dtype, rate
+        ((16000,), dtype('float32'), 16000)
     """
     location = as_pipe(os.fspath(path))
     if storage_options is not None:
@@ -92,7 +105,7 @@ def load_audio(
 
 
 def checked_channel(channel: Channel) -> Channel:
-    """The setting `channel`."""
+    """Check the option `channel`, and return it."""
     if isinstance(channel, str):
         one_of("a channel that is no number", channel, [ALL_CHANNELS])
         return channel
@@ -102,9 +115,10 @@ def checked_channel(channel: Channel) -> Channel:
 def load_span(
     location: str, span: Span, rate: int | None, channel: Channel, excerpt: Excerpt | None = None
 ) -> tuple[Samples, int]:
-    """The samples of `span`, or of an excerpt from it, and their rate.
+    """Return the samples of `span`, or of an excerpt from it, and their sample rate.
 
-    They are that slice of the whole file's at that rate. Only a little around them is decoded, for the filter's sake.
+    The samples equal that slice of the whole file at that rate. Only a small margin around them is decoded too, for the
+    resampling filter.
     """
     if rate is not None:
         rate = whole_number("rate", rate, least=1)
@@ -112,28 +126,28 @@ def load_span(
 
     with stage("decode"), decoding(location, whole=span.start is None and not excerpt) as decoder:
         _check_channel(decoder, channel)
-        first, count = _samples_of(decoder, span)
+        first, count = _first_and_count(decoder, span)
         start = span.start or 0
         if excerpt:
-            spare = max(0, count - math.ceil(excerpt.seconds * decoder.rate))
-            first += int(excerpt.place * (spare + 1))
-            count -= spare
+            excess = max(0, count - math.ceil(excerpt.seconds * decoder.rate))
+            first += int(excerpt.position * (excess + 1))
+            count -= excess
             start = first / decoder.rate
         rate = rate or decoder.converted_rate or decoder.rate
         channels_out = decoder.channels if channel == ALL_CHANNELS else 1
         check_size(decoder.name, max(count * decoder.channels, count * channels_out * rate // decoder.rate))
-        narrowest = min(rate, decoder.converted_rate or rate)  # what a pipe's lower rate has lost stays lost
-        narrow_count = resampled_length(count, decoder.rate, narrowest)
-        wanted = Stretch(rate, round(start * rate), resampled_length(narrow_count, narrowest, rate))
+        lowest_rate = min(rate, decoder.converted_rate or rate)  # a pipe's lower rate limits the bandwidth too
+        lowest_count = resampled_length(count, decoder.rate, lowest_rate)
+        wanted = SampleRange(rate, round(start * rate), resampled_length(lowest_count, lowest_rate, rate))
         if span.start is not None and span.seconds and not excerpt:
-            is_all_there = count >= round(span.seconds * decoder.rate) - 1
-            wanted = wanted._replace(count=round(span.seconds * rate)) if is_all_there else wanted
+            is_complete = count >= round(span.seconds * decoder.rate) - 1
+            wanted = wanted._replace(count=round(span.seconds * rate)) if is_complete else wanted
         if not wanted.count:
-            raise Error(f"{decoder.name} is too short to give one sample at {rate} Hz. {REPLACE}")
+            raise Error(f"{decoder.name} is too short to give one sample at {rate} Hz. {REPLACE_FIX}")
 
-        narrowed = needed_for(wanted, narrowest)
+        at_lowest_rate = needed_for(wanted, lowest_rate)
         is_average = channel is None or decoder.channels == 1
-        decoded, needed, present = _decoded_for(decoder, narrowed, is_average)
+        decoded, needed, present = _decoded_for(decoder, at_lowest_rate, is_average)
 
     missing_seconds = (present - len(decoded)) / needed.rate
     if missing_seconds:
@@ -141,7 +155,7 @@ def load_span(
     if missing_seconds > decoder.slack_seconds or wanted.count <= 0:
         raise Error(
             f"{decoder.name} is damaged or cut short: {max(0, wanted.count) / rate:.2f} s could be decoded "
-            f"of {count / decoder.rate:.2f} s. {REPLACE}",
+            f"of {count / decoder.rate:.2f} s. {REPLACE_FIX}",
             kind="cut_audio",
         )
     samples = decoded if isinstance(channel, str) else _mono(decoded, channel)
@@ -150,14 +164,14 @@ def load_span(
     count_audio(wanted.count / rate)
 
     with stage("resample"):
-        samples = resampled_stretch(resampled_stretch(samples, needed, narrowed), narrowed, wanted)
+        samples = resampled_range(resampled_range(samples, needed, at_lowest_rate), at_lowest_rate, wanted)
     return np.ascontiguousarray(samples.T), rate
 
 
-def _decoded_for(decoder: Decoder, wanted: Stretch, is_average: bool) -> tuple[Samples, Stretch, int]:
+def _decoded_for(decoder: Decoder, wanted: SampleRange, is_average: bool) -> tuple[Samples, SampleRange, int]:
     """Decode what resampling to `wanted` needs. Return the samples, their range, and how many the file should hold."""
 
-    def read(source: Decoder) -> tuple[Samples, Stretch, int]:
+    def read(source: Decoder) -> tuple[Samples, SampleRange, int]:
         needed = needed_for(wanted, source.rate)
         present = max(0, min(needed.count, source.length - needed.first))
         samples = source.read(needed.first, present) if present else np.zeros((0, source.channels), np.float32)
@@ -170,26 +184,28 @@ def _decoded_for(decoder: Decoder, wanted: Stretch, is_average: bool) -> tuple[S
 
 
 def _check_values(name: str, samples: Samples) -> None:
-    """Refuse floats that are no sound. Vast ones would overflow in the resampler or in the features."""
+    """Raise an error for NaN, and for samples so large that they would overflow in the resampler or the features."""
     with np.errstate(all="ignore"):
-        if samples.ndim == 1 and samples @ samples < _LARGEST_SAMPLE:  # several times faster than finding the peak
+        if samples.ndim == 1 and samples @ samples < _MAX_SAMPLE:  # several times faster than finding the peak
             return
     peak = np.maximum(samples.max(initial=0), -samples.min(initial=0))
     if not np.isfinite(peak):
-        raise Error(f"{name} holds NaN or infinite samples. {REPLACE}", kind="nan_samples")
-    if peak > _LARGEST_SAMPLE:
-        raise Error(f"{name} holds a sample of {peak:.1e}, which is too large. {REPLACE}", kind="nan_samples")
+        raise Error(f"{name} holds NaN or infinite samples. {REPLACE_FIX}", kind="nan_samples")
+    if peak > _MAX_SAMPLE:
+        raise Error(f"{name} holds a sample of {peak:.1e}, which is too large. {REPLACE_FIX}", kind="nan_samples")
 
 
-def _shortened(stretch: Stretch, end_seconds: float) -> Stretch:
-    """The part of `stretch` that lies before this time of its file."""
-    return stretch._replace(count=min(stretch.count, round(end_seconds * stretch.rate) - stretch.first))
+def _shortened(sample_range: SampleRange, end_seconds: float) -> SampleRange:
+    """Return the part of `sample_range` before the time `end_seconds` of the file."""
+    return sample_range._replace(
+        count=min(sample_range.count, round(end_seconds * sample_range.rate) - sample_range.first)
+    )
 
 
 def fetch_span(location: str, span: Span) -> None:
     """Read the bytes that `load_span` will need for `span`, and decode as little as its format allows."""
     with decoding(location, whole=False) as decoder:
-        first, count = _samples_of(decoder, span)
+        first, count = _first_and_count(decoder, span)
         margin = round(_MARGIN_SECONDS * decoder.rate)
         start = max(0, first - margin)
         decoder.fetch(start, min(first + count + margin, decoder.length) - start)
@@ -202,16 +218,16 @@ class Inspection(NamedTuple):
     rate: int
     channels: int
     sketch: bytes
-    """Equal for equal parts of equal files, and seldom otherwise."""
+    """A few identifying bytes. They are equal for the same span of identical files, and rarely otherwise."""
 
 
 def inspect_span(location: str, span: Span, channel: int | None) -> Inspection:
-    """Raise whatever `load_span` would that a file's header and its end can show."""
+    """Return what the header says. Raise any error of `load_span` that the header or the file's end can show."""
     with decoding(location, whole=False) as decoder:
         _check_channel(decoder, channel)
-        first, count = _samples_of(decoder, span)
+        first, count = _first_and_count(decoder, span)
         if not decoder.reaches(first + count):
-            raise Error(f"{decoder.name} is cut short: its end cannot be decoded. {REPLACE}", kind="cut_audio")
+            raise Error(f"{decoder.name} is cut short: its end cannot be decoded. {REPLACE_FIX}", kind="cut_audio")
         sketch = ascii((first, count, channel, decoder.length)).encode()
         blob = decoder.blob
         if blob.open_ended:
@@ -222,11 +238,11 @@ def inspect_span(location: str, span: Span, channel: int | None) -> Inspection:
 
 
 def probe_seconds(location: str, start: float | None = None) -> float:
-    """How long a file, or a matrix of features, lasts from `start` on, by its header where it has one."""
+    """Return the duration of a file or a feature matrix from `start` on, from its header if it has one."""
     if matrix := matrix_at(location):
         return matrix.rows * FRAME_SECONDS
     with decoding(location, whole=False) as decoder:
-        _, count = _samples_of(decoder, Span(start))
+        _, count = _first_and_count(decoder, Span(start))
         return count / decoder.rate
 
 
@@ -238,10 +254,10 @@ def _check_channel(decoder: Decoder, channel: Channel) -> None:
         )
 
 
-def _samples_of(decoder: Decoder, span: Span) -> tuple[int, int]:
-    """The first sample of `span`, and how many it has."""
+def _first_and_count(decoder: Decoder, span: Span) -> tuple[int, int]:
+    """Check `span` against the file, and return the index of its first sample and its number of samples."""
     if not decoder.length:
-        raise Error(f"{decoder.name} holds no samples. {REPLACE}")
+        raise Error(f"{decoder.name} holds no samples. {REPLACE_FIX}")
     start, duration, stated, in_step, overshoot, has_timed_text = span
     seconds = decoder.length / decoder.rate
     tolerance = max(TOLERANCE_SECONDS, decoder.slack_seconds)
@@ -295,19 +311,19 @@ def _mono(channels: Samples, channel: int | None) -> Samples:
         return np.ascontiguousarray(channels[:, channel or 0])
     if (
         channels.shape[1] == 2
-        and len(channels) >= _LEAST_COMPARED
-        and _cancel(channels[::_COMPARED_STEP])
-        and _cancel(channels)
+        and len(channels) >= _MIN_COMPARED_SAMPLES
+        and _channels_cancel(channels[::_COMPARED_STEP])
+        and _channels_cancel(channels)
     ):
         return (channels[:, 0] - channels[:, 1]) / 2
-    total = channels[:, 0] + channels[:, 1]  # NumPy's mean() is many times slower along so short an axis
+    total = channels[:, 0] + channels[:, 1]  # NumPy's mean() is many times slower along such a short axis
     for column in channels.T[2:]:
         total += column
     total /= channels.shape[1]
     return total
 
 
-def _cancel(pair: Samples) -> bool:
+def _channels_cancel(pair: Samples) -> bool:
     """Return whether the sum of two channels is 20 dB below their difference, as when one's polarity is reversed."""
     left, right = pair.T.astype(np.float64)
     with np.errstate(invalid="ignore"):

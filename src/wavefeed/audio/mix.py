@@ -15,7 +15,7 @@ from wavefeed.timing import count_audio, uncounted
 
 _NAME = "the sum of its tracks"
 _RATE_OF_SILENCE = 16_000
-_MARGIN_SECONDS = 0.01  # a part of a track is never shorter than a sample of its file
+_MARGIN_SECONDS = 0.01  # ensures that a part of a track is at least one sample of its file
 _FADE_SECONDS = 0.5
 
 
@@ -26,11 +26,11 @@ class Track(NamedTuple):
     at: float = 0.0
     gain: float = 1.0
     snr: float | None = None
-    """The decibels by which its power is below that of the reference."""
+    """How many decibels the track's power is below the power of the reference track."""
     is_reference: bool = False
     is_mute: bool = False
     loops: bool = False
-    """Whether it is repeated or cut to end with the other tracks."""
+    """Whether the track is repeated or shortened to end together with the other tracks."""
 
     @property
     def seconds(self) -> float:
@@ -38,7 +38,7 @@ class Track(NamedTuple):
 
 
 class Mix(Clip):
-    """The sum of the tracks stands for a file. The span and the channel choose from that, as in any clip."""
+    """A clip whose "file" is the sum of its tracks. The span and the channel select from that sum, as in any clip."""
 
     __slots__ = ("tracks",)
 
@@ -96,36 +96,36 @@ class Mix(Clip):
         return total if channel == ALL_CHANNELS else total[0], placed.rate
 
     def apart(self, rate: int | None, channel: Channel) -> Samples:
-        """`Row.tracks`."""
+        """Return the tracks separately, for `Row.tracks`."""
         placed = self.placed(rate, channel)
-        each = np.zeros((len(self.tracks), placed.channels, placed.length), np.float32)
-        for track, (first, samples) in zip(each, placed.tracks, strict=True):
+        separate = np.zeros((len(self.tracks), placed.channels, placed.length), np.float32)
+        for track, (first, samples) in zip(separate, placed.tracks, strict=True):
             track[:, first : first + samples.shape[1]] = samples
-        return each if channel == ALL_CHANNELS else each[:, 0]
+        return separate if channel == ALL_CHANNELS else separate[:, 0]
 
-    def placed(self, rate: int | None, channel: Channel, excerpt: Excerpt | None = None) -> "Placed":
+    def placed(self, rate: int | None, channel: Channel, excerpt: Excerpt | None = None) -> "PlacedTracks":
         """Return what each track adds to this clip."""
         rate = self.inspected().rate if rate is None else whole_number("rate", rate, least=1)
         channel = self._channel if channel is None else checked_channel(channel)
         first, count = _samples_in(self.start or 0, rate), _samples_in(self._checked_seconds(), rate)
         if excerpt:
-            spare = max(0, count - math.ceil(excerpt.seconds * rate))
-            first, count = first + int(excerpt.place * (spare + 1)), count - spare
+            excess = max(0, count - math.ceil(excerpt.seconds * rate))
+            first, count = first + int(excerpt.position * (excess + 1)), count - excess
         check_size(_NAME, count * len(self.tracks))
-        reader = _Reader(self, rate, None if channel is None else "all")
+        reader = _TrackReader(self, rate, None if channel is None else "all")
         with uncounted():
             tracks = [reader.part(track, first, first + count) for track in self.tracks]
         count_audio(count / rate)
         counts = {1, *(len(samples) for _, samples in tracks)}
-        if channel is not None:  # so that it does not depend on which tracks this span has
+        if channel is not None:  # count all tracks, so that the result is the same for every span
             counts |= {_channels_of(track.clip) for track in self.tracks if track.clip and not track.is_mute}
         if len(counts) > 2:
             raise Error(f"its tracks have {sorted(counts)[1]} and {max(counts)} channels. Give each a `channel`.")
         if not isinstance(channel, int):
-            return Placed(tracks, rate, max(counts), count)
+            return PlacedTracks(tracks, rate, max(counts), count)
         if channel >= max(counts):
             raise Error(f"there is no channel {channel} in its tracks.", kind="segment_out_of_range")
-        return Placed([(at, samples[channel % len(samples)][None]) for at, samples in tracks], rate, 1, count)
+        return PlacedTracks([(at, samples[channel % len(samples)][None]) for at, samples in tracks], rate, 1, count)
 
     def _checked_seconds(self) -> float:
         start, seconds, whole = self.start, self.stated_duration, self.file_seconds()
@@ -143,16 +143,21 @@ class Mix(Clip):
         return round(whole - (start or 0), 9) if seconds is None else seconds
 
 
-class Placed(NamedTuple):
+class PlacedTracks(NamedTuple):
+    """The contribution of each track to a clip, before the tracks are summed."""
+
     tracks: list[tuple[int, Samples]]
-    """Where each begins in the clip, and its scaled samples from there on, shaped (1 or channels, samples)."""
+    """Each track's first index in the clip, and its scaled samples, shaped (1 or channels, samples)."""
     rate: int
     channels: int
     length: int
 
 
-class _Reader:
-    """Reads parts of tracks. A power is that of a whole track in all its channels, so those are decoded whole."""
+class _TrackReader:
+    """A reader for parts of tracks.
+
+    Power is measured over a whole track and all its channels, so a track whose power is needed is decoded in full.
+    """
 
     def __init__(self, mix: Mix, rate: int, channel: Channel) -> None:
         self._mix = mix
@@ -170,7 +175,7 @@ class _Reader:
             self._reference = (flagged + others)[0]
 
     def part(self, track: Track, first: int, stop: int) -> tuple[int, Samples]:
-        """Return what a track adds to the sum's samples from `first` up to `stop`, and where among those it begins."""
+        """Return what a track adds to the sum from `first` to `stop`: its offset from `first`, and its samples."""
         clip, at = track.clip, _samples_in(track.at, self._rate)
         length = _samples_in(self._mix.file_seconds() - track.at if track.loops else track.seconds, self._rate)
         low, high = max(0, first - at), min(length, stop - at)
@@ -185,7 +190,7 @@ class _Reader:
         else:
             margin = math.ceil(_MARGIN_SECONDS * self._rate)
             before, after = max(0, low - margin), min(length, high + margin)
-            start = round((clip.start or 0) * self._rate) + before  # on a sample, so that no rounding moves it
+            start = round((clip.start or 0) * self._rate) + before  # a whole sample, so rounding cannot move it
             part = clip.over(Span(start / self._rate, (after - before) / self._rate), clip.channel)
             samples = self._read(part, self._channel)[:, low - before : high - before]
         return at + low - first, samples * np.float32(self._gain(track))
@@ -218,7 +223,7 @@ def _channels_of(clip: Clip) -> int:
 
 
 def _samples_in(seconds: float, rate: int) -> int:
-    """A half is rounded up, as Lhotse rounds it."""
+    """Convert seconds to samples. A half is rounded up, as in Lhotse."""
     return math.floor(round(seconds * rate, 8) + 0.5)
 
 

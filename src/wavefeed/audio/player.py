@@ -1,4 +1,4 @@
-"""A clip as HTML that needs nothing else: its spectrogram, and a player."""
+"""A clip as self-contained HTML: its spectrogram and an audio player."""
 
 import base64
 import io
@@ -15,7 +15,7 @@ _PLAYED_RATE = 24_000
 
 
 def player_of(clip: Clip, seconds: float) -> str:
-    """`seconds` is how long the clip lasts. Only its beginning is decoded."""
+    """Return the HTML for a clip that lasts `seconds`. Only the start of a long clip is decoded."""
     played = clip.over(Span(clip.start or 0, min(seconds, _PLAYED_SECONDS)), clip.channel)
     samples, rate = played.decoded()
     mp3 = io.BytesIO()

@@ -1,4 +1,4 @@
-"""A picture's worth of a clip's spectrum. It needs neither torch nor a plotting library."""
+"""A small spectrogram of a clip, for display. It needs neither torch nor a plotting library."""
 
 import struct
 import zlib
@@ -15,29 +15,29 @@ _FFT_SIZE = 256
 _FULL_SCALE_POWER = (0.21 * _FFT_SIZE) ** 2  # of a sine under a Blackman window
 
 
-def powers(samples: Samples, size: int, most_frames: int) -> NDArray[np.float64]:
-    """The power spectra of frames that are spread evenly over the clip, shaped (frames, size / 2 + 1)."""
+def powers(samples: Samples, size: int, max_frames: int) -> NDArray[np.float64]:
+    """Return the power spectra of frames spread evenly over the clip, shaped (frames, size / 2 + 1)."""
     samples = np.pad(samples, (0, max(0, size - len(samples))))
-    count = min(most_frames, 4 * len(samples) // size)
+    count = min(max_frames, 4 * len(samples) // size)
     starts = np.linspace(0, len(samples) - size, count).astype(int)
     frames = np.lib.stride_tricks.sliding_window_view(samples, size)[starts]
     return np.abs(np.fft.rfft(frames * np.blackman(size))) ** 2
 
 
-def decibels(samples: Samples, most_frames: int = 640) -> NDArray[np.float64]:
-    """The levels of a clip's spectra, shaped (frames, bins), where 0 is a sine at full scale."""
-    power = powers(samples, _FFT_SIZE, most_frames)[:, :-1]
+def decibels(samples: Samples, max_frames: int = 640) -> NDArray[np.float64]:
+    """Return a clip's spectra in dB, shaped (frames, bins). A sine at full scale has 0 dB."""
+    power = powers(samples, _FFT_SIZE, max_frames)[:, :-1]
     return 10 * np.log10(power / _FULL_SCALE_POWER + 1e-20)
 
 
 def png_of(samples: Samples) -> bytes:
-    """A spectrogram as a PNG file. Time runs to the right, and frequency up to half the rate."""
+    """Return a spectrogram as a PNG file. Time runs to the right, and frequency up to half the sample rate."""
     levels = decibels(samples).T[::-1]
     loudest = max(levels.max(), -30)
     brightness = np.clip((levels - loudest) / RANGE_DB + 1, 0, 1)
     pixels = (brightness * (_SHADES - 1)).astype(np.uint8)
     height, width = pixels.shape
-    scanlines = np.pad(pixels, ((0, 0), (1, 0)))  # each begins with its filter, and 0 is none
+    scanlines = np.pad(pixels, ((0, 0), (1, 0)))  # each line starts with its PNG filter type, and 0 is none
     chunks = [
         _chunk(b"IHDR", struct.pack(">II5B", width, height, 8, 3, 0, 0, 0)),  # 8 bits a pixel, from a palette
         _chunk(b"PLTE", _palette().tobytes()),
@@ -48,9 +48,9 @@ def png_of(samples: Samples) -> bytes:
 
 
 def _palette() -> NDArray[np.uint8]:
-    """The red, green and blue of each shade."""
-    places = np.linspace(0, len(_COLOURS) - 1, _SHADES)
-    channels = [np.interp(places, range(len(_COLOURS)), channel) for channel in zip(*_COLOURS, strict=True)]
+    """Return the red, green and blue of each shade."""
+    positions = np.linspace(0, len(_COLOURS) - 1, _SHADES)
+    channels = [np.interp(positions, range(len(_COLOURS)), channel) for channel in zip(*_COLOURS, strict=True)]
     return np.stack(channels, axis=1).astype(np.uint8)
 
 

@@ -1,4 +1,4 @@
-"""What the augmentations share."""
+"""The base class and the helpers that the augmentations share."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from wavefeed.limits import CHANNELS
 
 @dataclass(frozen=True, kw_only=True)
 class Sometimes(ABC):
-    """A change to a clip's samples that keeps their count, made with probability `p`."""
+    """An augmentation that is applied with probability `p` and keeps the number of samples."""
 
     p: float = 1.0
 
@@ -22,7 +22,13 @@ class Sometimes(ABC):
         share("p", self.p)
 
     def __call__(self, samples: ArrayLike, rate: int, rng: np.random.Generator) -> Samples:
-        """New samples, or the same ones. Those given are never changed."""
+        """Return the augmented float32 samples. The input array is never modified.
+
+        Args:
+            samples: Float samples, shaped (samples) or (channels, samples).
+            rate: Sample rate in Hz.
+            rng: Generator for all random choices.
+        """
         checked = as_samples(samples)
         return self._applied(checked, rate, rng) if rng.random() < self.p else checked
 
@@ -31,25 +37,25 @@ class Sometimes(ABC):
 
 
 def as_samples(samples: ArrayLike) -> Samples:
-    """What an augmentation is given, checked."""
-    given = np.asarray(samples)
-    is_by_channel = given.ndim == 2 and len(given) <= min(CHANNELS, given.shape[1])
-    if not (given.ndim == 1 or is_by_channel) or given.dtype.kind != "f" or not given.size:
+    """Check the input of an augmentation, and return it as float32."""
+    array = np.asarray(samples)
+    is_multichannel = array.ndim == 2 and len(array) <= min(CHANNELS, array.shape[1])
+    if not (array.ndim == 1 or is_multichannel) or array.dtype.kind != "f" or not array.size:
         raise Error(
             "an augmentation takes float samples, shaped (samples) or (channels, samples), "
-            f"not {given.dtype} shaped {given.shape}."
+            f"not {array.dtype} shaped {array.shape}."
         )
-    return given.astype(np.float32, copy=False)
+    return array.astype(np.float32, copy=False)
 
 
 def power(samples: Samples) -> float:
-    """The mean square. NumPy's own sums depend on neither threads nor alignment, as those of BLAS may."""
+    """Return the mean square. NumPy sums it, because a sum by BLAS may depend on threads and memory alignment."""
     return float(np.square(samples).sum()) / samples.size
 
 
 def decibels(name: str, value: Any) -> tuple[float, float]:
-    """A setting that is one number or a range, as a range."""
-    ends = [real_number(name, end) for end in (value if is_list(value) else (value, value))]
-    if len(ends) != 2 or not -200 <= ends[0] <= ends[1] <= 200:
+    """Check a setting that is one number or a range, and return it as (min, max)."""
+    bounds = [real_number(name, bound) for bound in (value if is_list(value) else (value, value))]
+    if len(bounds) != 2 or not -200 <= bounds[0] <= bounds[1] <= 200:
         raise SettingError(f"{name} must be decibels, as one number or as (lowest, highest), not {value!r}.")
-    return ends[0], ends[1]
+    return bounds[0], bounds[1]

@@ -1,8 +1,7 @@
-"""A task's list of augmentations, and what it does to lengths.
+"""A task's list of augmentations, and its effect on clip lengths.
 
-An augmentation is a function of `(samples, rate, rng)`. It says whatever else there is to know in attributes, which
-docs/augmenting.md lists: `stretch`, `crop_seconds`, `planned_variants`, `scales_time`, `on_frames` and
-`in_evaluation`.
+An augmentation is a function of `(samples, rate, rng)`. It can describe itself in optional attributes, which
+docs/features.md lists: `stretch`, `crop_seconds`, `planned_variants`, `scales_time`, `on_frames` and `in_evaluation`.
 """
 
 import math
@@ -25,7 +24,7 @@ Augmentation = Callable[..., Any]
 
 
 class _OnSamples:
-    """An augmentation of samples, with what it says about itself."""
+    """An augmentation of samples and its optional attributes. A call checks that the result fits the budget."""
 
     def __init__(self, function: Augmentation) -> None:
         self.function = function
@@ -35,9 +34,9 @@ class _OnSamples:
         self.crop_seconds = None if seconds is None else real_number("crop_seconds", seconds, above=0)
 
     def __call__(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
-        most = math.ceil(samples.shape[-1] * self.stretch)
+        max_count = math.ceil(samples.shape[-1] * self.stretch)
         if self.crop_seconds is not None:
-            most = min(most, math.ceil(self.crop_seconds * rate))
+            max_count = min(max_count, math.ceil(self.crop_seconds * rate))
         with stage("augment"):
             changed = np.asarray(self.function(samples, rate, rng), np.float32)
         if samples.ndim == 2 and changed.shape[:-1] != samples.shape[:-1]:
@@ -45,16 +44,16 @@ class _OnSamples:
                 f"an augmentation made samples shaped {samples.shape} into {changed.shape}. With channel='all', it "
                 "gets (channels, samples), and must keep the channels."
             )
-        if changed.ndim != samples.ndim or not 0 < changed.shape[-1] <= most:
+        if changed.ndim != samples.ndim or not 0 < changed.shape[-1] <= max_count:
             raise SettingError(
-                f"an augmentation gave samples shaped {changed.shape}, where 1 to {most} are budgeted. If it "
+                f"an augmentation gave samples shaped {changed.shape}, where 1 to {max_count} are budgeted. If it "
                 "lengthens a clip, give it an attribute `stretch`: the largest factor by which it does."
             )
         return changed
 
 
 class Chain:
-    """Augmentations that are applied in turn: first those of samples, and after the features those of frames."""
+    """Augmentations that are applied in order: on the samples first, and on the frames after feature extraction."""
 
     def __init__(self, steps: Sequence[Augmentation]) -> None:
         if not isinstance(steps, Sequence) or not all(callable(step) and not isinstance(step, type) for step in steps):
@@ -66,25 +65,25 @@ class Chain:
         self.on_samples = [_OnSamples(step) for step in steps if not getattr(step, "on_frames", False)]
         self.crops = any(step.crop_seconds is not None for step in self.on_samples)
         self.variants = _variants_of(steps)
-        """The same chain with each variant in turn, such as each speed. A plan can then choose a row's."""
+        """One copy of the chain for each variant, such as each speed. The plan chooses one for each row."""
 
     @property
     def draws_masks(self) -> bool:
-        """Whether all that it does to frames can be drawn as `masks`, and applied elsewhere."""
+        """Whether every step on frames can be expressed as `masks`, which another device can apply."""
         return all(map(_draws_masks, self.on_frames))
 
     def for_evaluation(self) -> "Chain":
-        """Return the steps that evaluation keeps: those that ask for it, and by default those that crop."""
+        """Return the chain for evaluation: the steps that set `in_evaluation`, and by default those that crop."""
         steps = [*(step.function for step in self.on_samples), *self.on_frames]
         kept = [step for step in steps if getattr(step, "in_evaluation", getattr(step, "crop_seconds", None))]
         return self if len(kept) == len(steps) else Chain(kept)
 
     def chosen(self, variant: int | None) -> "Chain":
-        """The chain with the variant that the plan chose, if it chose one."""
+        """Return the chain for the variant that the plan chose, or this chain if it chose none."""
         return self if variant is None or not self.variants else self.variants[variant % len(self.variants)]
 
     def longest(self, seconds: Seconds) -> Seconds:
-        """The most that clips of these durations can last afterwards."""
+        """Return the maximum duration after augmentation of clips with these durations."""
         for step in self.on_samples:
             if step.stretch != 1:
                 seconds = seconds * step.stretch
@@ -95,31 +94,32 @@ class Chain:
     def samples_of(
         self, clip: Clip, rate: int, rng: np.random.Generator, channel: Channel = None
     ) -> tuple[Samples, float | None]:
-        """The clip's samples, augmented; and what its times were multiplied by, or None if they moved otherwise.
+        """Decode and augment a clip, and return its samples and its time scale.
 
-        Where a plain `Crop` comes first, only its part is decoded.
+        The time scale is the factor by which all times in the clip were multiplied, or None if they changed in another
+        way. If the first step is a `Crop`, only the part that it keeps is decoded.
         """
         steps = self.on_samples
         if not steps:
             return clip.audio(rate, channel=channel), 1.0
-        if kept := self._samples_of_first_crop(rate):
-            return self._applied(steps[1:], excerpt(clip, rate, kept, rng, channel), rate, rng)
+        if crop_count := self._samples_of_first_crop(rate):
+            return self._applied(steps[1:], excerpt(clip, rate, crop_count, rng, channel), rate, rng)
         return self._applied(steps, clip.audio(rate, channel=channel), rate, rng)
 
     def aligned_samples_of(
         self, clips: Sequence[Clip], rate: int, rng: np.random.Generator, channel: Channel = None
     ) -> list[tuple[Samples, float | None]]:
-        """Return the same for clips of one length, each with the same random numbers."""
+        """Return `samples_of` for several clips of equal length, with the same random numbers for each."""
         seconds = [clip.duration for clip in clips]
         if max(seconds) - min(seconds) > TOLERANCE_SECONDS:
             raise Error(f"its clips last {min(seconds):.2f} and {max(seconds):.2f} s, so they cannot be aligned.")
-        steps, kept = self.on_samples, self._samples_of_first_crop(rate)
-        if kept and (spare := int(min(seconds) * rate) - kept) > 0:
-            start = int(rng.integers(spare + 1)) / rate
-            clips, steps = [clip.part(start, kept / rate) for clip in clips], steps[1:]
-        each = [clip.audio(rate, channel=channel) for clip in clips]
-        length, state, results = min(samples.shape[-1] for samples in each), rng.bit_generator.state, []
-        for samples in each:
+        steps, crop_count = self.on_samples, self._samples_of_first_crop(rate)
+        if crop_count and (excess := int(min(seconds) * rate) - crop_count) > 0:
+            start = int(rng.integers(excess + 1)) / rate
+            clips, steps = [clip.part(start, crop_count / rate) for clip in clips], steps[1:]
+        decoded = [clip.audio(rate, channel=channel) for clip in clips]
+        length, state, results = min(samples.shape[-1] for samples in decoded), rng.bit_generator.state, []
+        for samples in decoded:
             rng.bit_generator.state = state
             results.append(self._applied(steps, samples[..., :length], rate, rng))
         return results
@@ -144,7 +144,7 @@ class Chain:
         return samples, time_scale
 
     def change_frames(self, frames: NDArray[Any], bins: int | None, rng: np.random.Generator) -> None:
-        """Augment one clip's frames in place. Each may be several of `bins` values joined, as after LFR."""
+        """Augment one clip's frames in place. After LFR, a frame holds several stacked frames of `bins` values."""
         if not self.on_frames:
             return
         if frames.ndim != 2:
@@ -158,26 +158,26 @@ class Chain:
                     masks.apply(frames, bins)
 
     def masks(self, frames: int, bins: int, rng: np.random.Generator) -> list[Masks | None]:
-        """For a chain that `draws_masks`: those of each step, for a clip of this size."""
+        """Return each step's random masks for a clip of this size. This requires `draws_masks`."""
         return [_masks(step, frames, bins, rng) for step in self.on_frames]
 
 
 def _variants_of(steps: Sequence[Augmentation]) -> list[Chain]:
     choices = [list(getattr(step, "planned_variants", ())) for step in steps]
-    places = [place for place, own in enumerate(choices) if len(own) > 1]
-    if not places:
+    indices = [index for index, variants in enumerate(choices) if len(variants) > 1]
+    if not indices:
         return []
-    if len(places) > 1:
+    if len(indices) > 1:
         raise SettingError(
             "augment holds more than one Speed with several factors, or other augmentation with planned_variants. "
             "Give all factors to one."
         )
-    (place,) = places
-    return [Chain([*steps[:place], variant, *steps[place + 1 :]]) for variant in choices[place]]
+    (index,) = indices
+    return [Chain([*steps[:index], variant, *steps[index + 1 :]]) for variant in choices[index]]
 
 
 def _draws_masks(step: Augmentation) -> bool:
-    """Whether calling `step` is to draw masks and apply them. A subclass with its own `__call__` may do anything."""
+    """Return whether `step` only applies SpecAugment's masks. A subclass that overrides `__call__` may do anything."""
     return type(step).__call__ is SpecAugment.__call__
 
 

@@ -1,4 +1,4 @@
-"""A random part of a clip."""
+"""Random cropping."""
 
 import math
 from dataclasses import dataclass
@@ -12,15 +12,19 @@ from wavefeed.audio.samples import Samples
 from wavefeed.augment.base import as_samples
 from wavefeed.errors import real_number
 
-_SPARE_SECONDS = 0.002  # for the rounding of lengths at two rates
-_LEAST_SAVING_SECONDS = 0.5
+_MARGIN_SECONDS = 0.002  # covers the rounding of lengths at two sample rates
+_MIN_SAVING_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
 class Crop:
-    """Keeps `seconds` of a longer clip, from a place that is drawn evenly. A shorter clip is kept whole.
+    """Keeps a random time span of a longer clip. A shorter clip is kept whole.
 
-    A task refuses it where the batch holds a transcript. As the first augmentation, it has only that part decoded.
+    The start is chosen uniformly. If `Crop` is the first augmentation in the list, only the span that it keeps is
+    decoded. A task whose batches hold a transcript raises an error, because the text would no longer match the audio.
+
+    Args:
+        seconds: Duration to keep, in seconds.
     """
 
     seconds: float
@@ -30,11 +34,18 @@ class Crop:
 
     @property
     def crop_seconds(self) -> float:
-        """The most that it leaves of a clip."""
+        """The maximum duration of the result, in seconds."""
         return self.seconds
 
     def __call__(self, samples: ArrayLike, rate: int, rng: np.random.Generator) -> Samples:
-        return _drawn_part(as_samples(samples), samples_kept(self.seconds, rate), rng)
+        """Return a random time span of the samples, as float32.
+
+        Args:
+            samples: Float samples, shaped (samples) or (channels, samples).
+            rate: Sample rate in Hz.
+            rng: Generator that chooses the start.
+        """
+        return _random_part(as_samples(samples), samples_kept(self.seconds, rate), rng)
 
 
 def samples_kept(seconds: float, rate: int) -> int:
@@ -42,22 +53,22 @@ def samples_kept(seconds: float, rate: int) -> int:
 
 
 def excerpt(clip: Clip, rate: int, count: int, rng: np.random.Generator, channel: Channel = None) -> Samples:
-    """`count` samples from anywhere in a clip, or all that it has. Of a long clip, nothing else is decoded."""
-    seconds = count / rate + _SPARE_SECONDS
-    if clip.duration > seconds + _LEAST_SAVING_SECONDS:
+    """Return up to `count` samples from a random position in a clip. Of a long clip, only those are decoded."""
+    seconds = count / rate + _MARGIN_SECONDS
+    if clip.duration > seconds + _MIN_SAVING_SECONDS:
         return clip.decoded(rate, channel, Excerpt(rng.random(), seconds))[0][..., :count]
-    return _drawn_part(clip.audio(rate, channel=channel), count, rng)
+    return _random_part(clip.audio(rate, channel=channel), count, rng)
 
 
 def excerpt_of_samples(samples: Samples, rate: int, count: int, rng: np.random.Generator) -> Samples:
-    """The same as `excerpt`, with the same random numbers, for a clip that is decoded already."""
-    seconds = count / rate + _SPARE_SECONDS
-    if samples.shape[-1] / rate > seconds + _LEAST_SAVING_SECONDS:
+    """Return what `excerpt` would, with the same random numbers, for a clip that is already decoded."""
+    seconds = count / rate + _MARGIN_SECONDS
+    if samples.shape[-1] / rate > seconds + _MIN_SAVING_SECONDS:
         first = int(rng.random() * (samples.shape[-1] - math.ceil(seconds * rate) + 1))
         return samples[..., first : first + count]
-    return _drawn_part(samples, count, rng)
+    return _random_part(samples, count, rng)
 
 
-def _drawn_part(samples: Samples, count: int, rng: np.random.Generator) -> Samples:
+def _random_part(samples: Samples, count: int, rng: np.random.Generator) -> Samples:
     first = rng.integers(max(0, samples.shape[-1] - count) + 1)
     return samples[..., first : first + count]

@@ -1,4 +1,4 @@
-"""A change of level."""
+"""Random gain."""
 
 from dataclasses import dataclass
 
@@ -10,11 +10,11 @@ from wavefeed.augment.base import Sometimes, decibels
 
 @dataclass(frozen=True)
 class Gain(Sometimes):
-    """Scales a clip. Nothing is clipped, so samples may pass full scale.
+    """Scales a clip by a fixed or random gain. Nothing is clipped, so samples may exceed 1.0.
 
     Args:
-        db: The gain, or a range from which it is drawn evenly.
-        p: The share of clips that are changed.
+        db: Gain in dB, or a (min, max) range from which it is chosen uniformly.
+        p: Probability that a clip is changed.
     """
 
     db: float | tuple[float, float] = (-6.0, 6.0)

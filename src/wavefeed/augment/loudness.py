@@ -1,4 +1,4 @@
-"""Setting a clip's loudness."""
+"""Loudness normalisation."""
 
 import math
 from dataclasses import dataclass
@@ -12,11 +12,13 @@ from wavefeed.augment.base import Sometimes, decibels
 
 @dataclass(frozen=True)
 class Loudness(Sometimes):
-    """Scales a clip to a loudness, measured by ITU-R BS.1770. Silence stays as it is, and nothing is clipped.
+    """Scales a clip to a target loudness, measured by ITU-R BS.1770.
+
+    A clip below -70 LUFS counts as silent and is not changed. Nothing is clipped, so samples may exceed 1.0.
 
     Args:
-        lufs: The loudness, or a range from which it is drawn evenly.
-        p: The share of clips that are changed.
+        lufs: Target loudness in LUFS, or a (min, max) range from which it is chosen uniformly.
+        p: Probability that a clip is changed.
     """
 
     lufs: float | tuple[float, float] = -23.0
@@ -27,7 +29,7 @@ class Loudness(Sometimes):
 
     @property
     def in_evaluation(self) -> bool:
-        """Whether evaluation keeps it. With one loudness for every clip, it is normalisation."""
+        """Whether evaluation keeps this step. It does if every clip is normalised to the same loudness."""
         return self.p == 1 and len(set(decibels("lufs", self.lufs))) == 1
 
     def _applied(self, samples: Samples, rate: int, rng: np.random.Generator) -> Samples:

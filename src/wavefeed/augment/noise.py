@@ -1,4 +1,4 @@
-"""Added noise."""
+"""Additive noise."""
 
 import math
 from dataclasses import dataclass, field
@@ -11,19 +11,35 @@ from wavefeed.augment.sounds import Sounds
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.tables.row import Row
 
-_FAINTEST_POWER = 1e-30  # below it, float32 no longer measures a power
+_MIN_POWER = 1e-30  # float32 cannot measure a lower power
 
 
 @dataclass(frozen=True)
 class Noise(Sometimes):
-    """Adds a drawn stretch of a drawn row of `corpus`, looped if it is short. A silent clip stays silent.
+    """Adds a random time span of a random row of a noise corpus, at a given signal-to-noise ratio (SNR).
 
-    A noise with as many channels as the clip is added channel by channel. Any other is averaged, and added to each.
+    A noise that is shorter than the clip is looped. A noise with as many channels as the clip is added channel by
+    channel. Any other noise is averaged to mono and added to every channel.
+
+    A silent clip stays silent. If the chosen noise is silent, another is chosen. After eight silent choices, the clip
+    is not changed.
+
+    Each worker caches up to 128 MB of decoded noise (35 minutes at 16 kHz), with the shortest rows first. For any other
+    row, the chosen span is decoded at each use. So store a large noise corpus as WAV, for example with `wavefeed pack`.
 
     Args:
-        corpus: The noises.
-        snr: The clip's mean square over the noise's in decibels, or a range from which that is drawn evenly.
-        p: The share of clips that are changed.
+        corpus: Corpus of noises. All rows are equally likely. In a mixture, each source is chosen by its weight.
+        snr: SNR in dB, or a (min, max) range from which it is chosen uniformly. It compares the mean squares of the
+            clip and of the noise, over the whole clip.
+        p: Probability that a clip is changed.
+
+    Examples:
+        >>> import numpy as np
+        >>> samples, rate = wf.load_audio("demo/talks/a.flac", rate=16_000, duration=2.0)
+        >>> noise = wf.augment.Noise(wf.open("demo/calls.jsonl"), snr=10)
+        >>> added = noise(samples, rate, np.random.default_rng(0)) - samples
+        >>> round(float(10 * np.log10(np.mean(samples**2) / np.mean(added**2))))
+        10
     """
 
     corpus: Corpus
@@ -54,6 +70,6 @@ class Noise(Sometimes):
         if noise is None:
             return samples
         noise_power = power(noise)
-        if noise_power < _FAINTEST_POWER:
+        if noise_power < _MIN_POWER:
             return samples
         return samples + noise * np.float32(math.sqrt(power(samples) / noise_power / 10 ** (snr / 10)))

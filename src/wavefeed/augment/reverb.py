@@ -16,14 +16,19 @@ from wavefeed.tables.row import Row
 
 @dataclass(frozen=True)
 class Reverb(Sometimes):
-    """Convolves a clip with a drawn row of `corpus`.
+    """Convolves a clip with a random impulse response. The clip keeps its length and its power.
 
-    The response's peak is taken as time zero, so the clip keeps its timing. It keeps its length and its power too.
+    The peak of the response is taken as time zero, so the clip also keeps its timing. A response with as many channels
+    as the clip is applied channel by channel, which keeps the delays between the channels. Otherwise the first channel
+    is used, or the one that the response's row names. An average of the channels would act as a comb filter.
+
+    If the chosen response is silent, another is chosen. After eight silent choices, the clip is not changed. Each
+    worker caches up to 128 MB of decoded responses.
 
     Args:
-        corpus: Impulse responses. Of several channels, the first is used unless the row picks one: their average
-            would be a comb filter. A clip with as many channels gets one for each, with the delays between them.
-        p: The share of clips that are changed.
+        corpus: Corpus of impulse responses. All rows are equally likely. In a mixture, each source is chosen by its
+            weight.
+        p: Probability that a clip is changed.
     """
 
     corpus: Corpus
@@ -44,9 +49,9 @@ class Reverb(Sometimes):
         if responses is None:
             return samples
         count = samples.shape[-1]
-        strengths = np.abs(responses).max(axis=0)
-        peak = int(strengths.argmax())
-        pairs = zip(np.atleast_2d(samples), cycle(responses[:, : peak + count] / strengths[peak]))
+        magnitudes = np.abs(responses).max(axis=0)
+        peak = int(magnitudes.argmax())
+        pairs = zip(np.atleast_2d(samples), cycle(responses[:, : peak + count] / magnitudes[peak]))
         wet = np.stack([convolved(*pair, peak) for pair in pairs]).reshape(samples.shape)
         wet_power = power(wet)
         return wet * np.float32(math.sqrt(power(samples) / wet_power)) if wet_power else samples

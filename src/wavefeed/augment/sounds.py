@@ -1,4 +1,4 @@
-"""Another corpus, from which noises or impulse responses are drawn."""
+"""Random choice from a corpus of noises or impulse responses."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -19,15 +19,18 @@ _ATTEMPTS = 8
 _KEPT_SAMPLES = 1 << 25  # 128 MB in each process
 
 
-class _Kept(dict[object, Samples]):
+class _Cache(dict[object, Samples]):
     samples = 0
 
 
 class Sounds:
-    """Each row is as likely as any other. In a mixture, each source has its share. `what` is for messages.
+    """A corpus of noises or impulse responses, with a cache of decoded rows. `what` names a row in messages.
 
-    The shortest rows are kept once they are decoded, as many as fit `_KEPT_SAMPLES`. Which ones depends on the corpus
-    alone, because a part of a row that was decoded whole may differ by rounding from a part that was decoded alone.
+    All rows are equally likely. In a mixture, each source is chosen by its weight.
+
+    `excerpt` caches the shortest rows, as many as fit in `_KEPT_SAMPLES`. That set must depend only on the corpus, not
+    on the order of use, because a slice of a fully decoded row may differ by rounding from a part that is decoded
+    alone.
     """
 
     def __init__(self, corpus: Corpus, what: str) -> None:
@@ -37,21 +40,21 @@ class Sounds:
             raise SettingError(f"{what} must come from a corpus that has rows. Has a filter left them all out?")
         self._corpus = corpus
         self._what = what
-        odds = np.zeros(len(corpus))
-        durations = corpus.durations  # which also finds a missing file before training
-        for _, places, rows in corpus.view.quotas(durations):
-            odds[places] = rows / max(1, len(places))
-        self._ends = np.cumsum(odds)
-        self._kept = _Kept()
+        weights = np.zeros(len(corpus))
+        durations = corpus.durations  # this also reports a missing file before training starts
+        for _, indices, rows in corpus.view.quotas(durations):
+            weights[indices] = rows / max(1, len(indices))
+        self._ends = np.cumsum(weights)
+        self._kept = _Cache()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_kept", "_seconds_up_to")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _kept=_Kept())
+        vars(self).update(state, _kept=_Cache())
 
     def audio(self, row: Row, rate: int, channel: Channel) -> Samples:
-        """Return all samples of a drawn row, which must not be changed."""
+        """Return all samples of a row. They may be cached, so the caller must not modify them."""
         key = (row.index, rate, channel)
         samples = self._kept.get(key)
         if samples is None:
@@ -62,14 +65,14 @@ class Sounds:
         return samples
 
     def excerpt(self, row: Row, rate: int, count: int, rng: np.random.Generator, channel: Channel) -> Samples:
-        """Return `count` samples from anywhere in a drawn row, or all that it has. They must not be changed."""
+        """Return up to `count` samples from a random position in a row. The caller must not modify them."""
         if self._seconds_up_to[row.index] * rate > _KEPT_SAMPLES:
             return excerpt(row.clip(), rate, count, rng, channel)
         return excerpt_of_samples(self.audio(row, rate, channel), rate, count, rng)
 
     @cached_property
     def _seconds_up_to(self) -> NDArray[np.float64]:
-        """For each row, the seconds in it and in all shorter rows."""
+        """For each row, the total duration of that row and all shorter rows."""
         durations = self._corpus.durations
         order = np.argsort(durations, kind="stable")
         seconds = np.empty(len(order))
@@ -77,7 +80,7 @@ class Sounds:
         return seconds
 
     def drawn(self, read: Callable[[Row], Samples], rng: np.random.Generator) -> Samples | None:
-        """What `read` gives for a drawn row. Silence is drawn again, and None means that nothing else came."""
+        """Return `read(row)` for a random row. Try another row after silence, and return None if all were silent."""
         for _ in range(_ATTEMPTS):
             row = self._corpus[int(np.searchsorted(self._ends[:-1], rng.random() * self._ends[-1], side="right"))]
             try:

@@ -1,4 +1,4 @@
-"""SpecAugment (Park and others, 2019). Drawing is apart from applying, which may happen on another device."""
+"""SpecAugment (Park and others, 2019). Choosing the masks is separate from applying them, possibly on a GPU."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -10,21 +10,21 @@ from wavefeed.errors import Error, real_number, share, whole_number
 
 
 class Masks(NamedTuple):
-    """All that was drawn for one clip."""
+    """The random choices of SpecAugment for one clip."""
 
     frames: list[slice]
     bins: list[slice]
     warp: tuple[int, int] | None
-    """A frame, and where it moves to."""
+    """The index of one frame before and after the time warp."""
     fill: float | None
 
     def sources(self, length: int) -> NDArray[np.float32]:
-        """For each frame, the place in the unwarped clip that it comes from."""
+        """Return, for each warped frame, its fractional index in the original clip."""
         before, after = self.warp or (0, 0)
         return np.interp(np.arange(length), [0, after, length - 1], [0, before, length - 1]).astype(np.float32)
 
     def apply(self, frames: NDArray[Any], bins: int) -> None:
-        """In place. A frame may be several of `bins` values joined, as after LFR, and each gets the same masks."""
+        """Warp and mask `frames` in place. After LFR, each stacked frame of `bins` values gets the same masks."""
         fill = frames.mean(dtype=np.result_type(frames, np.float32)) if self.fill is None else self.fill
         if self.warp:
             sources = self.sources(len(frames))
@@ -39,17 +39,29 @@ class Masks(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class SpecAugment:
-    """Masks bands of frequency and spans of time in a clip's own frames, never in its padding.
+    """Masks random frequency bands and time spans in a clip's features, but never in their padding.
 
-    Wherever it stands in `augment=`, it comes after the features.
+    It always runs after feature extraction, wherever it is in `augment=`. After LFR (low frame rate), each of the
+    stacked frames gets the same frequency masks.
 
     Args:
-        freq_masks, freq_width: The number of bands, and the most bins in each.
-        time_masks, time_width: The number of spans, and the most frames in each.
-        time_share: The most of a clip that its spans may cover together.
-        time_warp: The most frames by which one drawn frame is moved, stretching the rest to fit.
-        fill: The value in a mask. By default the mean of the clip's features.
-        p: The share of clips that are changed.
+        freq_masks: Number of frequency masks.
+        freq_width: Maximum width of a frequency mask, in bins.
+        time_masks: Number of time masks.
+        time_width: Maximum width of a time mask, in frames.
+        time_share: Maximum fraction of the clip that all time masks cover together.
+        time_warp: Maximum time warp, in frames. One random frame moves by up to this many, and the frames on both sides
+            are interpolated to fit. 0 turns warping off.
+        fill: Value of the masked features. None uses the mean of the clip's features.
+        p: Probability that a clip is changed.
+
+    Examples:
+        >>> import numpy as np
+        >>> frames = np.ones((200, 80), np.float32)
+        >>> masked = wf.augment.SpecAugment(fill=0.0)(frames, np.random.default_rng(0))
+        >>> masked.shape, float(masked.min())
+        ((200, 80), 0.0)
+        >>> task = wf.tasks.ASR(features=wf.features.Fbank(), augment=[wf.augment.SpecAugment()])
     """
 
     freq_masks: int = 2
@@ -61,7 +73,7 @@ class SpecAugment:
     fill: float | None = None
     p: float = 1.0
     on_frames: ClassVar[bool] = True
-    """It is called with a clip's frames, and not with its samples."""
+    """Tells a task to call this augmentation with a clip's frames, not with its samples."""
 
     def __post_init__(self) -> None:
         for name in ("freq_masks", "freq_width", "time_masks", "time_width", "time_warp"):
@@ -72,7 +84,12 @@ class SpecAugment:
             real_number("fill", self.fill)
 
     def __call__(self, frames: ArrayLike, rng: np.random.Generator) -> NDArray[np.floating]:
-        """A masked copy of one clip's features, shaped (frames, bins)."""
+        """Return a masked copy of one clip's features.
+
+        Args:
+            frames: Float features, shaped (frames, bins).
+            rng: Generator that chooses the masks.
+        """
         masked = np.asarray(frames).copy()
         if masked.ndim != 2 or masked.dtype.kind != "f" or not masked.size:
             raise Error(f"SpecAugment takes floats shaped (frames, bins), not {masked.dtype} {masked.shape}.")
@@ -81,23 +98,23 @@ class SpecAugment:
         return masked
 
     def _drawn(self, frames: int, bins: int, rng: np.random.Generator) -> Masks | None:
-        chance, centre, shift, *draws = rng.random(3 + 2 * (self.freq_masks + self.time_masks)).tolist()
+        chance, centre, shift, *numbers = rng.random(3 + 2 * (self.freq_masks + self.time_masks)).tolist()
         if chance >= self.p:
             return None
 
-        def span(size: int, widest: int) -> slice:
-            width = int(draws.pop() * (min(widest, size) + 1))
-            first = int(draws.pop() * (size - width + 1))
+        def span(size: int, max_width: int) -> slice:
+            width = int(numbers.pop() * (min(max_width, size) + 1))
+            first = int(numbers.pop() * (size - width + 1))
             return slice(first, first + width)
 
         warp = None
-        reach = self.time_warp
-        if reach and frames > 2 * reach + 2:  # neither end moves
-            frame = reach + 1 + int(centre * (frames - 2 * reach - 2))
-            warp = frame, frame - reach + int(shift * (2 * reach + 1))
-        longest = min(self.time_width, int(self.time_share * frames / max(1, self.time_masks)))
+        max_shift = self.time_warp
+        if max_shift and frames > 2 * max_shift + 2:  # neither end moves
+            frame = max_shift + 1 + int(centre * (frames - 2 * max_shift - 2))
+            warp = frame, frame - max_shift + int(shift * (2 * max_shift + 1))
+        max_frames = min(self.time_width, int(self.time_share * frames / max(1, self.time_masks)))
         return Masks(
-            [span(frames, longest) for _ in range(self.time_masks)],
+            [span(frames, max_frames) for _ in range(self.time_masks)],
             [span(bins, self.freq_width) for _ in range(self.freq_masks)],
             warp,
             self.fill,

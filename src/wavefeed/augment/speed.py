@@ -21,15 +21,26 @@ _FASTEST = 4.0
 
 @dataclass(frozen=True)
 class Speed:
-    """Plays a clip faster or slower, as a tape would: at 1.1 it is that much shorter, and that much higher.
+    """Changes the speed of a clip by resampling, which changes its length and its pitch together.
+
+    At a factor of 1.1, the duration is divided by 1.1 and all frequencies are multiplied by 1.1. In a loader, the plan
+    chooses each row's factor before it makes batches, so budgets still hold. For that reason, `augment=` may have only
+    one `Speed` with several factors.
 
     Args:
-        factors: The speeds, each as likely as any other. Repeat one to make it more so.
+        factors: Speed factors from 0.25 to 4, all equally likely. Repeat a factor to make it more likely.
+
+    Examples:
+        >>> import numpy as np
+        >>> samples, rate = wf.load_audio("demo/talks/a.flac", rate=16_000, duration=1.1)
+        >>> len(samples), len(wf.augment.Speed([1.1])(samples, rate, np.random.default_rng(0)))
+        (17600, 16000)
+        >>> task = wf.tasks.ASR(augment=[wf.augment.Speed([0.9, 1.0, 1.1])])
     """
 
     factors: Sequence[float] = (0.9, 1.0, 1.1)
     scales_time: ClassVar[bool] = True
-    """It changes all of a clip's times by the factor by which it changes its length."""
+    """Tells a task that all times in a clip change by the same factor as its length."""
 
     def __post_init__(self) -> None:
         given = self.factors if isinstance(self.factors, Iterable) else [self.factors]
@@ -45,20 +56,29 @@ class Speed:
 
     @property
     def planned_variants(self) -> list[Self]:
-        """The same at each of its speeds alone. The plan chooses among these, as they change lengths."""
+        """One `Speed` for each factor. The plan chooses among them, because they change a clip's length."""
         variants = [copy.copy(self) for _ in self.factors]
         for variant, factor in zip(variants, self.factors, strict=True):
             object.__setattr__(variant, "factors", (factor,))
         return variants
 
     def __call__(self, samples: ArrayLike, rate: int, rng: np.random.Generator) -> Samples:
+        """Return the float32 samples at a random one of the speeds. The length is rounded down.
+
+        Args:
+            samples: Float samples, shaped (samples) or (channels, samples).
+            rate: Sample rate in Hz. The result has the same rate.
+            rng: Generator that chooses the factor.
+        """
         checked = as_samples(samples)
-        speed = _exactly(self.factors[int(rng.integers(len(self.factors)))])
+        speed = _as_fraction(self.factors[int(rng.integers(len(self.factors)))])
         if checked.shape[-1] <= _FASTEST:
             return checked
-        return sped_up(checked, speed) if checked.ndim == 1 else np.stack([sped_up(own, speed) for own in checked])
+        return (
+            sped_up(checked, speed) if checked.ndim == 1 else np.stack([sped_up(channel, speed) for channel in checked])
+        )
 
 
 @lru_cache(maxsize=256)
-def _exactly(factor: float) -> Fraction:
+def _as_fraction(factor: float) -> Fraction:
     return Fraction(factor).limit_denominator(1 << 30)

@@ -1,4 +1,4 @@
-"""What every feature extractor shares."""
+"""The base class of all feature extractors."""
 
 import json
 from abc import ABC, abstractmethod
@@ -15,33 +15,45 @@ from wavefeed.features.spectrum import FilterBank
 if TYPE_CHECKING:
     import torch
 
-Settings = dict[str, Any]
+FeatureSettings = dict[str, Any]
 
 
 class Features(ABC):
-    """A feature extractor, which turns one clip at `rate` into frames."""
+    """A feature extractor, which turns one clip at the sample rate `rate` into frames."""
 
     rate: int
     _bank: FilterBank
     _window_seconds: ClassVar[float | None] = None
-    """The length to which every clip is padded, if there is one."""
+    """The fixed duration to which every clip is padded, if there is one."""
     _window_frames: ClassVar[int | None] = None
 
     @property
     @abstractmethod
     def width(self) -> int:
-        """The values in a frame."""
+        """The number of values in a frame."""
 
     @abstractmethod
     def frame_count(self, samples: int) -> int:
-        """The frames that a clip of so many samples fills, not counting any padding."""
+        """Return the number of frames for a clip, not counting any padding.
+
+        Args:
+            samples: Length of the clip, in samples.
+        """
 
     def __call__(self, samples: "ArrayLike | torch.Tensor", rng: np.random.Generator | None = None) -> "torch.Tensor":
-        """A float32 tensor (frames, width) from 1-D float samples whose full scale is 1.0.
+        """Compute the features of one clip.
 
-        `rng` feeds whatever is random, such as dither. Without it, every call draws the same numbers.
+        Args:
+            samples: 1-D float samples at the extractor's sample rate, with full scale at 1.0.
+            rng: Generator for dither. Without it, every call uses the same random numbers.
+
+        Returns:
+            A float32 tensor shaped (frames, width).
+
+        Raises:
+            Error: The samples are not 1-D floats, are not finite, or are too few or too many for the extractor.
         """
-        import torch  # which takes seconds, and workers do without it where they can
+        import torch  # importing torch takes seconds, so workers avoid it where they can
 
         wave = samples.numpy(force=True) if isinstance(samples, torch.Tensor) else np.asarray(samples)
         if wave.ndim != 1:
@@ -59,47 +71,47 @@ class Features(ABC):
 
     @abstractmethod
     def _extended(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
-        """The samples that are cut into frames: checked, dithered, and with their ends mirrored."""
+        """Return the samples that are split into frames: checked, dithered, and padded at both ends."""
 
     @abstractmethod
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]: ...
 
     @property
     def _bins(self) -> int:
-        """The width before frames are joined."""
+        """The width before frames are stacked."""
         return self.width
 
     @cached_property
-    def _settings(self) -> Settings:
-        """The settings that shape its values, as a prepared corpus records it."""
-        own: Any = self
-        given = {option.name: getattr(own, option.name) for option in fields(own) if option.init}
-        as_json = json.dumps(given | self._in_place_of_files(), default=lambda numpy_scalar: numpy_scalar.item())
-        settings: Settings = json.loads(as_json)
+    def _settings(self) -> FeatureSettings:
+        """The options that determine the feature values, in the form that a prepared corpus stores."""
+        dataclass: Any = self
+        given = {option.name: getattr(dataclass, option.name) for option in fields(dataclass) if option.init}
+        as_json = json.dumps(given | self._file_digests(), default=lambda numpy_scalar: numpy_scalar.item())
+        settings: FeatureSettings = json.loads(as_json)
         return {"class": type(self).__name__} | settings
 
-    def _in_place_of_files(self) -> Settings:
-        """For each option that names a file, something that stands for its content."""
+    def _file_digests(self) -> FeatureSettings:
+        """Return a digest of the file's content for each option that names a file."""
         return {}
 
     def _padded(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The result of `_frames` at the length of the window, if there is one."""
+        """Pad the result of `_frames` to the fixed number of frames, if there is one."""
         return frames
 
-    def _later_steps(self, settings: Settings) -> tuple[str, ...]:
-        """The settings that can still be applied to features that were prepared under `settings`."""
+    def _remaining_steps(self, settings: FeatureSettings) -> tuple[str, ...]:
+        """Return the options that can still be applied to features that were prepared with `settings`."""
         return ()
 
-    def _from_stored(self, frames: NDArray[np.float32], settings: Settings | None) -> NDArray[np.float32]:
-        """Take stored features through the steps that they still lack. Those in an ark have no `settings`."""
+    def _from_stored(self, frames: NDArray[np.float32], settings: FeatureSettings | None) -> NDArray[np.float32]:
+        """Apply the remaining steps to stored features. Features from a Kaldi ark have no `settings`."""
         if settings is None:
             raise Error(f"it holds stored features, but {type(self).__name__} needs audio. Leave features= out.")
         return frames
 
-    def _require(self, samples: NDArray[np.float32], least: int) -> None:
-        if len(samples) < least:
-            safe_seconds = max(0.1, round(2 * least / self.rate, 2))
+    def _require(self, samples: NDArray[np.float32], min_count: int) -> None:
+        if len(samples) < min_count:
+            safe_seconds = max(0.1, round(2 * min_count / self.rate, 2))
             raise Error(
-                f"the clip is too short for one frame: it has {len(samples)} samples, and a frame needs {least}. "
+                f"the clip is too short for one frame: it has {len(samples)} samples, and a frame needs {min_count}. "
                 f"Leave such rows out with corpus.filter(min_seconds={safe_seconds:g})."
             )

@@ -1,4 +1,4 @@
-"""The extractors again, for a whole padded batch on any device. Nothing here waits for that device."""
+"""The feature extractors in torch, for a whole padded batch on any device. Nothing here waits for the device."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch import Tensor
 from wavefeed.features import fbank, whisper
 from wavefeed.features.base import Features
 from wavefeed.features.fbank import Fbank
-from wavefeed.features.front_ends.recipe import Recipe, Spread, Steps
+from wavefeed.features.front_ends.recipe import Deviation, FrontEnd, PostProcessing
 from wavefeed.features.logmel import LogMel
 
 
@@ -17,7 +17,7 @@ class Batched:
         self._features = features
         self._bank = features._bank
         self._window = torch.from_numpy(self._bank.window).to(device)
-        # In float64, because a training script may allow TF32, which keeps three digits of a product of float32.
+        # Use float64, because a training script may allow TF32, which keeps only three digits of a float32 product.
         self._filters = torch.from_numpy(self._bank.filters.T.copy()).to(device, _widest_float(device))
         self._cmvn: tuple[Tensor, Tensor] | None = None
         if isinstance(features, Fbank) and features._cmvn:
@@ -26,9 +26,9 @@ class Batched:
             self._cmvn = (shift, scale)
 
     def __call__(self, samples: Tensor, counts: Tensor, length: int) -> Tensor:
-        """The features, shaped (rows, `length`, width), of the padded results of `Features._extended`.
+        """Return features shaped (rows, `length`, width) for the padded results of `Features._extended`.
 
-        `counts` holds each row's number of samples. Frames after a row's own mean nothing.
+        `counts` holds each row's number of samples. The frames past the end of a row have arbitrary values.
         """
         features = self._features
         bank = self._bank
@@ -37,8 +37,8 @@ class Batched:
             frames = frames - frames.mean(2, keepdim=True)
         energies = self._energies(frames)
         frame_counts = (counts - bank.length) // bank.hop + 1
-        if isinstance(features, Recipe):
-            values = _after_steps(_to_length(energies, max(length, energies.shape[1])), frame_counts, features._steps)
+        if isinstance(features, FrontEnd):
+            values = _apply_steps(_to_length(energies, max(length, energies.shape[1])), frame_counts, features._steps)
         elif isinstance(features, Fbank):
             values = self._fbank(features, energies, frames, frame_counts)
         elif isinstance(features, LogMel):
@@ -52,13 +52,13 @@ class Batched:
         if bank.preemphasis:
             frames = frames - bank.preemphasis * _delayed(frames)
         count = frames.shape[0] * frames.shape[1]
-        windowed = frames.new_zeros(_one_of_few_sizes(count), bank.fft_size)
+        windowed = frames.new_zeros(_rounded_batch_size(count), bank.fft_size)
         torch.mul(frames, self._window, out=windowed[:count].unflatten(0, frames.shape[:2])[..., : bank.length])
         spectrum = torch.fft.rfft(windowed)[:count].unflatten(0, frames.shape[:2])
-        strengths: Tensor = spectrum.real.square() + spectrum.imag.square()
+        spectra: Tensor = spectrum.real.square() + spectrum.imag.square()
         if not bank.power:
-            strengths.add_(bank.power_offset).sqrt_()
-        return (strengths.to(self._filters.dtype) @ self._filters).float()
+            spectra.add_(bank.power_offset).sqrt_()
+        return (spectra.to(self._filters.dtype) @ self._filters).float()
 
     def _fbank(self, features: Fbank, values: Tensor, frames: Tensor, frame_counts: Tensor) -> Tensor:
         if features.use_log:
@@ -79,19 +79,19 @@ def _widest_float(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 
 
-def _one_of_few_sizes(count: int) -> int:
-    """`count` rounded up to one of four sizes in each octave. cuFFT makes and keeps a plan for every size it meets."""
+def _rounded_batch_size(count: int) -> int:
+    """Round `count` up to one of four sizes per octave, because cuFFT makes and caches a plan for every size."""
     step = 1 << max(0, count.bit_length() - 3)
     return -(-count // step) * step
 
 
 def _delayed(frames: Tensor) -> Tensor:
-    """For each sample of a frame, the one before it. The first stands for its own."""
+    """Return each frame delayed by one sample. The first sample is repeated."""
     return torch.cat([frames[..., :1], frames[..., :-1]], 2)
 
 
-def _after_steps(energies: Tensor, frame_counts: Tensor, steps: Steps) -> Tensor:
-    """`Recipe._compute` for a batch. The padding is 0 before `mean` and `deviation` apply, as AST has it."""
+def _apply_steps(energies: Tensor, frame_counts: Tensor, steps: PostProcessing) -> Tensor:
+    """Do `FrontEnd._compute` for a batch. As in AST, the padding is 0 before `mean` and `deviation` apply."""
     padding = (torch.arange(energies.shape[1], device=energies.device) >= frame_counts[:, None])[..., None]
     values = energies.clamp(min=steps.floor).add_(steps.offset)
     if steps.log:
@@ -104,7 +104,7 @@ def _after_steps(energies: Tensor, frame_counts: Tensor, steps: Steps) -> Tensor
     return values[:, : count * steps.joined].reshape(len(values), count, -1)
 
 
-def _standardised(values: Tensor, padding: Tensor, counts: Tensor, spread: Spread) -> Tensor:
+def _standardised(values: Tensor, padding: Tensor, counts: Tensor, spread: Deviation) -> Tensor:
     means = values.sum(1, keepdim=True, dtype=_widest_float(values.device)) / counts
     centred = (values - means.float()).masked_fill_(padding, 0)
     variances = centred.square().sum(1, keepdim=True) / (counts - spread.correction)
@@ -113,28 +113,28 @@ def _standardised(values: Tensor, padding: Tensor, counts: Tensor, spread: Sprea
 
 
 def _whisper_mel(energies: Tensor) -> Tensor:
-    """Whisper's scaled logarithm, floored at a fixed range below each row's peak."""
+    """Return Whisper's scaled logarithm, floored at a fixed range below each row's peak."""
     logs = energies.clamp_(min=10.0**whisper.LOG_FLOOR).log10_()
     floors = logs.amax((1, 2), keepdim=True) - whisper.LOG_RANGE
     return (torch.maximum(logs, floors) + 4) / 4
 
 
 def _low_frame_rate(frames: Tensor, frame_counts: Tensor, join: int, step: int) -> Tensor:
-    """`lfr.low_frame_rate` for a batch, in which each row is clamped to its own frames."""
+    """Do `lfr.low_frame_rate` for a batch. The indices of each row are clamped to that row's length."""
     centres = torch.arange(0, frames.shape[1], step, device=frames.device)
     neighbours = centres[:, None] + torch.arange(join, device=frames.device) - (join - 1) // 2
     last_frames = frame_counts[:, None] - 1
-    places = torch.minimum(neighbours.clamp(min=0).flatten(), last_frames)
-    return picked(frames, places).reshape(len(frames), len(centres), -1)
+    indices = torch.minimum(neighbours.clamp(min=0).flatten(), last_frames)
+    return picked(frames, indices).reshape(len(frames), len(centres), -1)
 
 
-def picked(frames: Tensor, places: Tensor) -> Tensor:
-    """For each row, its frames at its `places`."""
-    return frames.gather(1, places[..., None].expand(-1, -1, frames.shape[2]))
+def picked(frames: Tensor, indices: Tensor) -> Tensor:
+    """Return each row's frames at that row's `indices`."""
+    return frames.gather(1, indices[..., None].expand(-1, -1, frames.shape[2]))
 
 
 def _to_length(frames: Tensor, length: int) -> Tensor:
-    """The frames cut to `length`, or followed by zeros up to it."""
+    """Truncate the frames to `length`, or pad them with zeros."""
     missing = length - frames.shape[1]
     if not missing:
         return frames

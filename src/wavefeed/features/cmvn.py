@@ -1,4 +1,4 @@
-"""Global mean and variance normalisation, from the statistics files of FunASR, WeNet and Kaldi."""
+"""Global cepstral mean and variance normalisation (CMVN), from the statistics of FunASR, WeNet or Kaldi."""
 
 import hashlib
 import json
@@ -19,14 +19,14 @@ _VARIANCE_FLOOR = 1e-20  # Kaldi's
 
 @dataclass(frozen=True, eq=False)
 class Cmvn:
-    """A normalisation by which frames become (x + shift) * scale."""
+    """A normalisation that maps each frame x to (x + shift) * scale."""
 
     shift: NDArray[np.float32]
     scale: NDArray[np.float32]
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Cmvn":
-        """The normalisation in a file of any of the three formats."""
+        """Read FunASR's am.mvn, WeNet's JSON, or Kaldi's statistics as text."""
         try:
             shift, scale = _parse(decoded(Path(path).read_bytes()).strip())
             if shift.ndim != 1 or shift.shape != scale.shape or not np.isfinite([shift, scale]).all():
@@ -41,12 +41,12 @@ class Cmvn:
 
     @classmethod
     def of_sums(cls, sums: ArrayLike, squares: ArrayLike, frames: float) -> "Cmvn":
-        """The normalisation for so many frames, from the sums of their values and of their squares."""
+        """Return the normalisation for `frames` frames, from the sums of their values and of their squares."""
         shift, scale = _from_sums(sums, squares, frames)
         return cls(shift.astype(np.float32), scale.astype(np.float32))
 
     def as_mvn(self) -> str:
-        """The text of FunASR's am.mvn, which is one of Kaldi's nnet1 networks."""
+        """Return the text of FunASR's am.mvn, which has the format of Kaldi's nnet1 networks."""
         width = len(self.shift)
         lines = ["<Nnet>", f"<Splice> {width} {width}", "[ 0 ]"]
         for tag, vector in (("AddShift", self.shift), ("Rescale", self.scale)):
@@ -65,7 +65,7 @@ class Cmvn:
 
 
 def _parse(text: str) -> _Vectors:
-    """The shift and the scale in WeNet's JSON, Kaldi's statistics or FunASR's am.mvn."""
+    """Return the shift and the scale in WeNet's JSON, Kaldi's statistics or FunASR's am.mvn."""
     if text.startswith("{"):
         sums = json.loads(text)
         return _from_sums(sums["mean_stat"], sums["var_stat"], sums["frame_num"])

@@ -1,4 +1,4 @@
-"""Whatever a task is given as `features=`, behind one interface."""
+"""One interface for everything that a task accepts as `features=`."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, SettingError
-from wavefeed.features.base import Features, Settings
+from wavefeed.features.base import Features, FeatureSettings
 
 Frames = NDArray[np.float32]
 MakeFrames = Callable[[Samples], Any]
@@ -17,7 +17,11 @@ MakeFrames = Callable[[Samples], Any]
 
 
 def extractor_for(features: MakeFrames) -> "Extractor":
-    """Ours run on the kernel directly, which needs no torch. A subclass that has its own `__call__` is called."""
+    """Wrap the value of `features=` in an `Extractor`.
+
+    A built-in extractor runs on the kernel directly, which needs no torch. A subclass that overrides `__call__` is
+    called like any other function.
+    """
     if isinstance(features, type) or not callable(features):
         raise SettingError(f"features must be an extractor such as wavefeed.features.Fbank(), not {features!r}.")
     if hasattr(features, "model_input_names") or hasattr(features, "feature_extractor"):
@@ -30,25 +34,25 @@ def extractor_for(features: MakeFrames) -> "Extractor":
     return KernelExtractor(features) if type(features).__call__ is Features.__call__ else SubclassExtractor(features)
 
 
-def settings_of(features: Features) -> Settings:
-    """All the options that shape the extractor's values."""
+def settings_of(features: Features) -> FeatureSettings:
+    """Return all options that determine the extractor's values."""
     return features._settings
 
 
 class Extractor:
-    """A function from samples to frames. One that has a method `frame_count` is asked for that, and for its `rate`."""
+    """A function from samples to frames. If it has a method `frame_count`, that and its `rate` are used."""
 
     width: int | None = None
-    """The values in a frame, where that is known beforehand."""
+    """The number of values in a frame, if it is known in advance."""
     bins: int | None = None
-    """The width before frames are joined, as LFR does."""
+    """The width before frames are stacked, as LFR does."""
     window_seconds: float | None = None
-    """The length to which every clip is padded, if there is one."""
+    """The fixed duration to which every clip is padded, if there is one."""
     window_frames: int | None = None
-    settings: Settings | None = None
-    """All that shapes its values. Without them, no stored features can stand in for its own."""
+    settings: FeatureSettings | None = None
+    """The options that determine the feature values. Without them, stored features cannot be matched."""
     batchable: Features | None = None
-    """The same features, where `Batched` can compute them on a device."""
+    """The extractor itself, if `Batched` can compute its features on a device."""
 
     def __init__(self, function: MakeFrames) -> None:
         self._function = function
@@ -56,40 +60,43 @@ class Extractor:
         self.rate: int | None = getattr(function, "rate", None) if self._frame_count else None
 
     def frames(self, samples: Samples, rng: np.random.Generator | None) -> tuple[Frames, int]:
-        """A clip's frames, which the caller may change, and how many of them are its own and not padding."""
-        given = self._called(samples, rng)
-        if given is None or isinstance(given, Mapping):
-            raise SettingError(f"features= must give an array of frames for one clip, not {type(given).__name__}.")
-        values = np.asarray(given, np.float32).copy()
+        """Return a clip's frames, which the caller may modify, and how many of them are not padding."""
+        result = self._called(samples, rng)
+        if result is None or isinstance(result, Mapping):
+            raise SettingError(f"features= must give an array of frames for one clip, not {type(result).__name__}.")
+        values = np.asarray(result, np.float32).copy()
         if self._frame_count is None:
             return values, len(values)
-        most = self._frame_count(len(samples))
-        if len(values) > (self.window_frames or most):
+        max_count = self._frame_count(len(samples))
+        if len(values) > (self.window_frames or max_count):
             raise SettingError(
-                f"the features have {len(values)} frames, but their frame_count gives {most}. Make the two agree."
+                f"the features have {len(values)} frames, but their frame_count gives {max_count}. Make the two agree."
             )
-        return values, min(len(values), most)
+        return values, min(len(values), max_count)
 
     def most_frames(self, samples: int) -> int:
-        """The most frames that a clip of so many samples has."""
+        """Return the maximum number of frames for a clip of this many samples."""
         if self._frame_count:
             return self._frame_count(samples)
         return len(self._function(np.zeros(samples, np.float32))) if samples else 0
 
     def sample_step(self, rate: int) -> int:
-        """Lengths are rounded up to this before `most_frames` is asked. A bare function must be tried on each one."""
+        """Return the multiple to which lengths are rounded up for `most_frames`.
+
+        A function without `frame_count` must be run once for each length, so it gets a coarse step.
+        """
         return 1 if self._frame_count else -(-rate // 10)
 
     def padded(self, frames: Frames) -> Frames:
-        """The result of `frames` at the length of the window, if there is one."""
+        """Pad the result of `frames` to the fixed number of frames, if there is one."""
         return frames
 
-    def check_prepared(self, settings: Settings) -> None:
-        """Refuse features that were prepared under `settings`, unless `from_stored` can make them into its own."""
-        _refuse_others(settings, self.settings or {}, ())
+    def check_prepared(self, settings: FeatureSettings) -> None:
+        """Raise an error unless `from_stored` can turn features prepared with `settings` into this extractor's."""
+        _check_same_settings(settings, self.settings or {}, ())
 
-    def from_stored(self, frames: Frames, settings: Settings | None) -> Frames:
-        """Take stored features through the steps that they still lack. Those in an ark have no `settings`."""
+    def from_stored(self, frames: Frames, settings: FeatureSettings | None) -> Frames:
+        """Apply the remaining steps to stored features. Features from a Kaldi ark have no `settings`."""
         if settings is None:
             name = type(self._function).__name__
             raise Error(f"it holds stored features, but {name} needs audio. Leave features= out.")
@@ -100,7 +107,7 @@ class Extractor:
 
 
 class KernelExtractor(Extractor):
-    """One of `wavefeed.features`."""
+    """A built-in extractor from `wavefeed.features`."""
 
     def __init__(self, features: Features) -> None:
         super().__init__(features)
@@ -118,15 +125,15 @@ class KernelExtractor(Extractor):
     def padded(self, frames: Frames) -> Frames:
         return self._features._padded(frames)
 
-    def check_prepared(self, settings: Settings) -> None:
-        _refuse_others(settings, self._features._settings, self._features._later_steps(settings))
+    def check_prepared(self, settings: FeatureSettings) -> None:
+        _check_same_settings(settings, self._features._settings, self._features._remaining_steps(settings))
 
-    def from_stored(self, frames: Frames, settings: Settings | None) -> Frames:
+    def from_stored(self, frames: Frames, settings: FeatureSettings | None) -> Frames:
         return self._features._from_stored(frames, settings)
 
 
 class SubclassExtractor(Extractor):
-    """A subclass of one of ours with its own `__call__`. It gets the row's generator, if it takes one."""
+    """A subclass of a built-in extractor that overrides `__call__`. It gets the row's generator if it takes one."""
 
     def __init__(self, features: Features) -> None:
         super().__init__(features)
@@ -145,12 +152,12 @@ class SubclassExtractor(Extractor):
 
 
 def extended(features: Features, samples: Samples, rng: np.random.Generator) -> Samples:
-    """The samples that `Batched` cuts into frames: checked, dithered, and with their ends mirrored."""
+    """Return the samples that `Batched` splits into frames: checked, dithered, and padded at both ends."""
     return features._extended(samples, rng)
 
 
-def _refuse_others(prepared: Settings, own: Settings, still_to_apply: tuple[str, ...]) -> None:
-    for name, value in own.items():
+def _check_same_settings(prepared: FeatureSettings, wanted: FeatureSettings, still_to_apply: tuple[str, ...]) -> None:
+    for name, value in wanted.items():
         if prepared.get(name) != value and name not in still_to_apply:
             raise SettingError(
                 f"the features were prepared with {name}={prepared.get(name)!r}, but features= has {value!r}. "

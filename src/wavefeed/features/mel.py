@@ -22,13 +22,13 @@ _HTK_CORNER_HZ = 700
 def slaney_bank(
     *, rate: int, n_mels: int, fft_size: int, hop: int, length: int, window: str, low: float, high: float, power: bool
 ) -> FilterBank:
-    """Filters of equal area, under a periodic window of `length` in the middle of each frame."""
+    """Return a bank of equal-area filters, with a periodic window of `length` in the middle of each frame."""
     filters = mel_filters(rate=rate, n_mels=n_mels, fft_size=fft_size, low=low, high=high)
     return FilterBank(centred_window(window, length, fft_size), filters, hop=hop, fft_size=fft_size, power=power)
 
 
 def centred_window(name: str, length: int, fft_size: int) -> NDArray[np.float64]:
-    """A periodic window of `length`, with zeros on both sides up to `fft_size`."""
+    """Return a periodic window of `length`, padded with zeros on both sides to `fft_size`."""
     before = (fft_size - length) // 2
     after = fft_size - length - before
     periodic = WINDOWS[name](length + 1)[:-1]
@@ -38,7 +38,7 @@ def centred_window(name: str, length: int, fft_size: int) -> NDArray[np.float64]
 def mel_filters(
     *, rate: int, n_mels: int, fft_size: int, low: float, high: float, htk: bool = False
 ) -> NDArray[np.float64]:
-    """Triangles shaped (n_mels, fft_size // 2 + 1): of equal area on Slaney's scale, or of equal height on HTK's."""
+    """Return triangles shaped (n_mels, fft_size // 2 + 1): equal in area (Slaney) or equal in height (HTK)."""
     if htk:
         edges = np.geomspace(low + _HTK_CORNER_HZ, high + _HTK_CORNER_HZ, n_mels + 2) - _HTK_CORNER_HZ
     else:
@@ -53,7 +53,7 @@ def mel_filters(
 
 
 def reflected(samples: NDArray[np.float32], count: int) -> NDArray[np.float32]:
-    """`samples` with `count` more mirrored about each end. np.pad costs several times as much."""
+    """Pad both ends with `count` reflected samples. This is several times faster than np.pad."""
     if len(samples) <= count + 1:
         return np.pad(samples, count, mode="reflect")
     return np.concatenate([samples[count:0:-1], samples, samples[-2 : -count - 2 : -1]])

@@ -1,25 +1,25 @@
-"""A filter bank over each frame's spectrum: the tables for its kernel, and the call."""
+"""A filter bank over each frame's spectrum. This module builds the kernel's tables and calls the kernel."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.features import plain_spectrum
-from wavefeed.features.plain_spectrum import Tables
-from wavefeed.kernels.fft_tables import places, radices, unit_roots
+from wavefeed.features.plain_spectrum import SpectrumTables
+from wavefeed.kernels.fft_tables import fft_order, radices, unit_roots
 from wavefeed.kernels.kernel import Arguments, Unavailable, call, compile_ahead
 
 Floats = NDArray[np.float32]
 _KERNEL = "spectrum.energies"
-_MOST_LANES = 16
+_MAX_LANES = 16
 _MOST_PLAIN_FRAMES = 100_000
-"""The frames that plain code makes while the kernel compiles. After them, waiting for the kernel is cheaper."""
+"""The number of frames that the fallback computes while the kernel compiles. After that, waiting is cheaper."""
 
 
 class FilterBank:
     """Applies `filters`, shaped (bands, fft_size // 2 + 1), to the spectrum of each frame.
 
-    A frame is as long as `window`, and is followed by zeros up to `fft_size`. Without `power`, the spectrum is
-    √(power + `power_offset`).
+    A frame is as long as `window`, and is padded with zeros to `fft_size`. If `power` is false, the filters apply to
+    the magnitude, √(power + `power_offset`).
     """
 
     def __init__(
@@ -45,18 +45,18 @@ class FilterBank:
         self.preemphasis = preemphasis
         self.power = power
         self.power_offset = power_offset
-        points = fft_size if fft_size % 2 else fft_size // 2  # an even count of real samples is half as many points
+        points = fft_size if fft_size % 2 else fft_size // 2  # an even number of real samples packs into half as many
         bands, bins = np.nonzero(filters)
         band_starts = np.searchsorted(bands, np.arange(self.bands + 1))  # among the weights that are not zero
-        self._scratch = (5 * points + 2) * _MOST_LANES
-        tables = Tables(
+        self._scratch = (5 * points + 2) * _MAX_LANES
+        tables = SpectrumTables(
             hop=int(hop),
             window=self.window,
             remove_mean=int(remove_mean),
             preemphasis=float(preemphasis),
             passes=radices(points),
             roots=unit_roots(points),
-            places=places(points),
+            fft_order=fft_order(points),
             real_roots=unit_roots(fft_size),
             power=int(power),
             power_offset=float(power_offset),
@@ -66,11 +66,11 @@ class FilterBank:
         )
         self._tables = Arguments(*tables)
         self._frames_before_waiting = _MOST_PLAIN_FRAMES if plain_spectrum.is_exact(tables) else 0
-        nothing = np.empty(0, np.float32)
-        compile_ahead(_KERNEL, self._tables, Arguments(0.0, nothing, nothing, self._empty_energies(nothing)))
+        empty = np.empty(0, np.float32)
+        compile_ahead(_KERNEL, self._tables, Arguments(0.0, empty, empty, self._empty_energies(empty)))
 
     def __call__(self, samples: Floats, floor: float = 0) -> Floats:
-        """The energies of every frame that lies wholly within `samples`, shaped (frames, bands), at least `floor`."""
+        """Return the energies of all complete frames in `samples`, shaped (frames, bands) and floored at `floor`."""
         try:
             return self.by_kernel(samples, floor, wait=self._frames_before_waiting <= 0)
         except Unavailable:
@@ -88,7 +88,7 @@ class FilterBank:
 
     def by_numpy(self, samples: Floats, floor: float) -> Floats:
         energies = self._empty_energies(samples)
-        plain_spectrum.energies(Tables(*self._tables.values), floor, samples, energies)
+        plain_spectrum.energies(SpectrumTables(*self._tables.values), floor, samples, energies)
         return energies
 
     def _empty_energies(self, samples: Floats) -> Floats:

@@ -22,10 +22,14 @@ LOG_RANGE = 8
 
 @dataclass(frozen=True, kw_only=True)
 class WhisperMel(Features):
-    """Whisper's features of a clip at 16 kHz, followed by silence up to 30 s: always (3000, n_mels).
+    """Whisper's log-mel features of a clip at 16 kHz, which is padded with silence to 30 s.
+
+    The result is always shaped (3000, n_mels), which is the transpose of the model's input. `frame_count` gives the
+    number of frames that hold the clip. A clip that is longer than 30 s raises an error. On eight LJSpeech clips, the
+    values are within 3e-5 of Whisper's extractor.
 
     Args:
-        n_mels: 80, or 128 for large-v3 and turbo.
+        n_mels: Number of mel filters: 80, or 128 for large-v3 and turbo.
     """
 
     n_mels: int = 80
@@ -60,22 +64,22 @@ class WhisperMel(Features):
 
     def _extended(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
         self._require(samples, 1)
-        room = _SECONDS * _RATE - len(samples)
-        if room < 0:
+        padding = _SECONDS * _RATE - len(samples)
+        if padding < 0:
             raise Error(
                 f"the clip lasts {len(samples) / _RATE:.3f} s, and Whisper takes {_SECONDS} s. "
                 f"Leave such rows out with corpus.filter(max_seconds={_SECONDS}), on exact durations."
             )
-        return _with_edges(samples, min(room, _FFT_SIZE + _HOP))
+        return _pad_ends(samples, min(padding, _FFT_SIZE + _HOP))
 
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
-        return self._of_extended(self._extended(samples, rng), min(FRAMES, self._touching(len(samples))))
+        return self._log_mel(self._extended(samples, rng), min(FRAMES, self._frames_to_compute(len(samples))))
 
-    def _touching(self, samples: int) -> int:
-        """Frames of nothing but silence all have one value. So these are the ones that touch a clip, and one more."""
+    def _frames_to_compute(self, samples: int) -> int:
+        """Return the number of frames that overlap the clip, plus one. All later frames equal that silent one."""
         return self.frame_count(samples + _FFT_SIZE // 2) + 1
 
-    def _of_extended(self, extended: NDArray[np.float32], count: int) -> NDArray[np.float32]:
+    def _log_mel(self, extended: NDArray[np.float32], count: int) -> NDArray[np.float32]:
         frames = self._bank(extended, 10.0**LOG_FLOOR)[:count]
         np.log10(frames, out=frames)
         np.maximum(frames, frames.max() - np.float32(LOG_RANGE), out=frames)
@@ -86,7 +90,7 @@ class WhisperMel(Features):
 
 @dataclass(frozen=True, kw_only=True)
 class UnpaddedWhisperMel(WhisperMel):
-    """The frames that Whisper's extractor gives for a clip within a window of `window_samples`, and no others."""
+    """The frames that Whisper's extractor gives for a clip padded to `window_samples`, without the padding frames."""
 
     window_samples: int
     _window_seconds: ClassVar[float | None] = None
@@ -97,17 +101,17 @@ class UnpaddedWhisperMel(WhisperMel):
 
     def _extended(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
         self._require(samples, 1)
-        return _with_edges(samples, min(max(0, self.window_samples - len(samples)), _FFT_SIZE + _HOP))
+        return _pad_ends(samples, min(max(0, self.window_samples - len(samples)), _FFT_SIZE + _HOP))
 
     def _compute(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
-        frames = self._of_extended(self._extended(samples, rng), self._touching(len(samples)))
+        frames = self._log_mel(self._extended(samples, rng), self._frames_to_compute(len(samples)))
         return frames[: self.frame_count(len(samples))]
 
 
 def whole_recording(features: WhisperMel, samples: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The features of a clip of any length, shaped (frames, n_mels). The last frame is of the silence after it."""
-    return features._of_extended(_with_edges(samples, _FFT_SIZE + _HOP), features._touching(len(samples)))
+    """Return the features of a clip of any length, shaped (frames, n_mels). The last frame is the silence after it."""
+    return features._log_mel(_pad_ends(samples, _FFT_SIZE + _HOP), features._frames_to_compute(len(samples)))
 
 
-def _with_edges(samples: NDArray[np.float32], silent_samples: int) -> NDArray[np.float32]:
+def _pad_ends(samples: NDArray[np.float32], silent_samples: int) -> NDArray[np.float32]:
     return reflected(np.append(samples, np.zeros(silent_samples, np.float32)), _FFT_SIZE // 2)

@@ -1,1 +1,4 @@
-"""The loops that numba compiles. Other folders reach them through `kernel.py` alone, which imports no numba."""
+"""The loops that numba compiles, and their NumPy fallbacks.
+
+Other folders call the compiled loops only through `kernel.py`, which does not import numba.
+"""

@@ -1,4 +1,4 @@
-"""The loop that hands packets to one of FFmpeg's decoders, and collects its frames."""
+"""The loop that sends packets to an FFmpeg decoder, and collects its frames."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,9 +34,9 @@ def packets(
     `packet` and `frame` are the memory of an AVPacket and an AVFrame. A frame begins with its channels' addresses.
     """
     done = 0
-    for number in range(len(sizes)):
-        packet[_PACKET_DATA] = np.int64(data.ctypes.data) + starts[number]
-        packet[_PACKET_SIZE] = sizes[number]
+    for index in range(len(sizes)):
+        packet[_PACKET_DATA] = np.int64(data.ctypes.data) + starts[index]
+        packet[_PACKET_SIZE] = sizes[index]
         if invoke(send, (context, np.int64(packet.ctypes.data))):
             return _FAILED
         while True:

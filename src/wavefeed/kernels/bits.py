@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from wavefeed.kernels.compiling import element_address, inlined, primitive
 
 PADDING = 8
-SURE_BITS = 57
-"""The valid bits of a window, wherever in a byte it begins."""
+VALID_BITS = 57
+"""The number of bits of a `window` that are always valid, wherever in a byte it starts."""
 
 
 @primitive

@@ -1,7 +1,7 @@
-"""The process that compiles one kernel, and the handle by which its parent waits for it.
+"""The process that compiles one kernel, and the handle with which its parent waits for it.
 
-In a process of its own a compile runs beside the import of torch and beside other compiles. It is also safe from the
-user's settings for numba, and the user's numba is safe from ours.
+In a separate process, compilation runs in parallel with the import of torch and with other compilations. The user's
+numba settings also cannot affect it, and our settings cannot affect the user's numba.
 """
 
 import atexit
@@ -17,10 +17,10 @@ from concurrent.futures import Future
 from importlib import import_module
 
 from wavefeed.kernels import machine
-from wavefeed.kernels.object_file import Claim, keep
+from wavefeed.kernels.object_file import CompileClaim, keep
 from wavefeed.workers.threads import ONE_THREAD_ENVIRONMENT
 
-_MOST_SECONDS = 300
+_MAX_SECONDS = 300
 _CODE_FOLLOWS = "machine code: "
 _BOOTSTRAP = (
     "import json, sys; sys.path[:], arguments = json.loads(sys.argv[1]); "
@@ -29,9 +29,9 @@ _BOOTSTRAP = (
 
 
 class CompilerProcess:
-    """A compile that is under way or has ended. It takes over `claim`, and never outlives this process."""
+    """A running or finished compilation. It takes over `claim`, and never outlives this process."""
 
-    def __init__(self, name: str, kinds: tuple[str, ...], claim: Claim | None) -> None:
+    def __init__(self, name: str, kinds: tuple[str, ...], claim: CompileClaim | None) -> None:
         if not sys.executable or getattr(sys, "frozen", False):
             raise RuntimeError("this program has no Python interpreter to run the compiler")
         self._owner = os.getpid()
@@ -54,7 +54,7 @@ class CompilerProcess:
         return self._output.done()
 
     def code(self) -> bytes:
-        """The machine code, once the process has ended. If it made none, a RuntimeError gives the cause."""
+        """Wait for the process, and return the machine code. If there is none, raise a RuntimeError with the cause."""
         printed, errors = self._output.result()
         _, found, code = printed.rpartition(_CODE_FOLLOWS)
         status = self._process.returncode
@@ -78,31 +78,31 @@ class CompilerProcess:
 
 
 def _environment() -> dict[str, str]:
-    """This process's variables without numba's, such as NUMBA_DISABLE_JIT, which are meant for other code."""
+    """Return the compiler's environment, without the user's numba variables such as NUMBA_DISABLE_JIT."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    own = {
+    overrides = {
         "NUMBA_DISABLE_JIT": "0",  # which overrides .numba_config.yaml too
-        "PYTHONWARNINGS": "ignore",  # so that none becomes an error, or passes for the cause of one
+        "PYTHONWARNINGS": "ignore",  # so that no warning becomes an error, or is reported as the cause of one
     }
-    return inherited | ONE_THREAD_ENVIRONMENT | own
+    return inherited | ONE_THREAD_ENVIRONMENT | overrides
 
 
 def main(parent: int, name: str, kinds: list[str], claim: tuple[str, int] | None) -> None:
-    """The life of the process: compile, keep the code if there is a claim, and print it."""
-    signal.alarm(_MOST_SECONDS)  # so that nobody waits for ever
+    """Compile the kernel, save the code if there is a claim, and print the code."""
+    signal.alarm(_MAX_SECONDS)  # so that nobody waits for ever
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     gc.disable()  # the process is short-lived, and numba makes millions of objects
     sys.modules["scipy"] = None  # type: ignore[assignment]  # numba would import it for BLAS, which no kernel calls
     try:
         code = import_module("wavefeed.kernels.compiling").machine_code(name, tuple(kinds))
-        machine.loaded(code)  # if this crashes LLVM, it does so here, and the code is not kept
+        machine.loaded(code)  # if the code crashes LLVM, it does so here, before it is saved
     except Exception as error:
         print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
         os._exit(1)
     if claim:
-        keep(code, Claim(*claim))
+        keep(code, CompileClaim(*claim))
     print(_CODE_FOLLOWS + code.hex(), flush=True)
-    os._exit(0)  # without the interpreter's cleanup, for which the parent would wait
+    os._exit(0)  # skip the interpreter's cleanup, for which the parent would wait
 
 
 def _exit_with(parent: int) -> None:

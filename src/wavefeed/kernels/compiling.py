@@ -1,4 +1,4 @@
-"""Compiling a kernel to machine code that stands alone. So a kernel may neither allocate nor raise.
+"""Compiling a kernel to standalone machine code. Such code can neither allocate memory nor raise exceptions.
 
 No access is bounds-checked, except in the tests that run a kernel under NUMBA_BOUNDSCHECK=1.
 """
@@ -21,29 +21,29 @@ from wavefeed.kernels.machine import ENTRY, target_machine
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {
     "error_model": "numpy",
-    "_nrt": False,  # no counting of references
+    "_nrt": False,  # no reference counting
     "no_cpython_wrapper": True,  # only kernels call these functions, and each wrapper takes time to compile
     "no_cfunc_wrapper": True,
 }
 _SCALARS = {"int": types.int64, "float": types.float64}
-_MOST_WORDS_AN_ARGUMENT = 4  # an array's address, and up to three sizes
+_MAX_WORDS_PER_ARGUMENT = 4  # an array's address, and up to three sizes
 
 primitive: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
-"""A decorator for an operation that is written in LLVM's own terms."""
+"""A decorator for an operation that is written directly in LLVM IR."""
 
 
 def compiled(function: _Function) -> _Function:
-    """A decorator for a kernel, or for a function that kernels call."""
+    """Mark a function as a kernel, or as a function that kernels call."""
     return cast(_Function, register_jitable(**_OPTIONS)(function))
 
 
 def inlined(function: _Function) -> _Function:
-    """A decorator like `compiled` that compiles anew at each call, so that constant arguments are known."""
+    """Mark a function like `compiled`, but inline it at each call, so that constant arguments are known."""
     return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 def element_address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int = 1) -> Any:
-    """For a primitive: return the address of `count` elements from `index` on, in the flattened array."""
+    """Return the address of `count` elements from `index` on in the flattened array, for use in a primitive."""
     fields = context.make_array(array_type)(context, builder, array)
     if context.enable_boundscheck:
         last = builder.add(index, index.type(count - 1))
@@ -53,7 +53,7 @@ def element_address(context: Any, builder: Any, array_type: Any, array: Any, ind
 
 
 def machine_code(name: str, kinds: tuple[str, ...]) -> bytes:
-    """An object file, whose one function takes the words of `Arguments` and gives an integer."""
+    """Return an object file, whose only function takes the words of `Arguments` and returns an integer."""
     module_name, _, function_name = name.partition(".")
     function = getattr(import_module(f"wavefeed.kernels.{module_name}"), function_name)
     unpacked = _unpacking(kinds)
@@ -66,9 +66,10 @@ def machine_code(name: str, kinds: tuple[str, ...]) -> bytes:
 
 
 def _stubs_for(module: Any, name: str) -> Any:
-    """A module that defines whatever the module of the kernel `name` only declares.
+    """Return a module that defines the symbols which the module of the kernel `name` only declares.
 
-    What numba calls to report an exception is declared, though never reached, and no other process could link it.
+    numba declares its functions for reporting exceptions. They are never called, and another process could not link
+    them.
     """
     stubs = ir.Module()
     stubs.triple = module.triple
@@ -94,13 +95,13 @@ def _define_as_trap(stubs: Any, name: str) -> None:
 
 
 def _unpacking(kinds: tuple[str, ...]) -> Callable[..., Any]:
-    """A primitive that turns a pointer to the words of `Arguments` into a tuple of their values."""
+    """Return a primitive that turns a pointer to the words of `Arguments` into a tuple of their values."""
     members = [_numba_type(kind) for kind in kinds]
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = args[0]
-        places = range(_MOST_WORDS_AN_ARGUMENT * len(members))
-        words = (builder.load(builder.gep(pointer, [ir.IntType(64)(place)])) for place in places)
+        indices = range(_MAX_WORDS_PER_ARGUMENT * len(members))
+        words = (builder.load(builder.gep(pointer, [ir.IntType(64)(index)])) for index in indices)
         values = []
         for member in members:
             if member in _SCALARS.values():
@@ -117,7 +118,7 @@ def _unpacking(kinds: tuple[str, ...]) -> Callable[..., Any]:
 
 
 def _numba_type(kind: str) -> Any:
-    """The type of an argument whose kind is "int", "float", or an array's dtype and dimensions, as in "<f42"."""
+    """Return numba's type for "int", "float", or an array's dtype and number of dimensions, as in "<f42"."""
     if kind in _SCALARS:
         return _SCALARS[kind]
     dtype = np.dtype(kind[:-1])
@@ -126,7 +127,7 @@ def _numba_type(kind: str) -> Any:
 
 
 def _next_array(context: Any, builder: Any, array_type: Any, words: Iterator[Any]) -> Any:
-    """The contiguous array whose address and shape are the next words."""
+    """Return the contiguous array whose address and shape are the next words."""
     array = context.make_array(array_type)(context, builder)
     data = builder.inttoptr(next(words), array.data.type)
     shape = [next(words) for _ in range(array_type.ndim)]

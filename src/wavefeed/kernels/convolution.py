@@ -1,4 +1,4 @@
-"""Convolution with a long response, by overlapping blocks.
+"""Convolution with a long impulse response, by overlapping blocks.
 
 The lanes hold a block's 16 phases: its samples 0, 16, 32 and so on, then 1, 17, 33, and so on. So nothing is
 transposed. The response is real, so two blocks share a transform as its real and imaginary parts.
@@ -15,8 +15,8 @@ Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
 
 _PHASES = 16
-_PARTS = _PHASES // LANES  # the transforms that all phases take
-_AT_ONCE = 16  # frequencies, so that their stores have finished before they are loaded at other offsets
+_PARTS = _PHASES // LANES  # the number of transforms needed for all phases
+_FREQUENCIES_AT_ONCE = 16  # so that their stores finish before they are loaded at other offsets
 
 
 @compiled
@@ -34,20 +34,20 @@ def _spectra(real: Floats, imaginary: Floats, passes: Integers, roots: Floats, o
 def _multiply(
     signal: Floats, response: Floats, roots: Floats, frequencies: Integers, rows: Floats, out: Floats
 ) -> None:
-    """Multiply two sets of spectra, and leave the result in the order of frequency, with its two parts swapped.
+    """Multiply two sets of spectra, and store the result by frequency, with real and imaginary parts swapped.
 
-    Phase p of the result sums phase q of the response times phase p - q of the signal. A negative phase is one of the
-    point before, which in the spectrum is a rotation. So a row has the rotated phases and then the plain ones.
+    Phase p of the result sums phase q of the response times phase p - q of the signal. A negative phase belongs to the
+    previous point, which in the spectrum is a rotation. So a row has the rotated phases and then the unrotated ones.
     """
     size = len(roots)
-    for first in range(0, size, _AT_ONCE):
-        for k in range(_AT_ONCE):
+    for first in range(0, size, _FREQUENCIES_AT_ONCE):
+        for k in range(_FREQUENCIES_AT_ONCE):
             for part in range(_PARTS):
                 re, im = point(signal, part * size + first + k)
                 early_re, early_im = rotated(re, im, roots, frequencies[first + k])
                 for row, values in enumerate((early_re, re, early_im, im)):
                     store(rows, (4 * k + row) * _PARTS + part, values)
-        for k in range(_AT_ONCE):
+        for k in range(_FREQUENCIES_AT_ONCE):
             for part in range(_PARTS):
                 re_re = im_im = re_im = im_re = splat(0)
                 for phase in range(_PHASES):
@@ -66,7 +66,7 @@ def _multiply(
 def blocks(
     passes: Integers,
     roots: Floats,
-    places: Integers,
+    fft_order: Integers,
     frequencies: Integers,
     response: Floats,
     hop: int,
@@ -93,7 +93,7 @@ def blocks(
             data = product[part * 2 * size * LANES :]
             smooth_transform(data, passes, roots)  # with the two parts swapped before and after, it is its own inverse
             for n in range(kept):
-                im, re = point(data, places[size - kept + n])
+                im, re = point(data, fft_order[size - kept + n])
                 store(out, start // LANES + n * _PARTS + part, re)
                 store(out, (start + hop) // LANES + n * _PARTS + part, im)
     return 0

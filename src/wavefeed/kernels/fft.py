@@ -109,7 +109,10 @@ def _any_radix(
 def transform(
     data: NDArray[np.float32], passes: NDArray[np.int64], roots: NDArray[np.float32], spare: NDArray[np.float32]
 ) -> None:
-    """Transform `data`. `passes` are the radices, `roots` exp(-2πik / size), and `spare` is as large as `data`."""
+    """Transform `data` in place. `passes` has the radices, `roots` has exp(-2πik / size), and `spare` is scratch.
+
+    `spare` must be as large as `data`.
+    """
     gap, blocks = len(roots), 1
     for radix in passes:
         gap //= radix
@@ -165,7 +168,7 @@ def _radix_seven(data: NDArray[np.float32], roots: NDArray[np.float32], gap: int
 
 @inlined
 def _weighted(a: Any, b: Any, c: Any, roots: NDArray[np.float32], one: int, two: int, three: int, part: int) -> Any:
-    """The sum of three vectors, each times the cosine (part 0) or the sine (part 1) of a root."""
+    """Return the sum of three vectors, each times the cosine (part 0) or the sine (part 1) of a root."""
     total = a * splat(roots[np.uintp(one), part])
     total = total + b * splat(roots[np.uintp(two), part])
     return total + c * splat(roots[np.uintp(three), part])
@@ -173,7 +176,7 @@ def _weighted(a: Any, b: Any, c: Any, roots: NDArray[np.float32], one: int, two:
 
 @compiled
 def smooth_transform(data: NDArray[np.float32], passes: NDArray[np.int64], roots: NDArray[np.float32]) -> None:
-    """As `transform`, but faster, for a size with no prime factor above 7. It takes longer to compile."""
+    """Do a faster `transform` for a size with no prime factor above 7. It takes longer to compile."""
     gap = len(roots)
     blocks = 1
     for radix in passes:

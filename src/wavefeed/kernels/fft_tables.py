@@ -1,4 +1,4 @@
-"""The tables that `fft.py` takes. They are made apart from it, as that imports the compiler."""
+"""The tables that `fft.py` takes. They are in a separate module, because `fft.py` imports the compiler."""
 
 from itertools import chain, count
 
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 
 def radices(size: int) -> NDArray[np.int64]:
-    """The radix of each pass: fours where possible, and primes for the rest."""
+    """Return the radix of each pass: fours where possible, and primes for the rest."""
     found = []
     for radix in chain([4], count(2)):
         while size % radix == 0:
@@ -19,17 +19,17 @@ def radices(size: int) -> NDArray[np.int64]:
 
 
 def unit_roots(size: int) -> NDArray[np.float32]:
-    """exp(-2πik / size) for each k, shaped (size, 2)."""
+    """Return exp(-2πik / size) for each k, shaped (size, 2)."""
     angles = -2 * np.pi * np.arange(size) / size
     return np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
 
 
-def places(size: int) -> NDArray[np.int64]:
-    """The point at which the FFT leaves each frequency."""
+def fft_order(size: int) -> NDArray[np.int64]:
+    """Return the index of each frequency in the output of the FFT, which is in digit-reversed order."""
     rest = np.arange(size)
-    place = np.zeros(size, np.int64)
+    position = np.zeros(size, np.int64)
     for radix in radices(size):
         size //= radix
-        place += rest % radix * size
+        position += rest % radix * size
         rest //= radix
-    return place
+    return position

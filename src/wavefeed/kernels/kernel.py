@@ -1,6 +1,6 @@
-"""Calling a kernel. It is compiled once for each kind of processor, and its machine code is kept on disk.
+"""Calling a kernel. It is compiled once for each processor type, and its machine code is cached on disk.
 
-Where a kernel cannot be compiled or loaded, `call` raises `Unavailable`, and the caller runs plain code instead.
+If a kernel cannot be compiled or loaded, `call` raises `Unavailable`, and the caller runs its fallback code.
 """
 
 import fcntl
@@ -17,15 +17,15 @@ from wavefeed.kernels import machine
 from wavefeed.kernels.compiler_process import CompilerProcess
 from wavefeed.kernels.object_file import Claimed, ObjectFile
 
-_WARNING_BYTE = 1 << 60  # of stderr, far beyond what is ever written
+_WARNING_BYTE = 1 << 60  # an offset in stderr, far beyond anything that is written
 
 
 class Unavailable(Exception):
-    """A kernel cannot be compiled or loaded, and the user has been warned; or the caller did not wait for it."""
+    """A kernel cannot be compiled or loaded (the user was warned), or the caller did not wait for it to compile."""
 
 
 class Arguments:
-    """Arrays, integers and floats as words. An array is its address and shape, and a float is a float64."""
+    """Kernel arguments, packed as 64-bit words. An array becomes its address and shape, and a float a float64."""
 
     def __init__(self, *values: Any) -> None:
         words: list[int] = []
@@ -57,66 +57,66 @@ def _restored(*values: Any) -> Arguments:
 
 
 def call(name: str, *parts: Arguments, wait: bool = True) -> int:
-    """Run `MODULE.FUNCTION` of this folder on these arguments in turn, without the GIL, or raise `Unavailable`.
+    """Run the kernel `MODULE.FUNCTION` on the concatenated arguments, without the GIL, or raise `Unavailable`.
 
-    Without `wait`, that is also raised while the kernel compiles. Only a caller whose plain code gives the kernel's
-    very bits may ask for this, as no result may depend on how far a compile has come.
+    With `wait=False`, that is also raised while the kernel compiles. Use it only if the fallback is bit-identical to
+    the kernel, because no result may depend on whether compilation has finished.
     """
     entry = _kernel(name, parts).entry(wait=wait)
     return entry(b"".join([part.words for part in parts]))
 
 
 def compile_ahead(name: str, *parts: Arguments) -> None:
-    """Start the compile that `call` would wait for, unless it is done or under way in any process.
+    """Start compiling a kernel for `call`, unless any process has already compiled it or is compiling it.
 
-    Only the kinds of the arguments count, so arrays may be empty. This neither waits, raises nor warns.
+    Only the types of the arguments matter, so arrays may be empty. This never waits, raises or warns.
     """
     _kernel(name, parts).compile_ahead()
 
 
 def finish_compiles() -> None:
-    """Wait for each kernel that this process has asked for, so that a timing is not of the code that stands in."""
+    """Wait for each kernel that this process has asked for, so that a benchmark does not measure a fallback."""
     for kernel in list(_kernels.values()):
         with suppress(Unavailable):
             kernel.entry(wait=True)
 
 
 class _Kernel:
-    """One kernel for one list of kinds of arguments, as far as this process has come with it."""
+    """One kernel for one list of argument types, and the state of its compilation in this process."""
 
     def __init__(self, name: str, kinds: tuple[str, ...]) -> None:
         self._name = name
         self._kinds = kinds
         self._lock = threading.Lock()
-        self._begun = False
+        self._started = False
         self._compiler: CompilerProcess | None = None
-        self._entry: machine.Entry | None = None
-        self._fault: str | None = None
+        self._entry: machine.EntryPoint | None = None
+        self._problem: str | None = None
 
     def compile_ahead(self) -> None:
-        if self._begun:
+        if self._started:
             return
-        self._begun = True
+        self._started = True
         with self._lock, suppress(Exception):  # a call tries again, and reports what fails then
             self._code(wait=False)
 
-    def entry(self, *, wait: bool) -> machine.Entry:
-        if not self._is_settled():
-            self._begun = True
+    def entry(self, *, wait: bool) -> machine.EntryPoint:
+        if not self._is_done():
+            self._started = True
             with self._lock:
-                if not self._is_settled():  # another thread may have loaded it meanwhile
+                if not self._is_done():  # another thread may have loaded it meanwhile
                     self._load(wait=wait)
         if self._entry is None:
-            raise Unavailable(self._fault or f"the kernel {self._name} is being compiled")
+            raise Unavailable(self._problem or f"the kernel {self._name} is being compiled")
         return self._entry
 
     def forget_compiler(self) -> None:
-        """For a fork, which can wait neither for its parent's threads nor for their compiler."""
+        """Reset the state after a fork. A child can wait neither for its parent's threads nor for their compiler."""
         self._lock = threading.Lock()
         self._compiler = None
 
-    def _is_settled(self) -> bool:
-        return self._entry is not None or self._fault is not None
+    def _is_done(self) -> bool:
+        return self._entry is not None or self._problem is not None
 
     def _load(self, *, wait: bool) -> None:
         try:
@@ -124,11 +124,11 @@ class _Kernel:
             if code is not None:
                 self._entry = machine.loaded(code)
         except Exception as error:  # a broken llvmlite may raise anything
-            self._fault = f"the kernel {self._name} cannot be compiled or loaded: {error}"
-            _warn_once(self._fault)
+            self._problem = f"the kernel {self._name} cannot be compiled or loaded: {error}"
+            _warn_once(self._problem)
 
     def _code(self, *, wait: bool) -> bytes | None:
-        """The machine code, from disk or from a compiler. Without `wait`, None while any process is making it."""
+        """Return the machine code, from disk or a compiler. Without `wait`, return None while it is compiling."""
         if self._compiler is None:
             file = ObjectFile(self._name, self._kinds)
             code = file.read()
@@ -136,7 +136,7 @@ class _Kernel:
                 return code
             try:
                 with file.claimed(wait=wait) as claim:
-                    code = file.read()  # whoever had the claim before may have made it
+                    code = file.read()  # the previous holder of the claim may have written it
                     if code is not None:
                         return code
                     self._compiler = CompilerProcess(self._name, self._kinds, claim)
@@ -147,7 +147,7 @@ class _Kernel:
 
 _kernels: dict[tuple[str, tuple[str, ...]], _Kernel] = {}
 _warned = threading.Lock()
-"""Taken for good by the first thread that warns."""
+"""The first thread that warns acquires this lock, and never releases it."""
 
 
 def _kernel(name: str, parts: tuple[Arguments, ...]) -> _Kernel:
@@ -156,19 +156,19 @@ def _kernel(name: str, parts: tuple[Arguments, ...]) -> _Kernel:
     return _kernels.get(key) or _kernels.setdefault(key, _Kernel(name, kinds))
 
 
-def _warn_once(fault: str) -> None:
+def _warn_once(problem: str) -> None:
     if _warned.acquire(blocking=False) and _is_first_on_stderr():
         warn(
-            f"wavefeed runs slower code, because {fault}\n"
+            f"wavefeed runs slower code, because {problem}\n"
             "If `python -c 'import numba'` fails too, run `pip install --upgrade numba llvmlite`.",
             RuntimeWarning,
         )
 
 
 def _is_first_on_stderr() -> bool:
-    """Whether no other live process with the same stderr has warned, as a run's workers and ranks would.
+    """Return whether no other live process with the same stderr, such as a worker or a rank, has warned.
 
-    The first one locks a byte of that stream until it ends. This needs no folder that can be written to.
+    The first process locks a byte of that stream until it exits. This needs no writable folder.
     """
     try:
         fcntl.lockf(2, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, _WARNING_BYTE)

@@ -1,7 +1,7 @@
 """A SIMD vector of float32 for numba, so that a kernel can work on several frames at once, one in each lane.
 
-LLVM maps the type onto whatever the processor has. Nothing is reordered, or fused unasked, so a lane's result is that
-of plain float32 arithmetic and does not depend on its neighbours.
+LLVM maps the type onto the processor's registers. Operations are never reordered, and are fused only by `multiply_add`.
+So each lane gives the result of scalar float32 arithmetic, whatever the other lanes hold.
 """
 
 import operator
@@ -48,7 +48,7 @@ def _strided(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]
 
 
 def _transposed(builder: Any, addresses: list[Any]) -> list[Any]:
-    """The vectors of the first floats at these addresses, of the second ones, and so on."""
+    """Return the vectors of the first floats at these addresses, of the second floats, and so on."""
     vectors = [builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4) for address in addresses]
     half = LANES // 2
     zips = [[start + n // 2 + LANES * (n % 2) for n in range(LANES)] for start in (0, half)]
@@ -67,7 +67,7 @@ def _vector(builder: Any, scalars: list[Any]) -> Any:
 
 @primitive
 def load(typing_context: Any, array: Any, slot: Any) -> Any:
-    """Vector number `slot` of a flat float32 array."""
+    """Return vector number `slot` of a flat float32 array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_slot(context, builder, signature.args[0], *args[:2]), align=4)
@@ -77,7 +77,7 @@ def load(typing_context: Any, array: Any, slot: Any) -> Any:
 
 @primitive
 def load_at(typing_context: Any, array: Any, first: Any) -> Any:
-    """The vector that begins at any element of a flat float32 array."""
+    """Return the vector that begins at any element of a flat float32 array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = element_address(context, builder, signature.args[0], args[0], args[1], LANES)
@@ -98,7 +98,7 @@ def store(typing_context: Any, array: Any, slot: Any, value: Any) -> Any:
 
 @primitive
 def gather(typing_context: Any, array: Any, first: Any, stride: Any, last: Any) -> Any:
-    """The vector whose lane i is `array[first + min(i, last) * stride]`."""
+    """Return the vector whose lane i is `array[first + min(i, last) * stride]`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _vector(builder, [builder.load(address) for address in _strided(context, builder, signature, args)])
@@ -150,7 +150,7 @@ def scatter(typing_context: Any, array: Any, first: Any, stride: Any, last: Any,
 
 @primitive
 def splat(typing_context: Any, value: Any) -> Any:
-    """The vector with `value` in every lane."""
+    """Return the vector with `value` in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _vector(builder, [args[0]] * LANES)
@@ -160,7 +160,7 @@ def splat(typing_context: Any, value: Any) -> Any:
 
 @primitive
 def root(typing_context: Any, value: Any) -> Any:
-    """The square root of every lane."""
+    """Return the square root of every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         square_root = builder.module.declare_intrinsic(
@@ -173,7 +173,7 @@ def root(typing_context: Any, value: Any) -> Any:
 
 @primitive
 def multiply_add(typing_context: Any, left: Any, right: Any, total: Any) -> Any:
-    """Fused, where the processor can."""
+    """Return `left * right + total`, fused if the processor supports that."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
@@ -183,8 +183,8 @@ def multiply_add(typing_context: Any, left: Any, right: Any, total: Any) -> Any:
 
 
 @primitive
-def at_least(typing_context: Any, value: Any, least: Any) -> Any:
-    """NaN stays NaN."""
+def at_least(typing_context: Any, value: Any, floor: Any) -> Any:
+    """Return the maximum of `value` and `floor` in each lane. NaN stays NaN."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *args), args[1], args[0])

@@ -1,7 +1,7 @@
 """This machine's processor as LLVM sees it, and loading machine code for it.
 
-numba can keep machine code too, but takes a second to load it in each process. llvmlite alone takes a twentieth of
-that. It is imported only when it is used, so that plain code can run where that import fails.
+numba can cache machine code too, but takes a second to load it in each process. llvmlite alone takes a twentieth of
+that. It is imported only when it is used, so that the fallback code can run if that import fails.
 """
 
 import ctypes
@@ -12,20 +12,20 @@ from typing import Any
 ENTRY = "wavefeed_entry"
 """The name of the one function in a kernel's machine code."""
 
-Entry = Callable[[bytes], int]
-"""That function, which takes the words of `Arguments`."""
+EntryPoint = Callable[[bytes], int]
+"""The type of that function, which takes the words of `Arguments`."""
 
 
 @cache
 def processor() -> tuple[str, str]:
-    """This processor's name and features, in LLVM's terms."""
+    """Return this processor's name and features, in LLVM's terms."""
     import llvmlite.binding as llvm
 
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
 def identity() -> tuple[object, ...]:
-    """All that two machines must have in common to share machine code."""
+    """Return everything that must be equal for two machines to share machine code."""
     import llvmlite.binding as llvm
 
     return processor(), llvm.get_process_triple(), llvm.llvm_version_info
@@ -42,16 +42,16 @@ def target_machine() -> Any:
     return target.create_target_machine(name, features, opt=3, reloc=model, codemodel="jitdefault", jit=True)
 
 
-def loaded(code: bytes) -> Entry:
-    """The function in `code`. LLVM aborts the process if that is not a sound object file."""
+def loaded(code: bytes) -> EntryPoint:
+    """Load `code`, and return its function. LLVM aborts the process if `code` is not a valid object file."""
     import llvmlite.binding as llvm
 
-    llvm.check_jit_execution()  # which raises where the system forbids executable memory, as SELinux can
+    llvm.check_jit_execution()  # raises if the system forbids executable memory, as SELinux can
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     address = engine.get_function_address(ENTRY)
     if not address:
         raise RuntimeError(f"the machine code has no function {ENTRY}")
-    engine.detach()  # so that the code stays, also for threads that outlive the interpreter's cleanup
+    engine.detach()  # keep the code loaded, also for threads that outlive the interpreter's cleanup
     return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(address)

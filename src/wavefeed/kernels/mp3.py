@@ -23,8 +23,8 @@ _MONO = 3
 _INTENSITY = 1
 _MID_SIDE = 2
 _BAND_GROUPS = (0x3F, 0x1F << 6, 0x1F << 11, 0x1F << 16)
-_COMPARED_FRAMES = 4  # in one of so many, the difference of the channels is measured too
-_CANCELLING = 10  # the ratio of the powers of difference and sum past which a library must decide
+_COMPARED_FRAMES = 4  # in one frame in this many, the difference of the channels is measured too
+_CANCEL_RATIO = 10  # if the difference has this many times the power of the sum, a library decodes instead
 
 
 @compiled
@@ -37,15 +37,15 @@ def _reused_bands(scfsi: int) -> int:
 
 
 @compiled
-def _mix(first: Floats, second: Floats, is_mid_side: int, is_alike: bool, powers: Floats) -> None:
-    """Leave the average of two channels in `first`, and add the powers of sum and difference to `powers`.
+def _mix(first: Floats, second: Floats, is_mid_side: int, is_same_type: bool, powers: Floats) -> None:
+    """Store the average of two channels in `first`, and add the powers of their sum and difference to `powers`.
 
-    Channels with unlike block types cannot be added yet, so they become the halves of left and right.
+    Channels with different block types cannot be added yet, so they become half of left and half of right.
     """
     sum_power = difference_power = np.float32(0)
     for line in range(len(first)):
         a, b = first[line], second[line]
-        if is_alike:
+        if is_same_type:
             total, difference = (a, b) if is_mid_side else (a + b, a - b)
             sum_power += total * total
             difference_power += difference * difference
@@ -112,9 +112,9 @@ def mono(
             return UNUSUAL
         head = window(frames, 8 * side)
         bit = 8 * (filled - top(head, 8 + is_mpeg1))
-        payload, room = frames[side + side_bytes : offset + size], data[filled:]
+        payload, destination = frames[side + side_bytes : offset + size], data[filled:]
         for n in range(len(payload)):
-            room[n] = payload[n]
+            destination[n] = payload[n]
         filled += len(payload)
         offset += size
         if frame < 0 or (bit < 0 and not has_begun):  # a split file begins with frames whose bits are gone
@@ -123,16 +123,16 @@ def mono(
             return UNUSUAL
         has_begun = True
         sides = range(8 * side + first_bits, 8 * (side + side_bytes), channels * channel_bits)
-        # The channels are needed apart only to compare them, or if their block types differ.
-        is_apart = channels == 2 and frame % _COMPARED_FRAMES == 0
+        # The channels are needed separately only to compare them, or if their block types differ.
+        is_separate = channels == 2 and frame % _COMPARED_FRAMES == 0
         for first in sides:
             second = first + (channels - 1) * channel_bits
-            is_apart |= block_type(frames, first, is_mpeg1) != block_type(frames, second, is_mpeg1)
+            is_separate |= block_type(frames, first, is_mpeg1) != block_type(frames, second, is_mpeg1)
         weight = 0.5**0.5 if joint else 1 / channels
         for granule, first in enumerate(sides):
             second = first + (channels - 1) * channel_bits
             kinds = (block_type(frames, first, is_mpeg1), block_type(frames, second, is_mpeg1))
-            is_alike = kinds[0] == kinds[1]
+            is_same_type = kinds[0] == kinds[1]
             if min(kinds) == UNUSUAL or (joint and (kinds[0] == SHORT) != (kinds[1] == SHORT)):
                 return UNUSUAL
             for channel in range(channels):
@@ -145,15 +145,15 @@ def mono(
                 end = bit + coded_bits(frames, at)
                 if end > 8 * filled:
                     return UNUSUAL
-                if is_apart or not (channel and joint):  # the side channel adds nothing to the average
-                    target = other if channel and is_apart else spectrum
+                if is_separate or not (channel and joint):  # the side channel adds nothing to the average
+                    target = other if channel and is_separate else spectrum
                     if add_channel(tables, frames, at, reused, data, bit, weight, factors[channel], scratch, target):
                         return UNUSUAL
                 bit = end
-            if is_apart:
-                _mix(spectrum[: max(stops[0], stops[1])], other, joint, is_alike, channel_powers)
+            if is_separate:
+                _mix(spectrum[: max(stops[0], stops[1])], other, joint, is_same_type, channel_powers)
             add_to_subbands(spectrum, kinds[0], subbands, rotations, bases, overlapped)
-            if not is_alike:
+            if not is_same_type:
                 add_to_subbands(other, kinds[1], subbands, rotations, bases, overlapped)
             synthesise(overlapped, subbands, cosines, taps, history, frame * granules + granule, out)
-    return UNUSUAL if channel_powers[1] > _CANCELLING * channel_powers[0] else 0
+    return UNUSUAL if channel_powers[1] > _CANCEL_RATIO * channel_powers[0] else 0

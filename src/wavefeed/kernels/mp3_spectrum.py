@@ -1,4 +1,4 @@
-"""From the bits of one channel of an MP3 granule to its lowest spectral lines.
+"""Decoding the lowest spectral lines of one channel of an MP3 granule.
 
 A granule is 576 samples. Its scale factors come first and its lines follow from low to high, so decoding can stop at
 any frequency. `audio/decoders/mp3_tables.py` makes the tables, and describes them.

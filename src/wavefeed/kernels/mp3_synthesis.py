@@ -1,6 +1,6 @@
-"""From the lowest lines of an MP3 granule to its samples, by matrix products.
+"""Computing the samples of an MP3 granule from its lowest lines, by matrix products.
 
-Each subband has 18 lines, which give one sample in each of 18 time slots. There are so few subbands that plain
+Each subband has 18 lines, which give one sample in each of 18 time slots. There are so few subbands that direct
 products are faster than the usual fast transforms. Each product works on six rows at once.
 """
 

@@ -1,7 +1,7 @@
-"""The file in which a kernel's machine code is kept: beside the package, or else in the cache.
+"""The file that caches a kernel's machine code: beside the package, or else in the cache folder.
 
-It ends with a checksum, because LLVM would crash on a damaged file, or run it. Nothing here raises for a folder that
-cannot be used: a kernel that cannot be kept is compiled in each process.
+The file ends with a checksum, because LLVM would crash on a damaged file, or run it. An unusable folder is no error
+here: a kernel that cannot be saved is compiled in each process.
 """
 
 import fcntl
@@ -20,8 +20,8 @@ _HERE = Path(__file__).parent
 _CHECKSUM_BYTES = 32
 
 
-class Claim(NamedTuple):
-    """The right to make an object file. It lasts until each process that has the descriptor `lock` has closed it."""
+class CompileClaim(NamedTuple):
+    """The right to write an object file. It lasts until every process with the descriptor `lock` has closed it."""
 
     path: str
     lock: int
@@ -40,7 +40,7 @@ class ObjectFile:
         self._paths = [folder / f"{name}-{key}.o" for folder in _folders()]
 
     def read(self) -> bytes | None:
-        """The machine code, or None if no folder has a sound copy."""
+        """Return the machine code, or None if no folder has a valid copy."""
         for path in self._paths:
             with suppress(OSError):
                 content = path.read_bytes()
@@ -50,8 +50,8 @@ class ObjectFile:
         return None
 
     @contextmanager
-    def claimed(self, *, wait: bool) -> Iterator[Claim | None]:
-        """A claim in the first folder that can be written to, or None if there is no such folder.
+    def claimed(self, *, wait: bool) -> Iterator[CompileClaim | None]:
+        """Hold a claim in the first writable folder, as a context manager. It gives None if no folder is writable.
 
         While another process has the claim, this waits for it, or without `wait` raises `Claimed`.
         """
@@ -65,17 +65,17 @@ class ObjectFile:
         finally:
             os.close(claim.lock)
 
-    def _unlocked_claim(self) -> Claim | None:
+    def _unlocked_claim(self) -> CompileClaim | None:
         for path in self._paths:
             with suppress(OSError):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 if os.access(path.parent, os.W_OK):
                     lock = os.open(path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o666)
-                    return Claim(str(path), lock)
+                    return CompileClaim(str(path), lock)
         return None
 
 
-def keep(code: bytes, claim: Claim) -> None:
+def keep(code: bytes, claim: CompileClaim) -> None:
     """Write the object file, unless that fails, as on a full disk."""
     path = Path(claim.path)
     with suppress(OSError), replacing(path) as file:
@@ -83,9 +83,9 @@ def keep(code: bytes, claim: Claim) -> None:
 
 
 def _folders() -> list[Path]:
-    """The folders that may hold object files, in the order in which they are tried."""
+    """Return the folders that may hold object files, in the order in which they are tried."""
     folders = []
-    if os.access(_HERE, os.R_OK):  # which a package in a zip file is not
+    if os.access(_HERE, os.R_OK):  # false for a package in a zip file
         folders.append(_HERE / "__pycache__")
     with suppress(RuntimeError):  # a user without a home has no cache
         folders.append(cache_folder() / "kernels")
@@ -93,7 +93,7 @@ def _folders() -> list[Path]:
 
 
 def _checksum(path: Path, code: bytes) -> bytes:
-    """It covers the file's name too, so that one kernel's code never passes for another's."""
+    """Return the checksum of the code and the file's name, so that one kernel's code is never taken for another's."""
     return hashlib.sha256(path.name.encode() + code).digest()
 
 

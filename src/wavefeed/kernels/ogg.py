@@ -1,4 +1,4 @@
-"""The packets in a run of Ogg pages that all belong to one stream, in order and with right checksums."""
+"""Finding the packets in consecutive Ogg pages of one stream, which must be in order and have valid checksums."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ _UNUSUAL = -1
 
 
 def _crc_tables() -> NDArray[np.uint32]:
-    """Row n has the CRC-32 of each byte with n zero bytes after it."""
+    """Return a table whose row n has the CRC-32 of each byte followed by n zero bytes."""
     crc, rows = np.arange(256) << 24, []
     for _ in range(8):
         for _ in range(8):

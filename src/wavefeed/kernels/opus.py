@@ -1,4 +1,4 @@
-"""The loop that hands Opus's packets to libopus. From Python, the calls would cost a tenth of the decoding."""
+"""The loop that sends packets to libopus. From Python, the calls would add a tenth to the decoding time."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +21,10 @@ def packets(
 ) -> int:
     """Fill `out`, shaped (samples, channels). Return 1 if each packet gave its count of samples, or else 0."""
     target = np.int64(out.ctypes.data)
-    for number in range(len(sizes)):
-        packet = np.int64(data.ctypes.data) + starts[number]
-        count = counts[number]
-        if invoke(decode, (state, packet, np.int32(sizes[number]), target, np.int32(count), np.int32(0))) != count:
+    for index in range(len(sizes)):
+        packet = np.int64(data.ctypes.data) + starts[index]
+        count = counts[index]
+        if invoke(decode, (state, packet, np.int32(sizes[index]), target, np.int32(count), np.int32(0))) != count:
             return 0
         target += count * out.shape[1] * out.itemsize
     return 1

@@ -11,9 +11,9 @@ Floats = NDArray[np.float32]
 
 @compiled
 def filtered(table: Floats, starts: NDArray[np.int64], step: int, samples: Floats, out: Floats) -> int:
-    """`table` is (blocks, taps, 16) and `out` (periods, 16 * blocks), where the periods are a multiple of eight.
+    """Filter `samples` into `out`, shaped (periods, 16 * blocks). The periods must be a multiple of eight.
 
-    Block b of period p weighs the samples from `p * step + starts[b]` on.
+    `table` is shaped (blocks, taps, 16). Block b of period p weights the samples from `p * step + starts[b]` on.
     """
     (blocks, taps, width), across = table.shape, out.shape[1] // LANES
     parts = width // LANES

@@ -35,12 +35,12 @@ def _frame(
 
 
 @compiled
-def _power_of_packed(data: Floats, places: Integers, roots: Floats, out: Floats) -> None:
-    """The power spectrum of real frames whose even and odd samples were transformed as real and imaginary parts."""
-    points, quarter = len(places), splat(0.25)
+def _power_of_packed(data: Floats, fft_order: Integers, roots: Floats, out: Floats) -> None:
+    """Store the power spectrum of real frames whose even and odd samples were the FFT's real and imaginary parts."""
+    points, quarter = len(fft_order), splat(0.25)
     for k in range(points // 2 + 1):
-        ar, ai = point(data, places[k])
-        br, bi = point(data, places[points - k if k else 0])
+        ar, ai = point(data, fft_order[k])
+        br, bi = point(data, fft_order[points - k if k else 0])
         even_re, even_im = ar + br, ai - bi
         odd_re, odd_im = rotated(ai + bi, br - ar, roots, k)
         re, im = even_re + odd_re, even_im + odd_im
@@ -57,7 +57,7 @@ def energies(
     preemphasis: float,
     passes: Integers,
     roots: Floats,
-    places: Integers,
+    fft_order: Integers,
     real_roots: Floats,
     power: int,
     power_offset: float,
@@ -84,10 +84,10 @@ def energies(
         transform(data, passes, roots, spare)
         if size % 2:
             for k in range(size // 2 + 1):
-                re, im = point(data, places[k])
+                re, im = point(data, fft_order[k])
                 store(spectrum, k, re * re + im * im)
         else:
-            _power_of_packed(data, places, real_roots, spectrum)
+            _power_of_packed(data, fft_order, real_roots, spectrum)
         if not power:
             for k in range(size // 2 + 1):
                 store(spectrum, k, root(load(spectrum, k) + splat(power_offset)))

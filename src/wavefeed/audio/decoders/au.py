@@ -3,14 +3,14 @@
 import struct
 
 from wavefeed.audio.decoders.header import Header
-from wavefeed.audio.decoders.pcm import Kind, Order, pcm_or_none
+from wavefeed.audio.decoders.pcm import ByteOrder, SampleEncoding, pcm_or_none
 from wavefeed.storage.blobs import Blob
 
-_ORDERS: dict[bytes, Order] = {b".snd": ">", b"dns.": "<"}
+_ORDERS: dict[bytes, ByteOrder] = {b".snd": ">", b"dns.": "<"}
 _FIELDS_BYTES = 24
 _PLACEHOLDER_SIZES = (0xFFFF_FFFE, 0xFFFF_FFFF)
 _LAST_CODING = 27
-_CODINGS: dict[int, tuple[Kind, int]] = {
+_CODINGS: dict[int, tuple[SampleEncoding, int]] = {
     1: ("ulaw", 1),
     2: ("signed", 1),
     3: ("signed", 2),
@@ -29,6 +29,6 @@ def au_header(blob: Blob, head: bytes) -> Header | None:
     start, size, coding, rate, channels = struct.unpack_from(f"{order}5I", head, 4)
     if start < _FIELDS_BYTES or not 1 <= coding <= _LAST_CODING:
         return None
-    kind, width = _CODINGS.get(coding, (None, 0))
-    pcm = pcm_or_none(rate, channels, kind, width, order)
+    encoding, width = _CODINGS.get(coding, (None, 0))
+    pcm = pcm_or_none(rate, channels, encoding, width, order)
     return Header(start, None if size in _PLACEHOLDER_SIZES else size, pcm)

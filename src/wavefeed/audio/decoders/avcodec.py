@@ -1,8 +1,8 @@
-"""FFmpeg's decoders for packets whose container we read ourselves.
+"""FFmpeg's decoders, for packets from a container that we parse ourselves.
 
-A kernel calls the library directly, with a decoder that is kept and reset, because opening one can cost as much as
-decoding a second. That needs the layout of FFmpeg's structures. For a version that is not listed here, and while the
-kernel compiles, PyAV runs the same decoder packet by packet, and gives the same samples.
+A kernel calls the library directly. Decoders are cached and reset, because opening one can cost as much as decoding a
+second of audio. Direct calls depend on the layout of FFmpeg's structures. For a version that is not listed here, and
+while the kernel compiles, PyAV runs the same decoder packet by packet and gives the same samples.
 """
 
 import ctypes
@@ -20,9 +20,9 @@ from wavefeed.audio.samples import Samples
 from wavefeed.kernels.kernel import Arguments, Unavailable, call
 
 _KNOWN_VERSIONS = {(62, 60)}  # of libavcodec and libavutil
-_MOST_CHANNELS = 8  # whose addresses lie in a frame itself
-_KEPT_DECODERS = 8
-_PADDING = 64  # that FFmpeg may read after a header
+_MAX_CHANNELS = 8  # an AVFrame holds the addresses of up to this many channels inline
+_CACHED_DECODERS = 8
+_PADDING = 64  # bytes that FFmpeg may read past the end of a header
 _AUDIO = 1
 _RETURN_POINTERS = (
     *("avcodec_find_decoder_by_name", "avcodec_alloc_context3", "avcodec_parameters_alloc"),
@@ -33,7 +33,7 @@ _threads = threading.local()
 
 @cache
 def libraries() -> ctypes.CDLL:
-    """Return the functions of all libraries that PyAV links, by looking them up in one of its modules."""
+    """Return a handle to all libraries that PyAV links, by loading one of PyAV's extension modules."""
     library = ctypes.CDLL(import_module("av.codec.codec").__file__)
     for name in _RETURN_POINTERS:
         getattr(library, name).restype = _Pointer
@@ -47,8 +47,8 @@ def versions() -> tuple[int, int]:
 
 
 def decode(codec: str, header: bytes, packets: Packets, channels: int, count: int) -> Samples | None:
-    """Decode packets with a new or reset decoder, to (samples, channels). Return None unless `count` samples come."""
-    if versions() in _KNOWN_VERSIONS and channels <= _MOST_CHANNELS:
+    """Decode packets with a new or reset decoder. Return (samples, channels), or None unless `count` samples result."""
+    if versions() in _KNOWN_VERSIONS and channels <= _MAX_CHANNELS:
         with suppress(Unavailable):
             return _by_kernel(codec, header, packets, channels, count)
     return _by_pyav(codec, header, packets, channels, count)
@@ -56,7 +56,7 @@ def decode(codec: str, header: bytes, packets: Packets, channels: int, count: in
 
 def _by_kernel(codec: str, header: bytes, packets: Packets, channels: int, count: int) -> Samples | None:
     if not hasattr(_threads, "decoder"):
-        _threads.decoder = lru_cache(_KEPT_DECODERS)(_Decoder)
+        _threads.decoder = lru_cache(_CACHED_DECODERS)(_Decoder)
     decoder = _threads.decoder(codec, header, channels)
     if not decoder.is_open:
         return None
@@ -79,7 +79,7 @@ def _by_pyav(codec: str, header: bytes, packets: Packets, channels: int, count: 
         for packet in packets.as_bytes():
             for frame in context.decode(av.Packet(packet)):
                 queue.write(frame)
-    except (av.FFmpegError, ValueError):  # the queue raises the latter if the channels change
+    except (av.FFmpegError, ValueError):  # the queue raises ValueError if the channels change
         return None
     if queue.samples != count:
         return None
@@ -88,17 +88,17 @@ def _by_pyav(codec: str, header: bytes, packets: Packets, channels: int, count: 
 
 
 class _Pointer(ctypes.c_void_p):
-    """ctypes does not turn a subclass into an int, so it can be passed on as it is."""
+    """A void pointer. ctypes does not convert a subclass to an int, so it can be passed on unchanged."""
 
     def words(self, count: int) -> NDArray[np.int64]:
-        """Return the start of the memory that it points to."""
+        """Return a view of the first `count` 8-byte words at this address."""
         if not self.value:
             raise MemoryError
         return np.ctypeslib.as_array(ctypes.cast(self, ctypes.POINTER(ctypes.c_int64)), (count,))
 
 
 class _Decoder:
-    """An open AVCodecContext, with a packet and a frame to work with. `channels` only tells decoders apart."""
+    """An open AVCodecContext, with a reusable packet and frame. `channels` is only a part of the cache key."""
 
     def __init__(self, name: str, header: bytes, channels: int) -> None:
         library = libraries()

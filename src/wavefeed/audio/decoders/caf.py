@@ -3,26 +3,26 @@
 import math
 import struct
 
-from wavefeed.audio.decoders.header import Chunking, Header, chunks_in
-from wavefeed.audio.decoders.pcm import Kind, Pcm, pcm_or_none
+from wavefeed.audio.decoders.header import ChunkFormat, Header, chunks_in
+from wavefeed.audio.decoders.pcm import Pcm, SampleEncoding, pcm_or_none
 from wavefeed.storage.blobs import Blob
 
-_CHUNKING = Chunking(struct.Struct(">4sq"), 1)
+_CHUNK_FORMAT = ChunkFormat(struct.Struct(">4sq"), 1)
 _DESCRIPTION = struct.Struct(">d4s5I")
 _DESCRIPTION_START = 20
-_EDIT_COUNT_BYTES = 4  # which come before the audio in its chunk
+_EDIT_COUNT_BYTES = 4  # these come before the audio in its chunk
 _IS_FLOAT = 1
 _IS_LITTLE_ENDIAN = 2
-_KINDS: dict[bytes, Kind] = {b"lpcm": "signed", b"ulaw": "ulaw", b"alaw": "alaw"}
+_ENCODINGS: dict[bytes, SampleEncoding] = {b"lpcm": "signed", b"ulaw": "ulaw", b"alaw": "alaw"}
 
 
 def caf_header(blob: Blob, head: bytes) -> Header | None:
     if head[:4] != b"caff" or head[8:12] != b"desc" or len(head) < _DESCRIPTION_START + _DESCRIPTION.size:
         return None
-    for name, offset, size in chunks_in(blob, head, 8, _CHUNKING):
+    for name, offset, size in chunks_in(blob, head, 8, _CHUNK_FORMAT):
         if name == b"data":
             declared = size - _EDIT_COUNT_BYTES if size >= _EDIT_COUNT_BYTES else None
-            return Header(offset + _EDIT_COUNT_BYTES, declared, _pcm(head), _CHUNKING)
+            return Header(offset + _EDIT_COUNT_BYTES, declared, _pcm(head), _CHUNK_FORMAT)
     return None
 
 
@@ -31,7 +31,7 @@ def _pcm(head: bytes) -> Pcm | None:
     width = (bits + 7) // 8
     if not math.isfinite(rate) or block != width * channels:
         return None
-    kind = _KINDS.get(coding)
-    if kind == "signed" and flags & _IS_FLOAT:
-        kind = "float"
-    return pcm_or_none(round(rate), channels, kind, width, "<" if flags & _IS_LITTLE_ENDIAN else ">")
+    encoding = _ENCODINGS.get(coding)
+    if encoding == "signed" and flags & _IS_FLOAT:
+        encoding = "float"
+    return pcm_or_none(round(rate), channels, encoding, width, "<" if flags & _IS_LITTLE_ENDIAN else ">")

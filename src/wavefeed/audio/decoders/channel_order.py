@@ -1,11 +1,11 @@
-"""The two orders in which surround sound's channels come. An Ogg is read in Vorbis's, and any other file in WAV's."""
+"""The two channel orders of surround sound. An Ogg file is read in Vorbis order, and any other file in WAV order."""
 
 import numpy as np
 
 from wavefeed.audio.samples import Samples
 
-# By the number of channels, the place in Vorbis's order of each channel in WAV's. Other numbers have one order.
-_VORBIS_PLACES = {
+# By channel count: for each channel in WAV order, its index in Vorbis order. For other counts the orders are equal.
+_VORBIS_INDICES = {
     3: (0, 2, 1),
     5: (0, 2, 1, 3, 4),
     6: (0, 2, 1, 5, 3, 4),
@@ -15,12 +15,12 @@ _VORBIS_PLACES = {
 
 
 def in_wav_order(samples: Samples) -> Samples:
-    """Samples in Vorbis's order, shaped (samples, channels), in WAV's."""
-    places = _VORBIS_PLACES.get(samples.shape[1])
-    return samples[:, places] if places else samples
+    """Reorder samples shaped (samples, channels) from Vorbis order to WAV order."""
+    indices = _VORBIS_INDICES.get(samples.shape[1])
+    return samples[:, indices] if indices else samples
 
 
 def in_vorbis_order(samples: Samples) -> Samples:
-    """The reverse of `in_wav_order`."""
-    places = _VORBIS_PLACES.get(samples.shape[1])
-    return samples[:, np.argsort(places)] if places else samples
+    """Reorder samples shaped (samples, channels) from WAV order to Vorbis order."""
+    indices = _VORBIS_INDICES.get(samples.shape[1])
+    return samples[:, np.argsort(indices)] if indices else samples

@@ -1,4 +1,4 @@
-"""What the loading code needs from the decoder of one open file."""
+"""The interface of a decoder for one open file, and the errors that decoders raise."""
 
 from abc import ABC, abstractmethod
 
@@ -7,29 +7,29 @@ from wavefeed.errors import Error
 from wavefeed.limits import SAMPLES
 from wavefeed.storage.blobs import Blob
 
-REPLACE = "Replace the file, or remove the row."
+REPLACE_FIX = "Replace the file, or remove the row."
 GAP_SECONDS = 0.25
-"""By how much timestamps must run ahead of the samples to count as a gap."""
+"""How far timestamps must run ahead of the samples to count as a gap."""
 
 
 class Unsupported(Error):
-    """Audio that no decoder here reads, though another program may."""
+    """Audio that none of our decoders can read, though another program may."""
 
 
 class Damaged(Error):
-    """A fault in a file's bytes, which any later reading of the same bytes would find again."""
+    """A problem in a file's bytes. Reading the same bytes again would find it again, so it can be cached."""
 
 
 class Declined(Exception):
-    """A shortcut does not serve for these samples, so they must be decoded in full."""
+    """A shortcut cannot decode these samples, so they need a full decode."""
 
 
 def damaged(blob: Blob, cause: str) -> Damaged:
-    return Damaged(f"{blob.name} is damaged: {cause}. {REPLACE}")
+    return Damaged(f"{blob.name} is damaged: {cause}. {REPLACE_FIX}")
 
 
-def cut_short(blob: Blob, cause: str, remedy: str = REPLACE) -> Damaged:
-    return Damaged(f"{blob.name} is cut short: {cause}. {remedy}", kind="cut_audio")
+def truncated(blob: Blob, cause: str, fix: str = REPLACE_FIX) -> Damaged:
+    return Damaged(f"{blob.name} is cut short: {cause}. {fix}", kind="cut_audio")
 
 
 def changes_midway(blob: Blob) -> Damaged:
@@ -37,7 +37,7 @@ def changes_midway(blob: Blob) -> Damaged:
 
 
 def check_size(name: str, samples: int) -> None:
-    """Refuse to decode more samples than the limit, counting all channels."""
+    """Raise an error if `samples`, counted over all channels, exceeds the limit for one decode."""
     if samples > SAMPLES:
         raise Error(f"{name} would give more than {SAMPLES:,} samples, which is the limit. Read it in segments.")
 
@@ -49,44 +49,44 @@ class Decoder(ABC):
     blob: Blob
     rate: int
     converted_rate: int | None = None
-    """The rate that a pipe converts to."""
+    """The sample rate to which a pipe command converts, if any."""
     channels: int
     length: int
-    """Samples in each channel, as the file declares it."""
+    """The number of samples per channel, as the file declares it."""
     integers = False
     """Whether the file holds integers, which cannot be NaN."""
     bits: int | None = None
-    """The width of those integers, where it is known."""
+    """The bit depth of those integers, if it is known."""
     slack_seconds = 0.01
-    """How far the samples may fall short of `length` in an undamaged file."""
+    """How much shorter than `length` the audio of an undamaged file may be."""
 
     @abstractmethod
     def read(self, first: int, count: int) -> Samples:
-        """Up to `count` samples from number `first` on, shaped (samples, channels), with full scale at 1.0."""
+        """Return up to `count` samples from index `first`, shaped (samples, channels), with full scale at 1.0."""
 
     def fetch(self, first: int, count: int) -> None:
-        """Have the blob read the bytes that `read` would need, so that a remote one keeps them."""
+        """Read the bytes that `read` would need, so that a remote blob caches them."""
         self.read(first, count)
 
     def at_rate(self, rate: int) -> "Decoder":
-        """A decoder that gives the same audio at `rate` as accurately as resampling would, or else this one."""
+        """Return a decoder that gives this audio at `rate` as accurately as resampling would, or else `self`."""
         return self
 
     def mono_for(self, rate: int) -> "Decoder | None":
-        """A faster decoder for the average of the channels, accurate after resampling to `rate`, if there is one.
+        """Return a faster decoder for the average of the channels, or None if there is none.
 
-        Its `read` may raise `Declined`.
+        Its samples are accurate after resampling to `rate`. Its `read` may raise `Declined`.
         """
         return None
 
     def reaches(self, end: int) -> bool:
-        """Whether the samples up to `end` are there, as far as that can be told quickly. Nothing may be read after."""
+        """Return whether the samples up to `end` exist, as far as a quick test shows. Do not read after this call."""
         last_needed = max(0, end - 1 - int(self.slack_seconds * self.rate))
         return len(self.read(last_needed, 1)) > 0
 
     def first_gap(self) -> float | None:
-        """Return the second after which its timestamps first run ahead of its samples, if they do."""
+        """Return the time in seconds after which the timestamps first run ahead of the samples, or None."""
         return None
 
     def close(self) -> None:  # noqa: B027
-        """Release whatever the decoder holds besides the file."""
+        """Release everything that the decoder holds, except the file."""

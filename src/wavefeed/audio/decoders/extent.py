@@ -1,17 +1,20 @@
-"""How far the audio after a `Header` truly reaches. The file may be cut, understated, or one of several joined."""
+"""Finding the true end of the audio after a `Header`.
+
+The file may be truncated, may be longer than its header says, or may be several files concatenated.
+"""
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from wavefeed.audio.decoders.decoder import Decoder, cut_short, damaged
+from wavefeed.audio.decoders.decoder import Decoder, damaged, truncated
 from wavefeed.audio.decoders.header import HEAD_BYTES, Header, ReadHeader
 from wavefeed.audio.decoders.joined import joined
 from wavefeed.audio.decoders.likeness import continues_sound, is_text
 from wavefeed.audio.decoders.marks import offsets_of
 from wavefeed.audio.decoders.pcm import PcmDecoder
-from wavefeed.audio.decoders.seek_table import Points, SeekTable, seek_table
+from wavefeed.audio.decoders.seek_table import SeekTable, SeekTableBuilder, seek_table
 from wavefeed.audio.decoders.trailer import (
     AUDIO_FILE,
     before_end_tags,
@@ -23,19 +26,19 @@ from wavefeed.errors import Error
 from wavefeed.storage.blobs import Blob, BlobPart
 
 OpenCompressed = Callable[[Blob, Header, int], Decoder]
-"""A function that gives the decoder for a file with this header, whose compressed audio has so many bytes."""
+"""A function that opens compressed audio, given the file, its header, and the audio's size in bytes."""
 
 _COPY_AGAIN = "Copy it again, or remove the row."
 _WRAP = 1 << 32
-_STRAY_BYTES = 64  # so few after the audio are passed over, whatever they are
+_STRAY_BYTES = 64  # up to this many bytes after the audio are ignored, whatever they are
 _FEW_STEPS = 16
 _MANY_STEPS = 1 << 20
-_MOST_FILES = 10_000
+_MAX_FILES = 10_000
 
 
 def open_whole(blob: Blob, header: Header, read_header: ReadHeader, open_compressed: OpenCompressed) -> Decoder:
-    """A decoder for all the audio in `blob`, which begins with `header`."""
-    size = _evident_size(blob, header)
+    """Return a decoder for all the audio in `blob`, which starts with `header`."""
+    size = _size_from_header(blob, header)
     if size is not None:
         return _decoder(blob, header, size, open_compressed)
 
@@ -54,22 +57,22 @@ def _decoder(blob: Blob, header: Header, size: int, open_compressed: OpenCompres
     return open_compressed(blob, header, size)
 
 
-def _evident_size(blob: Blob, header: Header, most_steps: int = _FEW_STEPS) -> int | None:
-    """The size of the audio, if the header gives it and only metadata follows. Otherwise it must be searched for."""
+def _size_from_header(blob: Blob, header: Header, max_steps: int = _FEW_STEPS) -> int | None:
+    """Return the audio's size if the header gives it and only metadata follows, or None if a search is needed."""
     present = max(0, blob.size - header.start)
     if not header.size:
         if blob.open_ended:
             raise Error(f"{blob.name}: this WAV gives no size, so its end is unknown. Write the ark again.")
         return None
     if header.size >= present:
-        _check_not_cut(blob, header, header.size, present)
+        _check_not_truncated(blob, header, header.size, present)
         return present
     if blob.open_ended:
         return header.size
 
-    wrapped = header.size + (present - header.size) // _WRAP * _WRAP  # 32 bits keep only the remainder of a size
+    wrapped = header.size + (present - header.size) // _WRAP * _WRAP  # a 32-bit size wraps around at 4 GB
     for size in (header.size, wrapped):
-        rest, end = _unexplained(blob, header, size, most_steps)
+        rest, end = _unknown_range(blob, header, size, max_steps)
         if end - rest <= _STRAY_BYTES:
             return size
         if AUDIO_FILE.match(blob.read(rest, 8)):
@@ -77,44 +80,44 @@ def _evident_size(blob: Blob, header: Header, most_steps: int = _FEW_STEPS) -> i
     return None
 
 
-def _unexplained(blob: Blob, header: Header, size: int, most_steps: int) -> tuple[int, int]:
-    """The start and the end of the bytes that are no metadata, after `size` bytes of audio."""
+def _unknown_range(blob: Blob, header: Header, size: int, max_steps: int) -> tuple[int, int]:
+    """Return the start and end of the bytes that follow `size` bytes of audio and are not metadata."""
     audio_end = header.start + size
-    return past_metadata(blob, header, audio_end, most_steps), before_end_tags(blob, audio_end)
+    return past_metadata(blob, header, audio_end, max_steps), before_end_tags(blob, audio_end)
 
 
 def _slack_bytes(header: Header) -> float:
-    """By how much the size may be wrong in an undamaged file."""
+    """Return by how many bytes the declared size may be wrong in an undamaged file."""
     if header.pcm is None:
         return 1
-    return Decoder.slack_seconds * header.pcm.rate * header.pcm.block
+    return Decoder.slack_seconds * header.pcm.rate * header.pcm.block_bytes
 
 
-def _check_not_cut(blob: Blob, header: Header, declared: int, present: int) -> None:
+def _check_not_truncated(blob: Blob, header: Header, declared: int, present: int) -> None:
     if declared == present or declared - present <= _slack_bytes(header):
         return
-    cause = f"its header declares {_amount(header, declared)}, but it holds {_amount(header, present)}"
-    raise cut_short(blob, cause, _COPY_AGAIN)
+    cause = f"its header declares {_describe_size(header, declared)}, but it holds {_describe_size(header, present)}"
+    raise truncated(blob, cause, _COPY_AGAIN)
 
 
-def _amount(header: Header, size: int) -> str:
+def _describe_size(header: Header, size: int) -> str:
     if header.pcm is None:
         return f"{size:,} bytes of audio"
-    return f"{size // header.pcm.block / header.pcm.rate:.2f} s"
+    return f"{size // header.pcm.block_bytes / header.pcm.rate:.2f} s"
 
 
 def _files_in(blob: Blob, read_header: ReadHeader) -> SeekTable:
-    """A point at each of the files that were joined to make `blob`, if only one, and the size of each one's audio."""
-    points = Points()
+    """Return a table with a point at each of the one or more files in `blob`, and the size of each file's audio."""
+    points = SeekTableBuilder()
     sizes: list[int] = []
     start = 0
     while start < blob.size:
-        if len(sizes) == _MOST_FILES:
-            raise damaged(blob, f"it is made of more than {_MOST_FILES:,} files")
+        if len(sizes) == _MAX_FILES:
+            raise damaged(blob, f"it is made of more than {_MAX_FILES:,} files")
         header = _header_of(BlobPart(blob, start), read_header)
         end = _next_file(blob, start, header, read_header)
         points.add(0, start)
-        sizes.append(_searched_size(BlobPart(blob, start, end - start), header))
+        sizes.append(_size_by_search(BlobPart(blob, start, end - start), header))
         start = end
     points.add(0, blob.size)
     return points.table({}, sizes=np.array(sizes, np.int64))
@@ -128,7 +131,7 @@ def _header_of(file: Blob, read_header: ReadHeader) -> Header:
 
 
 def _next_file(blob: Blob, start: int, header: Header, read_header: ReadHeader) -> int:
-    """The offset of the file after the one at `start`, which has `header`, or else the end of `blob`."""
+    """Return the offset of the file after the one at `start`, which has `header`, or else the end of `blob`."""
 
     def begins_file(offset: int) -> bool:
         return read_header(BlobPart(blob, offset), blob.read(offset, HEAD_BYTES)) is not None
@@ -141,19 +144,19 @@ def _next_file(blob: Blob, start: int, header: Header, read_header: ReadHeader) 
     return next(filter(begins_file, candidates), blob.size)
 
 
-def _searched_size(file: Blob, header: Header) -> int:
-    """The size of the audio in a file to which no other is joined."""
+def _size_by_search(file: Blob, header: Header) -> int:
+    """Return the size of the audio in a single file."""
     if not header.size:
         return max(0, end_of_audio(file, header, header.start) - header.start)
-    size = _evident_size(file, header, _MANY_STEPS)
+    size = _size_from_header(file, header, _MANY_STEPS)
     if size is not None:
         return size
 
     declared_end = header.start + header.size
-    rest, end = _unexplained(file, header, header.size, _MANY_STEPS)
+    rest, end = _unknown_range(file, header, header.size, _MANY_STEPS)
     if end - rest <= _slack_bytes(header):
         return header.size
-    # The samples go on only if nothing has come between.
+    # The samples can continue past the declared end only if no metadata or other file starts there.
     interrupted = begins_with_metadata(file, declared_end) or AUDIO_FILE.match(file.read(rest, 8))
     if header.pcm and not interrupted:
         audio_end = end_of_audio(file, header, declared_end)
@@ -163,6 +166,6 @@ def _searched_size(file: Blob, header: Header) -> int:
         return header.size
     raise damaged(
         file,
-        f"its header declares {_amount(header, header.size)}, "
+        f"its header declares {_describe_size(header, header.size)}, "
         f"but {end - rest:,} more bytes follow that are neither metadata nor plainly samples",
     )

@@ -1,4 +1,4 @@
-"""FLAC's frames (RFC 9639), in a file of their own or in an Ogg: their headers, and decoding a run of them."""
+"""FLAC frames (RFC 9639), in a FLAC or Ogg file: parsing their headers, and decoding consecutive frames."""
 
 import io
 from contextlib import closing, suppress
@@ -8,43 +8,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.audio.decoders.decoder import check_size, damaged
-from wavefeed.audio.decoders.packets import Codec, Counts, Packets
+from wavefeed.audio.decoders.packets import IntArray, PacketCodec, Packets
 from wavefeed.audio.decoders.sndfile import SndfileDecoder
 from wavefeed.audio.samples import Samples
 from wavefeed.kernels.kernel import Arguments, Unavailable, call
 from wavefeed.storage.blobs import Blob, MemoryBlob
 
-MARK = b"fLaC"
+MAGIC = b"fLaC"
 STREAM_INFO_BYTES = 34
-LONGEST_HEADER = 16
-_LONGEST_FRAME = 65_535  # in samples
+MAX_HEADER_BYTES = 16
+_MAX_FRAME_SAMPLES = 65_535  # in samples
 _LENGTH_BITS = 36
 _USUAL_DEPTHS = (8, 16, 24)
-_MOST_ORDER = 32  # of a predictor
-_ONLY_BLOCK = b"\x80\0\0\x22"  # the header of a STREAMINFO that no other metadata follows
+_MAX_ORDER = 32  # of a predictor
+_ONLY_BLOCK = b"\x80\0\0\x22"  # the header of a STREAMINFO block that is the last metadata block
 
 
 class StreamInfo(NamedTuple):
-    """What a stream's first block of metadata says."""
+    """The contents of STREAMINFO, a stream's first metadata block."""
 
     rate: int
     channels: int
     bits: int
     length: int
     """0 if it is not known."""
-    longest_frame: int
+    max_frame_samples: int
     """In samples."""
 
 
 def stream_info(blob: Blob, block: bytes) -> StreamInfo:
-    """The facts in `block`, which begins with a STREAMINFO."""
-    facts = int.from_bytes(block[10:18])  # 20 bits of rate, 3 of channels, 5 of depth and 36 of length
+    """Parse `block`, which starts with a STREAMINFO."""
+    packed = int.from_bytes(block[10:18])  # 20 bits of rate, 3 of channels, 5 of depth and 36 of length
     info = StreamInfo(
-        rate=facts >> 44,
-        channels=((facts >> 41) & 7) + 1,
-        bits=((facts >> 36) & 31) + 1,
-        length=facts & (2**_LENGTH_BITS - 1),
-        longest_frame=int.from_bytes(block[2:4]),
+        rate=packed >> 44,
+        channels=((packed >> 41) & 7) + 1,
+        bits=((packed >> 36) & 31) + 1,
+        length=packed & (2**_LENGTH_BITS - 1),
+        max_frame_samples=int.from_bytes(block[2:4]),
     )
     if len(block) < STREAM_INFO_BYTES or not info.rate:
         raise damaged(blob, "its header gives no rate")
@@ -53,11 +53,11 @@ def stream_info(blob: Blob, block: bytes) -> StreamInfo:
 
 class FrameHeader(NamedTuple):
     number: int
-    """That of the frame or, if `by_samples`, that of its first sample."""
+    """The frame's number or, if `by_samples`, the index of its first sample."""
     by_samples: bool
     samples: int
-    form: tuple[int, int]
-    """The codes of its rate and its depth, which all frames of a stream share."""
+    format_codes: tuple[int, int]
+    """The codes of the sample rate and the bit depth, which are the same in all frames of a stream."""
 
     @property
     def next_number(self) -> int:
@@ -77,7 +77,7 @@ _CRC8 = _crc8_table()
 
 
 def frame_header(head: bytes) -> FrameHeader | None:
-    """The header with which these bytes begin, or None unless it is one and its checksum is right."""
+    """Parse the frame header at the start of `head`. Return None if there is none with a valid checksum."""
     if len(head) < 6 or head[0] != 0xFF or head[1] & 0xFE != 0xF8:
         return None
     size_code = head[2] >> 4
@@ -86,51 +86,51 @@ def frame_header(head: bytes) -> FrameHeader | None:
     if not size_code or ones in (1, 8):
         return None
     number = head[4] & (0x7F >> ones)
-    place = 4 + max(1, ones)
-    for byte in head[5:place]:
+    position = 4 + max(1, ones)
+    for byte in head[5:position]:
         number = (number << 6) | (byte & 0x3F)
 
     if size_code in (6, 7):
-        count = int.from_bytes(head[place : place + size_code - 5]) + 1
-        place += size_code - 5
+        count = int.from_bytes(head[position : position + size_code - 5]) + 1
+        position += size_code - 5
     else:
         count = 192 if size_code == 1 else 144 << size_code if size_code < 6 else 1 << size_code
     if rate_code >= 12:
-        place += 1 if rate_code == 12 else 2
+        position += 1 if rate_code == 12 else 2
     crc = 0
-    for byte in head[: place + 1]:
+    for byte in head[: position + 1]:
         crc = _CRC8[crc ^ byte]
-    if crc or place >= len(head):
+    if crc or position >= len(head):
         return None
     return FrameHeader(number, bool(head[1] & 1), count, (rate_code, head[3] & 15))
 
 
 def by_kernel(info: StreamInfo, frames: bytes, count: int) -> tuple[Samples, int] | None:
-    """The first `count` samples of `frames`, and the bytes that they took. None if the kernel does not serve."""
+    """Return the first `count` samples of `frames` and the bytes used, or None if the kernel cannot decode them."""
     if info.bits not in _USUAL_DEPTHS:
         return None
     out = np.empty((info.channels, count), np.float32)
     with suppress(Unavailable):
-        used = run_kernel(np.frombuffer(frames + bytes(8), np.uint8), info.bits, info.longest_frame, out)
+        used = run_kernel(np.frombuffer(frames + bytes(8), np.uint8), info.bits, info.max_frame_samples, out)
         if used:
             return out.T, used
     return None
 
 
-def run_kernel(data: NDArray[np.uint8], bits: int, longest: int, out: Samples) -> int:
-    """Fill `out`, shaped (channels, samples), from frames of up to `longest` samples, which eight zero bytes follow."""
-    values = np.zeros((len(out), _MOST_ORDER + longest), np.int64)
-    weights = np.empty(_MOST_ORDER, np.int64)
+def run_kernel(data: NDArray[np.uint8], bits: int, max_frame_samples: int, out: Samples) -> int:
+    """Fill `out`, shaped (channels, samples), from the frames in `data`, which must end with eight zero bytes."""
+    values = np.zeros((len(out), _MAX_ORDER + max_frame_samples), np.int64)
+    weights = np.empty(_MAX_ORDER, np.int64)
     return call("flac.frames", Arguments(data, bits, values, weights, out), wait=False)
 
 
 def by_library(name: str, info: StreamInfo, frames: bytes, count: int) -> Samples:
-    """The same samples from libFLAC, which names any fault, or from FFmpeg for a depth that libsndfile lacks.
+    """Decode with libFLAC, which reports what is damaged, or with FFmpeg for a bit depth that libsndfile lacks.
 
-    It is given a header of our own, so that it judges the frames alone, as the kernel does.
+    The library gets a header that we build, so that it judges only the frames, as the kernel does.
     """
-    facts = info.rate << 44 | (info.channels - 1) << 41 | (info.bits - 1) << 36 | (2**_LENGTH_BITS - 1)
-    header = MARK + _ONLY_BLOCK + 2 * info.longest_frame.to_bytes(2) + bytes(6) + facts.to_bytes(8) + bytes(16)
+    packed = info.rate << 44 | (info.channels - 1) << 41 | (info.bits - 1) << 36 | (2**_LENGTH_BITS - 1)
+    header = MAGIC + _ONLY_BLOCK + 2 * info.max_frame_samples.to_bytes(2) + bytes(6) + packed.to_bytes(8) + bytes(16)
     if info.bits not in _USUAL_DEPTHS:
         return _by_ffmpeg(header + frames, info.channels)[:count]
     with closing(SndfileDecoder(MemoryBlob(name, header + frames))) as decoder:
@@ -152,16 +152,16 @@ def _by_ffmpeg(file: bytes, channels: int) -> Samples:
 
 
 def decoded(blob: Blob, info: StreamInfo, frames: bytes, count: int) -> Samples:
-    """The `count` samples of these frames of `blob`, shaped (samples, channels)."""
+    """Decode these frames of `blob` to `count` samples, shaped (samples, channels)."""
     check_size(blob.name, count * info.channels)
-    answer = by_kernel(info, frames, count)
-    samples = answer[0] if answer else by_library(blob.name, info, frames, count)
+    result = by_kernel(info, frames, count)
+    samples = result[0] if result else by_library(blob.name, info, frames, count)
     if len(samples) < count:
         raise damaged(blob, "some of its frames cannot be decoded")
     return samples
 
 
-class FlacPackets(Codec):
+class FlacPackets(PacketCodec):
     """A stream with one frame in each packet."""
 
     def __init__(self, blob: Blob, block: bytes) -> None:
@@ -169,13 +169,13 @@ class FlacPackets(Codec):
         self._info = stream_info(blob, block)
         self.clock = self._info.rate
         self.channels = self._info.channels
-        self.longest_packet = self._info.longest_frame or _LONGEST_FRAME
+        self.max_packet_samples = self._info.max_frame_samples or _MAX_FRAME_SAMPLES
 
-    def counts(self, packets: Packets, before: int | None = None) -> Counts:
-        headers = [frame_header(packet[:LONGEST_HEADER]) for packet in packets.as_bytes()]
+    def counts(self, packets: Packets, before: int | None = None) -> IntArray:
+        headers = [frame_header(packet[:MAX_HEADER_BYTES]) for packet in packets.as_bytes()]
         if None in headers:
             raise damaged(self._blob, "one of its packets is no frame of FLAC")
         return np.array([header.samples for header in headers if header], np.int64)
 
-    def decode(self, packets: Packets, counts: Counts, rate: int) -> Samples:
+    def decode(self, packets: Packets, counts: IntArray, rate: int) -> Samples:
         return decoded(self._blob, self._info, b"".join(packets.as_bytes()), int(counts.sum()))

@@ -1,84 +1,86 @@
-"""Finding frames in a FLAC without reading it all, by the numbers that they carry."""
+"""Finding frames in a FLAC file by the numbers in their headers, without reading the whole file."""
 
 from typing import NamedTuple
 
-from wavefeed.audio.decoders.flac_frames import LONGEST_HEADER, FrameHeader, StreamInfo, frame_header
+from wavefeed.audio.decoders.flac_frames import MAX_HEADER_BYTES, FrameHeader, StreamInfo, frame_header
 from wavefeed.storage.blobs import Blob
 
-_FIXED_SIZE_SYNC = b"\xff\xf8"  # how a frame begins where all have one size, which is all that is searched here
-_MOST_FRAME_OVERHEAD = 256  # beyond its samples, with room for a tag after it
-_SPARE_FRAMES = 6  # that may be read in vain at either end, to save requests
-_MOST_PROBES = 24
+_FIXED_SIZE_SYNC = b"\xff\xf8"  # starts each frame if all have the same length; only such streams are searched
+_MAX_FRAME_OVERHEAD = 256  # bytes beyond the samples, with room for a tag after the frame
+_EXTRA_FRAMES = 6  # unneeded frames that may be read at each end, to save requests
+_MAX_PROBES = 24
 
 
-class Frame(NamedTuple):
+class FramePosition(NamedTuple):
     offset: int
     sample: int
-    """The number of its first sample."""
+    """The index of the frame's first sample."""
 
 
-def last_frame(blob: Blob, info: StreamInfo) -> Frame | None:
-    """The frame with which the file ends, if it ends just at the declared length."""
+def last_frame(blob: Blob, info: StreamInfo) -> FramePosition | None:
+    """Return the file's last frame, or None unless it ends exactly at the declared length."""
     start = max(0, blob.size - _largest_frame_bytes(info))
     headers = _headers_in(blob.stretch(start, blob.size))
     if not headers:
         return None
-    place, header = headers[-1]
-    sample = header.number * info.longest_frame
-    return Frame(start + place, sample) if sample + header.samples == info.length else None
+    position, header = headers[-1]
+    sample = header.number * info.max_frame_samples
+    return FramePosition(start + position, sample) if sample + header.samples == info.length else None
 
 
-def frames_around(blob: Blob, info: StreamInfo, first_offset: int, first: int, stop: int) -> tuple[Frame, Frame] | None:
-    """Two frames that closely enclose these samples, or None if the file is not as its header says.
+def frames_around(
+    blob: Blob, info: StreamInfo, first_offset: int, first: int, stop: int
+) -> tuple[FramePosition, FramePosition] | None:
+    """Return two frames that closely enclose these samples, or None if the file does not match its header.
 
     The end of the file counts as a frame.
     """
     if last_frame(blob, info) is None:
         return None
-    search = _Search(blob, info, [Frame(first_offset, 0), Frame(blob.size, info.length)])
-    # Two files of one length that were joined end well, but are out of order in the middle.
+    search = _Search(blob, info, [FramePosition(first_offset, 0), FramePosition(blob.size, info.length)])
+    # Two concatenated files of equal length have the right last frame, but their numbers restart in the middle.
     for third in (1, 2):
         if not search.probe(first_offset + (blob.size - first_offset) * third // 3):
             return None
-    spare = _SPARE_FRAMES * info.longest_frame
-    before = search.frame_within(first - spare, first)
-    after = search.frame_within(stop, stop + spare)
+    margin_samples = _EXTRA_FRAMES * info.max_frame_samples
+    before = search.frame_within(first - margin_samples, first)
+    after = search.frame_within(stop, stop + margin_samples)
     return (before, after) if before and after else None
 
 
 class _Search:
-    """The frames that are known so far, in order."""
+    """An interpolation search, which keeps the frames found so far in order."""
 
-    def __init__(self, blob: Blob, info: StreamInfo, known: list[Frame]) -> None:
+    def __init__(self, blob: Blob, info: StreamInfo, known: list[FramePosition]) -> None:
         self._blob = blob
         self._info = info
         self._known = known
 
-    def frame_within(self, least: int, most: int) -> Frame | None:
-        """A frame whose first sample lies in this range, which overlaps the file."""
-        for attempt in range(_MOST_PROBES):
+    def frame_within(self, low: int, high: int) -> FramePosition | None:
+        """Return a frame whose first sample is from `low` to `high`. That range must overlap the file."""
+        for attempt in range(_MAX_PROBES):
             for frame in self._known:
-                if least <= frame.sample <= most:
+                if low <= frame.sample <= high:
                     return frame
-            below = max(frame for frame in self._known if frame.sample < least)
-            above = min(frame for frame in self._known if frame.sample > most)
-            share = ((least + most) / 2 - below.sample) / (above.sample - below.sample)
-            if attempt % 3 == 2:  # where silence takes few bytes, guesses by proportion creep
-                share = 0.5
-            if not self.probe(below.offset + int(share * (above.offset - below.offset))):
+            below = max(frame for frame in self._known if frame.sample < low)
+            above = min(frame for frame in self._known if frame.sample > high)
+            fraction = ((low + high) / 2 - below.sample) / (above.sample - below.sample)
+            if attempt % 3 == 2:  # bisect sometimes: silence takes few bytes, which slows interpolation
+                fraction = 0.5
+            if not self.probe(below.offset + int(fraction * (above.offset - below.offset))):
                 return None
         return None
 
     def probe(self, offset: int) -> bool:
-        """Learn the frames near `offset`, and say whether they fit with those that are known."""
-        reach = _largest_frame_bytes(self._info)
-        start = max(self._known[0].offset, offset - reach)
-        headers = _headers_in(self._blob.stretch(start, 2 * reach))
+        """Add the frames near `offset`, and return whether they are in order with the known frames."""
+        margin = _largest_frame_bytes(self._info)
+        start = max(self._known[0].offset, offset - margin)
+        headers = _headers_in(self._blob.stretch(start, 2 * margin))
         numbers = {header.number for _, header in headers}
         found = [
-            Frame(start + place, header.number * self._info.longest_frame)
-            for place, header in headers
-            if header.number + 1 in numbers or header.number - 1 in numbers  # one alone may be chance
+            FramePosition(start + position, header.number * self._info.max_frame_samples)
+            for position, header in headers
+            if header.number + 1 in numbers or header.number - 1 in numbers  # a single match may be chance
         ]
         self._known = sorted({*self._known, *found})
         samples = [frame.sample for frame in self._known]
@@ -86,16 +88,16 @@ class _Search:
 
 
 def _largest_frame_bytes(info: StreamInfo) -> int:
-    return info.longest_frame * info.channels * (info.bits + 1) // 8 + _MOST_FRAME_OVERHEAD
+    return info.max_frame_samples * info.channels * (info.bits + 1) // 8 + _MAX_FRAME_OVERHEAD
 
 
 def _headers_in(data: bytes) -> list[tuple[int, FrameHeader]]:
-    """The place of all that looks like a frame's header in `data`, with the header."""
+    """Return the position and the content of everything in `data` that looks like a frame header."""
     headers = []
-    place = data.find(_FIXED_SIZE_SYNC)
-    while place >= 0:
-        header = frame_header(data[place : place + LONGEST_HEADER])
+    position = data.find(_FIXED_SIZE_SYNC)
+    while position >= 0:
+        header = frame_header(data[position : position + MAX_HEADER_BYTES])
         if header:
-            headers.append((place, header))
-        place = data.find(_FIXED_SIZE_SYNC, place + 1)
+            headers.append((position, header))
+        position = data.find(_FIXED_SIZE_SYNC, position + 1)
     return headers

@@ -1,4 +1,4 @@
-"""The header of a format that keeps all its audio in one run of bytes, such as WAV, AIFF or SPHERE."""
+"""The header of a format that stores all its audio in one byte range, such as WAV, AIFF or SPHERE."""
 
 from collections.abc import Callable, Iterator
 from struct import Struct
@@ -8,33 +8,33 @@ from wavefeed.audio.decoders.pcm import Pcm
 from wavefeed.storage.blobs import Blob
 
 HEAD_BYTES = 512
-_MOST_CHUNKS = 1000
+_MAX_CHUNKS = 1000
 
 
-class Chunking(NamedTuple):
+class ChunkFormat(NamedTuple):
     """How a format lays out its chunks."""
 
     fields: Struct
-    """The name and the size with which a chunk begins."""
+    """The struct of the name and the size at the start of a chunk."""
     alignment: int
     size_counts_fields: bool = False
 
     def name_and_size(self, data: bytes) -> tuple[bytes, int]:
-        """The first four letters of the name of the chunk that `data` begins with, and the size of its body."""
+        """Return the first four letters of the name, and the body size, of the chunk at the start of `data`."""
         name, size = self.fields.unpack_from(data)
         return name[:4], size - self.fields.size if self.size_counts_fields else size
 
 
 class Header(NamedTuple):
-    """What a file says of its audio."""
+    """What a file's header says about its audio."""
 
     start: int
     """The offset of the audio."""
     size: int | None
-    """Its bytes, or None if the header does not give them."""
+    """The size of the audio in bytes, or None if the header does not give it."""
     pcm: Pcm | None
     """None if the audio is compressed."""
-    chunking: Chunking | None = None
+    chunk_format: ChunkFormat | None = None
     file_size: int = 0
     """The size of the whole file, or 0 if the header does not give it."""
     codec: bytes = b""
@@ -42,34 +42,34 @@ class Header(NamedTuple):
 
 
 ReadHeader = Callable[[Blob, bytes], Header | None]
-"""A function that gives the header of a blob with these first bytes, or None unless it is of its format."""
+"""A function that parses a blob's header, given its first bytes. It returns None for another format."""
 
 
-def chunks_in(blob: Blob, head: bytes, offset: int, chunking: Chunking) -> Iterator[tuple[bytes, int, int]]:
-    """The name of each chunk from `offset` on, with the offset and the declared size of its body."""
-    fields_size = chunking.fields.size
-    for _ in range(_MOST_CHUNKS):
+def chunks_in(blob: Blob, head: bytes, offset: int, chunk_format: ChunkFormat) -> Iterator[tuple[bytes, int, int]]:
+    """Yield the name, the body's offset and the body's declared size of each chunk from `offset` on."""
+    fields_size = chunk_format.fields.size
+    for _ in range(_MAX_CHUNKS):
         fields = bytes_at(blob, head, offset, fields_size)
         if len(fields) < fields_size:
             return
-        name, size = chunking.name_and_size(fields)
+        name, size = chunk_format.name_and_size(fields)
         offset += fields_size
         yield name, offset, size
         if size < 0:
             return
         offset += size
-        padding = -size % chunking.alignment
+        padding = -size % chunk_format.alignment
         if padding and not _lacks_padding(blob, head, offset):
             offset += padding
 
 
 def _lacks_padding(blob: Blob, head: bytes, offset: int) -> bool:
-    """Whether a chunk that matters lies at `offset`, where its writer should have padded the one before."""
+    """Return whether a known chunk starts at `offset`, where the writer should have put padding."""
     return bytes_at(blob, head, offset, 4) in (b"fmt ", b"fact", b"data", b"LIST", b"COMM", b"SSND")
 
 
 def bytes_at(blob: Blob, head: bytes, offset: int, count: int) -> bytes:
-    """As `blob.read`, but from `head` where that has them."""
+    """Return `blob.read(offset, count)`, but take the bytes from `head` if it has them."""
     if offset + count <= len(head):
         return head[offset : offset + count]
     return blob.read(offset, count) if offset < blob.size else b""

@@ -1,4 +1,4 @@
-"""ID3 tags. Version 2 may stand before a file of any format, or between files that were joined, and 1 after a file."""
+"""ID3 tags. Version 2 may come before a file of any format, or between concatenated files. Version 1 comes last."""
 
 import re
 
@@ -9,7 +9,7 @@ _HAS_FOOTER = 0x10
 
 
 def tag_size(head: bytes) -> int:
-    """The size of the tag with which these bytes begin, or 0. Its header ends with that of the rest, 7 bits a byte."""
+    """Return the size of the tag at the start of `head`, or 0. The header stores its body's size, 7 bits per byte."""
     if not _HEADER.match(head):
         return 0
     size = 0

@@ -1,4 +1,4 @@
-"""Files that were joined end to end, as a chained Ogg is."""
+"""Files that were concatenated, as in a chained Ogg file."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +10,7 @@ from wavefeed.storage.blobs import Blob
 
 
 def joined(blob: Blob, parts: Sequence[Decoder]) -> Decoder:
-    """The decoder for `blob`, which holds these parts in turn."""
+    """Return the decoder for `blob`, which holds these parts in order."""
     if len(parts) == 1:
         return parts[0]
     if len({(part.rate, part.channels) for part in parts}) > 1:
@@ -19,7 +19,7 @@ def joined(blob: Blob, parts: Sequence[Decoder]) -> Decoder:
 
 
 class JoinedDecoder(Decoder):
-    """The samples of several decoders in turn. They agree in rate and channels."""
+    """The samples of several decoders in order. All have the same sample rate and number of channels."""
 
     def __init__(self, parts: Sequence[Decoder]) -> None:
         self._parts = parts
@@ -30,18 +30,18 @@ class JoinedDecoder(Decoder):
 
     def read(self, first: int, count: int) -> Samples:
         blocks = [np.zeros((0, self.channels), np.float32)]
-        for part, own_first, own_count in self._shares(first, count):
-            blocks.append(part.read(own_first, own_count))
-            if len(blocks[-1]) < own_count:  # what follows would come too early
+        for part, part_first, part_count in self._ranges_in_parts(first, count):
+            blocks.append(part.read(part_first, part_count))
+            if len(blocks[-1]) < part_count:  # later samples would get the wrong times
                 break
         return np.concatenate(blocks)
 
     def fetch(self, first: int, count: int) -> None:
-        for part, own_first, own_count in self._shares(first, count):
-            part.fetch(own_first, own_count)
+        for part, part_first, part_count in self._ranges_in_parts(first, count):
+            part.fetch(part_first, part_count)
 
     def reaches(self, end: int) -> bool:
-        return all(part.reaches(count) for part, _, count in self._shares(0, end))
+        return all(part.reaches(count) for part, _, count in self._ranges_in_parts(0, end))
 
     def first_gap(self) -> float | None:
         before = 0
@@ -55,13 +55,13 @@ class JoinedDecoder(Decoder):
         for part in self._parts:
             part.close()
 
-    def _shares(self, first: int, count: int) -> Iterator[tuple[Decoder, int, int]]:
-        """Each part that has some of these samples, with the first and the count of its own."""
+    def _ranges_in_parts(self, first: int, count: int) -> Iterator[tuple[Decoder, int, int]]:
+        """Yield each part that has some of these samples, with their first index and their count in that part."""
         stop = first + count
         for part in self._parts:
-            own_first = max(first, 0)
-            own_stop = min(stop, part.length)
-            if own_first < own_stop:
-                yield part, own_first, own_stop - own_first
+            part_first = max(first, 0)
+            part_stop = min(stop, part.length)
+            if part_first < part_stop:
+                yield part, part_first, part_stop - part_first
             first -= part.length
             stop -= part.length

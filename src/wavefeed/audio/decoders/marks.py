@@ -1,4 +1,4 @@
-"""Searching a whole blob for a few bytes, several times as fast as `bytes.find` does among samples."""
+"""Searching a whole blob for a few bytes. In audio data, this is several times as fast as `bytes.find`."""
 
 from collections.abc import Iterator
 
@@ -9,15 +9,15 @@ from wavefeed.storage.blobs import Blob
 _PIECE_BYTES = 1 << 20
 
 
-def offsets_of(blob: Blob, mark: bytes, start: int) -> Iterator[int]:
-    """Each offset from `start` on at which `mark` lies. It has at least two bytes."""
+def offsets_of(blob: Blob, pattern: bytes, start: int) -> Iterator[int]:
+    """Yield each offset of `pattern` from `start` on. The pattern must have at least two bytes."""
     for offset in range(start, blob.size, _PIECE_BYTES):
-        piece = np.frombuffer(blob.read(offset, _PIECE_BYTES + len(mark) - 1), np.uint8)
-        count = max(0, len(piece) - len(mark) + 1)
-        begins = piece[:count] == mark[0]
-        begins &= piece[1 : count + 1] == mark[1]
-        places = np.flatnonzero(begins)
-        for number in range(2, len(mark)):
-            places = places[piece[places + number] == mark[number]]
-        for place in places.tolist():
-            yield offset + place
+        piece = np.frombuffer(blob.read(offset, _PIECE_BYTES + len(pattern) - 1), np.uint8)
+        count = max(0, len(piece) - len(pattern) + 1)
+        matches = piece[:count] == pattern[0]
+        matches &= piece[1 : count + 1] == pattern[1]
+        positions = np.flatnonzero(matches)
+        for index in range(2, len(pattern)):
+            positions = positions[piece[positions + index] == pattern[index]]
+        for position in positions.tolist():
+            yield offset + position

@@ -1,48 +1,51 @@
-"""The elements of a WebM or Matroska file (RFC 9559). They show a cut, a join, or damage that FFmpeg would skip."""
+"""The elements of a WebM or Matroska file (RFC 9559).
+
+They show truncation, concatenated files, and damage that FFmpeg would silently skip.
+"""
 
 from collections.abc import Iterator
 
 from wavefeed.audio.decoders import ebml
-from wavefeed.audio.decoders.decoder import cut_short, damaged
-from wavefeed.audio.decoders.seek_table import Chunks
+from wavefeed.audio.decoders.decoder import damaged, truncated
+from wavefeed.audio.decoders.seek_table import SequentialReader
 from wavefeed.storage.blobs import Blob, BlobPart
 
-MARK = b"\x1a\x45\xdf\xa3"
+MAGIC = b"\x1a\x45\xdf\xa3"
 INFO = 0x1549A966
 TRACKS = 0x1654AE6B
 TRACK_NUMBER = 0xD7
 BLOCKS = (0xA3, 0xA1)
 DISCARD_PADDING = 0x75A2
-_HEADER = int.from_bytes(MARK)
+_HEADER = int.from_bytes(MAGIC)
 _SEGMENT = 0x18538067
 _TRACK = 0xAE
 _CLUSTER = 0x1F43B675
 _BLOCK_GROUP = 0xA0
 
 ENTERED = frozenset({_SEGMENT, _CLUSTER, _BLOCK_GROUP})
-_ABOUT_THE_SEGMENT = frozenset({0x114D9B74, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367})  # such as cues and tags
-# Anything else is taken for damage, as it may have been a block.
+_SEGMENT_METADATA = frozenset({0x114D9B74, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367})  # such as cues and tags
+# Any other element counts as damage, because it may once have been a block.
 _KNOWN = (
     ENTERED
-    | _ABOUT_THE_SEGMENT
+    | _SEGMENT_METADATA
     | {_HEADER, INFO, TRACKS}
-    | {0xEC, 0xBF}  # anywhere: filling and checksums
-    | {0xE7, 0xA7, 0xAB, 0x5854}  # a cluster's time and place
-    | {DISCARD_PADDING, 0x75A1, 0x9B, 0xFA, 0xFB, 0xFD, 0xA4, 0x8E}  # about a block
+    | {0xEC, 0xBF}  # anywhere: padding and checksums
+    | {0xE7, 0xA7, 0xAB, 0x5854}  # a cluster's time and position
+    | {DISCARD_PADDING, 0x75A1, 0x9B, 0xFA, 0xFB, 0xFD, 0xA4, 0x8E}  # properties of a block
 )
 
 
-class Walk:
-    """A walk through the first file in a blob, which gives each element once it has been checked."""
+class ElementWalk:
+    """An iterator over the elements of the first file in a blob. It checks each element before yielding it."""
 
     def __init__(self, blob: Blob) -> None:
         self._blob = blob
         self.tracks: dict[int, dict[int, bytes]] = {}
         """The children of each track's entry, by the track's number."""
         self.segment_end: int | None = None
-        """None if the file does not give its size, as when it was written to a pipe."""
+        """The end of the segment. None if the file does not give its size, as when it was written to a pipe."""
         self.end = blob.size
-        """Where the next file begins, or else where the blob ends. It is known once the walk is over."""
+        """The offset of the next file, or else the end of the blob. It is known once iteration has finished."""
         self._cluster_end: int | None = None
 
     def __iter__(self) -> Iterator[ebml.Element]:
@@ -51,25 +54,25 @@ class Walk:
             kind, offset, end, body = element
             if kind == _HEADER and offset:
                 if offset < (self.segment_end or 0):
-                    raise cut_short(blob, "another file begins before its end")
+                    raise truncated(blob, "another file begins before its end")
                 self.end = offset
                 return
             if end and end > blob.size and kind != _SEGMENT:
-                if kind in _ABOUT_THE_SEGMENT and self._cluster_end and end == self.segment_end:
-                    return  # only the index after the sound is cut
-                raise cut_short(blob, "it ends within an element")
+                if kind in _SEGMENT_METADATA and self._cluster_end and end == self.segment_end:
+                    return  # only the index after the audio is truncated
+                raise truncated(blob, "it ends within an element")
             if kind in BLOCKS:
                 self._check_block(offset, end or 0, body)
             else:
-                self._note(kind, offset, end, body)
+                self._add_element(kind, offset, end, body)
             yield element
-            if end and end == self.segment_end and kind not in ENTERED and not self._goes_on_at(end):
-                self.end = Chunks(blob).find(MARK, end) or blob.size  # past tags or filling
+            if end and end == self.segment_end and kind not in ENTERED and not self._has_audio_at(end):
+                self.end = SequentialReader(blob).find(MAGIC, end) or blob.size  # past tags or padding
                 return
         if (self.segment_end or 0) > blob.size:
-            raise cut_short(blob, f"it declares {self.segment_end:,} bytes, but holds {blob.size:,}")
+            raise truncated(blob, f"it declares {self.segment_end:,} bytes, but holds {blob.size:,}")
 
-    def _note(self, kind: int, offset: int, end: int | None, body: bytes) -> None:
+    def _add_element(self, kind: int, offset: int, end: int | None, body: bytes) -> None:
         if kind not in _KNOWN:
             raise damaged(self._blob, f"what lies at byte {offset:,} is no part of Matroska")
         if kind == _SEGMENT:
@@ -92,21 +95,21 @@ class Walk:
         if self.tracks and track not in self.tracks:
             raise damaged(self._blob, f"the block at byte {offset:,} belongs to no track")
 
-    def _goes_on_at(self, offset: int) -> bool:
-        """Whether more sound follows where the segment says that it ends."""
+    def _has_audio_at(self, offset: int) -> bool:
+        """Return whether more audio follows at `offset`, where the segment claims to end."""
         head = self._blob.read(offset, 4)
         return int.from_bytes(head) == _CLUSTER or int.from_bytes(head[:1]) in (_BLOCK_GROUP, *BLOCKS)
 
 
 def matroska_files(blob: Blob) -> list[tuple[int, int]]:
-    """The offset and the size of each of the files that were joined to make `blob`, if only one, for FFmpeg to read."""
-    spans = []
+    """Return the offset and the size of each of the one or more files in `blob`, for FFmpeg to read."""
+    files = []
     start = 0
     while start < blob.size:
-        walk = Walk(BlobPart(blob, start))
-        sound_end = max((end or 0 for kind, _, end, _ in walk if kind in BLOCKS), default=0)
-        if walk.segment_end and walk.segment_end < sound_end:  # where FFmpeg would stop
+        walk = ElementWalk(BlobPart(blob, start))
+        audio_end = max((end or 0 for kind, _, end, _ in walk if kind in BLOCKS), default=0)
+        if walk.segment_end and walk.segment_end < audio_end:  # where FFmpeg would stop
             raise damaged(blob, "its header declares less audio than it holds")
-        spans.append((start, walk.end))
+        files.append((start, walk.end))
         start += walk.end
-    return spans
+    return files

@@ -97,7 +97,7 @@ SHORT_BANDS = {
     44_100: (4, 4, 4, 4, 6, 8, 10, 12, 14, 18, 22, 30, 56),
     48_000: (4, 4, 4, 4, 6, 6, 10, 12, 14, 16, 20, 26, 66),
 }
-"""The same for each of the three windows of a short block."""
+"""By sample rate, the lines in each scale factor band of each of a short block's three windows."""
 SCALE_FACTOR_BITS = (
     (0, 0, 0, 0, 3, 1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4),
     (0, 1, 2, 3, 0, 1, 2, 3, 1, 2, 3, 1, 2, 3, 2, 3),

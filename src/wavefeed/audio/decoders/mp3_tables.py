@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.audio.decoders import mp3_constants as constants
-from wavefeed.audio.decoders.mp3_frames import Form, sizes_of
+from wavefeed.audio.decoders.mp3_frames import FrameFormat, sizes_of
 from wavefeed.audio.samples import Samples
 from wavefeed.kernels.kernel import Arguments
 
 _FIRST_BITS = 9
-_LARGEST_MAGNITUDE = 15 + (1 << 13)
+_MAX_MAGNITUDE = 15 + (1 << 13)
 _BANDS = 39
 _SLOTS = 18
 _ROW = 48
@@ -23,32 +23,32 @@ class Band(NamedTuple):
     """The part of a stream that is decoded."""
 
     subbands: int
-    """How many of the 32 are kept: a multiple of six."""
+    """The number of subbands that are kept, out of 32. It is a multiple of six."""
     step: int
     phase: int
-    """Every `step`-th sample is made, from sample number `phase` on."""
+    """The index of the first output sample. From there, every `step`-th sample is computed."""
 
 
 @cache
-def tables_for(form: Form, band: Band) -> Arguments:
+def tables_for(frame_format: FrameFormat, band: Band) -> Arguments:
     """Return the kernel's first arguments."""
-    magnitudes = np.arange(_LARGEST_MAGNITUDE) ** (4 / 3)
+    magnitudes = np.arange(_MAX_MAGNITUDE) ** (4 / 3)
     tangents = np.array(constants.ALIASING)
     sizes = np.zeros(1 << 16, np.int16)  # by the second and third byte of a header
-    for start, size in sizes_of(form).items():
+    for start, size in sizes_of(frame_format).items():
         sizes[int.from_bytes(start[1:])] = size
     return Arguments(
-        int(form.is_mpeg1),
+        int(frame_format.is_mpeg1),
         *_huffman(),
         np.stack([magnitudes, -magnitudes], axis=1).astype(np.float32).ravel(),
         (2 ** ((np.arange(-256, 256) - 210) / 4)).astype(np.float32),
-        _scale_factor_bits(form.is_mpeg1),
-        *_bands(form.rate, band.subbands * _SLOTS),
+        _scale_factor_bits(frame_format.is_mpeg1),
+        *_bands(frame_format.rate, band.subbands * _SLOTS),
         (np.stack([np.ones(8), tangents]) / np.hypot(1, tangents)).astype(np.float32),
         _inverse_mdct(),
         *_synthesis(band),
         band.subbands,
-        form.channels,
+        frame_format.channels,
         sizes,
     )
 
@@ -148,8 +148,8 @@ def _synthesis(band: Band) -> tuple[Samples, Samples]:
     half = np.array(constants.LOW_PASS.split(), np.float64) / 65_536
     low_pass = np.concatenate([half, half[-2:0:-1]])
     if band.step > 1:
-        # The taps' rounding puts faint images of the bass at all frequencies. Dropping samples would fold those from
-        # above the new rate's band into it, where they show in the features of music with no treble.
+        # Rounding in the taps puts faint images of the bass at all frequencies. Dropping samples would alias the images
+        # above the new Nyquist frequency, and they would show in the features of music with no treble.
         low_pass = np.fft.irfft(np.fft.rfft(low_pass)[: 256 // band.step], 512)
     taps = low_pass * (-1) ** (np.arange(512) // 64)
     cosines = np.cos(np.pi / 64 * np.outer(2 * np.arange(band.subbands) + 1, 16 + np.arange(64)))

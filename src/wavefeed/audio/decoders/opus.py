@@ -1,7 +1,7 @@
-"""Opus's packets (RFC 6716 and 7845), decoded by the libopus that comes with PyAV.
+"""Opus packets (RFC 6716 and 7845), decoded by the libopus that comes with PyAV.
 
-libopus is called directly, because FFmpeg would decode at 48 kHz whatever rate is wanted. FFmpeg's own decoder is a
-quarter faster for CELT, and takes that in mono. In stereo it differs from libopus at transients.
+libopus is called directly, because FFmpeg always decodes at 48 kHz. FFmpeg's native decoder is a quarter faster for
+CELT, so it gets mono CELT. In stereo it differs from libopus at transients.
 """
 
 import ctypes
@@ -13,92 +13,94 @@ import numpy as np
 from wavefeed.audio.decoders import avcodec
 from wavefeed.audio.decoders.channel_order import in_wav_order
 from wavefeed.audio.decoders.decoder import Declined, damaged
-from wavefeed.audio.decoders.packets import Codec, Counts, Packets
+from wavefeed.audio.decoders.packets import IntArray, PacketCodec, Packets
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import SettingError
 from wavefeed.kernels.kernel import Arguments, Unavailable, call
 from wavefeed.storage.blobs import Blob
 
-MARK = b"OpusHead"
+MAGIC = b"OpusHead"
 CLOCK = 48_000
 _RATES = (8000, 12_000, 16_000, 24_000, 48_000)
 _HEADER = struct.Struct("<8sBBHIhB")
-# On a held note, SILK's long-term prediction takes a second to come within 40 dB. CELT is past 80 dB much sooner.
+# The warm-up is the audio that is decoded before a segment, so that the decoder's state converges. On a held note,
+# SILK's long-term prediction needs a second to come within 40 dB of a full decode. Half a second leaves it at only
+# 10 to 22 dB. CELT is past 80 dB much sooner.
 _WARM_UP_SECONDS = 1.0
 _CELT_WARM_UP_SECONDS = 0.3
-_CELT_ALONE = 0x80  # and above, in a packet's first byte
+_CELT_ONLY = 0x80  # and above, in a packet's first byte
 _STEREO = 4  # a flag in that byte
-_LEAST_CELT_BYTES = 3  # a shorter packet stands for a lost one, which each decoder conceals in its own way
-_LONGEST_PACKET = 5760
-_ALLOW_PHASE_INVERSION = (4046, 0)  # a request to libopus, without which its mono is not the average of its stereo
+_MIN_CELT_BYTES = 3  # a shorter packet means a lost one, which each decoder conceals differently
+_MAX_PACKET_SAMPLES = 5760
+_ALLOW_PHASE_INVERSION = (4046, 0)  # without this request, libopus's mono is not the average of its stereo
 _HALF_RATE = 24_000
-_MOST_RATE_FROM_HALF = 16_000  # whose band lies well below what CELT aliases at half its rate
-_COMPARED_PACKETS = 24  # one in so many is decoded in stereo too
-_CANCELLING = 4  # the ratio of the powers of difference and sum at which the channels are decoded apart
-_SURROUND = 1  # the family of mappings whose channels are loudspeakers
-_PLAIN_FAMILIES = (0, _SURROUND, 2, 255)
+_MAX_RATE_FROM_HALF = 16_000  # its band is well below the aliasing of CELT at half the rate
+_COMPARED_PACKETS = 24  # one packet in this many is also decoded in stereo
+_CANCEL_RATIO = 4  # if the difference has this many times the power of the sum, decode both channels
+_SURROUND = 1  # the channel mapping family whose channels are loudspeakers
+_SUPPORTED_FAMILIES = (0, _SURROUND, 2, 255)
 
 # The top five bits of a packet's first byte choose one of 32 configurations: 12 of SILK, 4 hybrid and 16 of CELT.
 _FRAME_SAMPLES = np.array((480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960) * 4)
-# SILK works at the rate that its band needs. Asked for less than 48 kHz, CELT drops samples without a filter, which
-# aliases: so only SILK is decoded at a lower rate than the file's.
+# SILK works at the sample rate that its band needs. Below 48 kHz, CELT drops samples without a filter, which causes
+# aliasing. So only SILK is decoded at a lower rate than the file's.
 _LOWEST_RATES = (8000,) * 4 + (12_000,) * 4 + (16_000,) * 4 + (CLOCK,) * 20
-# By the first byte, whose last two bits say one frame, two, two, or as many as the next byte counts.
+# Indexed by the first byte. Its last two bits mean one frame, two, two, or the count in the next byte.
 _PACKET_SAMPLES = np.outer(_FRAME_SAMPLES, (1, 2, 2, 0) * 2).ravel()
 
 
-class Opus(Codec):
+class Opus(PacketCodec):
     """The stream that begins with `header`. With `wav_order`, surround channels are put in WAV's order."""
 
     clock = CLOCK
     warm_up = int(_WARM_UP_SECONDS * CLOCK)
-    longest_packet = _LONGEST_PACKET
+    max_packet_samples = _MAX_PACKET_SAMPLES
 
     def __init__(self, blob: Blob, header: bytes, *, wav_order: bool = False) -> None:
         self._blob = blob
-        if len(header) < _HEADER.size or not header.startswith(MARK):
+        if len(header) < _HEADER.size or not header.startswith(MAGIC):
             raise damaged(blob, "its Opus header is not whole")
         _, _, self.channels, self.pre_skip, source_rate, gain, family = _HEADER.unpack_from(header)
         self.source_rate = next((rate for rate in _RATES if rate >= source_rate), CLOCK) if source_rate else CLOCK
-        """The nearest rate of Opus's that holds the audio which was encoded."""
+        """The lowest Opus sample rate that is at least the rate of the encoder's input."""
         self._gain = np.float32(10 ** (gain / 256 / 20))
         self._header = header
-        self._is_plain = not family
+        self._is_mono_or_stereo = not family
         self._reorder = wav_order and family == _SURROUND
-        # The streams in a packet, those of them that are stereo, and each channel's place among theirs.
+        # The streams in a packet, how many of them are stereo, and each channel's index among their channels.
         self._layout = header[_HEADER.size :] if family else bytes([1, self.channels > 1, 0, 1])
-        if family not in _PLAIN_FAMILIES or not 0 < self.channels <= len(self._layout) - 2:
+        if family not in _SUPPORTED_FAMILIES or not 0 < self.channels <= len(self._layout) - 2:
             raise damaged(blob, "its Opus header does not say how its channels are coded")
 
-    def counts(self, packets: Packets, before: int | None = None) -> Counts:
+    def counts(self, packets: Packets, before: int | None = None) -> IntArray:
         first_bytes = packets.first_bytes
-        counts: Counts = _PACKET_SAMPLES[first_bytes]
-        if not counts.all():  # some count their frames in their second byte
+        counts: IntArray = _PACKET_SAMPLES[first_bytes]
+        if not counts.all():  # some packets have their frame count in the second byte
             frames = packets.data[packets.starts + (packets.sizes > 1)] & 0x3F
             counts = np.where(counts, counts, frames * (packets.sizes > 1) * _FRAME_SAMPLES[first_bytes >> 3])
-            if not counts.all() or counts.max() > _LONGEST_PACKET:
+            if not counts.all() or counts.max() > _MAX_PACKET_SAMPLES:
                 raise damaged(self._blob, "one of its Opus packets cannot be decoded")
         return counts
 
     def warm_up_in(self, packets: Packets) -> int:
-        is_celt = self._layout[0] == 1 and packets.first_bytes.min(initial=255) >= _CELT_ALONE
+        is_celt = self._layout[0] == 1 and packets.first_bytes.min(initial=255) >= _CELT_ONLY
         return int(_CELT_WARM_UP_SECONDS * CLOCK) if is_celt else self.warm_up
 
     def lowest_rate(self, packets: Packets) -> int:
-        if self._layout[0] > 1:  # a packet's first byte speaks only of its first stream
+        if self._layout[0] > 1:  # a packet's first byte describes only its first stream
             return CLOCK
         return _LOWEST_RATES[packets.first_bytes.max(initial=0) >> 3]
 
     def can_give(self, rate: int) -> bool:
         return rate in _RATES
 
-    def mono_for(self, rate: int) -> tuple[Codec, int] | None:
-        if self.channels != 2 or not self._is_plain:
+    def mono_for(self, rate: int) -> tuple[PacketCodec, int] | None:
+        if self.channels != 2 or not self._is_mono_or_stereo:
             return None
-        return _Average(self._blob, self._header, self), _HALF_RATE if rate <= _MOST_RATE_FROM_HALF else CLOCK
+        return _Average(self._blob, self._header, self), _HALF_RATE if rate <= _MAX_RATE_FROM_HALF else CLOCK
 
-    def decode(self, packets: Packets, counts: Counts, rate: int) -> Samples:
-        samples = self._by_ffmpeg(packets, int(counts.sum())) if rate == CLOCK and self._is_plain else None
+    def decode(self, packets: Packets, counts: IntArray, rate: int) -> Samples:
+        samples = self._by_ffmpeg(packets, int(counts.sum())) if rate == CLOCK and self._is_mono_or_stereo else None
         if samples is None:
             samples = self._by_libopus(packets, counts, rate)
         if self._gain != 1:
@@ -107,15 +109,15 @@ class Opus(Codec):
 
     def _by_ffmpeg(self, packets: Packets, count: int) -> Samples | None:
         """Return the samples, or None unless these are packets of CELT that FFmpeg decodes as libopus does."""
-        kinds = packets.first_bytes
-        if not count or kinds.min() < _CELT_ALONE or packets.sizes.min() < _LEAST_CELT_BYTES:
+        first_bytes = packets.first_bytes
+        if not count or first_bytes.min() < _CELT_ONLY or packets.sizes.min() < _MIN_CELT_BYTES:
             return None
-        if self.channels > 1 or (kinds & _STEREO).any():
+        if self.channels > 1 or (first_bytes & _STEREO).any():
             return None
-        header = _HEADER.pack(MARK, 1, self.channels, 0, CLOCK, 0, 0)
+        header = _HEADER.pack(MAGIC, 1, self.channels, 0, CLOCK, 0, 0)
         return avcodec.decode("opus", header, packets, self.channels, count)
 
-    def _by_libopus(self, packets: Packets, counts: Counts, rate: int) -> Samples:
+    def _by_libopus(self, packets: Packets, counts: IntArray, rate: int) -> Samples:
         library = _libopus()
         step = CLOCK // rate
         samples = np.empty((counts.sum() // step, self.channels), np.float32)
@@ -127,12 +129,12 @@ class Opus(Codec):
             raise damaged(self._blob, "its Opus header does not say how its channels are coded")
         try:
             self._configure(ctypes.c_void_p(created))
-            is_sound = _by_kernel(created, packets, counts // step, samples)
+            is_valid = _by_kernel(created, packets, counts // step, samples)
         except Unavailable:
-            is_sound = _plainly(created, packets, counts // step, samples)
+            is_valid = _by_ctypes(created, packets, counts // step, samples)
         finally:
             library.opus_multistream_decoder_destroy(ctypes.c_void_p(created))
-        if not is_sound:
+        if not is_valid:
             raise damaged(self._blob, "one of its Opus packets cannot be decoded")
         return samples
 
@@ -141,14 +143,14 @@ class Opus(Codec):
 
 
 class _Average(Opus):
-    """The average of a stereo stream's channels, which libopus mixes before it transforms them. It takes only CELT."""
+    """The average of a stereo stream's channels, which libopus mixes before its transform. It decodes only CELT."""
 
     def __init__(self, blob: Blob, header: bytes, stereo: Opus) -> None:
         super().__init__(blob, header[:9] + b"\x01" + header[10:])
         self._stereo = stereo
 
-    def decode(self, packets: Packets, counts: Counts, rate: int) -> Samples:
-        if packets.first_bytes.min() < _CELT_ALONE or self._may_cancel(packets, counts):
+    def decode(self, packets: Packets, counts: IntArray, rate: int) -> Samples:
+        if packets.first_bytes.min() < _CELT_ONLY or self._may_cancel(packets, counts):
             raise Declined
         return super().decode(packets, counts, rate)
 
@@ -156,24 +158,24 @@ class _Average(Opus):
         if _libopus().opus_multistream_decoder_ctl(state, *_ALLOW_PHASE_INVERSION):
             raise Declined
 
-    def _may_cancel(self, packets: Packets, counts: Counts) -> bool:
-        """Return whether one channel may have its polarity reversed, judging by some packets and the largest."""
+    def _may_cancel(self, packets: Packets, counts: IntArray) -> bool:
+        """Return whether one channel may have its polarity reversed, judging by a few packets and the largest one."""
         chosen = np.append(np.arange(0, len(counts), _COMPARED_PACKETS), packets.sizes.argmax())
-        few = Packets(packets.data, packets.starts[chosen], packets.sizes[chosen])
-        left, right = self._stereo.decode(few, counts[chosen], _HALF_RATE).T
+        sampled = Packets(packets.data, packets.starts[chosen], packets.sizes[chosen])
+        left, right = self._stereo.decode(sampled, counts[chosen], _HALF_RATE).T
         starts = (counts[chosen].cumsum() - counts[chosen]) // (CLOCK // _HALF_RATE)
-        excess = np.square(left - right) - _CANCELLING * np.square(left + right)
+        excess = np.square(left - right) - _CANCEL_RATIO * np.square(left + right)
         return bool((np.add.reduceat(excess, starts) > 0).any())
 
 
-def _by_kernel(state: int, packets: Packets, counts: Counts, out: Samples) -> bool:
-    """Fill `out` from the decoder at the address `state`, and say whether each packet gave its count of samples."""
+def _by_kernel(state: int, packets: Packets, counts: IntArray, out: Samples) -> bool:
+    """Fill `out` from the decoder at the address `state`. Return whether each packet gave its count of samples."""
     function = ctypes.cast(_libopus().opus_multistream_decode_float, ctypes.c_void_p).value
     return bool(call("opus.packets", Arguments(function, state, *packets, counts, out), wait=False))
 
 
-def _plainly(state: int, packets: Packets, counts: Counts, out: Samples) -> bool:
-    """The same without the kernel."""
+def _by_ctypes(state: int, packets: Packets, counts: IntArray, out: Samples) -> bool:
+    """Do the same as `_by_kernel` in a Python loop."""
     decode = _libopus().opus_multistream_decode_float
     target = out.ctypes.data
     for packet, count in zip(packets.as_bytes(), counts.tolist(), strict=True):

@@ -1,4 +1,4 @@
-"""Audio that a container holds as a codec's packets, of which only those around the wanted samples are decoded."""
+"""Audio that a container stores as codec packets. Only the packets around the wanted samples are decoded."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,15 +12,15 @@ from wavefeed.audio.decoders.seek_table import SeekTable
 from wavefeed.audio.samples import Samples
 from wavefeed.storage.blobs import Blob
 
-Counts = NDArray[np.int64]
+IntArray = NDArray[np.int64]
 
 
 class Packets(NamedTuple):
-    """Some packets that lie within one array of bytes. None is empty."""
+    """Packets that are stored in one array of bytes. No packet is empty."""
 
     data: NDArray[np.uint8]
-    starts: Counts
-    sizes: Counts
+    starts: IntArray
+    sizes: IntArray
 
     @classmethod
     def of(cls, packets: list[bytes]) -> "Packets":
@@ -39,51 +39,51 @@ class Packets(NamedTuple):
         return [self.data[start : start + size].tobytes() for start, size in spans]
 
 
-class Codec(ABC):
-    """One stream's way from packets to samples. No call depends on an earlier one."""
+class PacketCodec(ABC):
+    """The decoder for one stream's packets. No call depends on an earlier call."""
 
     clock: int
-    """The rate at which it counts samples."""
+    """The sample rate in which the codec counts samples."""
     channels: int
     warm_up = 0
-    """The samples to decode before the first that is wanted, so that it comes out as in a decode from the top."""
-    longest_packet: int
+    """The number of samples to decode before the first wanted one, so that it matches a decode from the start."""
+    max_packet_samples: int
     """In samples."""
 
     @abstractmethod
-    def counts(self, packets: Packets, before: int | None = None) -> Counts:
-        """The samples that each packet gives. `before` is the first byte of the packet that was decoded last."""
+    def counts(self, packets: Packets, before: int | None = None) -> IntArray:
+        """Return the number of samples that each packet gives. `before` is the first byte of the previous packet."""
 
     @abstractmethod
-    def decode(self, packets: Packets, counts: Counts, rate: int) -> Samples:
-        """All that a new decoder gives for the packets, shaped (samples, channels). `rate` divides `clock`."""
+    def decode(self, packets: Packets, counts: IntArray, rate: int) -> Samples:
+        """Return all samples from a new decoder, shaped (samples, channels). `rate` must divide `clock`."""
 
     def warm_up_in(self, packets: Packets) -> int:
-        """`warm_up`, or less if that does for these packets."""
+        """Return `warm_up`, or less if that is enough for these packets."""
         return self.warm_up
 
     def lowest_rate(self, packets: Packets) -> int:
-        """The lowest rate at which these packets can be decoded with nothing lost."""
+        """Return the lowest sample rate at which these packets can be decoded without loss."""
         return self.clock
 
     def can_give(self, rate: int) -> bool:
         return rate == self.clock
 
-    def mono_for(self, rate: int) -> "tuple[Codec, int] | None":
-        """As `Decoder.mono_for`: a codec of one channel, and the rate to decode at."""
+    def mono_for(self, rate: int) -> "tuple[PacketCodec, int] | None":
+        """Return a mono codec and the sample rate to decode at, for `Decoder.mono_for`, or None."""
         return None
 
 
 class PacketDecoder(Decoder):
     """A stream of packets, decoded at `rate`.
 
-    `packets_in` gives the whole packets in the bytes between two of the table's points. The table's facts say how many
-    samples to `skip` at the start and to `keep` after those, at the codec's clock, and the stream's `lowest_rate` and
-    first `gap`.
+    `packets_in` returns the complete packets in the bytes between two points of the table. The table's metadata has the
+    samples to `skip` at the start and to `keep` after those, both at the codec's clock. It also has the stream's
+    `lowest_rate` and its first `gap`.
     """
 
     def __init__(
-        self, blob: Blob, table: SeekTable, packets_in: Callable[[bytes], Packets], codec: Codec, rate: int
+        self, blob: Blob, table: SeekTable, packets_in: Callable[[bytes], Packets], codec: PacketCodec, rate: int
     ) -> None:
         self._blob = blob
         self._table = table
@@ -92,17 +92,17 @@ class PacketDecoder(Decoder):
         self._step = codec.clock // rate
         self.rate = rate
         self.channels = codec.channels
-        self.length = table.facts["keep"] // self._step
+        self.length = table.metadata["keep"] // self._step
 
     def first_gap(self) -> float | None:
-        gap: float | None = self._table.facts["gap"]
+        gap: float | None = self._table.metadata["gap"]
         return gap
 
     def at_rate(self, rate: int) -> Decoder:
-        facts = self._table.facts
-        if not (facts["lowest_rate"] <= rate < self.rate and self._codec.can_give(rate)):
+        metadata = self._table.metadata
+        if not (metadata["lowest_rate"] <= rate < self.rate and self._codec.can_give(rate)):
             return self
-        if facts["skip"] % (self._codec.clock // rate):  # its samples would lie between the right times
+        if metadata["skip"] % (self._codec.clock // rate):  # the samples would fall between the correct times
             return self
         return PacketDecoder(self._blob, self._table, self._packets_in, self._codec, rate)
 
@@ -110,7 +110,7 @@ class PacketDecoder(Decoder):
         if self.at_rate(rate) is not self or not (found := self._codec.mono_for(rate)):
             return None
         codec, lower = found
-        if lower > self.rate or self._table.facts["skip"] % (codec.clock // lower):
+        if lower > self.rate or self._table.metadata["skip"] % (codec.clock // lower):
             lower = self.rate
         return PacketDecoder(self._blob, self._table, self._packets_in, codec, lower)
 
@@ -122,9 +122,9 @@ class PacketDecoder(Decoder):
         packets = self._packets_in(self._table.bytes_between(self._blob, before, after))
         counts = self._codec.counts(packets)
 
-        # Places are counted from the back, as the first packet may have begun before the point, or give nothing.
+        # Count from the end, because the first packet may have started before the point, or may give no samples.
         origin = int(self._table.samples[after]) - int(counts.sum())
-        if not 0 <= origin - self._table.samples[before] <= 2 * self._codec.longest_packet:
+        if not 0 <= origin - self._table.samples[before] <= 2 * self._codec.max_packet_samples:
             raise damaged(self._blob, "it has changed while it was read")
         ends = origin + counts.cumsum()
         warm_from = begin - self._codec.warm_up_in(packets)
@@ -133,22 +133,22 @@ class PacketDecoder(Decoder):
         chosen = packets.part(low, high)
         samples = self._codec.decode(chosen, self._codec.counts(chosen) if low else counts[:high], self.rate)
 
-        lead = len(samples) - (int(ends[high - 1]) - begin) // self._step
-        if lead < 0:
+        leading = len(samples) - (int(ends[high - 1]) - begin) // self._step
+        if leading < 0:
             raise damaged(self._blob, "some of its packets give too few samples")
-        return samples[lead : lead + (end - begin) // self._step]
+        return samples[leading : leading + (end - begin) // self._step]
 
     def fetch(self, first: int, count: int) -> None:
         self._table.bytes_between(self._blob, *self._points(*self._on_clock(first, count)))
 
     def reaches(self, end: int) -> bool:
-        return True  # making its table has read it all
+        return True  # building the table has read the whole file
 
     def _on_clock(self, first: int, count: int) -> tuple[int, int]:
-        """Where these samples begin and end among all that the packets give, at the codec's clock."""
-        skip = self._table.facts["skip"] // self._step
+        """Return the start and stop of these samples in the untrimmed output of the packets, at the codec's clock."""
+        skip = self._table.metadata["skip"] // self._step
         stop = min(first + count, self.length)
         return (skip + first) * self._step, (skip + stop) * self._step
 
     def _points(self, begin: int, end: int) -> tuple[int, int]:
-        return self._table.around(begin - self._codec.warm_up - self._codec.longest_packet, end)
+        return self._table.around(begin - self._codec.warm_up - self._codec.max_packet_samples, end)

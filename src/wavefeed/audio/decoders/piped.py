@@ -1,4 +1,4 @@
-"""What a decoding pipe would give, taken from the file that it names."""
+"""The output of a decoding pipe, read directly from the file that the command names."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _ROUNDING_SECONDS = 0.1
 
 
 class PipedDecoder(Decoder):
-    """The part and the channel of another decoder's audio that a pipe takes."""
+    """The time span and the channel that a pipe takes from another decoder's audio."""
 
     def __init__(self, inner: Decoder, pipe: Pipe) -> None:
         if pipe.channel is not None and pipe.channel >= inner.channels:
@@ -21,7 +21,7 @@ class PipedDecoder(Decoder):
         self._first, self.length = _part_of(inner, pipe)
         self.blob = inner.blob
         self.name = inner.name
-        self.rate = round(inner.rate * pipe.speed)  # the same samples at a higher rate are faster
+        self.rate = round(inner.rate * pipe.speed)  # the same samples at a higher rate play faster
         self.converted_rate = pipe.rate or (inner.rate if pipe.speed != 1 else None)
         self.integers = inner.integers
         self.slack_seconds = inner.slack_seconds
@@ -42,7 +42,7 @@ class PipedDecoder(Decoder):
 
 
 def _part_of(inner: Decoder, pipe: Pipe) -> tuple[int, int]:
-    """The first sample that a pipe takes, and how many."""
+    """Return the index of the first sample that a pipe takes, and the number of samples."""
     if pipe.samples:
         first, count = pipe.samples
         if first >= inner.length or first + count > inner.length + _ROUNDING_SECONDS * inner.rate:

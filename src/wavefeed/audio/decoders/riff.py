@@ -1,50 +1,50 @@
-"""The header of a WAV, in each of its forms: RIFF, big-endian RIFX, RF64 and Wave64."""
+"""The header of a WAV file, in all its types: RIFF, big-endian RIFX, RF64 and Wave64."""
 
 import struct
 from functools import lru_cache
 from typing import NamedTuple
 
-from wavefeed.audio.decoders.header import Chunking, Header, bytes_at, chunks_in
-from wavefeed.audio.decoders.pcm import Kind, Order, Pcm, pcm_or_none
+from wavefeed.audio.decoders.header import ChunkFormat, Header, bytes_at, chunks_in
+from wavefeed.audio.decoders.pcm import ByteOrder, Pcm, SampleEncoding, pcm_or_none
 from wavefeed.storage.blobs import Blob
 
 _EXTENSIBLE = 0xFFFE
-_KINDS: dict[int, Kind] = {1: "signed", 3: "float", 6: "alaw", 7: "ulaw"}
-_LARGEST_FORMAT_BYTES = 1 << 16
-# As writers to pipes leave them. Some round the largest size down to whole blocks.
+_ENCODINGS: dict[int, SampleEncoding] = {1: "signed", 3: "float", 6: "alaw", 7: "ulaw"}
+_MAX_FORMAT_BYTES = 1 << 16
+# The sizes that programs write when their output is a pipe. Some round the largest size down to whole blocks.
 _PLACEHOLDER_SIZES = (range(0x7FFF_0000, 0x8000_0001), range(0xFFFF_0000, 0x1_0000_0000), range(1 << 62, 1 << 64))
 
 
-class _Form(NamedTuple):
-    order: Order
-    chunking: Chunking
+class _RiffType(NamedTuple):
+    order: ByteOrder
+    chunk_format: ChunkFormat
     first_chunk: int
     wave: slice
-    """Where the word "wave" stands."""
+    """The position of the word "wave"."""
 
 
-_RIFF = _Form("<", Chunking(struct.Struct("<4sI"), 2), 12, slice(8, 12))
-_FORMS = {
+_RIFF = _RiffType("<", ChunkFormat(struct.Struct("<4sI"), 2), 12, slice(8, 12))
+_RIFF_TYPES = {
     b"RIFF": _RIFF,
     b"RF64": _RIFF,
     b"BW64": _RIFF,
-    b"RIFX": _Form(">", Chunking(struct.Struct(">4sI"), 2), 12, slice(8, 12)),
-    b"riff": _Form("<", Chunking(struct.Struct("<16sQ"), 8, size_counts_fields=True), 40, slice(24, 28)),
+    b"RIFX": _RiffType(">", ChunkFormat(struct.Struct(">4sI"), 2), 12, slice(8, 12)),
+    b"riff": _RiffType("<", ChunkFormat(struct.Struct("<16sQ"), 8, size_counts_fields=True), 40, slice(24, 28)),
 }
 
 
 def wav_header(blob: Blob, head: bytes) -> Header | None:
-    form = _FORMS.get(head[:4])
-    if form is None or head[form.wave] not in (b"WAVE", b"wave") or len(head) < form.first_chunk:
+    riff_type = _RIFF_TYPES.get(head[:4])
+    if riff_type is None or head[riff_type.wave] not in (b"WAVE", b"wave") or len(head) < riff_type.first_chunk:
         return None
-    _, size_of_rest = form.chunking.name_and_size(head)
+    _, size_of_rest = riff_type.chunk_format.name_and_size(head)
     format_chunk = b""
     long_size = None
     start = 0
     size = 0
-    for name, offset, chunk_size in chunks_in(blob, head, form.first_chunk, form.chunking):
+    for name, offset, chunk_size in chunks_in(blob, head, riff_type.first_chunk, riff_type.chunk_format):
         if name == b"fmt ":
-            format_chunk = bytes_at(blob, head, offset, max(0, min(chunk_size, _LARGEST_FORMAT_BYTES)))
+            format_chunk = bytes_at(blob, head, offset, max(0, min(chunk_size, _MAX_FORMAT_BYTES)))
         elif name == b"data":
             start = offset
             size = chunk_size
@@ -57,15 +57,15 @@ def wav_header(blob: Blob, head: bytes) -> Header | None:
 
     if long_size or (long_size == 0 and size == 0xFFFF_FFFF):
         size = long_size
-    file_size = form.chunking.fields.size + size_of_rest
-    pcm = _pcm(format_chunk[:26], form.order)
+    file_size = riff_type.chunk_format.fields.size + size_of_rest
+    pcm = _pcm(format_chunk[:26], riff_type.order)
     if size < 0 or (size > blob.size - start and _is_placeholder(size)):
-        return Header(start, None, pcm, form.chunking, 0, format_chunk)
-    return Header(start, size, pcm, form.chunking, file_size, format_chunk)
+        return Header(start, None, pcm, riff_type.chunk_format, 0, format_chunk)
+    return Header(start, size, pcm, riff_type.chunk_format, file_size, format_chunk)
 
 
-def codec_tag(format_chunk: bytes, order: Order) -> int:
-    """The number of the codec that a "fmt " chunk names."""
+def codec_tag(format_chunk: bytes, order: ByteOrder) -> int:
+    """Return the number of the codec that a "fmt " chunk names."""
     (tag,) = struct.unpack_from(f"{order}H", format_chunk)
     if tag == _EXTENSIBLE and len(format_chunk) >= 26:
         (tag,) = struct.unpack_from(f"{order}H", format_chunk, 24)
@@ -77,12 +77,12 @@ def _is_placeholder(size: int) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _pcm(format_chunk: bytes, order: Order) -> Pcm | None:
+def _pcm(format_chunk: bytes, order: ByteOrder) -> Pcm | None:
     channels, rate, _, block, bits = struct.unpack_from(f"{order}HIIHH", format_chunk, 2)
     width = (bits + 7) // 8
     if block != width * channels:
         return None
-    kind = _KINDS.get(codec_tag(format_chunk, order))
-    if kind == "signed" and width == 1:
-        kind = "unsigned"
-    return pcm_or_none(rate, channels, kind, width, order)
+    encoding = _ENCODINGS.get(codec_tag(format_chunk, order))
+    if encoding == "signed" and width == 1:
+        encoding = "unsigned"
+    return pcm_or_none(rate, channels, encoding, width, order)

@@ -3,14 +3,14 @@
 import re
 
 from wavefeed.audio.decoders.header import Header
-from wavefeed.audio.decoders.pcm import Kind, pcm_or_none
+from wavefeed.audio.decoders.pcm import SampleEncoding, pcm_or_none
 from wavefeed.storage.blobs import Blob
 
-SPHERE_MARK = b"NIST_1A"
+SPHERE_MAGIC = b"NIST_1A"
 
-_OPENING = re.compile(SPHERE_MARK + rb"\s+(\d{1,7})\s")  # with the size of the header
+_OPENING = re.compile(SPHERE_MAGIC + rb"\s+(\d{1,7})\s")  # with the size of the header
 _FIELD = re.compile(rb"^(\w+) +-\w+ +(\S+)", re.MULTILINE)
-_KINDS: dict[bytes, Kind] = {b"pcm": "signed", b"ulaw": "ulaw", b"mu-law": "ulaw", b"alaw": "alaw"}
+_ENCODINGS: dict[bytes, SampleEncoding] = {b"pcm": "signed", b"ulaw": "ulaw", b"mu-law": "ulaw", b"alaw": "alaw"}
 
 
 def sphere_header(blob: Blob, head: bytes) -> Header | None:
@@ -22,19 +22,19 @@ def sphere_header(blob: Blob, head: bytes) -> Header | None:
     fields = dict(_FIELD.findall(text))
     if not fields:
         return None
-    kind = _KINDS.get(fields.get(b"sample_coding", b"pcm"))
+    encoding = _ENCODINGS.get(fields.get(b"sample_coding", b"pcm"))
     byte_format = fields.get(b"sample_byte_format", b"01")
-    width = _number(fields, b"sample_n_bytes") or (len(byte_format) if kind == "signed" else 1)
+    width = _number(fields, b"sample_n_bytes") or (len(byte_format) if encoding == "signed" else 1)
     if not byte_format.isdigit() and width > 1:  # such as "shortpack-v0", which is a compression
-        kind = None
+        encoding = None
     little_endian = byte_format.startswith(b"0")
     rate = _number(fields, b"sample_rate")
-    pcm = pcm_or_none(rate, _number(fields, b"channel_count"), kind, width, "<" if little_endian else ">")
-    size = _number(fields, b"sample_count") * pcm.block if pcm else None
+    pcm = pcm_or_none(rate, _number(fields, b"channel_count"), encoding, width, "<" if little_endian else ">")
+    size = _number(fields, b"sample_count") * pcm.block_bytes if pcm else None
     return Header(start, size, pcm)
 
 
 def _number(fields: dict[bytes, bytes], name: bytes) -> int:
-    """The whole part of a field's value, or 0 if it has none."""
+    """Return the integer part of a field's value, or 0 if it has none."""
     digits, _, _ = fields.get(name, b"").partition(b".")
     return int(digits) if digits.isdigit() and len(digits) < 19 else 0

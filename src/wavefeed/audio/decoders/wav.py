@@ -1,4 +1,4 @@
-"""WAV in every coding. Plain samples are read directly, and a compressed stream goes to the decoder of its codec."""
+"""WAV in every coding. Uncompressed samples are read directly, and compressed audio goes to its codec's decoder."""
 
 import struct
 
@@ -7,7 +7,7 @@ from wavefeed.audio.decoders.decoder import Decoder
 from wavefeed.audio.decoders.extent import open_whole
 from wavefeed.audio.decoders.header import HEAD_BYTES, Header
 from wavefeed.audio.decoders.mp3 import open_mp3
-from wavefeed.audio.decoders.pcm import Order, PcmDecoder
+from wavefeed.audio.decoders.pcm import ByteOrder, PcmDecoder
 from wavefeed.audio.decoders.riff import codec_tag, wav_header
 from wavefeed.audio.decoders.sndfile import sndfile_or_ffmpeg
 from wavefeed.errors import Error
@@ -17,11 +17,11 @@ _MPEG_TAGS = (0x50, 0x55)
 _GSM_TAG = 0x31
 _GSM_BLOCK_BYTES = 65
 _GSM_BLOCK_SAMPLES = 320
-_LARGEST_RIFF_BYTES = 0xFFFF_FFFF
+_MAX_RIFF_BYTES = 0xFFFF_FFFF
 
 
 def open_wav(blob: Blob, head: bytes) -> Decoder | None:
-    """A decoder for `blob`, which begins with `head`, or None unless it is a WAV."""
+    """Return a decoder for `blob`, which starts with `head`, or None if it is not WAV."""
     header = wav_header(blob, head)
     if header is None:
         return None
@@ -32,25 +32,25 @@ def open_wav(blob: Blob, head: bytes) -> Decoder | None:
 
 def _open_compressed(blob: Blob, header: Header, size: int) -> Decoder:
     audio = BlobPart(blob, header.start, size)
-    order: Order = ">" if blob.read(0, 4) == b"RIFX" else "<"
+    order: ByteOrder = ">" if blob.read(0, 4) == b"RIFX" else "<"
     tag = codec_tag(header.codec, order)
     if tag in _MPEG_TAGS:
         return open_mp3(audio, audio.read(0, HEAD_BYTES)) or ContainerDecoder(audio, "mp3", "MPEG audio in a WAV")
     decoder = sndfile_or_ffmpeg(_Rewrapped(audio, header.codec, order), "wav", "a compressed WAV")
-    if tag == _GSM_TAG:  # libsndfile 1.2 makes one more block, of noise, from the byte that pads an odd size
+    if tag == _GSM_TAG:  # libsndfile 1.2 decodes the padding byte of an odd size as one more block, of noise
         decoder.length = min(decoder.length, size // _GSM_BLOCK_BYTES * _GSM_BLOCK_SAMPLES)
     return decoder
 
 
 class _Rewrapped(Blob):
-    """A WAV of just this audio, with true sizes. Other decoders then take neither less nor more than there is."""
+    """A WAV file of only this audio, with correct sizes, so that other decoders read exactly the audio."""
 
-    def __init__(self, audio: Blob, format_chunk: bytes, order: Order) -> None:
+    def __init__(self, audio: Blob, format_chunk: bytes, order: ByteOrder) -> None:
         fields = struct.Struct(f"{order}4sI")
         padding = bytes(len(format_chunk) % 2)
         chunks = b"WAVE" + fields.pack(b"fmt ", len(format_chunk)) + format_chunk + padding
         size_of_rest = len(chunks) + fields.size + audio.size
-        if size_of_rest > _LARGEST_RIFF_BYTES:
+        if size_of_rest > _MAX_RIFF_BYTES:
             raise Error(f"{audio.name} holds more than 4 GB of compressed audio. Convert it to FLAC.")
         mark = b"RIFF" if order == "<" else b"RIFX"
         self._head = fields.pack(mark, size_of_rest) + chunks + fields.pack(b"data", audio.size)
@@ -59,8 +59,8 @@ class _Rewrapped(Blob):
         self.size = len(self._head) + audio.size
 
     def read(self, offset: int, count: int) -> bytes:
-        of_head = self._head[offset : offset + count]
-        return of_head + self._audio.read(max(0, offset - len(self._head)), count - len(of_head))
+        from_head = self._head[offset : offset + count]
+        return from_head + self._audio.read(max(0, offset - len(self._head)), count - len(from_head))
 
     def identity(self) -> str | None:
         audio = self._audio.identity()

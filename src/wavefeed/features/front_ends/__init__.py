@@ -1,1 +1,1 @@
-"""The features of other toolkits and models, each on the kernel."""
+"""The features of other toolkits and models. All of them run on the spectrum kernel."""

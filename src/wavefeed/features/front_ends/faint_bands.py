@@ -1,7 +1,8 @@
-"""Computing again in float64 the few frames that float32 gets wrong.
+"""Recomputing in float64 the few frames for which float32 is not precise enough.
 
-An FFT's rounding goes by a frame's loudest band. Where another is 90 dB fainter, its logarithm may be off by 2e-3.
-That is about one frame in thirty of studio speech. Transformers' filter banks, which are our references, use float64.
+The rounding error of an FFT is proportional to the frame's loudest band. In a band that is 90 dB quieter, the logarithm
+may be wrong by 2e-3. About one frame in thirty of studio speech has such a band. Our references, the filter banks of
+Transformers, use float64.
 """
 
 import numpy as np
@@ -9,12 +10,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from wavefeed.features.spectrum import FilterBank, Floats
 
-_FAINT = np.float32(1e-9)
+_FAINT_RATIO = np.float32(1e-9)
 
 
-def mend_faint_bands(bank: FilterBank, samples: Floats, energies: Floats, floor: float) -> None:
-    """Correct `energies` in place, which are what `bank` gave for the power spectrum of `samples`."""
-    is_faint = energies.min(axis=1) < _FAINT * energies.max(axis=1)
+def recompute_faint_bands(bank: FilterBank, samples: Floats, energies: Floats, floor: float) -> None:
+    """Correct `energies` in place. They must be the result of `bank` for the power spectrum of `samples`."""
+    is_faint = energies.min(axis=1) < _FAINT_RATIO * energies.max(axis=1)
     if not is_faint.any():
         return
     frames = sliding_window_view(samples, bank.length)[:: bank.hop][is_faint].astype(np.float64)

@@ -1,4 +1,4 @@
-"""What the front ends share: the steps from a filter bank's energies to the frames."""
+"""The base class of the front ends, and the steps from filter-bank energies to frames."""
 
 from typing import NamedTuple
 
@@ -10,32 +10,35 @@ from wavefeed.features.base import Features
 Floats = NDArray[np.float32]
 
 
-class Spread(NamedTuple):
-    """A bin's spread over a clip of n frames: √(squares / (n - `correction`) + `within_root`) + `after_root`."""
+class Deviation(NamedTuple):
+    """The formula for a bin's standard deviation over a clip of n frames.
+
+    It is √(sum of squares / (n - `correction`) + `within_root`) + `after_root`.
+    """
 
     correction: int = 1
     within_root: float = 0.0
     after_root: float = 0.0
 
 
-class Steps(NamedTuple):
-    """What is done to the energies, in this order. `Recipe` does it for a clip, and `Batched` for a batch."""
+class PostProcessing(NamedTuple):
+    """The operations on the energies, in order. `FrontEnd` applies them to a clip, and `Batched` to a batch."""
 
     floor: float = 0.0
     offset: float = 0.0
     log: bool = True
-    spread: Spread | None = None
-    """With one, each bin loses its mean over the clip and is divided by its spread."""
+    spread: Deviation | None = None
+    """If set, each bin is normalised to zero mean and unit variance over the clip."""
     mean: float = 0.0
     deviation: float = 1.0
     joined: int = 1
-    """So many frames in a row become one. Any that are left over are dropped."""
+    """The number of consecutive frames that are stacked into one. Leftover frames are dropped."""
 
 
-class Recipe(Features):
-    """An extractor that is a filter bank followed by `Steps`."""
+class FrontEnd(Features):
+    """An extractor that is a filter bank followed by `PostProcessing`."""
 
-    _steps: Steps
+    _steps: PostProcessing
 
     @property
     def width(self) -> int:
@@ -46,8 +49,8 @@ class Recipe(Features):
         return self._bank.bands
 
     @property
-    def _least_frames(self) -> int:
-        """The frames of the filter bank that the steps need."""
+    def _min_frames(self) -> int:
+        """The minimum number of filter-bank frames that the steps need."""
         return max(self._steps.joined, 2 if self._steps.spread else 1)
 
     def _energies(self, extended: Floats) -> Floats:
@@ -69,7 +72,7 @@ class Recipe(Features):
         return frames[: count * steps.joined].reshape(count, self.width)
 
 
-def _standardise(frames: Floats, spread: Spread) -> None:
+def _standardise(frames: Floats, spread: Deviation) -> None:
     frames -= frames.mean(axis=0, dtype=np.float64).astype(np.float32)
     variance = np.einsum("tb,tb->b", frames, frames) / np.float32(len(frames) - spread.correction)
     deviation = np.sqrt(variance + np.float32(spread.within_root)) + np.float32(spread.after_root)

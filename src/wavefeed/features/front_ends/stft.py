@@ -1,4 +1,4 @@
-"""The front ends that are written with torch.stft: NeMo's, and those of vocoders and mel TTS."""
+"""The front ends whose originals use torch.stft: those of NeMo, vocoders and mel TTS models."""
 
 from dataclasses import dataclass, field
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.errors import SettingError, real_number, whole_number
-from wavefeed.features.front_ends.recipe import Floats, Recipe, Spread, Steps
+from wavefeed.features.front_ends.recipe import Deviation, Floats, FrontEnd, PostProcessing
 from wavefeed.features.mel import centred_window, mel_filters, reflected
 from wavefeed.features.spectrum import FilterBank
 
@@ -14,7 +14,7 @@ _PREEMPHASIS = np.float32(0.97)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Stft(Recipe):
+class _Stft(FrontEnd):
     rate: int
     n_mels: int | None
     """None keeps every bin of the spectrum."""
@@ -24,7 +24,7 @@ class _Stft(Recipe):
     low_freq: float = 0.0
     high_freq: float | None = None
     _bank: FilterBank = field(init=False, repr=False, compare=False)
-    _steps: Steps = field(init=False, repr=False, compare=False)
+    _steps: PostProcessing = field(init=False, repr=False, compare=False)
 
     def _checked_window_length(self) -> int:
         fft_size = whole_number("fft_size", self.fft_size, least=2)
@@ -54,7 +54,7 @@ class VocoderSpectrogram(_Stft):
     htk: bool = False
     power_offset: float = 0.0
     floor: float | None = None
-    """The least value whose natural logarithm is taken. With None, none is taken."""
+    """The minimum value before the natural logarithm. With None, no logarithm is taken."""
 
     def __post_init__(self) -> None:
         window = centred_window("hann", self._checked_window_length(), self.fft_size)
@@ -63,7 +63,7 @@ class VocoderSpectrogram(_Stft):
             window, filters, hop=self.hop, fft_size=self.fft_size, power=False, power_offset=self.power_offset
         )
         object.__setattr__(self, "_bank", bank)
-        object.__setattr__(self, "_steps", Steps(floor=self.floor or 0.0, log=self.floor is not None))
+        object.__setattr__(self, "_steps", PostProcessing(floor=self.floor or 0.0, log=self.floor is not None))
 
     def frame_count(self, samples: int) -> int:
         return max(0, 1 + (samples + 2 * self._edge - self.fft_size) // self.hop)
@@ -79,19 +79,22 @@ class VocoderSpectrogram(_Stft):
 
 @dataclass(frozen=True, kw_only=True)
 class NemoMel(_Stft):
-    """The log of the power spectrum's mel filters, standardised over the clip. It has NeMo's valid frames alone."""
+    """NeMo's log mel power spectrogram, normalised over the clip. Only NeMo's valid frames are computed."""
 
     def __post_init__(self) -> None:
         window = np.hanning(self._checked_window_length()).astype(np.float64)
         object.__setattr__(self, "_bank", FilterBank(window, self._filters(), hop=self.hop, fft_size=self.fft_size))
-        object.__setattr__(self, "_steps", Steps(offset=2.0**-24, spread=Spread(after_root=1e-5)))
+        object.__setattr__(self, "_steps", PostProcessing(offset=2.0**-24, spread=Deviation(after_root=1e-5)))
 
     def frame_count(self, samples: int) -> int:
         return (samples - self.fft_size % 2) // self.hop
 
     def _extended(self, samples: Floats, rng: np.random.Generator | None) -> Floats:
-        """NeMo has the window in the middle of the FFT's frame, and we at its start, which gives the same power."""
-        self._require(samples, self._least_frames * self.hop + self.fft_size % 2)
+        """Pre-emphasise the samples, and pad them with zeros.
+
+        NeMo puts the window in the middle of the FFT frame, and we put it at the start. The power is the same.
+        """
+        self._require(samples, self._min_frames * self.hop + self.fft_size % 2)
         length = self._bank.length
         before = self.fft_size // 2 - (self.fft_size - length) // 2
         extended = np.zeros(before + len(samples) + length, np.float32)

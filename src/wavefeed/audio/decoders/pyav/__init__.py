@@ -1,1 +1,1 @@
-"""The formats that FFmpeg reads for us, through PyAV. `containers.py` is the way in."""
+"""The formats that FFmpeg demuxes, through PyAV. `containers.py` is the entry point."""

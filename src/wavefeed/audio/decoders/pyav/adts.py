@@ -1,9 +1,9 @@
-"""The frames of AAC in ADTS. FFmpeg would skip a damaged one in silence, and all that follows would come early."""
+"""AAC frames in ADTS. FFmpeg would silently skip a damaged frame, and all later audio would come too early."""
 
 from wavefeed.audio.decoders import id3
-from wavefeed.audio.decoders.decoder import changes_midway, cut_short, damaged
-from wavefeed.audio.decoders.pyav.outline import Spans
-from wavefeed.audio.decoders.seek_table import Chunks
+from wavefeed.audio.decoders.decoder import changes_midway, damaged, truncated
+from wavefeed.audio.decoders.pyav.outline import ByteRanges
+from wavefeed.audio.decoders.seek_table import SequentialReader
 from wavefeed.audio.decoders.trailer import before_end_tags
 from wavefeed.storage.blobs import Blob
 
@@ -13,7 +13,7 @@ _PIECE_BYTES = 1 << 12
 
 
 def is_adts(blob: Blob, head: bytes) -> bool:
-    """Whether `blob` begins with a frame, and goes on as ADTS does. One header alone may be chance."""
+    """Return whether `blob` starts with a frame and continues as ADTS does. A single header may be chance."""
     size = _frame_size(head)
     if not size:
         return False
@@ -21,17 +21,17 @@ def is_adts(blob: Blob, head: bytes) -> bool:
     return len(following) < _HEADER_BYTES or following.startswith((b"ID3", b"TAG")) or _frame_size(following) > 0
 
 
-def adts_files(blob: Blob) -> Spans:
-    """The runs of frames. ID3v2 tags do not end one, as broadcasts put them between the frames of one recording."""
-    chunks = Chunks(blob)
+def adts_files(blob: Blob) -> ByteRanges:
+    """Return the runs of frames. An ID3v2 tag does not end a run, because broadcasts put tags between frames."""
+    reader = SequentialReader(blob)
     end = before_end_tags(blob, 0)
     settings = _settings(blob.read(0, _HEADER_BYTES))
-    spans = []
+    ranges = []
     start = 0
     frames_end = 0
     offset = 0
     while offset < end:
-        header = chunks.read(offset, 10)
+        header = reader.read(offset, 10)
         size = _frame_size(header)
         if size:
             if _settings(header) != settings:
@@ -43,22 +43,22 @@ def adts_files(blob: Blob) -> Spans:
         else:
             size = id3.tag_size(header)
         if not size:
-            size = _filler_size(chunks.read(offset, _PIECE_BYTES))
-            if not size or (header[0] == 0 and _frame_size(chunks.read(offset + size, _HEADER_BYTES))):
+            size = _filler_size(reader.read(offset, _PIECE_BYTES))
+            if not size or (header[0] == 0 and _frame_size(reader.read(offset + size, _HEADER_BYTES))):
                 raise damaged(blob, f"it has no valid frame at byte {offset:,}")
             if frames_end > start:
-                spans.append((start, frames_end - start))
+                ranges.append((start, frames_end - start))
             start = offset + size
         offset += size
     if frames_end > end:
-        raise cut_short(blob, "it ends within a frame")
+        raise truncated(blob, "it ends within a frame")
     if frames_end > start:
-        spans.append((start, frames_end - start))
-    return spans
+        ranges.append((start, frames_end - start))
+    return ranges
 
 
 def _frame_size(header: bytes) -> int:
-    """The size of the frame that begins with `header`, or 0 if none does."""
+    """Return the size of the frame that begins with `header`, or 0 if none does."""
     if len(header) < _HEADER_BYTES or header[0] != 0xFF or header[1] & 0xF6 != 0xF0:
         return 0
     size = int.from_bytes(header[3:6]) >> 5 & 0x1FFF
@@ -66,12 +66,12 @@ def _frame_size(header: bytes) -> int:
 
 
 def _settings(header: bytes) -> tuple[int, int, int]:
-    """The bits of a header that give the rate, the channels and the number of blocks."""
+    """Return the bits of a header that give the rate, the channels and the number of blocks."""
     return header[2] & 0x3D, header[3] & 0xC0, header[6] & 0x03
 
 
 def _filler_size(piece: bytes) -> int:
-    """The size of the ID3v1 tag, the APE tag or the zeros that `piece` begins with."""
+    """Return the size of the ID3v1 tag, the APE tag or the zeros at the start of `piece`."""
     if piece.startswith(b"TAG"):
         return id3.V1_BYTES
     if piece.startswith(b"APETAGEX"):

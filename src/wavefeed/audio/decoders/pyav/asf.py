@@ -1,22 +1,22 @@
-"""ASF, which holds WMA: the sizes that show a cut, and the mark that shows a join."""
+"""ASF, the container of WMA. Its sizes show truncation, and its magic bytes show concatenated files."""
 
-from wavefeed.audio.decoders.decoder import cut_short
-from wavefeed.audio.decoders.pyav.outline import Spans, files_by_mark
+from wavefeed.audio.decoders.decoder import truncated
+from wavefeed.audio.decoders.pyav.outline import ByteRanges, files_by_magic
 from wavefeed.storage.blobs import Blob, BlobPart
 
-ASF_MARK = bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c")
+ASF_MAGIC = bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c")
 
 _OBJECT_FIELDS_BYTES = 24  # a name of 16 bytes, and a size
 
 
-def asf_files(blob: Blob) -> Spans:
-    spans = files_by_mark(blob, ASF_MARK)
-    for start, size in spans:
+def asf_files(blob: Blob) -> ByteRanges:
+    ranges = files_by_magic(blob, ASF_MAGIC)
+    for start, size in ranges:
         file = BlobPart(blob, start, size)
         header_size = _object_size(file, 0)
         if header_size + _OBJECT_FIELDS_BYTES > size or header_size + _object_size(file, header_size) > size:
-            raise cut_short(blob, "it ends before its last packet")
-    return spans
+            raise truncated(blob, "it ends before its last packet")
+    return ranges
 
 
 def _object_size(file: Blob, offset: int) -> int:

@@ -1,14 +1,14 @@
-"""AVI: the RIFF chunks that show a cut or a join. A large file goes on in chunks of the type "AVIX"."""
+"""AVI. Its RIFF chunks show truncation and concatenated files. A large file continues in chunks of type "AVIX"."""
 
-from wavefeed.audio.decoders.decoder import cut_short, damaged
+from wavefeed.audio.decoders.decoder import damaged, truncated
 from wavefeed.audio.decoders.marks import offsets_of
-from wavefeed.audio.decoders.pyav.outline import Spans, spans_between
+from wavefeed.audio.decoders.pyav.outline import ByteRanges, ranges_between
 from wavefeed.storage.blobs import Blob
 
 _UNKNOWN_SIZES = (0, 0xFFFF_FFFF)
 
 
-def avi_files(blob: Blob) -> Spans:
+def avi_files(blob: Blob) -> ByteRanges:
     starts = []
     declared_end = 0
     for offset in offsets_of(blob, b"RIFF", 0):
@@ -21,5 +21,5 @@ def avi_files(blob: Blob) -> Spans:
             size = int.from_bytes(fields[4:8], "little")
             declared_end = 0 if size in _UNKNOWN_SIZES else offset + 8 + size
     if declared_end > blob.size + 1:
-        raise cut_short(blob, f"its header declares {declared_end:,} bytes, but it has {blob.size:,}")
-    return spans_between(starts, blob.size)
+        raise truncated(blob, f"its header declares {declared_end:,} bytes, but it has {blob.size:,}")
+    return ranges_between(starts, blob.size)

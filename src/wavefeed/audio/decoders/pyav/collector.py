@@ -1,4 +1,4 @@
-"""From PyAV's frames to one array of samples."""
+"""Collecting PyAV's frames into one array of samples."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,9 +14,9 @@ _QUEUED_SAMPLES = 1 << 14  # few enough to stay in the processor's cache
 
 
 class Collector:
-    """Takes frames in turn, passes over their first `skip` samples, and keeps the next `count`.
+    """Takes frames in order, skips their first `skip` samples, and keeps the next `count`.
 
-    Frames are gathered in FFmpeg's queue, because making an array of each would cost as much as decoding it.
+    Frames are gathered in FFmpeg's queue, because converting each to an array would cost as much as decoding it.
     """
 
     def __init__(self, blob: Blob, rate: int, channels: int, skip: int, count: int) -> None:
@@ -27,19 +27,19 @@ class Collector:
         self._new_queue = av.AudioFifo
         self._queue = av.AudioFifo()
         self._out = np.empty((channels, count), np.float32)
-        self._place = -skip
-        """Where in the output the queue's first sample belongs."""
+        self._position = -skip
+        """The output index of the queue's first sample."""
         self._queued = 0
 
     @property
     def is_full(self) -> bool:
-        return self._place + self._queued >= self._out.shape[1]
+        return self._position + self._queued >= self._out.shape[1]
 
     def add(self, frame: Any) -> None:
-        frame.pts = None  # samples are placed by counting, and the queue would refuse a gap in time
+        frame.pts = None  # samples are placed by counting, and the queue would reject a gap in time
         try:
             self._queue.write(frame)
-        except ValueError:  # it is unlike those before, if only in its type of sample or in its channels' names
+        except ValueError:  # the frame differs from earlier ones, maybe only in sample type or channel names
             self._drain()
             self._queue = self._new_queue()
             self._queue.write(frame)
@@ -56,9 +56,9 @@ class Collector:
             stop -= frame.samples
 
     def samples(self) -> Samples:
-        """What it has kept, shaped (samples, channels), with full scale at 1.0."""
+        """Return the kept samples, shaped (samples, channels), with full scale at 1.0."""
         self._drain()
-        return self._out[:, : max(0, self._place)].T
+        return self._out[:, : max(0, self._position)].T
 
     def _drain(self) -> None:
         if self._queued:
@@ -66,14 +66,14 @@ class Collector:
             self._queued = 0
 
     def _store(self, frame: Any, start: int, stop: int) -> None:
-        """Put the frame's samples from `start` to `stop` next in the output, as far as they lie within it."""
+        """Append the frame's samples from `start` to `stop` to the output, as far as they fit."""
         channels, count = self._out.shape
         if (frame.sample_rate, frame.layout.nb_channels) != (self._rate, channels):
             raise changes_midway(self._blob)
-        shift = start - self._place
-        first = max(0, self._place)
-        self._place += max(0, stop - start)
-        last = min(count, self._place)
+        shift = start - self._position
+        first = max(0, self._position)
+        self._position += max(0, stop - start)
+        last = min(count, self._position)
         if first >= last:
             return
         for row, values in zip(self._out, _channels_of(frame), strict=True):
@@ -81,14 +81,14 @@ class Collector:
             if wanted.dtype.kind == "u":
                 wanted = (wanted ^ 0x80).view(np.int8)
             if wanted.dtype.kind == "f":
-                with np.errstate(all="ignore"):  # whoever reads them refuses what is not finite
+                with np.errstate(all="ignore"):  # the caller raises an error for values that are not finite
                     row[first:last] = wanted
             else:
                 np.multiply(wanted, 2.0 ** (1 - 8 * wanted.itemsize), out=row[first:last], dtype=np.float32)
 
 
 def _channels_of(frame: Any) -> Any:
-    """A view of each channel's values."""
+    """Return a view of each channel's values."""
     dtype = _TYPES[frame.format.name.removesuffix("p")]
     if frame.format.is_planar:
         return [np.frombuffer(plane, dtype, frame.samples) for plane in frame.planes]

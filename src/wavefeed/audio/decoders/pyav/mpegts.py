@@ -1,7 +1,7 @@
-"""An MPEG transport stream, which is a row of packets of one size."""
+"""An MPEG transport stream, which is a sequence of packets of one size."""
 
-from wavefeed.audio.decoders.decoder import cut_short
-from wavefeed.audio.decoders.pyav.outline import Spans
+from wavefeed.audio.decoders.decoder import truncated
+from wavefeed.audio.decoders.pyav.outline import ByteRanges
 from wavefeed.storage.blobs import Blob
 
 _PACKET_BYTES = 188
@@ -15,8 +15,8 @@ def is_mpegts(blob: Blob, head: bytes) -> bool:
     return not blob.read(0, _PACKETS_LOOKED_AT * _PACKET_BYTES)[::_PACKET_BYTES].strip(_SYNC)
 
 
-def mpegts_files(blob: Blob) -> Spans:
-    """The whole blob, as streams that are joined are one stream."""
+def mpegts_files(blob: Blob) -> ByteRanges:
+    """Return the whole blob as one file, because concatenated transport streams are one valid stream."""
     if blob.size % _PACKET_BYTES:
-        raise cut_short(blob, "it ends within a packet")
+        raise truncated(blob, "it ends within a packet")
     return [(0, blob.size)]

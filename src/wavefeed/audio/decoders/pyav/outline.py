@@ -1,4 +1,4 @@
-"""The files within a blob. FFmpeg would read the first of several, or as much as there is of one, and say nothing."""
+"""The files within a blob. FFmpeg would silently read only the first of several files, or a part of a truncated one."""
 
 from itertools import islice, pairwise
 
@@ -6,22 +6,22 @@ from wavefeed.audio.decoders.decoder import damaged
 from wavefeed.audio.decoders.marks import offsets_of
 from wavefeed.storage.blobs import Blob
 
-Spans = list[tuple[int, int]]
-"""The offset and the size of each of the files that were joined end to end, if only one."""
+ByteRanges = list[tuple[int, int]]
+"""The offset and the size of each of the one or more files in a blob."""
 
-_MOST_FILES = 1000
+_MAX_FILES = 1000
 
 
-def spans_between(starts: list[int], end: int) -> Spans:
+def ranges_between(starts: list[int], end: int) -> ByteRanges:
     return [(start, stop - start) for start, stop in pairwise([*starts, end])]
 
 
-def files_by_mark(blob: Blob, mark: bytes) -> Spans:
-    """The files of a format that begins with `mark`, which is too long to occur by chance."""
-    later_starts = islice(offsets_of(blob, mark, 1), _MOST_FILES)
-    return spans_between([0, *later_starts], blob.size)
+def files_by_magic(blob: Blob, magic: bytes) -> ByteRanges:
+    """Return the files of a format that starts with `magic`, which must be too long to occur by chance."""
+    later_starts = islice(offsets_of(blob, magic, 1), _MAX_FILES)
+    return ranges_between([0, *later_starts], blob.size)
 
 
-def check_count(blob: Blob, spans: Spans) -> None:
-    if len(spans) > _MOST_FILES:
-        raise damaged(blob, f"it is made of more than {_MOST_FILES:,} files")
+def check_count(blob: Blob, ranges: ByteRanges) -> None:
+    if len(ranges) > _MAX_FILES:
+        raise damaged(blob, f"it is made of more than {_MAX_FILES:,} files")

@@ -1,6 +1,6 @@
-"""The seek table of a track: where each packet's bytes lie, and how many samples it gives.
+"""The seek table of a track: the byte range of each packet, and the number of samples that it gives.
 
-A point stands at every 128th packet. The packets from one point to the next are a group, which is kept compressed.
+There is a point at every 128th packet. The packets between two points are a group, which is stored compressed.
 """
 
 import zlib
@@ -8,40 +8,40 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wavefeed.audio.decoders.pyav.codecs import Codec
-from wavefeed.audio.decoders.seek_table import Points, SeekTable
+from wavefeed.audio.decoders.pyav.codecs import CodecParameters
+from wavefeed.audio.decoders.seek_table import SeekTable, SeekTableBuilder
 
 GROUP_PACKETS = 128
-WHOLE = -1
+UNTRIMMED = -1
 
-Packet = tuple[int, int, int, int]
-"""Its offset, its size, the samples that it gives, and those that the container trims off its end.
+PacketEntry = tuple[int, int, int, int]
+"""A packet's offset, its size, the samples that it gives, and the samples that the container trims off its end.
 
-The last is `WHOLE` if the container trims nothing. Otherwise any further surplus is trimmed off its start.
+The last value is `UNTRIMMED` if the container trims nothing. Otherwise any further surplus is trimmed off the start.
 """
 
 
-class Summary(NamedTuple):
-    """What a track holds."""
+class TrackSummary(NamedTuple):
+    """The sample rate, channels, length in samples and codec of a track."""
 
     rate: int
     channels: int
     length: int
-    codec: Codec
+    codec: CodecParameters
 
     @staticmethod
-    def from_json(values: list[object]) -> "Summary":
-        summary = Summary._make(values)
-        return summary._replace(codec=Codec._make(summary.codec))
+    def from_json(values: list[object]) -> "TrackSummary":
+        summary = TrackSummary._make(values)
+        return summary._replace(codec=CodecParameters._make(summary.codec))
 
 
-class PacketList:
-    """The packets of a table that is being made."""
+class PacketTableBuilder:
+    """Collects the packets of a track, and builds its seek table."""
 
     def __init__(self) -> None:
-        self._points = Points()
-        self._group: list[Packet] = []
-        self._packed: list[bytes] = []
+        self._points = SeekTableBuilder()
+        self._group: list[PacketEntry] = []
+        self._compressed: list[bytes] = []
         self._end = 0
         self.samples = 0
 
@@ -52,27 +52,27 @@ class PacketList:
         self._end = offset + size
         self.samples += samples
         if len(self._group) == GROUP_PACKETS:
-            self._pack()
+            self._compress_group()
 
-    def table(self, summary: Summary, extradata: bytes) -> SeekTable:
+    def table(self, summary: TrackSummary, extradata: bytes) -> SeekTable:
         if self._group:
-            self._pack()
+            self._compress_group()
         self._points.add(self.samples, self._end)
         return self._points.table(
             {"summary": summary},
             extradata=np.frombuffer(extradata, np.uint8),
-            groups=np.frombuffer(b"".join(self._packed), np.uint8),
-            bounds=np.cumsum([0, *map(len, self._packed)]),
+            groups=np.frombuffer(b"".join(self._compressed), np.uint8),
+            bounds=np.cumsum([0, *map(len, self._compressed)]),
         )
 
-    def _pack(self) -> None:
-        """Each offset is kept as the gap after the packet before, which is mostly 0 and so compresses well."""
+    def _compress_group(self) -> None:
+        """Compress the group. An offset is stored as the gap after the previous packet, which is mostly 0."""
         columns = np.array(self._group, np.int64).T
-        self._packed.append(zlib.compress(columns.tobytes(), level=1))
+        self._compressed.append(zlib.compress(columns.tobytes(), level=1))
         self._group = []
 
 
-class Packets:
+class PacketRange:
     """The packets from one point of a table to another, as an array for each of their fields."""
 
     def __init__(self, table: SeekTable, before: int, after: int) -> None:
@@ -86,13 +86,13 @@ class Packets:
         self._fields = np.concatenate(groups, axis=1)
         self._starts = table.samples[before] + np.concatenate([[0], np.cumsum(self._fields[2])])
 
-    def number_at(self, sample: int) -> int:
-        """The number among these of the packet that gives `sample`, or else of the nearest."""
-        number = int(self._starts.searchsorted(sample, "right")) - 1
-        return max(0, min(number, len(self._starts) - 2))
+    def index_at(self, sample: int) -> int:
+        """Return the index in this range of the packet that gives `sample`, or else of the nearest packet."""
+        index = int(self._starts.searchsorted(sample, "right")) - 1
+        return max(0, min(index, len(self._starts) - 2))
 
-    def first_sample(self, number: int) -> int:
-        return int(self._starts[number])
+    def first_sample(self, index: int) -> int:
+        return int(self._starts[index])
 
-    def between(self, first: int, stop: int) -> list[Packet]:
+    def between(self, first: int, stop: int) -> list[PacketEntry]:
         return list(zip(*self._fields[:, first:stop].tolist(), strict=True))
