@@ -59,7 +59,7 @@ def current_ranks() -> Ranks:
         return Ranks(0, 1)
     if not (rank.isdecimal() and world_size.isdecimal()):
         raise SettingError(
-            f"WORLD_SIZE is {world_size!r} and RANK is {rank!r}, so this process's share is unknown. "
+            f"WORLD_SIZE is {world_size!r} and RANK is {rank!r}, so this process's rank is unknown. "
             "Initialise torch.distributed first, or pass rank= and world_size=."
         )
     return Ranks(int(rank), int(world_size))

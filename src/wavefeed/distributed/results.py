@@ -61,7 +61,10 @@ def weights_of(counts: list[int], group: Any = None) -> torch.Tensor:
 
 def targets_of(batch: LoaderBatch) -> int:
     if not hasattr(batch, "num_targets"):
-        raise SettingError("this is not a batch as a loader gave it: rebuilding one drops its attributes.")
+        raise SettingError(
+            "this batch has no num_targets, because rebuilding a batch drops its attributes. "
+            "Pass the batch as the loader yielded it, or move it with batch.to(device)."
+        )
     return batch.num_targets
 
 
@@ -112,7 +115,9 @@ class Results:
         if not isinstance(results, Sized) or isinstance(results, str | dict) or getattr(results, "ndim", 1) == 0:
             raise SettingError(f"give a list or a tensor with one result for each row, not {type(results).__name__}.")
         if len(results) != len(batch.rows):
-            raise SettingError(f"the batch has {len(batch.rows)} rows, but there are {len(results)} results.")
+            raise SettingError(
+                f"the batch has {len(batch.rows)} rows, but there are {len(results)} results. Give one for each row."
+            )
         self._ranks.add(batch.ranks)
         if not batch.filler:
             for row, result in zip(batch.rows, map_tensors(lambda tensor: tensor.detach().cpu(), results), strict=True):
@@ -138,9 +143,9 @@ class Results:
         for size, count in Counter(part.world_size for part in set().union(*(ranks for _, ranks in parts))).items():
             if count < size:
                 raise Error(
-                    f"the results are of {count} of the loader's {size} ranks, so rows are missing. Initialise "
+                    f"the results are from only {count} of the loader's {size} ranks, so rows are missing. Initialise "
                     "torch.distributed, and run the loop on all ranks. For one process alone, give the loader rank=0 "
-                    "and world_size=1, and a slice of the corpus if it is to do only a part."
+                    "and world_size=1, and a slice of the corpus if it should process only a part."
                 )
         rows = {position: row for part, _ in reversed(parts) for position, row in part.items()}
         gathered = Gathered(rows[position][:2] for position in sorted(rows))

@@ -81,8 +81,8 @@ def _by_row(leaf: Any, rows: int) -> list[Any]:
         return [None] * rows
     if not isinstance(leaf, torch.Tensor) or leaf.shape[:1] != (rows,):
         raise SettingError(
-            "the model gives something that is not a tensor with one entry for each row. "
-            "Leave it out with ignore_keys= or preprocess_logits_for_metrics=."
+            "the model returns an output that is not a tensor with one entry for each row. "
+            "Remove that output with ignore_keys= or preprocess_logits_for_metrics=."
         )
     if leaf.dtype == torch.bfloat16:  # which NumPy lacks
         leaf = leaf.float()

@@ -213,7 +213,10 @@ class LoaderCallback(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if state_dict["version"] != _VERSION:
-            raise SettingError(f"the checkpoint's loader has version {state_dict['version']!r}. Upgrade wavefeed.")
+            raise SettingError(
+                f"the checkpoint's loader has version {state_dict['version']!r}, which this release does not know. "
+                "Upgrade wavefeed."
+            )
         self._saved = state_dict
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -67,10 +67,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         if self.args.n_gpu > 1:
-            raise SettingError("one process would split each batch over several GPUs. Start one a GPU, with torchrun.")
+            raise SettingError(
+                "one process would split each batch over several GPUs. Start one process for each GPU, with torchrun."
+            )
         if self.args.auto_find_batch_size:
             raise SettingError(
-                "auto_find_batch_size cannot change a loader's budget. Leave it out, and try the model on "
+                "auto_find_batch_size cannot change a loader's budget. Remove it, and try the model on "
                 "loader.heaviest() to find a budget that fits."
             )
         use_ranks(self._data_parallel_ranks())
@@ -89,7 +91,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         config = getattr(self.accelerator, "parallelism_config", None)
         if getattr(config, "sp_size", 1) > 1:
             raise SettingError(
-                "DeepSpeed's sequence parallelism cuts up the batches of a DataLoader, and cannot run a loader. Use "
+                "DeepSpeed's sequence parallelism splits the batches of a DataLoader, and cannot run a loader. Use "
                 "context parallelism: set cp_size in place of sp_size."
             )
         sharing = self.get_tp_size() * self.get_cp_size()
@@ -251,7 +253,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             needed = len(stream) + (args.max_steps - self._step_in_epoch) * accumulated - self._batches_left
             raise SettingError(
                 f"max_steps={args.max_steps} takes more batches than the stream has. Give the loader steps={needed}, "
-                "or leave max_steps out."
+                "or remove max_steps=."
             )
         self._planned_steps = args.max_steps if args.max_steps > 0 else self._steps_per_epoch
         return int(self._batches_left > 0 and self._step_in_epoch < self._planned_steps)

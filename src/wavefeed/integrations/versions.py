@@ -19,5 +19,5 @@ def refuse_other_version(package: str, version: str) -> None:
         needed = f"{package}>={'.'.join(map(str, first))},<{beyond[0]}"
         fix = f"Run: pip install '{needed}'"
         if package == "lightning" and find_spec("nemo"):
-            fix = "NeMo fails under that. Leave out LoaderCallback, and set steps= and the trainer's max_steps=."
+            fix = "NeMo fails with that version. Remove LoaderCallback, and set steps= and the trainer's max_steps=."
         raise WrongVersion(f"wavefeed.integrations.{package} needs {needed}, not {version}. {fix}")

@@ -24,7 +24,7 @@ class SkipPolicy:
         one_of("on_error", on_error, ("raise", "skip"))
         self.allowed = on_error == "skip"
         if max_skipped is not None and not self.allowed:
-            raise SettingError("max_skipped= goes with on_error='skip'.")
+            raise SettingError('max_skipped= has no effect without on_error="skip". Add that, or remove max_skipped=.')
         self._max_skipped = None if max_skipped is None else whole_number("max_skipped", max_skipped, least=0)
         self._is_stream = is_stream
         self._known: set[Skipped] = set()
@@ -46,8 +46,9 @@ class SkipPolicy:
         total = len(self.rows) + len(skipped)
         if total > limit:
             raise Error(
-                f"{skipped[limit - len(self.rows)].cause}\nThis rank has met {total:,} bad rows in this "
-                f"{'run' if self._is_stream else 'epoch'}, more than max_skipped={limit}. Mend them, or raise that."
+                f"{skipped[limit - len(self.rows)].cause}\nThis rank has found {total:,} bad rows in this "
+                f"{'run' if self._is_stream else 'epoch'}, more than max_skipped={limit}. "
+                "Fix these rows, or raise max_skipped=."
             )
         if self._is_stream:
             self._known.update(skipped)

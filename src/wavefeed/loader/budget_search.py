@@ -85,7 +85,8 @@ def largest_budget(
             rows_before = rows
         elif budget <= min_budget:
             raise Error(
-                f"the step runs out of memory even at {vary}={min_budget}, the least that holds the longest row."
+                f"the step runs out of memory even at {vary}={min_budget}, the smallest budget that holds "
+                "the longest row. Drop the longest rows, or make the step use less memory."
             )
         else:
             failed = budget

@@ -42,6 +42,6 @@ def check_batches_are_bounded(budget: Budget, without_audio: int, rows: int) -> 
     """
     if budget.seconds and without_audio > budget.seconds and not (budget.rows or budget.tokens or budget.pack):
         raise SettingError(
-            f"{without_audio:,} of {rows:,} rows have no audio, so batch_seconds does not limit their batches. "
-            "Give batch_tokens or batch_rows too."
+            f"{without_audio:,} of {rows:,} rows have no audio, so batch_seconds= does not limit their batches. "
+            "Give batch_tokens= or batch_rows= too."
         )

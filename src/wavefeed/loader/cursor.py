@@ -80,7 +80,10 @@ class Cursor:
 
     def check_no_jump_since(self, jumps: int) -> None:
         if jumps != self.jumps:
-            raise Error("set_epoch or load_state_dict moved the loader under this iterator. Start a new loop over it.")
+            raise Error(
+                "set_epoch or load_state_dict moved the loader while this iterator was in use. "
+                "Start a new loop over the loader."
+            )
 
     def _after_epoch(self, epoch: int) -> Position:
         return Position(epoch + 1, 0)

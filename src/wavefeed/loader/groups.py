@@ -136,7 +136,7 @@ class GroupStream(_GroupSampler):
         epochs = self.order.epochs(weights)
         inner, _ = state.from_state({**saved, "version": state.VERSION}, epochs, [], allow_changes=allow_changes)
         if by_name and not weights:
-            _log.warning("The mixture has changed, so its own weights take the place of those from set_weights.")
+            _log.warning("The mixture has changed, so its weights replace the weights from set_weights.")
         self.cursor.load(GroupStreamPosition(0, whole_number("the state's step", step, least=0), inner, weights))
 
     def weights(self) -> dict[str, float]:

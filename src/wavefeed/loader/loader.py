@@ -111,6 +111,7 @@ class Loader:
               `Corpus.balance` evens out the values.
             - With `steps`, one epoch of groups follows another, so the stream starts only as fast as an epoch.
               `set_weights` begins a new epoch.
+            - With `shuffle=False`, the batches are in a fixed random order, and not longest first.
             - Rows are read in random order, so pack remote Parquet files into tar shards first.
             - It cannot be used with `shortest_first`, or with a task that packs rows.
         group_rows: Number of rows in each group of `group_by`. A value with fewer rows is an error; in a weighted
@@ -215,7 +216,7 @@ class Loader:
             steps = whole_number("steps", steps, least=1)
             if not shuffle or shortest_first:
                 other = "shortest_first=" if shortest_first else "shuffle=False"
-                raise SettingError(f"a stream is always shuffled. Leave out steps= or {other}.")
+                raise SettingError(f"a stream is always shuffled. Remove steps= or {other}.")
         seed = whole_number("seed", seed, least=0)
         if workers is not None:
             workers = whole_number("workers", workers, least=0)
@@ -243,7 +244,7 @@ class Loader:
             else:
                 self._sampler = GroupStream(corpus, task, grouping, steps, skip=skip)
         elif group_rows > 1:
-            raise SettingError(f"group_rows={group_rows} needs a column to group by, such as group_by='speaker'.")
+            raise SettingError(f'group_rows={group_rows} needs a column to group by, such as group_by="speaker".')
         elif steps is None:
             options = {"shuffle": shuffle, "shortest_first": bool(shortest_first), "bucket": bucket, "seed": seed}
             self._sampler = Epochs(corpus, task, self._budget, cursor, skip, drop_last=drop_last, **options)
@@ -281,8 +282,8 @@ class Loader:
 
     def __getitem__(self, index: object) -> NoReturn:
         raise _NoDataset(
-            "a wavefeed.Loader is no dataset: it gives whole batches, from workers of its own. Loop over it in place "
-            "of a DataLoader. For Hugging Face's Trainer, import that from wavefeed.integrations.transformers."
+            "a wavefeed.Loader is not a dataset: it yields whole batches, and has workers already. Loop over it in "
+            "place of a DataLoader. For Hugging Face, import Trainer from wavefeed.integrations.transformers."
         )
 
     def set_epoch(self, epoch: int) -> None:

@@ -138,8 +138,8 @@ class Loop(Iterator[Batch]):
         start = cursor.start()
         if start.consumed >= loader._sampler.order.end:
             log_note(
-                f"This stream has given its {len(loader):,} steps, so the loop is empty. To continue, load its state "
-                "into a loader with more steps."
+                f"This stream has finished its {len(loader):,} steps, so the loop is empty. To continue, load its "
+                "state into a loader with more steps."
             )
         self._position = start
         self._expected = cursor.expected_after(start)
@@ -184,4 +184,4 @@ class Loop(Iterator[Batch]):
 
 
 def log_restart(error: UnwantedJobError) -> None:
-    _log.warning("Starting new workers, as one died in a batch that was made ahead and not asked for: %s", error)
+    _log.warning("Starting new workers, because one died in a prefetched batch that was not needed: %s", error)

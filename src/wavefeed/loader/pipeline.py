@@ -189,7 +189,10 @@ class Pipeline:
                 made = self._wait_for_result(pool, [index], results)
             if made.indexes:
                 return made
-        raise Error(f"{problem}\nA whole batch is bad, and so are all {count} rows that were tried in its place.")
+        raise Error(
+            f"{problem}\nA whole batch is bad, and so are all {count} rows that were tried in its place. "
+            "Run `wavefeed check` on the corpus, and check the task."
+        )
 
 
 def _job(view: View, bad: dict[int, Fault], group_rows: int, epoch: int, visits: list[Visit]) -> BatchJob:

@@ -18,7 +18,7 @@ EXTENDED_VERSION = 3
 STREAM_VERSIONS = (2, 4)
 GROUP_STREAM_VERSION = 5
 """The keys of version 3, with the step and the weights."""
-NO_STATE = "this is not a loader's state. Pass what loader.state_dict() returned, whole."
+NO_STATE = "this is not a loader's state. Pass the whole dict that loader.state_dict() returned."
 ALLOW_CHANGES = "pass allow_changes=True to load_state_dict or, under a trainer, to the loader"
 # The keys never change, because torch.distributed.checkpoint loads by them.
 _COSTS = re.compile(r"(?P<costs>.*?)( of (?P<rows>\d+)( using (?P<used>\d+:([0-9a-f]{2})+))?)?", re.DOTALL)
@@ -43,11 +43,17 @@ def check_state_kind(state: object, *, is_stream: bool, has_groups: bool = False
     if version not in (VERSION, EXTENDED_VERSION, *of_streams):
         raise SettingError(f"the state has version {version!r}, which this release does not know. Upgrade wavefeed.")
     if is_stream and version not in of_streams:
-        raise SettingError("the state is of epochs, and this loader is a stream. Leave steps= out, or start afresh.")
+        raise SettingError(
+            "the state is from a loader with epochs, but this loader is a stream. "
+            "Remove steps=, or start without the state."
+        )
     if not is_stream and version in of_streams:
-        raise SettingError("the state is that of a stream, and this loader has epochs. Give it steps=.")
+        raise SettingError("the state is from a stream, but this loader has epochs. Give the loader steps=.")
     if is_stream and has_groups != (version == GROUP_STREAM_VERSION):
-        raise SettingError("a stream cannot gain or lose group_by= when it resumes. Restore it, or start afresh.")
+        raise SettingError(
+            "group_by= cannot be added or removed when a stream resumes. "
+            "Restore that setting, or start without the state."
+        )
 
 
 def described(position: Position, order: Order, steps: str) -> str:
@@ -76,7 +82,7 @@ def from_state(
     changes = "; ".join(differences(state, order.identity, "{} was {!r} and is {!r}"))
     if not allow_changes:
         raise SettingError(
-            f"the state is of another corpus or other settings: {changes}. Restore them or, to resume at the same "
+            f"the state is from another corpus or other settings: {changes}. Restore them or, to resume at the same "
             f"fraction of epoch {epoch}, {ALLOW_CHANGES}."
         )
     if not epoch_rows:

@@ -71,15 +71,18 @@ class Budget:
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(f"batch_{name}", getattr(self, name), least=1))
         if self.pack and self.tokens and self.tokens < self.pack:
-            raise SettingError(f"batch_tokens={self.tokens} is less than one sequence of pack={self.pack}. Raise it.")
+            raise SettingError(
+                f"batch_tokens={self.tokens} is less than one sequence of pack={self.pack}. "
+                f"Use batch_tokens={self.pack} or more."
+            )
         for unit in UNITS:
             name = f"quadratic_{unit}"
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, real_number(name, getattr(self, name), above=0))
                 if getattr(self, unit) is None:
-                    raise SettingError(f"{name}= says what a row costs of batch_{unit}. Give that too.")
+                    raise SettingError(f"{name}= changes what a row costs under batch_{unit}=. Give batch_{unit}= too.")
         if self.pack and self.quadratic_tokens:
-            raise SettingError("packed sequences have one length, so quadratic_tokens= does nothing. Leave it out.")
+            raise SettingError("packed sequences all have one length, so quadratic_tokens= has no effect. Remove it.")
 
     def charged(self, lengths: RowCosts) -> RowCosts:
         """Return the costs of rows of these lengths, with any quadratic term. The methods below take such costs."""
@@ -132,8 +135,8 @@ class Budget:
                 count = f"Rows over the budget: {len(over):,} of {len(costs):,}. " if of_all_rows else ""
                 error = OverBudget(
                     f"{locate(unit, int(over[0]))}: it costs {costs[over[0]]:g} {unit}, more than "
-                    f"batch_{unit}={limit:g}. {count}Raise batch_{unit} to {np.ceil(costs.max()):g}, or leave "
-                    f"{'them' if of_all_rows else 'such rows'} out with {self._filter_hint(unit, limit)}."
+                    f"batch_{unit}={limit:g}. {count}Use batch_{unit}={np.ceil(costs.max()):g} or more, or drop "
+                    f"{'them' if of_all_rows else 'such rows'} with {self._filter_hint(unit, limit)}."
                 )
                 error.unit = unit
                 error.min_budget = float(costs.max())
@@ -145,7 +148,7 @@ class Budget:
             limit = math.floor(length) if unit == "tokens" else math.floor(100 * length) / 100
         how = f"task.within_limits(corpus, batch_{unit}={limit:g})"
         if unit == "seconds":
-            return f"corpus.filter(max_seconds={limit:g}) or, where a row costs more than it lasts, {how}"
+            return f"corpus.filter(max_seconds={limit:g}) or, if a row costs more than its duration, {how}"
         return how
 
 
@@ -178,5 +181,5 @@ def stacked(variants: Sequence[RowCosts]) -> RowCosts:
 def budgeted(unit: str, costs: Costs | None) -> Costs:
     """Return `costs`, or raise an error if the rows have no costs in `unit`."""
     if costs is None:
-        raise SettingError(f"batch_{unit} is set, but these rows have no length in {unit}. Use another budget.")
+        raise SettingError(f"batch_{unit}= is set, but these rows have no length in {unit}. Use another budget.")
     return costs

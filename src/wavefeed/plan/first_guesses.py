@@ -1,9 +1,9 @@
 """Hints for users who pass options of PyTorch, Lhotse or NeMo to a `Loader` or a `Plan`."""
 
 _ROWS = "Use batch_rows= for a fixed count of rows, or batch_seconds= for batches that are sized by their length."
-_SECONDS = "Use batch_seconds=. To leave out long rows, use corpus.filter(max_seconds=)."
-_BUCKETS = "Rows are bucketed by length without any setting. Leave it out."
-_SAMPLER = "It shuffles, buckets and shards by itself. Leave it out, and give a budget such as batch_seconds=."
+_SECONDS = "Use batch_seconds=. To drop long rows, use corpus.filter(max_seconds=)."
+_BUCKETS = "Rows are bucketed by length without any setting. Remove this option."
+_SAMPLER = "Rows are shuffled, bucketed and sharded automatically. Remove this option, and give batch_seconds=."
 
 PLAN_HINTS = {
     "batch_size": _ROWS,
@@ -21,13 +21,13 @@ PLAN_HINTS = {
 }
 LOADER_HINTS = PLAN_HINTS | {
     "quadratic_duration": "Use quadratic_seconds=.",
-    "num_workers": "Use workers=, or leave it out for this rank's share of the cores.",
+    "num_workers": "Use workers=, or omit it to use this rank's part of the cores.",
     "max_steps": "Use steps=.",
     "collate_fn": "The task makes the batches: subclass wavefeed.Task, and define collate.",
-    "pin_memory": "Batches are pinned once CUDA has started. Leave it out, or use device='cuda'.",
-    "persistent_workers": "The workers stay until loader.close(). Leave it out.",
-    "prefetch_factor": "Each worker is two batches ahead. Leave it out.",
-    "worker_init_fn": "Each row has its own random generator, so workers need no seeding. Leave it out.",
+    "pin_memory": 'Batches are pinned once CUDA has started. Remove this option, or use device="cuda".',
+    "persistent_workers": "The workers stay until loader.close(). Remove this option.",
+    "prefetch_factor": "Each worker prefetches two batches. Remove this option.",
+    "worker_init_fn": "Each row has its own random generator, so workers need no seeding. Remove this option.",
     "timeout": "Use deadline=.",
     "dataset": "Give the corpus first, as in Loader(corpus, task, batch_seconds=200).",
 }

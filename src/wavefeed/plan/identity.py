@@ -6,10 +6,10 @@ from typing import Any
 _FINGERPRINT_MESSAGES = {
     "corpus": "the rows' ids or their order differ",
     "costs": (
-        "the rows' durations or token counts differ, or the speeds or the packing, or bucket= or drop_last=, or "
-        "shortest_first= or the groups or a quadratic cost"
+        "the rows' durations or token counts differ, or one of these settings: speeds, packing, bucket=, drop_last=, "
+        "shortest_first=, group_by=, group_rows=, quadratic_seconds= or quadratic_tokens="
     ),
-    "mix": "the mixture's sources or shares differ, or the shards' layout",
+    "mix": "the mixture's sources or weights differ, or the shards' layout",
 }
 
 

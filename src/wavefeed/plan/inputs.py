@@ -15,7 +15,7 @@ from wavefeed.tables.mixture import Quota
 from wavefeed.tables.view import View
 
 _log = logging.getLogger("wavefeed")
-NO_ROWS = "there are no rows to make batches of. Has a filter left them all out?"
+NO_ROWS = "there are no rows to make batches of. Check whether a filter has removed them all."
 
 
 def epochs_of(
@@ -53,7 +53,7 @@ def epochs_of(
     groups = None if view is None else _shard_groups(view)
     if not bucket:
         if shortest_first:
-            raise SettingError("bucket=False keeps rows unsorted, but shortest_first= sorts them. Leave one out.")
+            raise SettingError("bucket=False keeps rows unsorted, but shortest_first= sorts them. Remove one of them.")
         check_not_packed(budget)
         costs = _all_as_longest(costs)
         variants = [costs] * len(variants)
@@ -68,7 +68,7 @@ def epochs_of(
 def check_not_packed(budget: Budget) -> None:
     """Raise an error if the budget packs rows. Call this only for `bucket=False`."""
     if budget.pack:
-        raise SettingError("bucket=False keeps rows unsorted, but packing sorts them. Leave one of the two out.")
+        raise SettingError("bucket=False keeps rows unsorted, but pack= sorts them. Remove one of them.")
 
 
 def _all_as_longest(costs: RowCosts) -> RowCosts:
@@ -99,15 +99,15 @@ def _summary_of(quotas: Sequence[Quota]) -> str:
     unused = sum(max(0, len(quota.positions) - quota.rows) for quota in quotas if quota.rows)
     if unused:
         sentences.append(
-            f"An epoch of this mixture leaves out {unused:,} of its {rows:,} rows ({unused / rows:.0%}), which "
+            f"An epoch of this mixture omits {unused:,} of its {rows:,} rows ({unused / rows:.0%}), which "
             "come in later epochs."
         )
     if unweighted := sum(len(quota.positions) for quota in quotas if not quota.rows):
-        sentences.append(f"{unweighted:,} rows have a weight of 0, and never come.")
+        sentences.append(f"{unweighted:,} rows have a weight of 0, and are never used.")
     if repeating := [quota for quota in quotas if quota.rows > len(quota.positions)]:
         repeats = sum(quota.rows - len(quota.positions) for quota in repeating)
         name, positions, taken = max(repeating, key=lambda quota: quota.rows / len(quota.positions))
-        others = f", the most of {len(repeating):,} that do" if len(repeating) > 1 else ""
+        others = f", the most of {len(repeating):,} sources that repeat" if len(repeating) > 1 else ""
         sentences.append(
             f"Repeats are {repeats / sum(quota.rows for quota in quotas):.0%} of an epoch's rows. The source {name!r} "
             f"repeats: an epoch takes its {len(positions)} rows {taken / len(positions):.3g} times{others}."
@@ -118,8 +118,8 @@ def _summary_of(quotas: Sequence[Quota]) -> str:
 
 
 def describe_empty_sources(names: Sequence[str]) -> str:
-    others = f" Nor have {len(names) - 1:,} more." if len(names) > 1 else ""
-    return f"The source {names[0]!r} has no rows left, so the others take its share.{others}"
+    others = f" Other empty sources: {len(names) - 1:,}." if len(names) > 1 else ""
+    return f"The source {names[0]!r} has no rows left, so its weight goes to the other sources.{others}"
 
 
 def _shard_groups(view: View) -> Groups | None:

@@ -76,7 +76,9 @@ class Plan:
         if isinstance(seconds, Corpus):
             view = seconds.view
             if view.has_random_starts:
-                raise SettingError("a Plan gives only rows, so random chunks would never move. Use a wavefeed.Loader.")
+                raise SettingError(
+                    "a Plan yields only row indexes, so random chunks would never change. Use a wavefeed.Loader."
+                )
             if shuffle:
                 refuse_held_out_rows(view)
             costs = RowCosts.of(view.durations, tokens, needs, len(view))

@@ -30,7 +30,7 @@ def map_on_ray(
     try:
         import ray
     except ImportError:
-        raise SettingError("engine='ray' needs another package. Install wavefeed[ray].") from None
+        raise SettingError('engine="ray" needs the package ray. Install wavefeed[ray].') from None
     connects_here = not ray.is_initialized()
     if connects_here:
         try:
@@ -46,7 +46,7 @@ def map_on_ray(
 
     try:
         if gpus and not ray.cluster_resources().get("GPU"):
-            raise SettingError("device='cuda', but the Ray cluster has no GPU.")
+            raise SettingError('device="cuda", but the Ray cluster has no GPU. Add a GPU node, or use device="cpu".')
         # Without max_calls=0, Ray would start a new process, and so load the model again, for each job on a GPU.
         task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES, max_calls=0)(_run)
         with to_workers():
@@ -60,7 +60,7 @@ def map_on_ray(
         while pending:
             yield next_result()
     except ray.exceptions.RayError as error:
-        raise Error(f"Ray gave up on a shard: {error}\nRun the same job again, and it will go on.") from None
+        raise Error(f"Ray gave up on a shard: {error}\nRun the same job again to resume it.") from None
     finally:
         for reference in pending:
             ray.cancel(reference, force=True)

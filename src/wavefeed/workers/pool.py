@@ -61,7 +61,7 @@ class Pool(Generic[_Job, _Result]):
         except Exception as error:
             raise SettingError(
                 f"the task cannot be sent to worker processes: {error}. "
-                "Have it create that object when first used, or pass workers=0."
+                "Make the task create that object on first use, or pass workers=0."
             ) from error
         if not first_here:
             self._start()
@@ -90,7 +90,7 @@ class Pool(Generic[_Job, _Result]):
         if ticket is None:
             return f"This process {activity_of(thread)}"
         answers = [answer for worker in self._workers if (answer := worker.activity(ticket))]
-        return answers[0] if answers else "The workers are still busy with jobs that were given up."
+        return answers[0] if answers else "The workers are still busy with jobs that are no longer needed."
 
     def map(
         self,
@@ -164,7 +164,9 @@ class Pool(Generic[_Job, _Result]):
                 self._workers.append(Worker(self._unstarted.pop(), self.queue, self._on_arrival))
             except OSError as error:
                 self.close()
-                raise WorkerError(f"a worker process cannot be started: {error}. Raise that limit.") from None
+                raise WorkerError(
+                    f"a worker process cannot be started: {error}. Raise that system limit, or lower workers=."
+                ) from None
 
     def _result(self, ticket: Ticket) -> _Result:
         """Return the result of a queued job. With `cover_start`, run the job here if no worker is ready."""

@@ -95,7 +95,7 @@ class Worker:
             self._questions.send_bytes(b"")
             if self._questions.poll(_ANSWER_SECONDS):
                 return f"{name} {self._questions.recv()}"
-        return f"{name} does not answer. It is stopped, or is in a call that holds Python's lock."
+        return f"{name} does not answer. It is stopped, or is in a call that holds Python's GIL."
 
     def _run(self, function: bytes) -> None:
         """Serve jobs until the pool ends this thread. If the process dies, fail its jobs and all later ones."""

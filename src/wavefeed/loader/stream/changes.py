@@ -18,7 +18,7 @@ class SourceResume(NamedTuple):
 
     @property
     def outcome(self) -> str:
-        return "It starts at its top, in a new order." if self.starts_again else "It resumes where it was."
+        return "It starts over, in a new order." if self.starts_again else "It resumes where it was."
 
 
 def matched(
@@ -50,7 +50,7 @@ def resumed(name: str, saved: SavedSource | None, pass_order: PassOrder) -> Sour
     if saved.has_same_rows(header):
         return SourceResume(saved.taken, saved.lead)
     if saved.has_same_queues(header):
-        change = f"the rows of the source {name!r} have another order or slightly other lengths"
+        change = f"the rows of the source {name!r} have another order or slightly different lengths"
         return SourceResume(saved.taken, saved.lead, change)
     before = sum(saved.sizes)
     if saved.has_only_lost_rows(header):
@@ -59,7 +59,7 @@ def resumed(name: str, saved: SavedSource | None, pass_order: PassOrder) -> Sour
             change += ", and has other groups in its shards" + (", so some rows may repeat" if saved.zones > 1 else "")
         return SourceResume(saved.taken_of(pass_order), saved.lead, change)
     change = (
-        f"the source {name!r} has other rows or other lengths ({before:,} rows before, {pass_order.queues.rows:,} now)"
+        f"the source {name!r} has different rows or lengths ({before:,} rows before, {pass_order.queues.rows:,} now)"
     )
     return SourceResume(beginning, change=change, starts_again=True)
 

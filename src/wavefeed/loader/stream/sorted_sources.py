@@ -89,7 +89,7 @@ class SourceSorter:
         view = source.view.trimmed()
         content = view.content()
         code = [self._task_fingerprint, *([] if content else [fingerprint(view.tables)])]
-        is_fully_fingerprinted = not any(part.unseen for part in code)
+        is_fully_fingerprinted = not any(part.unhashable for part in code)
         spooled_sources = self._spooled_sources if _holds_bytes(view) else 0
         key = key_of(
             _VERSION, content, view.selection.key(), code, sample_costs, self.needs, self.skip, layout, spooled_sources

@@ -63,8 +63,12 @@ class Stream(Sampler):
         self.order = self._order_of(self._sorted, range(len(self._sources)))
         batches_of_each = zip(self._sources, self.order.lap_steps(1), strict=True)
         if small := [source.name for source, batches in batches_of_each if batches < NEARLY_A_BATCH]:
-            others = f" Nor do {len(small) - 1:,} more." if len(small) > 1 else ""
-            _log.warning("The source %r does not fill a batch, and no batch has a row twice.%s", small[0], others)
+            others = f" Other sources that are too small: {len(small) - 1:,}." if len(small) > 1 else ""
+            _log.warning(
+                "The source %r does not fill a batch, so its batches are small: no batch has a row twice.%s",
+                small[0],
+                others,
+            )
         self.cursor = StreamCursor(self.order.start)
         pairs = zip(self._sources, self._sorted, strict=True)
         self.bad = {int(source.positions[row]): problem for source, part in pairs for row, problem in part.bad.items()}
@@ -132,8 +136,8 @@ class Stream(Sampler):
         saved = SavedStream.of(state, list(settings))
         if saved.settings["seed"] != settings["seed"]:
             raise SettingError(
-                f"the state is of another shuffle: seed was {saved.settings['seed']!r} and is {settings['seed']}. "
-                "Restore it, as not even allow_changes=True can tell which rows have come."
+                f"the state is from another shuffle: seed was {saved.settings['seed']!r} and is {settings['seed']}. "
+                "Restore the seed. With another one, not even allow_changes=True can tell which rows were used."
             )
         matches = matched(saved.sources, self._infos, [source.queues.header for source in self._sorted])
         order, resumes = self._resumed(saved.sources, matches)
@@ -146,10 +150,10 @@ class Stream(Sampler):
         ]
         changes += of_mixture
         if [match.name for match in matches if match] != [source.name for source in saved.sources if source in matches]:
-            changes.append("the sources have another order")
+            changes.append("the sources are in another order")
         if not allow_changes and (found := [*(resume.change for resume in resumes if resume.change), *changes]):
             raise SettingError(
-                f"the state is of another corpus or other settings: {'; '.join(found)}. Restore them or, to resume "
+                f"the state is from another corpus or other settings: {'; '.join(found)}. Restore them or, to resume "
                 f"with these, {ALLOW_CHANGES}."
             )
         for line in (
@@ -161,7 +165,7 @@ class Stream(Sampler):
         is_same_mixture = not of_mixture and all(matches)
         set_weights = [match.weight for match in matches if match and match.weight is not None]
         if set_weights and not is_same_mixture:
-            _log.warning("The mixture has changed, so its own weights take the place of those from set_weights.")
+            _log.warning("The mixture has changed, so its weights replace the weights from set_weights.")
         weights = tuple(set_weights) if set_weights and is_same_mixture else None
         taken = np.array([count for resume in resumes for count in resume.taken], np.int64)
         progress = Progress(taken, np.array([resume.lead for resume in resumes]))
@@ -199,7 +203,7 @@ class Stream(Sampler):
                 resumes[number] = resume._replace(taken=[0] * len(self._sorted[number].queues))
             elif not set(self._usual_layout.units) <= set(layouts[number].units):
                 _log.warning(
-                    "The source %r stays classed by %s alone, as when it began, so its batches may be less full.",
+                    "The source %r stays bucketed by %s alone, as when the run began, so its batches may be less full.",
                     self._infos[number].name,
                     layouts[number].units[0],
                 )

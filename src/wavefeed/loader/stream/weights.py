@@ -64,7 +64,10 @@ class SourceWeights:
         by_name = self._by_name(given)
         owners = [_longest_name_of(name, by_name) for name in self._all_names]
         if set(owners) != set(by_name):
-            raise SettingError(f"the weights name {list(by_name)}, but the sources are {self._all_names}. Give all.")
+            raise SettingError(
+                f"the weights name {list(by_name)}, but the sources are {self._all_names}. "
+                "Give a weight for every source."
+            )
         owners = [owners[number] for number in self._kept]
         parts = [1.0] * len(owners)
         if len(set(owners)) < len(owners):

@@ -38,7 +38,7 @@ class Rest:
         self._used_stop = int(used.max(initial=-1)) + 1
         """One past the last batch that has been used."""
         if self._used_stop > len(self._stops) or int(prefix) + self._sizes(used).sum() != start.consumed:
-            raise SettingError("the state is damaged: its batches do not add up to its rows.")
+            raise SettingError("the state is damaged: its batches do not add up to its rows. Load another checkpoint.")
         self._is_used = np.zeros(len(self._stops), bool)
         self._is_used[used] = True
 

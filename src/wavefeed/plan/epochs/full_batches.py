@@ -28,7 +28,7 @@ class FullBatches(EpochOrder):
         if self._batches < ranks.world_size:
             raise Error(
                 f"drop_last=True leaves nothing: an epoch has {self._batches} full batches, for {ranks.world_size} "
-                "ranks. Lower the budget, or leave drop_last out."
+                "ranks. Lower the budget, or remove drop_last=."
             )
         return self._batches // ranks.world_size
 

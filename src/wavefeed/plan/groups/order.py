@@ -82,7 +82,7 @@ class GroupOrder(Order):
         if batches < ranks.world_size:
             raise Error(
                 f"drop_last=True leaves nothing: an epoch has {batches} full batches, for {ranks.world_size} ranks. "
-                "Lower the budget, or remove drop_last."
+                "Lower the budget, or remove drop_last=."
             )
         return batches // ranks.world_size
 
@@ -149,7 +149,7 @@ class GroupOrder(Order):
             cause = (
                 f"Batches have up to {self._sizes.max()} groups where {capacity} would fit, because "
                 f"{counts.max() / counts.sum():.0%} of the rows have the {grouping.column} {row[grouping.column]!r}"
-                ", and no batch has a value twice. Lower the budget, raise group_rows, or use "
+                ", and no batch has a value twice. Lower the budget, raise group_rows=, or use "
                 f"corpus.balance({grouping.column!r})."
             )
             if grouping.drop_last and grouping.budget.rows == capacities.max():
@@ -163,7 +163,7 @@ def _row_capacities(view: View, costs: RowCosts, grouping: GroupSettings) -> Int
     """Return, for each row, how many rows of its length fit a batch."""
     budget, size = grouping.budget, grouping.rows
     if budget.rows is not None and budget.rows < size:
-        raise SettingError(f"group_rows={size} is more than batch_rows={budget.rows}. Raise batch_rows.")
+        raise SettingError(f"group_rows={size} is more than batch_rows={budget.rows}. Use batch_rows={size} or more.")
     capacities = np.full(len(view), budget.rows or max(size, len(view)))
     for unit, lengths in zip(UNITS, costs, strict=True):
         if (limit := getattr(budget, unit)) is None:
@@ -174,7 +174,8 @@ def _row_capacities(view: View, costs: RowCosts, grouping: GroupSettings) -> Int
         if capacities.min() < size:
             error = OverBudget(
                 f"{view.place(int(lengths.argmax()))}: a group of {size} rows of its length costs "
-                f"{size * lengths.max():g} {unit}, more than batch_{unit}={limit:g}. Raise it, or drop long rows."
+                f"{size * lengths.max():g} {unit}, more than batch_{unit}={limit:g}. "
+                f"Raise batch_{unit}=, or drop long rows."
             )
             error.unit, error.min_budget = unit, float(size * lengths.max())
             raise error
@@ -194,7 +195,7 @@ def _cells(view: View, grouping: GroupSettings, sources: Sequence[Integers], lon
         where = " in its source" * (len(sources) > 1)
         cause = (
             f"its {name}, {row[name]!r}, has {sizes[few][0]} rows{where}, fewer than group_rows={grouping.rows}. "
-            f"Values with too few rows: {few.sum():,}. Lower group_rows, or drop them: "
+            f"Values with too few rows: {few.sum():,}. Lower group_rows=, or drop them: "
             f"counts = corpus.counts({name!r}); "
             f"corpus.filter(lambda row: counts[row[{name!r}]]['rows'] >= {grouping.rows})."
         )

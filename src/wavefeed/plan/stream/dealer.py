@@ -177,8 +177,8 @@ class Dealer:
 
     def _never_full_error(self, source: int) -> SettingError:
         return SettingError(
-            f"drop_last leaves nothing of {self._names[source]!r}, whose rows do not fill one batch. Lower the budget, "
-            "or leave drop_last out."
+            f"drop_last=True leaves nothing of {self._names[source]!r}, whose rows do not fill one batch. "
+            "Lower the budget, or remove drop_last=."
         )
 
 

@@ -77,10 +77,14 @@ class Sorter:
     def add(self, block: Stretch) -> None:
         rows = len(block.keys)
         if self._rows + rows > np.iinfo(WORD).max:
-            raise Error("a source of a stream holds at most 4 billion rows. Open its parts apart, and mix them.")
+            raise Error(
+                "a source of a stream holds at most 4 billion rows. "
+                "Split the source into smaller corpora, and combine them with wavefeed.mix."
+            )
         if self._rows and set(self._longest) != {unit for unit in UNITS if getattr(block.most, unit) is not None}:
             raise SettingError(
-                "the task gives costs in some unit for only a part of a source's rows. Give all or none."
+                "the task's costs method returns seconds or tokens for only some of a source's rows. "
+                "Return each unit for all rows or for none."
             )
         self._variants = max(1, len(block.variants))
         classes = classes_of(block.most, self._units, rows) * self._variants + block.keys % self._variants
