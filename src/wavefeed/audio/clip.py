@@ -107,7 +107,7 @@ class Clip:
             remaining = span.seconds - start
             if remaining <= 0 or (seconds or 0) > remaining + TOLERANCE_SECONDS:
                 raise Error(
-                    f"a part that reaches to {start + (seconds or 0):g} s does not lie within this clip of "
+                    f"a part that ends at {start + (seconds or 0):g} s is not within this clip of "
                     f"{shown(self._location)}, which lasts {span.seconds:g} s. Correct its times.",
                     kind="segment_out_of_range",
                 )

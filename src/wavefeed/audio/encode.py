@@ -29,7 +29,7 @@ def encoded(samples: Samples, rate: int, codec: str, *, exact: bool = False) -> 
     FLAC and WAV get 16 bits. With `exact`, if 16 bits would lose precision, FLAC gets 24 bits and WAV gets floats.
     """
     if np.abs(samples).max() > _MAX_PEAK:
-        raise Error("its samples lie far beyond full scale, and would be clipped. Scale them down.")
+        raise Error(f"its samples exceed {_MAX_PEAK:g} times full scale, and would be clipped. Scale them down.")
     file_format, subtype = CODECS[codec]
     channels = len(samples) if samples.ndim == 2 else 1
     samples = np.ascontiguousarray(samples.T)

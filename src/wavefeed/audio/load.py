@@ -107,7 +107,7 @@ def load_audio(
 def checked_channel(channel: Channel) -> Channel:
     """Check the option `channel`, and return it."""
     if isinstance(channel, str):
-        one_of("a channel that is no number", channel, [ALL_CHANNELS])
+        one_of("a channel that is not a number", channel, [ALL_CHANNELS])
         return channel
     return None if channel is None else whole_number("channel", channel, least=0)
 
@@ -154,7 +154,7 @@ def load_span(
         wanted = _shortened(wanted, (needed.first + len(decoded)) / needed.rate)
     if missing_seconds > decoder.slack_seconds or wanted.count <= 0:
         raise Error(
-            f"{decoder.name} is damaged or cut short: {max(0, wanted.count) / rate:.2f} s could be decoded "
+            f"{decoder.name} is damaged or truncated: only {max(0, wanted.count) / rate:.2f} s could be decoded "
             f"of {count / decoder.rate:.2f} s. {REPLACE_FIX}",
             kind="cut_audio",
         )
@@ -227,7 +227,7 @@ def inspect_span(location: str, span: Span, channel: int | None) -> Inspection:
         _check_channel(decoder, channel)
         first, count = _first_and_count(decoder, span)
         if not decoder.reaches(first + count):
-            raise Error(f"{decoder.name} is cut short: its end cannot be decoded. {REPLACE_FIX}", kind="cut_audio")
+            raise Error(f"{decoder.name} is truncated: its end cannot be decoded. {REPLACE_FIX}", kind="cut_audio")
         sketch = ascii((first, count, channel, decoder.length)).encode()
         blob = decoder.blob
         if blob.open_ended:
@@ -249,7 +249,7 @@ def probe_seconds(location: str, start: float | None = None) -> float:
 def _check_channel(decoder: Decoder, channel: Channel) -> None:
     if isinstance(channel, int) and channel >= decoder.channels:
         raise Error(
-            f"there is no channel {channel} in {decoder.name}, which has {decoder.channels}. They count from 0.",
+            f"there is no channel {channel} in {decoder.name}, which has {decoder.channels}. Channels count from 0.",
             kind="segment_out_of_range",
         )
 
@@ -267,11 +267,11 @@ def _first_and_count(decoder: Decoder, span: Span) -> tuple[int, int]:
         if in_step and start is not None:
             raise Error(
                 f"{decoder.name} lasts {seconds:.2f} s, and the row's recording {stated:.2f} s, so the two cannot be "
-                "cut in step. If they are no pair, name its column in whole= where the corpus is cut.",
+                "cut at the same times. If they are not aligned, name its column in whole= when you cut the corpus.",
                 kind="wrong_duration",
             )
         raise Error(
-            f"the duration is {stated:g} s, but {decoder.name} lasts {seconds:.2f} s. If the file is whole, "
+            f"the duration is {stated:g} s, but {decoder.name} lasts {seconds:.2f} s. If the file is complete, "
             "correct the manifest, give the row an offset to make it a segment, or open with "
             "columns={'duration': None}.",
             kind="wrong_duration",

@@ -124,7 +124,10 @@ class Mix(Clip):
         if not isinstance(channel, int):
             return PlacedTracks(tracks, rate, max(counts), count)
         if channel >= max(counts):
-            raise Error(f"there is no channel {channel} in its tracks.", kind="segment_out_of_range")
+            raise Error(
+                f"there is no channel {channel} in its tracks, which have {max(counts)}. Channels count from 0.",
+                kind="segment_out_of_range",
+            )
         return PlacedTracks([(at, samples[channel % len(samples)][None]) for at, samples in tracks], rate, 1, count)
 
     def _checked_seconds(self) -> float:
@@ -137,7 +140,7 @@ class Mix(Clip):
             )
         if (start or 0) >= whole or (start or 0) + (seconds or 0) > whole + TOLERANCE_SECONDS:
             raise Error(
-                f"it reaches past the end of its tracks, at {whole:.2f} s. Correct its times.",
+                f"it extends past the end of its tracks, at {whole:.2f} s. Correct its times.",
                 kind="segment_out_of_range",
             )
         return round(whole - (start or 0), 9) if seconds is None else seconds

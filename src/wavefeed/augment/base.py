@@ -57,5 +57,5 @@ def decibels(name: str, value: Any) -> tuple[float, float]:
     """Check a setting that is one number or a range, and return it as (min, max)."""
     bounds = [real_number(name, bound) for bound in (value if is_list(value) else (value, value))]
     if len(bounds) != 2 or not -200 <= bounds[0] <= bounds[1] <= 200:
-        raise SettingError(f"{name} must be decibels, as one number or as (lowest, highest), not {value!r}.")
+        raise SettingError(f"{name} must be one number or a range (min, max), from -200 to 200 dB, not {value!r}.")
     return bounds[0], bounds[1]

@@ -41,13 +41,13 @@ class _OnSamples:
             changed = np.asarray(self.function(samples, rate, rng), np.float32)
         if samples.ndim == 2 and changed.shape[:-1] != samples.shape[:-1]:
             raise SettingError(
-                f"an augmentation made samples shaped {samples.shape} into {changed.shape}. With channel='all', it "
-                "gets (channels, samples), and must keep the channels."
+                f"an augmentation changed the shape of the samples from {samples.shape} to {changed.shape}. With "
+                'channel="all", it gets (channels, samples), and must keep the channels.'
             )
         if changed.ndim != samples.ndim or not 0 < changed.shape[-1] <= max_count:
             raise SettingError(
-                f"an augmentation gave samples shaped {changed.shape}, where 1 to {max_count} are budgeted. If it "
-                "lengthens a clip, give it an attribute `stretch`: the largest factor by which it does."
+                f"an augmentation returned samples shaped {changed.shape}, but 1 to {max_count} are budgeted. If it "
+                "lengthens a clip, set its attribute `stretch` to the largest factor by which it does."
             )
         return changed
 
@@ -112,7 +112,10 @@ class Chain:
         """Return `samples_of` for several clips of equal length, with the same random numbers for each."""
         seconds = [clip.duration for clip in clips]
         if max(seconds) - min(seconds) > TOLERANCE_SECONDS:
-            raise Error(f"its clips last {min(seconds):.2f} and {max(seconds):.2f} s, so they cannot be aligned.")
+            raise Error(
+                f"its clips last {min(seconds):.2f} and {max(seconds):.2f} s, so they cannot be aligned. "
+                "Give them the same duration, or remove the row."
+            )
         steps, crop_count = self.on_samples, self._samples_of_first_crop(rate)
         if crop_count and (excess := int(min(seconds) * rate) - crop_count) > 0:
             start = int(rng.integers(excess + 1)) / rate
@@ -169,8 +172,8 @@ def _variants_of(steps: Sequence[Augmentation]) -> list[Chain]:
         return []
     if len(indices) > 1:
         raise SettingError(
-            "augment holds more than one Speed with several factors, or other augmentation with planned_variants. "
-            "Give all factors to one."
+            "augment= has more than one Speed with several factors, or other augmentation with planned_variants. "
+            "The plan can choose for only one, so put all factors into one Speed."
         )
     (index,) = indices
     return [Chain([*steps[:index], variant, *steps[index + 1 :]]) for variant in choices[index]]

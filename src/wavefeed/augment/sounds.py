@@ -35,9 +35,11 @@ class Sounds:
 
     def __init__(self, corpus: Corpus, what: str) -> None:
         if not isinstance(corpus, Corpus):
-            raise SettingError(f"{what} must come from a corpus, as wavefeed.open gives it, not {corpus!r}.")
+            raise SettingError(f"{what} must come from a corpus, not {corpus!r}. Open it with wavefeed.open.")
         if not len(corpus):
-            raise SettingError(f"{what} must come from a corpus that has rows. Has a filter left them all out?")
+            raise SettingError(
+                f"{what} must come from a corpus that has rows. Check whether a filter dropped them all."
+            )
         self._corpus = corpus
         self._what = what
         weights = np.zeros(len(corpus))
@@ -89,7 +91,7 @@ class Sounds:
             except Error as error:
                 if is_fault_of_the_run(error):
                     raise
-                raise Error(f"{self._what} that was drawn for it is at fault: {error}") from None
+                raise Error(f"{self._what} that was chosen for this row cannot be used: {error}") from None
             if samples.any():
                 return samples
         return None

@@ -59,14 +59,17 @@ class Features(ABC):
         if wave.ndim != 1:
             raise Error(f"features take one clip of one channel, shaped (samples,), not {wave.shape}.")
         if wave.dtype.kind != "f":
-            raise Error(f"features take float samples whose full scale is 1.0, not {wave.dtype}. Divide by full scale.")
+            raise Error(
+                f"features take float samples whose full scale is 1.0, not {wave.dtype}. "
+                "Convert them first: for example, divide int16 by 32768."
+            )
         frames = self._frames(wave.astype(np.float32, copy=False), rng)
         return torch.from_numpy(self._padded(frames))
 
     def _frames(self, samples: NDArray[np.float32], rng: np.random.Generator | None) -> NDArray[np.float32]:
         frames = self._compute(samples, rng)
         if not np.isfinite(frames).all():
-            raise Error("the features are not finite: the clip holds NaN, infinite or vastly too large samples.")
+            raise Error("the features are not finite: the clip has NaN, infinite or extremely large samples.")
         return frames
 
     @abstractmethod
@@ -105,7 +108,7 @@ class Features(ABC):
     def _from_stored(self, frames: NDArray[np.float32], settings: FeatureSettings | None) -> NDArray[np.float32]:
         """Apply the remaining steps to stored features. Features from a Kaldi ark have no `settings`."""
         if settings is None:
-            raise Error(f"it holds stored features, but {type(self).__name__} needs audio. Leave features= out.")
+            raise Error(f"it holds stored features, but {type(self).__name__} needs audio. Remove features=.")
         return frames
 
     def _require(self, samples: NDArray[np.float32], min_count: int) -> None:
@@ -113,5 +116,5 @@ class Features(ABC):
             safe_seconds = max(0.1, round(2 * min_count / self.rate, 2))
             raise Error(
                 f"the clip is too short for one frame: it has {len(samples)} samples, and a frame needs {min_count}. "
-                f"Leave such rows out with corpus.filter(min_seconds={safe_seconds:g})."
+                f"Drop such rows with corpus.filter(min_seconds={safe_seconds:g})."
             )

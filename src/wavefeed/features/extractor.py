@@ -63,7 +63,7 @@ class Extractor:
         """Return a clip's frames, which the caller may modify, and how many of them are not padding."""
         result = self._called(samples, rng)
         if result is None or isinstance(result, Mapping):
-            raise SettingError(f"features= must give an array of frames for one clip, not {type(result).__name__}.")
+            raise SettingError(f"features= must return an array of frames for one clip, not {type(result).__name__}.")
         values = np.asarray(result, np.float32).copy()
         if self._frame_count is None:
             return values, len(values)
@@ -99,7 +99,7 @@ class Extractor:
         """Apply the remaining steps to stored features. Features from a Kaldi ark have no `settings`."""
         if settings is None:
             name = type(self._function).__name__
-            raise Error(f"it holds stored features, but {name} needs audio. Leave features= out.")
+            raise Error(f"it holds stored features, but {name} needs audio. Remove features=.")
         return frames
 
     def _called(self, samples: Samples, rng: np.random.Generator | None) -> Any:

@@ -148,7 +148,10 @@ class Fbank(Features):
         milliseconds = real_number(name, getattr(self, name), above=0)
         count = int(self.rate * milliseconds / 1000 + 1e-6)
         if count < least:
-            raise SettingError(f"{name}={milliseconds:g} is {count} samples at {self.rate} Hz. Give milliseconds.")
+            raise SettingError(
+                f"{name}={milliseconds:g} is {count} samples at {self.rate} Hz, but at least {least} are needed. "
+                "Give the value in milliseconds."
+            )
         return count
 
     def _filters(self, fft_size: int) -> NDArray[np.float64]:
@@ -157,8 +160,8 @@ class Fbank(Features):
         high = self.high_freq if self.high_freq > 0 else nyquist + self.high_freq
         if not self.low_freq < high <= nyquist:
             raise SettingError(
-                f"low_freq and high_freq must lie in order within 0 to {nyquist:g} Hz, not at {self.low_freq:g} "
-                f"and {high:g}."
+                f"the filters would span {self.low_freq:g} to {high:g} Hz. Set low_freq= below high_freq=, and both "
+                f"within half the sample rate, {nyquist:g} Hz."
             )
         edges, width = np.linspace(_mel(self.low_freq), _mel(high), self.n_mels + 2, retstep=True)
         bins = _mel(np.fft.rfftfreq(fft_size, 1 / self.rate))
@@ -210,7 +213,10 @@ class Fbank(Features):
     def _from_stored(self, frames: NDArray[np.float32], settings: FeatureSettings | None) -> NDArray[np.float32]:
         steps = self._remaining_steps(settings or {})
         if "lfr" in steps and frames.shape[1] != self._bins:
-            raise Error(f"its stored features are {frames.shape[1]} wide, but n_mels={self.n_mels}. Make them agree.")
+            raise Error(
+                f"its stored features are {frames.shape[1]} wide, but n_mels={self.n_mels}. "
+                "Set n_mels= to the value with which they were computed."
+            )
         if self.lfr and "lfr" in steps:
             frames = low_frame_rate(frames, *self.lfr)
         if self._cmvn and "cmvn" in steps:

@@ -55,9 +55,12 @@ class LogMel(Features):
         one_of("window", self.window, WINDOWS)
         real_number("floor", self.floor, above=0)
         if length > fft_size:
-            raise SettingError(f"window_length={length} is more than fft_size={fft_size}.")
+            raise SettingError(f"window_length={length} is more than fft_size={fft_size}. Use a shorter window.")
         if not low < high <= rate / 2:
-            raise SettingError(f"low_freq and high_freq must lie within half the rate, {rate / 2:g} Hz.")
+            raise SettingError(
+                f"the filters would span {low:g} to {high:g} Hz. Set low_freq= below high_freq=, and both "
+                f"within half the sample rate, {rate / 2:g} Hz."
+            )
         bank = slaney_bank(
             rate=rate,
             n_mels=whole_number("n_mels", self.n_mels, least=1),

@@ -67,8 +67,8 @@ class WhisperMel(Features):
         padding = _SECONDS * _RATE - len(samples)
         if padding < 0:
             raise Error(
-                f"the clip lasts {len(samples) / _RATE:.3f} s, and Whisper takes {_SECONDS} s. "
-                f"Leave such rows out with corpus.filter(max_seconds={_SECONDS}), on exact durations."
+                f"the clip lasts {len(samples) / _RATE:.3f} s, but Whisper takes at most {_SECONDS} s. "
+                f"Drop such rows with corpus.filter(max_seconds={_SECONDS}). The durations must be exact."
             )
         return _pad_ends(samples, min(padding, _FFT_SIZE + _HOP))
 

@@ -29,11 +29,11 @@ def damaged(blob: Blob, cause: str) -> Damaged:
 
 
 def truncated(blob: Blob, cause: str, fix: str = REPLACE_FIX) -> Damaged:
-    return Damaged(f"{blob.name} is cut short: {cause}. {fix}", kind="cut_audio")
+    return Damaged(f"{blob.name} is truncated: {cause}. {fix}", kind="cut_audio")
 
 
 def changes_midway(blob: Blob) -> Damaged:
-    return Damaged(f"{blob.name} changes its rate or channels midway. Convert it.")
+    return Damaged(f"{blob.name} changes its sample rate or channels midway. Convert it to FLAC with ffmpeg.")
 
 
 def check_size(name: str, samples: int) -> None:

@@ -101,7 +101,7 @@ def _decoder(blob: Blob) -> Decoder:
     if wav:
         return wav
     if head.startswith(NUMPY_MARK) or (blob.open_ended and head.startswith(BINARY_MARK)):
-        raise Error(f"{blob.name} holds a matrix of features, not sound. Give the audio that it was made from.")
+        raise Error(f"{blob.name} holds a matrix of features, not audio. Give the audio that it was made from.")
     if blob.open_ended:
         raise Error(f"{blob.name} is neither an uncompressed WAV nor a binary matrix. Check the offset.")
     for open_format in _FORMATS:

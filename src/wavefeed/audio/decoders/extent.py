@@ -167,5 +167,5 @@ def _size_by_search(file: Blob, header: Header) -> int:
     raise damaged(
         file,
         f"its header declares {_describe_size(header, header.size)}, "
-        f"but {end - rest:,} more bytes follow that are neither metadata nor plainly samples",
+        f"but {end - rest:,} more bytes follow that are neither metadata nor clearly samples",
     )

@@ -19,7 +19,7 @@ _SMALL_BYTES = 1 << 28  # a file up to this size is first tried without a seek t
 _MAX_SAMPLES_PER_BYTE = 64  # silence can exceed this, but so can a wrong header, which only the table shows
 _MIN_SEARCHED_BYTES = 1 << 20
 _POINT_BYTES = 1 << 11  # most frames get a point, so a segment decodes no unneeded frames
-_USE_THE_PARTS = "Use those files, or remove the row."  # converting would lose the frames at the join
+_USE_THE_PARTS = "Use the original files, or remove the row."  # converting would lose the frames at the join
 _CONVERT = "Convert it to WAV with ffmpeg, or remove the row."
 
 
@@ -126,7 +126,7 @@ def _table_of(blob: Blob) -> SeekTable:
     if counted < info.length:
         raise truncated(blob, comparison)
     if counted > info.length > 0:
-        raise Damaged(f"{blob.name} is longer than it says: {comparison}. {_CONVERT}")
+        raise Damaged(f"{blob.name} is longer than declared: {comparison}. {_CONVERT}")
     return points.table({})
 
 

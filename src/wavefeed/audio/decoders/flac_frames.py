@@ -47,7 +47,7 @@ def stream_info(blob: Blob, block: bytes) -> StreamInfo:
         max_frame_samples=int.from_bytes(block[2:4]),
     )
     if len(block) < STREAM_INFO_BYTES or not info.rate:
-        raise damaged(blob, "its header gives no rate")
+        raise damaged(blob, "its header gives no sample rate")
     return info
 
 
@@ -174,7 +174,7 @@ class FlacPackets(PacketCodec):
     def counts(self, packets: Packets, before: int | None = None) -> IntArray:
         headers = [frame_header(packet[:MAX_HEADER_BYTES]) for packet in packets.as_bytes()]
         if None in headers:
-            raise damaged(self._blob, "one of its packets is no frame of FLAC")
+            raise damaged(self._blob, "one of its packets is not a FLAC frame")
         return np.array([header.samples for header in headers if header], np.int64)
 
     def decode(self, packets: Packets, counts: IntArray, rate: int) -> Samples:

@@ -74,7 +74,7 @@ class ElementWalk:
 
     def _add_element(self, kind: int, offset: int, end: int | None, body: bytes) -> None:
         if kind not in _KNOWN:
-            raise damaged(self._blob, f"what lies at byte {offset:,} is no part of Matroska")
+            raise damaged(self._blob, f"the data at byte {offset:,} is not a Matroska element")
         if kind == _SEGMENT:
             self.segment_end = end
         elif kind == _CLUSTER:

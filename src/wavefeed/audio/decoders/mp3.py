@@ -228,10 +228,10 @@ def _table_of(frame_format: FrameFormat, tag: XingTag | None, audio_start: int, 
         raise truncated(blob, comparison)
     if tag and declared and _tag_matches_size(tag, blob) and (frames - declared) * frame_seconds > _SLACK_SECONDS:
         raise Damaged(
-            f"{blob.name} is longer than it says: {comparison}. "
-            "`ffmpeg -i FILE -c copy NEW.mp3` writes a new tag. Or remove the row."
+            f"{blob.name} is longer than declared: {comparison}. "
+            "Write a new tag with `ffmpeg -i FILE -c copy NEW.mp3`, or remove the row."
         )
     is_complete = declared <= frames <= declared + 1
     if frames and not is_complete and stray_bytes > end * (_MAX_STRAY_FRAMES / frames + _MAX_STRAY_FRACTION):
-        raise damaged(blob, f"{stray_bytes:,} bytes among its frames are no sound")
+        raise damaged(blob, f"{stray_bytes:,} bytes among its frames are not audio")
     return points.table({"has_gaps": has_gaps})

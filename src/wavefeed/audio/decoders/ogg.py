@@ -31,8 +31,7 @@ _CODEC_MAGICS = (opus.MAGIC, vorbis.MAGIC, _FLAC_MAGIC)
 _PAGES_AT_ONCE = 256
 _SMALL_BYTES = 1 << 20
 _MISSING_END_FIX = (
-    "Copy it again. If its writer merely left the mark out, `ffmpeg -i FILE -c copy NEW.ogg` adds it. "
-    "Or remove the row."
+    "Copy it again. If only the end mark is missing, add it with `ffmpeg -i FILE -c copy NEW.ogg`. Or remove the row."
 )
 
 
@@ -186,7 +185,7 @@ class _StreamScan:
 
     def table(self, end: int) -> SeekTable:
         if self._codec is None:
-            raise damaged(self._blob, "its headers are not whole")
+            raise damaged(self._blob, "its headers are incomplete")
         self._count_pending(self._codec)
         self._points.add(self._counted, self._end)
         skip = self._codec.pre_skip if isinstance(self._codec, opus.Opus) else self._trim_start
@@ -199,7 +198,7 @@ class _StreamScan:
         """Store the header packets that end on one page, and create the codec once all have arrived."""
         for packet in packets.as_bytes():
             if self._codec:
-                raise damaged(self._blob, "its audio does not begin on a page of its own")
+                raise damaged(self._blob, "its audio does not begin on a new page")
             self._headers.append(packet)
             if self._has_all_headers():
                 self._codec = _codec(self._blob, *self._needed_headers())
@@ -230,7 +229,7 @@ class _StreamScan:
         if is_last:
             self._trim_end = max(0, (self._ahead or 0) - ahead)
             if self._trim_end > count:
-                raise damaged(self._blob, "its last page gives a time before that of the page before")
+                raise damaged(self._blob, "its last page has an earlier time than the previous page")
         elif self._ahead is None:
             self._trim_start = min(max(0, -ahead), count)
         self._ahead = ahead

@@ -59,7 +59,7 @@ class Opus(PacketCodec):
     def __init__(self, blob: Blob, header: bytes, *, wav_order: bool = False) -> None:
         self._blob = blob
         if len(header) < _HEADER.size or not header.startswith(MAGIC):
-            raise damaged(blob, "its Opus header is not whole")
+            raise damaged(blob, "its Opus header is incomplete")
         _, _, self.channels, self.pre_skip, source_rate, gain, family = _HEADER.unpack_from(header)
         self.source_rate = next((rate for rate in _RATES if rate >= source_rate), CLOCK) if source_rate else CLOCK
         """The lowest Opus sample rate that is at least the rate of the encoder's input."""

@@ -26,13 +26,13 @@ class Vorbis(PacketCodec):
     def __init__(self, blob: Blob, header: bytes, setup: bytes) -> None:
         self._blob = blob
         if len(header) != _HEADER.size or not setup.startswith(_SETUP_MAGIC):
-            raise damaged(blob, "its Vorbis headers are not whole")
+            raise damaged(blob, "its Vorbis headers are incomplete")
         _, _, self.channels, self.clock, exponents, _ = _HEADER.unpack(header)
         short = 1 << (exponents & 15)
         long = 1 << (exponents >> 4)
         long_modes = _long_modes(setup)
         if not (self.channels and self.clock and long_modes and short in _BLOCK_SIZES and long in _BLOCK_SIZES):
-            raise damaged(blob, "its Vorbis headers make no sense")
+            raise damaged(blob, "its Vorbis headers are invalid")
         self.max_packet_samples = max(short, long) // 2
         self.warm_up = self.max_packet_samples  # a block gives its samples only once the next overlaps it
         self._headers = bytes([2, len(header), len(_NO_COMMENTS)]) + header + _NO_COMMENTS + setup

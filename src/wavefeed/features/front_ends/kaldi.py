@@ -95,7 +95,7 @@ class AstFbank(_Kaldi):
     def _extended(self, samples: Floats, rng: np.random.Generator | None) -> Floats:
         if self.frame_count(len(samples)) > _AST_FRAMES:
             raise Error(
-                f"the clip lasts {len(samples) / self.rate:.3f} s, and AST takes {_AST_SECONDS} s. "
+                f"the clip lasts {len(samples) / self.rate:.3f} s, but AST takes at most {_AST_SECONDS} s. "
                 "Cut it with corpus.chunks(10) or wavefeed.augment.Crop(10)."
             )
         return super()._extended(samples, rng)

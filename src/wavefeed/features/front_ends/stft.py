@@ -30,7 +30,7 @@ class _Stft(FrontEnd):
         fft_size = whole_number("fft_size", self.fft_size, least=2)
         length = fft_size if self.window_length is None else whole_number("window_length", self.window_length, least=2)
         if max(length, whole_number("hop", self.hop, least=1)) > fft_size:
-            raise SettingError(f"window_length and hop may be at most fft_size, {fft_size}.")
+            raise SettingError(f"window_length={length} and hop={self.hop} may be at most fft_size={fft_size}.")
         return length
 
     def _filters(self, *, htk: bool = False) -> NDArray[np.float64]:
@@ -40,7 +40,10 @@ class _Stft(FrontEnd):
         low = real_number("low_freq", self.low_freq, least=0)
         high = rate / 2 if self.high_freq is None else real_number("high_freq", self.high_freq, above=low)
         if not low < high <= rate / 2:
-            raise SettingError(f"low_freq and high_freq must lie within half the rate, {rate / 2:g} Hz.")
+            raise SettingError(
+                f"the filters would span {low:g} to {high:g} Hz. Set low_freq= below high_freq=, and both "
+                f"within half the sample rate, {rate / 2:g} Hz."
+            )
         n_mels = whole_number("n_mels", self.n_mels, least=1)
         return mel_filters(rate=rate, n_mels=n_mels, fft_size=self.fft_size, low=low, high=high, htk=htk)
 

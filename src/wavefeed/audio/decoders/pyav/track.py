@@ -47,7 +47,9 @@ class OpenTrack:
         self.stream = container.streams.audio[0]
         self.codec = self.stream.codec_context
         if self.codec is None:
-            raise Unsupported(f"{blob.name} cannot be decoded: PyAV has no decoder for its codec. Convert it.")
+            raise Unsupported(
+                f"{blob.name} cannot be decoded: PyAV has no decoder for its codec. Convert it to FLAC or WAV."
+            )
         self.codec.thread_count = 1  # threads would hold frames back, and every core already has a worker
         for other in container.streams:
             if other.index != self.stream.index:
