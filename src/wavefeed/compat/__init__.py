@@ -1,4 +1,9 @@
-"""Other projects' names, arguments and results, as thin adapters over wavefeed's tasks."""
+"""Adapters with the names, arguments and results of four other projects' data loaders.
+
+Change the import, and keep your sampler and your trainer. Each module lists how it differs from the original. Bad data
+raises `wavefeed.Error`. For wavefeed's speed, bucketing and exact resuming, use the matching task with a
+`wavefeed.Loader`.
+"""
 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
@@ -10,7 +15,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        """Import on first use, so that nobody but its users waits for fairseq."""
+        """Import an adapter on first use, so that only users of fairseq wait for its import."""
         if name not in __all__:
             raise AttributeError(f"module 'wavefeed.compat' has no attribute {name!r}")
         return _import_module(f"wavefeed.compat.{name}")

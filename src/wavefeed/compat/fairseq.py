@@ -1,4 +1,20 @@
-"""The speech-to-speech dataset of ArTST and SpeechT5, for fairseq."""
+"""The speech-to-speech dataset of ArTST and SpeechT5, for fairseq.
+
+The dataset is a `FairseqDataset` if fairseq can be imported. If fairseq is installed but cannot be imported, there is a
+warning. To import fairseq 0.12.2 under Python 3.11, change each bare `@dataclass` in fairseq and in Hydra to
+`@dataclass(unsafe_hash=True)`.
+
+The matching task is `wavefeed.tasks.SpeechToSpeech`.
+
+| In the original | Here |
+| --- | --- |
+| A stereo target is interleaved before the mel is computed. | Its channels are averaged. |
+| The mel assumes 16 kHz, and other rates raise an error. | Audio is resampled to `sample_rate`, which the mel uses. |
+| Target sizes are strings. | They are integers. |
+| The budget ignores the target. | `num_tokens` does too, as fairseq expects. The task's budget bounds both sides. |
+| A speaker file shaped (1, 512) crashes. | It is read. Any other size is an error. |
+| The source's mel is computed but not used. | Only `get_audio` computes it. |
+"""
 
 import os
 from functools import lru_cache
@@ -50,7 +66,23 @@ def logmelfilterbank(
     fmax: float | None = 7600,
     eps: float = 1e-10,
 ) -> NDArray[np.floating]:
-    """`features.LogMel` as a (frames, mels) array of the input's float type."""
+    """Return the log-mel features of a waveform, as `wavefeed.features.LogMel` computes them in float32.
+
+    Args:
+        audio: The mono samples.
+        sampling_rate: The sample rate in Hz.
+        fft_size: The FFT size in samples.
+        hop_size: The hop between frames, in samples.
+        win_length: The window length in samples. The default is `fft_size`.
+        window: The window function: `"hann"`, `"hamming"`, `"blackman"` or `"rectangular"`.
+        num_mels: The number of mel bins.
+        fmin: The lowest frequency in Hz. None means 0.
+        fmax: The highest frequency in Hz. None means half the sample rate.
+        eps: The minimum value before the logarithm is taken.
+
+    Returns:
+        An array shaped (frames, mels), with the same float type as `audio`.
+    """
     mel = _log_mel(
         rate=sampling_rate,
         fft_size=fft_size,
@@ -66,10 +98,16 @@ def logmelfilterbank(
 
 
 def load_audio(manifest_path: str | os.PathLike[str], max_keep: int | None, min_keep: int | None) -> tuple[Any, ...]:
-    """A manifest's columns, for the rows whose source has from `min_keep` to `max_keep` samples.
+    """Read the columns of a fairseq manifest. A warning counts the rows that are dropped for their length.
 
-    They are: the root; source names and row numbers; the count of all rows; source sizes; target names and sizes;
-    speakers.
+    Args:
+        manifest_path: The path of the manifest.
+        max_keep: The maximum number of samples in a source, or None.
+        min_keep: The minimum number of samples in a source, or None.
+
+    Returns:
+        A tuple of the root folder, the source names, the row numbers, the number of rows before filtering, the source
+            sizes, the target names, the target sizes, and the speaker embeddings' paths.
     """
     return _columns_of(_kept_rows(manifest_path, max_keep, min_keep))
 
@@ -92,11 +130,11 @@ def _columns_of(kept: Corpus) -> tuple[Any, ...]:
     )
 
 
-def _kept_rows(path: str | os.PathLike[str], most: int | None, least: int | None) -> Corpus:
+def _kept_rows(path: str | os.PathLike[str], max_samples: int | None, min_samples: int | None) -> Corpus:
     corpus = open_corpus(path, format="fairseq-s2s")
     sizes = np.array([row["source_samples"] for row in corpus])
-    short = sizes < (least or 0)
-    long = sizes > (np.inf if most is None else most)
+    short = sizes < (min_samples or 0)
+    long = sizes > (np.inf if max_samples is None else max_samples)
     if short.any() or long.any():
         message = f"{path}: left out {short.sum():,} short and {long.sum():,} long rows of {len(corpus):,}."
         warn(message)
@@ -104,7 +142,17 @@ def _kept_rows(path: str | os.PathLike[str], most: int | None, least: int | None
 
 
 class SpeechToSpeechDataset(_Base):
-    """Items and batches of `tasks.SpeechToSpeech` in its fairseq layout."""
+    """A dataset with the items and batches of `wavefeed.tasks.SpeechToSpeech` in its fairseq layout.
+
+    Args:
+        manifest_path: The path of the fairseq manifest.
+        sample_rate: The sample rate in Hz that audio is resampled to.
+        max_keep_sample_size: Drop the rows whose source has more samples than this.
+        min_keep_sample_size: Drop the rows whose source has fewer samples than this.
+        shuffle: Whether `ordered_indices` shuffles rows of equal length.
+        normalize: Scale the source to zero mean and unit variance.
+        reduction_factor: The number of frames that the decoder emits per step.
+    """
 
     def __init__(
         self,
@@ -138,17 +186,30 @@ class SpeechToSpeechDataset(_Base):
         }
 
     def collater(self, samples: list[dict[str, Any]]) -> dict[str, Any]:
-        """The batch of these items."""
+        """Join items into a batch.
+
+        Args:
+            samples: The items. An empty list gives an empty dict.
+        """
         return self._task.collate(samples) if samples else {}
 
     def collater_audio(self, audios: list[torch.Tensor], audio_size: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """The waves padded to `audio_size`, and a mask that is true on the padding."""
+        """Return the padded waveforms, and a mask that is true on the padding.
+
+        Args:
+            audios: The waveforms.
+            audio_size: The number of samples to pad to.
+        """
         waves = pad([audio.numpy() for audio in audios], 0, length=audio_size)
         is_padding = ~mask(lengths(audios), audio_size, bool)
         return torch.from_numpy(waves), torch.from_numpy(is_padding)
 
     def get_audio(self, index: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The source's wave and mel, and the target's. Each mel is of the wave before it is normalised."""
+        """Return the source's waveform and mel, and then the target's. Each mel is computed before normalisation.
+
+        Args:
+            index: The item's index.
+        """
         row = self._corpus[index]
         rate = self.sample_rate
         with blame(row):
@@ -157,7 +218,12 @@ class SpeechToSpeechDataset(_Base):
             return self.postprocess(source, rate), self._mel(source), self.postprocess(target, rate), self._mel(target)
 
     def postprocess(self, wav: torch.Tensor | NDArray[np.floating], cur_sample_rate: int) -> torch.Tensor:
-        """A wave shaped (samples,) or (samples, channels) as mono at the dataset's rate, normalised if that is on."""
+        """Return a waveform as mono at the dataset's sample rate, normalised if `normalize` is set.
+
+        Args:
+            wav: The waveform, shaped (samples,) or (samples, channels).
+            cur_sample_rate: The waveform's sample rate in Hz.
+        """
         wave = np.asarray(wav, np.float32)
         if wave.ndim == 2:
             wave = wave.mean(axis=-1)
@@ -167,16 +233,24 @@ class SpeechToSpeechDataset(_Base):
         return torch.from_numpy(wave)
 
     def num_tokens(self, index: int) -> int:
-        """What an item counts for in fairseq's `max_tokens`: its source's samples."""
+        """Return an item's size for fairseq's `max_tokens`, which is the number of samples in its source.
+
+        Args:
+            index: The item's index.
+        """
         return int(self._sizes[index])
 
     def size(self, index: int) -> tuple[int, int]:
-        """The sizes of an item's source and target, by which fairseq filters."""
+        """Return the numbers of samples in an item's source and target, by which fairseq filters.
+
+        Args:
+            index: The item's index.
+        """
         return int(self._sizes[index]), self.tgt_sizes[index]
 
     @property
     def sizes(self) -> NDArray[np.int64]:
-        """The samples of each item's source."""
+        """The number of samples in each item's source."""
         return self._sizes
 
     @property
@@ -185,9 +259,10 @@ class SpeechToSpeechDataset(_Base):
         return True
 
     def ordered_indices(self) -> NDArray[np.intp]:
-        """The rows' indices, longest first.
+        """Return the items' indices, longest first.
 
-        Ties are shuffled by NumPy's global generator, which fairseq seeds, or go by falling index.
+        With `shuffle`, ties are shuffled by NumPy's global generator, which fairseq seeds. Otherwise the higher index
+        comes first.
         """
         ties = np.random.permutation(len(self)) if self.shuffle else np.arange(len(self))
         return np.lexsort((ties, self._sizes))[::-1]

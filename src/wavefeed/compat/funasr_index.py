@@ -1,4 +1,4 @@
-"""Which rows one of FunASR's datasets has, under the settings of its `dataset_conf`."""
+"""Selecting the rows of a FunASR dataset according to its `dataset_conf`."""
 
 import os
 from collections.abc import Mapping
@@ -17,11 +17,11 @@ from wavefeed.tables.row import Row
 
 __all__: list[str] = []
 
-_OWN_LIMITS = {"max_source_length": 2048, "max_target_length": 2048, "max_token_length": 2200}
+_FUNASR_LIMITS = {"max_source_length": 2048, "max_target_length": 2048, "max_token_length": 2200}
 
 
 def _is_under_funasr(settings: Mapping[str, Any]) -> bool:
-    """Its data loader tells each dataset whether it is for training."""
+    """Return whether FunASR's data loader made the dataset. That loader always passes `is_training`."""
     return "is_training" in settings
 
 
@@ -30,9 +30,9 @@ def has_sharding_sampler(settings: Mapping[str, Any]) -> bool:
 
 
 def corpus_for(path: str | os.PathLike[str], settings: Mapping[str, Any]) -> Corpus:
-    """The rows of this slice of the manifests that lie within the length limits."""
+    """Return the rows in this slice of the manifests that are within the length limits."""
     corpus = open_corpus(_slice_of(path, settings))
-    limits = (_OWN_LIMITS if _is_under_funasr(settings) else {}) | {
+    limits = (_FUNASR_LIMITS if _is_under_funasr(settings) else {}) | {
         name: value for name, value in settings.items() if name.endswith("_length") and value is not None
     }
 
@@ -54,7 +54,7 @@ def corpus_for(path: str | os.PathLike[str], settings: Mapping[str, Any]) -> Cor
 
 
 def _slice_of(path: Any, settings: Mapping[str, Any]) -> Any:
-    """The manifests of one of `data_split_num` slices. A single manifest is all of each, as in FunASR."""
+    """Return the manifests of one of `data_split_num` slices. As in FunASR, a single manifest is never sliced."""
     count = whole_number("data_split_num", settings.get("data_split_num", 1), least=1)
     if count == 1 or not settings.get("is_training", True):
         return path
@@ -67,23 +67,23 @@ def _slice_of(path: Any, settings: Mapping[str, Any]) -> Any:
     number = whole_number("data_split_i", settings.get("data_split_i", 0), least=0)
     if not number < count <= len(path):
         raise SettingError(f"{len(path)} manifests have no slice {number} of {count}. Lower data_split_num.")
-    return [path[place] for place in np.array_split(np.arange(len(path)), count)[number]]
+    return [path[index] for index in np.array_split(np.arange(len(path)), count)[number]]
 
 
-def share_of(corpus: Corpus, shard: bool) -> Corpus:
-    """This rank's share of the rows.
+def shard_for_rank(corpus: Corpus, shard: bool) -> Corpus:
+    """Return this rank's shard of the rows.
 
-    Every row is in one rank's share. A short share repeats its last row, so that all are equally long.
+    Every row is in one rank's shard. A short shard repeats its last row, so that all shards have the same length.
     """
     if not len(corpus):
         raise Error(f"{corpus.view.name}: no row has audio. Give each its path as `source`.")
     ranks = distributed_ranks() if shard else None
     if not ranks:
         return corpus
-    shares = np.array_split(np.arange(len(corpus)), ranks.world_size)
-    longest = shares[0]
-    mine = shares[ranks.rank]
-    if not len(mine):  # there are more ranks than rows
-        mine = longest
-    missing = len(longest) - len(mine)
-    return corpus.select(np.pad(mine, (0, missing), mode="edge"))
+    shards = np.array_split(np.arange(len(corpus)), ranks.world_size)
+    longest = shards[0]
+    rows = shards[ranks.rank]
+    if not len(rows):  # there are more ranks than rows
+        rows = longest
+    missing = len(longest) - len(rows)
+    return corpus.select(np.pad(rows, (0, missing), mode="edge"))

@@ -1,4 +1,15 @@
-"""The collators and dataset loading of Parler-TTS, and of CapSpeech's fork of it."""
+"""The collators and dataset loading of Parler-TTS, and of CapSpeech's fork of it.
+
+This module replaces `training.data` in Parler-TTS's script, and also accepts the arguments of CapSpeech's scripts. The
+matching tasks are `wavefeed.tasks.CodecAudio` and `wavefeed.tasks.CodecTTS`.
+
+| In the original | Here |
+| --- | --- |
+| `len_audio` is measured before truncation, so a long clip shortens other rows' codes. | It is measured after. |
+| A missing file is skipped in one column only, so later codes get the wrong text. | That is an error. |
+| Weights, streaming and a missing `splits` crash. | They work. Without a `seed`, interleaving uses 0 on all ranks. |
+| CapSpeech drops rows without audio silently. | A warning counts them. When streaming, each row is named. |
+"""
 
 import os
 import tempfile
@@ -26,10 +37,24 @@ __all__ = [
 
 @dataclass
 class DataCollatorEncodecWithPadding:
-    """A collator from rows to a codec's input, through its Hugging Face feature extractor.
+    """A collator that turns rows into a codec's input, using the codec's Hugging Face feature extractor.
 
-    A row's audio is decoded already, or is a file's bytes, or a path within the folder of its `source`. `len_audio` is
-    taken after any cut.
+    A row's audio is a decoded array, a file's bytes, or a path. A relative path starts from the folder of the row's
+    `source`. The batch has the feature extractor's keys and `len_audio`, the number of samples after any truncation.
+
+    Args:
+        feature_extractor: The codec's feature extractor. Audio is resampled to its sample rate.
+        audio_column_name: The column that holds the audio. A row without this column uses `audio_path`.
+        librittsr_dir: The folder of the source `"libritts-r"`.
+        other_dir: The folder of every other source that has no folder of its own.
+        feature_extractor_input_name: Not used.
+        max_length: Truncate each clip to this many samples.
+        padding: The feature extractor's padding strategy, such as `"longest"` or `"max_length"`.
+        librittsrmix_dir: The folder of the source `"libritts-r"`, if `librittsr_dir` is not set.
+        mls_dir: The folder of the source `"mls"`.
+        gigaspeech_dir: The folder of the source `"gigaspeech"`.
+        commonvoice_dir: The folder of the source `"commonvoice"`.
+        emilia_dir: The folder of the source `"emilia"`.
     """
 
     feature_extractor: Any
@@ -73,7 +98,19 @@ class DataCollatorEncodecWithPadding:
 
 @dataclass
 class DataCollatorParlerTTSWithPadding:
-    """A collator for items of delayed `labels`, `input_ids` and `prompt_input_ids`. Nothing is cut."""
+    """A collator for items with delayed `labels`, `input_ids` and `prompt_input_ids`.
+
+    Nothing is truncated. If a row is longer than a maximum length, the batch is padded to that row.
+
+    Args:
+        prompt_tokenizer: The tokenizer that pads the spoken text.
+        description_tokenizer: The tokenizer that pads the description.
+        padding: The padding strategy, such as `"longest"` or `"max_length"`.
+        pad_to_multiple_of: Round the padded length of both texts up to a multiple of this number.
+        prompt_max_length: The length of the spoken text in tokens, with `padding="max_length"`.
+        description_max_length: The length of the description in tokens, with `padding="max_length"`.
+        audio_max_length: The length of the labels in steps, with `padding="max_length"`.
+    """
 
     prompt_tokenizer: Any
     description_tokenizer: Any
@@ -114,7 +151,7 @@ def _from_bytes(data: bytes) -> tuple[Samples, int]:
 
 
 def _fitting(length: int | None, rows: Sequence[Sized]) -> int | None:
-    """The length to pad to, raised to that of the longest row so that none is cut. An unset length stays unset."""
+    """Return the length to pad to, raised to the longest row so that no row is truncated. None stays None."""
     if not length:
         return length
     return max(length, *map(len, rows))

@@ -1,4 +1,4 @@
-"""The dataset loading of Parler-TTS and of CapSpeech, whose functions have the same names but other arguments."""
+"""The dataset loading of Parler-TTS and CapSpeech, whose functions have the same names but different arguments."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -19,10 +19,10 @@ FOLDERS = {
 }
 """The options that CapSpeech's scripts have for the folder of each source."""
 _OTHER_FOLDER = "other_dir"
-_OF_PARLER = ("dataset_config_names", "metadata_dataset_names")
+_PARLER_ARGUMENTS = ("dataset_config_names", "metadata_dataset_names")
 _STRATEGIES = ("first_exhausted", "all_exhausted", "all_exhausted_without_replacement")
-_OF_LISTS = ("splits", "dataset_samples", "default_split")
-_OF_LOADING = (
+_LIST_ARGUMENTS = ("splits", "dataset_samples", "default_split")
+_LOADING_ARGUMENTS = (
     *("splits", "label_column_names", "stopping_strategy", "dataset_samples", "streaming", "seed", "id_column_name"),
     *("columns_to_keep", "prompt_column_name", "sampling_rate", "audio_column_name", "logger"),
 )
@@ -31,36 +31,53 @@ _OF_LOADING = (
 def convert_dataset_str_to_list(
     dataset_names: str | list[str], *arguments: Any, **options: Any
 ) -> list[dict[str, Any]]:
-    """Return a `name`, `split` and `samples` for each dataset, from `+`-joined strings.
+    """Split `+`-joined strings into one dict per dataset, with its `name`, `split` and `samples`.
 
-    Called as in Parler-TTS, with configs and `splits=`, each also has its `config` and `metadata_dataset_name`.
+    When called with Parler-TTS's arguments, each dict also has `config` and `metadata_dataset_name`.
+
+    Args:
+        dataset_names: The datasets' names, joined with `+` or as a list.
+        *arguments: `splits`, `dataset_samples` and `default_split`, in that order. Parler-TTS has
+            `dataset_config_names` and `metadata_dataset_names` before them.
+        **options: The same arguments by name.
     """
-    is_parler = len(arguments) > len(_OF_LISTS) or _names_parlers_options(arguments, options)
-    given = _by_name([*_OF_PARLER * is_parler, *_OF_LISTS], arguments, options)
-    if unknown := given.keys() - {*_OF_PARLER, *_OF_LISTS}:
+    is_parler = len(arguments) > len(_LIST_ARGUMENTS) or _names_parlers_options(arguments, options)
+    given = _by_name([*_PARLER_ARGUMENTS * is_parler, *_LIST_ARGUMENTS], arguments, options)
+    if unknown := given.keys() - {*_PARLER_ARGUMENTS, *_LIST_ARGUMENTS}:
         raise TypeError(f"convert_dataset_str_to_list() has no argument {unknown.pop()!r}.")
     return _entries(dataset_names, given, is_parler)
 
 
 def load_multiple_datasets(accelerator: Any, dataset_names: str | list[str], *arguments: Any, **options: Any) -> Any:
-    """Return the datasets' rows, concatenated, or interleaved when streaming or weighted.
+    """Load Hugging Face datasets and concatenate them, or interleave them when streaming or weighted.
 
-    It takes the arguments of Parler-TTS, which has configs before `splits=`, and those of CapSpeech's scripts. Other
-    options go to `datasets.load_dataset`.
+    It needs the `datasets` extra. Audio is not decoded here; the collator decodes it. With CapSpeech's arguments, rows
+    whose `audio_path` does not exist are dropped with a warning.
+
+    Args:
+        accelerator: An `Accelerator` whose local main process loads first, or None.
+        dataset_names: The datasets' names, joined with `+` or as a list.
+        *arguments: The original function's other arguments, in order. CapSpeech's begin with `splits`. Parler-TTS has
+            `dataset_config_names` and `metadata_dataset_names` before that.
+        **options: The same arguments by name, and the folders of `DataCollatorEncodecWithPadding`.
+            `label_column_names`, `prompt_column_name` and `sampling_rate` are accepted but not used. Unknown options go
+            to `datasets.load_dataset`.
     """
     import datasets
 
-    is_parler = _names_parlers_options(arguments, options) or any(one not in _STRATEGIES for one in arguments[2:3])
-    names = [*_OF_PARLER * is_parler, *_OF_LOADING, "librittsr_dir", _OTHER_FOLDER]
+    is_parler = _names_parlers_options(arguments, options) or any(
+        argument not in _STRATEGIES for argument in arguments[2:3]
+    )
+    names = [*_PARLER_ARGUMENTS * is_parler, *_LOADING_ARGUMENTS, "librittsr_dir", _OTHER_FOLDER]
     given = _by_name(names, arguments, options)
-    ours = {*names, *_OF_PARLER, *(name for each in FOLDERS.values() for name in each)}
-    others = {name: value for name, value in given.items() if name not in ours}
+    known = {*names, *_PARLER_ARGUMENTS, *(name for folder_options in FOLDERS.values() for name in folder_options)}
+    others = {name: value for name, value in given.items() if name not in known}
     load = partial(datasets.load_dataset, streaming=bool(given.get("streaming")), **others)
     entries = _entries(dataset_names, given, is_parler)
     parts = []
     for entry in entries:
         with nullcontext() if accelerator is None else accelerator.local_main_process_first():
-            part = _of_parler(load, entry, given) if is_parler else load(entry["name"], split=entry["split"])
+            part = _parler_dataset(load, entry, given) if is_parler else load(entry["name"], split=entry["split"])
             present = _columns_of(part)
             if not is_parler:
                 part = _with_audio(part, entry["name"], partial(_exists, given), given.get("logger"))
@@ -70,21 +87,21 @@ def load_multiple_datasets(accelerator: Any, dataset_names: str | list[str], *ar
     weights = [entry["samples"] for entry in entries]
     if len(parts) == 1 or (None in weights and not given.get("streaming")):
         return parts[0] if len(parts) == 1 else datasets.concatenate_datasets(parts)
-    odds = None if None in weights else [weight / sum(weights) for weight in weights]
-    # Without a seed each rank would draw another order, and sharding that would lose and repeat rows.
+    probabilities = None if None in weights else [weight / sum(weights) for weight in weights]
+    # Without a seed each rank would get a different order, and sharding would then lose and repeat rows.
     strategy = given.get("stopping_strategy") or _STRATEGIES[0]
-    return datasets.interleave_datasets(parts, odds, seed=given.get("seed") or 0, stopping_strategy=strategy)
+    return datasets.interleave_datasets(parts, probabilities, seed=given.get("seed") or 0, stopping_strategy=strategy)
 
 
 def location_of(path: str, source: str | None, folders: Mapping[str, Any]) -> str:
-    """Return a path of CapSpeech's within the folder of its source."""
+    """Join a CapSpeech path to the folder of its source."""
     names = FOLDERS.get(str(source), ())
     others = () if source == "libritts-r" else (_OTHER_FOLDER,)
     return os.path.join(next(filter(None, map(folders.get, (*names, *others))), ""), path)
 
 
 def _names_parlers_options(arguments: tuple[Any, ...], options: Mapping[str, Any]) -> bool:
-    return any(name in options for name in _OF_PARLER) or bool(arguments and "splits" in options)
+    return any(name in options for name in _PARLER_ARGUMENTS) or bool(arguments and "splits" in options)
 
 
 def _by_name(names: list[str], arguments: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,18 +114,18 @@ def _entries(dataset_names: str | list[str], given: Mapping[str, Any], is_parler
     names = _parts(dataset_names)
     columns = {"name": names}
     keys = {"splits": "split", "dataset_samples": "samples"}
-    keys |= dict(zip(_OF_PARLER, ("config", "metadata_dataset_name"), strict=True)) if is_parler else {}
+    keys |= dict(zip(_PARLER_ARGUMENTS, ("config", "metadata_dataset_name"), strict=True)) if is_parler else {}
     for option, key in keys.items():
-        usual = given.get("default_split", "train") if key == "split" else None
-        columns[key] = [usual] * len(names) if given.get(option) is None else _parts(given[option])
+        default = given.get("default_split", "train") if key == "split" else None
+        columns[key] = [default] * len(names) if given.get(option) is None else _parts(given[option])
         if len(columns[key]) != len(names):
             raise SettingError(f"there are {len(names)} datasets, but {len(columns[key])} {option}: give one for each.")
     columns["samples"] = [None if weight is None else float(weight) for weight in columns["samples"]]
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def _of_parler(load: Callable[..., Any], entry: Mapping[str, Any], given: Mapping[str, Any]) -> Any:
-    """Return a dataset with its metadata beside it. Its audio is left for the collator to decode."""
+def _parler_dataset(load: Callable[..., Any], entry: Mapping[str, Any], given: Mapping[str, Any]) -> Any:
+    """Return a dataset with its metadata columns added. Its audio is left for the collator to decode."""
     import datasets
 
     part = load(entry["name"], entry["config"], split=entry["split"])
@@ -117,7 +134,7 @@ def _of_parler(load: Callable[..., Any], entry: Mapping[str, Any], given: Mappin
     if not entry["metadata_dataset_name"]:
         return part
     metadata = load(entry["metadata_dataset_name"], entry["config"], split=entry["split"])
-    key = None if entry["name"].startswith("parler-tts/mls_eng") else given.get("id_column_name")  # which has none
+    key = None if entry["name"].startswith("parler-tts/mls_eng") else given.get("id_column_name")  # it has no ids
     if key and not (key in _columns_of(part) and key in _columns_of(metadata)):
         raise SettingError(f"id_column_name={key!r} is not in both {entry['name']} and its metadata. Correct it.")
     if key:
@@ -125,9 +142,11 @@ def _of_parler(load: Callable[..., Any], entry: Mapping[str, Any], given: Mappin
     metadata = metadata.remove_columns([name for name in _columns_of(metadata) if name in _columns_of(part)])
     part = datasets.concatenate_datasets([part, metadata], axis=1)
 
-    def matches(ours: object, theirs: object) -> bool:
-        if ours != theirs:
-            raise Error(f"{entry['name']} has the row {ours!r} where its metadata has {theirs!r}. Give both one order.")
+    def matches(row_id: object, metadata_id: object) -> bool:
+        if row_id != metadata_id:
+            raise Error(
+                f"{entry['name']} has the row {row_id!r} where its metadata has {metadata_id!r}. Give both one order."
+            )
         return True
 
     return part.filter(matches, input_columns=[key, f"metadata_{key}"]) if key else part
@@ -138,7 +157,7 @@ def _columns_of(dataset: Any) -> list[str]:
 
 
 def _with_audio(dataset: Any, name: str, exists: Callable[[dict[str, Any]], bool], logger: Any) -> Any:
-    """The dataset without the rows whose audio is missing, which are reported."""
+    """Return the dataset without the rows whose audio is missing, and report those rows."""
     report = warn if logger is None else logger.warning
 
     def exists_or_reported(row: dict[str, Any]) -> bool:
@@ -147,11 +166,11 @@ def _with_audio(dataset: Any, name: str, exists: Callable[[dict[str, Any]], bool
             report(f"{name}: left out {row['audio_path']}, which is missing.")
         return found
 
-    if not hasattr(dataset, "num_rows"):  # a stream has no total, so each row is reported as it goes by
+    if not hasattr(dataset, "num_rows"):  # a stream has no total, so each row is reported when it is read
         return dataset.filter(exists_or_reported)
     # Not `filter`, whose cached result would outlast changes to the files.
     located = dataset.select_columns([column for column in ("audio_path", "source") if column in dataset.column_names])
-    kept = [place for place, row in enumerate(located) if exists(row)]
+    kept = [index for index, row in enumerate(located) if exists(row)]
     if not kept:
         raise Error(f"{name}: no row's `audio_path` exists. Check the folder of each source.")
     if len(kept) < len(dataset):

@@ -1,1 +1,1 @@
-"""Batches and clips, for people to look at."""
+"""Showing batches as plots and as text."""

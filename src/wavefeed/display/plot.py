@@ -1,4 +1,4 @@
-"""A batch's audio, features or codes, as the model gets them."""
+"""Plotting a batch's audio, features or codes, as the model gets them."""
 
 import io
 import textwrap
@@ -17,8 +17,8 @@ from wavefeed.text.marks import IGNORED
 _SIGNALS = ("speech", "input_features", "input_values", "dec_target", "labels")
 
 
-def plot(batch: Mapping[str, Any], rows: Sequence[Row], key: str | None, most: int) -> Any:
-    """A figure of `batch[key]` for its first `most` clips, one above another."""
+def plot(batch: Mapping[str, Any], rows: Sequence[Row], key: str | None, max_rows: int) -> Any:
+    """Return a figure of `batch[key]` for the first `max_rows` clips, one above another."""
     try:
         from matplotlib.figure import Figure
     except ImportError:
@@ -26,29 +26,29 @@ def plot(batch: Mapping[str, Any], rows: Sequence[Row], key: str | None, most: i
 
     class Shown(Figure):
         def _repr_png_(self) -> bytes:
-            """For notebooks, which show a bare figure only once pyplot has been used."""
+            """Return a PNG for notebooks, which otherwise show a figure only after pyplot has been used."""
             picture = io.BytesIO()
             self.savefig(picture, format="png")
             return picture.getvalue()
 
     key = _key_to_draw(batch, key)
-    values = batch[key][:most].detach().cpu().float().numpy()
+    values = batch[key][:max_rows].detach().cpu().float().numpy()
     lengths = batch.get(f"{key}_lengths")
-    owners = batch["speech_rows"].tolist() if key == "speech" and "speech_rows" in batch else range(len(values))
+    row_indexes = batch["speech_rows"].tolist() if key == "speech" and "speech_rows" in batch else range(len(values))
 
     figure = Shown(figsize=(10, 0.6 + 1.3 * len(values)), layout="constrained")
-    for place, axes in enumerate(figure.subplots(len(values), 1, sharex=True, squeeze=False)[:, 0]):
-        signal = _time_first(values[place], key)
-        _draw(axes, signal, len(signal) if lengths is None else int(lengths[place]))
-        if owners[place] < len(rows):
-            axes.set_title(_title(rows[owners[place]]), loc="left", fontsize=9, parse_math=False, usetex=False)
+    for index, axes in enumerate(figure.subplots(len(values), 1, sharex=True, squeeze=False)[:, 0]):
+        signal = _time_first(values[index], key)
+        _draw(axes, signal, len(signal) if lengths is None else int(lengths[index]))
+        if row_indexes[index] < len(rows):
+            axes.set_title(_title(rows[row_indexes[index]]), loc="left", fontsize=9, parse_math=False, usetex=False)
     unit = "samples" if signal.ndim == 1 else "frames"
     axes.set_xlabel(f"{key}: {unit}")
     return figure
 
 
 def _key_to_draw(batch: Mapping[str, Any], key: str | None) -> str:
-    """The key that was asked for, or else the likeliest of those that can be drawn."""
+    """Return the requested key, or else the most likely key that can be plotted."""
     drawable = [name for name, value in batch.items() if _is_signal(value)]
     key = key or next((name for name in (*_SIGNALS, *drawable) if name in drawable), None)
     if key is None or key not in drawable:
@@ -63,7 +63,7 @@ def _is_signal(value: Any) -> bool:
 
 
 def _time_first(signal: NDArray[Any], key: str) -> NDArray[Any]:
-    """One clip's values, shaped (samples,) or (frames, width)."""
+    """Return one clip's values, shaped (samples,) or (frames, width)."""
     if signal.ndim == 2 and len(signal) == 1:
         signal = signal.squeeze(0)
     return signal.T if key == "input_features" else signal  # Whisper has time last

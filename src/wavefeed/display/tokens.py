@@ -1,4 +1,4 @@
-"""One row of a language model's batch as text, with its audio slots and what is supervised."""
+"""Showing one row of a language model's batch as text, with its audio slots and supervised tokens marked."""
 
 from collections.abc import Mapping
 from itertools import groupby
@@ -10,7 +10,7 @@ from wavefeed.text.marks import IGNORED
 
 
 class _Kind(NamedTuple):
-    """What one place in a sequence is."""
+    """The kind of one token in a sequence."""
 
     padding: bool
     audio: bool
@@ -18,7 +18,7 @@ class _Kind(NamedTuple):
 
 
 def token_view(batch: Mapping[str, Any], tokenizer: Any, row: int) -> str:
-    """The text of one row. Audio and padding are counted in square brackets, and what is supervised is in ⟦ ⟧."""
+    """Return the text of one row. Audio and padding are counted in square brackets, and supervised text is in ⟦ ⟧."""
     if "seq_idx" in batch:
         return token_view(_unpacked(batch, row), tokenizer, 0)
     labels = _token_labels(batch)
@@ -29,32 +29,32 @@ def token_view(batch: Mapping[str, Any], tokenizer: Any, row: int) -> str:
     _check_row(row, len(inputs))
     ids = inputs[row].tolist()
 
-    def beside(values: Any, default: int) -> list[int]:
-        """The row's `values`, if there is one for each of its tokens."""
+    def per_token(values: Any, default: int) -> list[int]:
+        """Return the row's `values` if there is one per token, and otherwise `default` for each token."""
         if values is None or values.shape != inputs.shape:
             return [default] * len(ids)
         return list(values[row].tolist())
 
-    targets = beside(labels, IGNORED)
-    slots = beside(batch.get("audio_mask"), 0)
-    real = beside(batch.get("attention_mask"), 1) if "input_ids" in batch else [token != IGNORED for token in ids]
+    targets = per_token(labels, IGNORED)
+    slots = per_token(batch.get("audio_mask"), 0)
+    real = per_token(batch.get("attention_mask"), 1) if "input_ids" in batch else [token != IGNORED for token in ids]
     kinds = [
-        _Kind(padding=not there, audio=bool(slot), supervised=target != IGNORED)
-        for there, slot, target in zip(real, slots, targets, strict=True)
+        _Kind(padding=not is_real, audio=bool(slot), supervised=target != IGNORED)
+        for is_real, slot, target in zip(real, slots, targets, strict=True)
     ]
     parts = []
-    for kind, places in groupby(range(len(ids)), kinds.__getitem__):
+    for kind, positions in groupby(range(len(ids)), kinds.__getitem__):
         shown = targets if kind.supervised else ids
-        parts.append(_run_view(tokenizer, kind, [shown[place] for place in places]))
+        parts.append(_run_view(tokenizer, kind, [shown[position] for position in positions]))
     return "".join(parts)
 
 
 def _unpacked(batch: Mapping[str, Any], row: int) -> dict[str, Any]:
-    """One row of a packed batch, as a batch of its own."""
+    """Return one row of a packed batch as a batch of one."""
     rows = int(batch["seq_idx"].max()) + 1
     _check_row(row, rows)
-    own = batch["seq_idx"] == row % rows
-    return {key: batch[key][own][None] for key in ("input_ids", "labels", "audio_mask")}
+    in_row = batch["seq_idx"] == row % rows
+    return {key: batch[key][in_row][None] for key in ("input_ids", "labels", "audio_mask")}
 
 
 def _check_row(row: int, rows: int) -> None:
@@ -63,7 +63,7 @@ def _check_row(row: int, rows: int) -> None:
 
 
 def _token_labels(batch: Mapping[str, Any]) -> Any:
-    """The batch's labels, or None unless they are token ids."""
+    """Return the batch's labels if they are token ids, and otherwise None."""
     labels = batch.get("labels", batch.get("labels_ids"))
     if labels is None or labels.ndim != 2 or labels.is_floating_point():
         return None
@@ -71,7 +71,7 @@ def _token_labels(batch: Mapping[str, Any]) -> Any:
 
 
 def _run_view(tokenizer: Any, kind: _Kind, ids: list[int]) -> str:
-    """The text of a run of tokens of one kind."""
+    """Return the text of a run of tokens of one kind."""
     if kind.padding:
         marker = f"[padding × {len(ids)}]"
         text = ""
@@ -85,7 +85,7 @@ def _run_view(tokenizer: Any, kind: _Kind, ids: list[int]) -> str:
 
 
 def _decoded(tokenizer: Any, ids: list[int]) -> str:
-    """The text of `ids`, special tokens included."""
+    """Return the text of `ids`, including special tokens."""
     if not hasattr(tokenizer, "decode"):
         return " ".join(map(str, ids))
     if hasattr(tokenizer, "is_control"):  # SentencePiece decodes BOS and EOS as nothing

@@ -1,6 +1,6 @@
 """Speech recognition, in FunASR's batch layout.
 
-This file uses public names alone. To write a task like it, copy it.
+This file uses only public names, so you can copy it to write a similar task.
 """
 
 from collections.abc import Callable, Collection, Container, Sequence
@@ -14,19 +14,41 @@ _WITHOUT_TEXT = ", or do without a tokenizer and clear the text with corpus.with
 
 
 class ASR(wf.Task):
-    """Batches of `speech`, `speech_lengths`, `text` and `text_lengths`.
+    """A task for speech recognisers that take padded features or samples, and for any model of audio alone.
+
+    **Rows** need audio and `text`. Without a tokenizer, a corpus that has no `text` column gives only the two speech
+    keys. `corpus.with_columns(text=None)` removes that column.
+
+    | Key | Shape | Type | Padding |
+    | --- | --- | --- | --- |
+    | `speech` | (B, frames, width); without features, (B, samples) | float32 | 0 |
+    | `speech_lengths` | (B,) | int64 | |
+    | `text` | (B, tokens), without BOS or EOS; without a tokenizer, a list of strings | int64 | -1 |
+    | `text_lengths` | (B,) | int64 | |
+
+    - **Cost:** the duration in seconds, or 30 s with `WhisperMel`. The tokens are the transcript's tokens, or its
+      characters without a tokenizer.
+    - **Limits:** none. With `WhisperMel`, a clip over 30 s raises an error only when it is read.
+    - **`num_targets`:** the sum of `text_lengths`. Without transcripts, the rows.
+    - **Augmentations:** all sample augmentations. `Crop` only if the batch has no transcripts. `SpecAugment` only with
+      features.
+    - **Stored features** are used where the corpus has them.
 
     Args:
-        tokenizer: Makes `text` int64 ids, without BOS or EOS, padded with -1. Without one, `text` is a list of
-            strings, and is left out for a corpus that has no transcripts.
-        features: Makes `speech` (rows, frames, width) instead of (rows, samples): one of `wavefeed.features`, or
-            a function from a clip's samples to its frames. Either way it is float32, padded with 0. A corpus's
-            prepared features are used where it has them.
-        rate: The rate that audio is resampled to. By default that of `features`, or else 16,000 Hz.
-        augment: Any of `wavefeed.augment`, and functions from (samples, rate, rng) to samples, applied in turn. A
-            function that can lengthen a clip gives the largest factor as its attribute `stretch`.
-        allowed_special: The control tokens that a row's text may spell, such as ["<sep>"], or "all". Any other stays
-            plain text. A token that was added for transcripts, such as "<laugh>", needs no mention.
+        tokenizer: The tokenizer for the transcripts. See `wavefeed.text` for the kinds that work.
+        features: The feature extractor: one of `wavefeed.features`, or a function from samples to frames. See
+            `wavefeed.AudioInput`.
+        rate: The sample rate in Hz that audio is resampled to. The default is the rate of `features`, or else 16,000.
+        augment: The augmentations to apply, in order. See `wavefeed.AudioInput`.
+        allowed_special: The control tokens that a row's text may contain, such as `["<sep>"]`, or `"all"`. See
+            `wavefeed.text.Encoder`.
+
+    Examples:
+        >>> tokenizer = wf.text.CharTokenizer(["<blank>", "<unk>", *" abcdefghijklmnopqrstuvwxyz'"])
+        >>> task = wf.tasks.ASR(tokenizer=tokenizer, features=wf.features.Fbank())
+        >>> batch = next(iter(wf.Loader(wf.open("demo/test.jsonl"), task, batch_seconds=30, workers=0)))
+        >>> batch["speech"].shape, batch["text"].shape
+        (torch.Size([3, 331, 80]), torch.Size([3, 58]))
     """
 
     reads_text = True
@@ -61,17 +83,17 @@ class ASR(wf.Task):
         return batch
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
-        """The transcripts' tokens."""
+        """Return the number of tokens in the transcripts."""
         return int(batch["text_lengths"].sum()) if "text_lengths" in batch else super().count_targets(batch)
 
     def costs(self, corpus: wf.Corpus) -> tuple[Any, Any]:
-        """The durations, and the transcripts' lengths in tokens (in characters, without a tokenizer)."""
+        """Return the durations, and the transcripts' lengths in tokens (in characters without a tokenizer)."""
         if self._is_transcribed(corpus.columns):
             self._speech.refuse_crop("the transcript", _WITHOUT_TEXT)
         return lambda: self._speech.most_seconds(corpus.durations), lambda: self._text_lengths(corpus)
 
     def _is_transcribed(self, columns: Container[str]) -> bool:
-        """Whether the batches of rows with these columns hold transcripts."""
+        """Return whether rows with these columns give batches with transcripts."""
         return self._encode is not None or "text" in columns
 
     def _text_lengths(self, corpus: wf.Corpus) -> Any:

@@ -16,13 +16,13 @@ from wavefeed.tables.row import Row, blame
 from wavefeed.tables.sizes import sizes_of_files
 from wavefeed.tables.table import Table
 from wavefeed.tasks.parts.audio_input import AudioInput
-from wavefeed.tasks.parts.captions import captions_in, drawn_caption, timed_caption
+from wavefeed.tasks.parts.captions import captions_in, choose_caption, timed_caption
 from wavefeed.tasks.parts.feature_folder import FeatureFolder
 from wavefeed.tasks.parts.layout import Arrays, Layout, Script
 from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.padding import lengths, mask, pad, padded_columns
 from wavefeed.tasks.parts.stored_frames import stored_frames
-from wavefeed.tasks.parts.texts import Counts, token_counts
+from wavefeed.tasks.parts.texts import RowCounts, token_counts
 from wavefeed.tasks.task import Task
 from wavefeed.text.encoding import Tokenizer
 from wavefeed.text.marks import ANSWER, AUDIO
@@ -34,24 +34,57 @@ ARRAYS = ("speech", "audio")
 
 
 class Captioning(Task):
-    """BOS, the template with slots for the audio, the caption and EOS as one sequence, beside the audio's features.
+    """A task for language models that describe sounds or music, as FUTGA and SALMONN do.
 
-    A row's `caption` (or else its `text`) is a string, or a list from which one is drawn with odds in proportion to its
-    length.
+    A sequence is BOS, the template with slots (placeholder tokens) for the audio, the caption, and EOS.
+
+    **Rows** need a `caption`; a corpus without that column uses `text`. From a list of captions, one is chosen each
+    time the row is used, with a probability proportional to its number of characters. The audio comes from the first of
+    these that exists: `feature_folder`, the corpus's prepared arrays, or the row's audio.
+
+    | Key | Shape | Type | Padding |
+    | --- | --- | --- | --- |
+    | `input_ids` | (B, L) | int64 | the pad id, or else EOS |
+    | `attention_mask` | (B, L) | int64 | 0 |
+    | `labels` | (B, L): the caption and EOS, not shifted | int64 | -100 |
+    | `audio_mask` | (B, L), true on the slots | bool | false |
+    | `speech`, `audio` | (B, frames, width) | as stored | 0 |
+    | `speech_lengths`, `audio_lengths` | (B,) | int64 | |
+    | `speech_attention_mask`, `audio_attention_mask` | (B, frames) | int64 | 0 |
+
+    The last three lines have one key for each name in `arrays`. If the row's audio is read, there are only the `speech`
+    keys, and `speech` is as in `ASR`.
+
+    - **Cost:** the duration in seconds, or 30 s with `WhisperMel`. For stored arrays, the stated duration, or the
+      number of frames divided by `frame_rate`. The tokens are the sequence with the row's longest caption.
+    - **Limits:** `max_tokens`, and 30 s with `WhisperMel`.
+    - **`num_targets`:** the labels that are not -100.
+    - **Augmentations:** for audio, all sample augmentations, `Crop` unless `timed=True`, and `SpecAugment` with
+      features. For stored arrays, only `SpecAugment`.
+    - **Stored features** are used where the corpus has them.
 
     Args:
-        tokenizer: The language model's.
-        feature_folder: Holds `<id>.safetensors`, `.npz` or `.pkl` for each row. Without it, the corpus's prepared
-            arrays are read, or else its audio.
-        arrays: The names of the arrays in those files, or in the corpus. Each becomes a key of the batch.
-        frame_rate: The stored frames in a second, so that rows without a duration can be batched by seconds.
-        template: The text before the caption, with `<SpeechHere>` where the audio goes.
-        slots: The positions that the audio takes up.
-        timed: Begin each line of a caption with its clip's bounds, from the row's `meta`.
-        generate: Leave the caption and `labels` out, and pad on the left.
-        max_tokens: The longest sequence that the model takes, slots included.
-        audio_token_id, eos_id, allowed_special: As for `SpeechLLM`.
-        features, rate, augment: As for `ASR`. Stored arrays can only be masked.
+        tokenizer: The language model's tokenizer.
+        feature_folder: A folder with `<id>.safetensors`, `<id>.npz` or `<id>.pkl` for each row's `id`. A pickle may
+            hold only NumPy arrays and plain containers, and no code in it is run.
+        arrays: The names of the arrays to read from those files or from the prepared corpus. Each becomes a key of the
+            batch.
+        frame_rate: The number of stored frames per second. With it, `batch_seconds` works for rows without a duration.
+        template: The text before the caption, with one `<SpeechHere>` where the audio goes.
+        slots: The number of tokens that the audio takes up.
+        timed: Begin each line of the caption with the times of its clip. The caption needs one line for each length in
+            the row's `meta["clips"]`. The text before a line's first comma is replaced by the clip's start and end, as
+            percentages of `meta["duration"]`. So `Intro, soft piano` becomes `From 0 to 33, soft piano`.
+        generate: Omit the caption and `labels`, and pad on the left.
+        max_tokens: The maximum length of a sequence in tokens, including the slots.
+        audio_token_id: The id that `input_ids` holds in the slots. The default is the pad id.
+        eos_id: The id of the end token. The default is the tokenizer's EOS.
+        allowed_special: The control tokens that a row's text may contain, such as `["<sep>"]`, or `"all"`. See
+            `wavefeed.text.Encoder`.
+        features: The feature extractor: one of `wavefeed.features`, or a function from samples to frames. See
+            `wavefeed.AudioInput`.
+        rate: The sample rate in Hz that audio is resampled to. The default is the rate of `features`, or else 16,000.
+        augment: The augmentations to apply, in order. See `wavefeed.AudioInput`.
     """
 
     def __init__(
@@ -100,8 +133,8 @@ class Captioning(Task):
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
-            captions = [] if self._generate else [drawn_caption(_captions(row), rng.random())]
-            example: dict[str, Any] = self._sequence([self._worded(row, caption) for caption in captions])
+            captions = [] if self._generate else [choose_caption(_captions(row), rng.random())]
+            example: dict[str, Any] = self._sequence([self._with_times(row, caption) for caption in captions])
             check_length(len(example["input_ids"]), self._max_tokens)
             if self._folder:
                 stored = self._folder.read(self._folder.locate(row.id))
@@ -126,24 +159,24 @@ class Captioning(Task):
         return batch
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
-        """The durations or the stored lengths, and the sequence's length with the row's longest caption."""
+        """Return the durations or the stored lengths in seconds, and the tokens with each row's longest caption."""
         return lambda: self._seconds(corpus), lambda: self._lengths(corpus)
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
-        """`max_tokens`, and the window of Whisper's features."""
+        """Return the limits: `max_tokens`, and 30 s with Whisper's features."""
         tokens = Limit(self._lengths(corpus), self._max_tokens, "tokens")
         return [tokens, *self._speech.limits(lambda: corpus.durations)]
 
-    def _refuse_unfit_features(self, corpus: Corpus) -> None:
+    def _check_stored_features(self, corpus: Corpus) -> None:
         if self._folder:
             return
         for name in self._arrays:
             prepared.refuse_outdated_column(corpus.view, prepared.column_for(name))
         if not self._shared_columns(corpus):
-            super()._refuse_unfit_features(corpus)
+            super()._check_stored_features(corpus)
 
     def _seconds(self, corpus: Corpus) -> Any:
-        """None for stored arrays, if neither their frame rate nor the rows' durations are stated."""
+        """Return each row's seconds, or None for stored arrays without a frame rate or stated durations."""
         view = corpus.view
         folder = self._folder
         columns = [] if folder else self._shared_columns(corpus)
@@ -158,7 +191,7 @@ class Captioning(Task):
         return frames / self._frame_rate
 
     def _columns(self, table: Table) -> dict[str, str]:
-        """The prepared column of each of `arrays`. Of the default ones, those that there are."""
+        """Return the prepared column for each name in `arrays`. With the default names, missing ones are skipped."""
         wanted = {name: prepared.column_for(name) for name in self._arrays}
         found = {name: column for name, column in wanted.items() if column in table.prepared}
         if table.prepared and self._arrays != ARRAYS and len(found) < len(wanted):
@@ -175,20 +208,20 @@ class Captioning(Task):
             raise SettingError("the corpus's parts do not have the same prepared arrays. Prepare all alike.")
         return columns
 
-    def _lengths(self, corpus: Corpus) -> Counts:
+    def _lengths(self, corpus: Corpus) -> RowCounts:
         bare = len(self._sequence([] if self._generate else [""])["input_ids"])
         if self._generate:
             return np.full(len(corpus), bare)
         return bare + token_counts(
             corpus,
-            lambda row: [self._worded(row, caption) for caption in _captions(row)],
+            lambda row: [self._with_times(row, caption) for caption in _captions(row)],
             lambda captions: max(map(self._layout.encode.count, captions)),
             "longest",
             self._timed,
             self._layout.encode.fingerprint,
         )
 
-    def _worded(self, row: Row, caption: str) -> str:
+    def _with_times(self, row: Row, caption: str) -> str:
         return timed_caption(caption, row.get("meta")) if self._timed else caption
 
     def _sequence(self, answers: list[str]) -> Arrays:

@@ -19,48 +19,82 @@ from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.packed_sequences import checked_lengths
 from wavefeed.tasks.parts.padding import padded_columns
 from wavefeed.tasks.parts.processors.chat_tokens import ChatTokens
-from wavefeed.tasks.parts.processors.mistral_tokens import MistralTokens, is_of_mistral
+from wavefeed.tasks.parts.processors.mistral_tokens import MistralTokens, has_mistral_tokenizer
 from wavefeed.tasks.parts.processors.placeholders import Placeholders
 from wavefeed.tasks.parts.processors.processor_input import ProcessorInput
-from wavefeed.tasks.parts.processors.trials import parts_of, speaks
+from wavefeed.tasks.parts.processors.trials import extractor_and_tokenizer, is_tts_processor
 from wavefeed.tasks.parts.template import Template
-from wavefeed.tasks.parts.texts import MOST_KEPT_PROMPTS, Counts, token_counts
+from wavefeed.tasks.parts.texts import MAX_CACHED_PROMPTS, RowCounts, token_counts
 from wavefeed.tasks.speech_llm import PROMPT
 from wavefeed.tasks.task import Task
-from wavefeed.text.answers import Frame, plain_answer, with_texts_changed
+from wavefeed.text.answers import AnswerContext, split_answer, with_texts_changed
 from wavefeed.text.marks import AUDIO, Turn
 from wavefeed.text.special_tokens import AllowedSpecial
 
 
-class _Exchange(NamedTuple):
+class _ChatExchange(NamedTuple):
     """The texts of a row that has one clip and its transcript."""
 
     questions: tuple[str, ...]
-    """One of them is drawn."""
+    """The possible questions. One is chosen at random."""
     answer: str | None
 
 
-class _Dialogue(NamedTuple):
-    """Those of a row that holds a conversation."""
+class _ChatDialogue(NamedTuple):
+    """The texts of a row that holds a conversation."""
 
     turns: list[Turn]
     tools: Any
 
 
 class Chat(Task):
-    """The batch that an audio LLM's processor gives, with `labels` on the assistant's answers and their end tokens.
+    """A task for audio LLMs in transformers. It uses the chat template, keys and placeholders of the model's processor.
 
-    A row holds a conversation, with any number of clips; or else it has audio, and its `text` answers a prompt.
+    It is tested with the processors of Qwen2-Audio, Qwen2.5-Omni, AudioFlamingo3, Gemma 3n and Voxtral, and small
+    untrained models. Voxtral needs the package `mistral-common`, and its conversations cannot have tools or reasoning.
+
+    **Rows** hold a conversation with any number of clips, in any format under "Conversations" in the manual. A row may
+    instead have audio and a `text`, which answers the row's `prompt` or the task's.
+
+    The batch goes into `model(**batch)` as it is. It is padded on the side that the processor uses.
+
+    | Key | Shape | Type | Padding |
+    | --- | --- | --- | --- |
+    | `input_ids` | (B, L) | int64 | the pad id |
+    | `attention_mask` | (B, L) | int64 | 0 |
+    | `labels` | (B, L): the assistant's answers and their end tokens, else -100 | int64 | -100 |
+    | Keys that mark audio tokens, such as `token_type_ids` | (B, L), if the processor has any | int64 | 0 |
+    | The audio keys, such as `input_features` | As the processor gives them | | |
+
+    A batch without any clip has no audio keys, so DDP then needs `find_unused_parameters=True`. Qwen2.5-Omni's clips
+    are padded only to the longest in their batch, not to 300 s, because that model selects frames by the mask.
+    `Processor` explains when wavefeed computes the features itself, so that `features_on=` works.
+
+    - **Cost:** the total seconds of the row's clips, each rounded up to a multiple of 30 s if the model takes such
+      windows. A row without audio costs the median of the rows with audio. The tokens are the text with the longest
+      prompt plus the placeholders, with a margin of 0.1 s for each clip.
+    - **Limits:** `max_tokens` and `pack`, and the length at which the processor would truncate a clip.
+    - **`num_targets`:** the labels that are not -100.
+    - **Augmentations:** all sample augmentations. No `Crop`. `SpecAugment` only if wavefeed computes the features.
+    - **Stored features** are not used.
 
     Args:
-        processor: The model's, such as Qwen2-Audio's. Its chat template, keys and placeholders are used.
-        prompt: The question for rows without a conversation or a `prompt` of their own, or a list to draw one from.
-            `{name}` stands for the row's value in that column, and `{audio}` for the clip, which otherwise comes first.
-        system: A system message, for rows without their own.
-        generate: Leave the last answer and `labels` out, and pad on the left.
-        max_tokens: The longest sequence that the model takes.
-        pack: Put several rows into each sequence, of at most this many tokens.
-        augment, allowed_special: As for `ASR`.
+        processor: The model's processor, from `transformers.AutoProcessor`.
+        prompt: The question for rows that have no conversation and no `prompt` value. From a list, one is chosen at
+            random each time a row is used. `{name}` is replaced by the row's value in that column. The clip goes at
+            `{audio}`, or else first.
+        system: A system message for rows that have none.
+        generate: Omit the last answer and `labels`, and pad on the left.
+        max_tokens: The maximum length of a row's sequence, in tokens.
+        pack: Pack several rows into each sequence, of at most this many tokens. `Task.collate_packed` lists the keys.
+            It needs transformers 4.53 or later, and cannot be combined with `generate=True`.
+        augment: The augmentations to apply, in order. See `wavefeed.AudioInput`.
+        allowed_special: The control tokens that a row's text may contain, such as `["<sep>"]`, or `"all"`. See
+            `wavefeed.text.Encoder`.
+
+    Raises:
+        Error: If the processor puts other tokens among a clip's placeholders. When a row is read, also if the chat
+            template writes nothing after an answer.
     """
 
     def __init__(
@@ -75,17 +109,19 @@ class Chat(Task):
         augment: Sequence[Augmentation] = (),
         allowed_special: AllowedSpecial = (),
     ) -> None:
-        extractor, _ = parts_of(processor)
-        if speaks(processor) or not getattr(processor, "audio_token", None):
+        extractor, _ = extractor_and_tokenizer(processor)
+        if is_tts_processor(processor) or not getattr(processor, "audio_token", None):
             raise SettingError(f"{type(processor).__name__} is not that of an audio LLM. Use tasks.Processor.")
         self._prompts = _templates(prompt)
         self._system = [] if system is None else [Turn("system", system)]
         self._generate = bool(generate)
         self.reads_text = not generate
         self.pack_tokens, self._max_tokens = checked_lengths(pack, max_tokens, generate=generate)
-        texts = [system or "", *(one.text for one in self._prompts)]
+        texts = [system or "", *(template.text for template in self._prompts)]
         self._tokens = (
-            MistralTokens(processor) if is_of_mistral(processor) else ChatTokens(processor, allowed_special, texts)
+            MistralTokens(processor)
+            if has_mistral_tokenizer(processor)
+            else ChatTokens(processor, allowed_special, texts)
         )
         self._speech = ProcessorInput(extractor, self._tokens.audio_values, augment)
         self._speech.refuse_crop("the text")
@@ -94,13 +130,13 @@ class Chat(Task):
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
             source = self._source(row)
-            if isinstance(source, _Exchange):
+            if isinstance(source, _ChatExchange):
                 source = self._dialogue(source, int(rng.integers(len(source.questions))))
                 clips = [self._speech.read(row, rng)]
             else:
                 clips = [self._speech.read(row, rng, clip) for clip in row.message_clips() or ()]
             placeholders = [self._placeholders.count(clip.length) for clip in clips]
-            arrays = self._tokens.arrays(self._tokens.of(*source, generate=self._generate), placeholders)
+            arrays = self._tokens.arrays(self._tokens.tokenize(*source, generate=self._generate), placeholders)
             check_length(len(arrays["input_ids"]), self._max_tokens)
             if self._generate:
                 del arrays["labels"]
@@ -117,44 +153,44 @@ class Chat(Task):
         return self._speech.with_frames_joined(batch)
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
-        """The seconds that a row's clips take up, and its tokens under the longest prompt that it can get."""
+        """Return the seconds of each row's clips, and its tokens with the longest prompt that it can get."""
         return (
             lambda: self._seconds(corpus),
-            lambda: self._lengths(corpus, margin=TOLERANCE_SECONDS),  # a clip may outlast its stated duration
+            lambda: self._lengths(corpus, margin=TOLERANCE_SECONDS),  # a clip may be longer than stated
         )
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
-        """The length at which the processor would cut a clip, and `max_tokens` or `pack`."""
+        """Return the limits: the length at which the processor would truncate a clip, and `max_tokens` or `pack`."""
         limits = self._speech.limits(lambda: conversation_seconds(corpus.view).max(axis=0), "seconds in a clip")
         if self._max_tokens:
             limits.append(Limit(self._lengths(corpus, margin=0), self._max_tokens, "tokens"))
         return limits
 
-    def _source(self, row: Row) -> _Exchange | _Dialogue:
-        """All that a row's text depends on, escaped."""
+    def _source(self, row: Row) -> _ChatExchange | _ChatDialogue:
+        """Return the values that the row's text depends on, with special tokens escaped."""
         escaped = self._tokens.encode.special.escaped
         if conversation := row.conversation():
             if not self._generate:
                 conversation.refuse_rejected()
             turns, tools = with_texts_changed([conversation.turns, conversation.tools], escaped)
-            return _Dialogue(turns if turns[0].role == "system" else self._system + turns, tools)
+            return _ChatDialogue(turns if turns[0].role == "system" else self._system + turns, tools)
         if row.get("prompt"):
             questions: tuple[str, ...] = (AUDIO + escaped(row.text("prompt")),)
         else:
             questions = tuple([prompt.filled(row, escaped) for prompt in self._prompts])
-        return _Exchange(questions, None if self._generate else escaped(row.text()))
+        return _ChatExchange(questions, None if self._generate else escaped(row.text()))
 
-    def _dialogue(self, exchange: _Exchange, choice: int) -> _Dialogue:
+    def _dialogue(self, exchange: _ChatExchange, choice: int) -> _ChatDialogue:
         answers = [] if exchange.answer is None else [Turn("assistant", exchange.answer)]
-        return _Dialogue([*self._system, Turn("user", exchange.questions[choice]), *answers], None)
+        return _ChatDialogue([*self._system, Turn("user", exchange.questions[choice]), *answers], None)
 
     def _seconds(self, corpus: Corpus) -> Seconds:
-        """A row of text alone costs what a typical other row does, or any number of them would fit a batch."""
+        """Return each row's seconds. A row without audio costs the median, or any number of them would fit a batch."""
         seconds: Seconds = self._speech.most_seconds(conversation_seconds(corpus.view)).sum(axis=0)
         return np.where(seconds > 0, seconds, np.median(seconds[seconds > 0])) if seconds.any() else seconds
 
-    def _lengths(self, corpus: Corpus, *, margin: float) -> Counts:
-        """Each row's tokens, if each clip lasts `margin` seconds longer than is stated."""
+    def _lengths(self, corpus: Corpus, *, margin: float) -> RowCounts:
+        """Return each row's number of tokens if each clip lasts `margin` seconds longer than stated."""
         tokens = self._tokens
         key = (tokens.encode.fingerprint, tokens.source, self._generate)
         texts = [*(prompt.text for prompt in self._prompts), *(turn.content for turn in self._system)]
@@ -162,40 +198,46 @@ class Chat(Task):
         counts = token_counts(corpus, self._source, partial(self._text_length, {}), "chat", key, texts, columns=columns)
         for seconds in conversation_seconds(corpus.view):
             present = seconds > 0
-            counts[present] += self._placeholders.most(self._speech.most_samples(seconds[present] + margin)) - 1
+            counts[present] += self._placeholders.max_counts(self._speech.max_samples(seconds[present] + margin)) - 1
         return counts
 
-    def _text_length(self, frames: dict[object, list[Frame]], source: _Exchange | _Dialogue) -> int:
-        """The most tokens that a row can have with one for each clip. `frames` keeps those of the latest questions."""
-        tokens = self._tokens
-        if isinstance(source, _Dialogue):
-            return tokens.count(*source, generate=self._generate)
-        plain = ("", "", "") if source.answer is None else plain_answer(source.answer, tokens.source)
-        if plain is None:
-            return self._longest_rendered(source)
-        before, words, after = plain
-        key = (source.questions, before, after)
-        if key not in frames:
-            if len(frames) > MOST_KEPT_PROMPTS:
-                frames.clear()
-            frames[key] = self._longest_frames(source, before, after)
-        return max([tokens.count_in(frame, words) for frame in frames[key]])
+    def _text_length(self, contexts: dict[object, list[AnswerContext]], source: _ChatExchange | _ChatDialogue) -> int:
+        """Return the row's maximum number of tokens, counting each clip as one.
 
-    def _longest_rendered(self, exchange: _Exchange) -> int:
+        `contexts` is a cache for the latest questions.
+        """
+        tokens = self._tokens
+        if isinstance(source, _ChatDialogue):
+            return tokens.count(*source, generate=self._generate)
+        parts = ("", "", "") if source.answer is None else split_answer(source.answer, tokens.source)
+        if parts is None:
+            return self._longest_rendered(source)
+        before, words, after = parts
+        key = (source.questions, before, after)
+        if key not in contexts:
+            if len(contexts) > MAX_CACHED_PROMPTS:
+                contexts.clear()
+            contexts[key] = self._longest_contexts(source, before, after)
+        return max([tokens.count_in(context, words) for context in contexts[key]])
+
+    def _longest_rendered(self, exchange: _ChatExchange) -> int:
         dialogues = (self._dialogue(exchange, choice) for choice in range(len(exchange.questions)))
         return max(self._tokens.count(*dialogue, generate=self._generate) for dialogue in dialogues)
 
-    def _longest_frames(self, exchange: _Exchange, space_before: str, space_after: str) -> list[Frame]:
-        """The longest of each kind. There is one kind, unless no added token lies between question and answer."""
+    def _longest_contexts(self, exchange: _ChatExchange, space_before: str, space_after: str) -> list[AnswerContext]:
+        """Return the longest context for each distinct pair of neighbouring texts.
+
+        There is only one pair, unless no added token separates the question from the answer.
+        """
         if exchange.answer is None:
-            return [Frame("", "", self._longest_rendered(exchange))]
-        questions = ([*self._system, Turn("user", own)] for own in exchange.questions)
-        frames = sorted(self._tokens.frame(turns, space_before, space_after) for turns in questions)
-        return list({(frame.before, frame.after): frame for frame in frames}.values())
+            return [AnswerContext("", "", self._longest_rendered(exchange))]
+        questions = ([*self._system, Turn("user", question)] for question in exchange.questions)
+        contexts = sorted(self._tokens.answer_context(turns, space_before, space_after) for turns in questions)
+        return list({(context.before, context.after): context for context in contexts}.values())
 
 
 def _templates(prompt: str | Sequence[str]) -> list[Template]:
     prompts = [prompt] if isinstance(prompt, str) else list(prompt)
-    if not prompts or not all(isinstance(own, str) and own.count("{audio}") <= 1 for own in prompts):
+    if not prompts or not all(isinstance(text, str) and text.count("{audio}") <= 1 for text in prompts):
         raise SettingError(f"prompt must be a text or a list of texts, each with {{audio}} once at most: {prompt!r}.")
-    return [Template(own if "{audio}" in own else "{audio}" + own, {"audio": AUDIO}) for own in prompts]
+    return [Template(text if "{audio}" in text else "{audio}" + text, {"audio": AUDIO}) for text in prompts]

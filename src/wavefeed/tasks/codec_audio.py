@@ -16,15 +16,38 @@ from wavefeed.tasks.task import Task
 
 
 class CodecAudio(Task):
-    """Batches of `input_values` (rows, channels, samples), `padding_mask` and `len_audio`.
+    """A task that gives waveforms to a neural codec that you run or train yourself.
 
-    A clip has ⌈len_audio / hop⌉ codes, whatever lies beside it: keep that many of what the codec gives.
+    **Rows** need only audio. A clip has ⌈`len_audio` / hop⌉ codes, whatever else is in its batch, so keep that many of
+    the codes that the codec returns. To store codes for `CodecTTS` or `CodecLM`, use `wavefeed.prepare`.
+
+    | Key | Shape | Type | Padding |
+    | --- | --- | --- | --- |
+    | `input_values` | (B, 1, samples); with `channel="all"`, (B, channels, samples) | float32 | 0 |
+    | `padding_mask` | (B, samples), 1 on real samples | int8 | 0 |
+    | `len_audio` | (B, 1), in samples | int64 | |
+
+    - **Cost:** the duration in seconds. There is no cost in tokens.
+    - **Limits:** none.
+    - **`num_targets`:** the rows.
+    - **Augmentations:** all sample augmentations, and `Crop`. No `SpecAugment`.
+    - **Stored features** are not used.
 
     Args:
-        rate: The codec's rate.
-        pad_to_multiple_of: The codec's hop, so that the longest clip's last samples get a code too.
-        augment: As for `ASR`, without SpecAugment.
-        channel, channels: As for `wavefeed.AudioInput`. Without `channel="all"`, a batch has one channel.
+        rate: The codec's sample rate in Hz.
+        pad_to_multiple_of: Round the padded length up to a multiple of this many samples. Pass the codec's hop, so that
+            the last samples of the longest clip also get a code.
+        augment: The augmentations to apply, in order. See `wavefeed.AudioInput`.
+        channel: The channel to read, counted from 0, or `"all"`. The default is the row's `channel`, or else the
+            average of all channels.
+        channels: The number of channels that each clip must have, with `channel="all"`. A mono clip is repeated to this
+            number.
+
+    Examples:
+        >>> task = wf.tasks.CodecAudio(rate=24_000, pad_to_multiple_of=320, augment=[wf.augment.Crop(1.0)])
+        >>> batch = next(iter(wf.Loader(wf.open("demo/test.jsonl"), task, batch_rows=3, workers=0)))
+        >>> batch["input_values"].shape
+        torch.Size([3, 1, 24000])
     """
 
     def __init__(

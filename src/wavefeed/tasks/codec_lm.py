@@ -1,4 +1,4 @@
-"""Text to speech by a plain language model, as Orpheus and Llasa train it."""
+"""Text to speech with a language model over codec tokens, as in Orpheus and Llasa."""
 
 import copy
 import re
@@ -23,7 +23,7 @@ from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.packed_sequences import checked_lengths
 from wavefeed.tasks.parts.padding import integers, padded_columns
 from wavefeed.tasks.parts.template import Template
-from wavefeed.tasks.parts.texts import Counts, token_counts
+from wavefeed.tasks.parts.texts import RowCounts, token_counts
 from wavefeed.tasks.parts.voice_prompts import VoicePrompts
 from wavefeed.tasks.task import Task
 from wavefeed.text.encoding import TextEncoder, Tokenizer, special_id, starts_with_bos
@@ -34,45 +34,92 @@ _CODES_FIELD = re.compile(r"\{((?:\w+_)?codes)\}")
 
 
 class _Codes(NamedTuple):
-    """The codes in one column."""
+    """A part of a sequence that holds the codes of one column."""
 
     column: str
 
 
-_Written = str | Sequence[str | int]
-_Piece = Template | int | _Codes
-"""Text, a token's id, or codes."""
+_SequenceSpec = str | Sequence[str | int]
+_SequencePiece = Template | int | _Codes
+"""A part of a sequence: text, a token id, or codes."""
 
 
 class CodecLM(Task):
-    """A prompt and an answer that holds the row's codes, as one sequence: `input_ids`, `attention_mask` and `labels`.
+    """A task for language models over text and codec tokens, such as Orpheus and Llasa.
 
-    A row's `codes` are shaped (codebooks, frames) or (frames,), or are a list for each of SNAC's levels. They go in
-    frame by frame. The code at place p of a frame has the id `first_code_id + p * codebook_size + code`.
+    A sequence is a prompt, and then an answer that holds the row's codes.
+
+    **Rows** need `codes`, and the columns that the prompt names: by default `text`. Store codes with
+    `wavefeed.prepare`, or add them with `corpus.join`. They are shaped (codebooks, frames) or (frames,), or are one
+    list for each of SNAC's levels. They enter the sequence frame by frame. The code at position p of a frame has the id
+    `first_code_id + p * codebook_size + code`.
+
+    | Key | Shape | Type | Padding |
+    | --- | --- | --- | --- |
+    | `input_ids` | (B, L) | int64 | the pad id, or else 0 |
+    | `attention_mask` | (B, L) | int64 | 0 |
+    | `labels` | (B, L): the answer, not shifted | int64 | -100 |
+
+    For Orpheus, each row's `codes` are three lists, and the options are:
+
+    ```python
+    wf.tasks.CodecLM(
+        tokenizer,
+        prompt=[128259, 128000, "{text}", 128009, 128260, 128261, 128257],
+        answer=["{codes}", 128258, 128262],
+        first_code_id=128266,
+        codebook_size=4096,
+    )
+    ```
+
+    For Llasa, write both texts as its chat template does, and pass the id of `<|s_0|>` as `first_code_id`.
+
+    - **Cost:** the tokens of the sequence, with the row's longest voice prompt. The seconds are the stated duration,
+      increased in proportion to the voice prompt. If any row states no duration, there is no cost in seconds.
+    - **Limits:** `max_tokens` and `pack`.
+    - **`num_targets`:** the labels that are not -100.
+    - **Augmentations and stored features:** none, because the task reads no audio.
 
     Args:
-        tokenizer: The language model's.
-        prompt, answer: Each is a text, or a list of texts and token ids, and nothing is added to it. `{name}` stands
-            for the row's value in that column, and for its codes if the name is `codes` or ends in `_codes`. By default
-            BOS and "{text}", and then "{codes}" and EOS.
-        first_code_id: By default the id after the tokenizer's last.
-        codebook_size: By default the one that a prepared corpus records.
-        codebooks: Use only the first so many.
-        voice_prompt: Put another row of the same `speaker` first, whole and unsupervised. A row gets none if its
-            speaker has no other that fits.
-        train_on_prompt: Supervise the row's own prompt too.
-        generate: Leave the answer and `labels` out, and pad on the left.
-        max_tokens: The longest sequence that the model takes.
-        pack: Put several rows into each sequence, of at most this many tokens.
-        allowed_special: As for `ASR`.
+        tokenizer: The language model's tokenizer.
+        prompt: The start of the sequence, as a text or a list of texts and token ids. No tokens are added to it.
+            `{name}` is replaced by the row's value in that column. A name that ends in `_codes` gives that column's
+            codes, such as `{question_codes}` for speech to speech, or `{voice_codes}` for a voice of your choice. Any
+            other stored array is an error. The default is `"{text}"`, after BOS if the tokenizer uses one.
+        answer: The rest of the sequence, written like `prompt`. It must contain `{codes}` once, and must not end with
+            codes. The default is `"{codes}"` and EOS.
+        first_code_id: The token id of the first code. The default is the id after the tokenizer's last.
+        codebook_size: The number of codes in a codebook. The default is the size that a prepared corpus records.
+        codebooks: Use only this many codebooks, from the first. The default is all.
+        voice_prompt: Put another row of the same `speaker` and manifest first, whole and without labels. It is chosen
+            at random each time, from up to eight rows of the loader's corpus that fit `max_tokens`. A row gets no voice
+            prompt if its speaker has no other row that fits.
+        train_on_prompt: Also give labels to the row's prompt, except its first token.
+        generate: Omit the answer and `labels`, and pad on the left.
+        max_tokens: The maximum length of a row's sequence, in tokens.
+        pack: Pack several rows into each sequence, of at most this many tokens. `Task.collate_packed` lists the keys.
+            It needs transformers 4.53 or later, and cannot be combined with `generate=True`.
+        allowed_special: The control tokens that a row's text may contain, such as `["<sep>"]`, or `"all"`. See
+            `wavefeed.text.Encoder`.
+
+    Examples:
+        >>> import transformers
+        >>> tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+        >>> corpus = wf.open("demo/test.jsonl").with_columns(codes=lambda row: [[1, 2, 3], [4, 5, 6]])
+        >>> task = wf.tasks.CodecLM(tokenizer, first_code_id=50_000, codebook_size=100)
+        >>> batch = next(iter(wf.Loader(corpus, task, batch_rows=1, workers=0)))
+        >>> batch["input_ids"][0, -7:].tolist()
+        [50001, 50104, 50002, 50105, 50003, 50106, 2]
+        >>> task.codes_from(batch["input_ids"][0], codebooks=2).tolist()
+        [[1, 2, 3], [4, 5, 6]]
     """
 
     def __init__(
         self,
         tokenizer: Tokenizer,
         *,
-        prompt: _Written | None = None,
-        answer: _Written | None = None,
+        prompt: _SequenceSpec | None = None,
+        answer: _SequenceSpec | None = None,
         first_code_id: int | None = None,
         codebook_size: int | None = None,
         codebooks: int | None = None,
@@ -84,8 +131,8 @@ class CodecLM(Task):
         allowed_special: AllowedSpecial = (),
     ) -> None:
         self.pack_tokens, self._max_tokens = checked_lengths(pack, max_tokens, generate=generate)
-        self._prompt = list(_pieces(_usual_prompt(tokenizer) if prompt is None else prompt))
-        self._answer = list(_pieces(_usual_answer(tokenizer) if answer is None else answer))
+        self._prompt = list(_pieces(_default_prompt(tokenizer) if prompt is None else prompt))
+        self._answer = list(_pieces(_default_answer(tokenizer) if answer is None else answer))
         pieces = self._prompt + self._answer
         reserved = [
             piece.text if isinstance(piece, Template) else piece for piece in pieces if not isinstance(piece, _Codes)
@@ -110,17 +157,17 @@ class CodecLM(Task):
         self._generate = bool(generate)
 
     def for_corpus(self, corpus: Corpus) -> Self:
-        """With `voice_prompt`, a copy that knows each speaker's rows."""
+        """Return a copy that knows each speaker's rows if `voice_prompt` is set, and otherwise this task."""
         if not self._voice_prompt:
             return self
         bound = copy.copy(self)
-        bound._voices = VoicePrompts(corpus.view, self._both_lengths, self._max_tokens)
+        bound._voices = VoicePrompts(corpus.view, self._voice_and_row_lengths, self._max_tokens)
         return bound
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         if self._voice_prompt and self._voices is None:
             raise SettingError("voice_prompt= draws from a corpus. Outside a loader, use task.for_corpus(corpus).")
-        other = self._voices.drawn(row, rng) if self._voices else None
+        other = self._voices.choose(row, rng) if self._voices else None
         voice = integers([]) if other is None else self._ids(other, self._prompt + self._answer)
         prompt = self._ids(row, self._prompt)
         ids = np.concatenate([voice, prompt, self._ids(row, [] if self._generate else self._answer)])
@@ -138,45 +185,48 @@ class CodecLM(Task):
         return padded_columns(examples, self._padding, side="left" if self._generate else "right")
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
-        """A row's tokens with its longest voice prompt, and its stated duration, lengthened in the same proportion."""
+        """Return each row's seconds and tokens, both including its longest voice prompt."""
         view = corpus.view
-        own = cache(lambda: self._own_lengths(view))
+        row_lengths = cache(lambda: self._row_lengths(view))
 
-        def tokens() -> Counts:
+        def tokens() -> RowCounts:
             voices = self._voices or self.for_corpus(corpus)._voices
-            return own() + voices.longest(view) if voices else own()
+            return row_lengths() + voices.longest(view) if voices else row_lengths()
 
         durations = view.stated_durations()
-        return None if durations is None else lambda: durations * (tokens() / own()), tokens
+        return None if durations is None else lambda: durations * (tokens() / row_lengths()), tokens
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
-        """`max_tokens` or `pack`."""
+        """Return the limit of `max_tokens` or `pack`, whichever is smaller."""
         view = corpus.view
         columns = [piece.column for piece in self._prompt + self._answer if isinstance(piece, _Codes)]
         codecs = [codec for column in columns for codec in prepared.kinds_of(view, column)]
         if len({codec["model"] for codec in codecs if codec.get("kind") == "codes"}) > 1:
             raise SettingError("the corpus's parts have the codes of different codecs. Prepare all alike.")
-        return [Limit(self._own_lengths(view), self._max_tokens, "tokens")] if self._max_tokens else []
+        return [Limit(self._row_lengths(view), self._max_tokens, "tokens")] if self._max_tokens else []
 
     def codes_from(
         self, ids: Any, codebooks: int | Sequence[int] | None = None, *, codebook_size: int | None = None
     ) -> NDArray[np.int64] | list[NDArray[np.int64]]:
-        """Return the codes in one generated sequence, shaped (codebooks, frames), for the codec's decoder.
+        """Return the codes in one generated sequence, for the codec's decoder.
 
-        They are its last run of code ids, so the prompt may come first. An incomplete last frame is dropped.
+        The last run of code ids is used, so the sequence may include the prompt. An incomplete last frame is dropped.
 
         Args:
-            ids: One sequence, as a tensor, an array or a list.
-            codebooks: By default the task's. For SNAC, give the codes of each level in a frame, (1, 2, 4), to get a
-                list with an array for each level.
-            codebook_size: By default the task's.
+            ids: One sequence of token ids, as a tensor, an array or a list.
+            codebooks: The number of codebooks. The default is the task's. For SNAC, give the number of codes that each
+                level has in a frame: `(1, 2, 4)`.
+            codebook_size: The number of codes in a codebook. The default is the size that was passed to the task.
+
+        Returns:
+            An int64 array shaped (codebooks, frames). If `codebooks` is a sequence, a list of one array per level.
         """
         levels, size = self._codebooks if codebooks is None else codebooks, codebook_size or self._size
         if levels is None or size is None:
             raise SettingError("give codebooks= and codebook_size=, here or to the task. corpus.prepared has both.")
         return codes_in(ids, levels, self._first_id, whole_number("codebook_size", size, least=1))
 
-    def _ids(self, row: Row, pieces: list[_Piece]) -> NDArray[np.int64]:
+    def _ids(self, row: Row, pieces: list[_SequencePiece]) -> NDArray[np.int64]:
         with blame(row):
             runs = [integers([])]
             for piece in pieces:
@@ -188,41 +238,44 @@ class CodecLM(Task):
             return np.concatenate(runs)
 
     def _text_ids(self, row: Row, template: Template) -> list[int]:
-        """Codes are often added to a tokenizer as ordinary tokens, which escaping leaves alone."""
+        """Return the ids of a filled template, and check that none of them is a code.
+
+        Codes are often added to a tokenizer as ordinary tokens, which are not escaped.
+        """
         ids = self._encode.of_escaped(template.filled(row, self._encode.special.escaped))
         if "text" in template.columns:
-            self._encode.refuse_unknown(row.text(), ids)
-        for number in ids:
-            if number >= self._first_id and number < self._first_id + self._size_for(row):
-                raise Error(f"its text gives the id {number}, which is a code's. Check the text, and first_code_id=.")
+            self._encode.check_known(row.text(), ids)
+        for token_id in ids:
+            if token_id >= self._first_id and token_id < self._first_id + self._size_for(row):
+                raise Error(f"its text gives the id {token_id}, which is a code's. Check the text, and first_code_id=.")
         return ids
 
     def _size_for(self, row: Row) -> int:
-        facts = (
+        codecs = (
             row.table.prepared.get(piece.column, {})
             for piece in self._answer + self._prompt
             if isinstance(piece, _Codes)
         )
-        size = self._size or next((codec["codebook_size"] for codec in facts if "codebook_size" in codec), None)
+        size = self._size or next((codec["codebook_size"] for codec in codecs if "codebook_size" in codec), None)
         if size is None:
             raise SettingError("these codes are not from wavefeed.prepare, so give the codec's codebook_size=.")
         return int(size)
 
-    def _own_lengths(self, view: View) -> Counts:
+    def _row_lengths(self, view: View) -> RowCounts:
         return self._lengths(view, self._prompt) if self._generate else self._whole_lengths(view)
 
-    def _both_lengths(self, view: View) -> tuple[Counts, Counts]:
+    def _voice_and_row_lengths(self, view: View) -> tuple[RowCounts, RowCounts]:
         whole = self._whole_lengths(view)
-        return whole, self._own_lengths(view) if self._generate else whole
+        return whole, self._row_lengths(view) if self._generate else whole
 
-    def _whole_lengths(self, view: View) -> Counts:
+    def _whole_lengths(self, view: View) -> RowCounts:
         return self._lengths(view, self._prompt + self._answer)
 
-    def _lengths(self, view: View, pieces: list[_Piece]) -> Counts:
+    def _lengths(self, view: View, pieces: list[_SequencePiece]) -> RowCounts:
         codes = (self._code_counts(view, piece.column) for piece in pieces if isinstance(piece, _Codes))
         return sum(codes, self._text_lengths(view, pieces))
 
-    def _text_lengths(self, view: View, pieces: list[_Piece]) -> Counts:
+    def _text_lengths(self, view: View, pieces: list[_SequencePiece]) -> RowCounts:
         encode = self._encode
         templates = [piece for piece in pieces if isinstance(piece, Template)]
         counts = token_counts(
@@ -236,7 +289,7 @@ class CodecLM(Task):
         )
         return counts + sum(isinstance(piece, int) for piece in pieces)
 
-    def _code_counts(self, view: View, column: str) -> Counts:
+    def _code_counts(self, view: View, column: str) -> RowCounts:
         codebooks = self._codebooks
         if not are_prepared(view, column):
             return sizes_of_codes(
@@ -246,23 +299,23 @@ class CodecLM(Task):
         return prepared.lengths(view, column) * (codebooks or stored)
 
 
-def _pieces(written: _Written) -> Iterator[_Piece]:
-    """Texts in a row are joined, so that they are encoded as one."""
-    for are_texts, run in groupby([written] if isinstance(written, str) else written, lambda own: isinstance(own, str)):
+def _pieces(spec: _SequenceSpec) -> Iterator[_SequencePiece]:
+    """Yield the pieces of a prompt or an answer. Adjacent texts are joined, so that they are encoded together."""
+    for are_texts, run in groupby([spec] if isinstance(spec, str) else spec, lambda item: isinstance(item, str)):
         if not are_texts:
-            yield from (whole_number("a token's id", number, least=0) for number in run)
+            yield from (whole_number("a token's id", token_id, least=0) for token_id in run)
             continue
         for position, text in enumerate(_CODES_FIELD.split("".join(map(str, run)))):
             if text:
                 yield _Codes(text) if position % 2 else Template(text)
 
 
-def _usual_prompt(tokenizer: Tokenizer) -> _Written:
+def _default_prompt(tokenizer: Tokenizer) -> _SequenceSpec:
     bos = special_id(tokenizer, "bos")
     return [bos, "{text}"] if bos is not None and starts_with_bos(tokenizer) else "{text}"
 
 
-def _usual_answer(tokenizer: Tokenizer) -> _Written:
+def _default_answer(tokenizer: Tokenizer) -> _SequenceSpec:
     eos = special_id(tokenizer, "eos")
     if eos is None:
         raise SettingError("the tokenizer has no end token. Say what ends the codes, as in answer=['{codes}', 2].")

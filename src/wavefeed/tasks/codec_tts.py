@@ -17,7 +17,7 @@ from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.parts.codes import are_prepared, as_array, codes_of, sizes_of_codes
 from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.padding import lengths, mask, pad, round_up
-from wavefeed.tasks.parts.texts import Counts, source_has, token_counts
+from wavefeed.tasks.parts.texts import RowCounts, source_has, token_counts
 from wavefeed.tasks.task import Task
 from wavefeed.text.encoding import TextEncoder, Tokenizer, special_id
 from wavefeed.text.marks import IGNORED
@@ -30,7 +30,7 @@ _DAC: Facts = {"codebooks": None, "eos_id": 1024, "bos_id": 1025, "frame_rate": 
 
 
 class _Text(NamedTuple):
-    """One of the two texts, and how it enters a batch."""
+    """One of the two texts (description or spoken text), and how it enters a batch."""
 
     prefix: str
     unit: str
@@ -39,35 +39,65 @@ class _Text(NamedTuple):
     encode: TextEncoder
     length: int | None
     side: str
-    """Where its padding goes."""
+    """The side on which the text is padded."""
 
     def read(self, row: Row) -> str:
         is_needed = self.column == "text" and source_has(row, "text")
         return row.text(self.column) if is_needed or row.get(self.column) is not None else ""
 
-    def counts(self, corpus: Corpus) -> Counts:
+    def counts(self, corpus: Corpus) -> RowCounts:
         key = ("full", self.column, self.encode.fingerprint)
         return token_counts(corpus, self.read, lambda text: len(self.encode(text)), *key, columns=[self.column])
 
 
 class CodecTTS(Task):
-    """Delayed codes as `labels`, with the tokens of the voice's description and of the spoken text.
+    """A task for text-to-speech models over delayed codec codes, such as Parler-TTS, CapSpeech and MusicGen.
 
-    A row has `text`, which is spoken; `caption`, which describes the voice; and `codes`, shaped (codebooks, frames),
-    as an array, as lists or as the path of a .npy file. Both texts get their tokenizer's special tokens. A corpus
-    without one of the two columns gives batches without its keys. A row without a caption gets an empty one. A row
-    without text is an error, unless it has a caption and is from a source that has no texts at all.
+    **Rows** need `text` (the spoken words), `caption` (a description of the voice) and `codes`. The codes are K × T
+    integers for K codebooks and T frames, as an array, lists, or the path of a `.npy` file. Store them with
+    `wavefeed.prepare`, or add them by id with `corpus.join`.
+
+    If the corpus lacks one of the two text columns, the batch lacks the keys of that text. A row without a caption gets
+    an empty one. A row without `text` is an error, unless it has a caption and its source in a mixture has no `text`
+    column. For MusicGen, pass `eos_id=2048, bos_id=2048`, and use rows with a `caption` and no `text`.
+
+    | Key | Shape | Type | Padding |
+    | --- | --- | --- | --- |
+    | `labels` | (B, T + K, K) | int64 | -100 |
+    | `input_ids` | (B, tokens): the description | int64 | the pad id |
+    | `attention_mask` | (B, tokens) | int64 | 0 |
+    | `prompt_input_ids` | (B, tokens): the spoken text | int64 | the pad id, on the **left** |
+    | `prompt_attention_mask` | (B, tokens) | int64 | 0, on the **left** |
+
+    In `labels`, codebook k has k BOS tokens, its codes, and then K - k EOS tokens. `delay` and `undelay` convert
+    between codes and labels. Both texts get their tokenizer's special tokens.
+
+    - **Cost:** the length of the labels divided by `frame_rate`, in seconds. With `generate=True`, the stated duration.
+      The tokens are the longest of the labels and the two texts, after padding to any fixed length.
+    - **Limits:** `label_length`, `prompt_length` and `description_length`.
+    - **`num_targets`:** the codes, and the first EOS of each codebook unless `eos_id` equals `bos_id`.
+    - **Augmentations and stored features:** none, because the task reads no audio.
+
+    The defaults of `codebooks`, `eos_id`, `bos_id` and `frame_rate` come from a prepared corpus, when the task is first
+    used with it. Otherwise they are those of DAC at 44.1 kHz, given below.
 
     Args:
-        tokenizer: For the spoken text.
-        description_tokenizer: For the description, if it is another.
-        codebooks, eos_id, bos_id, frame_rate: The codec's. By default those that a prepared corpus records, from
-            when the task first meets it, or else DAC's at 44.1 kHz.
-        label_length, prompt_length, description_length: Fixed lengths to pad to. A longer row is refused.
-        delays: The steps by which each codebook lags. By default 0, 1, 2 and so on.
-        pad_to_multiple_of: For the two texts.
-        generate: Leave `labels` out. Rows then need no codes.
-        allowed_special: As for `ASR`.
+        tokenizer: The tokenizer for the spoken text.
+        description_tokenizer: The tokenizer for the description. The default is `tokenizer`.
+        codebooks: The number of codebooks that each row must have. Without a prepared corpus, it is not checked by
+            default.
+        eos_id: The EOS id in the labels. DAC's is 1024.
+        bos_id: The BOS id in the labels. DAC's is 1025.
+        frame_rate: The codec's frames per second. DAC's is 44,100 / 512.
+        label_length: Pad the labels to this fixed number of steps. A longer row is an error.
+        prompt_length: Pad the spoken text to this fixed number of tokens. A longer row is an error.
+        description_length: Pad the description to this fixed number of tokens. A longer row is an error.
+        pad_to_multiple_of: Round the padded length of both texts up to a multiple of this number.
+        generate: Omit `labels`. Rows then need no codes.
+        delays: The delay of each codebook, in steps. The default is 0, 1, 2 and so on. The labels have T + the longest
+            delay + 1 steps.
+        allowed_special: The control tokens that a row's text may contain, such as `["<sep>"]`, or `"all"`. See
+            `wavefeed.text.Encoder`.
     """
 
     def __init__(
@@ -114,19 +144,26 @@ class CodecTTS(Task):
                 raise SettingError(f"delays must be one number for each codebook, not {delays!r}.")
             self._given["codebooks"] = len(self._delays)
         self._codec: Facts = {}
-        self._settle()
+        self._resolve_settings()
         self._label_length = label_length
         self._generate = bool(generate)
         self._multiple = whole_number("pad_to_multiple_of", pad_to_multiple_of, least=1)
 
     def delay(self, codes: "ArrayLike | torch.Tensor") -> "torch.Tensor":
-        """Codes (K, T) as labels (T + longest delay + 1, K). A codebook is BOS for its delay, its codes, and EOS."""
+        """Convert one row's codes to labels. Each codebook gets BOS for its delay, then its codes, then EOS.
+
+        Args:
+            codes: Integers shaped (codebooks, frames).
+
+        Returns:
+            An int64 tensor shaped (frames + longest delay + 1, codebooks).
+        """
         import torch
 
         return torch.from_numpy(self._delayed(codes))
 
     def _labels(self, codes: Any) -> NDArray[np.int64]:
-        """What `delay` gives. It is called only where a subclass has its own, because it needs torch."""
+        """Return the result of `delay` as an array. `delay` needs torch, so it is called only if it is overridden."""
         if type(self).delay is CodecTTS.delay:
             return self._delayed(codes)
         return as_array(self.delay(codes))
@@ -141,7 +178,7 @@ class CodecTTS(Task):
         return labels
 
     def _added_steps(self, codebooks: int) -> int:
-        """How much longer labels are than their codes."""
+        """Return how many more steps the labels have than the codes."""
         return max(self._delays) + 1 if self._delays else codebooks
 
     def _texts_among(self, columns: Container[str]) -> list[_Text]:
@@ -151,7 +188,16 @@ class CodecTTS(Task):
         return texts
 
     def undelay(self, labels: "ArrayLike | torch.Tensor") -> "torch.Tensor":
-        """One row of labels, or of a model's output, back to codes (K, T), up to the first frame that is not whole."""
+        """Convert one row of labels, or of a model's output, back to codes.
+
+        The result ends before the first frame that contains BOS, EOS or -100.
+
+        Args:
+            labels: Integers shaped (steps, codebooks).
+
+        Returns:
+            An int64 tensor shaped (codebooks, frames).
+        """
         import torch
 
         steps = as_array(labels)
@@ -165,7 +211,7 @@ class CodecTTS(Task):
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
-            self._meet(row.table.prepared.get(CODES) or {})
+            self._adopt_codec(row.table.prepared.get(CODES) or {})
             texts = self._texts_among(row)
             if all(row.get(text.column) is None for text in texts):
                 raise Error(f"it has no {' and no '.join(text.column for text in texts)}. Give it one, or remove it.")
@@ -188,7 +234,10 @@ class CodecTTS(Task):
         return batch
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
-        """Return the codes and each codebook's first EOS, as Parler-TTS counts. MusicGen's one special id is none."""
+        """Return the number of codes plus each codebook's first EOS, as Parler-TTS counts them.
+
+        MusicGen has one id for both BOS and EOS, and that id is not counted.
+        """
         if "labels" not in batch:
             return None
         labels = as_array(batch["labels"])
@@ -197,14 +246,14 @@ class CodecTTS(Task):
         return int(is_target.sum())
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
-        """The seconds that the labels span, and the longest of the labels and the two texts, as they are padded."""
-        self._meet_codecs(corpus)
+        """Return the seconds that the labels span, and the longest padded length of the labels and the two texts."""
+        self._adopt_codecs(corpus)
 
         @cache
-        def steps() -> Counts:
+        def steps() -> RowCounts:
             return np.full(len(corpus), self._label_length) if self._label_length else self._steps(corpus)
 
-        def tokens() -> Counts:
+        def tokens() -> RowCounts:
             texts = [
                 round_up(np.maximum(text.counts(corpus), text.length or 0), self._multiple)
                 for text in self._texts_among(corpus.columns)
@@ -216,8 +265,8 @@ class CodecTTS(Task):
         return lambda: steps() / self._frame_rate, tokens
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
-        """The fixed lengths that were given."""
-        self._meet_codecs(corpus)
+        """Return a limit for each fixed length that was given."""
+        self._adopt_codecs(corpus)
         limits = [
             Limit(text.counts(corpus), text.length, text.unit)
             for text in self._texts_among(corpus.columns)
@@ -227,12 +276,12 @@ class CodecTTS(Task):
             limits.append(Limit(self._steps(corpus), self._label_length, "steps of labels"))
         return limits
 
-    def _meet_codecs(self, corpus: Corpus) -> None:
+    def _adopt_codecs(self, corpus: Corpus) -> None:
         for codec in prepared.kinds_of(corpus.view, CODES):
-            self._meet(codec)
+            self._adopt_codec(codec)
 
-    def _meet(self, codec: Facts) -> None:
-        """Take the settings that were not given from what a prepared corpus records."""
+    def _adopt_codec(self, codec: Facts) -> None:
+        """Take the settings that were not given from a prepared corpus's record of its codec."""
         if codec.get("kind") != "codes" or codec == self._codec:
             return
         if self._codec:
@@ -241,14 +290,14 @@ class CodecTTS(Task):
             if self._given[name] is not None and self._given[name] < codec["codebook_size"]:
                 raise SettingError(f"{name}={self._given[name]} is one of this codec's codes. Leave it out.")
         self._codec = codec
-        self._settle()
+        self._resolve_settings()
 
-    def _settle(self) -> None:
+    def _resolve_settings(self) -> None:
         settings = _DAC | self._codec | {name: value for name, value in self._given.items() if value is not None}
         self._codebooks, self._eos, self._bos, self._frame_rate = (settings[name] for name in _DAC)
 
-    def _steps(self, corpus: Corpus) -> Counts:
-        """The length of each row's labels."""
+    def _steps(self, corpus: Corpus) -> RowCounts:
+        """Return the length of each row's labels."""
         view = corpus.view
         if are_prepared(view):
             return prepared.lengths(view, CODES) + self._added_steps(int(self._codebooks))

@@ -1,4 +1,4 @@
-"""Hugging Face's CTC recognisers: wav2vec 2.0, HuBERT, WavLM and their kin."""
+"""Hugging Face's CTC recognisers, such as wav2vec 2.0, HuBERT and WavLM."""
 
 from collections.abc import Container, Sequence
 from typing import Any
@@ -14,19 +14,37 @@ from wavefeed.tasks.parts.padding import lengths, mask, pad
 from wavefeed.text.marks import IGNORED
 from wavefeed.text.special_tokens import AllowedSpecial
 
-_EPSILON = 1e-7  # Wav2Vec2FeatureExtractor's
+_EPSILON = 1e-7  # as in Wav2Vec2FeatureExtractor
 
 
 class CTC(ASR):
-    """Batches of `input_values`, `attention_mask` and `labels`. A corpus without transcripts gives no labels.
+    """A task for wav2vec 2.0, HuBERT and other CTC models in transformers that take samples.
+
+    **Rows** need audio and `text`. A corpus without a `text` column gives no `labels`.
+
+    | Key | Shape | Type | Padding |
+    | --- | --- | --- | --- |
+    | `input_values` | (B, samples) | float32 | 0 |
+    | `attention_mask` | (B, samples), only if the model takes a mask | int64 | 0 |
+    | `labels` | (B, tokens) | int64 | -100 |
+
+    - **Cost:** the duration in seconds, and the transcript's tokens.
+    - **Limits:** none.
+    - **`num_targets`:** the rows, which matches `ctc_loss_reduction="mean"`. Do not weight a summed loss.
+    - **Augmentations:** all sample augmentations. `Crop` only if the batch has no labels. No `SpecAugment`.
+    - **Stored features** are not used.
 
     Args:
-        tokenizer: The model's processor, whose settings are the defaults below, or a tokenizer. A feature extractor
-            alone, or None, gives no labels.
-        normalize: Give each clip zero mean and unit variance, over its own samples alone. True without a processor.
-        attention_mask: Whether the model takes one; those with group norm do not. True without a processor.
-        rate: 16,000 Hz without a processor.
-        augment, allowed_special: As for `ASR`.
+        tokenizer: The model's processor or tokenizer. A processor also gives the defaults of `normalize`,
+            `attention_mask` and `rate`. With only a feature extractor, or with None, the batch has no labels.
+        normalize: Scale each clip to zero mean and unit variance, computed without padding. The default is the
+            processor's setting, or else True.
+        attention_mask: Whether the batch has an `attention_mask`. Models with group norm take none. The default is the
+            processor's setting, or else True.
+        rate: The sample rate in Hz that audio is resampled to. The default is the processor's rate, or else 16,000.
+        augment: The augmentations to apply, in order. See `wavefeed.AudioInput`.
+        allowed_special: The control tokens that a row's text may contain, such as `["<sep>"]`, or `"all"`. See
+            `wavefeed.text.Encoder`.
     """
 
     def __init__(
@@ -69,7 +87,10 @@ class CTC(ASR):
         return batch
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
-        """The rows. A CTC loss with the reduction "mean" divides each row's by its tokens, and is a mean over rows."""
+        """Return None, which counts the rows.
+
+        With the reduction "mean", CTC divides each row's loss by its number of tokens and then averages over the rows.
+        """
         return None
 
     def _is_transcribed(self, columns: Container[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Preference pairs, for DPO and its relatives."""
+"""Preference pairs, for DPO and similar methods."""
 
 import copy
 from functools import partial
@@ -21,13 +21,35 @@ _REFERENCE = ("ref_chosen_logps", "ref_rejected_logps")
 
 
 class Preference(Task):
-    """Another task's batch for both answers of each pair: all chosen sequences, and then all rejected ones.
+    """A task for preference pairs, as in DPO. It wraps another task, and runs it on both answers of each pair.
 
-    It is padded on the right, and has `completion_mask` in place of `labels`, as TRL's `DPOTrainer` takes it. A pair
-    costs twice its longer side. Its audio is decoded once, and both sides get the same random choices.
+    **Rows** hold a pair in one of these forms:
+
+    | Written by | Columns |
+    | --- | --- |
+    | ms-swift | A conversation, and `rejected_response`, `rejected_messages` or `rejected_audios` |
+    | LLaMA-Factory, TRL | A prompt, and `chosen` and `rejected` as texts or messages; or two whole conversations |
+    | You, for `CodecLM` | `codes` or `chosen_codes`, and `rejected_codes` |
+    | You, for transcripts | `text` or `chosen_text`, and `rejected_text` |
+
+    The batch has all chosen sequences and then all rejected ones, padded on the right, as the loss of TRL's
+    `DPOTrainer` takes them. It has the wrapped task's keys except `labels`, and these, where B is the number of pairs:
+
+    | Key | Shape | Type | Padding |
+    | --- | --- | --- | --- |
+    | `completion_mask` | (2 × B, L), 1 on the answers from the first that differs | int64 | 0 |
+    | `ref_chosen_logps`, `ref_rejected_logps` | (B,), if the corpus has these columns | float32 | |
+
+    Audio that both sides have is decoded and augmented once, and both sides get the same random choices.
+
+    - **Cost:** twice the cost of the longer side, in seconds and in tokens. A pair counts as one row.
+    - **Limits:** the wrapped task's limits, for each side.
+    - **`num_targets`:** the pairs.
+    - **Augmentations and stored features:** as in the wrapped task. Pass `augment=` to that task.
 
     Args:
-        task: `Chat`, `SpeechLLM`, `CodecLM`, or your own that gives `input_ids`, `attention_mask` and `labels`.
+        task: The task to wrap: `Chat`, `SpeechLLM` or `CodecLM`. A custom task works if its `collate_arrays` returns
+            `input_ids`, `attention_mask` and `labels`. It cannot have `pack=`, `generate=True` or `layout="aligned"`.
     """
 
     def __init__(self, task: Task) -> None:
@@ -38,7 +60,7 @@ class Preference(Task):
         self._task = task
 
     def for_corpus(self, corpus: Corpus) -> Self:
-        """Return a copy whose task knows the chosen side of the corpus."""
+        """Return a copy whose wrapped task is bound to the chosen side of the corpus."""
         if not any(name in corpus.columns for name in REJECTED):
             raise SettingError(f"{corpus.view.name} has no preference pairs. It needs one of the columns {REJECTED}.")
         bound = copy.copy(self)
@@ -71,7 +93,7 @@ class Preference(Task):
         return partial(_doubled, UNITS[0], seconds, len(corpus)), partial(_doubled, UNITS[1], tokens, len(corpus))
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
-        """Return the task's limits for each side."""
+        """Return the wrapped task's limits for each side."""
         return [limit for side in _sides(corpus) for limit in self._task.length_limits(side)]
 
     def count_targets(self, batch: dict[str, Any]) -> int:
@@ -100,10 +122,13 @@ def _move_padding_to_the_right(batch: dict[str, Any]) -> None:
 
 
 def _completions(ids: NDArray[np.int64], is_answer: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """Return a mask of the answers from the first in which the sides differ. Those before it belong to the prompt."""
+    """Return a mask of the answers, from the first answer in which the two sides differ.
+
+    Earlier answers belong to the prompt.
+    """
     differs = np.not_equal(*np.split(ids, 2))
     first_difference = np.tile(np.where(differs.any(axis=1), differs.argmax(axis=1), ids.shape[1]), 2)
-    answers = np.cumsum(np.diff(is_answer.astype(np.int8), prepend=0) > 0, axis=1)  # the number of each token's answer
+    answers = np.cumsum(np.diff(is_answer.astype(np.int8), prepend=0) > 0, axis=1)  # which answer each token is in
     is_later = is_answer & (np.arange(ids.shape[1]) >= first_difference[:, None])
-    first = np.where(is_later, answers, answers[:, -1:]).min(axis=1, keepdims=True)
-    return np.asarray(is_answer & (answers >= first), np.int64)
+    first_answer = np.where(is_later, answers, answers[:, -1:]).min(axis=1, keepdims=True)
+    return np.asarray(is_answer & (answers >= first_answer), np.int64)

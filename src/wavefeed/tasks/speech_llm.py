@@ -1,4 +1,4 @@
-"""Speech into a language model."""
+"""Speech as input to a language model."""
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -21,9 +21,9 @@ from wavefeed.tasks.parts.layout import Layout, Script
 from wavefeed.tasks.parts.limit import Limit, check_length
 from wavefeed.tasks.parts.packed_sequences import checked_lengths
 from wavefeed.tasks.parts.padding import integers, lengths, pad, padded_columns
-from wavefeed.tasks.parts.texts import MOST_KEPT_PROMPTS, Counts, token_counts
+from wavefeed.tasks.parts.texts import MAX_CACHED_PROMPTS, RowCounts, token_counts
 from wavefeed.tasks.task import Task
-from wavefeed.text.answers import Frame, plain_answer, with_texts_changed
+from wavefeed.text.answers import AnswerContext, split_answer, with_texts_changed
 from wavefeed.text.encoding import Tokenizer
 from wavefeed.text.marks import ANSWER, AUDIO, Turn
 from wavefeed.text.special_tokens import AllowedSpecial
@@ -40,7 +40,7 @@ class _Exchange(NamedTuple):
 
 
 class _Dialogue(NamedTuple):
-    """Those of a row that holds a conversation."""
+    """The texts of a row that holds a conversation."""
 
     turns: list[Turn]
     tools: Any
@@ -50,29 +50,88 @@ _Source = _Exchange | _Dialogue
 
 
 def aligned_prompt(prompt: str, template: str = TEMPLATE) -> str:
-    """The text before the audio, in the aligned layout."""
+    """Return the text before the audio, in the aligned layout."""
     return template.partition("{audio}")[0].replace("{prompt}", prompt)
 
 
 class SpeechLLM(Task):
-    """A prompt, slots for the speech and the answer as one sequence, beside the speech itself.
+    r"""A task for a model that you build from a speech encoder and a language model.
 
-    A row has audio, a transcript and perhaps its own `prompt`; or else a conversation, with any number of clips.
+    The prompt and the answer form one sequence, with slots (placeholder tokens) where your model inserts the audio's
+    embeddings. For a model that has a Hugging Face processor, use `Chat`.
+
+    **Rows** need audio and `text`, and may have a `prompt`. A row may instead hold a conversation with any number of
+    clips, in any format under "Conversations" in the manual.
+
+    The **causal layout** is the default. L is the length of the longest sequence.
+
+    | Key | Shape | Type | Padding |
+    | --- | --- | --- | --- |
+    | `input_ids` | (B, L): text, slots, text, answer, end token | int64 | the pad id, or else EOS |
+    | `attention_mask` | (B, L) | int64 | 0 |
+    | `labels` | (B, L): the assistant's text and end token, not shifted | int64 | -100 |
+    | `audio_mask` | (B, L), true on the slots, which are in the order of the clips | bool | false |
+    | `speech` | (clips, frames, width); without features, (clips, samples) | float32 | 0 |
+    | `speech_lengths` | (clips,) | int64 | |
+    | `speech_rows` | (clips,): the index of each clip's row | int64 | |
+
+    Without a chat template, BOS comes first if the tokenizer has one. A Hugging Face tokenizer must also add BOS by
+    default. The prompt and the answer are encoded separately, so the supervised ids decode to exactly the answer and
+    its end token.
+
+    The **aligned layout** is FunASR's, for a model that emits one vector for each token of the transcript. It does not
+    read conversations, and every row gets the task's prompt. The batch has the four keys of `ASR` and the following,
+    each shaped (B, L). The example has the prompt 1 5 6, the transcript 7 8, and EOS 2.
+
+    | Key | Example | Type | Padding |
+    | --- | --- | --- | --- |
+    | `input_ids` | 1 5 6 -1 -1 -1 | int64 | -1 |
+    | `attention_mask` | 1 1 1 1 1 1 | bool | false |
+    | `labels_ids` | -100 -100 -100 7 8 2 | int64 | -100 |
+    | `label_mask` | 0 0 0 1 1 1 | bool | false |
+    | `audio_mask` | 0 0 0 1 1 0 | float32 | 0 |
+
+    - **Cost:** the total seconds of the row's clips, or 30 s per clip with `WhisperMel`. The tokens are the text plus
+      the slots, with a margin of 0.1 s for each clip. A row without audio costs no seconds, so a corpus with many such
+      rows also needs `batch_tokens` or `batch_rows`.
+    - **Limits:** `max_tokens` and `pack`, and 30 s per clip with `WhisperMel`.
+    - **`num_targets`:** the labels that are not -100.
+    - **Augmentations:** all sample augmentations. No `Crop`. `SpecAugment` only with features.
+    - **Stored features** are used where the corpus has them. Prepared features are not used for a conversation.
 
     Args:
-        tokenizer: The language model's.
-        layout: "causal", or "aligned" for a model that emits one vector for each token of the transcript.
-        slots: For the causal layout: how many slots a clip gets, as a function of its true count of frames (of
-            samples, without `features`) that never falls as the count rises. By default one for each frame.
-        prompt: The instruction for rows without their own. The aligned layout uses it for every row.
-        template: The text before the answer, with `{prompt}` and `{audio}`. By default the causal layout uses the
-            tokenizer's chat template, if it has one.
-        generate: Leave the last answer and `labels` out, and pad on the left.
-        max_tokens: The longest sequence that the model takes.
-        pack: For the causal layout: put several rows into each sequence, of at most this many tokens.
-        audio_token_id: What `input_ids` holds in the causal layout's slots. By default the pad id.
-        eos_id: For a tokenizer that names no end token.
-        allowed_special, features, rate, augment: As for `ASR`.
+        tokenizer: The language model's tokenizer.
+        layout: `"causal"` or `"aligned"`.
+        features: The feature extractor: one of `wavefeed.features`, or a function from samples to frames. See
+            `wavefeed.AudioInput`.
+        slots: A function from a clip's number of frames to its number of slots, such as `lambda n: n // 5`. It gets the
+            count without padding, in samples if there are no features. Its result must not decrease as the count rises.
+            The default is one slot per frame. Only for the causal layout.
+        prompt: The instruction for rows that have no `prompt` value. The aligned layout uses it for every row.
+        template: The text before the answer, with `{prompt}` and one `{audio}`. By default the causal layout uses the
+            tokenizer's chat template, if it has one. Otherwise the default is
+            `"USER: \nINSTRUCTION: {prompt}\nINPUT: {audio}\nASSISTANT: "`. Without the chat template, a conversation is
+            written as lines of `ROLE: text`.
+        generate: Omit the last answer and `labels`, and pad on the left. Only for the causal layout.
+        max_tokens: The maximum length of a row's sequence, in tokens.
+        pack: Pack several rows into each sequence, of at most this many tokens. `Task.collate_packed` lists the keys.
+            It needs transformers 4.53 or later, and cannot be combined with `generate=True`. Only for the causal
+            layout.
+        audio_token_id: The id that `input_ids` holds in the slots. The default is the pad id. Only for the causal
+            layout.
+        eos_id: The id of the end token. The default is the tokenizer's EOS.
+        allowed_special: The control tokens that a row's text may contain, such as `["<sep>"]`, or `"all"`. See
+            `wavefeed.text.Encoder`.
+        rate: The sample rate in Hz that audio is resampled to. The default is the rate of `features`, or else 16,000.
+        augment: The augmentations to apply, in order. See `wavefeed.AudioInput`.
+
+    Examples:
+        >>> import transformers
+        >>> tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+        >>> task = wf.tasks.SpeechLLM(tokenizer, features=wf.features.Fbank(), slots=lambda frames: frames // 5)
+        >>> batch = next(iter(wf.Loader(wf.open("demo/test.jsonl")[1:2], task, batch_rows=1, workers=0)))
+        >>> print(batch.show_tokens(tokenizer))
+        <|im_start|>system...Transcribe speech to text.\n[audio × 49]...⟦the night train ... harbour<|im_end|>⟧
     """
 
     def __init__(
@@ -128,7 +187,7 @@ class SpeechLLM(Task):
             if self._aligned:
                 arrays = self._layout.aligned(aligned_prompt(self._prompt, self._template), row.text())
             else:
-                slots = [self._slot_count(clip.length, least=1) for clip in clips]
+                slots = [self._slot_count(clip.length, minimum=1) for clip in clips]
                 arrays = self._layout.causal(self._script(self._source(row)), slots, generate=self._generate)
             check_length(len(arrays["input_ids"]), self._max_tokens)
             return {"clips": clips, **arrays}
@@ -140,32 +199,32 @@ class SpeechLLM(Task):
             texts = [example["labels_ids"][example["label_mask"]][:-1] for example in examples]
             batch |= {"text": pad(texts, -1), "text_lengths": lengths(texts)}
             return batch | padded_columns(examples, self._layout.aligned_padding())
-        batch["speech_rows"] = integers([place for place, example in enumerate(examples) for _ in example["clips"]])
+        batch["speech_rows"] = integers([index for index, example in enumerate(examples) for _ in example["clips"]])
         if self.pack_tokens:
             return batch | self.collate_packed(examples, self._layout.causal_padding())
         side = "left" if self._generate else "right"
         return batch | padded_columns(examples, self._layout.causal_padding(), side=side)
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
-        """The supervised tokens."""
+        """Return the number of supervised tokens."""
         return int(batch["label_mask"].sum()) if "label_mask" in batch else super().count_targets(batch)
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
-        """The seconds of all of a row's clips, and its text plus its slots."""
+        """Return the total seconds of each row's clips, and the tokens of its text plus its slots."""
         return (
             lambda: reduce(np.add, self._speech.most_seconds(self._clip_seconds(corpus))),
-            lambda: self._lengths(corpus, margin=TOLERANCE_SECONDS),  # a clip may outlast its stated duration
+            lambda: self._lengths(corpus, margin=TOLERANCE_SECONDS),  # a clip may be longer than stated
         )
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
-        """The window of Whisper's features for each clip, and `max_tokens` or `pack`."""
+        """Return the limits: 30 s per clip with Whisper's features, and `max_tokens` or `pack`."""
         limits = self._speech.limits(lambda: self._clip_seconds(corpus).max(axis=0), "seconds in a clip")
         if self._max_tokens:
             limits.append(Limit(self._lengths(corpus, margin=0), self._max_tokens, "tokens"))
         return limits
 
     def _source(self, row: Row) -> _Source:
-        """All that a row's text depends on, escaped."""
+        """Return the values that the row's text depends on, with special tokens escaped."""
         escaped = self._layout.encode.special.escaped
         if conversation := row.conversation():
             if not self._generate:
@@ -186,37 +245,40 @@ class SpeechLLM(Task):
             text + ANSWER * len(answers), answers, questions=[] if source.prompt == self._prompt else [source.prompt]
         )
 
-    def _text_length(self, frames: dict[object, Frame], source: _Source) -> int:
-        """A row's tokens without its slots. `frames` keeps those of the latest prompts."""
+    def _text_length(self, contexts: dict[object, AnswerContext], source: _Source) -> int:
+        """Return the row's number of tokens without its slots. `contexts` is a cache for the latest prompts."""
         layout = self._layout
         if isinstance(source, _Dialogue):
             return layout.text_length(self._script(source), generate=self._generate)
-        plain = ("", "", "") if source.answer is None else plain_answer(source.answer, layout.template_source)
-        if plain is None:
+        parts = ("", "", "") if source.answer is None else split_answer(source.answer, layout.template_source)
+        if parts is None:
             return layout.text_length(self._script(source), generate=self._generate)
-        before, words, after = plain
+        before, words, after = parts
         key = (source.prompt, before, after)
-        if key not in frames:
-            if len(frames) > MOST_KEPT_PROMPTS:
-                frames.clear()
-            frames[key] = self._frame(*key)
-        frame = frames[key]
-        return frame.others + (layout.encode.count_of_escaped(frame.before + words + frame.after) if words else 0)
+        if key not in contexts:
+            if len(contexts) > MAX_CACHED_PROMPTS:
+                contexts.clear()
+            contexts[key] = self._answer_context(*key)
+        context = contexts[key]
+        return context.others + (layout.encode.count_of_escaped(context.before + words + context.after) if words else 0)
 
-    def _frame(self, prompt: str, space_before: str, space_after: str) -> Frame:
-        """An answer is encoded apart, so its neighbours are only the white space that the template keeps."""
+    def _answer_context(self, prompt: str, space_before: str, space_after: str) -> AnswerContext:
+        """Return the context of an answer.
+
+        An answer is encoded separately, so its only neighbours are the white space that the template keeps.
+        """
         script = self._script(_Exchange(prompt, None if self._generate else f"{space_before}A{space_after}"))
         whole = self._layout.text_length(script, generate=self._generate)
         if not script.answers:
-            return Frame("", "", whole)
+            return AnswerContext("", "", whole)
         before, _, after = script.answers[0].rpartition("A")
-        return Frame(before, after, whole - self._layout.encode.count_of_escaped(script.answers[0]))
+        return AnswerContext(before, after, whole - self._layout.encode.count_of_escaped(script.answers[0]))
 
-    def _slot_count(self, frames: int, least: int = 0) -> int:
-        return whole_number(f"slots({frames})", self._slots(frames) if self._slots else frames, least=least)
+    def _slot_count(self, frames: int, minimum: int = 0) -> int:
+        return whole_number(f"slots({frames})", self._slots(frames) if self._slots else frames, least=minimum)
 
-    def _lengths(self, corpus: Corpus, *, margin: float) -> Counts:
-        """Each row's tokens, if each clip lasts `margin` seconds longer than is stated."""
+    def _lengths(self, corpus: Corpus, *, margin: float) -> RowCounts:
+        """Return each row's number of tokens if each clip lasts `margin` seconds longer than stated."""
         layout = self._layout
         tokenizer = layout.encode.fingerprint
         if self._aligned:
@@ -242,5 +304,5 @@ class SpeechLLM(Task):
         return counts
 
     def _clip_seconds(self, corpus: Corpus) -> Seconds:
-        """The seconds of each row's first clip, its second and so on, shaped (clips, rows). 0 stands for no more."""
+        """Return the seconds of each row's clips, shaped (clips, rows). 0 means that the row has no such clip."""
         return corpus.durations[None] if self._aligned else conversation_seconds(corpus.view)

@@ -26,17 +26,56 @@ EPSILON = 1e-5  # fairseq normalises with layer_norm
 
 
 class SpeechToSpeech(Task):
-    """The source's samples, the target's log-mel frames and a speaker vector.
+    """A task for speech-to-speech models such as SpeechT5 and ArTST, as in voice conversion.
 
-    Beside its audio, a row has `target_audio`, a path, and `speaker_embedding`, a vector or the path of a .npy file.
+    **Rows** need audio (the source), `target_audio` (a path), and `speaker_embedding` (a vector, or the path of a
+    `.npy` file). The source stays as samples, and the target becomes `LogMel` frames.
+
+    In the tables, r is `reduction_factor` and L is the number of frames in the longest target. The **fairseq layout**
+    is the default:
+
+    | Key | Shape | Type | Padding |
+    | --- | --- | --- | --- |
+    | `net_input["source"]` | (B, samples) | float32 | 0 |
+    | `net_input["padding_mask"]` | (B, samples) | bool | **true** |
+    | `net_input["prev_output_tokens"]` | (B, ⌊L / r⌋, 80) | float32 | 0 |
+    | `net_input["tgt_lengths"]` | (B,): ⌊length / r⌋ | int64 | |
+    | `net_input["spkembs"]` | (B, 512) | float32 | |
+    | `dec_target`, `target` | (B, L, 80) | float32 | 0 |
+    | `dec_target_lengths` | (B,), in frames | int64 | |
+    | `labels` | (B, L): 1 from a row's last real frame onwards, else 0 | float32 | 1 |
+    | `id` | (B,): the rows' indexes in the corpus | int64 | |
+    | `src_lengths` | (B,), in samples | int64 | |
+    | `ntokens` | The sum of `src_lengths` | int | |
+    | `name` | A list: both paths of each row, joined into a file name | str | |
+    | `tgt_name` | A list of the targets' paths | str | |
+    | `task_name`, `net_input["task_name"]` | `"s2s"` | str | |
+
+    `prev_output_tokens` is a frame of zeros, followed by the target's frames r - 1, 2r - 1 and so on, without the last.
+    The **Hugging Face layout** has:
+
+    | Key | Shape | Type | Padding |
+    | --- | --- | --- | --- |
+    | `input_values` | (B, samples) | float32 | 0 |
+    | `attention_mask` | (B, samples) | int64 | 0 |
+    | `labels` | (B, L, 80), with L rounded up to a multiple of r | float32 | -100 |
+    | `speaker_embeddings` | (B, 512) | float32 | |
+
+    - **Cost:** the seconds of the source or the target, whichever is longer. There is no cost in tokens.
+    - **Limits:** none.
+    - **`num_targets`:** the targets' frames.
+    - **Augmentations:** all sample augmentations, on the source only. No `Crop` and no `SpecAugment`.
+    - **Stored features** are not used.
 
     Args:
-        layout: "fairseq" or "huggingface".
-        features: The target's `LogMel`. Both sides are resampled to its rate.
-        normalize: Give the source zero mean and unit variance.
-        reduction_factor: The frames that the decoder emits a step. By default 1 for fairseq and 2 for Hugging Face.
-        speaker_size: The length of a speaker vector.
-        augment: As for `ASR`, without SpecAugment or Crop. It changes the source alone.
+        layout: `"fairseq"` or `"huggingface"`.
+        features: The `LogMel` extractor for the target. Source and target are both resampled to its sample rate. The
+            default is `LogMel()`, with 80 mel bins.
+        normalize: Scale the source to zero mean and unit variance.
+        reduction_factor: The number of frames that the decoder emits per step. The default is 1 for fairseq and 2 for
+            Hugging Face.
+        speaker_size: The length of a speaker embedding.
+        augment: The augmentations to apply to the source, in order. See `wavefeed.AudioInput`.
     """
 
     def __init__(
@@ -91,7 +130,7 @@ class SpeechToSpeech(Task):
                 "speaker_embeddings": speakers,
             }
         target, target_lengths = self._target.collate(inputs)
-        pending = isinstance(target, Pending)  # then `after_features` fills in what is made of it
+        pending = isinstance(target, Pending)  # if so, `after_features` fills in the keys that need its values
         return {
             "id": integers([example["id"] for example in examples]),
             "name": [f"{_dotted(example['audio_name'])}-{_dotted(example['tgt_name'])}.wav" for example in examples],
@@ -122,7 +161,7 @@ class SpeechToSpeech(Task):
         return batch | {"net_input": batch["net_input"] | {"prev_output_tokens": previous}, "target": target}
 
     def count_targets(self, batch: dict[str, Any]) -> int | None:
-        """The targets' frames."""
+        """Return the number of frames in the targets."""
         if "dec_target_lengths" in batch:
             return int(batch["dec_target_lengths"].sum())
         labels = batch.get("labels")
@@ -131,7 +170,7 @@ class SpeechToSpeech(Task):
         return None if labels is None else int((labels[..., 0] != IGNORED).sum())
 
     def costs(self, corpus: Corpus) -> tuple[LazyCosts, LazyCosts]:
-        """The longer of source and target."""
+        """Return the seconds of the source or the target, whichever is longer."""
 
         def seconds() -> NDArray[np.float64]:
             source = self._source.most_seconds(corpus.durations)
@@ -139,11 +178,11 @@ class SpeechToSpeech(Task):
 
         return seconds, None
 
-    def _refuse_unfit_features(self, corpus: Corpus) -> None:
-        """Prepared features are of the source, which this task takes as samples."""
+    def _check_stored_features(self, corpus: Corpus) -> None:
+        """Check nothing: prepared features belong to the source, which this task reads as samples."""
 
     def _previous_frames(self, target: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The decoder's input: a frame of zeros, then the last frame of each step but the last."""
+        """Return the decoder's input: a frame of zeros, then the last frame of each step except the last step."""
         emitted = target[:, self._factor - 1 :: self._factor]
         previous = empty(emitted.shape, emitted.dtype)
         previous[:, :1] = 0

@@ -1,7 +1,7 @@
-"""Finding the assistant's answers in the text that a chat template makes of a conversation.
+"""Finding the assistant's answers in the text that a chat template makes from a conversation.
 
-The template always sees the real turns, as it may treat an answer by what is in it. An answer is found by rendering the
-conversation again with a mark in its place.
+The template always gets the real turns, because its output may depend on an answer's content. To find an answer, the
+conversation is rendered again with a mark instead of the answer.
 """
 
 import os
@@ -13,33 +13,33 @@ from wavefeed.errors import Error
 from wavefeed.text.marks import ANSWER, Turn
 
 Render = Callable[[Sequence[Turn], bool], str]
-"""Gives the text of some turns. With True, that goes on to where the assistant would begin its next answer."""
+"""A function that returns the text of some turns. With True, the text continues to the start of the next answer."""
 _REASONING = ("reasoning_content", "reasoning", "thinking")
 _TAG = re.compile(r"<[^<>]*>")
-PlainAnswer = tuple[str, str, str]
-"""White space, words, and white space."""
+AnswerParts = tuple[str, str, str]
+"""An answer as leading white space, words, and trailing white space."""
 
 
 class Answer(NamedTuple):
-    """Where an answer lies in the text, without the token that ends its turn."""
+    """The position of an answer in the text, without the token that ends its turn."""
 
     start: int
     end: int
     trained: bool
 
 
-class Frame(NamedTuple):
-    """What surrounds the words of a conversation's one answer."""
+class AnswerContext(NamedTuple):
+    """The text around the words of a conversation's only answer."""
 
     before: str
     after: str
-    """The neighbours that are encoded together with the words."""
+    """The neighbouring texts, `before` and `after`, are encoded together with the words."""
     others: int
-    """The count of all further tokens."""
+    """The number of all other tokens."""
 
 
 def turns_to_use(turns: Sequence[Turn], *, generate: bool) -> Sequence[Turn]:
-    """The turns of a sequence. With `generate`, they stop before the assistant's last answer."""
+    """Return the turns of a sequence. With `generate`, they stop before the assistant's last answer."""
     if generate:
         turns = turns[:-1] if turns[-1].role == "assistant" else turns
         if not turns:
@@ -52,7 +52,7 @@ def turns_to_use(turns: Sequence[Turn], *, generate: bool) -> Sequence[Turn]:
 
 
 def with_texts_changed(value: Any, change: Callable[[str], str]) -> Any:
-    """Turns or tools, with `change` applied to every text in them."""
+    """Return turns or tools with `change` applied to every text in them."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, Turn):
@@ -65,10 +65,10 @@ def with_texts_changed(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
-def plain_answer(answer: str, template: object) -> PlainAnswer | None:
-    """The answer in three parts, if a template with this source has no cause to change its words.
+def split_answer(answer: str, template: object) -> AnswerParts | None:
+    """Split the answer into three parts, or return None if this template might change its words.
 
-    Its tokens can then be counted within a `Frame`, without rendering it.
+    The tokens of a split answer can be counted within an `AnswerContext`, without rendering the template.
     """
     words = answer.strip()
     if not words or ("<" in words and any(tag in str(template) for tag in _TAG.findall(words))):
@@ -80,21 +80,24 @@ def plain_answer(answer: str, template: object) -> PlainAnswer | None:
 def text_and_answers(
     render: Render, turns: Sequence[Turn], end_tokens: Iterable[str], *, generate: bool
 ) -> tuple[str, list[Answer]]:
-    """The template's text, and each answer in it. `end_tokens` are the spellings of all that may end a turn."""
+    """Return the template's text, and each answer in it. `end_tokens` are all tokens that may end a turn."""
     text = render(turns, generate)
-    places = [place for place, turn in enumerate(turns) if turn.role == "assistant"]
-    answers = _as_written(text, render(_marked(turns, places), generate), [turns[place] for place in places])
+    indexes = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
+    answers = _as_written(text, render(_marked(turns, indexes), generate), [turns[index] for index in indexes])
     if answers is None:
-        answers = [_rewritten(text, render, turns, place, end_tokens, generate) for place in places]
-    for place, answer in zip(places, answers, strict=True):
+        answers = [_rewritten(text, render, turns, index, end_tokens, generate) for index in indexes]
+    for index, answer in zip(indexes, answers, strict=True):
         check_extras(
-            turns[place], text[answer.start : answer.end], needs_reasoning=place == len(turns) - 1 and not generate
+            turns[index], text[answer.start : answer.end], needs_reasoning=index == len(turns) - 1 and not generate
         )
     return text, answers
 
 
 def check_extras(turn: Turn, text: str, *, needs_reasoning: bool) -> None:
-    """Make sure that an answer's text lost nothing. Many templates drop the reasoning of earlier turns on purpose."""
+    """Raise an error if an answer's text lacks its tool calls or reasoning.
+
+    Many templates drop the reasoning of earlier turns on purpose, so it is checked only with `needs_reasoning`.
+    """
     if not turn.extras:
         return
     if any(call["function"]["name"] not in text for call in turn.extras.get("tool_calls", ())):
@@ -107,12 +110,12 @@ def check_extras(turn: Turn, text: str, *, needs_reasoning: bool) -> None:
         )
 
 
-def _marked(turns: Sequence[Turn], places: Sequence[int]) -> list[Turn]:
-    return [Turn(turn.role, ANSWER) if place in places else turn for place, turn in enumerate(turns)]
+def _marked(turns: Sequence[Turn], indexes: Sequence[int]) -> list[Turn]:
+    return [Turn(turn.role, ANSWER) if index in indexes else turn for index, turn in enumerate(turns)]
 
 
 def _as_written(text: str, marked: str, turns: Sequence[Turn]) -> list[Answer] | None:
-    """The answers, if the template put each into the text just as it is."""
+    """Return the answers if the template wrote each one unchanged, and otherwise None."""
     first, *gaps = marked.split(ANSWER)
     if len(gaps) != len(turns):
         return None
@@ -127,24 +130,24 @@ def _as_written(text: str, marked: str, turns: Sequence[Turn]) -> list[Answer] |
 
 
 def _rewritten(
-    text: str, render: Render, turns: Sequence[Turn], place: int, end_tokens: Iterable[str], generate: bool
+    text: str, render: Render, turns: Sequence[Turn], index: int, end_tokens: Iterable[str], generate: bool
 ) -> Answer:
-    """An answer that the template trimmed, or wrote with its reasoning or its calls."""
-    before, mark, after = render(_marked(turns, [place]), generate).partition(ANSWER)
+    """Find an answer that the template trimmed, or wrote with its reasoning or tool calls."""
+    before, mark, after = render(_marked(turns, [index]), generate).partition(ANSWER)
     if not mark:
         raise Error("an answer was lost: the chat template drops it.")
-    start = len(before) if text.startswith(before) else _start_of_answer(text, before, render, turns[:place])
+    start = len(before) if text.startswith(before) else _start_of_answer(text, before, render, turns[:index])
     end = len(text) - len(after)
     if not text.endswith(after):
-        through = render(turns[: place + 1], False)
+        through = render(turns[: index + 1], False)
         end = max((through.rfind(token) for token in end_tokens), default=-1) if text.startswith(through) else -1
     if end < start:
         raise Error("the chat template rewrites its turns so that an answer cannot be found. Use another template.")
-    return Answer(start, end, turns[place].trained)
+    return Answer(start, end, turns[index].trained)
 
 
 def _start_of_answer(text: str, before_mark: str, render: Render, earlier: Sequence[Turn]) -> int:
-    """Where the model would begin to generate, or else the tag at which the real answer parts from the mark."""
+    """Return where the model would begin to generate, or else the tag where the real and marked texts differ."""
     shared = os.path.commonprefix([text, before_mark])  # noqa: RUF071, which is about paths
     if earlier:
         prompt = render(earlier, True)

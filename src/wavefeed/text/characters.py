@@ -1,4 +1,4 @@
-"""Character tokens from a token list, as FunASR, WeNet and ESPnet keep it."""
+"""A character tokenizer that reads the token lists of FunASR, WeNet and ESPnet."""
 
 import json
 import os
@@ -15,16 +15,25 @@ _NUMBERED = re.compile(r"(.+?)[ \t]+([0-9]+)\s*")
 
 
 class CharTokenizer:
-    """Gives each character the id of its token.
+    """A tokenizer that gives each character the id of its token.
 
     Args:
-        tokens: The tokens in order, a dict from token to id, or a file: JSON of either, or text with a line
-            `token` or `token id` for each.
-        unknown: The token for whatever the list lacks. If the list lacks this too, such a text is an error.
-        space: The token for a space. By default " ", "<space>" or "▁" if the list has one; else spaces are dropped.
-        seg_dict: A dict from a word to its pieces, or a file with a line `word piece piece ...` for each. With it,
-            a text is split at spaces, and each word is looked up in lower case. One that is not found, and
-            begins with a Chinese character, a Latin letter or a digit, is looked up one character at a time.
+        tokens: The vocabulary: a list of tokens in id order, a dict from token to id, or a file. The file is JSON of a
+            list or a dict, or text with one line `token` or `token id` per token.
+        unknown: The token for characters that are not in the vocabulary. If the vocabulary also lacks this token, such
+            a character is an error.
+        space: The token for a space. The default is `" "`, `"<space>"` or `"▁"`, if the vocabulary has one. Otherwise
+            spaces are dropped.
+        seg_dict: FunASR's map from a word to its pieces. It is a dict, or a file with one line `word piece piece ...`
+            per word. With it, a text is split at spaces, and each word is looked up in lower case. A missing word that
+            begins with a Chinese character, a Latin letter or a digit is looked up one character at a time.
+
+    Examples:
+        >>> tokenizer = wf.text.CharTokenizer(["<blank>", "<unk>", " ", "a", "b"])
+        >>> tokenizer.encode("ab c")
+        [3, 4, 2, 1]
+        >>> tokenizer.decode([3, 4, -1]), len(tokenizer)
+        ('ab', 5)
     """
 
     def __init__(
@@ -38,7 +47,7 @@ class CharTokenizer:
         if isinstance(tokens, str | os.PathLike):
             tokens = _read_tokens(tokens)
         self._ids = _token_ids(tokens)
-        self._tokens = {number: token for token, number in self._ids.items()}
+        self._tokens = {token_id: token for token, token_id in self._ids.items()}
         if space is not None and space not in self._ids:
             raise SettingError(f"space={space!r} is not in the token list.")
         self._unknown = unknown
@@ -48,24 +57,32 @@ class CharTokenizer:
         self._pieces = _pieces_by_word(seg_dict) if seg_dict else None
 
     def __len__(self) -> int:
-        """One more than the largest id: the size of a model's output layer."""
+        """Return the largest id plus one, which is the size of a model's output layer."""
         return max(self._tokens) + 1
 
     @property
     def unk_id(self) -> int | None:
-        """The id of the unknown token, if the list has it."""
+        """The id of the unknown token, or None if the vocabulary lacks it."""
         return self._ids.get(self._unknown)
 
     def encode(self, text: str) -> list[int]:
-        """The ids of a text's characters, or of its words' pieces if there is a `seg_dict`."""
+        """Return the ids of a text's characters, or of its words' pieces if there is a `seg_dict`.
+
+        Args:
+            text: The text to encode.
+        """
         if self._pieces:
             return [self._id(piece) for word in text.lower().split() for piece in self._split(word, self._pieces)]
         tokens = (self._space if character == " " else character for character in text)
         return [self._id(token) for token in tokens if token is not None]
 
     def decode(self, ids: Iterable[int]) -> str:
-        """The text that these ids spell. Negative ids are padding, and are skipped."""
-        tokens = [self._tokens[int(number)] for number in ids if number >= 0]
+        """Return the text of a sequence of ids.
+
+        Args:
+            ids: The token ids. Negative ids are padding, and are skipped.
+        """
+        tokens = [self._tokens[int(token_id)] for token_id in ids if token_id >= 0]
         if self._pieces:
             return " ".join(tokens).replace("@@ ", "")
         return "".join(" " if token == self._space else token for token in tokens)
@@ -78,10 +95,10 @@ class CharTokenizer:
         return [self._unknown if self._unknown in self._ids else word]
 
     def _id(self, token: str) -> int:
-        number = self._ids.get(token, self._ids.get(self._unknown))
-        if number is None:
+        token_id = self._ids.get(token, self._ids.get(self._unknown))
+        if token_id is None:
             raise Error(f"the token list has neither {token!r} nor {self._unknown!r}. Add one, or clean the text.")
-        return number
+        return token_id
 
 
 def _read(path: str | os.PathLike[str]) -> str:
@@ -112,9 +129,9 @@ def _read_tokens(path: str | os.PathLike[str]) -> Sequence[str] | Mapping[str, i
         return tokens
     lines = text.rstrip("\n").split("\n")
     matches = [_NUMBERED.fullmatch(line) for line in lines if line.strip()]
-    numbered = [found for found in matches if found]
+    numbered = [match for match in matches if match]
     if len(numbered) == len(matches):
-        return {found[1]: int(found[2]) for found in numbered}
+        return {match[1]: int(match[2]) for match in numbered}
     if len(numbered) > len(matches) / 2:
         raise Error(f"{path}: most lines are `token id`, but some have no id. Give every token one.")
     return [line.rstrip(" \t") or line[:1] for line in lines]  # a line of spaces is the space token
@@ -123,10 +140,10 @@ def _read_tokens(path: str | os.PathLike[str]) -> Sequence[str] | Mapping[str, i
 def _token_ids(tokens: Sequence[str] | Mapping[str, int]) -> dict[str, int]:
     if not isinstance(tokens, Sequence | Mapping) or not tokens or not all(isinstance(token, str) for token in tokens):
         raise SettingError("tokens must be a list of strings, or a dict from token to id, and not empty.")
-    ids = dict(tokens) if isinstance(tokens, Mapping) else {token: number for number, token in enumerate(tokens)}
+    ids = dict(tokens) if isinstance(tokens, Mapping) else {token: token_id for token_id, token in enumerate(tokens)}
     if len(ids) < len(tokens):
-        twice = next(token for number, token in enumerate(tokens) if ids[token] != number)
+        twice = next(token for token_id, token in enumerate(tokens) if ids[token] != token_id)
         raise SettingError(f"the token list has {twice!r} twice. Keep one.")
-    if not all(isinstance(number, int) and number >= 0 for number in ids.values()):
+    if not all(isinstance(token_id, int) and token_id >= 0 for token_id in ids.values()):
         raise SettingError("each token's id must be a whole number, 0 or more.")
     return ids

@@ -1,4 +1,4 @@
-"""Telling a model's control tokens from the special tokens that were added for transcripts, such as "<laugh>"."""
+"""Distinguishing a model's control tokens from special tokens that were added for transcripts, such as "<laugh>"."""
 
 import re
 from collections.abc import Iterable
@@ -18,13 +18,13 @@ _BRACKETED_WORD = re.compile(r"[<\[({].*[^\W\d_]{3}.*[>\])}]")
 
 
 def tokens_in_use(tokenizer: Any, tokens: Iterable[str], templates: Iterable[str]) -> set[str]:
-    """Return those of `tokens` that have a role in the tokenizer, or that its chat template or `templates` spell."""
+    """Return the `tokens` that have a role in the tokenizer, or occur in its chat template or in `templates`."""
     roles = [token for token in getattr(tokenizer, "special_tokens_map", {}).values() if not isinstance(token, list)]
     written = "\n".join(map(str, [*roles, getattr(tokenizer, "chat_template", None) or "", *templates]))
     return {token for token in tokens if token in written}
 
 
 def is_named_as_control(token: str) -> bool:
-    """Return whether a token that nothing is known to use has the name of a control token, a language or a code."""
+    """Return whether the name of an unused token looks like a control token, a language or a codec code."""
     name = token.lower()
     return not _EVENT.search(name) and (_CONTROL.search(name) is not None or not _BRACKETED_WORD.fullmatch(name))

@@ -30,14 +30,26 @@ class Tokenizer(Protocol):
 
 
 class Encoder:
-    """Any kind of tokenizer, as a function from a row's text to its ids: no BOS, EOS, padding, cut or sampling.
+    """A function from a row's text to its token ids, for any kind of tokenizer.
 
-    A control token that the text spells stays text, and a token that was added for transcripts, such as "<laugh>",
-    becomes that token. A text that is mostly unknown to the tokenizer is an error.
+    It adds no BOS or EOS, and does no padding, truncation or sampling. A text that is mostly unknown to the tokenizer
+    is an error, such as lower-case text with an upper-case vocabulary.
+
+    A control token in the text, such as `<|im_end|>`, is encoded as plain text unless `allowed_special` lists it. A
+    token that was added for transcripts, such as `<laugh>`, is always encoded as that token.
 
     Args:
-        tokenizer: A tokenizer of Hugging Face, SentencePiece or NeMo, or anything with `encode(str) -> list[int]`.
-        allowed_special: The control tokens that a text may spell, such as ["<sep>"], or "all".
+        tokenizer: A tokenizer from Hugging Face, SentencePiece or NeMo, or any object with `encode(str) -> list[int]`.
+        allowed_special: The control tokens that a text may contain, such as `["<sep>"]`, or `"all"`.
+
+    Examples:
+        Count each row's tokens once, for `Task.costs`:
+
+        >>> encode = wf.text.Encoder(wf.text.CharTokenizer(["<unk>", *" abcdefghijklmnopqrstuvwxyz"]))
+        >>> encode("a b")
+        [2, 1, 3]
+        >>> wf.open("demo/test.jsonl").measure(wf.Row.text, encode.count, key=["tokens", encode.fingerprint]).tolist()
+        [58.0, 42.0, 36.0]
     """
 
     def __init__(self, tokenizer: Tokenizer, *, allowed_special: AllowedSpecial = ()) -> None:
@@ -47,19 +59,23 @@ class Encoder:
         return self._text(text)
 
     def count(self, text: str) -> int:
-        """How many ids the text has. With most of Hugging Face's tokenizers, this is far quicker than a call."""
+        """Return the number of tokens in a text. With most Hugging Face tokenizers, this is much faster than encoding.
+
+        Args:
+            text: The text to measure.
+        """
         return self._text.count(text)
 
     @property
     def fingerprint(self) -> str:
-        """Changes when the tokenizer's vocabulary, rules or chat template do. It is for the key of `Corpus.measure`."""
+        """A hash of the tokenizer's vocabulary, rules and chat template. Use it in the `key` of `Corpus.measure`."""
         return self._text.fingerprint
 
 
 class TextEncoder:
-    """`Encoder`, with the steps apart for a task that puts a row's text into a template.
+    """An `Encoder` whose steps can be called separately, for a task that puts a row's text into a template.
 
-    With `wrapped`, ids have the special tokens that the tokenizer puts round a model's input.
+    With `wrapped`, the ids include the special tokens that the tokenizer puts around a model's input.
     """
 
     def __init__(
@@ -78,25 +94,25 @@ class TextEncoder:
         self.special = SpecialTokens(tokenizer, allowed_special, reserved)
 
     def __call__(self, text: str) -> list[int]:
-        """The ids of a row's text."""
+        """Return the ids of a row's text."""
         ids = self.of_escaped(self.special.escaped(text))
-        self.refuse_unknown(text, ids)
+        self.check_known(text, ids)
         return ids
 
     def of_escaped(self, text: str) -> list[int]:
-        """The ids of a text in which whatever came from a row has been through `special.escaped`."""
+        """Return the ids of a text whose parts from a row have been escaped with `special.escaped`."""
         return self._with_breaks(text) if BREAK in text else self._encode(text)
 
     def count(self, text: str) -> int:
-        """The number of ids that a row's text has."""
+        """Return the number of ids in a row's text."""
         return self.count_of_escaped(self.special.escaped(text))
 
     def count_of_escaped(self, text: str) -> int:
-        """The length of `of_escaped`."""
+        """Return the number of ids that `of_escaped` gives."""
         return len(self._with_breaks(text)) if BREAK in text else self._count(text)
 
-    def refuse_unknown(self, text: str, ids: Container[int]) -> None:
-        """Raise an error if most of a text is unknown to the tokenizer. `ids` hold the text's, and perhaps others."""
+    def check_known(self, text: str, ids: Container[int]) -> None:
+        """Raise an error if most of a text is unknown to the tokenizer. `ids` must include the text's ids."""
         if self._unknown is not None and self._unknown in ids and self._is_mostly_unknown(text):
             raise Error(f"most of the text {reprlib.repr(text)} is unknown to the tokenizer. {_TO_CAPITALS}")
 
@@ -107,10 +123,10 @@ class TextEncoder:
     def _with_breaks(self, text: str) -> list[int]:
         if self._backend is None:
             # This tokenizer runs in Python, and can take the pieces only one by one.
-            ids = [number for piece in text.split(BREAK) for number in self._encode_bare(piece)]
+            ids = [token_id for piece in text.split(BREAK) for token_id in self._encode_bare(piece)]
             before, after = wrapping(self.tokenizer) if self._wrapped else ([], [])
             return before + ids + after
-        self.special.refuse_leaks(text, _bare_ids(self._backend, False, text))
+        self.special.check_no_leaks(text, _bare_ids(self._backend, False, text))
         return _bare_ids(self._backend, self._wrapped, text)
 
     @cached_property
@@ -129,52 +145,55 @@ class TextEncoder:
         return None if backend is None else ignoring_breaks(backend)
 
     def _is_mostly_unknown(self, text: str) -> bool:
-        """It goes by words, because SentencePiece gives one unknown token for a whole run of unknown letters."""
+        """Return whether most letters are in unknown words.
+
+        Words are counted, not tokens, because SentencePiece gives one unknown token for a whole run of unknown letters.
+        """
         words = [word for word in text.replace(BREAK, "").split() if word.lower() not in _SPELT_UNKNOWN]
         letters = sum(map(len, words))
-        lost = 0
+        unknown_letters = 0
         for word in words:
             ids = self._encode_bare(word)
-            if ids and 2 * sum(number == self._unknown for number in ids) >= len(ids):
-                lost += len(word)
-        return letters > _FEW_LETTERS and 2 * lost > letters
+            if ids and 2 * sum(token_id == self._unknown for token_id in ids) >= len(ids):
+                unknown_letters += len(word)
+        return letters > _FEW_LETTERS and 2 * unknown_letters > letters
 
 
 def bare_encoder(tokenizer: Tokenizer) -> Encode:
-    """The tokenizer's own ids for a text, without BOS or EOS, and with nothing escaped or checked."""
+    """Return a function that gives the tokenizer's ids for a text, without BOS, EOS, escaping or checks."""
     return _encoder(tokenizer, special_tokens=False)
 
 
 def wrapping(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
-    """The special tokens that the tokenizer puts before a model's input, and those after it."""
+    """Return the special tokens that the tokenizer puts before a model's input, and those that it puts after."""
     bare = _encoder(tokenizer, special_tokens=False)("a")
     full = _encoder(tokenizer, special_tokens=True)("a")
-    start = next((place for place in range(len(full)) if full[place : place + len(bare)] == bare), 0)
+    start = next((index for index in range(len(full)) if full[index : index + len(bare)] == bare), 0)
     return full[:start], full[start + len(bare) :]
 
 
 def special_id(tokenizer: Tokenizer, name: str) -> int | None:
-    """The id of "bos", "eos", "pad" or "unk", if the tokenizer has that token."""
+    """Return the id of the "bos", "eos", "pad" or "unk" token, or None if the tokenizer lacks it."""
     for attribute in (f"{name}_token_id", f"{name}_id"):
-        number = getattr(tokenizer, attribute, None)
-        number = number() if callable(number) else number
-        if isinstance(number, int) and number >= 0:
-            return number
+        token_id = getattr(tokenizer, attribute, None)
+        token_id = token_id() if callable(token_id) else token_id
+        if isinstance(token_id, int) and token_id >= 0:
+            return token_id
     return None
 
 
 def starts_with_bos(tokenizer: Tokenizer) -> bool:
-    """Some Hugging Face tokenizers name a BOS that their model's input never has."""
+    """Return whether the model's input starts with BOS. Some Hugging Face tokenizers declare a BOS but never add it."""
     return not _is_from(tokenizer, "transformers") or wrapping(tokenizer)[0][:1] == [special_id(tokenizer, "bos")]
 
 
 def fingerprint(tokenizer: Any) -> str:
-    """Changes when the tokenizer's vocabulary, rules or chat template do."""
+    """Return a hash of the tokenizer's vocabulary, rules and chat template."""
     content = type(tokenizer).__qualname__.encode()
     if hasattr(tokenizer, "backend_tokenizer"):
         content = tokenizer.backend_tokenizer.to_str().encode()
     else:
-        with suppress(Exception):  # one that cannot be pickled is known by its class alone
+        with suppress(Exception):  # a tokenizer that cannot be pickled is identified only by its class
             content = cloudpickle.dumps(tokenizer)
     return hashlib.sha256(content + ascii(getattr(tokenizer, "chat_template", None)).encode()).hexdigest()
 
@@ -187,24 +206,29 @@ def _encoder(tokenizer: Tokenizer, *, special_tokens: bool) -> Encode:
             f"a tokenizer is an object with encode(text), not {type(tokenizer).__name__}. Load one with "
             "transformers.AutoTokenizer, sentencepiece.SentencePieceProcessor or wavefeed.text.CharTokenizer."
         )
-    if _is_from(tokenizer, "sentencepiece"):  # spelt out, because pickling drops a processor's own settings
+    if _is_from(tokenizer, "sentencepiece"):  # explicit options, because pickling drops a processor's settings
         return partial(_ids, tokenizer, {"out_type": int, "add_bos": False, "add_eos": False, "enable_sampling": False})
     if _is_from(tokenizer, "tokenizers"):
         return partial(_bare_ids, _unpadded(tokenizer), special_tokens)
     if _adds_nothing_to_its_backend(tokenizer):
         return partial(_bare_ids, _unpadded(getattr(tokenizer, "backend_tokenizer")), special_tokens)  # noqa: B009
-    takes = inspect.signature(tokenizer.encode).parameters if inspect.ismethod(tokenizer.encode) else ()
-    if _is_from(tokenizer, "transformers") or "add_special_tokens" in takes:
+    parameters = inspect.signature(tokenizer.encode).parameters if inspect.ismethod(tokenizer.encode) else ()
+    if _is_from(tokenizer, "transformers") or "add_special_tokens" in parameters:
         return partial(_ids, tokenizer, {"add_special_tokens": special_tokens})
     return partial(_ids, tokenizer, {}) if special_tokens else partial(_stripped_ids, tokenizer)
 
 
 def _adds_nothing_to_its_backend(tokenizer: Any) -> bool:
-    """Whether transformers' generic code encodes for it. That code takes as long as the encoding, so it is left out."""
+    """Return whether the tokenizer uses only transformers' generic code around its backend.
+
+    That code takes as long as the encoding itself, so we call the backend directly.
+    """
     if not hasattr(tokenizer, "backend_tokenizer") or getattr(tokenizer, "split_special_tokens", False):
         return False
     methods = (getattr(tokenizer, name, None) for name in ("encode", "_encode_plus", "_batch_encode_plus"))
-    return all(getattr(own, "__module__", "").startswith("transformers.tokenization_utils") for own in methods if own)
+    return all(
+        getattr(method, "__module__", "").startswith("transformers.tokenization_utils") for method in methods if method
+    )
 
 
 def _is_from(tokenizer: Tokenizer, library: str) -> bool:
@@ -224,14 +248,14 @@ def _ids_of_nemo(tokenizer: Any, text: str) -> list[int]:
 
 
 def _stripped_ids(tokenizer: Tokenizer, text: str) -> list[int]:
-    """For a tokenizer that cannot be told to leave its BOS and EOS out."""
+    """Return the ids without BOS and EOS, for a tokenizer that has no option to omit them."""
     ids = list(tokenizer.encode(text))
     ids = ids[1:] if ids[:1] == [special_id(tokenizer, "bos")] else ids
     return ids[:-1] if ids[-1:] == [special_id(tokenizer, "eos")] else ids
 
 
 def _unpadded(tokenizer: Any) -> Any:
-    """A copy of a tokenizer of the `tokenizers` library, whose saved settings may pad or cut every text."""
+    """Return a copy of a `tokenizers.Tokenizer` without its saved settings for padding and truncation."""
     tokenizer = copy.deepcopy(tokenizer)
     tokenizer.no_padding()
     tokenizer.no_truncation()

@@ -2,7 +2,7 @@
 
 import re
 
-# For each language of Whisper: its code, and then its other codes in ISO 639, with those of its main variety.
+# For each language of Whisper: its code, and then its other codes in ISO 639, including its main variety's.
 _CODES = """
 af afr; am amh; ar ara arb; as asm; az aze azj; ba bak; be bel; bg bul; bn ben; bo bod tib; br bre; bs bos; ca cat;
 cs ces cze; cy cym wel; da dan; de deu ger; el ell gre; en eng; es spa; et est ekk; eu eus baq; fa fas per pes; fi fin;
@@ -18,7 +18,7 @@ _SHORT_CODES = {other: codes[0] for codes in map(str.split, _CODES.split(";")) f
 
 
 def language_code(tag: str) -> str:
-    """The short code in a tag such as en-US, cmn_hans_cn or deu, in lower case. An unknown code stays as it is."""
+    """Return the lower-case short code for a tag such as en-US, cmn_hans_cn or deu. An unknown code is kept."""
     first, *others = re.split(r"[-_]", tag.lower())
     if first == "zh" and "yue" in others:
         return "yue"

@@ -1,4 +1,4 @@
-"""The turns of a conversation, and the marks that stand for something else in prompts and labels."""
+"""The turns of a conversation, and the marker values in prompts and labels."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 IGNORED = -100
 """The label that PyTorch's losses skip."""
 AUDIO = "\x00"
-"""Stands for a clip in a prompt. No real prompt holds this character."""
+"""The marker of a clip in a prompt. No real prompt contains this character."""
 ANSWER = "\x01"
-"""Stands for an answer in a prompt."""
+"""The marker of an answer in a prompt."""
 BREAK = "\x02"
-"""Stands inside a special token that a row's text spells, so that no tokenizer finds the token. It is never encoded."""
+"""A marker inside a special token in a row's text, so that no tokenizer finds the token. It is never encoded."""
 
 
 class Turn(NamedTuple):
@@ -20,6 +20,6 @@ class Turn(NamedTuple):
     role: str
     content: str
     trained: bool = True
-    """False for an answer that is context alone."""
+    """Whether an answer is supervised. False for an answer that is only context."""
     extras: Mapping[str, Any] = MappingProxyType({})
-    """What else a chat template may read of it, such as `reasoning_content` and `tool_calls`."""
+    """Other fields that a chat template may read, such as `reasoning_content` and `tool_calls`."""

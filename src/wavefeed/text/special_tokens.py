@@ -1,4 +1,4 @@
-"""Keeping a row's text from becoming control tokens, as "<|im_end|>" in a transcript would end the answer there."""
+"""Keeping a row's text from becoming control tokens. For example, "<|im_end|>" in a transcript would end the answer."""
 
 import re
 from collections.abc import Collection
@@ -9,33 +9,35 @@ from wavefeed.text.control_tokens import is_named_as_control, tokens_in_use
 from wavefeed.text.marks import BREAK
 
 AllowedSpecial = Collection[str] | str
-"""The control tokens that a row's text may spell, or "all"."""
+"""The control tokens that a row's text may contain, or "all"."""
 Reserved = Collection[str | int]
 """The templates and the token ids from which a task builds its sequences."""
 
 _logged: set[str] = set()
-"""The tokens that this process has logged as spelt in a text."""
+"""The tokens that this process has already logged as found in a text."""
 
 
 class SpecialTokens:
-    """The special tokens of a Hugging Face tokenizer that a row's text must not give. Other tokenizers parse none.
+    """The control tokens of a Hugging Face tokenizer, which a row's text must not produce.
 
-    They are its control tokens. The unknown token and tokens such as "<laugh>" control nothing, and transcripts spell
-    them on purpose.
+    Other tokenizers do not parse special tokens. The unknown token and tokens such as "<laugh>" control nothing, and
+    transcripts contain them on purpose.
     """
 
     def __init__(self, tokenizer: Any, allowed: AllowedSpecial, reserved: Reserved = ()) -> None:
         if isinstance(allowed, str) and allowed != "all":
             raise SettingError(f"allowed_special must be 'all' or a list of tokens, such as [{allowed!r}].")
         self.ids = _special_ids(tokenizer)
-        """All of them, whether allowed or not, by their spellings."""
-        numbers = {part for part in reserved if isinstance(part, int)}
+        """The id of each special token, whether it is allowed or not."""
+        reserved_ids = {part for part in reserved if isinstance(part, int)}
         in_use = tokens_in_use(tokenizer, self.ids, [part for part in reserved if isinstance(part, str)])
-        self._in_use = {token: number for token, number in self.ids.items() if token in in_use or number in numbers}
+        self._in_use = {
+            token: token_id for token, token_id in self.ids.items() if token in in_use or token_id in reserved_ids
+        }
         for_text = [token for token in self.ids if token not in self._in_use and not is_named_as_control(token)]
         self.allowed = sorted(self.ids if allowed == "all" else {*allowed, *for_text})
-        # A token of one character cannot be told from that character.
-        self._barred = {token: number for token, number in self.ids.items() if len(token) > 1}
+        # A token of one character cannot be distinguished from that character.
+        self._barred = {token: token_id for token, token_id in self.ids.items() if len(token) > 1}
         for token in self.allowed:
             self._barred.pop(token, None)
         starts = "".join(sorted({token[0] for token in self._barred}))
@@ -43,17 +45,22 @@ class SpecialTokens:
         self._possible_start = re.compile(f"[{re.escape(starts)}]") if starts else None
 
     def spelt_in(self, text: str) -> list[tuple[int, str]]:
-        """The place and spelling of each barred token in `text`. No pattern lists them, as a codec adds thousands."""
+        """Return the position and text of each barred token in `text`.
+
+        No regular expression lists the tokens, because a codec adds thousands.
+        """
         if self._possible_start is None or not self._possible_start.search(text):
             return []
-        places = (found.start() for found in self._possible_start.finditer(text))
-        candidates = ((place, text[place : place + length]) for place in places for length in self._lengths)
-        return list(dict.fromkeys((place, token) for place, token in candidates if token in self._barred))
+        positions = (found.start() for found in self._possible_start.finditer(text))
+        candidates = (
+            (position, text[position : position + length]) for position in positions for length in self._lengths
+        )
+        return list(dict.fromkeys((position, token) for position, token in candidates if token in self._barred))
 
     def escaped(self, text: str) -> str:
-        """`text` with `BREAK` inside each barred token."""
-        for place, token in reversed(self.spelt_in(text)):
-            text = text[: place + 1] + BREAK + text[place + 1 :]
+        """Return `text` with `BREAK` inside each barred token."""
+        for position, token in reversed(self.spelt_in(text)):
+            text = text[: position + 1] + BREAK + text[position + 1 :]
             if token not in self._in_use and token not in _logged:
                 _logged.add(token)
                 log_note(
@@ -62,20 +69,20 @@ class SpecialTokens:
                 )
         return text
 
-    def refuse_in(self, text: str) -> None:
-        """For a text that is encoded by code other than ours, and so cannot be escaped."""
+    def check_none_in(self, text: str) -> None:
+        """Raise an error if `text` has a barred token. Use it where other code encodes the text, without escaping."""
         if spelt := self.spelt_in(text):
             raise _cannot_be_text(spelt[0][1])
 
-    def refuse_leaks(self, escaped: str, ids: list[int]) -> None:
-        """Refuse `ids` if they hold a token that was escaped. A vocabulary may have it among its ordinary pieces."""
+    def check_no_leaks(self, escaped: str, ids: list[int]) -> None:
+        """Raise an error if `ids` contain a token that was escaped. A vocabulary may also have it as a normal piece."""
         for token in dict.fromkeys(token for _, token in self.spelt_in(escaped.replace(BREAK, ""))):
             if ids.count(self._barred[token]) > escaped.count(token):
                 raise _cannot_be_text(token)
 
 
 def ignoring_breaks(backend: Any) -> Any:
-    """A copy of a `tokenizers.Tokenizer` that drops each `BREAK` once it has found the special tokens."""
+    """Return a copy of a `tokenizers.Tokenizer` that drops each `BREAK` after it has found the special tokens."""
     from tokenizers import Tokenizer, normalizers
 
     copy = Tokenizer.from_str(backend.to_str())
@@ -95,8 +102,8 @@ def _special_ids(tokenizer: Any) -> dict[str, int]:
         unknown = getattr(tokenizer, "unk_token", None)
     named = set(getattr(tokenizer, "all_special_tokens", ()))
     return {
-        str(token): number
-        for number, token in added.items()
+        str(token): token_id
+        for token_id, token in added.items()
         if (getattr(token, "special", False) or str(token) in named) and str(token) != unknown
     }
 

@@ -1,7 +1,7 @@
-"""Counting a text's tokens word by word. Words repeat, so that is ten times as fast as encoding the text.
+"""Counting a text's tokens word by word. Words repeat, so this is ten times as fast as encoding the text.
 
-A tokenizer of the `tokenizers` library first cuts a text into pieces, and then encodes each piece alone. Most cut at
-every space that lies between two words. Their count for a text is exactly the sum of their counts for its words.
+A tokenizer of the `tokenizers` library first splits a text into pieces, and then encodes each piece separately. Most
+split at every space between two words. Their count for a text is then exactly the sum of the counts for its words.
 """
 
 import json
@@ -11,19 +11,19 @@ from typing import Any
 
 Count = Callable[[str], int]
 
-_MOST_WORDS = 500_000
-_LONGEST_KEPT_WORD = 64
+_MAX_CACHED_WORDS = 500_000
+_MAX_CACHED_WORD_LENGTH = 64
 _LOCAL_NORMALIZERS = {"NFC", "NFD", "Lowercase", "BertNormalizer"}
-"""These change nothing across a space."""
+"""The normalizers whose effect never crosses a space."""
 _TRIAL_WORDS = ("a", "the", "B", "ab'", "'s", "7", "1234", ".", "?!", "/", "_", "é", "\u0301", "狗", "。", "a\nb", "😀")
 
 
-class _NoWord(Exception):
-    """White space lies beside a space, and tokenizers join such runs."""
+class _NotAWord(Exception):
+    """A signal that other white space is next to a space. Tokenizers join such runs."""
 
 
-class _Known(dict[str, int]):
-    """The counts of words that follow `prefix`, each found when it is first asked for."""
+class _WordCache(dict[str, int]):
+    """A cache of the token counts of words that follow `prefix`. Each count is computed on first use."""
 
     def __init__(self, count: Count, prefix: str) -> None:
         self._count = count
@@ -31,28 +31,28 @@ class _Known(dict[str, int]):
 
     def __missing__(self, word: str) -> int:
         if not word or word != word.strip():
-            raise _NoWord
+            raise _NotAWord
         count = self._count(self._prefix + word)
-        if len(self) >= _MOST_WORDS:
+        if len(self) >= _MAX_CACHED_WORDS:
             self.clear()
-        if len(word) <= _LONGEST_KEPT_WORD:
+        if len(word) <= _MAX_CACHED_WORD_LENGTH:
             self[word] = count
         return count
 
 
 class WordCounts:
-    """The same as `count`, for a tokenizer that `cuts_at_spaces`."""
+    """A faster equivalent of `count`, for a tokenizer that `splits_at_spaces`."""
 
     def __init__(self, count: Count) -> None:
         self._count = count
-        self._first = _Known(count, "")
-        self._later = _Known(count, " ")
+        self._first = _WordCache(count, "")
+        self._later = _WordCache(count, " ")
 
     def __call__(self, text: str) -> int:
         first, *later = text.split(" ")
         try:
             return self._first[first] + sum(map(self._later.__getitem__, later))
-        except _NoWord:
+        except _NotAWord:
             return self._count(text)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,7 +60,7 @@ class WordCounts:
 
 
 def cuts_at_spaces(backend: Any) -> bool:
-    """Whether no token of this `tokenizers.Tokenizer` can depend on what lies beyond a space between words."""
+    """Return whether the tokens of a word never depend on the next or previous word, for a `tokenizers.Tokenizer`."""
     if backend.pre_tokenizer is None or getattr(backend.model, "dropout", None):
         return False
     if backend.normalizer is not None:

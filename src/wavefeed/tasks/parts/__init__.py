@@ -1,1 +1,1 @@
-"""What tasks are made of: the audio input, padding, limits and the layout of prompts."""
+"""The building blocks of tasks: the audio input, padding, limits and the layout of prompts."""

@@ -1,4 +1,4 @@
-"""Choosing a row's caption, and giving it times."""
+"""Choosing a row's caption, and adding times to it."""
 
 import reprlib
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from wavefeed.errors import Error
 
 
 def captions_in(value: Any) -> list[str]:
-    """The captions in a cell that holds one or a list of them, without blank ones."""
+    """Return the non-blank captions in a value that holds one caption or a list of them."""
     found = [value] if isinstance(value, str) else value
     if not isinstance(found, list | tuple) or not all(isinstance(caption, str) for caption in found):
         raise Error(f"its caption must be text or a list of texts, not {reprlib.repr(value)}.")
@@ -20,15 +20,15 @@ def captions_in(value: Any) -> list[str]:
     return captions
 
 
-def drawn_caption(captions: list[str], chance: float) -> str:
-    """One of `captions`, with odds in proportion to its characters, for a `chance` that is uniform from 0 to 1."""
+def choose_caption(captions: list[str], uniform: float) -> str:
+    """Choose a caption with a probability proportional to its length. `uniform` is a random number from 0 to 1."""
     ends = list(accumulate(map(len, captions)))
-    point = chance * ends[-1]
+    point = uniform * ends[-1]
     return next(caption for caption, end in zip(captions, ends, strict=True) if point < end)
 
 
 def timed_caption(caption: str, meta: Any) -> str:
-    """`caption` with times. Each line describes one clip, whose bounds replace the text up to its first comma."""
+    """Return the caption with times. Each line describes one clip, whose times replace the text before its comma."""
     clips, duration = _clips_and_duration(meta)
     lines = [line for line in caption.splitlines() if line.strip()]
     if len(lines) != len(clips):
@@ -44,7 +44,7 @@ def timed_caption(caption: str, meta: Any) -> str:
 
 
 def _clips_and_duration(meta: Any) -> tuple[Sequence[Any], Any]:
-    """The lengths of a row's clips, and of their whole."""
+    """Return the lengths of a row's clips, and the total duration."""
     if isinstance(meta, Mapping):
         clips = meta.get("clips")
         duration = meta.get("duration")

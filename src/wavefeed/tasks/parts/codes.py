@@ -1,4 +1,4 @@
-"""A row's codec codes, wherever they lie, and their sizes across a corpus."""
+"""Reading a row's codec codes from any storage, and measuring them across a corpus."""
 
 import os
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from wavefeed.tables.prepared import CODES
 from wavefeed.tables.row import Row
 from wavefeed.tables.sizes import sizes_of_files
 from wavefeed.tables.view import View
-from wavefeed.tasks.parts.texts import Counts
+from wavefeed.tasks.parts.texts import RowCounts
 
 
 def codes_of(row: Row, column: str = CODES) -> Any:
-    """The row's codes, unchecked. Lists stay lists, as they may be of unequal length."""
+    """Return the row's codes without checking them. Lists stay lists, because their lengths may differ."""
     codes = row[column]
     if codes is None:
         row.refuse_outdated(column)
@@ -25,12 +25,15 @@ def codes_of(row: Row, column: str = CODES) -> Any:
 
 
 def are_prepared(view: View, column: str = CODES) -> bool:
-    """Whether `prepare` made every row's codes, so that their lengths are in a column."""
+    """Return whether `prepare` made every row's codes, so that their lengths are in a column."""
     return all(codec.get("kind") == "codes" for codec in prepared.kinds_of(view, column))
 
 
-def sizes_of_codes(view: View, size: Callable[[Any], int], key: object, column: str = CODES) -> Counts:
-    """`size` of each row's codes, which is never 0. Those of files are kept under `key`, so each is opened once."""
+def sizes_of_codes(view: View, size: Callable[[Any], int], key: object, column: str = CODES) -> RowCounts:
+    """Return `size(codes)` for each row. `size` must never return 0.
+
+    The sizes of codes in files are cached under `key`, so each file is opened only once.
+    """
     sizes = np.fromiter(view.each(lambda row: 0 if _in_file(row, column) else size(codes_of(row, column))), np.int64)
     in_files = sizes == 0
     sizes[in_files] = sizes_of_files(

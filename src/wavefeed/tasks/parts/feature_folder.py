@@ -12,7 +12,7 @@ from wavefeed.tasks.parts.stored_frames import checked_frames
 
 
 class FeatureFolder:
-    """A folder of files that each hold the arrays of these `names`."""
+    """A folder of files, each of which holds one array for each of `names`."""
 
     def __init__(self, folder: str | os.PathLike[str], names: tuple[str, ...]) -> None:
         self._folder = Path(folder).expanduser().absolute()
@@ -30,10 +30,10 @@ class FeatureFolder:
         raise Error(f"{self._folder} has no {key} with any of {', '.join(NAMED_ARRAYS)}. Store its features there.")
 
     def read(self, location: str) -> dict[str, NDArray[Any]]:
-        """The arrays as they are stored: (frames, width) or (1, frames, width)."""
+        """Return the arrays as they are stored: (frames, width) or (1, frames, width)."""
         arrays = read_named_arrays(location, self.names)
         return {name: checked_frames(array, f"{location}: {name!r}") for name, array in arrays.items()}
 
     def frames(self, location: str) -> int:
-        """The length of the longest array."""
+        """Return the number of frames in the longest array."""
         return max(int(array.shape[-2]) for array in self.read(location).values())

@@ -1,4 +1,4 @@
-"""A codec's codes as one run of token ids."""
+"""Converting between a codec's codes and a flat sequence of token ids."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,10 +11,10 @@ from wavefeed.tasks.parts.codes import as_array
 
 
 def frames_of(codes: Any, codebooks: int | None) -> NDArray[np.int64]:
-    """The codes of the first `codebooks`, or of all, shaped (frames, places in a frame).
+    """Return the codes of the first `codebooks` codebooks, or of all, shaped (frames, codes per frame).
 
-    A level may have a multiple of the codes of the level before it, as SNAC's do. Each code is then followed by the
-    finer ones that lie under it.
+    As in SNAC, a level may have a multiple of the previous level's number of codes. Each code is then followed by the
+    finer codes that cover the same time.
     """
     levels = _levels(codes)
     if codebooks is not None and codebooks > len(levels):
@@ -24,14 +24,14 @@ def frames_of(codes: Any, codebooks: int | None) -> NDArray[np.int64]:
     for level in reversed(levels[:-1]):
         if len(nested) % len(level):
             raise Error(
-                f"its codebooks have {[len(own) for own in levels]} codes. Each must be a multiple of the last."
+                f"its codebooks have {[len(row) for row in levels]} codes. Each must be a multiple of the last."
             )
         nested = np.column_stack([level, nested.reshape(len(level), -1)])
     return nested.astype(np.int64)
 
 
 def ids_of(frames: NDArray[np.int64], first_id: int, codebook_size: int) -> NDArray[np.int64]:
-    """Each place in a frame has `codebook_size` ids of its own."""
+    """Return the token ids of the frames. Each position in a frame has a separate range of `codebook_size` ids."""
     if frames.min() < 0 or frames.max() >= codebook_size:
         raise Error(
             f"its codes run from {frames.min()} to {frames.max()}, but a codebook has {codebook_size}. "
@@ -43,17 +43,17 @@ def ids_of(frames: NDArray[np.int64], first_id: int, codebook_size: int) -> NDAr
 def codes_in(
     ids: Any, codebooks: int | Sequence[int], first_id: int, codebook_size: int
 ) -> NDArray[np.int64] | list[NDArray[np.int64]]:
-    """`CodecLM.codes_from`."""
+    """Return the codes in a sequence of token ids. See `CodecLM.codes_from`."""
     ids = as_array(ids)
     if ids.ndim != 1:
         raise SettingError(f"ids must be one sequence, but they are shaped {ids.shape}. Give each row by itself.")
     given = codebooks if is_list(codebooks) else [1] * whole_number("codebooks", codebooks, least=1)
     counts = [whole_number("a level's count of codes", count, least=1) for count in given]
-    places, codes = np.divmod(ids.astype(np.int64) - first_id, codebook_size)
-    edges = np.flatnonzero(np.diff((places >= 0) & (places < sum(counts)), prepend=False, append=False))
+    positions, codes = np.divmod(ids.astype(np.int64) - first_id, codebook_size)
+    edges = np.flatnonzero(np.diff((positions >= 0) & (positions < sum(counts)), prepend=False, append=False))
     start, stop = edges[-2:] if len(edges) else (0, 0)
     stop -= (stop - start) % sum(counts)
-    if wrong := np.flatnonzero(places[start:stop] != np.arange(stop - start) % sum(counts)).tolist():
+    if wrong := np.flatnonzero(positions[start:stop] != np.arange(stop - start) % sum(counts)).tolist():
         raise Error(
             f"the id {ids[start + wrong[0]]} at index {start + wrong[0]} is a code for another place in a frame. Check "
             "codebooks=, or cut the sequence there."
@@ -64,9 +64,9 @@ def codes_in(
 
 
 def _levels(codes: Any) -> list[NDArray[Any]]:
-    is_listed = isinstance(codes, list) and any(isinstance(own, list | np.ndarray) for own in codes)
+    is_list_of_levels = isinstance(codes, list) and any(isinstance(level, list | np.ndarray) for level in codes)
     try:
-        levels = list(map(as_array, codes if is_listed else np.atleast_2d(as_array(codes))))
+        levels = list(map(as_array, codes if is_list_of_levels else np.atleast_2d(as_array(codes))))
     except ValueError:
         levels = []
     if not levels or not all(level.ndim == 1 and level.size and level.dtype.kind in "iu" for level in levels):

@@ -1,7 +1,7 @@
-"""Prompts, audio slots and answers, laid out as one sequence for a language model.
+"""Prompts, audio slots and answers, arranged as one sequence for a language model.
 
-A prompt and its answer are always encoded apart. Joined, byte-level BPE would merge the prompt's last space into the
-answer's first word, and that word would never be trained.
+A prompt and its answer are always encoded separately. If they were joined, byte-level BPE would merge the prompt's last
+space into the answer's first word, and that word would never be trained.
 """
 
 import re
@@ -26,15 +26,15 @@ Arrays = dict[str, NDArray[Any]]
 
 
 class Script(NamedTuple):
-    """The whole text, with `AUDIO` for each clip and `ANSWER` for each of `answers`.
+    """The whole text of a sequence, with `AUDIO` for each clip and `ANSWER` for each of `answers`.
 
-    Whatever of `text` came from a row is escaped, as `SpecialTokens.escaped` does.
+    The parts of `text` that came from a row have been escaped with `SpecialTokens.escaped`.
     """
 
     text: str
     answers: Sequence[str]
     from_chat_template: bool = False
-    """If so, the answers too are the template's text, in which special tokens count."""
+    """Whether a chat template wrote the text. If so, it also wrote the answers, and their special tokens count."""
     trained: Sequence[bool] = ()
     """Whether each answer is supervised. By default all are."""
     questions: Sequence[str] = ()
@@ -43,7 +43,7 @@ class Script(NamedTuple):
 
 @dataclass(frozen=True)
 class _Span:
-    """A run of tokens that are all supervised, or all not."""
+    """A run of tokens that are either all supervised or all unsupervised."""
 
     ids: list[int] | None
     """The tokens, or None for a clip's slots."""
@@ -51,7 +51,7 @@ class _Span:
 
 
 class Layout:
-    """The token ids, masks and labels that one tokenizer gives a prompt and its answers."""
+    """A builder of the token ids, masks and labels of a prompt and its answers, for one tokenizer."""
 
     def __init__(
         self,
@@ -75,23 +75,25 @@ class Layout:
         self._slot = self.pad if audio_token_id is None else whole_number("audio_token_id", audio_token_id, least=0)
         self.encode = TextEncoder(tokenizer, allowed_special, reserved=[*templates, self.eos, self._slot])
         added_tokens = getattr(tokenizer, "added_tokens_decoder", {})
-        self._added = {number: str(token) for number, token in added_tokens.items()}
+        self._added = {token_id: str(token) for token_id, token in added_tokens.items()}
 
     def conversation(self, turns: Sequence[Turn], tools: Any = None, *, chat_template: bool, generate: bool) -> Script:
-        """The script of turns whose texts are escaped. With `generate`, it stops where the last answer would begin."""
+        """Return the script of escaped turns. With `generate`, it stops where the last answer would begin."""
         turns = turns_to_use(turns, generate=generate)
-        spoken = [turn for turn in turns if turn.role == "assistant"]
-        if any(AUDIO in turn.content for turn in spoken):
+        assistant_turns = [turn for turn in turns if turn.role == "assistant"]
+        if any(AUDIO in turn.content for turn in assistant_turns):
             raise Error("an answer holds a clip, but this model answers in text. Move the clip to a question.")
-        trained = [turn.trained for turn in spoken]
+        trained = [turn.trained for turn in assistant_turns]
         questions = [turn.content.replace(AUDIO, " ") for turn in turns if turn.role != "assistant"]
         if not chat_template:
-            for turn in spoken:
+            for turn in assistant_turns:
                 check_extras(turn, turn.content, needs_reasoning=turn is turns[-1] and not generate)
             lines = [f"{turn.role.upper()}: {ANSWER if turn.role == 'assistant' else turn.content}" for turn in turns]
             if generate:
                 lines.append("ASSISTANT: ")
-            return Script("\n".join(lines), [turn.content for turn in spoken], trained=trained, questions=questions)
+            return Script(
+                "\n".join(lines), [turn.content for turn in assistant_turns], trained=trained, questions=questions
+            )
 
         render = partial(self._rendered, {"tools": tools} if tools else {})
         text, answers = text_and_answers(render, turns, self._added.values(), generate=generate)
@@ -102,13 +104,13 @@ class Layout:
         )
 
     def text_length(self, script: Script, *, generate: bool) -> int:
-        """The number of tokens that `causal` gives, without the clips' slots."""
+        """Return the number of tokens that `causal` gives, without the clips' slots."""
         return sum(len(span.ids or ()) for span in self._spans(script, generate))
 
     def causal(self, script: Script, slots: Sequence[int], *, generate: bool) -> Arrays:
-        """The arrays for a causal model: `input_ids`, `attention_mask`, `audio_mask`, and unless generating, `labels`.
+        """Return the arrays for a causal model: `input_ids`, `attention_mask`, `audio_mask` and `labels`.
 
-        `slots` says how many tokens stand for each clip.
+        `slots` has the number of tokens for each clip. With `generate`, there are no `labels`.
         """
         spans = self._spans(script, generate)
         is_clip = [span.ids is None for span in spans]
@@ -119,9 +121,9 @@ class Layout:
         counts = iter(slots)
         runs = [[self._slot] * next(counts) if span.ids is None else span.ids for span in spans]
         sizes = list(map(len, runs))
-        ids = np.array([number for run in runs for number in run], np.int64)
+        ids = np.array([token_id for run in runs for token_id in run], np.int64)
         for text in (*script.answers, *script.questions):
-            self.encode.refuse_unknown(text, ids)
+            self.encode.check_known(text, ids)
         arrays = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
@@ -133,15 +135,15 @@ class Layout:
         return arrays
 
     def aligned(self, prompt: str, transcript: str) -> Arrays:
-        """The arrays for an aligned model: the prompt, one slot for each token of the transcript, and one for EOS."""
+        """Return the arrays for an aligned model: the prompt, one slot per transcript token, and one for EOS."""
         before = self._bos + self.encode.of_escaped(prompt)
         target = [*(self.encode(transcript) if transcript else []), self.eos]
-        place = np.arange(len(before) + len(target))
-        in_target = place >= len(before)
-        before_eos = place < place[-1]
+        position = np.arange(len(before) + len(target))
+        in_target = position >= len(before)
+        before_eos = position < position[-1]
         return {
             "input_ids": np.array(before + [-1] * len(target), np.int64),
-            "attention_mask": np.ones(len(place), bool),
+            "attention_mask": np.ones(len(position), bool),
             "labels_ids": np.array([IGNORED] * len(before) + target, np.int64),
             "label_mask": in_target,
             "audio_mask": (in_target & before_eos).astype(np.float32),
@@ -176,7 +178,7 @@ class Layout:
                     answer = self.encode.special.escaped(answer)
                 spans.append(_Span([*self._encoded(answer), end], supervised=next(trained, True)))
                 if ends_with_answer and not answers:
-                    break  # what a template adds after the last answer teaches nothing
+                    break  # the text after the last answer has no effect on the loss
             spans.append(_Span(self._encoded(text)))
         return spans
 
@@ -189,7 +191,7 @@ class Layout:
         return str(tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=prompting, **options))
 
     def _end_of_turn(self, text: str) -> tuple[int, str]:
-        """The token with which a chat template ends an answer, which need not be EOS, and the text after it."""
+        """Return the token with which the chat template ends an answer (not always EOS), and the text after it."""
         stripped = text.lstrip()
         ids = self._encoded(stripped)
         if len(ids) > 0 and ids[0] in self._added:

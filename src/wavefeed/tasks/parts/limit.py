@@ -1,4 +1,4 @@
-"""How much a model takes. A row past a limit is refused before training, and never cut."""
+"""Limits on the size of a row. A row over a limit is an error before training, and is never truncated."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -14,16 +14,22 @@ from wavefeed.timeline.windows import PREVIOUS_TEXT
 
 
 class Limit(NamedTuple):
-    """The most that a model takes of something, and how much of it each row has. See `Task.length_limits`."""
+    """A model's limit on one size of a row, together with each row's size. `Task.length_limits` returns a list of them.
+
+    For example, `Limit(corpus.durations, 30, "seconds")` allows rows of up to 30 s. A loader raises an error for a
+    longer row, and `Task.within_limits` drops it.
+    """
 
     sizes: ArrayLike
-    """One number for each row."""
+    """The size of each row of the corpus."""
     most: float
+    """The maximum size that is allowed."""
     unit: str
-    """For messages, such as "tokens"."""
+    """The name of the unit in messages, such as `"tokens"`."""
 
 
-def refuse_rows_past(limits: Iterable[Limit], corpus: Corpus) -> None:
+def check_limits(limits: Iterable[Limit], corpus: Corpus) -> None:
+    """Raise an error that names the first row over a limit."""
     for limit in limits:
         sizes = _sizes(limit, corpus)
         over = np.flatnonzero(sizes > limit.most)
@@ -36,7 +42,7 @@ def refuse_rows_past(limits: Iterable[Limit], corpus: Corpus) -> None:
 
 
 def rows_within(limits: Iterable[Limit], corpus: Corpus) -> Corpus:
-    """The rows that are past none of `limits`. A warning counts those that each leaves out."""
+    """Return the rows that are within all `limits`. For each limit, a warning counts the dropped rows."""
     kept = np.ones(len(corpus), bool)
     for limit in limits:
         over = kept & (_sizes(limit, corpus) > limit.most)
@@ -47,10 +53,10 @@ def rows_within(limits: Iterable[Limit], corpus: Corpus) -> Corpus:
     return corpus.select(kept)
 
 
-def check_length(size: int, most: int | None, unit: str = "tokens") -> None:
-    """The same check for one example, whose true length may differ from the estimate."""
-    if most is not None and size > most:
-        raise Error(_too_long(size, most, unit))
+def check_length(size: int, max_size: int | None, unit: str = "tokens") -> None:
+    """Raise an error if one example is too long. Its true length may differ from the estimate."""
+    if max_size is not None and size > max_size:
+        raise Error(_too_long(size, max_size, unit))
 
 
 def _sizes(limit: Limit, corpus: Corpus) -> NDArray[Any]:
@@ -60,8 +66,8 @@ def _sizes(limit: Limit, corpus: Corpus) -> NDArray[Any]:
     return sizes
 
 
-def _too_long(size: float, most: float, unit: str) -> str:
+def _too_long(size: float, max_size: float, unit: str) -> str:
     return (
-        f"it has {size:g} {unit}, but the limit is {most:g}, and nothing is cut. "
+        f"it has {size:g} {unit}, but the limit is {max_size:g}, and nothing is cut. "
         "Leave such rows out with corpus = task.within_limits(corpus)."
     )

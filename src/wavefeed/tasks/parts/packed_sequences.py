@@ -16,19 +16,19 @@ _FIRST_SAFE_TRANSFORMERS = (4, 53)
 
 
 def checked_lengths(pack: int | None, max_tokens: int | None, *, generate: bool) -> tuple[int | None, int | None]:
-    """Return a task's `pack_tokens`, and the most tokens that a row may have."""
-    most = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
+    """Return a task's `pack_tokens`, and the maximum number of tokens in a row."""
+    limit = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
     if pack is None:
-        return None, most
+        return None, limit
     if generate:
         raise SettingError("pack= cannot be used with generate=True. Remove pack= for generation.")
-    _refuse_leaking_transformers()
+    _check_transformers_version()
     pack = whole_number("pack", pack, least=1)
-    return pack, min(pack, most or pack)
+    return pack, min(pack, limit or pack)
 
 
-def _refuse_leaking_transformers() -> None:
-    """Refuse a transformers that ignores the bounds of packed rows, unless attention is FlashAttention."""
+def _check_transformers_version() -> None:
+    """Raise an error for versions of transformers in which only FlashAttention keeps packed rows separate."""
     version = getattr(sys.modules.get("transformers"), "__version__", None)
     if version and tuple(map(int, version.split(".")[:2])) < _FIRST_SAFE_TRANSFORMERS:
         raise SettingError(
@@ -37,22 +37,24 @@ def _refuse_leaking_transformers() -> None:
         )
 
 
-def packed_columns(examples: Sequence[Mapping[str, Any]], padding: Mapping[str, float], most: int) -> dict[str, Any]:
-    """The examples in turn, in sequences of at most `most` tokens. Padding is a segment of its own."""
+def packed_columns(
+    examples: Sequence[Mapping[str, Any]], padding: Mapping[str, float], max_tokens: int
+) -> dict[str, Any]:
+    """Pack the examples, in order, into sequences of at most `max_tokens` tokens. Padding is a separate segment."""
     groups: list[list[Mapping[str, Any]]] = []
     room = 0
-    for place, example in enumerate(examples):
+    for index, example in enumerate(examples):
         length = len(example["input_ids"])
-        check_length(length, most)
+        check_length(length, max_tokens)
         if length > room:
             groups.append([])
-            room = most
+            room = max_tokens
         room -= length
-        # The row before must not be trained to predict this one's first token.
+        # The previous row must not be trained to predict this row's first token.
         labels = {"labels": np.append(IGNORED, example["labels"][1:])} if "labels" in example else {}
-        groups[-1].append({**example, **labels, "seq_idx": np.full(length, place, np.int32)})
+        groups[-1].append({**example, **labels, "seq_idx": np.full(length, index, np.int32)})
 
-    # With a mask, or with a cache, these models ignore the boundaries, and each row attends to those before it.
+    # With a mask, or with a cache, these models ignore the boundaries, and each row attends to earlier rows.
     values = {key: value for key, value in padding.items() if key != "attention_mask"} | {"seq_idx": -1}
     batch = padded_columns(
         [{key: np.concatenate([row[key] for row in rows]) for key in values} for rows in groups], values
@@ -60,8 +62,8 @@ def packed_columns(examples: Sequence[Mapping[str, Any]], padding: Mapping[str, 
     shape = batch["input_ids"].shape
     segments: list[int] = []
     for rows in groups:
-        own = [len(row["input_ids"]) for row in rows]
-        segments += filter(None, [*own, shape[1] - sum(own)])
+        row_lengths = [len(row["input_ids"]) for row in rows]
+        segments += filter(None, [*row_lengths, shape[1] - sum(row_lengths)])
     bounds = np.array(list(accumulate(segments, initial=0)), np.int32)
     return batch | {
         "position_ids": np.concatenate([np.arange(length) for length in segments]).reshape(shape),

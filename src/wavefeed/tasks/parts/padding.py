@@ -14,20 +14,34 @@ from wavefeed.workers.transport import empty
 def pad(
     arrays: Iterable[Any], value: float = 0, *, side: str = "right", multiple: int = 1, length: int | None = None
 ) -> Any:
-    """Stack arrays shaped (length, ...) as one shaped (count, length, ...). Nothing is ever cut.
+    """Pad sequences to one length, and stack them. Nothing is truncated.
 
-    In a task's `collate_arrays`, the result is made in memory that the training process shares, and is never copied.
+    In a task's `collate_arrays`, the result is allocated in memory that is shared with the training process, so it is
+    never copied.
 
     Args:
-        arrays: NumPy arrays or lists, which give an array; or tensors, which give a tensor.
-        value: What fills the padding.
-        side: Where the padding goes: "right" or "left".
-        multiple: The length is rounded up to a multiple of this.
-        length: A fixed length in place of the longest array's. A longer array is an error.
+        arrays: The sequences, each shaped (length, ...). They are NumPy arrays, lists or tensors.
+        value: The padding value.
+        side: The side on which to pad: `"right"` or `"left"`.
+        multiple: Round the padded length up to a multiple of this number.
+        length: Pad to this fixed length instead of the longest sequence's length.
+
+    Returns:
+        An array shaped (count, length, ...), or a tensor if all sequences are tensors.
+
+    Raises:
+        Error: If a sequence is longer than `length`, if the shapes differ after the first axis, or if the sequences'
+            type cannot hold `value`.
+
+    Examples:
+        >>> wf.pad([[1, 2, 3], [4]], -100).tolist()
+        [[1, 2, 3], [4, -100, -100]]
+        >>> wf.pad([[1, 2, 3], [4]], side="left", multiple=4).tolist()
+        [[0, 1, 2, 3], [0, 0, 0, 4]]
     """
     one_of("side", side, ("right", "left"))
     sequences = list(arrays)
-    if not sequences or any(getattr(own, "ndim", 1) == 0 or not isinstance(own, Sized) for own in sequences):
+    if not sequences or any(getattr(item, "ndim", 1) == 0 or not isinstance(item, Sized) for item in sequences):
         raise SettingError("pad takes one or more sequences, each shaped (length, ...).")
     longest = max(map(len, sequences))
     if length is not None and longest > whole_number("length", length, least=0):
@@ -56,20 +70,20 @@ def pad(
 def padded_columns(
     examples: Sequence[Mapping[str, Any]], values: Mapping[str, float], *, side: str = "right"
 ) -> dict[str, Any]:
-    """Each key of `values` that the examples have, padded with its value."""
+    """Pad each key of `values` that the examples have, using its entry in `values` as the padding value."""
     keys = [key for key in values if key in examples[0]]
     return {key: pad([example[key] for example in examples], values[key], side=side) for key in keys}
 
 
 def mask(counts: NDArray[np.int64], width: int, dtype: DTypeLike = np.int64, *, side: str = "right") -> NDArray[Any]:
-    """An array (count, width), with 1 where a sequence of each length is and 0 on its padding."""
+    """Return an array shaped (count, width), with 1 on the real entries of each sequence and 0 on its padding."""
     ones = np.ones(width, dtype)
     masks: NDArray[Any] = pad([ones[:count] for count in counts.tolist()], side=side, length=width)
     return masks
 
 
 def channel_count(clips: Sequence[Sized]) -> int:
-    """The channels of clips that are shaped (channels, ...). Those of one batch must all have as many."""
+    """Return the number of channels in clips shaped (channels, ...), which must be the same for all."""
     counts = sorted(set(map(len, clips)))
     if len(counts) > 1:
         raise Error(
@@ -92,11 +106,11 @@ def round_up(count: Any, multiple: int) -> Any:
 
 
 def _as_arrays(sequences: list[Any]) -> list[NDArray[Any]]:
-    """An empty list has no type, so it takes that of the others and not NumPy's float."""
+    """Convert the sequences to arrays. An empty list gets the type of the others, not NumPy's default float."""
     arrays = list(map(np.asarray, sequences))
-    typed = [own for given, own in zip(sequences, arrays, strict=True) if own.size or hasattr(given, "dtype")]
+    typed = [array for given, array in zip(sequences, arrays, strict=True) if array.size or hasattr(given, "dtype")]
     if typed and len(typed) < len(arrays):
-        return [own if own.size else typed[0][:0] for own in arrays]
+        return [array if array.size else typed[0][:0] for array in arrays]
     return arrays
 
 
@@ -105,9 +119,9 @@ def _array_for(arrays: list[NDArray[Any]], width: int, value: float) -> NDArray[
     if dtype.kind not in "biufc":
         raise SettingError(f"pad takes sequences of numbers, not of {dtype}.")
     if dtype.kind == "b":
-        _refuse_unfit(value, 0, 1, dtype)
+        _check_pad_value(value, 0, 1, dtype)
     elif dtype.kind in "iu":
-        _refuse_unfit(value, np.iinfo(dtype).min, np.iinfo(dtype).max, dtype)
+        _check_pad_value(value, np.iinfo(dtype).min, np.iinfo(dtype).max, dtype)
     return empty((len(arrays), width, *arrays[0].shape[1:]), dtype)
 
 
@@ -116,13 +130,13 @@ def _tensor_for(tensors: list[Any], width: int, value: float, torch: Any) -> Any
     for tensor in tensors:
         dtype = torch.promote_types(dtype, tensor.dtype)
     if dtype == torch.bool:
-        _refuse_unfit(value, 0, 1, dtype)
+        _check_pad_value(value, 0, 1, dtype)
     elif not (dtype.is_floating_point or dtype.is_complex):
-        _refuse_unfit(value, torch.iinfo(dtype).min, torch.iinfo(dtype).max, dtype)
+        _check_pad_value(value, torch.iinfo(dtype).min, torch.iinfo(dtype).max, dtype)
     return tensors[0].new_empty((len(tensors), width, *tensors[0].shape[1:]), dtype=dtype)
 
 
-def _refuse_unfit(value: float, least: int, most: int, dtype: object) -> None:
-    """A value that whole numbers of this type cannot hold would silently become another."""
-    if not least <= value <= most or value != int(value):
+def _check_pad_value(value: float, lowest: int, highest: int, dtype: object) -> None:
+    """Raise an error if an integer type cannot hold the value, which would silently change."""
+    if not lowest <= value <= highest or value != int(value):
         raise SettingError(f"{dtype} cannot hold the pad value {value!r}. Give the sequences a wider type.")

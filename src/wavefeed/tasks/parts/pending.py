@@ -1,8 +1,8 @@
-"""Features that a worker leaves undone, for the loader to compute for the whole batch on a device."""
+"""Features that a worker defers, so that the loader can compute them for the whole batch on a device."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from wavefeed.errors import Error, SettingError
 from wavefeed.tasks.parts.padding import integers, lengths, pad
 from wavefeed.tensors import map_leaves
 
-_LOUDEST = 1e9  # the power of louder samples would overflow, and to look for that on a GPU would stall it
+_MAX_AMPLITUDE = 1e9  # the power of larger samples would overflow, and checking for that on a GPU would stall it
 
 
-def _refuse_use(*arguments: object, **options: object) -> NoReturn:
+def _raise_not_computed(*arguments: object, **options: object) -> NoReturn:
     raise SettingError(
         "with features_on=, the features do not exist yet in `example` or `collate_arrays`. "
         "Work on them in the task's `after_features`, or leave features_on= out."
@@ -23,41 +23,41 @@ def _refuse_use(*arguments: object, **options: object) -> NoReturn:
 
 
 class _NoArray:
-    """It stands where an array will be. To take it for one is an error that says so."""
+    """A placeholder for a future array. Using it as an array raises an error that explains why."""
 
-    __array__ = __getitem__ = __add__ = __sub__ = __mul__ = __truediv__ = _refuse_use
+    __array__ = __getitem__ = __add__ = __sub__ = __mul__ = __truediv__ = _raise_not_computed
 
 
 @dataclass(frozen=True, eq=False)
 class PendingClip(_NoArray):
-    """Stands for one clip's frames, with all that was drawn for it."""
+    """A placeholder for one clip's frames, with the clip's samples and its random masks."""
 
     samples: Samples
     frames: int
     masks: list[Masks | None]
-    """One for each SpecAugment."""
+    """The masks of each SpecAugment."""
 
     def __len__(self) -> int:
         return self.frames
 
 
-def refuse_overflow(samples: Samples) -> None:
-    if not max(samples.max(), -samples.min()) < _LOUDEST:
+def check_no_overflow(samples: Samples) -> None:
+    if not max(samples.max(), -samples.min()) < _MAX_AMPLITUDE:
         raise Error("the features would not be finite: the clip holds vastly too large samples.")
 
 
 class Drawn(NamedTuple):
-    """What each SpecAugment drew for a batch. The first two axes are (SpecAugments, rows)."""
+    """The random choices of each SpecAugment for a batch. The first two axes are (SpecAugments, rows)."""
 
     hidden_frames: Any
     hidden_bins: Any
     fills: Any
-    """NaN stands for the mean."""
+    """The value to mask with. NaN means the clip's mean."""
     sources: Any
-    """For each frame, the place in the unwarped clip that it comes from. None without a time warp."""
+    """For each frame, its position in the clip before the time warp. None without a time warp."""
 
     @classmethod
-    def of(cls, clips: Sequence[PendingClip], length: int, bins: int) -> "Drawn":
+    def from_clips(cls, clips: Sequence[PendingClip], length: int, bins: int) -> Self:
         size = (len(clips[0].masks), len(clips))
         hidden_frames = np.zeros((*size, length), bool)
         hidden_bins = np.zeros((*size, bins), bool)
@@ -79,37 +79,37 @@ class Drawn(NamedTuple):
         return cls(hidden_frames, hidden_bins, fills, sources)
 
 
-class Contents(NamedTuple):
-    """Arrays in the worker, and tensors afterwards."""
+class PendingInputs(NamedTuple):
+    """The inputs from which a batch's features are computed. They are arrays in the worker, and tensors later."""
 
     samples: Any
     sample_counts: Any
     frame_counts: Any
-    drawn: Drawn
+    masks: Drawn
 
     @classmethod
-    def of(cls, clips: Sequence[PendingClip], length: int, bins: int) -> "Contents":
+    def from_clips(cls, clips: Sequence[PendingClip], length: int, bins: int) -> Self:
         samples = [clip.samples for clip in clips]
         frame_counts = integers([clip.frames for clip in clips])
-        return cls(pad(samples), lengths(samples), frame_counts, Drawn.of(clips, length, bins))
+        return cls(pad(samples), lengths(samples), frame_counts, Drawn.from_clips(clips, length, bins))
 
 
 @dataclass(frozen=True, eq=False)
 class Pending(_NoArray):
-    """Stands in a batch for padded frames."""
+    """A placeholder for the padded frames in a batch."""
 
     extractor: int
-    """Which of the task's extractors is to compute them."""
+    """The index of the task's extractor that will compute the frames."""
     length: int
     width: int
     fill: float | None
-    """For the padding, unless the features pad by themselves."""
+    """The padding value, or None if the extractor does its own padding."""
     time_last: bool
-    contents: Contents
+    contents: PendingInputs
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """That of the tensor to come."""
+        """The shape that the tensor will have."""
         return (len(self), self.width, self.length) if self.time_last else (len(self), self.length, self.width)
 
     def __len__(self) -> int:

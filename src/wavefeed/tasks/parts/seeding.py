@@ -1,4 +1,4 @@
-"""`wavefeed.seeded`"""
+"""Deterministic results from third-party code that uses global random generators."""
 
 import random
 from collections.abc import Iterator
@@ -9,9 +9,13 @@ import numpy as np
 
 @contextmanager
 def seeded(rng: np.random.Generator) -> Iterator[None]:
-    """Seed the global generators of Python, NumPy and PyTorch's CPU from `rng` for a block, and then restore them.
+    """Seed the global random generators of Python, NumPy and PyTorch (CPU) for a `with` block.
 
-    Use it in `Task.example` around third-party code that draws random numbers, so that batches are repeatable.
+    Their previous states are restored afterwards. In `Task.example`, put `with wf.seeded(rng):` around a third-party
+    processor or augmentation that uses global generators, so that batches are deterministic.
+
+    Args:
+        rng: The generator to take the seed from. Pass the one that `Task.example` received.
     """
     import torch
 

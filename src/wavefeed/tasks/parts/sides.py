@@ -1,4 +1,4 @@
-"""A table of preference pairs as two tables of ordinary rows: one with the chosen answers, and one with the others."""
+"""A table of preference pairs as two tables of ordinary rows: one with the chosen answers, one with the rejected."""
 
 import weakref
 from dataclasses import dataclass
@@ -13,28 +13,28 @@ from wavefeed.tables.table import Table
 
 SIDES = ("chosen", "rejected")
 REJECTED = ("rejected", "rejected_response", "rejected_messages", "rejected_audios", "rejected_codes", "rejected_text")
-"""A pair has one of these."""
+"""The columns that can hold the rejected side. A pair needs one of them."""
 _REPLACED = ("response", "audios", "text", CODES, length_column(CODES))
-_known = weakref.WeakKeyDictionary[Table, tuple[Table, Table]]()
+_sides_by_table = weakref.WeakKeyDictionary[Table, tuple[Table, Table]]()
 
 
 def sides_of(table: Table) -> tuple[Table, Table]:
-    if table not in _known:
-        _known[table] = _side(table, SIDES[0]), _side(table, SIDES[1])
-    return _known[table]
+    if table not in _sides_by_table:
+        _sides_by_table[table] = _side(table, SIDES[0]), _side(table, SIDES[1])
+    return _sides_by_table[table]
 
 
 def _side(table: Table, side: str) -> Table:
     def field(name: str) -> Field | None:
         return table.fields[table.names[name]] if name in table.names else None
 
-    def or_else(name: str, new: Field) -> Field:
-        """Return a field that has the values of `name` in the rows where it has none."""
+    def with_fallback(name: str, new: Field) -> Field:
+        """Return the field `new`, with the values of the column `name` in the rows where `new` has none."""
         old = field(name)
         return new._replace(column=Either(new.column, old.column) if old else new.column, aliases=())
 
     changes: dict[str, Field | None] = {
-        name: or_else(name, new) for name in _REPLACED if (new := field(f"{side}_{name}"))
+        name: with_fallback(name, new) for name in _REPLACED if (new := field(f"{side}_{name}"))
     }
     answers = [new.column for name in (f"{side}_messages", f"{side}_response", side) if (new := field(name))]
     if turns := [name for name in conversations.TURN_COLUMNS if name in table.names]:
@@ -43,11 +43,11 @@ def _side(table: Table, side: str) -> Table:
             answer = Either(answer, column)
         changes |= {name: table.fields[name]._replace(column=_Answered(table.column(name), answer)) for name in turns}
     if (answer_field := field(side)) and CODES not in changes:
-        changes["chosen"] = or_else("chosen", answer_field)
+        changes["chosen"] = with_fallback("chosen", answer_field)
         changes |= {name: None for name in ("output", "completion") if name in table.names}
         if not (turns or "instruction" in table.names or "text" in changes):
-            changes["text"] = or_else("text", Field(_Texts(answer_field.column)))
-    elif CODES in changes:  # these may name the audio that the codes are of
+            changes["text"] = with_fallback("text", Field(_Texts(answer_field.column)))
+    elif CODES in changes:  # "chosen" and "rejected" may then name the audio that the codes came from
         changes |= {name: None for name in SIDES if name in table.names}
     return table.with_fields(changes)
 

@@ -1,4 +1,4 @@
-"""Frames that were stored beforehand, checked."""
+"""Reading and checking stored frames."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from wavefeed.tables.row import Row
 
 
 def stored_frames(row: Row, column: str, *, by_channel: bool = False) -> NDArray[Any]:
-    """The row's array in `column`, of the stored type. It is shaped (frames, width), or (channels, frames, width)."""
+    """Return the row's array in `column`, in its stored type, as (frames, width) or (channels, frames, width)."""
     array = row.array(column)
     if by_channel:
         return np.stack([checked_frames(channel, f"each channel of its {column!r}") for channel in array])
@@ -19,7 +19,7 @@ def stored_frames(row: Row, column: str, *, by_channel: bool = False) -> NDArray
 
 
 def checked_frames(array: NDArray[Any], name: str) -> NDArray[Any]:
-    """`array`, which must be finite floats shaped (frames, width) or (1, frames, width). `name` is for messages."""
+    """Return `array` if it has finite floats shaped (frames, width) or (1, frames, width). `name` is for errors."""
     if array.dtype.kind != "f" or array.ndim < 2 or array.shape[:-2] not in ((), (1,)) or not array.size:
         raise Error(f"{name} must be floats shaped (frames, width), not {array.dtype} {array.shape}.")
     if not np.isfinite(array).all():

@@ -1,4 +1,4 @@
-"""A text with `{column}` fields, which a row fills."""
+"""Texts with `{column}` fields, which are filled from a row."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ _ARRAY_FILE = re.compile(r"\.(npy|npz|safetensors|pkl|pt|ark:\d+)$")
 
 
 class Template:
-    """Any other brace is plain text. `fixed` gives the fields that are no columns."""
+    """A text with `{column}` fields. Other braces are plain text. `fixed` has the fields that are not columns."""
 
     def __init__(self, text: str, fixed: Mapping[str, str] | None = None) -> None:
         for name, value in (fixed or {}).items():
@@ -22,7 +22,7 @@ class Template:
         self._fields = list(zip(self.columns, rest[1::2], strict=True))
 
     def filled(self, row: Row, escaped: Callable[[str], str]) -> str:
-        """The text for this row. `escaped` is applied to the row's values, and not to the template's own words."""
+        """Return the text for this row. `escaped` is applied to the row's values, but not to the template's words."""
         text = self._first
         for column, after in self._fields:
             value = row.text() if column == "text" else row[column]

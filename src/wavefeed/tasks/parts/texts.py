@@ -1,4 +1,4 @@
-"""The texts of rows, and their counts of tokens."""
+"""Reading the texts of rows, and counting their tokens."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -10,25 +10,25 @@ from wavefeed.corpus.corpus import Corpus
 from wavefeed.tables.row import Row
 from wavefeed.tables.sizes import sizes_of
 
-Counts = NDArray[np.int64]
-MOST_KEPT_PROMPTS = 4096
-"""While tokens are counted, the template is rendered once for each of this many prompts."""
-_Text = TypeVar("_Text")
+RowCounts = NDArray[np.int64]
+MAX_CACHED_PROMPTS = 4096
+"""The number of prompts whose rendered template is cached while tokens are counted."""
+_Value = TypeVar("_Value")
 
 
 def text_or(row: Row, column: str, default: str) -> str:
-    """The text in a column that may be absent or blank."""
+    """Return the text in a column, or `default` if it is missing or empty."""
     return row.text(column) if row.get(column) else default
 
 
 def token_counts(
     corpus: Corpus,
-    read: Callable[[Row], _Text],
-    count: Callable[[_Text], int],
+    read: Callable[[Row], _Value],
+    count: Callable[[_Value], int],
     *key: object,
     columns: Sequence[str] | None = None,
-) -> Counts:
-    """As `Corpus.measure`, in whole numbers. `columns` names all that `read` reads, if that is known."""
+) -> RowCounts:
+    """Return what `Corpus.measure` returns, as integers. `columns` lists all columns that `read` reads, if known."""
     return sizes_of(corpus.view, read, count, key, columns).astype(np.int64)
 
 

@@ -1,7 +1,8 @@
-"""For each row, the other rows of its speaker that may come before it as a voice prompt.
+"""Choosing another row of the same speaker as a row's voice prompt.
 
-A budget must hold whichever is drawn. So each row has a few candidates of like length, and costs the longest. Those are
-from anywhere among the speaker's lengths, so that a prompt's length tells a model nothing of the answer's.
+The budget must allow for whichever prompt is chosen. So each row has a few candidates of similar length, and costs as
+much as the longest. The candidates may come from anywhere in the speaker's range of lengths, so that a prompt's length
+tells the model nothing about the answer's length.
 """
 
 from collections.abc import Callable
@@ -13,29 +14,34 @@ from wavefeed.columns.split import groups_by
 from wavefeed.faults import Faults
 from wavefeed.tables.row import Row
 from wavefeed.tables.view import View
-from wavefeed.tasks.parts.texts import Counts
+from wavefeed.tasks.parts.texts import RowCounts
 
 _CANDIDATES = 8
 _GOLDEN_FRACTION = 2_654_435_769  # of 2 ** 32; its multiples spread evenly
 
 
 class VoicePrompts:
-    """The rows are kept in the order of speaker and length, so that a row's candidates are a range of that order.
+    """The candidate voice prompts of each row.
+
+    The rows are sorted by speaker and length, so a row's candidates are one range of that order.
 
     Args:
-        lengths_of: Gives each row's tokens as a prompt, and its tokens as the row that is prompted.
-        most: The tokens that the two may have together.
+        view: The rows.
+        lengths_of: A function that returns each row's tokens when it is a prompt, and when it follows a prompt.
+        max_tokens: The maximum number of tokens in a prompt and its row together.
     """
 
-    def __init__(self, view: View, lengths_of: Callable[[View], tuple[Counts, Counts]], most: int | None) -> None:
+    def __init__(
+        self, view: View, lengths_of: Callable[[View], tuple[RowCounts, RowCounts]], max_tokens: int | None
+    ) -> None:
         self._rows = view.unselected()
         self._selection = view.selection
-        usable, (lengths, own_lengths) = _readable(self._rows.at(np.unique(view.numbers())), lengths_of)
+        usable, (lengths, row_lengths) = _readable(self._rows.at(np.unique(view.numbers())), lengths_of)
         span = int(lengths.max(initial=0)) + 1
         speakers = _speakers(usable) * span
         order = np.argsort(speakers + lengths, kind="stable")
         keys = (speakers + lengths)[order]
-        room = span - 1 if most is None else np.clip(most - own_lengths, -1, span - 1)
+        room = span - 1 if max_tokens is None else np.clip(max_tokens - row_lengths, -1, span - 1)
         first = np.searchsorted(keys, speakers)
         fitting = np.searchsorted(keys, speakers + room, side="right") - first
         spread = np.argsort(order) * _GOLDEN_FRACTION % 2**32
@@ -45,20 +51,20 @@ class VoicePrompts:
         self._in_order = usable.numbers()[order]
         is_alone = (end - start == 1) & (self._in_order[end - 1] == usable.numbers())
         end[is_alone] = start[is_alone]
-        self._numbers = np.append(usable.numbers(), view.table_rows)  # the last stands for all rows that are not usable
+        self._numbers = np.append(usable.numbers(), view.table_rows)  # the last entry is for all unusable rows
         self._ranges = np.column_stack([np.append(start, 0), np.append(end, 0)])
         self._longest = np.append(np.where(end > start, lengths[order][end - 1], 0), 0)
 
-    def longest(self, view: View) -> Counts:
-        """The most tokens that each row's prompt can have. 0 for a row that gets none."""
+    def longest(self, view: View) -> RowCounts:
+        """Return the tokens of each row's longest candidate, or 0 for a row without any."""
         return self._longest[self._indexes(view.numbers())]
 
     def _indexes(self, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
         indexes = np.searchsorted(self._numbers, numbers)
         return np.where(self._numbers[indexes] == numbers, indexes, -1)
 
-    def drawn(self, row: Row, rng: np.random.Generator) -> Row | None:
-        """None if the speaker has no other row that fits."""
+    def choose(self, row: Row, rng: np.random.Generator) -> Row | None:
+        """Return a random candidate, or None if the speaker has no other row that fits."""
         number = self._selection.number(row.index)
         start, end = self._ranges[self._indexes(np.array([number]))[0]]
         others = [other for other in self._in_order[start:end].tolist() if other != number]
@@ -69,19 +75,24 @@ class VoicePrompts:
 
 
 def _speakers(view: View) -> NDArray[np.int64]:
-    """A number for each row's speaker. Two manifests may well use one name for two people, so each has its own."""
+    """Return a number for each row's speaker. Manifests are kept separate, as two may use one name for two people."""
     names = groups_by(view, "speaker") + view.slots.of(view.numbers()) * len(view)
     return np.asarray(np.unique(names, return_inverse=True)[1], np.int64)
 
 
-def _readable(view: View, lengths_of: Callable[[View], tuple[Counts, Counts]]) -> tuple[View, tuple[Counts, Counts]]:
-    """The rows whose lengths can be found, and those. The loader meets the others' faults when it finds the costs."""
+def _readable(
+    view: View, lengths_of: Callable[[View], tuple[RowCounts, RowCounts]]
+) -> tuple[View, tuple[RowCounts, RowCounts]]:
+    """Return the rows whose lengths can be measured, and their lengths.
+
+    The loader reports the other rows when it computes the costs.
+    """
     view = view.thoroughly()
     while True:
         try:
             return view, lengths_of(view)
-        except Faults as faults:
-            is_bad = np.isin(view.numbers(), list(faults.by_number))
+        except Faults as bad_rows:
+            is_bad = np.isin(view.numbers(), list(bad_rows.by_number))
             if is_bad.all() or not is_bad.any():
                 raise
             view = view.where(~is_bad)

@@ -1,4 +1,4 @@
-"""Whisper's training sequences, as section 2.3 of its paper (arXiv 2212.04356) and its decoder have them.
+"""Whisper's training sequences, as defined by section 2.3 of its paper (arXiv 2212.04356) and its decoder.
 
     plain      SOT language task NOTIMESTAMPS text EOT
     timed      SOT language task <start> text <end> <start> text <end> EOT
@@ -29,8 +29,8 @@ _WITHOUT_SPACES = re.compile(
 )
 
 
-class Timed(NamedTuple):
-    """A stretch of text. One without an end is cut by the window, and is given by its start alone."""
+class TimedText(NamedTuple):
+    """A span of text with its times. A span without an end is truncated by the window, and gets only a start token."""
 
     start: float
     end: float | None
@@ -41,21 +41,21 @@ def has_time_marks(text: str) -> bool:
     return "<|" in text and _TIME_MARK.search(text) is not None
 
 
-def timed_in_text(text: str) -> list[Timed]:
-    """The stretches of a transcript that spells its times, as in "<|0.00|> Hello.<|1.20|>"."""
+def timed_in_text(text: str) -> list[TimedText]:
+    """Return the spans of a transcript that contains times, as in "<|0.00|> Hello.<|1.20|>"."""
     before, *parts = _TIME_MARK.split(text)
     timed = []
     for start, spoken, *rest in (parts[first : first + 4] for first in range(0, len(parts), 4)):
         end, after = rest or (None, spoken)
         before += after
-        timed.append(Timed(float(start), None if end is None else float(end), spoken.strip()))
-    if before.strip() or any(own.end is not None and own.end < own.start for own in timed):
+        timed.append(TimedText(float(start), None if end is None else float(end), spoken.strip()))
+    if before.strip() or any(span.end is not None and span.end < span.start for span in timed):
         raise Error("its text spells times, but not as '<|start|> text <|end|>' throughout. Mend or remove them.")
     return timed
 
 
-def timed_in_segments(segments: Any, text: str, seconds: float) -> list[Timed]:
-    """The stretches of a row's `segments` that have text. They must say what the row's own `text` does."""
+def timed_in_segments(segments: Any, text: str, seconds: float) -> list[TimedText]:
+    """Return the spans of a row's `segments` that have text. Together they must equal the row's `text`."""
     timed = []
     for item in with_usual_keys(segments):
         times = times_of(item) if isinstance(item, dict) else None
@@ -64,23 +64,23 @@ def timed_in_segments(segments: Any, text: str, seconds: float) -> list[Timed]:
                 "timestamps need each of its segments whole, with a start, an end and text. Make the rows with "
                 "corpus.windows(30)."
             )
-        timed.append(Timed(times[0], seconds if times[1] is None else times[1], item["text"].strip()))
-    if "".join(text.split()) != "".join(word for own in timed for word in own.text.split()):
+        timed.append(TimedText(times[0], seconds if times[1] is None else times[1], item["text"].strip()))
+    if "".join(text.split()) != "".join(word for span in timed for word in span.text.split()):
         raise Error(
             "its text is not that of its segments, from which timed labels are made. To change both, use "
             "corpus.segments().with_columns(text=...).windows(30)."
         )
-    return sorted((own for own in timed if own.text), key=lambda own: own.start)
+    return sorted((span for span in timed if span.text), key=lambda span: span.start)
 
 
 class Sequences:
-    """Makes the parts of a sequence with one model's tokenizer."""
+    """A builder of the parts of Whisper's sequences, for one model's tokenizer."""
 
     def __init__(self, tokenizer: Any, allowed_special: AllowedSpecial) -> None:
         from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
         vocabulary = tokenizer.get_vocab() if hasattr(tokenizer, "get_vocab") else {}
-        special = ((token[2:-2], number) for token, number in vocabulary.items() if token.startswith("<|"))
+        special = ((token[2:-2], token_id) for token, token_id in vocabulary.items() if token.startswith("<|"))
         self._special: dict[str, int] = dict(sorted(special))  # so that the task has one fingerprint in all processes
         if not {"endoftext", "notimestamps"} <= self._special.keys():
             raise SettingError("tasks.Whisper takes a Whisper model's processor or tokenizer.")
@@ -94,39 +94,39 @@ class Sequences:
         self._languages = {name: self._special[code] for name, code in codes.items() if code in self._special}
 
     def prefix(self, language: str, task: str) -> list[int]:
-        """The language's and the task's tokens."""
+        """Return the language token and the task token."""
         one_of("task", task, TASKS)
         if self.is_english_only:  # such a model was trained without either token
             return []
         if not language:
             raise Error("its language is unknown. Pass language= to the task, or give the corpus a `language` column.")
-        number = self.language(language)
-        if number is None:
+        token_id = self.language(language)
+        if token_id is None:
             raise SettingError(
                 f"{language!r} is not one of this model's languages. Give a code such as 'de', or a name."
             )
-        return [number, self._special[task]]
+        return [token_id, self._special[task]]
 
     def language(self, tag: str) -> int | None:
-        """A language's token, if the model has one."""
+        """Return a language's token id, or None if the model lacks the language."""
         name = tag.lower().strip("<|> ")
         return self._languages.get(name, self._languages.get(language_code(name)))
 
-    def spelling(self, number: int) -> str:
-        return next(f"<|{name}|>" for name, other in self._special.items() if other == number)
+    def spelling(self, token_id: int) -> str:
+        return next(f"<|{name}|>" for name, other in self._special.items() if other == token_id)
 
     def spaced(self, text: str) -> str:
-        """Return a text as the model learnt it: after a space, unless its script has no spaces."""
+        """Return the text as the model learnt it: after a space, unless its script has no spaces."""
         return text if not self.always_spaced and _WITHOUT_SPACES.match(text) else f" {text}"
 
     def plain(self, prefix: list[int], text: str) -> list[int]:
         return [*prefix, self._untimed, *self.encode(text), self.end]
 
-    def timed(self, prefix: list[int], stretches: list[Timed], scale: float = 1.0) -> list[int]:
-        """The times are multiplied by `scale`, for a change of speed."""
-        first_time = self._untimed + 1  # a tokenizer may lack the times' names, and then gives EOT for them
+    def timed(self, prefix: list[int], spans: list[TimedText], scale: float = 1.0) -> list[int]:
+        """Return labels with timestamps. The times are multiplied by `scale`, for a change of speed."""
+        first_time = self._untimed + 1  # some tokenizers lack the timestamp tokens, and return EOT for them
         ids = list(prefix)
-        for start, end, text in _in_ticks(stretches, scale):
+        for start, end, text in _in_ticks(spans, scale):
             ids.append(first_time + int(start))
             if end is not None:
                 ids += [*self.encode(self.spaced(text)), first_time + int(end)]
@@ -136,36 +136,39 @@ class Sequences:
         return [self._token("nospeech", "nocaptions"), self.end]
 
     def before_labels(self, context: str, room: int) -> tuple[list[int], int]:
-        """All that the decoder is given first, with at most `room` more tokens than SOT; and how many are context."""
-        most = min(_CONTEXT_TOKENS, room - 1)
-        ids = self.encode(self.spaced(context))[-most:] if context and most > 0 else []
+        """Return the tokens that precede the labels, and how many of them are context.
+
+        They are SOT and at most `room` other tokens.
+        """
+        max_context = min(_CONTEXT_TOKENS, room - 1)
+        ids = self.encode(self.spaced(context))[-max_context:] if context and max_context > 0 else []
         lead = [self._token("startofprev"), *ids] if ids else []
         return [*lead, self._token("startoftranscript")], len(ids)
 
     def _token(self, *names: str) -> int:
-        number = next((self._special[name] for name in names if name in self._special), None)
-        if number is None:
+        token_id = next((self._special[name] for name in names if name in self._special), None)
+        if token_id is None:
             raise SettingError(f"this tokenizer lacks <|{names[0]}|>. Give a Whisper model's own.")
-        return number
+        return token_id
 
 
-def _in_ticks(stretches: list[Timed], scale: float) -> list[Timed]:
-    """The stretches with times that never go back, each with its end after its start. Those that overlap are joined."""
+def _in_ticks(spans: list[TimedText], scale: float) -> list[TimedText]:
+    """Return the spans with times in ticks that never decrease, each end after its start. Overlaps are joined."""
 
     def tick(seconds: float) -> int:
         return min(max(math.floor(seconds * scale / _TICK_SECONDS + 0.5), 0), _LAST_TICK)
 
-    result: list[Timed] = []
+    result: list[TimedText] = []
     reached = 0
-    for stretch in stretches:
-        start = tick(stretch.start)
-        if stretch.end is None:
-            result.append(Timed(max(start, reached), None, ""))
+    for span in spans:
+        start = tick(span.start)
+        if span.end is None:
+            result.append(TimedText(max(start, reached), None, ""))
         elif result and (start < reached or reached == _LAST_TICK):
-            reached = max(reached, tick(stretch.end))
-            result[-1] = Timed(result[-1].start, reached, f"{result[-1].text} {stretch.text}")
+            reached = max(reached, tick(span.end))
+            result[-1] = TimedText(result[-1].start, reached, f"{result[-1].text} {span.text}")
         else:
             start = min(start, _LAST_TICK - 1)
-            reached = max(tick(stretch.end), start + 1)
-            result.append(Timed(start, reached, stretch.text))
+            reached = max(tick(span.end), start + 1)
+            result.append(TimedText(start, reached, span.text))
     return result

@@ -1,4 +1,4 @@
-"""What the tasks for Hugging Face's processors share.
+"""The code that `Chat` and `Processor` share.
 
-Processors have no common way to say what they do, so each is asked by trial, on made-up clips.
+Processors have no common way to describe what they do, so we find out by running each on synthetic clips.
 """

@@ -1,4 +1,4 @@
-"""A processor's chat template, given our turns."""
+"""Rendering our turns with a processor's chat template."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +13,10 @@ TRIAL_TURNS = (Turn("user", AUDIO + _QUESTION), Turn("assistant", _ANSWER))
 
 
 class ChatTemplate:
-    """Some templates take a message's content as one text, and some as a list of parts. It finds out which."""
+    """A processor's chat template.
+
+    Some templates take a message's content as one text, and others as a list of parts. A trial finds out which.
+    """
 
     def __init__(self, processor: Any) -> None:
         self._owner = processor if getattr(processor, "chat_template", None) else processor.tokenizer
@@ -30,7 +33,7 @@ class ChatTemplate:
         )
 
     def rendered(self, tools: Any, turns: Sequence[Turn], prompting: bool) -> str:
-        """The text, with one audio token for each clip. With `prompting`, it ends where an answer would begin."""
+        """Return the text, with one audio token per clip. With `prompting`, it ends where an answer would begin."""
         messages = [{"role": turn.role, "content": self._content(turn.content), **turn.extras} for turn in turns]
         options = {"tools": tools} if tools else {}
         return str(
@@ -49,8 +52,8 @@ class ChatTemplate:
         return parts
 
     def _works(self) -> bool:
-        with suppress(Exception):  # a template may raise anything at a content of the other form
+        with suppress(Exception):  # a template may raise any error for content in the other form
             text = self.rendered(None, TRIAL_TURNS, False)
             prints_parts = "'type':" in text
-            return not prints_parts and all(text.count(own) == 1 for own in (self._audio_token, _QUESTION, _ANSWER))
+            return not prints_parts and all(text.count(part) == 1 for part in (self._audio_token, _QUESTION, _ANSWER))
         return False

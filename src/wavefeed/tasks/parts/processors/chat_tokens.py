@@ -1,4 +1,4 @@
-"""From turns to the ids that a processor gives them, with labels on the assistant's answers."""
+"""Converting turns to the ids that a processor would give, with labels on the assistant's answers."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -12,8 +12,8 @@ from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, SettingError
 from wavefeed.tasks.parts.processors.chat_template import TRIAL_TURNS, ChatTemplate
 from wavefeed.tasks.parts.processors.stand_ins import long_window
-from wavefeed.tasks.parts.processors.trials import Values, called, parts_of, trial_clip
-from wavefeed.text.answers import Answer, Frame, text_and_answers, turns_to_use
+from wavefeed.tasks.parts.processors.trials import ProcessorOutput, call_processor, extractor_and_tokenizer, trial_clip
+from wavefeed.text.answers import Answer, AnswerContext, text_and_answers, turns_to_use
 from wavefeed.text.encoding import TextEncoder, special_id
 from wavefeed.text.marks import ANSWER, AUDIO, BREAK, IGNORED, Turn
 from wavefeed.text.special_tokens import AllowedSpecial, ignoring_breaks
@@ -29,10 +29,14 @@ class Tokens(NamedTuple):
 
 
 class ChatTokens:
-    """It tokenizes by itself, as it needs offsets and no audio, and checks on a trial that the processor agrees."""
+    """A tokenizer of conversations for one processor.
+
+    It tokenizes without the processor, because it needs character offsets and has no audio. A trial checks that the
+    processor gives the same ids.
+    """
 
     def __init__(self, processor: Any, allowed_special: AllowedSpecial, prompts: Sequence[str]) -> None:
-        extractor, tokenizer = parts_of(processor)
+        extractor, tokenizer = extractor_and_tokenizer(processor)
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise SettingError("Chat needs the places of tokens in a text. Load the processor with use_fast=True.")
         self._processor = processor
@@ -42,27 +46,27 @@ class ChatTokens:
         self.audio_id: int = tokenizer.convert_tokens_to_ids(self._audio_token)
         self.template = ChatTemplate(processor)
         self.source = self.template.source
-        of_processor = [value for name, value in vars(processor).items() if name.endswith("_token")]
-        reserved = [str(part) for part in (self.template.source, self._audio_token, *of_processor, *prompts)]
+        processor_tokens = [value for name, value in vars(processor).items() if name.endswith("_token")]
+        reserved = [str(part) for part in (self.template.source, self._audio_token, *processor_tokens, *prompts)]
         self.encode = TextEncoder(tokenizer, allowed_special, reserved=reserved)
         self._backend = ignoring_breaks(tokenizer.backend_tokenizer)
-        self._added = {number: str(token) for number, token in tokenizer.added_tokens_decoder.items()}
+        self._added = {token_id: str(token) for token_id, token in tokenizer.added_tokens_decoder.items()}
         pad = special_id(tokenizer, "pad")
         if pad is None:
             raise SettingError("the tokenizer has no padding token. Set processor.tokenizer.pad_token.")
         self.padding: dict[str, float] = {"input_ids": pad, "attention_mask": 0, "labels": IGNORED}
-        """The keys that have an entry for each token, with what each is padded with."""
+        """The padding value of each key that has one entry per token."""
         self._types: dict[str, int] = {}
-        """Those of them that mark the audio tokens, with their marks."""
+        """The keys that mark audio tokens, each with the value that marks them."""
         self._clip_text = self._audio_token
         self._wrapped = False
         self.side = "right"
         self._closing = self.template.rendered(None, TRIAL_TURNS, False).rpartition(TRIAL_TURNS[-1].content)[2].rstrip()
-        """What the template writes after the last answer."""
-        self._learn()
+        """The text that the template writes after the last answer."""
+        self._calibrate()
 
-    def of(self, turns: Sequence[Turn], tools: Any, *, generate: bool) -> Tokens:
-        """The tokens of turns whose texts are escaped."""
+    def tokenize(self, turns: Sequence[Turn], tools: Any, *, generate: bool) -> Tokens:
+        """Return the tokens of escaped turns."""
         turns = turns_to_use(turns, generate=generate)
         if any(AUDIO in turn.content for turn in turns if turn.role == "assistant"):
             raise Error("an answer holds a clip, but this model answers in text. Move the clip to a question.")
@@ -70,16 +74,16 @@ class ChatTokens:
         encoding = self._backend.encode(text, add_special_tokens=self._wrapped)
         ids = encoding.ids
         if BREAK in text:
-            self.encode.special.refuse_leaks(text, ids)
+            self.encode.special.check_no_leaks(text, ids)
         supervised = np.zeros(len(ids), bool)
         for answer in answers:
-            self.encode.refuse_unknown(text[answer.start : answer.end], ids)
+            self.encode.check_known(text[answer.start : answer.end], ids)
             if answer.trained and not generate:
-                supervised[self._places(answer, text, ids, encoding.offsets)] = True
+                supervised[self._answer_tokens(answer, text, ids, encoding.offsets)] = True
         return Tokens(np.array(ids, np.int64), supervised)
 
-    def arrays(self, tokens: Tokens, placeholders: Sequence[int]) -> Values:
-        """A row of each of `padding`'s keys, with each clip's audio token repeated to its count of `placeholders`."""
+    def arrays(self, tokens: Tokens, placeholders: Sequence[int]) -> ProcessorOutput:
+        """Return one row for each key of `padding`, with each clip's audio token repeated `placeholders` times."""
         is_audio = tokens.ids == self.audio_id
         if is_audio.sum() != len(placeholders):
             raise Error(
@@ -99,33 +103,36 @@ class ChatTokens:
         }
 
     def count(self, turns: Sequence[Turn], tools: Any, *, generate: bool) -> int:
-        """How many tokens `of` gives."""
+        """Return the number of tokens that `tokenize` gives."""
         text = self._text(tools, turns_to_use(turns, generate=generate), generate)
         return self.encode.count_of_escaped(text) + self._wrapping_tokens()
 
-    def frame(self, questions: Sequence[Turn], space_before: str, space_after: str) -> Frame:
-        """It reaches through the nearest added token on each side of the answer. Tokens never merge across those."""
+    def answer_context(self, questions: Sequence[Turn], space_before: str, space_after: str) -> AnswerContext:
+        """Return the context of an answer, up to and including the nearest added token on each side.
+
+        Tokens never merge across an added token.
+        """
         text = self._text(None, [*questions, Turn("assistant", space_before + ANSWER + space_after)], False)
         before, _, after = text.partition(ANSWER)
         starts = [start for start, _ in self._added_spans(before)]
         ends = [end for _, end in self._added_spans(after)]
-        frame = Frame(before[max(starts, default=0) :], after[: min(ends, default=len(after))], 0)
+        context = AnswerContext(before[max(starts, default=0) :], after[: min(ends, default=len(after))], 0)
         whole = len(self._backend.encode(f"{before}a{after}", add_special_tokens=self._wrapped))
-        return frame._replace(others=whole - self.count_in(frame, "a"))
+        return context._replace(others=whole - self.count_in(context, "a"))
 
-    def count_in(self, frame: Frame, answer: str) -> int:
-        return frame.others + self.encode.count_of_escaped(frame.before + answer + frame.after)
+    def count_in(self, context: AnswerContext, answer: str) -> int:
+        return context.others + self.encode.count_of_escaped(context.before + answer + context.after)
 
-    def audio_values(self, clips: list[Samples]) -> Values:
-        """The processor's audio keys for these clips. Each has a row of its own, as some processors demand."""
-        values = self._called([self._audio_token] * len(clips), clips)
+    def audio_values(self, clips: list[Samples]) -> ProcessorOutput:
+        """Return the processor's audio keys for these clips. Each clip is a separate row, as some processors need."""
+        values = self._call_processor([self._audio_token] * len(clips), clips)
         return {key: value for key, value in values.items() if key not in self.padding}
 
     def placeholders_for(self, samples: int) -> int:
-        """The processor's own count."""
-        padded = (samples // self._rate + 1) * self._rate  # the whole window would take half a second each time
+        """Return the number of placeholders that the processor writes for a clip of this many samples."""
+        padded = (samples // self._rate + 1) * self._rate  # padding to the whole window takes 0.5 s per call
         audio = {"max_length": min(padded, self._long_window)} if self._long_window else None
-        values = self._called([self._audio_token], [np.zeros(samples, np.float32)], audio)
+        values = self._call_processor([self._audio_token], [np.zeros(samples, np.float32)], audio)
         positions = np.flatnonzero(values["input_ids"][0] == self.audio_id)
         if (np.diff(positions) > 1).any():
             raise SettingError(
@@ -142,21 +149,21 @@ class ChatTokens:
 
     def _added_spans(self, text: str) -> list[tuple[int, int]]:
         encoding = self._backend.encode(text, add_special_tokens=False)
-        return [span for number, span in zip(encoding.ids, encoding.offsets, strict=True) if number in self._added]
+        return [span for token_id, span in zip(encoding.ids, encoding.offsets, strict=True) if token_id in self._added]
 
-    def _places(self, answer: Answer, text: str, ids: list[int], offsets: list[tuple[int, int]]) -> slice:
-        """Return an answer's tokens, through the special token or else the plain text that ends its turn."""
-        first = next((place for place, (_, end) in enumerate(offsets) if end > answer.start), len(ids))
-        after = next((place for place in range(first, len(ids)) if offsets[place][0] >= answer.end), len(ids))
-        for place in range(after, len(ids)):
-            spelling = text[slice(*offsets[place])]
-            if ids[place] in self._added and spelling.strip():
-                return slice(first, place + 1)
+    def _answer_tokens(self, answer: Answer, text: str, ids: list[int], offsets: list[tuple[int, int]]) -> slice:
+        """Return the range of an answer's tokens, including the special token or plain text that ends its turn."""
+        first = next((index for index, (_, end) in enumerate(offsets) if end > answer.start), len(ids))
+        after = next((index for index in range(first, len(ids)) if offsets[index][0] >= answer.end), len(ids))
+        for index in range(after, len(ids)):
+            spelling = text[slice(*offsets[index])]
+            if ids[index] in self._added and spelling.strip():
+                return slice(first, index + 1)
             if spelling.strip():
                 break
         if self._closing and text.startswith(self._closing, answer.end):
             end = answer.end + len(self._closing)
-            return slice(first, next((place for place in range(after, len(ids)) if offsets[place][0] >= end), len(ids)))
+            return slice(first, next((index for index in range(after, len(ids)) if offsets[index][0] >= end), len(ids)))
         if after == len(ids) and ids[-1] in self._added:  # the tokenizer has appended it
             return slice(first, after)
         raise SettingError(
@@ -164,22 +171,22 @@ class ChatTokens:
             "processor.chat_template write {{ eos_token }} after each answer."
         )
 
-    def _called(
+    def _call_processor(
         self, texts: list[str], clips: list[Samples], audio_options: dict[str, Any] | None = None, **options: Any
-    ) -> Values:
-        """`padding=True` at the top level would reach the feature extractor too."""
+    ) -> ProcessorOutput:
+        """Call the processor. `padding=True` is a text option, or it would also reach the feature extractor."""
         by_kind = {"text_kwargs": {"padding": True, **options}} | (
             {"audio_kwargs": audio_options} if audio_options else {}
         )
-        return called(self._processor, text=texts, audio=clips, sampling_rate=self._rate, **by_kind)
+        return call_processor(self._processor, text=texts, audio=clips, sampling_rate=self._rate, **by_kind)
 
-    def _learn(self) -> None:
-        """Find what the processor does to the template's text, from a batch of two trial rows."""
+    def _calibrate(self) -> None:
+        """Find out what the processor does to the template's text, from a batch of two trial rows."""
         text = self.template.rendered(None, TRIAL_TURNS, False)
         bos = self._processor.tokenizer.bos_token
         options = {"add_special_tokens": False} if bos and text.startswith(bos) else {}  # as apply_chat_template does
         clips = [trial_clip(int(seconds * self._rate)) for seconds in _TRIAL_SECONDS]
-        theirs = self._called([text + text[-1] * 8, text], clips, None, **options)
+        theirs = self._call_processor([text + text[-1] * 8, text], clips, None, **options)
         real = theirs["attention_mask"].astype(bool)
         self.side = "right" if real[:, 0].all() else "left"
         row = {key: value[1, real[1]] for key, value in theirs.items() if value.shape == real.shape}
@@ -197,9 +204,9 @@ class ChatTokens:
         )
 
     def _written_clip(self) -> str:
-        """One audio token, with what the processor writes before and after a clip's."""
-        values = self._called([self._audio_token], [trial_clip(self._rate)], add_special_tokens=False)
+        """Return one audio token, with the text that the processor writes before and after a clip."""
+        values = self._call_processor([self._audio_token], [trial_clip(self._rate)], add_special_tokens=False)
         ids = values["input_ids"][0]
-        places = np.flatnonzero(ids == self.audio_id)
+        positions = np.flatnonzero(ids == self.audio_id)
         decode = partial(self._backend.decode, skip_special_tokens=False)
-        return str(decode(ids[: places[0]].tolist()) + self._audio_token + decode(ids[places[-1] + 1 :].tolist()))
+        return str(decode(ids[: positions[0]].tolist()) + self._audio_token + decode(ids[positions[-1] + 1 :].tolist()))

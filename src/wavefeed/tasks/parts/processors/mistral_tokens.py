@@ -1,4 +1,4 @@
-"""The same as `ChatTokens` for Voxtral, whose tokenizer has no chat template and builds a conversation from ids."""
+"""`ChatTokens` for Voxtral, whose tokenizer has no chat template and builds a conversation from ids."""
 
 import base64
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from wavefeed.audio.encode import encoded
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, SettingError
 from wavefeed.tasks.parts.processors.chat_tokens import ChatTokens, Tokens
-from wavefeed.tasks.parts.processors.trials import Values, parts_of, trial_clip
-from wavefeed.text.answers import Frame, turns_to_use
+from wavefeed.tasks.parts.processors.trials import ProcessorOutput, extractor_and_tokenizer, trial_clip
+from wavefeed.text.answers import AnswerContext, turns_to_use
 from wavefeed.text.encoding import TextEncoder
 from wavefeed.text.marks import AUDIO, IGNORED, Turn
 
@@ -20,13 +20,13 @@ _AROUND = {"system": ("[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]"), "user": ("[INST]",
 _TRIAL_TURNS = (Turn("user", f"{AUDIO}Which bird?"), Turn("assistant", "A wren. "), Turn("user", f"And{AUDIO} this?"))
 
 
-def is_of_mistral(processor: Any) -> bool:
+def has_mistral_tokenizer(processor: Any) -> bool:
     return type(getattr(processor, "tokenizer", None)).__name__.startswith("MistralCommon")
 
 
 @dataclass(frozen=True)
 class _PlainText:
-    """Mistral's tokenizer never finds a control token in a text."""
+    """A wrapper of Mistral's tokenizer, which never finds a control token in a text."""
 
     tokenizer: Any
 
@@ -35,10 +35,13 @@ class _PlainText:
 
 
 class MistralTokens(ChatTokens):
-    """It joins the ids by itself, as it needs no audio for that. A trial checks that the processor agrees."""
+    """A tokenizer of conversations for Voxtral.
+
+    It joins the ids without the processor, so that it needs no audio. A trial checks that the processor agrees.
+    """
 
     def __init__(self, processor: Any) -> None:
-        self._extractor, tokenizer = parts_of(processor)
+        self._extractor, tokenizer = extractor_and_tokenizer(processor)
         self._audio_token, self.audio_id = processor.audio_token, processor.audio_token_id
         self.encode = TextEncoder(_PlainText(tokenizer))
         self.source = "mistral"
@@ -48,9 +51,9 @@ class MistralTokens(ChatTokens):
         self._bos, self._eos = tokenizer.bos_token_id, tokenizer.eos_token_id
         self._begin_audio = tokenizer.convert_tokens_to_ids("[BEGIN_AUDIO]")
         self._around = {role: tokenizer.convert_tokens_to_ids(list(tokens)) for role, tokens in _AROUND.items()}
-        self._learn_from(processor)
+        self._calibrate_on(processor)
 
-    def of(self, turns: Sequence[Turn], tools: Any, *, generate: bool) -> Tokens:
+    def tokenize(self, turns: Sequence[Turn], tools: Any, *, generate: bool) -> Tokens:
         turns = turns_to_use(turns, generate=generate)
         if tools or any(turn.extras or turn.role == "tool" for turn in turns):
             raise Error("it has tools or reasoning, which Chat cannot write with Mistral's tokenizer. Remove them.")
@@ -61,18 +64,18 @@ class MistralTokens(ChatTokens):
         return Tokens(np.array(ids, np.int64), np.array(supervised))
 
     def count(self, turns: Sequence[Turn], tools: Any, *, generate: bool) -> int:
-        return len(self.of(turns, tools, generate=generate).ids)
+        return len(self.tokenize(turns, tools, generate=generate).ids)
 
-    def frame(self, questions: Sequence[Turn], space_before: str, space_after: str) -> Frame:
-        return Frame(space_before, space_after.rstrip(" "), self.count(questions, None, generate=True) + 1)
+    def answer_context(self, questions: Sequence[Turn], space_before: str, space_after: str) -> AnswerContext:
+        return AnswerContext(space_before, space_after.rstrip(" "), self.count(questions, None, generate=True) + 1)
 
-    def audio_values(self, clips: list[Samples]) -> Values:
+    def audio_values(self, clips: list[Samples]) -> ProcessorOutput:
         extractor = self._extractor
         options = {"padding": True, "truncation": False, "pad_to_multiple_of": extractor.n_samples}
-        each = (
+        per_clip = (
             extractor(clip, sampling_rate=extractor.sampling_rate, return_tensors="np", **options) for clip in clips
         )
-        frames = np.concatenate([values["input_features"][0] for values in each], axis=1)
+        frames = np.concatenate([values["input_features"][0] for values in per_clip], axis=1)
         windows = frames.reshape(len(frames), -1, extractor.nb_max_frames).swapaxes(0, 1)
         return {"input_features": np.ascontiguousarray(windows)}
 
@@ -86,9 +89,14 @@ class MistralTokens(ChatTokens):
             return [*self.encode.of_escaped(turn.content.rstrip(" ")), self._eos]
         begin, end = self._around[turn.role]
         first, *others = map(self.encode.of_escaped, turn.content.split(AUDIO))
-        return [begin, *first, *(number for ids in others for number in (self._begin_audio, self.audio_id, *ids)), end]
+        return [
+            begin,
+            *first,
+            *(token_id for ids in others for token_id in (self._begin_audio, self.audio_id, *ids)),
+            end,
+        ]
 
-    def _learn_from(self, processor: Any) -> None:
+    def _calibrate_on(self, processor: Any) -> None:
         rate = self._extractor.sampling_rate
         data = encoded(trial_clip(rate), rate, "wav", exact=True)
         clip = {"type": "audio", "base64": base64.b64encode(data).decode()}
@@ -101,7 +109,7 @@ class MistralTokens(ChatTokens):
         theirs = processor.apply_chat_template(messages)
         ids = theirs["input_ids"][0].numpy()
         self._placeholders = int((ids == self.audio_id).sum()) // 2
-        ours = self.arrays(self.of(_TRIAL_TURNS, None, generate=True), [self._placeholders] * 2)["input_ids"]
+        ours = self.arrays(self.tokenize(_TRIAL_TURNS, None, generate=True), [self._placeholders] * 2)["input_ids"]
         features = self.audio_values([trial_clip(rate)] * 2)["input_features"]
         if not np.array_equal(ours, ids) or features.shape != tuple(theirs["input_features"].shape):
             raise SettingError(

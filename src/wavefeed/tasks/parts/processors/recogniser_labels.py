@@ -1,4 +1,4 @@
-"""A transcript as the labels of a recogniser, by the kind of its loss."""
+"""Converting a transcript to a recogniser's labels, depending on the kind of loss."""
 
 from typing import Any
 
@@ -14,7 +14,11 @@ _CTC_PROCESSORS = ("Wav2Vec2Bert", "Lasr")
 
 
 class RecogniserLabels:
-    """CTC takes the bare tokens. So does a transducer, beside its decoder's inputs. A decoder's labels end with EOS."""
+    """A builder of a recogniser's labels.
+
+    CTC takes only the text's tokens. A transducer takes the same, and its decoder's inputs. A decoder's labels end with
+    EOS.
+    """
 
     def __init__(self, processor: Any, loss: str | None, eos_id: int | None, allowed_special: AllowedSpecial) -> None:
         tokenizer = processor.tokenizer
@@ -37,7 +41,7 @@ class RecogniserLabels:
         elif eos_id is not None:
             raise SettingError(f"eos_id= is for a model with a decoder, but loss={self.loss!r}.")
 
-    def of(self, text: str) -> Arrays:
+    def for_text(self, text: str) -> Arrays:
         escaped = self.encode.special.escaped(text)
         arrays = {"labels": np.array(self._before + self.encode(text) + self._after, np.int64)}
         if self._blank:
@@ -46,11 +50,14 @@ class RecogniserLabels:
 
     @property
     def added_tokens(self) -> int:
-        """How many more labels there are than the text has tokens."""
+        """The number of labels that are added to the text's tokens."""
         return len(self._before) + len(self._after)
 
     def count(self, labels: Any) -> int | None:
-        """What the loss is a mean over. None stands for the rows: CTC and TDT divide each row's loss by its tokens."""
+        """Return the number of items that the loss is averaged over, or None for the rows.
+
+        CTC and TDT divide each row's loss by its number of tokens, and then average over the rows.
+        """
         return None if self.loss in ("ctc", "tdt") else int((labels != self.padding["labels"]).sum())
 
 
@@ -63,9 +70,9 @@ def _loss_of(processor: Any) -> str:
 
 
 def _ends_for_decoder(tokenizer: Any, eos_id: int | None) -> tuple[list[int], list[int]]:
-    """What comes before and after the text's tokens. The model puts its start token first by itself.
+    """Return the ids before and after the text's tokens. The model adds its start token itself.
 
-    Moonshine's tokenizer names neither of its <s> and </s>, writes the first, and does not write the second.
+    Moonshine's tokenizer declares neither <s> nor </s> as BOS or EOS. It writes <s>, but not </s>.
     """
     vocabulary = tokenizer.get_vocab()
     bos = special_id(tokenizer, "bos")

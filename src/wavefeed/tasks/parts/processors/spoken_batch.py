@@ -1,18 +1,18 @@
-"""The batch of a model that speaks, such as CSM or Dia. Its processor makes all of it, the labels too."""
+"""The batch of a text-to-speech model such as CSM or Dia. The processor makes all of it, including the labels."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wavefeed.audio.samples import Samples
-from wavefeed.tasks.parts.processors.trials import Values, called
+from wavefeed.tasks.parts.processors.trials import ProcessorOutput, call_processor
 
 _SPEAKER = "0"
 
 
 def spoken_batch(
     processor: Any, options: Mapping[str, Any], clips: list[Samples], texts: Sequence[str] | None = None, seed: int = 0
-) -> Values:
-    """`seed` decides what the processor draws from torch's generator, as CSM's does to choose frames."""
+) -> ProcessorOutput:
+    """Return the processor's batch. `seed` seeds torch's generator, which CSM's processor uses to choose frames."""
     import torch
 
     texts = ["a"] * len(clips) if texts is None else texts
@@ -22,7 +22,7 @@ def spoken_batch(
         options = {"generation": False, **options}
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(seed)
-        return called(processor, text=list(texts), audio=clips, output_labels=True, **options)
+        return call_processor(processor, text=list(texts), audio=clips, output_labels=True, **options)
 
 
 def _as_turn(processor: Any, text: str) -> str:

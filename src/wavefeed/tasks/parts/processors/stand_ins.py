@@ -1,4 +1,4 @@
-"""Our extractors in place of a processor's, where they give the same."""
+"""Our extractors as replacements for a processor's, where they give the same values."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,28 +9,28 @@ from wavefeed.features.front_ends.stft import NemoMel
 from wavefeed.features.whisper import UnpaddedWhisperMel, WhisperMel
 
 _WHISPER_SECONDS = 30
-_EDGE_FRAMES = 3  # after a clip, which touch it and so may hold its peak
+_EDGE_FRAMES = 3  # the frames after a clip that overlap it, and so may hold its peak
 
 
 class StandIn(NamedTuple):
-    """One of our extractors, and how the processor lays its frames out in a batch."""
+    """One of our extractors, and how the processor arranges its frames in a batch."""
 
     features: Features
     in_windows: bool = False
-    """Each 30 s of a clip is a row of its own, shaped (width, frames)."""
+    """Whether each 30 s of a clip is a separate row, shaped (width, frames)."""
     spare_frames: int = 0
-    """Padding that even the longest row has."""
+    """The number of padding frames that even the longest row has."""
     joined: int = 1
-    """So many frames become one, after the padding."""
+    """The number of frames that are stacked into one, after padding."""
     padding: float = 0.0
     drops_window: bool = False
-    """A clip is shaped (width, frames). The processor pads it to a long window, and we pad only to the longest clip."""
+    """Whether we pad to the longest clip where the processor pads to a long window. A clip is (width, frames)."""
 
 
 def long_window(extractor: Any) -> int | None:
-    """Return the samples to which Whisper's extractor pads, if that is more than Whisper's own 30 s.
+    """Return the number of samples that a Whisper extractor pads to, if it is more than Whisper's usual 30 s.
 
-    Such a model, as Qwen2.5-Omni, picks each clip's frames by the mask, and so takes a batch of any length.
+    Such a model, like Qwen2.5-Omni, selects each clip's frames by the mask, so it takes a batch of any length.
     """
     is_long = type(extractor).__name__ == "WhisperFeatureExtractor" and extractor.chunk_length > _WHISPER_SECONDS
     return extractor.n_samples if is_long else None
@@ -73,7 +73,7 @@ _BY_CLASS: dict[str, Callable[[Any], StandIn]] = {
 
 
 def likely_stand_in(extractor: Any) -> StandIn | None:
-    """The one to try. It is used only if it then gives what the processor gives."""
+    """Return the replacement to try. It is used only if it then gives the same values as the processor."""
     make = _BY_CLASS.get(type(extractor).__name__)
     if make is None or getattr(extractor, "dither", None):
         return None
