@@ -46,7 +46,7 @@ else:
             warn(
                 f"fairseq is installed but cannot be imported ({type(error).__name__}: {error}), so "
                 "SpeechToSpeechDataset is not a FairseqDataset. "
-                "The manual's page on migrating has the fix for Python 3.11."
+                "For the fix under Python 3.11, see the documentation of wavefeed.compat.fairseq."
             )
 
 __all__ = ["SpeechToSpeechDataset", "load_audio", "logmelfilterbank"]
@@ -136,7 +136,7 @@ def _kept_rows(path: str | os.PathLike[str], max_samples: int | None, min_sample
     short = sizes < (min_samples or 0)
     long = sizes > (np.inf if max_samples is None else max_samples)
     if short.any() or long.any():
-        message = f"{path}: left out {short.sum():,} short and {long.sum():,} long rows of {len(corpus):,}."
+        message = f"{path}: dropped {short.sum():,} short and {long.sum():,} long rows of {len(corpus):,}."
         warn(message)
     return corpus.select(~(short | long))
 

@@ -136,7 +136,7 @@ class _SpeechIndex(IndexedDatasetJsonl):
         with_audio = corpus.filter(lambda row: not _is_text_alone(row))
         dropped = len(corpus) - len(with_audio)
         if dropped:
-            message = f"{path}: left out {dropped:,} of {len(corpus):,} rows, which hold text alone."
+            message = f"{path}: dropped {dropped:,} of {len(corpus):,} rows, which have text but no audio."
             log_note(message)
         self._corpus = shard_for_rank(with_audio, shard)
 

@@ -46,7 +46,7 @@ def corpus_for(path: str | os.PathLike[str], settings: Mapping[str, Any]) -> Cor
 
     kept = corpus.filter(lambda row: row.get("audio") is None or is_within(row)) if limits else corpus
     if len(kept) < len(corpus):
-        message = f"{path}: left out {len(corpus) - len(kept):,} of {len(corpus):,} rows, by the limits {limits}."
+        message = f"{path}: dropped {len(corpus) - len(kept):,} of {len(corpus):,} rows outside the limits {limits}."
         if not len(kept):
             raise SettingError(message)
         warn(message)

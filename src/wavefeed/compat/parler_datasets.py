@@ -145,7 +145,8 @@ def _parler_dataset(load: Callable[..., Any], entry: Mapping[str, Any], given: M
     def matches(row_id: object, metadata_id: object) -> bool:
         if row_id != metadata_id:
             raise Error(
-                f"{entry['name']} has the row {row_id!r} where its metadata has {metadata_id!r}. Give both one order."
+                f"{entry['name']} has the row {row_id!r} where its metadata has {metadata_id!r}. "
+                "Put both in the same order."
             )
         return True
 
@@ -163,7 +164,7 @@ def _with_audio(dataset: Any, name: str, exists: Callable[[dict[str, Any]], bool
     def exists_or_reported(row: dict[str, Any]) -> bool:
         found = exists(row)
         if not found:
-            report(f"{name}: left out {row['audio_path']}, which is missing.")
+            report(f"{name}: dropped {row['audio_path']}, which is missing.")
         return found
 
     if not hasattr(dataset, "num_rows"):  # a stream has no total, so each row is reported when it is read
@@ -174,7 +175,7 @@ def _with_audio(dataset: Any, name: str, exists: Callable[[dict[str, Any]], bool
     if not kept:
         raise Error(f"{name}: no row's `audio_path` exists. Check the folder of each source.")
     if len(kept) < len(dataset):
-        report(f"{name}: left out {len(dataset) - len(kept):,} of {len(dataset):,} rows, whose audio is missing.")
+        report(f"{name}: dropped {len(dataset) - len(kept):,} of {len(dataset):,} rows, whose audio is missing.")
     return dataset.select(kept)
 
 

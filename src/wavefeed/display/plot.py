@@ -52,7 +52,10 @@ def _key_to_draw(batch: Mapping[str, Any], key: str | None) -> str:
     drawable = [name for name, value in batch.items() if _is_signal(value)]
     key = key or next((name for name in (*_SIGNALS, *drawable) if name in drawable), None)
     if key is None or key not in drawable:
-        raise SettingError(f"batch.plot draws a tensor of samples, frames or codes. This batch's are {drawable}.")
+        raise SettingError(
+            "batch.plot draws a tensor of samples, frames or codes. "
+            f"In this batch, the keys of such tensors are {drawable}."
+        )
     return key
 
 

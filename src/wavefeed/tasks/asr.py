@@ -10,7 +10,7 @@ import numpy as np
 
 import wavefeed as wf
 
-_WITHOUT_TEXT = ", or do without a tokenizer and clear the text with corpus.with_columns(text=None)"
+_WITHOUT_TEXT = ", or remove tokenizer= and clear the text with corpus.with_columns(text=None)"
 
 
 class ASR(wf.Task):

@@ -107,9 +107,11 @@ class Captioning(Task):
         augment: Sequence[Augmentation] = (),
     ) -> None:
         if template.count(PLACEHOLDER) != 1:
-            raise SettingError(f"template must hold {PLACEHOLDER} once.")
+            raise SettingError(f"template must hold {PLACEHOLDER} once, but it is {template!r}.")
         if feature_folder is not None and (features or rate):
-            raise SettingError("features= and rate= are for audio, which is not read when there is a feature_folder.")
+            raise SettingError(
+                "features= and rate= are for audio, which is not read with feature_folder=. Remove them."
+            )
         if isinstance(arrays, str) or not arrays:
             raise SettingError(f"arrays must be a list of names such as {ARRAYS}, not {arrays!r}.")
         self._folder = None if feature_folder is None else FeatureFolder(feature_folder, tuple(arrays))
@@ -205,7 +207,9 @@ class Captioning(Task):
         view = corpus.view
         columns = sorted({column for table in view.tables for column in self._columns(table).values()})
         if any(len(prepared.kinds_of(view, column)) > 1 for column in columns):
-            raise SettingError("the corpus's parts do not have the same prepared arrays. Prepare all alike.")
+            raise SettingError(
+                "the corpus's parts do not have the same prepared arrays. Prepare all parts with the same settings."
+            )
         return columns
 
     def _lengths(self, corpus: Corpus) -> RowCounts:

@@ -111,7 +111,7 @@ class Chat(Task):
     ) -> None:
         extractor, _ = extractor_and_tokenizer(processor)
         if is_tts_processor(processor) or not getattr(processor, "audio_token", None):
-            raise SettingError(f"{type(processor).__name__} is not that of an audio LLM. Use tasks.Processor.")
+            raise SettingError(f"{type(processor).__name__} is not the processor of an audio LLM. Use tasks.Processor.")
         self._prompts = _templates(prompt)
         self._system = [] if system is None else [Turn("system", system)]
         self._generate = bool(generate)

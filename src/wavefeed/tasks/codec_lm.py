@@ -145,7 +145,10 @@ class CodecLM(Task):
             or self._answer.count(codes) != 1
             or isinstance(pieces[-1], _Codes)
         ):
-            raise SettingError("there must be a prompt, and then an answer with {codes} once and a token that ends it.")
+            raise SettingError(
+                "there must be a prompt without {codes}, and an answer with {codes} once and a token that ends it. "
+                "Correct prompt= and answer=."
+            )
         self._first_id = _first_id(tokenizer, first_code_id)
         self._size = None if codebook_size is None else whole_number("codebook_size", codebook_size, least=1)
         self._codebooks = None if codebooks is None else whole_number("codebooks", codebooks, least=1)
@@ -166,7 +169,9 @@ class CodecLM(Task):
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         if self._voice_prompt and self._voices is None:
-            raise SettingError("voice_prompt= draws from a corpus. Outside a loader, use task.for_corpus(corpus).")
+            raise SettingError(
+                "voice_prompt= needs a corpus to choose rows from. Outside a loader, use task.for_corpus(corpus)."
+            )
         other = self._voices.choose(row, rng) if self._voices else None
         voice = integers([]) if other is None else self._ids(other, self._prompt + self._answer)
         prompt = self._ids(row, self._prompt)
@@ -202,7 +207,9 @@ class CodecLM(Task):
         columns = [piece.column for piece in self._prompt + self._answer if isinstance(piece, _Codes)]
         codecs = [codec for column in columns for codec in prepared.kinds_of(view, column)]
         if len({codec["model"] for codec in codecs if codec.get("kind") == "codes"}) > 1:
-            raise SettingError("the corpus's parts have the codes of different codecs. Prepare all alike.")
+            raise SettingError(
+                "the corpus's parts have the codes of different codecs. Prepare all parts with the same codec."
+            )
         return [Limit(self._row_lengths(view), self._max_tokens, "tokens")] if self._max_tokens else []
 
     def codes_from(
@@ -223,7 +230,10 @@ class CodecLM(Task):
         """
         levels, size = self._codebooks if codebooks is None else codebooks, codebook_size or self._size
         if levels is None or size is None:
-            raise SettingError("give codebooks= and codebook_size=, here or to the task. corpus.prepared has both.")
+            raise SettingError(
+                "codes_from needs codebooks= and codebook_size=. Pass them here or to the task. "
+                "For a prepared corpus, corpus.prepared has both values."
+            )
         return codes_in(ids, levels, self._first_id, whole_number("codebook_size", size, least=1))
 
     def _ids(self, row: Row, pieces: list[_SequencePiece]) -> NDArray[np.int64]:
@@ -247,7 +257,9 @@ class CodecLM(Task):
             self._encode.check_known(row.text(), ids)
         for token_id in ids:
             if token_id >= self._first_id and token_id < self._first_id + self._size_for(row):
-                raise Error(f"its text gives the id {token_id}, which is a code's. Check the text, and first_code_id=.")
+                raise Error(
+                    f"its text gives the id {token_id}, which is the id of a code. Correct the text or first_code_id=."
+                )
         return ids
 
     def _size_for(self, row: Row) -> int:
@@ -318,11 +330,15 @@ def _default_prompt(tokenizer: Tokenizer) -> _SequenceSpec:
 def _default_answer(tokenizer: Tokenizer) -> _SequenceSpec:
     eos = special_id(tokenizer, "eos")
     if eos is None:
-        raise SettingError("the tokenizer has no end token. Say what ends the codes, as in answer=['{codes}', 2].")
+        raise SettingError(
+            "the tokenizer has no end token. Give the id that ends the codes, as in answer=['{codes}', 2]."
+        )
     return ["{codes}", eos]
 
 
 def _first_id(tokenizer: Any, given: int | None) -> int:
     if given is None and not hasattr(tokenizer, "__len__"):
-        raise SettingError("the tokenizer does not tell its size. Give the id of the first code as first_code_id=.")
+        raise SettingError(
+            "the tokenizer's vocabulary size is unknown. Give the id of the first code as first_code_id=."
+        )
     return len(tokenizer) if given is None else whole_number("first_code_id", given, least=0)

@@ -285,10 +285,13 @@ class CodecTTS(Task):
         if codec.get("kind") != "codes" or codec == self._codec:
             return
         if self._codec:
-            raise SettingError("these codes are of another codec than the ones before. Prepare all alike.")
+            raise SettingError(
+                "these codes are from another codec than the codes that this task read before. "
+                "Prepare all parts with the same codec."
+            )
         for name in ("eos_id", "bos_id"):
             if self._given[name] is not None and self._given[name] < codec["codebook_size"]:
-                raise SettingError(f"{name}={self._given[name]} is one of this codec's codes. Leave it out.")
+                raise SettingError(f"{name}={self._given[name]} is one of this codec's codes. Remove {name}=.")
         self._codec = codec
         self._resolve_settings()
 

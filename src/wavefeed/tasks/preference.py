@@ -56,7 +56,7 @@ class Preference(Task):
         if not isinstance(task, Task) or not collates_arrays(task):
             raise SettingError(f"Preference takes a task with collate_arrays, such as tasks.Chat, not {task!r}.")
         if task.pack_tokens:
-            raise SettingError("each side of a pair needs a sequence of its own. Remove pack= from the task.")
+            raise SettingError("each side of a pair needs a separate sequence. Remove pack= from the task.")
         self._task = task
 
     def for_corpus(self, corpus: Corpus) -> Self:

@@ -94,7 +94,9 @@ class Processor(Task):
         self._spoken_batch = partial(spoken_batch, processor, options)
         if is_tts_processor(processor):
             if loss is not None or eos_id is not None:
-                raise SettingError("loss= and eos_id= are for recognisers. This processor makes its own labels.")
+                raise SettingError(
+                    "loss= and eos_id= are for recognisers, but this processor makes the labels itself. Remove them."
+                )
             self._encode = TextEncoder(tokenizer, allowed_special)
             self._speech = ProcessorInput(extractor, self._spoken_batch, augment)
         else:
@@ -149,7 +151,7 @@ class Processor(Task):
 def _check_model_family(processor: Any) -> None:
     name = type(processor).__name__
     if getattr(processor, "audio_token", None):
-        raise SettingError(f"{name} is that of an audio LLM. Use tasks.Chat.")
+        raise SettingError(f"{name} is the processor of an audio LLM. Use tasks.Chat.")
     if name.startswith("Whisper"):
         raise SettingError("Whisper's labels need a language and a task. Use tasks.Whisper.")
     if name.startswith(("Clap", "PeAudio")):
@@ -165,7 +167,7 @@ def _audio_values(processor: Any, options: Mapping[str, Any], clips: list[Sample
     values = call_processor(processor, audio=clips, sampling_rate=rate, **{"padding": True, **options})
     if prompts := {"input_ids", "decoder_input_ids"} & set(values):
         raise SettingError(
-            f"{type(processor).__name__} writes a prompt as {min(prompts)}, and how labels follow that is not known. "
-            "Write a wavefeed.Task that calls it."
+            f"{type(processor).__name__} writes a prompt as {min(prompts)}, and tasks.Processor cannot add labels to "
+            "a prompt. Write a wavefeed.Task that calls it."
         )
     return values

@@ -155,12 +155,15 @@ class SpeechLLM(Task):
         one_of("layout", layout, ("causal", "aligned"))
         self._aligned = layout == "aligned"
         if self._aligned and (generate or slots or pack or audio_token_id is not None):
-            raise SettingError("generate=, slots=, pack= and audio_token_id= belong to the causal layout.")
+            raise SettingError(
+                "generate=, slots=, pack= and audio_token_id= belong to the causal layout. "
+                'Remove them, or pass layout="causal".'
+            )
         self.pack_tokens, self._max_tokens = checked_lengths(pack, max_tokens, generate=generate)
         if slots is not None and not callable(slots):
             raise SettingError(f"slots must be a function of a clip's frames, such as lambda n: n // 5, not {slots!r}.")
         if template is not None and template.count("{audio}") != 1:
-            raise SettingError(f"template must hold {{audio}} once, as {TEMPLATE!r} does.")
+            raise SettingError(f"template must hold {{audio}} once, as in {TEMPLATE!r}, but it is {template!r}.")
         self._speech = AudioInput(features=features, rate=rate, augment=augment)
         self._speech.refuse_crop("the text")
         self._layout = Layout(

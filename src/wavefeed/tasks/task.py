@@ -165,7 +165,9 @@ class Task(ABC):
         inputs = {name: audio._variants() for name, audio in _audio_inputs(self).items()}
         inputs = {name: variants for name, variants in inputs.items() if variants}
         if len({len(variants) for variants in inputs.values()}) > 1:
-            raise SettingError("the task's audio inputs have different numbers of speeds. Give them the same.")
+            raise SettingError(
+                "the task's audio inputs have different numbers of speeds. Give each input the same number."
+            )
         combinations = (dict(zip(inputs, chosen, strict=True)) for chosen in zip(*inputs.values(), strict=True))
         return [_with_inputs(self, chosen).costs(corpus) for chosen in combinations]
 
@@ -320,7 +322,7 @@ def leaving_features(task: Task) -> tuple[Task, list[Features]]:
     `Pending.extractor` is an index into that list.
     """
     if not collates_arrays(task):
-        raise SettingError("features_on= needs a task that defines collate_arrays, and has no collate of its own.")
+        raise SettingError("features_on= needs a task that defines collate_arrays and does not override collate.")
     inputs = {}
     extractors: list[Features] = []
     for name, audio in _audio_inputs(task).items():
@@ -328,7 +330,9 @@ def leaving_features(task: Task) -> tuple[Task, list[Features]]:
             inputs[name] = audio._with_deferred_features(len(extractors))
             extractors.append(features)
     if not extractors:
-        raise SettingError("features_on= needs a task whose features= is one of wavefeed.features, with its own call.")
+        raise SettingError(
+            "features_on= needs a task whose features= is one of wavefeed.features, without an overridden __call__."
+        )
     return _with_inputs(task, inputs), extractors
 
 

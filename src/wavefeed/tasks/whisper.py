@@ -144,7 +144,10 @@ class Whisper(Task):
         self._long_form = bool(long_form)
         self.reads_text = not long_form
         if long_form and (self._timestamps or self._context):
-            raise SettingError(f"long_form=True gives no labels. To train on long recordings: {_USE_WINDOWS}.")
+            raise SettingError(
+                "long_form=True gives no labels, so it takes no timestamps= or context=. "
+                f"To train on long recordings, remove long_form=. {_USE_WINDOWS}."
+            )
         self._features = WhisperMel(n_mels=n_mels or 80)
         if long_form:
             self._speech = AudioInput(rate=self._features.rate, augment=augment, samples_only=True)
@@ -253,7 +256,9 @@ class Whisper(Task):
             and timed_fraction
             and max(span.end or span.start for span in timed) > row.duration + _END_TOLERANCE_SECONDS
         ):
-            raise Error(f"its times reach past its {row.duration:g} s. They must count from the row's own start.")
+            raise Error(
+                f"its timestamps reach past its {row.duration:g} s of audio. Measure them from the start of the row."
+            )
         if self._leading_space is not False and text.strip():
             text = self._sequences.spaced(text.strip())
         return _Target(prefix, text, timed, timed_fraction if timed else 0, context)
@@ -293,7 +298,10 @@ class Whisper(Task):
     def _random_labels(self, target: _Target, time_scale: float | None, rng: np.random.Generator) -> dict[str, Any]:
         timed = target.timed_fraction > 0 and rng.random() < target.timed_fraction
         if timed and time_scale is None:
-            raise SettingError("an augmentation has moved the audio in time, and timestamps follow only Speed.")
+            raise SettingError(
+                "an augmentation has moved the audio in time, but timestamps follow only Speed. "
+                "Remove that augmentation, or pass timestamps=False."
+            )
         labels = self._labels(target, timed=timed, time_scale=time_scale or 1.0)
         check_length(len(labels), self._max_tokens)
         if not self._context:

@@ -47,7 +47,7 @@ def turns_to_use(turns: Sequence[Turn], *, generate: bool) -> Sequence[Turn]:
     elif not any(turn.role == "assistant" for turn in turns):
         raise Error("its messages have no turn of the assistant. Add one.")
     elif not any(turn.role == "assistant" and turn.trained for turn in turns):
-        raise Error("every turn of its assistant is marked to be left out of the loss. Remove the row.")
+        raise Error("every turn of the assistant is excluded from the loss. Remove the row.")
     return turns
 
 
@@ -135,7 +135,7 @@ def _rewritten(
     """Find an answer that the template trimmed, or wrote with its reasoning or tool calls."""
     before, mark, after = render(_marked(turns, [index]), generate).partition(ANSWER)
     if not mark:
-        raise Error("an answer was lost: the chat template drops it.")
+        raise Error("an answer was lost: the chat template drops it. Use another template.")
     start = len(before) if text.startswith(before) else _start_of_answer(text, before, render, turns[:index])
     end = len(text) - len(after)
     if not text.endswith(after):

@@ -49,7 +49,7 @@ class CharTokenizer:
         self._ids = _token_ids(tokens)
         self._tokens = {token_id: token for token, token_id in self._ids.items()}
         if space is not None and space not in self._ids:
-            raise SettingError(f"space={space!r} is not in the token list.")
+            raise SettingError(f"space={space!r} is not in the token list. Add it to the list, or remove space=.")
         self._unknown = unknown
         self._space = space or next((token for token in _SPACES if token in self._ids), None)
         if isinstance(seg_dict, str | os.PathLike):

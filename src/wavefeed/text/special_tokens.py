@@ -64,7 +64,7 @@ class SpecialTokens:
             if token not in self._in_use and token not in _logged:
                 _logged.add(token)
                 log_note(
-                    f"A row's text spells {token!r}, which has the name of a control token and is encoded as plain "
+                    f"A row's text contains {token!r}, which has the name of a control token and is encoded as plain "
                     f"text. If it stands for the token, pass allowed_special=[{token!r}] to the task."
                 )
         return text
@@ -110,6 +110,6 @@ def _special_ids(tokenizer: Any) -> dict[str, int]:
 
 def _cannot_be_text(token: str) -> Error:
     return Error(
-        f"its text spells the special token {token!r}, which this tokenizer cannot give as plain text. "
+        f"its text contains the special token {token!r}, which this tokenizer cannot encode as plain text. "
         f"Remove it, or if it stands for the token, pass allowed_special=[{token!r}] to the task."
     )

@@ -106,7 +106,7 @@ class AudioInput:
         self._channel = checked_channel(channel)
         self._channels = None if channels is None else whole_number("channels", channels, least=1)
         if channels is not None and channel != ALL_CHANNELS:
-            raise SettingError("channels= says how many there must be, and goes with channel='all'.")
+            raise SettingError('channels= sets the number of channels, and needs channel="all". Pass both or neither.')
         self._extractor = None if features is None else extractor_for(features)
         feature_rate = self._extractor.rate if self._extractor else None
         self._rate = whole_number("rate", feature_rate or _DEFAULT_RATE if rate is None else rate, least=1)
@@ -119,7 +119,7 @@ class AudioInput:
         if samples_only and features is not None:
             raise SettingError("samples_only=True and features= contradict each other. Give one.")
         if samples_only and self._augment.on_frames:
-            raise SettingError("SpecAugment masks features, but this task gives samples. Leave it out.")
+            raise SettingError("SpecAugment masks features, but this task gives samples. Remove it from augment=.")
         self._left_to: int | None = None
         """The index of the loader's extractor that computes the features, if they are deferred to the loader."""
 
@@ -156,7 +156,7 @@ class AudioInput:
             if frames is None:
                 return self._input_from_clip(clip, row.variant, rng)
             if self._samples_only:
-                raise Error("it holds stored features, but this model takes audio.")
+                raise Error("it holds stored features, but this model takes audio. Give the row an audio file.")
             return self._input_from_stored(frames, {}, rng)
 
     def read_aligned(self, row: Row, rng: np.random.Generator, clips: Sequence[Clip]) -> list[ClipInput]:
@@ -266,7 +266,9 @@ class AudioInput:
             remedy: More advice to append to the message's last sentence, beginning with `", or"`.
         """
         if self._augment.crops:
-            raise SettingError(f"Crop would cut the audio, but {what} is kept whole. Leave it out{remedy}.")
+            raise SettingError(
+                f"Crop would cut the audio, but {what} is kept whole. Remove Crop from augment={remedy}."
+            )
 
     # For `Task`
 
@@ -295,9 +297,14 @@ class AudioInput:
         if self._extractor is None or self._extractor.batchable is None:
             return None
         if self._channel == ALL_CHANNELS:
-            raise SettingError("features_on= computes the features of one channel. Leave it out, or channel='all'.")
+            raise SettingError(
+                'features_on= computes the features of one channel. Remove features_on= or channel="all".'
+            )
         if not self._augment.draws_masks:
-            raise SettingError("features_on= applies SpecAugment itself, and no other augmentation of frames.")
+            raise SettingError(
+                "features_on= applies SpecAugment itself, and no other augmentation of frames. "
+                "Remove features_on= or that augmentation."
+            )
         return self._extractor.batchable
 
     def _with_deferred_features(self, extractor: int) -> "AudioInput":
@@ -316,7 +323,8 @@ class AudioInput:
         kinds = prepared.kinds_of(view, FEATURES)
         if len(kinds) > 1 and not (self._extractor and self._extractor.settings):
             raise SettingError(
-                "the corpus's parts do not have the same prepared features. Prepare all alike, or pass features=."
+                "the corpus's parts do not have the same prepared features. "
+                "Prepare all parts with the same settings, or pass features=."
             )
         for metadata in filter(None, kinds):
             self._check_stored(metadata)
@@ -331,7 +339,7 @@ class AudioInput:
     def _augmented_arrays(self, array: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
         """Apply SpecAugment to stored frames of any kind, shaped (frames, width) or (1, frames, width)."""
         if self._augment.on_samples:
-            raise SettingError("the arrays are stored, but these augmentations need audio. Leave them out.")
+            raise SettingError("the arrays are stored, but these augmentations need audio. Remove them from augment=.")
         if self._augment.on_frames:
             array = array.reshape(array.shape[-2:]).copy()
             self._augment.change_frames(array, None, rng)
@@ -356,7 +364,9 @@ class AudioInput:
         if self._channels in (None, len(values)):
             return values
         if len(values) > 1:
-            raise Error(f"it has {len(values)} channels, but channels={self._channels}. Leave such rows out.")
+            raise Error(
+                f"it has {len(values)} channels, but channels={self._channels}. Raise channels=, or drop such rows."
+            )
         return np.repeat(values, self._channels, axis=0)
 
     def _input_from_samples(self, samples: Samples, rng: np.random.Generator) -> ClipInput:
@@ -411,8 +421,8 @@ class AudioInput:
     def _check_stored(self, metadata: Facts) -> None:
         """Raise an error if these stored features cannot be used. `metadata` is empty for a matrix in an ark."""
         if self._left_to is not None:
-            raise SettingError("features_on= computes features from audio, but these are stored. Leave it out.")
-        fix = "Leave them out"
+            raise SettingError("features_on= computes features from audio, but these are stored. Remove features_on=.")
+        fix = "Remove features= and the sample augmentations"
         if metadata:
             fix += ", or read the audio with corpus.with_columns(features=None)"
         channel = metadata.get("channel")
@@ -424,10 +434,10 @@ class AudioInput:
         extractor = self._extractor
         if self._augment.on_samples or (extractor and extractor.settings is None):
             raise Error(
-                f"it holds stored features, but augmenting samples and a function as features= need audio. {fix}."
+                f"it holds stored features, but sample augmentations and a function as features= need audio. {fix}."
             )
         if extractor and metadata.get("kind") in ("encoder", "function"):
-            raise SettingError(f"features= is given, but the corpus has prepared ones of another kind. {fix}.")
+            raise SettingError(f"features= is given, but the corpus has prepared features of another kind. {fix}.")
         if extractor and "settings" in metadata:
             extractor.check_prepared(metadata["settings"])
 

@@ -50,7 +50,7 @@ def _clips_and_duration(meta: Any) -> tuple[Sequence[Any], Any]:
         duration = meta.get("duration")
         if isinstance(clips, list | tuple) and all(map(_is_length, [*clips, duration])) and duration:
             return clips, duration
-    raise Error("a timed caption needs `meta` with `clips`, a list of lengths, and `duration`, their whole.")
+    raise Error("a timed caption needs `meta` with `clips`, a list of lengths, and `duration`, the total length.")
 
 
 def _is_length(value: Any) -> bool:

@@ -18,7 +18,7 @@ class FeatureFolder:
         self._folder = Path(folder).expanduser().absolute()
         self.names = names
         if not self._folder.is_dir():
-            raise SettingError(f"the feature folder {os.fspath(folder)!r} is not a folder.")
+            raise SettingError(f"the feature folder {os.fspath(folder)!r} is not a folder. Check the path.")
 
     def locate(self, key: str) -> str:
         if os.path.isabs(key) or ".." in PurePath(key).parts:
@@ -27,7 +27,9 @@ class FeatureFolder:
             location = f"{self._folder}/{key}{suffix}"
             if os.path.exists(location):
                 return location
-        raise Error(f"{self._folder} has no {key} with any of {', '.join(NAMED_ARRAYS)}. Store its features there.")
+        raise Error(
+            f"{self._folder} has no {key} with any of the suffixes {', '.join(NAMED_ARRAYS)}. Store its features there."
+        )
 
     def read(self, location: str) -> dict[str, NDArray[Any]]:
         """Return the arrays as they are stored: (frames, width) or (1, frames, width)."""

@@ -18,13 +18,14 @@ def frames_of(codes: Any, codebooks: int | None) -> NDArray[np.int64]:
     """
     levels = _levels(codes)
     if codebooks is not None and codebooks > len(levels):
-        raise Error(f"it has {len(levels)} codebooks, but codebooks={codebooks}.")
+        raise Error(f"it has {len(levels)} codebooks, but codebooks={codebooks}. Lower codebooks=.")
     levels = levels[:codebooks]
     nested = levels[-1][:, None]
     for level in reversed(levels[:-1]):
         if len(nested) % len(level):
             raise Error(
-                f"its codebooks have {[len(row) for row in levels]} codes. Each must be a multiple of the last."
+                f"its codebooks have {[len(row) for row in levels]} codes. "
+                "Each count must be a multiple of the previous count."
             )
         nested = np.column_stack([level, nested.reshape(len(level), -1)])
     return nested.astype(np.int64)
@@ -46,7 +47,7 @@ def codes_in(
     """Return the codes in a sequence of token ids. See `CodecLM.codes_from`."""
     ids = as_array(ids)
     if ids.ndim != 1:
-        raise SettingError(f"ids must be one sequence, but they are shaped {ids.shape}. Give each row by itself.")
+        raise SettingError(f"ids must be one sequence, but they are shaped {ids.shape}. Pass one row at a time.")
     given = codebooks if is_list(codebooks) else [1] * whole_number("codebooks", codebooks, least=1)
     counts = [whole_number("a level's count of codes", count, least=1) for count in given]
     positions, codes = np.divmod(ids.astype(np.int64) - first_id, codebook_size)
@@ -55,8 +56,8 @@ def codes_in(
     stop -= (stop - start) % sum(counts)
     if wrong := np.flatnonzero(positions[start:stop] != np.arange(stop - start) % sum(counts)).tolist():
         raise Error(
-            f"the id {ids[start + wrong[0]]} at index {start + wrong[0]} is a code for another place in a frame. Check "
-            "codebooks=, or cut the sequence there."
+            f"the id {ids[start + wrong[0]]} at index {start + wrong[0]} is a code for another position in a frame. "
+            "Check codebooks=, or cut the sequence there."
         )
     level_of = frames_of([np.full(count, level) for level, count in enumerate(counts)], None).ravel()
     levels = [codes[start:stop].reshape(-1, sum(counts))[:, level_of == level].ravel() for level in range(len(counts))]

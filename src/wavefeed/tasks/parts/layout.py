@@ -116,7 +116,8 @@ class Layout:
         is_clip = [span.ids is None for span in spans]
         if sum(is_clip) != len(slots):
             raise Error(
-                "a clip was lost or added: the prompt holds a control character, or the chat template drops it."
+                "a clip was lost or added: the prompt holds a control character, or the chat template drops the "
+                "clip. Remove the character, or use another template."
             )
         counts = iter(slots)
         runs = [[self._slot] * next(counts) if span.ids is None else span.ids for span in spans]
@@ -158,7 +159,8 @@ class Layout:
     def _spans(self, script: Script, generate: bool) -> list[_Span]:
         if script.text.count(ANSWER) != len(script.answers):
             raise Error(
-                "an answer was lost or added: the prompt holds a control character, or the chat template drops it."
+                "an answer was lost or added: the prompt holds a control character, or the chat template drops the "
+                "answer. Remove the character, or use another template."
             )
         first, *rest = _MARKS.split(script.text)
         bos = [] if script.from_chat_template else self._bos

@@ -47,7 +47,7 @@ def rows_within(limits: Iterable[Limit], corpus: Corpus) -> Corpus:
     for limit in limits:
         over = kept & (_sizes(limit, corpus) > limit.most)
         if over.any():
-            message = f"Left out {over.sum():,} of {len(corpus):,} rows, for having over {limit.most:g} {limit.unit}."
+            message = f"Dropped {over.sum():,} of {len(corpus):,} rows, which have over {limit.most:g} {limit.unit}."
             warn(message)
         kept &= ~over
     return corpus.select(kept)
@@ -69,5 +69,5 @@ def _sizes(limit: Limit, corpus: Corpus) -> NDArray[Any]:
 def _too_long(size: float, max_size: float, unit: str) -> str:
     return (
         f"it has {size:g} {unit}, but the limit is {max_size:g}, and nothing is cut. "
-        "Leave such rows out with corpus = task.within_limits(corpus)."
+        "Drop such rows with corpus = task.within_limits(corpus)."
     )

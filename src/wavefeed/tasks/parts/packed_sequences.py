@@ -33,7 +33,7 @@ def _check_transformers_version() -> None:
     if version and tuple(map(int, version.split(".")[:2])) < _FIRST_SAFE_TRANSFORMERS:
         raise SettingError(
             f"pack= needs transformers 4.53 or later. Under {version}, each packed row attends to those before it. "
-            "Upgrade transformers, or leave pack= out."
+            "Upgrade transformers, or remove pack=."
         )
 
 

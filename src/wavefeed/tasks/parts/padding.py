@@ -45,7 +45,10 @@ def pad(
         raise SettingError("pad takes one or more sequences, each shaped (length, ...).")
     longest = max(map(len, sequences))
     if length is not None and longest > whole_number("length", length, least=0):
-        raise Error(f"a sequence of {longest} does not fit the fixed length of {length}. Raise that, or drop the row.")
+        raise Error(
+            f"a sequence of {longest} does not fit the fixed length of {length}. "
+            "Raise the fixed length, or drop the row."
+        )
     width = round_up(length or longest, whole_number("multiple", multiple, least=1))
 
     torch = sys.modules.get("torch")
@@ -58,7 +61,7 @@ def pad(
         if sequence.shape[1:] != stacked.shape[2:]:
             raise Error(
                 f"one batch holds arrays shaped {tuple(sequences[0].shape)} and {tuple(sequence.shape)}. "
-                "Only lengths may differ, which come first."
+                "Only lengths may differ, and the length must be the first axis."
             )
         start = width - len(sequence) if side == "left" else 0
         row[:start] = value
@@ -87,8 +90,8 @@ def channel_count(clips: Sequence[Sized]) -> int:
     counts = sorted(set(map(len, clips)))
     if len(counts) > 1:
         raise Error(
-            f"one batch holds clips of {counts[0]} and of {counts[-1]} channels. Pass channels={counts[-1]} beside "
-            "channel='all', and mono clips are repeated to that."
+            f"one batch holds clips of {counts[0]} and of {counts[-1]} channels. Pass channels={counts[-1]} with "
+            'channel="all" to repeat mono clips to that number.'
         )
     return counts[0]
 

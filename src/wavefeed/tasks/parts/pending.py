@@ -18,7 +18,7 @@ _MAX_AMPLITUDE = 1e9  # the power of larger samples would overflow, and checking
 def _raise_not_computed(*arguments: object, **options: object) -> NoReturn:
     raise SettingError(
         "with features_on=, the features do not exist yet in `example` or `collate_arrays`. "
-        "Work on them in the task's `after_features`, or leave features_on= out."
+        "Work on them in the task's `after_features`, or remove features_on=."
     )
 
 
@@ -43,7 +43,9 @@ class PendingClip(_NoArray):
 
 def check_no_overflow(samples: Samples) -> None:
     if not max(samples.max(), -samples.min()) < _MAX_AMPLITUDE:
-        raise Error("the features would not be finite: the clip holds vastly too large samples.")
+        raise Error(
+            "the features would not be finite: the clip's samples are far too large. Scale them to about -1 to 1."
+        )
 
 
 class Drawn(NamedTuple):

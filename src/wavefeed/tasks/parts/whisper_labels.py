@@ -50,7 +50,9 @@ def timed_in_text(text: str) -> list[TimedText]:
         before += after
         timed.append(TimedText(float(start), None if end is None else float(end), spoken.strip()))
     if before.strip() or any(span.end is not None and span.end < span.start for span in timed):
-        raise Error("its text spells times, but not as '<|start|> text <|end|>' throughout. Mend or remove them.")
+        raise Error(
+            "its text has timestamps, but not all are in the form '<|start|> text <|end|>'. Fix or remove them."
+        )
     return timed
 
 
@@ -67,7 +69,7 @@ def timed_in_segments(segments: Any, text: str, seconds: float) -> list[TimedTex
         timed.append(TimedText(times[0], seconds if times[1] is None else times[1], item["text"].strip()))
     if "".join(text.split()) != "".join(word for span in timed for word in span.text.split()):
         raise Error(
-            "its text is not that of its segments, from which timed labels are made. To change both, use "
+            "its text differs from the text of its segments, from which timed labels are made. To change both, use "
             "corpus.segments().with_columns(text=...).windows(30)."
         )
     return sorted((span for span in timed if span.text), key=lambda span: span.start)
@@ -148,7 +150,7 @@ class Sequences:
     def _token(self, *names: str) -> int:
         token_id = next((self._special[name] for name in names if name in self._special), None)
         if token_id is None:
-            raise SettingError(f"this tokenizer lacks <|{names[0]}|>. Give a Whisper model's own.")
+            raise SettingError(f"this tokenizer lacks <|{names[0]}|>. Pass a Whisper model's tokenizer.")
         return token_id
 
 

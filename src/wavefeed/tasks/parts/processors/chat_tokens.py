@@ -38,7 +38,7 @@ class ChatTokens:
     def __init__(self, processor: Any, allowed_special: AllowedSpecial, prompts: Sequence[str]) -> None:
         extractor, tokenizer = extractor_and_tokenizer(processor)
         if not hasattr(tokenizer, "backend_tokenizer"):
-            raise SettingError("Chat needs the places of tokens in a text. Load the processor with use_fast=True.")
+            raise SettingError("Chat needs the character offsets of tokens. Load the processor with use_fast=True.")
         self._processor = processor
         self._rate = extractor.sampling_rate
         self._long_window = long_window(extractor)
@@ -88,10 +88,10 @@ class ChatTokens:
         if is_audio.sum() != len(placeholders):
             raise Error(
                 f"it has {len(placeholders)} clips, but its text has {self._audio_token} {is_audio.sum()} times. "
-                "The chat template drops a clip, or a text spells that token."
+                "The chat template drops a clip, or a text contains that token. Fix the template or the text."
             )
         if 0 in placeholders:
-            raise Error("a clip is too short to get a token. Leave such rows out.")
+            raise Error("a clip is too short to get a token. Drop such rows.")
         repeats = np.ones(len(is_audio), np.int64)
         repeats[is_audio] = placeholders
         ids = tokens.ids.repeat(repeats)

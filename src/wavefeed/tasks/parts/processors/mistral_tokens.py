@@ -113,6 +113,6 @@ class MistralTokens(ChatTokens):
         features = self.audio_values([trial_clip(rate)] * 2)["input_features"]
         if not np.array_equal(ours, ids) or features.shape != tuple(theirs["input_features"].shape):
             raise SettingError(
-                f"{type(processor).__name__} lays a conversation out in another way than Voxtral does, so Chat cannot "
+                f"{type(processor).__name__} formats a conversation differently from Voxtral, so Chat cannot "
                 "label it. Write a wavefeed.Task that calls it."
             )

@@ -89,7 +89,7 @@ class ProcessorInput(AudioInput):
         if max_seconds := self.reach.limit_below(seconds):
             raise Error(
                 f"a clip lasts {seconds:.3f} s, and the processor would cut it at {max_seconds} s. "
-                "Leave such rows out with corpus = task.within_limits(corpus), on exact durations."
+                "Drop such rows with corpus = task.within_limits(corpus), which needs exact durations."
             )
         step = _WINDOW_SECONDS * self.rate if self._stand_in and self._stand_in.in_windows else len(samples)
         windows = [samples[start : start + step] for start in range(0, len(samples), max(1, step))]
