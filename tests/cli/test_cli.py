@@ -56,7 +56,7 @@ def test_demo():
     shown = json.loads(wavefeed("demo", "--json").stdout)
     assert len({key for batch in shown["batches"] for key in batch["ids"]}) == shown["rows"]
     assert 0 < shown["padding"] < shown["padding_unsorted"]
-    assert "s of audio a second" in wavefeed("demo").stdout
+    assert "s of audio per second" in wavefeed("demo").stdout
     assert sum(path.stat().st_size for path in MANIFEST.parent.iterdir()) < 1_000_000
 
 

@@ -11,26 +11,31 @@ import typer
 
 from wavefeed import __version__
 from wavefeed.cli import bench, check, demo, ls, prepare, stats
+from wavefeed.cli.descriptions import described
 from wavefeed.cli.printing import complain
 from wavefeed.errors import Error, SettingError
 
-_EXAMPLES: dict[Callable[..., None], list[str]] = {
-    demo.demo: ["", "--copy-to demo"],
-    ls.ls: ["train.jsonl", "train.jsonl --limit 2 --json"],
-    stats.stats: ["train.jsonl --batch-seconds 200 --ranks 8", "recipe.yaml --batch-seconds 200 --steps 1000"],
-    check.check: [
-        "train.jsonl --deep --report report.html",
-        "train.jsonl --against test.jsonl --write-clean clean.jsonl",
-    ],
-    prepare.prepare: ["train.jsonl fbank fbank/ --set n_mels=128"],
-    prepare.pack: ["train.jsonl shards/ --codec flac"],
-    bench.bench: ["train.jsonl"],
+# For each command: the functions whose docstrings describe its flags, and its examples.
+_COMMANDS: dict[Callable[..., None], tuple[list[str], list[str]]] = {
+    demo.demo: ([], ["", "--copy-to demo"]),
+    ls.ls: (["open"], ["train.jsonl", "train.jsonl --limit 2 --json"]),
+    stats.stats: (
+        ["mix", "Loader", "open"],
+        ["train.jsonl --batch-seconds 200 --ranks 8", "recipe.yaml --batch-seconds 200 --steps 1000"],
+    ),
+    check.check: (
+        ["check", "open"],
+        ["train.jsonl --deep --report report.html", "train.jsonl --against test.jsonl --write-clean clean.jsonl"],
+    ),
+    prepare.prepare: (["prepare", "open"], ["train.jsonl fbank fbank/ --set n_mels=128"]),
+    prepare.pack: (["pack", "open"], ["train.jsonl shards/ --codec flac"]),
+    bench.bench: (["open", "Loader"], ["train.jsonl"]),
 }
 
-_app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command, _examples in _EXAMPLES.items():
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for _command, (_functions, _examples) in _COMMANDS.items():
     _lines = (f"  wavefeed {_command.__name__} {arguments}".rstrip() for arguments in _examples)
-    _app.command(epilog="\n".join(["\b", "Examples:", *_lines]))(_command)  # \b keeps the lines apart
+    app.command(epilog="\n".join(["\b", "Examples:", *_lines]))(described(_command, _functions))  # \b: do not wrap
 
 
 def _print_version(asked: bool) -> None:
@@ -39,7 +44,7 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@_app.callback()
+@app.callback()
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
@@ -64,7 +69,7 @@ def main() -> None:
     warnings.showwarning = _show_warning
     logging.getLogger("wavefeed").addHandler(_Notes())
     try:
-        _app(prog_name="wavefeed")
+        app(prog_name="wavefeed")
     except Error as error:
         complain("error", str(error))
         sys.exit(2 if isinstance(error, SettingError) else 1)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _MIN_MICROSECONDS = 0.5  # a stage that takes less would be listed as 0
 _ADVICE = {
-    "fetch": "`wavefeed pack` makes shards, and cache_gb= keeps remote audio on this disk.",
+    "fetch": "`wavefeed pack` makes shards, and cache_gb= in wf.open keeps remote audio on this disk.",
     "decode": "It includes reading local files. WAV decodes fastest, and `wavefeed prepare` stores the features.",
     "resample": "`wavefeed pack --rate` does that once.",
     "features": "features_on='cuda' moves them to the GPU, and `wavefeed prepare` stores them.",
@@ -27,15 +27,17 @@ def bench(
     manifest: Manifest,
     options: dict[str, Any],
     features: Annotated[
-        str, typer.Option(metavar="NAME", help="fbank, logmel, whisper-mel or a front end. With none, what is stored.")
+        str, typer.Option(metavar="NAME", help="fbank, logmel, whisper-mel, a front end, or none for stored ones.")
     ] = "fbank",
     settings: Settings = None,
-    batch_seconds: Annotated[float, typer.Option(metavar="N", help="The loader's budget.")] = 200,
+    batch_seconds: Annotated[float, typer.Option(metavar="SECONDS")] = 200,
     workers: Annotated[
         list[int] | None,
-        typer.Option(metavar="N", min=0, help="A number to try. May be repeated. By default 0, 1, 2, 4 and so on."),
+        typer.Option(
+            metavar="N", min=0, help="A worker count to try. May be repeated. By default 0, 1, 2, 4 and so on."
+        ),
     ] = None,
-    seconds: Annotated[float, typer.Option(metavar="N", help="How long each is timed.")] = 3,
+    seconds: Annotated[float, typer.Option(metavar="N", help="Seconds to time each worker count.")] = 3,
     as_json: Json = False,
 ) -> None:
     """Time the loader on a corpus: its speed by workers, where the time goes, and the setting to use."""
@@ -81,7 +83,5 @@ def _print_stages(stages: dict[str, float]) -> None:
 def _print_advice(best: "Trial", stages: dict[str, float]) -> None:
     step_ms = 1000 / best.batches_per_second
     slowest = max(stages, key=lambda name: stages[name])
-    print(
-        f"\nUse workers={best.workers}, if each rank has enough cores. It keeps up with steps of {step_ms:,.1f} ms or more."
-    )
+    print(f"\nUse workers={best.workers}, if each rank has the cores. It feeds steps of {step_ms:,.1f} ms or more.")
     print(f"The largest cost is {slowest}. {_ADVICE.get(slowest, '')}".rstrip())

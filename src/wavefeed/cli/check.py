@@ -1,11 +1,13 @@
 """`wavefeed check`"""
 
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from wavefeed.cli.flags import with_flags
 from wavefeed.cli.options import Engine, Json, Manifest, opening
 from wavefeed.cli.printing import print_json
 from wavefeed.errors import Error, SettingError
@@ -21,16 +23,18 @@ _SHOWN = 10
 def check(
     manifest: Manifest,
     options: dict[str, Any],
-    deep: Annotated[bool, typer.Option("--deep", help="Decode all audio, and not only its headers.")] = False,
+    deep: Annotated[bool, typer.Option("--deep")] = False,
     tokenizer: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="A token list, a SentencePiece model, or a Hugging Face name or folder."),
+        typer.Option(metavar="NAME", help="Find unknown tokens with a token list, SentencePiece model or HF name."),
     ] = None,
-    against: Annotated[str | None, typer.Option(metavar="TEST", help="Find what is shared with this test set.")] = None,
+    against: Annotated[str | None, typer.Option(metavar="TEST")] = None,
     write_clean: Annotated[Path | None, typer.Option(metavar="OUT", help="Write the rows without errors here.")] = None,
-    report: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a page with plots and clips.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Write a report with plots and clips.")
+    ] = None,
     limit: Annotated[
-        int, typer.Option("--limit", "-n", metavar="N", min=0, help="Findings to list of each kind.")
+        int, typer.Option("--limit", "-n", metavar="N", min=0, help="The number of findings to list of each kind.")
     ] = _SHOWN,
     engine: Engine = "local",
     as_json: Json = False,
@@ -43,7 +47,7 @@ def check(
         inputs = [checking.opened(path, engine=engine, **options) for path in (manifest, against) if path is not None]
     except Error as error:
         if as_json and not isinstance(error, SettingError):
-            _print_document([checking.unopened(manifest, error)], 0, deep)
+            _print_document([_with_flags(checking.unopened(manifest, error))], 0, deep)
         raise
     views = [corpus.view for corpus in inputs]
     outputs = [checked_output(path, views).absolute() for path in (write_clean, report) if path]
@@ -52,6 +56,7 @@ def check(
     loaded_tokenizer = _tokenizer(tokenizer) if tokenizer else tokenizer
     test_set = inputs[1] if against else None
     checked = checking.check(inputs[0], deep=deep, tokenizer=loaded_tokenizer, against=test_set)
+    checked.findings = list(map(_with_flags, checked.findings))
 
     if as_json:
         _print_document(checked.findings, len(checked.clean), deep)
@@ -68,18 +73,22 @@ def check(
     raise typer.Exit(0 if checked.ok else 1)
 
 
+def _with_flags(finding: "Finding") -> "Finding":
+    return replace(finding, message=with_flags(finding.message), remedy=with_flags(finding.remedy))
+
+
 def _print_findings(findings: list["Finding"], limit: int) -> None:
     """Print a paragraph for each kind: its fix, and its first `limit` findings."""
-    from wavefeed.checks.findings import KINDS
+    from wavefeed.checks.findings import KINDS, count_of
 
     for name, group in groupby(findings, lambda finding: finding.kind):
         kind = KINDS[name]
         of_kind = list(group)
-        print(f"{kind.severity}: {kind.title} ({len(of_kind):,}). {kind.remedy}")
+        print(f"{kind.severity}: {kind.title} ({count_of(of_kind):,}). {of_kind[0].remedy}")
         for found in of_kind[:limit]:
             print(f"  {visible(str(found))}")
         if len(of_kind) > limit:
-            print(f"  And {len(of_kind) - limit:,} more. Pass --limit or --json for them.")
+            print(f"  And {count_of(of_kind[limit:]):,} more. Pass --limit or --json for them.")
         print()
 
 

@@ -11,13 +11,15 @@ from typing import Annotated, Any
 
 import typer
 
+from wavefeed.cli.descriptions import with_parameters
 from wavefeed.errors import SettingError, one_of
 
 Manifest = Annotated[str, typer.Argument(metavar="CORPUS", help="A manifest, recipe, folder, URL or quoted glob.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Engine = Annotated[str, typer.Option(metavar="local|ray", help="Local processes, or the running Ray cluster.")]
+Engine = Annotated[str, typer.Option(metavar="local|ray")]
 Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Of the features, as in n_mels=128 or lfr=7,6.")
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="An option of the features, as in n_mels=128 or lfr=7,6."),
 ]
 
 _BOOLEANS = {"true": True, "false": False}
@@ -29,70 +31,42 @@ def opening(command: Callable[..., None]) -> Callable[..., None]:
     shared = inspect.signature(_open_options).parameters
 
     @wraps(command)
-    def with_flags(**given: Any) -> None:
+    def run(**given: Any) -> None:
         flags = {name: given.pop(name) for name in shared}
         command(options=_open_options(**flags), **given)
 
     parameters = [parameter for parameter in signature.parameters.values() if parameter.name != "options"]
-    parameters.extend(shared.values())
-    with_flags.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_flags
+    return with_parameters(run, [*parameters, *shared.values()])
 
 
 def _open_options(
-    root: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where relative audio paths start from.")] = None,
-    columns: Annotated[
-        list[str] | None,
-        typer.Option("--column", metavar="ROLE=NAME", help="A column's name, as in audio=clip. May be repeated."),
-    ] = None,
-    format: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="The manifest's format, if it is not recognised; or your own, as MODULE:FUNCTION."
-        ),
-    ] = None,
-    annotations: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATH", help="RTTM, STM, CTM, UEM or subtitles for the audio. May be repeated."),
-    ] = None,
-    transcripts: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Lines of an id and its text, or a folder of NAME.txt.")
-    ] = None,
-    time_rate: Annotated[float, typer.Option(metavar="N", help="The units of its times in a second.")] = 1.0,
-    config: Annotated[str | None, typer.Option(metavar="NAME", help="That of a dataset on the hub.")] = None,
-    split: Annotated[str | None, typer.Option(metavar="NAME", help="Take only this split, such as train.")] = None,
-    layouts: Annotated[bool, typer.Option(help="Read a known public corpus as such.")] = True,
-    refresh: Annotated[bool, typer.Option("--refresh", help="Forget its cached index and durations.")] = False,
-    encoding: Annotated[str, typer.Option(metavar="NAME", help="The manifest's text encoding.")] = "utf-8",
-    on_error: Annotated[str, typer.Option(metavar="raise|skip", help="With skip, go on without bad rows.")] = "raise",
-    storage: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--storage-option", metavar="NAME=VALUE", help="For the filesystem, as in anon=true. May be repeated."
-        ),
-    ] = None,
-    allow_commands: Annotated[
-        bool, typer.Option("--allow-commands", help="Run the manifest's shell commands.")
-    ] = False,
+    root: Annotated[str | None, typer.Option(metavar="FOLDER")] = None,
+    columns: Annotated[list[str] | None, typer.Option("--column", metavar="ROLE=NAME")] = None,
+    format: Annotated[str | None, typer.Option(metavar="NAME|MODULE:FUNCTION")] = None,
+    annotations: Annotated[list[str] | None, typer.Option(metavar="PATH")] = None,
+    transcripts: Annotated[str | None, typer.Option(metavar="PATH")] = None,
+    time_rate: Annotated[float, typer.Option(metavar="N")] = 1.0,
+    config: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    split: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    layouts: Annotated[bool, typer.Option()] = True,
+    refresh: Annotated[bool, typer.Option("--refresh")] = False,
+    encoding: Annotated[str, typer.Option(metavar="NAME")] = "utf-8",
+    on_error: Annotated[str, typer.Option(metavar="raise|skip")] = "raise",
+    allow_commands: Annotated[bool, typer.Option("--allow-commands")] = False,
+    storage_options: Annotated[list[str] | None, typer.Option("--storage-option", metavar="NAME=VALUE")] = None,
+    timeout: Annotated[float | None, typer.Option(metavar="SECONDS")] = None,
+    retries: Annotated[int | None, typer.Option(metavar="N")] = None,
+    patience: Annotated[float | None, typer.Option(metavar="SECONDS")] = None,
+    cache_gb: Annotated[float | None, typer.Option(metavar="GB")] = None,
 ) -> dict[str, Any]:
     """Return the keyword arguments for `wavefeed.open`. This signature declares their flags."""
-    choices = {role: name or None for role, name in _pairs("--column takes ROLE=NAME, or ROLE= for no column", columns)}
-    return {
-        "root": root,
-        "columns": choices,
+    given = {name: value for name, value in locals().items() if value is not None}
+    choices = _pairs("--column takes ROLE=NAME, or ROLE= for no column", columns)
+    return given | {
+        "columns": {role: name or None for role, name in choices},
         "format": imported(format) if format and ":" in format else format,
         "annotations": annotations or None,
-        "transcripts": transcripts,
-        "time_rate": time_rate,
-        "config": config,
-        "split": split,
-        "layouts": layouts,
-        "refresh": refresh,
-        "encoding": encoding,
-        "on_error": on_error,
-        "storage_options": storage_options(storage),
-        "allow_commands": allow_commands,
+        "storage_options": parsed_storage_options(storage_options),
     }
 
 
@@ -106,7 +80,7 @@ def imported(name: str) -> Any:
         raise SettingError(f"{name} is not a function that can be imported from here: {error}.") from None
 
 
-def storage_options(given: list[str] | None) -> dict[str, Any]:
+def parsed_storage_options(given: list[str] | None) -> dict[str, Any]:
     pairs = _pairs("--storage-option takes NAME=VALUE", given)
     return {name: _BOOLEANS.get(value.lower(), value) for name, value in pairs}
 

@@ -11,18 +11,18 @@ from typing import Annotated, Any
 import typer
 
 import wavefeed
-from wavefeed.cli.options import Engine, Json, Manifest, Settings, extractor, imported, opening, storage_options
+from wavefeed.cli.options import Engine, Json, Manifest, Settings, extractor, imported, opening, parsed_storage_options
 from wavefeed.cli.printing import complain, print_json
 
 _SHOWN = 5
 
-Out = Annotated[str, typer.Argument(metavar="OUT", help="A folder or its URL: empty, or of the same job.")]
-Workers = Annotated[
-    int | None, typer.Option(metavar="N", min=0, help="Processes. By default one a core, or two a GPU.")
+Out = Annotated[
+    str, typer.Argument(metavar="OUT", help="The output folder or URL. It must be empty, or from the same job.")
 ]
+Workers = Annotated[int | None, typer.Option(metavar="N", min=0)]
 OutStorage = Annotated[
     list[str] | None,
-    typer.Option("--out-storage-option", metavar="NAME=VALUE", help="For OUT, where it differs from the corpus's."),
+    typer.Option("--out-storage-option", metavar="NAME=VALUE", help="The same as --storage-option, for OUT alone."),
 ]
 
 
@@ -43,22 +43,18 @@ def prepare(
         str | None,
         typer.Option(metavar="MODULE:NAME", help="A task, or a function that returns one. WHAT then gets its batches."),
     ] = None,
-    batch_seconds: Annotated[float | None, typer.Option(metavar="S", help="Maximum padded seconds in a batch.")] = None,
-    batch_rows: Annotated[int | None, typer.Option(metavar="N", help="Maximum rows in a batch.")] = None,
-    batch_tokens: Annotated[int | None, typer.Option(metavar="N", help="Maximum padded tokens in a batch.")] = None,
-    clip: Annotated[
-        str | None, typer.Option(metavar="COLUMN|N", help="Another column of audio, or a conversation's clip, from 0.")
-    ] = None,
-    name: Annotated[str | None, typer.Option(metavar="COLUMN", help="The result's column.")] = None,
-    dtype: Annotated[str | None, typer.Option(metavar="float16|float32", help="For arrays of floats.")] = None,
-    codebooks: Annotated[int | None, typer.Option(metavar="N", help="How many of a codec's to keep.")] = None,
-    channel: Annotated[
-        str | None, typer.Option(metavar="N|all", help="One channel, from 0, or each by itself.")
-    ] = None,
-    cmvn: Annotated[bool, typer.Option("--cmvn", help="Also write OUT/am.mvn.")] = False,
-    version: Annotated[str | None, typer.Option(metavar="TEXT", help="Stands for a function's behaviour.")] = None,
-    device: Annotated[str, typer.Option(metavar="NAMES", help="cpu; cuda for all GPUs; or cuda:0,cuda:1.")] = "cpu",
-    shard_rows: Annotated[int | None, typer.Option(metavar="N", help="The rows that are committed at once.")] = None,
+    batch_seconds: Annotated[float | None, typer.Option(metavar="SECONDS")] = None,
+    batch_rows: Annotated[int | None, typer.Option(metavar="N")] = None,
+    batch_tokens: Annotated[int | None, typer.Option(metavar="N")] = None,
+    clip: Annotated[str | None, typer.Option(metavar="COLUMN|N")] = None,
+    column: Annotated[str | None, typer.Option("--name", metavar="COLUMN")] = None,
+    dtype: Annotated[str | None, typer.Option(metavar="float16|float32")] = None,
+    codebooks: Annotated[int | None, typer.Option(metavar="N")] = None,
+    channel: Annotated[str | None, typer.Option(metavar="N|all")] = None,
+    cmvn: Annotated[bool, typer.Option("--cmvn")] = False,
+    version: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    device: Annotated[str, typer.Option(metavar="cpu|cuda|cuda:0,cuda:1")] = "cpu",
+    shard_rows: Annotated[int | None, typer.Option(metavar="N")] = None,
     workers: Workers = None,
     engine: Engine = "local",
     out_storage: OutStorage = None,
@@ -76,7 +72,7 @@ def prepare(
         batch_seconds=batch_seconds,
         batch_rows=batch_rows,
         batch_tokens=batch_tokens,
-        column=name,
+        column=column,
         clip=_number_or_name(clip),
         dtype=dtype,
         codebooks=codebooks,
@@ -94,16 +90,11 @@ def pack(
     manifest: Manifest,
     out: Out,
     options: dict[str, Any],
-    to: Annotated[
-        str | None, typer.Option(metavar="nemo|funasr|kaldi|lhotse", help="Write this manifest in place of shards.")
-    ] = None,
-    rate: Annotated[int | None, typer.Option(metavar="HZ", help="Resample. By default bytes are copied.")] = None,
-    codec: Annotated[str | None, typer.Option(metavar="flac|wav|opus|mp3", help="Encode the audio anew.")] = None,
-    channel: Annotated[
-        str | None,
-        typer.Option(metavar="mono|all", help="For encoded audio: average its channels, or keep unused ones too."),
-    ] = None,
-    shard_rows: Annotated[int, typer.Option(metavar="N", help="The rows in a shard.")] = 1000,
+    to: Annotated[str | None, typer.Option(metavar="nemo|funasr|kaldi|lhotse")] = None,
+    rate: Annotated[int | None, typer.Option(metavar="HZ")] = None,
+    codec: Annotated[str | None, typer.Option(metavar="flac|wav|opus|mp3")] = None,
+    channel: Annotated[str | None, typer.Option(metavar="mono|all")] = None,
+    shard_rows: Annotated[int, typer.Option(metavar="N")] = 1000,
     workers: Workers = None,
     engine: Engine = "local",
     out_storage: OutStorage = None,
@@ -144,7 +135,7 @@ def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: lis
     from wavefeed.storage.destination import Destination
 
     warnings.simplefilter("ignore", FailedRowsWarning)  # they are listed below
-    made = job(workers=workers, engine=engine, storage_options=storage_options(storage) or None)
+    made = job(workers=workers, engine=engine, storage_options=parsed_storage_options(storage) or None)
     root = made.view.tables[0].roots("audio").at(0)
     out = Destination(root.folder, root.access)
     with out.path(FAILED).open("rb") as file:

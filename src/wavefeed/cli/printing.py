@@ -8,11 +8,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from wavefeed.cli.flags import with_flags
 from wavefeed.shown_text import visible
 
 
 def complain(kind: str, message: str) -> None:
-    text = "\n".join(visible(line) for line in message.split("\n"))
+    """Print an error, a warning or a note to stderr, with flags in place of Python's options."""
+    text = "\n".join(visible(line) for line in with_flags(message).split("\n"))
     print(f"{kind}: {text}", file=sys.stderr)
 
 

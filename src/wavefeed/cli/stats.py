@@ -25,27 +25,19 @@ def stats(
         list[str], typer.Argument(metavar="CORPUS...", help="One corpus, or the sources of a mixture.")
     ],
     options: dict[str, Any],
-    batch_seconds: Annotated[
-        float | None, typer.Option(metavar="N", help="Show the epoch that a loader with this budget runs.")
-    ] = None,
-    steps: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Show a stream of so many steps in its place.")
-    ] = None,
-    quadratic_seconds: Annotated[
-        float | None, typer.Option(metavar="N", help="A row of L seconds costs L + L²/this.")
-    ] = None,
-    ranks: Annotated[int, typer.Option(metavar="N", min=1, help="The ranks that share the batches.")] = 1,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="The loader's seed.")] = 0,
-    weights: Annotated[
-        list[float] | None, typer.Option("--weight", metavar="N", help="A source's share. Give one for each.")
-    ] = None,
-    by: Annotated[str, typer.Option(metavar="seconds|rows", help="What the weights share.")] = "seconds",
-    temperature: Annotated[float, typer.Option(metavar="N", help="Values above 1 even the shares out.")] = 1.0,
-    until: Annotated[str | None, typer.Option(metavar="first|all", help="The sources that an epoch uses up.")] = None,
-    hours: Annotated[float | None, typer.Option(metavar="N", help="Instead of --until: the hours of an epoch.")] = None,
+    batch_seconds: Annotated[float | None, typer.Option(metavar="SECONDS")] = None,
+    steps: Annotated[int | None, typer.Option(metavar="N", min=1)] = None,
+    quadratic_seconds: Annotated[float | None, typer.Option(metavar="SECONDS")] = None,
+    ranks: Annotated[int, typer.Option(metavar="N", min=1, help="The number of ranks that share the batches.")] = 1,
+    seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
+    weights: Annotated[list[float] | None, typer.Option("--weight", metavar="N")] = None,
+    by: Annotated[str, typer.Option(metavar="seconds|rows")] = "seconds",
+    temperature: Annotated[float, typer.Option(metavar="N")] = 1.0,
+    until: Annotated[str | None, typer.Option(metavar="first|all")] = None,
+    hours: Annotated[float | None, typer.Option(metavar="N")] = None,
     as_json: Json = False,
 ) -> None:
-    """Count a corpus's rows, hours, speakers and sources, and show the epoch or the stream of a loader."""
+    """Count a corpus's rows, hours, speakers and sources. With --batch-seconds, also show a loader's batches."""
     from wavefeed.checks.forecast import forecast, stream_forecast
     from wavefeed.checks.statistics import readable_durations, require_durations, statistics
     from wavefeed.plan.budget import Budget
