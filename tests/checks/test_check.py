@@ -42,7 +42,7 @@ def test_one_run_lists_every_fault_and_nothing_else(planted, tmp_path, deep):
 
 def test_the_terminal_groups_findings_and_shows_text_as_text(planted):
     printed = wavefeed("check", planted, "--limit", "2", status=1).stdout
-    assert "error: Cut audio (3). Copy the files again.\n" in printed
+    assert "error: Truncated audio (3). Copy the files again.\n" in printed
     assert "And 1 more." in printed
     assert r"[bold]\x1b[2J.wav does not exist" in printed
     assert "\x1b" not in printed

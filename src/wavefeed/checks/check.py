@@ -3,12 +3,13 @@
 import os
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from wavefeed.checks import comparisons, report
-from wavefeed.checks.findings import KINDS, Finding, found_at
+from wavefeed.checks.findings import KINDS, Finding, count_of, found_at
 from wavefeed.checks.inspection import Facts, inspect
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.open import open as open_corpus
@@ -73,9 +74,9 @@ class Checked:
             path: The file to write. It must not be one of the inputs.
         """
         with writing(checked_output(path, (corpus.view for corpus in self._inputs)), self._corpus.view) as file:
-            file.write(
-                report.page(self._corpus, self._facts, self.findings, verdict_of(self), deep=self._deep).encode()
-            )
+            rows = _all_rows(self._corpus)
+            page = report.page(self._corpus, self._facts, self.findings, verdict_of(self), rows=rows, deep=self._deep)
+            file.write(page.encode())
 
     def __repr__(self) -> str:
         return f"<Checked {self._corpus.view.name}: {verdict_of(self)}>"
@@ -83,10 +84,9 @@ class Checked:
 
 def verdict_of(checked: Checked) -> str:
     """Return the counts of errors, warnings and usable rows, in words."""
-    errors = sum(finding.severity == "error" for finding in checked.findings)
-    counts = f"{_counted(errors, 'error')} and {_counted(len(checked.findings) - errors, 'warning')}"
-    rows = len(checked._good) + _skipped_lines(checked._corpus)
-    return f"{counts}; {checked._good.sum():,} of {rows:,} rows can be used"
+    errors = count_of(finding for finding in checked.findings if finding.severity == "error")
+    counts = f"{_counted(errors, 'error')} and {_counted(count_of(checked.findings) - errors, 'warning')}"
+    return f"{counts}; {checked._good.sum():,} of {_all_rows(checked._corpus):,} rows can be used"
 
 
 def check(
@@ -165,7 +165,8 @@ def _bad_lines(view: View) -> Iterator[Finding]:
             yield found_at(problem, problem.kind or "unreadable_line")
         if more := table.origin.summary.skipped - len(problems):
             last = Place(table.origin.name, problems[-1].place.line)
-            yield found_at(Fault(last, f"{more:,} more lines after this are unreadable."), "unreadable_line")
+            finding = found_at(Fault(last, f"{more:,} more lines after this are unreadable."), "unreadable_line")
+            yield replace(finding, _count=more)
 
 
 def _misreadings(view: View) -> Iterator[Finding]:
@@ -182,6 +183,11 @@ def _columns_without_files(view: View, side_files: SideFiles) -> Iterator[Findin
 
 def _skipped_lines(corpus: Corpus) -> int:
     return sum(table.origin.summary.skipped for table in corpus.view.tables)
+
+
+def _all_rows(corpus: Corpus) -> int:
+    """Return the number of rows, including the lines that could not be read."""
+    return len(corpus) + _skipped_lines(corpus)
 
 
 def _counted(count: int, word: str) -> str:

@@ -1,5 +1,6 @@
 """What a check can find, and what to do about each kind."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
@@ -72,9 +73,16 @@ class Finding:
     remedy: str
     _index: int = field(default=-1, repr=False, compare=False)
     """The row's index in the corpus, or -1 for a line that gave no row."""
+    _count: int = field(default=1, repr=False, compare=False)
+    """How many problems it stands for. Past a limit, one finding stands for all further unreadable lines."""
 
     def __str__(self) -> str:
         return f"{Place(self.file, self.line, self.id)}: {self.message}"
+
+
+def count_of(findings: Iterable[Finding]) -> int:
+    """Return the number of problems that the findings stand for."""
+    return sum(finding._count for finding in findings)
 
 
 def found_at(problem: Fault, kind: str, index: int = -1) -> Finding:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wavefeed.audio.player import player_of
 from wavefeed.checks import charts
-from wavefeed.checks.findings import KINDS, Finding
+from wavefeed.checks.findings import KINDS, Finding, count_of
 from wavefeed.checks.inspection import Facts
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error
@@ -17,13 +17,14 @@ from wavefeed.shown_text import as_html
 from wavefeed.tables.row import Row
 
 _FINDINGS_PER_KIND = 30
+_FINDINGS_PER_CARD = 4
 _WORST_CLIPS = 9
 _TYPICAL_QUANTILES = (0.25, 0.5, 0.75)
 _AUDIBLE_KINDS = ("silence", "clipping", "upsampled", "text_too", "wrong")  # how their names begin
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
 
 
-def page(corpus: Corpus, facts: Facts, findings: list[Finding], verdict: str, *, deep: bool) -> str:
+def page(corpus: Corpus, facts: Facts, findings: list[Finding], verdict: str, *, rows: int, deep: bool) -> str:
     """Return the report's HTML. `findings` are grouped by kind, with the worst first."""
     worst = findings[0].severity if findings else "fine"
     heading = _heading(worst, deep)
@@ -40,7 +41,7 @@ def page(corpus: Corpus, facts: Facts, findings: list[Finding], verdict: str, *,
 <style>{style}</style></head>
 <body><header class="{worst}"><h1>{heading}</h1><p class="verdict">{verdict.capitalize()}.</p>
 <p>{name}. {depth}</p></header>
-<main>{_totals(facts)}{_plots(facts, findings)}{_findings(findings)}{_clips(corpus, facts, findings)}</main>
+<main>{_totals(facts, rows)}{_plots(facts, findings)}{_findings(findings)}{_clips(corpus, facts, findings)}</main>
 </body></html>
 """
 
@@ -53,8 +54,8 @@ def _heading(worst: str, deep: bool) -> str:
     return "Ready, with warnings" if worst == "warning" else "Ready to train"
 
 
-def _totals(facts: Facts) -> str:
-    totals = {"rows": f"{len(facts):,}"}
+def _totals(facts: Facts, rows: int) -> str:
+    totals = {"rows": f"{rows:,}"}
     seconds = facts["seconds"][facts["seconds"] > 0]
     if len(seconds):
         hours = seconds.sum() / 3600
@@ -108,13 +109,14 @@ def _details(name: str, findings: list[Finding], *, unfolded: bool) -> str:
         f"<b>{as_html(found.id or '')}</b> {as_html(found.message)}</li>"
         for found in findings[:_FINDINGS_PER_KIND]
     )
-    unlisted = len(findings) - _FINDINGS_PER_KIND
+    unlisted = count_of(findings[_FINDINGS_PER_KIND:])
     more = f"<p>And {unlisted:,} more, which --json lists.</p>" if unlisted > 0 else ""
     state = " open" if unfolded else ""
     return (
         f'<details class="{kind.severity}"{state}><summary>'
-        f'<span class="badge">{kind.severity}</span>{kind.title}<span class="count">{len(findings):,}</span></summary>'
-        f"<p>{kind.remedy}</p><ul>{items}</ul>{more}</details>"
+        f'<span class="badge">{kind.severity}</span>{kind.title}'
+        f'<span class="count">{count_of(findings):,}</span></summary>'
+        f"<p>{as_html(findings[0].remedy)}</p><ul>{items}</ul>{more}</details>"
     )
 
 
@@ -125,18 +127,22 @@ def _clips(corpus: Corpus, facts: Facts, findings: list[Finding]) -> str:
 
     is_clean = heard.copy()
     is_clean[[found._index for found in of_rows]] = False
-    typical = _gallery("Typical clips", corpus, dict.fromkeys(_typical_rows(facts, is_clean)))
+    typical = _gallery("Typical clips", corpus, {index: [] for index in _typical_rows(facts, is_clean)})
     return worst + typical
 
 
-def _worst_rows(findings: list[Finding], heard: NDArray[np.bool_]) -> dict[int, Finding]:
-    """The places of the faulty rows to play, each with its finding."""
+def _worst_rows(findings: list[Finding], heard: NDArray[np.bool_]) -> dict[int, list[Finding]]:
+    """Return the indices of the rows to play, each with all its findings, of which the worst comes first."""
     playable = (found for found in findings if heard[found._index] or found.kind == "wrong_duration")
     kinds = [list(islice(group, _WORST_CLIPS)) for _, group in groupby(playable, lambda finding: finding.kind)]
     # One of each kind in turn, beginning with those that are for the ear to judge.
-    kinds.sort(key=lambda own: not own[0].kind.startswith(_AUDIBLE_KINDS))
+    kinds.sort(key=lambda of_kind: not of_kind[0].kind.startswith(_AUDIBLE_KINDS))
     in_turn = chain.from_iterable(zip_longest(*kinds))
-    return {found._index: found for found in in_turn if found is not None}
+    chosen: dict[int, list[Finding]] = {found._index: [] for found in in_turn if found is not None}
+    for found in findings:
+        if found._index in chosen:
+            chosen[found._index].append(found)
+    return chosen
 
 
 def _typical_rows(facts: Facts, is_clean: NDArray[np.bool_]) -> list[int]:
@@ -147,7 +153,7 @@ def _typical_rows(facts: Facts, is_clean: NDArray[np.bool_]) -> list[int]:
     return [int(by_duration[int(quantile * len(by_duration))]) for quantile in _TYPICAL_QUANTILES]
 
 
-def _gallery(title: str, corpus: Corpus, chosen: Mapping[int, Finding | None]) -> str:
+def _gallery(title: str, corpus: Corpus, chosen: Mapping[int, list[Finding]]) -> str:
     """Return a section with the first chosen rows that can be played. It is empty if none can."""
     cards = chain.from_iterable(_card(corpus[index], found) for index, found in chosen.items())
     shown = "".join(islice(cards, _WORST_CLIPS))
@@ -156,7 +162,7 @@ def _gallery(title: str, corpus: Corpus, chosen: Mapping[int, Finding | None]) -
     return f'<h2>{title}</h2><div class="clips">{shown}</div>'
 
 
-def _card(row: Row, finding: Finding | None) -> Iterator[str]:
+def _card(row: Row, findings: list[Finding]) -> Iterator[str]:
     """Yield a row's card, with its spectrogram and a player, or nothing if the row cannot be played."""
     try:
         clip = row.clip()
@@ -165,10 +171,9 @@ def _card(row: Row, finding: Finding | None) -> Iterator[str]:
         player = player_of(clip, stated or row.probe_duration())
     except Error:
         return
-    cause = ""
-    if finding:
-        cause = (
-            f'<p class="{finding.severity} cause"><b>{KINDS[finding.kind].title}:</b> {as_html(finding.message)}</p>'
-        )
+    causes = "".join(
+        f'<p class="{found.severity} cause"><b>{KINDS[found.kind].title}:</b> {as_html(found.message)}</p>'
+        for found in findings[:_FINDINGS_PER_CARD]
+    )
     text = as_html(row.get("text", ""))
-    yield f'<article><h3>{as_html(row.id)}</h3>{player}<p dir="auto">{text}</p>{cause}</article>'
+    yield f'<article><h3>{as_html(row.id)}</h3>{player}<p dir="auto">{text}</p>{causes}</article>'
