@@ -58,9 +58,7 @@ def mix(
     """
     named = _named(corpora)
     if not isinstance(column, str) or column in (*SCHEMA.names, "messages"):
-        raise SettingError(
-            f"column={column!r} is a standard column, so it cannot hold the sources' names. Choose a name such as 'source'."
-        )
+        raise SettingError(f"column={column!r} cannot name the sources: it is a standard column. Use 'source'.")
 
     settings = {"by": by, "temperature": temperature, "until": until, "hours": hours}
     view = mixed(named, column, weights, are_named=isinstance(corpora, Mapping), **settings)

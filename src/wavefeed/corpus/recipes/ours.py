@@ -1,22 +1,25 @@
-"""Our own kind of recipe. Its keys are the names of the functions and options that they stand for."""
+"""Reads wavefeed's recipes. Their keys come from the signatures of the functions that they stand for."""
 
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import and_, methodcaller
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.recipes.entry import Entry, Step, located
+from wavefeed.corpus.mix import mix
+from wavefeed.corpus.recipes.entry import Entry, Open, Step, located
 from wavefeed.corpus.recipes.nodes import Node
 from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.roles import NAMES
 
 _Readers = Mapping[str, Callable[[Node], Any]]
-_MOST_ENTRIES = 100_000  # aliases can make a few lines stand for billions
+_MAX_ENTRIES = 100_000  # aliases can make a few lines stand for billions
 
 
 def _texts(node: Node) -> list[str]:
@@ -35,32 +38,48 @@ def _read(node: Node, readers: _Readers) -> dict[str, Any]:
 _STORAGE: _Readers = dict.fromkeys(["anon", "requester_pays"], Node.flag) | dict.fromkeys(
     ["endpoint_url", "endpoint", "profile"], Node.text
 )
-_OPENING: _Readers = {
-    "columns": lambda node: {
-        role: None if item.is_null else item.text() for role, item in node.mapping([*NAMES, SEGMENTS]).items()
-    },
-    "layouts": Node.flag,
-    "storage_options": partial(_read, readers=_STORAGE),
-    **dict.fromkeys(["format", "config", "split", "encoding", "on_error"], Node.text),
-    **dict.fromkeys(["time_rate", "timeout", "retries", "patience", "cache_gb"], Node.number),
+_BY_TYPE: dict[Any, Callable[[Node], Any]] = {
+    bool: Node.flag,
+    int: Node.number,
+    float: Node.number,
+    str: Node.text,
+    Iterable[str]: _texts,
+    Mapping[str, float]: _numbers_by_name,
+    Mapping[Any, float]: _numbers_by_name,
 }
+
+
+def _readers_of(function: Callable[..., Any], *, without: Collection[str] = ()) -> _Readers:
+    """Return a reader for each option of a function, by its annotation. Options that YAML cannot give have none."""
+    readers = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        annotation = parameter.annotation
+        kinds = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+        if name not in without and (known := [kind for kind in kinds if kind in _BY_TYPE]):
+            readers[name] = _BY_TYPE[known[0]]
+    return readers
+
+
 _LOCATING = ("root", "annotations", "transcripts")
-_SHARING: _Readers = {"by": Node.text, "temperature": Node.number, "until": Node.text, "hours": Node.number}
-_MIXING: _Readers = {**_SHARING, "column": Node.text}
-_IN_STEP: _Readers = {"frame_rates": _numbers_by_name, "whole": _texts}
-_METHODS: dict[str, tuple[str | None, _Readers]] = {  # each one's first option, which may stand alone, and all of them
-    "segments": (None, _IN_STEP),
-    "windows": (
-        "seconds",
-        {**dict.fromkeys(["seconds", "max_gap", "no_speech"], Node.number), "apart": Node.text, **_IN_STEP},
-    ),
-    "chunks": (
-        "seconds",
-        {**dict.fromkeys(["seconds", "hop", "min_seconds", "min_lufs"], Node.number), "random": Node.flag, **_IN_STEP},
-    ),
-    "balance": ("column", {"column": Node.text, "weights": _numbers_by_name, **_SHARING}),
-}
-_LIMITS = ("min_seconds", "max_seconds", "min_chars", "max_chars")
+_NOT_FOR_A_FILE = ("path", "allow_commands", "refresh", "engine")  # only the caller of `open` may decide these
+_MIXING = _readers_of(mix, without=["weights"])
+_FILTERING = _readers_of(Corpus.filter)
+_METHODS = {name: _readers_of(getattr(Corpus, name)) for name in ("segments", "windows", "chunks", "balance")}
+
+
+@cache
+def _opening(open_corpus: Open) -> _Readers:
+    return {
+        **_readers_of(open_corpus, without=[*_LOCATING, *_NOT_FOR_A_FILE]),
+        "columns": _roles,
+        "storage_options": partial(_read, readers=_STORAGE),
+    }
+
+
+def _roles(node: Node) -> dict[str, str | None]:
+    return {role: None if name.is_null else name.text() for role, name in node.mapping([*NAMES, SEGMENTS]).items()}
+
+
 _KEYS = (
     "path",
     "sources",
@@ -70,7 +89,6 @@ _KEYS = (
     "where",
     "with_columns",
     *_METHODS,
-    *_OPENING,
     *_LOCATING,
     *_MIXING,
 )
@@ -81,14 +99,16 @@ class Reader:
     """Reads one file, whose relative paths start from `folder`."""
 
     folder: str
+    open_corpus: Open
     entries: int = 0
 
     def entry(self, node: Node, name: str | None = None) -> Entry:
-        """A mapping; or as a short form, a path or a list of sources."""
+        """Read a mapping or, as a short form, a path or a list of sources."""
         self.entries += 1
-        if self.entries > _MOST_ENTRIES:
-            raise node.error(f"a recipe may have at most {_MOST_ENTRIES:,} sources.")
-        given = node.mapping(_KEYS) if node.is_mapping else {"sources" if node.is_list else "path": node}
+        if self.entries > _MAX_ENTRIES:
+            raise node.error(f"a recipe may have at most {_MAX_ENTRIES:,} sources.")
+        keys = (*_KEYS, *_opening(self.open_corpus))
+        given = node.mapping(keys) if node.is_mapping else {"sources" if node.is_list else "path": node}
         if ("path" in given) == ("sources" in given):
             raise node.error("give either `path:` for one corpus, or `sources:` for a mixture.")
         entry = Entry(node, name)
@@ -115,8 +135,8 @@ class Reader:
             entry.name = node.text()
         elif key == "weight":
             entry.weight = node.number()
-        elif key in _OPENING:
-            entry.options[key] = _OPENING[key](node)
+        elif key in _opening(self.open_corpus):
+            entry.options[key] = _opening(self.open_corpus)[key](node)
         elif key in _LOCATING:
             entry.options[key] = self._locations(key, node)
         elif key in _MIXING:
@@ -143,10 +163,11 @@ def _step(key: str, node: Node) -> Step | None:
     if key == "with_columns":
         return constant_columns(node)
     if key == "filter":
-        return methodcaller("filter", **_read(node, dict.fromkeys(_LIMITS, Node.number)))
+        return methodcaller("filter", **_read(node, _FILTERING))
     if key == "where":
         return partial(_where, {column: _condition(item) for column, item in node.mapping().items()})
-    first, readers = _METHODS[key]
+    readers = _METHODS[key]
+    first = None if key == "segments" else next(iter(readers))  # the required option, which may stand alone
     if node.is_mapping:
         options = _read(node, readers)
     elif first is None:
@@ -159,7 +180,7 @@ def _step(key: str, node: Node) -> Step | None:
 
 
 def _condition(node: Node) -> Callable[[pc.Expression], pc.Expression]:
-    """A value, a list of values, or limits as `min` and `max`. Values are compared as text."""
+    """Read a value, a list of values, or limits as `min` and `max`. Values are compared as text."""
     if node.is_mapping:
         limits = _read(node, {"min": Node.number, "max": Node.number})
         least = float(limits.get("min", "-inf"))

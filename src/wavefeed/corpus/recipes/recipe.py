@@ -62,7 +62,7 @@ def opened_recipe(given: Any, options: dict[str, Any], access: Access, open_corp
     if identity in _being_opened.get():
         raise SettingError(f"{node.file} is among its own sources. Remove that source.")
     part = nemo.training_part(node)
-    entry = nemo.Reader(folder, parse).whole(part) if part else ours.Reader(folder).entry(node)
+    entry = nemo.Reader(folder, parse).whole(part) if part else ours.Reader(folder, open_corpus).entry(node)
     token = _being_opened.set((*_being_opened.get(), identity))
     try:
         view = entry.opened(open_corpus, options).view
