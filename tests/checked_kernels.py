@@ -49,7 +49,7 @@ def scrambled(data, rng):
 
 def of_mp3(path):
     data = path.read_bytes()
-    form = mp3_frames.form_of(data)
+    form = mp3_frames.frame_format_of(data)
     bounds = mp3_frames.bounds_in(data, form, 0)
 
     def run(rng):
@@ -90,7 +90,7 @@ def of_packets(path):
 def compare_pages(data):
     """Where the kernel reads pages, it finds what the plain code finds."""
     data = with_right_checksums(data)
-    if run := ogg_pages.ordinary_run(data):
+    if run := ogg_pages.run_by_kernel(data):
         expected = ogg_pages.PacketStream().ending_on(list(ogg_pages.pages(MemoryBlob("a", data))))
         assert run[:-1] == expected[:-1]
         assert run.packets.as_bytes() == expected.packets.as_bytes()

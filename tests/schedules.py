@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.plan.budget import Budget, RowCosts
-from wavefeed.plan.epochs.deal import Rest
-from wavefeed.plan.epochs.schedule import Inputs, Schedule, Shares
+from wavefeed.plan.epochs.deal import RemainingBatches
+from wavefeed.plan.epochs.schedule import EpochInputs, Schedule, SourceQuotas
 from wavefeed.plan.order import Position
 from wavefeed.tables.mixture import Quota
 
@@ -17,13 +17,13 @@ world_sizes = st.integers(1, 5) | st.integers(1, 90)
 
 def schedule_of(seconds, tokens, budget, *, shuffle, **options):
     costs = RowCosts.of(seconds, tokens, budget.needs(shuffle=shuffle), len(seconds))
-    return Schedule(Inputs(len(seconds), costs, budget, shuffle, **options))
+    return Schedule(EpochInputs(len(seconds), costs, budget, shuffle, **options))
 
 
 def dealt(schedule, epoch, consumed, world_size):
     """Each step's batch on each rank, in the order of the epoch's sequence."""
     batches, start = schedule.epoch(epoch), Position(epoch, consumed)
-    ranks = [list(Rest(batches, start, Ranks(rank, world_size)).steps()) for rank in range(world_size)]
+    ranks = [list(RemainingBatches(batches, start, Ranks(rank, world_size)).steps()) for rank in range(world_size)]
     return list(zip(*ranks, strict=True))
 
 
@@ -44,6 +44,6 @@ def mixtures(draw, repeats=True):
     places = np.split(np.array(draw(st.permutations(range(rows)))), np.cumsum(sizes)[:-1])
     quotas = [Quota("", own, draw(st.integers(1, len(own) * (4 if repeats else 1)))) for own in places]
     limits = st.tuples(st.none() | st.floats(10, 80), st.none() | st.integers(1, 9), st.none() | st.integers(50, 400))
-    budget, shares = Budget(*draw(limits.filter(any))), Shares(quotas, draw(st.sampled_from([None, seconds])))
+    budget, shares = Budget(*draw(limits.filter(any))), SourceQuotas(quotas, draw(st.sampled_from([None, seconds])))
     options = {"shuffle": draw(st.booleans()), "seed": draw(st.integers(0, 9)), "shares": shares}
     return schedule_of(seconds, tokens, budget, **options), quotas, seconds, tokens

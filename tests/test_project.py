@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import wavefeed as wf
-from wavefeed.integrations.versions import refuse_other_version
+from wavefeed.integrations.versions import check_version
 
 PROJECT = Path(__file__).parents[1]
 SOURCE = PROJECT / "src"
@@ -129,4 +129,4 @@ def test_every_exported_name_exists():
 def test_a_framework_outside_its_extra_is_refused_by_name(package, version, works):
     extra = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["optional-dependencies"][package]
     with nullcontext() if works else pytest.raises(ImportError, match=re.escape(f"needs {extra[-1]}, not {version}")):
-        refuse_other_version(package, version)
+        check_version(package, version)

@@ -23,9 +23,9 @@ from wavefeed.distributed.ranks import Ranks
 from wavefeed.plan.budget import Budget, RowCosts
 from wavefeed.plan.order import Position
 from wavefeed.plan.stream.queues import Queues
-from wavefeed.plan.stream.sorting import Sorter, Stretch
-from wavefeed.plan.stream.source import Source
-from wavefeed.plan.stream.stream_order import Settings, StreamOrder
+from wavefeed.plan.stream.sorting import RowBlock, Sorter
+from wavefeed.plan.stream.source import StreamSource
+from wavefeed.plan.stream.stream_order import StreamOrder, StreamSettings
 
 BATCH_SECONDS = 200
 RANKS = 256
@@ -62,7 +62,7 @@ def _loader(pattern: Path) -> Any:
 def _position_at(order: StreamOrder, percent: int, ranks: int) -> Position:
     """Where each source is so far into its first lap, after enough steps for its queues to lie as they do in a run."""
     dealer = order._dealer
-    progress = order.start.progress._replace(taken=dealer._due.due(dealer.lap_loads * percent // 100))
+    progress = order.start.progress._replace(taken=dealer._due.due(dealer.pass_loads * percent // 100))
     steps = islice(order.dealt(replace(order.start, progress=progress), ranks), 200 if percent else 0)
     return deque([(None, order.start), *steps], 1)[0][1]
 
@@ -113,15 +113,15 @@ def billion(folder: Path, rows: str) -> None:
             seconds = next(short_rows.durations(short_rows.ROWS_A_FILE))
             for first in range(0, int(rows), 4 * len(seconds)):
                 keys = np.arange(first, first + 4 * len(seconds), dtype=np.uint32)
-                sorter.add(Stretch(keys, keys, RowCosts(np.tile(seconds, 4), None), [], np.zeros(len(keys), bool)))
+                sorter.add(RowBlock(keys, keys, RowCosts(np.tile(seconds, 4), None), [], np.zeros(len(keys), bool)))
             sorter.write(sorter.header(None, None), file)
             file.flush()
         figures["peak memory of sorting, MB"] = megabytes("VmHWM")
         scratch.close()
 
         def opened() -> StreamOrder:
-            source = Source("all", Queues.of_file(Path(file.name)), range(int(rows)), 0)
-            return StreamOrder([source], [1.0], Settings(_STEPS, Budget(BATCH_SECONDS, None, None), seed=0))
+            source = StreamSource("all", Queues.of_file(Path(file.name)), range(int(rows)), 0)
+            return StreamOrder([source], [1.0], StreamSettings(_STEPS, Budget(BATCH_SECONDS, None, None), seed=0))
 
         position = _position_at(opened(), 99, ranks)
         before = private_megabytes()
@@ -133,7 +133,7 @@ def billion(folder: Path, rows: str) -> None:
         deque(islice(steps, 200), 0)
         figures["a step, ms"] = (time.perf_counter() - began) / 200 * 1000
         figures["private memory that this adds, MB"] = private_megabytes() - before
-        figures["steps in a lap"] = order.lap_steps(ranks)[0]
+        figures["steps in a lap"] = order.pass_steps(ranks)[0]
         dealt = _rows_of_stream(order, position, ranks, 200)
     rows_seen = np.concatenate([rows for step in dealt for rows in step])
     figures["rows in 200 steps"] = len(rows_seen)

@@ -35,7 +35,7 @@ def redacted(text: str) -> str:
     return replace_secrets(text, lambda secret: "***@" if secret.endswith("@") else "***")
 
 
-def fit_to_show(text: str) -> str:
+def printable(text: str) -> str:
     """Return `text` without secrets, and with control characters escaped so that a terminal does not obey them."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], redacted(text))
 
@@ -56,7 +56,7 @@ class Error(Exception):
 
     def __init__(self, *arguments: object, kind: str | None = None) -> None:
         self.kind = kind
-        super().__init__(*(fit_to_show(text) if isinstance(text, str) else text for text in arguments))
+        super().__init__(*(printable(text) if isinstance(text, str) else text for text in arguments))
 
 
 def copy_of(error: _AnyError) -> _AnyError:
@@ -80,7 +80,7 @@ class RunError(Error):
     """A failure of the machine or of remote storage. No row causes it, so `on_error="skip"` never skips it."""
 
 
-def is_fault_of_the_run(error: BaseException) -> bool:
+def is_run_error(error: BaseException) -> bool:
     """Return whether an error comes from the machine or the storage, so that a good row could also have met it."""
     return isinstance(error, RunError | MemoryError) or (isinstance(error, OSError) and error.errno in _RUN_ERRNOS)
 
@@ -105,29 +105,29 @@ def as_list_or_dict(value: object) -> list[Any] | dict[Any, Any]:
     raise SettingError(f"expected text, numbers, or lists or dicts of those, not {type(value).__name__}.")
 
 
-def whole_number(name: str, value: object, *, least: int) -> int:
+def whole_number(name: str, value: object, *, minimum: int) -> int:
     """Return the setting `name` as an int. Raise `SettingError` unless it is a whole number within the bound."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise SettingError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
     return int(value)
 
 
-def real_number(name: str, value: object, *, least: float = -math.inf, above: float = -math.inf) -> float:
+def real_number(name: str, value: object, *, minimum: float = -math.inf, above: float = -math.inf) -> float:
     """Return the setting `name` as a float. Raise `SettingError` unless it is a finite number within the bound."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if math.isfinite(number) and number >= least and number > above:
+    if math.isfinite(number) and number >= minimum and number > above:
         return number
     bound = ""
-    if least > -math.inf:
-        bound = f" of at least {least:g}"
+    if minimum > -math.inf:
+        bound = f" of at least {minimum:g}"
     elif above > -math.inf:
         bound = f" above {above:g}"
     raise SettingError(f"{name} must be a finite number{bound}, not {value!r}.")
 
 
-def share(name: str, value: object) -> float:
+def fraction(name: str, value: object) -> float:
     """Return the setting `name` as a float. Raise `SettingError` unless it is a number from 0 to 1."""
-    number = real_number(name, value, least=0)
+    number = real_number(name, value, minimum=0)
     if number > 1:
         raise SettingError(f"{name} must be from 0 to 1, not {value!r}.")
     return number
@@ -148,7 +148,7 @@ def says_skip(on_error: str | None) -> bool | None:
 
 
 def _make_record_printable(record: logging.LogRecord) -> bool:
-    record.msg, record.args = fit_to_show(record.getMessage()), ()
+    record.msg, record.args = printable(record.getMessage()), ()
     return True
 
 
@@ -168,4 +168,4 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "wavefeed":
         frame = frame.f_back
         level += 1
-    warnings.warn(fit_to_show(message), category, stacklevel=level)
+    warnings.warn(printable(message), category, stacklevel=level)

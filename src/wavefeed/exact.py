@@ -21,7 +21,7 @@ def microseconds(seconds: NDArray[np.float64]) -> NDArray[np.int64]:
     return np.rint(seconds * 1e6).astype(np.int64)
 
 
-def sum_in_turn(values: Iterable[float]) -> float:
+def ordered_sum(values: Iterable[float]) -> float:
     """Add the values from left to right."""
     total = 0.0
     for value in values:

@@ -28,14 +28,14 @@ YAML_REPEATS = 100_000
 """The values that a YAML file's aliases expand to."""
 SECONDS = 10_000_000
 """A row's start, and a row's duration."""
-CHUNKS_A_ROW = 10_000_000
+CHUNKS_PER_ROW = 10_000_000
 EPOCH_ROWS = 1 << 32
 EXPANSION = 500
 """The ratio of a compressed file's unpacked size to its size, once it is past `_ALWAYS_ALLOWED_BYTES`."""
 _ALWAYS_ALLOWED_BYTES = 1 << 26
 
 
-def refuse_expansion(name: object, compressed: int, unpacked: int) -> None:
+def check_expansion(name: object, compressed: int, unpacked: int) -> None:
     """Raise an error if `compressed` bytes of a file have expanded to too many `unpacked` bytes."""
     if unpacked > max(_ALWAYS_ALLOWED_BYTES, EXPANSION * compressed):
         raise Error(

@@ -42,7 +42,7 @@ def uniform(numbers: NDArray[np.integer], *key: int | str) -> NDArray[np.float64
     return (scrambled(numbers, key) >> np.uint64(11)) * 2.0**-53
 
 
-def drawn_below(limit: int, *key: int | str) -> int:
+def random_below(limit: int, *key: int | str) -> int:
     """Return a random integer in `range(limit)` that depends only on `key`."""
     return _hash(key, 16) % limit
 

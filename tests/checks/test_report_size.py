@@ -8,7 +8,7 @@ import wavefeed as wf
 from wavefeed.checks import report
 from wavefeed.checks.findings import KINDS, found_at
 from wavefeed.checks.inspection import FACTS
-from wavefeed.faults import Fault, Place
+from wavefeed.problems import Place, Problem
 
 
 @pytest.mark.system
@@ -19,7 +19,7 @@ def test_the_worst_corpus_makes_a_report_under_10_mb():
     facts["seconds"], facts["characters"] = rng.lognormal(2, 2, 10**6), rng.integers(1, 10**4, 10**6)
     long = "&" * 2000
     findings = [
-        found_at(Fault(Place(long, n, long), long), kind, 1000 * k + n)
+        found_at(Problem(Place(long, n, long), long), kind, 1000 * k + n)
         for k, kind in enumerate(KINDS)
         for n in range(400)
     ]

@@ -77,7 +77,7 @@ class TooOdd(Exception):
 @pytest.mark.system
 def test_workers_measure_in_order_and_an_error_keeps_its_type_and_names_its_row(tmp_path, monkeypatch):
     monkeypatch.setattr(mapper, "_WORTH_WORKERS_SECONDS", 0)
-    monkeypatch.setattr(mapper, "_MOST_JOB_ROWS", 256)
+    monkeypatch.setattr(mapper, "_MAX_JOB_ROWS", 256)
     corpus = table_of(tmp_path / "t.jsonl", np.ones(3000), n=lambda n: n)
     parent = os.getpid()
     started = tmp_path / "a-worker-has-started"

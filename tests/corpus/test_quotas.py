@@ -45,7 +45,7 @@ def loader_of(weights=(1, 9, 2)):
 
 @pytest.mark.parametrize("most_ties", [8, 0])
 def test_a_state_goes_on_under_the_rounding_that_it_was_saved_under(monkeypatch, most_ties):
-    monkeypatch.setattr(mixture, "_MOST_TIES", most_ties)
+    monkeypatch.setattr(mixture, "_MAX_TIES", most_ties)
     loader = loader_of()
     fresh = loader.state_dict()
     assert fresh["costs"] == "f861ac1e349c0803/cc9ddaf82dd3abee of 52"  # as that release had it with 8, 14 and 30 rows
@@ -86,7 +86,7 @@ def test_a_power_is_rounded_once(base):
 
 def test_sums_are_exact_or_in_turn():
     assert exact.dot([1e16, 1.0, -1e16], [1.0, 1.0, 1.0]) == 1
-    assert exact.sum_in_turn([0.7, 0.2, 0.1]) == 0.7 + 0.2 + 0.1 != math.fsum([0.7, 0.2, 0.1])
+    assert exact.ordered_sum([0.7, 0.2, 0.1]) == 0.7 + 0.2 + 0.1 != math.fsum([0.7, 0.2, 0.1])
 
 
 def test_whole_numbers_as_shares_give_a_split_of_just_those_sizes():

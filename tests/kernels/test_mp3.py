@@ -78,7 +78,7 @@ def test_those_files_have_every_pair_of_block_types_and_both_codings_of_stereo(t
     seen = set()
     for options in ("-m j -b 128", "-m d -b 160"):
         data = by_lame(tmp_path, varied(44_100), 44_100, options).read_bytes()
-        for offset in mp3_frames.bounds_in(data, mp3_frames.form_of(data), 0)[:-1]:
+        for offset in mp3_frames.bounds_in(data, mp3_frames.frame_format_of(data), 0)[:-1]:
             bits = f"{int.from_bytes(data[offset + 4 : offset + 36]):0256b}"
             kinds = [int(bits[at + 1 : at + 3], 2) if bits[at] == "1" else 0 for at in (53, 112)]
             seen |= {("mid and side", bool(data[offset + 3] & 0x20)), kinds[0], ("alike", kinds[0] == kinds[1])}
@@ -114,7 +114,7 @@ def test_channels_that_cancel_go_to_the_library(tmp_path, outcomes, mode):
 
 def test_intensity_stereo_goes_to_the_library(tmp_path, outcomes):
     data = bytearray(by_lame(tmp_path, varied(44_100), 44_100, "-m f").read_bytes())
-    data[mp3_frames.bounds_in(bytes(data), mp3_frames.form_of(data), 0)[20] + 3] |= 0x10
+    data[mp3_frames.bounds_in(bytes(data), mp3_frames.frame_format_of(data), 0)[20] + 3] |= 0x10
     (tmp_path / "a.mp3").write_bytes(data)
     full, _ = wf.load_audio(tmp_path / "a.mp3")
     assert_accurate(wf.load_audio(tmp_path / "a.mp3", rate=16_000)[0], by_soxr(full, 44_100, 16_000))
@@ -123,7 +123,7 @@ def test_intensity_stereo_goes_to_the_library(tmp_path, outcomes):
 
 def test_a_split_file_begins_as_the_library_has_it(tmp_path, outcomes):
     data = by_lame(tmp_path, varied(44_100), 44_100, "-V 5 -t").read_bytes()
-    (tmp_path / "a.mp3").write_bytes(data[mp3_frames.bounds_in(data, mp3_frames.form_of(data), 0)[30] :])
+    (tmp_path / "a.mp3").write_bytes(data[mp3_frames.bounds_in(data, mp3_frames.frame_format_of(data), 0)[30] :])
     full, _ = wf.load_audio(tmp_path / "a.mp3")
     assert not full[:1152].any()
     assert_accurate(wf.load_audio(tmp_path / "a.mp3", rate=16_000)[0], by_soxr(full, 44_100, 16_000))

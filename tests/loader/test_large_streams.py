@@ -13,7 +13,7 @@ from streams import Words, lognormal, stream
 
 import wavefeed as wf
 from wavefeed.plan.stream import sorting
-from wavefeed.storage import seals
+from wavefeed.storage import checksums
 from wavefeed.tables import view
 
 
@@ -118,7 +118,7 @@ def test_a_copy_of_the_cache_serves_another_machine(manifests, as_large, cache, 
     monkeypatch.setenv("WAVEFEED_CACHE", str(copy))
     assert_same_batches(list(islice(stream(opened(manifests), batch_seconds=60), 20)), batches)
     assert {file.name for file in copy.rglob("*")} - {"stamp"} == {file.name for file in cache.rglob("*")} - {"stamp"}
-    monkeypatch.setattr(seals, "_checksum_of", None)  # the copies were read through once, and are not again
+    monkeypatch.setattr(checksums, "_checksum_of", None)  # the copies were read through once, and are not again
     assert next(iter(stream(opened(manifests), batch_seconds=60))).ids == batches[0].ids
 
 

@@ -46,7 +46,7 @@ def read(text, name, passage_characters=1 << 21):
         rows = [
             (table.place(row.index).line, {name: row[name] for name in row if name != "duration"}) for row in corpus
         ]
-        return rows, [str(fault).replace(folder, "") for fault in table.origin.summary.faults]
+        return rows, [str(fault).replace(folder, "") for fault in table.origin.summary.problems]
 
 
 @settings(max_examples=150)
@@ -60,7 +60,7 @@ def read(text, name, passage_characters=1 << 21):
 def test_arrow_reads_a_table_as_python_does(rows, delimiter):
     text = "\n".join(map(delimiter.join, [["id", "text", "note"], ["first", "row", ""], *rows]))
     fast = read(text, "m.csv", 4)
-    with patch.object(delimited, "plain_columns", lambda *given, **options: None):
+    with patch.object(delimited, "simple_columns", lambda *given, **options: None):
         assert fast == read(text, "m.csv")
 
 

@@ -44,7 +44,7 @@ def read(text):
             {name: table.column(name).at(row) for name in table.fields if name != ROOT} for row in range(table.size)
         ]
         return repr(cells).replace("-0.0", "0.0"), [
-            str(fault).replace(folder, "") for fault in table.origin.summary.faults
+            str(fault).replace(folder, "") for fault in table.origin.summary.problems
         ]
 
 

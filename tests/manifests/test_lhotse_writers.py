@@ -13,7 +13,7 @@ from sounds import decibels, speech
 
 import wavefeed as wf
 from wavefeed.manifests import text as reading
-from wavefeed.manifests.lhotse import plain_items
+from wavefeed.manifests.lhotse import simple_items
 
 
 @pytest.fixture
@@ -146,14 +146,14 @@ def test_plain_items_are_read_as_any_others(tmp_path, as_cuts):
 
     slow = rows(tmp_path / "slow")
     name = "columns_of_cuts" if as_cuts else "columns_of_supervisions"
-    read_plain = getattr(plain_items, name)
+    read_plain = getattr(simple_items, name)
     results = []
 
     def noted(*given):
         results.append(read_plain(*given))
         return results[-1]
 
-    with patch.object(reading, "_PASSAGE_BYTES", 600), patch.object(plain_items, name, noted):
+    with patch.object(reading, "_PASSAGE_BYTES", 600), patch.object(simple_items, name, noted):
         assert rows(tmp_path / "fast") == slow
     assert sum(result is not None for result in results) >= 3
 

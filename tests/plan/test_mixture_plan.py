@@ -12,7 +12,7 @@ from schedules import dealt, flat, mixtures, plain, world_sizes
 
 import wavefeed as wf
 from wavefeed.distributed.ranks import Ranks
-from wavefeed.plan.epochs.deal import Rest
+from wavefeed.plan.epochs.deal import RemainingBatches
 from wavefeed.plan.epochs.heaviest import heaviest
 
 
@@ -69,7 +69,7 @@ def test_resumes_and_resizes(case, world_size, resizes):
     steps = dealt(schedule, 1, 0, world_size)
     for done, step in list(enumerate(steps, 1))[-8:]:
         assert plain(dealt(schedule, 1, step[0].consumed, world_size)) == plain(steps[done:])
-        assert len(Rest(schedule.epoch(1), step[0].position, Ranks(0, world_size))) == len(steps) - done
+        assert len(RemainingBatches(schedule.epoch(1), step[0].position, Ranks(0, world_size))) == len(steps) - done
     for ranks, count in [*resizes, (3, None)]:
         seen += flat(dealt(schedule, 1, len(seen), ranks)[:count])
     assert seen == flat(steps)

@@ -15,7 +15,7 @@ from schedules import dealt, flat, mixtures, schedule_of
 
 import wavefeed as wf
 from wavefeed.plan.epochs import windows
-from wavefeed.plan.epochs.schedule import Shares
+from wavefeed.plan.epochs.schedule import SourceQuotas
 from wavefeed.storage import cells
 from wavefeed.storage.files import open_blob
 
@@ -98,11 +98,11 @@ def test_each_row_group_is_unpacked_once_and_the_spool_is_bounded(large, cache, 
 @given(mixtures(), st.integers(1, 4), st.integers(1, 7), st.booleans())
 def test_windows_keep_the_plans_properties(case, group_rows, world_size, mixed):
     like, quotas, seconds, tokens = case
-    groups = windows.Groups(np.arange(like.rows) // group_rows - 1, np.full(like.rows, 10**9))
+    groups = windows.ShardGroups(np.arange(like.rows) // group_rows - 1, np.full(like.rows, 10**9))
     options = {
         "shuffle": like.shuffle,
         "seed": like.seed,
-        "shares": Shares(quotas, None) if mixed else None,
+        "shares": SourceQuotas(quotas, None) if mixed else None,
     }
     schedule = schedule_of(seconds, tokens, like.budget, groups=groups, **options)
     epochs = [dealt(schedule, epoch, 0, world_size) for epoch in range(2)]

@@ -84,14 +84,14 @@ def test_webdataset_and_tar_read_the_shards(awkward, tmp_path):
 
 
 @pytest.mark.parametrize(("codec", "least"), [(None, 80), ("wav", 80), ("opus", 15), ("mp3", 15)])
-def test_resampling_and_encoding(tmp_path, codec, least):
+def test_resampling_and_encoding(tmp_path, codec, minimum):
     soundfile.write(tmp_path / "a.flac", 0.5 * np.sin(2 * np.pi * 300 * np.arange(88_200) / 44_100), 44_100)
     options = ["--codec", codec] if codec else []
     assert run_in_process("pack", tmp_path / "a.flac", tmp_path / "out", "--rate", 16_000, *options).returncode == 0
     (sample,) = webdataset.WebDataset(str(tmp_path / "out/shard-000000.tar"), shardshuffle=False)
     assert soundfile.info(io.BytesIO(sample[codec or "flac"])).samplerate == 16_000
     error = wf.open(tmp_path / "out")[0].audio() - 0.5 * np.sin(2 * np.pi * 300 * np.arange(32_000) / 16_000)
-    assert 10 * np.log10(0.125 / np.mean(error[500:-500] ** 2)) > least
+    assert 10 * np.log10(0.125 / np.mean(error[500:-500] ** 2)) > minimum
 
 
 def test_a_segment_that_is_its_whole_file_is_copied(tmp_path):

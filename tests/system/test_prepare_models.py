@@ -136,13 +136,13 @@ def test_any_other_codec_gets_what_its_extractor_gives(corpus, tmp_path, kind, r
 
 @pytest.mark.parametrize(("kind", "largest"), [("mimi", 3), ("dac", 1)])
 def test_a_codec_runs_in_batches_only_where_the_codes_stay_the_same(tmp_path, monkeypatch, kind, largest):
-    from wavefeed.preparation.work.model import Codec
+    from wavefeed.preparation.work.model import CodecWork
 
     corpus = wf.open(make_corpus(tmp_path / "data", [0.9, 1.31, 0.08, 1.003]))
     saved_model(kind, tmp_path / "model")
     alone = wf.prepare(corpus, tmp_path / "model", tmp_path / "alone", workers=0)
-    batches, codes_of = [], Codec.codes_of
-    monkeypatch.setattr(Codec, "codes_of", lambda codec, clips: batches.append(clips) or codes_of(codec, clips))
+    batches, codes_of = [], CodecWork.codes_of
+    monkeypatch.setattr(CodecWork, "codes_of", lambda codec, clips: batches.append(clips) or codes_of(codec, clips))
     batched = wf.prepare(corpus, tmp_path / "model", tmp_path / "batched", batch_rows=4, workers=0)
     np.testing.assert_equal(arrays_of(batched, "codes"), arrays_of(alone, "codes"))
     assert batched.prepared == alone.prepared

@@ -152,10 +152,10 @@ def test_any_corpus_keeps_any_budget(tmp_path_factory, rows, budget, weight, wor
 
 
 @pytest.mark.parametrize(("rows", "least"), [(300, 0.93), (20_000, 0.99)])
-def test_sequences_are_nearly_full(tmp_path, rows, least):
+def test_sequences_are_nearly_full(tmp_path, rows, minimum):
     tokens = (30 + 16 * np.random.default_rng(0).lognormal(np.log(7), 0.6, rows).clip(1, 30)).astype(int).tolist()
     corpus = table_of(tmp_path / "t.jsonl", np.ones(rows), tokens=tokens.__getitem__)
-    assert sum(tokens) / (2048 * len(wf.Loader(corpus, Stated(2048), batch_tokens=2048))) > least
+    assert sum(tokens) / (2048 * len(wf.Loader(corpus, Stated(2048), batch_tokens=2048))) > minimum
 
 
 def test_what_cannot_be_packed_is_refused(manifest):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tokenizer_kinds import KINDS, SENTENCES, byte_bpe, tokenizer_of
 
 import wavefeed as wf
-from wavefeed.text.word_counts import cuts_at_spaces
+from wavefeed.text.word_counts import splits_at_spaces
 
 PARTS = [
     " ",
@@ -83,7 +83,7 @@ def test_the_count_is_the_length_of_the_ids(kind, parts):
 
 @pytest.mark.parametrize("kind", BY_WORDS | WHOLE)
 def test_which_tokenizers_are_counted_by_words(kind):
-    assert cuts_at_spaces(pair_of(kind)[0]) == (kind in BY_WORDS)
+    assert splits_at_spaces(pair_of(kind)[0]) == (kind in BY_WORDS)
 
 
 @pytest.mark.parametrize("kind", KINDS)

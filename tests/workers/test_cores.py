@@ -9,7 +9,7 @@ from wavefeed.workers import cores
 def machine(tmp_path, monkeypatch):
     """Sixteen cores, and no quota."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(16)))
-    monkeypatch.setattr(cores, "_OWN_CGROUPS", tmp_path / "cgroup")
+    monkeypatch.setattr(cores, "_PROCESS_CGROUPS", tmp_path / "cgroup")
     monkeypatch.setattr(cores, "_CGROUPS", tmp_path)
 
 
@@ -32,13 +32,13 @@ def test_a_ranks_share_under_each_launcher(monkeypatch, variables, share):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert cores.own_share_of_cores() == share
+    assert cores.cores_for_this_rank() == share
 
 
 def test_a_rank_that_is_bound_to_its_share_keeps_all_of_it(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(16 if process else 4)))
     monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_SIZE", "4")
-    assert cores.own_share_of_cores() == 4
+    assert cores.cores_for_this_rank() == 4
 
 
 @pytest.mark.parametrize(
@@ -59,4 +59,4 @@ def test_the_quota_of_a_cgroup_or_of_one_above_it(tmp_path, own, files, usable):
     for name, text in (files | {"cgroup": own}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert cores.usable_cores() == cores.own_share_of_cores() == usable
+    assert cores.usable_cores() == cores.cores_for_this_rank() == usable

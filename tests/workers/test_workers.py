@@ -34,7 +34,7 @@ def test_order_is_kept_and_prefetch_is_bounded():
 
 
 def test_this_process_covers_the_start():
-    with closing(Pool(lambda _: time.sleep(0.01) or os.getpid(), 1, cover_start=True)) as pool:
+    with closing(Pool(lambda _: time.sleep(0.01) or os.getpid(), 1, work_while_starting=True)) as pool:
         pids = pool.map(range(10_000))
         assert next(pids) == os.getpid()
         assert any(pid != os.getpid() for pid in pids)

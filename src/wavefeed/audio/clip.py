@@ -58,10 +58,10 @@ class Clip:
     ) -> None:
         self._location = as_pipe(os.fspath(location))
         self._span = Span(
-            None if start is None else real_number("start", start, least=0),
-            None if duration is None else real_number("duration", duration, least=0),
+            None if start is None else real_number("start", start, minimum=0),
+            None if duration is None else real_number("duration", duration, minimum=0),
         )
-        self._channel = None if channel is None else whole_number("channel", channel, least=0)
+        self._channel = None if channel is None else whole_number("channel", channel, minimum=0)
         self._probed: float | None = None
 
     @property
@@ -99,7 +99,7 @@ class Clip:
         Raises:
             Error: The part starts at or after the end of this clip, or ends more than 0.1 s after it.
         """
-        start = real_number("start", start, least=0)
+        start = real_number("start", start, minimum=0)
         if seconds is not None:
             seconds = real_number("seconds", seconds, above=0)
         span = self._span

@@ -96,7 +96,7 @@ def load_audio(
     location = as_pipe(os.fspath(path))
     if storage_options is not None:
         location = Location(location, Access(storage_options))
-    start = real_number("start", start, least=0)
+    start = real_number("start", start, minimum=0)
     if duration is not None:
         span = Span(start, real_number("duration", duration, above=0))
     else:
@@ -109,7 +109,7 @@ def checked_channel(channel: Channel) -> Channel:
     if isinstance(channel, str):
         one_of("a channel that is not a number", channel, [ALL_CHANNELS])
         return channel
-    return None if channel is None else whole_number("channel", channel, least=0)
+    return None if channel is None else whole_number("channel", channel, minimum=0)
 
 
 def load_span(
@@ -121,7 +121,7 @@ def load_span(
     resampling filter.
     """
     if rate is not None:
-        rate = whole_number("rate", rate, least=1)
+        rate = whole_number("rate", rate, minimum=1)
     channel = checked_channel(channel)
 
     with stage("decode"), decoding(location, whole=span.start is None and not excerpt) as decoder:

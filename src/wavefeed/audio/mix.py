@@ -105,7 +105,7 @@ class Mix(Clip):
 
     def placed(self, rate: int | None, channel: Channel, excerpt: Excerpt | None = None) -> "PlacedTracks":
         """Return what each track adds to this clip."""
-        rate = self.inspected().rate if rate is None else whole_number("rate", rate, least=1)
+        rate = self.inspected().rate if rate is None else whole_number("rate", rate, minimum=1)
         channel = self._channel if channel is None else checked_channel(channel)
         first, count = _samples_in(self.start or 0, rate), _samples_in(self._checked_seconds(), rate)
         if excerpt:

@@ -11,7 +11,7 @@ import numpy as np
 import soxr
 
 from wavefeed.audio.samples import Samples
-from wavefeed.kernels import plain_resampling
+from wavefeed.kernels import fallback_resampling
 from wavefeed.kernels.fft_tables import fft_order, radices, unit_roots
 from wavefeed.kernels.kernel import Arguments, Unavailable, call
 
@@ -120,7 +120,7 @@ class _Blocks:
         try:
             call("resampling.blocks", self._tables, Arguments(count, padded, scratch, out), wait=False)
         except Unavailable:
-            plain_resampling.blocks(plain_resampling.ResamplingTables(*self._tables.values), count, padded, out)
+            fallback_resampling.blocks(fallback_resampling.ResamplingTables(*self._tables.values), count, padded, out)
         # The addition makes a copy, so a short clip does not keep the large buffer alive. It also turns -0.0 into 0.0,
         # because the kernel and the fallback differ in the sign of zeros.
         return out[self._dropped : self._dropped + length] + np.float32(0)

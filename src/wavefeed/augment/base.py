@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wavefeed.audio.samples import Samples
-from wavefeed.errors import Error, SettingError, is_list, real_number, share
+from wavefeed.errors import Error, SettingError, fraction, is_list, real_number
 from wavefeed.limits import CHANNELS
 
 
@@ -19,7 +19,7 @@ class Sometimes(ABC):
     p: float = 1.0
 
     def __post_init__(self) -> None:
-        share("p", self.p)
+        fraction("p", self.p)
 
     def __call__(self, samples: ArrayLike, rate: int, rng: np.random.Generator) -> Samples:
         """Return the augmented float32 samples. The input array is never modified.

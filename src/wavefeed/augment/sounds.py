@@ -11,7 +11,7 @@ from wavefeed.audio.load import Channel
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.crop import excerpt, excerpt_of_samples
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import Error, SettingError, is_fault_of_the_run
+from wavefeed.errors import Error, SettingError, is_run_error
 from wavefeed.tables.row import Row, blame
 from wavefeed.timing import uncounted
 
@@ -89,7 +89,7 @@ class Sounds:
                 with uncounted(), blame(row):
                     samples = read(row)
             except Error as error:
-                if is_fault_of_the_run(error):
+                if is_run_error(error):
                     raise
                 raise Error(f"{self._what} that was chosen for this row cannot be used: {error}") from None
             if samples.any():

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wavefeed.errors import Error, real_number, share, whole_number
+from wavefeed.errors import Error, fraction, real_number, whole_number
 
 
 class Masks(NamedTuple):
@@ -77,9 +77,9 @@ class SpecAugment:
 
     def __post_init__(self) -> None:
         for name in ("freq_masks", "freq_width", "time_masks", "time_width", "time_warp"):
-            whole_number(name, getattr(self, name), least=0)
-        share("time_share", self.time_share)
-        share("p", self.p)
+            whole_number(name, getattr(self, name), minimum=0)
+        fraction("time_share", self.time_share)
+        fraction("p", self.p)
         if self.fill is not None:
             real_number("fill", self.fill)
 

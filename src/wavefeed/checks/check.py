@@ -16,8 +16,8 @@ from wavefeed.corpus.open import open as open_corpus
 from wavefeed.errors import Error, SettingError, log_note, redacted
 from wavefeed.export.output_file import checked_output, writing
 from wavefeed.export.save import save_json_lines
-from wavefeed.faults import BadLinesWarning, Fault, Place, fault_of
 from wavefeed.opening.misreadings import find_misreadings, misreadings_allowed
+from wavefeed.problems import BadLinesWarning, Place, Problem, problem_of
 from wavefeed.tables.side_files import SideFiles
 from wavefeed.tables.view import View
 from wavefeed.text.encoding import Tokenizer
@@ -61,7 +61,7 @@ class Checked:
         Args:
             path: The file to write. It must not be one of the inputs.
         """
-        self.clean.view.probe(keep_faults=True)
+        self.clean.view.probe(keep_problems=True)
         save_json_lines(self.clean.view, checked_output(path, (corpus.view for corpus in self._inputs)))
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
@@ -155,30 +155,30 @@ def opened(given: Any, **options: Any) -> Corpus:
 
 def unopened(path: str, error: Error) -> Finding:
     """Return the one finding for a manifest that gives no rows at all."""
-    return found_at(fault_of(error, Place(redacted(path), 1)), "unreadable_line")
+    return found_at(problem_of(error, Place(redacted(path), 1)), "unreadable_line")
 
 
 def _bad_lines(view: View) -> Iterator[Finding]:
     for table in view.tables:
-        problems = table.origin.summary.faults
+        problems = table.origin.summary.problems
         for problem in problems:
             yield found_at(problem, problem.kind or "unreadable_line")
         if more := table.origin.summary.skipped - len(problems):
             last = Place(table.origin.name, problems[-1].place.line)
-            finding = found_at(Fault(last, f"{more:,} more lines after this are unreadable."), "unreadable_line")
+            finding = found_at(Problem(last, f"{more:,} more lines after this are unreadable."), "unreadable_line")
             yield replace(finding, _count=more)
 
 
 def _misreadings(view: View) -> Iterator[Finding]:
     for table in view.tables:
         for misreading in find_misreadings(table):
-            yield found_at(Fault(Place(table.origin.name, 1), misreading.cause), misreading.kind)
+            yield found_at(Problem(Place(table.origin.name, 1), misreading.cause), misreading.kind)
 
 
 def _columns_without_files(view: View, side_files: SideFiles) -> Iterator[Finding]:
     for column in sorted(side_files.labels):
         cause = f"the column {column!r} looks like audio, but none of the sampled rows names a file that exists."
-        yield found_at(Fault(Place(view.tables[0].origin.name, 1), cause), "column_without_files")
+        yield found_at(Problem(Place(view.tables[0].origin.name, 1), cause), "column_without_files")
 
 
 def _skipped_lines(corpus: Corpus) -> int:

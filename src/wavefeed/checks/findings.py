@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 from wavefeed.errors import redacted
-from wavefeed.faults import Fault, Place
+from wavefeed.problems import Place, Problem
 from wavefeed.tables.row import Row
 
 
@@ -85,7 +85,7 @@ def count_of(findings: Iterable[Finding]) -> int:
     return sum(finding._count for finding in findings)
 
 
-def found_at(problem: Fault, kind: str, index: int = -1) -> Finding:
+def found_at(problem: Problem, kind: str, index: int = -1) -> Finding:
     """Return a problem as a finding of this kind. `index` is the row's index in the corpus."""
     location = problem.place
     severity, _, remedy = KINDS[kind]
@@ -93,7 +93,7 @@ def found_at(problem: Fault, kind: str, index: int = -1) -> Finding:
 
 
 def found_in(row: Row, kind: str, cause: str) -> Finding:
-    return found_at(Fault(row.place, cause), kind, row.index)
+    return found_at(Problem(row.place, cause), kind, row.index)
 
 
 def mention(row: Row) -> str:

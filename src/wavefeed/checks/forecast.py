@@ -11,7 +11,7 @@ from wavefeed.loader.stream.stream import Stream
 from wavefeed.plan.budget import Budget, Costs, RowCosts
 from wavefeed.plan.epochs.deal import split_tail
 from wavefeed.plan.inputs import epochs_of
-from wavefeed.plan.stream.stream_order import Settings
+from wavefeed.plan.stream.stream_order import StreamSettings
 from wavefeed.tables.column import Numbers
 from wavefeed.tables.row import Row
 from wavefeed.tasks.task import Task
@@ -73,7 +73,7 @@ def forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int) -> Forecast:
 def stream_forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int, steps: int) -> StreamForecast:
     """Return the forecast for a stream of `steps` steps, of a task whose costs are the durations."""
     view = corpus.view
-    order = Stream(view, _Durations(), Settings(steps, budget, seed), skip=False).order
+    order = Stream(view, _Durations(), StreamSettings(steps, budget, seed), skip=False).order
     rows = []
     sources = []
     sizes: list[int] = []
@@ -90,7 +90,7 @@ def stream_forecast(corpus: Corpus, budget: Budget, ranks: int, seed: int, steps
     bounds = np.cumsum([0, *sizes])
     summary = _batch_statistics(seconds, bounds)
     summary["hours"] *= scale
-    longest = budget.charged(RowCosts(np.maximum.reduceat(seconds, bounds[:-1]), None)).seconds
+    longest = budget.effective_costs(RowCosts(np.maximum.reduceat(seconds, bounds[:-1]), None)).seconds
     work = (np.diff(bounds) * longest).reshape(-1, ranks)
     source_of = np.concatenate(sources)
     by_source = [

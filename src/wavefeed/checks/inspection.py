@@ -14,9 +14,9 @@ from wavefeed.audio.clip import Clip
 from wavefeed.audio.load import ALL_CHANNELS
 from wavefeed.checks.findings import Finding, found_in
 from wavefeed.checks.sound import sound_warnings
-from wavefeed.errors import Error, SettingError, is_fault_of_the_run
-from wavefeed.faults import Fault, fault_in
+from wavefeed.errors import Error, SettingError, is_run_error
 from wavefeed.manifests.annotations.segment import SEGMENTS, is_timed, times_of
+from wavefeed.problems import Problem, problem_in
 from wavefeed.storage.ark import FRAME_SECONDS, matrix_at
 from wavefeed.storage.arrays import NAMED_ARRAYS, read_all_arrays
 from wavefeed.storage.slow_disks import disk_is_slow
@@ -73,8 +73,8 @@ def inspect(
     inspector = _Inspector(deep, side_files, tokenizer)
     mapper = Mapper(inspector, view.unselected().numbered, threads=True, is_slow=None if view.is_slow else disk_is_slow)
     whole = Inspected(np.zeros(len(view), FACTS), [], {})
-    for index, seen in enumerate(mapper.spread(view.numbers(), label, view.engine)):
-        assert not isinstance(seen, Fault)
+    for index, seen in enumerate(mapper.in_parallel(view.numbers(), label, view.engine)):
+        assert not isinstance(seen, Problem)
         whole.facts[index] = seen.facts
         whole.findings.extend(seen.findings)
         for column, width in seen.widths.items():
@@ -147,9 +147,9 @@ class _RowCheck:
         try:
             step()
         except Exception as error:
-            if is_fault_of_the_run(error) or (isinstance(error, SettingError) and not fault_in(error)):
+            if is_run_error(error) or (isinstance(error, SettingError) and not problem_in(error)):
                 raise
-            problem = self._row.fault(error)
+            problem = self._row.problem(error)
             self.add(problem.kind or usual_kind, problem.cause)
 
     def check_labels(self) -> None:
@@ -204,9 +204,9 @@ class _RowCheck:
                 elif content != Content.OTHER:
                     self._check_other_audio(column, content)
             except (Error, ValueError) as error:
-                if is_fault_of_the_run(error):
+                if is_run_error(error):
                     raise
-                problem = self._row.fault(error)
+                problem = self._row.problem(error)
                 kind = "missing_side_file" if problem.kind == "missing_audio" else "misshapen_side_file"
                 self.add(kind, f"{column}: {problem.cause}")
 

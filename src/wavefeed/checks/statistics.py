@@ -58,7 +58,7 @@ def statistics(corpus: Corpus, seconds: Seconds) -> Statistics:
 def require_durations(corpus: Corpus, seconds: Seconds) -> None:
     """Raise an error if `seconds` has NaNs, with the first cause and their count."""
     unknown = np.flatnonzero(np.isnan(seconds))
-    problems = corpus.view.at(unknown[:1]).probe(keep_faults=True)
+    problems = corpus.view.at(unknown[:1]).probe(keep_problems=True)
     for problem in problems.values():
         raise Error(f"{problem}\nRows whose duration is unknown: {len(unknown):,} of {len(seconds):,}.")
 

@@ -130,8 +130,8 @@ def _task(name: str | None) -> Any:
 
 def _run(job: Callable[..., Any], workers: int | None, engine: str, storage: list[str] | None, as_json: bool) -> None:
     """Run a job with the flags that both commands share, and print its result."""
-    from wavefeed.faults import FailedRowsWarning
     from wavefeed.manifests.formats.output import FAILED
+    from wavefeed.problems import FailedRowsWarning
     from wavefeed.storage.destination import Destination
 
     warnings.simplefilter("ignore", FailedRowsWarning)  # they are listed below

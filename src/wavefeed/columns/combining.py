@@ -121,5 +121,5 @@ def balanced(view: View, name: str, weights: GivenWeights, **settings: Any) -> V
 
 
 def _check_unweighted(view: View, call: str, fix: str) -> None:
-    if view.mixture is not None and view.mixture.has_shares:
+    if view.mixture is not None and view.mixture.is_weighted:
         raise SettingError(f"{call} would lose the weights of the mixture {view.name}. {fix}")

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from wavefeed.columns.expressions import Evaluated, read_by
 from wavefeed.errors import warn
-from wavefeed.faults import Faults
 from wavefeed.index.values import flags_in, numbers_in
+from wavefeed.problems import BadRows
 from wavefeed.tables.column import BLOCK_ROWS, Numbers
 from wavefeed.tables.selection import RowRun
 from wavefeed.tables.view import View
@@ -21,10 +21,10 @@ def without_unreadable(view: View) -> View:
     if not any(table.origin.summary.skips and not table.durations.all_stated for table in view.tables):
         return view
     may_skip = view.gathered(lambda table, numbers: table.origin.summary.skips, bool)
-    problems = view.where(may_skip).probe(keep_faults=True)
+    problems = view.where(may_skip).probe(keep_problems=True)
     if not problems:
         return view
-    warn(f"Skipped the rows whose duration cannot be read, such as {Faults(problems)}")
+    warn(f"Skipped the rows whose duration cannot be read, such as {BadRows(problems)}")
     return view.where(~np.isin(view.numbers(), list(problems)))
 
 
@@ -32,7 +32,7 @@ def matching(view: View, expression: pc.Expression) -> View:
     """Return the rows for which `expression` is true, and not null."""
     if any("duration" in read_by(expression, table).values() for table in view.tables):
         view = without_unreadable(view)
-        view.probe(keep_faults=False)
+        view.probe(keep_problems=False)
     return view.where(flags_in(view.values(partial(Evaluated, expression))))
 
 

@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 
 from wavefeed.columns.updating import Update
 from wavefeed.errors import Error, SettingError, is_list
-from wavefeed.faults import Fault
 from wavefeed.index.schema import LINE
 from wavefeed.index.values import JSON, as_python, numbers_in
 from wavefeed.manifests import conversations
 from wavefeed.manifests.formats.in_memory import batches_of
+from wavefeed.problems import Problem
 from wavefeed.storage.addresses import is_command, is_relative, parse, protocol_of
-from wavefeed.storage.pipes import understood
+from wavefeed.storage.pipes import parse_pipe
 from wavefeed.tables import file_names, prepared
 from wavefeed.tables.column import ABSENT, BLOCK_ROWS, Column, Numbers, as_stored, with_replaced
 from wavefeed.tables.roots import Root
@@ -55,7 +55,7 @@ def joined(view: View, other: Any, on: str, missing: str) -> View:
     if missing == "raise" and (picks < 0).any():
         row = view.row(int(picks.argmin()))
         cause = f"the table to join has no row whose {on} is {row[on]!r}. Add one, or pass missing='keep' or 'drop'."
-        raise Fault(row.place, cause).as_error()
+        raise Problem(row.place, cause).as_error()
     arrays = {name: _array(values) for name, values in columns.items() if name != "id"}
     rooted = [name for name in arrays if isinstance(other, View) and _keeps_root(view, other, name, arrays[name])]
     roots = {name: other.gathered(partial(_roots_of, name), object) for name in rooted}
@@ -172,7 +172,7 @@ def _keeps_root(view: View, other: View, name: str, values: pa.Array) -> bool:
 def _paths(value: Any) -> list[str]:
     """Return the texts in a value that could be paths."""
     texts = conversations.clip_paths(value) or file_names.texts_in(value)
-    pipes = (understood(text) if is_command(text) else None for text in texts)
+    pipes = (parse_pipe(text) if is_command(text) else None for text in texts)
     return list(filter(None, (pipe.file if pipe else text for pipe, text in zip(pipes, texts, strict=True))))
 
 
@@ -182,7 +182,7 @@ def _exists(root: Root, path: str) -> bool:
 
 def _codec_of(other: View, name: str) -> dict[str, Any] | None:
     """Return the metadata of a column of codec codes in `other`, which is needed to interpret the codes."""
-    distinct = prepared.kinds_of(other, name)
+    distinct = prepared.distinct_facts(other, name)
     return distinct[0] if len(distinct) == 1 and distinct[0].get("kind") == "codes" else None
 
 

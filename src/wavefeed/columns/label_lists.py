@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from wavefeed import exact
 from wavefeed.errors import SettingError, real_number
-from wavefeed.faults import Fault
 from wavefeed.index.values import JSON
+from wavefeed.problems import Problem
 from wavefeed.tables.column import Numbers
 from wavefeed.tables.view import View
 
@@ -63,7 +63,7 @@ class LabelLists(NamedTuple):
             raise SettingError(f"{name!r} holds lists, which are balanced by='rows' or by='seconds'.")
         if not all(self.lists):
             location = view.place(int((self.of_rows == list(map(len, self.lists)).index(0)).argmax()))
-            raise Fault(location, f"it has no {name!r}. Give it one, or filter it out.").as_error()
+            raise Problem(location, f"it has no {name!r}. Give it one, or filter it out.").as_error()
         amounts = exact.microseconds(view.durations()) / 1e6 if by == "seconds" else np.ones(len(view))
         totals = np.maximum(self.totals(amounts), 1e-6)
         label_weights = self._label_weights(weights, totals, temperature)
@@ -86,7 +86,7 @@ class LabelLists(NamedTuple):
             given = {str(label): weight for label, weight in weights.items()} if isinstance(weights, Mapping) else {}
             if missing := [label for label in self.labels if str(label) not in given]:
                 raise SettingError(f"weights must be a dict with a weight for each label, but lacks {missing[0]!r}.")
-            label_weights = [real_number("a weight", given[str(label)], least=0) for label in self.labels]
+            label_weights = [real_number("a weight", given[str(label)], minimum=0) for label in self.labels]
         exponent = 1 / real_number("temperature", 1 if temperature is None else temperature, above=0)
         return np.array(
             [

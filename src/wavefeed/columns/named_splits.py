@@ -31,7 +31,7 @@ def rows_of_split(view: View, split: str) -> View:
     return view.where(is_chosen[groups])
 
 
-def refuse_held_out_rows(view: View) -> None:
+def check_no_held_out_rows(view: View) -> None:
     """Raise an error if one call of `open` gave both training rows and held-out rows, and the user has not chosen.
 
     A user who has dropped the test rows is assumed to want to train on the validation rows too.

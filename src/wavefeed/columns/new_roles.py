@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from wavefeed.faults import Fault
 from wavefeed.index import role_values
-from wavefeed.index.role_values import BadValues, Numbers
+from wavefeed.index.role_values import BadValues, Floats
 from wavefeed.index.schema import KEY
 from wavefeed.index.values import JSON, as_python, flags_in
 from wavefeed.manifests.chunk import Column, listed
+from wavefeed.problems import Problem
 from wavefeed.tables.view import View
 
 _TEXT_ROLES = ("id", "audio", "text")
@@ -30,7 +30,7 @@ class NewRoles:
             self._check()
         except BadValues as bad:
             value = listed(self._given(str(self._end if bad.role == "end" else bad.role)))[bad.rows[0]]
-            raise Fault(
+            raise Problem(
                 rows.place(bad.rows[0]), f"the new {bad.role} {bad.rule}, but it is {value!r}."
             ).as_error() from None
 
@@ -38,7 +38,7 @@ class NewRoles:
         for role in filter(self._values.__contains__, _TEXT_ROLES):
             self.arrays[role] = role_values.checked_texts(self._given(role), role)
         if "id" in self.arrays:
-            role_values.refuse(flags_in(self.arrays["id"].is_null()), "id", "must be text")
+            role_values.raise_for_rows(flags_in(self.arrays["id"].is_null()), "id", "must be text")
             self.arrays[KEY] = role_values.checksums(self.arrays["id"])
         roles = filter(self._values.__contains__, _NUMBER_ROLES)
         numbers = {role: role_values.checked_numbers(self._given(role), role) for role in roles}
@@ -46,7 +46,7 @@ class NewRoles:
             numbers |= self._times_with_end(self._end, numbers)
         self.arrays |= {role: role_values.number_array(values, role) for role, values in numbers.items()}
 
-    def _times_with_end(self, column: str, new: Mapping[str, Numbers]) -> dict[str, Numbers]:
+    def _times_with_end(self, column: str, new: Mapping[str, Floats]) -> dict[str, Floats]:
         """Return the starts and durations that follow from the ends, if any row has a new end or a new start."""
         ends = listed(self._given(column))
         old_start = self._rows.floats("start")
@@ -66,5 +66,5 @@ class NewRoles:
         return as_python(values) if values.type == JSON else values
 
 
-def _same(first: Numbers, second: Numbers) -> np.ndarray:
+def _same(first: Floats, second: Floats) -> np.ndarray:
     return np.isclose(first, second, rtol=0, atol=0, equal_nan=True)

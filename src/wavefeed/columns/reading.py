@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from wavefeed.columns.label_lists import LabelLists
 from wavefeed.errors import SettingError
-from wavefeed.faults import Fault
 from wavefeed.index.values import JSON, as_python
+from wavefeed.problems import Problem
 from wavefeed.tables.view import View
 from wavefeed.workers.threads import in_threads_if_slow
 
@@ -46,7 +46,7 @@ def stacked_arrays(view: View, name: str) -> NDArray[Any]:
                     f"its {name!r} is shaped {array.shape}, but the first row's is {stacked.shape[1:]}. Read arrays of "
                     f"different shapes with row.array({name!r})."
                 )
-                raise Fault(row.place, cause).as_error()
+                raise Problem(row.place, cause).as_error()
             stacked = stacked.astype(np.result_type(stacked, array), copy=False)
             stacked[row.index] = array
     return stacked

@@ -92,7 +92,7 @@ def clips_of(view: View, *, at_sources: bool, backgrounds: bool = True) -> Clips
         )
         starts = np.where(is_copy, np.nan_to_num(starts) + view.floats(COPIED_START), starts)
     rows = np.arange(len(view))
-    if not any(conversations.may_be_among(table.names) or TRACKS in table.names for table in view.tables):
+    if not any(conversations.may_hold_conversation(table.names) or TRACKS in table.names for table in view.tables):
         return Clips(rows, files, starts, seconds, channels)
 
     def inner_clips(row: Row) -> list[Clip]:

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from wavefeed.columns.same_audio import overlapping_clips
 from wavefeed.errors import Error, SettingError, real_number, whole_number
-from wavefeed.exact import sum_in_turn
-from wavefeed.faults import Fault
+from wavefeed.exact import ordered_sum
+from wavefeed.problems import Problem
 from wavefeed.randomness import shuffled
 from wavefeed.tables.column import Numbers
 from wavefeed.tables.table import Table
@@ -24,7 +24,7 @@ def groups_by(view: View, name: str) -> Numbers:
     codes, texts = view.codes(column)
     blank = pc.index(pc.equal(texts, pa.scalar("", texts.type)).fill_null(True), True).as_py()
     if blank >= 0:
-        raise Fault(
+        raise Problem(
             view.place(int((codes == blank).argmax())), f"it has no {name!r}. Give it one, or filter it out."
         ).as_error()
     ranks: Numbers = np.argsort(pc.sort_indices(texts).to_numpy())[codes]
@@ -46,9 +46,9 @@ def split(view: View, shares: Iterable[float], seed: int, apart: str | None) -> 
         if (groups != unmerged).any():
             unit = "groups of rows that share audio. Add recordings, or cut them without overlap"
         raise Error(f"{len(fractions)} parts cannot be made of {len(sizes)} {unit}.")
-    order = shuffled(len(sizes), "split", whole_number("seed", seed, least=0))
+    order = shuffled(len(sizes), "split", whole_number("seed", seed, minimum=0))
     middles = np.cumsum(sizes[order]) - sizes[order] / 2
-    wanted_ends = np.cumsum(fractions)[:-1] / sum_in_turn(fractions) * len(groups)
+    wanted_ends = np.cumsum(fractions)[:-1] / ordered_sum(fractions) * len(groups)
     cuts = [0]  # each part gets at least one group
     for part, nearest in enumerate(np.searchsorted(middles, wanted_ends).tolist(), 1):
         parts_left = len(fractions) - part

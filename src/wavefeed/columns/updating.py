@@ -16,7 +16,7 @@ from wavefeed.index.schema import KEY, SCHEMA
 from wavefeed.manifests import conversations
 from wavefeed.manifests.tracks import TRACKS, paths_in_tracks
 from wavefeed.storage.addresses import is_command, protocol_of
-from wavefeed.storage.cache import share
+from wavefeed.storage.cache import make_readable
 from wavefeed.tables import prepared
 from wavefeed.tables.column import ArrowFile, Either
 from wavefeed.tables.cut import ORIGINAL_SECONDS, span_columns
@@ -27,8 +27,8 @@ from wavefeed.tables.row import Row
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 from wavefeed.timeline.cut_table import Ends
-from wavefeed.timeline.moving import moved
 from wavefeed.timeline.neighbours import with_updated_neighbours
+from wavefeed.timeline.retiming import moved
 
 _ROOT_OF = "wavefeed:root:"  # the prefix of a stored column that picks each row's root for another column
 
@@ -41,7 +41,7 @@ def stored_columns(table: Table) -> set[str]:
 def _locating_columns(table: Table) -> set[str]:
     """Return the columns that a probed duration depends on. Probed durations are cached under their content."""
     of_conversations = [*conversations.TURN_COLUMNS, *conversations.CLIP_COLUMNS, *conversations.PART_COLUMNS]
-    if not conversations.may_be_among(table.names):
+    if not conversations.may_hold_conversation(table.names):
         of_conversations = ["messages", "conversations"]
     picking = (name for name, field in table.fields.items() if field.picks_root)
     return {"audio", TRACKS, "duration", "start", *(table.names.get(name, name) for name in of_conversations), *picking}
@@ -148,7 +148,7 @@ def _stored(rows: View, arrays: dict[str, pa.Array]) -> ArrowFile:
 
     def write(file: BinaryIO) -> None:
         if not is_secret:
-            share(file)
+            make_readable(file)
         file.write(content)
 
     key = [hashlib.sha256(content).hexdigest(), os.getuid() if is_secret else None]

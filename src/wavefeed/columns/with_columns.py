@@ -12,7 +12,7 @@ from wavefeed.errors import SettingError
 from wavefeed.tables.column import Column, Constant
 from wavefeed.tables.computed import Computed, Positions
 from wavefeed.tables.field import ROOT, Visibility
-from wavefeed.tables.noting import NotingRow
+from wavefeed.tables.observed_row import ObservedRow
 from wavefeed.tables.roots import Root
 from wavefeed.tables.row import Row
 from wavefeed.tables.table import Table
@@ -66,7 +66,7 @@ def _roots_read(read: list[str], table: Table) -> Column | None:
 def _inherited_root(function: Callable[[Row], Any], row: Row) -> Root:
     """Return the root of the column that `function` makes its value from, as `lambda row: row["clean"]` does."""
     table = row.table
-    observed = NotingRow(row)
+    observed = ObservedRow(row)
     value = function(observed)
     read = [column for column in table.columns if column in observed.read]
     origins = [column for column in read if isinstance(value, str | list) and row.stated(column) == value]

@@ -55,7 +55,7 @@ def corpus_for(path: str | os.PathLike[str], settings: Mapping[str, Any]) -> Cor
 
 def _slice_of(path: Any, settings: Mapping[str, Any]) -> Any:
     """Return the manifests of one of `data_split_num` slices. As in FunASR, a single manifest is never sliced."""
-    count = whole_number("data_split_num", settings.get("data_split_num", 1), least=1)
+    count = whole_number("data_split_num", settings.get("data_split_num", 1), minimum=1)
     if count == 1 or not settings.get("is_training", True):
         return path
     if isinstance(path, str | os.PathLike):
@@ -64,7 +64,7 @@ def _slice_of(path: Any, settings: Mapping[str, Any]) -> Any:
         if not manifest.path.is_file() or not lists_manifests(manifest):
             return path
         path = list(map(address_of, listed_files(manifest)))
-    number = whole_number("data_split_i", settings.get("data_split_i", 0), least=0)
+    number = whole_number("data_split_i", settings.get("data_split_i", 0), minimum=0)
     if not number < count <= len(path):
         raise SettingError(f"{len(path)} manifests have no slice {number} of {count}. Lower data_split_num.")
     return [path[index] for index in np.array_split(np.arange(len(path)), count)[number]]

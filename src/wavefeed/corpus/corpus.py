@@ -16,7 +16,7 @@ from wavefeed.columns.combining import balanced, concatenated
 from wavefeed.columns.join import joined
 from wavefeed.columns.split import split
 from wavefeed.columns.with_columns import with_columns
-from wavefeed.errors import SettingError, fit_to_show, one_of, real_number, says_skip
+from wavefeed.errors import SettingError, one_of, printable, real_number, says_skip
 from wavefeed.export.in_memory import as_frame
 from wavefeed.export.save import save
 from wavefeed.export.standalone import absolute
@@ -125,7 +125,7 @@ class Corpus:
         A column is listed only if it was prepared in the same way for all rows.
         """
         columns = dict.fromkeys(column for table in self.view.tables for column in table.prepared)
-        distinct = {column: prepared.kinds_of(self.view, column) for column in columns}
+        distinct = {column: prepared.distinct_facts(self.view, column) for column in columns}
         return copy.deepcopy({column: facts[0] for column, facts in distinct.items() if len(facts) == 1 and facts[0]})
 
     def measure(
@@ -721,7 +721,7 @@ class Corpus:
         seconds = view.stated_durations()
         hours = "" if seconds is None else f" ({seconds.sum() / 3600:,.2f} hours)"
         mixed = "" if view.mixture is None else f", mixed by {view.mixture.by}"
-        return fit_to_show(f"<Corpus {view.name}{mixed}: {len(self):,} rows{hours} of {', '.join(self.columns)}>")
+        return printable(f"<Corpus {view.name}{mixed}: {len(self):,} rows{hours} of {', '.join(self.columns)}>")
 
 
 def _names(given: Iterable[Any]) -> list[str]:
@@ -735,8 +735,8 @@ def _range(unit: str, minimum: float | None, maximum: float | None) -> tuple[flo
     """Check the two limits and return them, or None if neither is given."""
     if minimum is None and maximum is None:
         return None
-    low = 0.0 if minimum is None else real_number(f"min_{unit}", minimum, least=0)
-    high = np.inf if maximum is None else real_number(f"max_{unit}", maximum, least=0)
+    low = 0.0 if minimum is None else real_number(f"min_{unit}", minimum, minimum=0)
+    high = np.inf if maximum is None else real_number(f"max_{unit}", maximum, minimum=0)
     if low > high:
         raise SettingError(f"min_{unit}={low:g} is more than max_{unit}={high:g}. Swap or correct them.")
     return low, high

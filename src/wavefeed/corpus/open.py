@@ -9,7 +9,7 @@ from wavefeed.corpus.recipes.recipe import is_recipe, opened_recipe
 from wavefeed.errors import is_list, one_of, real_number
 from wavefeed.hints import with_hints
 from wavefeed.manifests.formats import FORMATS
-from wavefeed.manifests.formats.own import ReadRows
+from wavefeed.manifests.formats.custom import ReadRows
 from wavefeed.manifests.roles import checked_choices
 from wavefeed.manifests.roots import Folder, checked_root
 from wavefeed.opening.annotating import Annotations

@@ -15,8 +15,8 @@ class Ranks:
     world_size: int
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "rank", whole_number("rank", self.rank, least=0))
-        object.__setattr__(self, "world_size", whole_number("world_size", self.world_size, least=1))
+        object.__setattr__(self, "rank", whole_number("rank", self.rank, minimum=0))
+        object.__setattr__(self, "world_size", whole_number("world_size", self.world_size, minimum=1))
         if self.rank >= self.world_size:
             raise SettingError(f"rank={self.rank} is not below world_size={self.world_size}. Ranks count from 0.")
 

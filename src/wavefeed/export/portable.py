@@ -35,7 +35,7 @@ from wavefeed.tables.row import Row
 from wavefeed.tables.side_files import SideFiles
 from wavefeed.tables.stored_fields import PART, Parts
 from wavefeed.tables.table import Table
-from wavefeed.tables.view import Batch, View
+from wavefeed.tables.view import ColumnBatch, View
 
 _UNUSUAL_PATH = r"^[${]|\|\s*$|:\d+:\d+$|/embedded/|^[^/]*:([^/]|$)|\\"
 _SIMPLE_FILE = r"^[^|:?\n\\]*\.(wav|flac|mp3|ogg|opus|m4a|npy)$"
@@ -48,7 +48,7 @@ class _NeedsRowByRow(Exception):
     """The signal that a block of rows cannot be converted one column at a time."""
 
 
-def stored_batches(view: View, store: Store) -> Iterator[Batch]:
+def stored_batches(view: View, store: Store) -> Iterator[ColumnBatch]:
     """Yield all columns that a manifest needs to open as the same corpus. `store` writes files given as bytes."""
     view = for_storing(view.over(map(_with_group_keys, view.tables)))
     parts = Parts(view)
@@ -65,7 +65,7 @@ def _with_group_keys(table: Table) -> Table:
     return table.with_fields({GROUP_KEY: hidden(group_keys(table))}) if GROUP in table.fields else table
 
 
-def portable_batches(view: View, store: Store | None) -> Iterator[Batch]:
+def portable_batches(view: View, store: Store | None) -> Iterator[ColumnBatch]:
     """Yield the user's columns with absolute paths, and the hidden ones."""
     side_files = SideFiles.of(view)
     columns = [*view.columns, *hidden_columns(*view.tables)]
@@ -86,7 +86,9 @@ def portable_batches(view: View, store: Store | None) -> Iterator[Batch]:
 
 def _portable_column(rows: View, name: str, side_files: SideFiles) -> pa.Array:
     """Return a column with absolute paths, or raise `_NeedsRowByRow`."""
-    if any(conversations.may_be_among(table.names) or name in (TRACKS, *table.prepared) for table in rows.tables):
+    if any(
+        conversations.may_hold_conversation(table.names) or name in (TRACKS, *table.prepared) for table in rows.tables
+    ):
         raise _NeedsRowByRow
     values = rows.array(name)
     if values.type not in (pa.string(), JSON):

@@ -23,7 +23,7 @@ from wavefeed.index.values import JSON, CommonType
 from wavefeed.manifests.formats.parquet import saved_notes
 from wavefeed.storage.addresses import protocol_of
 from wavefeed.storage.readers import OWNER
-from wavefeed.tables.view import Batch, View
+from wavefeed.tables.view import ColumnBatch, View
 
 _CONTROLS = r"[\x00-\x1f\x{85}\x{2028}\x{2029}]"
 _LINES_AT_ONCE = 1 << 15
@@ -49,7 +49,7 @@ def save_json_lines(view: View, path: Path) -> None:
         _write_json_lines(file, _batches(view, path, file))
 
 
-def _batches(view: View, path: Path, file: BinaryIO) -> Iterator[Batch]:
+def _batches(view: View, path: Path, file: BinaryIO) -> Iterator[ColumnBatch]:
     """Yield what is to be stored. The file becomes private before a secret is written to it."""
     for batch in stored_batches(view, partial(stored_beside, path, view)):
         if any(map(has_secrets, batch.values())):
@@ -57,7 +57,7 @@ def _batches(view: View, path: Path, file: BinaryIO) -> Iterator[Batch]:
         yield batch
 
 
-def _write_json_lines(file: BinaryIO, batches: Iterable[Batch]) -> None:
+def _write_json_lines(file: BinaryIO, batches: Iterable[ColumnBatch]) -> None:
     """Write one JSON object for each row, with its id first and without null values."""
     for batch in batches:
         for first in range(0, len(batch["id"]), _LINES_AT_ONCE):
@@ -87,7 +87,7 @@ def _as_json(values: pa.Array) -> pa.Array:
     return values.cast(pa.string())
 
 
-def _write_parquet(file: BinaryIO, batches: Iterable[Batch]) -> None:
+def _write_parquet(file: BinaryIO, batches: Iterable[ColumnBatch]) -> None:
     """Write the batches as Parquet. They are kept in a temporary file until every column's type is known."""
     types = defaultdict[str, CommonType](CommonType)
     with closing(Scratch(file)) as scratch:

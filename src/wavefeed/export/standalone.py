@@ -10,7 +10,7 @@ from typing import Any
 
 from wavefeed.index.schema import KEY, LINE
 from wavefeed.manifests.chunk import GROUP, HIDDEN_PREFIX
-from wavefeed.manifests.json_values import plain
+from wavefeed.manifests.json_values import json_default
 from wavefeed.manifests.roles import role_of, with_original_names
 from wavefeed.manifests.tracks import TRACKS, paths_in_tracks, with_paths_changed
 from wavefeed.storage.access import Location
@@ -18,7 +18,7 @@ from wavefeed.storage.addresses import is_command, is_relative, joined, protocol
 from wavefeed.storage.ark import NUMPY_MARK
 from wavefeed.storage.embedded import is_in_cache
 from wavefeed.storage.files import open_blob
-from wavefeed.storage.pipes import understood, words_of
+from wavefeed.storage.pipes import parse_pipe, words_of
 from wavefeed.tables import file_names
 from wavefeed.tables.cut import span_columns
 from wavefeed.tables.field import ROOT
@@ -27,7 +27,7 @@ from wavefeed.tables.side_files import SideFiles
 from wavefeed.tables.stored_fields import FORMER_CUT
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import Part, View
-from wavefeed.timeline.neighbours import recorded
+from wavefeed.timeline.neighbours import with_neighbour_record
 
 Store = Callable[[str, bytes], str]
 """A function that stores one of a row's files under a suffix such as "flac", and returns its location."""
@@ -41,7 +41,7 @@ def for_storing(view: View) -> View:
         rows = part.rows()
         spanned = (name for name in rows.columns if span_columns(name)[0] in part.table.fields)
         unneeded = [column for name in spanned if not _may_name_files(rows, name) for column in span_columns(name)]
-        return recorded(rows).with_fields(dict.fromkeys(unneeded))
+        return with_neighbour_record(rows).with_fields(dict.fromkeys(unneeded))
 
     return view.over(map(ready, view.parts()))
 
@@ -61,10 +61,10 @@ def hidden_columns(*tables: Table) -> list[str]:
 
 
 def json_line(values: dict[str, Any]) -> bytes:
-    return json.dumps(values, ensure_ascii=False, default=plain).encode() + b"\n"
+    return json.dumps(values, ensure_ascii=False, default=json_default).encode() + b"\n"
 
 
-def standing_alone(row: Row, side_files: SideFiles, changes: dict[str, Any]) -> dict[str, Any]:
+def standalone_values(row: Row, side_files: SideFiles, changes: dict[str, Any]) -> dict[str, Any]:
     """Return the row's values with absolute paths, updated by `changes`, which must give the duration.
 
     Values of None are dropped. An ordinary column that would gain a role is renamed. So is an end, because the start
@@ -123,13 +123,13 @@ def copied(location: str, column: str, store: Store) -> str:
 
 def absolute(location: Location) -> str:
     """Return `location` as a text that leads to the same file from any folder."""
-    pipe = understood(location) if is_command(location) else None
+    pipe = parse_pipe(location) if is_command(location) else None
     if not is_command(location) or (pipe and not is_relative(pipe.file)):
         return str(location)
     if pipe:
         file = joined(location.folder, pipe.file)
         words = (file if word == pipe.file else word for word in words_of(location))
         moved = " ".join(word if word == "|" else shlex.quote(word) for word in words) + " |"
-        if understood(moved) == replace(pipe, file=file):
+        if parse_pipe(moved) == replace(pipe, file=file):
             return moved
     return str(location) if protocol_of(location.folder) else f"cd {shlex.quote(location.folder)} && {location}"

@@ -6,7 +6,7 @@ from torch import Tensor
 from wavefeed.features import fbank, whisper
 from wavefeed.features.base import Features
 from wavefeed.features.fbank import Fbank
-from wavefeed.features.front_ends.recipe import Deviation, FrontEnd, PostProcessing
+from wavefeed.features.front_ends.base import Deviation, FrontEnd, PostProcessing
 from wavefeed.features.logmel import LogMel
 
 
@@ -125,10 +125,10 @@ def _low_frame_rate(frames: Tensor, frame_counts: Tensor, join: int, step: int) 
     neighbours = centres[:, None] + torch.arange(join, device=frames.device) - (join - 1) // 2
     last_frames = frame_counts[:, None] - 1
     indices = torch.minimum(neighbours.clamp(min=0).flatten(), last_frames)
-    return picked(frames, indices).reshape(len(frames), len(centres), -1)
+    return gather_frames(frames, indices).reshape(len(frames), len(centres), -1)
 
 
-def picked(frames: Tensor, indices: Tensor) -> Tensor:
+def gather_frames(frames: Tensor, indices: Tensor) -> Tensor:
     """Return each row's frames at that row's `indices`."""
     return frames.gather(1, indices[..., None].expand(-1, -1, frames.shape[2]))
 

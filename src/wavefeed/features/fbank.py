@@ -96,18 +96,18 @@ class Fbank(Features):
     _cmvn: Cmvn | None = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        whole_number("n_mels", self.n_mels, least=1)
-        whole_number("rate", self.rate, least=1)
+        whole_number("n_mels", self.n_mels, minimum=1)
+        whole_number("rate", self.rate, minimum=1)
         one_of("window", self.window, _WINDOWS)
         real_number("high_freq", self.high_freq)
         for name in ("dither", "preemphasis", "low_freq", "energy_floor"):
-            real_number(name, getattr(self, name), least=0)
+            real_number(name, getattr(self, name), minimum=0)
         if self.lfr is not None:
             if not is_list(self.lfr) or len(self.lfr) != 2:
                 raise SettingError(f"lfr must be two numbers such as (7, 6), not {self.lfr!r}.")
-            object.__setattr__(self, "lfr", tuple(whole_number("lfr", part, least=1) for part in self.lfr))
-        length = self._samples_in("frame_length_ms", least=2)
-        hop = self._samples_in("frame_shift_ms", least=1)
+            object.__setattr__(self, "lfr", tuple(whole_number("lfr", part, minimum=1) for part in self.lfr))
+        length = self._samples_in("frame_length_ms", minimum=2)
+        hop = self._samples_in("frame_shift_ms", minimum=1)
         fft_size = _next_power_of_two(length) if self.round_to_power_of_two else length
         bank = FilterBank(
             _WINDOWS[self.window](length).astype(np.float64) * FULL_SCALE,
@@ -143,13 +143,13 @@ class Fbank(Features):
             return max(0, 1 + (samples - self._bank.length) // hop)
         return (samples + hop // 2) // hop
 
-    def _samples_in(self, name: str, *, least: int) -> int:
+    def _samples_in(self, name: str, *, minimum: int) -> int:
         """Convert the option `name` from milliseconds to a number of samples."""
         milliseconds = real_number(name, getattr(self, name), above=0)
         count = int(self.rate * milliseconds / 1000 + 1e-6)
-        if count < least:
+        if count < minimum:
             raise SettingError(
-                f"{name}={milliseconds:g} is {count} samples at {self.rate} Hz, but at least {least} are needed. "
+                f"{name}={milliseconds:g} is {count} samples at {self.rate} Hz, but at least {minimum} are needed. "
                 "Give the value in milliseconds."
             )
         return count

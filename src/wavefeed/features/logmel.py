@@ -47,10 +47,12 @@ class LogMel(Features):
     _bank: FilterBank = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        rate = whole_number("rate", self.rate, least=1)
-        fft_size = whole_number("fft_size", self.fft_size, least=2)
-        length = fft_size if self.window_length is None else whole_number("window_length", self.window_length, least=2)
-        low = real_number("low_freq", self.low_freq, least=0)
+        rate = whole_number("rate", self.rate, minimum=1)
+        fft_size = whole_number("fft_size", self.fft_size, minimum=2)
+        length = (
+            fft_size if self.window_length is None else whole_number("window_length", self.window_length, minimum=2)
+        )
+        low = real_number("low_freq", self.low_freq, minimum=0)
         high = rate / 2 if self.high_freq is None else real_number("high_freq", self.high_freq, above=low)
         one_of("window", self.window, WINDOWS)
         real_number("floor", self.floor, above=0)
@@ -63,9 +65,9 @@ class LogMel(Features):
             )
         bank = slaney_bank(
             rate=rate,
-            n_mels=whole_number("n_mels", self.n_mels, least=1),
+            n_mels=whole_number("n_mels", self.n_mels, minimum=1),
             fft_size=fft_size,
-            hop=whole_number("hop", self.hop, least=1),
+            hop=whole_number("hop", self.hop, minimum=1),
             length=length,
             window=self.window,
             low=low,

@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.features import plain_spectrum
-from wavefeed.features.plain_spectrum import SpectrumTables
+from wavefeed.features import fallback_spectrum
+from wavefeed.features.fallback_spectrum import SpectrumTables
 from wavefeed.kernels.fft_tables import fft_order, radices, unit_roots
 from wavefeed.kernels.kernel import Arguments, Unavailable, call, compile_ahead
 
 Floats = NDArray[np.float32]
 _KERNEL = "spectrum.energies"
 _MAX_LANES = 16
-_MOST_PLAIN_FRAMES = 100_000
+_MAX_FALLBACK_FRAMES = 100_000
 """The number of frames that the fallback computes while the kernel compiles. After that, waiting is cheaper."""
 
 
@@ -65,7 +65,7 @@ class FilterBank:
             weights=filters[bands, bins].astype(np.float32),
         )
         self._tables = Arguments(*tables)
-        self._frames_before_waiting = _MOST_PLAIN_FRAMES if plain_spectrum.is_exact(tables) else 0
+        self._frames_before_waiting = _MAX_FALLBACK_FRAMES if fallback_spectrum.is_exact(tables) else 0
         empty = np.empty(0, np.float32)
         compile_ahead(_KERNEL, self._tables, Arguments(0.0, empty, empty, self._empty_energies(empty)))
 
@@ -88,7 +88,7 @@ class FilterBank:
 
     def by_numpy(self, samples: Floats, floor: float) -> Floats:
         energies = self._empty_energies(samples)
-        plain_spectrum.energies(SpectrumTables(*self._tables.values), floor, samples, energies)
+        fallback_spectrum.energies(SpectrumTables(*self._tables.values), floor, samples, energies)
         return energies
 
     def _empty_energies(self, samples: Floats) -> Floats:

@@ -41,7 +41,7 @@ class WhisperMel(Features):
     def __post_init__(self) -> None:
         bank = slaney_bank(
             rate=_RATE,
-            n_mels=whole_number("n_mels", self.n_mels, least=1),
+            n_mels=whole_number("n_mels", self.n_mels, minimum=1),
             fft_size=_FFT_SIZE,
             hop=_HOP,
             length=_FFT_SIZE,

@@ -18,17 +18,17 @@ from wavefeed.index import urls
 from wavefeed.index.column_file import Scratch, widened
 from wavefeed.index.fields import RoleColumns
 from wavefeed.index.role_values import BadValues
-from wavefeed.index.schema import SCHEMA, Summary
+from wavefeed.index.schema import SCHEMA, IndexSummary
 from wavefeed.index.values import CommonType, to_array
 from wavefeed.limits import COLUMNS
 from wavefeed.manifests import conversations
 from wavefeed.manifests.chunk import HIDDEN_PREFIX, NAME, Chunk, listed
 from wavefeed.manifests.manifest import Manifest, ManifestFacts
-from wavefeed.manifests.roles import Roles, usual_form, with_original_names
+from wavefeed.manifests.roles import Roles, normalized_name, with_original_names
 from wavefeed.manifests.tracks import TRACKS, paths_in_tracks
 from wavefeed.storage.addresses import is_command, is_relative, parse, without_root_variable
-from wavefeed.storage.cache import share
-from wavefeed.storage.pipes import as_pipe, understood
+from wavefeed.storage.cache import make_readable
+from wavefeed.storage.pipes import as_pipe, parse_pipe
 
 _BATCH_BYTES = 1 << 24
 _MAX_ORIGINS = 16
@@ -53,7 +53,7 @@ def write_index(out: BinaryIO, manifest: Manifest, chunks: Iterable[Chunk]) -> N
 
         schema = builder.schema()
         if not builder.has_secrets():
-            share(out)
+            make_readable(out)
         with pa.ipc.new_file(out, schema) as writer:
             for table in _joined(
                 widened(batch, schema, id=builder.duplicate_ids.unique_ids(batch)) for batch in scratch
@@ -113,9 +113,9 @@ class _SchemaBuilder:
     def schema(self) -> pa.Schema:
         """Return the index's schema, with the summary as metadata. Call this after the last chunk."""
         manifest = self._manifest
-        manifest.faults.sort(key=lambda problem: problem.place.line)
-        if not self._types and manifest.faults:
-            first = manifest.faults[0]
+        manifest.problems.sort(key=lambda problem: problem.place.line)
+        if not self._types and manifest.problems:
+            first = manifest.problems[0]
             cause = f"{first.cause}\nAll {manifest.skipped:,} rows are bad, so none is left."
             raise replace(first, cause=cause).as_error()
         if not self._types:
@@ -123,15 +123,15 @@ class _SchemaBuilder:
         self.roles.check_choices()
         return pa.schema({name: kind.type for name, kind in self._types.items()}, self._summary().as_metadata())
 
-    def _summary(self) -> Summary:
+    def _summary(self) -> IndexSummary:
         manifest = self._manifest
         roles = self.roles.names
         with_roles = [role for role in SCHEMA.names if role in ("id", "duration") or roles.get(role)]
         others = [name for name in self._types if name not in SCHEMA.names and not name.startswith(HIDDEN_PREFIX)]
-        spellings = {usual_form(name): name for name in others if usual_form(name) not in self._types}
+        spellings = {normalized_name(name): name for name in others if normalized_name(name) not in self._types}
         facts = {field.name: vars(manifest)[field.name] for field in fields(ManifestFacts)}
         return replace(
-            Summary(**facts),
+            IndexSummary(**facts),
             columns=with_roles + others,
             roles=roles,
             aliases=spellings | _names_with_roles(self.roles),
@@ -207,7 +207,7 @@ def _report_broken_text(manifest: Manifest, chunk: Chunk) -> list[int]:
 
 
 def _paths_in_conversations(chunk: Chunk) -> Iterator[str]:
-    if conversations.may_be_among(chunk.columns):
+    if conversations.may_hold_conversation(chunk.columns):
         for column in (*conversations.TURN_COLUMNS, *conversations.PART_COLUMNS, "audios", "sound"):
             for cell in listed(chunk.columns.get(column, [])[:_SAMPLED_ROWS]):
                 if isinstance(cell, str) and column in conversations.PART_COLUMNS:
@@ -217,7 +217,7 @@ def _paths_in_conversations(chunk: Chunk) -> Iterator[str]:
 
 def _with_audio_lists_moved(chunk: Chunk) -> Chunk:
     """Move the lists of clips that conversations have in `audio` to `audios`. A row has only one `audio`."""
-    if "audio" not in chunk.columns or not conversations.may_be_among(chunk.columns):
+    if "audio" not in chunk.columns or not conversations.may_hold_conversation(chunk.columns):
         return chunk
     audio = listed(chunk.columns["audio"])
     if "audios" in chunk.columns or not any(isinstance(cell, list) for cell in audio):
@@ -235,7 +235,7 @@ def _relative_files(chunk: Chunk, batch: pa.RecordBatch) -> Iterator[str]:
     )
     for location in chain(of_rows, of_tracks, _paths_in_conversations(chunk)):
         location = as_pipe(without_root_variable(location))
-        pipe = understood(location) if is_command(location) else None
+        pipe = parse_pipe(location) if is_command(location) else None
         file = pipe.file if pipe else location
         if is_relative(file):
             yield parse(file).file

@@ -11,9 +11,9 @@ from typing import BinaryIO, NamedTuple
 
 from wavefeed.errors import Error
 from wavefeed.storage.cache import cache_folder, is_another_users, key_of, locked, replacing
+from wavefeed.storage.checksums import checksum_matches, checksum_path, write_checksum
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, version_of
 from wavefeed.storage.readers import Readers
-from wavefeed.storage.seals import is_sound, seal, seal_of
 from wavefeed.workers.threads import in_threads
 
 _CLOCK_SECONDS = 2.0  # on some file systems, two changes within this time get the same timestamp
@@ -92,11 +92,11 @@ def _find_or_build(folder: Path, sources: Sources, write: Callable[[BinaryIO], N
             return index
         content = key_of(_content(sources))
         index = folder / f"{content}.arrow"
-        if not (is_sound(index) or is_another_users(index)):
+        if not (checksum_matches(index) or is_another_users(index)):
             with replacing(index, private=True) as file:
                 write(file)
                 _check_unchanged(sources, signature, content)
-            seal(index)
+            write_checksum(index)
             _remove_outdated(folder, content)
         if signature.is_reliable and _signature(sources).versions == signature.versions:
             with replacing(stamp) as file:
@@ -147,7 +147,7 @@ def _stamped(stamp: Path, signature: str) -> Path | None:
     """Return the index that the stamp file names, if the stamp is for this signature."""
     with suppress(OSError, ValueError):
         stamped, _, name = stamp.read_text().partition(" ")
-        if stamped == signature and is_sound(index := stamp.with_name(name)):
+        if stamped == signature and checksum_matches(index := stamp.with_name(name)):
             _mark_as_used(index)
             return index
     return None
@@ -155,13 +155,13 @@ def _stamped(stamp: Path, signature: str) -> Path | None:
 
 def _mark_as_used(index: Path) -> None:
     with suppress(OSError):  # the cache may be read-only
-        os.utime(seal_of(index))
+        os.utime(checksum_path(index))
 
 
 def _remove_outdated(folder: Path, current: str) -> None:
     """Remove each other index that has long been unused, and the results that were derived from it."""
     for index in folder.glob("*.arrow"):
-        used = seal_of(index) if seal_of(index).exists() else index
+        used = checksum_path(index) if checksum_path(index).exists() else index
         if index.stem == current or time.time() - used.stat().st_mtime <= _KEEP_SECONDS:
             continue
         with suppress(OSError), index.open("r+b") as opened:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from wavefeed.index import urls
 from wavefeed.index.values import CommonType, converted
-from wavefeed.storage.cache import share
+from wavefeed.storage.cache import make_readable
 
 _NOTES = b"wavefeed:notes"
 
@@ -69,7 +69,7 @@ def write_columns(out: BinaryIO, batches: Iterable[dict[str, pa.Array]], notes: 
             for batch in scratch:
                 writer.write_batch(widened(batch, schema))
     if not has_secrets:
-        share(out)
+        make_readable(out)
 
 
 def notes_of(columns: pa.Table) -> Any:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from wavefeed.errors import redacted
 from wavefeed.index import role_values, urls
-from wavefeed.index.role_values import BadValues, Numbers
+from wavefeed.index.role_values import BadValues, Floats
 from wavefeed.index.schema import KEY, LINE
 from wavefeed.manifests.chunk import NAME, Chunk, listed
 from wavefeed.manifests.roles import Roles
@@ -65,7 +65,7 @@ class RoleColumns:
             "Use None as the NAME if there is no such column."
         )
 
-    def _ids_and_keys(self, audio: pa.Array, start: Numbers) -> dict[str, pa.Array]:
+    def _ids_and_keys(self, audio: pa.Array, start: Floats) -> dict[str, pa.Array]:
         """Return each row's id and `KEY`. A row without an id is named after its audio.
 
         The key of such a row omits the folders, so that a saved state stays valid when the audio is moved.
@@ -101,7 +101,7 @@ class RoleColumns:
             return role_values.checked_texts(values, role)
         return role_values.checked_texts(values, role, lambda row: as_typed(row, self._cell(row, role)[0]))
 
-    def _numbers(self, role: str) -> Numbers:
+    def _numbers(self, role: str) -> Floats:
         values = self._roles.values(self._chunk, role)
         if values is None:
             return np.full(self._size, np.nan)

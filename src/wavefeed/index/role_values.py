@@ -25,7 +25,7 @@ _PLAIN_NUMBER = r"^\d+(\.\d+)?$"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _CLOCK = re.compile(r"(?:(\d{1,6}):(?=[0-5]?\d:))?(\d{1,6}):([0-5]\d(?:\.\d+)?)")
 
-Numbers = NDArray[np.float64]
+Floats = NDArray[np.float64]
 """One number for each row, with NaN where a row has none."""
 
 
@@ -47,7 +47,7 @@ def checked_texts(values: Column, role: str, as_typed: Callable[[int], str] | No
     return without_empty(texts) if role == "audio" else texts
 
 
-def checked_numbers(values: Column, role: str, *, decimal_commas: bool = False) -> Numbers:
+def checked_numbers(values: Column, role: str, *, decimal_commas: bool = False) -> Floats:
     """Return times or channels as numbers. With `decimal_commas`, a comma is always the decimal separator."""
     if isinstance(values, pa.Array) and (values.type in (pa.float64(), pa.int64()) or _are_plain_numbers(values)):
         numbers = np.array(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
@@ -56,24 +56,26 @@ def checked_numbers(values: Column, role: str, *, decimal_commas: bool = False) 
         numbers = _as_numbers(listed(values), role, decimal_commas)
     if role == "end":
         numbers[numbers == -1] = np.nan  # Kaldi's way to say "the end of the file"
-    refuse((numbers < 0) | np.isinf(numbers), role, "must be a number, 0 or more")
+    raise_for_rows((numbers < 0) | np.isinf(numbers), role, "must be a number, 0 or more")
     if role == "channel":
-        refuse((numbers % 1 > 0) | (numbers >= _MAX_CHANNELS), role, "must be a channel's number")
+        raise_for_rows((numbers % 1 > 0) | (numbers >= _MAX_CHANNELS), role, "must be a channel's number")
     return numbers
 
 
-def checked_times(start: Numbers, duration: Numbers, end: Numbers) -> tuple[Numbers, Numbers]:
+def checked_times(start: Floats, duration: Floats, end: Floats) -> tuple[Floats, Floats]:
     """Return each row's start and duration from its given times. A row with a start or an end is a segment."""
     start = np.where(np.isnan(start) & ~np.isnan(end), 0, start)
     span = np.round(end - start, 9)
     for role, seconds in ("start", start), ("end", end), ("duration", duration):
-        refuse(seconds > SECONDS, role, f"is past the limit of {SECONDS:,} seconds (for another unit, pass time_rate=)")
-    refuse(span <= 0, "end", "must come after the start")
-    refuse(abs(span - duration) > _ROUNDING_SECONDS, "end", _DISAGREES)
+        raise_for_rows(
+            seconds > SECONDS, role, f"is past the limit of {SECONDS:,} seconds (for another unit, pass time_rate=)"
+        )
+    raise_for_rows(span <= 0, "end", "must come after the start")
+    raise_for_rows(abs(span - duration) > _ROUNDING_SECONDS, "end", _DISAGREES)
     return start, np.where(np.isnan(duration), span, duration)
 
 
-def number_array(numbers: Numbers, role: str) -> pa.Array:
+def number_array(numbers: Floats, role: str) -> pa.Array:
     """Return the numbers in the Arrow type that the index uses for `role`."""
     return pa.array(numbers, mask=np.isnan(numbers)).cast(SCHEMA.field(role).type)
 
@@ -89,7 +91,7 @@ def without_empty(texts: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
-def refuse(is_bad: NDArray[np.bool_], role: str, rule: str) -> None:
+def raise_for_rows(is_bad: NDArray[np.bool_], role: str, rule: str) -> None:
     """Raise `BadValues` for the rows where `is_bad` is true, if there are any."""
     if is_bad.any():
         raise BadValues(np.flatnonzero(is_bad).tolist(), role, rule)
@@ -113,11 +115,11 @@ def _as_texts(values: list[Any], role: str, as_typed: Callable[[int], str] | Non
             texts.append(as_typed(row))
         else:
             is_bad[row] = True
-    refuse(is_bad, role, "must be text")
+    raise_for_rows(is_bad, role, "must be text")
     return texts
 
 
-def _as_numbers(values: list[Any], role: str, decimal_commas: bool) -> Numbers:
+def _as_numbers(values: list[Any], role: str, decimal_commas: bool) -> Floats:
     """Return the values as floats, with NaN for a blank and infinity for anything that is not a number."""
     if set(map(type, values)) == {float}:
         numbers = np.array(values)
@@ -139,7 +141,7 @@ def _with_points(values: list[Any], role: str, decimal_commas: bool) -> list[Any
         "," in text and not ambiguous for text, ambiguous in zip(texts, is_ambiguous, strict=True)
     )
     if not commas_are_decimal or any("." in text for text in texts):
-        refuse(is_ambiguous, role, "is ambiguous, because its comma may separate thousands or decimals")
+        raise_for_rows(is_ambiguous, role, "is ambiguous, because its comma may separate thousands or decimals")
     return [text.replace(",", ".") if "," in text else value for text, value in zip(texts, values, strict=True)]
 
 

@@ -10,9 +10,9 @@ from typing import Self
 import pyarrow as pa
 
 from wavefeed.errors import RunError
-from wavefeed.faults import Fault, Place
 from wavefeed.manifests.manifest import ManifestFacts
-from wavefeed.storage.seals import is_sound
+from wavefeed.problems import Place, Problem
+from wavefeed.storage.checksums import checksum_matches
 
 VERSION = 12
 """A part of every index's name. Increase it whenever a manifest would be indexed differently."""
@@ -34,11 +34,12 @@ SCHEMA = pa.schema(
     }
 )
 """The columns that every index has."""
+_PROBLEMS_KEY = "faults"  # as in the indexes that are already in users' caches
 
 
 @dataclass
-class Summary(ManifestFacts):
-    """The metadata of an index. Each field is stored under its name."""
+class IndexSummary(ManifestFacts):
+    """The metadata of an index. It is stored as JSON."""
 
     columns: list[str] = field(default_factory=list)
     roles: dict[str, list[str]] = field(default_factory=dict)
@@ -59,13 +60,15 @@ class Summary(ManifestFacts):
     """Some of the origins (scheme and host) of the audio URLs."""
 
     def as_metadata(self) -> dict[str, str]:
-        return {"wavefeed": json.dumps(asdict(self))}
+        fields = asdict(self)
+        fields[_PROBLEMS_KEY] = fields.pop("problems")
+        return {"wavefeed": json.dumps(fields)}
 
     @classmethod
     def of(cls, index: pa.Table) -> Self:
         fields = json.loads(index.schema.metadata[b"wavefeed"])
-        fields["faults"] = [
-            Fault(Place(**stored["place"]), stored["cause"], stored["kind"]) for stored in fields["faults"]
+        fields["problems"] = [
+            Problem(Place(**stored["place"]), stored["cause"], stored["kind"]) for stored in fields.pop(_PROBLEMS_KEY)
         ]
         return cls(**fields)
 
@@ -75,7 +78,7 @@ def read_index(path: Path) -> tuple[pa.Table, pa.Buffer]:
 
     While the file is mapped, a shared lock tells other processes that it is in use.
     """
-    if not is_sound(path):
+    if not checksum_matches(path):
         raise RunError(
             f"{path}: this index is missing or damaged. Open the corpus again to rebuild it. "
             'With engine="ray", all machines must have WAVEFEED_CACHE at the same path.'

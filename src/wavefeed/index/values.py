@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from wavefeed.manifests.chunk import Column
-from wavefeed.manifests.json_values import plain
+from wavefeed.manifests.json_values import json_default
 
 _ROWS_FOR_ONE_LOOKUP = 1000  # copying this many rows takes as long as looking up one
 JSON = pa.large_string()  # the type that marks a column of JSON text
@@ -139,5 +139,6 @@ def flags_in(column: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
 
 def _as_json(values: list[Any]) -> pa.Array:
     return pa.array(
-        [None if value is None else json.dumps(value, ensure_ascii=False, default=plain) for value in values], JSON
+        [None if value is None else json.dumps(value, ensure_ascii=False, default=json_default) for value in values],
+        JSON,
     )

@@ -14,14 +14,14 @@ from wavefeed.distributed.results import weights_of
 from wavefeed.errors import SettingError
 from wavefeed.integrations.model_check import ModelCheck
 from wavefeed.integrations.summed_loss import SummedLoss, weight_of_sum
-from wavefeed.integrations.versions import refuse_other_version
+from wavefeed.integrations.versions import check_version
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
 from wavefeed.plan.order import Position
 
 __all__ = ["LoaderCallback"]
 
-refuse_other_version("lightning", lightning.__version__)
+check_version("lightning", lightning.__version__)
 _VERSION = 1
 
 

@@ -21,7 +21,7 @@ from wavefeed.integrations.evaluation import Evaluation
 from wavefeed.integrations.generation import generate_by_row
 from wavefeed.integrations.model_check import ModelCheck
 from wavefeed.integrations.summed_loss import SummedLoss, weight_of_sum
-from wavefeed.integrations.versions import refuse_other_version
+from wavefeed.integrations.versions import check_version
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.loader import Loader
 from wavefeed.plan.order import Position
@@ -29,7 +29,7 @@ from wavefeed.tasks.task import generate_options
 
 __all__ = ["Seq2SeqTrainer", "Trainer"]
 
-refuse_other_version("transformers", transformers.__version__)
+check_version("transformers", transformers.__version__)
 _FILE = "wavefeed_state.json"
 _VERSION = 1
 

@@ -13,7 +13,7 @@ class WrongVersion(SettingError, ImportError):
     """The error for a package that is too old or too new."""
 
 
-def refuse_other_version(package: str, version: str) -> None:
+def check_version(package: str, version: str) -> None:
     first, beyond = WORKING[package]
     if not first <= tuple(map(int, re.findall(r"\d+", version)[:2])) < beyond:
         needed = f"{package}>={'.'.join(map(str, first))},<{beyond[0]}"

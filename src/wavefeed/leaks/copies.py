@@ -15,11 +15,11 @@ import numpy as np
 
 from wavefeed.audio.clip import Clip
 from wavefeed.audio.load import TOLERANCE_SECONDS, probe_seconds
-from wavefeed.errors import Error, is_fault_of_the_run
+from wavefeed.errors import Error, is_run_error
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.addresses import is_command, is_relative, parse, protocol_of
 from wavefeed.storage.files import open_blob
-from wavefeed.storage.pipes import understood
+from wavefeed.storage.pipes import parse_pipe
 from wavefeed.tables.column import Seconds
 from wavefeed.workers.threads import in_threads_if_slow
 
@@ -31,7 +31,7 @@ _READ_BYTES = 1 << 22
 
 def file_of(location: str) -> str:
     """Return a location in normalised form. For a pipe that only decodes a whole file, return that file."""
-    pipe = understood(location) if is_command(location) else None
+    pipe = parse_pipe(location) if is_command(location) else None
     if pipe and not (pipe.start or pipe.seconds or pipe.samples or pipe.channel is not None or is_relative(pipe.file)):
         location = pipe.file
     return location if protocol_of(location) or is_command(location) else os.path.normpath(location)
@@ -118,7 +118,7 @@ def _or_none(function: Callable[[str], _Result], file: str) -> _Result | None:
     try:
         return None if is_command(file) else function(file)
     except Error as error:
-        if is_fault_of_the_run(error):
+        if is_run_error(error):
             raise
         return None
 

@@ -9,7 +9,7 @@ import numpy as np
 from wavefeed.index.values import as_python
 from wavefeed.leaks.leak import RUN, SENTENCE, Leak
 from wavefeed.leaks.phrases import WORD, Hashed, PhraseHashes, Phrases, hashed
-from wavefeed.manifests.annotations.segment import SEGMENTS, is_timed, with_usual_keys
+from wavefeed.manifests.annotations.segment import SEGMENTS, is_timed, with_standard_keys
 from wavefeed.tables.column import Numbers
 from wavefeed.tables.view import View
 
@@ -86,4 +86,4 @@ def _hashed_blocks(view: View) -> Iterator[Hashed]:
 def _lines(segments: Any) -> str:
     if not is_timed(segments):
         return ""
-    return "\n".join(" ".join(str(segment.get("text") or "").split()) for segment in with_usual_keys(segments))
+    return "\n".join(" ".join(str(segment.get("text") or "").split()) for segment in with_standard_keys(segments))

@@ -68,7 +68,7 @@ class Batch(dict[str, Any]):
         """
         from wavefeed.display.plot import plot
 
-        return plot(self, self.rows, key, whole_number("rows", rows, least=1))
+        return plot(self, self.rows, key, whole_number("rows", rows, minimum=1))
 
     def show_tokens(self, tokenizer: Any, row: int = 0) -> str:
         """Return one row's tokens as text, marked to show what the model is trained on.

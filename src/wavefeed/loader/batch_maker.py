@@ -7,15 +7,15 @@ from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
-from wavefeed.errors import SettingError, is_fault_of_the_run, whole_number
-from wavefeed.faults import Fault
+from wavefeed.errors import SettingError, is_run_error, whole_number
 from wavefeed.plan.order import Visit
+from wavefeed.problems import Problem
 from wavefeed.randomness import row_generator
 from wavefeed.tables.prefetch import Prefetch
 from wavefeed.tables.row import Row, blame
 from wavefeed.tables.view import View
 from wavefeed.tasks.task import Task, collates_arrays
-from wavefeed.timeline.random_starts import audible
+from wavefeed.timeline.random_starts import loud_enough_row
 from wavefeed.timing import Clock, stage, timed
 from wavefeed.workers.activity import working_on
 from wavefeed.workers.transport import in_mailbox
@@ -37,7 +37,7 @@ class BatchResult(NamedTuple):
     values: dict[str, Any]
     indexes: list[int]
     """The indexes in the corpus of the batch's rows. If there are none, `values` is empty."""
-    skipped: list[tuple[int, Fault]]
+    skipped: list[tuple[int, Problem]]
     """The index and the problem of each row that was skipped."""
     targets: int | None = None
     """The number of targets. None while `values` holds arrays, because `Task.count_targets` takes tensors."""
@@ -84,7 +84,7 @@ class BatchMaker:
 
     def _examples(
         self, job: BatchJob, clock: Clock
-    ) -> tuple[list[Row], list[Any], list[float], list[tuple[int, Fault]]]:
+    ) -> tuple[list[Row], list[Any], list[float], list[tuple[int, Problem]]]:
         """Return the good rows, their examples, the seconds of audio that each decoded, and the skipped rows."""
         rows = []
         examples = []
@@ -98,12 +98,12 @@ class BatchMaker:
             clock.audio_seconds = 0.0
             try:
                 with blame(row):
-                    row = audible(row, visit.draw)
+                    row = loud_enough_row(row, visit.draw)
                     example = self.task.example(row, rng)
             except Exception as error:
-                if not self.skip or is_fault_of_the_run(error):
+                if not self.skip or is_run_error(error):
                     raise
-                skipped.append((visit.row, row.fault(error)))
+                skipped.append((visit.row, row.problem(error)))
             else:
                 rows.append(row)
                 examples.append(example)
@@ -142,4 +142,4 @@ def in_good_groups(visits: list[Visit], bad: Container[int], group_rows: int) ->
 
 def count_targets(task: Task, batch: dict[str, Any], rows: int) -> int:
     targets = task.count_targets(batch)
-    return rows if targets is None else whole_number("the result of count_targets", targets, least=0)
+    return rows if targets is None else whole_number("the result of count_targets", targets, minimum=0)

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError
-from wavefeed.faults import Fault, Faults
 from wavefeed.plan.budget import Budget, Costs, Needs, RowCosts, stacked
-from wavefeed.tasks.task import Task, refuse_unfit
+from wavefeed.problems import BadRows, Problem
+from wavefeed.tasks.task import Task, check_task_on_corpus
 
 
 class TaskCosts(NamedTuple):
     """The costs of a corpus's rows under one task."""
 
-    most: RowCosts
+    max_costs: RowCosts
     """Each row's maximum cost over all variants."""
     variants: list[RowCosts]
     """The costs of each variant. Empty if all variants cost the same: each row's generator then chooses one."""
@@ -29,7 +29,7 @@ class TaskCosts(NamedTuple):
 
 def planned_costs(
     corpus: Corpus, task: Task, budget: Budget, *, skip: bool, with_durations: bool = False, **options: Any
-) -> tuple[TaskCosts, dict[int, Fault]]:
+) -> tuple[TaskCosts, dict[int, Problem]]:
     """Return the costs that a plan needs and, with `skip`, the problem of each known bad row, by its index.
 
     A bad row stays in the plan, at the median cost, so that one rank counts it as skipped in each epoch.
@@ -40,7 +40,7 @@ def planned_costs(
 
     def find(rows: Corpus) -> TaskCosts:
         durations = rows.durations if needs_durations else None
-        refuse_unfit(task, rows)
+        check_task_on_corpus(task, rows)
         return _costs(task, budget.needs(shuffle=is_sorted), is_sorted, rows)._replace(durations=durations)
 
     return _skipping_bad_rows(corpus, find) if skip else (find(corpus), {})
@@ -48,7 +48,7 @@ def planned_costs(
 
 def stream_costs(
     corpus: Corpus, task: Task, needs: Needs, *, skip: bool, check_limits: bool = True
-) -> tuple[TaskCosts, dict[int, Fault]]:
+) -> tuple[TaskCosts, dict[int, Problem]]:
     """Like `planned_costs`, but always return the variants, so that all parts of a corpus have the same number.
 
     With `check_limits=False`, rows that exceed the task's limits raise no error.
@@ -56,7 +56,7 @@ def stream_costs(
 
     def find(rows: Corpus) -> TaskCosts:
         if check_limits:
-            refuse_unfit(task, rows)
+            check_task_on_corpus(task, rows)
         return _costs(task, needs, True, rows, keep_equal=True)
 
     return _skipping_bad_rows(corpus, find) if skip else (find(corpus), {})
@@ -69,7 +69,7 @@ def all_lengths(corpus: Corpus, task: Task, *, varied: bool, skip: bool) -> list
         find = partial(_costs, task, needs, varied, keep_equal=True)
         with suppress(Error):  # a length that no budget needs may not exist
             costs = _skipping_bad_rows(corpus, find)[0] if skip else find(corpus)
-            lengths += [unit for unit in stacked(costs.variants or [costs.most]) if unit is not None]
+            lengths += [unit for unit in stacked(costs.variants or [costs.max_costs]) if unit is not None]
     return lengths
 
 
@@ -87,17 +87,17 @@ def _costs(task: Task, needs: Needs, varied: bool, corpus: Corpus, *, keep_equal
     return TaskCosts(max_costs, variants, variant_count=len(of_variants))
 
 
-def _skipping_bad_rows(corpus: Corpus, find: Callable[[Corpus], TaskCosts]) -> tuple[TaskCosts, dict[int, Fault]]:
+def _skipping_bad_rows(corpus: Corpus, find: Callable[[Corpus], TaskCosts]) -> tuple[TaskCosts, dict[int, Problem]]:
     """Return the costs that `find` gives, with the median for bad rows, and the bad rows' problems by index."""
-    view = corpus.view.thoroughly()
+    view = corpus.view.collecting_problems()
     numbers = view.numbers()
     good = np.ones(len(view), bool)
-    bad: dict[int, Fault] = {}
+    bad: dict[int, Problem] = {}
     while True:
         try:
             found = find(Corpus(view.where(good) if bad else view))
             break
-        except Faults as bad_rows:
+        except BadRows as bad_rows:
             indexes = np.flatnonzero(good & np.isin(numbers, list(bad_rows.by_number)))
             bad |= {index: bad_rows.by_number[numbers[index]] for index in indexes.tolist()}
             good[indexes] = False
@@ -107,7 +107,7 @@ def _skipping_bad_rows(corpus: Corpus, find: Callable[[Corpus], TaskCosts]) -> t
         return found, bad
     max_costs, *variants = (
         RowCosts(_filled_with_median(costs.seconds, good), _filled_with_median(costs.tokens, good))
-        for costs in (found.most, *found.variants)
+        for costs in (found.max_costs, *found.variants)
     )
     return TaskCosts(max_costs, variants, _filled_with_median(found.durations, good), found.variant_count), bad
 

@@ -65,7 +65,7 @@ class Cursor:
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next loop start at the beginning of `epoch`, or at a position in it that has just been loaded."""
-        if whole_number("epoch", epoch, least=0) == self.position.epoch == self.start().epoch:
+        if whole_number("epoch", epoch, minimum=0) == self.position.epoch == self.start().epoch:
             self._restart = self._loaded or Position(int(epoch), 0)
             self._peek = None
         elif self._loaded and self._loaded.epoch == epoch:
@@ -135,7 +135,7 @@ class StreamCursor(Cursor):
 
     def set_epoch(self, epoch: int) -> None:
         """Do nothing. Trainers call this on every loader."""
-        whole_number("epoch", epoch, least=0)
+        whole_number("epoch", epoch, minimum=0)
 
     def change(self, changed: Callable[[Position], Position]) -> None:
         """Apply new weights to the position, and to the position before a peek."""

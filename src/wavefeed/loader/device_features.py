@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wavefeed.features.batched import Batched, picked
+from wavefeed.features.batched import Batched, gather_frames
 from wavefeed.loader.device import with_gpu_index
-from wavefeed.tasks.parts.pending import Drawn, Pending
-from wavefeed.tasks.task import Task, leaving_features
+from wavefeed.tasks.parts.pending import BatchMasks, Pending
+from wavefeed.tasks.task import Task, defer_features
 from wavefeed.tensors import map_leaves, map_tensors
 
 
@@ -18,7 +18,7 @@ class DeviceFeatures:
     _active_device = torch.device("meta")  # none yet
 
     def __init__(self, task: Task, device: torch.device) -> None:
-        self.task, self._extractors = leaving_features(task)
+        self.task, self._extractors = defer_features(task)
         self.device = device
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
@@ -74,16 +74,16 @@ class DeviceFeatures:
         return frames.transpose(1, 2).contiguous() if pending.time_last else frames
 
 
-def _augmented(frames: Tensor, real: Tensor, frame_counts: Tensor, drawn: Drawn, step: int) -> Tensor:
+def _augmented(frames: Tensor, real: Tensor, frame_counts: Tensor, drawn: BatchMasks, step: int) -> Tensor:
     """Return the frames after one SpecAugment, as `Masks.apply` does for each clip. `real` is False on padding."""
     rows, length, width = frames.shape
     means = frames.masked_fill(~real, 0).sum((1, 2)) / (frame_counts * width)
     fills = torch.where(drawn.fills[step].isnan(), means, drawn.fills[step]).reshape(rows, 1, 1)
     if drawn.sources is not None:
         lower = drawn.sources[step].long()
-        below = picked(frames, lower)
-        above = picked(frames, (lower + 1).clamp(max=length - 1))
+        below = gather_frames(frames, lower)
+        above = gather_frames(frames, (lower + 1).clamp(max=length - 1))
         frames = below + (above - below) * (drawn.sources[step] - lower)[..., None]
-    joined = width // drawn.hidden_bins.shape[2]
-    hidden = drawn.hidden_frames[step][..., None] | drawn.hidden_bins[step].repeat(1, joined)[:, None]
+    joined = width // drawn.masked_bins.shape[2]
+    hidden = drawn.masked_frames[step][..., None] | drawn.masked_bins[step].repeat(1, joined)[:, None]
     return torch.where(hidden & real, fills, frames)

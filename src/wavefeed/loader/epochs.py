@@ -16,7 +16,7 @@ from wavefeed.plan.budget import Budget
 from wavefeed.plan.epochs.epoch_order import EpochOrder
 from wavefeed.plan.inputs import epochs_of
 from wavefeed.plan.order import Position
-from wavefeed.tasks.task import Task, as_released, heard_seconds
+from wavefeed.tasks.task import Task, as_released, seconds_after_crop
 
 
 class Epochs(Sampler):
@@ -29,13 +29,13 @@ class Epochs(Sampler):
         self._costs = partial(planned_costs, corpus, budget=budget, skip=skip, **options)
         self._epochs = partial(epochs_of, budget=budget, **options)
         costs, self.bad = self._costs(task=task)
-        heard = None if costs.durations is None else heard_seconds(task, costs.durations)
+        heard = None if costs.durations is None else seconds_after_crop(task, costs.durations)
         self._usual: EpochOrder = self._epochs(
-            rows=self._view, costs=costs.most, durations=heard, variants=costs.variants
+            rows=self._view, costs=costs.max_costs, durations=heard, variants=costs.variants
         )
         self.order = self._usual
         self.cursor = cursor
-        self.rows_without_audio = 0 if costs.most.seconds is None else int((costs.most.seconds == 0).sum())
+        self.rows_without_audio = 0 if costs.max_costs.seconds is None else int((costs.max_costs.seconds == 0).sum())
         self.plans_variants = self._usual.schedule.varied
         self.variants = costs.variant_count
 
@@ -52,7 +52,7 @@ class Epochs(Sampler):
         if view.mixture is None:
             return {view.name: 1.0}
         needs_seconds = view.mixture.by == "seconds" or view.mixture.needs_seconds
-        seconds = heard_seconds(self._task, np.nan_to_num(view.readable_durations())) if needs_seconds else None
+        seconds = seconds_after_crop(self._task, np.nan_to_num(view.readable_durations())) if needs_seconds else None
         sizes = seconds if seconds is not None and view.mixture.by == "seconds" else np.ones(len(view))
         mixture = view.mixture if self._shuffles else view.mixture.unweighted()
         quotas = mixture.quotas(view.numbers(), seconds)
@@ -73,5 +73,5 @@ class Epochs(Sampler):
             costs, _ = self._costs(task=task, with_durations=True)
             for quotas in view.mixture.roundings(view.numbers(), costs.durations) if view.mixture else [None]:
                 yield self._epochs(
-                    rows=view, costs=costs.most, durations=costs.durations, variants=costs.variants, quotas=quotas
+                    rows=view, costs=costs.max_costs, durations=costs.durations, variants=costs.variants, quotas=quotas
                 )

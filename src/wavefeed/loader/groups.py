@@ -17,13 +17,13 @@ from wavefeed.loader.costs import planned_costs
 from wavefeed.loader.cursor import Cursor, StreamCursor
 from wavefeed.loader.sampler import Sampler
 from wavefeed.loader.stream.weights import GivenWeights, SourceWeights
-from wavefeed.plan.budget import budgeted
+from wavefeed.plan.budget import required_costs
 from wavefeed.plan.groups.order import GroupOrder, GroupSettings
 from wavefeed.plan.groups.shape import Integers
 from wavefeed.plan.groups.stream import GroupStreamOrder, GroupStreamPosition, WeightOverride
 from wavefeed.plan.inputs import NO_ROWS
 from wavefeed.plan.order import Position
-from wavefeed.tasks.task import Task, heard_seconds
+from wavefeed.tasks.task import Task, seconds_after_crop
 
 _log = logging.getLogger("wavefeed")
 
@@ -42,21 +42,21 @@ class _GroupSampler(Sampler):
         self._grouping = grouping
         options = {"shuffle": grouping.shuffle, "shortest_first": False}
         costs, self.bad = planned_costs(corpus, task, grouping.budget, skip=skip, **options)
-        self._costs = costs.most
+        self._costs = costs.max_costs
         self.variants = costs.variant_count
-        self.rows_without_audio = 0 if costs.most.seconds is None else int((costs.most.seconds == 0).sum())
+        self.rows_without_audio = 0 if costs.max_costs.seconds is None else int((costs.max_costs.seconds == 0).sum())
         self._sources = [source for source in view.sources() if len(source.positions)]
-        self._has_weights = bool(view.mixture and view.mixture.has_shares and grouping.shuffle)
+        self._has_weights = bool(view.mixture and view.mixture.is_weighted and grouping.shuffle)
         self._task = task
         self._source_weights = SourceWeights(view, self._sources, self._amounts)
 
     def _seconds(self) -> Any:
-        return heard_seconds(self._task, np.nan_to_num(self._view.readable_durations()))
+        return seconds_after_crop(self._task, np.nan_to_num(self._view.readable_durations()))
 
     def _amounts(self, unit: str) -> list[float]:
         if unit == "rows":
             return [len(source.positions) for source in self._sources]
-        sizes = exact.microseconds(self._seconds() if unit == "seconds" else budgeted(unit, self._costs.tokens))
+        sizes = exact.microseconds(self._seconds() if unit == "seconds" else required_costs(unit, self._costs.tokens))
         return [int(sizes[source.positions].sum()) / 1e6 for source in self._sources]
 
     def _order(self, rows: Sequence[float] | None) -> GroupOrder:
@@ -137,7 +137,7 @@ class GroupStream(_GroupSampler):
         inner, _ = state.from_state({**saved, "version": state.VERSION}, epochs, [], allow_changes=allow_changes)
         if by_name and not weights:
             _log.warning("The mixture has changed, so its weights replace the weights from set_weights.")
-        self.cursor.load(GroupStreamPosition(0, whole_number("the state's step", step, least=0), inner, weights))
+        self.cursor.load(GroupStreamPosition(0, whole_number("the state's step", step, minimum=0), inner, weights))
 
     def weights(self) -> dict[str, float]:
         return self._source_weights.fractions(self._source_weights.pass_rates(self._position.weights))
@@ -166,7 +166,7 @@ class GroupStream(_GroupSampler):
             rate * size
             for rate, size in zip(self._source_weights.pass_rates(weights), self._amounts("rows"), strict=True)
         ]
-        return self._order([count and count * len(self._view) / exact.sum_in_turn(rows) for count in rows])
+        return self._order([count and count * len(self._view) / exact.ordered_sum(rows) for count in rows])
 
 
 def _reweighted(position: Position, weights: WeightOverride) -> GroupStreamPosition:

@@ -10,34 +10,34 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import torch
 
-from wavefeed.columns.named_splits import refuse_held_out_rows
+from wavefeed.columns.named_splits import check_no_held_out_rows
 from wavefeed.columns.split import groups_by
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import SettingError, real_number, whole_number
 from wavefeed.hints import with_hints
-from wavefeed.loader.bad_rows import Skipped, SkipPolicy
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.batch_maker import BatchMaker
-from wavefeed.loader.cautions import check_batches_are_bounded, check_text_is_used
 from wavefeed.loader.costs import all_lengths
 from wavefeed.loader.cursor import Cursor, EvaluationCursor, UnshuffledCursor
 from wavefeed.loader.device import checked_device
 from wavefeed.loader.device_features import DeviceFeatures
 from wavefeed.loader.epochs import Epochs
 from wavefeed.loader.groups import GroupEpochs, GroupStream
-from wavefeed.loader.lateness import Watchdog
 from wavefeed.loader.loop import Loop, log_restart
 from wavefeed.loader.pipeline import Delivery, Pipeline
 from wavefeed.loader.preview import preview
 from wavefeed.loader.sampler import Sampler
+from wavefeed.loader.setting_checks import check_batches_are_bounded, check_text_is_used
+from wavefeed.loader.skip_policy import Skipped, SkipPolicy
 from wavefeed.loader.stats import Stats
 from wavefeed.loader.stream.stream import Stream
+from wavefeed.loader.watchdog import Watchdog
 from wavefeed.plan.budget import Budget, Costs
-from wavefeed.plan.first_guesses import LOADER_HINTS
 from wavefeed.plan.groups.order import GroupSettings
+from wavefeed.plan.option_hints import LOADER_HINTS
 from wavefeed.plan.order import Position, Step
-from wavefeed.plan.stream.stream_order import Settings
+from wavefeed.plan.stream.stream_order import StreamSettings
 from wavefeed.tables.column import Numbers
 from wavefeed.tables.row import Row
 from wavefeed.tasks.task import Task, without_augmentation
@@ -208,18 +208,18 @@ class Loader:
         self._given_task = task
         features = self._bind_task()
         task = features.task if features else self._task
-        pack = None if task.pack_tokens is None else whole_number("pack_tokens", task.pack_tokens, least=1)
+        pack = None if task.pack_tokens is None else whole_number("pack_tokens", task.pack_tokens, minimum=1)
         self._budget = Budget(batch_seconds, batch_rows, batch_tokens, pack, quadratic_seconds, quadratic_tokens)
         self._given_ranks = given_ranks(rank, world_size)
         self._skip_policy = SkipPolicy(on_error, max_skipped, is_stream=steps is not None)
         if steps is not None:
-            steps = whole_number("steps", steps, least=1)
+            steps = whole_number("steps", steps, minimum=1)
             if not shuffle or shortest_first:
                 other = "shortest_first=" if shortest_first else "shuffle=False"
                 raise SettingError(f"a stream is always shuffled. Remove steps= or {other}.")
-        seed = whole_number("seed", seed, least=0)
+        seed = whole_number("seed", seed, minimum=0)
         if workers is not None:
-            workers = whole_number("workers", workers, least=0)
+            workers = whole_number("workers", workers, minimum=0)
         if device is not None:
             device = checked_device(device)
         watchdog = Watchdog(real_number("deadline", deadline, above=0))
@@ -228,10 +228,10 @@ class Loader:
         skip = self._skip_policy.allowed
         check_text_is_used(view, task)
         if shuffle:
-            refuse_held_out_rows(view)
+            check_no_held_out_rows(view)
         self._sampler: Sampler
         cursor = (EvaluationCursor if self._evaluates else Cursor if shuffle else UnshuffledCursor)(Position(0, 0))
-        group_rows = whole_number("group_rows", group_rows, least=1)
+        group_rows = whole_number("group_rows", group_rows, minimum=1)
         if group_by is not None:
             if shortest_first:
                 raise SettingError(
@@ -249,7 +249,7 @@ class Loader:
             options = {"shuffle": shuffle, "shortest_first": bool(shortest_first), "bucket": bucket, "seed": seed}
             self._sampler = Epochs(corpus, task, self._budget, cursor, skip, drop_last=drop_last, **options)
         else:
-            settings = Settings(steps, self._budget, seed, bool(bucket), bool(drop_last), view.has_random_starts)
+            settings = StreamSettings(steps, self._budget, seed, bool(bucket), bool(drop_last), view.has_random_starts)
             self._sampler = Stream(view, task, settings, skip=skip)
         check_batches_are_bounded(self._budget, self._sampler.rows_without_audio, len(view))
         maker = BatchMaker(view.unselected(), task, seed, skip, self._sampler.variants, group_rows)
@@ -353,7 +353,7 @@ class Loader:
             self._sampler,
             start,
             self._ranks,
-            whole_number("steps", steps, least=0),
+            whole_number("steps", steps, minimum=0),
             self._pipeline.maker.group_rows,
         )
 
@@ -445,7 +445,7 @@ class Loader:
             n: Maximum number of batches. Use 6 to cover all measures. There may be fewer distinct ones.
         """
         self._sync_task()
-        steps = self._sampler.order.heaviest(self._lengths_at, whole_number("n", n, least=1))
+        steps = self._sampler.order.heaviest(self._lengths_at, whole_number("n", n, minimum=1))
         try:
             return self._batches_of(steps)
         except UnwantedJobError as error:

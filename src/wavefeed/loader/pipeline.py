@@ -13,20 +13,20 @@ import numpy as np
 import torch
 
 from wavefeed.errors import Error, RunError
-from wavefeed.faults import Fault
-from wavefeed.loader.bad_rows import Skipped
 from wavefeed.loader.batch import Batch
 from wavefeed.loader.batch_maker import BatchJob, BatchMaker, BatchResult, count_targets, in_good_groups
 from wavefeed.loader.device import Pinning
 from wavefeed.loader.device_features import DeviceFeatures
 from wavefeed.loader.head_start import HeadStart, LoopSpec, StartedLoop
-from wavefeed.loader.lateness import Watchdog
+from wavefeed.loader.skip_policy import Skipped
+from wavefeed.loader.watchdog import Watchdog
 from wavefeed.plan.order import Step, Visit
+from wavefeed.problems import Problem
 from wavefeed.randomness import shuffled
 from wavefeed.tables.view import View
 from wavefeed.tasks.task import collates_arrays
 from wavefeed.tensors import as_tensors
-from wavefeed.workers.cores import own_share_of_cores
+from wavefeed.workers.cores import cores_for_this_rank
 from wavefeed.workers.pool import Pool
 from wavefeed.workers.ticket import Ticket
 from wavefeed.workers.worker import UnwantedJobError, WorkerError
@@ -53,7 +53,7 @@ class Pipeline:
 
     view: View
     maker: BatchMaker
-    bad: dict[int, Fault]
+    bad: dict[int, Problem]
     """The known bad rows, by index. They are never sent to a worker."""
     workers: int | None
     device: torch.device | None
@@ -74,12 +74,12 @@ class Pipeline:
             automatic = self.workers is None
             workers = self.workers
             if workers is None:
-                workers = min(own_share_of_cores(), _MAX_AUTOMATIC_WORKERS, steps_per_epoch - 1)
+                workers = min(cores_for_this_rank(), _MAX_AUTOMATIC_WORKERS, steps_per_epoch - 1)
             needs_tensors = collates_arrays(self.maker.task) or self.device is not None
             self._pool = Pool(
                 self.maker,
                 workers,
-                cover_start=automatic,
+                work_while_starting=automatic,
                 first_here=automatic,
                 on_arrival=partial(_arrived, needs_tensors, self._pinning),
             )
@@ -179,7 +179,7 @@ class Pipeline:
         batch.num_targets = 0 if filler else targets
         return batch.to(self.device, non_blocking=self.device.type == "cuda") if self.device else batch
 
-    def _filler_result(self, pool: WorkerPool, epoch: int, problem: Fault) -> BatchResult:
+    def _filler_result(self, pool: WorkerPool, epoch: int, problem: Problem) -> BatchResult:
         """Return a batch of one good row, for a step whose rows are all bad."""
         rows = len(self.view)
         count = min(rows, _SPARE_ROWS)
@@ -195,7 +195,7 @@ class Pipeline:
         )
 
 
-def _job(view: View, bad: dict[int, Fault], group_rows: int, epoch: int, visits: list[Visit]) -> BatchJob:
+def _job(view: View, bad: dict[int, Problem], group_rows: int, epoch: int, visits: list[Visit]) -> BatchJob:
     visits = in_good_groups(visits, bad, group_rows)
     indexes = np.array([visit.row for visit in visits], np.int64)
     return BatchJob(epoch, visits, view.numbers(indexes).tolist())

@@ -6,9 +6,9 @@ from typing import Any
 
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.errors import SettingError
-from wavefeed.faults import Fault
 from wavefeed.loader.cursor import Cursor
 from wavefeed.plan.order import Order, Position
+from wavefeed.problems import Problem
 
 
 class Sampler(ABC):
@@ -16,7 +16,7 @@ class Sampler(ABC):
 
     order: Order
     cursor: Cursor
-    bad: dict[int, Fault]
+    bad: dict[int, Problem]
     """The problems of the rows whose costs cannot be found, by their indexes in the corpus."""
     rows_without_audio: int
     plans_variants: bool

@@ -68,8 +68,8 @@ def from_state(
     """Return the position that `state` holds, and its order: `order`, or else the first of `others` that matches."""
     if not {"epoch", "consumed", *order.identity} <= state.keys():
         raise SettingError(NO_STATE)
-    epoch = whole_number("the state's epoch", state["epoch"], least=0)
-    consumed = whole_number("the state's consumed", state["consumed"], least=0)
+    epoch = whole_number("the state's epoch", state["epoch"], minimum=0)
+    consumed = whole_number("the state's consumed", state["consumed"], minimum=0)
     found = _COSTS.fullmatch(str(state["costs"]))
     assert found
     costs, epoch_rows = found["costs"], found["rows"]
@@ -88,7 +88,7 @@ def from_state(
     if not epoch_rows:
         # An earlier release did not record the length of a mixture's epoch, so assume that it grew with the rows.
         scale = order.visits / order.identity["rows"] if state["version"] == VERSION and "/" in costs else 1
-        epoch_rows = str(max(1, round(whole_number("the state's rows", state["rows"], least=1) * scale)))
+        epoch_rows = str(max(1, round(whole_number("the state's rows", state["rows"], minimum=1) * scale)))
     position = order.position_near(epoch, consumed / max(1, int(epoch_rows)))
     _log.warning(
         "Since the state was saved, %s. Epoch %d resumes at %.0f%% of its rows, so some rows may repeat or be missed.",

@@ -8,7 +8,6 @@ from itertools import groupby
 from pathlib import Path
 
 from wavefeed.errors import Error, SettingError
-from wavefeed.faults import error_at
 from wavefeed.manifests.annotations.beside import annotation_options
 from wavefeed.manifests.annotations.files import format_of, timelines_in
 from wavefeed.manifests.annotations.segment import Ambiguous, BadLine
@@ -18,6 +17,7 @@ from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.readers.file_lists import listed_files, lists_manifests
 from wavefeed.manifests.readers.members import COMPRESSED_SUFFIXES, compressed_error
 from wavefeed.manifests.splits import is_of_split
+from wavefeed.problems import error_at
 from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import AUDIO_SUFFIXES, is_web, shown, without_audio_suffix
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, content_of, expanded, files_under

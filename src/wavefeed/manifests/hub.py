@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from wavefeed.errors import Error, SettingError
-from wavefeed.manifests.plain_yaml import load_yaml
+from wavefeed.manifests.limited_yaml import load_yaml
 from wavefeed.manifests.splits import USUAL_SPLITS
 from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import AUDIO_SUFFIXES

@@ -25,7 +25,7 @@ def check_nesting(value: _Value, text: str) -> _Value:
     return value
 
 
-def plain(value: Any) -> Any:
+def json_default(value: Any) -> Any:
     """Convert arrays to lists, and dates and paths to text. Pass this function to `json.dumps` as `default=`."""
     if hasattr(value, "tolist"):
         return value.tolist()

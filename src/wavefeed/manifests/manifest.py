@@ -9,11 +9,11 @@ from itertools import compress
 from typing import Any, NamedTuple, TypeVar, cast
 
 from wavefeed.errors import Error, redacted
-from wavefeed.faults import Fault, Place
 from wavefeed.manifests import text
 from wavefeed.manifests.chunk import Chunk, blocks_of
 from wavefeed.manifests.roles import role_of
 from wavefeed.manifests.roots import GivenRoot
+from wavefeed.problems import Place, Problem
 from wavefeed.storage.access import Access
 from wavefeed.storage.paths import AnyPath, RemotePath, address_of, files_under, path_of
 from wavefeed.workers.threads import in_threads
@@ -67,7 +67,7 @@ class ManifestFacts:
     """What the manifest records about each column of prepared arrays."""
     skipped: int = 0
     """The number of bad rows that were skipped."""
-    faults: list[Fault] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     """The problems of the first rows that were skipped."""
 
 
@@ -221,13 +221,13 @@ class Manifest(ManifestFacts):
         If this method returns, the caller must drop the row.
         """
         location = Place(redacted(str(path or self.name)), line, row_id and redacted(row_id))
-        problem = Fault(location, redacted(cause), kind)
+        problem = Problem(location, redacted(cause), kind)
         if not self.skip:
             raise problem.as_error() from None
         with self._count_lock:
             self.skipped += 1
-            if len(self.faults) < _MAX_KEPT_PROBLEMS:
-                self.faults.append(problem)
+            if len(self.problems) < _MAX_KEPT_PROBLEMS:
+                self.problems.append(problem)
 
     def passages(self, path: AnyPath | None = None) -> Iterator[tuple[int, str]]:
         """Yield the text of the manifest or of `path` in blocks of whole lines, each with its first line number."""
@@ -249,7 +249,7 @@ class Manifest(ManifestFacts):
     def include_bad_rows(self, other: "Manifest") -> None:
         """Add the skipped rows of a manifest that `of_file` returned."""
         self.skipped += other.skipped
-        self.faults += other.faults
+        self.problems += other.problems
 
 
 def cached_per_manifest(find: Callable[[Manifest], _Found]) -> Callable[[Manifest], _Found]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Container, Mapping
 from typing import TypeVar
 
 from wavefeed.errors import SettingError, one_of
-from wavefeed.faults import error_at
 from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.chunk import Chunk, Column, listed
+from wavefeed.problems import error_at
 
 NAMES = {  # the column names for each role, the preferred one first
     "id": ("id", "key", "utt_id", "utt", "utterance_id"),
@@ -37,14 +37,14 @@ _ROLES = {name: role for role, names in NAMES.items() for name in names}
 _PREFERENCES = {name: preference for names in NAMES.values() for preference, name in enumerate(names)}
 
 
-def usual_form(name: str) -> str:
+def normalized_name(name: str) -> str:
     """Return a column's name as `NAMES` would spell it: "File Name" becomes "file_name"."""
     return name.strip().lower().replace(" ", "_")
 
 
 def role_of(name: str) -> str | None:
     """Return the role that a column of this name has by default, or None. `columns=` may override it."""
-    return _ROLES.get(usual_form(name))
+    return _ROLES.get(normalized_name(name))
 
 
 def original_name(name: str, taken: Container[str]) -> str:
@@ -60,7 +60,7 @@ def with_original_names(columns: Mapping[str, _Value], must_rename: Callable[[st
 
 def _preference(name: str) -> int:
     """Return a name's position among the names of its role. The lowest position is preferred."""
-    return _PREFERENCES.get(usual_form(name), 0)
+    return _PREFERENCES.get(normalized_name(name), 0)
 
 
 def checked_choices(columns: Mapping[str, str | None] | None) -> dict[str, str | None]:

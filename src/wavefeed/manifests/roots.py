@@ -28,7 +28,7 @@ def _folder(root: Folder) -> str:
     return str(Path(root).expanduser().absolute())
 
 
-def found_root(home: AnyPath, named: Sequence[str], paths: Sequence[str]) -> str:
+def find_root(home: AnyPath, named: Sequence[str], paths: Sequence[str]) -> str:
     """Return the root of a manifest in the folder `home`: the first candidate that holds any of `paths`.
 
     The candidates are the manifest's folder, the working folder, and the parents of the manifest's folder. `named`

@@ -5,9 +5,9 @@ import zlib
 from collections.abc import Iterator
 
 from wavefeed.errors import Error
-from wavefeed.faults import error_at
-from wavefeed.limits import LINE_CHARACTERS, refuse_expansion
+from wavefeed.limits import LINE_CHARACTERS, check_expansion
 from wavefeed.manifests import workbook
+from wavefeed.problems import error_at
 from wavefeed.storage.paths import AnyPath
 from wavefeed.text_decoding import NotText, TextDecoder
 
@@ -30,7 +30,7 @@ def passages(
                 data = unpacked.read(size or _PASSAGE_BYTES)
                 is_over = not data
                 if unpacked is not file:
-                    refuse_expansion(path, file.tell(), unpacked.tell())
+                    check_expansion(path, file.tell(), unpacked.tell())
                 text = rest + decoder.decode(data, final=is_over)
                 if line == 1 and text[:64].count("\0") > 3:  # UTF-16 without a byte-order mark, or no text at all
                     raise NotText(encoding, 1)

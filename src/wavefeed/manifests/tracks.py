@@ -57,12 +57,12 @@ def _track(item: dict[str, Any], locate: Callable[[str], str], overshoot: float)
     for one, other in (("audio", TRACKS), ("gain", "snr")):
         if one in given and other in given:
             raise _malformed(f"a track has both `{one}` and `{other}`. Give one of them.")
-    numbers = {key: real_number(key, given[key], least=0) for key in ("start", "duration", "at") if key in given}
+    numbers = {key: real_number(key, given[key], minimum=0) for key in ("start", "duration", "at") if key in given}
     snr = real_number("snr", given["snr"]) if "snr" in given else None
     if max(numbers.values(), default=0) > SECONDS or abs(snr or 0) > _MAX_DECIBELS:
         raise _malformed(f"a track is past the limit of {SECONDS:,} seconds or {_MAX_DECIBELS} dB. Correct it.")
     span = Span(numbers.get("start"), numbers.get("duration"), overshoot=overshoot)
-    channel = whole_number("channel", given["channel"], least=0) if "channel" in given else None
+    channel = whole_number("channel", given["channel"], minimum=0) if "channel" in given else None
     clip: Clip | None = None
     if isinstance(given.get("audio"), str):
         clip = Clip.of_span(locate(given["audio"]), span, channel)

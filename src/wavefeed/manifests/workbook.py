@@ -11,10 +11,10 @@ from itertools import islice
 from typing import Any
 
 from wavefeed.errors import Error
-from wavefeed.faults import error_at
 from wavefeed.limits import WORKBOOK_BYTES
 from wavefeed.manifests.chunk import CHUNK_ROWS
 from wavefeed.manifests.roles import role_of
+from wavefeed.problems import error_at
 from wavefeed.storage.paths import AnyPath, content_of
 
 _READABLE = (".xlsx", ".xlsm")

@@ -11,16 +11,23 @@ import numpy as np
 import pyarrow as pa
 
 from wavefeed.errors import Error, SettingError, log_note, warn
-from wavefeed.faults import BadLinesWarning, Fault, Place
 from wavefeed.index.cache import Sources, cached_index, folder_for
 from wavefeed.index.column_file import notes_of, write_columns
 from wavefeed.index.schema import VERSION
 from wavefeed.index.values import JSON, to_array
 from wavefeed.manifests.annotations import nist
-from wavefeed.manifests.annotations.files import REGIONS, SUFFIXES, Reading, format_of, is_annotation, may_have_times
+from wavefeed.manifests.annotations.files import (
+    REGIONS,
+    SUFFIXES,
+    AnnotationOptions,
+    format_of,
+    is_annotation,
+    may_have_times,
+)
 from wavefeed.manifests.annotations.named import NamedFiles
 from wavefeed.manifests.annotations.segment import SEGMENTS, Timelines, within
 from wavefeed.manifests.chunk import columns_of, in_chunks, listed
+from wavefeed.problems import BadLinesWarning, Place, Problem
 from wavefeed.storage.access import Access
 from wavefeed.storage.cache import key_of
 from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under, path_of, readers_of_paths
@@ -101,7 +108,7 @@ def with_segments_in(table: Table, column: str, *, is_chosen: bool) -> Table:
     return table.with_fields({SEGMENTS: segments}, keep_replaced=table.names[column] != SEGMENTS)
 
 
-def with_files_that_rows_name(table: Table, reading: Reading, *, skip: bool) -> Table:
+def with_files_that_rows_name(table: Table, reading: AnnotationOptions, *, skip: bool) -> Table:
     """Return the table with the segments of the RTTM file that each row names, where that file exists."""
     if _RTTM_COLUMN not in table.columns or SEGMENTS in table.columns:
         return table
@@ -112,14 +119,14 @@ def with_files_that_rows_name(table: Table, reading: Reading, *, skip: bool) -> 
     return annotated([table], Annotations(None, files, _RTTM_COLUMN), reading, skip=skip)[0] if files else table
 
 
-def annotated(tables: list[Table], annotations: Annotations, reading: Reading, *, skip: bool) -> list[Table]:
+def annotated(tables: list[Table], annotations: Annotations, reading: AnnotationOptions, *, skip: bool) -> list[Table]:
     """Return the tables with the files' annotations added to their rows. Log the recordings that match no row."""
     reader = _AnnotationReader(annotations, tables, reading, skip)
     paths = [path for _, path in annotations.files]
     results = []
     has_matches = False
     unused: list[set[str]] = []
-    problems: list[Fault] = []
+    problems: list[Problem] = []
     for table in tables:
         names = [[name, address_of(path)] for name, path in annotations.files]
         matched_by = [*_MATCHED_BY, *filter(None, [annotations.column])]
@@ -130,7 +137,7 @@ def annotated(tables: list[Table], annotations: Annotations, reading: Reading, *
         file = ArrowFile(cached_index(folder, Sources(paths), partial(reader.write, table=table)))
         notes = notes_of(file.contents)
         unused.append(set(notes["unused"]))
-        problems = [Fault(Place(**problem["place"]), problem["cause"]) for problem in notes["faults"]]
+        problems = [Problem(Place(**problem["place"]), problem["cause"]) for problem in notes["faults"]]
         columns = {name: column for name, column in file.columns().items() if name != _NUMBER}
         fields = {name: Field(SegmentLists(column) if name == SEGMENTS else column) for name, column in columns.items()}
         files = (*table.origin.files[:1], *(path for path in paths if isinstance(path, Path)), *table.origin.files[1:])
@@ -150,7 +157,7 @@ def annotated(tables: list[Table], annotations: Annotations, reading: Reading, *
         )
         warn(message, BadLinesWarning)
         summary = results[0].origin.summary
-        summary = replace(summary, faults=[*summary.faults, *problems], skipped=summary.skipped + len(problems))
+        summary = replace(summary, problems=[*summary.problems, *problems], skipped=summary.skipped + len(problems))
         results[0] = results[0].with_origin(summary=summary)
     return results
 
@@ -161,7 +168,7 @@ _NUMBER = "wavefeed:number"  # so that the file has its rows even if it has no o
 class _AnnotationReader:
     """A reader of annotation files. The files are parsed only if a table's columns are not in the cache."""
 
-    def __init__(self, annotations: Annotations, tables: list[Table], reading: Reading, skip: bool) -> None:
+    def __init__(self, annotations: Annotations, tables: list[Table], reading: AnnotationOptions, skip: bool) -> None:
         self._annotations = annotations
         self._tables = tables
         self._has_segments = annotations.ending is None
@@ -179,7 +186,7 @@ class _AnnotationReader:
                 yield {_NUMBER: pa.array(np.array(numbers))} | columns
             notes["has_matches"] = bool(audio_by_name)
             notes["unused"] = sorted(self._by_name.keys() - audio_by_name.keys())
-            notes["faults"] = list(map(asdict, self._files.faults))
+            notes["faults"] = list(map(asdict, self._files.problems))
 
         write_columns(out, batches(), notes)
 

@@ -20,7 +20,7 @@ from wavefeed.progress import progress
 from wavefeed.storage.cache import key_of
 from wavefeed.storage.paths import address_of, readers_of_paths
 from wavefeed.storage.readers import Readers
-from wavefeed.workers.cores import own_share_of_cores
+from wavefeed.workers.cores import cores_for_this_rank
 from wavefeed.workers.on_ray import map_on_ray
 from wavefeed.workers.pool import Pool
 from wavefeed.workers.sending import to_workers
@@ -91,7 +91,7 @@ def build_in_parallel(indexings: Sequence[Indexing], engine: str) -> None:
     if engine == "ray":
         _await_all(map_on_ray(_built, jobs), len(missing))
         return
-    workers = min(own_share_of_cores(), _MAX_WORKERS, len(missing))
+    workers = min(cores_for_this_rank(), _MAX_WORKERS, len(missing))
     if workers > 1 and sum(map(_bytes_of, missing)) > _WORTH_WORKERS_BYTES:
         with closing(Pool(_built, workers)) as pool:
             _await_all(pool.map(jobs), len(missing))

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from wavefeed.index.schema import SCHEMA
 from wavefeed.manifests import conversations
 from wavefeed.manifests.manifest import Manifest
-from wavefeed.manifests.roles import role_of, usual_form
+from wavefeed.manifests.roles import normalized_name, role_of
 from wavefeed.tables.table import Table
-from wavefeed.tables.view import Batch, View
+from wavefeed.tables.view import ColumnBatch, View
 
 # A number with a leading zero, or with more digits than a float holds, is an id.
 _WHOLE = r"-?(0|[1-9]\d{0,14})"
@@ -31,7 +31,7 @@ def with_numbers(table: Table, manifest: Manifest) -> Table:
     if not candidates:
         return table
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[ColumnBatch]:
         head = [] if manifest.files else manifest.head[:3]
         has_decimal_commas = any(";" in line and "\t" not in line for _, line in head)
         numbers = {name: _as_numbers(values, has_decimal_commas) for name, values in candidates.items()}
@@ -44,11 +44,11 @@ def with_numbers(table: Table, manifest: Manifest) -> Table:
 
 def _stays_text(name: str, table: Table) -> bool:
     roles = ("id", "audio", "text") if "text" in table.listed else ("id", "audio")
-    conversation_columns = {*conversations.COLUMNS} - {*conversations.VERDICTS, *conversations.PART_COLUMNS}
-    if conversations.may_be_among(table.names):
+    conversation_columns = {*conversations.COLUMNS} - {*conversations.VERDICT_COLUMNS, *conversations.PART_COLUMNS}
+    if conversations.may_hold_conversation(table.names):
         conversation_columns.update(conversations.PART_COLUMNS)
     is_known = name in (*SCHEMA.names, *conversation_columns) or role_of(name) in roles
-    return is_known or _IDS_AND_TEXTS.fullmatch(usual_form(name)) is not None
+    return is_known or _IDS_AND_TEXTS.fullmatch(normalized_name(name)) is not None
 
 
 def _may_be_numbers(values: pa.ChunkedArray) -> bool:

@@ -11,14 +11,13 @@ from typing import Any
 from wavefeed.columns.named_splits import rows_of_split
 from wavefeed.errors import SettingError, is_list, log_note, warn
 from wavefeed.export.in_memory import FRAME_ROOT, as_dicts
-from wavefeed.faults import BadLinesWarning, FailedRowsWarning
 from wavefeed.index.cache import SHARD_SUFFIXES, Sources
 from wavefeed.manifests import hub, roots
-from wavefeed.manifests.annotations.files import Reading
+from wavefeed.manifests.annotations.files import AnnotationOptions
 from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.detect import find_manifests
 from wavefeed.manifests.formats import FORMATS, in_memory
-from wavefeed.manifests.formats.own import OwnFormat, ReadRows
+from wavefeed.manifests.formats.custom import CustomFormat, ReadRows
 from wavefeed.manifests.layouts.known import HEADERS
 from wavefeed.manifests.layouts.reading import as_known_tables, with_layouts
 from wavefeed.manifests.layouts.transcripts import transcript_files, with_transcripts
@@ -30,11 +29,12 @@ from wavefeed.opening.numbers import with_numbers
 from wavefeed.opening.split_names import with_splits_of_files, with_splits_of_manifests
 from wavefeed.opening.tables import table_of, with_roots_of
 from wavefeed.opening.text_files import with_text_files
+from wavefeed.problems import BadLinesWarning, FailedRowsWarning
 from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import is_web
 from wavefeed.storage.cache import key_of
 from wavefeed.storage.paths import AnyPath, address_of, expanded, files_under, versions_of
-from wavefeed.storage.readers import Readers, team_at
+from wavefeed.storage.readers import Readers, owner_and_team_at
 from wavefeed.storage.versions import Version
 from wavefeed.tables import prepared
 from wavefeed.tables.row import Row
@@ -65,10 +65,10 @@ class Options:
     engine: str = "local"
 
     @property
-    def reading(self) -> Reading:
+    def reading(self) -> AnnotationOptions:
         """The settings for reading annotation files. The segments that `columns=` names may be one of their tiers."""
         tier = self.choices.get(SEGMENTS)
-        return Reading(self.encoding, self.time_rate, None if tier == SEGMENTS else tier)
+        return AnnotationOptions(self.encoding, self.time_rate, None if tier == SEGMENTS else tier)
 
     def manifest(self, path: AnyPath) -> Manifest:
         roles = {role: name for role, name in self.choices.items() if role != SEGMENTS}
@@ -120,7 +120,7 @@ def _tables_of(given: Any, options: Options) -> tuple[list[Table], Options]:
                 "a function as format= reads a path. For rows that are already in memory, remove format=."
             )
         paths = [path for pattern in given for path in expanded(pattern, options.access)]
-        tables = [_table_of_custom_format(options.manifest(path), OwnFormat(options.format)) for path in paths]
+        tables = [_table_of_custom_format(options.manifest(path), CustomFormat(options.format)) for path in paths]
     elif are_paths:
         found = find_manifests(given, options.format, options.access, options.manifest)
         tables = _tables_of_manifests(found, options.engine)
@@ -190,7 +190,7 @@ def _tables_of_manifests(found: Iterable[tuple[Manifest, str]], engine: str) -> 
     return tables
 
 
-def _table_of_custom_format(manifest: Manifest, format: OwnFormat) -> Table:
+def _table_of_custom_format(manifest: Manifest, format: CustomFormat) -> Table:
     if not manifest.path.exists():
         raise SettingError(f"{manifest.path}: no such file or folder.")
     if manifest.path.is_dir() and not is_web(address_of(manifest.path)):
@@ -210,7 +210,7 @@ def _table_of_object(manifest: Manifest, given: Any) -> Table:
     tables = {row.table for row in given if isinstance(row, Row)} if has_rows else set()
 
     def readers_at(copy: Path) -> Readers:
-        return reduce(and_, (table.origin.readers_at(copy) for table in tables), team_at(copy))
+        return reduce(and_, (table.origin.readers_at(copy) for table in tables), owner_and_team_at(copy))
 
     sources = Sources(transcript_files(manifest), digest)
     indexing = Indexing.of(
@@ -234,6 +234,6 @@ def _warn_of_skipped_rows(table: Table) -> None:
     if summary.failed_rows:
         warn(summary.failed_rows, FailedRowsWarning)
     if summary.skipped:
-        first = "".join(f"\n  {problem}" for problem in summary.faults[:_SHOWN_PROBLEMS])
+        first = "".join(f"\n  {problem}" for problem in summary.problems[:_SHOWN_PROBLEMS])
         message = f"{table.origin.name}: bad rows skipped: {summary.skipped:,}. The first:{first}"
         warn(message, BadLinesWarning)

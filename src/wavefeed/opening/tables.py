@@ -11,7 +11,7 @@ from wavefeed.errors import Error, SettingError, redacted
 from wavefeed.index import build
 from wavefeed.index.column_file import write_columns
 from wavefeed.index.role_values import checksums
-from wavefeed.index.schema import KEY, LINE, Summary
+from wavefeed.index.schema import KEY, LINE, IndexSummary
 from wavefeed.manifests import roots
 from wavefeed.manifests.chunk import HIDDEN_PREFIX
 from wavefeed.manifests.manifest import Manifest
@@ -27,8 +27,8 @@ from wavefeed.tables.probed_files import changes_since_probing
 from wavefeed.tables.roots import SOURCE, PickedRoots, Root
 from wavefeed.tables.row import Row
 from wavefeed.tables.table import Origin, Table
-from wavefeed.tables.view import Batch, View
-from wavefeed.timeline.neighbours import has_segments, recorded
+from wavefeed.tables.view import ColumnBatch, View
+from wavefeed.timeline.neighbours import has_segments, with_neighbour_record
 
 
 def table_of(indexing: Indexing, versions: Mapping[str, Version] | None = None, home: str | None = None) -> Table:
@@ -53,7 +53,9 @@ def table_of(indexing: Indexing, versions: Mapping[str, Version] | None = None, 
     table = _with_query_keys(table.with_origin(files=files))
     summary = table.origin.summary
     if (summary.skipped or summary.left_out_notes) and has_segments(rows := View([table])):
-        return recorded(rows, _dropped_rows(rows, indexing), [problem.place.line for problem in summary.faults])
+        return with_neighbour_record(
+            rows, _dropped_rows(rows, indexing), [problem.place.line for problem in summary.problems]
+        )
     return table
 
 
@@ -61,11 +63,11 @@ def _table(
     manifest: Manifest, file: ArrowFile, manifest_stamp: str, versions: Mapping[str, Version], home: str | None
 ) -> Table:
     """Return the table of an index file. Probed durations are cached separately for each root and `manifest_stamp`."""
-    summary = Summary.of(file.contents)
+    summary = IndexSummary.of(file.contents)
     root = manifest.given_root or (home if home and protocol_of(home) else None)
     if root is None:
         named = [summary.root, *summary.other_roots]
-        root = roots.found_root(Path(home) if home else manifest.home, named, summary.relative_paths)
+        root = roots.find_root(Path(home) if home else manifest.home, named, summary.relative_paths)
     probed = file.path.with_name(f"{file.path.stem}-{key_of(root, manifest_stamp)}.npy")
     access = replace(
         manifest.access.for_audio_at(summary.origins, manifest.name), edition=probed.stem, versions=versions
@@ -114,7 +116,7 @@ def _with_query_keys(table: Table) -> Table:
     rows = View([table])
     hashed = r"#[0-9a-f]{16}$"
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[ColumnBatch]:
         for block in (
             rows.blocks(BLOCK_ROWS) if pc.any(pc.match_substring_regex(rows.values("id"), hashed)).as_py() else ()
         ):

@@ -69,7 +69,7 @@ class Budget:
             object.__setattr__(self, "seconds", real_number("batch_seconds", self.seconds, above=0))
         for name in ("rows", "tokens"):
             if getattr(self, name) is not None:
-                object.__setattr__(self, name, whole_number(f"batch_{name}", getattr(self, name), least=1))
+                object.__setattr__(self, name, whole_number(f"batch_{name}", getattr(self, name), minimum=1))
         if self.pack and self.tokens and self.tokens < self.pack:
             raise SettingError(
                 f"batch_tokens={self.tokens} is less than one sequence of pack={self.pack}. "
@@ -84,7 +84,7 @@ class Budget:
         if self.pack and self.quadratic_tokens:
             raise SettingError("packed sequences all have one length, so quadratic_tokens= has no effect. Remove it.")
 
-    def charged(self, lengths: RowCosts) -> RowCosts:
+    def effective_costs(self, lengths: RowCosts) -> RowCosts:
         """Return the costs of rows of these lengths, with any quadratic term. The methods below take such costs."""
 
         def cost(length: Costs | None, quadratic: float | None) -> Costs | None:
@@ -106,7 +106,7 @@ class Budget:
         """Return the costs and the limit for each unit that has a limit."""
         max_tokens = self.pack * self.sequences if self.pack else self.tokens
         bounds = (("seconds", seconds, self.seconds), ("tokens", tokens, max_tokens))
-        return [(budgeted(unit, costs), limit) for unit, costs, limit in bounds if limit is not None]
+        return [(required_costs(unit, costs), limit) for unit, costs, limit in bounds if limit is not None]
 
     def cost(self, seconds: Costs | None, tokens: Costs | None) -> Costs | None:
         """Return each row's sort key: the largest fraction of a limit that it uses, or else its seconds."""
@@ -129,7 +129,7 @@ class Budget:
         for unit, costs, limit in (("seconds", seconds, self.seconds), ("tokens", tokens, self.tokens)):
             if limit is None or (unit == "tokens" and self.pack):
                 continue
-            costs = budgeted(unit, costs)
+            costs = required_costs(unit, costs)
             over = np.flatnonzero(costs > limit)
             if len(over):
                 count = f"Rows over the budget: {len(over):,} of {len(costs):,}. " if of_all_rows else ""
@@ -178,7 +178,7 @@ def stacked(variants: Sequence[RowCosts]) -> RowCosts:
     return RowCosts(unit([variant.seconds for variant in variants]), unit([variant.tokens for variant in variants]))
 
 
-def budgeted(unit: str, costs: Costs | None) -> Costs:
+def required_costs(unit: str, costs: Costs | None) -> Costs:
     """Return `costs`, or raise an error if the rows have no costs in `unit`."""
     if costs is None:
         raise SettingError(f"batch_{unit}= is set, but these rows have no length in {unit}. Use another budget.")

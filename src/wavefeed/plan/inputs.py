@@ -9,8 +9,8 @@ from wavefeed.errors import Error, SettingError, whole_number
 from wavefeed.plan.budget import Budget, Costs, RowCosts
 from wavefeed.plan.epochs.epoch_order import EpochOrder
 from wavefeed.plan.epochs.full_batches import FullBatches
-from wavefeed.plan.epochs.schedule import Inputs, Shares
-from wavefeed.plan.epochs.windows import Groups
+from wavefeed.plan.epochs.schedule import EpochInputs, SourceQuotas
+from wavefeed.plan.epochs.windows import ShardGroups
 from wavefeed.tables.mixture import Quota
 from wavefeed.tables.view import View
 
@@ -41,14 +41,14 @@ def epochs_of(
         variants: The costs of each variant of the rows, such as a speed.
         quotas: Quotas to use in place of the mixture's.
     """
-    seed = whole_number("seed", seed, least=0)
+    seed = whole_number("seed", seed, minimum=0)
     view = None if isinstance(rows, int) else rows
     count = rows if isinstance(rows, int) else len(rows)
     mixture = None if view is None else _source_quotas(view, durations, quotas, shuffle)
     if not count or (mixture and not any(quota.rows for quota in mixture.quotas)):
         raise Error(NO_ROWS)
-    costs = budget.charged(costs)
-    variants = list(map(budget.charged, variants))
+    costs = budget.effective_costs(costs)
+    variants = list(map(budget.effective_costs, variants))
     budget.check(*costs, locate=lambda unit, row: f"row {row}" if view is None else view.place(row))
     groups = None if view is None else _shard_groups(view)
     if not bucket:
@@ -58,7 +58,7 @@ def epochs_of(
         costs = _all_as_longest(costs)
         variants = [costs] * len(variants)
     has_random_starts = view is not None and view.has_random_starts
-    inputs = Inputs(
+    inputs = EpochInputs(
         count, costs, budget, bool(shuffle), seed, mixture, groups, variants, has_random_starts, shortest_first
     )
     order = FullBatches if drop_last else EpochOrder
@@ -76,7 +76,9 @@ def _all_as_longest(costs: RowCosts) -> RowCosts:
     return RowCosts._make(None if unit is None else np.full(len(unit), unit.max()) for unit in costs)
 
 
-def _source_quotas(view: View, durations: Costs | None, quotas: Sequence[Quota] | None, shuffle: bool) -> Shares | None:
+def _source_quotas(
+    view: View, durations: Costs | None, quotas: Sequence[Quota] | None, shuffle: bool
+) -> SourceQuotas | None:
     """Return the quotas, or None if the corpus is not a mixture. Without `shuffle`, the weights are ignored."""
     mixture = view.mixture
     if mixture is None:
@@ -89,7 +91,7 @@ def _source_quotas(view: View, durations: Costs | None, quotas: Sequence[Quota] 
         quotas = mixture.quotas(view.numbers(), durations)
         if summary := _summary_of(quotas):
             _log.warning("%s", summary)
-    return Shares(quotas, durations if mixture.by == "seconds" else None)
+    return SourceQuotas(quotas, durations if mixture.by == "seconds" else None)
 
 
 def _summary_of(quotas: Sequence[Quota]) -> str:
@@ -122,7 +124,7 @@ def describe_empty_sources(names: Sequence[str]) -> str:
     return f"The source {names[0]!r} has no rows left, so its weight goes to the other sources.{others}"
 
 
-def _shard_groups(view: View) -> Groups | None:
+def _shard_groups(view: View) -> ShardGroups | None:
     """Return each row's group in its shard, or None for a corpus without shards."""
     if not any(table.origin.summary.group_bytes for table in view.tables):
         return None
@@ -133,4 +135,4 @@ def _shard_groups(view: View) -> Groups | None:
             groups = part.table.groups(part.numbers)
             of_rows[part.positions] = np.where(groups < 0, -1, groups + len(sizes))
             sizes += part.table.origin.summary.group_bytes
-    return Groups(of_rows, np.array(sizes))
+    return ShardGroups(of_rows, np.array(sizes))

@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.columns.named_splits import refuse_held_out_rows
+from wavefeed.columns.named_splits import check_no_held_out_rows
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.distributed.agreement import Rendezvous
 from wavefeed.distributed.ranks import Ranks, current_ranks, given_ranks
 from wavefeed.errors import SettingError, whole_number
 from wavefeed.hints import with_hints
 from wavefeed.plan.budget import Budget, RowCosts
-from wavefeed.plan.first_guesses import PLAN_HINTS
 from wavefeed.plan.identity import differences_between_ranks
 from wavefeed.plan.inputs import epochs_of
+from wavefeed.plan.option_hints import PLAN_HINTS
 from wavefeed.plan.order import Position
 
 
@@ -80,7 +80,7 @@ class Plan:
                     "a Plan yields only row indexes, so random chunks would never change. Use a wavefeed.Loader."
                 )
             if shuffle:
-                refuse_held_out_rows(view)
+                check_no_held_out_rows(view)
             costs = RowCosts.of(view.durations, tokens, needs, len(view))
             self._order = epochs(view, costs, budget)
         else:
@@ -94,7 +94,7 @@ class Plan:
         Args:
             epoch: The epoch's number, counted from 0.
         """
-        self._epoch = whole_number("epoch", epoch, least=0)
+        self._epoch = whole_number("epoch", epoch, minimum=0)
 
     def is_filler(self, step: int) -> bool:
         """Return whether this rank's batch at `step` is a filler, which repeats a row to keep the ranks in step.

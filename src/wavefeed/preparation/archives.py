@@ -21,7 +21,7 @@ import pyarrow as pa
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.open import open as open_corpus
 from wavefeed.errors import Error
-from wavefeed.limits import refuse_expansion
+from wavefeed.limits import check_expansion
 from wavefeed.manifests.readers.members import COMPRESSED_SUFFIXES, COMPRESSIONS, members_of
 from wavefeed.storage.access import Access, Location
 from wavefeed.storage.addresses import AUDIO_SUFFIXES, parse, protocol_of
@@ -83,7 +83,7 @@ def _decompressed(archive: AnyPath, staging: Path) -> Path:
             content = _OPENERS[kind](file) if kind else file
             while data := content.read(_COPIED_BYTES):
                 out.write(data)
-                refuse_expansion(archive, file.tell(), out.tell())
+                check_expansion(archive, file.tell(), out.tell())
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         fix = f"Free some disk space in {staging.parent}" if getattr(error, "errno", None) else "Copy it again"
         raise Error(f"{archive} cannot be decompressed: {error}. {fix}.") from None

@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from wavefeed.errors import Error, SettingError, is_fault_of_the_run
-from wavefeed.faults import Fault, fault_in
+from wavefeed.errors import Error, SettingError, is_run_error
 from wavefeed.preparation.opened_files import OpenedFiles, Stamps
+from wavefeed.problems import Problem, problem_in
 from wavefeed.storage.addresses import without_audio_suffix
 from wavefeed.tables.detached import Detached
-from wavefeed.tables.noting import NotingRow
+from wavefeed.tables.observed_row import ObservedRow
 from wavefeed.tables.row import Row
 
 _Result = TypeVar("_Result")
@@ -21,15 +21,15 @@ class Attempt:
 
     def __init__(self, detached: Detached) -> None:
         self.detached = detached
-        self.row = NotingRow(detached.row())
+        self.row = ObservedRow(detached.row())
         self.seconds: Any = detached.cells["duration"]
         self.opened: Stamps = {}
         """The files that a function read for this row only."""
         self.output: Any = None
         """The row's output from its batch."""
-        self.problem: Fault | None = None
+        self.problem: Problem | None = None
 
-    def step(self, function: Callable[[Row], _Result], files: OpenedFiles) -> _Result | Fault:
+    def step(self, function: Callable[[Row], _Result], files: OpenedFiles) -> _Result | Problem:
         """Call a function with the row. If that raises an error about this row, record and return the problem."""
         try:
             self._probe()
@@ -38,7 +38,7 @@ class Attempt:
         except Exception as error:
             if is_fatal(error):
                 raise
-            self.problem = self.row.fault(error)
+            self.problem = self.row.problem(error)
             return self.problem
         self.opened |= opened
         return result
@@ -53,9 +53,9 @@ class Attempt:
             with suppress(Error):  # work that needs the audio meets the same error
                 self.seconds = self.row.probe_duration()
                 probed = self.detached._replace(cells=self.detached.cells | {"duration": self.seconds})
-                self.row = NotingRow(probed.row(), self.row)
+                self.row = ObservedRow(probed.row(), self.row)
 
 
 def is_fatal(error: Exception) -> bool:
     """Return whether an error is about the job or the machine, and not about a row."""
-    return (isinstance(error, SettingError) and not fault_in(error)) or is_fault_of_the_run(error)
+    return (isinstance(error, SettingError) and not problem_in(error)) or is_run_error(error)

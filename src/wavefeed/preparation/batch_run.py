@@ -12,10 +12,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from wavefeed.errors import RunError
-from wavefeed.faults import Fault
 from wavefeed.preparation.attempt import Attempt, is_fatal
 from wavefeed.preparation.opened_files import OpenedFiles
 from wavefeed.preparation.work.work import BatchWork
+from wavefeed.problems import Problem
 from wavefeed.tables.detached import Detached
 from wavefeed.tables.prefetch import Prefetch
 
@@ -88,7 +88,7 @@ class BatchRun:
             is_out_of_memory = _is_out_of_memory(error)
             if not is_out_of_memory:
                 _raise_if_fatal(error, attempts)
-            problem: Fault = attempts[0].row.fault(error)
+            problem: Problem = attempts[0].row.problem(error)
         else:
             for attempt, output in zip(attempts, outputs, strict=True):
                 attempt.output = output

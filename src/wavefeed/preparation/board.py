@@ -20,11 +20,11 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from wavefeed.faults import Fault, Place
 from wavefeed.preparation.batch_plan import PlannedShard
+from wavefeed.problems import Place, Problem
 from wavefeed.storage.cache import replacing
 
-Outcome = dict[str, Any] | Fault
+Outcome = dict[str, Any] | Problem
 """A row's result in JSON form, or its problem."""
 _POLL_SECONDS = 0.1
 
@@ -98,7 +98,7 @@ class Board:
             yield number
 
     def report(self, number: int, files: list[str], outcomes: list[Outcome]) -> None:
-        listed = [{"fault": asdict(outcome)} if isinstance(outcome, Fault) else outcome for outcome in outcomes]
+        listed = [{"fault": asdict(outcome)} if isinstance(outcome, Problem) else outcome for outcome in outcomes]
         with suppress(FileNotFoundError), replacing(self._claims / f"{number}.json") as file:
             file.write(json.dumps([files, listed]).encode())
 
@@ -120,5 +120,5 @@ class Board:
             yield
 
 
-def _problem_from_json(place: dict[str, Any], cause: str, kind: str | None) -> Fault:
-    return Fault(Place(**place), cause, kind)
+def _problem_from_json(place: dict[str, Any], cause: str, kind: str | None) -> Problem:
+    return Problem(Place(**place), cause, kind)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wavefeed.errors import SettingError, is_list, one_of, whole_number
-from wavefeed.workers.cores import own_share_of_cores
+from wavefeed.workers.cores import cores_for_this_rank
 from wavefeed.workers.on_ray import ENGINES, map_on_ray
 from wavefeed.workers.pool import Pool
 
@@ -26,7 +26,7 @@ class Engine:
     def __post_init__(self) -> None:
         one_of("engine", self.name, ENGINES)
         if self.workers is not None:
-            whole_number("workers", self.workers, least=self.name == "ray")
+            whole_number("workers", self.workers, minimum=self.name == "ray")
         if self.name == "ray" and self.device not in ("cpu", "cuda"):
             raise SettingError(f"Ray chooses the GPUs itself, and cannot use {self.device!r}. Pass device='cuda'.")
         if self.name == "local":
@@ -52,7 +52,7 @@ class Engine:
         pool = Pool(
             _on_device(function, devices[0]),
             self._local_workers(devices, count, heavy),
-            cover_start=self.workers is None and not heavy,
+            work_while_starting=self.workers is None and not heavy,
             for_worker=lambda number: _on_device(function, devices[number % len(devices)]),
         )
         with closing(pool):
@@ -61,7 +61,7 @@ class Engine:
     def _local_workers(self, devices: list[str], count: int, heavy: bool) -> int:
         if self.workers is not None:
             return min(self.workers, count)
-        default = own_share_of_cores() if devices == ["cpu"] else self.workers_per_gpu * len(devices)
+        default = cores_for_this_rank() if devices == ["cpu"] else self.workers_per_gpu * len(devices)
         jobs_for_workers = count if heavy else count - 1  # this process takes a light job while they start
         return min(default, jobs_for_workers)
 

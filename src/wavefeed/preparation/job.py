@@ -15,12 +15,11 @@ from numpy.typing import NDArray
 
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError, log_note
-from wavefeed.export.standalone import columns_in_cache, for_storing, json_line, standing_alone
-from wavefeed.faults import Fault
+from wavefeed.export.standalone import columns_in_cache, for_storing, json_line, standalone_values
 from wavefeed.index.role_values import checksums
 from wavefeed.index.urls import is_secret, without_signatures
-from wavefeed.manifests.formats.output import FAILED, ROWS, STATE, VERSION, is_cut_short, read_state
-from wavefeed.manifests.json_values import plain
+from wavefeed.manifests.formats.output import FAILED, ROWS, STATE, VERSION, is_truncated, read_state
+from wavefeed.manifests.json_values import json_default
 from wavefeed.manifests.manifest import GROUP_ROWS
 from wavefeed.manifests.roles import original_name
 from wavefeed.opening.sources import Options, view_of_source
@@ -32,6 +31,7 @@ from wavefeed.preparation.receipts import NO_RESULT, Receipts
 from wavefeed.preparation.shards import Shard, ShardWriter
 from wavefeed.preparation.spool import RowSpool, Spool
 from wavefeed.preparation.work.work import RECORDING, BatchWork, Values, Work
+from wavefeed.problems import Problem
 from wavefeed.progress import progress
 from wavefeed.storage.cache import key_of
 from wavefeed.storage.destination import Destination
@@ -39,7 +39,7 @@ from wavefeed.storage.readers import OWNER
 from wavefeed.tables import prepared
 from wavefeed.tables.cut import span_columns
 from wavefeed.tables.detached import Detached, outline_of
-from wavefeed.tables.field import Facts
+from wavefeed.tables.field import PreparedFacts
 from wavefeed.tables.group_keys import GROUP_KEY
 from wavefeed.tables.side_files import SideFiles
 from wavefeed.tables.stored_fields import FORMER_CUT, PART, Parts
@@ -122,7 +122,7 @@ class _Job:
         """Each row's offset in the row spool, or -1 if the row could not be read."""
         self._result_offsets = np.full(len(corpus), NO_RESULT)
         self._any_result_matches = False
-        self._problems: dict[int, Fault] = {}
+        self._problems: dict[int, Problem] = {}
         self._facts = _kept_facts(corpus)
 
         listed = out.sizes() if leads else {}
@@ -247,14 +247,14 @@ class _Job:
                     detached = Detached.of(row, outlines[row.table])
                     names = [*row.table.columns, *([FORMER_CUT] if detached.cells.get(FORMER_CUT) else [])]
                     cells = json.dumps(
-                        {name: detached.cells[name] for name in names}, ensure_ascii=False, default=plain
+                        {name: detached.cells[name] for name in names}, ensure_ascii=False, default=json_default
                     )
                     digest(without_signatures(cells).encode())
                     folders = [root.folder for root in detached.roots.values()]
                     self._root_folders.update(folders)
                     self._restrict_if_secret(cells, *folders)
                 except Exception as error:
-                    self._problems[row.index] = row.fault(error)
+                    self._problems[row.index] = row.problem(error)
                     continue
                 yield detached._replace(cells=detached.cells | json.loads(cells))
                 advance(1)
@@ -315,7 +315,7 @@ class _Job:
         rows = sum(len(planned.positions) for planned in shards.values())
         with closing(results), progress(self._work.job.capitalize(), rows) as advance:
             for written in results:
-                outcomes = [done if isinstance(done, Fault) else done.result._asdict() for done in written.outcomes]
+                outcomes = [done if isinstance(done, Problem) else done.result._asdict() for done in written.outcomes]
                 self._restrict_if_secret(repr(outcomes))
                 self._record_outcomes(
                     shards[written.number].positions, self.receipts.commit(shard(written.number), written), outcomes
@@ -330,7 +330,7 @@ class _Job:
     def _record_outcomes(self, positions: NDArray[np.intp], offsets: list[int], outcomes: list[Outcome]) -> None:
         self._result_offsets[positions] = offsets
         pairs = zip(positions.tolist(), outcomes, strict=True)
-        self._problems |= {position: outcome for position, outcome in pairs if isinstance(outcome, Fault)}
+        self._problems |= {position: outcome for position, outcome in pairs if isinstance(outcome, Problem)}
 
     def _has_only_failed(self) -> bool:
         return len(self._problems) >= _MAX_INITIAL_FAILURES and not self.receipts.files
@@ -374,14 +374,14 @@ class _Job:
             # What `prepare` replaces is kept under another name. A copy of a file in the cache replaces nothing.
             replaced = [column for column in changes if column in row and column != "duration"]
             if replaced and not self._work.in_order:
-                before = standing_alone(row, self._side_files, dict.fromkeys(columns_in_cache(row)))
+                before = standalone_values(row, self._side_files, dict.fromkeys(columns_in_cache(row)))
                 changes |= {original_name(column, before): before[column] for column in replaced if column in before}
                 changes |= {name: None for column in result["arrays"] for name in span_columns(column)}
             changes |= self._work.hidden_values(row, changes)
             changes |= {} if group_key is None else {GROUP_KEY: group_key}
             changes[PART] = parts.column(np.array([position]), described)[0] if parts else None
             self._facts |= {column: self._work.facts() for column in result["arrays"]}
-            yield standing_alone(row, self._side_files, changes)
+            yield standalone_values(row, self._side_files, changes)
 
     def _group_keys(self, done: NDArray[np.intp]) -> Iterator[int | None]:
         """Yield the key of each finished row's group, if the output is shards of audio."""
@@ -415,7 +415,7 @@ class _Job:
             return False
         with self._out.path(ROWS).open("rb") as file, suppress(ValueError):
             ((count, last_line),) = deque(enumerate(file, 1), maxlen=1)
-            return not is_cut_short(before, count, json.loads(last_line).get("id"))
+            return not is_truncated(before, count, json.loads(last_line).get("id"))
         return False
 
     def _outputs(self, existing: Container[str]) -> Values:
@@ -426,12 +426,12 @@ class _Job:
         self._out.write(STATE, json.dumps(state, indent=2).encode() + b"\n")
 
 
-def _kept_facts(corpus: Corpus) -> dict[str, Facts]:
+def _kept_facts(corpus: Corpus) -> dict[str, PreparedFacts]:
     """Return what is recorded about the arrays that the corpus already has."""
     view = corpus.view
     facts = corpus.prepared
     for column in sorted({column for table in view.tables for column in table.prepared} - facts.keys()):
-        if len(prepared.kinds_of(view, column)) > 1:
+        if len(prepared.distinct_facts(view, column)) > 1:
             raise SettingError(
                 f"the corpus's sources do not have the same prepared {column!r}. Run the job on each source separately."
             )

@@ -28,7 +28,7 @@ from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 from wavefeed.workers.threads import in_threads_if_slow
 
-_LEAST_ROWS = 10_000  # with fewer, the pass takes only seconds
+_MIN_ROWS = 10_000  # with fewer, the pass takes only seconds
 
 
 class LastRun:
@@ -43,7 +43,7 @@ class LastRun:
         self._stored: dict[str, Any] = {}
         self._inputs = None
         self._files: dict[str, str | None] = {}
-        content = view.content() if len(view) >= _LEAST_ROWS and out.local and not work.unhashable else None
+        content = view.content() if len(view) >= _MIN_ROWS and out.local and not work.unhashable else None
         if content:
             with suppress(OSError, ValueError):
                 self._stored = json.loads(self._path.read_bytes())

@@ -93,7 +93,7 @@ def pack(
         3
     """
     folder = destination(corpus, out, storage_options)
-    shard_rows = whole_number("shard_rows", shard_rows, least=1)
+    shard_rows = whole_number("shard_rows", shard_rows, minimum=1)
     side_files = SideFiles.of(corpus.view)
     if channel is not None:
         one_of("channel", channel, [ALL_CHANNELS, MONO])

@@ -213,7 +213,7 @@ def prepare(
     if isinstance(work, BatchWork):
         runner = replace(runner, workers_per_gpu=1)
     default_size = min(_MAX_SHARD_ROWS, max(_MIN_SHARD_ROWS, -(-len(corpus) // _MIN_SHARDS)))
-    size = default_size if shard_rows is None else whole_number("shard_rows", shard_rows, least=1)
+    size = default_size if shard_rows is None else whole_number("shard_rows", shard_rows, minimum=1)
     return run_job(corpus, SideFiles.of(corpus.view), work, folder, runner, size, skip=skips_rows(corpus, on_error))
 
 
@@ -245,10 +245,10 @@ def _built_in_work(
     work: Work
     if isinstance(what, str | os.PathLike):
         from wavefeed.preparation.work.batched_codec import BatchedCodec
-        from wavefeed.preparation.work.model import Codec, model_work
+        from wavefeed.preparation.work.model import CodecWork, model_work
 
         work = model_work(os.fspath(what), column, dtype, codebooks, source)
-        if budget and isinstance(work, Codec):
+        if budget and isinstance(work, CodecWork):
             return BatchedCodec(work, budget)
     elif not isinstance(what, Features):
         raise SettingError(

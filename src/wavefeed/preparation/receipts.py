@@ -19,17 +19,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.errors import Error
-from wavefeed.faults import Fault
 from wavefeed.index.urls import without_signatures
 from wavefeed.manifests import conversations
 from wavefeed.manifests.tracks import TRACKS, paths_in_tracks
 from wavefeed.preparation.opened_files import Stamps, are_unchanged, visible_here
 from wavefeed.preparation.shards import Done, ResultInputs, Shard, Written
 from wavefeed.preparation.spool import Spool
+from wavefeed.problems import Problem
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import is_command, is_relative, joined, parse, protocol_of
 from wavefeed.storage.destination import Destination
-from wavefeed.storage.pipes import understood
+from wavefeed.storage.pipes import parse_pipe
 from wavefeed.storage.remote import Denied, Missing, Remote
 from wavefeed.storage.versions import RemoteVersion
 from wavefeed.tables.detached import Detached
@@ -129,7 +129,7 @@ class Receipts:
             {file for row, done in outcomes if isinstance(done, Done) for file in _remote_files(row, done.inputs.files)}
         )
         for row, outcome in outcomes:
-            if isinstance(outcome, Fault):
+            if isinstance(outcome, Problem):
                 offsets.append(NO_RESULT)
             else:
                 more = {"remote": self._versions_for(row, outcome.inputs), "opened": visible_here(outcome.opened)}
@@ -147,12 +147,12 @@ class Receipts:
             self.files[shard.number] = list(written.sizes)
         return offsets
 
-    def add_report(self, number: int, files: list[str], outcomes: Sequence[dict[str, Any] | Fault]) -> list[int]:
+    def add_report(self, number: int, files: list[str], outcomes: Sequence[dict[str, Any] | Problem]) -> list[int]:
         """Record a shard that another process has committed, and return offsets as `commit` does."""
         self.opened = None
-        if not all(isinstance(outcome, Fault) for outcome in outcomes):
+        if not all(isinstance(outcome, Problem) for outcome in outcomes):
             self.files[number] = files
-        return [NO_RESULT if isinstance(outcome, Fault) else self._results.add(outcome) for outcome in outcomes]
+        return [NO_RESULT if isinstance(outcome, Problem) else self._results.add(outcome) for outcome in outcomes]
 
     def _record_inputs(self, inputs: ResultInputs, opened: Stamps, results: Iterable[dict[str, Any]]) -> None:
         self.followed.update(inputs.files)
@@ -213,7 +213,7 @@ def _remote_version(file: Location) -> str | None:
 def _stamp(location: Location) -> object:
     file = str(location)
     if is_command(location):
-        pipe = understood(location)
+        pipe = parse_pipe(location)
         if pipe is None:
             return location.folder
         file = joined(location.folder, pipe.file) if is_relative(pipe.file) else pipe.file

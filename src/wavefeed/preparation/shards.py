@@ -12,11 +12,11 @@ from typing import BinaryIO, NamedTuple
 from wavefeed.audio.load import TOLERANCE_SECONDS
 from wavefeed.errors import Error
 from wavefeed.export.standalone import Store, columns_in_cache, with_copies
-from wavefeed.faults import Fault
 from wavefeed.preparation.attempt import Attempt
 from wavefeed.preparation.batch_run import BatchRun
 from wavefeed.preparation.opened_files import OpenedFiles, Stamps
 from wavefeed.preparation.work.work import BatchWork, RowResult, Work
+from wavefeed.problems import Problem
 from wavefeed.storage.addresses import bytes_in
 from wavefeed.storage.destination import Destination
 from wavefeed.tables.detached import Detached
@@ -62,7 +62,7 @@ class Written(NamedTuple):
     number: int
     sizes: dict[str, int]
     """The size of each file that the worker wrote, by name."""
-    outcomes: list[Done | Fault]
+    outcomes: list[Done | Problem]
     opened: Stamps
     """The files that a function has read, and that count for all rows."""
 
@@ -98,7 +98,7 @@ class ShardWriter:
                 files = _RowFiles(name, key) if self.work.in_files else _TarMembers(name, key, tar.tell() if tar else 0)
                 outcome = self._outcome(attempt, files.store)
                 written.outcomes.append(outcome)
-                if isinstance(outcome, Fault):
+                if isinstance(outcome, Problem):
                     continue
                 for file, data in files.stored:
                     if self.work.in_files:
@@ -143,11 +143,11 @@ class ShardWriter:
     def _prefetch(self, rows: list[Detached]) -> Prefetch:
         return Prefetch(partial(map, Detached.row, rows), self._fetched_columns, is_remote=True)
 
-    def _outcome(self, attempt: Attempt, store: Store) -> Done | Fault:
+    def _outcome(self, attempt: Attempt, store: Store) -> Done | Problem:
         if attempt.problem:
             return attempt.problem
         result = attempt.step(partial(self._result, attempt, store), self._opened)
-        if isinstance(result, Fault):
+        if isinstance(result, Problem):
             return result
         if "duration" not in result.values:
             result.values["duration"] = _within_its_file(attempt.detached, attempt.seconds)

@@ -5,7 +5,7 @@ import os
 import tempfile
 from typing import Any
 
-from wavefeed.manifests.json_values import plain
+from wavefeed.manifests.json_values import json_default
 from wavefeed.storage.cache import cache_folder
 from wavefeed.tables.detached import Detached
 
@@ -24,7 +24,7 @@ class Spool:
         offset = self._size
         if not self._at_end:
             self._file.seek(0, os.SEEK_END)
-        self._size += self._file.write(json.dumps(value, default=plain).encode() + b"\n")
+        self._size += self._file.write(json.dumps(value, default=json_default).encode() + b"\n")
         self._at_end = True
         return offset
 

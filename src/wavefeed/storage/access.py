@@ -49,10 +49,10 @@ class Access:
         if not isinstance(self.allow_commands, bool):
             raise SettingError(f"allow_commands must be True or False, not {self.allow_commands!r}.")
         real_number("timeout", self.timeout, above=0)
-        whole_number("retries", self.retries, least=0)
+        whole_number("retries", self.retries, minimum=0)
         if self.cache_gb is not None:
             real_number("cache_gb", self.cache_gb, above=0)
-        real_number("patience", self.patience, least=0)
+        real_number("patience", self.patience, minimum=0)
 
     def for_addresses(self, addresses: Iterable[str]) -> "Access":
         """Return a copy whose options are also for the origins of these URLs, which the user has given."""

@@ -42,7 +42,7 @@ class Blob(ABC):
         """Return the same bytes as `read`, as a writable array."""
         return np.frombuffer(self.read(offset, count), np.uint8).copy()
 
-    def stretch(self, offset: int, count: int) -> bytes:
+    def read_range(self, offset: int, count: int) -> bytes:
         """Return the same bytes as `read`, without reading ahead. Use it if the following bytes are not needed."""
         return self.read(offset, count)
 
@@ -93,8 +93,8 @@ class BlobPart(Blob):
     def array(self, offset: int, count: int) -> NDArray[np.uint8]:
         return self._whole.array(self._start + offset, self._within(offset, count))
 
-    def stretch(self, offset: int, count: int) -> bytes:
-        return self._whole.stretch(self._start + offset, self._within(offset, count))
+    def read_range(self, offset: int, count: int) -> bytes:
+        return self._whole.read_range(self._start + offset, self._within(offset, count))
 
     def identity(self) -> str | None:
         whole = self._whole.identity()
@@ -164,7 +164,7 @@ class RemoteBlob(Blob):
     def read(self, offset: int, count: int) -> bytes:
         return self._read(offset, count, self._ahead)
 
-    def stretch(self, offset: int, count: int) -> bytes:
+    def read_range(self, offset: int, count: int) -> bytes:
         return self._read(offset, count, ahead=False)
 
     def identity(self) -> str | None:

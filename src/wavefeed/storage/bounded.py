@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wavefeed.storage.cache import cache_folder, locked, replacing
-from wavefeed.storage.seals import with_checksum, without_checksum
+from wavefeed.storage.checksums import with_checksum, without_checksum
 
 _FRACTION_AFTER_EVICTION = 0.8
 _ABANDONED_SECONDS = 3600  # after this, a partial file's writer is assumed to have been killed

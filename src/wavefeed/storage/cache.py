@@ -15,8 +15,8 @@ import pyarrow as pa
 from filelock import FileLock
 
 from wavefeed.errors import RunError, as_list_or_dict
+from wavefeed.storage.checksums import checksum_matches, write_checksum
 from wavefeed.storage.readers import EVERYONE, Readers
-from wavefeed.storage.seals import is_sound, seal
 
 
 class Unwritable(RunError):
@@ -68,7 +68,7 @@ def replacing(path: Path, *, private: bool = False, readers: Readers = EVERYONE)
         partial.unlink(missing_ok=True)
 
 
-def share(file: BinaryIO) -> None:
+def make_readable(file: BinaryIO) -> None:
     """Let whoever can read its folder read a private file, once the file is known to hold no secret."""
     os.fchmod(file.fileno(), Path(file.name).parent.stat().st_mode & 0o666)
 
@@ -77,12 +77,12 @@ def made_once(
     path: Path, write: Callable[[BinaryIO], object], *, private: bool = False, readers: Readers = EVERYONE
 ) -> Path:
     """Return `path`. If the file is missing or damaged, the first process to notice creates it with `write`."""
-    if not is_sound(path):
+    if not checksum_matches(path):
         with locked(path.with_suffix(".lock")):
-            if not is_sound(path):
+            if not checksum_matches(path):
                 with replacing(path, private=private, readers=readers) as file:
                     write(file)
-                seal(path)
+                write_checksum(path)
     return path
 
 

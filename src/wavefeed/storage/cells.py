@@ -17,7 +17,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wavefeed.errors import Error, is_fault_of_the_run
+from wavefeed.errors import Error, is_run_error
 from wavefeed.limits import SPOOL_BYTES
 from wavefeed.storage.access import Location
 from wavefeed.storage.addresses import protocol_of, shown
@@ -47,7 +47,7 @@ def parquet_file(file: Location) -> Iterator[pq.ParquetFile]:
                 file.access.known[key] = parquet.metadata
             yield parquet
         except (pa.ArrowException, OSError) as error:
-            if is_fault_of_the_run(error):
+            if is_run_error(error):
                 raise
             raise Error(f"{shown(file)} cannot be read as Parquet: {str(error).rstrip('.')}. Copy it again.") from None
 

@@ -9,7 +9,7 @@ from wavefeed.storage.cache import cache_folder, is_another_users, locked, repla
 _IN_CACHE = re.compile(r"/embedded/[0-9a-f]{2}/[0-9a-f]{32}\Z")
 
 
-def kept_in_cache(data: bytes) -> str:
+def store_in_cache(data: bytes) -> str:
     """Store `data` as a file in the cache, and return its path."""
     name = hashlib.sha256(data).hexdigest()[:32]
     path = cache_folder() / "embedded" / name[:2] / name

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from unicodedata import normalize
 
-from wavefeed.errors import Error, RunError, is_fault_of_the_run
+from wavefeed.errors import Error, RunError, is_run_error
 from wavefeed.storage.access import Access, Location, located
 from wavefeed.storage.addresses import Address, is_command, parse, protocol_of, shown
 from wavefeed.storage.blobs import Blob, FileBlob, MemoryBlob, RemoteBlob
@@ -75,7 +75,7 @@ def _local(name: str, address: Address, location: str) -> FileBlob:
     except FileNotFoundError:
         raise Error(f"{address.file} does not exist. {_fix_for_missing(location)}", kind="missing_audio") from None
     except (OSError, ValueError) as error:
-        error_type = RunError if is_fault_of_the_run(error) else Error
+        error_type = RunError if is_run_error(error) else Error
         raise error_type(f"{name} cannot be opened: {getattr(error, 'strerror', error)}.") from None
     try:
         stat = os.fstat(file.fileno())

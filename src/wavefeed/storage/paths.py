@@ -16,7 +16,7 @@ from wavefeed.storage.access import Access, Location
 from wavefeed.storage.addresses import is_web, joined, protocol_of, shown
 from wavefeed.storage.blobs import BlobFile, RemoteBlob
 from wavefeed.storage.origins import may_hold_secrets
-from wavefeed.storage.readers import EVERYONE, Readers, readers_of, team_at
+from wavefeed.storage.readers import EVERYONE, Readers, owner_and_team_at, readers_of
 from wavefeed.storage.remote import Denied, Missing, Remote
 from wavefeed.storage.versions import LocalVersion, RemoteVersion, Version
 from wavefeed.workers.threads import in_threads
@@ -113,7 +113,7 @@ def readers_of_paths(paths: Sequence[AnyPath], copy: Path) -> Readers:
     """Return who may read a copy of these files."""
     remote = [path for path in paths[:1] if isinstance(path, RemotePath)]
     if remote:
-        return team_at(copy) if needs_keys(remote[0].url, remote[0].access) else EVERYONE
+        return owner_and_team_at(copy) if needs_keys(remote[0].url, remote[0].access) else EVERYONE
     return readers_of((path for path in paths if isinstance(path, Path)), copy)
 
 

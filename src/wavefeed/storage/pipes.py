@@ -60,7 +60,7 @@ def as_pipe(location: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def understood(command: str) -> Pipe | None:
+def parse_pipe(command: str) -> Pipe | None:
     """Return the effect of `command`, or None if the effect of any word in it is unknown."""
     unquoted = _QUOTED.sub("", _SILENCED.sub(" ", command))
     if _SHELL.search(unquoted):

@@ -56,7 +56,7 @@ def readers_of(sources: Iterable[Path], copy: Path) -> Readers:
     return readers
 
 
-def team_at(copy: Path) -> Readers:
+def owner_and_team_at(copy: Path) -> Readers:
     """Return who may read a copy of data that has no permissions, such as an object in a store or rows in memory.
 
     The owner may read it. So may the group if it can write to the enclosing folder, because such a folder is shared on

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from wavefeed.errors import Error, RunError, SettingError, fit_to_show, redacted
+from wavefeed.errors import Error, RunError, SettingError, printable, redacted
 from wavefeed.storage import stores
 from wavefeed.storage.access import Access
 from wavefeed.storage.addresses import is_web, protocol_of, shown
@@ -174,7 +174,7 @@ class Remote:
     def _retried(self, ask: Callable[[float], _Answer], action: str = "read") -> _Answer:
         """Call `ask` with the timeout in seconds, and retry until it succeeds or the error is permanent."""
         self._filesystem()  # raises for invalid settings, which are not worth retrying
-        name = fit_to_show(shown(self.url))
+        name = printable(shown(self.url))
         timeout = self._access.timeout
         attempts = Attempts(self._access)
         while True:

@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wavefeed.index.schema import KEY, Summary
+from wavefeed.index.schema import KEY, IndexSummary
 from wavefeed.manifests.chunk import GROUP
 from wavefeed.tables.column import ABSENT, Constant
 from wavefeed.tables.field import ROOT
 from wavefeed.tables.measure import Measure
-from wavefeed.tables.noting import ALL_NAMES, FOLLOWS, HAS, INDEX
+from wavefeed.tables.observed_row import ALL_NAMES, FOLLOWS, HAS, INDEX
 from wavefeed.tables.roots import Root
 from wavefeed.tables.row import Row
 from wavefeed.tables.table import Table
@@ -19,7 +19,7 @@ _NO_FILE = Path("/dev/null/durations.npy")  # cannot exist, so a missing duratio
 
 def outline_of(table: Table) -> Table:
     """Return a table of one row that has the same fields, but no values and no files."""
-    summary = Summary(overshoot_seconds=table.origin.summary.overshoot_seconds)
+    summary = IndexSummary(overshoot_seconds=table.origin.summary.overshoot_seconds)
     fields = {
         name: field._replace(column=ABSENT, roots=None, timeline=None, former=None, measure=None)
         for name, field in table.fields.items()

@@ -10,7 +10,7 @@ from wavefeed.tables.measure import Measure
 ROOT = "wavefeed:root"
 """The hidden column of each row's root."""
 
-Facts = dict[str, Any]
+PreparedFacts = dict[str, Any]
 """The metadata that `wavefeed.prepare` recorded about a column of arrays."""
 
 
@@ -56,7 +56,7 @@ class Field(NamedTuple):
     names_source: bool = False
     """Whether `mix` wrote the column to name each row's source."""
 
-    facts: Facts | None = None
+    facts: PreparedFacts | None = None
     """The metadata of the prepared arrays, or None if the column holds none."""
     is_outdated: bool = False
     """Whether the column's prepared arrays were dropped, because the rows' audio has changed."""

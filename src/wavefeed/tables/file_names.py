@@ -10,7 +10,7 @@ from wavefeed.storage.addresses import AUDIO_SUFFIXES, VIDEO_SUFFIXES, is_comman
 from wavefeed.storage.arrays import NAMED_ARRAYS
 from wavefeed.storage.embedded import is_in_cache
 from wavefeed.storage.files import open_blob
-from wavefeed.storage.pipes import understood
+from wavefeed.storage.pipes import parse_pipe
 
 TARGET_AUDIO = "target_audio"
 """The column that always counts as audio, whatever its values look like."""
@@ -50,7 +50,7 @@ def is_audio_name(text: str, row_audio: str | None) -> bool:
     if "\n" in text:
         return False
     if is_command(text):
-        return understood(text) is not None
+        return parse_pipe(text) is not None
     name = _without_query(text).lower()
     if not name.endswith(AUDIO_SUFFIXES):
         return False

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from wavefeed.faults import Fault
 from wavefeed.index.values import numbers_in
+from wavefeed.problems import Problem
 from wavefeed.storage.cache import locked, replacing
-from wavefeed.storage.seals import is_sound, seal
+from wavefeed.storage.checksums import checksum_matches, write_checksum
 from wavefeed.tables.column import Column, Numbers, Stored
 
 Measurements = NDArray[np.float64]
@@ -55,7 +55,7 @@ class Measure(Column):
     def known(self) -> Measurements:
         """Return the numbers of all rows as a read-only array, with NaN where unknown."""
         if self._known is None:
-            if not self.all_stated and is_sound(self.file):
+            if not self.all_stated and checksum_matches(self.file):
                 self._known = np.load(self.file, mmap_mode="r")
             elif self.stated is None:
                 self._known = np.full(self._size, np.nan)
@@ -64,12 +64,12 @@ class Measure(Column):
             self._known.setflags(write=False)
         return self._known
 
-    def fill(self, numbers: Numbers, find: Callable[[Numbers], Iterable[float | Fault]]) -> dict[int, Fault]:
+    def fill(self, numbers: Numbers, find: Callable[[Numbers], Iterable[float | Problem]]) -> dict[int, Problem]:
         """Call `find` for the rows whose numbers are unknown, and return the problems of bad rows by row number.
 
         One process does this while any others wait. The results so far are stored even after an error or Ctrl-C.
         """
-        problems: dict[int, Fault] = {}
+        problems: dict[int, Problem] = {}
         if self.all_stated or not np.isnan(self.known()[numbers]).any():
             return problems
         with locked(self.file.with_suffix(".lock")):
@@ -78,7 +78,7 @@ class Measure(Column):
             missing = numbers[np.isnan(values[numbers])]
             try:
                 for position, result in enumerate(find(missing)):
-                    if isinstance(result, Fault):
+                    if isinstance(result, Problem):
                         problems[int(missing[position])] = result
                     else:
                         values[missing[position]] = result
@@ -86,7 +86,7 @@ class Measure(Column):
                 if not np.isnan(values[missing]).all():
                     with replacing(self.file) as file:
                         np.save(file, values)
-                    seal(self.file)
+                    write_checksum(self.file)
                     self._known = None
         return problems
 

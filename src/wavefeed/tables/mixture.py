@@ -22,7 +22,7 @@ AS_LARGE = "as large as the corpus"
 """The default `until` of `Corpus.balance`."""
 _TIE_TOLERANCE = 1e-12  # a quota within this relative distance of a half could be rounded either way
 _MAX_ULPS = 8
-_MOST_TIES = 8
+_MAX_TIES = 8
 _MAX_WEIGHT = 1e30
 
 
@@ -92,7 +92,7 @@ class Mixture:
         )
 
     @property
-    def has_shares(self) -> bool:
+    def is_weighted(self) -> bool:
         """Whether weights apply, so that a loader does not simply use each row once."""
         return any(map(self.weighs, UNITS))
 
@@ -181,7 +181,7 @@ class Mixture:
         current = tuple(map(_rounded, unrounded))
         yield quotas(current)
         choices = [{_rounded(rows * (1 - _TIE_TOLERANCE)), _rounded(rows * (1 + _TIE_TOLERANCE))} for rows in unrounded]
-        if sum(len(choice) > 1 for choice in choices) <= _MOST_TIES:
+        if sum(len(choice) > 1 for choice in choices) <= _MAX_TIES:
             others = set(product(*choices))
         else:
             dots = (partial(_dot_off_by, ulps) for ulps in range(-_MAX_ULPS, _MAX_ULPS + 1))
@@ -228,7 +228,7 @@ class Mixture:
             factor = self.hours * 3600 / (dot(scales, seconds) or math.inf)
             return [scale * factor for scale in scales]
         if self.until == AS_LARGE:
-            factor = exact.sum_in_turn(amounts) / dot(scales, amounts)
+            factor = exact.ordered_sum(amounts) / dot(scales, amounts)
             return [scale * factor for scale in scales]
         one_pass = max(scales) if self.until == "first" else min(filter(None, scales))
         return [scale / one_pass for scale in scales]
@@ -247,9 +247,9 @@ def nothing_to_weigh(source: str, unit: str) -> Error:
 def _size_of(passes: Mapping[MixtureSource, float], sizes: Mapping[MixtureSource, Size]) -> Size:
     """Return the total size of the given numbers of passes over some sources."""
     return Size(
-        exact.sum_in_turn(sizes[source].rows * times for source, times in passes.items()),
-        exact.sum_in_turn(sizes[source].seconds * times for source, times in passes.items()),
-        exact.sum_in_turn(sizes[source].tokens * times for source, times in passes.items()),
+        exact.ordered_sum(sizes[source].rows * times for source, times in passes.items()),
+        exact.ordered_sum(sizes[source].seconds * times for source, times in passes.items()),
+        exact.ordered_sum(sizes[source].tokens * times for source, times in passes.items()),
     )
 
 
@@ -272,7 +272,7 @@ def _checked_weights(weights: Iterable[float] | Mapping[Any, float], names: list
             )
         weights = [weights[name] for name in names]
     given = weights if isinstance(weights, Iterable) else ()
-    checked = tuple(real_number("a weight", weight, least=0) for weight in given)
+    checked = tuple(real_number("a weight", weight, minimum=0) for weight in given)
     if len(checked) != len(names) or not any(checked):
         raise SettingError(f"weights must be one number for each of the {len(names)} sources, not all 0.")
     if not all(not weight or 1 / _MAX_WEIGHT <= weight <= _MAX_WEIGHT for weight in checked):

@@ -21,7 +21,7 @@ from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.ark import matrix_at
 from wavefeed.storage.blobs import Blob
 from wavefeed.storage.files import fetched_ahead, is_slow, open_blob, open_to_read_ahead
-from wavefeed.storage.pipes import understood
+from wavefeed.storage.pipes import parse_pipe
 from wavefeed.storage.slow_disks import KeptBlob, disk_is_slow
 from wavefeed.tables.file_names import is_array_name, texts_in
 from wavefeed.tables.row import Row
@@ -109,7 +109,7 @@ class Prefetch:
 
     def _read_ahead(self, clip: Clip) -> None:
         file = clip.location
-        if is_command(file) and (pipe := understood(located(file))):
+        if is_command(file) and (pipe := parse_pipe(located(file))):
             file = pipe.file_of(located(file))
         if not is_slow(file) and not is_command(file):
             self._local[file].append(self._jobs.submit(_threads(os.getpid()), partial(_read_local, file, clip)))

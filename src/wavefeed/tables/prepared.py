@@ -7,7 +7,7 @@ import numpy as np
 from wavefeed.errors import SettingError, log_note
 from wavefeed.manifests.roles import role_of
 from wavefeed.tables.column import ABSENT, Numbers
-from wavefeed.tables.field import Facts, Field
+from wavefeed.tables.field import Field, PreparedFacts
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 
@@ -26,9 +26,9 @@ def length_column(column: str) -> str:
     return f"{column}_length"
 
 
-def kinds_of(view: View, column: str) -> list[Facts]:
+def distinct_facts(view: View, column: str) -> list[PreparedFacts]:
     """Return the distinct metadata of a prepared column among the view's rows. Rows without any give {}."""
-    distinct: list[Facts] = []
+    distinct: list[PreparedFacts] = []
     for part in view.parts():
         facts = part.table.prepared.get(column, {})
         if len(part.numbers) and facts not in distinct:
@@ -45,7 +45,7 @@ def lengths(view: View, column: str) -> Numbers:
     return view.gathered(lengths_in, np.int64)
 
 
-def refuse_outdated_column(view: View, column: str) -> None:
+def check_column_not_outdated(view: View, column: str) -> None:
     """Raise an error if the column's arrays were dropped as outdated, so that no task silently reads the audio."""
     if any(column in table.fields and table.fields[column].is_outdated for table in view.tables):
         raise SettingError(

@@ -14,14 +14,14 @@ from wavefeed.audio.clip import Clip
 from wavefeed.audio.load import WHOLE_FILE, Channel, Span
 from wavefeed.audio.mix import Mix
 from wavefeed.audio.samples import Samples
-from wavefeed.errors import ColumnError, Error, fit_to_show
-from wavefeed.exact import sum_in_turn
-from wavefeed.faults import Fault, Place, fault_of, naming
+from wavefeed.errors import ColumnError, Error, printable
+from wavefeed.exact import ordered_sum
 from wavefeed.index.schema import SCHEMA
 from wavefeed.manifests import conversations
 from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
 from wavefeed.manifests.conversations import Conversation, Mention
 from wavefeed.manifests.tracks import TRACKS, mix_of, paths_in_tracks
+from wavefeed.problems import Place, Problem, naming, problem_of
 from wavefeed.storage.access import Location
 from wavefeed.storage.arrays import array_at
 from wavefeed.tables import file_names, notebook
@@ -237,7 +237,7 @@ class Row(Mapping[str, Any]):
                     cut.frames(self.path(column), name, rate) if cut and rate else array_at(self.path(column), column)
                 )
             if value is None:
-                self.refuse_outdated(column)
+                self.check_not_outdated(column)
                 raise Error(f"it has no {column!r}. Give it a path or an array, or remove the row.")
             try:
                 return np.asarray(value.numpy(force=True) if hasattr(value, "detach") else value)
@@ -253,7 +253,7 @@ class Row(Mapping[str, Any]):
         with blame(self):
             path = self[column]
             if not isinstance(path, str | os.PathLike):
-                self.refuse_outdated(column)
+                self.check_not_outdated(column)
                 raise Error(f"{column!r} must be a path, not {path!r}. Correct it, or remove the row.")
             return self.locate(os.fspath(path), self.table.names[column])
 
@@ -285,7 +285,7 @@ class Row(Mapping[str, Any]):
         return len(self.table.listed)
 
     def __repr__(self) -> str:
-        return fit_to_show(f"<Row {self.place}>")
+        return printable(f"<Row {self.place}>")
 
     def _repr_html_(self) -> str:
         return notebook.row_page(self.cells(), lambda: self.clips)
@@ -313,9 +313,9 @@ class Row(Mapping[str, Any]):
         """Return whether the row names audio or has tracks."""
         return self.stated("audio") is not None or self.has_tracks()
 
-    def fault(self, error: Exception) -> Fault:
+    def problem(self, error: Exception) -> Problem:
         """Return `error` as a problem of this row."""
-        return fault_of(error, self.place)
+        return problem_of(error, self.place)
 
     def stated(self, column: str) -> Any:
         """Return the value of any field, even a hidden one, or None if it does not exist. No duration is probed."""
@@ -341,10 +341,10 @@ class Row(Mapping[str, Any]):
     def probe_duration(self) -> float:
         """Read the duration from the header of the audio file, or from the headers of all clips in the messages."""
         if not self.has_audio() and (clips := self.message_clips()) is not None:
-            return sum_in_turn(clip.duration for clip in clips)
+            return ordered_sum(clip.duration for clip in clips)
         return self._audio_clip().probed_duration()
 
-    def refuse_outdated(self, column: str) -> None:
+    def check_not_outdated(self, column: str) -> None:
         """Raise an error if the column's prepared arrays were dropped."""
         if column in self.table.fields and self.table.fields[column].is_outdated:
             raise Error(f"its {column!r} was prepared from other audio than the row has now. Prepare the corpus again.")
@@ -395,7 +395,7 @@ class Row(Mapping[str, Any]):
                     f"row's audio of {clip.duration:.2f} s. Give them as {{'array': ..., 'sampling_rate': 16000}}."
                 )
             return clip
-        if mention.column == conversations.OWN_AUDIO:
+        if mention.column == conversations.ROW_AUDIO:
             return self._audio_clip()
         location = self.locate(mention.file(), self.table.names[mention.column])
         return Clip.of_span(location, WHOLE_FILE if mention.start is None else Span(mention.start, mention.duration))
@@ -411,7 +411,11 @@ class Row(Mapping[str, Any]):
 
     def _conversation_values(self) -> dict[str, Any]:
         names = self.table.names
-        columns = [name for name in conversations.COLUMNS if name in names] if conversations.may_be_among(names) else []
+        columns = (
+            [name for name in conversations.COLUMNS if name in names]
+            if conversations.may_hold_conversation(names)
+            else []
+        )
         return {column: value for column in columns if (value := self.stated(names[column])) is not None}
 
     def _audio_clip(self) -> Clip:

@@ -12,8 +12,8 @@ import numpy as np
 
 from wavefeed.audio.clip import Clip
 from wavefeed.errors import Error
-from wavefeed.faults import Fault, Faults
 from wavefeed.manifests import conversations
+from wavefeed.problems import BadRows, Problem
 from wavefeed.tables.column import Numbers
 from wavefeed.tables.mapper import Mapper
 from wavefeed.tables.measure import Measure, Measurements
@@ -39,9 +39,9 @@ def sizes_of(
     """
     function = partial(_checked_size, read, size)
     spots = view.numbers()[:: max(1, len(view) // _SPOT_CHECKS)]
-    fresh = Mapper(function, view.numbered, keep_faults=True).in_this_thread(spots)
+    fresh = Mapper(function, view.numbered, keep_problems=True).in_this_thread(spots)
     content = view.content() or _digest_of_inputs(view, read, ["text"] if read is Row.text else columns)
-    name = [content, [None if isinstance(result, Fault) else result for result in fresh], key]
+    name = [content, [None if isinstance(result, Problem) else result for result in fresh], key]
     return _measured(view, function, name, "Measuring rows", threads=False)
 
 
@@ -67,7 +67,7 @@ def conversation_seconds(view: View) -> Measurements:
 
     A row without a conversation has its audio as its only clip.
     """
-    if not any(conversations.may_be_among(table.names) for table in view.tables):
+    if not any(conversations.may_hold_conversation(table.names) for table in view.tables):
         return view.durations()[None]
     counts = sizes_of(view, _clips_in_conversation, float, "clips", conversations.COLUMNS).astype(np.int64)
     has_no_conversation = counts < 0
@@ -101,11 +101,11 @@ def _measured(view: View, function: Callable[[Row], float], name: object, label:
     mapper = Mapper(function, view.unselected().numbered, view.collects_problems, threads)
 
     def find(positions: Numbers) -> Any:
-        return mapper.spread(view.numbers(positions), label, view.engine)
+        return mapper.in_parallel(view.numbers(positions), label, view.engine)
 
     if problems := measure.fill(np.arange(len(view)), find):
         numbers = view.numbers()
-        raise Faults({int(numbers[position]): problem for position, problem in problems.items()})
+        raise BadRows({int(numbers[position]): problem for position, problem in problems.items()})
     return np.array(measure.known())
 
 

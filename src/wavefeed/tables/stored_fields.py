@@ -23,7 +23,7 @@ from wavefeed.tables.cut import ORIGINAL_SECONDS, ORIGINAL_START
 from wavefeed.tables.field import hidden
 from wavefeed.tables.mixture import Mixture, MixtureSource
 from wavefeed.tables.table import Table
-from wavefeed.tables.view import Batch, View
+from wavefeed.tables.view import ColumnBatch, View
 
 VERSION = 2
 PART = "wavefeed:part"
@@ -42,7 +42,7 @@ class Parts:
     """
 
     def __init__(self, view: View, *, facts: bool = True) -> None:
-        mixture = view.mixture if view.mixture and view.mixture.has_shares else None
+        mixture = view.mixture if view.mixture and view.mixture.is_weighted else None
         attributes = [
             name for name in _STORED_ATTRIBUTES if (facts or name != "facts") and (mixture or name != "names_source")
         ]
@@ -171,7 +171,7 @@ def _from_version_1(table: Table) -> Table:
     """Return the table with the current hidden columns instead of `FORMER_CUT`."""
     rows = View([table])
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[ColumnBatch]:
         for block in rows.blocks(1 << 14):
             cuts = table.column(FORMER_CUT).each(block.numbers())
             starts, totals, parts = [], [], []

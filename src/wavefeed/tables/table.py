@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.errors import redacted
-from wavefeed.faults import Place
-from wavefeed.index.schema import KEY, LINE, SCHEMA, Summary
+from wavefeed.index.schema import KEY, LINE, SCHEMA, IndexSummary
 from wavefeed.manifests.chunk import GROUP
 from wavefeed.manifests.roles import original_name
+from wavefeed.problems import Place
 from wavefeed.storage.access import Access
 from wavefeed.storage.cache import key_of
-from wavefeed.storage.readers import EVERYONE, Readers, readers_of, team_at
+from wavefeed.storage.readers import EVERYONE, Readers, owner_and_team_at, readers_of
 from wavefeed.tables.column import ABSENT, Column, Numbers
-from wavefeed.tables.field import ROOT, Facts, Field, Visibility, hidden
+from wavefeed.tables.field import ROOT, Field, PreparedFacts, Visibility, hidden
 from wavefeed.tables.measure import Measure
 from wavefeed.tables.roots import FullPaths, Root
 
@@ -35,7 +35,7 @@ class Origin:
     name: str
     """The manifest's name in messages."""
     access: Access
-    summary: Summary = field(default_factory=Summary)
+    summary: IndexSummary = field(default_factory=IndexSummary)
     files: tuple[Path, ...] = ()
     """The local files that the table was read from."""
     needs_keys: bool = False
@@ -52,7 +52,7 @@ class Origin:
 
     def readers_at(self, copy: Path) -> Readers:
         """Return who may read a file at this path that is made from the manifest's rows."""
-        return readers_of(self.files, copy) & (team_at(copy) if self.needs_keys else EVERYONE)
+        return readers_of(self.files, copy) & (owner_and_team_at(copy) if self.needs_keys else EVERYONE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +113,7 @@ class Table:
         return aliases | {name: name for name in self.columns}
 
     @cached_property
-    def prepared(self) -> dict[str, Facts]:
+    def prepared(self) -> dict[str, PreparedFacts]:
         """The metadata of each column of prepared arrays."""
         return {name: field.facts for name, field in self.fields.items() if field.facts}
 

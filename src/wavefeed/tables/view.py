@@ -15,13 +15,13 @@ import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from wavefeed.errors import ColumnError
-from wavefeed.faults import Fault, Faults, Place
 from wavefeed.hints import nearest
 from wavefeed.index.column_file import write_columns
 from wavefeed.index.values import flags_in, in_positions, numbers_in, of_one_type
+from wavefeed.problems import BadRows, Place, Problem
 from wavefeed.storage.cache import is_another_users, key_of, made_once
+from wavefeed.storage.checksums import checksum_matches
 from wavefeed.storage.readers import Readers, readers_of
-from wavefeed.storage.seals import is_sound
 from wavefeed.tables.column import BLOCK_ROWS, ArrowFile, Column, Flags, Numbers, Seconds
 from wavefeed.tables.mapper import Mapper
 from wavefeed.tables.mixture import Mixture, Quota
@@ -38,7 +38,7 @@ PASS_ROWS = 1 << 22
 
 ColumnSpec = str | Column | Callable[[Table], Column]
 """A column's name, a column of the view's one table, or a function that makes a column of a table."""
-Batch = dict[str, pa.Array]
+ColumnBatch = dict[str, pa.Array]
 
 
 class Part(NamedTuple):
@@ -172,7 +172,7 @@ class View:
     def with_mixture(self, mixture: Mixture | None) -> "View":
         return self._replace(mixture=mixture)
 
-    def thoroughly(self) -> "View":
+    def collecting_problems(self) -> "View":
         """Return the same view, set to find all bad rows before it raises an error."""
         return self._replace(collects_problems=True)
 
@@ -254,15 +254,15 @@ class View:
     def each(self, function: Callable[[Row], _Result]) -> Iterator[_Result]:
         """Yield `function(row)` for each row, in this process. With `collects_problems`, errors wait until the end."""
         numbers = self.numbers()
-        mapper = Mapper(function, lambda number, position: self.row(position), keep_faults=self.collects_problems)
+        mapper = Mapper(function, lambda number, position: self.row(position), keep_problems=self.collects_problems)
         problems = {}
         for position, result in enumerate(mapper.in_this_thread(numbers)):
-            if isinstance(result, Fault):
+            if isinstance(result, Problem):
                 problems[int(numbers[position])] = result
             else:
                 yield result
         if problems:
-            raise Faults(problems)
+            raise BadRows(problems)
 
     # Whole columns
 
@@ -310,13 +310,13 @@ class View:
 
     def durations(self) -> Seconds:
         """Return each row's duration. Those that the manifest lacks are probed the first time, and cached."""
-        if problems := self.probe(keep_faults=self.collects_problems):
-            raise Faults(problems)
+        if problems := self.probe(keep_problems=self.collects_problems):
+            raise BadRows(problems)
         return self.floats("duration")
 
     def readable_durations(self) -> Seconds:
         """Return each row's duration, or NaN if its audio cannot be read."""
-        self.probe(keep_faults=True)
+        self.probe(keep_problems=True)
         return self.floats("duration")
 
     def stated_durations(self) -> Seconds | None:
@@ -324,12 +324,12 @@ class View:
         seconds = self.gathered(lambda table, numbers: table.fields["duration"].column.numbers(numbers), float)
         return None if np.isnan(seconds).any() else seconds
 
-    def probe(self, *, keep_faults: bool) -> dict[int, Fault]:
+    def probe(self, *, keep_problems: bool) -> dict[int, Problem]:
         """Probe the unknown durations. With `keep_problems`, return the problems of bad rows by row number."""
-        problems: dict[int, Fault] = {}
+        problems: dict[int, Problem] = {}
         for part in () if all(table.durations.all_stated for table in self.tables) else self.parts():
-            mapper = Mapper(Row.probe_duration, View([part.table]).numbered, keep_faults, threads=True)
-            find = partial(mapper.spread, label="Probing durations", engine=self.engine)
+            mapper = Mapper(Row.probe_duration, View([part.table]).numbered, keep_problems, threads=True)
+            find = partial(mapper.in_parallel, label="Probing durations", engine=self.engine)
             durations = part.table.durations
             unknown = (
                 part.numbers[:0] if durations.all_stated else part.numbers[np.isnan(durations.known()[part.numbers])]
@@ -345,7 +345,7 @@ class View:
 
     def probe_once(self) -> None:
         if not self._probed:
-            self.probe(keep_faults=True)
+            self.probe(keep_problems=True)
             self._probed = True
 
     def quotas(self, seconds: Seconds | None) -> list[Quota]:
@@ -412,7 +412,7 @@ class View:
         path = self.cache_path(suffix, columns, *key)
         if is_another_users(path):
             path = path.with_stem(f"{path.stem}-{os.getuid()}")
-        if is_sound(path):
+        if checksum_matches(path):
             return path
         readers = (readers_of(table.origin.files, path.parent) for table in self.tables)
         return made_once(path, write, private=private, readers=reduce(and_, readers))
@@ -425,7 +425,7 @@ class View:
         self,
         columns: Iterable[str],
         key: Sequence[object],
-        batches: Callable[[], Iterable[Batch]],
+        batches: Callable[[], Iterable[ColumnBatch]],
         notes: object = None,
     ) -> ArrowFile:
         """Return a cached file of columns. `batches` may add to `notes`, which are stored with the columns."""
@@ -435,7 +435,7 @@ class View:
 
         return ArrowFile(self.cached(".columns", columns, key, write, private=True))
 
-    def table_batches(self, batch_of: Callable[["View"], Batch], rows: int = BLOCK_ROWS) -> Iterator[Batch]:
+    def table_batches(self, batch_of: Callable[["View"], ColumnBatch], rows: int = BLOCK_ROWS) -> Iterator[ColumnBatch]:
         """Yield columns for the view's whole table, in batches. Rows that are not in the view get nulls.
 
         `batch_of` returns the values for some of the view's rows. The view must have one table, and be in ascending

@@ -128,10 +128,10 @@ class Captioning(Task):
             templates=[template],
         )
         self._text = template.replace(PLACEHOLDER, AUDIO)
-        self._slots = whole_number("slots", slots, least=1)
+        self._slots = whole_number("slots", slots, minimum=1)
         self._timed = bool(timed)
         self._generate = bool(generate)
-        self._max_tokens = whole_number("max_tokens", max_tokens, least=1)
+        self._max_tokens = whole_number("max_tokens", max_tokens, minimum=1)
 
     def example(self, row: Row, rng: np.random.Generator) -> dict[str, Any]:
         with blame(row):
@@ -173,7 +173,7 @@ class Captioning(Task):
         if self._folder:
             return
         for name in self._arrays:
-            prepared.refuse_outdated_column(corpus.view, prepared.column_for(name))
+            prepared.check_column_not_outdated(corpus.view, prepared.column_for(name))
         if not self._shared_columns(corpus):
             super()._check_stored_features(corpus)
 
@@ -206,7 +206,7 @@ class Captioning(Task):
     def _shared_columns(self, corpus: Corpus) -> list[str]:
         view = corpus.view
         columns = sorted({column for table in view.tables for column in self._columns(table).values()})
-        if any(len(prepared.kinds_of(view, column)) > 1 for column in columns):
+        if any(len(prepared.distinct_facts(view, column)) > 1 for column in columns):
             raise SettingError(
                 "the corpus's parts do not have the same prepared arrays. Prepare all parts with the same settings."
             )

@@ -171,7 +171,7 @@ class Chat(Task):
         escaped = self._tokens.encode.special.escaped
         if conversation := row.conversation():
             if not self._generate:
-                conversation.refuse_rejected()
+                conversation.check_not_rejected()
             turns, tools = with_texts_changed([conversation.turns, conversation.tools], escaped)
             return _ChatDialogue(turns if turns[0].role == "system" else self._system + turns, tools)
         if row.get("prompt"):

@@ -60,7 +60,7 @@ class CodecAudio(Task):
         channels: int | None = None,
     ) -> None:
         self._speech = AudioInput(rate=rate, augment=augment, samples_only=True, channel=channel, channels=channels)
-        self._multiple = whole_number("pad_to_multiple_of", pad_to_multiple_of, least=1)
+        self._multiple = whole_number("pad_to_multiple_of", pad_to_multiple_of, minimum=1)
 
     def example(self, row: Row, rng: np.random.Generator) -> Samples:
         samples: Samples = self._speech.read(row, rng).values

@@ -150,8 +150,8 @@ class CodecLM(Task):
                 "Correct prompt= and answer=."
             )
         self._first_id = _first_id(tokenizer, first_code_id)
-        self._size = None if codebook_size is None else whole_number("codebook_size", codebook_size, least=1)
-        self._codebooks = None if codebooks is None else whole_number("codebooks", codebooks, least=1)
+        self._size = None if codebook_size is None else whole_number("codebook_size", codebook_size, minimum=1)
+        self._codebooks = None if codebooks is None else whole_number("codebooks", codebooks, minimum=1)
         pad = special_id(tokenizer, "pad")
         self._padding: dict[str, float] = {"input_ids": pad or 0, "attention_mask": 0, "labels": IGNORED}
         self._voice_prompt = bool(voice_prompt)
@@ -205,7 +205,7 @@ class CodecLM(Task):
         """Return the limit of `max_tokens` or `pack`, whichever is smaller."""
         view = corpus.view
         columns = [piece.column for piece in self._prompt + self._answer if isinstance(piece, _Codes)]
-        codecs = [codec for column in columns for codec in prepared.kinds_of(view, column)]
+        codecs = [codec for column in columns for codec in prepared.distinct_facts(view, column)]
         if len({codec["model"] for codec in codecs if codec.get("kind") == "codes"}) > 1:
             raise SettingError(
                 "the corpus's parts have the codes of different codecs. Prepare all parts with the same codec."
@@ -234,7 +234,7 @@ class CodecLM(Task):
                 "codes_from needs codebooks= and codebook_size=. Pass them here or to the task. "
                 "For a prepared corpus, corpus.prepared has both values."
             )
-        return codes_in(ids, levels, self._first_id, whole_number("codebook_size", size, least=1))
+        return codes_in(ids, levels, self._first_id, whole_number("codebook_size", size, minimum=1))
 
     def _ids(self, row: Row, pieces: list[_SequencePiece]) -> NDArray[np.int64]:
         with blame(row):
@@ -315,7 +315,7 @@ def _pieces(spec: _SequenceSpec) -> Iterator[_SequencePiece]:
     """Yield the pieces of a prompt or an answer. Adjacent texts are joined, so that they are encoded together."""
     for are_texts, run in groupby([spec] if isinstance(spec, str) else spec, lambda item: isinstance(item, str)):
         if not are_texts:
-            yield from (whole_number("a token's id", token_id, least=0) for token_id in run)
+            yield from (whole_number("a token's id", token_id, minimum=0) for token_id in run)
             continue
         for position, text in enumerate(_CODES_FIELD.split("".join(map(str, run)))):
             if text:
@@ -341,4 +341,4 @@ def _first_id(tokenizer: Any, given: int | None) -> int:
         raise SettingError(
             "the tokenizer's vocabulary size is unknown. Give the id of the first code as first_code_id=."
         )
-    return len(tokenizer) if given is None else whole_number("first_code_id", given, least=0)
+    return len(tokenizer) if given is None else whole_number("first_code_id", given, minimum=0)

@@ -11,7 +11,7 @@ from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError, real_number, whole_number
 from wavefeed.plan.budget import LazyCosts
 from wavefeed.tables import prepared
-from wavefeed.tables.field import Facts
+from wavefeed.tables.field import PreparedFacts
 from wavefeed.tables.prepared import CODES
 from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.parts.codes import are_prepared, as_array, codes_of, sizes_of_codes
@@ -26,7 +26,7 @@ from wavefeed.text.special_tokens import AllowedSpecial
 if TYPE_CHECKING:
     import torch
 
-_DAC: Facts = {"codebooks": None, "eos_id": 1024, "bos_id": 1025, "frame_rate": 44_100 / 512}
+_DAC: PreparedFacts = {"codebooks": None, "eos_id": 1024, "bos_id": 1025, "frame_rate": 44_100 / 512}
 
 
 class _Text(NamedTuple):
@@ -125,7 +125,7 @@ class CodecTTS(Task):
         }
         for name, value in optional.items():
             if value is not None:
-                whole_number(name, value, least=1)
+                whole_number(name, value, minimum=1)
         describer = tokenizer if description_tokenizer is None else description_tokenizer
         encoder = partial(TextEncoder, allowed_special=allowed_special, wrapped=True)
         self._texts = (
@@ -134,20 +134,20 @@ class CodecTTS(Task):
         )
         self._given: dict[str, Any] = {
             "codebooks": codebooks,
-            "eos_id": None if eos_id is None else whole_number("eos_id", eos_id, least=0),
-            "bos_id": None if bos_id is None else whole_number("bos_id", bos_id, least=0),
+            "eos_id": None if eos_id is None else whole_number("eos_id", eos_id, minimum=0),
+            "bos_id": None if bos_id is None else whole_number("bos_id", bos_id, minimum=0),
             "frame_rate": None if frame_rate is None else real_number("frame_rate", frame_rate, above=0),
         }
-        self._delays = None if delays is None else [whole_number("a delay", delay, least=0) for delay in delays]
+        self._delays = None if delays is None else [whole_number("a delay", delay, minimum=0) for delay in delays]
         if self._delays is not None:
             if not self._delays or codebooks not in (None, len(self._delays)):
                 raise SettingError(f"delays must be one number for each codebook, not {delays!r}.")
             self._given["codebooks"] = len(self._delays)
-        self._codec: Facts = {}
+        self._codec: PreparedFacts = {}
         self._resolve_settings()
         self._label_length = label_length
         self._generate = bool(generate)
-        self._multiple = whole_number("pad_to_multiple_of", pad_to_multiple_of, least=1)
+        self._multiple = whole_number("pad_to_multiple_of", pad_to_multiple_of, minimum=1)
 
     def delay(self, codes: "ArrayLike | torch.Tensor") -> "torch.Tensor":
         """Convert one row's codes to labels. Each codebook gets BOS for its delay, then its codes, then EOS.
@@ -277,10 +277,10 @@ class CodecTTS(Task):
         return limits
 
     def _adopt_codecs(self, corpus: Corpus) -> None:
-        for codec in prepared.kinds_of(corpus.view, CODES):
+        for codec in prepared.distinct_facts(corpus.view, CODES):
             self._adopt_codec(codec)
 
-    def _adopt_codec(self, codec: Facts) -> None:
+    def _adopt_codec(self, codec: PreparedFacts) -> None:
         """Take the settings that were not given from a prepared corpus's record of its codec."""
         if codec.get("kind") != "codes" or codec == self._codec:
             return

@@ -231,7 +231,7 @@ class SpeechLLM(Task):
         escaped = self._layout.encode.special.escaped
         if conversation := row.conversation():
             if not self._generate:
-                conversation.refuse_rejected()
+                conversation.check_not_rejected()
             return _Dialogue(*with_texts_changed([conversation.turns, conversation.tools], escaped))
         prompt = escaped(row.text("prompt")) if row.get("prompt") else self._prompt
         return _Exchange(prompt, None if self._generate else escaped(row.text()))
@@ -278,7 +278,7 @@ class SpeechLLM(Task):
         return AnswerContext(before, after, whole - self._layout.encode.count_of_escaped(script.answers[0]))
 
     def _slot_count(self, frames: int, minimum: int = 0) -> int:
-        return whole_number(f"slots({frames})", self._slots(frames) if self._slots else frames, least=minimum)
+        return whole_number(f"slots({frames})", self._slots(frames) if self._slots else frames, minimum=minimum)
 
     def _lengths(self, corpus: Corpus, *, margin: float) -> RowCounts:
         """Return each row's number of tokens if each clip lasts `margin` seconds longer than stated."""

@@ -96,8 +96,8 @@ class SpeechToSpeech(Task):
         self._normalize = normalize
         if reduction_factor is None:
             reduction_factor = 1 if self._fairseq else 2
-        self._factor = whole_number("reduction_factor", reduction_factor, least=1)
-        self._speaker_size = whole_number("speaker_size", speaker_size, least=1)
+        self._factor = whole_number("reduction_factor", reduction_factor, minimum=1)
+        self._speaker_size = whole_number("speaker_size", speaker_size, minimum=1)
         self._source = AudioInput(rate=features.rate, augment=augment, samples_only=True)
         self._source.refuse_crop("the target")
         self._target = AudioInput(features=features)

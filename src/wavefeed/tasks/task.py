@@ -11,7 +11,7 @@ import numpy as np
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import SettingError, real_number
 from wavefeed.features.base import Features
-from wavefeed.plan.budget import UNITS, LazyCosts, as_costs, budgeted
+from wavefeed.plan.budget import UNITS, LazyCosts, as_costs, required_costs
 from wavefeed.tables.column import Seconds
 from wavefeed.tables.row import Row
 from wavefeed.tasks.parts.audio_input import AudioInput
@@ -260,7 +260,7 @@ class Task(ABC):
         budgets = []
         for unit, costs, budget in zip(UNITS, self.costs(corpus), (batch_seconds, batch_tokens), strict=True):
             if budget is not None:
-                sizes = budgeted(unit, as_costs(unit, costs, len(corpus)))
+                sizes = required_costs(unit, as_costs(unit, costs, len(corpus)))
                 budgets.append(Limit(sizes, real_number(f"batch_{unit}", budget, above=0), unit))
         return rows_within(budgets, corpus)
 
@@ -289,7 +289,7 @@ def collates_arrays(task: Task) -> bool:
     return getattr(task.collate, "__func__", None) is Task.collate
 
 
-def refuse_unfit(task: Task, corpus: Corpus) -> None:
+def check_task_on_corpus(task: Task, corpus: Corpus) -> None:
     """Raise an error before training if a row is over the task's limits, or the task cannot use stored features."""
     if collates_arrays(task) and getattr(task.collate_arrays, "__func__", None) is Task.collate_arrays:
         task.collate_arrays([])  # raises an error that says which method to define
@@ -297,7 +297,7 @@ def refuse_unfit(task: Task, corpus: Corpus) -> None:
     check_limits(task.length_limits(corpus), corpus)
 
 
-def heard_seconds(task: Task, durations: Seconds) -> Seconds:
+def seconds_after_crop(task: Task, durations: Seconds) -> Seconds:
     """Return the durations that remain of these clips after the task's crops."""
     crops = [crop for audio in _audio_inputs(task).values() for crop in audio._crop_seconds()]
     return np.minimum(durations, min(crops)) if crops else durations
@@ -316,7 +316,7 @@ def generate_options(task: Task, row: Row) -> dict[str, str]:
     return task._generate_options(row)
 
 
-def leaving_features(task: Task) -> tuple[Task, list[Features]]:
+def defer_features(task: Task) -> tuple[Task, list[Features]]:
     """Return a copy of the task that defers its features to the loader, and the list of extractors.
 
     `Pending.extractor` is an index into that list.

@@ -8,7 +8,7 @@ import numpy as np
 
 from wavefeed.augment.chain import Augmentation
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import Error, SettingError, share, whole_number
+from wavefeed.errors import Error, SettingError, fraction, whole_number
 from wavefeed.features.whisper import FRAMES, WhisperMel, whole_recording
 from wavefeed.manifests.annotations.segment import SEGMENTS, has_text
 from wavefeed.plan.budget import LazyCosts
@@ -140,7 +140,7 @@ class Whisper(Task):
         self._context = _fraction_of_rows("context", context)
         self._leading_space = None if leading_space is None else bool(leading_space)
         self._sequences.always_spaced = bool(leading_space)
-        self._max_tokens = whole_number("max_tokens", max_tokens, least=1)
+        self._max_tokens = whole_number("max_tokens", max_tokens, minimum=1)
         self._long_form = bool(long_form)
         self.reads_text = not long_form
         if long_form and (self._timestamps or self._context):
@@ -327,4 +327,4 @@ def _translation(row: Row) -> str:
 
 
 def _fraction_of_rows(name: str, value: float) -> float:
-    return float(value) if isinstance(value, bool) else share(name, value)
+    return float(value) if isinstance(value, bool) else fraction(name, value)

@@ -14,7 +14,7 @@ import cloudpickle
 from wavefeed.errors import Error, SettingError
 from wavefeed.text.marks import BREAK
 from wavefeed.text.special_tokens import AllowedSpecial, Reserved, SpecialTokens, ignoring_breaks
-from wavefeed.text.word_counts import Count, WordCounts, cuts_at_spaces
+from wavefeed.text.word_counts import Count, WordCounts, splits_at_spaces
 
 Encode = Callable[[str], list[int]]
 _TO_CAPITALS = "If the vocabulary is in capitals, use corpus.with_columns(text=lambda row: row['text'].upper())."
@@ -133,7 +133,7 @@ class TextEncoder:
     def _count(self) -> Count:
         is_generic = _adds_nothing_to_its_backend(self.tokenizer)
         backend = getattr(self.tokenizer, "backend_tokenizer") if is_generic else self.tokenizer  # noqa: B009
-        if self._wrapped or not _is_from(backend, "tokenizers") or not cuts_at_spaces(backend):
+        if self._wrapped or not _is_from(backend, "tokenizers") or not splits_at_spaces(backend):
             return partial(_length, self._encode)
         return WordCounts(partial(_length, self._encode))
 

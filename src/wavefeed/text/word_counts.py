@@ -59,7 +59,7 @@ class WordCounts:
         return WordCounts, (self._count,)
 
 
-def cuts_at_spaces(backend: Any) -> bool:
+def splits_at_spaces(backend: Any) -> bool:
     """Return whether the tokens of a word never depend on the next or previous word, for a `tokenizers.Tokenizer`."""
     if backend.pre_tokenizer is None or getattr(backend.model, "dropout", None):
         return False

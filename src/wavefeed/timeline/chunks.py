@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from wavefeed.errors import SettingError, real_number
-from wavefeed.limits import CHUNKS_A_ROW
+from wavefeed.limits import CHUNKS_PER_ROW
 from wavefeed.manifests.annotations.segment import SEGMENTS, UNANNOTATED, Segment, within
 from wavefeed.tables.column import Numbers, Seconds
 from wavefeed.tables.table import Table
@@ -45,13 +45,13 @@ class ChunkSettings:
     def checked(
         cls, seconds: float, hop: float | None, min_seconds: float, random: bool, min_lufs: float | None
     ) -> "ChunkSettings":
-        seconds = real_number("seconds", seconds, least=_MIN_SECONDS)
+        seconds = real_number("seconds", seconds, minimum=_MIN_SECONDS)
         if min_lufs is not None and not random:
             raise SettingError("min_lufs= chooses another start for a quiet chunk, so it needs random=True.")
         return cls(
             seconds,
-            seconds if hop is None else real_number("hop", hop, least=_MIN_SECONDS),
-            min(real_number("min_seconds", min_seconds, least=0), seconds),
+            seconds if hop is None else real_number("hop", hop, minimum=_MIN_SECONDS),
+            min(real_number("min_seconds", min_seconds, minimum=0), seconds),
             bool(random),
             None if min_lufs is None else real_number("min_lufs", min_lufs),
         )
@@ -80,9 +80,9 @@ class ChunkSettings:
     ) -> Piece:
         """Return the chunks of some rows of one table. `with_segments` are those of the rows that have `segments`."""
         parent = rows.table
-        if (longest := rows.durations().max(initial=0)) > CHUNKS_A_ROW * (self.seconds if self.random else self.hop):
+        if (longest := rows.durations().max(initial=0)) > CHUNKS_PER_ROW * (self.seconds if self.random else self.hop):
             raise SettingError(
-                f"{rows.name}: a row of {longest:g} s would give more than {CHUNKS_A_ROW:,} chunks, the limit. "
+                f"{rows.name}: a row of {longest:g} s would give more than {CHUNKS_PER_ROW:,} chunks, the limit. "
                 "Correct its duration, or make the chunks or their hop longer."
             )
 

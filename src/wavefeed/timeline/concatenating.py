@@ -13,7 +13,7 @@ from wavefeed.exact import microseconds
 from wavefeed.index.schema import KEY, LINE, SCHEMA
 from wavefeed.index.values import JSON, as_python, numbers_in
 from wavefeed.manifests import conversations
-from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, is_timed, segment, with_usual_keys
+from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, is_timed, segment, with_standard_keys
 from wavefeed.manifests.chunk import GROUP
 from wavefeed.manifests.tracks import TRACKS, with_paths_changed
 from wavefeed.tables.column import ABSENT, Numbers, as_stored
@@ -23,10 +23,10 @@ from wavefeed.tables.prepared import length_column
 from wavefeed.tables.row import Row
 from wavefeed.tables.side_files import SPEAKERS, SideFiles
 from wavefeed.tables.table import Table
-from wavefeed.tables.view import Batch, Part, View
+from wavefeed.tables.view import ColumnBatch, Part, View
 from wavefeed.timeline.causes import DropCounts
-from wavefeed.timeline.following import with_frame_rates
 from wavefeed.timeline.piece import Piece, joined
+from wavefeed.timeline.timed_columns import with_frame_rates
 from wavefeed.timeline.windows import PREVIOUS_TEXT
 
 _VERSION = 1
@@ -43,7 +43,7 @@ Absolute = Callable[[Any], str]
 def concatenated_rows(view: View, seconds: float, by: str | None, absolute: Absolute) -> View:
     if view.has_random_starts:
         raise SettingError("random chunks move in each epoch, so they cannot be joined. Call chunks() last.")
-    if not {"audio", TRACKS} & {*view.columns} or conversations.may_be_among(view.columns):
+    if not {"audio", TRACKS} & {*view.columns} or conversations.may_hold_conversation(view.columns):
         raise SettingError(f"{view.name}: only rows that have `audio` or `tracks`, and no messages, can be joined.")
     by = None if by is None else view.column_named(by)
     view = view.at(np.sort(np.unique(view.numbers(), return_index=True)[1]))
@@ -113,7 +113,7 @@ class _RowJoiner:
             open_groups[code] = group, filled + length
         return groups
 
-    def _batches(self, seconds: float) -> Iterator[Batch]:
+    def _batches(self, seconds: float) -> Iterator[ColumnBatch]:
         groups = sorted(self._groups(seconds), key=lambda group: self._rows.selection.number(group[0]))
         for first in range(0, len(groups), _ROWS_AT_ONCE):
             block = groups[first : first + _ROWS_AT_ONCE]
@@ -155,8 +155,8 @@ class _RowJoiner:
 
     def _segments(self, row: Row, at: float) -> list[dict[str, Any]]:
         listed, text, speaker = row.get(SEGMENTS), row.get("text"), row.get(self._speaker)
-        if is_timed(listed) and (not text or any(item.get("text") for item in with_usual_keys(listed))):
-            return [_moved(item, at, row.duration) for item in with_usual_keys(listed)]
+        if is_timed(listed) and (not text or any(item.get("text") for item in with_standard_keys(listed))):
+            return [_moved(item, at, row.duration) for item in with_standard_keys(listed)]
         speaker = None if speaker is None else str(speaker)
         return [segment(at, round(at + row.duration, DIGITS), text, speaker)] if text else []
 

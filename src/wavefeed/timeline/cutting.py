@@ -11,20 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from wavefeed.errors import SettingError, warn
-from wavefeed.faults import Fault
 from wavefeed.manifests.annotations.segment import SEGMENTS, UNANNOTATED
 from wavefeed.manifests.tracks import TRACKS
+from wavefeed.problems import Problem
 from wavefeed.tables.column import Numbers
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
 from wavefeed.timeline import causes
 from wavefeed.timeline.causes import DropCounts
 from wavefeed.timeline.chunks import ChunkSettings
-from wavefeed.timeline.following import with_frame_rates, with_settings, with_timelines
 from wavefeed.timeline.piece import Piece, joined
 from wavefeed.timeline.segment_file import SegmentFile
+from wavefeed.timeline.segment_sources import ListedSegments, RowSegments
 from wavefeed.timeline.segments import segments_of
-from wavefeed.timeline.tracks import ListedSegments, RowSegments
+from wavefeed.timeline.timed_columns import with_frame_rates, with_settings, with_timelines
 from wavefeed.timeline.windows import WindowSettings
 
 
@@ -127,7 +127,7 @@ class Cutter:
 
         for rows in self._without_segments if any(found) else ():
             if not skips(rows.table):
-                raise Fault(
+                raise Problem(
                     rows.table.place(int(rows.numbers()[0])),
                     f"{call} would lose {causes.NO_SEGMENTS}: {len(rows):,}, of which the first is here. Give them "
                     "subtitles or other timed text, or pass on_error='skip' to drop them.",
@@ -135,7 +135,7 @@ class Cutter:
         for table, table_pieces in zip(self._view.tables, found, strict=True):
             for piece in () if skips(table) else table_pieces:
                 for cause in filter(piece.dropped.get, losses):
-                    raise Fault(
+                    raise Problem(
                         table.place(piece.dropped[causes.EXAMPLE + cause] - 1),
                         f"{call} would lose {cause}: {piece.dropped[cause]:,}, of which the first is here. "
                         f"{causes.LOSSES[cause]}, or pass on_error='skip' to drop them and their text.",

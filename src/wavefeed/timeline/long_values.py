@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from wavefeed.index.values import numbers_in
 from wavefeed.manifests.annotations.segment import Segment, is_timed, times_of
-from wavefeed.manifests.json_values import plain
+from wavefeed.manifests.json_values import json_default
 from wavefeed.tables.column import ArrowFile, Derived
 from wavefeed.tables.cut import time_axis
-from wavefeed.tables.view import Batch, View
+from wavefeed.tables.view import ColumnBatch, View
 from wavefeed.timeline.spans import VERSION
 
 _PIECE_ITEMS = 16
@@ -42,11 +42,11 @@ class LongValues(Derived):
         def pieces_of(value: Any) -> list[_Piece] | None:
             with suppress(ValueError, IndexError):  # reading the value later raises a clear error
                 found = _frame_pieces(value, name) if are_frames else _item_pieces(value)
-                pieces = [(low, high, json.dumps(part, default=plain)) for low, high, part in found]
+                pieces = [(low, high, json.dumps(part, default=json_default)) for low, high, part in found]
                 return pieces if len(pieces) >= _MIN_PIECES else None
             return None
 
-        def batch_of(block: View) -> Batch:
+        def batch_of(block: View) -> ColumnBatch:
             values = list(block.each(lambda row: pieces_of(row.stated(name))))
             return {
                 column: pa.array(

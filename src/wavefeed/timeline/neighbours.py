@@ -17,7 +17,7 @@ from wavefeed.manifests.tracks import TRACKS
 from wavefeed.tables.column import Constant, Either, Numbers, Seconds
 from wavefeed.tables.field import hidden
 from wavefeed.tables.table import Table
-from wavefeed.tables.view import Batch, ColumnSpec, View
+from wavefeed.tables.view import ColumnBatch, ColumnSpec, View
 from wavefeed.timeline.spans import VERSION, in_blocks
 
 LATEST_SECONDS = 10**7
@@ -131,7 +131,7 @@ def with_all_neighbours(
         yield track, Neighbours(since, until, np.maximum(overlaps, np.nan_to_num(stored[2]).astype(np.int64)))
 
 
-def recorded(rows: View, dropped: Table | None = None, bad_lines: Sequence[int] = ()) -> Table:
+def with_neighbour_record(rows: View, dropped: Table | None = None, bad_lines: Sequence[int] = ()) -> Table:
     """Return the rows' table with a record of their neighbours, if they have any.
 
     The times on the manifest's `bad_lines` are unknown, so their speech is assumed to touch the rows of the adjacent
@@ -186,7 +186,7 @@ def _without_quiet(track: TrackRows, neighbours: Neighbours, before: np.ndarray,
 
 
 def _with_record(rows: View, key: Sequence[object], found: Iterator[tuple[TrackRows, Neighbours]]) -> Table:
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[ColumnBatch]:
         record = np.full((3, rows.table.size), np.nan)
         for track, neighbours in found:
             record[:, track.numbers] = neighbours

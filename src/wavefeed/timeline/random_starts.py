@@ -53,7 +53,7 @@ class RandomStarts(Derived, Column):
                 yield round(float(grid_point(lowest, positions, fraction)) * self.grid, DIGITS)
 
 
-def audible(row: Row, draw: float | None) -> Row:
+def loud_enough_row(row: Row, draw: float | None) -> Row:
     """Return a random chunk at its first start that is loud enough, or else at the loudest. Each try is decoded."""
     starts = row.table.fields["start"].starts
     if starts is None or draw is None or starts.min_lufs is None:

@@ -12,17 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from wavefeed.faults import Fault
 from wavefeed.index import role_values
 from wavefeed.index.column_file import notes_of
 from wavefeed.index.role_values import BadValues
 from wavefeed.index.values import JSON, as_python, flags_in, numbers_in, to_array
-from wavefeed.manifests.annotations.segment import DIGITS, IS_CUT, KEYS, OPEN_END, SEGMENTS, Segment, with_usual_keys
+from wavefeed.manifests.annotations.segment import DIGITS, IS_CUT, KEYS, OPEN_END, SEGMENTS, Segment, with_standard_keys
 from wavefeed.manifests.chunk import Column as Values
 from wavefeed.manifests.chunk import columns_of, listed
+from wavefeed.problems import Problem
 from wavefeed.tables.column import ArrowFile, Column, Derived, Flags, Numbers, Seconds
 from wavefeed.tables.table import Table
-from wavefeed.tables.view import Batch, View
+from wavefeed.tables.view import ColumnBatch, View
 from wavefeed.timeline.spans import VERSION
 
 ROW = "wavefeed:row"
@@ -40,7 +40,7 @@ class SegmentLists(Derived, Column):
     lists: Column
 
     def at(self, number: int) -> Any:
-        return with_usual_keys(self.lists.at(number))
+        return with_standard_keys(self.lists.at(number))
 
     def as_written(self) -> Column:
         return self.lists
@@ -106,7 +106,7 @@ class SegmentFile(Column):
         return {name: value for name, value in values.items() if value is not None or name in KEYS}
 
 
-def _batches(rows: View, bad: list[int]) -> Iterator[Batch]:
+def _batches(rows: View, bad: list[int]) -> Iterator[ColumnBatch]:
     """Yield the rows' segments in batches, and add the numbers of bad rows to `bad`.
 
     Python's JSON parser defines the result. Arrow's parser is far faster, and takes the batches whose type is already
@@ -135,7 +135,7 @@ def _parsed_by_python(rows: View, lists: list[Any]) -> tuple[Numbers, dict[str, 
     for position, value in enumerate(lists):
         if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
             cause = f"its segments must be a list of dicts with a start and an end, not {reprlib.repr(value)}."
-            raise Fault(rows.place(position), cause).as_error()
+            raise Problem(rows.place(position), cause).as_error()
     columns = {name: _as_array(listed(values)) for name, values in columns_of(chain.from_iterable(lists)).items()}
     return np.array(list(map(len, lists)), np.int64), columns
 
@@ -173,7 +173,7 @@ def _parsed_by_arrow(lists: pa.Array, of_type: pa.DataType) -> tuple[Numbers, di
     return counts, {field.name: segments.field(field.name) for field in segments.type}
 
 
-def _checked(table: Table, rows: Numbers, columns: dict[str, Values], bad: list[int]) -> Batch:
+def _checked(table: Table, rows: Numbers, columns: dict[str, Values], bad: list[int]) -> ColumnBatch:
     """Return the batch of these segments. A bad one raises an error or, when skipping, drops all of its row's."""
     while True:
         try:
@@ -183,7 +183,7 @@ def _checked(table: Table, rows: Numbers, columns: dict[str, Values], bad: list[
                 number = int(rows[error.rows[0]])
                 ordinal = error.rows[0] - int(np.searchsorted(rows, number)) + 1
                 cause = f"the {error.role} of its segment {ordinal} {error.rule}. Correct it, or pass on_error='skip'."
-                raise Fault(table.place(number), cause).as_error() from None
+                raise Problem(table.place(number), cause).as_error() from None
             bad += np.unique(rows[error.rows]).tolist()
             kept = np.flatnonzero(~np.isin(rows, rows[error.rows]))
             rows = rows[kept]
@@ -194,15 +194,17 @@ def _taken(values: Values, positions: Numbers) -> Values:
     return [values[position] for position in positions] if isinstance(values, list) else values.take(positions)
 
 
-def _batch(rows: Numbers, row_seconds: Seconds, columns: dict[str, Values]) -> Batch:
+def _batch(rows: Numbers, row_seconds: Seconds, columns: dict[str, Values]) -> ColumnBatch:
     others = dict(columns)
     start = _numbers(others, KEYS["start"], "start", len(rows))
     end = _numbers(others, KEYS["end"], "end", len(rows))
     end = np.where(np.isnan(end), np.round(start + _numbers(others, ["duration"], "duration", len(rows)), DIGITS), end)
-    role_values.refuse(np.isnan(start), "start", "is missing")
-    role_values.refuse(end < start, "end", "comes before its start")
+    role_values.raise_for_rows(np.isnan(start), "start", "is missing")
+    role_values.raise_for_rows(end < start, "end", "comes before its start")
     is_last = np.append(rows[1:] != rows[:-1], True)[: len(rows)]
-    role_values.refuse(np.isnan(end) & ~is_last, "end", "is missing, but only a row's last segment may have no end")
+    role_values.raise_for_rows(
+        np.isnan(end) & ~is_last, "end", "is missing, but only a row's last segment may have no end"
+    )
     end = np.where(np.isnan(end), np.maximum(start, row_seconds), end)
 
     if OPEN_END in others:

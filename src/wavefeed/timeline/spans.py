@@ -14,7 +14,7 @@ from wavefeed.manifests.annotations.segment import DIGITS
 from wavefeed.randomness import uniform
 from wavefeed.tables.column import ArrowFile, Column, Numbers, Seconds
 from wavefeed.tables.table import Table
-from wavefeed.tables.view import Batch, View
+from wavefeed.tables.view import ColumnBatch, View
 from wavefeed.timeline.causes import DropCounts
 
 VERSION = 2  # part of each file's name: increase it whenever the same call would give a different file
@@ -81,7 +81,7 @@ def positions_in_runs(counts: Numbers) -> Numbers:
     return positions
 
 
-def _batches(parent: Table, found: Iterable[SpanBlock]) -> Iterator[Batch]:
+def _batches(parent: Table, found: Iterable[SpanBlock]) -> Iterator[ColumnBatch]:
     former_keys = parent.fields[KEY].former
     for parents, offsets, durations, more, random_inputs in found:
         offsets = np.round(offsets, DIGITS)

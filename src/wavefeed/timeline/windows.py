@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wavefeed.errors import real_number, share
+from wavefeed.errors import fraction, real_number
 from wavefeed.exact import microseconds
 from wavefeed.index.schema import SCHEMA
 from wavefeed.index.values import numbers_in
@@ -16,14 +16,14 @@ from wavefeed.randomness import uniform
 from wavefeed.tables.column import ArrowFile, Column, Derived, Either, Numbers
 from wavefeed.tables.cut import is_integer_text
 from wavefeed.tables.side_files import SPEAKERS
-from wavefeed.tables.view import Batch
+from wavefeed.tables.view import ColumnBatch
 from wavefeed.timeline.causes import DropCounts
 from wavefeed.timeline.cut_table import cut_table
 from wavefeed.timeline.grouping import Items, ItemType, WindowGrouping, Windows
 from wavefeed.timeline.neighbours import LATEST_SECONDS
 from wavefeed.timeline.piece import Piece
+from wavefeed.timeline.segment_sources import ListedSegments, SegmentSource
 from wavefeed.timeline.spans import CutSpans, SpanBlock
-from wavefeed.timeline.tracks import ListedSegments, SegmentSource
 
 PREVIOUS_TEXT = "previous_text"
 _PREVIOUS_CHARACTERS = 1200  # enough for the 223 tokens of context that Whisper takes
@@ -43,9 +43,9 @@ class WindowSettings:
     def checked(cls, seconds: float, max_gap: float | None, apart: str | None, no_speech: float) -> "WindowSettings":
         return cls(
             min(real_number("seconds", seconds, above=0), LATEST_SECONDS),
-            None if max_gap is None else min(real_number("max_gap", max_gap, least=0), LATEST_SECONDS),
+            None if max_gap is None else min(real_number("max_gap", max_gap, minimum=0), LATEST_SECONDS),
             apart,
-            share("no_speech", no_speech),
+            fraction("no_speech", no_speech),
         )
 
     def piece(self, source: SegmentSource, frame_rate_columns: list[str]) -> Piece:
@@ -56,7 +56,7 @@ class WindowSettings:
             source.rows, columns, [key, vars(self)], lambda dropped: self._find_spans(source, dropped, indexes)
         )
 
-        def order() -> Iterator[Batch]:
+        def order() -> Iterator[ColumnBatch]:
             """Yield the items' indexes in order. They are computed again only if the windows came from the cache."""
             found = indexes or (items.indexes for items in source.items(self.apart, DropCounts()))
             return ({"index": pa.array(block)} for block in found)

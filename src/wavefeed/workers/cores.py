@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_OWN_CGROUPS = Path("/proc/self/cgroup")
+_PROCESS_CGROUPS = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 _LOCAL_RANKS = (
     "LOCAL_WORLD_SIZE",  # torchrun, Accelerate and Ray Train
@@ -25,7 +25,7 @@ def usable_cores() -> int:
     return _cores_of(0)
 
 
-def own_share_of_cores() -> int:
+def cores_for_this_rank() -> int:
     """Return this rank's part of the machine's cores, which is at least 1.
 
     A launcher may already have bound each rank to its part, so the launcher's cores are divided, not this process's.
@@ -67,7 +67,7 @@ def _quotas() -> Iterator[float]:
     A container sees its cgroup as the root.
     """
     try:
-        lines = _OWN_CGROUPS.read_text().splitlines()
+        lines = _PROCESS_CGROUPS.read_text().splitlines()
     except OSError:
         return
     for _, controllers, path in (line.split(":", 2) for line in lines):

@@ -40,14 +40,14 @@ class Pool(Generic[_Job, _Result]):
         function: Callable[[_Job], _Result],
         workers: int,
         *,
-        cover_start: bool = False,
+        work_while_starting: bool = False,
         first_here: bool = False,
         for_worker: Callable[[int], Callable[[_Job], _Result]] | None = None,
         on_arrival: Callable[[_Result], _Result] = lambda result: result,
     ) -> None:
         self._function = function
         self._on_arrival = on_arrival
-        self._cover_start = cover_start
+        self._cover_start = work_while_starting
         self._begin: Callable[[_Job], _Job] | None = getattr(function, "begin", None)
         self._one_thread = OneThread()
         self._owner = os.getpid()
@@ -169,7 +169,7 @@ class Pool(Generic[_Job, _Result]):
                 ) from None
 
     def _result(self, ticket: Ticket) -> _Result:
-        """Return the result of a queued job. With `cover_start`, run the job here if no worker is ready."""
+        """Return the result of a queued job. With `work_while_starting`, run the job here if no worker is ready."""
         if self._cover_start and all(worker.starting for worker in self._workers) and ticket.cancel():
             return self._begin_and_run_here(ticket.job)
         self._awaited = ticket

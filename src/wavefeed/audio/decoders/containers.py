@@ -10,9 +10,9 @@ from wavefeed.audio.decoders.joined import joined
 from wavefeed.audio.decoders.pyav.adts import adts_files, is_adts
 from wavefeed.audio.decoders.pyav.asf import ASF_MAGIC, asf_files
 from wavefeed.audio.decoders.pyav.avi import avi_files
+from wavefeed.audio.decoders.pyav.file_ranges import ByteRanges, check_count, files_by_magic
 from wavefeed.audio.decoders.pyav.mp4 import mp4_files, stated_summary
 from wavefeed.audio.decoders.pyav.mpegts import is_mpegts, mpegts_files
-from wavefeed.audio.decoders.pyav.outline import ByteRanges, check_count, files_by_magic
 from wavefeed.audio.decoders.pyav.packet_table import TrackSummary
 from wavefeed.audio.decoders.pyav.track import ContainerFormat
 from wavefeed.audio.decoders.pyav.track_decoder import TrackDecoder

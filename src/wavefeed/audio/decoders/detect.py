@@ -22,7 +22,7 @@ from wavefeed.storage.addresses import is_command, shown
 from wavefeed.storage.ark import BINARY_MARK, NUMPY_MARK
 from wavefeed.storage.blobs import Blob, BlobPart
 from wavefeed.storage.files import open_blob
-from wavefeed.storage.pipes import understood
+from wavefeed.storage.pipes import parse_pipe
 
 _HEAD_BYTES = 512
 _KALDIIO_MAGIC = b"AUDIO"
@@ -45,7 +45,7 @@ def decoding(location: str, *, whole: bool) -> Iterator[Decoder]:
 
 def _piped(stack: ExitStack, command: Location, whole: bool) -> Decoder | None:
     """Return a decoder that gives the output of `command` without running it, or None if the command must run."""
-    pipe = understood(command)
+    pipe = parse_pipe(command)
     if pipe is None:
         return None
     file = pipe.file_of(command)

@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from wavefeed.audio.decoders.byte_search import offsets_of
 from wavefeed.audio.decoders.decoder import Decoder, damaged, truncated
 from wavefeed.audio.decoders.header import HEAD_BYTES, Header, ReadHeader
 from wavefeed.audio.decoders.joined import joined
-from wavefeed.audio.decoders.likeness import continues_sound, is_text
-from wavefeed.audio.decoders.marks import offsets_of
 from wavefeed.audio.decoders.pcm import PcmDecoder
+from wavefeed.audio.decoders.samples_or_text import continues_sound, is_text
 from wavefeed.audio.decoders.seek_table import SeekTable, SeekTableBuilder, seek_table
 from wavefeed.audio.decoders.trailer import (
     AUDIO_FILE,

@@ -46,18 +46,18 @@ class FlacDecoder(Decoder):
         if whole is not None:
             return whole
         before, after = self._frames_around(first, first + count)
-        frames = self._blob.stretch(before.offset, after.offset - before.offset)
+        frames = self._blob.read_range(before.offset, after.offset - before.offset)
         samples = flac_frames.decoded(self._blob, self._info, frames, after.sample - before.sample)
         return samples[first - before.sample :][:count]
 
     def fetch(self, first: int, count: int) -> None:
         before, after = self._frames_around(first, first + count)
-        self._blob.stretch(before.offset, after.offset - before.offset)
+        self._blob.read_range(before.offset, after.offset - before.offset)
 
     def reaches(self, end: int) -> bool:
         """Return whether the last frame is complete. A library decodes it, so a check never waits for the compiler."""
         last = flac_search.last_frame(self._blob, self._info) or self._by_table(self.length - 1, self.length)[0]
-        frames = self._blob.stretch(last.offset, self._blob.size)
+        frames = self._blob.read_range(last.offset, self._blob.size)
         count = self.length - last.sample
         try:
             return len(flac_frames.by_library(self._blob.name, self._info, frames, count)) == count

@@ -20,7 +20,7 @@ class FramePosition(NamedTuple):
 def last_frame(blob: Blob, info: StreamInfo) -> FramePosition | None:
     """Return the file's last frame, or None unless it ends exactly at the declared length."""
     start = max(0, blob.size - _largest_frame_bytes(info))
-    headers = _headers_in(blob.stretch(start, blob.size))
+    headers = _headers_in(blob.read_range(start, blob.size))
     if not headers:
         return None
     position, header = headers[-1]
@@ -75,7 +75,7 @@ class _Search:
         """Add the frames near `offset`, and return whether they are in order with the known frames."""
         margin = _largest_frame_bytes(self._info)
         start = max(self._known[0].offset, offset - margin)
-        headers = _headers_in(self._blob.stretch(start, 2 * margin))
+        headers = _headers_in(self._blob.read_range(start, 2 * margin))
         numbers = {header.number for _, header in headers}
         found = [
             FramePosition(start + position, header.number * self._info.max_frame_samples)

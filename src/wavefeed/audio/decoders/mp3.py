@@ -37,7 +37,7 @@ _SCRATCH = 8192
 
 def open_mp3(blob: Blob, head: bytes) -> "Mp3Decoder | None":
     """Return a decoder for `blob`, which starts with `head`, or None unless that is an MPEG Layer III frame."""
-    frame_format = mp3_frames.form_of(head)
+    frame_format = mp3_frames.frame_format_of(head)
     return Mp3Decoder(blob, frame_format, head) if frame_format else None
 
 

@@ -61,7 +61,7 @@ class FrameFormat(NamedTuple):
         return mono if self.channels == 1 else stereo
 
 
-def form_of(head: bytes) -> FrameFormat | None:
+def frame_format_of(head: bytes) -> FrameFormat | None:
     """Return the format of the frame at the start of `head`, or None if no frame starts there."""
     if len(head) < HEADER_BYTES or head[0] != 0xFF or head[1] & 0xE6 != 0xE2:
         return None
@@ -88,7 +88,7 @@ def sizes_of(frame_format: FrameFormat) -> dict[bytes, int]:
 
 def size_of(head: bytes) -> int:
     """Return the size of the frame at the start of `head`, or 0."""
-    frame_format = form_of(head)
+    frame_format = frame_format_of(head)
     return sizes_of(frame_format)[head[:3]] if frame_format else 0
 
 
@@ -175,7 +175,7 @@ def _begins_run(data: bytes, position: int) -> bool:
     forms = set()
     for _ in range(_MIN_RUN_FRAMES):
         head = data[position : position + HEADER_BYTES]
-        forms.add(form_of(head))
+        forms.add(frame_format_of(head))
         position += size_of(head)
     return len(forms) == 1 and None not in forms
 
@@ -224,7 +224,7 @@ def runs(blob: Blob, frame_format: FrameFormat, offset: int) -> Iterator[FrameRu
         resumed = next_run(reader, offset, blob.size)
         if resumed is None:
             return
-        if form_of(reader.read(resumed, HEADER_BYTES)) != frame_format:
+        if frame_format_of(reader.read(resumed, HEADER_BYTES)) != frame_format:
             raise changes_midway(blob)
         if not head.startswith(_OTHER_TAGS):
             stray_bytes = resumed - offset

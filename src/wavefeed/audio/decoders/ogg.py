@@ -18,8 +18,8 @@ from wavefeed.audio.decoders.ogg_pages import (
     PacketStream,
     Page,
     PageRun,
-    ordinary_run,
     pages,
+    run_by_kernel,
 )
 from wavefeed.audio.decoders.packets import PacketCodec, PacketDecoder, Packets
 from wavefeed.audio.decoders.seek_table import SeekTable, SeekTableBuilder, seek_table
@@ -67,7 +67,7 @@ def _codec(blob: Blob, header: bytes, setup: bytes) -> PacketCodec:
 
 
 def _packets_in(name: str, stream: int, data: bytes) -> Packets:
-    run = ordinary_run(data)
+    run = run_by_kernel(data)
     if run is None or run.streams[0] != stream:
         run = PacketStream().ending_on([page for page in pages(MemoryBlob(name, data)) if page.stream == stream])
     return run.packets
@@ -75,7 +75,7 @@ def _packets_in(name: str, stream: int, data: bytes) -> Packets:
 
 def _table_of_small_file(blob: Blob) -> SeekTable | None:
     """Quickly build the table of a small file with one complete stream. Return None if it must be read page by page."""
-    run = ordinary_run(blob.read(0, blob.size)) if blob.size <= _SMALL_BYTES else None
+    run = run_by_kernel(blob.read(0, blob.size)) if blob.size <= _SMALL_BYTES else None
     if run is None or not run.ended[0] or not run.packets.part(0, 1).as_bytes()[0].startswith(_CODEC_MAGICS):
         return None
     if run.flags[0] != BEGINS_STREAM or any(flags & BEGINS_STREAM for flags in run.flags[1:]):

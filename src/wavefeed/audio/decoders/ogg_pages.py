@@ -68,7 +68,7 @@ class PageRun(NamedTuple):
         return PageRun(offsets, flags, granules, streams, ended, self.packets.part(passed))
 
 
-def ordinary_run(data: bytes) -> PageRun | None:
+def run_by_kernel(data: bytes) -> PageRun | None:
     """Parse pages with the kernel. Return None unless it is compiled and all pages are valid and of one stream."""
     table = np.empty((len(data) // _HEADER.size, 5), np.int64)
     bodies = np.empty(len(data), np.uint8)

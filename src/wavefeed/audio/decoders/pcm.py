@@ -87,7 +87,7 @@ class PcmDecoder(Decoder):
         return self._pcm.to_float(self._blob.array(*self._byte_range(first, count)))
 
     def fetch(self, first: int, count: int) -> None:
-        self._blob.stretch(*self._byte_range(first, count))
+        self._blob.read_range(*self._byte_range(first, count))
 
     def reaches(self, end: int) -> bool:
         return True  # the length was computed from the bytes that exist

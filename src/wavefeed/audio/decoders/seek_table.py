@@ -56,7 +56,7 @@ class SeekTable:
 
     def bytes_between(self, blob: Blob, before: int, after: int) -> bytes:
         start = int(self.offsets[before])
-        return blob.stretch(start, int(self.offsets[after]) - start)
+        return blob.read_range(start, int(self.offsets[after]) - start)
 
 
 class SeekTableBuilder:
@@ -92,7 +92,7 @@ class SequentialReader:
         end = self._start + len(self._data)
         if offset < self._start or min(offset + min_bytes, self._blob.size) > end:
             kept = self._data[offset - self._start :] if self._start <= offset < end else b""
-            self._data = kept + self._blob.stretch(offset + len(kept), max(min_bytes, self._chunk_bytes))
+            self._data = kept + self._blob.read_range(offset + len(kept), max(min_bytes, self._chunk_bytes))
             self._start = offset
             self._chunk_bytes = min(4 * self._chunk_bytes, _MAX_CHUNK_BYTES)
         return self._data, offset - self._start

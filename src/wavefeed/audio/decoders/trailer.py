@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from wavefeed.audio.decoders import id3
+from wavefeed.audio.decoders.byte_search import offsets_of
 from wavefeed.audio.decoders.header import Header
-from wavefeed.audio.decoders.marks import offsets_of
 from wavefeed.storage.blobs import Blob
 
 AUDIO_FILE = re.compile(rb"RIF[FX]|riff|[RB][FW]64|FORM|\.snd|caff|NIST_1A|fLaC|OggS")

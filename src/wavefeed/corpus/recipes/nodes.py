@@ -9,7 +9,7 @@ from typing import Any, Self
 import yaml
 
 from wavefeed.errors import SettingError
-from wavefeed.manifests.plain_yaml import refuse_vast
+from wavefeed.manifests.limited_yaml import check_yaml_limits
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][\d_]*)")
@@ -32,7 +32,7 @@ class Node:
     @classmethod
     def parsed(cls, file: str, text: str) -> Self:
         try:
-            refuse_vast(text)
+            check_yaml_limits(text)
             node = yaml.compose(text, yaml.CBaseLoader)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark

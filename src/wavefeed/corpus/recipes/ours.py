@@ -183,9 +183,9 @@ def _condition(node: Node) -> Callable[[pc.Expression], pc.Expression]:
     """Read a value, a list of values, or limits as `min` and `max`. Values are compared as text."""
     if node.is_mapping:
         limits = _read(node, {"min": Node.number, "max": Node.number})
-        least = float(limits.get("min", "-inf"))
+        minimum = float(limits.get("min", "-inf"))
         most = float(limits.get("max", "inf"))
-        return lambda field: (field.cast(pa.float64()) >= least) & (field.cast(pa.float64()) <= most)
+        return lambda field: (field.cast(pa.float64()) >= minimum) & (field.cast(pa.float64()) <= most)
     texts: set[str | None] = set()
     for item in node.each():
         texts |= {None} if item.is_null else {item.text(), pa.scalar(item.value()).cast(pa.string()).as_py()}

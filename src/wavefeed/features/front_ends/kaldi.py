@@ -7,8 +7,8 @@ import numpy as np
 
 from wavefeed.errors import Error
 from wavefeed.features.fbank import FLOOR, FULL_SCALE, Fbank
+from wavefeed.features.front_ends.base import Deviation, Floats, FrontEnd, PostProcessing
 from wavefeed.features.front_ends.faint_bands import recompute_faint_bands
-from wavefeed.features.front_ends.recipe import Deviation, Floats, FrontEnd, PostProcessing
 from wavefeed.features.spectrum import FilterBank
 
 _AST_FRAMES = 1024

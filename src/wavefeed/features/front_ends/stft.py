@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.errors import SettingError, real_number, whole_number
-from wavefeed.features.front_ends.recipe import Deviation, Floats, FrontEnd, PostProcessing
+from wavefeed.features.front_ends.base import Deviation, Floats, FrontEnd, PostProcessing
 from wavefeed.features.mel import centred_window, mel_filters, reflected
 from wavefeed.features.spectrum import FilterBank
 
@@ -27,24 +27,26 @@ class _Stft(FrontEnd):
     _steps: PostProcessing = field(init=False, repr=False, compare=False)
 
     def _checked_window_length(self) -> int:
-        fft_size = whole_number("fft_size", self.fft_size, least=2)
-        length = fft_size if self.window_length is None else whole_number("window_length", self.window_length, least=2)
-        if max(length, whole_number("hop", self.hop, least=1)) > fft_size:
+        fft_size = whole_number("fft_size", self.fft_size, minimum=2)
+        length = (
+            fft_size if self.window_length is None else whole_number("window_length", self.window_length, minimum=2)
+        )
+        if max(length, whole_number("hop", self.hop, minimum=1)) > fft_size:
             raise SettingError(f"window_length={length} and hop={self.hop} may be at most fft_size={fft_size}.")
         return length
 
     def _filters(self, *, htk: bool = False) -> NDArray[np.float64]:
-        rate = whole_number("rate", self.rate, least=1)
+        rate = whole_number("rate", self.rate, minimum=1)
         if self.n_mels is None:
             return np.eye(self.fft_size // 2 + 1)
-        low = real_number("low_freq", self.low_freq, least=0)
+        low = real_number("low_freq", self.low_freq, minimum=0)
         high = rate / 2 if self.high_freq is None else real_number("high_freq", self.high_freq, above=low)
         if not low < high <= rate / 2:
             raise SettingError(
                 f"the filters would span {low:g} to {high:g} Hz. Set low_freq= below high_freq=, and both "
                 f"within half the sample rate, {rate / 2:g} Hz."
             )
-        n_mels = whole_number("n_mels", self.n_mels, least=1)
+        n_mels = whole_number("n_mels", self.n_mels, minimum=1)
         return mel_filters(rate=rate, n_mels=n_mels, fft_size=self.fft_size, low=low, high=high, htk=htk)
 
 

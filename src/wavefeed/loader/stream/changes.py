@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wavefeed.loader.stream.saved import SavedSource, SourceInfo
-from wavefeed.plan.stream.laps import PassOrder
+from wavefeed.plan.stream.passes import PassOrder
 from wavefeed.plan.stream.queues import QueueHeader
 
 

@@ -14,7 +14,7 @@ from wavefeed.errors import SettingError, whole_number
 from wavefeed.loader.state import NO_STATE, STREAM_VERSIONS
 from wavefeed.loader.stream.survey import QueueLayout
 from wavefeed.plan.budget import UNITS
-from wavefeed.plan.stream.laps import PassOrder, QueueMark
+from wavefeed.plan.stream.passes import PassOrder, QueueMark
 from wavefeed.plan.stream.queues import QueueHeader
 from wavefeed.plan.stream.sorting import SKETCH_HASHES
 
@@ -144,7 +144,7 @@ class SavedStream(NamedTuple):
             sources = [SavedSource(**fields) for fields in json.loads(state["sources"])]
         except (TypeError, ValueError) as error:
             raise SettingError(f"the state is damaged: its sources cannot be read ({error}).") from None
-        step = whole_number("the state's step", state["step"], least=0)
+        step = whole_number("the state's step", state["step"], minimum=0)
         return cls(step, {name: state[name] for name in names_of_settings}, sources)
 
     def as_state(self) -> dict[str, Any]:

@@ -15,15 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.faults import Fault
 from wavefeed.fingerprints.fingerprint import Fingerprint, fingerprint
 from wavefeed.loader.costs import TaskCosts, stream_costs
 from wavefeed.loader.stream.survey import CostedBlock, QueueLayout, surveyed
 from wavefeed.plan.budget import Needs, RowCosts
 from wavefeed.plan.stream.classes import BAD
 from wavefeed.plan.stream.queues import Queues
+from wavefeed.problems import Problem
 from wavefeed.storage.cache import key_of, locked
-from wavefeed.storage.seals import is_sound
+from wavefeed.storage.checksums import checksum_matches
 from wavefeed.tables.column import Numbers
 from wavefeed.tables.view import SourceRows, View
 from wavefeed.tasks.task import Task
@@ -34,7 +34,7 @@ _SAMPLE_ROWS = 32
 
 class SortedSource(NamedTuple):
     queues: Queues
-    bad: dict[int, Fault]
+    bad: dict[int, Problem]
     """The problems of the bad rows, by their indexes in the source."""
 
 
@@ -59,17 +59,17 @@ class SourceSorter:
         for number, (source, layout) in enumerate(zip(self.sources, layouts, strict=True)):
             good = [index for index in range(firsts[number], firsts[number + 1]) if index not in bad]
             sample_costs = [
-                None if unit is None else unit.tolist() for unit in _costs_at(costs, np.array(good, np.int64)).most
+                None if unit is None else unit.tolist() for unit in _costs_at(costs, np.array(good, np.int64)).max_costs
             ]
             found.append(self._cached(source, layout, sample_costs))
         self._costs(sample)  # the task may raise an error for the sources in combination
         return found
 
-    def _costs(self, rows: View, *, check_limits: bool = True) -> tuple[TaskCosts, dict[int, Fault]]:
+    def _costs(self, rows: View, *, check_limits: bool = True) -> tuple[TaskCosts, dict[int, Problem]]:
         return stream_costs(Corpus(rows), self.task, self.needs, skip=self.skip, check_limits=check_limits)
 
     def _in_memory(
-        self, source: SourceRows, layout: QueueLayout, costs: TaskCosts, bad: dict[int, Fault]
+        self, source: SourceRows, layout: QueueLayout, costs: TaskCosts, bad: dict[int, Problem]
     ) -> SortedSource:
         """Sort one source in memory. `costs` and `bad` cover the whole corpus."""
         indexes = (
@@ -111,10 +111,10 @@ class SourceSorter:
             ".link", None, [key], lambda out: out.write(self._sorted_into_cache(source, layout).name.encode())
         )
         file = link.with_name(link.read_text())
-        if is_sound(file):
+        if checksum_matches(file):
             return file
         with locked(link.with_suffix(".lock")):
-            return file if is_sound(file) else self._sorted_into_cache(source, layout)
+            return file if checksum_matches(file) else self._sorted_into_cache(source, layout)
 
     def _sorted_into_cache(self, source: SourceRows, layout: QueueLayout) -> Path:
         view = source.view.trimmed()
@@ -126,7 +126,7 @@ class SourceSorter:
         for rows in source.view.blocks():
             yield CostedBlock(rows, *self._costs(rows))
 
-    def _problems_among(self, source: SourceRows, suspects: Numbers, queues: Queues) -> dict[int, Fault]:
+    def _problems_among(self, source: SourceRows, suspects: Numbers, queues: Queues) -> dict[int, Problem]:
         """Return the suspects' current problems. A good row is added, because it is an error if all rows are bad."""
         good = _indexes_in(queues, len(queues) - 1)[:1]
         _, bad = self._costs(source.view.at(np.concatenate([suspects, good])), check_limits=False)
@@ -162,6 +162,6 @@ def _indexes_in(queues: Queues, queue: int) -> Numbers:
 def _costs_at(costs: TaskCosts, indexes: Numbers) -> TaskCosts:
     max_costs, *variants = (
         RowCosts._make(None if unit is None else unit[indexes] for unit in row_costs)
-        for row_costs in (costs.most, *costs.variants)
+        for row_costs in (costs.max_costs, *costs.variants)
     )
     return TaskCosts(max_costs, variants)

@@ -10,7 +10,6 @@ import numpy as np
 
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.errors import Error, SettingError
-from wavefeed.faults import Place
 from wavefeed.loader import migrations
 from wavefeed.loader.cursor import StreamCursor
 from wavefeed.loader.sampler import Sampler
@@ -25,10 +24,11 @@ from wavefeed.plan.inputs import NO_ROWS, check_not_packed, describe_empty_sourc
 from wavefeed.plan.order import Position
 from wavefeed.plan.stream.dealer import NEARLY_A_BATCH, Progress
 from wavefeed.plan.stream.queues import Queues
-from wavefeed.plan.stream.source import Source
-from wavefeed.plan.stream.stream_order import Settings, StreamOrder, StreamPosition
+from wavefeed.plan.stream.source import StreamSource
+from wavefeed.plan.stream.stream_order import StreamOrder, StreamPosition, StreamSettings
+from wavefeed.problems import Place
 from wavefeed.tables.view import SourceRows, View
-from wavefeed.tasks.task import Task, as_released, heard_seconds
+from wavefeed.tasks.task import Task, as_released, seconds_after_crop
 
 _log = logging.getLogger("wavefeed")
 
@@ -40,7 +40,7 @@ class Stream(Sampler):
     cursor: StreamCursor
     plans_variants = True
 
-    def __init__(self, view: View, task: Task, settings: Settings, *, skip: bool) -> None:
+    def __init__(self, view: View, task: Task, settings: StreamSettings, *, skip: bool) -> None:
         if not settings.bucket:
             check_not_packed(settings.budget)
         self._view = view
@@ -53,7 +53,7 @@ class Stream(Sampler):
         sorting = self._sorting([self._usual_layout])
         self._sorted = sorting.sorted([self._usual_layout] * len(self._sources))
         queues = [source.queues for source in self._sorted]
-        amounts = QueuedAmounts(view, self._sources, queues, partial(heard_seconds, task), skip=skip)
+        amounts = QueuedAmounts(view, self._sources, queues, partial(seconds_after_crop, task), skip=skip)
         self._source_weights = SourceWeights(view, self._sources, amounts)
         self._infos = [
             SourceInfo(source.name, source.view.trimmed().name not in source.name, setting)
@@ -61,7 +61,7 @@ class Stream(Sampler):
         ]
         self._check_rows_fit_budget()
         self.order = self._order_of(self._sorted, range(len(self._sources)))
-        batches_of_each = zip(self._sources, self.order.lap_steps(1), strict=True)
+        batches_of_each = zip(self._sources, self.order.pass_steps(1), strict=True)
         if small := [source.name for source, batches in batches_of_each if batches < NEARLY_A_BATCH]:
             others = f" Other sources that are too small: {len(small) - 1:,}." if len(small) > 1 else ""
             _log.warning(
@@ -220,7 +220,7 @@ class Stream(Sampler):
 
     def _order_of(self, sorted_sources: Sequence[SortedSource], salts: Sequence[int]) -> StreamOrder:
         sources = [
-            Source(source.name, part.queues, source.positions, salt)
+            StreamSource(source.name, part.queues, source.positions, salt)
             for source, part, salt in zip(self._sources, sorted_sources, salts, strict=True)
         ]
         pass_rates = self._source_weights.pass_rates(None)
@@ -231,7 +231,7 @@ class Stream(Sampler):
     def _check_rows_fit_budget(self) -> None:
         budget = self._settings.budget
         for source, part in zip(self._sources, self._sorted, strict=True):
-            costs = budget.charged(part.queues.longest())
+            costs = budget.effective_costs(part.queues.longest())
             budget.limits(*costs)
             budget.check(*costs, partial(_locate_longest, source, part.queues), of_all_rows=False)
 

@@ -6,10 +6,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.faults import Fault
 from wavefeed.loader.costs import TaskCosts
 from wavefeed.plan.stream.queues import QueueHeader
-from wavefeed.plan.stream.sorting import ShardUse, Sorter, Stretch
+from wavefeed.plan.stream.sorting import RowBlock, ShardUse, Sorter
+from wavefeed.problems import Problem
 from wavefeed.tables.column import Column, Numbers
 from wavefeed.tables.group_keys import group_keys
 from wavefeed.tables.table import Table
@@ -30,7 +30,7 @@ class CostedBlock(NamedTuple):
 
     rows: View
     costs: TaskCosts
-    bad: Mapping[int, Fault]
+    bad: Mapping[int, Problem]
 
 
 def surveyed(
@@ -45,7 +45,9 @@ def surveyed(
     for rows, costs, bad in blocks:
         is_bad = np.zeros(len(rows), bool)
         is_bad[list(bad)] = True
-        sorter.add(Stretch(rows.keys(), rows.gathered(groups.zone_keys, np.uint32), costs.most, costs.variants, is_bad))
+        sorter.add(
+            RowBlock(rows.keys(), rows.gathered(groups.zone_keys, np.uint32), costs.max_costs, costs.variants, is_bad)
+        )
     shards = ShardUse(groups.spooled_bytes() * spooled_sources / _ZONE_BYTES) if groups.used else None
     return sorter, sorter.header(shards, layout.zones)
 

@@ -92,7 +92,7 @@ class SourceWeights:
             if len(listed) != len(self._all_names):
                 raise SettingError(f"weights must be a dict by name, or one number for each of {self._all_names}.")
             given = dict(zip(self._all_names, listed, strict=True))
-        return {str(name): real_number("a weight", weight, least=0) for name, weight in given.items()}
+        return {str(name): real_number("a weight", weight, minimum=0) for name, weight in given.items()}
 
     def _passes(self, mixture: Mixture) -> list[float]:
         mixture = replace(mixture, hours=None)  # it says only how long an epoch is

@@ -8,7 +8,7 @@ from wavefeed.manifests.annotations import nist
 from wavefeed.manifests.annotations.files import (
     REGIONS,
     TABLES,
-    Reading,
+    AnnotationOptions,
     first_if_consistent,
     format_of,
     in_preferred_order,
@@ -27,8 +27,8 @@ class AnnotationFile(NamedTuple):
     content: bytes
 
 
-def annotation_options(manifest: Manifest) -> Reading:
-    return Reading(manifest.encoding, manifest.time_rate, manifest.tier)
+def annotation_options(manifest: Manifest) -> AnnotationOptions:
+    return AnnotationOptions(manifest.encoding, manifest.time_rate, manifest.tier)
 
 
 def may_be_annotation(name: str) -> bool:

@@ -26,7 +26,7 @@ _PREFERRED = ("json", *SUFFIXES, *TABLES, *TEXTS)
 _TAG = re.compile(r"[a-z]{2,3}([-_]\w+)*")  # a language before the suffix, as in talk.en-US.vtt
 
 
-class Reading(NamedTuple):
+class AnnotationOptions(NamedTuple):
     """The options of `wavefeed.open` that say how an annotation file is read."""
 
     encoding: str
@@ -57,7 +57,7 @@ def stems_and_endings(name: str) -> Iterable[tuple[str, str]]:
         yield shorter, f"{tag}.{suffix}"
 
 
-def timelines_in(content: bytes, format: str, options: Reading) -> Timelines | None:
+def timelines_in(content: bytes, format: str, options: AnnotationOptions) -> Timelines | None:
     """Return the timelines in a file about one recording, or None for text, a table or JSON without times."""
     text = _decoded(content, options.encoding)
     if format in nist.FORMATS:
@@ -71,7 +71,7 @@ def timelines_in(content: bytes, format: str, options: Reading) -> Timelines | N
     return None if segments is None else {SEGMENTS: segments}
 
 
-def timelines_of_text(text: str, format: str, options: Reading) -> Timelines | None:
+def timelines_of_text(text: str, format: str, options: AnnotationOptions) -> Timelines | None:
     if format == "textgrid" or text.startswith('File type = "ooTextFile'):
         return read_textgrid(text, options.tier)
     format = format_by_content(text) or format

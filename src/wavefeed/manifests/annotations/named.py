@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from wavefeed.errors import Error, SettingError
-from wavefeed.faults import Fault, Place, error_at
 from wavefeed.manifests.annotations import nist
 from wavefeed.manifests.annotations.files import (
     REGIONS,
-    Reading,
+    AnnotationOptions,
     first_if_consistent,
     format_of,
     in_preferred_order,
@@ -18,6 +17,7 @@ from wavefeed.manifests.annotations.files import (
 )
 from wavefeed.manifests.annotations.segment import Ambiguous, BadLine, Timelines
 from wavefeed.manifests.annotations.subtitles import READERS
+from wavefeed.problems import Place, Problem, error_at
 from wavefeed.storage.addresses import without_audio_suffix
 from wavefeed.storage.paths import AnyPath, content_of
 
@@ -25,12 +25,12 @@ from wavefeed.storage.paths import AnyPath, content_of
 class NamedFiles:
     """A reader of annotation files. `is_recording` returns whether the corpus has a recording with a given name."""
 
-    def __init__(self, options: Reading, skip: bool, is_recording: Callable[[str], bool]) -> None:
+    def __init__(self, options: AnnotationOptions, skip: bool, is_recording: Callable[[str], bool]) -> None:
         self._options = options
         self._skip = skip
         self._is_recording = is_recording
         self._bad_recordings: set[str | None] = set()
-        self.faults: list[Fault] = []
+        self.problems: list[Problem] = []
 
     def read(self, files: Iterable[tuple[str, AnyPath]]) -> dict[str, Timelines]:
         """Return the timelines of each recording, from (file name, path) pairs."""
@@ -51,7 +51,7 @@ class NamedFiles:
         by_name = {stem: found for stem, paths in by_stem.items() if (found := self._of_recording(paths))}
         if len(formats - {REGIONS}) + bool(by_name) > 1:
             raise _several_kinds_error("files of several formats")
-        if by_stem and not by_name and not self.faults:
+        if by_stem and not by_name and not self.problems:
             example = next(iter(next(iter(by_stem.values())).values()))
             raise SettingError(
                 f"annotations= names files without times, such as {example}. For text without times, use transcripts=."
@@ -97,7 +97,7 @@ class NamedFiles:
     def _report(self, path: AnyPath, bad: BadLine) -> None:
         if not self._skip:
             raise error_at(path, bad.line, bad.cause) from None
-        self.faults.append(Fault(Place(str(path), bad.line), bad.cause))
+        self.problems.append(Problem(Place(str(path), bad.line), bad.cause))
 
 
 def _several_kinds_error(which: str) -> SettingError:

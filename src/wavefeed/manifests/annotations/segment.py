@@ -69,7 +69,7 @@ def times_of(item: Segment) -> tuple[float, float | None] | None:
     return (start, None) if end is None and "end" in item else None
 
 
-def with_usual_keys(value: Any) -> Any:
+def with_standard_keys(value: Any) -> Any:
     """Add `start`, `end`, `text` and `speaker` to each segment of a list. Return any other value unchanged."""
     if not is_timed(value):
         return value

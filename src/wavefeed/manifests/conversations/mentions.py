@@ -11,7 +11,7 @@ import numpy as np
 
 from wavefeed.audio.encode import encoded
 from wavefeed.errors import Error, real_number, whole_number
-from wavefeed.storage.embedded import kept_in_cache
+from wavefeed.storage.embedded import store_in_cache
 
 PART_TYPES = ("audio", "audio_url", "input_audio")
 _SOURCES = ("bytes", "data", "array", "audio", "audio_url", "input_audio", "path", "url", "value")
@@ -40,7 +40,7 @@ class Mention(NamedTuple):
 
     def file(self) -> str:
         """Return the clip's path. Embedded audio is first written to the cache."""
-        return kept_in_cache(self.content()) if self.content else str(self.path)
+        return store_in_cache(self.content()) if self.content else str(self.path)
 
 
 def malformed(cause: str) -> Error:
@@ -101,7 +101,7 @@ def mention_in(part: dict[str, Any], column: str) -> Mention:
 
 def _times_in(part: dict[str, Any]) -> tuple[float | None, float | None]:
     """Return the start and the duration. As in NeMo, a duration without a start counts from the start of the file."""
-    times = {name: real_number(name, part[name], least=0) for name in _TIMES if part.get(name) is not None}
+    times = {name: real_number(name, part[name], minimum=0) for name in _TIMES if part.get(name) is not None}
     if not times:
         return None, None
     start = times.get("offset", times.get("start", 0.0))
@@ -128,4 +128,4 @@ def _of_samples(values: Any, rate: Any) -> bytes:
     samples = np.asarray(values)
     if samples.ndim != 1 or samples.dtype.kind not in "fi" or not samples.size:
         raise malformed(f"a clip's samples must be floats shaped (samples,), not {samples.dtype} {samples.shape}.")
-    return encoded(samples.astype(np.float32), whole_number("sampling_rate", rate, least=1), "wav", exact=True)
+    return encoded(samples.astype(np.float32), whole_number("sampling_rate", rate, minimum=1), "wav", exact=True)

@@ -13,15 +13,25 @@ from wavefeed.text.marks import AUDIO, Turn
 TURN_COLUMNS = ("messages", "conversations", "conversation")
 CLIP_COLUMNS = ("audios", "sound", "speech")
 """The columns that hold the clips for the tags. If a row has none of them, a tag stands for the row's `audio`."""
-OWN_AUDIO = "audio"
+ROW_AUDIO = "audio"
 _ALPACA = ("instruction", "input", "output", "history")
 PART_COLUMNS = ("prompt", "completion", "chosen", "query", "response")
 """The columns that hold a part of a conversation, as text or as messages."""
 _PAIRS = (("prompt", "completion"), ("prompt", "chosen"), ("query", "response"))
 _CONVERSATION_PAIRS = (*_PAIRS, ("instruction", "output"), ("instruction", "chosen"), ("chosen", "rejected"))
 REJECTED_TURN_COLUMNS = ("rejected", "rejected_messages")
-VERDICTS = ("kto_tag", "label")
-COLUMNS = (*TURN_COLUMNS, *CLIP_COLUMNS, *_ALPACA, *PART_COLUMNS, *VERDICTS, "system", "tools", "text", OWN_AUDIO)
+VERDICT_COLUMNS = ("kto_tag", "label")
+COLUMNS = (
+    *TURN_COLUMNS,
+    *CLIP_COLUMNS,
+    *_ALPACA,
+    *PART_COLUMNS,
+    *VERDICT_COLUMNS,
+    "system",
+    "tools",
+    "text",
+    ROW_AUDIO,
+)
 """All columns that a conversation depends on."""
 
 RowValues = Mapping[str, Any]
@@ -39,7 +49,7 @@ class Conversation(NamedTuple):
     rejection: tuple[str, Any] | None = None
     """The column and the value that mark the answer as bad."""
 
-    def refuse_rejected(self) -> None:
+    def check_not_rejected(self) -> None:
         """Raise an error if the answer is marked as bad, and so must not be trained on."""
         if self.rejection:
             column, value = self.rejection
@@ -50,7 +60,7 @@ class Conversation(NamedTuple):
             )
 
 
-def may_be_among(columns: Container[str]) -> bool:
+def may_hold_conversation(columns: Container[str]) -> bool:
     """Return whether rows with these columns can hold conversations."""
     return any(name in columns for name in TURN_COLUMNS) or any(
         a in columns and b in columns for a, b in _CONVERSATION_PAIRS
@@ -81,7 +91,7 @@ def read(values: RowValues, is_audio: IsAudio) -> Conversation | None:
     turns = messages.turns
     if isinstance(system := values.get("system"), str) and system and turns[0].role != "system":
         turns = [Turn("system", system), *turns]
-    turns, mentions = _with_tags_filled(turns, messages.mentions, clips, OWN_AUDIO in values)
+    turns, mentions = _with_tags_filled(turns, messages.mentions, clips, ROW_AUDIO in values)
     return Conversation(
         turns, mentions, from_json(values.get("tools") or None, "`tools`") or None, _rejection_in(values)
     )
@@ -89,7 +99,7 @@ def read(values: RowValues, is_audio: IsAudio) -> Conversation | None:
 
 def _rejection_in(values: RowValues) -> tuple[str, Any] | None:
     """Return the column and value that mark the answer as bad. A `label` of 0 does not count: it is often a class."""
-    for column in VERDICTS:
+    for column in VERDICT_COLUMNS:
         if str(values.get(column)).lower() in (("false", "0") if column == "kto_tag" else ("false",)):
             return column, values[column]
     return None
@@ -105,7 +115,7 @@ def with_clips(values: RowValues, is_audio: IsAudio, change: Callable[[int, Ment
     conversation = read(changed, is_audio)
     columns = []
     for index, mention in enumerate(conversation.mentions if conversation else ()):
-        if mention.column != OWN_AUDIO and (new := change(index, mention)).path:
+        if mention.column != ROW_AUDIO and (new := change(index, mention)).path:
             mention.replace(new.path, new.start is not None)
             columns.append(mention.column)
     return {column: changed[column] for column in columns}
@@ -196,7 +206,7 @@ def _clips_in(values: RowValues, is_audio: IsAudio) -> list[Mention]:
         if isinstance(value, list):
             return [mention_at(value, index, column) for index in range(len(value))]
         return [mention_at(values, column, column)]
-    return [_row_audio(values[OWN_AUDIO])] if OWN_AUDIO in values and is_audio(values[OWN_AUDIO]) else []
+    return [_row_audio(values[ROW_AUDIO])] if ROW_AUDIO in values and is_audio(values[ROW_AUDIO]) else []
 
 
 def _looks_like_clips(value: Any, is_audio: IsAudio) -> bool:
@@ -205,11 +215,11 @@ def _looks_like_clips(value: Any, is_audio: IsAudio) -> bool:
 
 
 def _row_audio(path: str | None) -> Mention:
-    return Mention(OWN_AUDIO, path, lambda path, keep_times: None)
+    return Mention(ROW_AUDIO, path, lambda path, keep_times: None)
 
 
 def _has_other_clips(clips: list[Mention]) -> bool:
-    return any(clip.column != OWN_AUDIO for clip in clips)
+    return any(clip.column != ROW_AUDIO for clip in clips)
 
 
 def _with_tags_filled(
@@ -233,7 +243,7 @@ def _with_tags_filled(
         # The turns name their clips, so an extra clip has no position. Often it only repeats one of them.
         paths = [mention.path for mention in named]
         for clip in clips[tags:] if all(map(_is_original_file, paths)) else ():
-            if clip.column != OWN_AUDIO and _is_original_file(clip.path) and clip.path not in paths:
+            if clip.column != ROW_AUDIO and _is_original_file(clip.path) and clip.path not in paths:
                 raise malformed(
                     f"its turns name their own clips, and no tag places {clip.path!r} of `{clip.column}`. Write "
                     "<audio> where it belongs, or remove it."

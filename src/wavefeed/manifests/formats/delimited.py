@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any
 
 from wavefeed.errors import Error
-from wavefeed.faults import error_at
 from wavefeed.limits import LINE_CHARACTERS
 from wavefeed.manifests.chunk import Chunk, Column, in_chunks, listed
 from wavefeed.manifests.format import Format
@@ -21,8 +20,9 @@ from wavefeed.manifests.readers.header import (
     without_comment_mark,
 )
 from wavefeed.manifests.readers.passages import Passages
-from wavefeed.manifests.readers.plain_table import plain_columns
+from wavefeed.manifests.readers.simple_table import simple_columns
 from wavefeed.manifests.roles import role_of
+from wavefeed.problems import error_at
 from wavefeed.storage.addresses import AUDIO_SUFFIXES
 from wavefeed.storage.paths import AnyPath
 
@@ -83,7 +83,7 @@ def _parts(
     content = [names[position] for position in _audio_and_text_positions(manifest, names)]
     while passages.load():
         first, text = passages.rest()
-        columns = plain_columns(text, header.delimiter, names, may_be_empty=text_names, required=content[:1])
+        columns = simple_columns(text, header.delimiter, names, may_be_empty=text_names, required=content[:1])
         has_writers_quotes = header.delimiter == "\t" and '\t"' in text and _quotes_commas(manifest)
         if columns is not None and not has_writers_quotes and not _TOTAL.match(text.rstrip().rpartition("\n")[2]):
             passages.drop()

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from wavefeed.faults import error_at
 from wavefeed.manifests.chunk import Chunk, in_chunks
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.manifest import Manifest
+from wavefeed.problems import error_at
 from wavefeed.storage.addresses import is_relative
 
 _COLUMNS = ("audio", "source_samples", "target_audio", "target_samples", "speaker_embedding")

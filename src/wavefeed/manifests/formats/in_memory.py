@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from wavefeed.errors import Error, SettingError, is_list
 from wavefeed.manifests.chunk import CHUNK_ROWS, NAME, Chunk, chunks_of_rows, in_chunks
 from wavefeed.manifests.formats import huggingface
-from wavefeed.manifests.json_values import plain
+from wavefeed.manifests.json_values import json_default
 from wavefeed.manifests.lhotse import cut_set
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.readers.arrow import chunks_of, is_embedded, with_locations
-from wavefeed.storage.embedded import kept_in_cache
+from wavefeed.storage.embedded import store_in_cache
 from wavefeed.storage.paths import version_of
 
 _CHECKED_ROWS = 32
@@ -51,7 +51,7 @@ def digest_of_rows(rows: Iterable[dict[str, Any]]) -> str:
     digest = hashlib.sha256()
     for _, block in in_chunks(enumerate(rows)):
         try:
-            digest.update(json.dumps(block, default=plain).encode())
+            digest.update(json.dumps(block, default=json_default).encode())
         except (TypeError, ValueError, RecursionError) as error:
             raise Error(f"the rows cannot be indexed: {error}. Use only values that can be written as JSON.") from None
     return digest.hexdigest()
@@ -155,7 +155,7 @@ def _indexable_value(value: Any) -> Any:
     elif isinstance(value, Mapping) and "bytes" in value and value.keys() <= {"bytes", "path"}:
         value = value["bytes"] or value.get("path")
     if isinstance(value, bytes):
-        return kept_in_cache(value)
+        return store_in_cache(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.item() if isinstance(value, np.generic) else value
@@ -172,4 +172,4 @@ def _audio_file(samples: NDArray[Any], rate: int) -> bytes:
 
 
 def _stored(name: str, data: pa.Array) -> list[str | None]:
-    return [kept_in_cache(value.as_py()) if value.is_valid else None for value in data]
+    return [store_in_cache(value.as_py()) if value.is_valid else None for value in data]

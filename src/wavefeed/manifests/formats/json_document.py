@@ -51,7 +51,7 @@ def _holds_rows(manifest: Manifest, value: dict[str, Any]) -> bool:
     """Return whether an object holds rows, and is not itself the only row of a JSON Lines file."""
     nested_names = {name for name, item in value.items() if _is_object_or_objects(item)}
     scalar_names = value.keys() - nested_names
-    is_row = conversations.may_be_among(value) or any(
+    is_row = conversations.may_hold_conversation(value) or any(
         role_of(name) or name in manifest.choices.values() for name in scalar_names
     )
     is_known = any(value.keys() >= set(header.names) for header in manifest.known_headers)

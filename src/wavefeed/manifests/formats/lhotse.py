@@ -12,7 +12,7 @@ from wavefeed.manifests.chunk import Chunk, Column, blocks_of, chunks_of_rows, l
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.formats import json_document
 from wavefeed.manifests.formats.jsonl import parsed
-from wavefeed.manifests.lhotse import plain_items
+from wavefeed.manifests.lhotse import simple_items
 from wavefeed.manifests.lhotse.items import (
     LhotseDict,
     RowMaker,
@@ -94,18 +94,18 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         return _chunks(manifest, manifest.path, rows_of_recording)
     if kind == "features":
         return _chunks(manifest, manifest.path, partial(rows_of_features, manifest))
-    return _chunks(manifest, manifest.path, partial(rows_of_cut, manifest), plain_items.columns_of_cuts)
+    return _chunks(manifest, manifest.path, partial(rows_of_cut, manifest), simple_items.columns_of_cuts)
 
 
 def _read_pair(manifest: Manifest, recordings_file: AnyPath, supervisions_file: AnyPath) -> Iterator[Chunk]:
     """Return a row for each supervision, with the audio of its recording."""
     recordings: dict[str, LhotseDict | str] = {}
-    for _, columns, items in _parts(manifest, recordings_file, plain_items.columns_of_recordings):
+    for _, columns, items in _parts(manifest, recordings_file, simple_items.columns_of_recordings):
         if columns:
             recordings.update(zip(*map(listed, (columns["recording"], columns["audio"])), strict=True))
         recordings.update((str(item.get("id")), item) for _, item in items)
     manifest.title = str(supervisions_file)
-    read_fast = partial(plain_items.columns_of_supervisions, recordings)
+    read_fast = partial(simple_items.columns_of_supervisions, recordings)
     return _chunks(manifest, supervisions_file, partial(rows_of_supervision, recordings), read_fast)
 
 

@@ -7,12 +7,12 @@ from itertools import chain
 from typing import Any
 
 from wavefeed.errors import Error
-from wavefeed.faults import error_at
 from wavefeed.manifests.chunk import Chunk, in_chunks
 from wavefeed.manifests.format import Format
 from wavefeed.manifests.manifest import Manifest
 from wavefeed.manifests.readers.header import find_header, note_titles, unquoted_fields
 from wavefeed.manifests.roles import role_of
+from wavefeed.problems import error_at
 from wavefeed.storage.addresses import AUDIO_SUFFIXES
 from wavefeed.storage.paths import AnyPath
 

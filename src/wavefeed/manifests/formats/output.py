@@ -48,7 +48,7 @@ def _finished_state(path: AnyPath) -> dict[str, Any]:
     return state
 
 
-def is_cut_short(state: dict[str, Any], count: int, last_id: object) -> bool:
+def is_truncated(state: dict[str, Any], count: int, last_id: object) -> bool:
     """Return whether a rows.jsonl with `count` rows is truncated. If the last row is still there, it was edited."""
     return bool(count < state["rows"] and (last_id is None or last_id != state.get("last_id")))
 
@@ -86,7 +86,7 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
             chunk = replace(chunk, columns=chunk.columns | {GROUP: [next(groups) for _ in chunk.lines]})
         yield chunk
     if (lost := state["rows"] - count - manifest.skipped) > 0:
-        if is_cut_short(state, count, last_id) and not manifest.skip:
+        if is_truncated(state, count, last_id) and not manifest.skip:
             raise Error(
                 f"{rows} was written with {state['rows']:,} rows, and now has {count:,}. Copy it again, or run the "
                 'same job again. If lines were removed on purpose, pass on_error="skip".'

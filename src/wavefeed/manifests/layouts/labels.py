@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from wavefeed.errors import Error
-from wavefeed.faults import error_at
 from wavefeed.manifests.annotations import nist
 from wavefeed.manifests.annotations.files import format_of, records_in
 from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, BadLine, segment
 from wavefeed.manifests.formats import delimited, json_document, jsonl, parquet
+from wavefeed.manifests.limited_yaml import load_yaml
 from wavefeed.manifests.manifest import Manifest
-from wavefeed.manifests.plain_yaml import load_yaml
 from wavefeed.manifests.readers.sidecars import BadSidecar, columns_from
 from wavefeed.manifests.roles import role_of, with_original_names
+from wavefeed.problems import error_at
 from wavefeed.storage.paths import AnyPath, address_of, content_of
 
 Labels = dict[str, dict[str, Any] | None]

@@ -8,7 +8,7 @@ from wavefeed.errors import SettingError
 from wavefeed.manifests.chunk import Chunk, chunks_of_rows
 from wavefeed.manifests.lhotse.items import LOCATION_STORAGE, LhotseDict, rows_of_cut, rows_of_items
 from wavefeed.manifests.manifest import Manifest
-from wavefeed.storage.embedded import kept_in_cache
+from wavefeed.storage.embedded import store_in_cache
 from wavefeed.storage.lilcom import lilcom_in
 
 
@@ -26,7 +26,7 @@ def as_item(cut: Any) -> LhotseDict:
 
 def _with_files(value: Any) -> Any:
     if isinstance(value, bytes):
-        return kept_in_cache(value)
+        return store_in_cache(value)
     if isinstance(value, list | tuple):
         return list(map(_with_files, value))
     if not isinstance(value, dict):

@@ -10,7 +10,7 @@ from wavefeed.manifests.annotations.segment import DIGITS, SEGMENTS, segment, wi
 from wavefeed.manifests.lhotse.mixed_cuts import MIXED_TYPES, UnsupportedItem, as_one_cut, volume_of
 from wavefeed.manifests.manifest import Manifest, cached_per_manifest
 from wavefeed.manifests.roles import role_of, with_original_names
-from wavefeed.manifests.roots import found_root
+from wavefeed.manifests.roots import find_root
 from wavefeed.manifests.tracks import TRACKS
 from wavefeed.storage.addresses import is_relative, joined
 from wavefeed.storage.lilcom import CHUNK_FRAMES, lilcom_in
@@ -224,7 +224,7 @@ def _scp_reader(manifest: Manifest) -> Callable[[str], dict[str, str]]:
     def read(path: str) -> dict[str, str]:
         if is_relative(path):
             given = manifest.given_root
-            path = joined(given if isinstance(given, str) else found_root(manifest.home, [""], [path]), path)
+            path = joined(given if isinstance(given, str) else find_root(manifest.home, [""], [path]), path)
         return dict(line.split(maxsplit=1) for _, line in manifest.lines(path_of(path, manifest.access)))
 
     return read

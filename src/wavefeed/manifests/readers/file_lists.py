@@ -3,7 +3,7 @@
 import re
 
 from wavefeed.manifests.manifest import Manifest
-from wavefeed.manifests.roots import found_root
+from wavefeed.manifests.roots import find_root
 from wavefeed.storage.addresses import is_relative, joined
 from wavefeed.storage.paths import AnyPath, expanded
 
@@ -25,6 +25,6 @@ def listed_files(manifest: Manifest) -> list[AnyPath]:
     if isinstance(manifest.given_root, str) and not lists_manifests(manifest):
         root = manifest.given_root
     else:
-        root = found_root(manifest.home, [""], lines[:_LINES_TO_FIND_ROOT])
+        root = find_root(manifest.home, [""], lines[:_LINES_TO_FIND_ROOT])
     patterns = (joined(root, line) if is_relative(line) else line for line in lines)
     return [path for pattern in patterns for path in expanded(pattern, manifest.access)]

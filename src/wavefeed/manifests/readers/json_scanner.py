@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 
 from wavefeed.errors import Error
-from wavefeed.faults import error_at
 from wavefeed.limits import JSON_ROW_CHARACTERS
 from wavefeed.manifests import text
 from wavefeed.manifests.manifest import Manifest
+from wavefeed.problems import error_at
 
 _NO_SPACE = re.compile(r"\S")
 _CLOSERS = {"[": "]", "{": "}"}

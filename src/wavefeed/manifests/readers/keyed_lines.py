@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.faults import error_at
 from wavefeed.manifests.manifest import Manifest
+from wavefeed.problems import error_at
 from wavefeed.storage.paths import AnyPath
 
 

@@ -4,7 +4,7 @@ import re
 
 from wavefeed.manifests import conversations
 from wavefeed.manifests.annotations.segment import SEGMENTS
-from wavefeed.manifests.roles import role_of, usual_form
+from wavefeed.manifests.roles import normalized_name, role_of
 from wavefeed.opening.misreadings.sample import Misreading, Sample
 from wavefeed.storage.addresses import AUDIO_SUFFIXES
 
@@ -20,16 +20,20 @@ _MIN_ROWS_PER_CLASS = 4
 
 def find_unread_transcripts(sample: Sample) -> Misreading | None:
     columns = sample.table.columns
-    if "text" in (*sample.summary.declared, *columns) or SEGMENTS in columns or conversations.may_be_among(columns):
+    if (
+        "text" in (*sample.summary.declared, *columns)
+        or SEGMENTS in columns
+        or conversations.may_hold_conversation(columns)
+    ):
         return None
     if sample.summary.unread_transcripts:
         return Misreading(UNREAD, sample.summary.unread_transcripts)
     if "audio" not in columns or "caption" in columns:
         return None
-    names = [name for name in _with_words(sample) if _LIKE_TEXT.fullmatch(usual_form(name))]
+    names = [name for name in _with_words(sample) if _LIKE_TEXT.fullmatch(normalized_name(name))]
     if not names:
         return None
-    is_evident = len(names) == 1 and _SURELY_TEXT.fullmatch(usual_form(names[0]))
+    is_evident = len(names) == 1 and _SURELY_TEXT.fullmatch(normalized_name(names[0]))
     return Misreading(
         UNREAD,
         f"it has no text, but has {' and '.join(map(repr, names))}. Pass columns={{'text': {names[0]!r}}}, or None "
@@ -55,12 +59,12 @@ def find_wrong_text(sample: Sample) -> Misreading | None:
             f"the text from that column with corpus.with_columns(). If the text is right, pass {name!r} in place "
             "of None.",
         )
-    is_target = usual_form(name) == "target"
+    is_target = normalized_name(name) == "target"
     are_paths = is_target and all(text.lower().endswith(AUDIO_SUFFIXES) for text in texts)
     if not are_paths and not _are_classes(texts):
         return None
     candidates = [other for other in _with_words(sample) if is_target or role_of(other) == "text"]
-    sure = [other for other in candidates if _SURELY_TEXT.fullmatch(usual_form(other))]
+    sure = [other for other in candidates if _SURELY_TEXT.fullmatch(normalized_name(other))]
     candidate = next(iter(sure), None) if is_target else None
     candidate = candidate or next(
         (other for other in candidates if _are_sentences(sample.values(other), len(set(texts)))), None
@@ -77,7 +81,7 @@ def find_wrong_text(sample: Sample) -> Misreading | None:
 
 def _with_words(sample: Sample) -> list[str]:
     """Return the other columns that may hold transcripts."""
-    names = (name for name in sample.others if not _NOT_TRANSCRIPTS.fullmatch(usual_form(name)))
+    names = (name for name in sample.others if not _NOT_TRANSCRIPTS.fullmatch(normalized_name(name)))
     return [name for name in names if any(isinstance(v, str) and not _NUMBER.fullmatch(v) for v in sample.values(name))]
 
 

@@ -6,7 +6,7 @@ from itertools import permutations
 from statistics import median
 
 from wavefeed.audio.load import TOLERANCE_SECONDS
-from wavefeed.manifests.roles import usual_form
+from wavefeed.manifests.roles import normalized_name
 from wavefeed.opening.misreadings.sample import Misreading, Sample
 
 _UNIT = r"(_?(time|s|sec|secs|seconds|ms|sample|samples|frame))?"
@@ -61,7 +61,9 @@ def find_unused_times(sample: Sample) -> Misreading | None:
 
 def _unused_column_for(sample: Sample, role: str, used: dict[str, str | None]) -> str | None:
     names = (
-        name for name in sample.others if _NAME_PATTERNS[role].fullmatch(usual_form(name)) and name not in used.values()
+        name
+        for name in sample.others
+        if _NAME_PATTERNS[role].fullmatch(normalized_name(name)) and name not in used.values()
     )
     return next((name for name in names if any(sample.numbers(name))), None)
 

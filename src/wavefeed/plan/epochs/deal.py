@@ -21,7 +21,7 @@ from wavefeed.randomness import uniform
 Integers = NDArray[np.int64]
 
 
-class Rest:
+class RemainingBatches:
     """The batches of an epoch that are left at a position. With `drop_last`, there is no tail."""
 
     def __init__(self, epoch: Epoch, start: Position, ranks: Ranks, *, drop_last: bool = False) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from wavefeed.distributed.ranks import Ranks
-from wavefeed.plan.epochs.deal import Rest
+from wavefeed.plan.epochs.deal import RemainingBatches
 from wavefeed.plan.epochs.epoch import Epoch
 from wavefeed.plan.epochs.heaviest import heaviest
-from wavefeed.plan.epochs.schedule import Inputs, Schedule
+from wavefeed.plan.epochs.schedule import EpochInputs, Schedule
 from wavefeed.plan.order import LengthsAt, Order, Position, Step
 
 
@@ -15,7 +15,7 @@ class EpochOrder(Order):
 
     drops_last = False
 
-    def __init__(self, inputs: Inputs, corpus: str) -> None:
+    def __init__(self, inputs: EpochInputs, corpus: str) -> None:
         self.schedule = Schedule(inputs)
         self.visits = self.schedule.visits
         costs = self.schedule.costs_fingerprint
@@ -38,7 +38,7 @@ class EpochOrder(Order):
 
     def steps(self, start: Position, ranks: Ranks) -> Iterator[Step]:
         epoch = self.schedule.balanced(self._epoch(start.epoch), start.epoch, ranks)
-        steps = Rest(epoch, start, ranks, drop_last=self.drops_last).steps()
+        steps = RemainingBatches(epoch, start, ranks, drop_last=self.drops_last).steps()
         return (
             (step.with_draws(self.schedule.seed, start.epoch) for step in steps) if self._has_random_starts else steps
         )
@@ -46,7 +46,7 @@ class EpochOrder(Order):
     def steps_left(self, start: Position, ranks: Ranks) -> int:
         if not start.consumed:
             return self.length(ranks)
-        return len(Rest(self._epoch(start.epoch), start, ranks, drop_last=self.drops_last))
+        return len(RemainingBatches(self._epoch(start.epoch), start, ranks, drop_last=self.drops_last))
 
     def heaviest(self, lengths_at: LengthsAt, count: int) -> list[Step]:
         return heaviest(self.schedule, lengths_at(None), count)

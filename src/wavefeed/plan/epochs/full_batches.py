@@ -6,7 +6,7 @@ from wavefeed.distributed.ranks import Ranks
 from wavefeed.errors import Error
 from wavefeed.plan.epochs.epoch import Epoch, reorder_batches
 from wavefeed.plan.epochs.epoch_order import EpochOrder
-from wavefeed.plan.epochs.schedule import Inputs
+from wavefeed.plan.epochs.schedule import EpochInputs
 from wavefeed.plan.epochs.shape import rows_that_fit
 
 
@@ -18,7 +18,7 @@ class FullBatches(EpochOrder):
 
     drops_last = True
 
-    def __init__(self, inputs: Inputs, corpus: str) -> None:
+    def __init__(self, inputs: EpochInputs, corpus: str) -> None:
         super().__init__(inputs, corpus)
         self.identity["costs"] = f"full {self.identity['costs']}"
         self._size = _full_batch_rows(inputs)
@@ -40,7 +40,7 @@ class FullBatches(EpochOrder):
         return Epoch(epoch.rows[order], bounds[: self._batches + 1], repeats, variants)
 
 
-def _full_batch_rows(inputs: Inputs) -> int:
+def _full_batch_rows(inputs: EpochInputs) -> int:
     """Return the number of rows in a full batch, or 1 if that depends on their lengths: every batch then counts."""
     budget = inputs.budget
     if budget.pack:

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.exact import microseconds
-from wavefeed.plan.budget import Budget, Costs, RowCosts, budgeted, stacked
+from wavefeed.plan.budget import Budget, Costs, RowCosts, required_costs, stacked
 from wavefeed.plan.epochs.epoch import Epoch, in_rising_order, shuffled_epoch
 from wavefeed.plan.epochs.mixed_epoch import mixed_epoch, unshuffled_mixed_epoch
 from wavefeed.plan.epochs.packed_shape import packed_shape
 from wavefeed.plan.epochs.shape import Shape, bucketed_shape, unsorted_shape, zoned_shape
 from wavefeed.plan.epochs.slots import EpochSlots
 from wavefeed.plan.epochs.varied_slots import VariedSlots
-from wavefeed.plan.epochs.windows import Groups, QuotaLike, windowed
+from wavefeed.plan.epochs.windows import QuotaLike, ShardGroups, windowed
 
 BLOCK_STEPS = 32
 """The steps in a block. With this many sorted together, the mean rank does about 97% of the slowest rank's work."""
@@ -25,7 +25,7 @@ _Sources = list[tuple[list[NDArray[np.int64]], int]]
 """Each source's rows by window, and its quota."""
 
 
-class Shares(NamedTuple):
+class SourceQuotas(NamedTuple):
     """What an epoch takes from each source of a mixture."""
 
     quotas: Sequence[QuotaLike]
@@ -34,7 +34,7 @@ class Shares(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class EpochInputs:
     """Everything that decides the epochs. `costs` has the units that the budget needs, and every row fits."""
 
     rows: int
@@ -42,8 +42,8 @@ class Inputs:
     budget: Budget
     shuffle: bool = True
     seed: int = 0
-    shares: Shares | None = None
-    groups: Groups | None = None
+    mixture: SourceQuotas | None = None
+    groups: ShardGroups | None = None
     variants: Sequence[RowCosts] = ()
     """The costs of each variant of the rows, such as a speed. The plan chooses among them."""
     has_random_starts: bool = False
@@ -53,7 +53,7 @@ class Inputs:
 class Schedule:
     """The shape of the epochs, which is computed once, and the function that fills it for each epoch."""
 
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: EpochInputs) -> None:
         self.rows = inputs.rows
         self.budget = inputs.budget
         self.shuffle = inputs.shuffle
@@ -65,7 +65,7 @@ class Schedule:
             self.costs_fingerprint = _fingerprint([*by_variant, np.array([self.budget.pack or 0])], "<f8")
         else:
             self.costs_fingerprint = _fingerprint(list(inputs.costs), "<f8")
-        self._rising_cost = budgeted("seconds", cost) if inputs.shortest_first else None
+        self._rising_cost = required_costs("seconds", cost) if inputs.shortest_first else None
         if inputs.shortest_first:
             self.costs_fingerprint += " shortest first"
 
@@ -74,7 +74,7 @@ class Schedule:
         self.slots: EpochSlots | None = None
         if self.varied and cost is not None:
             self.slots = VariedSlots(sources, cost, self.seed, len(inputs.variants))
-        elif inputs.shares or self.budget.pack or len(first_windows) > 1:
+        elif inputs.mixture or self.budget.pack or len(first_windows) > 1:
             self.slots = EpochSlots(sources, cost, self.seed)
         self._weights = _weights(inputs)
         self.mix_fingerprint = _fingerprint_of_sources(sources, self._weights) if self.slots else ""
@@ -145,8 +145,10 @@ class Schedule:
         def shape_of(slots: NDArray[np.int64] | slice) -> Shape:
             seconds, tokens = (None if costs is None else costs[slots] for costs in budgeted_for)
             if budget.pack:
-                return packed_shape(None if budget.seconds is None else seconds, budgeted("tokens", tokens), budget)
-            cost = budgeted("seconds", budget.cost(seconds, tokens))
+                return packed_shape(
+                    None if budget.seconds is None else seconds, required_costs("tokens", tokens), budget
+                )
+            cost = required_costs("seconds", budget.cost(seconds, tokens))
             zone_copies = None if copies is None else copies[slots]
             return bucketed_shape(cost, budget.limits(seconds, tokens), budget.rows, zone_copies)
 
@@ -162,20 +164,20 @@ class _AllRows(NamedTuple):
     rows: int
 
 
-def _sources(inputs: Inputs, cost: Costs | None) -> _Sources:
+def _sources(inputs: EpochInputs, cost: Costs | None) -> _Sources:
     quotas: Sequence[QuotaLike]
-    if inputs.shares:
-        quotas = [quota for quota in inputs.shares.quotas if quota.rows]
+    if inputs.mixture:
+        quotas = [quota for quota in inputs.mixture.quotas if quota.rows]
     else:
         quotas = [_AllRows(np.arange(inputs.rows), inputs.rows)]
     return windowed(quotas, inputs.groups, cost, inputs.budget, inputs.seed if inputs.shuffle else None)
 
 
-def _weights(inputs: Inputs) -> NDArray[np.int64] | None:
+def _weights(inputs: EpochInputs) -> NDArray[np.int64] | None:
     """Return each row's duration in microseconds if the mixture is weighted by seconds, and otherwise None."""
-    if inputs.shares is None or inputs.shares.seconds is None:
+    if inputs.mixture is None or inputs.mixture.seconds is None:
         return None
-    return microseconds(inputs.shares.seconds)
+    return microseconds(inputs.mixture.seconds)
 
 
 def _fingerprint_of_sources(sources: _Sources, weights: NDArray[np.int64] | None) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.plan.budget import Costs
-from wavefeed.randomness import drawn_below, shuffled
+from wavefeed.randomness import random_below, shuffled
 
 Integers = NDArray[np.int64]
 
@@ -85,7 +85,7 @@ class EpochSlots:
                 passes, extra = divmod(count, len(rows))
                 if cost is not None and extra:
                     rows = _costliest_first(rows, cost, seed, number)
-                phase = drawn_below(len(rows), "phase", seed, number)
+                phase = random_below(len(rows), "phase", seed, number)
                 self._parts.append(_Part(source, rows, passes, extra, phase, window))
         self._counts = [part.count for part in self._parts]
         self.count = sum(self._counts)

@@ -35,7 +35,7 @@ class QuotaLike(Protocol):
         """The number of rows that an epoch takes from the source, counting repeats."""
 
 
-class Groups(NamedTuple):
+class ShardGroups(NamedTuple):
     """The shard groups in which a corpus's rows are stored."""
 
     of_rows: Integers
@@ -45,7 +45,7 @@ class Groups(NamedTuple):
 
 
 def windowed(
-    quotas: Sequence[QuotaLike], groups: Groups | None, cost: Costs | None, budget: Budget, seed: int | None
+    quotas: Sequence[QuotaLike], groups: ShardGroups | None, cost: Costs | None, budget: Budget, seed: int | None
 ) -> list[tuple[list[Integers], int]]:
     """Return each source's rows by window, and its quota. Without a `seed`, a window has neighbouring groups."""
     if not groups or cost is None:
@@ -71,7 +71,7 @@ def _batch_fractions(cost: Costs, budget: Budget) -> Costs:
 
 
 def _windows_of(
-    rows: Integers, groups: Groups, batches: float, spooled_sources: int, key: tuple[int, ...] | None
+    rows: Integers, groups: ShardGroups, batches: float, spooled_sources: int, key: tuple[int, ...] | None
 ) -> list[Integers]:
     """Return a source's rows by window.
 
@@ -98,7 +98,7 @@ def _windows_of(
     return np.split(rows[np.argsort(window_of_row, kind="stable")], ends[:-1])
 
 
-def _holds_bytes(rows: Integers, groups: Groups) -> bool:
+def _holds_bytes(rows: Integers, groups: ShardGroups) -> bool:
     """Return whether any of `rows` is in a group that is read whole."""
     row_groups = groups.of_rows[rows]
     return bool(groups.sizes[row_groups[row_groups >= 0]].any())

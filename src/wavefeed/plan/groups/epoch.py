@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wavefeed.plan.groups.shape import WHOLE, GroupBucket, GroupCells, GroupShape, Integers
-from wavefeed.randomness import drawn_below, scrambled, shuffled
+from wavefeed.randomness import random_below, scrambled, shuffled
 
 _GOLDEN_FRACTION = 2_654_435_769  # of 2 ** 32; its multiples spread evenly
 
@@ -56,7 +56,7 @@ def _taken_slots(shape: GroupShape, bucket: GroupBucket, seed: int, epoch: int) 
         others = np.flatnonzero(~is_taken)
         ends = np.cumsum(weights[others])
         step = int(ends[-1]) // bucket.partial
-        fraction = (drawn_below(1 << 32, "slots", seed) + epoch * _GOLDEN_FRACTION) % (1 << 32)
+        fraction = (random_below(1 << 32, "slots", seed) + epoch * _GOLDEN_FRACTION) % (1 << 32)
         points = (fraction * step >> 32) + step * np.arange(bucket.partial)
         is_taken[others[ends.searchsorted(points, side="right")]] = True
     taken: Integers = bucket.slots[is_taken]

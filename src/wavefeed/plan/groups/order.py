@@ -9,15 +9,15 @@ import numpy as np
 
 from wavefeed.distributed.ranks import Ranks
 from wavefeed.errors import Error, SettingError, log_note
-from wavefeed.faults import Fault
-from wavefeed.plan.budget import UNITS, Budget, OverBudget, RowCosts, budgeted
-from wavefeed.plan.epochs.deal import Rest
+from wavefeed.plan.budget import UNITS, Budget, OverBudget, RowCosts, required_costs
+from wavefeed.plan.epochs.deal import RemainingBatches
 from wavefeed.plan.epochs.epoch import Epoch, reorder_batches
 from wavefeed.plan.epochs.schedule import BLOCK_STEPS
 from wavefeed.plan.groups.epoch import EpochGroups, groups_of
 from wavefeed.plan.groups.shape import GroupCells, GroupShape, Integers
 from wavefeed.plan.heaviness import heaviest_first
 from wavefeed.plan.order import LengthsAt, Order, Position, Step
+from wavefeed.problems import Problem
 from wavefeed.randomness import shuffled
 from wavefeed.tables.view import View
 
@@ -48,7 +48,7 @@ class GroupOrder(Order):
         self._grouping = grouping
         self._has_random_starts = view.has_random_starts
         budget, size = grouping.budget, grouping.rows
-        costs = budget.charged(costs)
+        costs = budget.effective_costs(costs)
         capacities = _row_capacities(view, costs, grouping)
         cost = budget.cost(*costs)
         if cost is None or not grouping.bucket:
@@ -128,7 +128,7 @@ class GroupOrder(Order):
         )
         return order, bounds[: is_kept.sum() + 1]
 
-    def _remaining(self, start: Position, ranks: Ranks) -> tuple[EpochGroups, Rest]:
+    def _remaining(self, start: Position, ranks: Ranks) -> tuple[EpochGroups, RemainingBatches]:
         grouping = self._grouping
         groups = groups_of(self._cells, self._shape, grouping.rows, grouping.seed, start.epoch)
         epoch = Epoch(*self._in_order(start.epoch))
@@ -136,7 +136,7 @@ class GroupOrder(Order):
             costs = self._cost[groups.rows].max(axis=1)[epoch.rows[: epoch.bounds[-1]]].astype(np.float32)
             epoch = replace(epoch, longest=np.maximum.reduceat(costs, epoch.bounds[:-1]), block_steps=BLOCK_STEPS)
         start = replace(start, consumed=start.consumed // grouping.rows)
-        return groups, Rest(epoch, start, ranks, drop_last=grouping.drop_last)
+        return groups, RemainingBatches(epoch, start, ranks, drop_last=grouping.drop_last)
 
     def _min_kept_groups(self, view: View, capacities: Integers) -> int:
         """Return the number of groups that a batch needs to be kept, and log if batches cannot be filled."""
@@ -168,7 +168,7 @@ def _row_capacities(view: View, costs: RowCosts, grouping: GroupSettings) -> Int
     for unit, lengths in zip(UNITS, costs, strict=True):
         if (limit := getattr(budget, unit)) is None:
             continue
-        lengths = budgeted(unit, lengths)
+        lengths = required_costs(unit, lengths)
         count = np.minimum(limit / np.maximum(lengths, limit / 2**40), capacities).astype(np.int64)
         capacities = count - (count * lengths > limit)
         if capacities.min() < size:
@@ -199,5 +199,5 @@ def _cells(view: View, grouping: GroupSettings, sources: Sequence[Integers], lon
             f"counts = corpus.counts({name!r}); "
             f"corpus.filter(lambda row: counts[row[{name!r}]]['rows'] >= {grouping.rows})."
         )
-        raise Fault(row.place, cause).as_error()
+        raise Problem(row.place, cause).as_error()
     return GroupCells(rows[order], sizes, keys // len(sources), keys % len(sources))

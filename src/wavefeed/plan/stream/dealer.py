@@ -14,12 +14,12 @@ import numpy as np
 
 from wavefeed.errors import SettingError
 from wavefeed.plan.stream.classes import Integers
+from wavefeed.plan.stream.due_rows import DueRows
 from wavefeed.plan.stream.filling import fill_batches, weighted_choice
-from wavefeed.plan.stream.front import DueRows
 from wavefeed.plan.stream.kinds import FULL, Kinds
-from wavefeed.plan.stream.laps import PassOrder
+from wavefeed.plan.stream.passes import PassOrder
 from wavefeed.plan.stream.pools import Floats, SourcePool, pools_of
-from wavefeed.randomness import drawn_below, scrambled
+from wavefeed.randomness import random_below, scrambled
 
 _SLACK_STEPS = 8
 """A source may lead by its fraction of this many steps. With less, sources and lengths would alternate regularly."""
@@ -67,9 +67,9 @@ class Dealer:
         zone_loads = [
             source.queues.cell_sizes @ queue_loads for source, queue_loads in zip(sources, loads, strict=True)
         ]
-        self.lap_loads = np.array([by_zone.sum() for by_zone in zone_loads], np.int64)
+        self.pass_loads = np.array([by_zone.sum() for by_zone in zone_loads], np.int64)
         headers = [source.queues.header for source in sources]
-        self._local_loads = self.lap_loads // [header.zones if header.is_sharded else 1 for header in headers]
+        self._local_loads = self.pass_loads // [header.zones if header.is_sharded else 1 for header in headers]
         """For each source, the load of the rows that are near one another on the disk."""
         self._holds_bytes = np.array([header.holds_bytes for header in headers])
         self._due = DueRows(sources, kinds, zone_loads, seed)
@@ -79,10 +79,10 @@ class Dealer:
         """Return the pool of each source, given each source's fraction of the load."""
         step = ranks * FULL
         pools = pools_of(
-            fractions, self.lap_loads / step, np.where(self._holds_bytes, self._local_loads / step, np.inf), ranks
+            fractions, self.pass_loads / step, np.where(self._holds_bytes, self._local_loads / step, np.inf), ranks
         )
         for source, pool in pools.items():
-            if self._drop_last and self.lap_loads[pool.fractions > 0].sum() < NEARLY_A_BATCH * FULL:
+            if self._drop_last and self.pass_loads[pool.fractions > 0].sum() < NEARLY_A_BATCH * FULL:
                 raise self._never_full_error(source)
         return pools
 
@@ -125,7 +125,7 @@ class Dealer:
         left_in_pass = ((passes + 1) * kinds.sizes - taken) * serves[kinds.source_of]
         loads = kinds.loads[kinds.of_queues(passes)]
         given = np.add.reduceat(taken * kinds.queue_loads, kinds.bounds[:-1])
-        headroom = (np.minimum.reduceat(passes, kinds.bounds[:-1]) + 2) * self.lap_loads - given
+        headroom = (np.minimum.reduceat(passes, kinds.bounds[:-1]) + 2) * self.pass_loads - given
 
         def levels_at(lookahead: float) -> Integers:
             beyond = (pool.fractions * lookahead - ahead) * (ranks * FULL)
@@ -141,7 +141,7 @@ class Dealer:
                 break
             lookahead *= 2
             levels = levels_at(lookahead)
-        grace = np.clip(2 * (usual - given), self._local_loads, self.lap_loads)
+        grace = np.clip(2 * (usual - given), self._local_loads, self.pass_loads)
         return _OwedRows(owed, (self._overdue.due(usual - grace) - taken).clip(0, owed))
 
     def _round(self, taken: Integers, stock: _OwedRows, leader: int, wanted: int, key: _Key) -> tuple[Dealt, bool]:
@@ -196,6 +196,6 @@ def _in_proportion(rows: Integers, kind_of: Integers, totals: Integers, needed: 
     total = totals[kind_of].clip(min=1)
     taking = np.minimum(needed, totals)[kind_of]
     up_to = np.cumsum(rows) - (np.cumsum(totals) - totals)[kind_of]
-    rounding = drawn_below(2**62, "rounding", *key) % total
+    rounding = random_below(2**62, "rounding", *key) % total
     counts: Integers = (up_to * taking + rounding) // total - ((up_to - rows) * taking + rounding) // total
     return counts

@@ -6,7 +6,7 @@ import numpy as np
 
 from wavefeed.plan.stream.classes import Integers
 from wavefeed.plan.stream.kinds import FULL, Kinds, packed_tokens
-from wavefeed.randomness import drawn_below
+from wavefeed.randomness import random_below
 
 
 class FilledBatches(NamedTuple):
@@ -39,7 +39,7 @@ def fill_batches(kinds: Kinds, stock: Integers, anchor: int, wanted: int, key: t
 def weighted_choice(weights: Integers, key: tuple[int | str, ...]) -> int:
     """Return a random index in `weights`, with a probability in proportion to its weight."""
     ends = np.cumsum(weights)
-    return int(np.searchsorted(ends, drawn_below(int(ends[-1]), *key), side="right"))
+    return int(np.searchsorted(ends, random_below(int(ends[-1]), *key), side="right"))
 
 
 def _nearest(kinds: Kinds, stock: Integers, anchor: int, wanted: int) -> tuple[Integers, Integers]:

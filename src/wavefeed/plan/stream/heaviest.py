@@ -10,9 +10,9 @@ from wavefeed.plan.heaviness import heaviest_first
 from wavefeed.plan.order import LengthsAt, Step
 from wavefeed.plan.stream.classes import BAD, Integers
 from wavefeed.plan.stream.kinds import Kinds, packed_tokens
-from wavefeed.plan.stream.source import Source
+from wavefeed.plan.stream.source import StreamSource
 
-_MOST_CANDIDATES = 1 << 19
+_MAX_CANDIDATES = 1 << 19
 
 
 class _Candidates(NamedTuple):
@@ -24,7 +24,7 @@ class _Candidates(NamedTuple):
     lengths: list[Costs]
 
 
-def heaviest(sources: Sequence[Source], kinds: Kinds, lengths_at: LengthsAt, count: int) -> list[Step]:
+def heaviest(sources: Sequence[StreamSource], kinds: Kinds, lengths_at: LengthsAt, count: int) -> list[Step]:
     """Return the `count` heaviest batches, or fewer if there are no more."""
     candidates = _candidates(sources, kinds, lengths_at)
     batches = _packed(candidates, kinds) if kinds.budget.pack else _unpacked(candidates, kinds, count)
@@ -37,10 +37,10 @@ def heaviest(sources: Sequence[Source], kinds: Kinds, lengths_at: LengthsAt, cou
     return steps
 
 
-def _candidates(sources: Sequence[Source], kinds: Kinds, lengths_at: LengthsAt) -> _Candidates:
+def _candidates(sources: Sequence[StreamSource], kinds: Kinds, lengths_at: LengthsAt) -> _Candidates:
     """Return all rows or, of a large corpus, a sample that has each queue's longest row in each measured unit."""
-    is_whole = kinds.sizes.sum() <= _MOST_CANDIDATES
-    max_queue_rows = int(kinds.sizes.max()) if is_whole else max(1, _MOST_CANDIDATES // len(kinds.sizes))
+    is_whole = kinds.sizes.sum() <= _MAX_CANDIDATES
+    max_queue_rows = int(kinds.sizes.max()) if is_whole else max(1, _MAX_CANDIDATES // len(kinds.sizes))
     indexes = []
     queues = []
     for source, first in zip(sources, kinds.bounds.tolist(), strict=False):

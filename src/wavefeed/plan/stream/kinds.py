@@ -46,7 +46,7 @@ class Kinds:
             None if unit is None else _max_by_kind(unit, kind_of, len(classes)) for unit in lengths
         )
 
-        self.costs = budget.charged(longest)
+        self.costs = budget.effective_costs(longest)
         """The cost that a row of each kind is budgeted for."""
         self.capacities = _capacities(self.costs, budget, len(classes))
         self.loads = _packed_loads(self.costs, budget) if budget.pack else FULL // self.capacities

@@ -22,13 +22,13 @@ _ROWS_AT_ONCE = 1 << 22
 _RECORD = np.dtype([("index", WORD), ("key", WORD), ("class", WORD), ("zone", "<u2")])
 
 
-class Stretch(NamedTuple):
+class RowBlock(NamedTuple):
     """Consecutive rows of a source."""
 
     keys: NDArray[np.uint32]
     zone_keys: NDArray[np.uint32]
     """The key that decides each row's zone: its shard group's key, or the row's key if it is in no group."""
-    most: RowCosts
+    max_costs: RowCosts
     variants: Sequence[RowCosts]
     is_bad: NDArray[np.bool_]
 
@@ -74,20 +74,20 @@ class Sorter:
         self._members = 0
         self._sketch = self._sketch_of_rows = np.empty(0, np.uint64)
 
-    def add(self, block: Stretch) -> None:
+    def add(self, block: RowBlock) -> None:
         rows = len(block.keys)
         if self._rows + rows > np.iinfo(WORD).max:
             raise Error(
                 "a source of a stream holds at most 4 billion rows. "
                 "Split the source into smaller corpora, and combine them with wavefeed.mix."
             )
-        if self._rows and set(self._longest) != {unit for unit in UNITS if getattr(block.most, unit) is not None}:
+        if self._rows and set(self._longest) != {unit for unit in UNITS if getattr(block.max_costs, unit) is not None}:
             raise SettingError(
                 "the task's costs method returns seconds or tokens for only some of a source's rows. "
                 "Return each unit for all rows or for none."
             )
         self._variants = max(1, len(block.variants))
-        classes = classes_of(block.most, self._units, rows) * self._variants + block.keys % self._variants
+        classes = classes_of(block.max_costs, self._units, rows) * self._variants + block.keys % self._variants
         classes[block.is_bad] = BAD
         zones = (scrambled(block.zone_keys, ("zone",)) % np.uint64(_MAX_ZONES)).astype(np.uint16)
         counts = np.bincount(classes - BAD)
@@ -97,8 +97,8 @@ class Sorter:
         for row_class, size in zip(distinct.tolist(), sizes.tolist(), strict=True):
             self._sizes[row_class] = self._sizes.get(row_class, 0) + size
         for unit in UNITS:
-            if getattr(block.most, unit) is not None:
-                lengths = [getattr(costs, unit) for costs in (block.most, *block.variants)]
+            if getattr(block.max_costs, unit) is not None:
+                lengths = [getattr(costs, unit) for costs in (block.max_costs, *block.variants)]
                 self._add_lengths(unit, np.where(block.is_bad, 0.0, lengths), distinct, queue_of_row)
         self._digests["rows"].update(block.keys.astype(WORD).data)
         self._add_members(block.keys, classes, zones)

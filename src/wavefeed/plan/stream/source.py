@@ -6,7 +6,7 @@ from wavefeed.plan.stream.classes import Integers
 from wavefeed.plan.stream.queues import Queues
 
 
-class Source(NamedTuple):
+class StreamSource(NamedTuple):
     name: str
     queues: Queues
     indexes: range | Integers

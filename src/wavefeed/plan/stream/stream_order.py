@@ -15,14 +15,14 @@ from wavefeed.plan.stream.classes import Integers
 from wavefeed.plan.stream.dealer import Dealer, Dealt, Progress, centred
 from wavefeed.plan.stream.heaviest import heaviest
 from wavefeed.plan.stream.kinds import FULL, Kinds
-from wavefeed.plan.stream.laps import PassOrder
+from wavefeed.plan.stream.passes import PassOrder
 from wavefeed.plan.stream.pools import Floats
-from wavefeed.plan.stream.source import Source
+from wavefeed.plan.stream.source import StreamSource
 from wavefeed.randomness import shuffled
 from wavefeed.storage.cache import key_of
 
 
-class Settings(NamedTuple):
+class StreamSettings(NamedTuple):
     """The loader's options that a stream's order depends on."""
 
     steps: int
@@ -58,7 +58,7 @@ class StreamPosition(Position):
 class StreamOrder(Order):
     """The order of a stream. There must be at least one source, and no source may be empty."""
 
-    def __init__(self, sources: Sequence[Source], pass_rates: Sequence[float], settings: Settings) -> None:
+    def __init__(self, sources: Sequence[StreamSource], pass_rates: Sequence[float], settings: StreamSettings) -> None:
         self.sources = sources
         self.settings = settings
         self.pass_orders = [PassOrder(source.queues, settings.seed, source.salt) for source in sources]
@@ -72,7 +72,7 @@ class StreamOrder(Order):
         headers = [source.queues.header for source in sources]
         rows = np.array([source.queues.rows for source in sources])
         self.visits = round(
-            settings.steps * math.fsum(self._load_fractions(pass_rates) * rows * FULL / self._dealer.lap_loads)
+            settings.steps * math.fsum(self._load_fractions(pass_rates) * rows * FULL / self._dealer.pass_loads)
         )
         layout = key_of([(source.salt, source.queues.header.zones, source.queues.header.units) for source in sources])
         self.identity = {
@@ -141,14 +141,14 @@ class StreamOrder(Order):
         progress = position.progress._replace(leads=centred(position.progress.leads * kept, fractions))
         return replace(position, progress=progress, pass_rates=tuple(pass_rates), weights=weights)
 
-    def lap_steps(self, ranks: int) -> Floats:
+    def pass_steps(self, ranks: int) -> Floats:
         """Return the number of steps that one pass over each source fills."""
-        return self._dealer.lap_loads / (ranks * FULL)
+        return self._dealer.pass_loads / (ranks * FULL)
 
     def heaviest(self, lengths_at: LengthsAt, count: int) -> list[Step]:
         return heaviest(self.sources, self.kinds, lengths_at, count)
 
     def _load_fractions(self, pass_rates: Sequence[float]) -> Floats:
         """Return each source's fraction of the load."""
-        loads: Floats = np.array(pass_rates) * self._dealer.lap_loads
+        loads: Floats = np.array(pass_rates) * self._dealer.pass_loads
         return loads / math.fsum(loads)

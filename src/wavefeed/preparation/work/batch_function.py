@@ -7,13 +7,13 @@ from typing import Any
 
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import SettingError
-from wavefeed.faults import Fault
 from wavefeed.loader.costs import planned_costs
 from wavefeed.plan.budget import Budget, RowCosts
 from wavefeed.preparation.work.function import RowFunction, without_tensor
 from wavefeed.preparation.work.work import BatchWork
-from wavefeed.randomness import drawn_below, row_generator
-from wavefeed.tables.noting import NotingRow
+from wavefeed.problems import Problem
+from wavefeed.randomness import random_below, row_generator
+from wavefeed.tables.observed_row import ObservedRow
 from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.task import Task, collates_arrays
 from wavefeed.tensors import as_tensors, map_leaves
@@ -48,14 +48,14 @@ class BatchFunction(RowFunction, BatchWork):
         with suppress(TypeError):  # the function may use the task's tokenizer at the same time, from another thread
             self._task = copy.deepcopy(self._task)
 
-    def costs(self, corpus: Corpus) -> tuple[RowCosts, dict[int, Fault]]:
+    def costs(self, corpus: Corpus) -> tuple[RowCosts, dict[int, Problem]]:
         costs, problems = planned_costs(corpus, self._task, self.budget, skip=True, shuffle=True, shortest_first=False)
-        return costs.most, problems
+        return costs.max_costs, problems
 
     def example(self, row: Row) -> Any:
         """Return the task's example. Only a random one depends on the id, so others are reused for a renamed row."""
-        assert isinstance(row, NotingRow)
-        rng = row_generator(0, 0, drawn_below(2**63, str(row.table.column("id").at(row.number))))
+        assert isinstance(row, ObservedRow)
+        rng = row_generator(0, 0, random_below(2**63, str(row.table.column("id").at(row.number))))
         before = rng.bit_generator.state
         with blame(row):
             example = self._task.example(row, rng)

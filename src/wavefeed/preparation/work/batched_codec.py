@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from wavefeed.audio.samples import Samples
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.export.standalone import Store
-from wavefeed.faults import Fault
 from wavefeed.plan.budget import Budget, RowCosts
-from wavefeed.preparation.work.model import Codec
+from wavefeed.preparation.work.model import CodecWork
 from wavefeed.preparation.work.work import BatchWork, RowResult
-from wavefeed.tables.field import Facts
+from wavefeed.problems import Problem
+from wavefeed.tables.field import PreparedFacts
 from wavefeed.tables.row import Row
 from wavefeed.tables.sizes import sizes_of_files
 from wavefeed.tasks.parts.processors.trials import trial_clip
@@ -31,7 +31,7 @@ class BatchedCodec(BatchWork):
 
     heavy = True
 
-    def __init__(self, codec: Codec, budget: Budget) -> None:
+    def __init__(self, codec: CodecWork, budget: Budget) -> None:
         self._codec = codec
         self._pads_safely = False
         self.budget = budget
@@ -47,7 +47,7 @@ class BatchedCodec(BatchWork):
         if not self._pads_safely:
             logging.getLogger("wavefeed").warning("Padding changes this codec's codes, so each clip is encoded alone.")
 
-    def costs(self, corpus: Corpus) -> tuple[RowCosts, dict[int, Fault]]:
+    def costs(self, corpus: Corpus) -> tuple[RowCosts, dict[int, Problem]]:
         source = self._codec.source
         if source.clip is None:
             return RowCosts(np.nan_to_num(corpus.view.readable_durations()), None), {}
@@ -81,7 +81,7 @@ class BatchedCodec(BatchWork):
     def result(self, output: Any, store: Store) -> RowResult:
         return self._codec.result(output, store)
 
-    def facts(self) -> Facts:
+    def facts(self) -> PreparedFacts:
         return self._codec.facts()
 
 

@@ -21,7 +21,7 @@ from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.arrays import NAMED_ARRAYS
 from wavefeed.storage.files import open_blob
 from wavefeed.tables.cut import ORIGINAL_SECONDS, ORIGINAL_START
-from wavefeed.tables.field import Facts
+from wavefeed.tables.field import PreparedFacts
 from wavefeed.tables.file_names import holds_audio
 from wavefeed.tables.prepared import CODES, FEATURES
 from wavefeed.tables.row import Row
@@ -44,7 +44,7 @@ class Copy(Work):
         if codec is not None:
             one_of("codec", codec, CODECS)
         self._side_files = side_files
-        self._rate = None if rate is None else whole_number("rate", rate, least=1)
+        self._rate = None if rate is None else whole_number("rate", rate, minimum=1)
         self._codec = codec
         self._channel = channel
         self.settings = {"to": None, "rate": self._rate, "codec": codec}
@@ -85,7 +85,7 @@ class Copy(Work):
         start = (row.stated(COPIED_START) or 0) + (row.stated("start") or 0) - (values["start"] or 0)
         return dict.fromkeys([REGION, *NEIGHBOUR_COLUMNS]) | {COPIED_FROM: source, COPIED_START: round(start, 9)}
 
-    def facts(self) -> Facts:
+    def facts(self) -> PreparedFacts:
         return {"kind": "stored"}
 
     def _message_clip(self, store: Store, row: Row, index: int, mention: Mention) -> Mention:

@@ -5,8 +5,8 @@ from wavefeed.features.base import Features
 from wavefeed.features.extractor import extractor_for
 from wavefeed.preparation.work.source import AudioChoice, no_array
 from wavefeed.preparation.work.work import RowResult, Work, for_each_channel, stored
-from wavefeed.randomness import drawn_below, row_generator
-from wavefeed.tables.field import Facts
+from wavefeed.randomness import random_below, row_generator
+from wavefeed.tables.field import PreparedFacts
 from wavefeed.tables.prepared import FEATURES
 from wavefeed.tables.row import Row
 
@@ -27,12 +27,12 @@ class Extraction(Work):
         if samples is None:
             return no_array(self._column)
         # Only a random result may depend on the id. Any other result can be reused for a renamed row.
-        rng = row_generator(0, 0, drawn_below(2**63, row.id)) if self.settings.get("dither") else None
+        rng = row_generator(0, 0, random_below(2**63, row.id)) if self.settings.get("dither") else None
         frames = for_each_channel(lambda channel: self._extractor.frames(channel, rng)[0], samples)
         length = min(frames.shape[-2], self._extractor.most_frames(samples.shape[-1]))
         return RowResult(stored(store, self._column, frames, length, self._dtype), [self._column])
 
-    def facts(self) -> Facts:
+    def facts(self) -> PreparedFacts:
         extractor = self._extractor
         facts = {"kind": "features", "rate": extractor.rate, "bins": extractor.bins, "settings": extractor.settings}
         return facts | self._source.settings

@@ -12,10 +12,10 @@ import numpy as np
 from wavefeed.errors import Error
 from wavefeed.export.standalone import Store
 from wavefeed.fingerprints.fingerprint import Fingerprint, fingerprint
-from wavefeed.manifests.json_values import plain
+from wavefeed.manifests.json_values import json_default
 from wavefeed.preparation.work.work import RowResult, Work, stored
 from wavefeed.tables.cut import time_axis
-from wavefeed.tables.field import Facts
+from wavefeed.tables.field import PreparedFacts
 from wavefeed.tables.prepared import FEATURES, column_for
 from wavefeed.tables.row import Row
 
@@ -72,10 +72,10 @@ class RowFunction(Work):
                 result.values.update(stored(store, column, value, frames, self._dtype))
                 result.arrays.append(column)
             else:
-                result.values[column] = json.loads(json.dumps(value, ensure_ascii=False, default=plain).encode())
+                result.values[column] = json.loads(json.dumps(value, ensure_ascii=False, default=json_default).encode())
         return result
 
-    def facts(self) -> Facts:
+    def facts(self) -> PreparedFacts:
         return {"kind": "function", "version": self._version}
 
 

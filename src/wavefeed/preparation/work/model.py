@@ -21,7 +21,7 @@ from wavefeed.export.standalone import Store
 from wavefeed.preparation.work.precision import without_tf32
 from wavefeed.preparation.work.source import AudioChoice, no_array
 from wavefeed.preparation.work.work import RowResult, Work, for_each_channel, stored
-from wavefeed.tables.field import Facts
+from wavefeed.tables.field import PreparedFacts
 from wavefeed.tables.prepared import CODES, FEATURES
 from wavefeed.tables.row import Row
 from wavefeed.tasks.parts.padding import pad
@@ -38,7 +38,7 @@ def model_work(name: str, column: str | None, dtype: str | None, codebooks: int 
     if _is_codec(checkpoint.config):
         if dtype:
             raise SettingError("dtype= is for floats, and codes are integers. Remove it.")
-        return Codec(checkpoint, column or source.column(CODES), codebooks, source)
+        return CodecWork(checkpoint, column or source.column(CODES), codebooks, source)
     if codebooks is not None:
         raise SettingError(f"codebooks= is for a codec with discrete codes, and {name!r} is not one. Remove it.")
     return EncoderWork(checkpoint, column or source.column(FEATURES), dtype or "float32", source)
@@ -125,7 +125,7 @@ class _Model(Work):
         self._device = device
 
 
-class Codec(_Model):
+class CodecWork(_Model):
     """Work that stores a clip's codes, shaped (codebooks, frames)."""
 
     def __init__(self, checkpoint: _Checkpoint, column: str, codebooks: int | None, source: AudioChoice) -> None:
@@ -141,7 +141,7 @@ class Codec(_Model):
         self.rate = (self._extractor or config).sampling_rate
         self._size = getattr(config, "codebook_size", None) or math.prod(config.quantization_levels)
         self.hop, max_codebooks, default_codebooks = _codec_shape(config, self._extractor)
-        self._codebooks = default_codebooks if codebooks is None else whole_number("codebooks", codebooks, least=1)
+        self._codebooks = default_codebooks if codebooks is None else whole_number("codebooks", codebooks, minimum=1)
         if self._codebooks > max_codebooks:
             raise SettingError(f"codebooks={codebooks}, but this codec has {max_codebooks}. Ask for at most that many.")
         self.settings = {"model": checkpoint.identity, "codebooks": self._codebooks, "column": column}
@@ -193,7 +193,7 @@ class Codec(_Model):
         options = {"bandwidth": max(config.target_bandwidths)} if config.model_type == "encodec" else {}
         return {"input_values": wave, **options}
 
-    def facts(self) -> Facts:
+    def facts(self) -> PreparedFacts:
         return {
             "kind": "codes",
             "model": self._checkpoint.identity,
@@ -261,7 +261,7 @@ class EncoderWork(_Model):
         frames = for_each_channel(self._frames_of, samples)
         return RowResult(stored(store, self._column, frames, frames.shape[-2], self._dtype), [self._column])
 
-    def facts(self) -> Facts:
+    def facts(self) -> PreparedFacts:
         return {"kind": "encoder", "model": self._checkpoint.identity, "rate": self.rate} | self.source.settings
 
     def _frames_of(self, samples: Samples) -> Samples:

@@ -13,10 +13,10 @@ from wavefeed.audio.samples import Samples
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error
 from wavefeed.export.standalone import Store
-from wavefeed.faults import Fault
 from wavefeed.plan.budget import Budget, RowCosts
+from wavefeed.problems import Problem
 from wavefeed.storage.destination import Destination
-from wavefeed.tables.field import Facts
+from wavefeed.tables.field import PreparedFacts
 from wavefeed.tables.prepared import length_column
 from wavefeed.tables.row import Row
 
@@ -72,7 +72,7 @@ class Work(ABC):
         return {}
 
     @abstractmethod
-    def facts(self) -> Facts:
+    def facts(self) -> PreparedFacts:
         """Return what the output records about its arrays."""
 
     def finish(self, out: Destination, rows: Callable[[], Iterable[Values]], count: int) -> None:
@@ -87,7 +87,7 @@ class BatchWork(Work):
     budget: Budget
 
     @abstractmethod
-    def costs(self, corpus: Corpus) -> tuple[RowCosts, dict[int, Fault]]:
+    def costs(self, corpus: Corpus) -> tuple[RowCosts, dict[int, Problem]]:
         """Return each row's cost in the budget, and by position the problems of the rows whose cost is unknown."""
 
     @abstractmethod

@@ -19,7 +19,7 @@ from wavefeed.features.base import Features
 from wavefeed.features.extractor import MakeFrames, extended, extractor_for
 from wavefeed.tables import prepared
 from wavefeed.tables.column import Seconds
-from wavefeed.tables.field import Facts
+from wavefeed.tables.field import PreparedFacts
 from wavefeed.tables.prepared import FEATURES
 from wavefeed.tables.row import Row, blame
 from wavefeed.tasks.parts.limit import Limit
@@ -104,12 +104,12 @@ class AudioInput:
         channels: int | None = None,
     ) -> None:
         self._channel = checked_channel(channel)
-        self._channels = None if channels is None else whole_number("channels", channels, least=1)
+        self._channels = None if channels is None else whole_number("channels", channels, minimum=1)
         if channels is not None and channel != ALL_CHANNELS:
             raise SettingError('channels= sets the number of channels, and needs channel="all". Pass both or neither.')
         self._extractor = None if features is None else extractor_for(features)
         feature_rate = self._extractor.rate if self._extractor else None
-        self._rate = whole_number("rate", feature_rate or _DEFAULT_RATE if rate is None else rate, least=1)
+        self._rate = whole_number("rate", feature_rate or _DEFAULT_RATE if rate is None else rate, minimum=1)
         if feature_rate not in (None, self._rate):
             raise SettingError(
                 f"rate={rate}, but the features are made for {feature_rate} Hz. Give both the same rate."
@@ -319,8 +319,8 @@ class AudioInput:
             return
         view = corpus.view
         if self._extractor is None:
-            prepared.refuse_outdated_column(view, FEATURES)
-        kinds = prepared.kinds_of(view, FEATURES)
+            prepared.check_column_not_outdated(view, FEATURES)
+        kinds = prepared.distinct_facts(view, FEATURES)
         if len(kinds) > 1 and not (self._extractor and self._extractor.settings):
             raise SettingError(
                 "the corpus's parts do not have the same prepared features. "
@@ -332,7 +332,7 @@ class AudioInput:
     def _prepared_lengths(self, corpus: Corpus) -> NDArray[np.int64] | None:
         """Return each row's `length` if it is known only from prepared features, and otherwise None."""
         view = corpus.view
-        if self._extractor or not any(prepared.kinds_of(view, FEATURES)):
+        if self._extractor or not any(prepared.distinct_facts(view, FEATURES)):
             return None
         return prepared.lengths(view, FEATURES)
 
@@ -399,7 +399,7 @@ class AudioInput:
         return ClipInput(np.stack(channels), length)
 
     def _input_from_stored(
-        self, stored: NDArray[Any], metadata: Facts, rng: np.random.Generator, length: int | None = None
+        self, stored: NDArray[Any], metadata: PreparedFacts, rng: np.random.Generator, length: int | None = None
     ) -> ClipInput:
         self._check_stored(metadata)
         stored = stored.astype(np.float32, copy=False)
@@ -418,7 +418,7 @@ class AudioInput:
         self._augment.change_frames(channels[0][:length], bins, rng)
         return ClipInput(channels[0], length)
 
-    def _check_stored(self, metadata: Facts) -> None:
+    def _check_stored(self, metadata: PreparedFacts) -> None:
         """Raise an error if these stored features cannot be used. `metadata` is empty for a matrix in an ark."""
         if self._left_to is not None:
             raise SettingError("features_on= computes features from audio, but these are stored. Remove features_on=.")

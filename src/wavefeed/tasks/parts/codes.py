@@ -20,13 +20,13 @@ def codes_of(row: Row, column: str = CODES) -> Any:
     """Return the row's codes without checking them. Lists stay lists, because their lengths may differ."""
     codes = row[column]
     if codes is None:
-        row.refuse_outdated(column)
+        row.check_not_outdated(column)
     return codes if codes is None or isinstance(codes, list) else row.array(column)
 
 
 def are_prepared(view: View, column: str = CODES) -> bool:
     """Return whether `prepare` made every row's codes, so that their lengths are in a column."""
-    return all(codec.get("kind") == "codes" for codec in prepared.kinds_of(view, column))
+    return all(codec.get("kind") == "codes" for codec in prepared.distinct_facts(view, column))
 
 
 def sizes_of_codes(view: View, size: Callable[[Any], int], key: object, column: str = CODES) -> RowCounts:

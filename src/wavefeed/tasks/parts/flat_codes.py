@@ -48,8 +48,8 @@ def codes_in(
     ids = as_array(ids)
     if ids.ndim != 1:
         raise SettingError(f"ids must be one sequence, but they are shaped {ids.shape}. Pass one row at a time.")
-    given = codebooks if is_list(codebooks) else [1] * whole_number("codebooks", codebooks, least=1)
-    counts = [whole_number("a level's count of codes", count, least=1) for count in given]
+    given = codebooks if is_list(codebooks) else [1] * whole_number("codebooks", codebooks, minimum=1)
+    counts = [whole_number("a level's count of codes", count, minimum=1) for count in given]
     positions, codes = np.divmod(ids.astype(np.int64) - first_id, codebook_size)
     edges = np.flatnonzero(np.diff((positions >= 0) & (positions < sum(counts)), prepend=False, append=False))
     start, stop = edges[-2:] if len(edges) else (0, 0)

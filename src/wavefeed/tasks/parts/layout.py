@@ -64,7 +64,7 @@ class Layout:
     ) -> None:
         self.tokenizer = tokenizer
         self.template_source = getattr(tokenizer, "chat_template", None)
-        eos = special_id(tokenizer, "eos") if eos_id is None else whole_number("eos_id", eos_id, least=0)
+        eos = special_id(tokenizer, "eos") if eos_id is None else whole_number("eos_id", eos_id, minimum=0)
         if eos is None:
             raise SettingError("the tokenizer has no end-of-sequence token. Give its id as eos_id=.")
         bos = special_id(tokenizer, "bos")
@@ -72,7 +72,7 @@ class Layout:
         self.eos = eos
         self.pad = eos if pad is None else pad
         self._bos = [bos] if bos is not None and starts_with_bos(tokenizer) else []
-        self._slot = self.pad if audio_token_id is None else whole_number("audio_token_id", audio_token_id, least=0)
+        self._slot = self.pad if audio_token_id is None else whole_number("audio_token_id", audio_token_id, minimum=0)
         self.encode = TextEncoder(tokenizer, allowed_special, reserved=[*templates, self.eos, self._slot])
         added_tokens = getattr(tokenizer, "added_tokens_decoder", {})
         self._added = {token_id: str(token) for token_id, token in added_tokens.items()}

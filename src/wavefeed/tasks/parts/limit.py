@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import Error, SettingError, warn
-from wavefeed.faults import Fault
 from wavefeed.manifests.annotations.segment import SEGMENTS
+from wavefeed.problems import Problem
 from wavefeed.timeline.windows import PREVIOUS_TEXT
 
 
@@ -38,7 +38,7 @@ def check_limits(limits: Iterable[Limit], corpus: Corpus) -> None:
             count = f"Rows over this limit: {len(over):,} of {len(corpus):,}."
             if limit.unit == "seconds" and SEGMENTS in corpus.columns and PREVIOUS_TEXT not in corpus.columns:
                 count += f" To use long recordings, cut them between segments with corpus.windows({limit.most:g})."
-            raise Fault(corpus.view.place(int(over[0])), f"{cause} {count}").as_error()
+            raise Problem(corpus.view.place(int(over[0])), f"{cause} {count}").as_error()
 
 
 def rows_within(limits: Iterable[Limit], corpus: Corpus) -> Corpus:

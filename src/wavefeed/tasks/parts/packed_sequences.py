@@ -17,13 +17,13 @@ _FIRST_SAFE_TRANSFORMERS = (4, 53)
 
 def checked_lengths(pack: int | None, max_tokens: int | None, *, generate: bool) -> tuple[int | None, int | None]:
     """Return a task's `pack_tokens`, and the maximum number of tokens in a row."""
-    limit = None if max_tokens is None else whole_number("max_tokens", max_tokens, least=1)
+    limit = None if max_tokens is None else whole_number("max_tokens", max_tokens, minimum=1)
     if pack is None:
         return None, limit
     if generate:
         raise SettingError("pack= cannot be used with generate=True. Remove pack= for generation.")
     _check_transformers_version()
-    pack = whole_number("pack", pack, least=1)
+    pack = whole_number("pack", pack, minimum=1)
     return pack, min(pack, limit or pack)
 
 

@@ -44,12 +44,12 @@ def pad(
     if not sequences or any(getattr(item, "ndim", 1) == 0 or not isinstance(item, Sized) for item in sequences):
         raise SettingError("pad takes one or more sequences, each shaped (length, ...).")
     longest = max(map(len, sequences))
-    if length is not None and longest > whole_number("length", length, least=0):
+    if length is not None and longest > whole_number("length", length, minimum=0):
         raise Error(
             f"a sequence of {longest} does not fit the fixed length of {length}. "
             "Raise the fixed length, or drop the row."
         )
-    width = round_up(length or longest, whole_number("multiple", multiple, least=1))
+    width = round_up(length or longest, whole_number("multiple", multiple, minimum=1))
 
     torch = sys.modules.get("torch")
     if torch and all(isinstance(sequence, torch.Tensor) for sequence in sequences):

@@ -48,11 +48,11 @@ def check_no_overflow(samples: Samples) -> None:
         )
 
 
-class Drawn(NamedTuple):
+class BatchMasks(NamedTuple):
     """The random choices of each SpecAugment for a batch. The first two axes are (SpecAugments, rows)."""
 
-    hidden_frames: Any
-    hidden_bins: Any
+    masked_frames: Any
+    masked_bins: Any
     fills: Any
     """The value to mask with. NaN means the clip's mean."""
     sources: Any
@@ -61,8 +61,8 @@ class Drawn(NamedTuple):
     @classmethod
     def from_clips(cls, clips: Sequence[PendingClip], length: int, bins: int) -> Self:
         size = (len(clips[0].masks), len(clips))
-        hidden_frames = np.zeros((*size, length), bool)
-        hidden_bins = np.zeros((*size, bins), bool)
+        masked_frames = np.zeros((*size, length), bool)
+        masked_bins = np.zeros((*size, bins), bool)
         fills = np.zeros(size, np.float32)
         sources = None
         if any(masks and masks.warp for clip in clips for masks in clip.masks):
@@ -72,13 +72,13 @@ class Drawn(NamedTuple):
                 if masks is None:
                     continue
                 for span in masks.frames:
-                    hidden_frames[step, row, span] = True
+                    masked_frames[step, row, span] = True
                 for span in masks.bins:
-                    hidden_bins[step, row, span] = True
+                    masked_bins[step, row, span] = True
                 fills[step, row] = np.nan if masks.fill is None else masks.fill
                 if masks.warp and sources is not None:
                     sources[step, row, : clip.frames] = masks.sources(clip.frames)
-        return cls(hidden_frames, hidden_bins, fills, sources)
+        return cls(masked_frames, masked_bins, fills, sources)
 
 
 class PendingInputs(NamedTuple):
@@ -87,13 +87,13 @@ class PendingInputs(NamedTuple):
     samples: Any
     sample_counts: Any
     frame_counts: Any
-    masks: Drawn
+    masks: BatchMasks
 
     @classmethod
     def from_clips(cls, clips: Sequence[PendingClip], length: int, bins: int) -> Self:
         samples = [clip.samples for clip in clips]
         frame_counts = integers([clip.frames for clip in clips])
-        return cls(pad(samples), lengths(samples), frame_counts, Drawn.from_clips(clips, length, bins))
+        return cls(pad(samples), lengths(samples), frame_counts, BatchMasks.from_clips(clips, length, bins))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.columns.split import groups_by
-from wavefeed.faults import Faults
+from wavefeed.problems import BadRows
 from wavefeed.tables.row import Row
 from wavefeed.tables.view import View
 from wavefeed.tasks.parts.texts import RowCounts
@@ -87,11 +87,11 @@ def _readable(
 
     The loader reports the other rows when it computes the costs.
     """
-    view = view.thoroughly()
+    view = view.collecting_problems()
     while True:
         try:
             return view, lengths_of(view)
-        except Faults as bad_rows:
+        except BadRows as bad_rows:
             is_bad = np.isin(view.numbers(), list(bad_rows.by_number))
             if is_bad.all() or not is_bad.any():
                 raise

@@ -12,7 +12,7 @@ import re
 from typing import Any, NamedTuple
 
 from wavefeed.errors import Error, SettingError, one_of
-from wavefeed.manifests.annotations.segment import IS_CUT, times_of, with_usual_keys
+from wavefeed.manifests.annotations.segment import IS_CUT, times_of, with_standard_keys
 from wavefeed.text.encoding import TextEncoder
 from wavefeed.text.languages import language_code
 from wavefeed.text.special_tokens import AllowedSpecial
@@ -59,7 +59,7 @@ def timed_in_text(text: str) -> list[TimedText]:
 def timed_in_segments(segments: Any, text: str, seconds: float) -> list[TimedText]:
     """Return the spans of a row's `segments` that have text. Together they must equal the row's `text`."""
     timed = []
-    for item in with_usual_keys(segments):
+    for item in with_standard_keys(segments):
         times = times_of(item) if isinstance(item, dict) else None
         if times is None or not isinstance(item.get("text"), str) or item.get(IS_CUT):
             raise Error(

@@ -2,7 +2,7 @@
 
 from wavefeed.audio.decoders import id3
 from wavefeed.audio.decoders.decoder import changes_midway, damaged, truncated
-from wavefeed.audio.decoders.pyav.outline import ByteRanges
+from wavefeed.audio.decoders.pyav.file_ranges import ByteRanges
 from wavefeed.audio.decoders.seek_table import SequentialReader
 from wavefeed.audio.decoders.trailer import before_end_tags
 from wavefeed.storage.blobs import Blob

@@ -1,7 +1,7 @@
 """ASF, the container of WMA. Its sizes show truncation, and its magic bytes show concatenated files."""
 
 from wavefeed.audio.decoders.decoder import truncated
-from wavefeed.audio.decoders.pyav.outline import ByteRanges, files_by_magic
+from wavefeed.audio.decoders.pyav.file_ranges import ByteRanges, files_by_magic
 from wavefeed.storage.blobs import Blob, BlobPart
 
 ASF_MAGIC = bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c")

@@ -1,8 +1,8 @@
 """AVI. Its RIFF chunks show truncation and concatenated files. A large file continues in chunks of type "AVIX"."""
 
+from wavefeed.audio.decoders.byte_search import offsets_of
 from wavefeed.audio.decoders.decoder import damaged, truncated
-from wavefeed.audio.decoders.marks import offsets_of
-from wavefeed.audio.decoders.pyav.outline import ByteRanges, ranges_between
+from wavefeed.audio.decoders.pyav.file_ranges import ByteRanges, ranges_between
 from wavefeed.storage.blobs import Blob
 
 _UNKNOWN_SIZES = (0, 0xFFFF_FFFF)

@@ -4,10 +4,10 @@ import struct
 from collections.abc import Iterator
 from itertools import islice, takewhile
 
+from wavefeed.audio.decoders.byte_search import offsets_of
 from wavefeed.audio.decoders.decoder import truncated
-from wavefeed.audio.decoders.marks import offsets_of
 from wavefeed.audio.decoders.pyav.codecs import codec_of
-from wavefeed.audio.decoders.pyav.outline import ByteRanges, ranges_between
+from wavefeed.audio.decoders.pyav.file_ranges import ByteRanges, ranges_between
 from wavefeed.audio.decoders.pyav.packet_table import TrackSummary
 from wavefeed.audio.decoders.pyav.track import ContainerFormat, OpenTrack, open_track
 from wavefeed.storage.blobs import Blob

@@ -1,7 +1,7 @@
 """An MPEG transport stream, which is a sequence of packets of one size."""
 
 from wavefeed.audio.decoders.decoder import truncated
-from wavefeed.audio.decoders.pyav.outline import ByteRanges
+from wavefeed.audio.decoders.pyav.file_ranges import ByteRanges
 from wavefeed.storage.blobs import Blob
 
 _PACKET_BYTES = 188

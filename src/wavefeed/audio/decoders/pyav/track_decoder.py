@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from wavefeed.audio.decoders.decoder import Damaged, Decoder
 from wavefeed.audio.decoders.pyav.collector import Collector
 from wavefeed.audio.decoders.pyav.packet_table import GROUP_PACKETS, UNTRIMMED, PacketEntry, PacketRange, TrackSummary
-from wavefeed.audio.decoders.pyav.survey import scan_track
+from wavefeed.audio.decoders.pyav.scan import scan_track
 from wavefeed.audio.decoders.pyav.track import ContainerFormat, open_track
 from wavefeed.audio.decoders.seek_table import SeekTable, seek_table
 from wavefeed.audio.samples import Samples
@@ -67,7 +67,7 @@ class TrackDecoder(Decoder):
         allowed = _MAX_FETCHED_BYTES
         for start, end, _ in byte_ranges:
             if allowed > 0:
-                self._blob.stretch(start, min(end - start, allowed))
+                self._blob.read_range(start, min(end - start, allowed))
             allowed -= end - start
 
     def reaches(self, end: int) -> bool:
@@ -151,7 +151,7 @@ class TrackDecoder(Decoder):
     def _contents(self, packets: list[PacketEntry]) -> Iterator[tuple[memoryview, int, int]]:
         """Yield each packet's bytes, its samples, and the samples trimmed off its end."""
         for start, end, within in _byte_ranges(packets):
-            data = memoryview(self._blob.stretch(start, end - start))
+            data = memoryview(self._blob.read_range(start, end - start))
             for offset, size, samples, trimmed in within:
                 yield data[offset - start : offset - start + size], samples, trimmed
 

@@ -77,7 +77,7 @@ def _ends_for_decoder(tokenizer: Any, eos_id: int | None) -> tuple[list[int], li
     vocabulary = tokenizer.get_vocab()
     bos = special_id(tokenizer, "bos")
     bos = vocabulary.get("<s>") if bos is None else bos
-    eos = special_id(tokenizer, "eos") if eos_id is None else whole_number("eos_id", eos_id, least=0)
+    eos = special_id(tokenizer, "eos") if eos_id is None else whole_number("eos_id", eos_id, minimum=0)
     eos = vocabulary.get("</s>") if eos is None else eos
     if eos is None:
         raise SettingError("the tokenizer has no end token. Give its id as eos_id=, or for a CTC model, loss='ctc'.")

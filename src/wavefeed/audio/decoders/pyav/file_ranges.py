@@ -2,8 +2,8 @@
 
 from itertools import islice, pairwise
 
+from wavefeed.audio.decoders.byte_search import offsets_of
 from wavefeed.audio.decoders.decoder import damaged
-from wavefeed.audio.decoders.marks import offsets_of
 from wavefeed.storage.blobs import Blob
 
 ByteRanges = list[tuple[int, int]]

@@ -12,7 +12,7 @@ from wavefeed.storage.paths import AnyPath
 ReadRows = Callable[[Any], Iterable[Mapping[str, Any]]]
 
 
-class OwnFormat:
+class CustomFormat:
     """A format that reads a manifest or a folder with the user's `function`.
 
     A function's behaviour cannot be fingerprinted. So the function runs whenever the corpus is opened, and the index is

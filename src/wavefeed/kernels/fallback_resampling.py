@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from wavefeed.kernels.plain_fft import ComplexArray, transform
+from wavefeed.kernels.fallback_fft import ComplexArray, transform
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]

@@ -17,7 +17,7 @@ FOLLOWS = "wavefeed:follows:"
 """The prefix for the name of a column whose file may have been cut with the row."""
 
 
-class NotingRow(Row):
+class ObservedRow(Row):
     """A copy of `row` that records each column that is read, in `read`.
 
     A column that was requested but does not exist counts as read, because it may be added later. With `record_in`, both
@@ -26,7 +26,7 @@ class NotingRow(Row):
 
     __slots__ = ("followed", "read")
 
-    def __init__(self, row: Row, record_in: "NotingRow | None" = None) -> None:
+    def __init__(self, row: Row, record_in: "ObservedRow | None" = None) -> None:
         super().__init__(row.table, row.number, row._index, offset=row.offset)
         self.read: set[str] = set() if record_in is None else record_in.read
         self.followed: set[str] = set() if record_in is None else record_in.followed
@@ -37,10 +37,10 @@ class NotingRow(Row):
         self.read.add(INDEX)
         return super().index
 
-    def over(self, table: Table) -> "NotingRow":
+    def over(self, table: Table) -> "ObservedRow":
         """Return the same row of another table. Each column that differs there counts as read: it may be an input."""
         self.read.update(name for name in self.table.columns if table.fields.get(name) is not self.table.fields[name])
-        return NotingRow(super().over(table), self)
+        return ObservedRow(super().over(table), self)
 
     def get(self, column: str, default: Any = None) -> Any:
         if column not in self.table.names:

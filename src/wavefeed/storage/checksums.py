@@ -13,20 +13,20 @@ _CHECKSUM_BYTES = 4
 _BYTES_AT_ONCE = 1 << 22
 
 
-def seal_of(path: Path) -> Path:
+def checksum_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.seal")
 
 
-def seal(path: Path) -> None:
+def write_checksum(path: Path) -> None:
     """Record the file's current checksum and stamp. The caller must hold the file's lock."""
-    seal_of(path).unlink(missing_ok=True)  # it may be another user's
-    seal_of(path).write_text(f"{_checksum_of(path)} {_stamp(path)}")
+    checksum_path(path).unlink(missing_ok=True)  # it may be another user's
+    checksum_path(path).write_text(f"{_checksum_of(path)} {_stamp(path)}")
 
 
-def is_sound(path: Path) -> bool:
+def checksum_matches(path: Path) -> bool:
     """Return whether the file exists and matches its recorded checksum."""
     with suppress(OSError):
-        checksum, _, stamp = seal_of(path).read_text(errors="replace").partition(" ")
+        checksum, _, stamp = checksum_path(path).read_text(errors="replace").partition(" ")
         if stamp == (present := _stamp(path)):
             return True
         if checksum == _checksum_of(path):
@@ -40,7 +40,7 @@ def _update_stamp(path: Path, text: str) -> None:
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
     with suppress(OSError):  # the cache may be read-only
         partial.write_text(text)
-        partial.replace(seal_of(path))
+        partial.replace(checksum_path(path))
 
 
 def with_checksum(data: bytes) -> bytes:

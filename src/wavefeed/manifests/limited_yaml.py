@@ -5,7 +5,7 @@ from typing import Any
 from wavefeed.limits import NESTING, YAML_REPEATS
 
 
-def refuse_vast(text: str | bytes) -> None:
+def check_yaml_limits(text: str | bytes) -> None:
     """Raise a `yaml.YAMLError` if the nesting is too deep, or if aliases would repeat too many values."""
     import yaml
 
@@ -36,5 +36,5 @@ def refuse_vast(text: str | bytes) -> None:
 def load_yaml(text: str | bytes) -> Any:
     import yaml
 
-    refuse_vast(text)
+    check_yaml_limits(text)
     return yaml.load(text, yaml.CBaseLoader)

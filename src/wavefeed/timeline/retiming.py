@@ -14,8 +14,8 @@ from wavefeed.tables.field import Field
 from wavefeed.tables.stored_fields import FORMER_CUT
 from wavefeed.tables.table import Table
 from wavefeed.tables.view import View
-from wavefeed.timeline.following import with_frame_rates, with_timelines
 from wavefeed.timeline.ids import MovedIds
+from wavefeed.timeline.timed_columns import with_frame_rates, with_timelines
 
 
 def moved(rows: View, table: Table, changed: Collection[str]) -> Table:

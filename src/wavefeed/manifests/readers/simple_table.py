@@ -11,7 +11,7 @@ from wavefeed.manifests.chunk import Column
 _SPACE = r"\pZ\s\x0b\x1c-\x1f\x85"  # all that Python strips
 
 
-def plain_columns(
+def simple_columns(
     text: str, delimiter: str, names: list[str], *, may_be_empty: Collection[str], required: list[str]
 ) -> dict[str, Column] | None:
     """Return the columns of these lines with each field stripped, or None unless each line is clearly a whole row.

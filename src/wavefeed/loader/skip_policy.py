@@ -25,7 +25,7 @@ class SkipPolicy:
         self.allowed = on_error == "skip"
         if max_skipped is not None and not self.allowed:
             raise SettingError('max_skipped= has no effect without on_error="skip". Add that, or remove max_skipped=.')
-        self._max_skipped = None if max_skipped is None else whole_number("max_skipped", max_skipped, least=0)
+        self._max_skipped = None if max_skipped is None else whole_number("max_skipped", max_skipped, minimum=0)
         self._is_stream = is_stream
         self._known: set[Skipped] = set()
         self.rows: list[Skipped] = []

@@ -45,7 +45,7 @@ def _windows(blob: Blob, start: int, end: int, block_bytes: int) -> Iterator[byt
     if length:
         count = min(_WINDOWS, -(-blocks // length))
         for first in np.linspace(0, blocks - length, count):
-            yield blob.stretch(start + int(first) * block_bytes, length * block_bytes)
+            yield blob.read_range(start + int(first) * block_bytes, length * block_bytes)
 
 
 def _is_text(window: bytes) -> bool:

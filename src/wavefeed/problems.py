@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wavefeed.errors import Error, copy_of, fit_to_show, redacted
+from wavefeed.errors import Error, copy_of, printable, redacted
 
 _PROBLEM_ATTRIBUTE = "_wavefeed_fault"  # set on errors; the prefix avoids the attributes of any subclass
 
@@ -17,11 +17,11 @@ class Place:
 
     def __str__(self) -> str:
         row = "" if self.id is None else f": row {self.id!r}"
-        return fit_to_show(f"{self.file}:{self.line}{row}")
+        return printable(f"{self.file}:{self.line}{row}")
 
 
 @dataclass(frozen=True)
-class Fault:
+class Problem:
     """Something that is wrong at one location in a corpus."""
 
     place: Place
@@ -31,7 +31,7 @@ class Fault:
     """The kind of finding that `wavefeed.check` reports for this problem, if the cause implies one."""
 
     def __str__(self) -> str:
-        return f"{self.place}: {fit_to_show(self.cause)}"
+        return f"{self.place}: {printable(self.cause)}"
 
     def as_error(self) -> Error:
         """Return an error to raise. `problem_in` recovers this problem from the error."""
@@ -40,10 +40,10 @@ class Fault:
         return error
 
 
-class Faults(Error):
+class BadRows(Error):
     """An error that holds every bad row found in one pass over a corpus, by row number in the corpus's tables."""
 
-    def __init__(self, by_number: dict[int, Fault]) -> None:
+    def __init__(self, by_number: dict[int, Problem]) -> None:
         super().__init__(f"{next(iter(by_number.values()))}\nBad rows: {len(by_number):,}.")
         self.by_number = by_number
 
@@ -58,22 +58,22 @@ class FailedRowsWarning(UserWarning):
 
 def error_at(file: object, line: int, cause: str, *, row_id: str | None = None) -> Error:
     """Return an error about one line of a file."""
-    return Fault(Place(redacted(str(file)), line, row_id and redacted(row_id)), redacted(cause)).as_error()
+    return Problem(Place(redacted(str(file)), line, row_id and redacted(row_id)), redacted(cause)).as_error()
 
 
-def fault_in(error: BaseException) -> Fault | None:
+def problem_in(error: BaseException) -> Problem | None:
     """Return the problem that `error` reports, or None if the error has no location."""
-    problem: Fault | None = getattr(error, _PROBLEM_ATTRIBUTE, None)
+    problem: Problem | None = getattr(error, _PROBLEM_ATTRIBUTE, None)
     return problem
 
 
-def fault_of(error: Exception, location: Place) -> Fault:
+def problem_of(error: Exception, location: Place) -> Problem:
     """Convert `error` to a problem at `location`. An error that already has a location keeps it."""
-    if problem := fault_in(error):
+    if problem := problem_in(error):
         return problem
     if isinstance(error, Error):
-        return Fault(location, redacted(str(error)), error.kind)
-    return Fault(location, redacted(f"{type(error).__name__}: {error}"))
+        return Problem(location, redacted(str(error)), error.kind)
+    return Problem(location, redacted(f"{type(error).__name__}: {error}"))
 
 
 def naming(error: Exception, location: Place) -> Exception:
@@ -81,10 +81,10 @@ def naming(error: Exception, location: Place) -> Exception:
 
     The location goes before the message of a wavefeed error, and into a note on any other error.
     """
-    if fault_in(error):
+    if problem_in(error):
         return error
     if isinstance(error, Error):
-        problem = fault_of(error, location)
+        problem = problem_of(error, location)
         named = copy_of(error)  # several rows may meet one error, as when they share a remote file
         named.args = (str(problem),)
         if str(named) == str(problem):  # a subclass may build its message in __str__

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from wavefeed.errors import fit_to_show
+from wavefeed.errors import printable
 
 _log = logging.getLogger("wavefeed")
 _LATE_SECONDS = 30.0
@@ -79,10 +79,10 @@ class Watchdog:
             return False
         seconds = time.monotonic() - wait.began
         if seconds >= self.deadline and wait.deadline_report is None:
-            wait.deadline_report = fit_to_show(wait.describe())
+            wait.deadline_report = printable(wait.describe())
             _log.error("A batch has not come within deadline=%g s. %s", self.deadline, wait.deadline_report)
             wait.give_up()
         elif seconds >= wait.next_log:
             wait.next_log = 2 * seconds
-            _log.warning("A batch has not come in %.0f s. %s", seconds, fit_to_show(wait.describe()))
+            _log.warning("A batch has not come in %.0f s. %s", seconds, printable(wait.describe()))
         return True

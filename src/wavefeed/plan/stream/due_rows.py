@@ -10,7 +10,7 @@ import numpy as np
 
 from wavefeed.plan.stream.classes import Integers
 from wavefeed.plan.stream.kinds import Kinds
-from wavefeed.plan.stream.laps import PassOrder
+from wavefeed.plan.stream.passes import PassOrder
 from wavefeed.randomness import uniform
 
 
