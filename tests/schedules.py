@@ -45,5 +45,5 @@ def mixtures(draw, repeats=True):
     quotas = [Quota("", own, draw(st.integers(1, len(own) * (4 if repeats else 1)))) for own in places]
     limits = st.tuples(st.none() | st.floats(10, 80), st.none() | st.integers(1, 9), st.none() | st.integers(50, 400))
     budget, shares = Budget(*draw(limits.filter(any))), SourceQuotas(quotas, draw(st.sampled_from([None, seconds])))
-    options = {"shuffle": draw(st.booleans()), "seed": draw(st.integers(0, 9)), "shares": shares}
+    options = {"shuffle": draw(st.booleans()), "seed": draw(st.integers(0, 9)), "mixture": shares}
     return schedule_of(seconds, tokens, budget, **options), quotas, seconds, tokens

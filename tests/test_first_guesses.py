@@ -120,6 +120,6 @@ def test_a_commands_help_has_an_example_and_no_names_of_types(command):
 
 
 def test_a_warning_names_the_users_line(path):
-    with pytest.warns(UserWarning, match="Left out 1 of 1 rows") as caught:
+    with pytest.warns(UserWarning, match="Dropped 1 of 1 rows") as caught:
         Draws().within_limits(wf.open([{"id": "a", "duration": 2}]), batch_seconds=1)
     assert caught[0].filename == __file__

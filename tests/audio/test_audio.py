@@ -133,7 +133,7 @@ def test_segments_of_a_low_bitrate_mp3(tmp_path, rate):
 def test_a_cut_file_is_refused(tmp_path, name):
     path = write(tmp_path / name, noise(4))
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(wf.Error, match=rf"{name} (is cut short|is damaged|cannot be decoded)"):
+    with pytest.raises(wf.Error, match=rf"{name} (is truncated|is damaged|cannot be decoded)"):
         wf.load_audio(path)
 
 

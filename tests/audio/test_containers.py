@@ -47,7 +47,7 @@ def test_the_noise_in_a_long_aac_is_the_same_in_a_segment_as_in_the_whole(sounds
 def test_a_cut_file_is_refused(sounds, tmp_path, name):
     data = sounds[name].read_bytes()
     (tmp_path / name).write_bytes(data[: len(data) * 3 // 4 | 1])
-    with pytest.raises(wf.Error, match=r"cut short|a packet cannot be read"):
+    with pytest.raises(wf.Error, match=r"truncated|a packet cannot be read"):
         wf.load_audio(tmp_path / name)
 
 

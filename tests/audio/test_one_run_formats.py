@@ -65,7 +65,7 @@ def test_the_samples_are_those_of_libsndfile(read, kind):
 @pytest.mark.parametrize("kind", [*PLAIN, *COMPRESSED, "VOC PCM_16", "SVX PCM_16"])
 def test_a_cut_file_is_refused(read, kind):
     data, _ = written(kind)
-    with pytest.raises(wf.Error, match="cut short"):
+    with pytest.raises(wf.Error, match="truncated"):
         read(data[: len(data) * 3 // 4], duration=0.5)
 
 
@@ -89,7 +89,7 @@ def test_other_bytes_after_a_wav_are_passed_over_only_if_they_are_no_sound(read)
     picture = np.random.default_rng(0).bytes(9000)
     for metadata in (b"id3 " + len(picture).to_bytes(4, "little") + picture, bytes(5000), b"A note, as typed.\n" * 99):
         assert np.array_equal(read(data + metadata), expected)
-    with pytest.raises(wf.Error, match="9,000 more bytes follow that are neither metadata nor plainly samples"):
+    with pytest.raises(wf.Error, match="9,000 more bytes follow that are neither metadata nor clearly samples"):
         read(data + picture)
 
 

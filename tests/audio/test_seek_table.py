@@ -50,7 +50,7 @@ def test_a_fault_is_found_once_too(tmp_path, made):
     os.truncate(long_file(tmp_path / "a.flac"), 600_000)
     for _ in range(2):
         forget_tables()
-        with pytest.raises(wf.Error, match=r"a\.flac is cut short: its header declares 25\.00 s") as raised:
+        with pytest.raises(wf.Error, match=r"a\.flac is truncated: its header declares 25\.00 s") as raised:
             assert_right(tmp_path / "a.flac")
         assert raised.value.kind == "cut_audio"
     assert made == ["a.flac"]

@@ -39,7 +39,7 @@ def test_a_cut_file_is_refused_whole_in_part_and_by_a_check(sounds, saved, name)
     data = sounds[name].read_bytes()
     path = saved(data[: len(data) * 3 // 4])
     for part in ({}, {"duration": 1}):
-        with pytest.raises(wf.Error, match="cut short"):
+        with pytest.raises(wf.Error, match="truncated"):
             wf.load_audio(path, **part)
     assert [finding.kind for finding in wf.check([{"audio": path}]).findings] == ["cut_audio"]
 
@@ -84,7 +84,7 @@ def test_joined_files_are_read_in_turn(sounds, saved, name, between):
 
 @pytest.mark.parametrize("names", [("16k.ogg", "stereo.ogg"), ("silk.webm", "celt.webm"), ("24k.mp3", "stereo.mp3")])
 def test_joined_files_of_two_forms_are_refused(sounds, saved, names):
-    with pytest.raises(wf.Error, match="changes its rate or channels"):
+    with pytest.raises(wf.Error, match="changes its sample rate or channels"):
         whole(saved(b"".join(sounds[name].read_bytes() for name in names)))
 
 
@@ -92,7 +92,7 @@ def test_a_flac_that_is_longer_than_it_says_is_refused_with_a_remedy_that_works(
     data = sounds["16k.flac"].read_bytes()
     path = saved(data[:22] + (16_000).to_bytes(4) + data[26:])
     for part in ({}, {"duration": 0.5}):
-        with pytest.raises(wf.Error, match=r"longer than it says.*Convert it to WAV with ffmpeg"):
+        with pytest.raises(wf.Error, match=r"longer than declared.*Convert it to WAV with ffmpeg"):
             wf.load_audio(path, **part)
         with pytest.raises(wf.Error, match="several FLAC files that were joined"):
             wf.load_audio(saved(data + data), **part)
@@ -104,7 +104,7 @@ def test_a_flac_that_declares_hours_takes_no_memory_for_them(sounds, saved):
     data = sounds["16k.flac"].read_bytes()
     tracemalloc.start()
     try:
-        with pytest.raises(wf.Error, match="cut short"):
+        with pytest.raises(wf.Error, match="truncated"):
             wf.load_audio(saved(data[:22] + (900_000_000).to_bytes(4) + data[26:]))
         _, peak = tracemalloc.get_traced_memory()
     finally:
@@ -145,7 +145,7 @@ def test_an_mp3_whose_tag_counts_too_few_frames_is_refused_with_a_remedy_that_wo
     data = sounds["24k.mp3"].read_bytes()
     count = data.index(b"Xing") + 8
     path = saved(data[:count] + (50).to_bytes(4) + data[count + 4 :])
-    with pytest.raises(wf.Error, match=r"longer than it says.*ffmpeg -i FILE -c copy NEW\.mp3"):
+    with pytest.raises(wf.Error, match=r"longer than declared.*ffmpeg -i FILE -c copy NEW\.mp3"):
         whole(path)
     run_tool("ffmpeg", "-i", path, "-c", "copy", tmp_path / "new.mp3")
     assert wf.Clip(tmp_path / "new.mp3").duration == pytest.approx(SECONDS, abs=0.1)
@@ -163,7 +163,7 @@ def test_an_mp3_is_found_after_padding_and_from_the_middle_of_a_frame(sounds, sa
 
 def test_an_mp3_with_a_hole_is_refused_but_not_one_with_bytes_between_its_frames(sounds, saved):
     data = sounds["untagged.mp3"].read_bytes()
-    with pytest.raises(wf.Error, match="bytes among its frames are no sound"):
+    with pytest.raises(wf.Error, match="bytes among its frames are not audio"):
         whole(saved(data[:20_000] + bytes(8000) + data[28_000:]))
     data = sounds["stereo.mp3"].read_bytes()
     frame = data.index(b"\xff\xfb\x92", 50_000)
@@ -186,5 +186,5 @@ def test_a_webm_from_a_pipe_has_no_sizes_but_shows_most_cuts(saved):
     source = ("-f", "f32le", "-ar", "48000", "-ac", "1", "-i", "-")
     data = run_tool("ffmpeg", *source, "-f", "webm", "-", input=speech(48_000, 1).tobytes())
     assert len(whole(saved(data))) == 48_000
-    with pytest.raises(wf.Error, match="cut short"):
+    with pytest.raises(wf.Error, match="truncated"):
         whole(saved(data[:-500]))

@@ -320,7 +320,7 @@ def test_a_plain_function_is_an_augmentation(tmp_path):
     ],
 )
 def test_wrong_settings_are_refused_at_once(make):
-    with pytest.raises(ValueError, match=r"must|more than one|Leave it out"):
+    with pytest.raises(ValueError, match=r"must|more than one|Remove it from augment="):
         make()
 
 

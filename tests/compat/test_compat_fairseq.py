@@ -30,7 +30,7 @@ def test_compat_logmelfilterbank(dtype):
 
 
 def test_compat_load_audio_counts_what_it_leaves_out(table):
-    with pytest.warns(UserWarning, match="left out 1 short and 2 long rows of 4"):
+    with pytest.warns(UserWarning, match="dropped 1 short and 2 long rows of 4"):
         result = fairseq.load_audio(table, 2000, 2000)
     assert result == (str(table.with_name("data")), ["in/1.wav"], [1], 4, [2000], ["out1.wav"], [2600], ["1.npy"])
 

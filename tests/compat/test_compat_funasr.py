@@ -77,7 +77,7 @@ def test_index_items(path):
         "alone",
     ]
     assert [(index.get_source_len(index[n]), index.get_target_len(index[n])) for n in (0, 2)] == [(90, 2), (0, 0)]
-    with logged("left out 1 of 3 rows, which hold text alone"):
+    with logged("dropped 1 of 3 rows, which have text but no audio"):
         assert len(funasr.AudioDataset(path)) == 2
 
 

@@ -98,7 +98,7 @@ def load(tmp_path, folders, monkeypatch):
 def test_compat_concatenates_and_counts_missing_audio(load, folders):
     rows, said = load(columns_to_keep={"text"})
     assert rows == [{"text": f"{name}{n}"} for name in "ab" for n in range(1, 400)]
-    assert (said[::2], said[1].endswith("left out 1 of 400 rows, whose audio is missing.")) == (["first"] * 2, True)
+    assert (said[::2], said[1].endswith("dropped 1 of 400 rows, whose audio is missing.")) == (["first"] * 2, True)
     (folders["other_dir"] / "gone.wav").touch()
     assert len(load()[0]) == 799
 

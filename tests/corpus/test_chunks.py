@@ -138,9 +138,9 @@ def test_what_cannot_be_cut_in_step_is_never_passed_for_it(pair, tmp_path):
     with pytest.raises(wf.Error, match=r"lasts 3\.00 s, and the row's recording 4\.32 s.*whole="):
         corpus.chunks(1, frame_rates=FRAME_RATES)[0].clip("voice").audio()
     assert len(corpus.chunks(1, frame_rates=FRAME_RATES, whole=["voice"])[2].clip("voice").audio()) == 48_000
-    with pytest.raises(wf.Error, match=r"216 frames, which at 100 a second last 2\.16 s"):
+    with pytest.raises(wf.Error, match=r"216 frames, which last 2\.16 s at 100 per second"):
         pair.chunks(1, frame_rates=FRAME_RATES | {"km": 100})[0].array("km")
-    with pytest.raises(wf.Error, match=r"no whole number of frames.*seconds=1\.04"):
+    with pytest.raises(wf.Error, match=r"not a whole number of frames.*seconds=1\.04"):
         pair.chunks(1.03, frame_rates=FRAME_RATES)
 
 
@@ -152,7 +152,7 @@ def test_evident_frame_rates_give_what_stated_ones_do(pair):
 
 def test_an_unclear_frame_rate_is_an_error():
     corpus = wf.open([{"audio": "a.wav", "duration": 10, "units": list(range(370))}])
-    with pytest.raises(wf.Error, match=r"about 37 values a second.*frame_rates=\{'units': RATE\}.*whole="):
+    with pytest.raises(wf.Error, match=r"about 37 values per second.*frame_rates=\{'units': RATE\}.*whole="):
         corpus.chunks(1)
     assert corpus.chunks(1, frame_rates={"units": 37})[1]["units"] == list(range(37, 74))
     assert len(corpus.chunks(1, whole=["units"])[1]["units"]) == 370

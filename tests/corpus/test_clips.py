@@ -47,7 +47,7 @@ def test_a_part_stays_within_its_clip(folder):
     clip = row_of(folder, audio="stereo.flac", start=0.5, duration=1).clip()
     assert clip.part(0.5, 0.55).duration == 0.5
     for start, seconds in [(0.5, 0.7), (1, None), (2, 0.1)]:
-        with pytest.raises(wf.Error, match="does not lie within"):
+        with pytest.raises(wf.Error, match="is not within this clip"):
             clip.part(start, seconds)
     for start, seconds in [(-1, 1), (0, 0), (0, float("nan"))]:
         with pytest.raises(ValueError, match="must be a finite number"):

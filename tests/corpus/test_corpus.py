@@ -63,7 +63,7 @@ def test_a_wrong_duration_neither_cuts_nor_passes(tmp_path, stated):
 def test_the_error_of_a_cut_ogg_names_its_row(tmp_path):
     soundfile.write(tmp_path / "a.ogg", noise(8), 16_000)
     os.truncate(tmp_path / "a.ogg", (tmp_path / "a.ogg").stat().st_size // 2)
-    with pytest.raises(wf.Error, match=r"row 'a\.ogg': .* is cut short"):
+    with pytest.raises(wf.Error, match=r"row 'a\.ogg': .* is truncated"):
         wf.open(write_jsonl(tmp_path / "m.jsonl", [{"audio": "a.ogg", "duration": 8}]))[0].audio()
 
 

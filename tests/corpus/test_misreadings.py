@@ -26,7 +26,7 @@ def doubted(path, kind):
 
 def mended(path, message):
     """The corpus with the first option that a message names."""
-    name, value = re.search(r"[Pp]ass (\w+)=(\{.*?\}|'.*?'|\d+)", message).groups()
+    name, value = re.search(r'[Pp]ass (\w+)=(\{.*?\}|".*?"|\d+)', message).groups()
     return wf.open(path, **{name: ast.literal_eval(value)})
 
 
@@ -130,7 +130,7 @@ def test_one_file_under_several_rows(tmp_path):
 def test_short_texts_under_one_long_file(tmp_path):
     sound(tmp_path / "talk.wav", 0, 20)
     path = write(tmp_path / "m.csv", "audio,text", *(f"talk.wav,sentence number {n}" for n in range(5)))
-    assert len(mended(path, doubted(path, "file_in_several_rows").partition("meant so")[2])) == 5
+    assert len(mended(path, doubted(path, "file_in_several_rows").partition("is intended")[2])) == 5
 
 
 def test_a_target_that_is_no_transcript():

@@ -128,7 +128,7 @@ def test_a_state_survives_a_move_and_names_other_shares(tmp_path, make):
     next(iter(source := loader(tmp_path, weights=[1, 1])))
     moved = shutil.copytree(tmp_path, tmp_path.with_name(f"{tmp_path.name}-moved"))
     loader(moved, weights=[2, 2]).load_state_dict(source.state_dict())
-    with pytest.raises(wf.Error, match=r"settings: the mixture's sources or shares differ, "):
+    with pytest.raises(wf.Error, match=r"settings: the mixture's sources or weights differ, "):
         loader(moved, weights=[2, 1]).load_state_dict(source.state_dict())
 
 
@@ -160,7 +160,7 @@ def test_the_order_of_a_saved_mixture_keeps_its_meaning(three):
         ({"weights": {"x": 1}}, "but the sources are"),
         ({"by": "hours"}, "by must"),
         ({"temperature": 0}, "temperature must"),
-        ({"until": "all", "hours": 3}, "Give one"),
+        ({"until": "all", "hours": 3}, "Give only one of them"),
         ({"column": "text"}, "cannot name the source"),
     ],
 )

@@ -312,9 +312,9 @@ def test_mix_does_not_take_a_column_for_one_to_balance(languages):
 def test_a_mixture_says_once_what_an_epoch_leaves_out_and_repeats(languages, caplog):
     wf.Loader(languages.balance("language", by="rows", hours=900 * 2 / 3600), Draws(), batch_rows=5)
     assert caplog.messages == [
-        "An epoch of this mixture leaves out 1,428 of its 1,971 rows (72%), which come in later epochs. Repeats are "
-        "40% of an epoch's rows. The source 'no' repeats: an epoch takes its 27 rows 11.1 times, the most of 2 that "
-        "do. corpus.sources lists each source."
+        "An epoch of this mixture omits 1,428 of its 1,971 rows (72%), which come in later epochs. Repeats are "
+        "40% of an epoch's rows. The source 'no' repeats: an epoch takes its 27 rows 11.1 times, the most of 2 "
+        "sources that repeat. corpus.sources lists each source."
     ]
 
 

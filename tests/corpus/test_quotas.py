@@ -58,7 +58,7 @@ def test_a_state_goes_on_under_the_rounding_that_it_was_saved_under(monkeypatch,
 
 
 def test_other_quotas_that_no_rounding_explains_are_refused():
-    with pytest.raises(wf.Error, match="shares differ"):
+    with pytest.raises(wf.Error, match="weights differ"):
         loader_of().load_state_dict(loader_of((1, 8, 3)).state_dict())
 
 

@@ -77,7 +77,7 @@ def in_python(home):
     return wf.mix({"read": read, "other": other}, [3, 1], by="rows").with_columns(licence="007")
 
 
-@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.filterwarnings("ignore:.*dropped chunks")
 @pytest.mark.parametrize("saving", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}])
 def test_a_recipe_is_the_same_calls(home, saving):
     corpus, expected = wf.open(recipe(home, WHOLE, **saving)), in_python(home)

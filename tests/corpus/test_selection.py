@@ -102,7 +102,7 @@ def test_a_split_keeps_speakers_apart_whatever_the_order(corpus, seed):
 @pytest.mark.parametrize(
     ("shares", "apart", "cause"),
     [
-        (0.9, None, "share of each part"),
+        (0.9, None, "relative size of each part"),
         ([1] * 13, "speaker", "13 parts cannot be made of 12"),
         ([1, 1], "snr", "'u0': it has no 'snr'"),
         ([1, 1], "who", "no column 'who'"),

@@ -152,7 +152,7 @@ def test_each_cause_is_counted():
     corpus = wf.open([row, {"id": "bare", "audio": "bare.wav", "duration": 5}])
     with pytest.warns(UserWarning, match="windows") as caught:
         assert spans(corpus.windows(30, apart="speaker", on_error="skip")) == [(85, 100, "kept late")]
-    assert str(caught[0].message).partition("left out ")[2].split("; ") == [
+    assert str(caught[0].message).partition("dropped ")[2].split("; ") == [
         "rows without segments: 1",
         "segments that reach outside their row: 1",
         "segments without text: 1",
@@ -244,7 +244,7 @@ def test_a_bad_segment_names_its_row(tmp_path):
         assert spans(wf.open(manifest, on_error="skip").windows(30)) == [(0, 1, "a")]
     with pytest.raises(wf.Error, match=r"needs times.*annotations=.*chunks\(\)"):
         wf.open([{"audio": "a.wav", "duration": 1}]).segments()
-    with pytest.raises(wf.Error, match="apart='sex' is no key"):
+    with pytest.raises(wf.Error, match="apart='sex' is not a key"):
         wf.open(manifest)[:1].windows(30, apart="sex")
 
 

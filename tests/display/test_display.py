@@ -34,7 +34,7 @@ def test_a_plot_shows_the_batchs_own_values(two, task, key):
     assert np.array_equal(
         first.images[0].get_array().T if first.images else first.lines[0].get_ydata(), batch[key][0].squeeze()
     )
-    with pytest.raises(wf.Error, match="This batch's are"):
+    with pytest.raises(wf.Error, match="the keys of such tensors are"):
         batch.plot("none")
 
 

@@ -132,7 +132,11 @@ def test_ast_refuses_a_clip_that_it_would_cut():
 
 @pytest.mark.parametrize(
     ("name", "options", "message"),
-    [("nemo2", {}, "nemo"), ("ast", {"hop": 1}, "no option 'hop'"), ("vocos", {"high_freq": 20_000}, "half the rate")],
+    [
+        ("nemo2", {}, "nemo"),
+        ("ast", {"hop": 1}, "no option 'hop'"),
+        ("vocos", {"high_freq": 20_000}, "half the sample rate"),
+    ],
 )
 def test_wrong_settings(name, options, message):
     with pytest.raises(ValueError, match=message):

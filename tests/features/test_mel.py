@@ -54,7 +54,7 @@ def test_silence():
 
 
 def test_whisper_never_cuts():
-    with pytest.raises(wf.Error, match="Whisper takes 30 s"):
+    with pytest.raises(wf.Error, match="Whisper takes at most 30 s"):
         WhisperMel()(np.zeros(480_001, np.float32))
 
 

@@ -102,7 +102,7 @@ def test_extractors_give_the_same_bits_without_the_kernel(make, scale, monkeypat
 
 def test_plain_code_stands_in_for_a_compile_only_where_it_is_exact_and_only_at_first(monkeypatch):
     waits = take_the_kernel_away(monkeypatch)
-    monkeypatch.setattr(spectrum, "_MOST_PLAIN_FRAMES", 15)
+    monkeypatch.setattr(spectrum, "_MAX_FALLBACK_FRAMES", 15)
     for fft_size in (40, 42):
         bank = random_bank(fft_size, 10, hop=10)
         for _ in range(3):

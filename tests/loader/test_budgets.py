@@ -30,11 +30,11 @@ def test_a_quadratic_budget_bounds_and_levels_the_work(corpus, steps, unit, colu
 
 @pytest.mark.parametrize("steps", [None, 300])
 def test_the_remedy_for_a_row_over_a_quadratic_budget_works(corpus, steps):
-    with pytest.raises(wf.Error, match=r"Raise batch_seconds to 90, .* corpus.filter\(max_seconds=23.42\)"):
+    with pytest.raises(wf.Error, match=r"Use batch_seconds=90 or more, .* corpus.filter\(max_seconds=23.42\)"):
         stream(corpus, steps=steps, batch_seconds=60, quadratic_seconds=15)
     assert len(stream(corpus, steps=steps, batch_seconds=90, quadratic_seconds=15))
     assert len(stream(corpus.filter(max_seconds=23.42), steps=steps, batch_seconds=60, quadratic_seconds=15))
-    with pytest.raises(wf.Error, match="Give that too"):
+    with pytest.raises(wf.Error, match="Give batch_seconds= too"):
         stream(corpus, steps=steps, batch_rows=4, quadratic_seconds=15)
 
 

@@ -148,7 +148,7 @@ def test_the_heaviest_batches_come_from_a_sample(manifests, as_large, monkeypatc
     as_large()
     corpus = opened(manifests)
     most_rows = max(len(batch.ids) for batch in stream(corpus, Words(), batch_seconds=60))
-    monkeypatch.setattr("wavefeed.plan.stream.heaviest._MOST_CANDIDATES", 1500)
+    monkeypatch.setattr("wavefeed.plan.stream.heaviest._MAX_CANDIDATES", 1500)
     batches = stream(corpus, Words(), batch_seconds=60).heaviest(6)
     assert 59 < max(len(batch.ids) * max(row.duration for row in batch.rows) for batch in batches) <= 60
     assert max(len(batch.ids) for batch in batches) >= most_rows

@@ -103,7 +103,7 @@ def test_a_ranks_part_is_not_gathered_as_the_whole(corpus):
     results = wf.Results()
     for batch in make(corpus, shuffle=False, rank=1, world_size=2):
         results.add(batch, batch.ids)
-    with pytest.raises(wf.Error, match="of 1 of the loader's 2 ranks"):
+    with pytest.raises(wf.Error, match="from only 1 of the loader's 2 ranks"):
         results.gather()
 
 

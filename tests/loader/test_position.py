@@ -166,7 +166,7 @@ def test_a_running_loader_pickles_with_its_position(make):
 def test_ranks_come_from_the_launcher_when_they_are_needed(make, monkeypatch):
     loader = make()
     monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.raises(wf.Error, match="share is unknown"):
+    with pytest.raises(wf.Error, match="rank is unknown"):
         len(loader)
     monkeypatch.setenv("RANK", "1")
     assert_same_batches(list(loader), list(make(rank=1, world_size=2)))

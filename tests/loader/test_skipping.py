@@ -74,7 +74,7 @@ def test_passing_the_budget_raises_before_that_batch(tmp_path):
         list(make(Fussy(lambda n: n % 2)))
     with pytest.raises(wf.Error, match=r"(?s)too fussy.*so are all 256 rows"):
         list(make(Fussy(lambda n: True)))
-    with pytest.raises(wf.Error, match="goes with on_error"):
+    with pytest.raises(wf.Error, match="has no effect without on_error"):
         make(Draws(), on_error="raise", max_skipped=1)
 
 
@@ -107,7 +107,9 @@ def test_bad_lines_of_a_manifest(tmp_path):
     lines = ['{"id": "a", "duration": 1}', "{oops", '{"id": "b", "duration": -1}', '{"id": ["c"]}', "", "[]"]
     lines += ['{"id": "d", "text": "\\ud800"}', '{"id": 1.50, "duration": 2}']
     (path := tmp_path / "m.jsonl").write_text("\n".join(lines))
-    with pytest.warns(UserWarning, match=r"(?s)left out: 5\..*:2: bad JSON.*:3: row 'b'.*:4: .*:6: .*:7: .*half"):
+    with pytest.warns(
+        UserWarning, match=r"(?s)bad rows skipped: 5\..*:2: bad JSON.*:3: row 'b'.*:4: .*:6: .*:7: .*half"
+    ):
         assert [(row.id, row.duration) for row in wf.open(path, on_error="skip")] == [("a", 1), ("1.50", 2)]
     with pytest.raises(wf.Error, match=":2: bad JSON"):
         wf.open(path)
@@ -125,7 +127,7 @@ def test_bad_lines_of_a_manifest(tmp_path):
 )
 def test_bad_lines_of_other_formats(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    with pytest.warns(UserWarning, match=r"(?s)left out: 1\..*row 'b'"):
+    with pytest.warns(UserWarning, match=r"(?s)bad rows skipped: 1\..*row 'b'"):
         assert [row.id for row in wf.open(tmp_path / name, on_error="skip")] == ["a", "c"]
 
 

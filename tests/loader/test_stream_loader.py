@@ -37,7 +37,7 @@ def test_a_stream_is_one_run_of_its_steps_however_it_is_looped_over(parts):
     assert_same_batches([*batches, *loader], whole)
     assert (len(loader), len(whole), loader.state_dict()["step"], list(early)) == (12, 12, 12, [])
     assert "12 steps on rank 0 of 1; at step 12" in repr(loader)
-    with logged("has given its 12 steps"):
+    with logged("has finished its 12 steps"):
         assert not list(loader)
 
     longer = stream(parts["a"], batch_seconds=60, steps=20)
@@ -116,13 +116,13 @@ def test_what_needs_a_stream_or_epochs_says_so(parts):
     for call, message in [
         (lambda: epochs.set_weights([1]), "Give the loader steps="),
         (lambda: steps.set_weights([1]), "one source"),
-        (lambda: epochs.load_state_dict(steps.state_dict()), "that of a stream.*Give it steps="),
-        (lambda: steps.load_state_dict(epochs.state_dict(), allow_changes=True), "the state is of epochs"),
+        (lambda: epochs.load_state_dict(steps.state_dict()), "from a stream.*Give the loader steps="),
+        (lambda: steps.load_state_dict(epochs.state_dict(), allow_changes=True), "is from a loader with epochs"),
         (lambda: steps.load_state_dict(steps.state_dict() | {"sources": "[{"}), "damaged"),
         (lambda: steps.load_state_dict({"version": 2}), "not a loader's state"),
         (lambda: steps.load_state_dict(steps.state_dict() | {"seed": 1}, allow_changes=True), "seed was 1 and is 0"),
         (lambda: stream(parts["a"], batch_seconds=60, shuffle=False), "always shuffled"),
-        (lambda: stream(parts["a"], batch_seconds=20), r"row 'a-\d+': it costs .* Raise batch_seconds to 30"),
+        (lambda: stream(parts["a"], batch_seconds=20), r"row 'a-\d+': it costs .* Use batch_seconds=30"),
     ]:
         with pytest.raises(wf.Error, match=message):
             call()
@@ -136,7 +136,7 @@ CHANGES = {
     "the weight of 'b' was 0.5 in seconds and is 0.75": lambda parts: (mixture(parts, "a", "b", weights=[1, 3]), {}),
     "the source 'c' is new": lambda parts: (mixture(parts, "c", "a", "b", weights=[1, 1, 1]), {}),
     "the source 'b' is gone": lambda parts: (mixture(parts, "a"), {}),
-    "the sources have another order": lambda parts: (mixture(parts, "b", "a", weights=[1, 1]), {}),
+    "the sources are in another order": lambda parts: (mixture(parts, "b", "a", weights=[1, 1]), {}),
     "the source 'a' has lost 1,000 of its 3,000 rows": lambda parts: (
         wf.mix({"a": parts["a"][1000:], "b": parts["b"]}, [1, 1]),
         {},
@@ -193,7 +193,7 @@ def test_an_altered_source_starts_at_its_top_and_the_others_go_on(parts, alter, 
     again = Counter(key[0] for key in visits_in(before) & visits_in(after))
     assert again["b"] > 50
     assert again["a"] < 5
-    assert "It starts at its top, in a new order." in caplog.text
+    assert "It starts over, in a new order." in caplog.text
 
 
 def test_a_corpus_may_move_and_become_one_source_of_a_mixture(parts, tmp_path):
@@ -213,7 +213,7 @@ def test_set_weights_outlast_a_new_budget_but_not_a_new_mixture(parts, caplog):
     assert {key[0] for key in visits_in(kept)} == {"b"}
     dropped, _ = run(mixture(parts, "a", "b", "c"), 1, 30, state, batch_seconds=60, allow_changes=True)
     assert {key[0] for key in visits_in(dropped)} == {"a", "b", "c"}
-    assert "its own weights take the place of those from set_weights" in caplog.text
+    assert "its weights replace the weights from set_weights" in caplog.text
 
 
 @pytest.mark.filterwarnings("ignore")

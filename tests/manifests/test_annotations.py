@@ -268,23 +268,23 @@ GRID = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n9\n<exists>\n1
     ("ending", "content", "line", "cause"),
     [
         ("srt", CUE + "2\n00:00:03,000 --> 00:00:02,000\nx\n", 6, "ends at 2 s, before it starts at 3 s"),
-        ("srt", CUE + "2\n00:00:03,000 -> 00:00:04,000\nx\n", 6, "times are written as"),
-        ("srt", CUE + "2\n00:00:73,000 --> 00:00:74,000\nx\n", 6, "times are written as"),
-        ("srt", CUE + "2\n00:00:0x,000 --> 00:00:04,000\nx\n", 6, "times are written as"),
+        ("srt", CUE + "2\n00:00:03,000 -> 00:00:04,000\nx\n", 6, "times cannot be read. Write them as"),
+        ("srt", CUE + "2\n00:00:73,000 --> 00:00:74,000\nx\n", 6, "times cannot be read. Write them as"),
+        ("srt", CUE + "2\n00:00:0x,000 --> 00:00:04,000\nx\n", 6, "times cannot be read. Write them as"),
         ("srt", CUE + "2\nno times\n", 6, "the times of cue 2 should follow"),
         ("srt", CUE + "2\n00:00:0", 6, "the times of cue 2 should follow"),
         ("srt", "<html>\n" + CUE, 1, "begins with a cue's number"),
         ("srt", (CUE + "2\n00:00:03,000 --> 00:00:04,000\nZoë").encode("cp1252"), 7, "not utf-8 text.*encoding="),
         ("srt", CUE.encode("utf-16-le"), 1, "not utf-8 text.*encoding="),
         ("vtt", "<html>\n" + CUE, 1, "begins with WEBVTT"),
-        ("vtt", "WEBVTT\n\n00:01.000 --> soon\nx\n", 3, "times are written as"),
+        ("vtt", "WEBVTT\n\n00:01.000 --> soon\nx\n", 3, "times cannot be read. Write them as"),
         ("vtt", "WEBVTT\n\nsoon --> 00:01.000\nx\n", 3, "belongs to no cue"),
         ("TextGrid", GRID + '1\n3\n2\n"x"\n', 14, "ends at 2 s, before it starts"),
         ("TextGrid", GRID + '2\n1\n2\n"x"\n', 15, "the file ends where a number"),
-        ("TextGrid", GRID + '1\n1\n2\n"x"\n2\n3\n"y"\n', 16, "more follows"),
-        ("TextGrid", GRID + '1\n1\n2,5\n"x"\n', 14, "a number should stand here"),
+        ("TextGrid", GRID + '1\n1\n2\n"x"\n2\n3\n"y"\n', 16, "more tiers or intervals than it declares"),
+        ("TextGrid", GRID + '1\n1\n2,5\n"x"\n', 14, "expected a number here"),
         ("rttm", "\nSPEAKER talk 1 0 -1 <NA> <NA> a <NA> <NA>\n", 2, "the duration must be a number, 0 or more"),
-        ("rttm", "SPEAKER talk 1 0 1 <NA> <NA> Ann Lee <NA> <NA>\n", 1, "a line is SPEAKER"),
+        ("rttm", "SPEAKER talk 1 0 1 <NA> <NA> Ann Lee <NA> <NA>\n", 1, "line must be: SPEAKER"),
         ("stm", "talk 1 a 2 1 x\n", 1, "before it starts"),
         ("ctm", "talk 1 0,5 1 x\n", 1, "the start must be a number"),
         ("uem", "talk 1 0 nan\n", 1, "the end must be a number"),
@@ -300,7 +300,7 @@ def test_a_bad_cue_names_its_file_and_line(tmp_path, ending, content, line, caus
 
 def test_a_bad_cue_can_be_skipped_with_its_recording(tmp_path):
     (tmp_path / "other.wav").write_bytes(wav_bytes())
-    with pytest.warns(UserWarning, match=r"left out: 1.*\n.*talk\.srt:1"):
+    with pytest.warns(UserWarning, match=r"bad rows skipped: 1.*\n.*talk\.srt:1"):
         assert talk_with(tmp_path, {"srt": "oops"}, on_error="skip").id == "other.wav"
     assert [(found.file[-8:], found.line) for found in wf.check(tmp_path).findings] == [("talk.srt", 1)]
     with pytest.warns(UserWarning, match=r"Bad lines of annotations: 1.*all\.ctm:2"):
@@ -309,7 +309,7 @@ def test_a_bad_cue_can_be_skipped_with_its_recording(tmp_path):
 
 
 def test_no_language_is_guessed_among_several(tmp_path):
-    with pytest.raises(wf.Error, match=r"\.de\.srt, \.en\.srt have different texts\. Pass annotations='\.de\.srt'"):
+    with pytest.raises(wf.Error, match=r'\.de\.srt, \.en\.srt have different texts\. Pass annotations="\.de\.srt"'):
         talk_with(tmp_path, {"de.srt": CUE.replace("fine", "gut"), "en.srt": CUE})
     assert "segments" not in wf.open(tmp_path, columns={"segments": None}).columns
     assert wf.open(tmp_path, annotations=".de.srt")[0]["segments"][0]["text"] == "gut"

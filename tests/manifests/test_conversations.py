@@ -232,5 +232,5 @@ def test_samples_without_a_rate_must_be_the_rows_own_audio(folder):
         return wf.open([{"audio": str(folder / "a.wav"), "messages": turns}])[0]
 
     assert [clip.duration for clip in row_with(CLIPS["a.wav"]).message_clips()] == [0.5]
-    with pytest.raises(wf.Error, match="not the row's audio"):
+    with pytest.raises(wf.Error, match="do not match the row's audio"):
         row_with(CLIPS["a.wav"][:5000]).message_clips()

@@ -156,7 +156,7 @@ def test_kaldi_joins_text_by_id(tmp_path):
     (tmp_path / "wav.scp").write_text("007 my clips/a b.wav\nb\tb.wav\nc  c.wav\n")
     (tmp_path / "text").write_text("b\n007 one  two\nd spare\ne spare\n")
     for _ in range(2):  # the second time from the cache
-        with pytest.raises(wf.Error, match=r"text without audio in wav.scp, such as d\..*on_error='skip'"):
+        with pytest.raises(wf.Error, match=r"text without audio in wav.scp, such as d\..*on_error=\"skip\""):
             wf.open(tmp_path)
         with pytest.warns(UserWarning, match="are left out: 2, such as d"):
             assert listed(tmp_path, on_error="skip") == [
@@ -174,7 +174,7 @@ def test_kaldi_joins_text_by_id(tmp_path):
         ({"wav.scp": "a a.wav\n", "text": "a x\na y\n"}, "text:2: row 'a': an earlier line"),
         ({"wav.scp": "a a.wav\n", "segments": "s b 0 1\n"}, "segments:1: row 's': wav.scp has no recording 'b'"),
         ({"wav.scp": "a a.wav\n", "segments": "s a 0 1\nt a 2 1\n"}, "segments:2: row 't'.*after the start"),
-        ({"wav.scp": "a a.wav\n", "segments": "s a 0\n"}, "segments:1: row 's': a line is"),
+        ({"wav.scp": "a a.wav\n", "segments": "s a 0\n"}, "segments:1: row 's': a line must have"),
         ({"text": "a x\n"}, r"holds no wav\.scp"),
     ],
 )

@@ -52,7 +52,7 @@ def test_ranges_agree_with_kaldi_native_io(tmp_path, bounds):
     assert np.array_equal(only_batch(corpus, wf.tasks.ASR())["speech"][0], expected)
     assert corpus[0].duration == pytest.approx(len(expected) / 100)
     for wrong in ("[5:2]", "[0:20]", "[0:1,0:4]", "[1]"):
-        with pytest.raises(wf.Error, match="range does not lie within"):
+        with pytest.raises(wf.Error, match="range is outside the matrix"):
             only_batch(wf.open([{"audio": f"{tmp_path}/f.ark:2{wrong}"}]), wf.tasks.ASR())
 
 

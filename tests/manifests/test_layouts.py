@@ -96,7 +96,7 @@ def test_an_edit_of_the_labels_is_seen_and_lines_without_audio_are_an_error(top)
     path = imitations.mls(top).path
     wf.open(path)
     write(path / "transcripts.txt", "10_20_000000\tedited", "11_20_000000\tb", "12_20_000000\tno audio")
-    with pytest.raises(wf.Error, match=r"labels whose audio is not there, such as 12_20_000000.*on_error='skip'"):
+    with pytest.raises(wf.Error, match=r"labels whose audio is not there, such as 12_20_000000.*on_error=\"skip\""):
         wf.open(path)
     with pytest.warns(UserWarning, match="labels whose audio is not there are left out: 1, such as 12_20_000000"):
         assert wf.open(path, on_error="skip")[0]["text"] == "edited"

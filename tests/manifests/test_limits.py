@@ -33,7 +33,7 @@ VAST = {
     "a.vtt": ("WEBVTT\n\n00:00.000 --> 00:01.000\n<v" + " " * 200_000 + "a", "limit of 10,000 characters"),
     "keys.jsonl": (
         "\n".join(json.dumps({"audio": "a.wav", f"k{n}": 1}) for n in range(8000)),
-        "limit for that is 1,000",
+        "limit for such keys is 1,000",
     ),
     "long.jsonl": ('{"audio": "a.wav", "duration": 1e300}', "limit of 10,000,000 seconds"),
 }

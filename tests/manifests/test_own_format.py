@@ -61,7 +61,7 @@ def test_its_faults_are_named_and_counted(listing):
 
     with pytest.raises(wf.Error, match=r"list\.txt:2: row 'b': 'duration' is 'long'"):
         wf.open(listing, format=faulty)
-    with pytest.warns(UserWarning, match="bad rows left out: 1"):
+    with pytest.warns(UserWarning, match="bad rows skipped: 1"):
         assert len(wf.open(listing, format=faulty, on_error="skip")) == 1
     for given, function, cause in [
         (listing, lambda path: None, "a dict for each row"),

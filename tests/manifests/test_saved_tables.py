@@ -75,7 +75,7 @@ def test_a_workbook_that_is_unclear(tmp_path, sheets, cause):
 
 
 def test_a_workbook_that_cannot_be_read(tmp_path, monkeypatch):
-    for name, cause in ("a.xlsx", "no Excel workbook"), ("a.xls", r"Save it as \.xlsx or as CSV"):
+    for name, cause in ("a.xlsx", "not an Excel workbook"), ("a.xls", r"Save it as \.xlsx or as CSV"):
         with pytest.raises(wf.Error, match=cause):
             wf.open(write(tmp_path / name, "text"))
     path = save_workbook(tmp_path / "b.xlsx", ROWS)

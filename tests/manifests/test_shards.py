@@ -84,7 +84,7 @@ def test_keys_with_dots_odd_names_links_and_strays(tmp_path, wav):
             link = tarfile.TarInfo(name)
             link.type, link.linkname = kind, "t.one.wav"
             tar.addfile(link)
-    with pytest.raises(wf.Error, match=r"links in place of audio.*on_error='skip'"):
+    with pytest.raises(wf.Error, match=r"links in place of audio.*on_error=\"skip\""):
         wf.open(path)
     with pytest.warns(UserWarning, match=r"left out: 1, such as '(soft.wav|stray.txt)'") as caught:
         corpus = wf.open(path, on_error="skip")
@@ -99,7 +99,7 @@ def test_nothing_is_read_past_a_members_end(tmp_path, wav):
     unsized = wav[:40] + bytes(4) + wav[44:]
     corpus = wf.open(write_tar(tmp_path / "a.tar", {"a.wav": unsized, "b.wav": wav[:1000], "c.wav": wav}))
     assert len(corpus[0].audio()) == 1600
-    with pytest.raises(wf.Error, match=r"row 'b'.*cut short"):
+    with pytest.raises(wf.Error, match=r"row 'b'.*truncated"):
         corpus[1].audio()
 
 
@@ -117,7 +117,7 @@ def test_nothing_is_read_past_a_members_end(tmp_path, wav):
 def test_a_damaged_tar_is_refused(tmp_path, wav, damage):
     path = write_tar(tmp_path / "a.tar", {"a.wav": wav, "b.wav": wav})
     path.write_bytes(damage(path.read_bytes()))
-    with pytest.raises(wf.Error, match="damaged, cut short or not a tar"):
+    with pytest.raises(wf.Error, match="damaged, truncated or not a tar"):
         wf.open(path)
 
 

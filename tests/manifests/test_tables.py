@@ -194,7 +194,7 @@ def test_librispeechs_tree(tmp_path):
     for n in range(3):
         soundfile.write(home / f"19-198-000{n}.flac", noise(0.1), 16_000)
     (home / "19-198.trans.txt").write_text("19-198-0001 B C\n19-198-0000 A\n")
-    with pytest.raises(wf.Error, match=r"clips without text.*on_error='skip'"):
+    with pytest.raises(wf.Error, match=r"clips without text.*on_error=\"skip\""):
         wf.open(tmp_path)
     with pytest.warns(UserWarning, match=r"left out: 1, such as dev/19/198/19-198-0002"):
         assert [(row.id, row["text"], row["speaker"], row.duration) for row in wf.open(tmp_path, on_error="skip")] == [

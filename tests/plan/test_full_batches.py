@@ -71,5 +71,5 @@ def test_nothing_to_give_and_a_state_of_other_settings_are_refused():
         len(maker(rows_of(9), batch_rows=5, drop_last=True)(rank=0, world_size=2))
     state = maker(rows_of(40), batch_seconds=50)().state_dict()
     for options in ({"bucket": False}, {"drop_last": True}):
-        with pytest.raises(wf.Error, match="bucket= or drop_last="):
+        with pytest.raises(wf.Error, match="bucket=, drop_last="):
             maker(rows_of(40), batch_seconds=50, **options)().load_state_dict(state)

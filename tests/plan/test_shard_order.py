@@ -102,7 +102,7 @@ def test_windows_keep_the_plans_properties(case, group_rows, world_size, mixed):
     options = {
         "shuffle": like.shuffle,
         "seed": like.seed,
-        "shares": SourceQuotas(quotas, None) if mixed else None,
+        "mixture": SourceQuotas(quotas, None) if mixed else None,
     }
     schedule = schedule_of(seconds, tokens, like.budget, groups=groups, **options)
     epochs = [dealt(schedule, epoch, 0, world_size) for epoch in range(2)]

@@ -226,7 +226,7 @@ def test_unsorted_batches_of_one_size():
     steps = list(planned(stream(corpus, batch_rows=16, bucket=False, drop_last=True, steps=100), 3))
     assert {len(rows) for step in steps for rows in step} == {16}
     assert padding(steps, corpus.durations) > 0.4
-    with pytest.raises(wf.Error, match="drop_last leaves nothing of 'dataset', whose rows do not fill one batch"):
+    with pytest.raises(wf.Error, match="drop_last=True leaves nothing of 'dataset', whose rows do not fill one batch"):
         next(iter(stream(corpus[:9], batch_rows=16, drop_last=True)))
 
 

@@ -216,7 +216,7 @@ def test_a_conversations_clips_are_prepared_by_their_index(corpus, tmp_path):
 def test_a_large_job_tells_at_once_that_it_has_nothing_to_do(tmp_path, monkeypatch):
     import soundfile
 
-    monkeypatch.setattr(last_run, "_LEAST_ROWS", 1)
+    monkeypatch.setattr(last_run, "_MIN_ROWS", 1)
     corpus, out = wf.open(make_corpus(tmp_path / "data", [0.5] * 3)), tmp_path / "out"
     prepare(corpus, described, out)
     with monkeypatch.context() as patch:

@@ -142,7 +142,7 @@ def test_a_rerun_mends_only_the_shard_that_had_a_failure(tmp_path):
     clip.write_bytes(whole[:999])
     with pytest.warns(UserWarning, match="left out: 1"):
         assert len(pack(corpus, out, shard_rows=3, on_error="skip")) == 8
-    assert "cut short" in json.loads((out / "failed.jsonl").read_text())["cause"]
+    assert "truncated" in json.loads((out / "failed.jsonl").read_text())["cause"]
     times = [path.stat().st_mtime_ns for path in sorted(out.glob("*.tar"))]
     clip.write_bytes(whole)
     assert_same_audio(pack(corpus, out, shard_rows=3), corpus)

@@ -51,7 +51,7 @@ def test_stored_features_get_lfr_and_are_never_taken_for_sound(tmp_path):
     )
     lfr = wf.features.Fbank(lfr=(7, 6))
     assert_equal(only_batch(corpus, wf.tasks.ASR(features=lfr))["speech"][0], lfr(noise(1)), dtype=None)
-    with pytest.raises(wf.Error, match="not sound"):
+    with pytest.raises(wf.Error, match="not audio"):
         corpus[0].audio()
     for task, cause in [
         (wf.tasks.ASR(features=wf.features.Fbank(n_mels=40)), "80 wide"),

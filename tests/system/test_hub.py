@@ -197,7 +197,7 @@ def test_without_a_card_the_splits_are_those_of_datasets(hub, names):
     for split, files in expected.items():
         found = {row["audio"].partition(hub.main)[2].partition("#")[0] for row in hub.open(split=str(split))}
         assert found == {file.removeprefix(str(folder)) for file in files}
-    with pytest.raises(wf.Error, match="it has no split") as caught:
+    with pytest.raises(wf.Error, match="the dataset has no split") as caught:
         hub.open(split="none")
     assert set(re.findall(r"'(\w+)'", str(caught.value).partition("one of")[2])) == set(map(str, expected))
 
@@ -211,7 +211,7 @@ def test_the_parquet_conversion(hub):
     names = ["de/train-part0/0000.parquet", "de/train-part1/0000.parquet", "fr/partial-train/0000.parquet"]
     hub.push({name: f"parquet/{n}.parquet" for n, name in enumerate(names)})
     assert ids(hub.open(config="de")) == list(range(8))
-    with pytest.raises(wf.Error, match=r"only the first 5 GB.*split='partial-train'"):
+    with pytest.raises(wf.Error, match=r'only the first 5 GB.*split="partial-train"'):
         hub.open(config="fr", split="train")
     assert ids(hub.open(config="fr", split="partial-train")) == [8, 9, 10, 11]
 

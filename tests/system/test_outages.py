@@ -67,10 +67,10 @@ def test_a_longer_one_is_an_error_and_no_good_row_is_skipped(server, clock):
     loader = wf.Loader(corpus, wf.tasks.ASR(), batch_rows=3, workers=0, shuffle=False, on_error="skip")
     loop = iter(loader)
     server.refuse = lambda request: 503
-    with pytest.raises(wf.Error, match="raise timeout= or patience="):
+    with pytest.raises(wf.Error, match="increase timeout= or patience="):
         next(loop)
     unknown = wf.open(server.folder / "train.jsonl", root=server.url, columns={"duration": None}, on_error="skip")
-    with pytest.raises(wf.Error, match="raise timeout= or patience="):
+    with pytest.raises(wf.Error, match="increase timeout= or patience="):
         unknown.filter(max_seconds=1)
     server.refuse = lambda request: None
     assert_same_batches(list(loop), batches(wf.open(server.folder / "train.jsonl")))

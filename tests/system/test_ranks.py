@@ -95,7 +95,7 @@ def found(tmp_path_factory):
         ("seed", "seed is"),
         ("budget", "batch_seconds is"),
         ("manifest", "ids or their order differ"),
-        ("shares", "sources or shares differ"),
+        ("shares", "sources or weights differ"),
         ("state", "consumed is"),
         ("plan", "batch_rows is"),
     ],

@@ -233,7 +233,7 @@ def test_a_login_and_a_header_are_sent_and_never_shown(server, cache):
     (server.folder / "bad.jsonl").write_text(
         json.dumps({"audio": f"{login}/0.wav", "duration": f"{login}/{'x' * 99}"}) + "\n{}"
     )
-    with pytest.warns(UserWarning, match="left out") as warned:
+    with pytest.warns(UserWarning, match="bad rows skipped") as warned:
         wf.open(server.folder / "bad.jsonl", on_error="skip")
     assert_hidden(cache, str(missing.value), str(warned[0].message))
 

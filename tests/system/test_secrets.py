@@ -61,7 +61,7 @@ def test_credentials_go_to_their_own_server_alone_also_after_a_redirect(servers,
 def test_a_local_manifest_with_two_servers_needs_to_be_told_whose_the_credentials_are(servers, cache):
     own, other = servers
     rows = rows_at(own.url + "/{}.wav", other.url + "/{}.wav")
-    with pytest.raises(wf.Error, match="Say which the credentials are for"):
+    with pytest.raises(wf.Error, match="Say which one the credentials are for"):
         wf.open(rows, storage_options={"headers": HEADERS})
     for corpus in (
         wf.open(rows, storage_options={own.url: {"headers": HEADERS}}),

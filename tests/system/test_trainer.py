@@ -178,7 +178,7 @@ def test_a_search_for_the_batch_size_is_refused(tmp_path):
 
 def test_the_stock_trainer_says_what_to_use(tmp_path):
     trainer = transformers.Trainer(Classifier(), arguments(tmp_path), train_dataset=points(tmp_path))
-    with pytest.raises(wf.Error, match=r"import that from wavefeed\.integrations\.transformers"):
+    with pytest.raises(wf.Error, match=r"import Trainer from wavefeed\.integrations\.transformers"):
         trainer.train()
 
 

@@ -80,7 +80,7 @@ def test_fixed_lengths_and_budgets(rows):
     assert len(wf.Loader(rows, CodecTTS(Numbers(), generate=True), batch_rows=1)) == 2
     with pytest.raises(wf.Error, match="row 'a': it has 5 steps of labels, but the limit is 4"):
         shapes(CodecTTS(Numbers(), label_length=4))
-    with pytest.warns(UserWarning, match="1 of 2 rows, for having over 2 tokens of text"):
+    with pytest.warns(UserWarning, match="1 of 2 rows, which have over 2 tokens of text"):
         assert [row.id for row in CodecTTS(Numbers(), prompt_length=2).within_limits(rows)] == ["a"]
 
 

@@ -83,7 +83,7 @@ def test_llasa_is_what_its_chat_template_gives(tmp_path):
     ]
     assert_equal(batch["input_ids"][0], tokenizer.apply_chat_template(turns, return_dict=False)[:-1])
     assert tokenizer.decode(batch["labels"][batch["labels"] >= 0]) == answer + "<|im_end|>"
-    with pytest.raises(wf.Error, match="which is a code's"):
+    with pytest.raises(wf.Error, match="which is the id of a code"):
         only_batch(corpus_of(tmp_path, {"text": "a <|s_3|>", "codes": [1]}), task)
 
 

@@ -76,7 +76,7 @@ def test_the_copy_gets_limits(corpus):
     task.most_tokens = 10
     with pytest.raises(wf.Error, match=r"row 'u4': it has 13 tokens, but the limit is 10.* 8 of 40"):
         wf.Loader(corpus, task, batch_rows=4)
-    with pytest.warns(UserWarning, match="Left out 8 of 40 rows, for having over 10 tokens"):
+    with pytest.warns(UserWarning, match="Dropped 8 of 40 rows, which have over 10 tokens"):
         kept = task.within_limits(corpus)
     assert only_batch(kept, task, workers=0)["text"].shape == (32, 10)
 

@@ -117,7 +117,7 @@ def test_codes_are_rejected_and_generated_ids_become_codes(opened):
     assert [task.codes_from(ids, 2).tolist() for ids in batch["input_ids"]] == [row["codes"], row["rejected_codes"]]
     assert task.codes_from(batch["input_ids"][0, :6], 2).tolist() == [[1], [3]]
     assert task.codes_from([7, 2], 2).shape == (2, 0)
-    with pytest.raises(wf.Error, match="id 102 at index 1 is a code for another place"):
+    with pytest.raises(wf.Error, match="id 102 at index 1 is a code for another position"):
         task.codes_from([101, 102], 2)
     levels = [[1, 2], [3, 4, 5, 6], [0, 1, 2, 3, 4, 5, 6, 7]]
     (ids,) = only_batch(opened(row | {"codes": levels}), task, workers=0)["input_ids"]

@@ -49,7 +49,7 @@ def test_whisper_refuses_or_filters_before_training(tmp_path, tokenizer):
     for rows, cause in [(corpus, r"row 'u1': it has 30\.01 seconds"), (corpus[2:], "row 'u2': it has 449 tokens")]:
         with pytest.raises(wf.Error, match=cause):
             wf.Loader(rows, task, batch_rows=1)
-    with pytest.warns(UserWarning, match="Left out 1 of 4 rows"):
+    with pytest.warns(UserWarning, match="Dropped 1 of 4 rows"):
         batch = only_batch(task.within_limits(corpus), task)
     assert (batch.ids, batch["labels"].shape) == (["u0", "u3"], (2, 448))
 

@@ -173,7 +173,7 @@ def test_an_over_long_answer_is_refused_or_counted(two):
         wf.Error, match=r"train\.jsonl:2: row 'u1': it has 56 tokens, but the limit is 12.*within_limits"
     ):
         wf.Loader(corpus, task, batch_rows=1)
-    with pytest.warns(UserWarning, match="Left out 1 of 2 rows"):
+    with pytest.warns(UserWarning, match="Dropped 1 of 2 rows"):
         assert only_batch(task.within_limits(corpus), task)["input_ids"].shape == (1, 12)
 
 

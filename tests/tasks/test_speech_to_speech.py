@@ -69,7 +69,7 @@ def test_the_budget_bounds_the_target_too(table):
         match=r"train\.tsv:5: row 'in/3\.wav': it costs 0\.5625 seconds.*within_limits\(corpus, batch_seconds=0\.5\)",
     ):
         wf.Loader(wf.open(table), SpeechToSpeech(), batch_seconds=0.5)
-    with pytest.warns(UserWarning, match="Left out 1 of 4 rows"):
+    with pytest.warns(UserWarning, match="Dropped 1 of 4 rows"):
         assert len(SpeechToSpeech().within_limits(wf.open(table), batch_seconds=0.5)) == 3
 
 

@@ -160,7 +160,11 @@ def test_times_that_would_be_wrong_are_refused(tokenizer, talk):
     windows = talk.windows(5)
     for corpus, options, cause in [
         (windows, {"augment": [trimmed]}, "moved the audio in time"),
-        (windows.with_columns(text="other words"), {}, r"not that of its segments.*segments\(\)\.with_columns"),
+        (
+            windows.with_columns(text="other words"),
+            {},
+            r"differs from the text of its segments.*segments\(\)\.with_columns",
+        ),
         (talk.segments(), {}, r"windows\(30\)"),
         (talk.chunks(2).with_columns(text="Hello."), {}, "each of its segments whole"),
         (talk.segments().with_columns(text="<|20.00|> Hi.<|21.00|>"), {}, "reach past"),
