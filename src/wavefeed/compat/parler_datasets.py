@@ -1,10 +1,11 @@
 """The dataset loading of Parler-TTS and CapSpeech, whose functions have the same names but different arguments."""
 
+import inspect
 import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from functools import partial
-from typing import Any
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
 
 from wavefeed.errors import Error, SettingError, warn
 
@@ -20,59 +21,98 @@ FOLDERS = {
 """The options that CapSpeech's scripts have for the folder of each source."""
 _OTHER_FOLDER = "other_dir"
 _PARLER_ARGUMENTS = ("dataset_config_names", "metadata_dataset_names")
+_ABSENT = ...  # in Parler-TTS, None is a valid configuration
 _STRATEGIES = ("first_exhausted", "all_exhausted", "all_exhausted_without_replacement")
-_LIST_ARGUMENTS = ("splits", "dataset_samples", "default_split")
-_LOADING_ARGUMENTS = (
-    *("splits", "label_column_names", "stopping_strategy", "dataset_samples", "streaming", "seed", "id_column_name"),
-    *("columns_to_keep", "prompt_column_name", "sampling_rate", "audio_column_name", "logger"),
-)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+def _in_parlers_order_too(is_parlers: Callable[[tuple[Any, ...]], bool]) -> Callable[[_Function], _Function]:
+    """Let a function in CapSpeech's order also take Parler-TTS's, which has two more arguments after the names.
+
+    `is_parlers` decides from the positional arguments after the names, if the keywords do not show it.
+    """
+
+    def decorate(function: _Function) -> _Function:
+        leading = list(inspect.signature(function).parameters).index("dataset_names") + 1
+
+        @wraps(function)
+        def reordered(*arguments: Any, **options: Any) -> Any:
+            first, rest = arguments[:leading], arguments[leading:]
+            if options.keys() & {"splits", *_PARLER_ARGUMENTS} or is_parlers(rest):
+                named = dict(zip(_PARLER_ARGUMENTS, rest, strict=False))
+                return function(*first, *rest[len(named) :], **named, **options)
+            return function(*arguments, **options)
+
+        return cast(_Function, reordered)
+
+    return decorate
+
+
+@_in_parlers_order_too(lambda rest: len(rest) > 3)
 def convert_dataset_str_to_list(
-    dataset_names: str | list[str], *arguments: Any, **options: Any
+    dataset_names: str | list[str],
+    splits: str | list[str] | None = None,
+    dataset_samples: str | list[float] | None = None,
+    default_split: str = "train",
+    *,
+    dataset_config_names: Any = _ABSENT,
+    metadata_dataset_names: str | list[str] | None = None,
 ) -> list[dict[str, Any]]:
     """Split `+`-joined strings into one dict per dataset, with its `name`, `split` and `samples`.
 
-    When called with Parler-TTS's arguments, each dict also has `config` and `metadata_dataset_name`.
+    It also takes the arguments in Parler-TTS's order. Each dict then has `config` and `metadata_dataset_name` too.
 
     Args:
-        dataset_names: The datasets' names, joined with `+` or as a list.
-        *arguments: `splits`, `dataset_samples` and `default_split`, in that order. Parler-TTS has
-            `dataset_config_names` and `metadata_dataset_names` before them.
-        **options: The same arguments by name.
+        dataset_names: The datasets' names, joined with `+` or as a list. The other lists have the same form.
+        splits: The split of each dataset.
+        dataset_samples: The weight of each dataset.
+        default_split: The split to use without `splits`.
+        dataset_config_names: In Parler-TTS, the configuration of each dataset.
+        metadata_dataset_names: In Parler-TTS, a dataset with more columns for each dataset.
     """
-    is_parler = len(arguments) > len(_LIST_ARGUMENTS) or _names_parlers_options(arguments, options)
-    given = _by_name([*_PARLER_ARGUMENTS * is_parler, *_LIST_ARGUMENTS], arguments, options)
-    if unknown := given.keys() - {*_PARLER_ARGUMENTS, *_LIST_ARGUMENTS}:
-        raise TypeError(f"convert_dataset_str_to_list() has no argument {unknown.pop()!r}.")
-    return _entries(dataset_names, given, is_parler)
+    return _entries(dataset_names, locals(), dataset_config_names is not _ABSENT)
 
 
-def load_multiple_datasets(accelerator: Any, dataset_names: str | list[str], *arguments: Any, **options: Any) -> Any:
+@_in_parlers_order_too(lambda rest: len(rest) > 2 and rest[2] not in _STRATEGIES)
+def load_multiple_datasets(
+    accelerator: Any,
+    dataset_names: str | list[str],
+    splits: str | list[str] | None = None,
+    label_column_names: list[str] | None = None,
+    stopping_strategy: str = "first_exhausted",
+    dataset_samples: str | list[float] | None = None,
+    streaming: bool = False,
+    seed: int | None = None,
+    id_column_name: str | None = None,
+    columns_to_keep: Any = None,
+    prompt_column_name: str | None = None,
+    sampling_rate: int | None = None,
+    audio_column_name: str | None = None,
+    logger: Any = None,
+    librittsr_dir: str | None = None,
+    other_dir: str | None = None,
+    *,
+    dataset_config_names: Any = _ABSENT,
+    metadata_dataset_names: str | list[str] | None = None,
+    **kwargs: Any,
+) -> Any:
     """Load Hugging Face datasets and concatenate them, or interleave them when streaming or weighted.
+
+    The arguments are those of CapSpeech's function. They can also be given in Parler-TTS's order, which has
+    `dataset_config_names` and `metadata_dataset_names` after the names. `label_column_names`, `prompt_column_name` and
+    `sampling_rate` are not used. `kwargs` are the folders of `DataCollatorEncodecWithPadding`, and options of
+    `datasets.load_dataset`.
 
     It needs the `datasets` extra. Audio is not decoded here; the collator decodes it. With CapSpeech's arguments, rows
     whose `audio_path` does not exist are dropped with a warning.
-
-    Args:
-        accelerator: An `Accelerator` whose local main process loads first, or None.
-        dataset_names: The datasets' names, joined with `+` or as a list.
-        *arguments: The original function's other arguments, in order. CapSpeech's begin with `splits`. Parler-TTS has
-            `dataset_config_names` and `metadata_dataset_names` before that.
-        **options: The same arguments by name, and the folders of `DataCollatorEncodecWithPadding`.
-            `label_column_names`, `prompt_column_name` and `sampling_rate` are accepted but not used. Unknown options go
-            to `datasets.load_dataset`.
     """
+    given = dict(locals(), **kwargs)
     import datasets
 
-    is_parler = _names_parlers_options(arguments, options) or any(
-        argument not in _STRATEGIES for argument in arguments[2:3]
-    )
-    names = [*_PARLER_ARGUMENTS * is_parler, *_LOADING_ARGUMENTS, "librittsr_dir", _OTHER_FOLDER]
-    given = _by_name(names, arguments, options)
-    known = {*names, *_PARLER_ARGUMENTS, *(name for folder_options in FOLDERS.values() for name in folder_options)}
-    others = {name: value for name, value in given.items() if name not in known}
-    load = partial(datasets.load_dataset, streaming=bool(given.get("streaming")), **others)
+    is_parler = dataset_config_names is not _ABSENT
+    folder_options = {name for names in FOLDERS.values() for name in names}
+    others = {name: value for name, value in kwargs.items() if name not in folder_options}
+    load = partial(datasets.load_dataset, streaming=bool(streaming), **others)
     entries = _entries(dataset_names, given, is_parler)
     parts = []
     for entry in entries:
@@ -80,17 +120,17 @@ def load_multiple_datasets(accelerator: Any, dataset_names: str | list[str], *ar
             part = _parler_dataset(load, entry, given) if is_parler else load(entry["name"], split=entry["split"])
             present = _columns_of(part)
             if not is_parler:
-                part = _with_audio(part, entry["name"], partial(_exists, given), given.get("logger"))
-        if given.get("columns_to_keep") is not None:
-            part = part.remove_columns([name for name in present if name not in given["columns_to_keep"]])
+                part = _with_audio(part, entry["name"], partial(_exists, given), logger)
+        if columns_to_keep is not None:
+            part = part.remove_columns([name for name in present if name not in columns_to_keep])
         parts.append(part)
     weights = [entry["samples"] for entry in entries]
-    if len(parts) == 1 or (None in weights and not given.get("streaming")):
+    if len(parts) == 1 or (None in weights and not streaming):
         return parts[0] if len(parts) == 1 else datasets.concatenate_datasets(parts)
     probabilities = None if None in weights else [weight / sum(weights) for weight in weights]
     # Without a seed each rank would get a different order, and sharding would then lose and repeat rows.
-    strategy = given.get("stopping_strategy") or _STRATEGIES[0]
-    return datasets.interleave_datasets(parts, probabilities, seed=given.get("seed") or 0, stopping_strategy=strategy)
+    strategy = stopping_strategy or _STRATEGIES[0]
+    return datasets.interleave_datasets(parts, probabilities, seed=seed or 0, stopping_strategy=strategy)
 
 
 def location_of(path: str, source: str | None, folders: Mapping[str, Any]) -> str:
@@ -98,16 +138,6 @@ def location_of(path: str, source: str | None, folders: Mapping[str, Any]) -> st
     names = FOLDERS.get(str(source), ())
     others = () if source == "libritts-r" else (_OTHER_FOLDER,)
     return os.path.join(next(filter(None, map(folders.get, (*names, *others))), ""), path)
-
-
-def _names_parlers_options(arguments: tuple[Any, ...], options: Mapping[str, Any]) -> bool:
-    return any(name in options for name in _PARLER_ARGUMENTS) or bool(arguments and "splits" in options)
-
-
-def _by_name(names: list[str], arguments: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
-    if len(arguments) > len(names):
-        raise TypeError(f"{len(arguments) - len(names)} arguments are too many. Give the folders by name.")
-    return dict(**dict(zip(names, arguments, strict=False)), **options)
 
 
 def _entries(dataset_names: str | list[str], given: Mapping[str, Any], is_parler: bool) -> list[dict[str, Any]]:
