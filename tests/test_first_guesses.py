@@ -29,7 +29,7 @@ def path(tmp_path_factory):
         (lambda corpus: wf.Loader(corpus, Draws(), batch_second=200), "Did you mean 'batch_seconds'"),
         (lambda corpus: wf.Plan(corpus, batch_size=8), "Use batch_rows="),
         (lambda corpus: corpus.filter(max_duration=20), "Use max_seconds="),
-        (lambda corpus: wf.open(corpus, sampling_rate=8000), "give it rate="),
+        (lambda corpus: wf.open(corpus, sampling_rate=8000), "give the task rate="),
         (lambda corpus: wf.mix([corpus], probabilities=[1]), "Use weights="),
         (lambda corpus: corpus[1.5], "a position, an id, a slice or a list"),
     ],
@@ -113,7 +113,7 @@ def test_a_measures_key_may_come_from_hydra(path):
 
 @pytest.mark.parametrize("command", ["demo", "ls", "stats", "check", "prepare", "pack", "bench"])
 def test_a_commands_help_has_an_example_and_no_names_of_types(command):
-    text = CliRunner().invoke(cli._app, [command, "--help"]).output
+    text = CliRunner().invoke(cli.app, [command, "--help"]).output
     assert f"Examples:\n    wavefeed {command}" in text
     assert not re.search(r"--[\w-]+ +<", text)
     assert "<bool>" not in text

@@ -172,5 +172,5 @@ def test_stats_counts_speakers_and_sources(tmp_path):
     )
     printed = wavefeed("stats", path, "--batch-seconds", 3600).stdout
     assert all(
-        part in printed for part in (r"\x1by", "steps an epoch    2 of at most 3600 s", "padding           0.00%")
+        part in printed for part in (r"\x1by", "steps per epoch   2 of at most 3600 s", "padding           0.00%")
     )

@@ -142,7 +142,7 @@ def test_short_forms_anchors_other_recipes_and_configs_in_memory(home, monkeypat
         ("path: read.jsonl\nformat: os:mkdir", "format must be one of"),
         ("path: read.jsonl\nstorage_options: {target_protocol: x}", ":2: there is no key 'target_protocol'"),
         ("- type: nemo\n  manifest_filpath: nemo.json", ":2: .* The nearest is 'manifest_filepath'"),
-        ("- type: txt_pair", ":1: the type 'txt_pair' cannot be read"),
+        ("- type: txt_pair", ":1: the type 'txt_pair' is not supported"),
         ("input_cfg: recipe.yaml", "contains itself"),
     ],
 )
@@ -220,5 +220,18 @@ def test_nemos_settings_mean_what_they_do_there(home, settings, rows):
 
 def test_nemos_channel_selector(home):
     assert wf.open(recipe(home, "{manifest_filepath: nemo.json, channel_selector: 1}"))[0].clip().channel == 1
-    with pytest.raises(wf.Error, match="a channel's number, or 'average'"):
+    with pytest.raises(wf.Error, match="a channel's number or 'average', not 'left'"):
         wf.open(recipe(home, "{manifest_filepath: nemo.json, channel_selector: left}"))
+
+
+def test_the_keys_follow_the_functions_but_for_those_of_the_caller(tmp_path):
+    segments = [{"start": 0, "end": 1, "text": "a"}, {"start": 2, "end": 9, "text": "too long"}]
+    write_jsonl(tmp_path / "m.jsonl", [{"audio": "a.wav", "duration": 9, "segments": segments}])
+    recipe = tmp_path / "r.yaml"
+    recipe.write_text("path: m.jsonl\nwindows: {seconds: 3, on_error: skip}")
+    with pytest.warns(UserWarning, match="longer than a window: 1"):
+        assert [row["text"] for row in wf.open(recipe)] == ["a"]
+    for key in ("allow_commands", "refresh", "engine"):
+        recipe.write_text(f"path: m.jsonl\n{key}: true")
+        with pytest.raises(wf.Error, match=f"there is no key '{key}'"):
+            wf.open(recipe)

@@ -195,3 +195,17 @@ def test_joined_bytes_outlast_the_cache(tmp_path, cache):
     )
     cache.rename(tmp_path / "gone")
     np.testing.assert_array_equal(wf.open(tmp_path / "a.jsonl")[0].audio(), np.concatenate([A, B]))
+
+
+def test_channels_that_cancel_are_heard_in_a_track_and_as_noise(tmp_path):
+    hiss = noise(1, seed=1)
+    soundfile.write(tmp_path / "reversed.wav", np.stack([hiss, -hiss], axis=1), 16_000, subtype="FLOAT")
+    soundfile.write(tmp_path / "speech.wav", noise(1), 16_000, subtype="FLOAT")
+    (row,) = wf.open(
+        [{"id": "a", "tracks": [{"audio": "speech.wav"}, {"audio": "reversed.wav", "snr": 6}]}], root=tmp_path
+    )
+    speech, added = row.tracks(16_000)
+    assert 10 * np.log10(np.mean(speech**2) / np.mean(added**2)) == pytest.approx(6, abs=0.01)
+    mono = speech[None]
+    noisy = wf.augment.Noise(wf.open(tmp_path / "reversed.wav"), snr=6)(mono, 16_000, np.random.default_rng(0))
+    assert 10 * np.log10(np.mean(mono**2) / np.mean((noisy - mono) ** 2)) == pytest.approx(6, abs=0.01)

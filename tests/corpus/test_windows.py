@@ -320,3 +320,20 @@ def test_no_recording_is_lost_unless_rows_are_skipped(cut, other, cause):
     for opening, cutting in ({"on_error": "skip"}, {}), ({}, {"on_error": "skip"}):
         with pytest.warns(UserWarning, match=f"{cause}: 1"):
             assert spans(cut(wf.open(rows, **opening), **cutting)) == [(0, 2, "kept")]
+
+
+def test_a_segment_outside_its_row_is_reported_at_that_row():
+    ends = {"first": 2, "bad": 9, "last": 2}
+    rows = [
+        {"id": name, "audio": f"{name}.wav", "duration": 3, "segments": [{"start": 1, "end": end, "text": "a"}]}
+        for name, end in ends.items()
+    ]
+    with pytest.raises(wf.Error, match=r"row 'bad'.*reach outside their row: 1"):
+        wf.open(rows).segments()
+
+
+def test_no_form_of_conversation_is_cut():
+    """Each chunk would get the answer about the whole recording."""
+    corpus = wf.open([{"audio": "a.wav", "duration": 9, "query": "<audio>What is said?", "response": "Much."}])
+    with pytest.raises(wf.Error, match="no conversation, can be cut"):
+        corpus.chunks(2)

@@ -4,10 +4,12 @@ import io
 
 import numpy as np
 import pytest
+import torch
 from helpers import Draws, Numbers, make_corpus, only_batch
 from tokenizer_kinds import KINDS, tokenizer_of
 
 import wavefeed as wf
+from wavefeed.display.plot import plot
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +74,18 @@ def test_reprs(two):
     assert repr(wf.mix([two, two])).endswith(
         "mixed by seconds: 4 rows (0.00 hours) of id, audio, text, duration, codes, source>"
     )
+
+
+def test_a_packed_batch_without_audio_slots_is_shown(tmp_path):
+    tokenizer = wf.text.CharTokenizer([*"abc ", "0", "1", "$"])
+    corpus = wf.open(make_corpus(tmp_path, [1, 1])).with_columns(text="ab", codes=lambda row: [1, 0])
+    task = wf.tasks.CodecLM(
+        tokenizer, prompt=["{text}"], answer=["{codes}", 6], first_code_id=4, codebook_size=2, pack=16
+    )
+    assert next(iter(wf.Loader(corpus, task, batch_rows=1, workers=0))).show_tokens(tokenizer, row=1) == "ab⟦10$⟧"
+
+
+@pytest.mark.parametrize("shape", [(1, 50, 8), (1, 8, 50)], ids=["as Parakeet's", "as Whisper's"])
+def test_input_features_are_drawn_with_time_across(shape):
+    batch = {"input_features": torch.zeros(shape), "attention_mask": torch.ones(1, 50)}
+    assert plot(batch, [], None, 1).axes[0].images[0].get_array().shape == (8, 50)

@@ -26,7 +26,7 @@ def two(tmp_path_factory):
         (wf.tasks.SpeechLLM(Numbers(), slots=lambda n: 2), 6),
         (wf.tasks.SpeechLLM(Numbers(), layout="aligned"), 6),
         (wf.tasks.Captioning(Numbers()), 4),
-        (wf.tasks.CodecTTS(Numbers()), 16),
+        (wf.tasks.CodecTTS(Numbers()), 12),
         (wf.tasks.SpeechToSpeech(), 21 + 11),
         (wf.tasks.SpeechToSpeech(layout="huggingface"), 21 + 11),
         (Draws(), 2),

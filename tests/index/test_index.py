@@ -138,7 +138,7 @@ def test_progress_shows_on_terminals_only(tmp_path):
 
 def test_many_manifests_are_indexed_by_workers_and_a_bad_one_is_raised_here(tmp_path, cache, monkeypatch):
     monkeypatch.setattr("wavefeed.opening.indexing._WORTH_WORKERS_BYTES", 0)
-    monkeypatch.setattr("wavefeed.opening.indexing.own_share_of_cores", lambda: 2)
+    monkeypatch.setattr("wavefeed.opening.indexing.cores_for_this_rank", lambda: 2)
     for part in range(5):
         write_jsonl(tmp_path / f"part{part}.jsonl", [{"id": f"{part}-{n}", "duration": 1 + n} for n in range(3)])
     with monkeypatch.context() as patch:

@@ -213,3 +213,11 @@ def test_lists_of_labels_are_counted_and_balanced_as_ast_does():
         "speech and 1 more": 0,
         "speech+dog and 1 more": 1000,
     }
+
+
+def test_evaluation_never_omits_the_rows_that_fill_no_group():
+    corpus = wf.open([{"id": f"r{n}", "duration": 1, "speaker": "ab"[n % 2]} for n in range(9)])
+    options = {"batch_rows": 4, "group_by": "speaker", "group_rows": 2, "workers": 0}
+    with pytest.raises(wf.Error, match="1 rows do not fill a group"):
+        wf.Loader(corpus, Draws(), **options).for_evaluation()
+    assert sorted(ids_of(wf.Loader(corpus[:8], Draws(), **options).for_evaluation())) == [f"r{n}" for n in range(8)]

@@ -1,6 +1,7 @@
 """The workers go on into the next epoch, and nothing but the wait changes."""
 
 import copy
+import gc
 import os
 import pickle
 import threading
@@ -275,6 +276,7 @@ def test_batches_are_freed_in_their_turn_and_by_close_and_a_copy_takes_none(tmp_
     def held():
         return sum(tensor() is not None for tensor in arrived)
 
+    gc.collect()  # an earlier test's loader could still be receiving batches
     monkeypatch.setattr(pipeline.Pinning, "__call__", noted)
     loader = wf.Loader(table_of(tmp_path / "u", [1] * STEPS), ArrayDraws(), batch_rows=1, workers=1)
     for epochs in (1, 2):

@@ -34,6 +34,7 @@ def test_stats_on_a_clock_that_only_the_work_moves(tmp_path, monkeypatch):
         "rows": 14,
         "skipped_rows": 2,
         "audio_seconds": 7,
+        "sources": {str(tmp_path / "train.jsonl"): {"rows": 14, "audio_seconds": 7}},
         "audio_seconds_per_second": pytest.approx(2.5 / (15 + waited)),
         "waited_share": pytest.approx(waited / (15 + waited)),
         "first_batch_seconds": 6,

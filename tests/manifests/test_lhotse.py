@@ -109,6 +109,10 @@ def test_every_public_manifest_opens(samples):
     assert len(paths) >= 40
     for path in [*paths, samples / "music", samples / "ljspeech"]:
         with warnings.catch_warnings(action="ignore" if "sups" in path.name else "error"):
+            if path.name == "overlayed_cut_manifest.json":  # a mix of stored features, which has no samples
+                with pytest.raises(wf.Error, match="mixes cuts that have no recording"):
+                    wf.open(path)
+                continue
             corpus = wf.open(path)
         assert len(corpus) == ROWS.get(path.name, len(corpus)), path
         assert (

@@ -199,3 +199,8 @@ def test_ls_escapes_what_its_output_cannot_encode(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     result = run_wavefeed("ls", write_jsonl(tmp_path / "m.jsonl", [{"audio": "a.wav", "duration": 1, "text": "雨"}]))
     assert r"\u96e8" in result.stdout
+
+
+def test_a_repeated_header_between_bars_is_no_row(tmp_path):
+    (tmp_path / "m.csv").write_text("audio|text\na.wav|one\n\ufeffaudio|text\nb.wav|two\n")
+    assert [row["text"] for row in wf.open(tmp_path / "m.csv")] == ["one", "two"]

@@ -178,3 +178,11 @@ def test_an_rttm_serves_the_recording_that_it_is_named_after(tmp_path):
         ]
     write(tmp_path / "rttm/b.rttm", "SPEAKER b 1 2.0 0.25 <NA> <NA> someone_else <NA> <NA>")
     assert wf.open(manifest).segments().durations.tolist() == [1.5, 0.25]
+
+
+def test_a_line_of_ass_without_its_text_field_is_an_error(tmp_path):
+    sound(tmp_path / "a.wav", 4)
+    lines = ["[Events]", "Dialogue: 0,0:00:00.00,0:00:01.00,,,0,0,0,,One", "Dialogue: 0,0:00:02.00,0:00:03.00,,Two"]
+    (tmp_path / "a.ass").write_text("\n".join(lines))
+    with pytest.raises(wf.Error, match=r"a\.ass:3: this line has 5 of the fields"):
+        wf.open(tmp_path)

@@ -83,7 +83,7 @@ def test_webdataset_and_tar_read_the_shards(awkward, tmp_path):
     assert b"/" not in run_tool("tar", "tf", tmp_path / "out/shard-000000.tar")
 
 
-@pytest.mark.parametrize(("codec", "least"), [(None, 80), ("wav", 80), ("opus", 15), ("mp3", 15)])
+@pytest.mark.parametrize(("codec", "minimum"), [(None, 80), ("wav", 80), ("opus", 15), ("mp3", 15)])
 def test_resampling_and_encoding(tmp_path, codec, minimum):
     soundfile.write(tmp_path / "a.flac", 0.5 * np.sin(2 * np.pi * 300 * np.arange(88_200) / 44_100), 44_100)
     options = ["--codec", codec] if codec else []
@@ -206,3 +206,12 @@ def test_funasr_and_nemo_get_their_own_keys(awkward, tmp_path):
         "text": '="é 2',
         "id": "with space",
     }
+
+
+@pytest.mark.parametrize(("first", "second"), [(None, "mono"), ("mono", None)])
+def test_a_rerun_with_other_channels_is_an_error(tmp_path, first, second):
+    soundfile.write(tmp_path / "a.wav", np.full((800, 2), [0.1, 0.3]), 8_000)
+    corpus = wf.open([{"audio": str(tmp_path / "a.wav")}])
+    wf.pack(corpus, tmp_path / "out", codec="flac", channel=first, workers=0)
+    with pytest.raises(wf.Error, match=f"channel was {first!r} and is {second!r}"):
+        wf.pack(corpus, tmp_path / "out", codec="flac", channel=second, workers=0)

@@ -44,13 +44,19 @@ def fbank(manifest, tmp_path_factory):
 @pytest.fixture
 def decoded(monkeypatch):
     """The ids of the rows whose audio is read. Asking a row for its id would make that an input of the work."""
-    seen, read = [], wf.Row.audio
+    seen, clip_of, read = [], wf.Row.clip, wf.Clip.audio
+    rows = []
 
-    def noted(row, *rest, **options):
-        seen.append(row.place.id)
-        return read(row, *rest, **options)
+    def noted_clip(row, *rest):
+        rows.append(row.place.id)
+        return clip_of(row, *rest)
 
-    monkeypatch.setattr(wf.Row, "audio", noted)
+    def noted_read(clip, *rest, **options):
+        seen.append(rows[-1])
+        return read(clip, *rest, **options)
+
+    monkeypatch.setattr(wf.Row, "clip", noted_clip)
+    monkeypatch.setattr(wf.Clip, "audio", noted_read)
     return seen
 
 

@@ -120,3 +120,9 @@ def test_a_command_that_fails_hangs_or_floods(row_of, monkeypatch):
     monkeypatch.setattr(commands, "COMMAND_BYTES", 1 << 21)
     with pytest.raises(wf.Error, match="past the limit"):
         row_of("yes |", allow_commands=True).audio()
+
+
+def test_a_killed_command_is_not_reported_as_slow():
+    (row,) = wf.open([{"audio": "kill -9 $$ |", "duration": 1}], allow_commands=True)
+    with pytest.raises(wf.Error, match="ended with status -9"):
+        row.audio(16_000)

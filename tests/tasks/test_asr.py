@@ -103,3 +103,12 @@ def test_wav2vec2_transcribes_the_batches(samples, suffix):
     print(f"{suffix}: word error rate {word_error_rate(references, hypotheses):.1%}")
     assert len(references) == 8
     assert word_error_rate(references, hypotheses) < 0.05
+
+
+def test_a_clip_that_whispers_features_cannot_hold_is_found_before_the_first_batch():
+    corpus = wf.open([{"id": str(seconds), "audio": "a.wav", "duration": seconds} for seconds in (30, 31)])
+    task = wf.tasks.ASR(features=wf.features.WhisperMel())
+    with pytest.raises(wf.Error, match=r"row '31'.*limit is 30"):
+        wf.Loader(corpus, task, batch_rows=1)
+    with pytest.warns(UserWarning, match="Dropped 1 of"):
+        assert [row.id for row in task.within_limits(corpus)] == ["30"]

@@ -146,7 +146,7 @@ def test_bad_codes(tmp_path, codes, cause):
     ("options", "message"),
     [
         ({"answer": "{codes}"}, "ends it"),
-        ({"generate": True, "pack": 9}, "training"),
+        ({"generate": True, "pack": 9}, "generate=True"),
         ({"first_code_id": None}, "size"),
     ],
 )

@@ -35,6 +35,10 @@ CASES = {
         tasks.SpeechLLM(letters(), features=wf.features.Fbank(), eos_id=1, pack=400),
     ),
     "Chat": lambda folder: (speech(folder), tasks.Chat(processor_of("qwen2_audio"))),
+    "Preference": lambda folder: (
+        speech(folder).with_columns(chosen="ab", rejected="c"),
+        tasks.Preference(tasks.Chat(processor_of("qwen2_audio"), prompt="Listen.")),
+    ),
     "Processor": lambda folder: (speech(folder), tasks.Processor(processor_of("moonshine"))),
     "CodecAudio": lambda folder: (speech(folder), tasks.CodecAudio(rate=8000)),
     "SpeechToSpeech": lambda folder: (wf.open(write_pairs(folder)), tasks.SpeechToSpeech()),

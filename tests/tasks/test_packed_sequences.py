@@ -151,7 +151,7 @@ def test_any_corpus_keeps_any_budget(tmp_path_factory, rows, budget, weight, wor
         assert batch["seconds"] <= budget.get("batch_seconds", np.inf)
 
 
-@pytest.mark.parametrize(("rows", "least"), [(300, 0.93), (20_000, 0.99)])
+@pytest.mark.parametrize(("rows", "minimum"), [(300, 0.93), (20_000, 0.99)])
 def test_sequences_are_nearly_full(tmp_path, rows, minimum):
     tokens = (30 + 16 * np.random.default_rng(0).lognormal(np.log(7), 0.6, rows).clip(1, 30)).astype(int).tolist()
     corpus = table_of(tmp_path / "t.jsonl", np.ones(rows), tokens=tokens.__getitem__)

@@ -158,7 +158,7 @@ def load_span(
             f"of {count / decoder.rate:.2f} s. {REPLACE_FIX}",
             kind="cut_audio",
         )
-    samples = decoded if isinstance(channel, str) else _mono(decoded, channel)
+    samples = decoded if isinstance(channel, str) else to_mono(decoded, channel)
     if not decoder.integers:
         _check_values(decoder.name, samples)
     count_audio(wanted.count / rate)
@@ -306,7 +306,8 @@ def _first_and_count(decoder: Decoder, span: Span) -> tuple[int, int]:
     return first, count
 
 
-def _mono(channels: Samples, channel: int | None) -> Samples:
+def to_mono(channels: Samples, channel: int | None = None) -> Samples:
+    """Return one channel of (samples, channels), or their average. Two channels that would cancel are subtracted."""
     if channel is not None or channels.shape[1] == 1:
         return np.ascontiguousarray(channels[:, channel or 0])
     if (

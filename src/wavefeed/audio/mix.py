@@ -8,7 +8,16 @@ import numpy as np
 
 from wavefeed.audio.clip import Clip
 from wavefeed.audio.decoders.decoder import check_size
-from wavefeed.audio.load import ALL_CHANNELS, TOLERANCE_SECONDS, Channel, Excerpt, Inspection, Span, checked_channel
+from wavefeed.audio.load import (
+    ALL_CHANNELS,
+    TOLERANCE_SECONDS,
+    Channel,
+    Excerpt,
+    Inspection,
+    Span,
+    checked_channel,
+    to_mono,
+)
 from wavefeed.audio.samples import Samples
 from wavefeed.errors import Error, whole_number
 from wavefeed.timing import count_audio, uncounted
@@ -185,9 +194,8 @@ class _TrackReader:
         if clip is None or track.is_mute or low >= high:
             return 0, np.zeros((1, 0), np.float32)
         if track.snr is not None or track is self._reference or track.loops:
-            whole = self._whole(clip)
+            whole = self._whole(clip) if self._channel else to_mono(self._whole(clip).T)[None]
             samples = (_looped(whole, high, self._rate) if track.loops else whole)[:, low:high]
-            samples = samples if self._channel else samples.mean(axis=0, keepdims=True)
         elif high - low == length:
             samples = self._read(clip, self._channel)[:, :high]
         else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from wavefeed.audio.load import to_mono
 from wavefeed.audio.samples import Samples
 from wavefeed.augment.base import Sometimes, decibels, power
 from wavefeed.augment.sounds import Sounds
@@ -58,7 +59,7 @@ class Noise(Sometimes):
             by_channel = samples.ndim == 2 and row.get("channel") is None
             noise = self._sounds.excerpt(row, rate, count, rng, "all" if by_channel else None)
             if by_channel and len(noise) != len(samples):
-                noise = noise.mean(axis=0)
+                noise = to_mono(noise.T)
             length = noise.shape[-1]
             if length == count:
                 return noise

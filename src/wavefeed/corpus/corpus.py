@@ -508,8 +508,8 @@ class Corpus:
         - The result is an ordinary corpus. No audio is decoded, and the result is cached. One warning counts everything
           that was dropped, by cause.
         - A new row has the other columns of the row that it was cut from, and has that row's id as `recording`, unless
-          the column exists already. Its id ends in its time span in the file, as in `talk@12.5-15`. The id of a second
-          row with the same span ends in `#2`.
+          the column exists already or the rows were segments already. Its id ends in its time span in the file, as in
+          `talk@12.5-15`. The id of a second row with the same span ends in `#2`.
         - A row's other clips are cut with it, exactly to the sample, even if their sample rates differ. Its lists of
           timed items, such as words, are cut too.
         - Frame labels are cut too. They may be lists, arrays, or texts of integers as in `.km` files. Their frame rate

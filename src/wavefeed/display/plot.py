@@ -33,12 +33,13 @@ def plot(batch: Mapping[str, Any], rows: Sequence[Row], key: str | None, max_row
 
     key = _key_to_draw(batch, key)
     values = batch[key][:max_rows].detach().cpu().float().numpy()
+    is_time_last = key == "input_features" and not _has_frame_mask(batch, batch[key].shape[:2])  # as in Whisper
     lengths = batch.get(f"{key}_lengths")
     row_indexes = batch["speech_rows"].tolist() if key == "speech" and "speech_rows" in batch else range(len(values))
 
     figure = Shown(figsize=(10, 0.6 + 1.3 * len(values)), layout="constrained")
     for index, axes in enumerate(figure.subplots(len(values), 1, sharex=True, squeeze=False)[:, 0]):
-        signal = _time_first(values[index], key)
+        signal = _time_first(values[index], is_time_last)
         _draw(axes, signal, len(signal) if lengths is None else int(lengths[index]))
         if row_indexes[index] < len(rows):
             axes.set_title(_title(rows[row_indexes[index]]), loc="left", fontsize=9, parse_math=False, usetex=False)
@@ -65,11 +66,17 @@ def _is_signal(value: Any) -> bool:
     return value.ndim == 3 or (value.ndim == 2 and value.is_floating_point())
 
 
-def _time_first(signal: NDArray[Any], key: str) -> NDArray[Any]:
+def _has_frame_mask(batch: Mapping[str, Any], shape: Sequence[int]) -> bool:
+    """Return whether the audio has a mask of this shape. Beside `input_ids`, `attention_mask` is the text's."""
+    name = "input_features_mask" if "input_ids" in batch else "attention_mask"
+    return name in batch and batch[name].shape == shape
+
+
+def _time_first(signal: NDArray[Any], is_time_last: bool) -> NDArray[Any]:
     """Return one clip's values, shaped (samples,) or (frames, width)."""
     if signal.ndim == 2 and len(signal) == 1:
         signal = signal.squeeze(0)
-    return signal.T if key == "input_features" else signal  # Whisper has time last
+    return signal.T if is_time_last else signal
 
 
 def _draw(axes: Any, signal: NDArray[Any], length: int) -> None:

@@ -54,7 +54,7 @@ def _unpacked(batch: Mapping[str, Any], row: int) -> dict[str, Any]:
     rows = int(batch["seq_idx"].max()) + 1
     _check_row(row, rows)
     in_row = batch["seq_idx"] == row % rows
-    return {key: batch[key][in_row][None] for key in ("input_ids", "labels", "audio_mask")}
+    return {key: batch[key][in_row][None] for key in ("input_ids", "labels", "audio_mask") if key in batch}
 
 
 def _check_row(row: int, rows: int) -> None:

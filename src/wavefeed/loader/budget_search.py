@@ -18,7 +18,7 @@ from wavefeed.tasks.task import Task
 _log = logging.getLogger("wavefeed")
 _FIRST_GUESSES = {"batch_seconds": 100, "batch_tokens": 2000, "batch_rows": 16}
 _CLOSE_ENOUGH = 1.03
-_TRIED_BATCHES = 4
+_TRIED_BATCHES = 6  # one for each measure of `Loader.heaviest`
 _WORDS_FOR_NO_MEMORY = ("out of memory", "can't allocate memory", "_ALLOC_FAILED")
 
 

@@ -530,6 +530,12 @@ class Loader:
             other._evaluates = True
             settings: dict[str, Any] = self._settings | {"shuffle": False, "drop_last": False, "steps": None}
             Loader.__init__(other, self._corpus, self._given_task, **settings)
+            if settings["group_rows"] > 1 and (missing := len(self._corpus) - other.epoch_rows) > 0:
+                raise SettingError(
+                    f"evaluation must see every row, but {missing:,} rows do not fill a group of "
+                    f"group_rows={settings['group_rows']}. Evaluate with a loader without group_by=, or select a "
+                    f"multiple of {settings['group_rows']} rows for each {settings['group_by']!r}."
+                )
             if not self._settings["shuffle"]:  # the user evaluates with this loader, and may read its statistics
                 other._stats, other._skip_policy = self._stats, self._skip_policy
             self._evaluation = other

@@ -30,6 +30,7 @@ from wavefeed.preparation.last_run import LastRun
 from wavefeed.preparation.receipts import NO_RESULT, Receipts
 from wavefeed.preparation.shards import Shard, ShardWriter
 from wavefeed.preparation.spool import RowSpool, Spool
+from wavefeed.preparation.work.copy import MONO
 from wavefeed.preparation.work.work import RECORDING, BatchWork, Values, Work
 from wavefeed.problems import Problem
 from wavefeed.progress import progress
@@ -194,6 +195,8 @@ class _Job:
             return
         old = {"job": self._previous_state["job"]} | stored
         new = {"job": state["job"]} | state["settings"]
+        if self._previous_state["version"] == 1 and new.get("channel") == MONO:
+            old.setdefault("channel", MONO)  # in that version, `pack` made mono audio by default
         changed = [name for name in old | new if old.get(name) != new.get(name)]
         if not changed:
             return

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from contextlib import suppress
 
 from wavefeed.errors import Error
@@ -38,6 +39,7 @@ def output_of(command: Location) -> bytes:
             process_group=0,
         ) as process,
     ):
+        deadline = time.monotonic() + seconds
         timer = threading.Timer(seconds, _kill, [process])
         timer.start()
         try:
@@ -46,7 +48,7 @@ def output_of(command: Location) -> bytes:
         finally:
             timer.cancel()
             _kill(process)
-        if status == -signal.SIGKILL:
+        if status == -signal.SIGKILL and time.monotonic() >= deadline:
             raise Error(f"{name} did not end within {seconds:g} s. Fix the command, or increase timeout=.")
         if status:
             stderr.seek(max(0, stderr.tell() - 300))

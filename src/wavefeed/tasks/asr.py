@@ -28,7 +28,7 @@ class ASR(wf.Task):
 
     - **Cost:** the duration in seconds, or 30 s with `WhisperMel`. The tokens are the transcript's tokens, or its
       characters without a tokenizer.
-    - **Limits:** none. With `WhisperMel`, a clip over 30 s raises an error only when it is read.
+    - **Limits:** 30 s with `WhisperMel`, and otherwise none.
     - **`num_targets`:** the sum of `text_lengths`. Without transcripts, the rows.
     - **Augmentations:** all sample augmentations. `Crop` only if the batch has no transcripts. `SpecAugment` only with
       features.
@@ -91,6 +91,10 @@ class ASR(wf.Task):
         if self._is_transcribed(corpus.columns):
             self._speech.refuse_crop("the transcript", _WITHOUT_TEXT)
         return lambda: self._speech.most_seconds(corpus.durations), lambda: self._text_lengths(corpus)
+
+    def length_limits(self, corpus: wf.Corpus) -> list[wf.Limit]:
+        """Return the limit of 30 s if the features are Whisper's."""
+        return self._speech.limits(lambda: corpus.durations)
 
     def _is_transcribed(self, columns: Container[str]) -> bool:
         """Return whether rows with these columns give batches with transcripts."""

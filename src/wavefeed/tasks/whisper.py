@@ -185,9 +185,8 @@ class Whisper(Task):
         """
         if self._long_form:
             return lambda: np.maximum(self._speech.most_seconds(corpus.durations), _SECONDS), None
-        return np.full(len(corpus), float(_SECONDS)), self._lengths(corpus) if self._has_labels(
-            corpus.columns
-        ) else None
+        tokens = self._lengths(corpus) if self._has_labels(corpus.columns) else None
+        return np.full(len(corpus), float(_SECONDS)), tokens
 
     def length_limits(self, corpus: Corpus) -> list[Limit]:
         """Return the limits of 30 s and `max_tokens`."""

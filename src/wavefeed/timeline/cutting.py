@@ -12,6 +12,7 @@ import numpy as np
 
 from wavefeed.errors import SettingError, warn
 from wavefeed.manifests.annotations.segment import SEGMENTS, UNANNOTATED
+from wavefeed.manifests.conversations import may_hold_conversation
 from wavefeed.manifests.tracks import TRACKS
 from wavefeed.problems import Problem
 from wavefeed.tables.column import Numbers
@@ -56,8 +57,10 @@ class Cutter:
     def __init__(self, view: View, frame_rates: Mapping[str, float] | None, whole: Iterable[str]) -> None:
         if view.has_random_starts:
             raise SettingError("random chunks move in each epoch, so they cannot be cut again. Call chunks() last.")
-        if not {"audio", TRACKS} & {*view.columns} or "messages" in view.columns:
-            raise SettingError(f"{view.name}: only rows that have `audio` or `tracks`, and no messages, can be cut.")
+        if not {"audio", TRACKS} & {*view.columns} or may_hold_conversation(view.columns):
+            raise SettingError(
+                f"{view.name}: only rows that have `audio` or `tracks`, and no conversation, can be cut."
+            )
         self._view = with_settings(view, frame_rates, whole)
         self._frame_rate_columns = list(map(view.column_named, frame_rates or ()))
         self._dropped = DropCounts()

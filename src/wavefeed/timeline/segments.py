@@ -63,7 +63,8 @@ def _find_spans(rows: View, segments: SegmentFile, dropped: DropCounts) -> Itera
         is_empty = ~is_cut & (ends <= starts)
         is_unannotated, unannotated_before = _unannotated(table, numbers[block], edges, segments)
         is_unannotated &= ~(is_cut | is_empty)
-        dropped[causes.OUTSIDE] += int(is_cut.sum())
+        parents = np.repeat(numbers[block], counts)
+        causes.count(dropped, causes.OUTSIDE, parents[is_cut])
         dropped[causes.NO_LENGTH] += int(is_empty.sum())
         dropped[causes.UNANNOTATED] += int(is_unannotated.sum())
 
@@ -74,7 +75,7 @@ def _find_spans(rows: View, segments: SegmentFile, dropped: DropCounts) -> Itera
         regions = np.repeat(regions, counts) + breaks[1:] + unannotated_before
         kept = np.flatnonzero(~(is_cut | is_empty | is_unannotated))
         more = {"segment": first + kept, "region": regions[kept]}
-        yield SpanBlock(np.repeat(numbers[block], counts)[kept], starts[kept], (ends - starts)[kept], more)
+        yield SpanBlock(parents[kept], starts[kept], (ends - starts)[kept], more)
 
 
 def _unannotated(table: Table, numbers: Numbers, bounds: Numbers, segments: SegmentFile) -> tuple[Flags, Numbers]:

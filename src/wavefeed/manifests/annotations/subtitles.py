@@ -109,7 +109,9 @@ def read_ass(text: str) -> Timelines:
         elif kind == "Dialogue":
             fields = dict(zip(names, map(str.strip, rest.split(",", len(names) - 1)), strict=False))
             cue = _cue_at(number, f"{fields.get('start')} --> {fields.get('end')}", "0:01:02.50,0:01:04.00")
-            if "\\p1" not in fields.get("text", "\\p1"):  # this tag begins a drawing
+            if "text" not in fields:
+                raise BadLine(number, f"this line has {len(fields)} of the fields {', '.join(names)}. Add the others.")
+            if "\\p1" not in fields["text"]:  # this tag begins a drawing
                 cues.append(cue._replace(lines=fields["text"].split("\\n"), speaker=fields.get("name") or None))
     return {SEGMENTS: segments_from_cues(cues)}
 

@@ -51,6 +51,8 @@ def _read(manifest: Manifest) -> Iterator[Chunk]:
         lines = chain([first], lines)
     elif len(set(first_fields)) < width:
         raise error_at(manifest.path, first_number, "the header names a column twice. Give each its own name.")
+    else:  # a file that was joined from several repeats its header
+        lines = ((number, line) for number, line in lines if line.lstrip("\ufeff") != first_text)
     names = None
     for numbers, rows in in_chunks(_whole_rows(manifest, lines, width, first_number)):
         fields = [list(values) for values in zip(*rows, strict=True)]

@@ -16,7 +16,7 @@ from wavefeed.export.standalone import Store, absolute, copied, json_line
 from wavefeed.manifests import conversations
 from wavefeed.manifests.conversations import Mention
 from wavefeed.manifests.tracks import TRACKS, labels_of
-from wavefeed.preparation.work.work import RowResult, Values, Work, channel_setting, stored
+from wavefeed.preparation.work.work import RowResult, Values, Work, stored
 from wavefeed.storage.addresses import is_command, parse
 from wavefeed.storage.arrays import NAMED_ARRAYS
 from wavefeed.storage.files import open_blob
@@ -48,7 +48,7 @@ class Copy(Work):
         self._codec = codec
         self._channel = channel
         self.settings = {"to": None, "rate": self._rate, "codec": codec}
-        self.settings |= channel_setting("all" if channel == ALL_CHANNELS else None)
+        self.settings |= {} if channel is None else {"channel": channel}
 
     def __call__(self, row: Row, store: Store) -> RowResult:
         result = RowResult({}, [])
