@@ -62,7 +62,7 @@ class Prefetch:
         token = fetched_ahead.set(self._blob)
         try:
             yield
-            if self._read:
+            if self._read or (self._started and self._rows):
                 self._columns.intersection_update(self._read)
         finally:
             fetched_ahead.reset(token)

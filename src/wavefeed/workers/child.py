@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import sys
 import threading
 import time
 import traceback
@@ -52,6 +53,7 @@ def _serve(pipe: Connection, mailboxes: list[MailboxWriter]) -> None:
     answers = _ParentChannel(pipe)
     logging.getLogger("wavefeed").addHandler(answers)
     logging.getLogger("wavefeed").propagate = False
+    sys.argv[:] = pipe.recv()  # a function of the user's script may read it
     payload = pipe.recv_bytes()
     try:
         function = pickle.loads(payload)

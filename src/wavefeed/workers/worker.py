@@ -100,6 +100,7 @@ class Worker:
     def _run(self, function: bytes) -> None:
         """Serve jobs until the pool ends this thread. If the process dies, fail its jobs and all later ones."""
         try:
+            self._pipe.send(sys.argv)
             self._pipe.send_bytes(function)
             trace = self._receive()
             self.starting = False
