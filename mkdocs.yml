@@ -18,10 +18,13 @@ theme:
     primary: deep purple
 
 extra_css: [site.css]
+extra:
+  polyfills: [iframe-worker.js]  # without it, the offline plugin would load one from another site
 hooks: [scripts/site_hooks.py]
 
 plugins:
   - search
+  - offline
   - mkdocstrings:
       handlers:
         python:
@@ -44,20 +47,12 @@ markdown_extensions:
   - toc: {permalink: true, toc_depth: 3}
 
 nav:
-  - Overview: index.md
-  - Tutorial: tutorial.md
-  - Guides:
-      - guides/whisper.md
-      - guides/label.md
-      - guides/audio-llm.md
-      - guides/codec-tts.md
-      - guides/own-task.md
-      - guides/many-gpus.md
-      - guides/from-lhotse.md
-      - guides/from-nemo.md
-      - guides/from-datasets.md
-      - Example scripts: examples.md
-  - Reference:
+  - Start:
+      - Overview: index.md
+      - installation.md
+      - Tutorial: tutorial.md
+      - concepts.md
+  - Data:
       - corpora.md
       - formats.md
       - audio.md
@@ -65,24 +60,39 @@ nav:
       - tracks.md
       - remote.md
       - mixing.md
-      - recipes.md
+  - Training:
       - loader.md
-      - streams.md
       - distributed.md
-      - tasks.md
-      - models.md
       - features.md
-      - augmenting.md
-      - preparing.md
+  - Models:
+      - tasks.md
+      - models/asr.md
+      - models/whisper.md
+      - models/audio-llm.md
+      - models/tts.md
+      - models/custom.md
+      - Example scripts: examples.md
+  - Tools:
       - checking.md
-      - migrating.md
-      - performance.md
-      - scaling.md
-      - changelog.md
-      - architecture.md
+      - preparing.md
+      - guides/label.md
+      - troubleshooting.md
+  - Migration:
+      - guides/from-lhotse.md
+      - guides/from-nemo.md
+      - guides/from-datasets.md
+      - compatibility.md
   - API:
       - api/corpus.md
       - api/loader.md
       - api/tasks.md
       - api/signal.md
       - api/tools.md
+      - api/compat.md
+      - api/commands.md
+  - Project:
+      - benchmarks.md
+      - benchmark-method.md
+      - changelog.md
+      - architecture.md
+      - stored-formats.md

@@ -100,9 +100,9 @@ def run(race: Race, manifest: Path, runs: int) -> Results:
         for label, who in sides.items():
             found[label].append(measured(race, label, who, manifest))
     print(f"\n{race.title}: median (least to most) of {runs} runs")
-    for label, own in found.items():
+    for label, values in found.items():
         ratio = "" if label == OURS else f"ours / theirs {spread(ratios(found, label))}"
-        print(f"  {label:<13}{spread(own):<28}{ratio}", flush=True)
+        print(f"  {label:<13}{spread(values):<28}{ratio}", flush=True)
     return found
 
 
@@ -121,7 +121,7 @@ def add_to_chart(race: Race, results: Results, folder: Path) -> None:
     speeds[race.title] = results
     kept.write_text(json.dumps(speeds))
     in_order = {each.title: speeds[each.title] for each in RACES.values() if each.title in speeds}
-    draw(in_order, folder / "performance.png")
+    draw(in_order, folder / "benchmarks.png")
 
 
 def print_versions() -> None:

@@ -1,4 +1,4 @@
-"""The chart in docs/performance.md."""
+"""The chart in docs/benchmarks.md."""
 
 from pathlib import Path
 from statistics import median

@@ -42,7 +42,7 @@ def run(manifest: Path) -> tuple[float, float]:
         process = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"WAVEFEED_CACHE": cache})
         while process.poll() is None:
             with suppress(OSError, psutil.Error):
-                most = max(most, sum(private_megabytes(own.pid) for own in (process, *process.children())))
+                most = max(most, sum(private_megabytes(member.pid) for member in (process, *process.children())))
             time.sleep(0.05)
         if process.returncode:
             raise SystemExit(f"{manifest} has errors.")

@@ -62,8 +62,8 @@ class DaliLoader:
         while True:
             features, lines = pipeline.run()
             for place, line in enumerate(lines.as_array().ravel()):
-                own = torch.from_dlpack(features[place]) if on_gpu else torch.from_numpy(features.at(place))
-                yield own.clone(), self._rows[line]["text"]
+                frames = torch.from_dlpack(features[place]) if on_gpu else torch.from_numpy(features.at(place))
+                yield frames.clone(), self._rows[line]["text"]
 
 
 def _nemo_row(row: Row, root: Path) -> Row:

@@ -44,7 +44,7 @@ class LhotseOnDevice:
             samples = batch["inputs"].to(self._device, non_blocking=True)
             padded = self._fbank.extractor(samples)  # `extract_batch` would copy its result back to the CPU
             counts = [compute_num_frames_from_samples(n, _SHIFT, peers.RATE) for n in said["num_samples"].tolist()]
-            frames = [own[:count] for own, count in zip(padded, counts, strict=True)]
+            frames = [row[:count] for row, count in zip(padded, counts, strict=True)]
             yield collate_frames(list(zip(frames, said["text"], strict=True)))
 
 
@@ -92,8 +92,8 @@ def main() -> None:
             for who, make in makers.items():
                 speeds[who].append(speed(who, make(), durations, options.device))
     print(f"Seconds of audio a second, on {torch.cuda.get_device_name() if options.device == 'cuda' else 'the CPU'}:")
-    for who, own in speeds.items():
-        print(f"  {who}: {spread(own)}")
+    for who, runs in speeds.items():
+        print(f"  {who}: {spread(runs)}")
 
 
 if __name__ == "__main__":

@@ -91,8 +91,10 @@ def windows_loader(
         source = AudioSource("file", [0], row["audio"])
         recording = Recording(key, [source], RATE, round(row["duration"] * RATE), row["duration"])
         said = [
-            SupervisionSegment(f"{key}-{n}", key, own["start"], own["end"] - own["start"], text=own["text"])
-            for n, own in enumerate(row["segments"])
+            SupervisionSegment(
+                f"{key}-{n}", key, segment["start"], segment["end"] - segment["start"], text=segment["text"]
+            )
+            for n, segment in enumerate(row["segments"])
         ]
         whole.append(MonoCut(key, 0, row["duration"], 0, supervisions=said, recording=recording))
     windows = CutSet.from_cuts(whole).cut_into_windows(seconds).to_eager()

@@ -37,7 +37,7 @@ def _recordings(manifest: Path) -> list[Row]:
     for audio, row in {row["audio"]: row for row in read_rows(manifest)}.items():
         times = np.cumsum(rng.uniform([0, 2], [1, 8], (round(row["file_seconds"] / 2), 2))).round(2).reshape(-1, 2)
         segments = [{"start": start, "end": end, "text": "some words"} for start, end in times.tolist()]
-        segments = [own for own in segments if own["end"] < row["file_seconds"]]
+        segments = [segment for segment in segments if segment["end"] < row["file_seconds"]]
         path = str(manifest.with_name(audio))
         recordings.append({"id": audio, "audio": path, "duration": row["file_seconds"], "segments": segments})
     return recordings

@@ -29,15 +29,21 @@ TASK = wf.tasks.ASR(features=wf.features.Fbank(n_mels=80))
 def write_shards(manifest: Path) -> None:
     home, rows = manifest.parent, list(map(json.loads, manifest.read_text().splitlines()))
     for first in range(0, len(rows), SHARD_ROWS):
-        own, tar, parquet = rows[first : first + SHARD_ROWS], home / f"{first:07}.tar", home / f"{first:07}.parquet"
+        shard_rows, tar, parquet = (
+            rows[first : first + SHARD_ROWS],
+            home / f"{first:07}.tar",
+            home / f"{first:07}.parquet",
+        )
         if parquet.exists():
             continue
         with tarfile.open(tar, "w", format=tarfile.USTAR_FORMAT) as shard:
-            for row in own:
+            for row in shard_rows:
                 (sidecar := home / "sidecar").write_text(json.dumps({"text": row["text"], "duration": row["duration"]}))
                 shard.add(sidecar, f"{row['id']}.json")
                 shard.add(home / row["audio"], row["audio"])
-        embedded = [row | {"audio": {"bytes": (home / row["audio"]).read_bytes(), "path": row["audio"]}} for row in own]
+        embedded = [
+            row | {"audio": {"bytes": (home / row["audio"]).read_bytes(), "path": row["audio"]}} for row in shard_rows
+        ]
         pq.write_table(pa.Table.from_pylist(embedded), parquet, row_group_size=GROUP_ROWS)
 
 
@@ -82,7 +88,7 @@ def traffic(pattern: str, size: int, proxy: servers.Proxy, world_size: int, scra
             read += proxy.bytes
     if sorted(rows) != sorted(row.id for row in shards):
         raise SystemExit(f"{pattern}: not every row came once.")
-    padding = 1 - np.concatenate(lengths).sum() / sum(len(own) * own.max() for own in lengths)
+    padding = 1 - np.concatenate(lengths).sum() / sum(len(batch) * batch.max() for batch in lengths)
     print(
         f"  {pattern:<16}{world_size} ranks: an epoch reads {read / size:.2f} times the bytes, with {padding:.2%} "
         f"padding. Indexing reads {indexing / size:.3f} times.",

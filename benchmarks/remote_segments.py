@@ -54,11 +54,11 @@ def _measure(name: str, manifest: Path, store: Any, proxy: servers.Proxy) -> Non
         for _ in loader:
             pass
 
-    own = _own_bytes(manifest.parent, rows)
-    allowed = 2 * own + SPARE_BYTES
+    needed = _own_bytes(manifest.parent, rows)
+    allowed = 2 * needed + SPARE_BYTES
     print(
         f"  {SHAPES[name].title}: the first read fetches {for_table / 1000:,.0f}. Then a segment of "
-        f"{own.mean() / 1000:,.0f} fetches {np.mean(fetched) / 1000:,.0f} in {requests / len(rows):.1f} requests.\n"
+        f"{needed.mean() / 1000:,.0f} fetches {np.mean(fetched) / 1000:,.0f} in {requests / len(rows):.1f} requests.\n"
         f"    Of the bound, the worst segment takes {(fetched / allowed).max():.0%}, "
         f"and a loader's epoch {proxy.bytes / allowed.sum():.0%}.",
         flush=True,

@@ -111,11 +111,11 @@ def _excerpt(shape: Shape, samples: int, rng: np.random.Generator) -> NDArray[np
     """(samples, channels) of speech. The channels share one voice, and each has another voice and noise of its own."""
     speech = _speech(shape.rate)
     starts = rng.integers(len(speech) - samples, size=1 + shape.channels)
-    shared, *own = (speech[start : start + samples] for start in starts)
+    shared, *separate = (speech[start : start + samples] for start in starts)
     noise = 0.001 * rng.standard_normal((samples, shape.channels), np.float32)
     if shape.channels == 1:
         return 0.5 * shared[:, None] + noise
-    return 0.5 * shared[:, None] + 0.15 * np.stack(own, axis=1) + noise
+    return 0.5 * shared[:, None] + 0.15 * np.stack(separate, axis=1) + noise
 
 
 @cache

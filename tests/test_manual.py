@@ -5,30 +5,18 @@ import re
 from importlib import import_module
 
 import pytest
-from manual import PAGES, PROJECT, is_as_shown
+from manual import PAGES, PROJECT, is_as_shown, public_names
 
 import wavefeed as wf
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
+@pytest.mark.parametrize("page", [*PAGES, PROJECT / "CHANGELOG.md"], ids=lambda page: str(page.relative_to(PROJECT)))
 def test_links(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists()
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
-
-
-def public_names(name, value):
-    yield name, value
-    if inspect.ismodule(value):
-        for own in value.__all__:
-            yield from public_names(f"{name}.{own}", getattr(value, own))
-    elif inspect.isclass(value):
-        for own, member in inspect.getmembers(value):
-            owner = next(base for base in value.__mro__ if own in vars(base)) if not own.startswith("_") else object
-            if owner.__module__.startswith("wavefeed") and (inspect.isroutine(member) or isinstance(member, property)):
-                yield f"{name}.{own}", member
 
 
 def is_documented(value):
@@ -64,7 +52,27 @@ def test_every_public_name_has_a_docstring_and_a_page(module):
     ] == []
 
 
-def test_the_checks_find_faults():
+def test_every_option_is_described_in_its_docstring():
+    """The adapters imitate other projects. Users do not construct these classes, and `Clip` has internal methods."""
+    missing, skipped = [], ("wavefeed.compat", "wavefeed.Clip.")
+    for name, value in public_names("wavefeed", wf):
+        if callable(value) and not name.startswith(skipped) and value not in (wf.Error, wf.Batch, wf.Row):
+            text = f"{inspect.getdoc(value)} {value.__init__.__doc__ if inspect.isclass(value) else ''}"
+            options = [p.name for p in inspect.signature(value).parameters.values() if p.default is not p.empty]
+            missing += [f"{name}: {option}" for option in options if not re.search(rf"\b{option}\b", text)]
+    assert missing == []
+
+
+def test_the_main_names_have_an_example():
+    main = [wf.open, wf.mix, wf.Corpus, wf.Loader, wf.Task, wf.tasks.ASR, wf.features.Fbank, wf.check, wf.prepare]
+    assert [value for value in main if ">>>" not in value.__doc__] == []
+
+
+def test_the_overview_of_tasks_names_them_all():
+    assert [name for name in wf.tasks.__all__ if f"`{name}`" not in (PROJECT / "docs/tasks.md").read_text()] == []
+
+
+def test_the_checks_find_errors():
     class Bare(wf.Task):
         def more(self):
             pass

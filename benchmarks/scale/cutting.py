@@ -38,14 +38,14 @@ def manifest_of(folder: Path, segments: int, *, nested: bool) -> Path:
             times = np.cumsum(rng.uniform([0, 1], [2.5, 9], (_SEGMENTS_A_RECORDING, 2))).round(2).reshape(-1, 2)
             speakers = np.cumsum(rng.random(_SEGMENTS_A_RECORDING) < 0.1) % 3
             audio = {"audio": f"audio/{number}.opus"}
-            own = [
+            segments = [
                 {"start": start, "end": end, "text": _TEXT, "speaker": f"{number}-{speaker}"}
                 for (start, end), speaker in zip(times.tolist(), speakers.tolist(), strict=True)
             ]
             if nested:
-                rows = [audio | {"duration": own[-1]["end"] + 5, "segments": own}]
+                rows = [audio | {"duration": segments[-1]["end"] + 5, "segments": segments}]
             else:
-                rows = [{"id": f"{number}-{place}"} | audio | segment for place, segment in enumerate(own)]
+                rows = [{"id": f"{number}-{place}"} | audio | segment for place, segment in enumerate(segments)]
             file.writelines(json.dumps(row) + "\n" for row in rows)
     return partial.rename(path)
 

@@ -29,14 +29,14 @@ def manifests(folder: Path, rows: int) -> Path:
     home = folder / f"{rows}-short"
     home.mkdir(exist_ok=True)
     for number, seconds in enumerate(durations(rows)):
-        _once(home / f"{number:04}.jsonl", lambda n=number, own=seconds: iter([_lines(_ROW, n, own)]))
+        _once(home / f"{number:04}.jsonl", lambda n=number, durations=seconds: iter([_lines(_ROW, n, durations)]))
     return home / "*.jsonl"
 
 
 def cuts(folder: Path, rows: int) -> Path:
     """They have no recordings, which spares Lhotse half the parsing, and the disk half the room."""
     return _once(
-        folder / f"{rows}-short-cuts.jsonl", lambda: (_lines(_CUT, *own) for own in enumerate(durations(rows)))
+        folder / f"{rows}-short-cuts.jsonl", lambda: (_lines(_CUT, *part) for part in enumerate(durations(rows)))
     )
 
 
@@ -50,7 +50,7 @@ def _once(path: Path, parts: Callable[[], Iterator[bytes]]) -> Path:
 
 def _lines(template: str, file: int, seconds: np.ndarray) -> bytes:
     values = {"n": file * ROWS_A_FILE + np.arange(len(seconds)), "seconds": seconds}
-    texts = {name: pa.array(own).cast(pa.string()) for name, own in values.items()}
+    texts = {name: pa.array(column).cast(pa.string()) for name, column in values.items()}
     pieces = [texts.get(piece, piece) for piece in template.replace("<", ">").split(">")]
     lines = pc.binary_join_element_wise(*pieces, "")
     return lines.buffers()[2].to_pybytes()[: pc.sum(pc.binary_length(lines)).as_py()]

@@ -160,12 +160,12 @@ def quality(folder: Path) -> None:
         else:
             each = ([step.rows for step in order.steps(Position(0, 0), Ranks(rank, 8))] for rank in range(8))
             dealt = list(map(list, zip(*each, strict=True)))
-        _describe(f"{name}: ", [[seconds[own] for own in step] for step in dealt])
-        figures[f"{name}: padding of text, %"] = _padding([tokens[own] for step in dealt for own in step])
+        _describe(f"{name}: ", [[seconds[batch] for batch in step] for step in dealt])
+        figures[f"{name}: padding of text, %"] = _padding([tokens[batch] for step in dealt for batch in step])
         if not options:
             continue  # an epoch has fewer than 500 steps
         joined = list(map(np.concatenate, dealt))
-        totals = np.cumsum([(seconds[own[own >= 200_000]].sum(), seconds[own].sum()) for own in joined], axis=0)
+        totals = np.cumsum([(seconds[batch[batch >= 200_000]].sum(), seconds[batch].sum()) for batch in joined], axis=0)
         small, both = (totals[500:] - totals[:-500]).T
         figures[f"{name}: worst share in 500 steps, points off"] = 100 * abs(small / both - 0.25).max()
 
@@ -179,17 +179,17 @@ def _rows_of_stream(order: StreamOrder, start: Position, ranks: int, steps: int)
 
 def _describe(prefix: str, steps: list[list[np.ndarray]]) -> None:
     """`steps` hold the durations of each rank's rows."""
-    batches = [own for step in steps for own in step]
-    work = np.array([[(own + own**2 / 15).sum() for own in step] for step in steps])
+    batches = [batch for step in steps for batch in step]
+    work = np.array([[(batch + batch**2 / 15).sum() for batch in step] for step in steps])
     means = [np.concatenate(step).mean() for step in steps]
     figures[f"{prefix}padding, %"] = _padding(batches)
-    figures[f"{prefix}audio in the budget, %"] = 100 * np.mean([own.sum() for own in batches]) / BATCH_SECONDS
+    figures[f"{prefix}audio in the budget, %"] = 100 * np.mean([batch.sum() for batch in batches]) / BATCH_SECONDS
     figures[f"{prefix}mean rank's work, % of the most"] = 100 * work.mean(axis=1).sum() / work.max(axis=1).sum()
     figures[f"{prefix}correlation with the last step"] = np.corrcoef(means[1:], means[:-1])[0, 1]
 
 
 def _padding(batches: list[np.ndarray]) -> float:
-    return 100 - 100 * sum(own.sum() for own in batches) / sum(len(own) * own.max() for own in batches)
+    return 100 - 100 * sum(batch.sum() for batch in batches) / sum(len(batch) * batch.max() for batch in batches)
 
 
 if __name__ == "__main__":

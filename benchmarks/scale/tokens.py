@@ -27,7 +27,8 @@ def manifest_of(folder: Path, rows: int) -> Path:
         ends = np.cumsum(np.round(2.5 * seconds)).astype(np.int64)
         texts = map(" ".join, np.split(rng.choice(words, ends[-1], p=odds / odds.sum()), ends[:-1]))
         write_rows(
-            path, [{"audio": f"{n}.flac", "duration": own, "text": next(texts)} for n, own in enumerate(seconds)]
+            path,
+            [{"audio": f"{n}.flac", "duration": duration, "text": next(texts)} for n, duration in enumerate(seconds)],
         )
     return path
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from wavefeed.tasks.parts.seeding import seeded
     from wavefeed.tasks.task import Task
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AudioInput",
     "Batch",

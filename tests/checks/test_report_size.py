@@ -19,8 +19,8 @@ def test_the_worst_corpus_makes_a_report_under_10_mb():
     facts["seconds"], facts["characters"] = rng.lognormal(2, 2, 10**6), rng.integers(1, 10**4, 10**6)
     long = "&" * 2000
     findings = [
-        found_at(Problem(Place(long, n, long), long), kind, 1000 * k + n)
+        found_at(Problem(Place(long, n, long), long), kind, 1000 * k + n // 4)
         for k, kind in enumerate(KINDS)
         for n in range(400)
     ]
-    assert len(report.page(corpus, facts, findings, "", deep=True).encode()) < 10_000_000
+    assert len(report.page(corpus, facts, findings, "", rows=10**6, deep=True).encode()) < 10_000_000

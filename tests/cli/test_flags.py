@@ -72,6 +72,8 @@ def test_every_option_of_open_is_a_flag_with_the_help_of_its_docstring():
         assert options <= {parameter.name for parameter in COMMANDS[name].params}
     (patience,) = (parameter for parameter in COMMANDS["ls"].params if parameter.name == "patience")
     assert f"patience: {patience.help}\n" in wf.open.__doc__
+    (storage,) = (parameter for parameter in COMMANDS["pack"].params if parameter.name == "storage_options")
+    assert "output" not in storage.help
     assert [flag.name for command in COMMANDS.values() for flag in command.params if not flag.help] == []
 
 

@@ -10,9 +10,9 @@ import time
 import pytest
 from helpers import contents_of, output_of, start_script, torchrun
 from manual import PROJECT, blocks_of
-from test_docs import write_inputs
 
 import wavefeed as wf
+from wavefeed.demo.files import write_demo
 
 # The column `padded` depends on a row's batch. A model and a cached function of the script go to the workers.
 SCRIPT = """
@@ -77,7 +77,7 @@ def test_the_ranks_of_torchrun_divide_the_work(manifest, tmp_path, unbroken):
 
 @pytest.mark.slow
 def test_the_guide_killed_twice(tmp_path):
-    write_inputs(tmp_path)
+    write_demo(tmp_path / "demo")
     code = "\n".join(block.code for block in blocks_of(PROJECT / "docs/guides/label.md")[:2])
     assert '"labels", task=task, batch_rows=8' in code
 

@@ -1,10 +1,6 @@
 """The docs' way to prepare codes, with the published Mimi."""
 
-import json
 import math
-import re
-import shlex
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,18 +13,14 @@ from wavefeed.demo.files import MANIFEST
 
 
 @pytest.mark.slow
-def test_the_two_commands_of_the_docs_with_the_published_mimi(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/preparing.md").read_text()
-    command, code = re.search(
-        r"```sh\n(wavefeed prepare [^\n]*mimi[^\n]*)\n```\s+```python\n(.*?)```", page, re.DOTALL
-    ).groups()
-    rows = [dict(row) | {"audio": row.path("audio"), "caption": "A calm voice."} for row in wf.open(MANIFEST)[:6]]
-    (tmp_path / shlex.split(command)[2]).write_text("\n".join(map(json.dumps, rows)))
-    monkeypatch.chdir(tmp_path)
-    assert run_wavefeed(*shlex.split(command)[1:]).returncode == 0
-    exec(code, names := {})
-    batch, model = next(iter(names["loader"])), transformers.AutoModel.from_pretrained("kyutai/mimi")
-    codes, samples = names["task"].undelay(batch["labels"][0]), batch.rows[0].audio(24_000)
+def test_codes_of_the_published_mimi_decode_to_their_audio(tmp_path):
+    wf.open(MANIFEST)[:6].with_columns(caption="A calm voice.").save(tmp_path / "m.jsonl")
+    done = run_wavefeed("prepare", tmp_path / "m.jsonl", "kyutai/mimi", tmp_path / "codes", "--codebooks", 8)
+    assert done.returncode == 0, done.stderr
+    task = wf.tasks.CodecTTS(transformers.AutoTokenizer.from_pretrained("google/flan-t5-small"))
+    batch = next(iter(wf.Loader(wf.open(tmp_path / "codes"), task, batch_seconds=200)))
+    model = transformers.AutoModel.from_pretrained("kyutai/mimi")
+    codes, samples = task.undelay(batch["labels"][0]), batch.rows[0].audio(24_000)
     assert codes.shape == (8, math.ceil(len(samples) / 1920))
     with torch.no_grad():
         heard = model.decode(codes[None]).audio_values[0, 0, : len(samples)]

@@ -1,9 +1,12 @@
-"""The report, in a real browser."""
+"""The report and the manual's site, in a real browser."""
 
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
+from manual import PROJECT
 from planted import HOSTILE
 from playwright.sync_api import sync_playwright
 
@@ -14,22 +17,41 @@ OFFLINE += ["--host-resolver-rules=MAP * ~NOTFOUND", "--autoplay-policy=no-user-
 
 
 @pytest.fixture(scope="module")
-def page(planted, tmp_path_factory):
+def browser():
     if not (chromium := os.environ.get("CHROMIUM") or shutil.which("chromium")):
         pytest.skip("Chromium is not installed")
-    wf.check(planted, deep=True).write_report(path := tmp_path_factory.mktemp("report") / "out.html")
     with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium, args=OFFLINE).new_page()
-        page.trouble = []
-        page.on("console", lambda message: page.trouble.append(message.text))
-        page.on("pageerror", lambda error: page.trouble.append(error))
-        page.on("dialog", lambda dialog: (page.trouble.append(dialog.message), dialog.dismiss()))
-        page.on(
-            "request",
-            lambda request: request.url.startswith(("data:", path.as_uri())) or page.trouble.append(request.url),
-        )
-        page.goto(path.as_uri())
-        yield page
+        yield driver.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+def opened(browser, path, allowed):
+    """A page that notes every error and dialog, and each request for anything that does not begin with `allowed`."""
+    page = browser.new_page()
+    page.trouble = []
+    page.on("console", lambda message: page.trouble.append(message.text))
+    page.on("pageerror", lambda error: page.trouble.append(error))
+    page.on("dialog", lambda dialog: (page.trouble.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.url.startswith(("data:", allowed)) or page.trouble.append(request.url))
+    page.goto(path.as_uri())
+    return page
+
+
+@pytest.fixture(scope="module")
+def page(browser, planted, tmp_path_factory):
+    wf.check(planted, deep=True).write_report(path := tmp_path_factory.mktemp("report") / "out.html")
+    return opened(browser, path, path.as_uri())
+
+
+def test_the_manual_can_be_searched_from_disk_without_another_site(browser, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "mkdocs", "build", "--quiet", "--site-dir", tmp_path], cwd=PROJECT, check=True
+    )
+    page = opened(browser, tmp_path / "models/whisper.html", tmp_path.as_uri())
+    page.locator("input[name=query]").click()
+    page.keyboard.type("glossary")
+    page.locator(".md-search-result__link", has_text="Glossary").first.click()
+    page.wait_for_url("**/concepts.html*")
+    assert page.trouble == []
 
 
 def test_the_verdict_comes_first_and_plots_draw(page):

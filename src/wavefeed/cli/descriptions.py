@@ -37,6 +37,7 @@ def described(command: Callable[..., None], functions: Sequence[str]) -> Callabl
         for name, info in options.items()
     }
     sentences = {name: text for function in reversed(functions) for name, text in _first_sentences(function).items()}
+    sentences["storage_options"] = _first_sentences("open")["storage_options"]  # the output's have another flag
     parameters = dict(signature.parameters)
     for name, info in options.items():
         if info.help is None:
