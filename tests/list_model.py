@@ -183,7 +183,7 @@ def trimmed(rows):
     return moved
 
 
-def segments(rows):
+def segments(rows, skip=True):
     result = []
     for row in rows:
         if row.segments is None:
@@ -192,6 +192,8 @@ def segments(rows):
         regions = defaultdict(list)
         breaks = 0
         for start, end, text, is_part in sorted(row.segments, key=lambda segment: segment[:2]):
+            if is_part and not skip:
+                raise Refused
             breaks += is_part
             if not is_part:
                 regions[row.id, breaks].append((start, end, text))

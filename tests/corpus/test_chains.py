@@ -250,7 +250,8 @@ class Chain:
 
     def segments(self, n):
         if self.has_text:
-            self.both(lambda corpus: corpus.segments(), model.segments)
+            options = {"on_error": "skip"} if n > 1 else {}
+            self.both(lambda corpus: corpus.segments(**options), lambda rows: model.segments(rows, skip=n > 1))
 
     def windows(self, n):
         if not self.has_text:

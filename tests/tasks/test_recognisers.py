@@ -99,7 +99,7 @@ def test_whisper_transcribes_the_batches(samples):
         hypotheses += processor.batch_decode(tokens, skip_special_tokens=True)
         for row, labels in zip(batch.rows, batch["labels"], strict=True):
             references.append(row["text"])
-            start, *rest = processor.tokenizer(row["text"]).input_ids
+            start, *rest = processor.tokenizer(" " + row["text"]).input_ids
             assert (start, rest) == (model.config.decoder_start_token_id, labels[labels != -100].tolist())
     print(f"whisper: word error rate {word_error_rate(references, hypotheses):.1%}")
     assert len(references) == 8

@@ -118,7 +118,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def log(self, logs: dict[str, float], *arguments: Any, **options: Any) -> None:
         if "train_samples_per_second" in logs:  # Trainer counts per_device_train_batch_size rows in each batch
             rows = float(mean_over_ranks(self._trained_rows)) * self.get_train_dataloader().world_size
-            logs["train_samples_per_second"] = round(rows / logs["train_runtime"], 3)
+            logs["train_samples_per_second"] = round(rows / logs["train_runtime"], 3) if rows else 0.0
         super().log(logs, *arguments, **options)
 
     def _prepare_inputs(self, inputs: Any) -> Any:

@@ -21,7 +21,7 @@ from wavefeed.manifests.annotations.segment import (
 _OTHER_RTTM_TYPES = {"SPKR-INFO", "SEGMENT", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH", "FILLER", "EDIT"}
 _OTHER_RTTM_TYPES |= {"IP", "SU", "CB", "A/P"}
 _NOT_TO_TRAIN_ON = {"ignore_time_segment_in_scoring", "inter_segment_gap"}
-_STM_LABELS = re.compile(r"<(\S*,\S*|\w{0,2})>")  # such as <o,f0,male> or <NA>, but not the word <unk>
+_STM_LABELS = re.compile(r"<([^\s,]*,\S*|\w{0,2})>")  # such as <o,f0,male> or <NA>, but not the word <unk>
 _NONE = "<NA>"
 
 
