@@ -146,6 +146,11 @@ class Chain:
         if not self.knows_sources:
             return
         if model.groups_of_shared_audio(self.rows) < 2:
+            whole_files = [row.path("audio") for row in self.corpus if row.get("audio") and row.get("start") is None]
+            if len(whole_files) == len(self.rows) > 1 and len(set(whole_files)) == 1:
+                parts = self.corpus.split([3, 1])  # rows that are all one whole file are split by rows
+                assert (sum(map(len, parts)), min(map(len, parts)) > 0) == (len(self.rows), True)
+                return
             with pytest.raises(wf.Error, match="parts cannot be made"):
                 self.corpus.split([3, 1])
             return

@@ -209,3 +209,18 @@ def test_channels_that_cancel_are_heard_in_a_track_and_as_noise(tmp_path):
     mono = speech[None]
     noisy = wf.augment.Noise(wf.open(tmp_path / "reversed.wav"), snr=6)(mono, 16_000, np.random.default_rng(0))
     assert 10 * np.log10(np.mean(mono**2) / np.mean((noisy - mono) ** 2)) == pytest.approx(6, abs=0.01)
+
+
+@pytest.mark.parametrize("how", ["to_pandas", "list", "save", "pack"])
+def test_the_source_of_a_mixture_is_not_taken_for_the_audio(tmp_path, how):
+    make_corpus(tmp_path, [0.5])
+    mixed = wf.mix({"a": wf.open([{"id": "x", "tracks": [{"audio": str(tmp_path / "0.wav")}]}])})
+    stored = {
+        "to_pandas": mixed.to_pandas,
+        "list": lambda: list(mixed),
+        "save": lambda: mixed.save(tmp_path / "m.jsonl") or tmp_path / "m.jsonl",
+        "pack": lambda: wf.pack(mixed, tmp_path / "out", workers=0),
+    }
+    (row,) = wf.open(stored[how]())
+    assert row["source"] == "a"
+    assert np.allclose(row.audio(), mixed[0].audio(), atol=1e-4)

@@ -124,6 +124,8 @@ def _would_gain_a_role(view: View, name: str) -> bool:
     role = role_of(name)
     if role == "end":
         return not all(_agrees_with_times(block, name) for block in view.blocks(BLOCK_ROWS))
+    if name == "source" and TRACKS in view.columns:
+        return not (view.has_values(TRACKS) | view.has_values("audio")).all()
     return role not in (None, name) and not (role in view.columns and view.has_values(role).all())
 
 

@@ -72,7 +72,12 @@ def standalone_values(row: Row, side_files: SideFiles, changes: dict[str, Any]) 
     """
     values = with_absolute_paths(row, side_files) | changes
     values = {name: value for name, value in values.items() if value is not None}
-    return with_original_names(values, lambda name: (role := role_of(name)) and (role == "end" or role not in values))
+
+    def would_gain_a_role(name: str) -> bool:
+        role = None if name == "source" and TRACKS in values else role_of(name)
+        return role is not None and (role == "end" or role not in values)
+
+    return with_original_names(values, would_gain_a_role)
 
 
 def with_absolute_paths(row: Row, side_files: SideFiles) -> dict[str, Any]:

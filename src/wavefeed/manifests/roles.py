@@ -6,7 +6,9 @@ from typing import TypeVar
 from wavefeed.errors import SettingError, one_of
 from wavefeed.manifests.annotations.segment import SEGMENTS
 from wavefeed.manifests.chunk import Chunk, Column, listed
+from wavefeed.manifests.tracks import TRACKS
 from wavefeed.problems import error_at
+from wavefeed.storage.addresses import AUDIO_SUFFIXES
 
 NAMES = {  # the column names for each role, the preferred one first
     "id": ("id", "key", "utt_id", "utt", "utterance_id"),
@@ -108,7 +110,7 @@ class Roles:
         preferred = [other_name for other_name in self.names[usual] if _preference(other_name) < _preference(name)]
         if any(_first_row_with_both(chunk, name, other_name) is not None for other_name in preferred):
             return []
-        return [usual]
+        return [] if _names_the_source_of_tracks(chunk, name) else [usual]
 
     def values(self, chunk: Chunk, role: str) -> Column | None:
         """Return each row's value for `role`, or None if the chunk has no column with that role."""
@@ -140,6 +142,12 @@ class Roles:
                     f"{self._path}: columns= names {name!r} as the {role}, but the manifest's columns are "
                     f"{', '.join(map(repr, self._seen))}."
                 )
+
+
+def _names_the_source_of_tracks(chunk: Chunk, name: str) -> bool:
+    """Return whether this is the `source` that a mixture gave to rows with tracks, and not FunASR's path of audio."""
+    row = _first_row_with_both(chunk, name, TRACKS) if name == "source" else None
+    return row is not None and not str(listed(chunk.columns[name])[row]).lower().endswith(AUDIO_SUFFIXES)
 
 
 def _first_row_with_both(chunk: Chunk, one: str, other: str) -> int | None:
