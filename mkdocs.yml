@@ -31,7 +31,6 @@ plugins:
           paths: [src]
           options:
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
-            extensions: [scripts/site_docstrings.py]
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true

@@ -15,7 +15,7 @@ TASK = wf.tasks.ASR(tokenizer=TOKENIZER, features=wf.features.Fbank(n_mels=40, d
 
 def read_options(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("out", type=Path, help="for checkpoints and weights; a run goes on from what it finds there")
+    parser.add_argument("out", type=Path, help="for checkpoints and weights; a run resumes from what it finds there")
     parser.add_argument("--manifest", type=Path, default=DEMO, help="audio and text; by default the demo corpus")
     parser.add_argument("--batch-seconds", type=float, default=20)
     parser.add_argument("--accumulate", type=int, default=2, help="batches in one optimiser step")
