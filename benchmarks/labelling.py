@@ -106,7 +106,8 @@ def by_ray(rows: wf.Corpus, out: Path) -> None:
         pq.write_table(pa.table(_columns(rows[first : first + BATCH_ROWS])), out / f"rows/{first:06}.parquet")
     ray.init(num_cpus=3 * CORES, include_dashboard=False, _node_ip_address="127.0.0.1")
     ray.data.DataContext.get_current().checkpoint_config = CheckpointConfig("id", str(out / "checkpoints"))
-    blocks = ray.data.read_parquet(str(out / "rows"), override_num_blocks=-(-len(rows) // BATCH_ROWS))
+    # Ray joins small files into one block, which only one actor could take.
+    blocks = ray.data.read_parquet(str(out / "rows")).repartition(target_num_rows_per_block=BATCH_ROWS)
     actors = ray.data.ActorPoolStrategy(size=CORES)
     blocks.map_batches(FromPaths, batch_size=BATCH_ROWS, compute=actors).write_parquet(str(out / "embeddings"))
 
