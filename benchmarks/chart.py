@@ -13,7 +13,7 @@ _THEIR_COLOUR = "#a9b1b8"
 
 def draw(speeds: dict[str, Results], path: Path) -> None:
     """Each race's speed beside that of its fastest peer."""
-    figure = Figure(figsize=(8, 0.8 + 0.55 * len(speeds)), dpi=120, layout="constrained")
+    figure = Figure(figsize=(10, 0.8 + 0.42 * len(speeds)), dpi=120, layout="constrained")
     axes = figure.subplots()
     for place, sides in enumerate(speeds.values()):
         peer = fastest_peer(sides)
@@ -27,9 +27,11 @@ def draw(speeds: dict[str, Results], path: Path) -> None:
             axes.plot([min(runs), max(runs)], [place + shift] * 2, color="black", linewidth=0.8)
             axes.annotate(text, (max(runs), place + shift), (5, 0), textcoords="offset points", va="center", size=9)
     axes.set_yticks(range(len(speeds)), list(speeds))
-    axes.set_xlabel("Seconds of audio per second: the median, and a line from least to most")
+    axes.set_xlabel("Seconds of audio per second (median and range)")
     axes.set_xlim(0, 1.22 * axes.get_xlim()[1])
+    axes.margins(y=0.01)
     axes.invert_yaxis()
+    axes.locator_params(axis="x", nbins=5)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path)
