@@ -61,9 +61,12 @@ def unbroken(manifest, tmp_path_factory):
 def test_killed_and_resumed_on_other_workers(manifest, tmp_path, unbroken):
     out = tmp_path / "out"
     kill_after_a_shard(start_script(tmp_path, SCRIPT, manifest, out, 2, 0.1, start_new_session=True), out)
+    # The parent writes a shard's receipt a moment after its worker has finished it and begun the next.
+    without_receipt = len(list(out.glob("arrays-*.tar"))) - len(list(out.glob("receipts/*.json")))
+    assert without_receipt <= 2
     output_of(start_script(tmp_path, SCRIPT, manifest, out, 0, 0))
     assert contents_of(wf.open(out)) == unbroken
-    assert len(calls_for(out)) <= 40 + 2 * 4
+    assert len(calls_for(out)) <= 40 + (2 + without_receipt) * 4
 
 
 def test_the_ranks_of_torchrun_divide_the_work(manifest, tmp_path, unbroken):
