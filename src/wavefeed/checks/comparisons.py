@@ -49,11 +49,8 @@ def within(view: View, found: Inspected, *, deep: bool) -> Iterator[Finding]:
 def against(view: View, facts: Facts, test: View, *, deep: bool) -> Iterator[Finding]:
     """Yield a finding for the audio, texts and speakers that a corpus shares with a test set."""
     theirs = inspect(test, deep=deep, label="Reading the test set").facts
-    found = {
-        ("shared_audio", row): (other, _LEAKS[COPY][1])
-        for row, other in _matches(facts["audio"], theirs["audio"])
-        if deep
-    }
+    same_samples = _matches(facts["audio"], theirs["audio"]) if deep else ()
+    found = {("shared_audio", row): (other, _LEAKS[COPY][1]) for row, other in same_samples}
     for cause, rows, others in leaks_of(view, test):
         kind, how = _LEAKS[cause]
         for row, other in zip(rows.tolist(), others.tolist(), strict=True):

@@ -34,7 +34,6 @@ SCHEMA = pa.schema(
     }
 )
 """The columns that every index has."""
-_PROBLEMS_KEY = "faults"  # as in the indexes that are already in users' caches
 
 
 @dataclass
@@ -60,15 +59,13 @@ class IndexSummary(ManifestFacts):
     """Some of the origins (scheme and host) of the audio URLs."""
 
     def as_metadata(self) -> dict[str, str]:
-        fields = asdict(self)
-        fields[_PROBLEMS_KEY] = fields.pop("problems")
-        return {"wavefeed": json.dumps(fields)}
+        return {"wavefeed": json.dumps(asdict(self))}
 
     @classmethod
     def of(cls, index: pa.Table) -> Self:
         fields = json.loads(index.schema.metadata[b"wavefeed"])
         fields["problems"] = [
-            Problem(Place(**stored["place"]), stored["cause"], stored["kind"]) for stored in fields.pop(_PROBLEMS_KEY)
+            Problem(Place(**stored["place"]), stored["cause"], stored["kind"]) for stored in fields["problems"]
         ]
         return cls(**fields)
 
